@@ -1,0 +1,288 @@
+/* voxmill: stream image stacks of any size through a pipeline of steps, on GPUs or the CPU.
+ *
+ * Conventions
+ * - A call that can fail returns a vxm_status and, if `error` is not NULL, one line saying why.
+ * - A struct whose first member is `size` may grow in later releases. Start from VXM_INIT(type),
+ *   which sets the size and leaves every other member at zero, its default. A NULL options
+ *   pointer means all defaults.
+ * - Every function may be called from any thread. Runs on one context take turns; runs on
+ *   different contexts overlap, and may share pipelines and sources.
+ * - Functions named *_free accept NULL. */
+#ifndef VOXMILL_H
+#define VOXMILL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define VXM_VERSION "0.1.0"
+#define VXM_MAX_AXES 6
+#define VXM_API __attribute__((visibility("default")))
+// clang-format off
+#define VXM_INIT(type) {.size = sizeof(type)}
+// clang-format on
+
+typedef enum vxm_status {
+    VXM_OK = 0,
+    VXM_ERROR_ARGUMENT = 1, /* a wrong option or pipeline, or one that does not suit the image */
+    VXM_ERROR_IO = 2,
+    VXM_ERROR_DEVICE = 3,
+    VXM_ERROR_MEMORY = 4, /* an allocation failed, or a cap is too small for one tile */
+    VXM_CANCELLED = 5
+} vxm_status;
+
+typedef struct vxm_error {
+    char message[1024];
+} vxm_error;
+
+/* The version of the library in use; VXM_VERSION is that of the header. */
+VXM_API const char *vxm_version(void);
+
+/* Frees a string that the library handed over as `char **`. */
+VXM_API void vxm_free(void *text);
+
+/* Reads a size such as "64M", "2G" or "1.5GiB". Every suffix is binary. */
+VXM_API vxm_status vxm_parse_size(const char *text, uint64_t *bytes, vxm_error *error);
+
+/* ---- Images ---- */
+
+typedef enum vxm_type {
+    VXM_UINT8 = 0,
+    VXM_INT8 = 1,
+    VXM_UINT16 = 2,
+    VXM_INT16 = 3,
+    VXM_UINT32 = 4,
+    VXM_INT32 = 5,
+    VXM_FLOAT32 = 6,
+    VXM_FLOAT64 = 7
+} vxm_type;
+
+/* "uint16" and 2 for VXM_UINT16; NULL and 0 for a value that is no type. */
+VXM_API const char *vxm_type_name(vxm_type type);
+VXM_API size_t vxm_type_size(vxm_type type);
+
+typedef struct vxm_image_info {
+    size_t size;
+    vxm_type type;
+    int ndim;
+    /* One of "ptczyx" for each axis, slowest first. Left empty in a description given to the
+     * library, it means x, yx, zyx, tzyx, tczyx or ptczyx. */
+    char axes[VXM_MAX_AXES + 2];
+    int64_t shape[VXM_MAX_AXES];
+    double spacing[VXM_MAX_AXES]; /* 0 where unknown; in `unit`, and in seconds for t */
+    char unit[32];                /* UTF-8, empty where unknown; micrometres are "um" */
+} vxm_image_info;
+
+typedef enum vxm_memory_kind { VXM_MEMORY_HOST = 0, VXM_MEMORY_CUDA = 1 } vxm_memory_kind;
+
+/* Where the voxels of an array lie. */
+typedef struct vxm_array {
+    size_t size;
+    void *data;                    /* the voxel at index 0 of every axis */
+    int64_t strides[VXM_MAX_AXES]; /* in bytes, of any sign; all zero means C order */
+    vxm_memory_kind memory;        /* CUDA pointers belong to their device's primary context */
+    void *stream;                  /* the CUDA stream whose queued work a run waits for */
+} vxm_array;
+
+/* Indices start[a] + i * step[a] for i below count[a], on each axis a of an image. */
+typedef struct vxm_box {
+    int64_t start[VXM_MAX_AXES];
+    int64_t count[VXM_MAX_AXES];
+    int64_t step[VXM_MAX_AXES]; /* at least 1; always 1 when writing */
+} vxm_box;
+
+/* Fills (for a source) or takes (for a sink) one box, dense and in C order at `data`. It is called
+ * from the library's threads, one call at a time. It returns 0, or else fails the run and may say
+ * why in `error`. */
+typedef int (*vxm_box_fn)(void *user, const vxm_box *box, void *data, vxm_error *error);
+
+/* ---- Sources ---- */
+
+typedef struct vxm_source vxm_source;
+
+typedef struct vxm_open_options {
+    size_t size;
+    const char *axes; /* new names for the axes, such as "tyx" */
+    const char *join; /* the axis letter along which several files are joined */
+} vxm_open_options;
+
+/* Opens one image from `count` names: files, folders, glob patterns or "@list.txt". */
+VXM_API vxm_status vxm_source_open(const char *const *names, size_t count,
+                                   const vxm_open_options *options, vxm_source **source,
+                                   vxm_error *error);
+/* The array is not copied, and must outlive the source. */
+VXM_API vxm_status vxm_source_from_array(const vxm_image_info *info, const vxm_array *array,
+                                         vxm_source **source, vxm_error *error);
+VXM_API vxm_status vxm_source_from_callback(const vxm_image_info *info, vxm_box_fn read, void *user,
+                                            vxm_source **source, vxm_error *error);
+VXM_API vxm_status vxm_source_info(const vxm_source *source, vxm_image_info *info,
+                                   vxm_error *error);
+/* "tiff", "array" or "callback". */
+VXM_API const char *vxm_source_format(const vxm_source *source);
+/* What was noticed while opening; NULL past the last one. */
+VXM_API const char *vxm_source_warning(const vxm_source *source, size_t index);
+VXM_API void vxm_source_free(vxm_source *source);
+
+/* ---- Sinks ---- */
+
+typedef struct vxm_sink vxm_sink;
+
+typedef struct vxm_file_options {
+    size_t size;
+    int overwrite;
+    const char *compress; /* "NAME" or "NAME:LEVEL" */
+} vxm_file_options;
+
+/* Checks the name and options; nothing is created until a run. "f_{z:04d}.tif" is a series. */
+VXM_API vxm_status vxm_sink_to_file(const char *path, const vxm_file_options *options,
+                                    vxm_sink **sink, vxm_error *error);
+/* The array must have the result's shape and type (see vxm_result_info), and share no memory with
+ * an input. */
+VXM_API vxm_status vxm_sink_to_array(const vxm_image_info *info, const vxm_array *array,
+                                     vxm_sink **sink, vxm_error *error);
+/* Every voxel of the result is delivered once, in no fixed order. */
+VXM_API vxm_status vxm_sink_to_callback(vxm_box_fn write, void *user, vxm_sink **sink,
+                                        vxm_error *error);
+VXM_API void vxm_sink_free(vxm_sink *sink);
+
+/* ---- Pipelines ---- */
+
+typedef struct vxm_pipeline vxm_pipeline;
+
+/* From text such as "subtract-background 1,5,5 ! project max". Empty text copies the image. */
+VXM_API vxm_status vxm_pipeline_parse(const char *text, vxm_pipeline **pipeline, vxm_error *error);
+/* From shell words, each one token; a lone word is split as text. */
+VXM_API vxm_status vxm_pipeline_from_words(const char *const *words, size_t count,
+                                           vxm_pipeline **pipeline, vxm_error *error);
+/* From a file with one step a line and # comments. */
+VXM_API vxm_status vxm_pipeline_load(const char *path, vxm_pipeline **pipeline, vxm_error *error);
+/* Makes a parameter that names the image `name` read `source` rather than a file. The source must
+ * outlive the pipeline's runs, and none may be in progress during this call. */
+VXM_API vxm_status vxm_pipeline_bind(vxm_pipeline *pipeline, const char *name,
+                                     const vxm_source *source, vxm_error *error);
+/* Text that parses to the same pipeline. It lives as long as the pipeline. */
+VXM_API const char *vxm_pipeline_text(const vxm_pipeline *pipeline);
+VXM_API void vxm_pipeline_free(vxm_pipeline *pipeline);
+
+/* The type, shape, axes and spacing that the pipeline makes of the source. */
+VXM_API vxm_status vxm_result_info(const vxm_source *source, const vxm_pipeline *pipeline,
+                                   vxm_image_info *info, vxm_error *error);
+
+/* ---- The step registry ---- */
+
+typedef struct vxm_step_info {
+    size_t size;
+    const char *name;
+    const char *summary; /* one line */
+    const char *help;    /* one paragraph */
+    const char *example; /* a pipeline */
+    size_t parameter_count;
+} vxm_step_info;
+
+typedef struct vxm_parameter_info {
+    size_t size;
+    const char *name;
+    const char *kind; /* "number", "sigmas", "sizes", "choice", "axis", "slice" or "operand" */
+    const char *help;
+    const char *default_text;   /* NULL where there is no default */
+    const char *const *choices; /* NULL-terminated for a choice, else NULL */
+    int required;
+    int bare; /* may be given without its key */
+} vxm_parameter_info;
+
+VXM_API size_t vxm_step_count(void);
+/* Ignores case, takes _ for -, and suggests the nearest name on failure. */
+VXM_API vxm_status vxm_step_find(const char *name, size_t *step, vxm_error *error);
+VXM_API vxm_status vxm_step_describe(size_t step, vxm_step_info *info, vxm_error *error);
+VXM_API vxm_status vxm_parameter_describe(size_t step, size_t parameter, vxm_parameter_info *info,
+                                          vxm_error *error);
+
+/* ---- Devices ---- */
+
+typedef struct vxm_device_list vxm_device_list;
+
+typedef struct vxm_device_info {
+    size_t size;
+    const char *id;      /* "cpu", "cuda:0", "opencl:1"; for a missing back end, its name */
+    const char *backend; /* "cpu", "cuda" or "opencl" */
+    const char *name;    /* the model; empty for a missing back end */
+    const char *note;    /* if unavailable, why and what to install; else a remark, or empty */
+    uint64_t memory;     /* in bytes */
+    int available;
+    int is_gpu;
+} vxm_device_info;
+
+/* Every device found, and one unavailable entry for each back end that found none. */
+VXM_API vxm_status vxm_device_list_create(vxm_device_list **list, vxm_error *error);
+VXM_API size_t vxm_device_list_count(const vxm_device_list *list);
+/* The strings live as long as the list. */
+VXM_API vxm_status vxm_device_list_get(const vxm_device_list *list, size_t index,
+                                       vxm_device_info *info, vxm_error *error);
+VXM_API void vxm_device_list_free(vxm_device_list *list);
+
+/* ---- Running ---- */
+
+/* Keeps devices, kernels, threads and buffers between runs. */
+typedef struct vxm_context vxm_context;
+typedef struct vxm_report vxm_report;
+
+typedef struct vxm_context_options {
+    size_t size;
+    const char *devices;    /* comma-separated: auto (default), all, cpu, cuda[:N], opencl[:N] */
+    uint64_t memory;        /* cap on host memory for image data, in bytes */
+    uint64_t device_memory; /* cap for each device, in bytes */
+    int threads;
+    const char *scratch; /* the folder for spilled data; default: beside the output */
+    /* "sse2", "avx2", "avx512" or "neon"; default: $VOXMILL_SIMD, else the best the CPU has */
+    const char *simd;
+} vxm_context_options;
+
+/* A device that is named but missing is an error here. */
+VXM_API vxm_status vxm_context_create(const vxm_context_options *options, vxm_context **context,
+                                      vxm_error *error);
+/* Replaces each zero among `memory` and `threads` by the default that a context would take. */
+VXM_API vxm_status vxm_context_defaults(vxm_context_options *options, vxm_error *error);
+/* The devices, such as "cuda:0,cuda:1", that the context would take for `job_count` jobs like this
+ * one. Without a source, the jobs count as long. Free the text with vxm_free. */
+VXM_API vxm_status vxm_context_choose_devices(vxm_context *context, const vxm_source *source,
+                                              const vxm_pipeline *pipeline, size_t job_count,
+                                              char **devices, vxm_error *error);
+VXM_API void vxm_context_free(vxm_context *context);
+
+/* Called on the thread that called vxm_run, about ten times a second and once at the end, with
+ * the bytes of input dealt with so far and in all. A result other than 0 cancels the run. */
+typedef int (*vxm_progress_fn)(void *user, uint64_t done, uint64_t total);
+
+typedef struct vxm_run_options {
+    size_t size;
+    vxm_progress_fn progress;
+    void *progress_user;
+} vxm_run_options;
+
+/* Returns once the sink holds the whole result. After a failure a file sink has left nothing, and
+ * an older file of its name is intact. `report` may be NULL, and is set only on success. */
+VXM_API vxm_status vxm_run(vxm_context *context, const vxm_source *source,
+                           const vxm_pipeline *pipeline, const vxm_sink *sink,
+                           const vxm_run_options *options, vxm_report **report, vxm_error *error);
+/* Describes the passes, tiles, memory, halo overhead and devices of that run, and runs nothing.
+ * `sink` may be NULL. Free the text with vxm_free. */
+VXM_API vxm_status vxm_explain(vxm_context *context, const vxm_source *source,
+                               const vxm_pipeline *pipeline, const vxm_sink *sink, char **text,
+                               vxm_error *error);
+
+VXM_API double vxm_report_seconds(const vxm_report *report);
+VXM_API int vxm_report_passes(const vxm_report *report);
+/* The id of a worker's device and, if `tiles` is not NULL, how many it took; NULL past the last. */
+VXM_API const char *vxm_report_device(const vxm_report *report, size_t index, int64_t *tiles);
+/* The run's warnings, those of its sources among them; NULL past the last one. */
+VXM_API const char *vxm_report_warning(const vxm_report *report, size_t index);
+VXM_API void vxm_report_free(vxm_report *report);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,106 @@
+/* The strided copy of base/image.h. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/image.h"
+
+#define TASK_BYTES (256 * VXM_KIB)
+
+typedef struct copy_axis {
+    int64_t count, to_stride, from_stride;
+} copy_axis;
+
+typedef struct copy_job {
+    copy_axis axes[VXM_MAX_AXES]; /* fastest first */
+    int ndim;
+    int64_t item, total;
+    char *to;
+    const char *from;
+} copy_job;
+
+/* A size known at compile time turns each memcpy into one move. */
+static inline void copy_items(char *to, const char *from, const copy_axis *axis, int64_t count,
+                              size_t item)
+{
+    const int64_t to_stride = axis->to_stride, from_stride = axis->from_stride;
+    for (int64_t i = 0; i < count; i++)
+        memcpy(to + i * to_stride, from + i * from_stride, item);
+}
+
+static void copy_row(char *to, const char *from, const copy_axis *axis, int64_t count, int64_t item)
+{
+    if (axis->to_stride == item && axis->from_stride == item)
+        memcpy(to, from, (size_t)(count * item));
+    else if (item == 1)
+        copy_items(to, from, axis, count, 1);
+    else if (item == 2)
+        copy_items(to, from, axis, count, 2);
+    else if (item == 4)
+        copy_items(to, from, axis, count, 4);
+    else
+        copy_items(to, from, axis, count, (size_t)item);
+}
+
+static vxm_status copy_task(void *user, int64_t task, int lane, vxm_error *error)
+{
+    const copy_job *job = user;
+    const int64_t share = TASK_BYTES / job->item, end = vxm_min(job->total, (task + 1) * share);
+    for (int64_t at = task * share; at < end;) {
+        int64_t to = 0, from = 0, rest = at;
+        for (int a = 0; a < job->ndim; a++) {
+            const int64_t index = rest % job->axes[a].count;
+            rest /= job->axes[a].count;
+            to += index * job->axes[a].to_stride;
+            from += index * job->axes[a].from_stride;
+        }
+        const int64_t count = vxm_min(end - at, job->axes[0].count - at % job->axes[0].count);
+        copy_row(job->to + to, job->from + from, &job->axes[0], count, job->item);
+        at += count;
+    }
+    return VXM_OK;
+}
+
+/* Orders the axes as the destination lies in memory, and merges those that continue each other. */
+static void simplify(copy_job *job)
+{
+    copy_axis *axes = job->axes;
+    for (int a = 1; a < job->ndim; a++) {
+        for (int b = a; b > 0 && llabs(axes[b].to_stride) < llabs(axes[b - 1].to_stride); b--) {
+            const copy_axis swapped = axes[b];
+            axes[b] = axes[b - 1];
+            axes[b - 1] = swapped;
+        }
+    }
+    int last = 0;
+    for (int a = 1; a < job->ndim; a++) {
+        if (axes[a].to_stride == axes[last].to_stride * axes[last].count &&
+            axes[a].from_stride == axes[last].from_stride * axes[last].count)
+            axes[last].count *= axes[a].count;
+        else
+            axes[++last] = axes[a];
+    }
+    job->ndim = last + 1;
+    /* Interleaved channels would make rows of three items. */
+    if (job->ndim > 1 && axes[0].count < 8 && axes[1].count > axes[0].count) {
+        const copy_axis swapped = axes[0];
+        axes[0] = axes[1];
+        axes[1] = swapped;
+    }
+}
+
+vxm_status vxm_copy_strided(const vxm_crew *crew, int ndim, const int64_t *count, size_t item,
+                            void *to, const int64_t *to_strides, const void *from,
+                            const int64_t *from_strides, vxm_error *error)
+{
+    copy_job job = {.axes = {{.count = 1}},
+                    .item = (int64_t)item,
+                    .total = vxm_product(count, ndim),
+                    .to = to,
+                    .from = from};
+    for (int a = ndim - 1; a >= 0; a--)
+        if (count[a] > 1)
+            job.axes[job.ndim++] = (copy_axis){count[a], to_strides[a], from_strides[a]};
+    simplify(&job);
+    return vxm_parallel(crew, vxm_ceil_div(job.total, TASK_BYTES / job.item), copy_task, &job,
+                        error);
+}

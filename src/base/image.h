@@ -1,0 +1,35 @@
+/* Image descriptions, and moving voxels between strided arrays in host memory. */
+#ifndef VXM_BASE_IMAGE_H
+#define VXM_BASE_IMAGE_H
+
+#include <stdbool.h>
+
+#include "base/pool.h"
+#include "base/sizes.h"
+
+/* NULL-terminated, in the order of vxm_type. */
+extern const char *const vxm_type_names[];
+
+/* The position of an axis letter, or -1. */
+int vxm_axis_position(const vxm_image_info *info, char letter);
+/* Checks the type, extents and axis letters, and names the axes where they have no names. */
+vxm_status vxm_check_info(vxm_image_info *info, vxm_error *error);
+/* Gives the axes the names in `axes`, of any case. A spacing is kept unless its axis changes
+ * between time and space. */
+vxm_status vxm_rename_axes(vxm_image_info *info, const char *axes, vxm_error *error);
+int64_t vxm_image_bytes(const vxm_image_info *info);
+/* "41 x 139 x 139 (zyx)" */
+vxm_words vxm_shape_words(const vxm_image_info *info);
+
+/* The strides of a C-ordered array whose last axis has the stride `item`. */
+void vxm_dense_strides(int ndim, const int64_t *count, int64_t item, int64_t *strides);
+/* Steps `index` to the next position below `count`, last axis fastest; false after the last. */
+bool vxm_next_index(int ndim, const int64_t *count, int64_t *index);
+
+/* Copies count[] items of `item` bytes, with byte strides of any sign and no need of alignment.
+ * Without a crew the calling thread does it all. Fails only when cancelled. */
+vxm_status vxm_copy_strided(const vxm_crew *crew, int ndim, const int64_t *count, size_t item,
+                            void *to, const int64_t *to_strides, const void *from,
+                            const int64_t *from_strides, vxm_error *error);
+
+#endif

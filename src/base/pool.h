@@ -1,0 +1,38 @@
+/* A pool of threads that several callers may use at once. */
+#ifndef VXM_BASE_POOL_H
+#define VXM_BASE_POOL_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "base/status.h"
+
+typedef struct vxm_pool vxm_pool;
+
+/* `threads` counts the caller's own. The others start when they first have work. */
+vxm_status vxm_pool_create(int threads, vxm_pool **pool, vxm_error *error);
+void vxm_pool_free(vxm_pool *pool);
+
+/* A share of a pool. */
+typedef struct vxm_crew {
+    vxm_pool *pool;            /* NULL for the calling thread alone */
+    int lanes;                 /* the most tasks that may run at once */
+    const atomic_bool *cancel; /* may be NULL; once true, no further task starts */
+} vxm_crew;
+
+/* `lane` is below the crew's lanes, and no two tasks of one call have the same lane at once. */
+typedef vxm_status (*vxm_task_fn)(void *user, int64_t task, int lane, vxm_error *error);
+
+/* Runs tasks 0 to count - 1, started in order, and returns when none is running. The first failure
+ * stops the rest and is returned. `crew` may be NULL. */
+vxm_status vxm_parallel(const vxm_crew *crew, int64_t count, vxm_task_fn task, void *user,
+                        vxm_error *error);
+
+/* Starts a thread with asynchronous signals blocked, which leaves them to the host program. */
+bool vxm_thread_start(pthread_t *thread, void *(*body)(void *), void *user);
+
+/* Seconds on a clock that never steps. */
+double vxm_now(void);
+
+#endif

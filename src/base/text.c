@@ -1,0 +1,122 @@
+#include "base/text.h"
+
+#include <errno.h>
+#include <locale.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+void vxm_text_add(vxm_text *text, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    const int length = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    if (length < 0 || text->failed) {
+        text->failed = true;
+        return;
+    }
+    const size_t needed = text->length + (size_t)length + 1;
+    if (needed > text->capacity) {
+        char *grown = realloc(text->data, 2 * needed);
+        if (!grown) {
+            text->failed = true;
+            return;
+        }
+        text->data = grown;
+        text->capacity = 2 * needed;
+    }
+    va_start(arguments, format);
+    vsnprintf(text->data + text->length, (size_t)length + 1, format, arguments);
+    va_end(arguments);
+    text->length += (size_t)length;
+}
+
+vxm_status vxm_text_finish(vxm_text *text, char **string, vxm_error *error)
+{
+    vxm_text_add(text, "%s", "");
+    const vxm_text done = *text;
+    *text = (vxm_text){0};
+    if (done.failed) {
+        free(done.data);
+        return VXM_FAIL_MEMORY(error);
+    }
+    *string = done.data;
+    return VXM_OK;
+}
+
+vxm_status vxm_strings_add(vxm_strings *list, vxm_error *error, const char *format, ...)
+{
+    if (list->count == list->capacity) {
+        const size_t capacity = 2 * list->capacity + 8;
+        char **grown = realloc(list->items, capacity * sizeof *grown);
+        if (!grown)
+            return VXM_FAIL_MEMORY(error);
+        list->items = grown;
+        list->capacity = capacity;
+    }
+    va_list arguments;
+    va_start(arguments, format);
+    const int length = vasprintf(&list->items[list->count], format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        return VXM_FAIL_MEMORY(error);
+    list->count++;
+    return VXM_OK;
+}
+
+void vxm_strings_clear(vxm_strings *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        free(list->items[i]);
+    free(list->items);
+    *list = (vxm_strings){0};
+}
+
+/* A host program may have chosen a locale with a decimal comma. */
+static locale_t enter_c_locale(void)
+{
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    return plain ? uselocale(plain) : (locale_t)0;
+}
+
+static void leave_c_locale(locale_t previous)
+{
+    if (previous)
+        freelocale(uselocale(previous));
+}
+
+const char *vxm_scan_number(const char *text, double *value)
+{
+    const char *digits = text + (*text == '-' || *text == '+');
+    if ((unsigned char)*text <= ' ' || (digits[0] == '0' && (digits[1] | ' ') == 'x'))
+        return NULL;
+    locale_t previous = enter_c_locale();
+    char *end;
+    errno = 0;
+    *value = strtod(text, &end);
+    const bool overflowed = errno == ERANGE && isinf(*value);
+    leave_c_locale(previous);
+    return end == text || overflowed ? NULL : end;
+}
+
+bool vxm_parse_number(const char *text, double *value)
+{
+    const char *end = vxm_scan_number(text, value);
+    return end && !*end;
+}
+
+vxm_words vxm_number_words(double value)
+{
+    vxm_words words;
+    locale_t previous = enter_c_locale();
+    for (int digits = 15; digits <= 17; digits++) {
+        snprintf(words.text, sizeof words.text, "%.*g", digits, value);
+        if (strtod(words.text, NULL) == value)
+            break;
+    }
+    leave_c_locale(previous);
+    return words;
+}

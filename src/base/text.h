@@ -1,0 +1,55 @@
+/* Strings, lists of them, numbers in any locale, and text files as people save them. */
+#ifndef VXM_BASE_TEXT_H
+#define VXM_BASE_TEXT_H
+
+#include <stdbool.h>
+
+#include "base/sizes.h"
+#include "base/status.h"
+
+/* A growing string; start from {0}. A failed allocation is reported once, by vxm_text_finish. */
+typedef struct vxm_text {
+    char *data;
+    size_t length;
+    size_t capacity;
+    bool failed;
+} vxm_text;
+
+void vxm_text_add(vxm_text *text, const char *format, ...) VXM_PRINTF(2);
+/* Hands the string to the caller, who frees it. */
+vxm_status vxm_text_finish(vxm_text *text, char **string, vxm_error *error);
+
+/* A growing list that owns its strings; start from {0}. */
+typedef struct vxm_strings {
+    char **items;
+    size_t count;
+    size_t capacity;
+} vxm_strings;
+
+vxm_status vxm_strings_add(vxm_strings *list, vxm_error *error, const char *format, ...)
+    VXM_PRINTF(3);
+void vxm_strings_clear(vxm_strings *list);
+
+/* Reads the decimal number (or inf, or nan) that starts `text`, and returns where it ends; NULL if
+ * there is none or it overflows. The decimal mark is a point whatever the locale. */
+const char *vxm_scan_number(const char *text, double *value);
+/* The same for a whole string. */
+bool vxm_parse_number(const char *text, double *value);
+/* The shortest text that reads back as the same number, again with a point. */
+vxm_words vxm_number_words(double value);
+
+/* Reads a file as UTF-8 with \n line ends, from UTF-8 or UTF-16, with any BOM and line ending.
+ * The caller frees the text. */
+vxm_status vxm_read_text_file(const char *path, char **text, vxm_error *error);
+
+/* Whether two names are equal, ignoring case and taking _ for -. */
+bool vxm_same_name(const char *a, const char *b);
+/* The position of `word` in a NULL-terminated list of names, or -1. */
+int vxm_find_name(const char *word, const char *const *names);
+/* Fails with "unknown WHAT 'word'", and the nearest of the names or else all of them. */
+void vxm_set_unknown_name(vxm_error *error, const char *what, const char *word,
+                          const char *const *names);
+#define VXM_FAIL_UNKNOWN(error, what, word, names) \
+    (vxm_set_unknown_name(error, what, word, names), VXM_ERROR_ARGUMENT)
+
+#endif

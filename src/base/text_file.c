@@ -1,0 +1,85 @@
+/* Text files as editors on any system save them. */
+#include <errno.h>
+#include <iconv.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+
+#define LARGEST_TEXT_FILE (64 * VXM_MIB)
+
+/* Reads to the end rather than by size, so that pipes work. Leaves room for a terminator. */
+static vxm_status read_stream(FILE *file, const char *path, char **bytes, size_t *length,
+                              vxm_error *error)
+{
+    for (size_t capacity = 4096;; capacity *= 2) {
+        if (capacity > LARGEST_TEXT_FILE)
+            return VXM_FAIL(error, VXM_ERROR_IO, "%s: too large for a text file (over %s)", path,
+                            vxm_size_words(LARGEST_TEXT_FILE).text);
+        char *grown = realloc(*bytes, capacity + 1);
+        if (!grown)
+            return VXM_FAIL_MEMORY(error);
+        *bytes = grown;
+        *length += fread(grown + *length, 1, capacity - *length, file);
+        if (ferror(file))
+            return VXM_FAIL_SYSTEM(error, errno, "%s: cannot read", path);
+        if (*length < capacity)
+            return VXM_OK;
+    }
+}
+
+static bool convert_from_utf16(char **bytes, size_t *length)
+{
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    if ((intptr_t)converter == -1)
+        return false;
+    size_t in_left = *length, out_left = 2 * *length;
+    char *converted = malloc(out_left + 1), *in = *bytes, *out = converted;
+    const bool done = converted && iconv(converter, &in, &in_left, &out, &out_left) != (size_t)-1;
+    iconv_close(converter);
+    if (!done) {
+        free(converted);
+        return false;
+    }
+    free(*bytes);
+    *bytes = converted;
+    *length = (size_t)(out - converted);
+    return true;
+}
+
+static bool normalise(char **bytes, size_t length)
+{
+    const bool utf16 =
+        length >= 2 && (!memcmp(*bytes, "\xff\xfe", 2) || !memcmp(*bytes, "\xfe\xff", 2));
+    if ((utf16 && !convert_from_utf16(bytes, &length)) || memchr(*bytes, 0, length))
+        return false;
+    char *text = *bytes;
+    size_t kept = 0;
+    for (size_t i = length >= 3 && !memcmp(text, "\xef\xbb\xbf", 3) ? 3 : 0; i < length; i++) {
+        if (text[i] != '\r')
+            text[kept++] = text[i];
+        else if (i + 1 == length || text[i + 1] != '\n')
+            text[kept++] = '\n';
+    }
+    text[kept] = '\0';
+    return true;
+}
+
+vxm_status vxm_read_text_file(const char *path, char **text, vxm_error *error)
+{
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return VXM_FAIL_SYSTEM(error, errno, "%s: cannot open", path);
+    char *bytes = NULL;
+    size_t length = 0;
+    vxm_status status = read_stream(file, path, &bytes, &length, error);
+    fclose(file);
+    if (status == VXM_OK && !normalise(&bytes, length))
+        status = VXM_FAIL(error, VXM_ERROR_IO, "%s: not a text file: save it as UTF-8", path);
+    if (status == VXM_OK)
+        *text = bytes;
+    else
+        free(bytes);
+    return status;
+}

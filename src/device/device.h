@@ -1,0 +1,85 @@
+/* A device: memory, three ordered queues, copies and launches. It knows no step.
+ *
+ * Each opened device serves one worker. Each queue is fed by one thread at a time, and different
+ * queues by different threads at once. Only a fence orders work across queues. */
+#ifndef VXM_DEVICE_DEVICE_H
+#define VXM_DEVICE_DEVICE_H
+
+#include <stdbool.h>
+
+#include "base/status.h"
+
+typedef struct vxm_device vxm_device;
+
+typedef enum vxm_queue { VXM_UPLOAD, VXM_COMPUTE, VXM_DOWNLOAD, VXM_QUEUE_COUNT } vxm_queue;
+
+/* One kernel source file at one precision, embedded by the build. */
+typedef struct vxm_gpu_module {
+    const char *name;
+    const char *source; /* for OpenCL */
+    const void *fatbin; /* for CUDA; NULL in a build without nvcc */
+} vxm_gpu_module;
+
+enum { VXM_LAUNCH_BUFFERS = 6 };
+
+/* Every kernel takes VXM_LAUNCH_BUFFERS pointers, then one struct, on a one-dimensional grid. */
+typedef struct vxm_launch {
+    const vxm_gpu_module *module;
+    const char *kernel;
+    void *buffers[VXM_LAUNCH_BUFFERS]; /* NULL where unused */
+    const void *arguments;
+    size_t argument_bytes;
+    int64_t blocks;
+    int threads;
+} vxm_launch;
+
+/* Host memory that a device can copy from and to while the host goes on. */
+typedef struct vxm_staging {
+    char *host;
+    void *handle;
+} vxm_staging;
+
+/* Device memory is a `void *`: an address on the CPU and CUDA, a handle on OpenCL. A failed
+ * allocation gives VXM_ERROR_MEMORY. A device that is `in_host_memory` needs no staging or copies,
+ * and one that is `runs_on_host` no launch. */
+typedef struct vxm_device_ops {
+    vxm_status (*allocate)(vxm_device *device, int64_t bytes, void **memory, vxm_error *error);
+    void (*release)(vxm_device *device, void *memory, int64_t bytes);
+    vxm_status (*allocate_staging)(vxm_device *device, int64_t bytes, vxm_staging *staging,
+                                   vxm_error *error);
+    void (*release_staging)(vxm_device *device, vxm_staging *staging);
+    /* These go to the VXM_UPLOAD and VXM_DOWNLOAD queues, and may return before the copy. */
+    vxm_status (*upload)(vxm_device *device, void *memory, int64_t offset, const void *host,
+                         int64_t bytes, vxm_error *error);
+    vxm_status (*download)(vxm_device *device, void *host, void *memory, int64_t offset,
+                           int64_t bytes, vxm_error *error);
+    vxm_status (*launch)(vxm_device *device, vxm_queue queue, const vxm_launch *launch,
+                         vxm_error *error);
+    /* Marks the present end of a queue. `*fence` is NULL or an earlier fence to reuse. */
+    vxm_status (*mark)(vxm_device *device, vxm_queue queue, void **fence, vxm_error *error);
+    /* Blocks the calling thread until the queue has passed the mark. */
+    vxm_status (*wait)(vxm_device *device, void *fence, vxm_error *error);
+    void (*release_fence)(vxm_device *device, void *fence);
+    /* Blocks until the queue is empty. */
+    vxm_status (*finish)(vxm_device *device, vxm_queue queue, vxm_error *error);
+    /* The bytes that could be allocated now. */
+    int64_t (*free_bytes)(vxm_device *device);
+    void (*close)(vxm_device *device);
+} vxm_device_ops;
+
+struct vxm_device {
+    const vxm_device_ops *ops;
+    char id[24];
+    char name[128];
+    /* Steps run their CPU kernels, synchronously, and take its memory for host addresses. */
+    bool runs_on_host;
+    /* Sources read straight into its memory, and sinks write from it. */
+    bool in_host_memory;
+    /* Its memory is the machine's, and so counts against the host's cap. */
+    bool spends_host_memory;
+    int cuda_ordinal; /* -1 on other back ends */
+    int64_t largest_allocation;
+    double operations_per_ns; /* a rough rate for the planner; on the CPU, of one thread */
+};
+
+#endif

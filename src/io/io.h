@@ -1,0 +1,78 @@
+/* Files behind two verbs: read a box, write a box.
+ *
+ * Boxes and strides here follow the image's own axis order. Strides are in bytes, of any sign and
+ * in any order; voxels in memory have the machine's byte order. `read` and `write` may be called
+ * from several threads at once, and spread their work over the crew that they are given. */
+#ifndef VXM_IO_IO_H
+#define VXM_IO_IO_H
+
+#include <sys/stat.h>
+
+#include "base/image.h"
+#include "base/text.h"
+
+typedef struct vxm_reader vxm_reader;
+
+typedef struct vxm_reader_ops {
+    vxm_status (*read)(vxm_reader *reader, const vxm_box *box, void *data, const int64_t *strides,
+                       const vxm_crew *crew, vxm_error *error);
+    /* Whether the image comes from this file, or from a list in it. May be NULL. */
+    bool (*uses_file)(const vxm_reader *reader, const struct stat *file);
+    void (*close)(vxm_reader *reader);
+} vxm_reader_ops;
+
+struct vxm_reader {
+    const vxm_reader_ops *ops;
+    const char *format;
+    vxm_image_info info;
+    /* The extents that must be fetched whole to get at any voxel in them: all 1 for plain data. */
+    int64_t chunk[VXM_MAX_AXES];
+    bool compressed;
+    /* The memory that each lane of a read may hold besides the caller's buffer. */
+    int64_t lane_bytes;
+};
+
+/* Opens what the names stand for as one image. `join` is an axis letter, or 0 for the default. */
+vxm_status vxm_reader_open(const char *const *names, size_t count, char join, vxm_strings *warnings,
+                           vxm_reader **reader, vxm_error *error);
+
+typedef struct vxm_writer vxm_writer;
+
+typedef struct vxm_writer_ops {
+    /* Boxes come in any order and any shape, with step 1, and cover each voxel once. */
+    vxm_status (*write)(vxm_writer *writer, const vxm_box *box, const void *data,
+                        const int64_t *strides, const vxm_crew *crew, vxm_error *error);
+    /* Completes the output and gives it its name. Heeds the crew's cancel flag. May be NULL. */
+    vxm_status (*commit)(vxm_writer *writer, const vxm_crew *crew, vxm_error *error);
+    /* Frees the writer, and removes whatever was not committed. */
+    void (*close)(vxm_writer *writer);
+} vxm_writer_ops;
+
+struct vxm_writer {
+    const vxm_writer_ops *ops;
+};
+
+/* The memory that each lane of a write or commit may hold besides the caller's buffer. */
+#define VXM_WRITER_LANE_BYTES (2 * VXM_MIB)
+
+typedef struct vxm_output_request {
+    const char *path;
+    const char *compress; /* NULL, "NAME" or "NAME:LEVEL" */
+    bool overwrite;
+    vxm_image_info info;       /* may have no axis at all, or lack y or x */
+    const char *pipeline;      /* stored in the file, with the version */
+    vxm_reader *const *inputs; /* their files are never replaced */
+    size_t input_count;
+} vxm_output_request;
+
+/* Checks what needs no image: the format that the name asks for, its fields, the compression. */
+vxm_status vxm_output_check(const char *path, const char *compress, vxm_error *error);
+vxm_status vxm_writer_open(const vxm_output_request *request, vxm_strings *warnings,
+                           vxm_writer **writer, vxm_error *error);
+
+/* A nameless file in `folder` that holds one image uncompressed. The reader gives back what the
+ * writer was given, with no commit; the file is gone once both are closed. */
+vxm_status vxm_spill_open(const char *folder, const vxm_image_info *info, vxm_writer **writer,
+                          vxm_reader **reader, vxm_error *error);
+
+#endif

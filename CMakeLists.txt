@@ -59,6 +59,7 @@ foreach(library voxmill_shared voxmill_static)
 endforeach()
 
 add_subdirectory(cli)
+add_subdirectory(demo)
 if(VOXMILL_TESTS)
   enable_testing()
   add_subdirectory(tests)

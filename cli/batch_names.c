@@ -1,0 +1,176 @@
+#include "batch_names.h"
+
+#include <glob.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "list_file.h"
+#include "paths.h"
+
+static const char stem_field[] = "{stem}";
+
+static int compare_naturally(const void *a, const void *b)
+{
+    return strverscmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* A pattern without a match stays as it is, and fails as a job like any missing file. */
+static void add_matches(const char *pattern, text_list *inputs)
+{
+    glob_t found = {0};
+    if (access(pattern, F_OK) == 0 || glob(pattern, GLOB_NOSORT, NULL, &found) != 0) {
+        text_list_take(inputs, allocated(strdup(pattern)));
+    } else {
+        qsort(found.gl_pathv, found.gl_pathc, sizeof *found.gl_pathv, compare_naturally);
+        for (size_t i = 0; i < found.gl_pathc; i++)
+            text_list_take(inputs, allocated(strdup(found.gl_pathv[i])));
+    }
+    globfree(&found);
+}
+
+/* A folder keeps its whole name: the dot in "scan.2" starts no extension. */
+static char *stem_of(const char *input)
+{
+    char *path = allocated(strdup(input));
+    for (size_t length = strlen(path); length > 1 && path[length - 1] == '/'; length--)
+        path[length - 1] = '\0';
+    if (!strcmp(basename(path), ".") || !strcmp(basename(path), "..")) {
+        free(path);
+        path = path_resolve(input);
+    }
+    char *stem = allocated(strdup(basename(path))), *dot = strrchr(stem, '.');
+    if (dot && dot != stem && !path_is_folder(input))
+        *dot = '\0';
+    free(path);
+    return stem;
+}
+
+char *batch_output_name(const char *output, const char *stem)
+{
+    const size_t field_length = strlen(stem_field), length = strlen(output);
+    char *name = allocated(malloc(length + length / field_length * 2 * strlen(stem) + 1));
+    char *end = name;
+    while (*output) {
+        if (!strncmp(output, stem_field, field_length)) {
+            /* Doubled, a brace in the stem starts no field. */
+            for (const char *c = stem; *c; c++) {
+                *end++ = *c;
+                if (*c == '{' || *c == '}')
+                    *end++ = *c;
+            }
+            output += field_length;
+            continue;
+        }
+        if (!strncmp(output, "{{", 2))
+            *end++ = *output++;
+        *end++ = *output++;
+    }
+    *end = '\0';
+    return name;
+}
+
+/* A resolved path that a job reads, or the pattern of those that it writes. */
+typedef struct claim {
+    char *path;
+    size_t job;
+    bool written;
+} claim;
+
+static int compare_claims(const void *a, const void *b)
+{
+    const claim *first = a, *second = b;
+    const int order = strcmp(first->path, second->path);
+    return order ? order : (first->job > second->job) - (first->job < second->job);
+}
+
+/* Where the sorted claims that begin with the first `length` bytes of `path` start. */
+static size_t first_with_prefix(const claim *claims, size_t count, const char *path, size_t length)
+{
+    size_t low = 0;
+    while (low < count) {
+        const size_t middle = low + (count - low) / 2;
+        if (strncmp(claims[middle].path, path, length) < 0)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
+}
+
+/* A claim of a job other than `job` that the pattern stands for. */
+static const claim *find_rival(const claim *claims, size_t count, const char *pattern, size_t job)
+{
+    const size_t fixed = strcspn(pattern, PATH_FIELD), length = fixed + !pattern[fixed];
+    for (size_t i = first_with_prefix(claims, count, pattern, length);
+         i < count && !strncmp(claims[i].path, pattern, length); i++)
+        if (claims[i].job != job && path_matches(pattern, claims[i].path))
+            return &claims[i];
+    return NULL;
+}
+
+static exit_status check_output(const batch_names *names, const claim *claims, size_t count,
+                                const claim *output)
+{
+    const char *input = names->inputs.items[output->job], *name = names->outputs.items[output->job];
+    const claim *rival = find_rival(claims, count, output->path, output->job);
+    if (rival && rival->written)
+        return FAIL(EXIT_USAGE,
+                    "%s and %s would both write %s: put {stem} in the output, and run inputs of "
+                    "one name in separate batches",
+                    input, names->inputs.items[rival->job], name);
+    if (rival)
+        return FAIL(EXIT_USAGE, "the output of %s would replace the input %s: write elsewhere",
+                    input, names->inputs.items[rival->job]);
+
+    char *folder = allocated(strndup(output->path, strrchr(output->path, '/') - output->path));
+    rival = find_rival(claims, count, folder, output->job);
+    free(folder);
+    if (rival && !rival->written)
+        return FAIL(EXIT_USAGE, "the output of %s would land in the input %s: write elsewhere",
+                    input, names->inputs.items[rival->job]);
+    return EXIT_DONE;
+}
+
+static exit_status check_collisions(const batch_names *names)
+{
+    const size_t count = 2 * names->inputs.count;
+    claim *claims = allocated(calloc(count + 1, sizeof *claims));
+    for (size_t i = 0; i < names->inputs.count; i++) {
+        claims[2 * i] = (claim){path_resolve(names->inputs.items[i]), i, false};
+        claims[2 * i + 1] = (claim){path_pattern(names->outputs.items[i]), i, true};
+    }
+    qsort(claims, count, sizeof *claims, compare_claims);
+
+    exit_status status = EXIT_DONE;
+    for (size_t i = 0; i < count && status == EXIT_DONE; i++)
+        if (claims[i].written)
+            status = check_output(names, claims, count, &claims[i]);
+    for (size_t i = 0; i < count; i++)
+        free(claims[i].path);
+    free(claims);
+    return status;
+}
+
+exit_status batch_names_collect(const arguments *given, batch_names *names)
+{
+    for (size_t i = 0; i < given->operand_count; i++) {
+        const char *word = given->operands[i];
+        if (word[0] == '@' && access(word, F_OK) != 0)
+            TRY(list_file_read(word + 1, &names->inputs));
+        else
+            add_matches(word, &names->inputs);
+    }
+    for (size_t i = 0; i < names->inputs.count; i++) {
+        char *stem = stem_of(names->inputs.items[i]);
+        text_list_take(&names->outputs, batch_output_name(given->values[OPTION_OUTPUT], stem));
+        free(stem);
+    }
+    return check_collisions(names);
+}
+
+void batch_names_clear(batch_names *names)
+{
+    text_list_clear(&names->inputs);
+    text_list_clear(&names->outputs);
+}

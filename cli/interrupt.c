@@ -1,0 +1,45 @@
+#include "interrupt.h"
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "console.h"
+
+static atomic_bool deferred, pending;
+
+static void on_signal(int number)
+{
+    static const char message[] = "voxmill: interrupted\n";
+    if (!atomic_load(&deferred)) {
+        const ssize_t written = write(STDERR_FILENO, message, sizeof message - 1);
+        (void)written;
+        _exit(EXIT_INTERRUPTED);
+    }
+    atomic_store(&pending, true);
+}
+
+void interrupt_install(void)
+{
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART}, hangup;
+    sigemptyset(&action.sa_mask);
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    /* Under nohup it is ignored, and must stay so. */
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+        sigaction(SIGHUP, &action, NULL);
+
+    /* These become write errors, which are reported and cleaned up after. */
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGPIPE, SIG_IGN);
+}
+
+void interrupt_defer(void)
+{
+    atomic_store(&deferred, true);
+}
+
+bool interrupt_pending(void)
+{
+    return atomic_load(&pending);
+}

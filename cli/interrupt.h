@@ -1,0 +1,13 @@
+/* Stopping cleanly on SIGINT, SIGTERM and SIGHUP. */
+#ifndef CLI_INTERRUPT_H
+#define CLI_INTERRUPT_H
+
+#include <stdbool.h>
+
+/* From now on a signal ends the process at once, as interrupted. */
+void interrupt_install(void);
+/* From now on there are files to clean up, so a signal is only noted. */
+void interrupt_defer(void);
+bool interrupt_pending(void);
+
+#endif

@@ -1,0 +1,157 @@
+#include "job.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "interrupt.h"
+#include "text.h"
+
+enum { MOST_THREADS = 4096 };
+static const char axis_letters[] = "ptczyx";
+
+static bool are_distinct_axes(const char *letters)
+{
+    for (; *letters; letters++)
+        if (!strchr(axis_letters, *letters) || strchr(letters + 1, *letters))
+            return false;
+    return true;
+}
+
+/* The library checks these too, but in a batch it would do so once for every input. */
+exit_status read_open_options(const arguments *given, vxm_open_options *opening)
+{
+    const char *axes = given->values[OPTION_AXES], *join = given->values[OPTION_JOIN];
+    if (axes && !are_distinct_axes(axes))
+        return FAIL(EXIT_USAGE, "--axes %s: give each axis its own letter of %s, as in zyx", axes,
+                    axis_letters);
+    if (join && (join[1] || !are_distinct_axes(join)))
+        return FAIL(EXIT_USAGE, "--join %s: give one axis letter, such as z or t", join);
+    *opening = (vxm_open_options){.size = sizeof *opening, .axes = axes, .join = join};
+    return EXIT_DONE;
+}
+
+static exit_status read_size(const arguments *given, option_id id, uint64_t *bytes)
+{
+    vxm_error error;
+    if (given->values[id] && vxm_parse_size(given->values[id], bytes, &error) != VXM_OK)
+        return FAIL(EXIT_USAGE, "--%s: %s", options[id].name, error.message);
+    return EXIT_DONE;
+}
+
+static exit_status read_threads(const char *text, int *threads)
+{
+    if (!text)
+        return EXIT_DONE;
+    char *end;
+    const double value = strtod(text, &end);
+    if (*end || !(value >= 1 && value <= MOST_THREADS) || value != floor(value))
+        return FAIL(EXIT_USAGE, "--threads %s: give a whole number from 1 to %d", text,
+                    MOST_THREADS);
+    *threads = (int)value;
+    return EXIT_DONE;
+}
+
+static exit_status read_context_options(const arguments *given, vxm_context_options *context)
+{
+    *context = (vxm_context_options){.size = sizeof *context,
+                                     .devices = given->values[OPTION_DEVICES],
+                                     .scratch = given->values[OPTION_SCRATCH]};
+    TRY(read_size(given, OPTION_MEMORY, &context->memory));
+    TRY(read_size(given, OPTION_DEVICE_MEMORY, &context->device_memory));
+    return read_threads(given->values[OPTION_THREADS], &context->threads);
+}
+
+static bool is_misplaced_step(const char *word)
+{
+    size_t step;
+    char *name = allocated(strndup(word, strcspn(word, " ")));
+    const bool is_step = vxm_step_find(name, &step, NULL) == VXM_OK;
+    free(name);
+    return is_step && access(word, F_OK) != 0;
+}
+
+static exit_status check_word_order(const arguments *given)
+{
+    const command *used = given->command;
+    if (!given->values[OPTION_OUTPUT])
+        return FAIL(EXIT_USAGE, "no output: write voxmill %s %s", used->name, used->usage);
+    if (given->operand_count == 0)
+        return FAIL(EXIT_USAGE, "no input before -o: write voxmill %s %s", used->name, used->usage);
+    for (size_t i = 0; i < given->operand_count; i++)
+        if (is_misplaced_step(given->operands[i]))
+            return FAIL(EXIT_USAGE, "'%s' is a step, not an input: put the pipeline after -o %s",
+                        given->operands[i], given->values[OPTION_OUTPUT]);
+    return EXIT_DONE;
+}
+
+static exit_status read_pipeline(const arguments *given, vxm_pipeline **pipeline)
+{
+    const char *file = given->values[OPTION_PIPELINE];
+    if (file && given->pipeline_count > 0)
+        return FAIL(EXIT_USAGE, "there is a pipeline in %s and another from '%s' on: give one",
+                    file, given->pipeline[0]);
+    vxm_error error;
+    const vxm_status status =
+        file ? vxm_pipeline_load(file, pipeline, &error)
+             : vxm_pipeline_from_words(given->pipeline, given->pipeline_count, pipeline, &error);
+    return console_outcome(status, &error);
+}
+
+exit_status job_settings_read(const arguments *given, job_settings *settings)
+{
+    *settings = (job_settings){.writing = {.size = sizeof settings->writing,
+                                           .overwrite = given->values[OPTION_OVERWRITE] != NULL,
+                                           .compress = given->values[OPTION_COMPRESS]},
+                               .explain = given->values[OPTION_EXPLAIN] != NULL};
+    TRY(check_word_order(given));
+    TRY(read_open_options(given, &settings->opening));
+    TRY(read_context_options(given, &settings->context));
+    return read_pipeline(given, &settings->pipeline);
+}
+
+exit_status job_check_output(const job_settings *settings, const char *output)
+{
+    vxm_error error;
+    vxm_sink *sink = NULL;
+    const vxm_status status = vxm_sink_to_file(output, &settings->writing, &sink, &error);
+    vxm_sink_free(sink);
+    return console_outcome(status, &error);
+}
+
+static vxm_status print_plan(vxm_context *context, const vxm_source *source,
+                             const vxm_pipeline *pipeline, const vxm_sink *sink, vxm_error *error)
+{
+    char *plan = NULL;
+    const vxm_status status = vxm_explain(context, source, pipeline, sink, &plan, error);
+    if (status == VXM_OK) {
+        console_source_warnings(source);
+        fputs(plan, stdout);
+    }
+    vxm_free(plan);
+    return status;
+}
+
+vxm_status job_carry_out(const job *task, const job_settings *settings, vxm_context *context,
+                         vxm_report **report, vxm_error *error)
+{
+    const vxm_run_options running = {
+        .size = sizeof running, .progress = task->progress, .progress_user = task->progress_user};
+    vxm_source *source = NULL;
+    vxm_sink *sink = NULL;
+    vxm_status status = vxm_sink_to_file(task->output, &settings->writing, &sink, error);
+    if (status == VXM_OK)
+        status =
+            vxm_source_open(task->inputs, task->input_count, &settings->opening, &source, error);
+    if (status == VXM_OK && settings->explain) {
+        status = print_plan(context, source, settings->pipeline, sink, error);
+    } else if (status == VXM_OK) {
+        interrupt_defer();
+        status = vxm_run(context, source, settings->pipeline, sink, &running, report, error);
+    }
+    vxm_sink_free(sink);
+    vxm_source_free(source);
+    return status;
+}

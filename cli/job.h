@@ -1,0 +1,38 @@
+/* What `run` and `batch` share: the settings of a job, and carrying one out. */
+#ifndef CLI_JOB_H
+#define CLI_JOB_H
+
+#include <stdbool.h>
+
+#include "arguments.h"
+
+typedef struct job_settings {
+    vxm_pipeline *pipeline;
+    vxm_open_options opening;
+    vxm_file_options writing;
+    vxm_context_options context;
+    bool explain;
+} job_settings;
+
+typedef struct job {
+    const char *const *inputs;
+    size_t input_count;
+    const char *output;
+    vxm_progress_fn progress;
+    void *progress_user;
+} job;
+
+exit_status read_open_options(const arguments *given, vxm_open_options *opening);
+
+/* Checks the options and the pipeline, touching no input or device. After a success the caller
+ * frees the pipeline. */
+exit_status job_settings_read(const arguments *given, job_settings *settings);
+
+/* Whether the library can write a file of this name, with these settings. */
+exit_status job_check_output(const job_settings *settings, const char *output);
+
+/* Runs the job or, under --explain, prints its plan and leaves `report` alone. */
+vxm_status job_carry_out(const job *task, const job_settings *settings, vxm_context *context,
+                         vxm_report **report, vxm_error *error);
+
+#endif

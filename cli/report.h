@@ -1,0 +1,19 @@
+/* The file that --report writes. */
+#ifndef CLI_REPORT_H
+#define CLI_REPORT_H
+
+#include "arguments.h"
+#include "json.h"
+
+/* Refuses, before any work is done, a report that could not be written or would replace one of
+ * the command's inputs or `outputs`. */
+exit_status report_check(const arguments *given, const char *const *outputs, size_t output_count);
+
+/* The keys that every report has. Takes over `devices` and `warnings`, which are arrays. */
+json_t *report_create(double seconds, int passes, json_t *devices, json_t *warnings);
+json_t *report_device(const char *id, int64_t tiles);
+
+/* Writes the report if the command line asks for one, and releases it. */
+exit_status report_write(const arguments *given, json_t *report);
+
+#endif

@@ -1,0 +1,61 @@
+/* voxmill run */
+#include "interrupt.h"
+#include "job.h"
+#include "report.h"
+
+/* Never freed after a success: the process is about to end, and closing a GPU takes time. */
+static vxm_context *context;
+
+static int on_progress(void *user, uint64_t done, uint64_t total)
+{
+    progress_show(total ? (double)done / (double)total : 0, done, "");
+    return interrupt_pending();
+}
+
+static exit_status conclude(const arguments *given, const vxm_report *report)
+{
+    json_t *devices = json_array(), *warnings = json_array();
+    int64_t tiles = 0;
+    const char *text;
+    for (size_t i = 0; (text = vxm_report_device(report, i, &tiles)); i++)
+        json_array_append_new(devices, report_device(text, tiles));
+    for (size_t i = 0; (text = vxm_report_warning(report, i)); i++) {
+        console_warning(text);
+        json_array_append_new(warnings, text_to_json(text));
+    }
+    return report_write(given, report_create(vxm_report_seconds(report), vxm_report_passes(report),
+                                             devices, warnings));
+}
+
+static exit_status run_with(const arguments *given, const job_settings *settings)
+{
+    const job task = {.inputs = given->operands,
+                      .input_count = given->operand_count,
+                      .output = given->values[OPTION_OUTPUT],
+                      .progress = on_progress};
+    vxm_error error;
+    TRY(job_check_output(settings, task.output));
+    TRY(report_check(given, &task.output, 1));
+    TRY(console_outcome(vxm_context_create(&settings->context, &context, &error), &error));
+
+    vxm_report *report = NULL;
+    if (!given->values[OPTION_QUIET])
+        progress_start();
+    const vxm_status ran = job_carry_out(&task, settings, context, &report, &error);
+    progress_stop();
+    if (ran != VXM_OK)
+        vxm_context_free(context);
+
+    const exit_status status = report ? conclude(given, report) : console_outcome(ran, &error);
+    vxm_report_free(report);
+    return status;
+}
+
+exit_status command_run(const arguments *given)
+{
+    job_settings settings;
+    TRY(job_settings_read(given, &settings));
+    const exit_status status = run_with(given, &settings);
+    vxm_pipeline_free(settings.pipeline);
+    return status;
+}

@@ -1,11 +1,13 @@
 #include "list_file.h"
 
 #include <errno.h>
+#include <glob.h>
 #include <iconv.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { LARGEST_LIST = 64 << 20 };
 
@@ -45,16 +47,61 @@ static bool convert_to_utf8(contents *file)
     return whole;
 }
 
-static void add_line(const char *line, text_list *names)
+/* The length of the space, tab or no-break space at `text`. */
+static size_t blank_length(const char *text)
 {
-    line += strspn(line, " \t");
-    size_t length = strlen(line);
-    while (length > 0 && strchr(" \t", line[length - 1]))
-        length--;
-    if (length == 0 || line[0] == '#')
+    return *text == ' ' || *text == '\t' ? 1 : strncmp(text, "\xc2\xa0", 2) == 0 ? 2 : 0;
+}
+
+static char *strip_blanks_and_quotes(char *line)
+{
+    while (blank_length(line))
+        line += blank_length(line);
+    size_t length = 0;
+    for (size_t at = 0; line[at];) {
+        if (blank_length(line + at))
+            at += blank_length(line + at);
+        else
+            length = ++at;
+    }
+    const size_t quoted = length >= 2 && strchr("\"'", line[0]) && line[length - 1] == line[0];
+    line[length - quoted] = '\0';
+    return line + quoted;
+}
+
+static bool names_something(const char *name)
+{
+    glob_t found = {0};
+    const bool known = access(name, F_OK) == 0 || glob(name, GLOB_NOSORT, NULL, &found) == 0;
+    globfree(&found);
+    return known;
+}
+
+/* Looks beside the list, and then in the working folder. The caller frees the result. */
+static char *locate(const char *list, const char *name)
+{
+    const int folder_length = name[0] == '/' ? 0 : (int)(basename(list) - list);
+    char *beside = text_format("%.*s%s", folder_length, list, name);
+    if (names_something(beside))
+        return beside;
+    free(beside);
+    return names_something(name) ? allocated(strdup(name)) : NULL;
+}
+
+/* A name that is nowhere to be found is a comment, or else a job that will fail. */
+static void add_line(const char *list, char *line, text_list *names)
+{
+    char *name = strip_blanks_and_quotes(line);
+    if (!*name)
         return;
-    const size_t quoted = length > 2 && line[0] == '"' && line[length - 1] == '"';
-    text_list_take(names, allocated(strndup(line + quoted, length - 2 * quoted)));
+    char *path = locate(list, name);
+    if (!path && strchr(name, '\\')) {
+        for (char *c = name; (c = strchr(c, '\\'));)
+            *c = '/';
+        path = locate(list, name);
+    }
+    if (path || name[0] != '#')
+        text_list_take(names, path ? path : allocated(strdup(name)));
 }
 
 static exit_status split_lines(const char *path, contents *file, text_list *names)
@@ -67,7 +114,7 @@ static exit_status split_lines(const char *path, contents *file, text_list *name
         rest += strlen(byte_order_mark);
     const size_t before = names->count;
     while (rest)
-        add_line(strsep(&rest, "\r\n"), names);
+        add_line(path, strsep(&rest, "\r\n"), names);
     if (names->count == before)
         return FAIL(EXIT_FAILED, "%s: the list is empty: write one input a line", path);
     return EXIT_DONE;

@@ -1,0 +1,20 @@
+# Compiles every *_simd.c once for each instruction set and precision (see src/kernel/simd.h).
+file(GLOB_RECURSE simd_sources CONFIGURE_DEPENDS src/*_simd.c)
+
+set(instruction_sets baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND instruction_sets avx2 avx512)
+  set(flags_avx2 -mavx2 -mfma)
+  set(flags_avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mprefer-vector-width=512)
+endif()
+
+foreach(isa IN LISTS instruction_sets)
+  foreach(bits 32 64)
+    set(target voxmill_${isa}_${bits})
+    add_library(${target} OBJECT ${simd_sources})
+    target_link_libraries(${target} PRIVATE voxmill_internal)
+    target_compile_options(${target} PRIVATE ${flags_${isa}})
+    target_compile_definitions(${target} PRIVATE VXM_SIMD_SUFFIX=${isa}_${bits} VXM_BITS=${bits})
+    list(APPEND objects $<TARGET_OBJECTS:${target}>)
+  endforeach()
+endforeach()

@@ -55,7 +55,8 @@ typedef struct vxm_device_ops {
                            int64_t bytes, vxm_error *error);
     vxm_status (*launch)(vxm_device *device, vxm_queue queue, const vxm_launch *launch,
                          vxm_error *error);
-    /* Marks the present end of a queue. `*fence` is NULL or an earlier fence to reuse. */
+    /* Marks the present end of a queue. `*fence` is NULL or an earlier fence to reuse, and
+     * may stay NULL if the queue is empty. */
     vxm_status (*mark)(vxm_device *device, vxm_queue queue, void **fence, vxm_error *error);
     /* Blocks the calling thread until the queue has passed the mark. */
     vxm_status (*wait)(vxm_device *device, void *fence, vxm_error *error);
@@ -66,6 +67,10 @@ typedef struct vxm_device_ops {
     int64_t (*free_bytes)(vxm_device *device);
     void (*close)(vxm_device *device);
 } vxm_device_ops;
+
+/* Rough rates, which only steer the planner's choice of tiles. */
+#define VXM_THREAD_OPERATIONS_PER_NS 30.0
+#define VXM_GPU_OPERATIONS_PER_NS 10000.0
 
 struct vxm_device {
     const vxm_device_ops *ops;
@@ -79,7 +84,7 @@ struct vxm_device {
     bool spends_host_memory;
     int cuda_ordinal; /* -1 on other back ends */
     int64_t largest_allocation;
-    double operations_per_ns; /* a rough rate for the planner; on the CPU, of one thread */
+    double operations_per_ns; /* on the CPU, of one thread */
 };
 
 #endif

@@ -1,0 +1,107 @@
+/* Finding OpenCL devices. They are numbered across platforms, GPUs first. */
+#include "device/opencl_driver.h"
+
+#include <pthread.h>
+#include <stdio.h>
+
+#include "base/sizes.h"
+
+#define VXM_OPENCL_NAME(name) #name,
+
+enum { MOST_PLATFORMS = 16, NVIDIA_VENDOR = 0x10de };
+
+vxm_opencl_driver vxm_cl;
+
+/* Some drivers crash when two threads enumerate them at once, so it is done with the loading. */
+static struct {
+    bool loaded;
+    cl_uint count;
+    cl_device_id ids[VXM_MOST_DEVICES];
+} found;
+
+static void add_devices(cl_platform_id platform, bool gpus)
+{
+    cl_device_id ids[VXM_MOST_DEVICES];
+    cl_uint count = 0;
+    if (vxm_cl.clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, VXM_MOST_DEVICES, ids, &count))
+        return;
+    for (cl_uint i = 0; i < count && i < VXM_MOST_DEVICES && found.count < VXM_MOST_DEVICES; i++)
+        if (((vxm_opencl_number(ids[i], CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0) == gpus)
+            found.ids[found.count++] = ids[i];
+}
+
+static void load_driver(void)
+{
+    static const char *const names[] = {VXM_OPENCL_FUNCTIONS(VXM_OPENCL_NAME) NULL};
+    found.loaded = vxm_load_driver("libOpenCL.so.1", names, &vxm_cl);
+    cl_platform_id platforms[MOST_PLATFORMS];
+    cl_uint count = 0;
+    if (!found.loaded || vxm_cl.clGetPlatformIDs(MOST_PLATFORMS, platforms, &count))
+        return;
+    for (int gpus = 1; gpus >= 0; gpus--)
+        for (cl_uint i = 0; i < count && i < MOST_PLATFORMS; i++)
+            add_devices(platforms[i], gpus);
+}
+
+uint64_t vxm_opencl_number(cl_device_id id, cl_device_info property)
+{
+    union {
+        cl_uint narrow;
+        cl_ulong wide;
+    } value = {.wide = 0};
+    size_t size = 0;
+    if (vxm_cl.clGetDeviceInfo(id, property, sizeof value, &value, &size))
+        return 0;
+    return size == sizeof value.narrow ? value.narrow : value.wide;
+}
+
+static const char *why_unusable(cl_device_id id)
+{
+    if (!vxm_opencl_number(id, CL_DEVICE_AVAILABLE) ||
+        !vxm_opencl_number(id, CL_DEVICE_COMPILER_AVAILABLE))
+        return "its driver reports it as unavailable, or has no compiler";
+    if (!vxm_opencl_number(id, CL_DEVICE_DOUBLE_FP_CONFIG))
+        return "it has no 64-bit floats, which exact sums need: use the cpu";
+    if (!vxm_opencl_number(id, CL_DEVICE_ENDIAN_LITTLE) ||
+        vxm_opencl_number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE) < 256 ||
+        vxm_opencl_number(id, CL_DEVICE_LOCAL_MEM_SIZE) < 48 * VXM_KIB)
+        return "the kernels need groups of 256 threads and 48 KiB of local memory: use the cpu";
+    return NULL;
+}
+
+static vxm_status list_devices(vxm_device_list *list, vxm_error *error)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_driver);
+    if (!found.loaded)
+        return VXM_FAIL(error, VXM_ERROR_DEVICE,
+                        "no OpenCL loader (libOpenCL.so.1): install ocl-icd-libopencl1 and your "
+                        "GPU's OpenCL driver");
+    if (!found.count)
+        return VXM_FAIL(error, VXM_ERROR_DEVICE,
+                        "no OpenCL platform has a device: install your GPU's OpenCL driver, or "
+                        "pocl-opencl-icd for the CPU");
+    for (cl_uint index = 0; index < found.count; index++) {
+        cl_device_id id = found.ids[index];
+        vxm_device_entry *entry = vxm_device_list_add(list, &vxm_opencl_backend, (int)index);
+        if (!entry)
+            break;
+        vxm_cl.clGetDeviceInfo(id, CL_DEVICE_NAME, sizeof entry->name, entry->name, NULL);
+        entry->memory = (int64_t)vxm_opencl_number(id, CL_DEVICE_GLOBAL_MEM_SIZE);
+        entry->is_gpu = vxm_opencl_number(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU;
+        entry->is_nvidia = vxm_opencl_number(id, CL_DEVICE_VENDOR_ID) == NVIDIA_VENDOR;
+        const char *why = why_unusable(id);
+        entry->available = !why;
+        if (why || !entry->is_gpu)
+            snprintf(entry->note, sizeof entry->note, "%s",
+                     why ? why : "not a GPU: used only when asked for by name");
+    }
+    return VXM_OK;
+}
+
+static vxm_status open_device(const vxm_device_entry *entry, vxm_device **device, vxm_error *error)
+{
+    return vxm_opencl_open(entry, found.ids[entry->index], device, error);
+}
+
+const vxm_backend vxm_opencl_backend = {"opencl", list_devices, open_device};

@@ -1,0 +1,22 @@
+/* A valid pipeline and its inputs, drawn from a seed. */
+#ifndef SUPPORT_RANDOM_PIPELINE_H
+#define SUPPORT_RANDOM_PIPELINE_H
+
+#include "support/job.h"
+
+enum { MOST_RANDOM_STEPS = MOST_OPERANDS };
+
+typedef struct random_pipeline {
+    phrase label; /* the seed, the text and the inputs */
+    phrase text;
+    phrase steps[MOST_RANDOM_STEPS];
+    int step_count;
+    image input;
+    image operands[MOST_RANDOM_STEPS]; /* by step; without data where a step has none */
+} random_pipeline;
+
+random_pipeline random_pipeline_create(int seed);
+job random_pipeline_job(const random_pipeline *p);
+void random_pipeline_free(random_pipeline *p);
+
+#endif

@@ -1,0 +1,360 @@
+/* Every step against its reference: type x border x shape x data x layout x back end. */
+#include <math.h>
+#include <string.h>
+
+#include "support/backends.h"
+#include "support/harness.h"
+#include "support/job.h"
+#include "support/reference.h"
+
+/* ---- The table ---- */
+
+/* A quick run takes only the first and the last shape of each list. */
+static const char *const frames[] = {
+    "z3 y13 x17",     "x1",      "x7",       "y11",       "y1 x1",
+    "y2 x3",          "y5 x1",   "t2 z3",    "y7 x11 c3", "x5 y7 z3 t2",
+    "t2 z2 c2 y5 x7", "y517 x9", "y3 x4099", "y64 x256",  "z2 y131 x133",
+    "y37 x67",        NULL};
+static const char *const volumes[] = {"z5 y7 x11",   "z1 y1 x1",    "z2 y3 x1",
+                                      "z13 y1 x2",   "z7 x5",       "z3 c2 y5 x7",
+                                      "t7 y3 x5",    "t5 c2 y3 x7", "t2 z3 c2 y5 x7",
+                                      "z5 y7 x3 c3", "x5 y7 z3 t2", "p2 t2 c2 z3 y2 x3",
+                                      "z131 y3 x5",  "z4 y16 x128", "z3 y33 x131",
+                                      "z19 y35 x67", NULL};
+static const char *const few_frames[] = {"z2 y5 x3", "y3 x131", "y131 x5 c2", "y71 x137", NULL};
+static const char *const few_volumes[] = {"z3 y2 x5", "t2 z67 y3 x2", "z41 y9 x67", NULL};
+static const char *const long_rows[] = {"y2 x7", "y1 x4201", "y3 x601", NULL};
+static const char *const long_columns[] = {"y7 x2", "y1201 x3", NULL};
+static const char *const long_stacks[] = {"z7 y1 x2", "z1201 y1 x3", NULL};
+static const char *const stacks_to_project[] = {
+    "z5 y7 x11",   "z1 y1 x1",       "z1",          "z8",          "z2 y3 x1",
+    "t6 y3 x5",    "t2 z4 c2 y5 x7", "z6 y7 x3 c3", "x5 y7 z4 t2", "z4100 y1 x3",
+    "z3 y2 x4099", "z33 y16 x64",    "z70 y9 x67",  NULL};
+static const char *const rows_to_project[] = {"z3 y6 x11", "y1 x1",    "x5 y4 c3",
+                                              "y5 x4100",  "y517 x66", NULL};
+static const char *const hyperstacks[] = {"p2 t3 c2 z2 y3 x5", "x3 y2 z3 c4 t5 p2", NULL};
+static const char *const operand_shapes[] = {
+    "z3 y5 x7",    "x1",         "x67",         "y1 x1",
+    "y13 x17",     "y7 x5 c3",   "x5 y7 z3 t2", "t2 z3 c2 y5 x7",
+    "z2 y3 x4099", "z2 y32 x64", "z3 y35 x131", NULL};
+static const char *const few_shapes[] = {"z3 y13 x17", "x1", "y37 x259", NULL};
+static const char *const croppable[] = {"z7 y11 x13",  "z1 y1 x1",    "z2 y3 x2",
+                                        "t5 y6 x7",    "x9 y7 z5 t2", "z3 y7 x5 c3",
+                                        "z2 y3 x4099", "z5 y37 x131", NULL};
+
+typedef enum coverage {
+    EACH_ONCE, /* each type and each border */
+    EACH_PAIR  /* each type with each border, on small shapes */
+} coverage;
+
+typedef struct row {
+    const char *steps;     /* separated by spaces */
+    const char *arguments; /* separated by semicolons; each goes with each of the steps */
+    const char *const *shapes;
+    coverage coverage;
+} row;
+
+#define BLURS "gaussian subtract-background"
+#define ARITHMETIC "add subtract multiply divide"
+#define PROJECTIONS(axis) \
+    "max" axis ";min" axis ";sum" axis ";mean" axis ";std" axis ";median" axis ";argmax" axis
+
+static const row table[] = {
+    {BLURS, "1.5", frames, EACH_PAIR},
+    {BLURS, "1,0.5,2", volumes, EACH_PAIR},
+    {BLURS, "0.25;5", frames, EACH_ONCE},
+    {BLURS, "0;0.1;0,2;2,0;8;8.25;1,20;20,1", few_frames, EACH_ONCE},
+    {BLURS, "1.3,2.6 truncate=3;2 truncate=0.7;0.9 truncate=6", few_frames, EACH_ONCE},
+    {BLURS, "1,5,5;2,2,2", volumes, EACH_ONCE},
+    {BLURS, "0,0,0;0,1,1;0.25,0,0;3,0,1;1,2,0;8,1,1;8.25,0,0;12,9,9", few_volumes, EACH_ONCE},
+    {BLURS, "0,130", long_rows, EACH_ONCE},
+    {BLURS, "130,0.5", long_columns, EACH_ONCE},
+    {BLURS, "130,0,0", long_stacks, EACH_ONCE},
+    {"project", PROJECTIONS(""), stacks_to_project, EACH_ONCE},
+    {"project", PROJECTIONS(" axis=y") ";" PROJECTIONS(" axis=x"), rows_to_project, EACH_ONCE},
+    {"project", PROJECTIONS(" axis=t") ";max axis=c;mean axis=c;median axis=p", hyperstacks,
+     EACH_ONCE},
+    {ARITHMETIC, "3;-0.1;0;1e20", few_shapes, EACH_ONCE},
+    {ARITHMETIC, "image0", operand_shapes, EACH_ONCE},
+    {"convert", "uint8;int8;uint16;int16;uint32;int32;float32;float64", few_shapes, EACH_ONCE},
+    {"clip",
+     "0;max=0;50 max=1000;-1.5 max=100.5;0.1 max=1e10;300;max=-200;min=-1e30 max=1e30;"
+     "16777217 max=2147483647;7 max=7",
+     few_shapes, EACH_ONCE},
+    {"crop",
+     "x=1:;y=1:-1 x=2:-2;z=::2 y=1::3 x=::5;x=::-1;z=::-1 y=-2:0:-2 x=5::-3;z=0;y=-1;"
+     "z=1 y=2 x=-2;x=-100:100 y=:1000:2;y=100:-100:-1;x=3:3;x=20",
+     croppable, EACH_ONCE},
+    {"crop", "t=1: c=0;c=::-1 t=-1 z=1:;t=::2 z=0 y=1 x=1:", hyperstacks, EACH_ONCE},
+    {"bin", "1;2;3,2 op=sum;1,5 op=mean", frames, EACH_ONCE},
+    {"bin", "2,2,2;3,1,1 op=sum;2,3,4", volumes, EACH_ONCE},
+    {"bin", "35,67;1,130 op=sum;70,1", few_frames, EACH_ONCE},
+};
+
+/* ---- One case ---- */
+
+typedef struct step_case {
+    const char *step;
+    const char *shape;
+    vxm_type type;
+    fill fill;
+} step_case;
+
+static void check_on_backend(const char *case_label, job work, const reference *wanted,
+                             const backend *target)
+{
+    const phrase label =
+        phrase_of("%s on %s, %s", case_label, target->name, job_layout_phrase(&work).text);
+    work.label = label.text;
+    outcome got = job_run(&work, target->context);
+    phrase difference;
+    if (!wanted) {
+        expect_error(label.text, got.status, &got.error, VXM_ERROR_ARGUMENT, "");
+    } else if (expect_ok(label.text, got.status, &got.error)) {
+        if (!reference_accepts(wanted, &got.result, &difference))
+            note_failure("%s: %s", label.text, difference.text);
+        for (int a = 0; a < wanted->info.ndim; a++)
+            if (got.result.info.spacing[a] != wanted->info.spacing[a])
+                note_failure("%s: the spacing of %c is %g, not %g", label.text,
+                             wanted->info.axes[a], got.result.info.spacing[a],
+                             wanted->info.spacing[a]);
+    }
+    image_free(&got.result);
+}
+
+static image random_operand(const step_case *c, vxm_image_info input, dice *d)
+{
+    const operand_form form = (operand_form)dice_between(d, OPERAND_FRAME, OPERAND_PARTIAL);
+    vxm_image_info info = operand_info(input, form, d);
+    if (!dice_one_in(d, 3))
+        info.type = (vxm_type)dice_between(d, 0, TYPE_COUNT - 1);
+    /* What float32 arithmetic makes of an operand outside its range is not defined. */
+    const bool narrowed = info.type == VXM_FLOAT64 && c->type != VXM_FLOAT64;
+    return image_random(info, narrowed ? FILL_FEW_NON_FINITE : c->fill, d);
+}
+
+/* The label seeds everything else, so that a case is the same when run alone. */
+static void check_case(const step_case *c)
+{
+    phrase label = phrase_of("[%s | %s %s | %s]", c->step, traits[c->type].name, c->shape,
+                             fill_names[c->fill]);
+    if (!case_is_wanted(label.text))
+        return;
+    dice d = dice_from_text(label.text);
+    vxm_image_info info = info_of(c->type, c->shape);
+    for (int a = 0; a < info.ndim; a++)
+        info.spacing[a] = 0.25 * (a + 1);
+    image input = image_random(info, c->fill, &d), operand = {0};
+    if (strstr(c->step, "image0")) {
+        operand = random_operand(c, info, &d);
+        phrase_add(&label, " with %s", info_phrase(&operand.info).text);
+    }
+    reference wanted;
+    const bool suits = reference_compute(c->step, &input, &operand, &wanted);
+
+    job on_host = {.pipeline = c->step, .input = &input, .operands = {&operand}};
+    job_shuffle_layouts(&on_host, -1, &d);
+    const bool also_resident = dice_one_in(&d, 3) || quick_run();
+    for (size_t b = 0; b < backend_count; b++) {
+        check_on_backend(label.text, on_host, suits ? &wanted : NULL, &backends[b]);
+        if (backends[b].cuda_ordinal >= 0 && also_resident) {
+            job resident = on_host;
+            job_shuffle_layouts(&resident, backends[b].cuda_ordinal, &d);
+            check_on_backend(label.text, resident, suits ? &wanted : NULL, &backends[b]);
+        }
+    }
+    if (suits)
+        reference_free(&wanted);
+    image_free(&operand);
+    image_free(&input);
+}
+
+/* ---- Walking the table ---- */
+
+/* The choices of the step's parameter `name`, or NULL. */
+static const char *const *choices_of(size_t step, const char *name, int *count)
+{
+    vxm_parameter_info parameter = VXM_INIT(vxm_parameter_info);
+    for (size_t p = 0; vxm_parameter_describe(step, p, &parameter, NULL) == VXM_OK; p++) {
+        if (strcmp(parameter.name, name) != 0 || !parameter.choices)
+            continue;
+        for (*count = 0; parameter.choices[*count];)
+            ++*count;
+        return parameter.choices;
+    }
+    *count = 1;
+    return NULL;
+}
+
+static void check_shape(size_t step, const char *text, const char *shape, coverage depth)
+{
+    enum { SMALL_SHAPE = 1000 };
+    int border_count;
+    const char *const *borders = choices_of(step, "border", &border_count);
+    const vxm_image_info info = info_of(VXM_UINT8, shape);
+    const bool small = voxel_count(&info) <= SMALL_SHAPE;
+    dice d = dice_from_text(phrase_of("%s %s", text, shape).text);
+    const int first_border = (int)dice_between(&d, 0, border_count - 1);
+    const int quick_type = (int)dice_between(&d, 0, VXM_FLOAT32);
+    const int rounds = depth == EACH_PAIR && small && !quick_run() ? border_count : 1;
+
+    for (int round = 0; round < rounds; round++) {
+        for (int type = 0; type < TYPE_COUNT; type++) {
+            phrase full = phrase_of("%s", text);
+            if (borders)
+                phrase_add(&full, " border=%s",
+                           borders[(first_border + round + type) % border_count]);
+            const bool is_float = traits[type].is_float;
+            const fill drawn =
+                (fill)dice_between(&d, FILL_NOISE, is_float ? FILL_WIDE : FILL_EDGES);
+            if (quick_run() && type != quick_type && !(type == VXM_FLOAT64 && small))
+                continue;
+            for (int kind = 0; kind < FILL_COUNT; kind++) {
+                /* Floats have the odd values. A window full of them would hide all else. */
+                const bool odd = borders ? kind == FILL_FEW_NON_FINITE : kind >= FILL_TIES;
+                if (kind == (int)drawn || (is_float && odd && !quick_run()))
+                    check_case(&(step_case){full.text, shape, (vxm_type)type, (fill)kind});
+            }
+        }
+    }
+}
+
+/* Whether `word` stands in `text` between spaces, semicolons or equals signs. */
+static bool mentions(const char *text, const char *word)
+{
+    for (const char *at = text; (at = strstr(at, word)); at++)
+        if ((at == text || strchr(" ;=", at[-1])) && strchr(" ;=", at[strlen(word)]))
+            return true;
+    return false;
+}
+
+static void check_row(const row *r, size_t step, const char *name)
+{
+    phrase list = phrase_of("%s", r->arguments);
+    char *rest;
+    for (char *each = strtok_r(list.text, ";", &rest); each; each = strtok_r(NULL, ";", &rest))
+        for (size_t s = 0; r->shapes[s]; s++)
+            if (!quick_run() || s == 0 || !r->shapes[s + 1])
+                check_shape(step, phrase_of("%s %s", name, each).text, r->shapes[s], r->coverage);
+}
+
+static void check_choices_have_rows(size_t step, const char *name, const char *arguments)
+{
+    vxm_parameter_info parameter = VXM_INIT(vxm_parameter_info);
+    for (size_t p = 0; vxm_parameter_describe(step, p, &parameter, NULL) == VXM_OK; p++) {
+        if (!parameter.choices || strcmp(parameter.name, "border") == 0)
+            continue;
+        for (const char *const *choice = parameter.choices; *choice; choice++)
+            if (!mentions(arguments, *choice))
+                note_failure("no row has %s %s=%s", name, parameter.name, *choice);
+    }
+}
+
+static void step_matches_its_reference(void **state)
+{
+    const char *name = *state;
+    size_t step;
+    vxm_error error;
+    assert_ok(vxm_step_find(name, &step, &error), &error);
+    phrase arguments = {""};
+    for (size_t r = 0; r < COUNT_OF(table); r++) {
+        if (mentions(table[r].steps, name)) {
+            check_row(&table[r], step, name);
+            phrase_add(&arguments, "%s;", table[r].arguments);
+        }
+    }
+    if (!arguments.text[0])
+        note_failure("the step %s has no row in the table", name);
+    check_choices_have_rows(step, name, arguments.text);
+}
+
+/* ---- Other cases ---- */
+
+static void rows_name_registered_steps(void **state)
+{
+    for (size_t r = 0; r < COUNT_OF(table); r++) {
+        phrase list = phrase_of("%s", table[r].steps);
+        char *rest;
+        size_t step;
+        vxm_error error;
+        for (char *name = strtok_r(list.text, " ", &rest); name; name = strtok_r(NULL, " ", &rest))
+            expect_ok(name, vxm_step_find(name, &step, &error), &error);
+    }
+}
+
+/* Kernels are specialised by radius, and may pad a window with zeros, which would spread a NaN. */
+static void every_small_radius_reaches_exactly_as_far(void **state)
+{
+    static const char *const borders[] = {"reflect", "mirror", "nearest", "wrap", "constant"};
+    static const vxm_type types[] = {VXM_FLOAT32, VXM_UINT16, VXM_FLOAT64};
+    for (int radius = 1; radius <= 34; radius++) {
+        const double sigma = radius / 4.0;
+        const char *border = borders[radius % 5];
+        const phrase in_frame = phrase_of("gaussian %g border=%s", sigma, border);
+        const phrase in_stack = phrase_of("gaussian %g,0,0 border=%s", sigma, border);
+        for (size_t t = 0; t < (quick_run() ? 1 : COUNT_OF(types)); t++) {
+            check_case(&(step_case){in_frame.text, "y101 x139", types[t], FILL_FEW_NON_FINITE});
+            check_case(&(step_case){in_stack.text, "z101 y2 x5", types[t], FILL_FEW_NON_FINITE});
+        }
+    }
+}
+
+static void documented_vectors_hold(void **state)
+{
+    enum { LENGTH = 6 };
+    static const struct {
+        const char *step;
+        double input[LENGTH], output[LENGTH], tolerance;
+    } vectors[] = {
+        {"gaussian 0,1 border=nearest",
+         {100, 0, 0, 0, 1000, 0},
+         {70.081004, 34.484688, 59.846809, 242.428015, 398.956852, 241.971446},
+         1e-3},
+        {"convert uint8", {0.5, 1.5, 2.5, -3, 300, NAN}, {0, 2, 2, 0, 255, 0}, 0},
+        {"convert int32",
+         {-0.5, -1.5, 0x1p31, -0x1p32, INFINITY, NAN},
+         {0, -2, INT32_MAX, INT32_MIN, INT32_MAX, 0},
+         0},
+    };
+    for (size_t v = 0; v < COUNT_OF(vectors); v++) {
+        image input = image_create(info_of(VXM_FLOAT32, "y1 x6"));
+        for (int i = 0; i < LENGTH; i++)
+            image_set(&input, i, vectors[v].input[i]);
+        const job work = {.pipeline = vectors[v].step, .input = &input};
+        for (size_t b = 0; b < backend_count; b++) {
+            outcome got = job_run(&work, backends[b].context);
+            const bool ran = expect_ok(work.pipeline, got.status, &got.error);
+            for (int i = 0; ran && i < LENGTH; i++)
+                if (!(fabs(image_get(&got.result, i) - vectors[v].output[i]) <=
+                      vectors[v].tolerance))
+                    note_failure("%s on %s: voxel %d is %.9g, not %.9g", work.pipeline,
+                                 backends[b].name, i, image_get(&got.result, i),
+                                 vectors[v].output[i]);
+            image_free(&got.result);
+        }
+        image_free(&input);
+    }
+}
+
+int main(void)
+{
+    enum { MOST_TESTS = 128 };
+    struct CMUnitTest tests[MOST_TESTS] = {
+        NOTING_TEST(rows_name_registered_steps),
+        NOTING_TEST(documented_vectors_hold),
+        NOTING_TEST(every_small_radius_reaches_exactly_as_far),
+    };
+    size_t count = 0;
+    while (tests[count].name)
+        count++;
+    for (size_t step = 0; step < vxm_step_count(); step++) {
+        vxm_step_info info = VXM_INIT(vxm_step_info);
+        if (count == MOST_TESTS || vxm_step_describe(step, &info, NULL) != VXM_OK)
+            give_up("cannot list step %zu", step);
+        tests[count++] = (struct CMUnitTest){.name = info.name,
+                                             .test_func = step_matches_its_reference,
+                                             .teardown_func = check_noted_failures,
+                                             .initial_state = (void *)info.name};
+    }
+    return _cmocka_run_group_tests("steps", tests, count, open_backends, close_backends);
+}

@@ -1,0 +1,81 @@
+"""Timing, checking and describing one row of the benchmark."""
+
+import importlib
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from library import Array
+
+MEAN, DEVIATION = 1000, 100
+# The accuracy rule for the largest likely input, once for us and once for the peer.
+TOLERANCE = 2 * 1e-5 * (MEAN + 6 * DEVIATION)
+BACKGROUND = "subtract-background 1,5,5 border=nearest"
+BACKGROUND_PROJECTION = f"{BACKGROUND} ! project max"
+
+Work = Callable[[], object]
+
+
+class Absent(Exception):
+    """This machine lacks something that the row needs."""
+
+
+class WrongResult(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """Our rate beside a peer's, in `unit`. An absent peer has a name and no rate."""
+
+    unit: str
+    rate: float
+    peer: str
+    peer_rate: float | None
+    details: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def ratio(self) -> float | None:
+        return None if self.peer_rate is None else self.rate / self.peer_rate
+
+
+def optional_module(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        return None
+
+
+def required_module(name: str) -> Any:
+    module = optional_module(name)
+    if module is None:
+        raise Absent(f"the Python module {name} is not installed")
+    return module
+
+
+def median_seconds(work: Work, repeats: int) -> float:
+    """After one run to warm up. The work must have finished when it returns."""
+    work()
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def fastest(forms: Mapping[str, Work], repeats: int) -> tuple[str, float]:
+    """The name and the seconds of the best form. The forms run in order."""
+    seconds = {name: median_seconds(work, repeats) for name, work in forms.items()}
+    return min(seconds.items(), key=lambda item: item[1])
+
+
+def check_close(ours: Array, theirs: Array, peer: str) -> None:
+    if ours.shape != theirs.shape:
+        raise WrongResult(f"the shape is {ours.shape}, but {theirs.shape} from {peer}")
+    # Outputs start as NaN, which a voxel that was never written carries into the maximum.
+    worst = float(abs(ours - theirs).max())
+    if not worst <= TOLERANCE:
+        raise WrongResult(f"differs from {peer} by up to {worst:.3g}; {TOLERANCE:.3g} is allowed")

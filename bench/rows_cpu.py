@@ -1,0 +1,93 @@
+"""The CPU path against OpenCV and SciPy."""
+
+from functools import cache, partial
+
+import numpy as np
+from library import Array
+from machine import CPU_THREADS, Machine, Row
+from measure import (
+    BACKGROUND_PROJECTION,
+    DEVIATION,
+    MEAN,
+    Measurement,
+    check_close,
+    fastest,
+    median_seconds,
+    optional_module,
+    required_module,
+)
+
+FRAMES = 8
+UNIT, MILLION = "Mvoxel/s", 1e6
+
+
+@cache
+def noise(frame: tuple[int, int]) -> Array:
+    normal = np.random.default_rng(1).standard_normal((FRAMES, *frame), np.float32)
+    return normal * DEVIATION + MEAN
+
+
+def gaussian(machine: Machine) -> Measurement:
+    data = noise(machine.frame)
+    ours, theirs = np.empty_like(data), np.empty_like(data)
+    work = data.size / MILLION
+    rate = work / machine.seconds(machine.context("cpu"), data, "gaussian 5", ours, 9)
+    cv2 = optional_module("cv2")
+    if cv2 is None:
+        return Measurement(UNIT, rate, "OpenCV", None)
+    cv2.setNumThreads(CPU_THREADS)
+
+    def blur(border: int) -> None:
+        for frame, out in zip(data, theirs, strict=True):
+            cv2.GaussianBlur(frame, (41, 41), 5, dst=out, borderType=border)
+
+    # Our own border comes last, so that its result is the one checked.
+    forms = {
+        "OpenCV, nearest": partial(blur, cv2.BORDER_REPLICATE),
+        "OpenCV": partial(blur, cv2.BORDER_REFLECT),
+    }
+    peer, seconds = fastest(forms, 5)
+    check_close(ours, theirs, "OpenCV")
+    return Measurement(UNIT, rate, peer, work / seconds)
+
+
+def projection_rate(machine: Machine, stack: Array, repeats: int) -> tuple[float, Array]:
+    out = np.empty(machine.frame, np.float32)
+    seconds = machine.seconds(machine.context("cpu"), stack, BACKGROUND_PROJECTION, out, repeats)
+    return stack.size / MILLION / seconds, out
+
+
+def background_projection(machine: Machine) -> Measurement:
+    stack = noise(machine.frame).astype(np.uint16)
+    rate, ours = projection_rate(machine, stack, 9)
+    peer = "SciPy, Gaussian alone"
+    ndimage = optional_module("scipy.ndimage")
+    if ndimage is None:
+        return Measurement(UNIT, rate, peer, None)
+    blurred = np.empty(stack.shape, np.float32)
+    seconds = median_seconds(
+        lambda: ndimage.gaussian_filter(stack, (1, 5, 5), output=blurred, mode="nearest"), 3
+    )
+    check_close(ours, (stack - blurred).max(axis=0), "SciPy")
+    return Measurement(UNIT, rate, peer, stack.size / MILLION / seconds)
+
+
+def ten_times_the_frames(machine: Machine) -> Measurement:
+    ndimage = required_module("scipy.ndimage")
+    short = noise(machine.frame).astype(np.uint16)
+    long = np.tile(short, (10, 1, 1))
+    short_rate, _ = projection_rate(machine, short, 9)
+    long_rate, ours = projection_rate(machine, long, 5)
+    # SciPy would take long over the whole stack, so check one corner of it.
+    checked, radius = 64, 20
+    corner = long[:, : checked + radius, : checked + radius].astype(float)
+    theirs = (corner - ndimage.gaussian_filter(corner, (1, 5, 5), mode="nearest")).max(axis=0)
+    check_close(ours[:checked, :checked], theirs[:checked, :checked], "SciPy")
+    return Measurement(UNIT, long_rate, f"{FRAMES} frames", short_rate)
+
+
+ROWS = (
+    Row("cpu/gaussian", gaussian, 3),
+    Row("cpu/background", background_projection, 10),
+    Row("cpu/background-10x-frames", ten_times_the_frames, 1 / 1.15, ceiling=1 / 0.85),
+)

@@ -1,0 +1,107 @@
+"""Times voxmill against the fastest peers on this machine, and checks the results against theirs.
+
+Exits with 1 if a result is wrong or a row fails. A missed bar is only reported.
+"""
+
+import argparse
+import json
+import re
+import sys
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import rows_cpu
+import rows_end_to_end
+import rows_kernels
+from machine import Machine, Row
+from measure import Absent, Measurement, WrongResult
+
+ROWS = (*rows_kernels.ROWS, *rows_end_to_end.ROWS, *rows_cpu.ROWS)
+LINE = "{:<26}{:>8} {:<9}{:>8} {:<23}{:>6}{:>6}  {}"
+
+
+def parse_arguments() -> argparse.Namespace:
+    default_build = Path(__file__).resolve().parents[1] / "build"
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog="Rows: " + ", ".join(row.name for row in ROWS)
+    )
+    add = parser.add_argument
+    add("filter", nargs="?", default="", help="a regular expression that picks rows by name")
+    add("--build", type=Path, default=default_build, help="holds voxmill and libvoxmill.so")
+    add("--json", type=Path, help="also save the figures here")
+    add("--simd", help="the instruction set of the CPU rows (default: the best)")
+    add("--scratch", type=Path, default=Path("/dev/shm"), help="a RAM-backed folder for the TIFF")
+    add("--edge", type=int, default=2048, help="of a frame; the bars are for the default, 2048")
+    arguments = parser.parse_args()
+    arguments.rows = [row for row in ROWS if re.search(arguments.filter, row.name)]
+    if not arguments.rows:
+        parser.error(f"no row matches '{arguments.filter}'")
+    if not (arguments.build / "libvoxmill.so").exists():
+        parser.error(f"{arguments.build} holds no libvoxmill.so: run make, or give --build")
+    return arguments
+
+
+def verdict_of(row: Row, ratio: float | None) -> str:
+    if ratio is None:
+        return "peer absent"
+    if row.bar is None:
+        return "no bar"
+    return "met" if row.bar <= ratio <= row.ceiling else "MISSED"
+
+
+def figure(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def table_line(row: Row, result: Measurement, verdict: str) -> str:
+    details = "".join(f"; {name} {figure(value)}" for name, value in result.details.items())
+    return LINE.format(
+        row.name,
+        figure(result.rate),
+        result.unit,
+        figure(result.peer_rate),
+        result.peer,
+        figure(result.ratio),
+        figure(row.bar),
+        verdict + details,
+    )
+
+
+def run_row(row: Row, machine: Machine) -> dict[str, Any]:
+    record: dict[str, Any] = {"name": row.name, "bar": row.bar}
+    try:
+        result = row.measure(machine)
+    except Exception as error:
+        verdicts: dict[type, str] = {Absent: "skipped", WrongResult: "WRONG"}
+        verdict = verdicts.get(type(error), "FAILED")
+        reason = f"{type(error).__name__}: {error}" if verdict == "FAILED" else str(error)
+        print(f"{row.name:<26}{verdict}: {reason}", flush=True)
+        return record | {"verdict": verdict, "reason": reason}
+    verdict = verdict_of(row, result.ratio)
+    print(table_line(row, result, verdict), flush=True)
+    return record | asdict(result) | {"ratio": result.ratio, "verdict": verdict}
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    records: list[dict[str, Any]] = []
+    with ExitStack() as owner:
+        machine = Machine(owner, arguments.build, arguments.scratch, arguments.edge, arguments.simd)
+        devices = {found["id"]: found["name"] for found in machine.devices if found["available"]}
+        print("; ".join(f"{device} {name}" for device, name in devices.items()))
+        print(LINE.format("row", "rate", "", "peer", "", "ratio", "bar", "").rstrip())
+        saved = {"devices": devices, "simd": arguments.simd, "edge": arguments.edge}
+        for row in arguments.rows:
+            records.append(run_row(row, machine))
+            # After every row, so that a crash keeps the earlier ones.
+            if arguments.json:
+                arguments.json.write_text(json.dumps(saved | {"rows": records}, indent=2) + "\n")
+    return int(any(record["verdict"] in ("WRONG", "FAILED") for record in records))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

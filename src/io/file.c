@@ -1,0 +1,142 @@
+#include "io/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+void vxm_set_write_message(vxm_error *error, int code, const char *name)
+{
+    const char *advice = "check the path and the disk";
+    if (code == ENOSPC || code == EDQUOT)
+        advice = "free some disk space or write elsewhere";
+    else if (code == EFBIG)
+        advice = "raise the file size limit (ulimit -f) or write to another disk";
+    else if (code == EACCES || code == EPERM || code == EROFS)
+        advice = "choose a folder that you may write to";
+    char words[128];
+    vxm_set_message(error, "%s: cannot write: %s: %s", name, strerror_r(code, words, sizeof words),
+                    advice);
+}
+
+vxm_status vxm_file_adopt(int fd, const char *name, vxm_file *file, vxm_error *error)
+{
+    struct stat facts;
+    vxm_status status = VXM_OK;
+    *file = (vxm_file){.fd = fd, .size_limit = INT64_MAX};
+    if (fstat(fd, &facts) != 0)
+        status = VXM_FAIL_SYSTEM(error, errno, "%s: cannot open", name);
+    else if (!S_ISREG(facts.st_mode))
+        status = VXM_FAIL(error, VXM_ERROR_IO,
+                          "%s: not a regular file: save the image to a file first", name);
+    if (status == VXM_OK) {
+        file->name = strdup(name);
+        status = file->name ? VXM_OK : VXM_FAIL_MEMORY(error);
+    }
+    if (status != VXM_OK) {
+        close(fd);
+        return status;
+    }
+    file->id = (vxm_file_id){facts.st_dev, facts.st_ino};
+    file->size = facts.st_size;
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < INT64_MAX)
+        file->size_limit = (int64_t)limit.rlim_cur;
+    return VXM_OK;
+}
+
+vxm_status vxm_file_open(const char *path, vxm_file *file, vxm_error *error)
+{
+    /* Without O_NONBLOCK a named pipe would wait here for a writer. */
+    const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return VXM_FAIL_SYSTEM(error, errno, "%s: cannot open", path);
+    return vxm_file_adopt(fd, path, file, error);
+}
+
+vxm_status vxm_file_finish(vxm_file *file, vxm_error *error)
+{
+    const bool failed = close(file->fd) != 0 && errno != EINTR;
+    const vxm_status status = failed ? VXM_FAIL_WRITE(error, errno, file->name) : VXM_OK;
+    free(file->name);
+    *file = (vxm_file){0};
+    return status;
+}
+
+void vxm_file_close(vxm_file *file)
+{
+    if (file->name)
+        (void)vxm_file_finish(file, NULL);
+}
+
+int64_t vxm_file_read_some(const vxm_file *file, void *data, int64_t bytes, int64_t offset)
+{
+    int64_t done = 0;
+    while (done < bytes) {
+        const ssize_t got =
+            pread(file->fd, (char *)data + done, (size_t)(bytes - done), offset + done);
+        if (got == 0)
+            break;
+        if (got > 0)
+            done += got;
+        else if (errno != EINTR)
+            return -1;
+    }
+    return done;
+}
+
+vxm_status vxm_file_read(const vxm_file *file, void *data, int64_t bytes, int64_t offset,
+                         vxm_error *error)
+{
+    const int64_t got = vxm_file_read_some(file, data, bytes, offset);
+    if (got < 0)
+        return VXM_FAIL_SYSTEM(error, errno, "%s: cannot read", file->name);
+    return got < bytes ? VXM_FAIL_TRUNCATED(error, file->name) : VXM_OK;
+}
+
+vxm_status vxm_file_write(const vxm_file *file, const void *data, int64_t bytes, int64_t offset,
+                          vxm_error *error)
+{
+    if (offset + bytes > file->size_limit)
+        return VXM_FAIL_WRITE(error, EFBIG, file->name);
+    for (int64_t done = 0; done < bytes;) {
+        const ssize_t put =
+            pwrite(file->fd, (const char *)data + done, (size_t)(bytes - done), offset + done);
+        if (put > 0)
+            done += put;
+        else if (put == 0 || errno != EINTR)
+            return VXM_FAIL_WRITE(error, put == 0 ? ENOSPC : errno, file->name);
+    }
+    return VXM_OK;
+}
+
+vxm_status vxm_check_room(int fd, const char *name, int64_t bytes, vxm_error *error)
+{
+    struct statvfs disk;
+    /* Some network and FUSE file systems report no blocks at all. */
+    if (fstatvfs(fd, &disk) != 0 || disk.f_blocks == 0)
+        return VXM_OK;
+    const int64_t room = vxm_size_mul((int64_t)disk.f_bfree, (int64_t)disk.f_frsize);
+    if (room < 0 || room >= bytes)
+        return VXM_OK;
+    return VXM_FAIL(error, VXM_ERROR_IO,
+                    "%s: cannot write: No space left on device (%s needed, %s free): free some "
+                    "disk space or write elsewhere",
+                    name, vxm_size_words(bytes).text, vxm_size_words(room).text);
+}
+
+vxm_status vxm_file_reserve(const vxm_file *file, int64_t bytes, vxm_error *error)
+{
+    if (bytes > file->size_limit)
+        return VXM_FAIL_WRITE(error, EFBIG, file->name);
+    /* Asking first spares other programs the moment in which a doomed fallocate fills the disk. */
+    VXM_TRY(vxm_check_room(file->fd, file->name, bytes, error));
+    if (fallocate(file->fd, 0, 0, bytes) == 0)
+        return VXM_OK;
+    if (errno == ENOSPC || errno == EDQUOT || errno == EFBIG || ftruncate(file->fd, bytes) != 0)
+        return VXM_FAIL_WRITE(error, errno, file->name);
+    return VXM_OK;
+}

@@ -1,0 +1,49 @@
+/* Open files whose reads and writes either complete or say what went wrong. */
+#ifndef VXM_IO_FILE_H
+#define VXM_IO_FILE_H
+
+#include "io/io.h"
+
+typedef struct vxm_file_id {
+    dev_t device;
+    ino_t inode;
+} vxm_file_id;
+
+/* Start from {0}. */
+typedef struct vxm_file {
+    char *name; /* for messages; NULL unless the file is open */
+    int fd;
+    vxm_file_id id;
+    int64_t size;       /* when it was opened */
+    int64_t size_limit; /* writing beyond it would raise SIGXFSZ */
+} vxm_file;
+
+/* Opens a regular file for reading. */
+vxm_status vxm_file_open(const char *path, vxm_file *file, vxm_error *error);
+/* Takes over `fd`, also on failure. */
+vxm_status vxm_file_adopt(int fd, const char *name, vxm_file *file, vxm_error *error);
+/* Closes a file that was written: network file systems report a full disk only then. */
+vxm_status vxm_file_finish(vxm_file *file, vxm_error *error);
+void vxm_file_close(vxm_file *file);
+
+/* Returns fewer bytes only at the end of the file, and -1 with errno set on failure. */
+int64_t vxm_file_read_some(const vxm_file *file, void *data, int64_t bytes, int64_t offset);
+vxm_status vxm_file_read(const vxm_file *file, void *data, int64_t bytes, int64_t offset,
+                         vxm_error *error);
+vxm_status vxm_file_write(const vxm_file *file, const void *data, int64_t bytes, int64_t offset,
+                          vxm_error *error);
+/* Grows an empty file, so that a full disk shows before any work is done. */
+vxm_status vxm_file_reserve(const vxm_file *file, int64_t bytes, vxm_error *error);
+/* Fails if the file system of `fd` is known to have less room than `bytes`. */
+vxm_status vxm_check_room(int fd, const char *name, int64_t bytes, vxm_error *error);
+
+/* Words the errno value `code` of a failed write, with what to do about it. */
+void vxm_set_write_message(vxm_error *error, int code, const char *name);
+#define VXM_FAIL_WRITE(error, code, name) (vxm_set_write_message(error, code, name), VXM_ERROR_IO)
+#define VXM_FAIL_CHANGED(error, name) \
+    VXM_FAIL(error, VXM_ERROR_IO,     \
+             "%s: the file changed while it was being read: run the job again", name)
+#define VXM_FAIL_TRUNCATED(error, name) \
+    VXM_FAIL(error, VXM_ERROR_IO, "%s: the file is truncated: copy or export it again", name)
+
+#endif

@@ -1,0 +1,29 @@
+/* Output names with numbered fields, such as "out/f_{z:04d}.tif". {{ and }} are plain braces. */
+#ifndef VXM_IO_NAME_PATTERN_H
+#define VXM_IO_NAME_PATTERN_H
+
+#include "io/io.h"
+
+enum { VXM_MOST_FIELDS = 8 };
+
+typedef struct vxm_name_field {
+    char letter;
+    int width;
+} vxm_name_field;
+
+typedef struct vxm_name_pattern {
+    int field_count;
+    vxm_name_field fields[VXM_MOST_FIELDS];
+    vxm_strings texts; /* before each field, and after the last */
+} vxm_name_pattern;
+
+/* The caller clears `texts`, also after a failure. */
+vxm_status vxm_name_pattern_parse(const char *path, vxm_name_pattern *pattern, vxm_error *error);
+/* The name with one number for each field. The caller frees it. */
+vxm_status vxm_name_pattern_fill(const vxm_name_pattern *pattern, const int64_t *numbers,
+                                 char **name, vxm_error *error);
+/* Adds every existing path that some numbers would give. */
+vxm_status vxm_name_pattern_find(const vxm_name_pattern *pattern, vxm_strings *paths,
+                                 vxm_error *error);
+
+#endif

@@ -1,0 +1,34 @@
+/* Boxes of voxels that lie uncompressed in a file. */
+#ifndef VXM_IO_RAW_H
+#define VXM_IO_RAW_H
+
+#include "io/file.h"
+
+/* The memory that a lane holds while it gathers short rows. */
+#define VXM_RAW_LANE_BYTES (256 * VXM_KIB)
+
+/* The voxel at index i lies at `offset` + sum(i * strides), to which a file of unevenly spaced
+ * pages adds page_offsets[sum(i * page_strides)]. */
+typedef struct vxm_raw_layout {
+    int ndim;
+    int64_t item;
+    bool swapped; /* in the other byte order; for reading only */
+    int64_t offset;
+    int64_t strides[VXM_MAX_AXES];
+    const int64_t *page_offsets; /* may be NULL */
+    int64_t page_strides[VXM_MAX_AXES];
+} vxm_raw_layout;
+
+/* The image in C order from the start of the file. */
+vxm_raw_layout vxm_raw_dense(const vxm_image_info *info);
+
+vxm_status vxm_raw_read(const vxm_file *file, const vxm_raw_layout *layout, const vxm_box *box,
+                        void *data, const int64_t *strides, const vxm_crew *crew, vxm_error *error);
+vxm_status vxm_raw_write(const vxm_file *file, const vxm_raw_layout *layout, const vxm_box *box,
+                         const void *data, const int64_t *strides, const vxm_crew *crew,
+                         vxm_error *error);
+
+/* Reverses the bytes of each item in place. */
+void vxm_swap_bytes(void *data, int64_t bytes, int64_t item);
+
+#endif

@@ -1,0 +1,16 @@
+/* Images that are spread over several files, of any format. */
+#ifndef VXM_IO_SERIES_H
+#define VXM_IO_SERIES_H
+
+#include "io/format.h"
+#include "io/input_names.h"
+#include "io/name_pattern.h"
+
+/* Looks at every file once. Takes over the names in files->images. */
+vxm_status vxm_series_reader_open(vxm_input_files *files, char join, vxm_strings *warnings,
+                                  vxm_reader **reader, vxm_error *error);
+
+vxm_status vxm_series_writer_open(const vxm_output_request *request, const vxm_format *format,
+                                  vxm_strings *warnings, vxm_writer **writer, vxm_error *error);
+
+#endif

@@ -1,0 +1,276 @@
+/* Several files joined along one axis. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "io/open_files.h"
+#include "io/selection.h"
+#include "io/series.h"
+
+typedef struct series {
+    vxm_reader reader;
+    vxm_strings paths;
+    char join;
+    int64_t *starts;  /* of each file along the joined axis, and then the end */
+    vxm_file_id *ids; /* of the files and lists, sorted */
+    size_t id_count;
+    vxm_open_files *open;
+} series;
+
+static int64_t length_along(const vxm_image_info *info, char letter)
+{
+    const int a = vxm_axis_position(info, letter);
+    return a < 0 ? 1 : info->shape[a];
+}
+
+/* Whether the images have the same type, axes and extents, leaving the axis `join` aside. */
+static bool fit_together(const vxm_image_info *one, const vxm_image_info *other, char join)
+{
+    for (int a = 0, b = 0;; a++, b++) {
+        a += a < one->ndim && one->axes[a] == join;
+        b += b < other->ndim && other->axes[b] == join;
+        if (a == one->ndim || b == other->ndim)
+            return a == one->ndim && b == other->ndim && one->type == other->type;
+        if (one->axes[a] != other->axes[b] || one->shape[a] != other->shape[b])
+            return false;
+    }
+}
+
+typedef struct series_read {
+    series *from;
+    const vxm_box *box;
+    char *data;
+    const int64_t *strides;
+    vxm_selection joined;
+    size_t first_file;
+    const vxm_crew *crew; /* for each file's own read */
+} series_read;
+
+static vxm_status read_from(const series_read *job, size_t index, vxm_reader *file,
+                            vxm_selection part, char *data, vxm_error *error)
+{
+    const series *from = job->from;
+    if (!fit_together(&file->info, &from->reader.info, from->join) ||
+        length_along(&file->info, from->join) != from->starts[index + 1] - from->starts[index])
+        return VXM_FAIL_CHANGED(error, from->paths.items[index]);
+    vxm_box box = {0};
+    int64_t strides[VXM_MAX_AXES] = {0};
+    for (int a = 0; a < file->info.ndim; a++) {
+        const int ours = vxm_axis_position(&from->reader.info, file->info.axes[a]);
+        const bool joined = file->info.axes[a] == from->join;
+        box.start[a] = joined ? part.start - from->starts[index] : job->box->start[ours];
+        box.count[a] = joined ? part.count : job->box->count[ours];
+        box.step[a] = job->box->step[ours];
+        strides[a] = job->strides[ours];
+    }
+    return file->ops->read(file, &box, data, strides, job->crew, error);
+}
+
+static vxm_status read_file(void *user, int64_t task, int lane, vxm_error *error)
+{
+    const series_read *job = user;
+    const size_t index = job->first_file + (size_t)task;
+    char *data = job->data;
+    const vxm_selection part = vxm_selection_within(job->joined, job->from->starts[index],
+                                                    job->from->starts[index + 1], &data);
+    if (!part.count)
+        return VXM_OK;
+    vxm_reader *file;
+    VXM_TRY(vxm_open_files_borrow(job->from->open, index, &file, error));
+    const vxm_status status = read_from(job, index, file, part, data, error);
+    vxm_open_files_give_back(job->from->open, file);
+    return status;
+}
+
+static size_t file_holding(const series *from, int64_t position)
+{
+    size_t low = 0, high = from->paths.count;
+    while (high - low > 1) {
+        const size_t middle = (low + high) / 2;
+        *(from->starts[middle] <= position ? &low : &high) = middle;
+    }
+    return low;
+}
+
+static vxm_status read_box(vxm_reader *reader, const vxm_box *box, void *data,
+                           const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+{
+    series_read job = {(series *)reader, box, data, strides, {0, 1, 1, 0}, 0, crew};
+    const int a = vxm_axis_position(&reader->info, job.from->join);
+    if (a >= 0)
+        job.joined = (vxm_selection){box->start[a], box->count[a], box->step[a], strides[a]};
+    job.first_file = file_holding(job.from, job.joined.start);
+    const int64_t files =
+        (int64_t)(file_holding(job.from, vxm_selection_last(&job.joined)) - job.first_file) + 1;
+    /* Lanes go to files if there are enough of them, or if each is too little work to share. */
+    const int64_t busy = vxm_min(files, job.joined.count);
+    const int64_t chunks = vxm_product(box->count, reader->info.ndim) /
+                           vxm_max(256 * VXM_KIB, vxm_product(reader->chunk, reader->info.ndim));
+    const bool by_file = crew && busy > 1 && (busy >= crew->lanes || chunks < 2 * busy * busy);
+    const vxm_crew alone = {.lanes = 1, .cancel = crew ? crew->cancel : NULL};
+    if (by_file)
+        job.crew = &alone;
+    return vxm_parallel(by_file ? crew : &alone, files, read_file, &job, error);
+}
+
+static int compare_ids(const void *left, const void *right)
+{
+    const vxm_file_id *a = left, *b = right;
+    if (a->device != b->device)
+        return a->device < b->device ? -1 : 1;
+    return (a->inode > b->inode) - (a->inode < b->inode);
+}
+
+static bool uses_file(const vxm_reader *reader, const struct stat *file)
+{
+    const series *from = (const series *)reader;
+    const vxm_file_id id = {file->st_dev, file->st_ino};
+    return bsearch(&id, from->ids, from->id_count, sizeof id, compare_ids) != NULL;
+}
+
+static void close_series(vxm_reader *reader)
+{
+    series *from = (series *)reader;
+    vxm_open_files_free(from->open);
+    vxm_strings_clear(&from->paths);
+    free(from->starts);
+    free(from->ids);
+    free(from);
+}
+
+static const vxm_reader_ops series_ops = {read_box, uses_file, close_series};
+
+static vxm_status choose_join(series *made, const vxm_image_info *first, vxm_error *error)
+{
+    if (made->paths.count > 1 && vxm_axis_position(first, 't') >= 0)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s: the files already have a t axis, %s: use --join t to continue it, or "
+                        "--join p to keep them apart",
+                        made->paths.items[0], vxm_shape_words(first).text);
+    made->join = strpbrk(first->axes, "pz") ? 't' : 'z';
+    return VXM_OK;
+}
+
+/* The files are the slowest axis, unless they have the joined axis themselves. */
+static vxm_status begin_with(series *made, const vxm_opened_file *first, vxm_error *error)
+{
+    const vxm_image_info *file = &first->reader->info;
+    vxm_image_info *info = &made->reader.info;
+    made->reader.format = first->reader->format;
+    *info = *file;
+    if (!made->join)
+        VXM_TRY(choose_join(made, file, error));
+    if (made->paths.count == 1 || vxm_axis_position(file, made->join) >= 0)
+        return VXM_OK;
+    for (int a = info->ndim++; a > 0; a--) {
+        info->axes[a] = file->axes[a - 1];
+        info->shape[a] = file->shape[a - 1];
+        info->spacing[a] = file->spacing[a - 1];
+    }
+    info->axes[info->ndim] = '\0';
+    info->axes[0] = made->join;
+    info->shape[0] = 1;
+    info->spacing[0] = 0;
+    if (made->join == 'z' || made->join == 't')
+        info->spacing[0] = made->join == 'z' ? first->z_spacing : first->t_spacing;
+    return VXM_OK;
+}
+
+static vxm_status check_fit(const series *made, size_t index, const vxm_image_info *first,
+                            const vxm_image_info *file, bool join_given, vxm_error *error)
+{
+    if (fit_together(first, file, join_given ? made->join : '\0'))
+        return VXM_OK;
+    const bool only_depth_differs = !join_given && fit_together(first, file, 'z');
+    return VXM_FAIL(error, VXM_ERROR_IO, "%s: holds %s %s, but %s holds %s %s: %s",
+                    made->paths.items[index], vxm_shape_words(file).text, vxm_type_name(file->type),
+                    made->paths.items[0], vxm_shape_words(first).text, vxm_type_name(first->type),
+                    only_depth_differs ? "leave one out, or use --join z to join all their frames"
+                                       : "leave out the files that do not belong to the series");
+}
+
+static bool same_voxel_size(const vxm_image_info *first, const vxm_image_info *file)
+{
+    for (int a = 0; a < first->ndim; a++) {
+        const int b = vxm_axis_position(file, first->axes[a]);
+        if (b >= 0 && fabs(first->spacing[a] - file->spacing[b]) > 1e-4 * first->spacing[a])
+            return false;
+    }
+    return !strcmp(first->unit, file->unit);
+}
+
+static void include_file(series *made, size_t index, const vxm_opened_file *opened)
+{
+    const vxm_reader *file = opened->reader;
+    made->starts[index + 1] = made->starts[index] + length_along(&file->info, made->join);
+    made->ids[made->id_count++] = opened->id;
+    made->reader.compressed |= file->compressed;
+    made->reader.lane_bytes = vxm_max(made->reader.lane_bytes, file->lane_bytes);
+    for (int a = 0; a < made->reader.info.ndim; a++) {
+        const int theirs = vxm_axis_position(&file->info, made->reader.info.axes[a]);
+        made->reader.chunk[a] =
+            vxm_max(made->reader.chunk[a], theirs < 0 ? 1 : file->chunk[theirs]);
+    }
+}
+
+static vxm_status survey_files(series *made, vxm_strings *warnings, vxm_error *error)
+{
+    const bool join_given = made->join != 0;
+    const size_t earlier_warnings = warnings->count;
+    vxm_image_info first = {0};
+    size_t other_voxel_size = 0;
+    for (size_t i = 0; i < made->paths.count; i++) {
+        /* What is odd about one file is usually odd about thousands: say it once. */
+        vxm_strings *heard = warnings->count == earlier_warnings ? warnings : NULL;
+        vxm_opened_file opened;
+        VXM_TRY(vxm_format_open(made->paths.items[i], heard, &opened, error));
+        const vxm_image_info *info = &opened.reader->info;
+        if (i == 0)
+            first = *info;
+        const vxm_status status = i == 0 ? begin_with(made, &opened, error)
+                                         : check_fit(made, i, &first, info, join_given, error);
+        if (status == VXM_OK)
+            include_file(made, i, &opened);
+        if (!other_voxel_size && !same_voxel_size(&first, info))
+            other_voxel_size = i;
+        opened.reader->ops->close(opened.reader);
+        VXM_TRY(status);
+    }
+    const int a = vxm_axis_position(&made->reader.info, made->join);
+    if (a >= 0)
+        made->reader.info.shape[a] = made->starts[made->paths.count];
+    if (!other_voxel_size)
+        return VXM_OK;
+    return vxm_strings_add(warnings, error, "%s: has another voxel size than %s, whose own is used",
+                           made->paths.items[other_voxel_size], made->paths.items[0]);
+}
+
+vxm_status vxm_series_reader_open(vxm_input_files *files, char join, vxm_strings *warnings,
+                                  vxm_reader **reader, vxm_error *error)
+{
+    series *made = calloc(1, sizeof *made);
+    if (!made)
+        return VXM_FAIL_MEMORY(error);
+    made->reader.ops = &series_ops;
+    made->join = join;
+    made->paths = files->images;
+    files->images = (vxm_strings){0};
+    made->starts = calloc(made->paths.count + 1, sizeof *made->starts);
+    made->ids = calloc(made->paths.count + files->lists.count, sizeof *made->ids);
+    made->open = vxm_open_files_create(&made->paths);
+    const vxm_status status = made->starts && made->ids && made->open
+                                  ? survey_files(made, warnings, error)
+                                  : VXM_FAIL_MEMORY(error);
+    if (status != VXM_OK) {
+        close_series(&made->reader);
+        return status;
+    }
+    for (size_t i = 0; i < files->lists.count; i++) {
+        struct stat list;
+        if (stat(files->lists.items[i], &list) == 0)
+            made->ids[made->id_count++] = (vxm_file_id){list.st_dev, list.st_ino};
+    }
+    qsort(made->ids, made->id_count, sizeof *made->ids, compare_ids);
+    *reader = &made->reader;
+    return VXM_OK;
+}

@@ -1,0 +1,134 @@
+#include "io/staging.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MOST_ATTEMPTS = 100 };
+
+#define FAIL_EXISTS(error, path) \
+    VXM_FAIL(error, VXM_ERROR_IO, "%s: already exists: use --overwrite to replace it", path)
+
+vxm_status vxm_check_replaceable(const char *path, const vxm_output_request *request,
+                                 vxm_error *error)
+{
+    struct stat facts;
+    if (lstat(path, &facts) != 0)
+        return errno == ENOENT ? VXM_OK : VXM_FAIL_WRITE(error, errno, path);
+    if (stat(path, &facts) == 0) {
+        if (!S_ISREG(facts.st_mode))
+            return VXM_FAIL(error, VXM_ERROR_IO,
+                            "%s: exists and is not a regular file, so it is never replaced: choose "
+                            "another name",
+                            path);
+        for (size_t i = 0; i < request->input_count; i++) {
+            const vxm_reader *input = request->inputs[i];
+            if (input && input->ops->uses_file && input->ops->uses_file(input, &facts))
+                return VXM_FAIL(error, VXM_ERROR_IO,
+                                "%s: the output is also an input: choose another name", path);
+        }
+    }
+    return request->overwrite ? VXM_OK : FAIL_EXISTS(error, path);
+}
+
+char *vxm_folder_of(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? strndup(path, slash == path ? 1 : (size_t)(slash - path)) : strdup(".");
+}
+
+vxm_status vxm_make_folders(const char *folder, const char *name, vxm_strings *made,
+                            vxm_error *error)
+{
+    struct stat facts;
+    if (stat(folder, &facts) == 0)
+        return VXM_OK;
+    char *path = strdup(folder);
+    if (!path)
+        return VXM_FAIL_MEMORY(error);
+    vxm_status status = VXM_OK;
+    const size_t length = strlen(path);
+    for (size_t end = 1; end <= length && status == VXM_OK; end++) {
+        if (end < length && path[end] != '/')
+            continue;
+        path[end] = '\0';
+        if (mkdir(path, 0777) == 0) {
+            status = vxm_strings_add(made, error, "%s", path);
+        } else {
+            const int code = errno;
+            if (code != EEXIST && stat(path, &facts) != 0)
+                status = VXM_FAIL_WRITE(error, code, name);
+        }
+        path[end] = folder[end];
+    }
+    free(path);
+    return status;
+}
+
+void vxm_remove_folders(vxm_strings *made)
+{
+    for (size_t i = made->count; i-- > 0;)
+        rmdir(made->items[i]);
+    vxm_strings_clear(made);
+}
+
+vxm_status vxm_create_temporary(const char *folder, const char *name, vxm_strings *made_folders,
+                                vxm_file *file, char **path, vxm_error *error)
+{
+    /* The name may be taken, or a failing job beside this one may just have removed the folder. */
+    int code = EEXIST;
+    for (int i = 0; i < MOST_ATTEMPTS && (code == EEXIST || code == ENOENT); i++) {
+        VXM_TRY(vxm_make_folders(folder, name, made_folders, error));
+        char *tried;
+        if (asprintf(&tried, "%s/.voxmill-%d-%llx.partial", folder, (int)getpid(),
+                     (unsigned long long)(vxm_now() * 1e9) + (unsigned)i) < 0)
+            return VXM_FAIL_MEMORY(error);
+        /* Unlike mkstemp, this gives the output the permissions of any new file. */
+        const int fd = open(tried, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        if (fd < 0) {
+            code = errno;
+            free(tried);
+            continue;
+        }
+        const vxm_status status = vxm_file_adopt(fd, name, file, error);
+        if (status == VXM_OK) {
+            *path = tried;
+        } else {
+            unlink(tried);
+            free(tried);
+        }
+        return status;
+    }
+    return VXM_FAIL_WRITE(error, code, name);
+}
+
+/* Returns 0 or an errno value. NFS lacks the first way, and exFAT over FUSE the second too. */
+static int rename_unless_taken(const char *from, const char *to)
+{
+    if (renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0)
+        return 0;
+    if (link(from, to) == 0) {
+        unlink(from);
+        return 0;
+    }
+    struct stat facts;
+    if (lstat(to, &facts) == 0)
+        return EEXIST;
+    return rename(from, to) == 0 ? 0 : errno;
+}
+
+vxm_status vxm_move_into_place(const char *from, const char *to, bool overwrite, vxm_error *error)
+{
+    if (overwrite) {
+        /* Something else may have taken the name while the job ran. */
+        VXM_TRY(vxm_check_replaceable(to, &(vxm_output_request){.overwrite = true}, error));
+        return rename(from, to) == 0 ? VXM_OK : VXM_FAIL_WRITE(error, errno, to);
+    }
+    const int code = rename_unless_taken(from, to);
+    if (code == EEXIST)
+        return FAIL_EXISTS(error, to);
+    return code ? VXM_FAIL_WRITE(error, code, to) : VXM_OK;
+}

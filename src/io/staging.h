@@ -1,0 +1,28 @@
+/* Putting outputs in place without harming what is there. */
+#ifndef VXM_IO_STAGING_H
+#define VXM_IO_STAGING_H
+
+#include "io/file.h"
+
+/* Fails if something exists at `path` that the request may not replace. */
+vxm_status vxm_check_replaceable(const char *path, const vxm_output_request *request,
+                                 vxm_error *error);
+
+/* The folder part of a path, "." if it has none; NULL if memory is short. The caller frees it. */
+char *vxm_folder_of(const char *path);
+
+/* Creates a folder and its missing parents, and adds those that it made to `made`. `name` is the
+ * output that messages speak of. */
+vxm_status vxm_make_folders(const char *folder, const char *name, vxm_strings *made,
+                            vxm_error *error);
+/* Removes those that are empty, and clears the list. */
+void vxm_remove_folders(vxm_strings *made);
+
+/* Creates a hidden file of a new name in `folder`, and the folder if need be. The caller removes
+ * and frees `path`, which is set only on success. */
+vxm_status vxm_create_temporary(const char *folder, const char *name, vxm_strings *made_folders,
+                                vxm_file *file, char **path, vxm_error *error);
+
+vxm_status vxm_move_into_place(const char *from, const char *to, bool overwrite, vxm_error *error);
+
+#endif

@@ -1,0 +1,22 @@
+/* Compressing the strips of an output with libtiff's codecs. */
+#ifndef VXM_IO_TIFF_COMPRESS_H
+#define VXM_IO_TIFF_COMPRESS_H
+
+#include "io/tiff/directory.h"
+
+/* Before compression. A strip is never less than one row. */
+#define VXM_TIFF_STRIP_BYTES (128 * VXM_KIB)
+
+typedef struct vxm_tiff_codec {
+    int compression;
+    int level;
+} vxm_tiff_codec;
+
+vxm_status vxm_tiff_parse_codec(const char *compress, vxm_tiff_codec *codec, vxm_error *error);
+
+/* Compresses the pages that lie one after another in `spool` into `file`, from form->start on, and
+ * fills form->strip_offsets. The bytes do not depend on the crew. */
+vxm_status vxm_tiff_compress(const vxm_file *spool, const vxm_file *file, vxm_tiff_form *form,
+                             int level, const vxm_crew *crew, vxm_error *error);
+
+#endif

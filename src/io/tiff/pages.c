@@ -1,0 +1,322 @@
+#include "io/tiff/pages.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "io/raw.h"
+
+/* Whole strips decompress faster, so only larger ones go by scanline. */
+#define LARGEST_WHOLE_STRIP (4 * VXM_MIB)
+#define CODEC_STATE_BYTES (128 * VXM_KIB)
+#define LARGEST_CODEC_WINDOW (8 * VXM_MIB)
+
+static int short_tag(TIFF *tiff, uint32_t tag, uint16_t absent)
+{
+    uint16_t value;
+    return TIFFGetField(tiff, tag, &value) ? value : absent;
+}
+
+static int64_t long_tag(TIFF *tiff, uint32_t tag, uint32_t absent)
+{
+    uint32_t value;
+    return TIFFGetField(tiff, tag, &value) ? value : absent;
+}
+
+static bool find_type(int format, int bits, vxm_type *type)
+{
+    const bool is_signed = format == SAMPLEFORMAT_INT;
+    if (format == SAMPLEFORMAT_IEEEFP) {
+        *type = bits == 64 ? VXM_FLOAT64 : VXM_FLOAT32;
+        return bits == 16 || bits == 32 || bits == 64;
+    }
+    if (!is_signed && format != SAMPLEFORMAT_UINT && format != SAMPLEFORMAT_VOID)
+        return false;
+    if (bits <= 8)
+        *type = is_signed ? VXM_INT8 : VXM_UINT8;
+    else if (bits <= 16)
+        *type = is_signed ? VXM_INT16 : VXM_UINT16;
+    else
+        *type = is_signed ? VXM_INT32 : VXM_UINT32;
+    return bits == 8 || bits == 16 || bits == 32 || (!is_signed && bits > 0 && bits < 16);
+}
+
+static vxm_status describe_samples(vxm_tiff_handle *handle, vxm_tiff_page *page, vxm_error *error)
+{
+    TIFF *tiff = handle->tiff;
+    const char *name = handle->file->name;
+    const int format = short_tag(tiff, TIFFTAG_SAMPLEFORMAT, SAMPLEFORMAT_UINT);
+    if (!find_type(format, page->bits, &page->type)) {
+        const char *kind = format == SAMPLEFORMAT_IEEEFP       ? "floating-point"
+                           : format >= SAMPLEFORMAT_COMPLEXINT ? "complex"
+                                                               : "integer";
+        return VXM_FAIL(error, VXM_ERROR_IO,
+                        "%s: %d-bit %s samples are not supported: save the image as 8-, 16- or "
+                        "32-bit integers, or as floats",
+                        name, page->bits, kind);
+    }
+    if (!TIFFIsCODECConfigured((uint16_t)page->compression))
+        return VXM_FAIL(error, VXM_ERROR_IO,
+                        "%s: compression %d is not supported by this libtiff: save the image with "
+                        "deflate, LZW or none",
+                        name, page->compression);
+    const int colours = short_tag(tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK);
+    uint16_t across = 1, down = 1;
+    if (colours == PHOTOMETRIC_YCBCR && page->compression == COMPRESSION_JPEG && !page->planar)
+        TIFFSetField(tiff, TIFFTAG_JPEGCOLORMODE, JPEGCOLORMODE_RGB);
+    else if (colours == PHOTOMETRIC_YCBCR)
+        TIFFGetFieldDefaulted(tiff, TIFFTAG_YCBCRSUBSAMPLING, &across, &down);
+    if (across != 1 || down != 1 || colours == PHOTOMETRIC_LOGL || colours == PHOTOMETRIC_LOGLUV)
+        return VXM_FAIL(error, VXM_ERROR_IO,
+                        "%s: subsampled or logarithmic colour is not supported: save the image as "
+                        "RGB or grey",
+                        name);
+    if (long_tag(tiff, TIFFTAG_IMAGEDEPTH, 1) > 1)
+        return VXM_FAIL(error, VXM_ERROR_IO,
+                        "%s: volumetric pages (ImageDepth) are not supported: save the image with "
+                        "one page a frame",
+                        name);
+    return VXM_OK;
+}
+
+static bool decodes_rows(int compression)
+{
+    return compression == COMPRESSION_LZW || compression == COMPRESSION_DEFLATE ||
+           compression == COMPRESSION_ADOBE_DEFLATE || compression == COMPRESSION_PACKBITS ||
+           compression == COMPRESSION_ZSTD || compression == COMPRESSION_LZMA ||
+           compression == COMPRESSION_JPEG;
+}
+
+vxm_status vxm_tiff_describe_page(vxm_tiff_handle *handle, int64_t index, vxm_tiff_page *page,
+                                  vxm_error *error)
+{
+    TIFF *tiff = handle->tiff;
+    *page = (vxm_tiff_page){.height = long_tag(tiff, TIFFTAG_IMAGELENGTH, 0),
+                            .width = long_tag(tiff, TIFFTAG_IMAGEWIDTH, 0),
+                            .samples = short_tag(tiff, TIFFTAG_SAMPLESPERPIXEL, 1),
+                            .bits = short_tag(tiff, TIFFTAG_BITSPERSAMPLE, 1),
+                            .compression = short_tag(tiff, TIFFTAG_COMPRESSION, COMPRESSION_NONE),
+                            .tiled = TIFFIsTiled(tiff)};
+    page->planar =
+        page->samples > 1 && short_tag(tiff, TIFFTAG_PLANARCONFIG, 0) == PLANARCONFIG_SEPARATE;
+    VXM_TRY(describe_samples(handle, page, error));
+    page->chunk_width = page->tiled ? long_tag(tiff, TIFFTAG_TILEWIDTH, 0) : page->width;
+    page->chunk_height =
+        page->tiled ? long_tag(tiff, TIFFTAG_TILELENGTH, 0)
+                    : vxm_min(page->height, long_tag(tiff, TIFFTAG_ROWSPERSTRIP, UINT32_MAX));
+    page->row_bytes =
+        vxm_ceil_div(page->chunk_width * (page->planar ? 1 : page->samples) * page->bits, 8);
+    const int64_t chunk_bytes = vxm_size_mul(page->row_bytes, page->chunk_height);
+    const uint64_t decoded_row = page->tiled ? TIFFTileRowSize64(tiff) : TIFFScanlineSize64(tiff);
+    if (!vxm_tiff_page_bytes(page) || !chunk_bytes || decoded_row != (uint64_t)page->row_bytes ||
+        vxm_max(chunk_bytes, vxm_tiff_page_bytes(page)) > (int64_t)1 << 48)
+        return VXM_FAIL_TIFF(error, handle, index);
+    page->plain_bytes = page->compression == COMPRESSION_NONE &&
+                        short_tag(tiff, TIFFTAG_FILLORDER, FILLORDER_MSB2LSB) == FILLORDER_MSB2LSB;
+    page->by_scanline =
+        !page->tiled && chunk_bytes > LARGEST_WHOLE_STRIP && decodes_rows(page->compression);
+    return VXM_OK;
+}
+
+int64_t vxm_tiff_page_bytes(const vxm_tiff_page *page)
+{
+    const int64_t factors[] = {page->height, page->width, page->samples,
+                               (int64_t)vxm_type_size(page->type)};
+    return vxm_product(factors, VXM_COUNT_OF(factors));
+}
+
+bool vxm_tiff_pages_match(const vxm_tiff_page *a, const vxm_tiff_page *b)
+{
+    return a->height == b->height && a->width == b->width && a->samples == b->samples &&
+           a->planar == b->planar && a->type == b->type;
+}
+
+static bool is_thumbnail_or_mask(TIFF *tiff)
+{
+    return long_tag(tiff, TIFFTAG_SUBFILETYPE, 0) & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK);
+}
+
+vxm_status vxm_tiff_find_first_page(vxm_tiff_handle *handle, vxm_error *error)
+{
+    const uint64_t first = TIFFCurrentDirOffset(handle->tiff);
+    while (is_thumbnail_or_mask(handle->tiff)) {
+        const bool last = TIFFLastDirectory(handle->tiff);
+        if (!(last ? TIFFSetSubDirectory(handle->tiff, first) : TIFFReadDirectory(handle->tiff)))
+            return VXM_FAIL_TIFF(error, handle, 0);
+        if (last)
+            break;
+    }
+    return VXM_OK;
+}
+
+static int64_t lane_bytes_for(const vxm_tiff_page *page, int64_t chunks, int64_t largest_stored)
+{
+    const int64_t chunk = page->row_bytes * page->chunk_height;
+    const int64_t band = vxm_min(chunk, vxm_max(VXM_TIFF_BAND_BYTES, page->row_bytes));
+    const int64_t unpacked_row = page->chunk_width * page->samples * (int64_t)sizeof(float);
+    int64_t bytes = 2 * chunks * (int64_t)sizeof(uint64_t) + unpacked_row;
+    if (page->plain_bytes)
+        return bytes + band;
+    /* libtiff holds a compressed chunk whole, even to decode one row of it. */
+    bytes += CODEC_STATE_BYTES + largest_stored + (page->by_scanline ? band : chunk);
+    if (page->compression == COMPRESSION_ZSTD || page->compression == COMPRESSION_LZMA)
+        return bytes + vxm_min(chunk, LARGEST_CODEC_WINDOW);
+    return decodes_rows(page->compression) ? bytes : bytes + chunk;
+}
+
+/* Checks that every chunk is in the file, and notes whether they form one run. */
+static vxm_status survey_chunks(vxm_tiff_handle *handle, const vxm_tiff_page *page,
+                                vxm_tiff_pages *pages, vxm_error *error)
+{
+    TIFF *tiff = handle->tiff;
+    const int64_t down = vxm_ceil_div(page->height, page->chunk_height);
+    const int64_t chunks = page->tiled ? TIFFNumberOfTiles(tiff) : TIFFNumberOfStrips(tiff);
+    const uint64_t size = (uint64_t)handle->file->size;
+    uint64_t run_end = TIFFGetStrileOffset(tiff, 0), largest = 0;
+    pages->direct &=
+        page->plain_bytes && !page->tiled && page->bits == 8 * (int)vxm_type_size(page->type);
+    for (int64_t c = 0; c < chunks; c++) {
+        const uint64_t offset = TIFFGetStrileOffset(tiff, (uint32_t)c);
+        const uint64_t stored = TIFFGetStrileByteCount(tiff, (uint32_t)c);
+        const int64_t rows =
+            page->tiled ? page->chunk_height
+                        : vxm_min(page->chunk_height, page->height - c % down * page->chunk_height);
+        const uint64_t needed =
+            page->compression == COMPRESSION_NONE ? (uint64_t)(rows * page->row_bytes) : stored;
+        if (offset > size || needed > size - offset) {
+            pages->truncated = true;
+            return VXM_OK;
+        }
+        if (!offset || !stored || stored < needed)
+            return VXM_FAIL(
+                error, VXM_ERROR_IO,
+                "%s: part of page %lld was never written: copy or export the file again",
+                handle->file->name, (long long)pages->count + 1);
+        pages->direct &= offset == run_end;
+        run_end = offset + needed;
+        largest = needed > largest ? needed : largest;
+    }
+    pages->tallest_chunk = vxm_max(
+        pages->tallest_chunk, page->plain_bytes ? 1 : vxm_min(page->chunk_height, page->height));
+    pages->compressed |= page->compression != COMPRESSION_NONE;
+    pages->lane_bytes = vxm_max(pages->lane_bytes, lane_bytes_for(page, chunks, (int64_t)largest));
+    return VXM_OK;
+}
+
+static vxm_words page_words(const vxm_tiff_page *page)
+{
+    vxm_words words, samples = {""};
+    if (page->samples > 1)
+        snprintf(samples.text, sizeof samples.text, " x %d%s", (int)page->samples,
+                 page->planar ? " planar" : "");
+    snprintf(words.text, sizeof words.text, "%lld x %lld%.32s %s", (long long)page->height,
+             (long long)page->width, samples.text, vxm_type_name(page->type));
+    return words;
+}
+
+static bool grow(int64_t **offsets, int64_t capacity)
+{
+    int64_t *grown = realloc(*offsets, (size_t)capacity * sizeof *grown);
+    if (grown)
+        *offsets = grown;
+    return grown != NULL;
+}
+
+static vxm_status add_page(vxm_tiff_handle *handle, vxm_tiff_pages *pages, vxm_error *error)
+{
+    vxm_tiff_page page;
+    const vxm_tiff_page *first = &pages->first;
+    VXM_TRY(vxm_tiff_describe_page(handle, pages->count, &page, error));
+    if (pages->count == 0)
+        pages->first = page;
+    if (!vxm_tiff_pages_match(&page, first))
+        return VXM_FAIL(error, VXM_ERROR_IO,
+                        "%s: page %lld is %s but page 1 is %s, so they form no stack: save pages "
+                        "of different size or type as separate files",
+                        handle->file->name, (long long)pages->count + 1, page_words(&page).text,
+                        page_words(first).text);
+    VXM_TRY(survey_chunks(handle, &page, pages, error));
+    if (pages->truncated)
+        return VXM_OK;
+    if (pages->count == pages->capacity) {
+        pages->capacity = 2 * pages->capacity + 1;
+        if (!grow(&pages->directories, pages->capacity) || !grow(&pages->voxels, pages->capacity))
+            return VXM_FAIL_MEMORY(error);
+    }
+    pages->directories[pages->count] = (int64_t)TIFFCurrentDirOffset(handle->tiff);
+    pages->voxels[pages->count++] = (int64_t)TIFFGetStrileOffset(handle->tiff, 0);
+    return VXM_OK;
+}
+
+static vxm_status add_later_pages(vxm_tiff_handle *handle, vxm_tiff_pages *pages, vxm_error *error)
+{
+    const bool all_reduced = is_thumbnail_or_mask(handle->tiff);
+    while (!pages->truncated && !handle->hit_end && !TIFFLastDirectory(handle->tiff)) {
+        vxm_tiff_forget(handle);
+        const bool read = TIFFReadDirectory(handle->tiff);
+        if (handle->system_error || (!read && !handle->hit_end))
+            return VXM_FAIL_TIFF(error, handle, pages->count);
+        if (!handle->hit_end && (all_reduced || !is_thumbnail_or_mask(handle->tiff)))
+            VXM_TRY(add_page(handle, pages, error));
+    }
+    /* libtiff takes a link that is cut short for the end of the chain. */
+    pages->truncated |= handle->hit_end;
+    return VXM_OK;
+}
+
+/* Frames with no directory of their own follow the first one's voxels. */
+static void add_following_frames(const vxm_file *file, int64_t promised, vxm_tiff_pages *pages)
+{
+    const int64_t start = pages->voxels[0], directory = pages->directories[0];
+    const int64_t room = (directory > start ? directory : file->size) - start;
+    pages->count = vxm_clamp(room / vxm_tiff_page_bytes(&pages->first), 1, promised);
+    free(pages->voxels);
+    pages->voxels = NULL;
+    pages->start = start;
+    pages->pitch = vxm_tiff_page_bytes(&pages->first);
+}
+
+static void find_even_spacing(vxm_tiff_pages *pages)
+{
+    const int64_t bytes = vxm_tiff_page_bytes(&pages->first);
+    const int64_t pitch = pages->count > 1 ? pages->voxels[1] - pages->voxels[0] : bytes;
+    if (pitch < bytes)
+        return;
+    for (int64_t p = 2; p < pages->count; p++)
+        if (pages->voxels[p] - pages->voxels[p - 1] != pitch)
+            return;
+    pages->start = pages->voxels[0];
+    pages->pitch = pitch;
+    free(pages->voxels);
+    pages->voxels = NULL;
+}
+
+vxm_status vxm_tiff_list_pages(vxm_tiff_handle *handle, int64_t promised, bool may_share_directory,
+                               vxm_tiff_pages *pages, vxm_error *error)
+{
+    pages->direct = true;
+    pages->swapped = TIFFIsByteSwapped(handle->tiff);
+    VXM_TRY(add_page(handle, pages, error));
+    if (pages->count == 0)
+        return VXM_OK;
+    /* Beyond 4 GiB, some versions of ImageJ link to a second directory at a wrapped offset. */
+    const int64_t end =
+        vxm_size_add(pages->voxels[0], vxm_size_mul(promised, vxm_tiff_page_bytes(&pages->first)));
+    const bool unlinkable = may_share_directory && pages->direct && end > UINT32_MAX &&
+                            !handle->big && handle->file->size > UINT32_MAX;
+    if (!unlinkable)
+        VXM_TRY(add_later_pages(handle, pages, error));
+    if (!pages->direct)
+        return VXM_OK;
+    pages->lane_bytes = VXM_RAW_LANE_BYTES;
+    if (may_share_directory && pages->count == 1 && promised > 1)
+        add_following_frames(handle->file, promised, pages);
+    else
+        find_even_spacing(pages);
+    return VXM_OK;
+}
+
+void vxm_tiff_clear_pages(vxm_tiff_pages *pages)
+{
+    free(pages->directories);
+    free(pages->voxels);
+}

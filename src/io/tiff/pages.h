@@ -1,0 +1,54 @@
+/* The pages of a TIFF file: what each holds, and where they lie. */
+#ifndef VXM_IO_TIFF_PAGES_H
+#define VXM_IO_TIFF_PAGES_H
+
+#include "io/tiff/handle.h"
+
+/* A chunk is a strip or a tile. */
+typedef struct vxm_tiff_page {
+    int64_t height, width, samples;
+    bool planar; /* each sample has chunks of its own */
+    int bits;
+    vxm_type type; /* once unpacked */
+    int compression;
+    bool tiled;
+    int64_t chunk_height, chunk_width;
+    int64_t row_bytes; /* of a chunk, after decompression */
+    bool plain_bytes;  /* the file holds the rows as they are, with no need of libtiff */
+    bool by_scanline;  /* the strips are too large to decompress whole */
+} vxm_tiff_page;
+
+/* Start from {0}. */
+typedef struct vxm_tiff_pages {
+    vxm_tiff_page first;
+    int64_t count, capacity;
+    int64_t *directories;
+    bool direct; /* every page is one run of bytes in its final type */
+    /* If so, page p lies at voxels[p] or, where that is NULL, at start + p * pitch. */
+    int64_t *voxels;
+    int64_t start, pitch;
+    bool swapped;
+    bool compressed;
+    bool truncated;        /* `count` pages were whole before the file ended */
+    int64_t tallest_chunk; /* the most rows that must be decoded together */
+    int64_t lane_bytes;
+} vxm_tiff_pages;
+
+/* Decoded a band at a time where a strip need not or cannot be held whole. */
+#define VXM_TIFF_BAND_BYTES (256 * VXM_KIB)
+
+/* Describes the handle's directory, and prepares the handle to decode it. */
+vxm_status vxm_tiff_describe_page(vxm_tiff_handle *handle, int64_t index, vxm_tiff_page *page,
+                                  vxm_error *error);
+int64_t vxm_tiff_page_bytes(const vxm_tiff_page *page);
+/* Whether they can be frames of one stack, however each is cut up and compressed. */
+bool vxm_tiff_pages_match(const vxm_tiff_page *a, const vxm_tiff_page *b);
+/* Skips thumbnails and masks at the start of the file, unless there is nothing else. */
+vxm_status vxm_tiff_find_first_page(vxm_tiff_handle *handle, vxm_error *error);
+/* Lists the pages from the handle's directory on. Where the metadata promise more than one, they
+ * may all follow the first directory. The caller clears the list, also after a failure. */
+vxm_status vxm_tiff_list_pages(vxm_tiff_handle *handle, int64_t promised, bool may_share_directory,
+                               vxm_tiff_pages *pages, vxm_error *error);
+void vxm_tiff_clear_pages(vxm_tiff_pages *pages);
+
+#endif

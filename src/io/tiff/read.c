@@ -1,0 +1,224 @@
+/* Reading boxes: straight from the file where the pages allow, or else through decoders. */
+#include <stdlib.h>
+
+#include "io/raw.h"
+#include "io/tiff/decoder.h"
+#include "io/tiff/stack.h"
+#include "io/tiff/tiff.h"
+
+typedef struct tiff_reader {
+    vxm_reader reader;
+    vxm_file file;
+    vxm_tiff_stack stack;
+    vxm_raw_layout layout; /* if the pages are direct */
+    pthread_mutex_t lock;
+    vxm_tiff_decoder *idle;
+} tiff_reader;
+
+/* Best is one that stands just above the part in its strip, then one on the same page. */
+static int64_t suitability(const vxm_tiff_decoder *decoder, const vxm_tiff_part *part)
+{
+    if (decoder->page_index != part->page)
+        return 0;
+    return decoder->strip >= 0 && decoder->next_row <= part->rows.start ? 2 + decoder->next_row : 1;
+}
+
+static vxm_status decode_part(tiff_reader *from, const vxm_tiff_part *part,
+                              const atomic_bool *cancel, vxm_error *error)
+{
+    pthread_mutex_lock(&from->lock);
+    vxm_tiff_decoder **best = &from->idle;
+    for (vxm_tiff_decoder **link = best; *link; link = &(*link)->next)
+        if (suitability(*link, part) > suitability(*best, part))
+            best = link;
+    vxm_tiff_decoder *decoder = *best;
+    if (decoder)
+        *best = decoder->next;
+    pthread_mutex_unlock(&from->lock);
+    if (!decoder)
+        VXM_TRY(vxm_tiff_decoder_create(&from->file, &decoder, error));
+    const vxm_status status = vxm_tiff_decode(decoder, &from->stack.pages, part, cancel, error);
+    if (status != VXM_OK) {
+        vxm_tiff_decoder_free(decoder);
+        return status;
+    }
+    pthread_mutex_lock(&from->lock);
+    decoder->next = from->idle;
+    from->idle = decoder;
+    pthread_mutex_unlock(&from->lock);
+    return VXM_OK;
+}
+
+/* Pages are cut into cells of whole chunks, and each cell that the box touches is a task. */
+typedef struct decode_job {
+    tiff_reader *from;
+    const vxm_box *box;
+    const int64_t *strides;
+    const atomic_bool *cancel;
+    vxm_tiff_part all; /* on the box's first page */
+    int64_t cell_height, cell_width;
+    int64_t down, across, planes;
+} decode_job;
+
+static vxm_selection within_cell(vxm_selection all, int64_t size, int64_t cell, char **data)
+{
+    const int64_t low = (all.start / size + cell) * size;
+    return vxm_selection_within(all, low, low + size, data);
+}
+
+static vxm_status decode_cell(void *user, int64_t task, int lane, vxm_error *error)
+{
+    const decode_job *job = user;
+    const vxm_tiff_stack *stack = &job->from->stack;
+    vxm_tiff_part part = job->all;
+    part.columns = within_cell(part.columns, job->cell_width, task % job->across, &part.data);
+    task /= job->across;
+    part.rows = within_cell(part.rows, job->cell_height, task % job->down, &part.data);
+    task /= job->down;
+    if (!part.rows.count || !part.columns.count)
+        return VXM_OK;
+    if (stack->pages.first.planar) {
+        const int64_t plane = part.samples.start + task % job->planes * part.samples.step;
+        part.samples = vxm_selection_within(part.samples, plane, plane + 1, &part.data);
+    }
+    task /= job->planes;
+    for (int a = stack->info.ndim - 1; a >= 0; a--) {
+        if (stack->roles[a] != VXM_TIFF_PAGES)
+            continue;
+        const int64_t index = task % job->box->count[a];
+        task /= job->box->count[a];
+        part.page += (job->box->start[a] + index * job->box->step[a]) * stack->page_strides[a];
+        part.data += index * job->strides[a];
+    }
+    return decode_part(job->from, &part, job->cancel, error);
+}
+
+static int64_t cells_touched(const vxm_selection *selection, int64_t size)
+{
+    return vxm_selection_last(selection) / size - selection->start / size + 1;
+}
+
+static vxm_status decode_box(tiff_reader *from, const vxm_box *box, void *data,
+                             const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+{
+    const vxm_tiff_stack *stack = &from->stack;
+    const vxm_tiff_page *page = &stack->pages.first;
+    vxm_selection along[] = {{0, 1, 1, 0}, {0, 1, 1, 0}, {0, 1, 1, 0}, {0, 1, 1, 0}};
+    int64_t pages = 1;
+    for (int a = 0; a < stack->info.ndim; a++) {
+        along[stack->roles[a]] =
+            (vxm_selection){box->start[a], box->count[a], box->step[a], strides[a]};
+        if (stack->roles[a] == VXM_TIFF_PAGES)
+            pages *= box->count[a];
+    }
+    decode_job job = {
+        .from = from,
+        .box = box,
+        .strides = strides,
+        .cancel = crew ? crew->cancel : NULL,
+        .all = {0, along[VXM_TIFF_ROWS], along[VXM_TIFF_COLUMNS], along[VXM_TIFF_SAMPLES], data},
+        .cell_width = page->chunk_width};
+    const int64_t unit = stack->pages.tallest_chunk;
+    job.cell_height = unit * vxm_max(1, VXM_TIFF_BAND_BYTES / (unit * page->row_bytes));
+    job.down = cells_touched(&job.all.rows, job.cell_height);
+    job.across = cells_touched(&job.all.columns, job.cell_width);
+    job.planes = page->planar ? job.all.samples.count : 1;
+    return vxm_parallel(crew, pages * job.planes * job.down * job.across, decode_cell, &job, error);
+}
+
+static vxm_status read_box(vxm_reader *reader, const vxm_box *box, void *data,
+                           const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+{
+    tiff_reader *from = (tiff_reader *)reader;
+    if (from->stack.pages.direct)
+        return vxm_raw_read(&from->file, &from->layout, box, data, strides, crew, error);
+    return decode_box(from, box, data, strides, crew, error);
+}
+
+static bool uses_file(const vxm_reader *reader, const struct stat *file)
+{
+    const vxm_file_id *id = &((const tiff_reader *)reader)->file.id;
+    return id->device == file->st_dev && id->inode == file->st_ino;
+}
+
+void vxm_tiff_rest(vxm_reader *reader)
+{
+    tiff_reader *from = (tiff_reader *)reader;
+    while (from->idle) {
+        vxm_tiff_decoder *decoder = from->idle;
+        from->idle = decoder->next;
+        vxm_tiff_decoder_free(decoder);
+    }
+}
+
+static void close_reader(vxm_reader *reader)
+{
+    tiff_reader *from = (tiff_reader *)reader;
+    vxm_tiff_rest(reader);
+    vxm_tiff_clear_pages(&from->stack.pages);
+    vxm_file_close(&from->file);
+    pthread_mutex_destroy(&from->lock);
+    free(from);
+}
+
+static const vxm_reader_ops reader_ops = {read_box, uses_file, close_reader};
+
+static vxm_raw_layout direct_layout(const vxm_tiff_stack *stack)
+{
+    const vxm_tiff_pages *pages = &stack->pages;
+    const vxm_tiff_page *page = &pages->first;
+    const int64_t item = (int64_t)vxm_type_size(page->type);
+    const int64_t strides[] = {[VXM_TIFF_ROWS] = page->row_bytes,
+                               [VXM_TIFF_COLUMNS] = page->planar ? item : page->samples * item,
+                               [VXM_TIFF_SAMPLES] =
+                                   page->planar ? page->height * page->row_bytes : item};
+    vxm_raw_layout layout = {.ndim = stack->info.ndim,
+                             .item = item,
+                             .swapped = pages->swapped,
+                             .offset = pages->start,
+                             .page_offsets = pages->voxels};
+    for (int a = 0; a < layout.ndim; a++) {
+        layout.strides[a] = strides[stack->roles[a]] + stack->page_strides[a] * pages->pitch;
+        layout.page_strides[a] = pages->voxels ? stack->page_strides[a] : 0;
+    }
+    return layout;
+}
+
+static void report_chunk(const vxm_tiff_stack *stack, int64_t *chunk)
+{
+    const vxm_tiff_page *page = &stack->pages.first;
+    const int64_t extents[] = {[VXM_TIFF_PAGES] = 1,
+                               [VXM_TIFF_ROWS] = stack->pages.tallest_chunk,
+                               [VXM_TIFF_COLUMNS] = vxm_min(page->chunk_width, page->width),
+                               [VXM_TIFF_SAMPLES] = page->planar ? 1 : page->samples};
+    for (int a = 0; a < VXM_MAX_AXES; a++)
+        chunk[a] = stack->pages.direct ? 1 : extents[stack->roles[a]];
+}
+
+vxm_status vxm_tiff_open(vxm_file *file, vxm_strings *warnings, vxm_opened_file *opened,
+                         vxm_error *error)
+{
+    tiff_reader *made = calloc(1, sizeof *made);
+    if (!made) {
+        vxm_file_close(file);
+        return VXM_FAIL_MEMORY(error);
+    }
+    made->file = *file;
+    pthread_mutex_init(&made->lock, NULL);
+    const vxm_status status = vxm_tiff_stack_open(&made->file, warnings, &made->stack, error);
+    if (status != VXM_OK) {
+        close_reader(&made->reader);
+        return status;
+    }
+    made->reader = (vxm_reader){.ops = &reader_ops,
+                                .format = "tiff",
+                                .info = made->stack.info,
+                                .compressed = made->stack.pages.compressed,
+                                .lane_bytes = made->stack.pages.lane_bytes};
+    report_chunk(&made->stack, made->reader.chunk);
+    made->layout = direct_layout(&made->stack);
+    opened->reader = &made->reader;
+    opened->z_spacing = made->stack.z_spacing;
+    opened->t_spacing = made->stack.t_spacing;
+    return VXM_OK;
+}

@@ -1,0 +1,118 @@
+/* tifffile's description: a JSON object with the shape and, often, the axes. */
+#include <ctype.h>
+#include <jansson.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "io/tiff/metadata.h"
+
+/* Old versions wrote shape=(4, 5, 6). */
+static json_t *load_old_form(const char *at)
+{
+    json_t *shape = json_array();
+    for (char *end = NULL; isdigit((unsigned char)*at); at = end + strspn(end, "L, "))
+        json_array_append_new(shape, json_integer(strtoll(at, &end, 10)));
+    return json_pack("{s:o}", "shape", shape);
+}
+
+static double size_of(const json_t *value)
+{
+    return fabs(json_number_value(value));
+}
+
+static bool parse_shape(const json_t *root, vxm_tiff_metadata *metadata)
+{
+    const json_t *shape = json_object_get(root, "shape");
+    const char *axes = json_string_value(json_object_get(root, "axes"));
+    const size_t ndim = json_array_size(shape);
+    if (!json_is_array(shape) || ndim > VXM_TIFF_MOST_DIMENSIONS)
+        return false;
+    for (size_t d = 0; d < ndim; d++) {
+        const double length = json_number_value(json_array_get(shape, d));
+        if (length < 1 || length > 1e15)
+            return false;
+        metadata->shape[d] = (int64_t)length;
+        metadata->letters[d] =
+            axes && strlen(axes) == ndim ? (char)toupper((unsigned char)axes[d]) : 'Q';
+    }
+    metadata->ndim = (int)ndim;
+    return true;
+}
+
+/* We write a spacing for each axis letter. Others write one for z, as ImageJ does. */
+static void parse_calibration(const json_t *root, const vxm_tiff_tags *tags,
+                              vxm_tiff_metadata *metadata)
+{
+    const json_t *spacing = json_object_get(root, "spacing");
+    vxm_tiff_calibrate(json_string_value(json_object_get(root, "unit")), tags, metadata);
+    if (json_is_object(spacing)) {
+        metadata->t_spacing = size_of(json_object_get(spacing, "t"));
+        metadata->z_spacing = size_of(json_object_get(spacing, "z"));
+        metadata->y_spacing = size_of(json_object_get(spacing, "y"));
+        metadata->x_spacing = size_of(json_object_get(spacing, "x"));
+    } else {
+        metadata->z_spacing = size_of(spacing);
+    }
+}
+
+void vxm_shaped_parse(const char *description, const vxm_tiff_tags *tags, const vxm_tiff_page *page,
+                      vxm_tiff_metadata *metadata)
+{
+    const bool old_form = !strncmp(description, "shape=(", 7);
+    if (!old_form && (*description != '{' || !strstr(description, "\"shape\":")))
+        return;
+    metadata->source = "tifffile";
+    json_t *root = old_form ? load_old_form(description + 7)
+                            : json_loads(description, JSON_DECODE_INT_AS_REAL, NULL);
+    if (parse_shape(root, metadata)) {
+        const int64_t voxels = vxm_product(metadata->shape, metadata->ndim);
+        const int64_t on_a_page = page->height * page->width * page->samples;
+        metadata->promised_pages = voxels % on_a_page ? 0 : voxels / on_a_page;
+        metadata->may_share_directory = true;
+        metadata->must_share_directory = json_is_true(json_object_get(root, "truncated"));
+    }
+    parse_calibration(root, tags, metadata);
+    json_decref(root);
+}
+
+/* JSON holds only valid UTF-8, which a file's name need not be. */
+static json_t *text_value(const char *text)
+{
+    char *valid = strdup(text);
+    for (char *at = valid; at && *at;) {
+        uint32_t code;
+        const int length = vxm_utf8_decode(at, &code);
+        if (!length)
+            *at = '?';
+        at += length;
+    }
+    json_t *value = json_string(valid);
+    free(valid);
+    return value;
+}
+
+vxm_status vxm_shaped_describe(const vxm_image_info *info, const char *pipeline, char **description,
+                               vxm_error *error)
+{
+    json_t *shape = json_array(), *spacing = json_object();
+    char axes[sizeof info->axes] = {0};
+    int failures = 0;
+    for (int a = 0; a < info->ndim; a++) {
+        axes[a] = (char)(info->axes[a] - 'a' + 'A');
+        failures |= json_array_append_new(shape, json_integer(info->shape[a]));
+        if (info->spacing[a] > 0 && isfinite(info->spacing[a]))
+            failures |= json_object_set_new(spacing, (const char[]){info->axes[a], '\0'},
+                                            json_real(info->spacing[a]));
+    }
+    json_t *root = json_pack("{s:o, s:s, s:o, s:o, s:o, s:s}", "shape", shape, "axes", axes,
+                             "spacing", spacing, "unit", text_value(info->unit), "voxmill_pipeline",
+                             text_value(pipeline), "voxmill_version", VXM_VERSION);
+    /* Into memory of our own: a host program may have given jansson another allocator. */
+    const size_t length = root && !failures ? json_dumpb(root, NULL, 0, JSON_ENSURE_ASCII) : 0;
+    *description = length ? calloc(length + 1, 1) : NULL;
+    if (*description)
+        json_dumpb(root, *description, length, JSON_ENSURE_ASCII);
+    json_decref(root);
+    return *description ? VXM_OK : VXM_FAIL_MEMORY(error);
+}

@@ -1,0 +1,27 @@
+/* A TIFF file's pages, understood as one image. */
+#ifndef VXM_IO_TIFF_STACK_H
+#define VXM_IO_TIFF_STACK_H
+
+#include "io/tiff/pages.h"
+
+/* What an axis of the image runs along in the file. */
+typedef enum vxm_tiff_role {
+    VXM_TIFF_PAGES,
+    VXM_TIFF_ROWS,
+    VXM_TIFF_COLUMNS,
+    VXM_TIFF_SAMPLES
+} vxm_tiff_role;
+
+typedef struct vxm_tiff_stack {
+    vxm_tiff_pages pages;
+    vxm_image_info info;
+    vxm_tiff_role roles[VXM_MAX_AXES];
+    int64_t page_strides[VXM_MAX_AXES]; /* 0 for the axes within a page */
+    double z_spacing, t_spacing;
+} vxm_tiff_stack;
+
+/* The caller clears the pages, also after a failure. */
+vxm_status vxm_tiff_stack_open(const vxm_file *file, vxm_strings *warnings, vxm_tiff_stack *stack,
+                               vxm_error *error);
+
+#endif

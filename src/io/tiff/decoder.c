@@ -163,6 +163,27 @@ static bool decodes_in_place(const vxm_tiff_page *page, const chunk *from)
            part->samples.count == samples && (samples == 1 || part->samples.stride == item);
 }
 
+/* Some writers pad the last strip to full height. When libtiff gives such a strip to libdeflate, it
+ * reports success but leaves the end unwritten. */
+static tmsize_t read_strip(const vxm_tiff_page *page, TIFF *tiff, const chunk *from, char *to)
+{
+    const int64_t bytes = from->height * page->row_bytes;
+#ifdef TIFFTAG_DEFLATE_SUBCODEC
+    uint32_t full_height;
+    int usual;
+    if ((page->compression == COMPRESSION_ADOBE_DEFLATE ||
+         page->compression == COMPRESSION_DEFLATE) &&
+        TIFFGetField(tiff, TIFFTAG_ROWSPERSTRIP, &full_height) && full_height != UINT32_MAX &&
+        from->height < full_height && TIFFGetField(tiff, TIFFTAG_DEFLATE_SUBCODEC, &usual)) {
+        TIFFSetField(tiff, TIFFTAG_DEFLATE_SUBCODEC, DEFLATE_SUBCODEC_ZLIB);
+        const tmsize_t got = TIFFReadEncodedStrip(tiff, from->index, to, bytes);
+        TIFFSetField(tiff, TIFFTAG_DEFLATE_SUBCODEC, usual);
+        return got;
+    }
+#endif
+    return TIFFReadEncodedStrip(tiff, from->index, to, bytes);
+}
+
 static vxm_status decode_whole(vxm_tiff_decoder *decoder, const chunk *from, vxm_error *error)
 {
     TIFF *tiff = decoder->handle.tiff;
@@ -172,7 +193,7 @@ static vxm_status decode_whole(vxm_tiff_decoder *decoder, const chunk *from, vxm
         VXM_TRY(make_room(&decoder->band, &decoder->band_bytes, bytes, error));
     char *to = in_place ? from->part.data : decoder->band;
     const tmsize_t got = decoder->page.tiled ? TIFFReadEncodedTile(tiff, from->index, to, bytes)
-                                             : TIFFReadEncodedStrip(tiff, from->index, to, bytes);
+                                             : read_strip(&decoder->page, tiff, from, to);
     VXM_TRY(check_decoded(decoder, got == bytes, error));
     return in_place ? VXM_OK : deliver(decoder, from, from->top, from->top + from->height, error);
 }

@@ -120,10 +120,10 @@ void vxm_imagej_parse(const char *description, const vxm_tiff_tags *tags, const 
     metadata->may_share_directory = true;
     metadata->has_value_calibration = text_of(description, "cf").text[0] != '\0';
     parse_shape(description, page, metadata);
-    vxm_tiff_calibrate(text_of(description, "unit").text, tags, metadata);
+    vxm_tiff_calibrate(text_of(description, "unit").text, size_of(description, "spacing"), tags,
+                       metadata);
     metadata->y_spacing *= into_unit(description, "yunit", metadata->unit);
-    metadata->z_spacing =
-        size_of(description, "spacing") * into_unit(description, "zunit", metadata->unit);
+    metadata->z_spacing *= into_unit(description, "zunit", metadata->unit);
     const vxm_words time_unit = text_of(description, "tunit");
     metadata->t_spacing = size_of(description, "finterval") *
                           (time_unit.text[0] ? vxm_seconds_in(time_unit.text) : 1);

@@ -33,9 +33,10 @@ vxm_status vxm_imagej_describe(const vxm_image_info *info, const char *pipeline,
 vxm_status vxm_shaped_describe(const vxm_image_info *info, const char *pipeline, char **description,
                                vxm_error *error);
 
-/* Sets the unit in our spelling, and the size of a pixel from the resolution tags. `unit` may be
- * NULL or empty, which leaves it to the tags. */
-void vxm_tiff_calibrate(const char *unit, const vxm_tiff_tags *tags, vxm_tiff_metadata *metadata);
+/* Sets the unit in our spelling, and the voxel's size from `z_spacing` and the resolution tags.
+ * `unit` may be NULL or empty, which leaves it to the tags. */
+void vxm_tiff_calibrate(const char *unit, double z_spacing, const vxm_tiff_tags *tags,
+                        vxm_tiff_metadata *metadata);
 /* How many of `to` make one of `from`; 0 if that is not known. */
 double vxm_length_ratio(const char *from, const char *to);
 /* 0 if that is not known. */

@@ -247,15 +247,23 @@ static vxm_status add_page(vxm_tiff_handle *handle, vxm_tiff_pages *pages, vxm_e
     return VXM_OK;
 }
 
+/* A page that calls itself reduced but is of full size is a frame all the same. */
+static bool is_frame(TIFF *tiff, const vxm_tiff_page *first)
+{
+    return !is_thumbnail_or_mask(tiff) ||
+           (!(long_tag(tiff, TIFFTAG_SUBFILETYPE, 0) & FILETYPE_MASK) &&
+            long_tag(tiff, TIFFTAG_IMAGELENGTH, 0) == first->height &&
+            long_tag(tiff, TIFFTAG_IMAGEWIDTH, 0) == first->width);
+}
+
 static vxm_status add_later_pages(vxm_tiff_handle *handle, vxm_tiff_pages *pages, vxm_error *error)
 {
-    const bool all_reduced = is_thumbnail_or_mask(handle->tiff);
     while (!pages->truncated && !handle->hit_end && !TIFFLastDirectory(handle->tiff)) {
         vxm_tiff_forget(handle);
         const bool read = TIFFReadDirectory(handle->tiff);
         if (handle->system_error || (!read && !handle->hit_end))
             return VXM_FAIL_TIFF(error, handle, pages->count);
-        if (!handle->hit_end && (all_reduced || !is_thumbnail_or_mask(handle->tiff)))
+        if (!handle->hit_end && is_frame(handle->tiff, &pages->first))
             VXM_TRY(add_page(handle, pages, error));
     }
     /* libtiff takes a link that is cut short for the end of the chain. */
@@ -271,6 +279,7 @@ static void add_following_frames(const vxm_file *file, int64_t promised, vxm_tif
     pages->count = vxm_clamp(room / vxm_tiff_page_bytes(&pages->first), 1, promised);
     free(pages->voxels);
     pages->voxels = NULL;
+    pages->share_directory = true;
     pages->start = start;
     pages->pitch = vxm_tiff_page_bytes(&pages->first);
 }

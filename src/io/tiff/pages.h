@@ -23,7 +23,8 @@ typedef struct vxm_tiff_pages {
     vxm_tiff_page first;
     int64_t count, capacity;
     int64_t *directories;
-    bool direct; /* every page is one run of bytes in its final type */
+    bool share_directory; /* there is only the first */
+    bool direct;          /* every page is one run of bytes in its final type */
     /* If so, page p lies at voxels[p] or, where that is NULL, at start + p * pitch. */
     int64_t *voxels;
     int64_t start, pitch;

@@ -45,14 +45,13 @@ static void parse_calibration(const json_t *root, const vxm_tiff_tags *tags,
                               vxm_tiff_metadata *metadata)
 {
     const json_t *spacing = json_object_get(root, "spacing");
-    vxm_tiff_calibrate(json_string_value(json_object_get(root, "unit")), tags, metadata);
+    vxm_tiff_calibrate(json_string_value(json_object_get(root, "unit")), size_of(spacing), tags,
+                       metadata);
     if (json_is_object(spacing)) {
         metadata->t_spacing = size_of(json_object_get(spacing, "t"));
         metadata->z_spacing = size_of(json_object_get(spacing, "z"));
         metadata->y_spacing = size_of(json_object_get(spacing, "y"));
         metadata->x_spacing = size_of(json_object_get(spacing, "x"));
-    } else {
-        metadata->z_spacing = size_of(spacing);
     }
 }
 

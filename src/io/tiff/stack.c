@@ -174,7 +174,7 @@ static void parse_metadata(const vxm_tiff_tags *tags, const vxm_tiff_page *page,
     }
     if (metadata->source)
         return;
-    vxm_tiff_calibrate(NULL, tags, metadata);
+    vxm_tiff_calibrate(NULL, 0, tags, metadata);
     metadata->promised_pages = tags->metamorph_planes;
     metadata->may_share_directory = tags->metamorph_planes > 1;
 }
@@ -183,7 +183,7 @@ static vxm_status check_complete(const vxm_file *file, const vxm_tiff_metadata *
                                  const vxm_tiff_pages *pages, vxm_error *error)
 {
     const long long promised = metadata->promised_pages, missing = promised - pages->count;
-    if (metadata->must_share_directory && pages->capacity > 1)
+    if (metadata->must_share_directory && pages->count > 1 && !pages->share_directory)
         return VXM_FAIL(error, VXM_ERROR_IO,
                         "%s: holds several stacks of one directory each: save them as separate "
                         "files",

@@ -86,8 +86,10 @@ static bool is_placeholder(double pixel, int resolution_unit)
     return pixel == 1 || fabs(per_inch - 72) < 0.05 || fabs(per_inch - 96) < 0.05;
 }
 
-void vxm_tiff_calibrate(const char *unit, const vxm_tiff_tags *tags, vxm_tiff_metadata *metadata)
+void vxm_tiff_calibrate(const char *unit, double z_spacing, const vxm_tiff_tags *tags,
+                        vxm_tiff_metadata *metadata)
 {
+    metadata->z_spacing = z_spacing;
     double scale = 1;
     if (unit && *unit && strcasecmp(unit, "pixel") != 0 && strcasecmp(unit, "pixels") != 0) {
         set_unit(micrometres_in(unit) == 1 ? "um" : unit, metadata);
@@ -99,6 +101,7 @@ void vxm_tiff_calibrate(const char *unit, const vxm_tiff_tags *tags, vxm_tiff_me
         scale = micrometres_in(tags->resolution_unit == RESUNIT_INCH ? "inch" : "cm");
         set_unit("um", metadata);
     }
+    metadata->z_spacing = scale * z_spacing;
     metadata->y_spacing = scale * tags->y_pixel;
     metadata->x_spacing = scale * tags->x_pixel;
 }

@@ -1,0 +1,219 @@
+"""Folders, patterns and lists, and how their files are joined."""
+
+import os
+import resource
+
+import numpy as np
+import pytest
+import tifffile
+
+
+@pytest.fixture(autouse=True)
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "in").mkdir()
+
+
+def save(name, value, shape=(5, 7), axes=None, dtype="uint16"):
+    voxels = (value + np.arange(np.prod(shape)).reshape(shape)).astype(dtype)
+    metadata = {"axes": axes.upper()} if axes else None
+    tifffile.imwrite(name, voxels, photometric="minisblack", metadata=metadata)
+    return voxels
+
+
+@pytest.fixture
+def read(voxmill):
+    """Returns the axes and voxels that voxmill makes of its inputs."""
+
+    def run(*arguments, warning=None, **options):
+        result = voxmill("run", *arguments, "-o", "out.tif", "--overwrite", **options)
+        assert warning in result.stderr if warning else not result.stderr
+        assert result.stderr.count("\n") <= 1
+        with tifffile.TiffFile("out.tif") as tiff:
+            return tiff.series[0].axes.lower(), tiff.asarray()
+
+    return run
+
+
+@pytest.fixture
+def order(read):
+    """Returns the value that each frame was saved with."""
+    return lambda *arguments, **options: list(read(*arguments, **options)[1][..., 0, 0].flat)
+
+
+def test_real_series(read, data):
+    folder = data / "microscopy" / "em_series"
+    axes, voxels = read(folder)
+    assert axes == "zyx"
+    np.testing.assert_array_equal(voxels, [tifffile.imread(f) for f in sorted(folder.iterdir())])
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [["in"], ["in/"], ["in/*"], ["i?/[fF]*"], ["in/f10.tif", "in/f0*", "in/F11*", "*/f9*"]],
+)
+def test_natural_order_without_junk(order, tmp_path, inputs):
+    for value, name in enumerate(["f008.tif", "f9.tif", "f10.tif", "F11.TIF"]):
+        save(f"in/{name}", value)
+    for name in ["Thumbs.db", "._f9.tif", ".DS_Store", "notes.txt"]:
+        (tmp_path / "in" / name).write_text("junk")
+    (tmp_path / "in" / "f12.tif").mkdir()
+    save("in/f12.tif/f13.tif", 9)
+    save("in/.voxmill-1-2.partial", 9)
+    os.mkfifo("in/fifo")
+    assert order(*inputs) == [0, 1, 2, 3]
+
+
+def test_content_decides_where_no_extension_does(order, tmp_path):
+    for value in range(3):
+        save(f"in/scan.{value:03}", value)
+    (tmp_path / "in" / "scan.log").write_text("junk")
+    assert order("in") == [0, 1, 2]
+
+
+def test_a_backup_copy_is_left_out_with_a_warning(order):
+    for value, name in enumerate(["0.tif", "1.tif", "1.tif.bak"]):
+        save(f"in/{name}", value)
+    assert order("in", warning="1.tif.bak: left out") == [0, 1]
+
+
+@pytest.mark.parametrize("name", ["a[1].tif", "*.tif", "@a.tif"])
+def test_a_literal_name_wins(order, name):
+    save("a1.tif", 1)
+    with open(name, "wb") as file:
+        save(file, 2)
+    assert order(name) == [2]
+
+
+@pytest.mark.parametrize(
+    ("numbers", "warning"),
+    [([1, 2, 5, 6, 8], "after in/s3_2.tif: 3 files"), ([0, 10, 20], None), ([1, 3], "1 file")],
+)
+def test_gaps(order, numbers, warning):
+    for number in numbers:
+        save(f"in/s3_{number}.tif", number)
+    assert order("in", warning=warning) == numbers
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("c.tif\nä b.tif\nsub/a.tif", "utf-8"),
+        ('"{folder}/c.tif"\r\n\r\n"{folder}/ä b.tif"\r\n"sub\\a.tif"\r\n', "utf-16"),
+        ("# frames\r  in/c.tif\t\r'ä b.tif'\u00a0\rsub/*.tif\r", "utf-8-sig"),
+    ],
+)
+def test_lists(order, tmp_path, text, encoding):
+    os.mkdir("in/sub")
+    for value, name in enumerate(["in/c.tif", "in/ä b.tif", "in/sub/a.tif", "c.tif"]):
+        save(name, value)
+    (tmp_path / "in/list.txt").write_bytes(text.format(folder=tmp_path / "in").encode(encoding))
+    assert order("@in/list.txt") == [0, 1, 2]
+
+
+def test_a_list_of_one_file(read, tmp_path):
+    voxels = save("a.tif", 0, (2, 5, 7), "tyx")
+    (tmp_path / "list.txt").write_text("a.tif\n")
+    axes, got = read("@list.txt")
+    assert axes == "tyx"
+    np.testing.assert_array_equal(got, voxels)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("missing.tif", None, "missing.tif: cannot open"),
+        ("in", None, "in: no image files"),
+        ("in/*.tif", None, "no file matches"),
+        ("@missing.txt", None, "missing.txt: cannot open"),
+        ("@list.txt", "\n\n", "list is empty"),
+        ("@list.txt", "\nmissing.tif\n", "list.txt: line 2: no such file, 'missing.tif'"),
+        ("list.txt", "a.tif", "not an image format"),
+        ("a.tif", "", "a.tif: the file is empty"),
+        ("a.tif", "<html>", "a.tif: not a TIFF file"),
+    ],
+)
+def test_unusable_inputs(voxmill, tmp_path, name, content, words):
+    if content is not None:
+        (tmp_path / name.lstrip("@")).write_text(content)
+    assert words in voxmill.error("run", name, "-o", "out.tif", status=1)
+
+
+def test_a_pipe_is_refused_rather_than_awaited(voxmill):
+    os.mkfifo("a.tif")
+    assert "not a regular file" in voxmill.error("info", "a.tif", status=1)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda name: save(name, 0, (5, 8)),
+        lambda name: save(name, 0, (2, 5, 7)),
+        lambda name: save(name, 0, dtype="uint8"),
+        lambda name: os.truncate(name, os.path.getsize(name) - 1),
+        lambda name: os.truncate(name, 0),
+        lambda name: (os.remove(name), os.symlink("moved.tif", name)),
+    ],
+)
+def test_the_odd_file_is_named(voxmill, spoil):
+    for value in range(4):
+        save(f"in/{value}.tif", value)
+    spoil("in/2.tif")
+    assert voxmill.error("info", "in", status=1).startswith("voxmill: in/2.tif: ")
+
+
+@pytest.mark.parametrize(
+    ("axes", "shape", "join", "joined"),
+    [
+        ("cyx", (2, 5, 7), None, "zcyx"),
+        ("zyx", (2, 5, 7), None, "tzyx"),
+        ("yx", (5, 7), "t", "tyx"),
+        ("yx", (5, 7), "c", "cyx"),
+        ("tyx", (2, 5, 7), "p", "ptyx"),
+    ],
+)
+def test_joining_along_a_new_axis(read, axes, shape, join, joined):
+    parts = [save(f"in/{i}.tif", 100 * i, shape, axes) for i in range(3)]
+    got_axes, voxels = read("in", *(["--join", join] if join else []))
+    assert got_axes == joined
+    np.testing.assert_array_equal(voxels, parts)
+
+
+@pytest.mark.parametrize("join", "zx")
+def test_joining_along_an_existing_axis(read, join):
+    axis = "tzyx".index(join)
+    parts = []
+    for i, length in enumerate([3, 1, 2]):
+        shape = [2, 2, 5, 7]
+        shape[axis] = length
+        parts.append(save(f"in/{i}.tif", 1000 * i, shape, "tzyx"))
+    axes, voxels = read("in", "--join", join)
+    assert axes == "tzyx"
+    np.testing.assert_array_equal(voxels, np.concatenate(parts, axis))
+
+
+@pytest.mark.parametrize(
+    ("axes", "lengths", "status", "words"),
+    [("zyx", (2, 3), 1, "--join z"), ("tyx", (2, 2), 2, "--join t")],
+)
+def test_stacks_never_merge_unasked(voxmill, axes, lengths, status, words):
+    for i, length in enumerate(lengths):
+        save(f"in/{i}.tif", i, (length, 5, 7), axes)
+    assert words in voxmill.error("info", "in", status=status)
+
+
+def test_differing_voxel_sizes_warn(read):
+    for i in range(3):
+        frame = np.zeros((5, 7), "uint8")
+        tifffile.imwrite(f"in/{i}.tif", frame, imagej=True, resolution=(2 + i, 2 + i))
+    read("in", warning="in/1.tif: has another voxel size")
+
+
+def test_more_files_than_may_be_open(voxmill, order):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100))
+
+    options = ["--devices", "cpu", "--threads", "4"]
+    voxels = save("stack.tif", 0, (600, 5, 7))
+    voxmill("run", "stack.tif", "-o", "in/{z}.tif", *options, preexec_fn=limit)
+    assert order("in", *options, preexec_fn=limit) == list(voxels[:, 0, 0])

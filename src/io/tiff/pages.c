@@ -107,7 +107,8 @@ vxm_status vxm_tiff_describe_page(vxm_tiff_handle *handle, int64_t index, vxm_ti
         vxm_ceil_div(page->chunk_width * (page->planar ? 1 : page->samples) * page->bits, 8);
     const int64_t chunk_bytes = vxm_size_mul(page->row_bytes, page->chunk_height);
     const uint64_t decoded_row = page->tiled ? TIFFTileRowSize64(tiff) : TIFFScanlineSize64(tiff);
-    if (!vxm_tiff_page_bytes(page) || !chunk_bytes || decoded_row != (uint64_t)page->row_bytes ||
+    if (!vxm_tiff_page_bytes(page) || !page->chunk_height || !page->chunk_width ||
+        decoded_row != (uint64_t)page->row_bytes ||
         vxm_max(chunk_bytes, vxm_tiff_page_bytes(page)) > (int64_t)1 << 48)
         return VXM_FAIL_TIFF(error, handle, index);
     page->plain_bytes = page->compression == COMPRESSION_NONE &&

@@ -53,14 +53,14 @@ lint:
 	"$(VENV)/bin/mypy"
 	"$(VENV)/bin/python" scripts/tidy.py "$(BUILD)" --jobs $(JOBS)
 
-# The system's own Python, where CuPy would be, is chosen with PYTHON=python3.
+# For the CuPy peer, set PYTHON to an interpreter that has it.
 PYTHON ?= $(VENV)/bin/python
 bench:
 	@scripts/packages install build python
 	@scripts/venv "$(VENV)" test
 	$(CONFIGURE)
-	$(COMPILE)
-	"$(PYTHON)" bench/run.py $(BENCH_FLAGS)
+	$(COMPILE) --target voxmill voxmill_shared
+	"$(PYTHON)" bench/run.py --build "$(BUILD)" $(BENCH_FLAGS)
 
 docs: all
 	"$(VOXMILL)" steps --markdown > "$(BUILD)/steps.md"

@@ -252,8 +252,9 @@ VXM_API vxm_status vxm_context_choose_devices(vxm_context *context, const vxm_so
                                               char **devices, vxm_error *error);
 VXM_API void vxm_context_free(vxm_context *context);
 
-/* Called on the thread that called vxm_run, about ten times a second and once at the end, with
- * the bytes of input dealt with so far and in all. A result other than 0 cancels the run. */
+/* Called on the thread that called vxm_run, at the start, about ten times a second and at the
+ * end, with the bytes of input dealt with so far and in all. Before the end, a result other than 0
+ * cancels the run. */
 typedef int (*vxm_progress_fn)(void *user, uint64_t done, uint64_t total);
 
 typedef struct vxm_run_options {

@@ -111,3 +111,37 @@ bool vxm_next_index(int ndim, const int64_t *count, int64_t *index)
     }
     return false;
 }
+
+static void shrink_blocks(vxm_blocks *blocks, const int64_t *grain, int64_t most_items)
+{
+    for (int a = 0; a < blocks->ndim; a++) {
+        const int64_t others = vxm_product(blocks->shape, blocks->ndim) / blocks->shape[a];
+        const int64_t unit = grain ? grain[a] : 1;
+        if (most_items / others < blocks->shape[a])
+            blocks->shape[a] =
+                vxm_min(vxm_max(most_items / others / unit, 1) * unit, blocks->shape[a]);
+    }
+}
+
+vxm_blocks vxm_cut_blocks(int ndim, const int64_t *whole, const int64_t *grain, int64_t most_items)
+{
+    vxm_blocks blocks = {.ndim = ndim};
+    for (int a = 0; a < ndim; a++)
+        blocks.whole[a] = blocks.shape[a] = whole[a];
+    shrink_blocks(&blocks, grain, most_items);
+    shrink_blocks(&blocks, NULL, most_items);
+    memcpy(blocks.count, blocks.shape, sizeof blocks.count);
+    return blocks;
+}
+
+bool vxm_next_block(vxm_blocks *blocks)
+{
+    for (int a = blocks->ndim - 1; a >= 0; a--) {
+        const bool more = blocks->first[a] + blocks->shape[a] < blocks->whole[a];
+        blocks->first[a] = more ? blocks->first[a] + blocks->shape[a] : 0;
+        blocks->count[a] = vxm_min(blocks->shape[a], blocks->whole[a] - blocks->first[a]);
+        if (more)
+            return true;
+    }
+    return false;
+}

@@ -26,6 +26,18 @@ void vxm_dense_strides(int ndim, const int64_t *count, int64_t item, int64_t *st
 /* Steps `index` to the next position below `count`, last axis fastest; false after the last. */
 bool vxm_next_index(int ndim, const int64_t *count, int64_t *index);
 
+/* Walks a box in blocks of a limited size, last axis fastest. */
+typedef struct vxm_blocks {
+    int ndim;
+    int64_t whole[VXM_MAX_AXES], shape[VXM_MAX_AXES];
+    int64_t first[VXM_MAX_AXES], count[VXM_MAX_AXES]; /* of the present block */
+} vxm_blocks;
+
+/* Starts at the first block. Blocks are whole multiples of `grain`, which may be NULL, if they can.
+ */
+vxm_blocks vxm_cut_blocks(int ndim, const int64_t *whole, const int64_t *grain, int64_t most_items);
+bool vxm_next_block(vxm_blocks *blocks);
+
 /* Copies count[] items of `item` bytes, with byte strides of any sign and no need of alignment.
  * Without a crew the calling thread does it all. Fails only when cancelled. */
 vxm_status vxm_copy_strided(const vxm_crew *crew, int ndim, const int64_t *count, size_t item,

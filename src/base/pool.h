@@ -31,6 +31,8 @@ vxm_status vxm_parallel(const vxm_crew *crew, int64_t count, vxm_task_fn task, v
 
 /* Starts a thread with asynchronous signals blocked, which leaves them to the host program. */
 bool vxm_thread_start(pthread_t *thread, void *(*body)(void *), void *user);
+#define VXM_FAIL_THREAD(error) \
+    VXM_FAIL(error, VXM_ERROR_MEMORY, "cannot start a thread: check ulimit -u")
 
 /* Seconds on a clock that never steps. */
 double vxm_now(void);

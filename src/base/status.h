@@ -27,6 +27,12 @@ void vxm_prefix_message(vxm_error *error, const char *subject);
             return tried_;                \
     } while (0)
 
+/* For the pointers that a public function cannot do without. */
+#define VXM_REQUIRE(condition, error) \
+    VXM_TRY((condition)               \
+                ? VXM_OK              \
+                : VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s: an argument is NULL", __func__))
+
 /* Copies a caller's size-prefixed struct, which may be NULL or from another release, into ours. */
 vxm_status vxm_import_struct(void *ours, size_t our_size, const void *theirs, vxm_error *error);
 /* Fills as much of a caller's size-prefixed struct as it has room for. */

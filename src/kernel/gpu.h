@@ -1,0 +1,92 @@
+/* What GPU kernels share. A thread holds a batch of voxels in registers, so that the choice of
+ * type, the same for all threads, is paid once for the batch. */
+#ifndef VXM_KERNEL_GPU_H
+#define VXM_KERNEL_GPU_H
+
+#include "kernel/scalar.h"
+
+#define EACH(i, count) UNROLL for (int i = 0; i < (count); i++)
+#define VOXEL_AT(address) (*(GLOBAL voxel *)(address))
+#define GRID_THREAD (BLOCK * VXM_BLOCK_THREADS + THREAD)
+
+/* Splits a flat index into one for each axis, last fastest; false if it lies past the end. */
+INLINE bool unflatten(uint32_t flat, const uint32_t *count, uint32_t *index)
+{
+    UNROLL
+    for (int a = VXM_AXES - 1; a >= 0; a--) {
+        index[a] = 0;
+        if (count[a] > 1) {
+            const uint32_t rest = flat / count[a];
+            index[a] = flat - rest * count[a];
+            flat = rest;
+        }
+    }
+    return flat == 0;
+}
+
+INLINE int64_t offset_at(const vxm_layout *layout, const uint32_t *index)
+{
+    int64_t offset = layout->offset;
+    EACH(a, VXM_AXES) offset += layout->stride[a] * index[a];
+    return offset;
+}
+
+/* Reads `count` voxels that lie `step` bytes apart, and fills the rest of the batch with zeros. */
+INLINE void load_batch(real *values, GLOBAL const char *from, int type, int64_t step, int count){
+    WITH_VOXEL_TYPE(type, EACH(i, VXM_BATCH)
+                              values[i] = (real)(i < count ? VOXEL_AT(from + i * step) : (voxel)0))}
+
+/* Reads the voxels at index[0 .. count) times `step`, with zero for an index of -1. The count is a
+ * constant multiple of 4 up to two batches, and the indices are aligned to 16 bytes. */
+INLINE void gather(real *values, GLOBAL const char *from, int type, int64_t step,
+                   GLOBAL const int32_t *index, const int count)
+{
+    int32_t at[2 * VXM_BATCH];
+    EACH(q, count / 4)
+    {
+        const int4 four = ((GLOBAL const int4 *)index)[q];
+        at[4 * q] = four.x;
+        at[4 * q + 1] = four.y;
+        at[4 * q + 2] = four.z;
+        at[4 * q + 3] = four.w;
+    }
+    WITH_VOXEL_TYPE(type,
+                    EACH(i, count) values[i] =
+                        (real)(at[i] >= 0 ? VOXEL_AT(from + (uint32_t)at[i] * step) : (voxel)0))
+}
+
+INLINE void store_batch(GLOBAL char *to, int type, int64_t step, int count, const real *values)
+{
+    WITH_VOXEL_TYPE(type,
+                    EACH(i, VXM_BATCH) if (i < count) VOXEL_AT(to + i * step) = (voxel)values[i])
+}
+
+INLINE void store_value(GLOBAL char *to, int type,
+                        double value){WITH_VOXEL_TYPE(type, VOXEL_AT(to) = (voxel)value)}
+
+INLINE vxm_op op_at(GLOBAL const char *table, const vxm_tail *tail, int index)
+{
+    return ((GLOBAL const vxm_op *)(table + tail->program))[index];
+}
+
+/* Hands on a kernel's results as its tail says. The program has no side inputs. */
+INLINE void emit_batch(GLOBAL char *to, int64_t step, int count, real *values,
+                       GLOBAL const char *table, const vxm_tail *tail)
+{
+    for (int n = 0; n < tail->op_count; n++) {
+        const vxm_op op = op_at(table, tail, n);
+        APPLY_OP(op, values, VXM_BATCH, low, EACH);
+    }
+#if VXM_BITS == 32
+    if (tail->extremum) {
+        const key flip = tail->extremum < 0 ? KEY_NAN : 0;
+        EACH(i, VXM_BATCH)
+        if (i < count)
+            ATOMIC_MAX((GLOBAL key *)(to + i * step), key_of_real(values[i], flip));
+        return;
+    }
+#endif
+    store_batch(to, tail->type, step, count, values);
+}
+
+#endif

@@ -1,0 +1,129 @@
+/* The arithmetic on one voxel, written once for every back end. A file that includes this is built
+ * twice: `real` and `key` have VXM_BITS bits. */
+#ifndef VXM_KERNEL_SCALAR_H
+#define VXM_KERNEL_SCALAR_H
+
+#include "kernel/shared.h"
+
+#if VXM_BITS == 32
+typedef float real;
+typedef uint32_t key;
+#define REAL_TYPE VXM_FLOAT32
+#define ROUNDER 0x1.8p23F
+#define CASE_FLOAT64(...)
+#else
+typedef double real;
+typedef uint64_t key;
+#define REAL_TYPE VXM_FLOAT64
+#define ROUNDER 0x1.8p52
+#define CASE_FLOAT64(...) CASE_OF(VXM_FLOAT64, double, __VA_ARGS__)
+#endif
+
+#define KEY_SIGN ((key)1 << (VXM_BITS - 1))
+#define KEY_NAN (~(key)0)
+
+#define CASE_OF(value, c_type, ...) \
+    case value: {                   \
+        typedef c_type voxel;       \
+        __VA_ARGS__;                \
+    } break;
+
+/* Runs the statements with `voxel` as the C type of `type`. Only 64-bit code meets float64. */
+#define WITH_VOXEL_TYPE(type, ...)                 \
+    switch (type) {                                \
+        CASE_OF(VXM_UINT8, uint8_t, __VA_ARGS__)   \
+        CASE_OF(VXM_INT8, int8_t, __VA_ARGS__)     \
+        CASE_OF(VXM_UINT16, uint16_t, __VA_ARGS__) \
+        CASE_OF(VXM_INT16, int16_t, __VA_ARGS__)   \
+        CASE_OF(VXM_UINT32, uint32_t, __VA_ARGS__) \
+        CASE_OF(VXM_INT32, int32_t, __VA_ARGS__)   \
+        CASE_FLOAT64(__VA_ARGS__)                  \
+    default: {                                     \
+        typedef float voxel;                       \
+        __VA_ARGS__;                               \
+    }                                              \
+    }
+
+INLINE int size_of_type(int type)
+{
+    return type == VXM_FLOAT64 ? 8 : type >= VXM_UINT32 ? 4 : type >= VXM_UINT16 ? 2 : 1;
+}
+
+INLINE real clamp_value(real value, real low, real high)
+{
+    value = value < low ? low : value;
+    return value > high ? high : value;
+}
+
+INLINE real round_value(real value, real low, real high)
+{
+    /* Adding ROUNDER pushes the fraction out of the significand, half to even, and leaves no -0. */
+    return (clamp_value(isnan(value) ? 0 : value, low, high) + ROUNDER) - ROUNDER;
+}
+
+/* Applies `op` to values[0 .. count), with `operand` an expression in i. */
+#define APPLY_OP(op, values, count, operand, EACH)                           \
+    do {                                                                     \
+        const real low = (real)(op).a, high = (real)(op).b;                  \
+        if ((op).code == VXM_OP_ADD) {                                       \
+            EACH(i, count)(values)[i] += (operand);                          \
+        } else if ((op).code == VXM_OP_SUBTRACT) {                           \
+            EACH(i, count)(values)[i] -= (operand);                          \
+        } else if ((op).code == VXM_OP_MULTIPLY) {                           \
+            EACH(i, count)(values)[i] *= (operand);                          \
+        } else if ((op).code == VXM_OP_DIVIDE) {                             \
+            EACH(i, count)(values)[i] /= (operand);                          \
+        } else if ((op).code == VXM_OP_CLAMP) {                              \
+            EACH(i, count)(values)[i] = clamp_value((values)[i], low, high); \
+        } else if ((op).code == VXM_OP_ROUND) {                              \
+            EACH(i, count)(values)[i] = round_value((values)[i], low, high); \
+        }                                                                    \
+        if (VXM_BITS == 64 && (op).narrow) {                                 \
+            EACH(i, count)(values)[i] = (real)(float)(values)[i];            \
+        }                                                                    \
+    } while (0)
+
+/* Keys are unsigned integers in the order of the voxels, so that selecting among voxels of any
+ * type is exact. An integer's key fills as many bits as the integer. Xor with `flip`, 0 or all
+ * ones, reverses the order; NaN has the highest key either way. */
+
+typedef union real_bits {
+    real value;
+    key bits;
+} real_bits;
+
+INLINE key key_of_real(real value, key flip)
+{
+    real_bits both;
+    both.value = value;
+    const key ordered = both.bits ^ (((key)0 - (both.bits >> (VXM_BITS - 1))) | KEY_SIGN);
+    return isnan(value) ? KEY_NAN : ordered ^ flip;
+}
+
+INLINE key key_bias(int type)
+{
+    return type == VXM_INT8    ? 0x80U
+           : type == VXM_INT16 ? 0x8000U
+           : type == VXM_INT32 ? 0x80000000U
+                               : 0;
+}
+
+/* Inside WITH_VOXEL_TYPE. `zero` is -0, or +0 to give both zeros one key. */
+#define KEY_OF_VOXEL(value, type, flip, zero)                     \
+    ((voxel)0.5F != 0 ? key_of_real((real)(value) + (zero), flip) \
+                      : ((key)(int64_t)(value) + key_bias(type)) ^ (flip))
+
+/* A double holds a voxel of any type exactly. */
+INLINE double value_of_key(key ordered, int type, key flip)
+{
+    if (type < VXM_FLOAT32)
+        return (double)((int64_t)(ordered ^ flip) - (int64_t)key_bias(type));
+    if (ordered == KEY_NAN)
+        return (double)NAN;
+    ordered ^= flip;
+    real_bits both;
+    both.bits = ordered & KEY_SIGN ? ordered ^ KEY_SIGN : ~ordered;
+    return (double)both.value;
+}
+
+#endif

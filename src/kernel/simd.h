@@ -1,0 +1,95 @@
+/* Vectors for the CPU kernels. Every *_simd.c is built once for each instruction set and precision,
+ * and VXM_SIMD gives each build's functions their own names. */
+#ifndef VXM_KERNEL_SIMD_H
+#define VXM_KERNEL_SIMD_H
+
+#include <string.h>
+
+#include "kernel/scalar.h"
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+#define VXM_JOIN(name, suffix) name##_##suffix
+#define VXM_JOIN_EXPANDED(name, suffix) VXM_JOIN(name, suffix)
+#define VXM_SIMD(name) VXM_JOIN_EXPANDED(name, VXM_SIMD_SUFFIX)
+
+#if defined(__AVX512F__)
+#define VECTOR_BYTES 64
+#define X86(name) _mm512_##name
+#elif defined(__AVX2__)
+#define VECTOR_BYTES 32
+#define X86(name) _mm256_##name
+#else
+#define VECTOR_BYTES 16
+#endif
+
+enum { LANES = VECTOR_BYTES * 8 / VXM_BITS };
+
+typedef real vector __attribute__((vector_size(VECTOR_BYTES)));
+
+INLINE vector splat(real value)
+{
+    /* Subtracting keeps the sign of a zero. */
+    return value - (vector){0};
+}
+
+INLINE void store_vector(real *to, vector values)
+{
+    memcpy(to, &values, sizeof values);
+}
+
+/* a * b + c, fused where the CPU can. The vector and the scalar form always round alike. */
+#if defined(X86) || defined(__aarch64__)
+INLINE real multiply_add(real a, real b, real c)
+{
+    return VXM_BITS == 32 ? (real)fmaf((float)a, (float)b, (float)c) : (real)fma(a, b, c);
+}
+
+INLINE vector multiply_add_vector(vector a, vector b, vector c)
+{
+#if defined(X86) && VXM_BITS == 32
+    return X86(fmadd_ps)(a, b, c);
+#elif defined(X86)
+    return X86(fmadd_pd)(a, b, c);
+#elif VXM_BITS == 32
+    return vfmaq_f32(c, a, b);
+#else
+    return vfmaq_f64(c, a, b);
+#endif
+}
+#else
+#define multiply_add(a, b, c) ((a) * (b) + (c))
+#define multiply_add_vector(a, b, c) ((a) * (b) + (c))
+#endif
+
+/* LANES voxels from any address, widened. With a constant type this is two or three instructions.
+ */
+INLINE vector load_vector(const char *from, int type)
+{
+#if defined(X86) && VXM_BITS == 32
+#if VECTOR_BYTES == 64
+#define LOAD_BYTES _mm_loadu_si128((const void *)from)
+#define LOAD_WORDS _mm256_loadu_si256((const void *)from)
+#else
+#define LOAD_BYTES _mm_loadl_epi64((const void *)from)
+#define LOAD_WORDS _mm_loadu_si128((const void *)from)
+#endif
+    if (type == VXM_UINT8)
+        return X86(cvtepi32_ps)(X86(cvtepu8_epi32)(LOAD_BYTES));
+    if (type == VXM_INT8)
+        return X86(cvtepi32_ps)(X86(cvtepi8_epi32)(LOAD_BYTES));
+    if (type == VXM_UINT16)
+        return X86(cvtepi32_ps)(X86(cvtepu16_epi32)(LOAD_WORDS));
+    if (type == VXM_INT16)
+        return X86(cvtepi32_ps)(X86(cvtepi16_epi32)(LOAD_WORDS));
+#endif
+    WITH_VOXEL_TYPE(type, voxel stored __attribute__((vector_size(LANES * sizeof(voxel))));
+                    memcpy(&stored, from, sizeof stored);
+                    return __builtin_convertvector(stored, vector))
+}
+
+#endif

@@ -1,0 +1,123 @@
+#include "kernel/view.h"
+
+#include <string.h>
+
+VXM_GPU_MODULES(common);
+
+enum { INDEX_PADDING = 192 };
+
+vxm_view vxm_dense_view(void *memory, int64_t offset, vxm_type type, const int64_t *count)
+{
+    vxm_view view = {.memory = memory, .layout.offset = offset, .type = type};
+    memcpy(view.count, count, sizeof view.count);
+    vxm_dense_strides(VXM_AXES, count, vxm_item_bytes(type), view.layout.stride);
+    return view;
+}
+
+void vxm_unflatten(int64_t flat, const int64_t *count, int64_t *index)
+{
+    for (int a = VXM_AXES - 1; a >= 0; a--) {
+        index[a] = count[a] > 1 ? flat % count[a] : 0;
+        if (count[a] > 1)
+            flat /= count[a];
+    }
+}
+
+void vxm_merge_axes(vxm_view *const *views, int view_count)
+{
+    int inner = VXM_X;
+    for (int a = VXM_X - 1; a >= 0; a--) {
+        if (views[0]->count[a] == 1)
+            continue;
+        bool continues = true;
+        for (int v = 0; v < view_count; v++) {
+            const int64_t *stride = views[v]->layout.stride;
+            continues &= stride[a] == stride[inner] * views[v]->count[inner];
+        }
+        if (!continues) {
+            inner = a;
+            continue;
+        }
+        for (int v = 0; v < view_count; v++) {
+            views[v]->count[inner] *= views[v]->count[a];
+            views[v]->count[a] = 1;
+        }
+    }
+}
+
+vxm_status vxm_launch_over(const vxm_site *site, vxm_launch *launch, const int64_t *count,
+                           int64_t threads_each, uint32_t *gpu_count, vxm_error *error)
+{
+    for (int a = 0; a < VXM_AXES; a++)
+        gpu_count[a] = (uint32_t)count[a];
+    if (!launch->threads)
+        launch->threads = VXM_BLOCK_THREADS;
+    launch->blocks = vxm_ceil_div(vxm_product(count, VXM_AXES) * threads_each, launch->threads);
+    return site->device->ops->launch(site->device, site->queue, launch, error);
+}
+
+static vxm_status copy_on_host(const vxm_site *site, const vxm_view *to, const vxm_view *from,
+                               vxm_error *error)
+{
+    static const uint64_t zero;
+    static const int64_t in_place[VXM_AXES];
+    return vxm_copy_strided(&site->crew, VXM_AXES, to->count, vxm_type_size(to->type),
+                            vxm_view_at(to, NULL), to->layout.stride,
+                            from ? vxm_view_at(from, NULL) : (const char *)&zero,
+                            from ? from->layout.stride : in_place, error);
+}
+
+vxm_status vxm_copy_view(const vxm_site *site, const vxm_view *to, const vxm_view *from,
+                         vxm_error *error)
+{
+    if (site->device->runs_on_host)
+        return copy_on_host(site, to, from, error);
+    vxm_view out = *to, in = from ? *from : *to;
+    vxm_merge_axes((vxm_view *[]){&out, &in}, 2);
+    vxm_copy_arguments arguments = {.in = in.layout,
+                                    .out = out.layout,
+                                    .item = (int32_t)vxm_type_size(out.type),
+                                    .zero = !from};
+    vxm_launch launch = {.module = VXM_GPU_MODULE(common, 32),
+                         .kernel = "copy",
+                         .buffers = {from ? in.memory : NULL, out.memory},
+                         .arguments = &arguments,
+                         .argument_bytes = sizeof arguments};
+    return vxm_launch_over(site, &launch, out.count, 1, arguments.count, error);
+}
+
+vxm_indices vxm_place_indices(const int64_t *positions)
+{
+    vxm_indices indices = {.bytes = 0};
+    for (int w = 0; w < 3; w++) {
+        indices.offset[w] = indices.bytes;
+        indices.bytes += vxm_round_up((positions[w] + INDEX_PADDING) * 4, 256);
+    }
+    return indices;
+}
+
+vxm_status vxm_write_indices(const vxm_site *site, const vxm_window *windows, void *scratch,
+                             vxm_indices *indices, vxm_error *error)
+{
+    *indices = vxm_place_indices(
+        (int64_t[]){windows[0].positions, windows[1].positions, windows[2].positions});
+    vxm_index_arguments arguments = {.start[3] = (int32_t)(indices->bytes / 4)};
+    for (int w = 0; w < 3; w++) {
+        arguments.window[w] = windows[w];
+        arguments.start[w] = (int32_t)(indices->offset[w] / 4);
+    }
+    if (site->device->runs_on_host) {
+        for (int w = 0; w < 3; w++)
+            for (int32_t at = arguments.start[w]; at < arguments.start[w + 1]; at++)
+                ((int32_t *)scratch)[at] = vxm_window_index(&windows[w], at - arguments.start[w]);
+        return VXM_OK;
+    }
+    const vxm_launch launch = {.module = VXM_GPU_MODULE(common, 32),
+                               .kernel = "window_indices",
+                               .buffers = {[VXM_SCRATCH_BUFFER] = scratch},
+                               .arguments = &arguments,
+                               .argument_bytes = sizeof arguments,
+                               .blocks = vxm_ceil_div(arguments.start[3], VXM_BLOCK_THREADS),
+                               .threads = VXM_BLOCK_THREADS};
+    return site->device->ops->launch(site->device, site->queue, &launch, error);
+}

@@ -1,0 +1,166 @@
+/* A rough model of the time that a pass takes. It only has to rank the ways of cutting one pass,
+ * and to tell a short job from a long one. Times are in nanoseconds. */
+#include <stdlib.h>
+
+#include "plan/budget.h"
+
+#define STAGED_BYTE 0.03
+#define COPIED_BYTE 0.1
+#define ON_DEVICE_BYTE 0.001
+#define DECODED_BYTE 4.0
+#define FILE_RUN 1500.0
+#define ARRAY_RUN 30.0
+#define CPU_STAGE 100e3
+#define GPU_STAGE 40e3
+/* Getting a byte of buffer, which keeps tiles from growing for no gain. */
+#define HOST_BUFFER_BYTE 0.05
+#define GPU_BUFFER_BYTE 0.0001
+/* Starting on a row costs as much as this many voxels of it. */
+#define ROW_VOXELS 48.0
+
+static double count_operations(const vxm_pass *pass, const vxm_extents *extents, double row_voxels)
+{
+    double operations = 0;
+    for (int s = 0; s < pass->stage_count; s++) {
+        const vxm_node *node = &pass->stages[s].node;
+        const vxm_extent *in = extents->of[s], *out = extents->of[s + 1];
+        if (s && pass->stages[s - 1].into_fold)
+            continue;
+        double voxels = 1;
+        for (int a = 0; a < VXM_AXES; a++) {
+            /* Filters take z first, and so only read its halo. */
+            double total =
+                a == VXM_Z && vxm_is_window(&node->reach[a]) ? out[a].total : in[a].total;
+            if (a == VXM_X)
+                total += (in[a].cuts - 1) * row_voxels;
+            /* Each piece of a fold reads and writes its state. */
+            if (row_voxels > 0 && vxm_stage_folds(&pass->stages[s]) && a == node->fold.axis)
+                total += 2 * (in[a].cuts - 1);
+            voxels *= total;
+        }
+        operations += voxels * node->operations;
+    }
+    return operations;
+}
+
+/* Whether a worker's next piece is its last one's neighbour along z, and keeps their overlap. */
+static bool keeps_overlap(const vxm_pass *pass, const vxm_setting *setting)
+{
+    for (int s = 0; s < pass->stage_count; s++) {
+        const vxm_stage *stage = &pass->stages[s];
+        if (vxm_stage_folds(stage) && stage->depth < stage->node.in.shape[stage->node.fold.axis])
+            return stage->node.fold.axis == VXM_Z;
+    }
+    return setting->worker_count == 1;
+}
+
+typedef struct traffic {
+    double bytes, kept_bytes, runs, decoded_bytes, chunks_at_once;
+} traffic;
+
+static traffic measure_traffic(const vxm_extent *along, const int64_t *shape, const int64_t *step,
+                               const int64_t *chunk, vxm_type type, double fresh_z)
+{
+    traffic moved = {.bytes = (double)vxm_type_size(type), .runs = 1, .chunks_at_once = 1};
+    moved.decoded_bytes = moved.bytes;
+    bool contiguous = true;
+    for (int a = VXM_AXES - 1; a >= 0; a--) {
+        const double total = along[a].total * (a == VXM_Z ? fresh_z : 1), size = (double)chunk[a];
+        const double stride = fmin((double)llabs(step[a]), size);
+        const bool aligned = along[a].largest % chunk[a] == 0 && total == (double)shape[a];
+        const double decoded = fmin(total * stride + (aligned ? 0 : along[a].cuts * (size - 1)),
+                                    along[a].cuts * (double)shape[a]);
+        moved.bytes *= total;
+        moved.runs *= contiguous ? along[a].cuts : total;
+        moved.decoded_bytes *= decoded;
+        moved.chunks_at_once *= fmax(1, decoded / along[a].cuts / size);
+        contiguous &= along[a].largest == shape[a];
+    }
+    moved.kept_bytes = moved.bytes * (1 / fresh_z - 1);
+    return moved;
+}
+
+static traffic feed_traffic(const vxm_pass *pass, const vxm_setting *setting,
+                            const vxm_extents *extents, int f)
+{
+    const vxm_feed *feed = &pass->feeds[f];
+    vxm_extent along[VXM_AXES];
+    vxm_feed_extents(pass, extents, f, along);
+    const int64_t length = pass->stages[feed->stage < 0 ? 0 : feed->stage].node.in.shape[VXM_Z];
+    const double fresh_z =
+        keeps_overlap(pass, setting) ? fmin(1, (double)length / along[VXM_Z].total) : 1;
+    return measure_traffic(along, feed->image.shape, feed->step, setting->feeds[f].chunk,
+                           feed->image.type, fresh_z);
+}
+
+static double moving_time(const traffic *moved, const vxm_end *end, vxm_route route,
+                          const vxm_setting *setting)
+{
+    if (route == VXM_IN_PLACE)
+        return 0;
+    if (route == VXM_ON_DEVICE)
+        return (moved->bytes + moved->kept_bytes) * ON_DEVICE_BYTE;
+    const double lanes = setting->read_lanes;
+    double time = route == VXM_THROUGH_STAGING
+                      ? moved->bytes * STAGED_BYTE + moved->kept_bytes * ON_DEVICE_BYTE
+                      : (moved->bytes + moved->kept_bytes) * COPIED_BYTE;
+    time += moved->runs * (end->place == VXM_IN_STREAM ? FILE_RUN : ARRAY_RUN) / lanes;
+    if (end->compressed)
+        time += moved->decoded_bytes * DECODED_BYTE / fmin(lanes, moved->chunks_at_once);
+    return time;
+}
+
+vxm_estimate vxm_estimate_pass(const vxm_pass *pass, const vxm_setting *setting,
+                               const vxm_extents *extents, const vxm_demand *first_demand)
+{
+    static const int64_t ones[VXM_AXES] = {1, 1, 1, 1, 1, 1};
+    vxm_estimate estimate = {.operations = count_operations(pass, extents, 0)};
+    const double effort = count_operations(pass, extents, ROW_VOXELS);
+    const double tiles = (double)vxm_tile_count(pass);
+    const double pieces = tiles * (double)vxm_pieces_per_tile(pass);
+    traffic fed[VXM_MOST_FEEDS];
+    for (int f = 0; f < pass->feed_count; f++) {
+        fed[f] = feed_traffic(pass, setting, extents, f);
+        estimate.read_bytes += fed[f].bytes;
+        if (f || !setting->feeds[0].compressed)
+            continue;
+        /* A chunk larger than a staging block is decoded for each block. */
+        const int64_t chunk = vxm_product(setting->feeds[0].chunk, VXM_AXES);
+        const int64_t voxels = vxm_min(chunk, vxm_largest_voxels(extents->of[0]));
+        if (first_demand->upload_block)
+            fed[0].decoded_bytes *= (double)vxm_ceil_div(
+                voxels * vxm_item_bytes(pass->feeds[0].image.type), first_demand->upload_block);
+        estimate.decoded_bytes = fed[0].decoded_bytes;
+    }
+
+    double rate = 0, slowest = 0;
+    for (int w = setting->worker_count - 1; w >= 0; w--) {
+        const vxm_device *device = setting->workers[w].device;
+        const double compute = effort / device->operations_per_ns /
+                               (device->runs_on_host ? setting->compute_lanes : 1);
+        double reading = 0, writing = 0;
+        for (int f = 0; f < pass->feed_count; f++)
+            reading += moving_time(&fed[f], &setting->feeds[f],
+                                   vxm_feed_route(pass, setting, f, device), setting);
+        for (int r = 0; r < pass->result_count; r++) {
+            const traffic moved =
+                measure_traffic(extents->of[pass->stage_count], vxm_pass_shape(pass), ones, ones,
+                                pass->result_types[r], 1);
+            writing += moving_time(&moved, &setting->results[r],
+                                   vxm_result_route(setting, r, device), setting);
+        }
+        /* The first piece and the last tile have nothing to overlap with. */
+        const double alone =
+            compute + reading + writing + fmin(compute, reading) / pieces +
+            fmin(compute + reading, writing) / tiles +
+            pieces * pass->stage_count * (device->runs_on_host ? CPU_STAGE : GPU_STAGE);
+        rate += 1 / alone;
+        slowest = fmax(slowest, alone);
+        estimate.compute_nanoseconds = compute;
+    }
+    const bool on_host = setting->workers[0].device->spends_host_memory;
+    estimate.nanoseconds =
+        1 / rate + (setting->worker_count > 1 ? slowest / tiles / 2 : 0) +
+        (double)first_demand->device_bytes * (on_host ? HOST_BUFFER_BYTE : GPU_BUFFER_BYTE);
+    return estimate;
+}

@@ -1,0 +1,151 @@
+/* Making a pass of steps. */
+#include "plan/pass.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* A trip through memory takes about as long as this many operations. */
+#define MEMORY_OPERATIONS 16
+
+static vxm_node identity_node(const vxm_step *step, const vxm_image *in)
+{
+    vxm_node node = {
+        .step = step, .in = *in, .out = *in, .bits = 32, .operations = MEMORY_OPERATIONS};
+    for (int a = 0; a < VXM_AXES; a++)
+        node.reach[a] = (vxm_reach){.step = 1, .width = 1, .border = VXM_NO_BORDER};
+    return node;
+}
+
+vxm_status vxm_bind_node(const vxm_invocation *invocation, const vxm_image *in, vxm_node *node,
+                         vxm_strings *warnings, vxm_error *error)
+{
+    *node = identity_node(invocation->step, in);
+    const vxm_status status = node->step->bind(node, invocation->values, warnings, error);
+    if (status != VXM_OK)
+        vxm_prefix_message(error, node->step->name);
+    return status;
+}
+
+int vxm_count_selections(const vxm_node *nodes, int count)
+{
+    int selections = 0;
+    while (selections < count && nodes[selections].step->selects)
+        selections++;
+    return selections;
+}
+
+static bool can_join(const vxm_node *first, const vxm_node *next)
+{
+    if (!next->step->per_voxel || first->op_count + next->op_count > VXM_MOST_OPS ||
+        first->more_result_count)
+        return false;
+    if (first->step->per_voxel)
+        return first->side_count + next->side_count <= VXM_MOST_SIDES;
+    return first->step->takes_tail && first->bits == 32 && next->bits == 32 && !next->side_count;
+}
+
+static void join(vxm_node *first, const vxm_node *next)
+{
+    for (int n = 0; n < next->op_count; n++) {
+        vxm_op op = next->program[n];
+        if (op.side >= 0)
+            op.side = (int16_t)(op.side + first->side_count);
+        first->program[first->op_count++] = op;
+    }
+    for (int n = 0; n < next->side_count; n++)
+        first->sides[first->side_count++] = next->sides[n];
+    first->bits = (int)vxm_max(first->bits, next->bits);
+    first->out = next->out;
+    first->operations += next->op_count;
+}
+
+static vxm_status copy_voxels(const vxm_call *call, vxm_error *error)
+{
+    return vxm_copy_view(&call->site, &call->out[0], &call->in, error);
+}
+
+static void add_stages(vxm_pass *pass, const vxm_node *nodes, int count, bool surveys)
+{
+    for (int n = 0; n < count; n++) {
+        const vxm_node *node = &nodes[n];
+        vxm_stage *last = pass->stage_count ? &pass->stages[pass->stage_count - 1] : NULL;
+        if (surveys && n == count - 1) {
+            vxm_stage *stage = &pass->stages[pass->stage_count++];
+            *stage = (vxm_stage){identity_node(node->step, &node->in), 1, .surveys = true};
+            stage->node.bits = node->bits;
+            stage->node.survey_bytes = node->survey_bytes;
+            stage->node.table = node->table;
+            stage->node.table_bytes = node->table_bytes;
+        } else if (last && can_join(&last->node, node)) {
+            join(&last->node, node);
+            last->step_count++;
+        } else {
+            if (last && last->node.step->takes_tail && last->node.bits == 32)
+                last->into_fold = node->fold.extremum != 0;
+            pass->stages[pass->stage_count++] =
+                (vxm_stage){*node, 1, .depth = node->in.shape[node->fold.axis]};
+        }
+    }
+}
+
+static vxm_feed *add_feed(vxm_pass *pass, int input, int stage, const vxm_image *image)
+{
+    vxm_feed *feed = &pass->feeds[pass->feed_count++];
+    *feed = (vxm_feed){.input = input, .stage = stage, .image = *image, .step = {1, 1, 1, 1, 1, 1}};
+    return feed;
+}
+
+static vxm_status connect_stages(vxm_pass *pass, vxm_error *error)
+{
+    for (int s = 0; s < pass->stage_count; s++) {
+        vxm_stage *stage = &pass->stages[s];
+        const vxm_node *node = &stage->node;
+        for (int n = 0; n < node->side_count; n++) {
+            if (pass->feed_count == VXM_MOST_FEEDS)
+                return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "a pipeline names at most %d images",
+                                VXM_MOST_FEEDS - 1);
+            stage->feeds[n] = pass->feed_count;
+            add_feed(pass, node->sides[n].input, s, &node->sides[n].image);
+        }
+        for (int a = 0; a < VXM_AXES; a++)
+            pass->wraps |= vxm_is_window(&node->reach[a]) && node->reach[a].border == VXM_WRAP;
+        stage->program_offset = pass->table_bytes;
+        stage->table_offset = stage->program_offset + node->op_count * (int64_t)sizeof(vxm_op);
+        pass->table_bytes = vxm_round_up(stage->table_offset + node->table_bytes, 16);
+    }
+    return VXM_OK;
+}
+
+vxm_status vxm_pass_init(vxm_pass *pass, const vxm_image *image, const vxm_node *nodes, int count,
+                         bool surveys, vxm_error *error)
+{
+    static const vxm_step copy = {.name = "copy", .run = {copy_voxels, copy_voxels}};
+    memset(pass, 0, sizeof *pass);
+    pass->stages = calloc((size_t)count + 1, sizeof *pass->stages);
+    if (!pass->stages)
+        return VXM_FAIL_MEMORY(error);
+    vxm_feed *feed = add_feed(pass, 0, -1, image);
+    pass->selected_count = vxm_count_selections(nodes, count);
+    for (int n = 0; n < pass->selected_count; n++) {
+        for (int a = 0; a < VXM_AXES; a++) {
+            feed->origin[a] += feed->step[a] * nodes[n].reach[a].origin;
+            feed->step[a] *= nodes[n].reach[a].step;
+        }
+        image = &nodes[n].out;
+    }
+    add_stages(pass, nodes + pass->selected_count, count - pass->selected_count, surveys);
+    if (!pass->stage_count)
+        pass->stages[pass->stage_count++].node = identity_node(&copy, image);
+    const vxm_node *last = &pass->stages[pass->stage_count - 1].node;
+    pass->result_count = surveys ? 0 : 1 + last->more_result_count;
+    for (int r = 0; r < pass->result_count; r++)
+        pass->result_types[r] = r ? last->more_results[r - 1].type : last->out.type;
+    memcpy(pass->tile, last->out.shape, sizeof pass->tile);
+    return connect_stages(pass, error);
+}
+
+void vxm_pass_clear(vxm_pass *pass)
+{
+    free(pass->stages);
+    pass->stages = NULL;
+}

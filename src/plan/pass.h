@@ -1,0 +1,77 @@
+/* A pass is one trip of the data through some steps. Its result is cut into tiles, each of which
+ * one worker makes. Where steps fold an axis, a tile's input arrives in several pieces. */
+#ifndef VXM_PLAN_PASS_H
+#define VXM_PLAN_PASS_H
+
+#include "plan/pipeline.h"
+#include "plan/region.h"
+
+enum { VXM_MOST_FEEDS = 32 };
+
+/* One kernel's worth of steps. */
+typedef struct vxm_stage {
+    vxm_node node;  /* borrows its table */
+    int step_count; /* how many of the chain's nodes are fused into it */
+    bool into_fold; /* it raises the next stage's state itself */
+    bool surveys;   /* it gathers its survey, and gives no image */
+    int feeds[VXM_MOST_SIDES];
+    int64_t depth; /* for a fold: how much of its axis a piece holds */
+    int64_t program_offset, table_offset;
+} vxm_stage;
+
+/* An input of a pass. Index i of an axis is the input's origin + i * step. */
+typedef struct vxm_feed {
+    int input;
+    int stage;       /* whose side input it is; -1 for the first feed, the image itself */
+    vxm_image image; /* the whole input */
+    int64_t origin[VXM_AXES], step[VXM_AXES];
+} vxm_feed;
+
+typedef struct vxm_pass {
+    vxm_stage *stages; /* at least one */
+    int stage_count;
+    int selected_count; /* the steps at its head that the first feed does */
+    vxm_feed feeds[VXM_MOST_FEEDS];
+    int feed_count;
+    vxm_type result_types[VXM_MOST_RESULTS];
+    int result_count; /* 0 for a survey */
+    bool wraps;
+    int64_t table_bytes;
+    int64_t tile[VXM_AXES];
+} vxm_pass;
+
+/* Binds a step to the image before it. The caller frees node->table, also after a failure. */
+vxm_status vxm_bind_node(const vxm_invocation *invocation, const vxm_image *in, vxm_node *node,
+                         vxm_strings *warnings, vxm_error *error);
+int vxm_count_selections(const vxm_node *nodes, int count);
+
+/* Fuses the nodes into a pass of one tile over `image`, which is input 0. With `surveys`, the last
+ * node gathers its survey. */
+vxm_status vxm_pass_init(vxm_pass *pass, const vxm_image *image, const vxm_node *nodes, int count,
+                         bool surveys, vxm_error *error);
+void vxm_pass_clear(vxm_pass *pass);
+
+static inline const int64_t *vxm_pass_shape(const vxm_pass *pass)
+{
+    return pass->stages[pass->stage_count - 1].node.out.shape;
+}
+
+static inline bool vxm_stage_folds(const vxm_stage *stage)
+{
+    return stage->node.fold.planes && !stage->surveys;
+}
+
+int64_t vxm_tile_count(const vxm_pass *pass);
+int64_t vxm_pieces_per_tile(const vxm_pass *pass);
+/* Whether neighbours along the stack axis share input, and so are taken one after the other. */
+bool vxm_overlaps_along_z(const vxm_pass *pass);
+
+/* Fills regions[s] with the input of stage s, and regions[stage_count] with the tile. Returns how
+ * many stages the piece goes through: all of them, or up to a fold that awaits more pieces. */
+int vxm_locate_piece(const vxm_pass *pass, int64_t tile, int64_t piece, vxm_region *regions);
+vxm_region vxm_feed_region(const vxm_pass *pass, int feed, const vxm_region *regions);
+/* For the region of a fold's input. */
+bool vxm_opens_fold(const vxm_stage *stage, const vxm_region *in);
+bool vxm_closes_fold(const vxm_stage *stage, const vxm_region *in);
+
+#endif

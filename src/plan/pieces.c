@@ -1,0 +1,98 @@
+/* Where the tiles and pieces of a pass lie. */
+#include "plan/pass.h"
+
+static int64_t pieces_of(const vxm_stage *stage)
+{
+    return vxm_stage_folds(stage)
+               ? vxm_ceil_div(stage->node.in.shape[stage->node.fold.axis], stage->depth)
+               : 1;
+}
+
+int64_t vxm_tile_count(const vxm_pass *pass)
+{
+    int64_t count = 1;
+    for (int a = 0; a < VXM_AXES; a++)
+        count *= vxm_ceil_div(vxm_pass_shape(pass)[a], pass->tile[a]);
+    return count;
+}
+
+int64_t vxm_pieces_per_tile(const vxm_pass *pass)
+{
+    int64_t count = 1;
+    for (int s = 0; s < pass->stage_count; s++)
+        count *= pieces_of(&pass->stages[s]);
+    return count;
+}
+
+bool vxm_overlaps_along_z(const vxm_pass *pass)
+{
+    for (int s = 0; s < pass->stage_count; s++)
+        if (vxm_is_window(&pass->stages[s].node.reach[VXM_Z]))
+            return true;
+    return false;
+}
+
+static vxm_span cut(int64_t index, int64_t extent, int64_t length)
+{
+    return vxm_span_of(index * extent, vxm_min(extent, length - index * extent));
+}
+
+static vxm_region locate_tile(const vxm_pass *pass, int64_t tile)
+{
+    static const int file_order[] = {VXM_X, VXM_Y, VXM_Z, VXM_C, VXM_T, VXM_P};
+    static const int z_fastest[] = {VXM_Z, VXM_X, VXM_Y, VXM_C, VXM_T, VXM_P};
+    const int *order = vxm_overlaps_along_z(pass) ? z_fastest : file_order;
+    vxm_region region;
+    for (int i = 0; i < VXM_AXES; i++) {
+        const int a = order[i];
+        const int64_t length = vxm_pass_shape(pass)[a], cuts = vxm_ceil_div(length, pass->tile[a]);
+        region.along[a] = cut(tile % cuts, pass->tile[a], length);
+        tile /= cuts;
+    }
+    return region;
+}
+
+int vxm_locate_piece(const vxm_pass *pass, int64_t tile, int64_t piece, vxm_region *regions)
+{
+    regions[pass->stage_count] = locate_tile(pass, tile);
+    int reached = pass->stage_count;
+    /* An earlier fold runs through all its pieces for each piece of a later one. */
+    int64_t inner_pieces = vxm_pieces_per_tile(pass);
+    for (int s = pass->stage_count - 1; s >= 0; s--) {
+        const vxm_stage *stage = &pass->stages[s];
+        const vxm_node *node = &stage->node;
+        for (int a = 0; a < VXM_AXES; a++)
+            regions[s].along[a] =
+                vxm_needed(&node->reach[a], node->in.shape[a], &regions[s + 1].along[a]);
+        if (vxm_stage_folds(stage)) {
+            inner_pieces /= pieces_of(stage);
+            regions[s].along[node->fold.axis] =
+                cut(piece / inner_pieces, stage->depth, node->in.shape[node->fold.axis]);
+            piece %= inner_pieces;
+            if (!vxm_closes_fold(stage, &regions[s]))
+                reached = s + 1;
+        }
+    }
+    return reached;
+}
+
+vxm_region vxm_feed_region(const vxm_pass *pass, int feed, const vxm_region *regions)
+{
+    const vxm_feed *fed = &pass->feeds[feed];
+    vxm_region region = regions[fed->stage + 1];
+    for (int a = 0; a < VXM_AXES; a++)
+        if (fed->image.shape[a] == 1)
+            region.along[a] = vxm_span_of(0, 1);
+    return region;
+}
+
+bool vxm_opens_fold(const vxm_stage *stage, const vxm_region *in)
+{
+    return in->along[stage->node.fold.axis].ranges[0].start == 0;
+}
+
+bool vxm_closes_fold(const vxm_stage *stage, const vxm_region *in)
+{
+    const vxm_range *range = &in->along[stage->node.fold.axis].ranges[0];
+    return range->start + range->count == stage->node.in.shape[stage->node.fold.axis];
+}

@@ -1,0 +1,231 @@
+#include "plan/pipeline.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "plan/tokens.h"
+#include "plan/values.h"
+
+vxm_status vxm_find_step(const vxm_step *const *registry, const char *name, size_t *index,
+                         vxm_error *error)
+{
+    const char *names[VXM_MOST_STEPS + 1] = {NULL};
+    for (int i = 0; i < VXM_MOST_STEPS && registry[i]; i++)
+        names[i] = registry[i]->name;
+    const int found = vxm_find_name(name, names);
+    if (found < 0)
+        return VXM_FAIL_UNKNOWN(error, "step", name, names);
+    *index = (size_t)found;
+    return VXM_OK;
+}
+
+static vxm_status take_argument(const vxm_step *const *registry, vxm_invocation *invocation,
+                                char *word, vxm_error *error)
+{
+    const vxm_step *step = invocation->step;
+    const char *names[VXM_MOST_PARAMETERS + 1] = {NULL};
+    for (int p = 0; p < step->parameter_count; p++)
+        names[p] = step->parameters[p].name;
+    const size_t key_length = vxm_key_length(word);
+    int p = 0;
+    if (key_length) {
+        word[key_length] = '\0';
+        p = vxm_find_name(word, names);
+        if (p < 0)
+            return VXM_FAIL_UNKNOWN(error, "parameter", word, names);
+        if (invocation->values[p].text)
+            return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s is given twice", names[p]);
+        word += key_length + 1;
+    } else if (!step->parameter_count || !step->parameters[0].bare || invocation->values[0].text) {
+        size_t index;
+        const bool is_step = vxm_find_step(registry, word, &index, NULL) == VXM_OK;
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "unexpected '%s': %s", word,
+                        is_step ? "put ! between steps"
+                                : "write further parameters as key=value, with no spaces");
+    }
+    return vxm_parse_value(&step->parameters[p], word, &invocation->values[p], error);
+}
+
+static void write_text(const vxm_invocation *invocation, vxm_text *text)
+{
+    const vxm_step *step = invocation->step;
+    vxm_text_add(text, "%s%s", text->length ? " ! " : "", step->name);
+    for (int p = 0; p < step->parameter_count; p++) {
+        const vxm_parameter *parameter = &step->parameters[p];
+        const vxm_value *value = &invocation->values[p];
+        if (!value->text)
+            continue;
+        if (parameter->bare && !vxm_key_length(value->text))
+            vxm_text_add(text, " ");
+        else
+            vxm_text_add(text, " %s=", parameter->name);
+        vxm_text_add_quoted(text,
+                            parameter->choices ? parameter->choices[value->choice] : value->text);
+    }
+}
+
+static vxm_status parse_step(const vxm_step *const *registry, char **tokens, size_t count,
+                             vxm_invocation *invocation, vxm_text *text, vxm_error *error)
+{
+    const vxm_step *step = invocation->step;
+    for (size_t i = 0; i < count; i++)
+        VXM_TRY(take_argument(registry, invocation, tokens[i] + 1, error));
+    write_text(invocation, text);
+    for (int p = 0; p < step->parameter_count; p++) {
+        const vxm_parameter *parameter = &step->parameters[p];
+        vxm_value *value = &invocation->values[p];
+        if (!value->text && parameter->required)
+            return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s is missing: write it as in '%s'",
+                            parameter->name, step->example);
+        if (!value->text && parameter->default_text)
+            VXM_TRY(vxm_parse_value(parameter, parameter->default_text, value, error));
+    }
+    return step->check ? step->check(invocation->values, error) : VXM_OK;
+}
+
+static vxm_status add_step(const vxm_step *const *registry, vxm_pipeline *pipeline, char **tokens,
+                           size_t count, vxm_text *text, vxm_error *error)
+{
+    size_t index;
+    VXM_TRY(vxm_find_step(registry, tokens[0] + 1, &index, error));
+    if (pipeline->step_count == VXM_MOST_STEPS)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "a pipeline has at most %d steps",
+                        VXM_MOST_STEPS);
+    vxm_invocation *grown =
+        realloc(pipeline->steps, (size_t)(pipeline->step_count + 1) * sizeof *grown);
+    if (!grown)
+        return VXM_FAIL_MEMORY(error);
+    pipeline->steps = grown;
+    vxm_invocation *invocation = &grown[pipeline->step_count++];
+    *invocation = (vxm_invocation){.step = registry[index]};
+    const vxm_status status = parse_step(registry, tokens + 1, count - 1, invocation, text, error);
+    if (status != VXM_OK)
+        vxm_prefix_message(error, registry[index]->name);
+    return status;
+}
+
+static vxm_status parse_tokens(const vxm_step *const *registry, vxm_pipeline *pipeline,
+                               vxm_text *text, vxm_error *error)
+{
+    char **tokens = pipeline->tokens.items;
+    bool after_bang = false;
+    for (size_t at = 0, end; at < pipeline->tokens.count; at = end) {
+        end = at + 1;
+        if (tokens[at][0] == VXM_TOKEN_WORD) {
+            while (end < pipeline->tokens.count && tokens[end][0] == VXM_TOKEN_WORD)
+                end++;
+            VXM_TRY(add_step(registry, pipeline, tokens + at, end - at, text, error));
+            after_bang = false;
+        } else if (tokens[at][0] == VXM_TOKEN_BANG) {
+            if (after_bang || !pipeline->step_count)
+                return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "a step is missing before a !");
+            after_bang = true;
+        }
+    }
+    if (after_bang)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "a step is missing after the last !");
+    return VXM_OK;
+}
+
+/* Takes over the tokens, which splitting gave with `status`. */
+static vxm_status build(const vxm_step *const *registry, vxm_status status, vxm_strings *tokens,
+                        vxm_pipeline **pipeline, vxm_error *error)
+{
+    vxm_pipeline *made = calloc(1, sizeof *made);
+    if (!made) {
+        vxm_strings_clear(tokens);
+        return VXM_FAIL_MEMORY(error);
+    }
+    made->tokens = *tokens;
+    vxm_text text = {0};
+    if (status == VXM_OK)
+        status = parse_tokens(registry, made, &text, error);
+    if (status == VXM_OK)
+        status = vxm_text_finish(&text, &made->text, error);
+    free(text.data);
+    if (status == VXM_OK)
+        *pipeline = made;
+    else
+        vxm_pipeline_free(made);
+    return status;
+}
+
+vxm_status vxm_pipeline_parse_with(const vxm_step *const *registry, const char *text,
+                                   vxm_pipeline **pipeline, vxm_error *error)
+{
+    VXM_REQUIRE(text && pipeline, error);
+    vxm_strings tokens = {0};
+    return build(registry, vxm_split_text(text, false, &tokens, error), &tokens, pipeline, error);
+}
+
+vxm_status vxm_pipeline_parse(const char *text, vxm_pipeline **pipeline, vxm_error *error)
+{
+    return vxm_pipeline_parse_with(vxm_steps, text, pipeline, error);
+}
+
+vxm_status vxm_pipeline_from_words(const char *const *words, size_t count, vxm_pipeline **pipeline,
+                                   vxm_error *error)
+{
+    VXM_REQUIRE((words || !count) && pipeline, error);
+    vxm_strings tokens = {0};
+    return build(vxm_steps, vxm_split_words(words, count, &tokens, error), &tokens, pipeline,
+                 error);
+}
+
+vxm_status vxm_pipeline_load(const char *path, vxm_pipeline **pipeline, vxm_error *error)
+{
+    VXM_REQUIRE(path && pipeline, error);
+    char *text;
+    VXM_TRY(vxm_read_text_file(path, &text, error));
+    vxm_strings tokens = {0};
+    const vxm_status status =
+        build(vxm_steps, vxm_split_text(text, true, &tokens, error), &tokens, pipeline, error);
+    free(text);
+    if (status != VXM_OK)
+        vxm_prefix_message(error, path);
+    return status;
+}
+
+vxm_status vxm_pipeline_bind(vxm_pipeline *pipeline, const char *name, const vxm_source *source,
+                             vxm_error *error)
+{
+    VXM_REQUIRE(pipeline && name && source, error);
+    vxm_strings *names = &pipeline->bound_names;
+    size_t at = 0;
+    while (at < names->count && strcmp(names->items[at], name) != 0)
+        at++;
+    if (at == names->count) {
+        const vxm_source **grown = realloc(pipeline->bound_sources, (at + 1) * sizeof(void *));
+        if (!grown)
+            return VXM_FAIL_MEMORY(error);
+        pipeline->bound_sources = grown;
+        VXM_TRY(vxm_strings_add(names, error, "%s", name));
+    }
+    pipeline->bound_sources[at] = source;
+    return VXM_OK;
+}
+
+const vxm_source *vxm_pipeline_bound(const vxm_pipeline *pipeline, const char *name)
+{
+    for (size_t i = 0; i < pipeline->bound_names.count; i++)
+        if (strcmp(pipeline->bound_names.items[i], name) == 0)
+            return pipeline->bound_sources[i];
+    return NULL;
+}
+
+const char *vxm_pipeline_text(const vxm_pipeline *pipeline)
+{
+    return pipeline ? pipeline->text : NULL;
+}
+
+void vxm_pipeline_free(vxm_pipeline *pipeline)
+{
+    if (!pipeline)
+        return;
+    vxm_strings_clear(&pipeline->tokens);
+    vxm_strings_clear(&pipeline->bound_names);
+    free(pipeline->bound_sources);
+    free(pipeline->steps);
+    free(pipeline->text);
+    free(pipeline);
+}

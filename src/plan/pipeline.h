@@ -1,0 +1,37 @@
+/* A parsed pipeline: steps and their values, for no image yet. */
+#ifndef VXM_PLAN_PIPELINE_H
+#define VXM_PLAN_PIPELINE_H
+
+#include "steps/step.h"
+
+enum { VXM_MOST_STEPS = 256 };
+
+typedef struct vxm_invocation {
+    const vxm_step *step;
+    vxm_value values[VXM_MOST_PARAMETERS];
+} vxm_invocation;
+
+struct vxm_pipeline {
+    vxm_invocation *steps;
+    int step_count;
+    vxm_strings tokens; /* the values point into these */
+    char *text;
+    /* The images given to vxm_pipeline_bind. */
+    vxm_strings bound_names;
+    const vxm_source **bound_sources;
+};
+
+/* vxm_pipeline_parse with another NULL-terminated registry than vxm_steps. */
+vxm_status vxm_pipeline_parse_with(const vxm_step *const *registry, const char *text,
+                                   vxm_pipeline **pipeline, vxm_error *error);
+vxm_status vxm_find_step(const vxm_step *const *registry, const char *name, size_t *index,
+                         vxm_error *error);
+/* NULL if the name is not bound. */
+const vxm_source *vxm_pipeline_bound(const vxm_pipeline *pipeline, const char *name);
+
+static inline bool vxm_names_image(const vxm_parameter *parameter, const vxm_value *value)
+{
+    return parameter->kind == VXM_OPERAND && value->text && !value->count;
+}
+
+#endif

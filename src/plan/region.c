@@ -1,0 +1,110 @@
+#include "plan/region.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+bool vxm_same_span(const vxm_span *a, const vxm_span *b)
+{
+    return a->range_count == b->range_count &&
+           memcmp(a->ranges, b->ranges, (size_t)a->range_count * sizeof a->ranges[0]) == 0;
+}
+
+int64_t vxm_span_position(const vxm_span *span, int64_t index)
+{
+    int64_t position = 0;
+    for (int r = 0; r < span->range_count; r++)
+        position += vxm_clamp(index - span->ranges[r].start, 0, span->ranges[r].count);
+    return position;
+}
+
+void vxm_region_counts(const vxm_region *region, int64_t *count)
+{
+    for (int a = 0; a < VXM_AXES; a++)
+        count[a] = vxm_span_position(&region->along[a], INT64_MAX);
+}
+
+static void locate_part(const vxm_region *region, vxm_part *part)
+{
+    for (int a = 0; a < VXM_AXES; a++) {
+        const vxm_range *range = &region->along[a].ranges[part->range[a]];
+        part->first[a] = range->start;
+        part->packed[a] = vxm_span_position(&region->along[a], range->start);
+        part->count[a] = range->count;
+    }
+}
+
+vxm_part vxm_first_part(const vxm_region *region)
+{
+    vxm_part part = {.range = {0}};
+    locate_part(region, &part);
+    return part;
+}
+
+bool vxm_next_part(const vxm_region *region, vxm_part *part)
+{
+    int64_t ranges[VXM_AXES];
+    for (int a = 0; a < VXM_AXES; a++)
+        ranges[a] = region->along[a].range_count;
+    if (!vxm_next_index(VXM_AXES, ranges, part->range))
+        return false;
+    locate_part(region, part);
+    return true;
+}
+
+vxm_view vxm_view_of_part(vxm_view view, const vxm_part *part)
+{
+    for (int a = 0; a < VXM_AXES; a++)
+        vxm_view_narrow(&view, a, part->packed[a], part->count[a]);
+    return view;
+}
+
+vxm_range vxm_reached(const vxm_reach *reach, vxm_range out)
+{
+    const int64_t lowest = reach->step < 0 ? out.start + out.count - 1 : out.start;
+    return (vxm_range){reach->origin + lowest * reach->step,
+                       (out.count - 1) * llabs(reach->step) + reach->width};
+}
+
+typedef struct range_list {
+    vxm_range ranges[3 * VXM_MOST_RANGES];
+    int count;
+} range_list;
+
+/* Adds what lies inside the axis, keeping the list in order of start. */
+static void add_inside(range_list *list, int64_t start, int64_t count, int64_t length)
+{
+    const int64_t end = vxm_min(start + count, length);
+    start = vxm_max(start, 0);
+    if (end <= start)
+        return;
+    int at = list->count++;
+    for (; at > 0 && list->ranges[at - 1].start > start; at--)
+        list->ranges[at] = list->ranges[at - 1];
+    list->ranges[at] = (vxm_range){start, end - start};
+}
+
+vxm_span vxm_needed(const vxm_reach *reach, int64_t length, const vxm_span *out)
+{
+    range_list list = {.count = 0};
+    for (int r = 0; r < out->range_count; r++) {
+        const vxm_range reached = vxm_reached(reach, out->ranges[r]);
+        /* A centred window's other borders only repeat what it already covers. */
+        add_inside(&list, reached.start, reached.count, length);
+        if (reach->border == VXM_WRAP) {
+            add_inside(&list, reached.start - length, reached.count, length);
+            add_inside(&list, reached.start + length, reached.count, length);
+        }
+    }
+    vxm_span span = vxm_span_of(list.ranges[0].start, list.ranges[0].count);
+    for (int r = 1; r < list.count; r++) {
+        vxm_range *last = &span.ranges[span.range_count - 1];
+        const vxm_range next = list.ranges[r];
+        if (next.start <= last->start + last->count)
+            last->count = vxm_max(last->count, next.start + next.count - last->start);
+        else if (span.range_count < VXM_MOST_RANGES)
+            span.ranges[span.range_count++] = next;
+        else
+            return vxm_span_of(0, length);
+    }
+    return span;
+}

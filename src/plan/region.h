@@ -1,0 +1,54 @@
+/* Parts of an image, and the part of its input that a step needs for one. */
+#ifndef VXM_PLAN_REGION_H
+#define VXM_PLAN_REGION_H
+
+#include "steps/step.h"
+
+typedef struct vxm_range {
+    int64_t start, count;
+} vxm_range;
+
+/* Ascending ranges that do not touch. Only `wrap` makes more than one. A buffer holds them back to
+ * back. */
+typedef struct vxm_span {
+    vxm_range ranges[VXM_MOST_RANGES];
+    int range_count;
+} vxm_span;
+
+typedef struct vxm_region {
+    vxm_span along[VXM_AXES];
+} vxm_region;
+
+/* One range of each axis of a region. */
+typedef struct vxm_part {
+    int64_t range[VXM_AXES];  /* which */
+    int64_t first[VXM_AXES];  /* in the whole image */
+    int64_t packed[VXM_AXES]; /* in the region's buffer */
+    int64_t count[VXM_AXES];
+} vxm_part;
+
+static inline vxm_span vxm_span_of(int64_t start, int64_t count)
+{
+    return (vxm_span){.ranges = {{start, count}}, .range_count = 1};
+}
+
+static inline bool vxm_is_window(const vxm_reach *reach)
+{
+    return reach->border != VXM_NO_BORDER && reach->width > 1;
+}
+
+bool vxm_same_span(const vxm_span *a, const vxm_span *b);
+/* Where the buffer holds an index that the span has. */
+int64_t vxm_span_position(const vxm_span *span, int64_t index);
+void vxm_region_counts(const vxm_region *region, int64_t *count);
+
+vxm_part vxm_first_part(const vxm_region *region);
+bool vxm_next_part(const vxm_region *region, vxm_part *part);
+vxm_view vxm_view_of_part(vxm_view view, const vxm_part *part);
+
+/* The inputs from the first to the last that these outputs need, before any border. */
+vxm_range vxm_reached(const vxm_reach *reach, vxm_range out);
+/* The inputs, on an axis of that length, that these outputs need. */
+vxm_span vxm_needed(const vxm_reach *reach, int64_t length, const vxm_span *out);
+
+#endif

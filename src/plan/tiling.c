@@ -1,0 +1,207 @@
+/* Choosing tiles. Starting from the whole image, one extent at a time is halved: the one that frees
+ * memory most cheaply while a cap is exceeded, and then any that saves time. */
+#include "plan/budget.h"
+
+/* Pieces are kept below these sizes unless that costs much, so that memory does not grow with the
+ * job and progress is steady. */
+#define CPU_PIECE (64 * VXM_MIB)
+#define STAGED_PIECE (256 * VXM_MIB)
+#define RESIDENT_PIECE (2 * VXM_GIB)
+#define TOLERATED_SLOWDOWN 1.25
+
+typedef enum shortage { NONE, HOST_MEMORY, DEVICE_MEMORY, ALLOCATION, VOXELS } shortage;
+
+typedef struct verdict {
+    shortage shortage;
+    int worker;
+    int64_t needed;
+    bool oversized;
+    double bulk; /* shrinks whenever any buffer or view does */
+    vxm_estimate estimate;
+} verdict;
+
+static int64_t preferred_piece(const vxm_plan *plan, const vxm_device *device)
+{
+    if (device->spends_host_memory)
+        return CPU_PIECE;
+    return plan->setting.feeds[0].place == VXM_IN_CUDA_ARRAY
+               ? RESIDENT_PIECE
+               : vxm_min(STAGED_PIECE, plan->setting.host_memory / 2);
+}
+
+static verdict judge(vxm_plan *plan)
+{
+    const vxm_pass *pass = &plan->pass;
+    const vxm_setting *setting = &plan->setting;
+    verdict found = {.shortage = NONE};
+    vxm_measure_extents(pass, &plan->extents);
+    for (int s = 0; s <= pass->stage_count; s++) {
+        const int64_t voxels = vxm_largest_voxels(plan->extents.of[s]);
+        found.bulk += (double)voxels;
+        if (voxels > VXM_MOST_VIEW_VOXELS)
+            found.shortage = VOXELS;
+    }
+    const int64_t piece_bytes =
+        vxm_largest_voxels(plan->extents.of[0]) * vxm_item_bytes(pass->feeds[0].image.type);
+    int64_t host_bytes = 0;
+    vxm_demand demand = {.device_bytes = 0};
+    for (int w = setting->worker_count - 1; w >= 0; w--) {
+        const vxm_allowance *worker = &setting->workers[w];
+        vxm_measure_demand(pass, setting, &plan->extents, w, &demand);
+        host_bytes = vxm_size_add(host_bytes, demand.host_bytes);
+        found.oversized |= piece_bytes > preferred_piece(plan, worker->device);
+        /* Second slots come with the first cut, and must not make it look like no progress. */
+        for (int b = 0; b < VXM_FEED_SLOTS + 2 * pass->feed_count;
+             b += b < VXM_RESULT_SLOTS ? 1 : 2)
+            found.bulk += (double)demand.buffers[b] * (b < VXM_RESULT_SLOTS ? 1 : 2);
+        const bool over_cap = demand.device_bytes > worker->memory;
+        if (over_cap || demand.largest_buffer > worker->device->largest_allocation) {
+            found.shortage = over_cap ? DEVICE_MEMORY : ALLOCATION;
+            found.worker = w;
+            found.needed = over_cap ? demand.device_bytes : demand.largest_buffer;
+        }
+    }
+    if (host_bytes > setting->host_memory) {
+        found.shortage = HOST_MEMORY;
+        found.needed = host_bytes;
+    }
+    found.estimate = vxm_estimate_pass(pass, setting, &plan->extents, &demand);
+    return found;
+}
+
+/* The extents that can be chosen: the tile's on each axis, and the depth of each fold. An axis is
+ * folded at most once, and has length 1 from then on, so there is one for each axis. */
+typedef struct knob {
+    int64_t *extent;
+    int64_t length;
+    bool of_tile;
+} knob;
+
+static knob knob_of(vxm_pass *pass, int axis)
+{
+    for (int s = 0; s < pass->stage_count; s++) {
+        vxm_stage *stage = &pass->stages[s];
+        if (vxm_stage_folds(stage) && stage->node.fold.axis == axis)
+            return (knob){&stage->depth, stage->node.in.shape[axis], false};
+    }
+    return (knob){&pass->tile[axis], vxm_pass_shape(pass)[axis], true};
+}
+
+static void set_extents(vxm_pass *pass, bool smallest)
+{
+    for (int a = 0; a < VXM_AXES; a++) {
+        const knob turned = knob_of(pass, a);
+        *turned.extent = smallest ? 1 : turned.length;
+    }
+}
+
+static int64_t halved(const vxm_plan *plan, int axis, int64_t extent)
+{
+    const int64_t half = vxm_ceil_div(extent, 2), chunk = plan->setting.feeds[0].chunk[axis];
+    return extent > chunk ? vxm_round_up(half, chunk) : half;
+}
+
+/* Halves the best extent, if there is one that may and should be. */
+static bool cut_once(vxm_plan *plan, verdict *now)
+{
+    const bool needs_tiles = vxm_tile_count(&plan->pass) < plan->setting.worker_count;
+    const bool must_shrink = now->shortage != NONE;
+    const double before = now->estimate.nanoseconds;
+    double best_score = INFINITY;
+    int best = -1;
+    verdict best_verdict = *now;
+    for (int a = 0; a < VXM_AXES; a++) {
+        const knob turned = knob_of(&plan->pass, a);
+        const int64_t extent = *turned.extent;
+        if (extent == 1)
+            continue;
+        *turned.extent = halved(plan, a, extent);
+        const verdict then = judge(plan);
+        *turned.extent = extent;
+        const double slowdown = then.estimate.nanoseconds / before;
+        const bool wanted = slowdown < 1 || (needs_tiles && turned.of_tile) ||
+                            (now->oversized && slowdown < TOLERATED_SLOWDOWN);
+        /* A cut that brings second slots may not fit, but further cuts then will. */
+        if (!must_shrink && !wanted)
+            continue;
+        /* Among equals, outer axes go first, which keeps frames whole. */
+        const double loss = slowdown - 1 + 1e-4 * (a + 1);
+        const double score = loss < 0 ? loss : loss / fmax(log(now->bulk / then.bulk), 1e-6);
+        if (score < best_score) {
+            best_score = score;
+            best = a;
+            best_verdict = then;
+        }
+    }
+    if (best < 0)
+        return false;
+    int64_t *extent = knob_of(&plan->pass, best).extent;
+    *extent = halved(plan, best, *extent);
+    *now = best_verdict;
+    return true;
+}
+
+static vxm_status refuse(const vxm_plan *plan, const verdict *smallest, vxm_error *error)
+{
+    const vxm_allowance *worker = &plan->setting.workers[smallest->worker];
+    const vxm_words needed = vxm_size_words(smallest->needed);
+    if (smallest->shortage == HOST_MEMORY)
+        return VXM_FAIL(error, VXM_ERROR_MEMORY,
+                        "the memory cap leaves %s, but the smallest tile needs %s: raise --memory",
+                        vxm_size_words(plan->setting.host_memory).text, needed.text);
+    if (smallest->shortage == DEVICE_MEMORY)
+        return VXM_FAIL(error, VXM_ERROR_MEMORY,
+                        "device %s may use %s of memory, but the smallest tile needs %s: raise "
+                        "--device-memory, or use the cpu",
+                        worker->device->id, vxm_size_words(worker->memory).text, needed.text);
+    if (smallest->shortage == ALLOCATION)
+        return VXM_FAIL(error, VXM_ERROR_MEMORY,
+                        "device %s allocates at most %s at once, but the smallest tile needs %s: "
+                        "use the cpu",
+                        worker->device->id, vxm_size_words(worker->device->largest_allocation).text,
+                        needed.text);
+    return VXM_FAIL(
+        error, VXM_ERROR_MEMORY,
+        "one voxel of the result needs more than 2^30 of the input at once: use smaller "
+        "windows, or bin first");
+}
+
+/* Every CPU lane has scratch memory of its own, which must leave room for the tiles. */
+static void limit_lanes(vxm_plan *plan)
+{
+    vxm_setting *setting = &plan->setting;
+    for (int w = 0; w < setting->worker_count; w++) {
+        const vxm_allowance *worker = &setting->workers[w];
+        const int64_t share = vxm_min(worker->memory, setting->host_memory / setting->worker_count);
+        while (worker->device->runs_on_host && setting->compute_lanes > 1) {
+            vxm_demand demand;
+            vxm_measure_demand(&plan->pass, setting, &plan->extents, w, &demand);
+            if (demand.buffers[VXM_SCRATCH] <= share / 8 && demand.device_bytes <= share)
+                break;
+            setting->compute_lanes /= 2;
+        }
+    }
+}
+
+vxm_status vxm_choose_tiles(vxm_plan *plan, vxm_error *error)
+{
+    set_extents(&plan->pass, false);
+    verdict now = judge(plan);
+    plan->uncut = now.estimate;
+    const bool whole_fits = now.shortage == NONE;
+    if (!whole_fits) {
+        set_extents(&plan->pass, true);
+        vxm_measure_extents(&plan->pass, &plan->extents);
+        limit_lanes(plan);
+        set_extents(&plan->pass, false);
+        now = judge(plan);
+    }
+    while (cut_once(plan, &now))
+        ;
+    if (now.shortage != NONE && !whole_fits)
+        return refuse(plan, &now, error);
+    if (now.shortage != NONE)
+        set_extents(&plan->pass, false);
+    plan->estimate = judge(plan).estimate;
+    return VXM_OK;
+}

@@ -1,0 +1,97 @@
+/* add, subtract, multiply and divide. */
+#include <float.h>
+#include <string.h>
+
+#include "steps/step.h"
+
+static const vxm_parameter parameters[] = {
+    {.name = "operand",
+     .kind = VXM_OPERAND,
+     .required = true,
+     .bare = true,
+     .help = "A number, one frame (used for every frame) or an image of the same shape. An image "
+             "repeats along any axis besides y and x that it lacks. Write ./5 for a file named 5."},
+};
+
+static bool lines_up(const vxm_image *operand, const vxm_image *image)
+{
+    for (int a = 0; a < VXM_AXES; a++)
+        if (operand->shape[a] != image->shape[a] && (a >= VXM_Y || operand->shape[a] != 1))
+            return false;
+    return true;
+}
+
+/* Puts each of the operand's axes where the image has the axis of the same name. */
+static vxm_image align_by_name(const vxm_image_info *info, const vxm_image *image)
+{
+    vxm_image operand = vxm_image_from_info(info);
+    if (operand.stack_letter == 't' && image->letter[VXM_T]) {
+        for (int a = 0; a < operand.ndim; a++)
+            if (operand.order[a] == VXM_Z)
+                operand.order[a] = VXM_T;
+        operand.shape[VXM_T] = operand.shape[VXM_Z];
+        operand.shape[VXM_Z] = 1;
+    }
+    return operand;
+}
+
+static vxm_status align(const vxm_value *value, const vxm_image *image, vxm_image *operand,
+                        vxm_error *error)
+{
+    *operand = align_by_name(value->image, image);
+    if (lines_up(operand, image))
+        return VXM_OK;
+    /* --axes renames the input alone, and so leaves a like-shaped operand with other names. */
+    const vxm_image_info info = vxm_image_to_info(image);
+    if (value->image->ndim == info.ndim &&
+        memcmp(value->image->shape, info.shape, (size_t)info.ndim * sizeof info.shape[0]) == 0) {
+        *operand = *image;
+        operand->type = value->image->type;
+        return VXM_OK;
+    }
+    return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                    "operand %s is %s but the image is %s: give a number, one frame of that size "
+                    "or an image of the same shape",
+                    value->text, vxm_shape_words(value->image).text, vxm_shape_words(&info).text);
+}
+
+static vxm_status bind(vxm_node *node, const vxm_value *operand, int code, vxm_error *error)
+{
+    node->out.type = vxm_computed_type(node->in.type);
+    vxm_op op = {.code = code, .side = -1, .narrow = node->out.type == VXM_FLOAT32};
+    bool narrow = vxm_fits_float32(node->in.type);
+    if (operand->image) {
+        node->sides[node->side_count++].input = operand->input;
+        VXM_TRY(align(operand, &node->in, &node->sides[0].image, error));
+        op.side = 0;
+        narrow &= vxm_fits_float32(operand->image->type);
+    } else {
+        const double size = fabs(operand->numbers[0]);
+        narrow &= size == 0 || !isfinite(size) || (size >= FLT_MIN && size <= FLT_MAX);
+        op.a = narrow ? (float)operand->numbers[0] : operand->numbers[0];
+    }
+    node->bits = narrow ? 32 : 64;
+    node->program[node->op_count++] = op;
+    return VXM_OK;
+}
+
+#define ARITHMETIC_STEP(step, code, summary_text, example_text)                                   \
+    static vxm_status bind_##step(vxm_node *node, const vxm_value *values, vxm_strings *warnings, \
+                                  vxm_error *error)                                               \
+    {                                                                                             \
+        return bind(node, values, code, error);                                                   \
+    }                                                                                             \
+    const vxm_step vxm_step_##step = {                                                            \
+        .name = #step,                                                                            \
+        .summary = (summary_text),                                                                \
+        .help = "The result is float32, or float64 for float64 data, so integers never wrap "     \
+                "around. An operand image is streamed along with the data.",                      \
+        .example = (example_text),                                                                \
+        VXM_PARAMETERS(parameters),                                                               \
+        .bind = bind_##step,                                                                      \
+        VXM_PER_VOXEL}
+
+ARITHMETIC_STEP(add, VXM_OP_ADD, "Add a number or an image", "add 100");
+ARITHMETIC_STEP(subtract, VXM_OP_SUBTRACT, "Subtract a number or an image", "subtract dark.tif");
+ARITHMETIC_STEP(multiply, VXM_OP_MULTIPLY, "Multiply by a number or an image", "multiply 0.5");
+ARITHMETIC_STEP(divide, VXM_OP_DIVIDE, "Divide by a number or an image", "divide flat.tif");

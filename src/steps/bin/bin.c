@@ -1,0 +1,78 @@
+#include "steps/bin/bin.h"
+
+#include "steps/bin/bin_shared.h"
+
+VXM_GPU_MODULES(bin);
+
+enum { FACTOR, OP };
+enum { MEAN, SUM };
+
+static const char *const op_names[] = {[MEAN] = "mean", [SUM] = "sum", NULL};
+
+static const vxm_parameter parameters[] = {
+    [FACTOR] = {.name = "factor",
+                .kind = VXM_SIZES,
+                .lowest = 1,
+                .highest = 1e9,
+                .required = true,
+                .bare = true,
+                .help = "The size of a block: one number for y and x, or y,x, or z,y,x."},
+    [OP] = {.name = "op",
+            .kind = VXM_CHOICE,
+            .choices = op_names,
+            .default_text = "mean",
+            .help = "What each block becomes."},
+};
+
+static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+                       vxm_error *error)
+{
+    double factors[3];
+    VXM_TRY(vxm_spread_zyx(node, &values[FACTOR], 1, factors, error));
+    for (int a = VXM_Z; a < VXM_AXES; a++) {
+        const int64_t factor = (int64_t)factors[a - VXM_Z];
+        if (factor > node->in.shape[a])
+            return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                            "factor %s is larger than the image, %s, along %c: use a smaller one",
+                            values[FACTOR].text, vxm_image_words(&node->in).text,
+                            node->in.letter[a]);
+        node->reach[a].step = node->reach[a].width = factor;
+        node->out.shape[a] /= factor;
+        node->out.spacing[a] *= (double)factor;
+    }
+    node->out.type = vxm_computed_type(node->in.type);
+    node->bits = 64;
+    VXM_TRY(vxm_node_table(node, sizeof(double), error));
+    *(double *)node->table = values[OP].choice == MEAN ? factors[0] * factors[1] * factors[2] : 1;
+    return VXM_OK;
+}
+
+static vxm_status run_cpu(const vxm_call *call, vxm_error *error)
+{
+    return VXM_SIMD_OF(vxm_bin, call->site.isa, 64)(call, error);
+}
+
+static vxm_status run_gpu(const vxm_call *call, vxm_error *error)
+{
+    vxm_bin_arguments arguments = {.in = call->in.layout,
+                                   .out = call->out[0].layout,
+                                   .divisor = *(const double *)call->node->table,
+                                   .in_type = call->in.type,
+                                   .out_type = call->out[0].type};
+    for (int w = 0; w < 3; w++)
+        arguments.factor[w] = (int32_t)call->node->reach[VXM_Z + w].width;
+    vxm_launch launch =
+        vxm_call_launch(call, VXM_GPU_MODULE(bin, 64), "bin", &arguments, sizeof arguments);
+    return vxm_launch_over(&call->site, &launch, call->out[0].count, 1, arguments.count, error);
+}
+
+const vxm_step vxm_step_bin = {
+    .name = "bin",
+    .summary = "Shrink the image by averaging or summing blocks",
+    .help = "What remains after the last whole block of an axis is dropped. The result is float32, "
+            "or float64 for float64 data, and the voxel size grows by the factor.",
+    .example = "bin 2",
+    VXM_PARAMETERS(parameters),
+    .bind = bind,
+    .run = {run_cpu, run_gpu},
+};

@@ -1,0 +1,9 @@
+#ifndef VXM_STEPS_BIN_H
+#define VXM_STEPS_BIN_H
+
+#include "steps/step.h"
+
+/* The node's table is one double: what each block's sum is divided by. */
+VXM_SIMD_VERSIONS(vxm_kernel, vxm_bin);
+
+#endif

@@ -1,0 +1,182 @@
+/* gaussian and subtract-background. */
+#include "steps/gaussian/gaussian.h"
+
+enum { SIGMA, TRUNCATE, BORDER };
+
+enum {
+    LARGEST_RADIUS = 1 << 16,
+    /* Beyond it, the rounding of a float32 sum of so many taps could pass the accuracy promised. */
+    LARGEST_FLOAT32_RADIUS = 256,
+    /* Wide enough to make the halo cheap, and narrow enough to keep the ring in cache. */
+    CPU_BLOCK_WIDTH = 512
+};
+
+static const vxm_parameter parameters[] = {
+    [SIGMA] = {.name = "sigma",
+               .kind = VXM_SIGMAS,
+               .highest = 1e9,
+               .required = true,
+               .bare = true,
+               .help = "In voxels: one number for y and x (each frame on its own), or y,x, or "
+                       "z,y,x. A sigma of 0 skips its axis."},
+    [TRUNCATE] = {.name = "truncate",
+                  .kind = VXM_NUMBER,
+                  .highest = 1e9,
+                  .default_text = "4",
+                  .help = "The window's radius is truncate times sigma, rounded, at most 65536."},
+    [BORDER] = VXM_BORDER_PARAMETER,
+};
+
+static double radius_of(double sigma, const vxm_value *values)
+{
+    return floor(values[TRUNCATE].numbers[0] * sigma + 0.5);
+}
+
+static vxm_status check(const vxm_value *values, vxm_error *error)
+{
+    for (int i = 0; i < values[SIGMA].count; i++)
+        if (radius_of(values[SIGMA].numbers[i], values) > LARGEST_RADIUS)
+            return VXM_FAIL(
+                error, VXM_ERROR_ARGUMENT,
+                "sigma %s with truncate %s gives a radius above %d: bin the image first",
+                values[SIGMA].text, values[TRUNCATE].text, LARGEST_RADIUS);
+    return VXM_OK;
+}
+
+static double bell(int64_t offset, double sigma)
+{
+    const double distance = offset ? (double)offset / sigma : 0;
+    return exp(-0.5 * distance * distance);
+}
+
+static void write_weights(void *weights, int bits, double sigma, int64_t radius)
+{
+    double sum = 0;
+    for (int64_t k = -radius; k <= radius; k++)
+        sum += bell(k, sigma);
+    for (int64_t k = -radius; k <= radius; k++) {
+        const double weight = bell(k, sigma) / sum;
+        /* A weight that rounded to zero would turn an infinite voxel into NaN. */
+        if (bits == 32)
+            ((float *)weights)[k + radius] = (float)(weight > 0 ? fmax(weight, 0x1p-126) : 0);
+        else
+            ((double *)weights)[k + radius] = weight;
+    }
+}
+
+static vxm_status bind(vxm_node *node, const vxm_value *values, bool subtracts, vxm_error *error)
+{
+    double sigmas[3];
+    VXM_TRY(vxm_spread_zyx(node, &values[SIGMA], 0, sigmas, error));
+    node->out.type = vxm_computed_type(node->in.type);
+    node->bits = node->in.type == VXM_FLOAT64 ? 64 : 32;
+    vxm_blur blur = {.subtracts = subtracts};
+    int64_t bytes = sizeof blur;
+    for (int w = 0; w < 3; w++) {
+        const int64_t radius = (int64_t)radius_of(sigmas[w], values), taps = 2 * radius + 1;
+        blur.radius[w] = radius;
+        blur.weights[w] = bytes;
+        bytes += taps * (int64_t)sizeof(double);
+        node->reach[VXM_Z + w] = (vxm_reach){-radius, 1, taps, values[BORDER].choice};
+        node->operations += (double)taps;
+        if (radius > LARGEST_FLOAT32_RADIUS)
+            node->bits = 64;
+    }
+    VXM_TRY(vxm_node_table(node, bytes, error));
+    *(vxm_blur *)node->table = blur;
+    for (int w = 0; w < 3; w++)
+        write_weights((char *)node->table + blur.weights[w], node->bits, sigmas[w], blur.radius[w]);
+    return VXM_OK;
+}
+
+static vxm_status bind_gaussian(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+                                vxm_error *error)
+{
+    return bind(node, values, false, error);
+}
+
+static vxm_status bind_background(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+                                  vxm_error *error)
+{
+    return bind(node, values, true, error);
+}
+
+vxm_view vxm_blur_original(const vxm_call *call)
+{
+    const vxm_blur *blur = call->node->table;
+    vxm_view original = call->in;
+    for (int a = VXM_Z; a < VXM_AXES; a++)
+        vxm_view_narrow(&original, a,
+                        vxm_window_index(&call->window[a], (int32_t)blur->radius[a - VXM_Z]),
+                        call->out[0].count[a]);
+    return original;
+}
+
+vxm_indices vxm_blur_indices(const vxm_blur *blur, const int64_t *out)
+{
+    int64_t positions[3];
+    for (int w = 0; w < 3; w++)
+        positions[w] = out[VXM_Z + w] + 2 * blur->radius[w];
+    return vxm_place_indices(positions);
+}
+
+vxm_blur_lane vxm_blur_lay_out_lane(const vxm_node *node, const int64_t *out)
+{
+    enum { LINE = 64, GRAIN = 64 };
+    const int64_t *radius = ((const vxm_blur *)node->table)->radius, item = node->bits / 8;
+    vxm_blur_lane lane = {.ring_rows = 2 * radius[1] + VXM_BLUR_ROWS_AT_ONCE};
+    const int64_t affordable = vxm_max(GRAIN, 512 * VXM_KIB / (lane.ring_rows * item));
+    lane.block_width =
+        vxm_round_up(vxm_min(out[VXM_X], vxm_min(CPU_BLOCK_WIDTH, affordable)), GRAIN);
+    /* One line more keeps the ring's rows from sharing cache sets. */
+    lane.pitch = lane.block_width * item + LINE;
+    const int64_t line_bytes = vxm_round_up((lane.block_width + 2 * radius[2]) * item, LINE);
+    lane.line = lane.zeros + line_bytes;
+    lane.ring = lane.line + line_bytes;
+    lane.results = lane.ring + lane.ring_rows * lane.pitch;
+    lane.pointers = lane.results + (VXM_BLUR_ROWS_AT_ONCE + 1) * lane.pitch;
+    const int64_t pointers = 2 * radius[0] + 1 + 2 * lane.ring_rows + 2 * radius[2] + 1;
+    lane.bytes = lane.pointers + vxm_round_up(pointers * (int64_t)sizeof(char *), LINE);
+    return lane;
+}
+
+static int64_t scratch_bytes(const vxm_node *node, const int64_t *in, const int64_t *out, int lanes)
+{
+    return vxm_size_add(vxm_blur_indices(node->table, out).bytes,
+                        lanes ? lanes * vxm_blur_lay_out_lane(node, out).bytes
+                              : vxm_blur_gpu_scratch(node, in, out));
+}
+
+static vxm_status run_cpu(const vxm_call *call, vxm_error *error)
+{
+    return VXM_SIMD_PICK(vxm_blur, call->site.isa, call->node->bits)(call, error);
+}
+
+const vxm_step vxm_step_gaussian = {
+    .name = "gaussian",
+    .summary = "Blur with a Gaussian",
+    .help = "As scipy.ndimage.gaussian_filter of the data as floats. Each volume is filtered on "
+            "its own: channels, positions and the time points of a z-stack never mix. The result "
+            "is float32, or float64 for float64 data.",
+    .example = "gaussian 1,2,2 border=nearest",
+    VXM_PARAMETERS(parameters),
+    .check = check,
+    .bind = bind_gaussian,
+    .scratch_bytes = scratch_bytes,
+    .run = {run_cpu, vxm_blur_gpu},
+    .takes_tail = true,
+};
+
+const vxm_step vxm_step_subtract_background = {
+    .name = "subtract-background",
+    .summary = "Subtract a Gaussian blur of the data from the data",
+    .help = "Removes whatever varies more slowly than sigma. Negative values are kept. The result "
+            "is float32, or float64 for float64 data.",
+    .example = "subtract-background 1,5,5 ! project max",
+    VXM_PARAMETERS(parameters),
+    .check = check,
+    .bind = bind_background,
+    .scratch_bytes = scratch_bytes,
+    .run = {run_cpu, vxm_blur_gpu},
+    .takes_tail = true,
+};

@@ -1,0 +1,173 @@
+/* A thread makes a batch of neighbouring outputs from a sliding window in registers, so that each
+ * voxel it loads feeds up to VXM_BATCH multiply-adds. Loops end at the last tap rather than run
+ * over zero weights, which would spread NaN too far. */
+#include "kernel/gpu.h"
+#include "steps/gaussian/gaussian_shared.h"
+
+INLINE void subtract_from(real *values, GLOBAL const char *original, int type, int64_t step,
+                          int count)
+{
+    real originals[VXM_BATCH];
+    load_batch(originals, original, type, step, count);
+    EACH(i, VXM_BATCH) values[i] = originals[i] - values[i];
+}
+
+enum { TAPS_AT_ONCE = 8 };
+
+/* One axis, at any radius. */
+KERNEL(blur_lines, VXM_BLOCK_THREADS, const vxm_line_arguments a)
+{
+    uint32_t index[VXM_AXES];
+    if (!unflatten(GRID_THREAD, a.pass.count, index))
+        return;
+    const int first = VXM_BATCH * (int)(a.slot == VXM_X ? index[VXM_X] : index[VXM_Y]);
+    GLOBAL const char *line = in + offset_at(&a.pass.in, index);
+    GLOBAL const int32_t *indices = (GLOBAL const int32_t *)(scratch + a.indices) + first;
+    GLOBAL const real *weights = (GLOBAL const real *)(table + a.weights);
+    real window[VXM_BATCH + TAPS_AT_ONCE], sums[VXM_BATCH];
+    gather(window, line, a.pass.in_type, a.in_step, indices, VXM_BATCH);
+    EACH(i, VXM_BATCH) sums[i] = weights[0] * window[i];
+    for (int done = 0; done < 2 * a.radius; done += TAPS_AT_ONCE) {
+        gather(window + VXM_BATCH, line, a.pass.in_type, a.in_step, indices + VXM_BATCH + done,
+               TAPS_AT_ONCE);
+        EACH(k, TAPS_AT_ONCE)
+        if (done + k / 2 * 2 < 2 * a.radius) {
+            const real weight = weights[done + k + 1];
+            EACH(i, VXM_BATCH) sums[i] = fma(weight, window[i + k + 1], sums[i]);
+        }
+        EACH(i, VXM_BATCH) window[i] = window[i + TAPS_AT_ONCE];
+    }
+    if (a.pass.original_type >= 0)
+        subtract_from(sums, side0 + offset_at(&a.pass.original, index), a.pass.original_type,
+                      a.original_step, a.length - first);
+    emit_batch(out + offset_at(&a.pass.out, index), a.out_step, a.length - first, sums, table,
+               &a.pass.tail);
+}
+
+#if VXM_BITS == 32
+
+/* Pitches of an odd number of float4s let each thread of a warp take a row of its own. */
+enum {
+    LAST_TAP = 2 * VXM_PLANE_RADIUS,
+    RAW_PITCH = VXM_PLANE_COLUMNS + LAST_TAP + 4,
+    RING_PITCH = VXM_PLANE_COLUMNS + 4,
+    RING_ROWS = VXM_PLANE_ROWS + LAST_TAP,
+    RING_BATCHES = RING_ROWS / VXM_BATCH,
+    WINDOW = VXM_BATCH + LAST_TAP + 4
+};
+
+INLINE void take_two_taps(float *sums, const float *weights, const float *window, const int k)
+{
+    EACH(i, VXM_BATCH) sums[i] = fma(weights[k], window[i + k], sums[i]);
+    EACH(i, VXM_BATCH) sums[i] = fma(weights[k + 1], window[i + k + 1], sums[i]);
+}
+
+INLINE void load_four(float *window, IN_SHARED const float4 *row, const int quad)
+{
+    const float4 four = row[quad];
+    window[4 * quad] = four.x;
+    window[4 * quad + 1] = four.y;
+    window[4 * quad + 2] = four.z;
+    window[4 * quad + 3] = four.w;
+}
+
+INLINE void filter_row(IN_SHARED float4 *to, IN_SHARED const float4 *row, const float *weights,
+                       int radius)
+{
+    float window[WINDOW], sums[VXM_BATCH];
+    EACH(quad, 5) load_four(window, row, quad);
+    EACH(i, VXM_BATCH) sums[i] = weights[0] * window[i];
+    UNROLL
+    for (int k = 1; k < LAST_TAP; k += 2) {
+        if (k > 2 * radius)
+            break;
+        if (k % 4 == 1)
+            load_four(window, row, k / 4 + 5);
+        take_two_taps(sums, weights, window, k);
+    }
+    EACH(quad, VXM_BATCH / 4)
+    {
+        float4 four;
+        four.x = sums[4 * quad];
+        four.y = sums[4 * quad + 1];
+        four.z = sums[4 * quad + 2];
+        four.w = sums[4 * quad + 3];
+        to[quad] = four;
+    }
+}
+
+/* Row `row` of the window that starts at the ring's batch `batch`. */
+INLINE float ring_value(IN_SHARED const float *column, int batch, const int row)
+{
+    batch += row / VXM_BATCH;
+    batch -= batch >= RING_BATCHES ? RING_BATCHES : 0;
+    return (column + batch * (VXM_BATCH * RING_PITCH))[row % VXM_BATCH * RING_PITCH];
+}
+
+INLINE void filter_column(float *sums, IN_SHARED const float *column, int batch,
+                          const float *weights, int radius)
+{
+    float window[WINDOW];
+    EACH(row, VXM_BATCH + 2) window[row] = ring_value(column, batch, row);
+    EACH(i, VXM_BATCH) sums[i] = weights[0] * window[i];
+    UNROLL
+    for (int k = 1; k < LAST_TAP; k += 2) {
+        if (k > 2 * radius)
+            break;
+        window[k + VXM_BATCH + 1] = ring_value(column, batch, k + VXM_BATCH + 1);
+        window[k + VXM_BATCH + 2] = ring_value(column, batch, k + VXM_BATCH + 2);
+        take_two_taps(sums, weights, window, k);
+    }
+}
+
+/* x and y at once. A block marches down a strip of a frame, and keeps the rows that it has
+ * filtered along x in a ring, so that it filters none twice. */
+KERNEL(blur_planes, VXM_PLANE_THREADS, const vxm_plane_arguments a)
+{
+    SHARED float4 raw[VXM_PLANE_ROWS * RAW_PITCH / 4], ring[RING_ROWS * RING_PITCH / 4];
+    uint32_t block[VXM_AXES];
+    unflatten(BLOCK, a.pass.count, block);
+    const int top = (int)block[3] * a.block_height, left = (int)block[4] * VXM_PLANE_COLUMNS;
+    const int bottom = min(top + a.block_height, a.height);
+    const int column = THREAD % VXM_PLANE_COLUMNS, batch_in_step = THREAD / VXM_PLANE_COLUMNS;
+    const int row = THREAD % VXM_PLANE_ROWS, quad = THREAD / VXM_PLANE_ROWS * (VXM_BATCH / 4);
+
+    const bool loads = THREAD < VXM_PLANE_COLUMNS + 2 * a.x_radius;
+    const int32_t loaded_column = ((GLOBAL const int32_t *)(scratch + a.x_indices))[left + THREAD];
+    GLOBAL const int32_t *rows = (GLOBAL const int32_t *)(scratch + a.y_indices) + top;
+    uint32_t index[VXM_AXES] = {block[0], block[1], block[2], block[5], 0, 0};
+    index[VXM_X] = max(loaded_column, 0);
+    GLOBAL const char *from = in + offset_at(&a.pass.in, index);
+    index[VXM_X] = left + column;
+    const int64_t original = offset_at(&a.pass.original, index), to = offset_at(&a.pass.out, index);
+
+    const int lead = (2 * a.y_radius + VXM_PLANE_ROWS - 1) / VXM_PLANE_ROWS * VXM_PLANE_ROWS;
+    for (int taken = 0; top + taken - lead < bottom; taken += VXM_PLANE_ROWS) {
+        if (loads) {
+            float values[VXM_PLANE_ROWS];
+            EACH(i, VXM_PLANE_ROWS) values[i] = 0;
+            if (loaded_column >= 0)
+                gather(values, from, a.pass.in_type, a.pass.in.stride[VXM_Y], rows + taken,
+                       VXM_PLANE_ROWS);
+            EACH(i, VXM_PLANE_ROWS)((IN_SHARED float *)raw)[i * RAW_PITCH + THREAD] = values[i];
+        }
+        BARRIER();
+        filter_row(ring + (taken % RING_ROWS + row) * (RING_PITCH / 4) + quad,
+                   raw + row * (RAW_PITCH / 4) + quad, a.x_weights, a.x_radius);
+        BARRIER();
+        const int done = taken - lead + batch_in_step * VXM_BATCH, y = top + done;
+        if (taken >= lead && y < bottom && left + column < a.width) {
+            float sums[VXM_BATCH];
+            filter_column(sums, (IN_SHARED const float *)ring + column,
+                          done / VXM_BATCH % RING_BATCHES, a.y_weights, a.y_radius);
+            const int64_t original_step = a.pass.original.stride[VXM_Y];
+            if (a.pass.original_type >= 0)
+                subtract_from(sums, side0 + original + y * original_step, a.pass.original_type,
+                              original_step, bottom - y);
+            emit_batch(out + to + y * a.pass.out.stride[VXM_Y], a.pass.out.stride[VXM_Y],
+                       bottom - y, sums, table, &a.pass.tail);
+        }
+    }
+}
+
+#endif

@@ -1,0 +1,31 @@
+#ifndef VXM_STEPS_GAUSSIAN_H
+#define VXM_STEPS_GAUSSIAN_H
+
+#include "steps/step.h"
+
+/* The node's table starts with this, for z, y and x. The weights have the node's precision. */
+typedef struct vxm_blur {
+    int64_t radius[3];
+    int64_t weights[3]; /* offsets in the table */
+    bool subtracts;
+} vxm_blur;
+
+/* The unfiltered voxels at the positions of the call's output. */
+vxm_view vxm_blur_original(const vxm_call *call);
+vxm_indices vxm_blur_indices(const vxm_blur *blur, const int64_t *out);
+
+vxm_kernel vxm_blur_gpu;
+int64_t vxm_blur_gpu_scratch(const vxm_node *node, const int64_t *in, const int64_t *out);
+
+/* How the CPU cuts a frame into blocks, and the scratch memory of one lane, in bytes. */
+typedef struct vxm_blur_lane {
+    int64_t block_width, pitch, ring_rows;
+    int64_t zeros, line, ring, results, pointers, bytes;
+} vxm_blur_lane;
+
+enum { VXM_BLUR_ROWS_AT_ONCE = 4 };
+
+vxm_blur_lane vxm_blur_lay_out_lane(const vxm_node *node, const int64_t *out);
+VXM_SIMD_VERSIONS(vxm_kernel, vxm_blur);
+
+#endif

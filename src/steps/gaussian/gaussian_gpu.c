@@ -1,0 +1,165 @@
+/* Choosing and launching the GPU passes of a Gaussian. */
+#include <string.h>
+
+#include "steps/gaussian/gaussian.h"
+#include "steps/gaussian/gaussian_shared.h"
+
+VXM_GPU_MODULES(gaussian);
+
+/* Several times what the largest cards run at once, so that the last wave costs little. */
+enum { ENOUGH_BLOCKS = 6000, PLANE = -1 };
+
+typedef struct pass_list {
+    int axis[3]; /* or PLANE, for x and y at once */
+    int count;
+} pass_list;
+
+static pass_list choose_passes(const vxm_node *node)
+{
+    const int64_t *radius = ((const vxm_blur *)node->table)->radius;
+    pass_list passes = {.count = 0};
+    if (radius[0])
+        passes.axis[passes.count++] = VXM_Z;
+    if (node->bits == 32 && radius[2] && vxm_max(radius[1], radius[2]) <= VXM_PLANE_RADIUS) {
+        passes.axis[passes.count++] = PLANE;
+        return passes;
+    }
+    if (radius[2])
+        passes.axis[passes.count++] = VXM_X;
+    if (radius[1] || !passes.count)
+        passes.axis[passes.count++] = VXM_Y;
+    return passes;
+}
+
+static int64_t intermediate_bytes(const vxm_node *node, const int64_t *count)
+{
+    return vxm_round_up(vxm_size_mul(vxm_product(count, VXM_AXES), node->bits / 8), 256);
+}
+
+int64_t vxm_blur_gpu_scratch(const vxm_node *node, const int64_t *in, const int64_t *out)
+{
+    const pass_list passes = choose_passes(node);
+    int64_t count[VXM_AXES], bytes = 0;
+    memcpy(count, in, sizeof count);
+    for (int p = 0; p + 1 < passes.count; p++) {
+        count[passes.axis[p]] = out[passes.axis[p]];
+        bytes = vxm_size_add(bytes, intermediate_bytes(node, count));
+    }
+    return bytes;
+}
+
+typedef struct pass_views {
+    vxm_view in, out, original;
+    vxm_tail tail;
+    bool subtracts;
+} pass_views;
+
+static vxm_status launch_pass(const vxm_call *call, const pass_views *views, vxm_launch launch,
+                              vxm_blur_pass *pass, const int64_t *count, vxm_error *error)
+{
+    *pass = (vxm_blur_pass){.in = views->in.layout,
+                            .out = views->out.layout,
+                            .original = views->original.layout,
+                            .tail = views->tail,
+                            .in_type = views->in.type,
+                            .original_type = views->subtracts ? (int)views->original.type : -1};
+    launch.buffers[VXM_IN_BUFFER] = views->in.memory;
+    launch.buffers[VXM_OUT_BUFFER] = views->out.memory;
+    launch.buffers[VXM_SIDE_BUFFER] = views->original.memory;
+    return vxm_launch_over(&call->site, &launch, count, launch.threads ? launch.threads : 1,
+                           pass->count, error);
+}
+
+static void swap_axes(vxm_view *view, int a, int b)
+{
+    const vxm_view before = *view;
+    view->count[a] = before.count[b];
+    view->count[b] = before.count[a];
+    view->layout.stride[a] = before.layout.stride[b];
+    view->layout.stride[b] = before.layout.stride[a];
+}
+
+static vxm_status filter_lines(const vxm_call *call, pass_views views, int axis,
+                               const vxm_indices *indices, vxm_error *error)
+{
+    const vxm_blur *blur = call->node->table;
+    vxm_line_arguments arguments = {.in_step = views.in.layout.stride[axis],
+                                    .out_step = views.out.layout.stride[axis],
+                                    .original_step = views.original.layout.stride[axis],
+                                    .indices = indices->offset[axis - VXM_Z],
+                                    .weights = call->table_offset + blur->weights[axis - VXM_Z],
+                                    .slot = axis == VXM_X ? VXM_X : VXM_Y,
+                                    .length = (int32_t)views.out.count[axis],
+                                    .radius = (int32_t)blur->radius[axis - VXM_Z]};
+    views.in.layout.stride[axis] = 0;
+    views.out.layout.stride[axis] *= VXM_BATCH;
+    views.original.layout.stride[axis] *= VXM_BATCH;
+    views.out.count[axis] = vxm_ceil_div(arguments.length, VXM_BATCH);
+    /* Batches that share input then run together, and find it in the cache. */
+    swap_axes(&views.in, axis, arguments.slot);
+    swap_axes(&views.out, axis, arguments.slot);
+    swap_axes(&views.original, axis, arguments.slot);
+    return launch_pass(call, &views,
+                       vxm_call_launch(call, VXM_GPU_MODULE(gaussian, call->node->bits),
+                                       "blur_lines", &arguments, sizeof arguments),
+                       &arguments.pass, views.out.count, error);
+}
+
+static vxm_status filter_planes(const vxm_call *call, const pass_views *views,
+                                const vxm_indices *indices, vxm_error *error)
+{
+    const vxm_blur *blur = call->node->table;
+    const int64_t *out = views->out.count;
+    const int64_t strips = vxm_ceil_div(out[VXM_X], VXM_PLANE_COLUMNS);
+    const int64_t cuts = vxm_ceil_div(ENOUGH_BLOCKS, vxm_product(out, VXM_Y) * strips);
+    const int64_t block_height =
+        vxm_round_up(vxm_max(vxm_ceil_div(out[VXM_Y], cuts), 4 * blur->radius[1]), VXM_PLANE_ROWS);
+    vxm_plane_arguments arguments = {.y_indices = indices->offset[1],
+                                     .x_indices = indices->offset[2],
+                                     .height = (int32_t)out[VXM_Y],
+                                     .width = (int32_t)out[VXM_X],
+                                     .y_radius = (int32_t)blur->radius[1],
+                                     .x_radius = (int32_t)blur->radius[2],
+                                     .block_height = (int32_t)block_height};
+    memcpy(arguments.y_weights, (const char *)blur + blur->weights[1],
+           (size_t)(2 * blur->radius[1] + 1) * sizeof(float));
+    memcpy(arguments.x_weights, (const char *)blur + blur->weights[2],
+           (size_t)(2 * blur->radius[2] + 1) * sizeof(float));
+    vxm_launch launch = vxm_call_launch(call, VXM_GPU_MODULE(gaussian, 32), "blur_planes",
+                                        &arguments, sizeof arguments);
+    launch.threads = VXM_PLANE_THREADS;
+    /* With z fastest, the blocks that raise one part of a projection find it in the cache. */
+    const int64_t count[VXM_AXES] = {out[VXM_P], out[VXM_T],
+                                     out[VXM_C], vxm_ceil_div(out[VXM_Y], block_height),
+                                     strips,     out[VXM_Z]};
+    return launch_pass(call, views, launch, &arguments.pass, count, error);
+}
+
+vxm_status vxm_blur_gpu(const vxm_call *call, vxm_error *error)
+{
+    const vxm_node *node = call->node;
+    const vxm_blur *blur = node->table;
+    const vxm_type real = node->bits == 64 ? VXM_FLOAT64 : VXM_FLOAT32;
+    const pass_list passes = choose_passes(node);
+    vxm_indices indices;
+    VXM_TRY(vxm_write_indices(&call->site, &call->window[VXM_Z], call->scratch, &indices, error));
+    pass_views views = {.out = call->in, .original = vxm_blur_original(call)};
+    int64_t used = indices.bytes;
+    for (int p = 0; p < passes.count; p++) {
+        const int axis = passes.axis[p];
+        views.in = views.out;
+        if (p + 1 < passes.count) {
+            views.out.count[axis] = call->out[0].count[axis];
+            views.out = vxm_dense_view(call->scratch, used, real, views.out.count);
+            views.tail = (vxm_tail){.type = real};
+            used += intermediate_bytes(node, views.out.count);
+        } else {
+            views.out = call->out[0];
+            views.tail = call->tail;
+            views.subtracts = blur->subtracts;
+        }
+        VXM_TRY(axis == PLANE ? filter_planes(call, &views, &indices, error)
+                              : filter_lines(call, views, axis, &indices, error));
+    }
+    return VXM_OK;
+}

@@ -1,0 +1,43 @@
+/* Every back end filters along z, then x, then y, and takes the taps in order with fused
+ * multiply-adds. So they all give the same bits, whichever kernel does a pass. */
+#ifndef VXM_STEPS_GAUSSIAN_SHARED_H
+#define VXM_STEPS_GAUSSIAN_SHARED_H
+
+#include "kernel/shared.h"
+
+/* The plane kernel: its largest radius, and the outputs that a block makes at a time. */
+enum {
+    VXM_PLANE_RADIUS = 32,
+    VXM_PLANE_COLUMNS = 64,
+    VXM_PLANE_ROWS = 32,
+    VXM_PLANE_THREADS = 128
+};
+
+/* What both GPU kernels need. The unfiltered voxels, to subtract from, are in the buffer side0. */
+typedef struct vxm_blur_pass {
+    vxm_layout in, out, original;
+    vxm_tail tail;
+    uint32_t count[VXM_AXES];
+    int32_t in_type;
+    int32_t original_type; /* -1 if nothing is subtracted */
+} vxm_blur_pass;
+
+/* The pass's layouts step a batch at a time along the filtered axis, which comes at `slot`. */
+typedef struct vxm_line_arguments {
+    vxm_blur_pass pass;
+    int64_t in_step, out_step, original_step;
+    int64_t indices, weights; /* offsets in the scratch and table buffers */
+    int32_t slot, length, radius, unused;
+} vxm_line_arguments;
+
+/* The pass counts blocks, in the order p, t, c, y, x, z. */
+typedef struct vxm_plane_arguments {
+    vxm_blur_pass pass;
+    int64_t y_indices, x_indices;
+    int32_t height, width, y_radius, x_radius;
+    int32_t block_height, unused;
+    /* As arguments they are constants, which a multiply-add reads with no instruction more. */
+    float y_weights[2 * VXM_PLANE_RADIUS + 1], x_weights[2 * VXM_PLANE_RADIUS + 1];
+} vxm_plane_arguments;
+
+#endif

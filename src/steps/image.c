@@ -1,0 +1,80 @@
+#include "steps/image.h"
+
+#include <string.h>
+
+static const char letters[] = "ptczyx";
+
+static int axis_of_letter(char letter, char stack_letter)
+{
+    return letter == stack_letter ? VXM_Z : (int)(strchr(letters, letter) - letters);
+}
+
+vxm_image vxm_image_from_info(const vxm_image_info *info)
+{
+    vxm_image image = {.type = info->type, .shape = {1, 1, 1, 1, 1, 1}, .ndim = info->ndim};
+    if (vxm_axis_position(info, 'z') >= 0)
+        image.stack_letter = 'z';
+    else if (vxm_axis_position(info, 't') >= 0)
+        image.stack_letter = 't';
+    for (int a = 0; a < info->ndim; a++) {
+        const int axis = axis_of_letter(info->axes[a], image.stack_letter);
+        image.order[a] = axis;
+        image.letter[axis] = info->axes[a];
+        image.shape[axis] = info->shape[a];
+        image.spacing[axis] = info->spacing[a];
+    }
+    memcpy(image.unit, info->unit, sizeof image.unit);
+    return image;
+}
+
+vxm_image_info vxm_image_to_info(const vxm_image *image)
+{
+    vxm_image_info info = {.size = sizeof info, .type = image->type, .ndim = image->ndim};
+    for (int a = 0; a < image->ndim; a++) {
+        info.axes[a] = image->letter[image->order[a]];
+        info.shape[a] = image->shape[image->order[a]];
+        info.spacing[a] = image->spacing[image->order[a]];
+    }
+    memcpy(info.unit, image->unit, sizeof info.unit);
+    return info;
+}
+
+vxm_words vxm_image_words(const vxm_image *image)
+{
+    const vxm_image_info info = vxm_image_to_info(image);
+    return vxm_shape_words(&info);
+}
+
+vxm_status vxm_image_axis(const vxm_image *image, char letter, int *axis, vxm_error *error)
+{
+    *axis = axis_of_letter(letter, image->stack_letter);
+    if (image->letter[*axis])
+        return VXM_OK;
+    if (*axis == VXM_Z && image->stack_letter)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "an earlier step has dropped the stack axis (%c): the image is now %s",
+                        image->stack_letter, vxm_image_words(image).text);
+    return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the image, %s, has no %s%c axis",
+                    vxm_image_words(image).text, *axis == VXM_Z ? "t or " : "", letter);
+}
+
+void vxm_image_drop_axis(vxm_image *image, int axis)
+{
+    int kept = 0;
+    for (int a = 0; a < image->ndim; a++)
+        if (image->order[a] != axis)
+            image->order[kept++] = image->order[a];
+    image->ndim = kept;
+    image->shape[axis] = 1;
+    image->spacing[axis] = 0;
+    image->letter[axis] = 0;
+}
+
+void vxm_type_range(vxm_type type, double *lowest, double *highest)
+{
+    static const double ranges[][2] = {
+        {0, UINT8_MAX},  {INT8_MIN, INT8_MAX},   {0, UINT16_MAX},       {INT16_MIN, INT16_MAX},
+        {0, UINT32_MAX}, {INT32_MIN, INT32_MAX}, {-INFINITY, INFINITY}, {-INFINITY, INFINITY}};
+    *lowest = ranges[type][0];
+    *highest = ranges[type][1];
+}

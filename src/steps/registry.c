@@ -1,0 +1,24 @@
+/* Every step, in the order of the reference. */
+#include "steps/step.h"
+
+// clang-format off
+#define STEPS(X) \
+    X(gaussian) \
+    X(subtract_background) \
+    X(add) \
+    X(subtract) \
+    X(multiply) \
+    X(divide) \
+    X(clip) \
+    X(convert) \
+    X(crop) \
+    X(bin) \
+    X(project)
+// clang-format on
+
+#define DECLARE(name) extern const vxm_step vxm_step_##name;
+#define ADDRESS(name) &vxm_step_##name,
+
+STEPS(DECLARE)
+
+const vxm_step *const vxm_steps[] = {STEPS(ADDRESS) NULL};

@@ -1,0 +1,190 @@
+/* The step descriptor. A step says what it needs and computes the views that it is given; it does
+ * not allocate, synchronise or do I/O, and never learns how the image was cut. */
+#ifndef VXM_STEPS_STEP_H
+#define VXM_STEPS_STEP_H
+
+#include "base/text.h"
+#include "steps/image.h"
+
+enum { VXM_MOST_PARAMETERS = 16, VXM_MOST_RESULTS = 4, VXM_MOST_OPS = 16 };
+
+/* ---- Parameters ---- */
+
+typedef enum vxm_kind {
+    VXM_NUMBER,
+    VXM_SIGMAS, /* one, two or three numbers */
+    VXM_SIZES,  /* one, two or three integers */
+    VXM_CHOICE,
+    VXM_AXIS,
+    VXM_SLICE,
+    VXM_OPERAND /* a number or an image */
+} vxm_kind;
+
+typedef struct vxm_parameter {
+    const char *name;
+    const char *help;
+    const char *default_text;
+    const char *const *choices;
+    double lowest, highest; /* of each number; both 0 for any at all */
+    vxm_kind kind;
+    bool required, bare;
+} vxm_parameter;
+
+typedef struct vxm_slice {
+    int64_t start, stop, step;
+    bool has_start, has_stop, is_index;
+} vxm_slice;
+
+typedef struct vxm_value {
+    const char *text; /* as given, or the default; NULL if there is neither */
+    int count;        /* of numbers; 0 for an operand that is an image */
+    double numbers[3];
+    int choice; /* its position, or an axis letter */
+    vxm_slice slice;
+    /* An operand image is opened before the step is bound. */
+    const vxm_image_info *image;
+    int input; /* its number among the job's inputs */
+} vxm_value;
+
+/* ---- A step bound to an image ---- */
+
+enum { VXM_NO_BORDER = -1 };
+
+/* Along one axis, output i needs `width` inputs from origin + i * step. Only a window, which has
+ * step 1 and is centred, has a border; a whole axis has step 0. */
+typedef struct vxm_reach {
+    int64_t origin, step, width;
+    int border;
+} vxm_reach;
+
+/* A further input, read for the same box as the output, except that it repeats along the axes
+ * where its length is 1. It stays on the device for as long as that box does not change. */
+typedef struct vxm_side {
+    int input;
+    vxm_image image;
+} vxm_side;
+
+/* A reduction along one axis that takes its input in pieces, in order, so that the axis need not
+ * fit in memory. Its state is `planes` images of `type`, shaped like the output, zero at first. */
+typedef struct vxm_fold {
+    int axis;
+    int planes; /* 0 for a step that is no fold */
+    vxm_type type;
+    int extremum; /* as in vxm_tail, if the step before may update the state itself */
+} vxm_fold;
+
+typedef struct vxm_result {
+    const char *name;
+    vxm_type type;
+} vxm_result;
+
+typedef struct vxm_step vxm_step;
+
+/* Before `bind` this describes a step that gives one voxel of the same type for each voxel. */
+typedef struct vxm_node {
+    const vxm_step *step;
+    vxm_image in, out;
+    vxm_reach reach[VXM_AXES];
+    int bits;          /* the precision of its kernels: 32 or 64 */
+    double operations; /* roughly, for each input voxel */
+    vxm_fold fold;
+    vxm_side sides[VXM_MOST_SIDES];
+    int side_count;
+    /* Results after the first, which is `out`, with the same shape. They end the pipeline. */
+    vxm_result more_results[VXM_MOST_RESULTS - 1];
+    int more_result_count;
+    /* What a per-voxel step does; on other steps, the per-voxel steps fused behind them. */
+    vxm_op program[VXM_MOST_OPS];
+    int op_count;
+    /* The size of the state of the survey that it needs before it can run; 0 once it needs none. */
+    int64_t survey_bytes;
+    /* Its settings, weights and the like, which are kept on the device as well. */
+    void *table;
+    int64_t table_bytes;
+} vxm_node;
+
+/* ---- One kernel call ---- */
+
+typedef struct vxm_call {
+    vxm_site site;
+    const vxm_node *node;
+    /* Along x, voxels are adjacent in every view. `in` holds just what `out` needs, except along
+     * an axis with a window wider than 1. `window` always says what lies where. */
+    vxm_view in, out[VXM_MOST_RESULTS], side[VXM_MOST_SIDES];
+    vxm_window window[VXM_AXES];
+    /* The index in the whole result of out's first voxel; along a fold's axis, of in's first. */
+    int64_t first[VXM_AXES];
+    vxm_view state;      /* a fold's first plane, or a survey's bytes */
+    int64_t state_pitch; /* the bytes between planes */
+    vxm_tail tail;
+    void *scratch;
+    void *table; /* the device's copy of node->table starts at table_offset in this */
+    int64_t table_offset;
+} vxm_call;
+
+typedef vxm_status vxm_kernel(const vxm_call *call, vxm_error *error);
+
+typedef struct vxm_kernels {
+    vxm_kernel *cpu, *gpu;
+} vxm_kernels;
+
+/* A pass over the step's whole input for a global figure. Each worker gathers the tiles that it
+ * takes into a state that starts as zeros, so the figure must not depend on their order. */
+typedef struct vxm_survey {
+    vxm_kernels gather;
+    void (*merge)(const vxm_node *node, void *state, const void *other);
+    /* Puts the figure into the node, and sets survey_bytes to 0 unless it wants another pass. */
+    vxm_status (*finish)(vxm_node *node, const void *state, vxm_error *error);
+} vxm_survey;
+
+struct vxm_step {
+    const char *name, *summary, *help, *example;
+    const vxm_parameter *parameters;
+    int parameter_count;
+    /* Checks the values against each other, before any image is opened. May be NULL. */
+    vxm_status (*check)(const vxm_value *values, vxm_error *error);
+    /* Fills in the node for node->in. */
+    vxm_status (*bind)(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+                       vxm_error *error);
+    /* For views of at most these counts, with that many CPU lanes, or 0 on a GPU. May be NULL. */
+    int64_t (*scratch_bytes)(const vxm_node *node, const int64_t *in, const int64_t *out,
+                             int lanes);
+    vxm_kernels run;    /* for a fold: takes `in` into `state` */
+    vxm_kernels finish; /* for a fold: makes `out` of `state` */
+    const vxm_survey *survey;
+    bool per_voxel;  /* it is just its program */
+    bool takes_tail; /* its kernels hand on their results through call->tail */
+    bool selects;    /* it only picks voxels, so at the head of a pipeline the reader can do it */
+};
+
+/* ---- Help for descriptors ---- */
+
+#define VXM_PARAMETERS(array) .parameters = (array), .parameter_count = (int)VXM_COUNT_OF(array)
+
+extern const char *const vxm_border_names[];
+
+// clang-format off
+#define VXM_BORDER_PARAMETER                                                                     \
+    {.name = "border", .kind = VXM_CHOICE, .choices = vxm_border_names, .default_text = "reflect", \
+     .help = "What lies outside the volume. Left of a b c d: reflect gives c b a, mirror d c b, "  \
+             "nearest a a a, wrap b c d and constant 0 0 0."}
+// clang-format on
+
+/* Gives the node a zeroed table, which the engine frees. */
+vxm_status vxm_node_table(vxm_node *node, int64_t bytes, vxm_error *error);
+/* Spreads one, two or three numbers over z, y and x. An axis that they leave out, or a y or x that
+ * the image lacks, gets `neutral`. */
+vxm_status vxm_spread_zyx(const vxm_node *node, const vxm_value *value, double neutral, double *zyx,
+                          vxm_error *error);
+/* A launch with the call's buffers and these arguments. */
+vxm_launch vxm_call_launch(const vxm_call *call, const vxm_gpu_module *module, const char *kernel,
+                           const void *arguments, size_t argument_bytes);
+
+/* The kernels of every per-voxel step. */
+vxm_kernel vxm_map_cpu, vxm_map_gpu;
+#define VXM_PER_VOXEL .run = {vxm_map_cpu, vxm_map_gpu}, .per_voxel = true
+
+/* NULL-terminated. */
+extern const vxm_step *const vxm_steps[];
+
+#endif

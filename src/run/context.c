@@ -1,0 +1,235 @@
+#include "run/context.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "run/testing.h"
+
+enum { MOST_THREADS = 4096 };
+
+/* Measured as whole processes on a data-centre card, start and shutdown together. */
+#define GPU_START_SECONDS 0.6
+#define GPU_CALL_SECONDS 100e-6
+#define BUS_BYTES_PER_SECOND 20e9
+
+vxm_status vxm_context_defaults(vxm_context_options *options, vxm_error *error)
+{
+    VXM_REQUIRE(options, error);
+    vxm_context_options ours;
+    VXM_TRY(vxm_import_struct(&ours, sizeof ours, options, error));
+    if (ours.threads < 0 || ours.threads > MOST_THREADS)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "threads must be between 1 and %d, not %d",
+                        MOST_THREADS, ours.threads);
+    if (!ours.threads)
+        ours.threads = vxm_machine_threads();
+    if (!ours.memory)
+        ours.memory = (uint64_t)vxm_clamp(vxm_machine_free_bytes() / 4, 8 * VXM_MIB, 8 * VXM_GIB);
+    return vxm_export_struct(options, &ours, sizeof ours, error);
+}
+
+static int64_t cap_of(uint64_t bytes)
+{
+    return bytes && bytes < INT64_MAX / 2 ? (int64_t)bytes : INT64_MAX / 2;
+}
+
+static vxm_status configure(vxm_context *context, const vxm_context_options *theirs, bool selects,
+                            vxm_error *error)
+{
+    vxm_context_options options;
+    VXM_TRY(vxm_import_struct(&options, sizeof options, theirs, error));
+    VXM_TRY(vxm_context_defaults(&options, error));
+    context->memory = cap_of(options.memory);
+    context->device_memory = cap_of(options.device_memory);
+    context->threads = options.threads;
+    VXM_TRY(vxm_machine_isa(options.simd, &context->isa, error));
+    struct stat folder;
+    if (options.scratch && (stat(options.scratch, &folder) != 0 || !S_ISDIR(folder.st_mode)))
+        return VXM_FAIL(error, VXM_ERROR_IO, "%s: the scratch folder does not exist: create it",
+                        options.scratch);
+    context->scratch = options.scratch ? strdup(options.scratch) : NULL;
+    if (options.scratch && !context->scratch)
+        return VXM_FAIL_MEMORY(error);
+    context->automatic = selects && (!options.devices || vxm_same_name(options.devices, "auto"));
+    if (selects && !context->automatic) {
+        VXM_TRY(vxm_check_device_names(options.devices, error));
+        VXM_TRY(vxm_select_devices(options.devices, &context->selected, error));
+    }
+    return vxm_pool_create(context->threads, &context->pool, error);
+}
+
+static vxm_status create(const vxm_context_options *options, bool selects, vxm_context **context,
+                         vxm_error *error)
+{
+    vxm_context *made = calloc(1, sizeof *made);
+    if (!made)
+        return VXM_FAIL_MEMORY(error);
+    pthread_mutex_init(&made->lock, NULL);
+    const vxm_status status = configure(made, options, selects, error);
+    if (status == VXM_OK)
+        *context = made;
+    else
+        vxm_context_free(made);
+    return status;
+}
+
+vxm_status vxm_context_create(const vxm_context_options *options, vxm_context **context,
+                              vxm_error *error)
+{
+    VXM_REQUIRE(context, error);
+    return create(options, true, context, error);
+}
+
+vxm_status vxm_context_adopt(const vxm_context_options *options, vxm_device *const *devices,
+                             size_t count, vxm_context **context, vxm_error *error)
+{
+    vxm_context *made = NULL;
+    vxm_status status = create(options, false, &made, error);
+    for (size_t i = 0; i < count; i++) {
+        if (status != VXM_OK) {
+            devices[i]->ops->close(devices[i]);
+            continue;
+        }
+        vxm_device_entry *entry = &made->selected.entries[made->selected.count++];
+        snprintf(entry->id, sizeof entry->id, "%s", devices[i]->id);
+        status = vxm_worker_create(devices[i], &made->workers[i], error);
+    }
+    if (status == VXM_OK)
+        *context = made;
+    else
+        vxm_context_free(made);
+    return status;
+}
+
+void vxm_context_free(vxm_context *context)
+{
+    if (!context)
+        return;
+    for (int i = 0; i < context->selected.count; i++)
+        if (context->workers[i])
+            vxm_worker_free(context->workers[i]);
+    if (context->cpu)
+        vxm_worker_free(context->cpu);
+    vxm_pool_free(context->pool);
+    pthread_mutex_destroy(&context->lock);
+    free(context->scratch);
+    free(context);
+}
+
+static bool cpu_ends_first(const vxm_context *context, const vxm_workload *workload)
+{
+    const double start = context->workers[0] ? GPU_CALL_SECONDS : GPU_START_SECONDS;
+    return workload->cpu_seconds < start + workload->bytes / BUS_BYTES_PER_SECOND;
+}
+
+vxm_status vxm_context_choose(vxm_context *context, const vxm_workload *workload, bool *chosen,
+                              vxm_error *error)
+{
+    const int ordinal = workload->cuda_ordinal;
+    memset(chosen, 0, VXM_MOST_DEVICES * sizeof *chosen);
+    if (context->automatic && ordinal < 0 && cpu_ends_first(context, workload))
+        return VXM_OK;
+    if (context->automatic && !context->selected.count)
+        VXM_TRY(vxm_select_devices("auto", &context->selected, error));
+    bool any = false;
+    for (int i = 0; i < context->selected.count; i++) {
+        const vxm_device_entry *entry = &context->selected.entries[i];
+        chosen[i] = ordinal < 0 || (entry->backend == &vxm_cuda_backend && entry->index == ordinal);
+        any |= chosen[i];
+    }
+    if (!any)
+        return VXM_FAIL(error, VXM_ERROR_DEVICE,
+                        "an array lies on cuda:%d, which is not among the devices in use: name it",
+                        ordinal);
+    return VXM_OK;
+}
+
+static vxm_status open_worker(const vxm_device_entry *entry, vxm_worker **worker, vxm_error *error)
+{
+    vxm_device *device;
+    VXM_TRY(entry->backend->open(entry, &device, error));
+    snprintf(device->id, sizeof device->id, "%s", entry->id);
+    snprintf(device->name, sizeof device->name, "%s", entry->name);
+    return vxm_worker_create(device, worker, error);
+}
+
+typedef struct opening {
+    vxm_context *context;
+    int indices[VXM_MOST_DEVICES];
+} opening;
+
+static vxm_status open_task(void *user, int64_t task, int lane, vxm_error *error)
+{
+    const opening *self = user;
+    const int i = self->indices[task];
+    return open_worker(&self->context->selected.entries[i], &self->context->workers[i], error);
+}
+
+vxm_status vxm_context_muster(vxm_context *context, const bool *chosen, vxm_team *team,
+                              vxm_error *error)
+{
+    opening closed = {.context = context};
+    int closed_count = 0;
+    for (int i = 0; chosen && i < context->selected.count; i++)
+        if (chosen[i] && !context->workers[i])
+            closed.indices[closed_count++] = i;
+    /* Each card takes a good part of a second. */
+    const vxm_crew crew = {.pool = context->pool, .lanes = context->threads};
+    VXM_TRY(vxm_parallel(&crew, closed_count, open_task, &closed, error));
+    team->count = 0;
+    for (int i = 0; chosen && i < context->selected.count; i++)
+        if (chosen[i])
+            team->workers[team->count++] = context->workers[i];
+    if (team->count)
+        return VXM_OK;
+    if (!context->cpu) {
+        vxm_device_entry entry = {.backend = &vxm_cpu_backend, .id = "cpu"};
+        vxm_machine_cpu_name(entry.name, sizeof entry.name);
+        VXM_TRY(open_worker(&entry, &context->cpu, error));
+    }
+    team->workers[team->count++] = context->cpu;
+    return VXM_OK;
+}
+
+void vxm_context_allow(const vxm_context *context, const vxm_team *team, vxm_allowance *allowances)
+{
+    for (int w = 0; w < team->count; w++) {
+        const vxm_worker *worker = team->workers[w];
+        int sharers = 1;
+        for (int other = 0; other < team->count; other++)
+            sharers +=
+                other != w && strcmp(team->workers[other]->device->id, worker->device->id) == 0;
+        /* The host's cap is the CPU's. A GPU keeps some room for its driver and other programs. */
+        const int64_t memory = worker->device->in_host_memory
+                                   ? INT64_MAX
+                                   : vxm_min(context->device_memory, worker->free_at_start / 8 * 7);
+        allowances[w] = (vxm_allowance){worker->device, memory / sharers};
+    }
+}
+
+void vxm_context_make_room(vxm_context *context, const vxm_team *team, const vxm_plan *plan)
+{
+    vxm_team all = {.count = 0};
+    int64_t host_total = 0, device_bytes, host_bytes;
+    if (context->cpu)
+        all.workers[all.count++] = context->cpu;
+    for (int i = 0; i < context->selected.count && all.count < VXM_MOST_DEVICES; i++)
+        if (context->workers[i])
+            all.workers[all.count++] = context->workers[i];
+    for (int i = 0; i < all.count; i++) {
+        int w = 0;
+        while (w < team->count && team->workers[w] != all.workers[i])
+            w++;
+        vxm_demand demand;
+        if (w < team->count)
+            vxm_measure_demand(&plan->pass, &plan->setting, &plan->extents, w, &demand);
+        vxm_worker_holding(all.workers[i], w < team->count ? &demand : NULL, &device_bytes,
+                           &host_bytes);
+        host_total += host_bytes;
+        if (w < team->count && device_bytes > plan->setting.workers[w].memory)
+            vxm_worker_release(all.workers[i]);
+    }
+    for (int i = 0; i < all.count && host_total > plan->setting.host_memory; i++)
+        vxm_worker_release(all.workers[i]);
+}

@@ -1,0 +1,45 @@
+/* A context: the options, and the devices, threads and buffers that runs share. */
+#ifndef VXM_RUN_CONTEXT_H
+#define VXM_RUN_CONTEXT_H
+
+#include "device/catalog.h"
+#include "run/worker.h"
+
+/* The workers of one pass. */
+typedef struct vxm_team {
+    vxm_worker *workers[VXM_MOST_DEVICES];
+    int count;
+} vxm_team;
+
+struct vxm_context {
+    pthread_mutex_t lock; /* held for the whole of a run */
+    int64_t memory, device_memory;
+    int threads;
+    vxm_isa isa;
+    char *scratch;
+    vxm_pool *pool;
+    /* With `automatic`, the devices are selected only when a job is long enough to want them. */
+    bool automatic;
+    vxm_device_list selected;
+    vxm_worker *workers[VXM_MOST_DEVICES]; /* for each selected device, once it has been opened */
+    vxm_worker *cpu;                       /* for short jobs and spills, whatever is selected */
+};
+
+/* What decides where a job runs. */
+typedef struct vxm_workload {
+    double cpu_seconds, bytes;
+    int cuda_ordinal; /* of the device that holds its arrays, or -1 */
+} vxm_workload;
+
+/* Marks the selected devices that the job should use; none means the context's own CPU worker. */
+vxm_status vxm_context_choose(vxm_context *context, const vxm_workload *workload, bool *chosen,
+                              vxm_error *error);
+/* Opens the chosen devices that are not open yet. `chosen` may be NULL for the CPU. */
+vxm_status vxm_context_muster(vxm_context *context, const bool *chosen, vxm_team *team,
+                              vxm_error *error);
+/* The memory that each worker may take on its device. */
+void vxm_context_allow(const vxm_context *context, const vxm_team *team, vxm_allowance *allowances);
+/* Frees what earlier runs left, if keeping it beside this plan's buffers would exceed a cap. */
+void vxm_context_make_room(vxm_context *context, const vxm_team *team, const vxm_plan *plan);
+
+#endif

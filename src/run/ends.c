@@ -1,0 +1,249 @@
+#include "run/ends.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "device/catalog.h"
+
+static vxm_status import_info(const vxm_image_info *theirs, vxm_image_info *info, vxm_error *error)
+{
+    VXM_TRY(vxm_import_struct(info, sizeof *info, theirs, error));
+    return vxm_check_info(info, error);
+}
+
+static bool is_aligned(const vxm_array *array, int ndim, vxm_type type)
+{
+    uintptr_t bits = (uintptr_t)array->data;
+    for (int a = 0; a < ndim; a++)
+        bits |= (uintptr_t)array->strides[a];
+    return bits % vxm_type_size(type) == 0;
+}
+
+static vxm_status import_array(const vxm_array *theirs, const vxm_image_info *info,
+                               vxm_resident *resident, vxm_error *error)
+{
+    vxm_array *array = &resident->array;
+    VXM_TRY(vxm_import_struct(array, sizeof *array, theirs, error));
+    if (!array->data)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the array's data is NULL");
+    bool has_strides = false;
+    for (int a = 0; a < info->ndim; a++)
+        has_strides |= array->strides[a] != 0;
+    if (!has_strides)
+        vxm_dense_strides(info->ndim, info->shape, vxm_item_bytes(info->type), array->strides);
+    if (array->memory == VXM_MEMORY_HOST)
+        return VXM_OK;
+    if (array->memory != VXM_MEMORY_CUDA)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%d is no kind of memory", (int)array->memory);
+    if (!is_aligned(array, info->ndim, info->type))
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "a CUDA array's address and strides must be multiples of its voxels' size");
+    return vxm_cuda_locate(array->data, &resident->cuda_ordinal, error);
+}
+
+/* Hands over a source that was filled with `status`, or frees it. */
+static vxm_status deliver_source(vxm_source *made, vxm_status status, vxm_source **source,
+                                 vxm_error *error)
+{
+    vxm_source *kept = status == VXM_OK ? malloc(sizeof *kept) : NULL;
+    if (kept) {
+        *kept = *made;
+        *source = kept;
+        return VXM_OK;
+    }
+    if (made->reader)
+        made->reader->ops->close(made->reader);
+    vxm_strings_clear(&made->warnings);
+    return status == VXM_OK ? VXM_FAIL_MEMORY(error) : status;
+}
+
+static vxm_status open_files(const char *const *names, size_t count,
+                             const vxm_open_options *options, vxm_source *made, vxm_error *error)
+{
+    static const char *const axes[] = {"p", "t", "c", "z", "y", "x", NULL};
+    const int join = options->join ? vxm_find_name(options->join, axes) : -1;
+    if (options->join && join < 0)
+        return VXM_FAIL_UNKNOWN(error, "axis to join along", options->join, axes);
+    VXM_TRY(vxm_reader_open(names, count, (char)(join < 0 ? 0 : axes[join][0]), &made->warnings,
+                            &made->reader, error));
+    made->info = made->reader->info;
+    return options->axes ? vxm_rename_axes(&made->info, options->axes, error) : VXM_OK;
+}
+
+vxm_status vxm_source_open(const char *const *names, size_t count, const vxm_open_options *options,
+                           vxm_source **source, vxm_error *error)
+{
+    VXM_REQUIRE(names && source, error);
+    if (!count)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "no input is named");
+    for (size_t i = 0; i < count; i++)
+        VXM_REQUIRE(names[i], error);
+    vxm_open_options ours;
+    VXM_TRY(vxm_import_struct(&ours, sizeof ours, options, error));
+    vxm_source made = {.reader = NULL};
+    return deliver_source(&made, open_files(names, count, &ours, &made, error), source, error);
+}
+
+vxm_status vxm_source_from_array(const vxm_image_info *info, const vxm_array *array,
+                                 vxm_source **source, vxm_error *error)
+{
+    VXM_REQUIRE(info && array && source, error);
+    vxm_source made = {.reader = NULL};
+    VXM_TRY(import_info(info, &made.info, error));
+    VXM_TRY(import_array(array, &made.info, &made.resident, error));
+    return deliver_source(&made,
+                          vxm_array_reader(&made.info, &made.resident.array, &made.reader, error),
+                          source, error);
+}
+
+vxm_status vxm_source_from_callback(const vxm_image_info *info, vxm_box_fn read, void *user,
+                                    vxm_source **source, vxm_error *error)
+{
+    VXM_REQUIRE(info && read && source, error);
+    vxm_source made = {.reader = NULL};
+    VXM_TRY(import_info(info, &made.info, error));
+    return deliver_source(&made, vxm_callback_reader(&made.info, read, user, &made.reader, error),
+                          source, error);
+}
+
+vxm_status vxm_source_info(const vxm_source *source, vxm_image_info *info, vxm_error *error)
+{
+    VXM_REQUIRE(source, error);
+    return vxm_export_struct(info, &source->info, sizeof source->info, error);
+}
+
+const char *vxm_source_format(const vxm_source *source)
+{
+    return source ? source->reader->format : NULL;
+}
+
+const char *vxm_source_warning(const vxm_source *source, size_t index)
+{
+    return source && index < source->warnings.count ? source->warnings.items[index] : NULL;
+}
+
+void vxm_source_free(vxm_source *source)
+{
+    if (!source)
+        return;
+    source->reader->ops->close(source->reader);
+    vxm_strings_clear(&source->warnings);
+    free(source);
+}
+
+static vxm_status deliver_sink(const vxm_sink *made, vxm_sink **sink, vxm_error *error)
+{
+    vxm_sink *kept = malloc(sizeof *kept);
+    if (!kept)
+        return VXM_FAIL_MEMORY(error);
+    *kept = *made;
+    *sink = kept;
+    return VXM_OK;
+}
+
+vxm_status vxm_sink_to_file(const char *path, const vxm_file_options *options, vxm_sink **sink,
+                            vxm_error *error)
+{
+    VXM_REQUIRE(path && sink, error);
+    vxm_file_options ours;
+    VXM_TRY(vxm_import_struct(&ours, sizeof ours, options, error));
+    VXM_TRY(vxm_output_check(path, ours.compress, error));
+    const vxm_sink made = {.path = strdup(path),
+                           .compress = ours.compress ? strdup(ours.compress) : NULL,
+                           .overwrite = ours.overwrite};
+    if (made.path && (made.compress || !ours.compress) &&
+        deliver_sink(&made, sink, error) == VXM_OK)
+        return VXM_OK;
+    free(made.path);
+    free(made.compress);
+    return VXM_FAIL_MEMORY(error);
+}
+
+vxm_status vxm_sink_to_array(const vxm_image_info *info, const vxm_array *array, vxm_sink **sink,
+                             vxm_error *error)
+{
+    VXM_REQUIRE(info && array && sink, error);
+    vxm_sink made = {.path = NULL};
+    VXM_TRY(import_info(info, &made.info, error));
+    VXM_TRY(import_array(array, &made.info, &made.resident, error));
+    for (int a = 0; a < made.info.ndim; a++)
+        if (made.info.shape[a] > 1 && made.resident.array.strides[a] == 0)
+            return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "an output array cannot have a stride of 0");
+    return deliver_sink(&made, sink, error);
+}
+
+vxm_status vxm_sink_to_callback(vxm_box_fn write, void *user, vxm_sink **sink, vxm_error *error)
+{
+    VXM_REQUIRE(write && sink, error);
+    return deliver_sink(&(vxm_sink){.write = write, .user = user}, sink, error);
+}
+
+void vxm_sink_free(vxm_sink *sink)
+{
+    if (!sink)
+        return;
+    free(sink->path);
+    free(sink->compress);
+    free(sink);
+}
+
+static void address_range(const vxm_array *array, const vxm_image_info *info, uintptr_t *range)
+{
+    range[0] = (uintptr_t)array->data;
+    range[1] = range[0] + vxm_type_size(info->type);
+    for (int a = 0; a < info->ndim; a++)
+        range[array->strides[a] > 0] += (uintptr_t)(array->strides[a] * (info->shape[a] - 1));
+}
+
+vxm_status vxm_sink_check(const vxm_sink *sink, const vxm_image_info *result,
+                          const vxm_source *const *inputs, int input_count, vxm_error *error)
+{
+    const vxm_image_info *info = &sink->info;
+    if (!sink->resident.array.data)
+        return VXM_OK;
+    if (info->type != result->type || info->ndim != result->ndim ||
+        memcmp(info->shape, result->shape, (size_t)info->ndim * sizeof info->shape[0]) != 0)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "the output array is %s %s, but the result is %s %s",
+                        vxm_shape_words(info).text, vxm_type_name(info->type),
+                        vxm_shape_words(result).text, vxm_type_name(result->type));
+    uintptr_t written[2], read[2];
+    address_range(&sink->resident.array, info, written);
+    for (int i = 0; i < input_count; i++) {
+        address_range(&inputs[i]->resident.array, &inputs[i]->info, read);
+        if (inputs[i]->resident.array.data && read[0] < written[1] && written[0] < read[1])
+            return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                            "the output array overlaps an input: give it memory of its own");
+    }
+    return VXM_OK;
+}
+
+vxm_view vxm_port_view(const vxm_port *port)
+{
+    const vxm_image *image = &port->image;
+    vxm_view view = {.memory = port->resident->array.data, .type = image->type};
+    memcpy(view.count, image->shape, sizeof view.count);
+    view.layout.stride[VXM_X] = vxm_item_bytes(image->type);
+    for (int a = 0; a < image->ndim; a++)
+        if (image->shape[image->order[a]] > 1)
+            view.layout.stride[image->order[a]] = port->resident->array.strides[a];
+    return view;
+}
+
+vxm_end vxm_port_end(const vxm_port *port)
+{
+    const vxm_image *image = &port->image;
+    vxm_end end = {.place = VXM_IN_STREAM, .chunk = {1, 1, 1, 1, 1, 1}};
+    if (port->resident && port->resident->array.data) {
+        const vxm_array *array = &port->resident->array;
+        end.place = array->memory == VXM_MEMORY_CUDA ? VXM_IN_CUDA_ARRAY : VXM_IN_HOST_ARRAY;
+        end.addressable = is_aligned(array, image->ndim, image->type) &&
+                          vxm_port_view(port).layout.stride[VXM_X] == vxm_item_bytes(image->type);
+    } else if (port->reader) {
+        end.compressed = port->reader->compressed;
+        for (int a = 0; a < image->ndim; a++)
+            end.chunk[image->order[a]] =
+                vxm_clamp(port->reader->chunk[a], 1, image->shape[image->order[a]]);
+    }
+    return end;
+}

@@ -1,0 +1,55 @@
+/* Sources and sinks. Host arrays and callbacks are readers and writers like any file. */
+#ifndef VXM_RUN_ENDS_H
+#define VXM_RUN_ENDS_H
+
+#include "io/io.h"
+#include "plan/budget.h"
+
+/* An array, with its strides filled in; `array.data` is NULL for an end that is none. */
+typedef struct vxm_resident {
+    vxm_array array;
+    int cuda_ordinal;
+} vxm_resident;
+
+struct vxm_source {
+    vxm_image_info info; /* the reader's, with any new names for the axes */
+    vxm_reader *reader;
+    vxm_resident resident;
+    vxm_strings warnings;
+};
+
+struct vxm_sink {
+    char *path, *compress;
+    bool overwrite;
+    vxm_image_info info;
+    vxm_resident resident;
+    vxm_box_fn write;
+    void *user;
+};
+
+/* A source or sink in the terms of a pass. */
+typedef struct vxm_port {
+    vxm_reader *reader;
+    vxm_writer *writer;
+    const vxm_resident *resident;
+    vxm_image image;
+} vxm_port;
+
+vxm_end vxm_port_end(const vxm_port *port);
+/* The whole of an array. */
+vxm_view vxm_port_view(const vxm_port *port);
+
+/* Checks that the sink can take this result, and that an array shares no memory with an input. */
+vxm_status vxm_sink_check(const vxm_sink *sink, const vxm_image_info *result,
+                          const vxm_source *const *inputs, int input_count, vxm_error *error);
+
+vxm_status vxm_array_reader(const vxm_image_info *info, const vxm_array *array, vxm_reader **reader,
+                            vxm_error *error);
+vxm_status vxm_array_writer(const vxm_image_info *info, const vxm_array *array, vxm_writer **writer,
+                            vxm_error *error);
+vxm_status vxm_callback_reader(const vxm_image_info *info, vxm_box_fn read, void *user,
+                               vxm_reader **reader, vxm_error *error);
+vxm_status vxm_callback_writer(const vxm_image_info *info, vxm_box_fn write, void *user,
+                               vxm_writer **writer, vxm_error *error);
+
+#endif

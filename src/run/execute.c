@@ -1,0 +1,161 @@
+#include "run/execute.h"
+
+#include <string.h>
+
+/* Narrows the input to what one range of the output needs, or describes its window. */
+static void aim_input(vxm_call *call, int axis, const vxm_span *held, vxm_range out)
+{
+    const vxm_reach *reach = &call->node->reach[axis];
+    const vxm_range reached = vxm_reached(reach, out);
+    vxm_span span = *held;
+    if (!vxm_is_window(reach)) {
+        vxm_view_narrow(&call->in, axis, vxm_span_position(held, reached.start), reached.count);
+        span = vxm_span_of(reached.start, reached.count);
+    }
+    vxm_window *window = &call->window[axis];
+    *window = (vxm_window){.first = reached.start,
+                           .length = call->node->in.shape[axis],
+                           .border = reach->border,
+                           .positions = (int32_t)reached.count};
+    for (int r = 0; r < span.range_count; r++) {
+        window->range_start[r] = span.ranges[r].start;
+        window->range_count[r] = (int32_t)span.ranges[r].count;
+    }
+}
+
+/* Kernels fill one box, so a wrapped region takes a call for each of its parts. */
+static vxm_status call_on_parts(const vxm_stage *stage, const vxm_kernels *kernels,
+                                const vxm_call *whole, const vxm_region *regions, vxm_error *error)
+{
+    vxm_kernel *kernel = whole->site.device->runs_on_host ? kernels->cpu : kernels->gpu;
+    const vxm_node *node = &stage->node;
+    vxm_part part = vxm_first_part(&regions[1]);
+    do {
+        vxm_call call = *whole;
+        memcpy(call.first, part.first, sizeof call.first);
+        for (int a = 0; a < VXM_AXES; a++) {
+            if (vxm_stage_folds(stage) && a == node->fold.axis)
+                call.first[a] = regions[0].along[a].ranges[0].start;
+            else
+                aim_input(&call, a, &regions[0].along[a],
+                          (vxm_range){part.first[a], part.count[a]});
+        }
+        for (int r = 0; r <= node->more_result_count; r++)
+            call.out[r] = vxm_view_of_part(call.out[r], &part);
+        for (int n = 0; n < node->side_count; n++)
+            call.side[n] = vxm_view_of_part(call.side[n], &part);
+        if (vxm_stage_folds(stage))
+            call.state = vxm_view_of_part(call.state, &part);
+        VXM_TRY(kernel(&call, error));
+    } while (vxm_next_part(&regions[1], &part));
+    return VXM_OK;
+}
+
+static vxm_view region_view(void *memory, int64_t offset, vxm_type type, const vxm_region *region)
+{
+    int64_t count[VXM_AXES];
+    vxm_region_counts(region, count);
+    return vxm_dense_view(memory, offset, type, count);
+}
+
+static vxm_view flat_state(const vxm_plan *plan, const vxm_worker *worker, int stage, vxm_type type,
+                           int64_t count)
+{
+    return vxm_dense_view(worker->buffers[VXM_STATES],
+                          vxm_state_offset(&plan->pass, &plan->extents, stage), type,
+                          (int64_t[]){1, 1, 1, 1, 1, count});
+}
+
+vxm_view vxm_survey_state(const vxm_plan *plan, const vxm_worker *worker)
+{
+    const int last = plan->pass.stage_count - 1;
+    return flat_state(plan, worker, last, VXM_UINT8, plan->pass.stages[last].node.survey_bytes);
+}
+
+/* Puts the state of the fold at stage `s` into the call, and clears it if the piece is its first.
+ */
+static vxm_status attach_state(const vxm_plan *plan, const vxm_worker *worker,
+                               const vxm_piece *piece, int s, bool may_clear, vxm_call *call,
+                               vxm_error *error)
+{
+    const vxm_stage *stage = &plan->pass.stages[s];
+    const vxm_fold *fold = &stage->node.fold;
+    const vxm_view start = flat_state(plan, worker, s, fold->type, 1);
+    call->state =
+        region_view(start.memory, start.layout.offset, fold->type, &piece->regions[s + 1]);
+    call->state_pitch = vxm_view_voxels(&call->state) * vxm_item_bytes(fold->type);
+    if (!may_clear || !vxm_opens_fold(stage, &piece->regions[s]))
+        return VXM_OK;
+    vxm_view planes = start;
+    planes.count[VXM_X] = vxm_view_voxels(&call->state) * fold->planes;
+    return vxm_copy_view(&call->site, &planes, NULL, error);
+}
+
+static vxm_call prepare_call(const vxm_stage *stage, const vxm_worker *worker, const vxm_site *site,
+                             const vxm_piece *piece)
+{
+    const vxm_node *node = &stage->node;
+    const bool on_host = site->device->runs_on_host;
+    vxm_call call = {.site = *site,
+                     .node = node,
+                     .tail = {.program = stage->program_offset,
+                              .op_count = node->op_count,
+                              .type = node->out.type},
+                     .scratch = worker->buffers[VXM_SCRATCH],
+                     .table = on_host ? node->table : worker->buffers[VXM_TABLES],
+                     .table_offset = on_host ? 0 : stage->table_offset};
+    for (int n = 0; n < node->side_count; n++) {
+        call.side[n] = piece->feeds[stage->feeds[n]];
+        for (int a = 0; a < VXM_X; a++)
+            if (node->sides[n].image.shape[a] == 1)
+                call.side[n].layout.stride[a] = 0;
+    }
+    return call;
+}
+
+static vxm_status run_stage(const vxm_plan *plan, const vxm_worker *worker, const vxm_piece *piece,
+                            int s, vxm_call *call, vxm_error *error)
+{
+    const vxm_stage *stage = &plan->pass.stages[s];
+    const vxm_step *step = stage->node.step;
+    const vxm_region *regions = &piece->regions[s];
+    if (stage->surveys) {
+        call->state = vxm_survey_state(plan, worker);
+        return call_on_parts(stage, &step->survey->gather, call, regions, error);
+    }
+    if (stage->into_fold) {
+        VXM_TRY(attach_state(plan, worker, piece, s + 1, true, call, error));
+        call->out[0] = call->state;
+        call->out[0].layout.stride[stage[1].node.fold.axis] = 0;
+        call->tail.extremum = stage[1].node.fold.extremum;
+    }
+    if (!vxm_stage_folds(stage))
+        return call_on_parts(stage, &step->run, call, regions, error);
+    const bool fed = s > 0 && stage[-1].into_fold;
+    VXM_TRY(attach_state(plan, worker, piece, s, !fed, call, error));
+    if (!fed)
+        VXM_TRY(call_on_parts(stage, &step->run, call, regions, error));
+    return vxm_closes_fold(stage, regions)
+               ? call_on_parts(stage, &step->finish, call, regions, error)
+               : VXM_OK;
+}
+
+vxm_status vxm_execute_piece(const vxm_plan *plan, const vxm_worker *worker, const vxm_site *site,
+                             const vxm_piece *piece, const vxm_view *results, vxm_error *error)
+{
+    const vxm_pass *pass = &plan->pass;
+    vxm_view current = piece->feeds[0];
+    for (int s = 0; s < piece->stage_count; s++) {
+        const vxm_stage *stage = &pass->stages[s];
+        vxm_call call = prepare_call(stage, worker, site, piece);
+        call.in = current;
+        if (s + 1 < pass->stage_count)
+            call.out[0] = region_view(worker->buffers[VXM_WORK + s % 2], 0, stage->node.out.type,
+                                      &piece->regions[s + 1]);
+        else
+            memcpy(call.out, results, (size_t)pass->result_count * sizeof *results);
+        VXM_TRY(run_stage(plan, worker, piece, s, &call, error));
+        current = call.out[0];
+    }
+    return VXM_OK;
+}

@@ -1,0 +1,146 @@
+#include "run/transfer.h"
+
+static void source_index(const vxm_channel *channel, int axis, int64_t first, int64_t *start,
+                         int64_t *step)
+{
+    const vxm_feed *feed = channel->feed;
+    *step = feed ? feed->step[axis] : 1;
+    *start = (feed ? feed->origin[axis] : 0) + first * *step;
+}
+
+vxm_view vxm_channel_view(const vxm_channel *channel, const int64_t *first, const int64_t *count)
+{
+    vxm_view view = vxm_port_view(channel->port);
+    for (int a = 0; a < VXM_AXES; a++) {
+        int64_t start, step;
+        source_index(channel, a, first[a], &start, &step);
+        vxm_view_narrow(&view, a, start, count[a]);
+        view.layout.stride[a] *= step;
+    }
+    return view;
+}
+
+/* Reads or writes a view of host memory, in the port's own axis order. */
+static vxm_status move_on_host(const vxm_channel *channel, const int64_t *first, vxm_view view,
+                               vxm_error *error)
+{
+    const vxm_port *port = channel->port;
+    vxm_box box = {.start = {0}};
+    int64_t strides[VXM_MAX_AXES] = {0};
+    for (int i = 0; i < port->image.ndim; i++) {
+        const int a = port->image.order[i];
+        source_index(channel, a, first[a], &box.start[i], &box.step[i]);
+        box.count[i] = view.count[a];
+        strides[i] = view.layout.stride[a];
+        /* Readers only go forwards, so a reversed axis is filled from its far end. */
+        if (box.step[i] < 0) {
+            box.start[i] += (box.count[i] - 1) * box.step[i];
+            box.step[i] = -box.step[i];
+            view.layout.offset += (box.count[i] - 1) * strides[i];
+            strides[i] = -strides[i];
+        }
+    }
+    char *data = vxm_view_at(&view, NULL);
+    const vxm_crew *crew = &channel->site.crew;
+    return channel->feed ? port->reader->ops->read(port->reader, &box, data, strides, crew, error)
+                         : port->writer->ops->write(port->writer, &box, data, strides, crew, error);
+}
+
+/* One block of a box on its way through a ring. */
+typedef struct staged_block {
+    int64_t first[VXM_AXES];
+    vxm_view on_host, on_device;
+    void **fence;
+} staged_block;
+
+static staged_block take_block(vxm_ring *ring, const vxm_blocks *blocks, const int64_t *first,
+                               const vxm_view *view)
+{
+    staged_block block = {.on_host = vxm_dense_view(ring->staging.host, ring->next * ring->capacity,
+                                                    view->type, blocks->count),
+                          .on_device = *view,
+                          .fence = &ring->fences[ring->next]};
+    for (int a = 0; a < VXM_AXES; a++) {
+        block.first[a] = first[a] + blocks->first[a];
+        vxm_view_narrow(&block.on_device, a, blocks->first[a], blocks->count[a]);
+    }
+    ring->next = (ring->next + 1) % VXM_RING_BLOCKS;
+    return block;
+}
+
+/* Queues a copy for each run that is contiguous on the device, and the block's fence. */
+static vxm_status send_block(const vxm_channel *channel, staged_block block, vxm_error *error)
+{
+    vxm_device *device = channel->site.device;
+    vxm_view *far = &block.on_device;
+    vxm_merge_axes((vxm_view *[]){far, &block.on_host}, 2);
+    const int64_t bytes = far->count[VXM_X] * vxm_item_bytes(far->type);
+    int64_t index[VXM_AXES] = {0};
+    do {
+        char *near = vxm_view_at(&block.on_host, index);
+        const int64_t offset = vxm_view_offset(far, index);
+        VXM_TRY(channel->feed
+                    ? device->ops->upload(device, far->memory, offset, near, bytes, error)
+                    : device->ops->download(device, near, far->memory, offset, bytes, error));
+    } while (vxm_next_index(VXM_X, far->count, index));
+    return device->ops->mark(device, channel->site.queue, block.fence, error);
+}
+
+static vxm_status load_staged(const vxm_channel *channel, const int64_t *first,
+                              const vxm_view *view, vxm_error *error)
+{
+    vxm_ring *ring = &channel->worker->uploads;
+    const vxm_end end = vxm_port_end(channel->port);
+    vxm_blocks blocks =
+        vxm_cut_blocks(VXM_AXES, view->count, end.chunk, ring->block / vxm_item_bytes(view->type));
+    do {
+        const staged_block block = take_block(ring, &blocks, first, view);
+        VXM_TRY(vxm_await_fence(channel->site.device, *block.fence, error));
+        VXM_TRY(move_on_host(channel, block.first, block.on_host, error));
+        VXM_TRY(send_block(channel, block, error));
+    } while (vxm_next_block(&blocks));
+    return VXM_OK;
+}
+
+static vxm_status store_staged(const vxm_channel *channel, const int64_t *first,
+                               const vxm_view *view, vxm_error *error)
+{
+    vxm_ring *ring = &channel->worker->downloads;
+    vxm_blocks blocks =
+        vxm_cut_blocks(VXM_AXES, view->count, NULL, ring->block / vxm_item_bytes(view->type));
+    staged_block flying[VXM_RING_BLOCKS];
+    bool more = true;
+    for (int64_t sent = 0, written = 0; more || written < sent; written++) {
+        for (; more && sent < written + VXM_RING_BLOCKS; more = vxm_next_block(&blocks), sent++) {
+            flying[sent % VXM_RING_BLOCKS] = take_block(ring, &blocks, first, view);
+            VXM_TRY(send_block(channel, flying[sent % VXM_RING_BLOCKS], error));
+        }
+        const staged_block *block = &flying[written % VXM_RING_BLOCKS];
+        VXM_TRY(vxm_await_fence(channel->site.device, *block->fence, error));
+        VXM_TRY(move_on_host(channel, block->first, block->on_host, error));
+    }
+    return VXM_OK;
+}
+
+vxm_status vxm_load_box(const vxm_channel *channel, const int64_t *first, const vxm_view *view,
+                        vxm_error *error)
+{
+    if (channel->route == VXM_THROUGH_STAGING)
+        return load_staged(channel, first, view, error);
+    if (channel->route == VXM_THROUGH_MEMORY)
+        return move_on_host(channel, first, *view, error);
+    const vxm_view array = vxm_channel_view(channel, first, view->count);
+    return vxm_copy_view(&channel->site, view, &array, error);
+}
+
+vxm_status vxm_store_box(const vxm_channel *channel, const int64_t *first, const vxm_view *view,
+                         vxm_error *error)
+{
+    if (channel->route == VXM_THROUGH_STAGING)
+        return store_staged(channel, first, view, error);
+    if (channel->route == VXM_THROUGH_MEMORY)
+        return move_on_host(channel, first, *view, error);
+    const vxm_view array = vxm_channel_view(channel, first, view->count);
+    VXM_TRY(vxm_copy_view(&channel->site, &array, view, error));
+    return channel->site.device->ops->finish(channel->site.device, channel->site.queue, error);
+}

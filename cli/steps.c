@@ -68,9 +68,7 @@ static void print_step(size_t step)
 {
     const vxm_step_info info = step_at(step);
     print_signature(step);
-    putchar('\n');
-    print_wrapped(info.summary, 0);
-    putchar('\n');
+    printf("\n%s.\n\n", info.summary);
     print_wrapped(info.help, 0);
     if (info.parameter_count > 0)
         puts("\nParameters:");
@@ -98,7 +96,7 @@ static void print_markdown_step(size_t step)
     const vxm_step_info info = step_at(step);
     printf("## %s\n\n    ", info.name);
     print_signature(step);
-    printf("\n%s\n\n%s\n", info.summary, info.help);
+    printf("\n%s.\n\n%s\n", info.summary, info.help);
     if (info.parameter_count > 0)
         puts("\n| Parameter | Value | Default | Meaning |\n| --- | --- | --- | --- |");
     for (size_t i = 0; i < info.parameter_count; i++) {

@@ -15,7 +15,7 @@ typedef enum capped { CAP_HOST = 1, CAP_DEVICE = 2, CAP_BOTH = 3 } capped;
 /* A way to run. Contexts are slow to create on a GPU, so there is one for each cap, made when it
  * is first needed. */
 typedef struct setup {
-    char devices[64];
+    phrase devices;
     const char *simd;
     int threads;
     capped capped;
@@ -31,8 +31,7 @@ static void add_setup(const char *first, const char *second, setup settings)
 {
     if (setup_count == MOST_SETUPS)
         give_up("too many devices to mix");
-    snprintf(settings.devices, sizeof settings.devices, "%s%s%s", first, second ? "," : "",
-             second ? second : "");
+    settings.devices = second ? phrase_of("%s,%s", first, second) : phrase_of("%s", first);
     setups[setup_count++] = settings;
 }
 
@@ -84,7 +83,7 @@ static uint64_t cap_at(int level)
 static vxm_context *context_at(setup *way, int level)
 {
     vxm_context_options options = VXM_INIT(vxm_context_options);
-    options.devices = way->devices;
+    options.devices = way->devices.text;
     options.simd = way->simd;
     options.threads = way->threads;
     options.memory = way->capped & CAP_HOST ? cap_at(level) : 0;
@@ -92,15 +91,15 @@ static vxm_context *context_at(setup *way, int level)
     vxm_error error;
     if (!way->contexts[level] &&
         vxm_context_create(&options, &way->contexts[level], &error) != VXM_OK)
-        give_up("%s: %s", way->devices, error.message);
+        give_up("%s: %s", way->devices.text, error.message);
     return way->contexts[level];
 }
 
 static phrase setup_phrase(const setup *way)
 {
     static const char *const caps[] = {"", "host", "device", "host and device"};
-    return phrase_of("%s (%s), %d threads, %s cap", way->devices, way->simd ? way->simd : "default",
-                     way->threads, caps[way->capped]);
+    return phrase_of("%s (%s), %d threads, %s cap", way->devices.text,
+                     way->simd ? way->simd : "default", way->threads, caps[way->capped]);
 }
 
 /* Takes the first cap, from a small one up, that holds a tile. */
@@ -195,7 +194,7 @@ static void check_that_jobs_were_cut(void)
         const bool must_cut = way->capped != CAP_HOST || way->simd;
         if (must_cut && 2 * way->tiled_runs <= way->runs)
             note_failure("%s: too few runs had several tiles", name.text);
-        if (strchr(way->devices, ',') && way->shared_runs == 0)
+        if (strchr(way->devices.text, ',') && way->shared_runs == 0)
             note_failure("%s: no run used several workers", name.text);
     }
 }

@@ -171,18 +171,18 @@ static void check_case(const step_case *c)
 
 /* ---- Walking the table ---- */
 
-/* The choices of the step's parameter `name`, or NULL. */
+/* The choices of the step's parameter `name`, or NULL, which counts as one choice. */
 static const char *const *choices_of(size_t step, const char *name, int *count)
 {
+    *count = 1;
     vxm_parameter_info parameter = VXM_INIT(vxm_parameter_info);
     for (size_t p = 0; vxm_parameter_describe(step, p, &parameter, NULL) == VXM_OK; p++) {
         if (strcmp(parameter.name, name) != 0 || !parameter.choices)
             continue;
-        for (*count = 0; parameter.choices[*count];)
+        while (parameter.choices[*count])
             ++*count;
         return parameter.choices;
     }
-    *count = 1;
     return NULL;
 }
 

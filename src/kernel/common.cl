@@ -15,7 +15,8 @@ KERNEL(map, VXM_BLOCK_THREADS, const vxm_map_arguments a)
     for (int n = 0; n < a.tail.op_count; n++) {
         const vxm_op op = op_at(table, &a.tail, n);
         real operands[VXM_BATCH];
-        EACH(i, VXM_BATCH) operands[i] = (real)op.a;
+        EACH(i, VXM_BATCH)
+            operands[i] = (real)op.a;
         if (op.side >= 0) {
             const int type = op.side ? a.side_type[1] : a.side_type[0];
             load_batch(operands,
@@ -54,8 +55,8 @@ KERNEL(window_indices, VXM_BLOCK_THREADS, const vxm_index_arguments a)
 {
     const int32_t at = (int32_t)GRID_THREAD;
     EACH(w, 3)
-    if (at >= a.start[w] && at < a.start[w + 1])
-        ((GLOBAL int32_t *)scratch)[at] = vxm_window_index(&a.window[w], at - a.start[w]);
+        if (at >= a.start[w] && at < a.start[w + 1])
+            ((GLOBAL int32_t *)scratch)[at] = vxm_window_index(&a.window[w], at - a.start[w]);
 }
 
 #endif

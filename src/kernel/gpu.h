@@ -5,7 +5,9 @@
 
 #include "kernel/scalar.h"
 
-#define EACH(i, count) UNROLL for (int i = 0; i < (count); i++)
+#define EACH(i, count) \
+    UNROLL             \
+    for (int i = 0; i < (count); i++)
 #define VOXEL_AT(address) (*(GLOBAL voxel *)(address))
 #define GRID_THREAD (BLOCK * VXM_BLOCK_THREADS + THREAD)
 
@@ -27,14 +29,17 @@ INLINE bool unflatten(uint32_t flat, const uint32_t *count, uint32_t *index)
 INLINE int64_t offset_at(const vxm_layout *layout, const uint32_t *index)
 {
     int64_t offset = layout->offset;
-    EACH(a, VXM_AXES) offset += layout->stride[a] * index[a];
+    EACH(a, VXM_AXES)
+        offset += layout->stride[a] * index[a];
     return offset;
 }
 
 /* Reads `count` voxels that lie `step` bytes apart, and fills the rest of the batch with zeros. */
-INLINE void load_batch(real *values, GLOBAL const char *from, int type, int64_t step, int count){
-    WITH_VOXEL_TYPE(type, EACH(i, VXM_BATCH)
-                              values[i] = (real)(i < count ? VOXEL_AT(from + i * step) : (voxel)0))}
+INLINE void load_batch(real *values, GLOBAL const char *from, int type, int64_t step, int count)
+{
+    WITH_VOXEL_TYPE(type, EACH(i, VXM_BATCH) values[i] =
+                              (real)(i < count ? VOXEL_AT(from + i * step) : (voxel)0))
+}
 
 /* Reads the voxels at index[0 .. count) times `step`, with zero for an index of -1. The count is a
  * constant multiple of 4 up to two batches, and the indices are aligned to 16 bytes. */
@@ -42,8 +47,7 @@ INLINE void gather(real *values, GLOBAL const char *from, int type, int64_t step
                    GLOBAL const int32_t *index, const int count)
 {
     int32_t at[2 * VXM_BATCH];
-    EACH(q, count / 4)
-    {
+    EACH(q, count / 4) {
         const int4 four = ((GLOBAL const int4 *)index)[q];
         at[4 * q] = four.x;
         at[4 * q + 1] = four.y;
@@ -61,8 +65,10 @@ INLINE void store_batch(GLOBAL char *to, int type, int64_t step, int count, cons
                     EACH(i, VXM_BATCH) if (i < count) VOXEL_AT(to + i * step) = (voxel)values[i])
 }
 
-INLINE void store_value(GLOBAL char *to, int type,
-                        double value){WITH_VOXEL_TYPE(type, VOXEL_AT(to) = (voxel)value)}
+INLINE void store_value(GLOBAL char *to, int type, double value)
+{
+    WITH_VOXEL_TYPE(type, VOXEL_AT(to) = (voxel)(isnan(value) ? quiet_nan() : value))
+}
 
 INLINE vxm_op op_at(GLOBAL const char *table, const vxm_tail *tail, int index)
 {
@@ -81,11 +87,13 @@ INLINE void emit_batch(GLOBAL char *to, int64_t step, int count, real *values,
     if (tail->extremum) {
         const key flip = tail->extremum < 0 ? KEY_NAN : 0;
         EACH(i, VXM_BATCH)
-        if (i < count)
-            ATOMIC_MAX((GLOBAL key *)(to + i * step), key_of_real(values[i], flip));
+            if (i < count)
+                ATOMIC_MAX((GLOBAL key *)(to + i * step), key_of_real(values[i], flip));
         return;
     }
 #endif
+    EACH(i, VXM_BATCH)
+        values[i] = settle_nan(values[i]);
     store_batch(to, tail->type, step, count, values);
 }
 

@@ -10,12 +10,14 @@ typedef float real;
 typedef uint32_t key;
 #define REAL_TYPE VXM_FLOAT32
 #define ROUNDER 0x1.8p23F
+#define QUIET_NAN_BITS 0x7fc00000U
 #define CASE_FLOAT64(...)
 #else
 typedef double real;
 typedef uint64_t key;
 #define REAL_TYPE VXM_FLOAT64
 #define ROUNDER 0x1.8p52
+#define QUIET_NAN_BITS 0x7ff8000000000000UL
 #define CASE_FLOAT64(...) CASE_OF(VXM_FLOAT64, double, __VA_ARGS__)
 #endif
 
@@ -49,6 +51,20 @@ INLINE int size_of_type(int type)
     return type == VXM_FLOAT64 ? 8 : type >= VXM_UINT32 ? 4 : type >= VXM_UINT16 ? 2 : 1;
 }
 
+typedef union real_bits {
+    real value;
+    key bits;
+} real_bits;
+
+/* Which NaN an operation gives depends on the hardware, and on the order in which a compiler puts
+ * the operands. Computed voxels all get the same one, so that equal results have equal bits. */
+INLINE real settle_nan(real value)
+{
+    real_bits quiet;
+    quiet.bits = QUIET_NAN_BITS;
+    return isnan(value) ? quiet.value : value;
+}
+
 INLINE real clamp_value(real value, real low, real high)
 {
     value = value < low ? low : value;
@@ -62,35 +78,37 @@ INLINE real round_value(real value, real low, real high)
 }
 
 /* Applies `op` to values[0 .. count), with `operand` an expression in i. */
-#define APPLY_OP(op, values, count, operand, EACH)                           \
-    do {                                                                     \
-        const real low = (real)(op).a, high = (real)(op).b;                  \
-        if ((op).code == VXM_OP_ADD) {                                       \
-            EACH(i, count)(values)[i] += (operand);                          \
-        } else if ((op).code == VXM_OP_SUBTRACT) {                           \
-            EACH(i, count)(values)[i] -= (operand);                          \
-        } else if ((op).code == VXM_OP_MULTIPLY) {                           \
-            EACH(i, count)(values)[i] *= (operand);                          \
-        } else if ((op).code == VXM_OP_DIVIDE) {                             \
-            EACH(i, count)(values)[i] /= (operand);                          \
-        } else if ((op).code == VXM_OP_CLAMP) {                              \
-            EACH(i, count)(values)[i] = clamp_value((values)[i], low, high); \
-        } else if ((op).code == VXM_OP_ROUND) {                              \
-            EACH(i, count)(values)[i] = round_value((values)[i], low, high); \
-        }                                                                    \
-        if (VXM_BITS == 64 && (op).narrow) {                                 \
-            EACH(i, count)(values)[i] = (real)(float)(values)[i];            \
-        }                                                                    \
+#define APPLY_OP(op, values, count, operand, EACH)                 \
+    do {                                                           \
+        const real low = (real)(op).a, high = (real)(op).b;        \
+        if ((op).code == VXM_OP_ADD) {                             \
+            EACH(i, count)                                         \
+                (values)[i] = settle_nan((values)[i] + (operand)); \
+        } else if ((op).code == VXM_OP_SUBTRACT) {                 \
+            EACH(i, count)                                         \
+                (values)[i] = settle_nan((values)[i] - (operand)); \
+        } else if ((op).code == VXM_OP_MULTIPLY) {                 \
+            EACH(i, count)                                         \
+                (values)[i] = settle_nan((values)[i] * (operand)); \
+        } else if ((op).code == VXM_OP_DIVIDE) {                   \
+            EACH(i, count)                                         \
+                (values)[i] = settle_nan((values)[i] / (operand)); \
+        } else if ((op).code == VXM_OP_CLAMP) {                    \
+            EACH(i, count)                                         \
+                (values)[i] = clamp_value((values)[i], low, high); \
+        } else if ((op).code == VXM_OP_ROUND) {                    \
+            EACH(i, count)                                         \
+                (values)[i] = round_value((values)[i], low, high); \
+        }                                                          \
+        if (VXM_BITS == 64 && (op).narrow) {                       \
+            EACH(i, count)                                         \
+                (values)[i] = (real)(float)(values)[i];            \
+        }                                                          \
     } while (0)
 
 /* Keys are unsigned integers in the order of the voxels, so that selecting among voxels of any
  * type is exact. An integer's key fills as many bits as the integer. Xor with `flip`, 0 or all
  * ones, reverses the order; NaN has the highest key either way. */
-
-typedef union real_bits {
-    real value;
-    key bits;
-} real_bits;
 
 INLINE key key_of_real(real value, key flip)
 {
@@ -113,13 +131,23 @@ INLINE key key_bias(int type)
     ((voxel)0.5F != 0 ? key_of_real((real)(value) + (zero), flip) \
                       : ((key)(int64_t)(value) + key_bias(type)) ^ (flip))
 
+INLINE double quiet_nan(void)
+{
+    union {
+        uint64_t bits;
+        double value;
+    } quiet;
+    quiet.bits = 0x7ff8000000000000UL;
+    return quiet.value;
+}
+
 /* A double holds a voxel of any type exactly. */
 INLINE double value_of_key(key ordered, int type, key flip)
 {
     if (type < VXM_FLOAT32)
         return (double)((int64_t)(ordered ^ flip) - (int64_t)key_bias(type));
     if (ordered == KEY_NAN)
-        return (double)NAN;
+        return quiet_nan();
     ordered ^= flip;
     real_bits both;
     both.bits = ordered & KEY_SIGN ? ordered ^ KEY_SIGN : ~ordered;

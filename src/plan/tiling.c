@@ -9,6 +9,9 @@
 #define RESIDENT_PIECE (2 * VXM_GIB)
 #define TOLERATED_SLOWDOWN 1.25
 
+#define FAIR_SHRINKING 0.8
+#define WORTHWHILE_TRADE 0.98
+
 typedef enum shortage { NONE, HOST_MEMORY, DEVICE_MEMORY, ALLOCATION, VOXELS } shortage;
 
 typedef struct verdict {
@@ -101,44 +104,78 @@ static int64_t halved(const vxm_plan *plan, int axis, int64_t extent)
     return extent > chunk ? vxm_round_up(half, chunk) : half;
 }
 
-/* Halves the best extent, if there is one that may and should be. */
-static bool cut_once(vxm_plan *plan, verdict *now)
+/* Halves an extent; with `until_smaller`, as often as it takes to free a fair share of the memory,
+ * since a tile whose halo spans the axis needs as much input as the whole. */
+static verdict shrink(vxm_plan *plan, int axis, const verdict *now, bool until_smaller)
+{
+    int64_t *extent = knob_of(&plan->pass, axis).extent;
+    verdict then;
+    do {
+        *extent = halved(plan, axis, *extent);
+        then = judge(plan);
+    } while (until_smaller && *extent > 1 && then.bulk > FAIR_SHRINKING * now->bulk);
+    return then;
+}
+
+/* Shrinks the best extent other than `spared`, if there is one that must or should be. */
+static bool cut_once(vxm_plan *plan, verdict *now, int spared)
 {
     const bool needs_tiles = vxm_tile_count(&plan->pass) < plan->setting.worker_count;
     const bool must_shrink = now->shortage != NONE;
-    const double before = now->estimate.nanoseconds;
     double best_score = INFINITY;
-    int best = -1;
+    int64_t *best = NULL, best_extent = 0;
     verdict best_verdict = *now;
     for (int a = 0; a < VXM_AXES; a++) {
         const knob turned = knob_of(&plan->pass, a);
         const int64_t extent = *turned.extent;
-        if (extent == 1)
+        if (extent == 1 || a == spared)
             continue;
-        *turned.extent = halved(plan, a, extent);
-        const verdict then = judge(plan);
-        *turned.extent = extent;
-        const double slowdown = then.estimate.nanoseconds / before;
-        const bool wanted = slowdown < 1 || (needs_tiles && turned.of_tile) ||
-                            (now->oversized && slowdown < TOLERATED_SLOWDOWN);
+        const verdict then = shrink(plan, a, now, must_shrink);
+        const double slowdown = then.estimate.nanoseconds / now->estimate.nanoseconds;
         /* A cut that brings second slots may not fit, but further cuts then will. */
-        if (!must_shrink && !wanted)
-            continue;
+        const bool wanted = must_shrink || slowdown < 1 || (needs_tiles && turned.of_tile) ||
+                            (now->oversized && slowdown < TOLERATED_SLOWDOWN);
         /* Among equals, outer axes go first, which keeps frames whole. */
         const double loss = slowdown - 1 + 1e-4 * (a + 1);
         const double score = loss < 0 ? loss : loss / fmax(log(now->bulk / then.bulk), 1e-6);
-        if (score < best_score) {
+        if (wanted && score < best_score) {
             best_score = score;
-            best = a;
+            best = turned.extent;
+            best_extent = *turned.extent;
             best_verdict = then;
         }
+        *turned.extent = extent;
     }
-    if (best < 0)
-        return false;
-    int64_t *extent = knob_of(&plan->pass, best).extent;
-    *extent = halved(plan, best, *extent);
+    if (best)
+        *best = best_extent;
     *now = best_verdict;
-    return true;
+    return best != NULL;
+}
+
+/* Under a tight cap an early cut may prove a poor one. This undoes one at the others' expense. */
+static bool trade_once(vxm_plan *plan, verdict *now)
+{
+    int64_t before[VXM_AXES];
+    for (int a = 0; a < VXM_AXES; a++)
+        before[a] = *knob_of(&plan->pass, a).extent;
+    for (int a = 0; a < VXM_AXES; a++) {
+        const knob grown = knob_of(&plan->pass, a);
+        if (before[a] == grown.length)
+            continue;
+        *grown.extent = vxm_min(2 * before[a], grown.length);
+        verdict then = judge(plan);
+        while (then.shortage != NONE && cut_once(plan, &then, a))
+            ;
+        if (then.shortage == NONE && then.oversized <= now->oversized &&
+            vxm_tile_count(&plan->pass) >= plan->setting.worker_count &&
+            then.estimate.nanoseconds < WORTHWHILE_TRADE * now->estimate.nanoseconds) {
+            *now = then;
+            return true;
+        }
+        for (int b = 0; b < VXM_AXES; b++)
+            *knob_of(&plan->pass, b).extent = before[b];
+    }
+    return false;
 }
 
 static vxm_status refuse(const vxm_plan *plan, const verdict *smallest, vxm_error *error)
@@ -196,7 +233,9 @@ vxm_status vxm_choose_tiles(vxm_plan *plan, vxm_error *error)
         set_extents(&plan->pass, false);
         now = judge(plan);
     }
-    while (cut_once(plan, &now))
+    while (cut_once(plan, &now, -1))
+        ;
+    while (!whole_fits && now.shortage == NONE && trade_once(plan, &now))
         ;
     if (now.shortage != NONE && !whole_fits)
         return refuse(plan, &now, error);

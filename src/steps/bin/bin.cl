@@ -9,7 +9,8 @@ KERNEL(bin, VXM_BLOCK_THREADS, const vxm_bin_arguments a)
     if (!unflatten(GRID_THREAD, a.count, index))
         return;
     GLOBAL char *to = out + offset_at(&a.out, index);
-    EACH(w, 3) index[VXM_Z + w] *= a.factor[w];
+    EACH(w, 3)
+        index[VXM_Z + w] *= a.factor[w];
     GLOBAL const char *block = in + offset_at(&a.in, index);
     double sum = 0;
     for (int x = 0; x < a.factor[2]; x++) {

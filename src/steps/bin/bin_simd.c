@@ -13,12 +13,14 @@ static void sum_columns(const vxm_call *call, const char *top, int64_t count, re
 {
     _Alignas(64) real row[STRETCH];
     const int64_t *stride = call->in.layout.stride;
-    EACH(i, count) sums[i] = 0;
+    EACH(i, count)
+        sums[i] = 0;
     for (int64_t z = 0; z < call->node->reach[VXM_Z].width; z++) {
         for (int64_t y = 0; y < call->node->reach[VXM_Y].width; y++) {
             load_reals(row, top + z * stride[VXM_Z] + y * stride[VXM_Y], call->in.type,
                        stride[VXM_X], count);
-            EACH(i, count) sums[i] += row[i];
+            EACH(i, count)
+                sums[i] += row[i];
         }
     }
 }
@@ -27,7 +29,8 @@ INLINE void add_across(real *restrict sums, const real *restrict columns, int64_
                        int64_t factor)
 {
     for (int64_t k = 0; k < factor; k++)
-        EACH(i, count) sums[i] += columns[i * factor + k];
+        EACH(i, count)
+            sums[i] += columns[i * factor + k];
 }
 
 static vxm_status bin_task(void *user, int64_t task, int lane, vxm_error *error)
@@ -44,7 +47,8 @@ static vxm_status bin_task(void *user, int64_t task, int lane, vxm_error *error)
     char *to = vxm_view_at(&call->out[0], index);
     for (int a = VXM_Z; a < VXM_AXES; a++)
         index[a] *= call->node->reach[a].width;
-    EACH(i, count) sums[i] = 0;
+    EACH(i, count)
+        sums[i] = 0;
     /* Only a factor above STRETCH, and so a single output, takes several rounds. */
     for (int64_t done = 0; done < factor; done += STRETCH, index[VXM_X] += STRETCH) {
         const int64_t part = vxm_min(STRETCH, factor - done);
@@ -54,7 +58,8 @@ static vxm_status bin_task(void *user, int64_t task, int lane, vxm_error *error)
         else
             add_across(sums, columns, count, part);
     }
-    EACH(i, count) sums[i] /= divisor;
+    EACH(i, count)
+        sums[i] = settle_nan(sums[i] / divisor);
     store_reals(to, call->out[0].type, sums, count);
     return VXM_OK;
 }

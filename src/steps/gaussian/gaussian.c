@@ -1,6 +1,8 @@
 /* gaussian and subtract-background. */
 #include "steps/gaussian/gaussian.h"
 
+#include <float.h>
+
 enum { SIGMA, TRUNCATE, BORDER };
 
 enum {
@@ -49,6 +51,26 @@ static double bell(int64_t offset, double sigma)
     return exp(-0.5 * distance * distance);
 }
 
+/* Rounded weights may add up to just over 1, and turn the largest finite values, which mark missing
+ * data in some files, into infinity. The middle weight gives way by the few last bits needed. */
+#define DEFINE_SETTLE(name, real, largest, fused, toward)                                \
+    static void name(real weights[], int64_t radius)                                     \
+    {                                                                                    \
+        for (real excess = 0;; excess += weights[radius] - toward(weights[radius], 0)) { \
+            real with_fma = 0, without = 0;                                              \
+            weights[radius] -= excess;                                                   \
+            for (int64_t k = 0; k <= 2 * radius; k++) {                                  \
+                with_fma = fused(weights[k], largest, with_fma);                         \
+                without += weights[k] * (largest);                                       \
+            }                                                                            \
+            if (isfinite(with_fma) && isfinite(without))                                 \
+                return;                                                                  \
+        }                                                                                \
+    }
+
+DEFINE_SETTLE(settle_floats, float, FLT_MAX, fmaf, nextafterf)
+DEFINE_SETTLE(settle_doubles, double, DBL_MAX, fma, nextafter)
+
 static void write_weights(void *weights, int bits, double sigma, int64_t radius)
 {
     double sum = 0;
@@ -62,6 +84,10 @@ static void write_weights(void *weights, int bits, double sigma, int64_t radius)
         else
             ((double *)weights)[k + radius] = weight;
     }
+    if (bits == 32)
+        settle_floats(weights, radius);
+    else
+        settle_doubles(weights, radius);
 }
 
 static vxm_status bind(vxm_node *node, const vxm_value *values, bool subtracts, vxm_error *error)

@@ -9,7 +9,8 @@ INLINE void subtract_from(real *values, GLOBAL const char *original, int type, i
 {
     real originals[VXM_BATCH];
     load_batch(originals, original, type, step, count);
-    EACH(i, VXM_BATCH) values[i] = originals[i] - values[i];
+    EACH(i, VXM_BATCH)
+        values[i] = originals[i] - values[i];
 }
 
 enum { TAPS_AT_ONCE = 8 };
@@ -26,16 +27,19 @@ KERNEL(blur_lines, VXM_BLOCK_THREADS, const vxm_line_arguments a)
     GLOBAL const real *weights = (GLOBAL const real *)(table + a.weights);
     real window[VXM_BATCH + TAPS_AT_ONCE], sums[VXM_BATCH];
     gather(window, line, a.pass.in_type, a.in_step, indices, VXM_BATCH);
-    EACH(i, VXM_BATCH) sums[i] = weights[0] * window[i];
+    EACH(i, VXM_BATCH)
+        sums[i] = weights[0] * window[i];
     for (int done = 0; done < 2 * a.radius; done += TAPS_AT_ONCE) {
         gather(window + VXM_BATCH, line, a.pass.in_type, a.in_step, indices + VXM_BATCH + done,
                TAPS_AT_ONCE);
         EACH(k, TAPS_AT_ONCE)
-        if (done + k / 2 * 2 < 2 * a.radius) {
-            const real weight = weights[done + k + 1];
-            EACH(i, VXM_BATCH) sums[i] = fma(weight, window[i + k + 1], sums[i]);
-        }
-        EACH(i, VXM_BATCH) window[i] = window[i + TAPS_AT_ONCE];
+            if (done + k / 2 * 2 < 2 * a.radius) {
+                const real weight = weights[done + k + 1];
+                EACH(i, VXM_BATCH)
+                    sums[i] = fma(weight, window[i + k + 1], sums[i]);
+            }
+        EACH(i, VXM_BATCH)
+            window[i] = window[i + TAPS_AT_ONCE];
     }
     if (a.pass.original_type >= 0)
         subtract_from(sums, side0 + offset_at(&a.pass.original, index), a.pass.original_type,
@@ -58,8 +62,10 @@ enum {
 
 INLINE void take_two_taps(float *sums, const float *weights, const float *window, const int k)
 {
-    EACH(i, VXM_BATCH) sums[i] = fma(weights[k], window[i + k], sums[i]);
-    EACH(i, VXM_BATCH) sums[i] = fma(weights[k + 1], window[i + k + 1], sums[i]);
+    EACH(i, VXM_BATCH)
+        sums[i] = fma(weights[k], window[i + k], sums[i]);
+    EACH(i, VXM_BATCH)
+        sums[i] = fma(weights[k + 1], window[i + k + 1], sums[i]);
 }
 
 INLINE void load_four(float *window, IN_SHARED const float4 *row, const int quad)
@@ -75,8 +81,10 @@ INLINE void filter_row(IN_SHARED float4 *to, IN_SHARED const float4 *row, const 
                        int radius)
 {
     float window[WINDOW], sums[VXM_BATCH];
-    EACH(quad, 5) load_four(window, row, quad);
-    EACH(i, VXM_BATCH) sums[i] = weights[0] * window[i];
+    EACH(quad, 5)
+        load_four(window, row, quad);
+    EACH(i, VXM_BATCH)
+        sums[i] = weights[0] * window[i];
     UNROLL
     for (int k = 1; k < LAST_TAP; k += 2) {
         if (k > 2 * radius)
@@ -85,8 +93,7 @@ INLINE void filter_row(IN_SHARED float4 *to, IN_SHARED const float4 *row, const 
             load_four(window, row, k / 4 + 5);
         take_two_taps(sums, weights, window, k);
     }
-    EACH(quad, VXM_BATCH / 4)
-    {
+    EACH(quad, VXM_BATCH / 4) {
         float4 four;
         four.x = sums[4 * quad];
         four.y = sums[4 * quad + 1];
@@ -108,8 +115,10 @@ INLINE void filter_column(float *sums, IN_SHARED const float *column, int batch,
                           const float *weights, int radius)
 {
     float window[WINDOW];
-    EACH(row, VXM_BATCH + 2) window[row] = ring_value(column, batch, row);
-    EACH(i, VXM_BATCH) sums[i] = weights[0] * window[i];
+    EACH(row, VXM_BATCH + 2)
+        window[row] = ring_value(column, batch, row);
+    EACH(i, VXM_BATCH)
+        sums[i] = weights[0] * window[i];
     UNROLL
     for (int k = 1; k < LAST_TAP; k += 2) {
         if (k > 2 * radius)
@@ -145,11 +154,13 @@ KERNEL(blur_planes, VXM_PLANE_THREADS, const vxm_plane_arguments a)
     for (int taken = 0; top + taken - lead < bottom; taken += VXM_PLANE_ROWS) {
         if (loads) {
             float values[VXM_PLANE_ROWS];
-            EACH(i, VXM_PLANE_ROWS) values[i] = 0;
+            EACH(i, VXM_PLANE_ROWS)
+                values[i] = 0;
             if (loaded_column >= 0)
                 gather(values, from, a.pass.in_type, a.pass.in.stride[VXM_Y], rows + taken,
                        VXM_PLANE_ROWS);
-            EACH(i, VXM_PLANE_ROWS)((IN_SHARED float *)raw)[i * RAW_PITCH + THREAD] = values[i];
+            EACH(i, VXM_PLANE_ROWS)
+                ((IN_SHARED float *)raw)[i * RAW_PITCH + THREAD] = values[i];
         }
         BARRIER();
         filter_row(ring + (taken % RING_ROWS + row) * (RING_PITCH / 4) + quad,

@@ -206,7 +206,8 @@ static void emit_result(const block *self, int64_t row, real *values)
             (real *)(self->memory + job->lane.results + ROWS * job->lane.pitch);
         load_reals(originals, vxm_view_at(&job->original, index), job->original.type,
                    size_of_type(job->original.type), self->width);
-        EACH(i, self->width) values[i] = originals[i] - values[i];
+        EACH(i, self->width)
+            values[i] = originals[i] - values[i];
     }
     emit_row(&job->output, vxm_view_at(&job->call->out[0], index), index[VXM_Y], values,
              self->width);

@@ -26,10 +26,10 @@ KERNEL(project_extremum, VXM_BLOCK_THREADS, const vxm_project_arguments a)
         key keys[VXM_BATCH];
         load_key_batch(keys, line, &a, done);
         EACH(i, VXM_BATCH)
-        if (keys[i] > best) {
-            best = keys[i];
-            winner = done + i;
-        }
+            if (keys[i] > best) {
+                best = keys[i];
+                winner = done + i;
+            }
     }
     *(GLOBAL key *)state = best;
     if (a.projection.op == VXM_ARGMAX && winner >= 0)
@@ -49,17 +49,18 @@ KERNEL(project_median, VXM_BLOCK_THREADS, const vxm_project_arguments a)
         for (int done = 0; done < a.depth; done += VXM_BATCH) {
             load_key_batch(keys, line, &a, done);
             EACH(i, VXM_BATCH)
-            EACH(t, 3) below[t] += done + i < a.depth && keys[i] < (lower | (key)(t + 1) << shift);
+                EACH(t, 3)
+                    below[t] += done + i < a.depth && keys[i] < (lower | (key)(t + 1) << shift);
         }
         key digit = 0;
-        EACH(t, 3) digit += below[t] <= (a.depth - 1) / 2;
+        EACH(t, 3)
+            digit += below[t] <= (a.depth - 1) / 2;
         lower |= digit << shift;
     }
     int not_above = 0;
     for (int done = 0; done < a.depth; done += VXM_BATCH) {
         load_key_batch(keys, line, &a, done);
-        EACH(i, VXM_BATCH)
-        {
+        EACH(i, VXM_BATCH) {
             not_above += done + i < a.depth && keys[i] <= lower;
             above = keys[i] > lower && keys[i] < above ? keys[i] : above;
             highest = keys[i] > highest ? keys[i] : highest;
@@ -87,11 +88,11 @@ KERNEL(project_sums, VXM_BLOCK_THREADS, const vxm_project_arguments a)
         if (spread && a.first + done == 0)
             origin = values[0];
         EACH(i, VXM_BATCH)
-        if (done + i < a.depth) {
-            const double difference = values[i] - origin;
-            sum += difference;
-            squares += difference * difference;
-        }
+            if (done + i < a.depth) {
+                const double difference = values[i] - origin;
+                sum += difference;
+                squares += difference * difference;
+            }
     }
     state[spread ? pitch : 0] = sum;
     if (spread) {

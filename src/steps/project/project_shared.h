@@ -58,7 +58,7 @@ INLINE double result_of_state(const vxm_projection *projection, int in_type,
 INLINE double median_of_keys(key lower, key upper, key highest, int type)
 {
     if (type >= VXM_FLOAT32 && highest == KEY_NAN)
-        return (double)NAN;
+        return quiet_nan();
     const double low = value_of_key(lower, type, 0);
     return lower == upper ? low : low / 2 + value_of_key(upper, type, 0) / 2;
 }

@@ -30,9 +30,11 @@ static void take_extremum(const project_job *job, const int64_t *index, int64_t 
         if (op == VXM_ARGMAX) {
             key *restrict winner = best + call->state_pitch / (int64_t)sizeof(key);
             const key position = (key)(call->first[job->projection.axis] + d);
-            EACH(i, count) winner[i] = keys[i] > best[i] ? position : winner[i];
+            EACH(i, count)
+                winner[i] = keys[i] > best[i] ? position : winner[i];
         }
-        EACH(i, count) best[i] = keys[i] > best[i] ? keys[i] : best[i];
+        EACH(i, count)
+            best[i] = keys[i] > best[i] ? keys[i] : best[i];
     }
 }
 
@@ -46,14 +48,18 @@ static void take_sums(const project_job *job, const int64_t *index, int64_t coun
     for (int64_t d = 0; d < job->depth; d++) {
         load_reals(values, from + d * job->along, call->in.type, job->across, count);
         if (job->projection.op != VXM_STD) {
-            EACH(i, count) state[i] += values[i];
+            EACH(i, count)
+                state[i] += values[i];
             continue;
         }
         if (call->first[job->projection.axis] + d == 0)
             memcpy(state, values, (size_t)count * sizeof(real));
-        EACH(i, count) values[i] -= state[i];
-        EACH(i, count) state[pitch + i] += values[i];
-        EACH(i, count) state[2 * pitch + i] += values[i] * values[i];
+        EACH(i, count)
+            values[i] -= state[i];
+        EACH(i, count)
+            state[pitch + i] += values[i];
+        EACH(i, count)
+            state[2 * pitch + i] += values[i] * values[i];
     }
 }
 
@@ -63,7 +69,8 @@ static void store_results(const project_job *job, const int64_t *index, int64_t 
     const vxm_view *out = &job->call->out[0];
     char *to = vxm_view_at(out, index);
     const int64_t step = out->layout.stride[job->row_axis];
-    WITH_VOXEL_TYPE(out->type, EACH(i, count) * (voxel *)(to + i * step) = (voxel)results[i])
+    WITH_VOXEL_TYPE(out->type, EACH(i, count) * (voxel *)(to + i * step) =
+                                   (voxel)(isnan(results[i]) ? quiet_nan() : results[i]))
 }
 
 /* Finds the lower middle keys a bit at a time. Counting is far quicker in vectors than sorting. */
@@ -75,10 +82,13 @@ INLINE void find_medians(const key *restrict keys, int64_t depth, int64_t count,
     for (key bit = (key)1 << (8 * size_of_type(type) - 1); bit; bit >>= 1) {
         key below[MOST_MEDIANS] = {0};
         for (int64_t d = 0; d < depth; d++)
-            EACH(i, count) below[i] += keys[d * count + i] < (lower[i] | bit);
-        EACH(i, count) lower[i] |= below[i] <= (key)(depth - 1) / 2 ? bit : 0;
+            EACH(i, count)
+                below[i] += keys[d * count + i] < (lower[i] | bit);
+        EACH(i, count)
+            lower[i] |= below[i] <= (key)(depth - 1) / 2 ? bit : 0;
     }
-    EACH(i, count) above[i] = KEY_NAN;
+    EACH(i, count)
+        above[i] = KEY_NAN;
     for (int64_t d = 0; d < depth; d++) {
         for (int64_t i = 0; i < count; i++) {
             const key one = keys[d * count + i], higher = one > lower[i] ? one : KEY_NAN;

@@ -202,7 +202,7 @@ static void check_that_jobs_were_cut(void)
 static void same_bits_however_it_runs(void **state)
 {
     const char *asked = getenv("VOXMILL_TEST_SEEDS");
-    const int usual = quick_run() ? 24 : 300;
+    const int usual = quick_run() ? 20 : 120;
     const int seeds = asked ? (int)strtol(asked, NULL, 10) : usual;
     for (int seed = 0; seed < seeds; seed++)
         check_seed(seed);

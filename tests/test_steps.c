@@ -1,4 +1,5 @@
 /* Every step against its reference: type x border x shape x data x layout x back end. */
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -299,7 +300,7 @@ static void every_small_radius_reaches_exactly_as_far(void **state)
     }
 }
 
-static void documented_vectors_hold(void **state)
+static void known_vectors_hold(void **state)
 {
     enum { LENGTH = 6 };
     static const struct {
@@ -310,6 +311,11 @@ static void documented_vectors_hold(void **state)
          {100, 0, 0, 0, 1000, 0},
          {70.081004, 34.484688, 59.846809, 242.428015, 398.956852, 241.971446},
          1e-3},
+        /* Weights that sum to a little over 1 would make infinity of this. */
+        {"gaussian 0,2 border=nearest",
+         {FLT_MAX, FLT_MAX, FLT_MAX, FLT_MAX, FLT_MAX, FLT_MAX},
+         {FLT_MAX, FLT_MAX, FLT_MAX, FLT_MAX, FLT_MAX, FLT_MAX},
+         1e-5 * FLT_MAX},
         {"convert uint8", {0.5, 1.5, 2.5, -3, 300, NAN}, {0, 2, 2, 0, 255, 0}, 0},
         {"convert int32",
          {-0.5, -1.5, 0x1p31, -0x1p32, INFINITY, NAN},
@@ -341,7 +347,7 @@ int main(void)
     enum { MOST_TESTS = 128 };
     struct CMUnitTest tests[MOST_TESTS] = {
         NOTING_TEST(rows_name_registered_steps),
-        NOTING_TEST(documented_vectors_hold),
+        NOTING_TEST(known_vectors_hold),
         NOTING_TEST(every_small_radius_reaches_exactly_as_far),
     };
     size_t count = 0;

@@ -172,8 +172,8 @@ random_pipeline random_pipeline_create(int seed)
     static const char *const plots[] = {"?",    "??",  "???",  "???", "????", "?????", "??????",
                                         "gm",   "gvm", "gvvm", "vgv", "gmv",  "gcg",   "gbg",
                                         "cgcg", "pp",  "gpgp", "pg?", "vvv",  "gp"};
-    static const fill fills[] = {FILL_NOISE, FILL_NOISE, FILL_NOISE, FILL_WIDE,
-                                 FILL_FEW_NON_FINITE};
+    static const fill fills[] = {FILL_NOISE, FILL_NOISE,          FILL_NOISE,
+                                 FILL_WIDE,  FILL_FEW_NON_FINITE, FILL_EDGES};
     random_pipeline p = {0};
     draft state = {.dice = {(uint64_t)seed}, .pipeline = &p};
     state.info = draw_input_info(&state.dice);

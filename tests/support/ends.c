@@ -154,7 +154,10 @@ static image dismantle(end *e)
     const image content = image_create(e->info);
     const vxm_box box = whole_box(&e->info);
     move_box(e, &box, content.data, LOAD_AND_POISON);
-    for (int64_t i = 0; i < e->allocation_bytes; i++) {
+    /* One memcmp is much faster than the loop under a sanitizer. */
+    const bool uniform =
+        memcmp(e->allocation, e->allocation + 1, (size_t)e->allocation_bytes - 1) == 0;
+    for (int64_t i = 0; i < (uniform ? 1 : e->allocation_bytes); i++) {
         if ((unsigned char)e->allocation[i] != e->poison) {
             note_failure("%s: a write outside a %s array, %" PRId64 " bytes from its first voxel",
                          e->label, layout_names[e->layout], i - e->origin);

@@ -13,7 +13,12 @@ typedef struct opencl_device {
     cl_command_queue queues[VXM_QUEUE_COUNT];
     vxm_kernel_cache kernels;
     int64_t unallocated; /* OpenCL cannot say what is free */
+    bool is_pocl;
 } opencl_device;
+
+/* PoCL 3 miscounts its references to a kernel that two queues run at once, and aborts. One kernel
+ * fills the CPU anyway, so its launches take turns throughout the process. */
+static pthread_mutex_t pocl_turn = PTHREAD_MUTEX_INITIALIZER;
 
 static opencl_device *self_of(vxm_device *device)
 {
@@ -143,9 +148,16 @@ static vxm_status launch_kernel(vxm_device *device, vxm_queue queue, const vxm_l
     for (cl_uint i = 0; i < VXM_LAUNCH_BUFFERS && code == CL_SUCCESS; i++)
         code = vxm_cl.clSetKernelArg(kernel, i, sizeof launch->buffers[i], &launch->buffers[i]);
     const size_t group = (size_t)launch->threads, grid = (size_t)launch->blocks * group;
-    if (code == CL_SUCCESS)
-        code = vxm_cl.clEnqueueNDRangeKernel(self->queues[queue], kernel, 1, NULL, &grid, &group, 0,
-                                             NULL, NULL);
+    VXM_TRY(check(device, code, launch->kernel, error));
+    if (self->is_pocl)
+        pthread_mutex_lock(&pocl_turn);
+    code = vxm_cl.clEnqueueNDRangeKernel(self->queues[queue], kernel, 1, NULL, &grid, &group, 0,
+                                         NULL, NULL);
+    if (self->is_pocl) {
+        if (code == CL_SUCCESS)
+            code = vxm_cl.clFinish(self->queues[queue]);
+        pthread_mutex_unlock(&pocl_turn);
+    }
     return check(device, code, launch->kernel, error);
 }
 
@@ -225,6 +237,7 @@ vxm_status vxm_opencl_open(const vxm_device_entry *entry, cl_device_id id, vxm_d
             entry->is_gpu ? VXM_GPU_OPERATIONS_PER_NS : VXM_THREAD_OPERATIONS_PER_NS};
     snprintf(self->base.id, sizeof self->base.id, "%s", entry->id);
     self->id = id;
+    self->is_pocl = vxm_opencl_is_pocl(id);
     self->unallocated = entry->memory;
     vxm_kernel_cache_init(&self->kernels, &loader);
     cl_int code;

@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/sizes.h"
 
@@ -53,6 +54,13 @@ uint64_t vxm_opencl_number(cl_device_id id, cl_device_info property)
     if (vxm_cl.clGetDeviceInfo(id, property, sizeof value, &value, &size))
         return 0;
     return size == sizeof value.narrow ? value.narrow : value.wide;
+}
+
+bool vxm_opencl_is_pocl(cl_device_id id)
+{
+    char version[256] = "";
+    vxm_cl.clGetDeviceInfo(id, CL_DEVICE_VERSION, sizeof version - 1, version, NULL);
+    return strcasestr(version, "pocl") != NULL;
 }
 
 static const char *why_unusable(cl_device_id id)

@@ -46,6 +46,16 @@ INLINE void load_batch(real *values, GLOBAL const char *from, int type, int64_t 
 INLINE void gather(real *values, GLOBAL const char *from, int type, int64_t step,
                    GLOBAL const int32_t *index, const int count)
 {
+    /* Indices rise by at most 1, so this holds just where no border intervenes. */
+    if (index[0] >= 0 && index[count - 1] == index[0] + count - 1) {
+        from += index[0] * step;
+        WITH_VOXEL_TYPE(
+            type, EACH(i, count) {
+                values[i] = (real)VOXEL_AT(from);
+                from += step;
+            })
+        return;
+    }
     int32_t at[2 * VXM_BATCH];
     EACH(q, count / 4) {
         const int4 four = ((GLOBAL const int4 *)index)[q];

@@ -66,6 +66,14 @@ INLINE vector multiply_add_vector(vector a, vector b, vector c)
 #define multiply_add_vector(a, b, c) ((a) * (b) + (c))
 #endif
 
+/* With `low` loaded from some address and `high` from four voxels on, the vector at `shift` voxels
+ * on, for a constant shift of 1 to 3. Loading it would mostly straddle two cache lines. */
+#if defined(X86) && VXM_BITS == 32
+#define SHIFTED(low, high, shift) \
+    ((vector)X86(alignr_epi8)((integer_vector)(high), (integer_vector)(low), 4 * (shift)))
+typedef long long integer_vector __attribute__((vector_size(VECTOR_BYTES)));
+#endif
+
 /* LANES voxels from any address, widened. With a constant type this is two or three instructions.
  */
 INLINE vector load_vector(const char *from, int type)

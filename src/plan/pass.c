@@ -66,9 +66,9 @@ static vxm_status copy_voxels(const vxm_call *call, vxm_error *error)
 
 static void add_stages(vxm_pass *pass, const vxm_node *nodes, int count, bool surveys)
 {
+    vxm_stage *last = NULL;
     for (int n = 0; n < count; n++) {
         const vxm_node *node = &nodes[n];
-        vxm_stage *last = pass->stage_count ? &pass->stages[pass->stage_count - 1] : NULL;
         if (surveys && n == count - 1) {
             vxm_stage *stage = &pass->stages[pass->stage_count++];
             *stage = (vxm_stage){identity_node(node->step, &node->in), 1, .surveys = true};
@@ -82,8 +82,8 @@ static void add_stages(vxm_pass *pass, const vxm_node *nodes, int count, bool su
         } else {
             if (last && last->node.step->takes_tail && last->node.bits == 32)
                 last->into_fold = node->fold.extremum != 0;
-            pass->stages[pass->stage_count++] =
-                (vxm_stage){*node, 1, .depth = node->in.shape[node->fold.axis]};
+            last = &pass->stages[pass->stage_count++];
+            *last = (vxm_stage){*node, 1, .depth = node->in.shape[node->fold.axis]};
         }
     }
 }

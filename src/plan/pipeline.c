@@ -181,6 +181,12 @@ vxm_status vxm_pipeline_load(const char *path, vxm_pipeline **pipeline, vxm_erro
     const vxm_status status =
         build(vxm_steps, vxm_split_text(text, true, &tokens, error), &tokens, pipeline, error);
     free(text);
+    if (status == VXM_OK && !(*pipeline)->step_count) {
+        vxm_pipeline_free(*pipeline);
+        *pipeline = NULL;
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s: the file has no step: write one a line",
+                        path);
+    }
     if (status != VXM_OK)
         vxm_prefix_message(error, path);
     return status;

@@ -124,7 +124,7 @@ static void close_writer(vxm_writer *writer)
 }
 
 static vxm_status adapt(const vxm_image_info *info, const vxm_array *array, vxm_box_fn callback,
-                        void *user, vxm_reader **reader, vxm_writer **writer, vxm_error *error)
+                        void *user, vxm_reader **reader, vxm_error *error)
 {
     static const vxm_reader_ops reader_ops = {.read = read_box, .close = close_reader};
     static const vxm_writer_ops writer_ops = {.write = write_box, .close = close_writer};
@@ -141,33 +141,40 @@ static vxm_status adapt(const vxm_image_info *info, const vxm_array *array, vxm_
     if (array)
         self->array = *array;
     pthread_mutex_init(&self->lock, NULL);
-    if (reader)
-        *reader = &self->reader;
-    else
-        *writer = &self->writer;
+    *reader = &self->reader;
+    return VXM_OK;
+}
+
+static vxm_status adapt_writer(const vxm_image_info *info, const vxm_array *array,
+                               vxm_box_fn callback, void *user, vxm_writer **writer,
+                               vxm_error *error)
+{
+    vxm_reader *reader;
+    VXM_TRY(adapt(info, array, callback, user, &reader, error));
+    *writer = &((adapter *)reader)->writer;
     return VXM_OK;
 }
 
 vxm_status vxm_array_reader(const vxm_image_info *info, const vxm_array *array, vxm_reader **reader,
                             vxm_error *error)
 {
-    return adapt(info, array, NULL, NULL, reader, NULL, error);
+    return adapt(info, array, NULL, NULL, reader, error);
 }
 
 vxm_status vxm_array_writer(const vxm_image_info *info, const vxm_array *array, vxm_writer **writer,
                             vxm_error *error)
 {
-    return adapt(info, array, NULL, NULL, NULL, writer, error);
+    return adapt_writer(info, array, NULL, NULL, writer, error);
 }
 
 vxm_status vxm_callback_reader(const vxm_image_info *info, vxm_box_fn read, void *user,
                                vxm_reader **reader, vxm_error *error)
 {
-    return adapt(info, NULL, read, user, reader, NULL, error);
+    return adapt(info, NULL, read, user, reader, error);
 }
 
 vxm_status vxm_callback_writer(const vxm_image_info *info, vxm_box_fn write, void *user,
                                vxm_writer **writer, vxm_error *error)
 {
-    return adapt(info, NULL, write, user, NULL, writer, error);
+    return adapt_writer(info, NULL, write, user, writer, error);
 }

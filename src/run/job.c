@@ -30,8 +30,8 @@ static vxm_status bind_step(vxm_job *job, vxm_invocation invocation, vxm_error *
     const vxm_step *step = invocation.step;
     if (job->result_count > 1)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "%s: cannot follow %s, which has several results", step->name,
-                        job->nodes[job->node_count - 1].step->name);
+                        "%s: the step before it has several results, and so ends the pipeline",
+                        step->name);
     for (int p = 0; p < step->parameter_count; p++) {
         if (!vxm_names_image(&step->parameters[p], &invocation.values[p]))
             continue;

@@ -232,7 +232,7 @@ static vxm_status prepare(performance *self, vxm_error *error)
     for (int r = 0; r < job->result_count; r++) {
         self->results[r].image = vxm_job_result(job, r);
         self->results[r].resident = job->sinks[r] ? &job->sinks[r]->resident : NULL;
-        if (!self->explanation)
+        if (job->sinks[r] && !self->explanation)
             VXM_TRY(open_writer(job, job->sinks[r], &self->results[r], error));
     }
     vxm_workload workload;

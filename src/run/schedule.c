@@ -66,9 +66,8 @@ static void end_role(shift *self, int role, vxm_status status, const vxm_error *
     pthread_cond_broadcast(&all->changed);
 }
 
-static vxm_status compute_piece(shift *self, int64_t turn, vxm_error *error)
+static vxm_status compute_piece(schedule *all, shift *self, int64_t turn, vxm_error *error)
 {
-    schedule *all = self->all;
     vxm_monitor *monitor = all->course->monitor;
     if (atomic_load(&monitor->stop))
         return VXM_FAIL_CANCELLED(error);
@@ -109,7 +108,7 @@ static vxm_status compute_all(shift *self, vxm_error *error)
         if ((turn + 1) % pieces == 0 &&
             !await(self, &self->tiles_stored, turn / pieces - 2, STORER))
             break;
-        VXM_TRY(compute_piece(self, turn, error));
+        VXM_TRY(compute_piece(self->all, self, turn, error));
     }
     return VXM_OK;
 }
@@ -152,12 +151,12 @@ static void run_overlapped(shift *shifts, int count)
 }
 
 /* With nothing to overlap, threads would only add latency. */
-static vxm_status run_in_turn(shift *self, vxm_error *error)
+static vxm_status run_in_turn(schedule *all, shift *self, vxm_error *error)
 {
-    const int64_t pieces = self->all->pieces_per_tile;
-    for (int64_t turn = 0; turn < self->all->tile_count * pieces; turn++) {
+    const int64_t pieces = all->pieces_per_tile;
+    for (int64_t turn = 0; turn < all->tile_count * pieces; turn++) {
         VXM_TRY(vxm_line_load(&self->line, turn, turn / pieces, turn % pieces, error));
-        VXM_TRY(compute_piece(self, turn, error));
+        VXM_TRY(compute_piece(all, self, turn, error));
         if ((turn + 1) % pieces == 0)
             VXM_TRY(vxm_line_store(&self->line, turn / pieces, error));
     }
@@ -173,7 +172,7 @@ static vxm_status run_shifts(schedule *all, shift *shifts, int count, vxm_error 
     }
     if (all->tile_count * all->pieces_per_tile == 1 ||
         (count == 1 && !vxm_line_moves_data(&shifts[0].line)))
-        return run_in_turn(&shifts[0], error);
+        return run_in_turn(all, &shifts[0], error);
     run_overlapped(shifts, count);
     return all->status;
 }

@@ -8,8 +8,8 @@ enum {
     /* Sums in flight: enough to hide the latency of a multiply-add, few enough for registers. */
     WIDE = 8,
     ACROSS = VECTOR_BYTES == 64 ? 4 : 2,
-    BLOCK_HEIGHT = 512,
-    FRAMES_AT_ONCE = 8
+    SLIDING = 4,
+    BLOCK_HEIGHT = 512
 };
 
 typedef struct taps {
@@ -29,11 +29,11 @@ typedef struct blur_job {
     int64_t tasks[VXM_AXES]; /* p, t, c, y, x, z */
 } blur_job;
 
-/* One lane's work on one block of one frame. */
+/* One lane's work on one block of a few frames. */
 typedef struct block {
     blur_job *job;
     char *memory;
-    int64_t index[VXM_AXES], height, width;
+    int64_t index[VXM_AXES], frames, height, width;
     /* Window positions [run_start, run_end) along x lie side by side in the input. */
     int64_t run_start, run_end;
     const char **z_rows, **y_rows, **x_rows;
@@ -94,6 +94,55 @@ static void combine(real *to, const char *const *rows, const taps *along, int ty
     }
 }
 
+#ifdef SHIFTED
+#define TAKE_SHIFTED(tap, shift)      \
+    UNROLL                            \
+    for (int v = 0; v < vectors; v++) \
+    sums[v] =                         \
+        multiply_add_vector(splat(along->weights[tap]), SHIFTED(low[v], high[v], shift), sums[v])
+
+/* One load serves four taps. The number of taps is odd. */
+INLINE void slide_vectors(real *to, const real *line, const taps *along, const int vectors)
+{
+    vector sums[WIDE], low[WIDE], high[WIDE];
+    UNROLL
+    for (int v = 0; v < vectors; v++) {
+        low[v] = load_vector((const char *)(line + v * LANES), REAL_TYPE);
+        sums[v] = along->weights[0] * low[v];
+    }
+    for (int64_t k = 1; k < along->count; k += 4) {
+        UNROLL
+        for (int v = 0; v < vectors; v++)
+            high[v] = load_vector((const char *)(line + v * LANES + k + 3), REAL_TYPE);
+        TAKE_SHIFTED(k, 1);
+        TAKE_SHIFTED(k + 1, 2);
+        if (k + 2 == along->count)
+            break;
+        TAKE_SHIFTED(k + 2, 3);
+        UNROLL
+        for (int v = 0; v < vectors; v++) {
+            sums[v] = multiply_add_vector(splat(along->weights[k + 3]), high[v], sums[v]);
+            low[v] = high[v];
+        }
+    }
+    UNROLL
+    for (int v = 0; v < vectors; v++)
+        store_vector(to + v * LANES, sums[v]);
+}
+#endif
+
+/* The same as combine, for rows that each start one voxel after the last. The count is a multiple
+ * of SLIDING * LANES. */
+static void slide(real *to, const char *const *rows, const taps *along, int64_t count)
+{
+#ifdef SHIFTED
+    for (int64_t at = 0; at < count; at += SLIDING * LANES)
+        slide_vectors(to + at, (const real *)rows[0] + at, along, SLIDING);
+#else
+    combine(to, rows, along, REAL_TYPE, count);
+#endif
+}
+
 /* Feeds ring row j to the sums of output rows [first, last]. */
 INLINE void take_row(vector sums[ROWS][ACROSS], const char *const *rows, const real *weights,
                      int64_t at, int64_t j, const int first, const int last, const bool opens)
@@ -135,13 +184,14 @@ static void combine_rows(char *to, int64_t pitch, const char *const *rows, const
     }
 }
 
-static real filter_voxel_along_z(const block *self, const char *row, int32_t column)
+static real filter_voxel_along_z(const block *self, const int32_t *frames, const char *row,
+                                 int32_t column)
 {
     const blur_job *job = self->job;
     const vxm_view *in = &job->call->in;
     real sum = 0;
     for (int64_t k = 0; k < job->z.count; k++) {
-        const int32_t frame = job->z.indices[self->index[VXM_Z] + k];
+        const int32_t frame = frames[k];
         real value = 0;
         if (frame >= 0) {
             const char *from = row + frame * in->layout.stride[VXM_Z];
@@ -153,17 +203,18 @@ static real filter_voxel_along_z(const block *self, const char *row, int32_t col
 }
 
 /* Fills the line with the window positions along x of the input's row `y`, filtered along z. */
-static void filter_along_z(const block *self, real *line, int32_t y)
+static void filter_along_z(const block *self, real *line, int64_t z, int32_t y)
 {
     const blur_job *job = self->job;
     const vxm_view *in = &job->call->in;
     const int64_t *stride = in->layout.stride, *index = self->index;
-    const int32_t *columns = job->x.indices + index[VXM_X];
+    const int32_t *columns = job->x.indices + index[VXM_X],
+                  *frames = job->z.indices + index[VXM_Z] + z;
     const char *row = vxm_view_at(in, (int64_t[]){index[0], index[1], index[2], 0, y, 0});
     const int64_t run = self->run_end - self->run_start, run_column = columns[self->run_start];
     if (run) {
         for (int64_t k = 0; k < job->z.count; k++) {
-            const int32_t frame = job->z.indices[index[VXM_Z] + k];
+            const int32_t frame = frames[k];
             self->z_rows[k] = frame < 0 ? self->memory + job->lane.zeros
                                         : row + frame * stride[VXM_Z] + run_column * stride[VXM_X];
         }
@@ -177,29 +228,37 @@ static void filter_along_z(const block *self, real *line, int32_t y)
         else if (columns[j] >= run_column && columns[j] < run_column + run)
             line[j] = line[self->run_start + columns[j] - run_column];
         else
-            line[j] = filter_voxel_along_z(self, row, columns[j]);
+            line[j] = filter_voxel_along_z(self, frames, row, columns[j]);
     }
 }
 
-static void fill_ring_row(const block *self, int64_t position)
+/* Each frame has a ring, and each ring a list of its rows twice round, so that no window wraps. */
+static const char **ring_rows(const block *self, int64_t z, int64_t position)
+{
+    const int64_t rows = self->job->lane.ring_rows;
+    return self->y_rows + 2 * rows * z + position % rows;
+}
+
+static void fill_ring_row(const block *self, int64_t z, int64_t position)
 {
     const blur_job *job = self->job;
-    real *to = (real *)self->y_rows[position % job->lane.ring_rows];
-    const int64_t padded = vxm_round_up(self->width, ACROSS * LANES);
+    real *to = (real *)*ring_rows(self, z, position);
+    const int64_t padded = vxm_round_up(self->width, SLIDING * LANES);
     const int32_t y = job->y.indices[self->index[VXM_Y] + position];
     if (y < 0) {
         memset(to, 0, (size_t)padded * sizeof(real));
         return;
     }
-    filter_along_z(self, (real *)self->x_rows[0], y);
-    combine(to, self->x_rows, &job->x, REAL_TYPE, padded);
+    filter_along_z(self, (real *)self->x_rows[0], z, y);
+    slide(to, self->x_rows, &job->x, padded);
 }
 
-static void emit_result(const block *self, int64_t row, real *values)
+static void emit_result(const block *self, int64_t z, int64_t row, real *values)
 {
     blur_job *job = self->job;
     int64_t index[VXM_AXES];
     memcpy(index, self->index, sizeof index);
+    index[VXM_Z] += z;
     index[VXM_Y] += row;
     if (((const vxm_blur *)job->call->node->table)->subtracts) {
         real *restrict originals =
@@ -213,22 +272,26 @@ static void emit_result(const block *self, int64_t row, real *values)
              self->width);
 }
 
+/* The frames advance together, so that they find the input rows that they share in the cache. */
 static void filter_block(const block *self)
 {
     const blur_job *job = self->job;
     char *results = self->memory + job->lane.results;
     int64_t filled = 0;
-    for (int64_t row = 0; row < self->height;) {
-        const int rows = job->y.count >= ROWS && row + ROWS <= self->height ? ROWS : 1;
-        while (filled < row + rows + job->y.count - 1)
-            fill_ring_row(self, filled++);
-        const char *const *window = self->y_rows + row % job->lane.ring_rows;
-        if (rows == ROWS)
-            combine_rows(results, job->lane.pitch, window, &job->y, self->width);
-        else
-            combine((real *)results, window, &job->y, REAL_TYPE, vxm_max(self->width, LANES));
-        for (int r = 0; r < rows; r++)
-            emit_result(self, row++, (real *)(results + r * job->lane.pitch));
+    for (int64_t row = 0, rows; row < self->height; row += rows) {
+        rows = job->y.count >= ROWS && row + ROWS <= self->height ? ROWS : 1;
+        for (; filled < row + rows + job->y.count - 1; filled++)
+            for (int64_t z = 0; z < self->frames; z++)
+                fill_ring_row(self, z, filled);
+        for (int64_t z = 0; z < self->frames; z++) {
+            const char *const *window = ring_rows(self, z, row);
+            if (rows == ROWS)
+                combine_rows(results, job->lane.pitch, window, &job->y, self->width);
+            else
+                combine((real *)results, window, &job->y, REAL_TYPE, vxm_max(self->width, LANES));
+            for (int64_t r = 0; r < rows; r++)
+                emit_result(self, z, row + r, (real *)(results + r * job->lane.pitch));
+        }
     }
 }
 
@@ -243,9 +306,10 @@ static void prepare_lane(block *self)
     self->y_rows = self->x_rows + job->x.count;
     for (int64_t k = 0; k < job->x.count; k++)
         self->x_rows[k] = self->memory + lane->line + k * (int64_t)sizeof(real);
-    /* Twice round, so that a window never wraps. */
-    for (int64_t k = 0; k < 2 * lane->ring_rows; k++)
-        self->y_rows[k] = self->memory + lane->ring + k % lane->ring_rows * lane->pitch;
+    for (int64_t z = 0; z < self->frames; z++)
+        for (int64_t k = 0; k < 2 * lane->ring_rows; k++)
+            ring_rows(self, z, 0)[k] = self->memory + lane->ring +
+                                       (z * lane->ring_rows + k % lane->ring_rows) * lane->pitch;
 
     const int32_t *columns = job->x.indices + self->index[VXM_X];
     int64_t start = job->x.count / 2, end = start + self->width;
@@ -269,10 +333,9 @@ static vxm_status blur_task(void *user, int64_t task, int lane, vxm_error *error
                             at[4] * job->block[2]}};
     self.height = vxm_min(job->block[1], count[VXM_Y] - self.index[VXM_Y]);
     self.width = vxm_min(job->block[2], count[VXM_X] - self.index[VXM_X]);
+    self.frames = vxm_min(job->block[0], count[VXM_Z] - self.index[VXM_Z]);
     prepare_lane(&self);
-    const int64_t end = vxm_min(count[VXM_Z], self.index[VXM_Z] + job->block[0]);
-    for (; self.index[VXM_Z] < end; self.index[VXM_Z]++)
-        filter_block(&self);
+    filter_block(&self);
     return VXM_OK;
 }
 
@@ -291,10 +354,10 @@ static void choose_blocks(blur_job *job)
 {
     const int64_t height = job->call->out[0].count[VXM_Y], lanes = job->call->site.crew.lanes;
     const int64_t tallest = vxm_max(BLOCK_HEIGHT, 4 * job->y.count);
-    job->block[0] = job->z.count > 1 ? FRAMES_AT_ONCE : 1;
+    job->block[0] = job->lane.frames;
     job->block[1] = vxm_ceil_div(height, vxm_ceil_div(height, tallest));
     job->block[2] = job->lane.block_width;
-    while (job->block[0] > 1 && count_tasks(job) < 16 * lanes)
+    while (job->block[0] > 1 && count_tasks(job) < 4 * (lanes - 1))
         job->block[0] /= 2;
     while (job->block[1] > vxm_max(64, 2 * job->y.count) && count_tasks(job) < 4 * (lanes - 1))
         job->block[1] = vxm_ceil_div(job->block[1], 2);

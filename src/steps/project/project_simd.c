@@ -79,7 +79,8 @@ INLINE void find_medians(const key *restrict keys, int64_t depth, int64_t count,
 {
     key lower[MOST_MEDIANS] = {0}, highest[MOST_MEDIANS] = {0}, not_above[MOST_MEDIANS] = {0};
     key above[MOST_MEDIANS];
-    for (key bit = (key)1 << (8 * size_of_type(type) - 1); bit; bit >>= 1) {
+    for (key bit = KEY_SIGN >> (VXM_BITS - vxm_min(8 * size_of_type(type), VXM_BITS)); bit;
+         bit >>= 1) {
         key below[MOST_MEDIANS] = {0};
         for (int64_t d = 0; d < depth; d++)
             EACH(i, count)

@@ -42,6 +42,12 @@ INLINE void store_vector(real *to, vector values)
     memcpy(to, &values, sizeof values);
 }
 
+/* Into the second-level cache. Any address will do. */
+INLINE void prefetch(uintptr_t address)
+{
+    __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
+}
+
 /* a * b + c, fused where the CPU can. The vector and the scalar form always round alike. */
 #if defined(X86) || defined(__aarch64__)
 INLINE real multiply_add(real a, real b, real c)
@@ -66,12 +72,43 @@ INLINE vector multiply_add_vector(vector a, vector b, vector c)
 #define multiply_add_vector(a, b, c) ((a) * (b) + (c))
 #endif
 
-/* With `low` loaded from some address and `high` from four voxels on, the vector at `shift` voxels
- * on, for a constant shift of 1 to 3. Loading it would mostly straddle two cache lines. */
 #if defined(X86) && VXM_BITS == 32
-#define SHIFTED(low, high, shift) \
-    ((vector)X86(alignr_epi8)((integer_vector)(high), (integer_vector)(low), 4 * (shift)))
-typedef long long integer_vector __attribute__((vector_size(VECTOR_BYTES)));
+#define HAS_TRANSPOSE
+
+/* Swaps the rows and columns of a square of LANES vectors. */
+INLINE void transpose(vector *square)
+{
+    vector pairs[LANES], quads[LANES];
+    UNROLL
+    for (int i = 0; i < LANES; i += 2) {
+        pairs[i] = X86(unpacklo_ps)(square[i], square[i + 1]);
+        pairs[i + 1] = X86(unpackhi_ps)(square[i], square[i + 1]);
+    }
+    UNROLL
+    for (int i = 0; i < LANES; i += 4) {
+        quads[i] = X86(shuffle_ps)(pairs[i], pairs[i + 2], 0x44);
+        quads[i + 1] = X86(shuffle_ps)(pairs[i], pairs[i + 2], 0xee);
+        quads[i + 2] = X86(shuffle_ps)(pairs[i + 1], pairs[i + 3], 0x44);
+        quads[i + 3] = X86(shuffle_ps)(pairs[i + 1], pairs[i + 3], 0xee);
+    }
+    /* Each 4 x 4 block is done; what remains is to move the blocks. */
+    UNROLL
+    for (int i = 0; i < 4; i++) {
+#if VECTOR_BYTES == 32
+        square[i] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x20);
+        square[i + 4] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x31);
+#else
+        const vector even_top = _mm512_shuffle_f32x4(quads[i], quads[i + 4], 0x88);
+        const vector odd_top = _mm512_shuffle_f32x4(quads[i], quads[i + 4], 0xdd);
+        const vector even_bottom = _mm512_shuffle_f32x4(quads[i + 8], quads[i + 12], 0x88);
+        const vector odd_bottom = _mm512_shuffle_f32x4(quads[i + 8], quads[i + 12], 0xdd);
+        square[i] = _mm512_shuffle_f32x4(even_top, even_bottom, 0x88);
+        square[i + 4] = _mm512_shuffle_f32x4(odd_top, odd_bottom, 0x88);
+        square[i + 8] = _mm512_shuffle_f32x4(even_top, even_bottom, 0xdd);
+        square[i + 12] = _mm512_shuffle_f32x4(odd_top, odd_bottom, 0xdd);
+#endif
+    }
+}
 #endif
 
 /* LANES voxels from any address, widened. With a constant type this is two or three instructions.

@@ -5,7 +5,7 @@
 /* Pieces are kept below these sizes unless that costs much, so that memory does not grow with the
  * job and progress is steady. */
 #define CPU_PIECE (64 * VXM_MIB)
-#define STAGED_PIECE (256 * VXM_MIB)
+#define LARGE_PIECE (256 * VXM_MIB)
 #define RESIDENT_PIECE (2 * VXM_GIB)
 #define TOLERATED_SLOWDOWN 1.25
 
@@ -26,10 +26,11 @@ typedef struct verdict {
 static int64_t preferred_piece(const vxm_plan *plan, const vxm_device *device)
 {
     if (device->spends_host_memory)
-        return CPU_PIECE;
+        return vxm_feed_route(&plan->pass, &plan->setting, 0, device) == VXM_IN_PLACE ? LARGE_PIECE
+                                                                                      : CPU_PIECE;
     return plan->setting.feeds[0].place == VXM_IN_CUDA_ARRAY
                ? RESIDENT_PIECE
-               : vxm_min(STAGED_PIECE, plan->setting.host_memory / 2);
+               : vxm_min(LARGE_PIECE, plan->setting.host_memory / 2);
 }
 
 static verdict judge(vxm_plan *plan)

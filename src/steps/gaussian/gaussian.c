@@ -10,9 +10,9 @@ enum {
     /* Beyond it, the rounding of a float32 sum of so many taps could pass the accuracy promised. */
     LARGEST_FLOAT32_RADIUS = 256,
     /* Wide enough to make the halo cheap, and narrow enough to keep the ring in cache. */
-    CPU_BLOCK_WIDTH = 512,
+    CPU_BLOCK_WIDTH = 1024,
     CPU_BLOCK_FRAMES = 4,
-    CPU_RING_BYTES = 512 << 10
+    CPU_RING_BYTES = 768 << 10
 };
 
 static const vxm_parameter parameters[] = {
@@ -152,7 +152,9 @@ vxm_blur_lane vxm_blur_lay_out_lane(const vxm_node *node, const int64_t *out)
 {
     enum { LINE = 64, GRAIN = 64 };
     const int64_t *radius = ((const vxm_blur *)node->table)->radius, item = node->bits / 8;
-    vxm_blur_lane lane = {.ring_rows = 2 * radius[1] + VXM_BLUR_ROWS_AT_ONCE};
+    /* The most lines that any instruction set filters along x at once. */
+    const int64_t band = node->bits == 32 ? 16 : VXM_BLUR_ROWS_AT_ONCE;
+    vxm_blur_lane lane = {.ring_rows = 2 * radius[1] + band + VXM_BLUR_ROWS_AT_ONCE};
     /* Neither choice may grow as `out` shrinks, or a small tile would outgrow its memory. */
     const int64_t affordable = CPU_RING_BYTES / (lane.ring_rows * item);
     lane.frames = vxm_clamp(radius[0] ? affordable / CPU_BLOCK_WIDTH : 1, 1,
@@ -161,14 +163,13 @@ vxm_blur_lane vxm_blur_lay_out_lane(const vxm_node *node, const int64_t *out)
         vxm_round_up(vxm_clamp(affordable, 1, vxm_min(out[VXM_X], CPU_BLOCK_WIDTH)), GRAIN);
     /* One line more keeps the ring's rows from sharing cache sets. */
     lane.pitch = lane.block_width * item + LINE;
-    /* Vectors may be loaded from a little past the end of a line. */
-    const int64_t line_bytes = vxm_round_up((lane.block_width + 2 * radius[2]) * item, LINE) + LINE;
-    lane.line = lane.zeros + line_bytes;
-    lane.ring = lane.line + line_bytes;
+    lane.line_bytes = vxm_round_up((lane.block_width + 2 * radius[2]) * item, 2 * LINE) + LINE;
+    lane.lines = lane.zeros + lane.line_bytes;
+    lane.spare = lane.lines + band * lane.line_bytes;
+    lane.ring = lane.spare + band * lane.line_bytes;
     lane.results = lane.ring + lane.frames * lane.ring_rows * lane.pitch;
     lane.pointers = lane.results + (VXM_BLUR_ROWS_AT_ONCE + 1) * lane.pitch;
-    const int64_t pointers =
-        2 * radius[0] + 1 + 2 * lane.ring_rows * lane.frames + 2 * radius[2] + 1;
+    const int64_t pointers = 2 * radius[0] + 1 + 2 * lane.ring_rows * lane.frames;
     lane.bytes = lane.pointers + vxm_round_up(pointers * (int64_t)sizeof(char *), LINE);
     return lane;
 }

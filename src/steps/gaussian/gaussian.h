@@ -19,8 +19,8 @@ int64_t vxm_blur_gpu_scratch(const vxm_node *node, const int64_t *in, const int6
 
 /* How the CPU cuts a frame into blocks, and the scratch memory of one lane, in bytes. */
 typedef struct vxm_blur_lane {
-    int64_t frames, block_width, pitch, ring_rows;
-    int64_t zeros, line, ring, results, pointers, bytes;
+    int64_t frames, block_width, pitch, ring_rows, line_bytes;
+    int64_t zeros, lines, spare, ring, results, pointers, bytes;
 } vxm_blur_lane;
 
 enum { VXM_BLUR_ROWS_AT_ONCE = 4 };

@@ -1,22 +1,9 @@
 /* A task takes one block of a few frames. It filters each row along z and x into a ring, and the
  * ring along y into the output, so that nothing but the result leaves the cache. */
 #include "kernel/rows.h"
-#include "steps/gaussian/gaussian.h"
+#include "steps/gaussian/taps.h"
 
-enum {
-    ROWS = VXM_BLUR_ROWS_AT_ONCE,
-    /* Sums in flight: enough to hide the latency of a multiply-add, few enough for registers. */
-    WIDE = 8,
-    ACROSS = VECTOR_BYTES == 64 ? 4 : 2,
-    SLIDING = 4,
-    BLOCK_HEIGHT = 512
-};
-
-typedef struct taps {
-    const real *weights;
-    int64_t count;
-    const int32_t *indices;
-} taps;
+enum { BLOCK_HEIGHT = 1024 };
 
 typedef struct blur_job {
     emitter output;
@@ -36,153 +23,9 @@ typedef struct block {
     int64_t index[VXM_AXES], frames, height, width;
     /* Window positions [run_start, run_end) along x lie side by side in the input. */
     int64_t run_start, run_end;
-    const char **z_rows, **y_rows, **x_rows;
+    const char **z_rows;
+    char **y_rows;
 } block;
-
-INLINE void combine_vectors(real *to, const char *const *rows, const taps *along, int type,
-                            int64_t at, const int vectors)
-{
-    const int64_t item = size_of_type(type);
-    vector sums[WIDE];
-    UNROLL
-    for (int v = 0; v < vectors; v++)
-        sums[v] = along->weights[0] * load_vector(rows[0] + (at + v * LANES) * item, type);
-    for (int64_t k = 1; k < along->count; k++) {
-        const vector weight = splat(along->weights[k]);
-        const char *row = rows[k] + at * item;
-        UNROLL
-        for (int v = 0; v < vectors; v++)
-            sums[v] =
-                multiply_add_vector(weight, load_vector(row + v * LANES * item, type), sums[v]);
-    }
-    UNROLL
-    for (int v = 0; v < vectors; v++)
-        store_vector(to + at + v * LANES, sums[v]);
-}
-
-/* to[i] = the weighted sum of rows[k][i], for a count of at least LANES. */
-INLINE void combine_as(real *to, const char *const *rows, const taps *along, int type,
-                       int64_t count)
-{
-    int64_t at = 0;
-    for (; at + WIDE * LANES <= count; at += WIDE * LANES)
-        combine_vectors(to, rows, along, type, at, WIDE);
-    for (; at + WIDE / 2 * LANES <= count; at += WIDE / 2 * LANES)
-        combine_vectors(to, rows, along, type, at, WIDE / 2);
-    for (; at < count; at += LANES)
-        combine_vectors(to, rows, along, type, vxm_min(at, count - LANES), 1);
-}
-
-static void combine(real *to, const char *const *rows, const taps *along, int type, int64_t count)
-{
-#define COMBINE_AS(constant)                          \
-    case constant:                                    \
-        combine_as(to, rows, along, constant, count); \
-        break;
-    switch (type) {
-        COMBINE_AS(VXM_UINT8)
-        COMBINE_AS(VXM_INT8)
-        COMBINE_AS(VXM_UINT16)
-        COMBINE_AS(VXM_INT16)
-        COMBINE_AS(VXM_UINT32)
-        COMBINE_AS(VXM_INT32)
-#if VXM_BITS == 64
-        COMBINE_AS(VXM_FLOAT32)
-#endif
-    default:
-        combine_as(to, rows, along, REAL_TYPE, count);
-    }
-}
-
-#ifdef SHIFTED
-#define TAKE_SHIFTED(tap, shift)      \
-    UNROLL                            \
-    for (int v = 0; v < vectors; v++) \
-    sums[v] =                         \
-        multiply_add_vector(splat(along->weights[tap]), SHIFTED(low[v], high[v], shift), sums[v])
-
-/* One load serves four taps. The number of taps is odd. */
-INLINE void slide_vectors(real *to, const real *line, const taps *along, const int vectors)
-{
-    vector sums[WIDE], low[WIDE], high[WIDE];
-    UNROLL
-    for (int v = 0; v < vectors; v++) {
-        low[v] = load_vector((const char *)(line + v * LANES), REAL_TYPE);
-        sums[v] = along->weights[0] * low[v];
-    }
-    for (int64_t k = 1; k < along->count; k += 4) {
-        UNROLL
-        for (int v = 0; v < vectors; v++)
-            high[v] = load_vector((const char *)(line + v * LANES + k + 3), REAL_TYPE);
-        TAKE_SHIFTED(k, 1);
-        TAKE_SHIFTED(k + 1, 2);
-        if (k + 2 == along->count)
-            break;
-        TAKE_SHIFTED(k + 2, 3);
-        UNROLL
-        for (int v = 0; v < vectors; v++) {
-            sums[v] = multiply_add_vector(splat(along->weights[k + 3]), high[v], sums[v]);
-            low[v] = high[v];
-        }
-    }
-    UNROLL
-    for (int v = 0; v < vectors; v++)
-        store_vector(to + v * LANES, sums[v]);
-}
-#endif
-
-/* The same as combine, for rows that each start one voxel after the last. The count is a multiple
- * of SLIDING * LANES. */
-static void slide(real *to, const char *const *rows, const taps *along, int64_t count)
-{
-#ifdef SHIFTED
-    for (int64_t at = 0; at < count; at += SLIDING * LANES)
-        slide_vectors(to + at, (const real *)rows[0] + at, along, SLIDING);
-#else
-    combine(to, rows, along, REAL_TYPE, count);
-#endif
-}
-
-/* Feeds ring row j to the sums of output rows [first, last]. */
-INLINE void take_row(vector sums[ROWS][ACROSS], const char *const *rows, const real *weights,
-                     int64_t at, int64_t j, const int first, const int last, const bool opens)
-{
-    vector values[ACROSS];
-    UNROLL
-    for (int v = 0; v < ACROSS; v++)
-        values[v] = load_vector(rows[j] + (at + v * LANES) * sizeof(real), REAL_TYPE);
-    UNROLL
-    for (int r = first; r <= last; r++) {
-        const vector weight = splat(weights[j - r]);
-        UNROLL
-        for (int v = 0; v < ACROSS; v++)
-            sums[r][v] = opens && r == last ? weight * values[v]
-                                            : multiply_add_vector(weight, values[v], sums[r][v]);
-    }
-}
-
-/* ROWS outputs at once read each ring row once between them. It needs at least ROWS taps. */
-static void combine_rows(char *to, int64_t pitch, const char *const *rows, const taps *along,
-                         int64_t count)
-{
-    for (int64_t at = 0; at < count; at += ACROSS * LANES) {
-        vector sums[ROWS][ACROSS];
-        UNROLL
-        for (int r = 0; r < ROWS; r++)
-            take_row(sums, rows, along->weights, at, r, 0, r, true);
-        for (int64_t j = ROWS; j < along->count; j++)
-            take_row(sums, rows, along->weights, at, j, 0, ROWS - 1, false);
-        UNROLL
-        for (int r = 1; r < ROWS; r++)
-            take_row(sums, rows, along->weights, at, along->count - 1 + r, r, ROWS - 1, false);
-        UNROLL
-        for (int r = 0; r < ROWS; r++) {
-            UNROLL
-            for (int v = 0; v < ACROSS; v++)
-                store_vector((real *)(to + r * pitch) + at + v * LANES, sums[r][v]);
-        }
-    }
-}
 
 static real filter_voxel_along_z(const block *self, const int32_t *frames, const char *row,
                                  int32_t column)
@@ -233,24 +76,44 @@ static void filter_along_z(const block *self, real *line, int64_t z, int32_t y)
 }
 
 /* Each frame has a ring, and each ring a list of its rows twice round, so that no window wraps. */
-static const char **ring_rows(const block *self, int64_t z, int64_t position)
+static char **ring_rows(const block *self, int64_t z, int64_t position)
 {
     const int64_t rows = self->job->lane.ring_rows;
     return self->y_rows + 2 * rows * z + position % rows;
 }
 
-static void fill_ring_row(const block *self, int64_t z, int64_t position)
+/* The input rows that this frame is the first to need in the band that starts at `position`. */
+static upcoming upcoming_input(const block *self, int64_t z, int64_t position)
 {
     const blur_job *job = self->job;
-    real *to = (real *)*ring_rows(self, z, position);
-    const int64_t padded = vxm_round_up(self->width, SLIDING * LANES);
-    const int32_t y = job->y.indices[self->index[VXM_Y] + position];
-    if (y < 0) {
-        memset(to, 0, (size_t)padded * sizeof(real));
-        return;
+    const vxm_view *in = &job->call->in;
+    const int64_t *index = self->index;
+    const int64_t first[] = {index[0],
+                             index[1],
+                             index[2],
+                             job->z.indices[index[VXM_Z] + z + job->z.count - 1],
+                             job->y.indices[index[VXM_Y] + position],
+                             job->x.indices[index[VXM_X] + self->run_start]};
+    return (upcoming){(uintptr_t)in->memory + (uintptr_t)vxm_view_offset(in, first),
+                      in->layout.stride[VXM_Y],
+                      (self->run_end - self->run_start) * in->layout.stride[VXM_X]};
+}
+
+static void fill_ring(const block *self, int64_t z, int64_t position, int64_t rows)
+{
+    const blur_job *job = self->job;
+    const vxm_blur_lane *lane = &job->lane;
+    char *lines = self->memory + lane->lines;
+    for (int64_t i = 0; i < rows; i++) {
+        const int32_t y = job->y.indices[self->index[VXM_Y] + position + i];
+        if (y < 0)
+            memset(lines + i * lane->line_bytes, 0, (size_t)lane->line_bytes);
+        else
+            filter_along_z(self, (real *)(lines + i * lane->line_bytes), z, y);
     }
-    filter_along_z(self, (real *)self->x_rows[0], z, y);
-    slide(to, self->x_rows, &job->x, padded);
+    const upcoming next = upcoming_input(self, z, position + BAND);
+    filter_band(ring_rows(self, z, position), lines, lane->line_bytes, rows, &job->x,
+                vxm_round_up(self->width, GRAIN), self->memory + lane->spare, &next);
 }
 
 static void emit_result(const block *self, int64_t z, int64_t row, real *values)
@@ -272,26 +135,40 @@ static void emit_result(const block *self, int64_t z, int64_t row, real *values)
              self->width);
 }
 
+static void drain_ring(const block *self, int64_t z, int64_t row, int64_t end)
+{
+    const blur_job *job = self->job;
+    const vxm_view *out = &job->call->out[0];
+    const int64_t *stride = out->layout.stride, padded = vxm_round_up(self->width, GRAIN);
+    char *results = self->memory + job->lane.results;
+    while (row < end) {
+        const int64_t rows = job->y.count >= ROWS && row + ROWS <= end ? ROWS : 1;
+        const char *const *window = (const char *const *)ring_rows(self, z, row);
+        const int64_t ahead = z * stride[VXM_Z] + (row + ROWS) * stride[VXM_Y];
+        const upcoming next = {(uintptr_t)vxm_view_at(out, self->index) + (uintptr_t)ahead,
+                               stride[VXM_Y], self->width * stride[VXM_X]};
+        if (rows == ROWS)
+            combine_rows(results, job->lane.pitch, window, &job->y, padded, &next);
+        else
+            combine((real *)results, window, &job->y, REAL_TYPE, padded);
+        for (int64_t r = 0; r < rows; r++)
+            emit_result(self, z, row++, (real *)(results + r * job->lane.pitch));
+    }
+}
+
 /* The frames advance together, so that they find the input rows that they share in the cache. */
 static void filter_block(const block *self)
 {
-    const blur_job *job = self->job;
-    char *results = self->memory + job->lane.results;
-    int64_t filled = 0;
-    for (int64_t row = 0, rows; row < self->height; row += rows) {
-        rows = job->y.count >= ROWS && row + ROWS <= self->height ? ROWS : 1;
-        for (; filled < row + rows + job->y.count - 1; filled++)
-            for (int64_t z = 0; z < self->frames; z++)
-                fill_ring_row(self, z, filled);
+    const int64_t halo = self->job->y.count - 1;
+    for (int64_t filled = 0, drained = 0; drained < self->height; filled += BAND) {
+        const int64_t rows = vxm_min(BAND, self->height + halo - filled),
+                      ready = filled + rows - halo;
+        const int64_t end = ready == self->height ? ready : vxm_max(ready, 0) / ROWS * ROWS;
         for (int64_t z = 0; z < self->frames; z++) {
-            const char *const *window = ring_rows(self, z, row);
-            if (rows == ROWS)
-                combine_rows(results, job->lane.pitch, window, &job->y, self->width);
-            else
-                combine((real *)results, window, &job->y, REAL_TYPE, vxm_max(self->width, LANES));
-            for (int64_t r = 0; r < rows; r++)
-                emit_result(self, z, row + r, (real *)(results + r * job->lane.pitch));
+            fill_ring(self, z, filled, rows);
+            drain_ring(self, z, drained, end);
         }
+        drained = end;
     }
 }
 
@@ -300,12 +177,9 @@ static void prepare_lane(block *self)
     const blur_job *job = self->job;
     const vxm_blur_lane *lane = &job->lane;
     /* Vectors run past the block's width, where stale values could be slow denormals. */
-    memset(self->memory, 0, (size_t)lane->ring);
+    memset(self->memory, 0, (size_t)lane->spare);
     self->z_rows = (const char **)(self->memory + lane->pointers);
-    self->x_rows = self->z_rows + job->z.count;
-    self->y_rows = self->x_rows + job->x.count;
-    for (int64_t k = 0; k < job->x.count; k++)
-        self->x_rows[k] = self->memory + lane->line + k * (int64_t)sizeof(real);
+    self->y_rows = (char **)self->z_rows + job->z.count;
     for (int64_t z = 0; z < self->frames; z++)
         for (int64_t k = 0; k < 2 * lane->ring_rows; k++)
             ring_rows(self, z, 0)[k] = self->memory + lane->ring +

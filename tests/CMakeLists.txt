@@ -14,7 +14,7 @@ target_compile_options(reference PRIVATE -fno-sanitize=all)
 target_link_options(reference PRIVATE -fno-sanitize=all)
 target_link_libraries(reference PRIVATE m)
 
-set(engine_tests test_api test_faults test_random_pipelines)
+set(engine_tests test_api test_descriptor test_faults test_random_pipelines)
 file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
 foreach(source ${test_sources})
   get_filename_component(name ${source} NAME_WE)

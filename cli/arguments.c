@@ -21,7 +21,7 @@ static exit_status refuse_option(const char *word, size_t length)
     for (int id = 0; id < OPTION_COUNT; id++)
         names[id] = options[id].name;
     char *written = allocated(strndup(word, length));
-    const char *nearest = nearest_name(written + strspn(written, "-"), names);
+    const char *nearest = vxm_nearest_name(written + strspn(written, "-"), names);
     if (nearest)
         console_message("unknown option '%s': did you mean '--%s'?", written, nearest);
     else
@@ -84,7 +84,7 @@ static exit_status take_command(const char *word, arguments *given)
             return EXIT_DONE;
         }
     }
-    const char *nearest = nearest_name(word, names);
+    const char *nearest = vxm_nearest_name(word, names);
     if (nearest)
         return FAIL(EXIT_USAGE, "unknown command '%s': did you mean '%s'?", word, nearest);
     return FAIL(EXIT_USAGE, "unknown command '%s': " COMMAND_CHOICES, word);

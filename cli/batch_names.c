@@ -5,7 +5,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "list_file.h"
 #include "paths.h"
 
 static const char stem_field[] = "{stem}";
@@ -27,6 +26,14 @@ static void add_matches(const char *pattern, text_list *inputs)
             text_list_take(inputs, allocated(strdup(found.gl_pathv[i])));
     }
     globfree(&found);
+}
+
+/* A name that is nowhere to be found fails as a job too. */
+static vxm_status add_listed(void *inputs, const char *name, size_t line, int found,
+                             vxm_error *error)
+{
+    add_matches(name, inputs);
+    return VXM_OK;
 }
 
 /* A folder keeps its whole name: the dot in "scan.2" starts no extension. */
@@ -156,8 +163,10 @@ exit_status batch_names_collect(const arguments *given, batch_names *names)
 {
     for (size_t i = 0; i < given->operand_count; i++) {
         const char *word = given->operands[i];
+        vxm_error error;
         if (word[0] == '@' && access(word, F_OK) != 0)
-            TRY(list_file_read(word + 1, &names->inputs));
+            TRY(console_outcome(vxm_read_list(word + 1, add_listed, &names->inputs, &error),
+                                &error));
         else
             add_matches(word, &names->inputs);
     }

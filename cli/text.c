@@ -1,12 +1,11 @@
 #include "text.h"
 
-#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { LONGEST_COMPARED = 32, PAGE_COLUMNS = 80 };
+enum { PAGE_COLUMNS = 80 };
 
 void *allocated(void *pointer)
 {
@@ -58,46 +57,6 @@ void text_list_clear(text_list *list)
         free(list->items[i]);
     free(list->items);
     *list = (text_list){0};
-}
-
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
-/* Insertions, deletions and substitutions that turn one word into the other, ignoring case. */
-static size_t edit_distance(const char *a, const char *b)
-{
-    const size_t length = strnlen(b, LONGEST_COMPARED);
-    size_t row[LONGEST_COMPARED + 1] = {0};
-    for (size_t j = 0; j <= length; j++)
-        row[j] = j;
-    for (; *a; a++) {
-        size_t diagonal = row[0]++;
-        for (size_t j = 1; j <= length; j++) {
-            const size_t replaced = diagonal + (tolower((unsigned char)*a) != b[j - 1]);
-            diagonal = row[j];
-            row[j] = smaller(replaced, smaller(row[j], row[j - 1]) + 1);
-        }
-    }
-    return row[length];
-}
-
-const char *nearest_name(const char *word, const char *const *names)
-{
-    const size_t length = strlen(word);
-    const char *nearest = NULL;
-    /* Two edits, so that swapped neighbours are found. */
-    size_t best = length < 3 ? 2 : 3;
-    for (; *names; names++) {
-        const size_t distance =
-            length >= 3 && !strncmp(*names, word, length) ? 1 : edit_distance(word, *names);
-        if (distance < best) {
-            best = distance;
-            nearest = *names;
-        }
-    }
-    return nearest;
 }
 
 void print_wrapped(const char *text, int indent)

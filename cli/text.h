@@ -28,9 +28,6 @@ typedef struct text_list {
 void text_list_take(text_list *list, char *text);
 void text_list_clear(text_list *list);
 
-/* The name in a NULL-terminated list that `word` is probably a misspelling of, or NULL. */
-const char *nearest_name(const char *word, const char *const *names);
-
 /* Prints `text` on stdout from column `indent`, where the cursor must be, and ends the line. */
 void print_wrapped(const char *text, int indent);
 

@@ -47,6 +47,9 @@ VXM_API void vxm_free(void *text);
 /* Reads a size such as "64M", "2G" or "1.5GiB". Every suffix is binary. */
 VXM_API vxm_status vxm_parse_size(const char *text, uint64_t *bytes, vxm_error *error);
 
+/* The name in a NULL-terminated list that `word` is probably a misspelling of, or NULL. */
+VXM_API const char *vxm_nearest_name(const char *word, const char *const *names);
+
 /* ---- Images ---- */
 
 typedef enum vxm_type {
@@ -113,6 +116,13 @@ typedef struct vxm_open_options {
 VXM_API vxm_status vxm_source_open(const char *const *names, size_t count,
                                    const vxm_open_options *options, vxm_source **source,
                                    vxm_error *error);
+/* Takes one name from a list file. Unless `found`, it names no file and matches none. */
+typedef vxm_status (*vxm_listed_fn)(void *user, const char *name, size_t line, int found,
+                                    vxm_error *error);
+/* Passes on the names that "@path" stands for, resolved but not expanded, up to the first failure.
+ */
+VXM_API vxm_status vxm_read_list(const char *path, vxm_listed_fn take, void *user,
+                                 vxm_error *error);
 /* The array is not copied, and must outlive the source. */
 VXM_API vxm_status vxm_source_from_array(const vxm_image_info *info, const vxm_array *array,
                                          vxm_source **source, vxm_error *error);

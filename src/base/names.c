@@ -51,8 +51,10 @@ static int64_t edit_distance(const char *a, const char *b)
     return d[m][n];
 }
 
-static const char *nearest_name(const char *word, const char *const *names)
+const char *vxm_nearest_name(const char *word, const char *const *names)
 {
+    if (!word || !names)
+        return NULL;
     const int64_t length = (int64_t)strlen(word);
     int64_t best = (length + 1) / 3 + 1;
     const char *nearest = NULL;
@@ -72,7 +74,7 @@ static const char *nearest_name(const char *word, const char *const *names)
 void vxm_set_unknown_name(vxm_error *error, const char *what, const char *word,
                           const char *const *names)
 {
-    const char *nearest = nearest_name(word, names);
+    const char *nearest = vxm_nearest_name(word, names);
     if (nearest) {
         vxm_set_message(error, "unknown %s '%s': did you mean '%s'?", what, word, nearest);
         return;

@@ -75,6 +75,11 @@ void vxm_strings_clear(vxm_strings *list)
     *list = (vxm_strings){0};
 }
 
+size_t vxm_blank_length(const char *text)
+{
+    return *text == ' ' || *text == '\t' ? 1 : strncmp(text, "\xc2\xa0", 2) == 0 ? 2 : 0;
+}
+
 /* A host program may have chosen a locale with a decimal comma. */
 static locale_t enter_c_locale(void)
 {

@@ -30,6 +30,10 @@ vxm_status vxm_strings_add(vxm_strings *list, vxm_error *error, const char *form
     VXM_PRINTF(3);
 void vxm_strings_clear(vxm_strings *list);
 
+/* The length of the space, tab or no-break space that starts `text`, or 0. Text pasted from a web
+ * page or a word processor has the last kind. */
+size_t vxm_blank_length(const char *text);
+
 /* Reads the decimal number (or inf, or nan) that starts `text`, and returns where it ends; NULL if
  * there is none or it overflows. The decimal mark is a point whatever the locale. */
 const char *vxm_scan_number(const char *text, double *value);

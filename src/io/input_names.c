@@ -128,102 +128,27 @@ static vxm_status add_name(const char *name, vxm_strings *paths, vxm_strings *wa
     return keep_images(name, paths, first, warnings, error);
 }
 
-/* The length of the blank at `text`: a space, a tab or a no-break space. */
-static size_t blank_at(const char *text)
-{
-    if (*text == ' ' || *text == '\t')
-        return 1;
-    return strncmp(text, "\xc2\xa0", 2) ? 0 : 2;
-}
+typedef struct listing {
+    const char *list;
+    vxm_strings *paths, *warnings;
+} listing;
 
-static char *trimmed_and_unquoted(char *line)
+static vxm_status add_listed(void *user, const char *name, size_t line, int found, vxm_error *error)
 {
-    while (blank_at(line))
-        line += blank_at(line);
-    char *end = line;
-    for (char *at = line; *at;) {
-        const size_t blank = blank_at(at);
-        at += blank ? blank : 1;
-        if (!blank)
-            end = at;
-    }
-    if (end - line >= 2 && (*line == '"' || *line == '\'') && end[-1] == *line) {
-        line++;
-        end--;
-    }
-    *end = '\0';
-    return line;
-}
-
-/* Adds the first of the two that exists or, for a pattern, has images; `found` says if one did. */
-static vxm_status add_either(const char *const *choices, vxm_strings *paths, vxm_strings *warnings,
-                             bool *found, vxm_error *error)
-{
-    *found = true;
-    for (int i = 0; i < 2; i++)
-        if (exists(choices[i]))
-            return add_name(choices[i], paths, warnings, error);
-    for (int i = 0; i < 2 && is_pattern(choices[1]); i++) {
-        const size_t before = paths->count;
-        const vxm_status status = add_name(choices[i], paths, warnings, error);
-        if (status != VXM_ERROR_IO || paths->count != before)
-            return status;
-    }
-    *found = false;
-    return VXM_OK;
-}
-
-static vxm_status add_listed(const char *list, const char *name, vxm_strings *paths,
-                             vxm_strings *warnings, bool *found, vxm_error *error)
-{
-    const char *slash = strrchr(list, '/');
-    const int folder_length = slash && *name != '/' ? (int)(slash + 1 - list) : 0;
-    vxm_text text = {0};
-    char *beside = NULL;
-    vxm_text_add(&text, "%.*s%s", folder_length, list, name);
-    VXM_TRY(vxm_text_finish(&text, &beside, error));
-    const vxm_status status =
-        add_either((const char *[]){beside, name}, paths, warnings, found, error);
-    free(beside);
-    return status;
-}
-
-static vxm_status add_line(const char *list, size_t number, char *name, vxm_strings *paths,
-                           vxm_strings *warnings, vxm_error *error)
-{
-    bool found = false;
-    VXM_TRY(add_listed(list, name, paths, warnings, &found, error));
-    if (!found && strchr(name, '\\')) {
-        for (char *c = strchr(name, '\\'); c; c = strchr(c, '\\'))
-            *c = '/';
-        VXM_TRY(add_listed(list, name, paths, warnings, &found, error));
-    }
-    if (found || *name == '#')
-        return VXM_OK;
+    const listing *self = user;
+    if (found)
+        return add_name(name, self->paths, self->warnings, error);
     return VXM_FAIL(error, VXM_ERROR_IO,
                     "%s: line %zu: no such file, '%s': give one path a line, absolute or relative "
                     "to the list",
-                    list, number, name);
+                    self->list, line, name);
 }
 
 static vxm_status add_list(const char *list, vxm_input_files *files, vxm_strings *warnings,
                            vxm_error *error)
 {
-    char *text = NULL;
     VXM_TRY(vxm_strings_add(&files->lists, error, "%s", list));
-    VXM_TRY(vxm_read_text_file(list, &text, error));
-    const size_t before = files->images.count;
-    vxm_status status = VXM_OK;
-    char *rest = text;
-    for (size_t number = 1; rest && status == VXM_OK; number++) {
-        char *name = trimmed_and_unquoted(strsep(&rest, "\n"));
-        if (*name)
-            status = add_line(list, number, name, &files->images, warnings, error);
-    }
-    free(text);
-    if (status == VXM_OK && files->images.count == before)
-        return VXM_FAIL(error, VXM_ERROR_IO, "%s: the list is empty: give one path a line", list);
-    return status;
+    return vxm_read_list(list, add_listed, &(listing){list, &files->images, warnings}, error);
 }
 
 vxm_status vxm_expand_inputs(const char *const *names, size_t count, vxm_strings *warnings,

@@ -6,16 +6,10 @@
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
 #define WORD_ENDS " \t\r\n!"
 
-static size_t blank_length(const char *text)
-{
-    /* Text pasted from a web page or a word processor has no-break spaces. */
-    return *text == ' ' || *text == '\t' ? 1 : strncmp(text, "\xc2\xa0", 2) == 0 ? 2 : 0;
-}
-
 static vxm_status take_word(const char **text, char *word, vxm_error *error)
 {
     const char *at = *text;
-    while (*at && !strchr(WORD_ENDS, *at) && !blank_length(at)) {
+    while (*at && !strchr(WORD_ENDS, *at) && !vxm_blank_length(at)) {
         if (*at != '"' && *at != '\'') {
             *word++ = *at++;
             continue;
@@ -38,8 +32,8 @@ vxm_status vxm_split_text(const char *text, bool comments, vxm_strings *tokens, 
     char *word = malloc(strlen(text) + 1);
     vxm_status status = word ? VXM_OK : VXM_FAIL_MEMORY(error);
     while (status == VXM_OK && *text) {
-        if (blank_length(text)) {
-            text += blank_length(text);
+        if (vxm_blank_length(text)) {
+            text += vxm_blank_length(text);
         } else if (comments && *text == '#') {
             text += strcspn(text, "\n");
         } else if (strchr(WORD_ENDS, *text)) {

@@ -11,39 +11,40 @@ typedef uint32_t key;
 #define REAL_TYPE VXM_FLOAT32
 #define ROUNDER 0x1.8p23F
 #define QUIET_NAN_BITS 0x7fc00000U
-#define CASE_FLOAT64(...)
+#define CASE_FLOAT64(body)
 #else
 typedef double real;
 typedef uint64_t key;
 #define REAL_TYPE VXM_FLOAT64
 #define ROUNDER 0x1.8p52
 #define QUIET_NAN_BITS 0x7ff8000000000000UL
-#define CASE_FLOAT64(...) CASE_OF(VXM_FLOAT64, double, __VA_ARGS__)
+#define CASE_FLOAT64(body) CASE_OF(VXM_FLOAT64, double, body)
 #endif
 
 #define KEY_SIGN ((key)1 << (VXM_BITS - 1))
 #define KEY_NAN (~(key)0)
 
-#define CASE_OF(value, c_type, ...) \
-    case value: {                   \
-        typedef c_type voxel;       \
-        __VA_ARGS__;                \
+#define CASE_OF(value, c_type, body) \
+    case value: {                    \
+        typedef c_type voxel;        \
+        body;                        \
     } break;
 
-/* Runs the statements with `voxel` as the C type of `type`. Only 64-bit code meets float64. */
-#define WITH_VOXEL_TYPE(type, ...)                 \
-    switch (type) {                                \
-        CASE_OF(VXM_UINT8, uint8_t, __VA_ARGS__)   \
-        CASE_OF(VXM_INT8, int8_t, __VA_ARGS__)     \
-        CASE_OF(VXM_UINT16, uint16_t, __VA_ARGS__) \
-        CASE_OF(VXM_INT16, int16_t, __VA_ARGS__)   \
-        CASE_OF(VXM_UINT32, uint32_t, __VA_ARGS__) \
-        CASE_OF(VXM_INT32, int32_t, __VA_ARGS__)   \
-        CASE_FLOAT64(__VA_ARGS__)                  \
-    default: {                                     \
-        typedef float voxel;                       \
-        __VA_ARGS__;                               \
-    }                                              \
+/* Runs the statements with `voxel` as the C type of `type`. Only 64-bit code meets float64.
+ * OpenCL 1.2 has no variadic macros, so any comma in them must stand inside parentheses. */
+#define WITH_VOXEL_TYPE(type, body)         \
+    switch (type) {                         \
+        CASE_OF(VXM_UINT8, uint8_t, body)   \
+        CASE_OF(VXM_INT8, int8_t, body)     \
+        CASE_OF(VXM_UINT16, uint16_t, body) \
+        CASE_OF(VXM_INT16, int16_t, body)   \
+        CASE_OF(VXM_UINT32, uint32_t, body) \
+        CASE_OF(VXM_INT32, int32_t, body)   \
+        CASE_FLOAT64(body)                  \
+    default: {                              \
+        typedef float voxel;                \
+        body;                               \
+    }                                       \
     }
 
 INLINE int size_of_type(int type)

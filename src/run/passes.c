@@ -12,6 +12,8 @@
 #define SPILL_THRESHOLD 2.5
 #define WASTE_WORTH_A_WARNING 4.0
 
+enum { SPARED_FROM = 8 };
+
 typedef struct performance {
     vxm_job *job;
     vxm_context *context;
@@ -68,6 +70,10 @@ static vxm_status plan_pass(performance *self, const vxm_team *team, int end,
     }
     setting->read_lanes = afford_lanes(self->context, setting, read_bytes);
     course->write_lanes = afford_lanes(self->context, setting, write_bytes);
+    /* Threads that wait for a GPU spin, and a lane that lost its core to one stalls a whole block.
+     */
+    if (!team->workers[0]->device->in_host_memory && setting->read_lanes > SPARED_FROM)
+        setting->read_lanes = (int)vxm_min(setting->read_lanes, self->context->threads - 2);
     course->workers = team->workers;
     return vxm_choose_tiles(&self->plan, error);
 }

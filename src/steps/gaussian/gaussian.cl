@@ -68,21 +68,21 @@ INLINE void take_two_taps(float *sums, const float *weights, const float *window
         sums[i] = fma(weights[k + 1], window[i + k + 1], sums[i]);
 }
 
-INLINE void load_four(float *window, IN_SHARED const float4 *row, const int quad)
+INLINE void load_four(float *window, IN_SHARED const float4 *row, const int four_at)
 {
-    const float4 four = row[quad];
-    window[4 * quad] = four.x;
-    window[4 * quad + 1] = four.y;
-    window[4 * quad + 2] = four.z;
-    window[4 * quad + 3] = four.w;
+    const float4 four = row[four_at];
+    window[4 * four_at] = four.x;
+    window[4 * four_at + 1] = four.y;
+    window[4 * four_at + 2] = four.z;
+    window[4 * four_at + 3] = four.w;
 }
 
 INLINE void filter_row(IN_SHARED float4 *to, IN_SHARED const float4 *row, const float *weights,
                        int radius)
 {
     float window[WINDOW], sums[VXM_BATCH];
-    EACH(quad, 5)
-        load_four(window, row, quad);
+    EACH(four_at, 5)
+        load_four(window, row, four_at);
     EACH(i, VXM_BATCH)
         sums[i] = weights[0] * window[i];
     UNROLL
@@ -93,13 +93,13 @@ INLINE void filter_row(IN_SHARED float4 *to, IN_SHARED const float4 *row, const 
             load_four(window, row, k / 4 + 5);
         take_two_taps(sums, weights, window, k);
     }
-    EACH(quad, VXM_BATCH / 4) {
+    EACH(four_at, VXM_BATCH / 4) {
         float4 four;
-        four.x = sums[4 * quad];
-        four.y = sums[4 * quad + 1];
-        four.z = sums[4 * quad + 2];
-        four.w = sums[4 * quad + 3];
-        to[quad] = four;
+        four.x = sums[4 * four_at];
+        four.y = sums[4 * four_at + 1];
+        four.z = sums[4 * four_at + 2];
+        four.w = sums[4 * four_at + 3];
+        to[four_at] = four;
     }
 }
 
@@ -139,7 +139,7 @@ KERNEL(blur_planes, VXM_PLANE_THREADS, const vxm_plane_arguments a)
     const int top = (int)block[3] * a.block_height, left = (int)block[4] * VXM_PLANE_COLUMNS;
     const int bottom = min(top + a.block_height, a.height);
     const int column = THREAD % VXM_PLANE_COLUMNS, batch_in_step = THREAD / VXM_PLANE_COLUMNS;
-    const int row = THREAD % VXM_PLANE_ROWS, quad = THREAD / VXM_PLANE_ROWS * (VXM_BATCH / 4);
+    const int row = THREAD % VXM_PLANE_ROWS, four_at = THREAD / VXM_PLANE_ROWS * (VXM_BATCH / 4);
 
     const bool loads = THREAD < VXM_PLANE_COLUMNS + 2 * a.x_radius;
     const int32_t loaded_column = ((GLOBAL const int32_t *)(scratch + a.x_indices))[left + THREAD];
@@ -163,8 +163,8 @@ KERNEL(blur_planes, VXM_PLANE_THREADS, const vxm_plane_arguments a)
                 ((IN_SHARED float *)raw)[i * RAW_PITCH + THREAD] = values[i];
         }
         BARRIER();
-        filter_row(ring + (taken % RING_ROWS + row) * (RING_PITCH / 4) + quad,
-                   raw + row * (RAW_PITCH / 4) + quad, a.x_weights, a.x_radius);
+        filter_row(ring + (taken % RING_ROWS + row) * (RING_PITCH / 4) + four_at,
+                   raw + row * (RAW_PITCH / 4) + four_at, a.x_weights, a.x_radius);
         BARRIER();
         const int done = taken - lead + batch_in_step * VXM_BATCH, y = top + done;
         if (taken >= lead && y < bottom && left + column < a.width) {

@@ -157,10 +157,13 @@ static void drain_ring(const block *self, int64_t z, int64_t row, int64_t end)
 }
 
 /* The frames advance together, so that they find the input rows that they share in the cache. */
-static void filter_block(const block *self)
+static vxm_status filter_block(const block *self, vxm_error *error)
 {
     const int64_t halo = self->job->y.count - 1;
     for (int64_t filled = 0, drained = 0; drained < self->height; filled += BAND) {
+        /* With a large sigma, one block takes seconds. */
+        if (atomic_load(self->job->call->site.crew.cancel))
+            return VXM_FAIL_CANCELLED(error);
         const int64_t rows = vxm_min(BAND, self->height + halo - filled),
                       ready = filled + rows - halo;
         const int64_t end = ready == self->height ? ready : vxm_max(ready, 0) / ROWS * ROWS;
@@ -170,6 +173,7 @@ static void filter_block(const block *self)
         }
         drained = end;
     }
+    return VXM_OK;
 }
 
 static void prepare_lane(block *self)
@@ -209,8 +213,7 @@ static vxm_status blur_task(void *user, int64_t task, int lane, vxm_error *error
     self.width = vxm_min(job->block[2], count[VXM_X] - self.index[VXM_X]);
     self.frames = vxm_min(job->block[0], count[VXM_Z] - self.index[VXM_Z]);
     prepare_lane(&self);
-    filter_block(&self);
-    return VXM_OK;
+    return filter_block(&self, error);
 }
 
 static int64_t count_tasks(blur_job *job)

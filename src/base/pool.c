@@ -10,6 +10,8 @@
 /* Waking a sleeper takes about as long as filling a transfer block, so threads linger a little. */
 #define LINGER_SECONDS 100e-6
 
+enum { LOCK_TRIES = 100 };
+
 typedef struct batch {
     struct batch *next;
     vxm_task_fn task;
@@ -87,17 +89,29 @@ static void linger_while(const atomic_int *counter, int value, bool equal)
         sched_yield();
 }
 
+/* A new batch brings every helper to the lock at once. Each that slept on it would have to be woken
+ * by the one before. */
+static void lock_briskly(vxm_pool *pool)
+{
+    for (int tries = 0; tries < LOCK_TRIES; tries++) {
+        if (pthread_mutex_trylock(&pool->lock) == 0)
+            return;
+        sched_yield();
+    }
+    pthread_mutex_lock(&pool->lock);
+}
+
 static void *serve(void *user)
 {
     vxm_pool *pool = user;
-    pthread_mutex_lock(&pool->lock);
+    lock_briskly(pool);
     while (!pool->stopping) {
         batch *work = batch_wanting_help(pool);
         if (!work) {
             const int posts = atomic_load(&pool->posts);
             pthread_mutex_unlock(&pool->lock);
             linger_while(&pool->posts, posts, true);
-            pthread_mutex_lock(&pool->lock);
+            lock_briskly(pool);
             if (atomic_load(&pool->posts) == posts && !pool->stopping)
                 pthread_cond_wait(&pool->work_posted, &pool->lock);
             continue;
@@ -106,7 +120,7 @@ static void *serve(void *user)
         atomic_fetch_add(&work->helpers, 1);
         pthread_mutex_unlock(&pool->lock);
         work_on(work, lane);
-        pthread_mutex_lock(&pool->lock);
+        lock_briskly(pool);
         if (atomic_fetch_sub(&work->helpers, 1) == 1)
             pthread_cond_broadcast(&pool->helper_left);
     }
@@ -116,7 +130,7 @@ static void *serve(void *user)
 
 static void post(vxm_pool *pool, batch *work)
 {
-    pthread_mutex_lock(&pool->lock);
+    lock_briskly(pool);
     /* A thread that cannot start only costs speed. */
     while (pool->started < vxm_min(pool->capacity, work->lanes - 1) &&
            vxm_thread_start(&pool->threads[pool->started], serve, pool))
@@ -131,7 +145,7 @@ static void post(vxm_pool *pool, batch *work)
 static void withdraw(vxm_pool *pool, batch *work)
 {
     linger_while(&work->helpers, 0, false);
-    pthread_mutex_lock(&pool->lock);
+    lock_briskly(pool);
     batch **link = &pool->batches;
     while (*link != work)
         link = &(*link)->next;

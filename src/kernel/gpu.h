@@ -8,6 +8,26 @@
 #define EACH(i, count) \
     UNROLL             \
     for (int i = 0; i < (count); i++)
+/* A loop of at most 32 turns whose index is a constant in each, though its count is not. NVIDIA's
+ * OpenCL compiler does not unroll a loop with a break, and then keeps its arrays in memory. */
+#define EACH_BELOW(i, count, body)                                         \
+    do {                                                                   \
+        SIXTEEN_TURNS(i, 0, count, body) SIXTEEN_TURNS(i, 16, count, body) \
+    } while (0)
+#define SIXTEEN_TURNS(i, n, count, body)                                \
+    FOUR_TURNS(i, n, count, body)                                       \
+    FOUR_TURNS(i, n + 4, count, body) FOUR_TURNS(i, n + 8, count, body) \
+        FOUR_TURNS(i, n + 12, count, body)
+#define FOUR_TURNS(i, n, count, body) \
+    TURN(i, n, count, body)           \
+    TURN(i, n + 1, count, body) TURN(i, n + 2, count, body) TURN(i, n + 3, count, body)
+#define TURN(i, n, count, body) \
+    {                           \
+        const int i = n;        \
+        if (i >= (count))       \
+            break;              \
+        body                    \
+    }
 #define VOXEL_AT(address) (*(GLOBAL voxel *)(address))
 #define GRID_THREAD (BLOCK * VXM_BLOCK_THREADS + THREAD)
 

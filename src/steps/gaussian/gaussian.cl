@@ -85,14 +85,11 @@ INLINE void filter_row(IN_SHARED float4 *to, IN_SHARED const float4 *row, const 
         load_four(window, row, four_at);
     EACH(i, VXM_BATCH)
         sums[i] = weights[0] * window[i];
-    UNROLL
-    for (int k = 1; k < LAST_TAP; k += 2) {
-        if (k > 2 * radius)
-            break;
-        if (k % 4 == 1)
-            load_four(window, row, k / 4 + 5);
-        take_two_taps(sums, weights, window, k);
-    }
+    EACH_BELOW(pair, radius, {
+        if (pair % 2 == 0)
+            load_four(window, row, pair / 2 + 5);
+        take_two_taps(sums, weights, window, 2 * pair + 1);
+    });
     EACH(four_at, VXM_BATCH / 4) {
         float4 four;
         four.x = sums[4 * four_at];
@@ -119,14 +116,12 @@ INLINE void filter_column(float *sums, IN_SHARED const float *column, int batch,
         window[row] = ring_value(column, batch, row);
     EACH(i, VXM_BATCH)
         sums[i] = weights[0] * window[i];
-    UNROLL
-    for (int k = 1; k < LAST_TAP; k += 2) {
-        if (k > 2 * radius)
-            break;
-        window[k + VXM_BATCH + 1] = ring_value(column, batch, k + VXM_BATCH + 1);
-        window[k + VXM_BATCH + 2] = ring_value(column, batch, k + VXM_BATCH + 2);
-        take_two_taps(sums, weights, window, k);
-    }
+    EACH_BELOW(pair, radius, {
+        const int row = 2 * pair + VXM_BATCH + 2;
+        window[row] = ring_value(column, batch, row);
+        window[row + 1] = ring_value(column, batch, row + 1);
+        take_two_taps(sums, weights, window, 2 * pair + 1);
+    });
 }
 
 /* x and y at once. A block marches down a strip of a frame, and keeps the rows that it has

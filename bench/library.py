@@ -104,8 +104,8 @@ class Library:
     @contextmanager
     def job(
         self, context: c_void_p, data: Array, pipeline: str, out: Array, **operands: Array
-    ) -> Iterator[Callable[[], None]]:
-        """Gives a function that plans and runs the job, and returns once `out` is filled."""
+    ) -> Iterator[Callable[[], float]]:
+        """Gives a function that plans and runs the job, and returns its seconds in kernels."""
         with ExitStack() as owner:
             source = self._create(owner, "source", "from_array", *describe(data))
             sink = self._create(owner, "sink", "to_array", *describe(out))
@@ -113,4 +113,12 @@ class Library:
             for name, array in operands.items():
                 operand = self._create(owner, "source", "from_array", *describe(array))
                 self._call("vxm_pipeline_bind", steps, name.encode(), operand)
-            yield lambda: self._call("vxm_run", context, source, steps, sink, None, None)
+            yield lambda: self._run(context, source, steps, sink)
+
+    def _run(self, *handles: c_void_p) -> float:
+        report = c_void_p()
+        self._call("vxm_run", *handles, None, byref(report))
+        self._library.vxm_report_compute_seconds.restype = c_double
+        seconds: float = self._library.vxm_report_compute_seconds(report, c_size_t(0))
+        self._library.vxm_report_free(report)
+        return seconds

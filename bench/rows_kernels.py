@@ -1,6 +1,6 @@
 """GPU kernels: on CuPy arrays against CuPy and the copy rate, and OpenCL against CUDA."""
 
-from collections.abc import Callable
+import statistics
 from functools import cache, partial
 from typing import Any
 
@@ -9,11 +9,9 @@ import numpy as np
 from library import Array
 from machine import Machine, Row
 from measure import (
-    BACKGROUND,
     BACKGROUND_PROJECTION,
     DEVIATION,
     MEAN,
-    Absent,
     Measurement,
     Work,
     check_close,
@@ -107,32 +105,23 @@ def add(machine: Machine, with_array: bool) -> Measurement:
     return Measurement("GB/s", moved / seconds, "device copy", copy_rate(machine), details)
 
 
-def chain_rate(machine: Machine, backend: str, step: str) -> tuple[float, Array]:
-    """The rate of one step on float32, from the difference between two long chains of it.
-
-    An array cannot live on an OpenCL device. Both chains outlast the transfers, which would
-    otherwise hide part of the kernels' time.
-    """
-    context, stack = machine.context(backend), host_stack(machine)
-    out = np.empty(machine.frame, np.float32)
-    length = 12
-    short, long = (
-        machine.seconds(context, stack, f"{step} ! " * count + "project max", out, 5)
-        for count in (length, 2 * length)
-    )
-    if long <= short:
-        raise Absent(f"the kernels' time through {backend} is lost in the noise at this size")
-    return stack.size * length / BILLION / (long - short), out
+def opencl_against_cuda(machine: Machine, pipeline: str, dtype: str) -> Measurement:
+    """An array cannot live on an OpenCL device, so its rate counts the time in kernels alone."""
+    cupy, data = cupy_for(machine), device_noise(machine, dtype)
+    theirs = cupy.empty(machine.frame if "project" in pipeline else data.shape, "float32")
+    cuda_seconds = machine.seconds(machine.context("cuda"), data, pipeline, theirs, 11)
+    ours = np.full(theirs.shape, np.nan, np.float32)
+    with machine.library.job(machine.context("opencl"), data.get(), pipeline, ours) as run:
+        run()
+        seconds = statistics.median(run() for _ in range(5))
+    check_close(cupy.asarray(ours), theirs, "CUDA")
+    work = data.size / BILLION
+    return Measurement(UNIT, work / seconds, "our CUDA", work / cuda_seconds)
 
 
-def opencl_against_cuda(step: str) -> Callable[[Machine], Measurement]:
-    def measure(machine: Machine) -> Measurement:
-        rate, ours = chain_rate(machine, "opencl", step)
-        cuda_rate, theirs = chain_rate(machine, "cuda", step)
-        check_close(ours, theirs, "CUDA")
-        return Measurement(UNIT, rate, "our CUDA", cuda_rate)
-
-    return measure
+def opencl_row(name: str, pipeline: str, dtype: str) -> Row:
+    measure = partial(opencl_against_cuda, pipeline=pipeline, dtype=dtype)
+    return Row(f"gpu/opencl/{name}", measure, 0.5)
 
 
 ROWS = (
@@ -140,6 +129,7 @@ ROWS = (
     Row("gpu/resident/gaussian", gaussian, 5),
     Row("gpu/resident/add-number", partial(add, with_array=False), 0.8),
     Row("gpu/resident/add-array", partial(add, with_array=True), 0.8),
-    Row("gpu/opencl/background", opencl_against_cuda(BACKGROUND), 0.5),
-    Row("gpu/opencl/gaussian", opencl_against_cuda("gaussian 2,2,2"), 0.5),
+    opencl_row("background", BACKGROUND_PROJECTION, "uint16"),
+    opencl_row("gaussian", "gaussian 2,2,2", "float32"),
+    opencl_row("add", "add 5", "float32"),
 )

@@ -21,6 +21,7 @@ typedef struct batch_worker {
     double fraction; /* of the job in hand */
     uint64_t bytes;  /* of the job in hand */
     int64_t tiles;
+    double compute_seconds;
     int64_t jobs;
 } batch_worker;
 
@@ -77,8 +78,10 @@ static void record_success(batch_worker *worker, const char *input, const vxm_re
 {
     batch *all = worker->all;
     int64_t tiles = 0;
-    for (size_t i = 0; vxm_report_device(report, i, &tiles); i++)
+    for (size_t i = 0; vxm_report_device(report, i, &tiles); i++) {
         worker->tiles += tiles;
+        worker->compute_seconds += vxm_report_compute_seconds(report, i);
+    }
     worker->jobs++;
     if (all->passes < vxm_report_passes(report))
         all->passes = vxm_report_passes(report);
@@ -175,7 +178,8 @@ static json_t *batch_report(const batch *all, double seconds)
 {
     json_t *devices = json_array(), *failures = json_array();
     for (size_t i = 0; i < all->worker_count; i++) {
-        json_t *device = report_device(all->workers[i].device, all->workers[i].tiles);
+        json_t *device = report_device(all->workers[i].device, all->workers[i].tiles,
+                                       all->workers[i].compute_seconds);
         json_object_set_new(device, "jobs", json_integer(all->workers[i].jobs));
         json_array_append_new(devices, device);
     }

@@ -107,9 +107,10 @@ json_t *report_create(double seconds, int passes, json_t *devices, json_t *warni
                                devices, "warnings", warnings));
 }
 
-json_t *report_device(const char *id, int64_t tiles)
+json_t *report_device(const char *id, int64_t tiles, double compute_seconds)
 {
-    return json_pack("{ss sI}", "name", id, "tiles", (json_int_t)tiles);
+    return json_pack("{ss sI sf}", "name", id, "tiles", (json_int_t)tiles, "compute_seconds",
+                     compute_seconds);
 }
 
 /* A failure here shows when the file is opened. */

@@ -11,7 +11,7 @@ exit_status report_check(const arguments *given, const char *const *outputs, siz
 
 /* The keys that every report has. Takes over `devices` and `warnings`, which are arrays. */
 json_t *report_create(double seconds, int passes, json_t *devices, json_t *warnings);
-json_t *report_device(const char *id, int64_t tiles);
+json_t *report_device(const char *id, int64_t tiles, double compute_seconds);
 
 /* Writes the report if the command line asks for one, and releases it. */
 exit_status report_write(const arguments *given, json_t *report);

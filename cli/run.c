@@ -18,7 +18,8 @@ static exit_status conclude(const arguments *given, const vxm_report *report)
     int64_t tiles = 0;
     const char *text;
     for (size_t i = 0; (text = vxm_report_device(report, i, &tiles)); i++)
-        json_array_append_new(devices, report_device(text, tiles));
+        json_array_append_new(devices,
+                              report_device(text, tiles, vxm_report_compute_seconds(report, i)));
     for (size_t i = 0; (text = vxm_report_warning(report, i)); i++) {
         console_warning(text);
         json_array_append_new(warnings, text_to_json(text));

@@ -7,6 +7,8 @@ target_include_directories(voxmill_objects SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
 
 set(cuda_version 0)
 set(cuda_oldest 0)
+set(first_native 1)
+set(last_native 0)
 if(VOXMILL_CUDA)
   find_program(NVCC nvcc HINTS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES bin)
 endif()
@@ -23,6 +25,10 @@ if(generations AND nvcc_banner MATCHES "release ([0-9]+)\\.([0-9]+)")
   if(NOT VOXMILL_CUDA_ALL)
     list(FILTER generations INCLUDE REGEX "^90$")
   endif()
+  if(generations)
+    list(GET generations 0 first_native)
+    list(GET generations -1 last_native)
+  endif()
   # Without fused multiply-adds other than those written, every back end rounds alike.
   set(nvcc_flags -fatbin -x cu --fmad=false -Wno-deprecated-gpu-targets
                  -gencode arch=compute_${cuda_oldest},code=compute_${cuda_oldest})
@@ -36,8 +42,9 @@ if(generations AND nvcc_banner MATCHES "release ([0-9]+)\\.([0-9]+)")
 else()
   message(STATUS "CUDA kernels: none, for want of nvcc; NVIDIA cards are used through OpenCL")
 endif()
-set_source_files_properties(src/device/cuda.c PROPERTIES COMPILE_DEFINITIONS
-  "VXM_CUDA_VERSION=${cuda_version};VXM_CUDA_OLDEST=${cuda_oldest}")
+set_property(SOURCE src/device/cuda.c PROPERTY COMPILE_DEFINITIONS
+  VXM_CUDA_VERSION=${cuda_version} VXM_CUDA_OLDEST=${cuda_oldest}
+  VXM_CUDA_FIRST_NATIVE=${first_native} VXM_CUDA_LAST_NATIVE=${last_native})
 
 file(GLOB_RECURSE gpu_sources CONFIGURE_DEPENDS src/*.cl)
 set(folder ${CMAKE_BINARY_DIR}/kernels)

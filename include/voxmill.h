@@ -288,6 +288,8 @@ VXM_API double vxm_report_seconds(const vxm_report *report);
 VXM_API int vxm_report_passes(const vxm_report *report);
 /* The id of a worker's device and, if `tiles` is not NULL, how many it took; NULL past the last. */
 VXM_API const char *vxm_report_device(const vxm_report *report, size_t index, int64_t *tiles);
+/* The time that a worker spent in kernels, rather than waiting for data. */
+VXM_API double vxm_report_compute_seconds(const vxm_report *report, size_t index);
 /* The run's warnings, those of its sources among them; NULL past the last one. */
 VXM_API const char *vxm_report_warning(const vxm_report *report, size_t index);
 VXM_API void vxm_report_free(vxm_report *report);

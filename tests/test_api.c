@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "run/job.h"
 #include "support/harness.h"
 #include "support/job.h"
 
@@ -431,6 +432,31 @@ static void contexts_may_share_a_source_and_a_pipeline(void **state)
         pthread_join(threads[t], NULL);
 }
 
+static int refuse_to_read(void *user, const vxm_box *box, void *data, vxm_error *why)
+{
+    return 1;
+}
+
+static void long_jobs_start_a_gpu_whatever_the_threads(void **state)
+{
+    vxm_context *context;
+    const vxm_context_options options = {sizeof options, .threads = 256};
+    assert_ok(vxm_context_create(&options, &context, &error), &error);
+    for (int64_t edge = 64; edge <= 4096; edge *= 64) {
+        const vxm_image_info info = {sizeof info, VXM_UINT16, 3, .shape = {edge, edge, edge}};
+        vxm_source *source;
+        vxm_job bound;
+        vxm_workload workload;
+        assert_ok(vxm_source_from_callback(&info, refuse_to_read, NULL, &source, &error), &error);
+        assert_ok(vxm_job_init(&bound, source, small.pipeline, NULL, 0, &error), &error);
+        assert_ok(vxm_job_workload(&bound, context, &workload, &error), &error);
+        assert_int_equal(vxm_cpu_ends_first(&workload, false), edge == 64);
+        vxm_job_clear(&bound);
+        vxm_source_free(source);
+    }
+    vxm_context_free(context);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -448,6 +474,7 @@ int main(void)
         NOTING_TEST(a_run_reports_progress_and_workers),
         NOTING_TEST(projecting_a_single_plane_of_a_movie_warns),
         NOTING_TEST(explaining_reads_nothing),
+        NOTING_TEST(long_jobs_start_a_gpu_whatever_the_threads),
         NOTING_TEST(a_leading_crop_reads_only_what_it_keeps),
         NOTING_TEST(contexts_may_share_a_source_and_a_pipeline),
     };

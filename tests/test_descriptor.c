@@ -130,7 +130,7 @@ static vxm_status run_text(const char *text, vxm_sink **sinks, int sink_count, i
     const vxm_step *registry[64] = {&subtract_mode, &peak};
     for (size_t i = 0; i < vxm_step_count(); i++)
         registry[2 + i] = vxm_steps[i];
-    const vxm_context_options options = {sizeof options, .devices = "cpu,cpu", .memory = 40 << 10};
+    const vxm_context_options options = {sizeof options, .devices = "cpu,cpu", .memory = 72 << 10};
     const vxm_image_info info = {sizeof info, VXM_UINT16, 3, .shape = {DEPTH, HEIGHT, WIDTH}};
     vxm_context *context;
     vxm_source *source;

@@ -188,7 +188,7 @@ static void the_largest_allocation_is_respected(void **state)
     for (size_t s = 0; s < SAMPLE_COUNT; s++) {
         rig r = {phrase_of("%s in small buffers", pipelines[s]), .mock_count = 1};
         rig_open(&r);
-        r.mocks[0].device.largest_allocation = 64 * KIB;
+        r.mocks[0].device.largest_allocation = 96 * KIB;
         assert_true(rig_expect_sample(&r, s) > 1);
         rig_close(&r);
     }

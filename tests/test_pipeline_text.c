@@ -206,7 +206,8 @@ static void files_hold_one_step_a_line(void **state)
     for (size_t i = 0; i < COUNT_OF(files); i++)
         expect_parsed_as(load_text(files[i], &pipeline), &pipeline,
                          "gaussian 1 border=wrap ! project max");
-    expect_parsed_as(load_text("# nothing\n", &pipeline), &pipeline, "");
+    expect_error("an empty file", load_text("# nothing\n", &pipeline), &error, VXM_ERROR_ARGUMENT,
+                 "no step");
     assert_ok(load_text("add 'run #3.tif' # the darks\n", &pipeline), &error);
     expect_operand_name(pipeline, "run #3.tif");
     expect_error("a misspelt line", load_text("bin 2\ngausian 1\n", &pipeline), &error,

@@ -4,7 +4,8 @@
 
 #include "base/image.h"
 
-#define TASK_BYTES (256 * VXM_KIB)
+/* Small, so that all lanes end together: a staging block waits for the slowest. */
+#define TASK_BYTES (64 * VXM_KIB)
 
 typedef struct copy_axis {
     int64_t count, to_stride, from_stride;

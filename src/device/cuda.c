@@ -261,7 +261,8 @@ static void check_kernels_suit(vxm_device_entry *entry, int handle)
     int version = 0;
     driver.cuDriverGetVersion(&version);
     /* Machine code runs on any driver of the toolkit's major version; PTX needs one as new. */
-    const int needed = capability == 90 ? VXM_CUDA_VERSION / 1000 * 1000 : VXM_CUDA_VERSION;
+    const bool native = capability >= VXM_CUDA_FIRST_NATIVE && capability <= VXM_CUDA_LAST_NATIVE;
+    const int needed = native ? VXM_CUDA_VERSION / 1000 * 1000 : VXM_CUDA_VERSION;
     const char *why = NULL;
     if (!VXM_CUDA_VERSION)
         why = "this build has no CUDA kernels: install nvcc and build again, or use opencl";

@@ -69,7 +69,7 @@ typedef struct vxm_device_ops {
 } vxm_device_ops;
 
 /* Rough rates, which only steer the planner's choice of tiles. */
-#define VXM_THREAD_OPERATIONS_PER_NS 30.0
+#define VXM_THREAD_OPERATIONS_PER_NS 15.0
 #define VXM_GPU_OPERATIONS_PER_NS 10000.0
 
 struct vxm_device {

@@ -59,7 +59,7 @@ vxm_status vxm_file_open(const char *path, vxm_file *file, vxm_error *error)
 
 vxm_status vxm_file_finish(vxm_file *file, vxm_error *error)
 {
-    const bool failed = close(file->fd) != 0 && errno != EINTR;
+    const bool failed = file->fd >= 0 && close(file->fd) != 0 && errno != EINTR;
     const vxm_status status = failed ? VXM_FAIL_WRITE(error, errno, file->name) : VXM_OK;
     free(file->name);
     *file = (vxm_file){0};
@@ -70,6 +70,23 @@ void vxm_file_close(vxm_file *file)
 {
     if (file->name)
         (void)vxm_file_finish(file, NULL);
+}
+
+void vxm_file_suspend(vxm_file *file)
+{
+    close(file->fd);
+    file->fd = -1;
+}
+
+vxm_status vxm_file_resume(vxm_file *file, vxm_error *error)
+{
+    vxm_file again = {0};
+    VXM_TRY(vxm_file_open(file->name, &again, error));
+    const bool same = again.id.device == file->id.device && again.id.inode == file->id.inode &&
+                      again.size == file->size;
+    vxm_file_close(file);
+    *file = again;
+    return same ? VXM_OK : VXM_FAIL_CHANGED(error, file->name);
 }
 
 int64_t vxm_file_read_some(const vxm_file *file, void *data, int64_t bytes, int64_t offset)

@@ -26,6 +26,10 @@ vxm_status vxm_file_adopt(int fd, const char *name, vxm_file *file, vxm_error *e
 vxm_status vxm_file_finish(vxm_file *file, vxm_error *error);
 void vxm_file_close(vxm_file *file);
 
+/* Gives up the descriptor of a file that is read, and gets one for the same file again. */
+void vxm_file_suspend(vxm_file *file);
+vxm_status vxm_file_resume(vxm_file *file, vxm_error *error);
+
 /* Returns fewer bytes only at the end of the file, and -1 with errno set on failure. */
 int64_t vxm_file_read_some(const vxm_file *file, void *data, int64_t bytes, int64_t offset);
 vxm_status vxm_file_read(const vxm_file *file, void *data, int64_t bytes, int64_t offset,

@@ -116,6 +116,9 @@ vxm_status vxm_format_for_output(const char *path, const char *compress, const v
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s: unknown output format: use the extension of %s", path,
                         format_words().text);
+    if (strcasestr(strrchr(path, '/') ? strrchr(path, '/') : path, ".ome.tif"))
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s: OME-TIFF cannot be written: leave out .ome",
+                        path);
     VXM_TRY(check_built(*format, path, error));
     const vxm_status status = (*format)->ops->check_compression(compress, error);
     if (status != VXM_OK)

@@ -11,8 +11,7 @@ typedef struct vxm_opened_file {
     const vxm_format *format;
     vxm_reader *reader;
     vxm_file_id id;
-    /* What the file says of these axes even if it lacks them, as one frame of a series does. */
-    double z_spacing, t_spacing;
+    vxm_file *file; /* the reader's; while that rests, it may be suspended */
 } vxm_opened_file;
 
 /* All of it outlives the writer that is made from it. */

@@ -17,5 +17,9 @@ vxm_status vxm_expand_inputs(const char *const *names, size_t count, vxm_strings
 void vxm_sort_naturally(vxm_strings *names, size_t first);
 /* Adds one warning if the numbers in sorted names skip some. */
 vxm_status vxm_warn_of_gaps(const vxm_strings *names, vxm_strings *warnings, vxm_error *error);
+/* Adds one warning if names such as t1_z9 and t2_z0 show that the files are not one run of frames.
+ */
+vxm_status vxm_warn_of_two_counters(const vxm_strings *names, char join, vxm_strings *warnings,
+                                    vxm_error *error);
 
 #endif

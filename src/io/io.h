@@ -28,6 +28,10 @@ struct vxm_reader {
     /* The extents that must be fetched whole to get at any voxel in them: all 1 for plain data. */
     int64_t chunk[VXM_MAX_AXES];
     bool compressed;
+    /* A chunk that is read from top to bottom in several calls is still decoded only once. */
+    bool resumes;
+    /* What the file says of these axes even if it lacks them, as one frame of a series does. */
+    double z_spacing, t_spacing;
     /* The memory that each lane of a read may hold besides the caller's buffer. */
     int64_t lane_bytes;
 };
@@ -50,6 +54,8 @@ typedef struct vxm_writer_ops {
 
 struct vxm_writer {
     const vxm_writer_ops *ops;
+    int64_t
+        codec_bytes; /* what each lane holds to compress, if that is more than the usual below */
 };
 
 /* The memory that each lane of a write or commit may hold besides the caller's buffer. */

@@ -92,9 +92,8 @@ static const char *skip_text(const char *name, const char *text)
     return name;
 }
 
-static bool could_give(const vxm_name_pattern *pattern, const char *name)
+static bool could_give(const vxm_name_pattern *pattern, const char *name, int64_t *numbers)
 {
-    long long numbers[VXM_MOST_FIELDS];
     name = skip_text(name, pattern->texts.items[0]);
     for (int f = 0; f < pattern->field_count && name; f++) {
         const char *after = pattern->texts.items[f + 1];
@@ -114,6 +113,45 @@ static bool could_give(const vxm_name_pattern *pattern, const char *name)
     return name && !*name;
 }
 
+/* The first number that no earlier series can have reached. `seen` has room for one a path. */
+static int64_t end_of_numbers(const vxm_name_pattern *pattern, int field, const glob_t *found,
+                              bool *seen)
+{
+    int64_t padded = 1, numbers[VXM_MOST_FIELDS];
+    for (int i = 0; i < pattern->fields[field].width; i++)
+        padded = vxm_size_mul(padded, 10);
+    const int64_t last = vxm_max(padded, pattern->fields[field].count) - 1;
+    memset(seen, 0, found->gl_pathc + 1);
+    for (size_t i = 0; i < found->gl_pathc; i++)
+        if (could_give(pattern, found->gl_pathv[i], numbers) && numbers[field] >= last &&
+            numbers[field] - last < (int64_t)found->gl_pathc)
+            seen[numbers[field] - last] = true;
+    int64_t run = 0;
+    while (seen[run])
+        run++;
+    return vxm_size_add(last, vxm_max(run, 1));
+}
+
+static vxm_status add_frames(const vxm_name_pattern *pattern, const glob_t *found,
+                             vxm_strings *paths, vxm_error *error)
+{
+    int64_t ends[VXM_MOST_FIELDS], numbers[VXM_MOST_FIELDS];
+    bool *seen = malloc(found->gl_pathc + 1);
+    if (!seen)
+        return VXM_FAIL_MEMORY(error);
+    for (int f = 0; f < pattern->field_count; f++)
+        ends[f] = end_of_numbers(pattern, f, found, seen);
+    free(seen);
+    for (size_t i = 0; i < found->gl_pathc; i++) {
+        bool is_frame = could_give(pattern, found->gl_pathv[i], numbers);
+        for (int f = 0; f < pattern->field_count && is_frame; f++)
+            is_frame = numbers[f] < ends[f];
+        if (is_frame)
+            VXM_TRY(vxm_strings_add(paths, error, "%s", found->gl_pathv[i]));
+    }
+    return VXM_OK;
+}
+
 vxm_status vxm_name_pattern_find(const vxm_name_pattern *pattern, vxm_strings *paths,
                                  vxm_error *error)
 {
@@ -127,10 +165,8 @@ vxm_status vxm_name_pattern_find(const vxm_name_pattern *pattern, vxm_strings *p
     VXM_TRY(vxm_text_finish(&text, &wildcards, error));
     glob_t found = {0};
     const int code = glob(wildcards, GLOB_NOSORT, NULL, &found);
-    vxm_status status = code == GLOB_NOSPACE ? VXM_FAIL_MEMORY(error) : VXM_OK;
-    for (size_t i = 0; status == VXM_OK && i < found.gl_pathc; i++)
-        if (could_give(pattern, found.gl_pathv[i]))
-            status = vxm_strings_add(paths, error, "%s", found.gl_pathv[i]);
+    const vxm_status status =
+        code == GLOB_NOSPACE ? VXM_FAIL_MEMORY(error) : add_frames(pattern, &found, paths, error);
     globfree(&found);
     free(wildcards);
     return status;

@@ -9,6 +9,7 @@ enum { VXM_MOST_FIELDS = 8 };
 typedef struct vxm_name_field {
     char letter;
     int width;
+    int64_t count; /* of the numbers that it is about to take, for vxm_name_pattern_find */
 } vxm_name_field;
 
 typedef struct vxm_name_pattern {
@@ -22,7 +23,8 @@ vxm_status vxm_name_pattern_parse(const char *path, vxm_name_pattern *pattern, v
 /* The name with one number for each field. The caller frees it. */
 vxm_status vxm_name_pattern_fill(const vxm_name_pattern *pattern, const int64_t *numbers,
                                  char **name, vxm_error *error);
-/* Adds every existing path that some numbers would give. */
+/* Adds the existing paths that a series of this pattern could have left. A number that outgrows
+ * both its padding and its count must follow on from the others: a date is no frame number. */
 vxm_status vxm_name_pattern_find(const vxm_name_pattern *pattern, vxm_strings *paths,
                                  vxm_error *error);
 

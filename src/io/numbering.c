@@ -92,3 +92,32 @@ vxm_status vxm_warn_of_gaps(const vxm_strings *names, vxm_strings *warnings, vxm
                            names->items[first_gap], names->items[first_gap - 1], (long long)missing,
                            missing == 1 ? "file seems" : "files seem");
 }
+
+/* Whether `b` is the first name but for one number that has grown, and `a` had a later number
+ * higher: a counter has started again. */
+static bool starts_again(const char *first, const char *a, const char *b)
+{
+    if (number_step(first, b) <= 0)
+        return false;
+    while (*a && *b) {
+        if (is_digit(*a) && is_digit(*b)) {
+            if (compare_numbers(&a, &b) > 0)
+                return true;
+        } else if (folded(*a++) != folded(*b++)) {
+            break;
+        }
+    }
+    return false;
+}
+
+vxm_status vxm_warn_of_two_counters(const vxm_strings *names, char join, vxm_strings *warnings,
+                                    vxm_error *error)
+{
+    for (size_t i = 2; i < names->count; i++)
+        if (starts_again(names->items[0], names->items[i - 1], names->items[i]))
+            return vxm_strings_add(warnings, error,
+                                   "%s: the names count two things, yet all the files are joined "
+                                   "along %c: pick one stack with a pattern, or say --join %c",
+                                   names->items[i], join, join);
+    return VXM_OK;
+}

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum { SLOTS = 32 };
+enum { SLOTS = 32, MOST_PARKED = 4096 };
 
 typedef struct slot {
     vxm_opened_file file; /* no reader while the slot is empty */
@@ -16,6 +16,9 @@ struct vxm_open_files {
     pthread_mutex_t lock;
     int64_t clock;
     slot slots[SLOTS];
+    /* Stacks that lost their slot keep what was parsed, since that takes as long as they are deep.
+     */
+    vxm_opened_file parked[MOST_PARKED];
 };
 
 vxm_open_files *vxm_open_files_create(const vxm_strings *paths)
@@ -40,6 +43,8 @@ void vxm_open_files_free(vxm_open_files *files)
         return;
     for (int s = 0; s < SLOTS; s++)
         close_reader(files->slots[s].file.reader);
+    for (int i = 0; i < MOST_PARKED; i++)
+        close_reader(files->parked[i].reader);
     pthread_mutex_destroy(&files->lock);
     free(files);
 }
@@ -62,6 +67,37 @@ static vxm_reader *find(vxm_open_files *files, size_t index)
     return found;
 }
 
+/* Returns the reader if it is to be closed instead. */
+static vxm_reader *park(vxm_open_files *files, const slot *idle)
+{
+    vxm_reader *reader = idle->file.reader;
+    if (!reader || reader->info.ndim < 3 || idle->index >= MOST_PARKED ||
+        files->parked[idle->index].reader)
+        return reader;
+    idle->file.format->ops->rest(reader);
+    vxm_file_suspend(idle->file.file);
+    files->parked[idle->index] = idle->file;
+    return NULL;
+}
+
+static vxm_status open_file(vxm_open_files *files, size_t index, vxm_opened_file *file,
+                            vxm_error *error)
+{
+    file->reader = NULL;
+    if (index < MOST_PARKED) {
+        pthread_mutex_lock(&files->lock);
+        *file = files->parked[index];
+        files->parked[index].reader = NULL;
+        pthread_mutex_unlock(&files->lock);
+    }
+    if (!file->reader)
+        return vxm_format_open(files->paths->items[index], NULL, file, error);
+    const vxm_status status = vxm_file_resume(file->file, error);
+    if (status != VXM_OK)
+        close_reader(file->reader);
+    return status;
+}
+
 /* With every slot in use the file stays outside, and is closed when it comes back. */
 static void keep(vxm_open_files *files, size_t index, const vxm_opened_file *file)
 {
@@ -70,7 +106,7 @@ static void keep(vxm_open_files *files, size_t index, const vxm_opened_file *fil
     for (slot *at = files->slots; at < files->slots + SLOTS; at++)
         if (!at->users && (!oldest || at->last_use < oldest->last_use))
             oldest = at;
-    vxm_reader *evicted = oldest ? oldest->file.reader : NULL;
+    vxm_reader *evicted = oldest ? park(files, oldest) : NULL;
     if (oldest)
         *oldest = (slot){*file, index, 1, ++files->clock};
     pthread_mutex_unlock(&files->lock);
@@ -84,7 +120,7 @@ vxm_status vxm_open_files_borrow(vxm_open_files *files, size_t index, vxm_reader
     if (*reader)
         return VXM_OK;
     vxm_opened_file file;
-    VXM_TRY(vxm_format_open(files->paths->items[index], NULL, &file, error));
+    VXM_TRY(open_file(files, index, &file, error));
     keep(files, index, &file);
     *reader = file.reader;
     return VXM_OK;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define TASK_BYTES (512 * VXM_KIB)
+#define TASK_BYTES (256 * VXM_KIB)
 /* A system call takes about as long as copying this much. */
 #define READ_CALL_BYTES (4 * VXM_KIB)
 #define WRITE_CALL_BYTES (64 * VXM_KIB)

@@ -157,6 +157,8 @@ static vxm_status begin_with(series *made, const vxm_opened_file *first, vxm_err
     const vxm_image_info *file = &first->reader->info;
     vxm_image_info *info = &made->reader.info;
     made->reader.format = first->reader->format;
+    made->reader.z_spacing = first->reader->z_spacing;
+    made->reader.t_spacing = first->reader->t_spacing;
     *info = *file;
     if (!made->join)
         VXM_TRY(choose_join(made, file, error));
@@ -172,7 +174,7 @@ static vxm_status begin_with(series *made, const vxm_opened_file *first, vxm_err
     info->shape[0] = 1;
     info->spacing[0] = 0;
     if (made->join == 'z' || made->join == 't')
-        info->spacing[0] = made->join == 'z' ? first->z_spacing : first->t_spacing;
+        info->spacing[0] = made->join == 'z' ? made->reader.z_spacing : made->reader.t_spacing;
     return VXM_OK;
 }
 
@@ -205,6 +207,7 @@ static void include_file(series *made, size_t index, const vxm_opened_file *open
     made->starts[index + 1] = made->starts[index] + length_along(&file->info, made->join);
     made->ids[made->id_count++] = opened->id;
     made->reader.compressed |= file->compressed;
+    made->reader.resumes |= file->resumes;
     made->reader.lane_bytes = vxm_max(made->reader.lane_bytes, file->lane_bytes);
     for (int a = 0; a < made->reader.info.ndim; a++) {
         const int theirs = vxm_axis_position(&file->info, made->reader.info.axes[a]);
@@ -239,6 +242,8 @@ static vxm_status survey_files(series *made, vxm_strings *warnings, vxm_error *e
     const int a = vxm_axis_position(&made->reader.info, made->join);
     if (a >= 0)
         made->reader.info.shape[a] = made->starts[made->paths.count];
+    if (!join_given)
+        VXM_TRY(vxm_warn_of_two_counters(&made->paths, made->join, warnings, error));
     if (!other_voxel_size)
         return VXM_OK;
     return vxm_strings_add(warnings, error, "%s: has another voxel size than %s, whose own is used",

@@ -240,7 +240,7 @@ static vxm_status divide_into_files(series *to, vxm_error *error)
 }
 
 /* Beginning one file shows what the format has to say about all of them. */
-static vxm_status rehearse(const series *to, vxm_strings *warnings, vxm_error *error)
+static vxm_status rehearse(series *to, vxm_strings *warnings, vxm_error *error)
 {
     const vxm_file_request request = {to->path, to->folder.path, to->compress, to->pipeline,
                                       to->file_info};
@@ -248,6 +248,7 @@ static vxm_status rehearse(const series *to, vxm_strings *warnings, vxm_error *e
     vxm_writer *content;
     VXM_TRY(vxm_open_nameless(to->folder.path, to->path, &file, error));
     VXM_TRY(to->format->ops->create(&file, &request, warnings, &content, error));
+    to->writer.codec_bytes = content->codec_bytes;
     content->ops->close(content);
     return VXM_OK;
 }
@@ -262,6 +263,8 @@ static vxm_status begin_series(series *to, const vxm_output_request *request, vx
         return VXM_FAIL_MEMORY(error);
     VXM_TRY(vxm_name_pattern_parse(to->path, &to->pattern, error));
     VXM_TRY(divide_into_files(to, error));
+    for (int f = 0; f < to->pattern.field_count; f++)
+        to->pattern.fields[f].count = to->grid[to->field_axes[f]];
     VXM_TRY(vxm_partial_folder_open(&to->folder, &to->pattern, request, error));
     if (vxm_same_name(to->compress, "none"))
         VXM_TRY(vxm_check_room(to->folder.fd, to->path, vxm_image_bytes(&to->info), error));

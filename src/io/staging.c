@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 enum { MOST_ATTEMPTS = 100 };
@@ -131,4 +132,79 @@ vxm_status vxm_move_into_place(const char *from, const char *to, bool overwrite,
     if (code == EEXIST)
         return FAIL_EXISTS(error, to);
     return code ? VXM_FAIL_WRITE(error, code, to) : VXM_OK;
+}
+
+static bool is_at(int fd, const char *path)
+{
+    struct stat ours, named;
+    return fstat(fd, &ours) == 0 && lstat(path, &named) == 0 && ours.st_dev == named.st_dev &&
+           ours.st_ino == named.st_ino;
+}
+
+/* Returns a descriptor that holds the lock of the file at `path`, or -1. */
+static int open_locked(const char *path, int flags)
+{
+    const int fd = open(path, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC | flags, 0666);
+    if (fd < 0)
+        return -1;
+    /* Where the file system has no locks, a new file is still ours, but an old one may be in use.
+     */
+    const bool locked = flock(fd, LOCK_EX | LOCK_NB) == 0 || (flags && errno != EWOULDBLOCK);
+    if (locked && is_at(fd, path))
+        return fd;
+    close(fd);
+    return -1;
+}
+
+vxm_status vxm_partial_file_create(vxm_partial_file *partial, const char *folder, const char *name,
+                                   vxm_strings *made_folders, vxm_file *file, vxm_error *error)
+{
+    VXM_TRY(vxm_make_folders(folder, name, made_folders, error));
+    char *path;
+    if (asprintf(&path, "%s.voxmill-partial", name) < 0)
+        return VXM_FAIL_MEMORY(error);
+    const int abandoned = open_locked(path, 0);
+    if (abandoned >= 0) {
+        unlink(path);
+        close(abandoned);
+    }
+    partial->lock = open_locked(path, O_CREAT | O_EXCL);
+    if (partial->lock < 0) {
+        free(path);
+        return vxm_create_temporary(folder, name, made_folders, file, &partial->path, error);
+    }
+    partial->path = path;
+    const int fd = fcntl(partial->lock, F_DUPFD_CLOEXEC, 0);
+    return fd < 0 ? VXM_FAIL_WRITE(error, errno, name) : vxm_file_adopt(fd, name, file, error);
+}
+
+/* Locks do not reach across the machines of every network file system. */
+static bool is_still_ours(const vxm_partial_file *partial)
+{
+    return partial->lock < 0 || is_at(partial->lock, partial->path);
+}
+
+vxm_status vxm_partial_file_publish(vxm_partial_file *partial, const char *name, bool overwrite,
+                                    vxm_error *error)
+{
+    if (!is_still_ours(partial))
+        return VXM_FAIL(
+            error, VXM_ERROR_IO,
+            "%s: removed or replaced while it was written: give each job an output of its own",
+            partial->path);
+    VXM_TRY(vxm_move_into_place(partial->path, name, overwrite, error));
+    partial->path[0] = '\0';
+    return VXM_OK;
+}
+
+void vxm_partial_file_close(vxm_partial_file *partial)
+{
+    if (!partial->path)
+        return;
+    if (partial->path[0] && is_still_ours(partial))
+        unlink(partial->path);
+    if (partial->lock >= 0)
+        close(partial->lock);
+    free(partial->path);
+    partial->path = NULL;
 }

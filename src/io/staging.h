@@ -23,6 +23,20 @@ void vxm_remove_folders(vxm_strings *made);
 vxm_status vxm_create_temporary(const char *folder, const char *name, vxm_strings *made_folders,
                                 vxm_file *file, char **path, vxm_error *error);
 
+/* The name under which an output grows. Its lock tells a running job's from a killed one's. */
+typedef struct vxm_partial_file {
+    char *path; /* NULL if there is none */
+    int lock;
+} vxm_partial_file;
+
+/* Creates NAME.voxmill-partial, in place of any that a killed job left, or else a temporary. */
+vxm_status vxm_partial_file_create(vxm_partial_file *partial, const char *folder, const char *name,
+                                   vxm_strings *made_folders, vxm_file *file, vxm_error *error);
+vxm_status vxm_partial_file_publish(vxm_partial_file *partial, const char *name, bool overwrite,
+                                    vxm_error *error);
+/* Removes the file, unless it was published. */
+void vxm_partial_file_close(vxm_partial_file *partial);
+
 vxm_status vxm_move_into_place(const char *from, const char *to, bool overwrite, vxm_error *error);
 
 #endif

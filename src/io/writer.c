@@ -1,7 +1,6 @@
 /* Opening an output: a series, or one file that grows under a temporary name. */
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "io/series.h"
 #include "io/staging.h"
@@ -13,7 +12,7 @@ typedef struct staged_file {
     vxm_strings texts; /* those of the request */
     bool overwrite;
     char *folder;
-    char *temporary; /* NULL once committed */
+    vxm_partial_file partial;
     vxm_strings made_folders;
 } staged_file;
 
@@ -30,9 +29,8 @@ static vxm_status commit(vxm_writer *writer, const vxm_crew *crew, vxm_error *er
     VXM_TRY(staged->content->ops->commit(staged->content, crew, error));
     if (crew && crew->cancel && atomic_load(crew->cancel))
         return VXM_FAIL_CANCELLED(error);
-    VXM_TRY(vxm_move_into_place(staged->temporary, staged->request.name, staged->overwrite, error));
-    free(staged->temporary);
-    staged->temporary = NULL;
+    VXM_TRY(
+        vxm_partial_file_publish(&staged->partial, staged->request.name, staged->overwrite, error));
     vxm_strings_clear(&staged->made_folders);
     return VXM_OK;
 }
@@ -42,11 +40,9 @@ static void close_staged(vxm_writer *writer)
     staged_file *staged = (staged_file *)writer;
     if (staged->content)
         staged->content->ops->close(staged->content);
-    if (staged->temporary)
-        unlink(staged->temporary);
+    vxm_partial_file_close(&staged->partial);
     vxm_remove_folders(&staged->made_folders);
     vxm_strings_clear(&staged->texts);
-    free(staged->temporary);
     free(staged->folder);
     free(staged);
 }
@@ -69,9 +65,11 @@ static vxm_status begin_file(staged_file *staged, const char *path,
                                          .pipeline = staged->texts.items[2],
                                          .info = request->info};
     vxm_file file = {0};
-    VXM_TRY(vxm_create_temporary(staged->folder, path, &staged->made_folders, &file,
-                                 &staged->temporary, error));
-    return format->ops->create(&file, &staged->request, warnings, &staged->content, error);
+    VXM_TRY(vxm_partial_file_create(&staged->partial, staged->folder, path, &staged->made_folders,
+                                    &file, error));
+    VXM_TRY(format->ops->create(&file, &staged->request, warnings, &staged->content, error));
+    staged->writer.codec_bytes = staged->content->codec_bytes;
+    return VXM_OK;
 }
 
 static vxm_status open_file(const char *path, const vxm_output_request *request,

@@ -5,7 +5,7 @@
 KERNEL(map, VXM_BLOCK_THREADS, const vxm_map_arguments a)
 {
     uint32_t index[VXM_AXES];
-    if (!unflatten(GRID_THREAD / VXM_WARP, a.count, index))
+    if (!unflatten(GRID_WARP, a.count, index))
         return;
     index[VXM_X] = index[VXM_X] * (VXM_WARP * VXM_BATCH) + THREAD % VXM_WARP;
     const int count = (a.width - (int)index[VXM_X] + VXM_WARP - 1) / VXM_WARP;

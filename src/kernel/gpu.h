@@ -14,10 +14,10 @@
     do {                                                                   \
         SIXTEEN_TURNS(i, 0, count, body) SIXTEEN_TURNS(i, 16, count, body) \
     } while (0)
-#define SIXTEEN_TURNS(i, n, count, body)                                \
-    FOUR_TURNS(i, n, count, body)                                       \
-    FOUR_TURNS(i, n + 4, count, body) FOUR_TURNS(i, n + 8, count, body) \
-        FOUR_TURNS(i, n + 12, count, body)
+#define SIXTEEN_TURNS(i, n, count, body) \
+    FOUR_TURNS(i, n, count, body)        \
+    FOUR_TURNS(i, n + 4, count, body)    \
+    FOUR_TURNS(i, n + 8, count, body) FOUR_TURNS(i, n + 12, count, body)
 #define FOUR_TURNS(i, n, count, body) \
     TURN(i, n, count, body)           \
     TURN(i, n + 1, count, body) TURN(i, n + 2, count, body) TURN(i, n + 3, count, body)
@@ -29,6 +29,8 @@
         body                    \
     }
 #define VOXEL_AT(address) (*(GLOBAL voxel *)(address))
+/* Narrow rows can make more threads than 32 bits count, but never more warps. */
+#define GRID_WARP (BLOCK * (VXM_BLOCK_THREADS / VXM_WARP) + THREAD / VXM_WARP)
 #define GRID_THREAD (BLOCK * VXM_BLOCK_THREADS + THREAD)
 
 /* Splits a flat index into one for each axis, last fastest; false if it lies past the end. */

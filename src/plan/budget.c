@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* Large enough to share among threads, small enough to pin quickly. */
-#define STAGING_BLOCK (8 * VXM_MIB)
+#define STAGING_BLOCK (16 * VXM_MIB)
 #define LARGEST_DECODING_BLOCK (64 * VXM_MIB)
 
 static vxm_route route_of(const vxm_end *end, bool in_place, const vxm_device *device)

@@ -85,8 +85,8 @@ typedef struct vxm_estimate {
     double nanoseconds;
     double compute_nanoseconds; /* of the first worker, were it alone */
     double operations;
-    double read_bytes;    /* from all feeds */
-    double decoded_bytes; /* of the first feed, if it is compressed */
+    double read_bytes;                    /* from all feeds */
+    double decoded_bytes[VXM_MOST_FEEDS]; /* of those that are compressed */
 } vxm_estimate;
 
 vxm_estimate vxm_estimate_pass(const vxm_pass *pass, const vxm_setting *setting,

@@ -122,15 +122,16 @@ vxm_estimate vxm_estimate_pass(const vxm_pass *pass, const vxm_setting *setting,
     for (int f = 0; f < pass->feed_count; f++) {
         fed[f] = feed_traffic(pass, setting, extents, f);
         estimate.read_bytes += fed[f].bytes;
-        if (f || !setting->feeds[0].compressed)
+        if (!setting->feeds[f].compressed)
             continue;
         /* A chunk larger than a staging block is decoded for each block. */
-        const int64_t chunk = vxm_product(setting->feeds[0].chunk, VXM_AXES);
-        const int64_t voxels = vxm_min(chunk, vxm_largest_voxels(extents->of[0]));
+        const int64_t chunk = vxm_product(setting->feeds[f].chunk, VXM_AXES);
+        const int64_t voxels =
+            vxm_min(chunk, vxm_largest_voxels(extents->of[pass->feeds[f].stage + 1]));
         if (first_demand->upload_block)
-            fed[0].decoded_bytes *= (double)vxm_ceil_div(
-                voxels * vxm_item_bytes(pass->feeds[0].image.type), first_demand->upload_block);
-        estimate.decoded_bytes = fed[0].decoded_bytes;
+            fed[f].decoded_bytes *= (double)vxm_ceil_div(
+                voxels * vxm_item_bytes(pass->feeds[f].image.type), first_demand->upload_block);
+        estimate.decoded_bytes[f] = fed[f].decoded_bytes;
     }
 
     double rate = 0, slowest = 0;

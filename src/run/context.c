@@ -9,8 +9,8 @@
 
 enum { MOST_THREADS = 4096 };
 
-/* Measured as whole processes on a data-centre card, start and shutdown together. */
-#define GPU_START_SECONDS 0.6
+/* What starting and shutting down add to a process, on a data-centre card. */
+#define GPU_START_SECONDS 0.3
 #define GPU_CALL_SECONDS 100e-6
 #define BUS_BYTES_PER_SECOND 20e9
 
@@ -117,10 +117,11 @@ void vxm_context_free(vxm_context *context)
     free(context);
 }
 
-static bool cpu_ends_first(const vxm_context *context, const vxm_workload *workload)
+bool vxm_cpu_ends_first(const vxm_workload *workload, bool gpu_started)
 {
-    const double start = context->workers[0] ? GPU_CALL_SECONDS : GPU_START_SECONDS;
-    return workload->cpu_seconds < start + workload->bytes / BUS_BYTES_PER_SECOND;
+    return workload->cpu_seconds < (gpu_started
+                                        ? GPU_CALL_SECONDS + workload->bytes / BUS_BYTES_PER_SECOND
+                                        : GPU_START_SECONDS);
 }
 
 vxm_status vxm_context_choose(vxm_context *context, const vxm_workload *workload, bool *chosen,
@@ -128,7 +129,7 @@ vxm_status vxm_context_choose(vxm_context *context, const vxm_workload *workload
 {
     const int ordinal = workload->cuda_ordinal;
     memset(chosen, 0, VXM_MOST_DEVICES * sizeof *chosen);
-    if (context->automatic && ordinal < 0 && cpu_ends_first(context, workload))
+    if (context->automatic && ordinal < 0 && vxm_cpu_ends_first(workload, context->workers[0]))
         return VXM_OK;
     if (context->automatic && !context->selected.count)
         VXM_TRY(vxm_select_devices("auto", &context->selected, error));

@@ -31,6 +31,7 @@ typedef struct vxm_workload {
     int cuda_ordinal; /* of the device that holds its arrays, or -1 */
 } vxm_workload;
 
+bool vxm_cpu_ends_first(const vxm_workload *workload, bool gpu_started);
 /* Marks the selected devices that the job should use; none means the context's own CPU worker. */
 vxm_status vxm_context_choose(vxm_context *context, const vxm_workload *workload, bool *chosen,
                               vxm_error *error);

@@ -1,5 +1,6 @@
 #include "run/ends.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -67,7 +68,17 @@ static vxm_status open_files(const char *const *names, size_t count,
     VXM_TRY(vxm_reader_open(names, count, (char)(join < 0 ? 0 : axes[join][0]), &made->warnings,
                             &made->reader, error));
     made->info = made->reader->info;
-    return options->axes ? vxm_rename_axes(&made->info, options->axes, error) : VXM_OK;
+    snprintf(made->name, sizeof made->name, "%s", names[0]);
+    if (options->axes)
+        VXM_TRY(vxm_rename_axes(&made->info, options->axes, error));
+    for (int a = 0; a < made->info.ndim; a++) {
+        const char letter = made->info.axes[a];
+        if (made->info.spacing[a] == 0 && !strchr(made->reader->info.axes, letter))
+            made->info.spacing[a] = letter == 'z'   ? made->reader->z_spacing
+                                    : letter == 't' ? made->reader->t_spacing
+                                                    : 0;
+    }
+    return VXM_OK;
 }
 
 vxm_status vxm_source_open(const char *const *names, size_t count, const vxm_open_options *options,

@@ -16,6 +16,7 @@ struct vxm_source {
     vxm_reader *reader;
     vxm_resident resident;
     vxm_strings warnings;
+    char name[256]; /* for messages; empty unless it comes from files */
 };
 
 struct vxm_sink {

@@ -1,6 +1,10 @@
 #include "run/job.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+/* However many threads there are, they share the memory bus. */
+#define CPU_BYTES_PER_SECOND 30e9
 
 static vxm_status add_input(vxm_job *job, const vxm_source *source, vxm_error *error)
 {
@@ -20,7 +24,16 @@ static vxm_status open_operand(vxm_job *job, vxm_value *value, vxm_error *error)
         VXM_TRY(vxm_source_open(&value->text, 1, NULL, &job->opened[job->input_count], error));
         source = job->opened[job->input_count];
     }
-    value->image = &source->info;
+    /* An operand whose file names its axes as the input's does is renamed as the input was. */
+    vxm_image_info *info = &job->operands[job->input_count];
+    *info = source->info;
+    const vxm_source *input = job->inputs[0];
+    const char *before = input->reader->info.axes;
+    const int skipped = input->info.ndim - info->ndim;
+    if (skipped >= 0 && !strcmp(info->axes, source->reader->info.axes) &&
+        !strcmp(info->axes, before + skipped))
+        VXM_TRY(vxm_rename_axes(info, input->info.axes + skipped, error));
+    value->image = info;
     value->input = job->input_count;
     return add_input(job, source, error);
 }
@@ -119,6 +132,7 @@ vxm_status vxm_job_workload(const vxm_job *job, const vxm_context *context, vxm_
         workload->cpu_seconds += job->nodes[n].operations *
                                  (double)vxm_product(job->nodes[n].in.shape, VXM_AXES) /
                                  (1e9 * VXM_THREAD_OPERATIONS_PER_NS * context->threads);
+    workload->cpu_seconds = fmax(workload->cpu_seconds, workload->bytes / CPU_BYTES_PER_SECOND);
     for (int i = 0; i < job->input_count; i++)
         VXM_TRY(note_resident(&job->inputs[i]->resident, &workload->cuda_ordinal, error));
     for (int r = 0; r < job->result_count; r++)

@@ -4,13 +4,14 @@
 
 #include "run/context.h"
 #include "run/ends.h"
-#include "run/monitor.h"
+#include "run/line.h"
 
 typedef struct vxm_job {
     const vxm_pipeline *pipeline;
     /* The source, then the images that parameters name. */
     const vxm_source *inputs[VXM_MOST_FEEDS];
     vxm_source *opened[VXM_MOST_FEEDS];
+    vxm_image_info operands[VXM_MOST_FEEDS];
     int input_count;
     vxm_image image, result;
     vxm_node *nodes;
@@ -24,7 +25,7 @@ struct vxm_report {
     double seconds;
     int passes;
     vxm_strings devices, warnings;
-    int64_t tiles[VXM_MOST_DEVICES];
+    vxm_tally tallies[VXM_MOST_DEVICES];
 };
 
 /* `sinks` has one for each result of the pipeline, or is NULL. Clear the job after a failure too.

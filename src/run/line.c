@@ -178,8 +178,11 @@ vxm_status vxm_line_compute(vxm_line *line, int64_t turn, int64_t tile_turn, vxm
         *tile = piece->ends_tile ? &line->tiles[tile_turn % 2] : &unfinished;
     place_results(line, piece, tile_turn, tile);
     VXM_TRY(vxm_await_fence(site.device, line->worker->loaded[turn % 2], error));
+    const double start = vxm_now();
     VXM_TRY(vxm_execute_piece(line->course->plan, line->worker, &site, piece, tile->views, error));
-    return site.device->ops->finish(site.device, VXM_COMPUTE, error);
+    VXM_TRY(site.device->ops->finish(site.device, VXM_COMPUTE, error));
+    line->compute_seconds += vxm_now() - start;
+    return VXM_OK;
 }
 
 vxm_status vxm_line_store(vxm_line *line, int64_t tile_turn, vxm_error *error)

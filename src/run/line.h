@@ -37,6 +37,7 @@ typedef struct vxm_line {
     vxm_held_feed *held; /* for each feed */
     vxm_piece pieces[2];
     vxm_finished_tile tiles[2];
+    double compute_seconds;
 } vxm_line;
 
 vxm_status vxm_line_init(vxm_line *line, const vxm_course *course, vxm_worker *worker,
@@ -51,8 +52,13 @@ vxm_status vxm_line_load(vxm_line *line, int64_t turn, int64_t tile, int64_t pie
 vxm_status vxm_line_compute(vxm_line *line, int64_t turn, int64_t tile_turn, vxm_error *error);
 vxm_status vxm_line_store(vxm_line *line, int64_t tile_turn, vxm_error *error);
 
-/* Runs the pass on all its workers, and adds the tiles that each took to `tiles`. */
-vxm_status vxm_run_course(const vxm_course *course, int64_t *tiles, vxm_error *error);
+typedef struct vxm_tally {
+    int64_t tiles;
+    double compute_seconds;
+} vxm_tally;
+
+/* Runs the pass on all its workers, and adds what each did to its tally. */
+vxm_status vxm_run_course(const vxm_course *course, vxm_tally *tallies, vxm_error *error);
 /* After a survey: merges the workers' states, and hands the figure to the node. */
 vxm_status vxm_finish_survey(const vxm_course *course, vxm_node *node, vxm_error *error);
 

@@ -77,6 +77,11 @@ static vxm_status explain_job(vxm_job *job, vxm_context *context, vxm_text *text
     vxm_report report = {.passes = 0};
     const vxm_status status = vxm_job_perform(job, context, &monitor, text, &report, error);
     vxm_strings_clear(&report.devices);
+    const vxm_sink *sink = job->sinks[0];
+    struct stat existing;
+    if (sink && sink->path && !sink->overwrite && lstat(sink->path, &existing) == 0)
+        vxm_text_add(text, "warning:   %s already exists, so the run needs --overwrite\n",
+                     sink->path);
     for (size_t i = 0; i < job->warnings.count; i++)
         vxm_text_add(text, "warning:   %s\n", job->warnings.items[i]);
     return status;
@@ -154,8 +159,13 @@ const char *vxm_report_device(const vxm_report *report, size_t index, int64_t *t
     if (!report || index >= report->devices.count)
         return NULL;
     if (tiles)
-        *tiles = report->tiles[index];
+        *tiles = report->tallies[index].tiles;
     return report->devices.items[index];
+}
+
+double vxm_report_compute_seconds(const vxm_report *report, size_t index)
+{
+    return report && index < report->devices.count ? report->tallies[index].compute_seconds : 0;
 }
 
 const char *vxm_report_warning(const vxm_report *report, size_t index)

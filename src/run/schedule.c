@@ -177,7 +177,7 @@ static vxm_status run_shifts(schedule *all, shift *shifts, int count, vxm_error 
     return all->status;
 }
 
-vxm_status vxm_run_course(const vxm_course *course, int64_t *tiles, vxm_error *error)
+vxm_status vxm_run_course(const vxm_course *course, vxm_tally *tallies, vxm_error *error)
 {
     const int count = course->plan->setting.worker_count;
     shift *shifts = calloc((size_t)count, sizeof *shifts);
@@ -193,7 +193,8 @@ vxm_status vxm_run_course(const vxm_course *course, int64_t *tiles, vxm_error *e
     pthread_cond_init(&all.changed, NULL);
     const vxm_status status = run_shifts(&all, shifts, count, error);
     for (int w = 0; w < count; w++) {
-        tiles[w] += shifts[w].tiles_computed;
+        tallies[w].tiles += shifts[w].tiles_computed;
+        tallies[w].compute_seconds += shifts[w].line.compute_seconds;
         vxm_line_clear(&shifts[w].line);
     }
     pthread_cond_destroy(&all.changed);

@@ -54,8 +54,9 @@ vxm_status vxm_image_axis(const vxm_image *image, char letter, int *axis, vxm_er
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "an earlier step has dropped the stack axis (%c): the image is now %s",
                         image->stack_letter, vxm_image_words(image).text);
-    return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the image, %s, has no %s%c axis",
-                    vxm_image_words(image).text, *axis == VXM_Z ? "t or " : "", letter);
+    return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the image, %s, has no %s%c axis%s",
+                    vxm_image_words(image).text, *axis == VXM_Z ? "t or " : "", letter,
+                    image->ndim > 2 ? " (--axes renames them)" : "");
 }
 
 void vxm_image_drop_axis(vxm_image *image, int axis)

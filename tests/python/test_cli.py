@@ -1,5 +1,6 @@
 """The command line: words, help, messages, exit status, reports, signals and the progress bar."""
 
+import fcntl
 import json
 import os
 import re
@@ -241,6 +242,7 @@ def test_report(voxmill, device):
     assert report["warnings"] == []
     assert all(worker["name"].startswith(device) for worker in report["devices"])
     assert sum(worker["tiles"] for worker in report["devices"]) >= 1
+    assert 0 < max(worker["compute_seconds"] for worker in report["devices"]) < report["seconds"]
 
 
 def test_warnings_reach_stderr_and_the_report_under_any_file_name(voxmill):
@@ -308,3 +310,38 @@ def test_quiet_drops_the_bar_but_not_warnings(voxmill):
     assert "%" not in quiet
     assert quiet.startswith("voxmill: warning: ")
     assert left_on_screen(loud) == left_on_screen(quiet)
+
+
+def test_a_killed_job_leaves_a_visible_file_that_the_next_removes(voxmill, tmp_path):
+    sparse_stack(tmp_path / "in.tif")
+    interrupt(voxmill.words(*RUN, "--devices", "cpu", *SLOW_JOB), tmp_path, signal.SIGKILL, files=2)
+    assert names_in(tmp_path) == ["in.tif", "out.tif.voxmill-partial"]
+    voxmill(*RUN, "crop z=0")
+    assert names_in(tmp_path) == ["in.tif", "out.tif"]
+
+
+def test_the_partial_file_of_a_running_job_is_left_alone(voxmill, stack):
+    with open("out.tif.voxmill-partial", "w") as theirs:
+        fcntl.flock(theirs, fcntl.LOCK_EX)
+        voxmill(*RUN)
+        assert os.path.samestat(os.fstat(theirs.fileno()), os.stat(theirs.name))
+    assert_written(stack)
+
+
+def test_explain_notices_an_existing_output(voxmill):
+    Path("out.tif").write_text("older")
+    assert "needs --overwrite" in voxmill(*RUN, "--explain").stdout
+
+
+def test_renamed_axes_get_the_spacing_that_the_file_states(voxmill, stack):
+    tifffile.imwrite("in.tif", stack, imagej=True, metadata={"spacing": 2, "finterval": 3})
+    assert "--axes" in voxmill.error(*RUN, "project max", status=2)
+    assert voxmill.json("info", "in.tif", "--axes", "zyx")["spacing"]["z"] == 2
+    assert voxmill.json("info", "in.tif", "--axes", "tyx")["spacing"]["t"] == 3
+
+
+def test_an_operand_is_renamed_with_the_input(voxmill):
+    cube = np.arange(3 * 3 * 4 * 5, dtype=np.uint16).reshape(3, 3, 4, 5)
+    tifffile.imwrite("in.tif", cube, imagej=True, metadata={"axes": "ZCYX"})
+    voxmill(*RUN, "--axes", "czyx", "subtract in.tif")
+    assert_written(np.zeros_like(cube))

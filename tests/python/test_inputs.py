@@ -217,3 +217,23 @@ def test_more_files_than_may_be_open(voxmill, order):
     voxels = save("stack.tif", 0, (600, 5, 7))
     voxmill("run", "stack.tif", "-o", "in/{z}.tif", *options, preexec_fn=limit)
     assert order("in", *options, preexec_fn=limit) == list(voxels[:, 0, 0])
+
+
+def test_names_that_count_two_things_warn(order):
+    for t in range(2):
+        for z in range(3):
+            save(f"in/t{t}_z{z}.tif", 3 * t + z)
+    assert order("in", warning="count two things") == list(range(6))
+    assert order("in", "--join", "z") == list(range(6))
+
+
+def test_time_stamps_are_no_second_counter(order):
+    for z, stamp in enumerate(["10-58", "10-59", "11-00", "11-58"]):
+        save(f"in/f{z}_{stamp}.tif", z)
+    assert order("in") == list(range(4))
+
+
+def test_more_stacks_than_stay_open_are_read_across(voxmill):
+    stacks = np.stack([save(f"in/{t}.tif", t, (6, 40, 50), "zyx") for t in range(70)])
+    voxmill("run", "in", "-o", "out.tif", "--memory", "256K", "project median axis=t")
+    np.testing.assert_array_equal(tifffile.imread("out.tif"), np.median(stacks, axis=0))

@@ -312,10 +312,14 @@ def test_ten_thousand_pages(check, path):
     ("lines", "unit", "spacing"),
     [
         (b"unit=\\u00B5m\nspacing=2\nfinterval=3", "um", {"t": 3, "z": 2, "y": 0.25, "x": 0.65}),
-        (b"unit=\xb5m\nfinterval=3\ntunit=min", "um", {"t": 180, "y": 0.25, "x": 0.65}),
-        ("unit=μm\nfinterval=5\ntunit=ms".encode(), "um", {"t": 0.005, "y": 0.25, "x": 0.65}),
+        (b"unit=\xb5m\nfinterval=3\ntunit=min", "um", {"t": 180, "z": 1, "y": 0.25, "x": 0.65}),
+        (
+            "unit=μm\nfinterval=5\ntunit=ms".encode(),
+            "um",
+            {"t": 0.005, "z": 1, "y": 0.25, "x": 0.65},
+        ),
         (b"unit=nm\nzunit=micron\nspacing=2", "nm", {"z": 2000, "y": 0.25, "x": 0.65}),
-        (b"unit=\\u00C5\nfinterval=5\ntunit=beats", "Å", {"y": 0.25, "x": 0.65}),
+        (b"unit=\\u00C5\nfinterval=5\ntunit=beats", "Å", {"z": 1, "y": 0.25, "x": 0.65}),
     ],
 )
 def test_imagej_calibration(voxmill, path, lines, unit, spacing):

@@ -163,8 +163,16 @@ def test_overwriting_a_series_removes_only_its_stale_frames(voxmill, source, tmp
     path, _ = source()
     out = tmp_path / "out[1]"
     out.mkdir()
-    others = ["f_7.tif", "f_007.tif", "f_07.tif.txt", "f_07b.tif", "g_07.tif"]
-    for name in [*others, "f_07.tif", "f_100.tif"]:
+    others = [
+        "f_7.tif",
+        "f_007.tif",
+        "f_07.tif.txt",
+        "f_07b.tif",
+        "g_07.tif",
+        "f_102.tif",
+        "f_20240101.tif",
+    ]
+    for name in [*others, "f_07.tif", "f_99.tif", "f_100.tif"]:
         (out / name).write_text("older")
     assert "--overwrite" in voxmill.error("run", path, "-o", out / "f_{z:02d}.tif", status=1)
     voxmill("run", path, "-o", out / "f_{z:02d}.tif", "--overwrite")
@@ -192,7 +200,7 @@ def test_overwrite(voxmill, source, tmp_path):
 
 
 @pytest.mark.parametrize("link", [os.link, os.symlink])
-@pytest.mark.parametrize(("name", "output"), [("b.tif", "b.tif"), ("f99.tif", "f{z}.tif")])
+@pytest.mark.parametrize(("name", "output"), [("b.tif", "b.tif"), ("f9.tif", "f{z}.tif")])
 def test_an_input_is_never_replaced(voxmill, source, tmp_path, link, name, output):
     path, voxels = source()
     link(path, tmp_path / name)
@@ -251,3 +259,7 @@ def test_wrong_requests(voxmill, source, tmp_path, name, compress, words):
     arguments = ["-o", tmp_path / "new" / name, "--compress", compress]
     assert words in voxmill.error("run", source()[0], *arguments, status=2)
     assert names_in(tmp_path) == ["in.tif"]
+
+
+def test_ome_is_refused_rather_than_feigned(voxmill, source, tmp_path):
+    assert "OME" in voxmill.error("run", source()[0], "-o", tmp_path / "a.OME.tif", status=2)

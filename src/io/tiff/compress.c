@@ -114,24 +114,19 @@ static vxm_status compress_strip(void *user, int64_t task, int lane, vxm_error *
     return status;
 }
 
-/* Very long rows and zstd's higher levels need more than a lane may hold, so fewer lanes run. */
-static int affordable_lanes(const vxm_tiff_form *form, int level, int lanes)
+int64_t vxm_tiff_codec_bytes(const vxm_tiff_form *form, int level)
 {
-    const int64_t strip = form->strip_height * vxm_tiff_row_bytes(form);
     int64_t codec = VXM_MIB;
     if (form->compression == COMPRESSION_ZSTD && level > 3)
         codec = (level <= 6 ? 4 : level <= 9 ? 12 : level <= 12 ? 48 : 96) * VXM_MIB;
-    const int64_t needed = codec + (STRIPS_A_LANE + 3) * strip;
-    return (int)vxm_clamp(lanes * VXM_WRITER_LANE_BYTES / needed, 1, lanes);
+    return codec + (STRIPS_A_LANE + 3) * form->strip_height * vxm_tiff_row_bytes(form);
 }
 
 vxm_status vxm_tiff_compress(const vxm_file *spool, const vxm_file *file, vxm_tiff_form *form,
                              int level, const vxm_crew *crew, vxm_error *error)
 {
-    vxm_crew share = crew ? *crew : (vxm_crew){.lanes = 1};
-    share.lanes = affordable_lanes(form, level, (int)vxm_max(1, share.lanes));
     const int64_t total = form->pages * vxm_tiff_strips_a_page(form);
-    const int64_t most = share.lanes * STRIPS_A_LANE;
+    const int64_t most = vxm_max(1, crew ? crew->lanes : 1) * STRIPS_A_LANE;
     round_of_strips job = {spool, form, level, 0, calloc((size_t)most, sizeof *job.strips)};
     int64_t *offsets = form->strip_offsets = calloc((size_t)total + 1, sizeof *offsets);
     vxm_status status = job.strips && offsets ? VXM_OK : VXM_FAIL_MEMORY(error);
@@ -139,7 +134,7 @@ vxm_status vxm_tiff_compress(const vxm_file *spool, const vxm_file *file, vxm_ti
         offsets[0] = form->start;
     for (; job.first < total && status == VXM_OK; job.first += most) {
         const int64_t count = vxm_min(most, total - job.first);
-        status = vxm_parallel(&share, count, compress_strip, &job, error);
+        status = vxm_parallel(crew, count, compress_strip, &job, error);
         for (int64_t i = 0; i < count; i++) {
             packed_strip *strip = &job.strips[i];
             const int64_t at = offsets[job.first + i];

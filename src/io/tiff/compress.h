@@ -18,5 +18,7 @@ vxm_status vxm_tiff_parse_codec(const char *compress, vxm_tiff_codec *codec, vxm
  * fills form->strip_offsets. The bytes do not depend on the crew. */
 vxm_status vxm_tiff_compress(const vxm_file *spool, const vxm_file *file, vxm_tiff_form *form,
                              int level, const vxm_crew *crew, vxm_error *error);
+/* What each of its lanes holds. */
+int64_t vxm_tiff_codec_bytes(const vxm_tiff_form *form, int level);
 
 #endif

@@ -123,6 +123,11 @@ void vxm_imagej_parse(const char *description, const vxm_tiff_tags *tags, const 
     vxm_tiff_calibrate(text_of(description, "unit").text, size_of(description, "spacing"), tags,
                        metadata);
     metadata->y_spacing *= into_unit(description, "yunit", metadata->unit);
+    /* ImageJ leaves out a spacing of 1; we leave out one that is unknown. */
+    if (text_of(description, "unit").text[0] && metadata->unit[0] &&
+        count_of(description, "slices") > 1 && !text_of(description, "spacing").text[0] &&
+        !text_of(description, "voxmill_version").text[0])
+        metadata->z_spacing = 1;
     metadata->z_spacing *= into_unit(description, "zunit", metadata->unit);
     const vxm_words time_unit = text_of(description, "tunit");
     metadata->t_spacing = size_of(description, "finterval") *

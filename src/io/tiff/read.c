@@ -214,11 +214,13 @@ vxm_status vxm_tiff_open(vxm_file *file, vxm_strings *warnings, vxm_opened_file 
                                 .format = "tiff",
                                 .info = made->stack.info,
                                 .compressed = made->stack.pages.compressed,
+                                .resumes = made->stack.pages.first.by_scanline,
+                                .z_spacing = made->stack.z_spacing,
+                                .t_spacing = made->stack.t_spacing,
                                 .lane_bytes = made->stack.pages.lane_bytes};
     report_chunk(&made->stack, made->reader.chunk);
     made->layout = direct_layout(&made->stack);
     opened->reader = &made->reader;
-    opened->z_spacing = made->stack.z_spacing;
-    opened->t_spacing = made->stack.t_spacing;
+    opened->file = &made->file;
     return VXM_OK;
 }

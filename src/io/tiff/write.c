@@ -204,6 +204,8 @@ vxm_status vxm_tiff_create(vxm_file *file, const vxm_file_request *request, vxm_
     to->writer.ops = &writer_ops;
     to->file = *file;
     const vxm_status status = begin(to, request, warnings, error);
+    if (status == VXM_OK && to->form.compression != COMPRESSION_NONE)
+        to->writer.codec_bytes = vxm_tiff_codec_bytes(&to->form, to->level);
     if (status == VXM_OK)
         *writer = &to->writer;
     else

@@ -41,7 +41,7 @@ static vxm_status align(const vxm_value *value, const vxm_image *image, vxm_imag
     *operand = align_by_name(value->image, image);
     if (lines_up(operand, image))
         return VXM_OK;
-    /* --axes renames the input alone, and so leaves a like-shaped operand with other names. */
+    /* Files of one shape may still name their axes differently. */
     const vxm_image_info info = vxm_image_to_info(image);
     if (value->image->ndim == info.ndim &&
         memcmp(value->image->shape, info.shape, (size_t)info.ndim * sizeof info.shape[0]) == 0) {

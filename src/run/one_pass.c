@@ -1,0 +1,160 @@
+/* Planning one pass within the caps, getting its buffers, and running it. */
+#include "run/performance.h"
+
+/* Readers and writers each get this much for their lanes without charge to the cap. */
+#define FREE_LANE_BYTES (16 * VXM_MIB)
+#define WASTE_WORTH_A_WARNING 4.0
+#define TINY_PIECE_BYTES (16e3)
+
+enum { SPARED_FROM = 8, MANY_PIECES = 10000 };
+
+/* How many lanes of `lane_bytes` each worker may use, with their cost taken from the setting. */
+static int afford_lanes(const vxm_context *context, vxm_setting *setting, int64_t lane_bytes)
+{
+    const int64_t each = vxm_size_mul(lane_bytes, setting->worker_count);
+    const int64_t lanes =
+        vxm_clamp((FREE_LANE_BYTES + context->memory / 8) / vxm_max(each, 1), 1, context->threads);
+    setting->host_memory -=
+        vxm_clamp(vxm_size_mul(each, lanes) - FREE_LANE_BYTES, 0, setting->host_memory);
+    return (int)lanes;
+}
+
+/* Where a codec has taken most of the cap, that is the cause to name, and not the tiles. */
+static void blame_codec(const vxm_performance *self, int input, int64_t read_bytes,
+                        int64_t write_bytes, vxm_error *error)
+{
+    const int64_t needed = vxm_max(read_bytes, write_bytes) * self->plan.setting.worker_count;
+    const vxm_sink *sink = self->job->sinks[0];
+    if (needed - FREE_LANE_BYTES < self->context->memory / 2)
+        return;
+    if (read_bytes > write_bytes)
+        vxm_set_message(error,
+                        "%s: decoding its strips or tiles takes %s: raise --memory above that, or "
+                        "save it with smaller ones",
+                        self->job->inputs[input]->name, vxm_size_words(needed).text);
+    else if (sink && sink->path)
+        vxm_set_message(
+            error,
+            "%s: compressing it takes %s: raise --memory above that, or choose a lower level",
+            sink->path, vxm_size_words(needed).text);
+}
+
+vxm_status vxm_plan_pass(vxm_performance *self, const vxm_team *team, int input, int end,
+                         const vxm_port *results, vxm_error *error)
+{
+    vxm_pass *pass = &self->plan.pass;
+    vxm_setting *setting = &self->plan.setting;
+    vxm_course *course = &self->course;
+    vxm_pass_clear(pass);
+    VXM_TRY(vxm_pass_init(pass, &self->inputs[input].image, self->job->nodes + self->first_node,
+                          end - self->first_node, !results, error));
+    pass->feeds[0].input = input;
+    vxm_context_allow(self->context, team, self->allowances);
+    *setting = (vxm_setting){.workers = self->allowances,
+                             .worker_count = team->count,
+                             .host_memory = self->context->memory,
+                             .compute_lanes = self->context->threads};
+    int64_t read_bytes = 0, write_bytes = 0;
+    int costliest = input;
+    for (int f = 0; f < pass->feed_count; f++) {
+        course->feeds[f] = self->inputs[pass->feeds[f].input];
+        course->feeds[f].image = pass->feeds[f].image;
+        setting->feeds[f] = vxm_port_end(&course->feeds[f]);
+        const int64_t lane_bytes = course->feeds[f].reader->lane_bytes;
+        if (lane_bytes > self->inputs[costliest].reader->lane_bytes)
+            costliest = pass->feeds[f].input;
+        read_bytes = vxm_size_add(read_bytes, lane_bytes);
+    }
+    /* A spill reads from top to bottom, with no halo to step back for. */
+    if (results == &self->spills[input] && course->feeds[0].reader->resumes &&
+        pass->feeds[0].step[VXM_Y] > 0)
+        setting->feeds[0].chunk[VXM_Y] = 1;
+    for (int r = 0; results && r < pass->result_count; r++) {
+        course->results[r] = results[r];
+        setting->results[r] = vxm_port_end(&results[r]);
+        if (setting->results[r].place == VXM_IN_STREAM)
+            write_bytes += vxm_max(VXM_WRITER_LANE_BYTES,
+                                   results[r].writer ? results[r].writer->codec_bytes : 0);
+    }
+    setting->read_lanes = afford_lanes(self->context, setting, read_bytes);
+    course->write_lanes = afford_lanes(self->context, setting, write_bytes);
+    /* Threads that wait for a GPU spin, and a lane that lost its core to one stalls a block. */
+    if (!team->workers[0]->device->in_host_memory && setting->read_lanes > SPARED_FROM)
+        setting->read_lanes = (int)vxm_min(setting->read_lanes, self->context->threads - 2);
+    course->workers = team->workers;
+    const vxm_status status = vxm_choose_tiles(&self->plan, error);
+    if (status != VXM_OK)
+        blame_codec(self, costliest, read_bytes, write_bytes, error);
+    return status;
+}
+
+/* Gets every worker its buffers. After a failure, lowers the limit that proved too high. */
+static vxm_status try_to_provide(vxm_performance *self, const vxm_team *team, vxm_error *error)
+{
+    vxm_plan *plan = &self->plan;
+    vxm_context_make_room(self->context, team, plan);
+    for (int w = 0; w < team->count; w++) {
+        vxm_demand demand;
+        bool staging_failed;
+        vxm_measure_demand(&plan->pass, &plan->setting, &plan->extents, w, &demand);
+        const vxm_status status =
+            vxm_worker_provide(team->workers[w], &demand, &staging_failed, error);
+        if (status == VXM_OK)
+            continue;
+        vxm_worker_release(team->workers[w]);
+        if (staging_failed)
+            plan->setting.host_memory =
+                vxm_min(plan->setting.host_memory, demand.host_bytes * team->count) / 2;
+        else
+            self->allowances[w].memory = demand.device_bytes / 2;
+        return status;
+    }
+    return VXM_OK;
+}
+
+static vxm_status provide(vxm_performance *self, const vxm_team *team, vxm_error *error)
+{
+    vxm_error why;
+    vxm_status status = try_to_provide(self, team, &why);
+    if (status == VXM_ERROR_MEMORY)
+        VXM_TRY(
+            vxm_strings_add(&self->job->warnings, error, "%s: took smaller tiles", why.message));
+    while (status == VXM_ERROR_MEMORY && vxm_choose_tiles(&self->plan, NULL) == VXM_OK)
+        status = try_to_provide(self, team, &why);
+    return status == VXM_OK ? VXM_OK : VXM_FAIL(error, status, "%s", why.message);
+}
+
+static vxm_status warn_of_waste(const vxm_performance *self, vxm_error *error)
+{
+    const vxm_plan *plan = &self->plan;
+    const double work = plan->estimate.operations / plan->uncut.operations;
+    const double pieces =
+        (double)vxm_tile_count(&plan->pass) * (double)vxm_pieces_per_tile(&plan->pass);
+    if (work > WASTE_WORTH_A_WARNING)
+        return vxm_strings_add(&self->job->warnings, error,
+                               "the tiles were so small that their halos made %ld times the work: "
+                               "more memory would be much faster",
+                               lround(work));
+    if (pieces > MANY_PIECES && plan->estimate.read_bytes < pieces * TINY_PIECE_BYTES)
+        return vxm_strings_add(&self->job->warnings, error,
+                               "the memory cap cut the job into %.0f tiny pieces: a larger one, "
+                               "such as 512M, would be much faster",
+                               pieces);
+    return VXM_OK;
+}
+
+vxm_status vxm_take_pass(vxm_performance *self, const vxm_team *team, const char *purpose,
+                         vxm_error *error)
+{
+    self->report->passes++;
+    if (self->explanation) {
+        vxm_text_add(self->explanation, "pass %d%s\n", self->report->passes, purpose);
+        vxm_explain_plan(&self->plan, self->job->nodes + self->first_node, self->explanation);
+        return warn_of_waste(self, error);
+    }
+    VXM_TRY(provide(self, team, error));
+    VXM_TRY(warn_of_waste(self, error));
+    vxm_tally uncounted[VXM_MOST_DEVICES] = {{0}};
+    return vxm_run_course(&self->course, team == &self->team ? self->report->tallies : uncounted,
+                          error);
+}

@@ -1,0 +1,68 @@
+"""Compressed files and small caps: spills, codecs' memory, and warnings of waste."""
+
+import json
+
+import numpy as np
+import pytest
+import tifffile
+from scipy import ndimage
+
+from command_helpers import names_in, random_stack
+
+RUN = ("run", "in.tif", "-o", "out.tif", "--devices", "cpu")
+
+
+@pytest.fixture(autouse=True)
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def save_in_whole_strips(name, shape, highest=16):
+    voxels = np.random.default_rng(1).integers(0, highest, shape, np.uint16)
+    options = {"compression": "zlib", "compressionargs": {"level": 1}, "photometric": "minisblack"}
+    tifffile.imwrite(name, voxels, rowsperstrip=shape[-2], **options)
+    return voxels
+
+
+def passes(voxmill, *words):
+    return json.loads(voxmill(*RUN, "--report", "-", *words).stdout)["passes"]
+
+
+def test_a_compressed_input_is_spilled_once(voxmill, tmp_path):
+    stack = save_in_whole_strips("in.tif", (31, 512, 512))
+    assert passes(voxmill, "--memory", "2M", "project median") == 2
+    np.testing.assert_array_equal(tifffile.imread("out.tif"), np.median(stack, axis=0))
+    assert names_in(tmp_path) == ["in.tif", "out.tif"]
+
+
+def test_a_compressed_operand_is_spilled_once(voxmill, tmp_path):
+    stack = random_stack(tmp_path / "in.tif", (31, 512, 512))
+    other = save_in_whole_strips("other.tif", stack.shape)
+    assert passes(voxmill, "--memory", "2M", "add other.tif ! project median") == 2
+    np.testing.assert_array_equal(tifffile.imread("out.tif"), np.median(stack + other, axis=0))
+
+
+def test_one_strip_larger_than_the_cap_is_spilled(voxmill):
+    frame = save_in_whole_strips("in.tif", (4096, 2048))
+    assert passes(voxmill, "--memory", "4M", "gaussian 1") == 2
+    expected = ndimage.gaussian_filter(frame, 1, output=np.float64)
+    np.testing.assert_allclose(tifffile.imread("out.tif"), expected, rtol=0, atol=15e-5)
+
+
+def test_a_strip_that_outgrows_the_cap_is_named(voxmill):
+    save_in_whole_strips("in.tif", (4096, 4096), highest=65536)
+    line = voxmill.error(*RUN, "--memory", "8M", status=1)
+    assert "in.tif: decoding its strips" in line
+
+
+def test_a_codec_that_outgrows_the_cap_is_named(voxmill, tmp_path):
+    stack = random_stack(tmp_path / "in.tif")
+    line = voxmill.error(*RUN, "--memory", "16M", "--compress", "zstd:19", status=1)
+    assert "out.tif: compressing it takes" in line
+    voxmill(*RUN, "--memory", "128M", "--compress", "zstd:19")
+    np.testing.assert_array_equal(tifffile.imread("out.tif"), stack)
+
+
+def test_a_cap_without_its_suffix_warns(voxmill, tmp_path):
+    random_stack(tmp_path / "in.tif", (8, 512, 512))
+    assert "tiny pieces" in voxmill(*RUN, "--memory", "512", "add 1").stderr

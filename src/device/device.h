@@ -63,6 +63,9 @@ typedef struct vxm_device_ops {
     void (*release_fence)(vxm_device *device, void *fence);
     /* Blocks until the queue is empty. */
     vxm_status (*finish)(vxm_device *device, vxm_queue queue, vxm_error *error);
+    /* The time in the compute queue's kernels since the last call, by the device's own clock, once
+     * they have ended. May be NULL, where the host's clock tells it well enough. */
+    double (*kernel_seconds)(vxm_device *device);
     /* The bytes that could be allocated now. */
     int64_t (*free_bytes)(vxm_device *device);
     void (*close)(vxm_device *device);

@@ -6,6 +6,8 @@
 #include "device/kernel_cache.h"
 #include "device/opencl_driver.h"
 
+enum { MOST_TIMED = 64 };
+
 typedef struct opencl_device {
     vxm_device base;
     cl_device_id id;
@@ -14,6 +16,9 @@ typedef struct opencl_device {
     vxm_kernel_cache kernels;
     int64_t unallocated; /* OpenCL cannot say what is free */
     bool is_pocl;
+    cl_event timed[MOST_TIMED]; /* the kernels that are not yet in `seconds` */
+    int timed_count;
+    double seconds;
 } opencl_device;
 
 /* PoCL 3 miscounts its references to a kernel that two queues run at once, and aborts. One kernel
@@ -137,6 +142,31 @@ static void release_loaded(void *handle, bool is_module)
         vxm_cl.clReleaseKernel(handle);
 }
 
+static void count_timed(opencl_device *self)
+{
+    for (cl_event *event = self->timed; event < self->timed + self->timed_count; event++) {
+        cl_ulong start, end;
+        if (!vxm_cl.clWaitForEvents(1, event) &&
+            !vxm_cl.clGetEventProfilingInfo(*event, CL_PROFILING_COMMAND_START, sizeof start,
+                                            &start, NULL) &&
+            !vxm_cl.clGetEventProfilingInfo(*event, CL_PROFILING_COMMAND_END, sizeof end, &end,
+                                            NULL))
+            self->seconds += 1e-9 * (double)(end - start);
+        vxm_cl.clReleaseEvent(*event);
+    }
+    self->timed_count = 0;
+}
+
+/* Drivers take longer to start and await a short kernel than the kernel takes. */
+static double kernel_seconds(vxm_device *device)
+{
+    opencl_device *self = self_of(device);
+    count_timed(self);
+    const double seconds = self->seconds;
+    self->seconds = 0;
+    return seconds;
+}
+
 static vxm_status launch_kernel(vxm_device *device, vxm_queue queue, const vxm_launch *launch,
                                 vxm_error *error)
 {
@@ -149,10 +179,15 @@ static vxm_status launch_kernel(vxm_device *device, vxm_queue queue, const vxm_l
         code = vxm_cl.clSetKernelArg(kernel, i, sizeof launch->buffers[i], &launch->buffers[i]);
     const size_t group = (size_t)launch->threads, grid = (size_t)launch->blocks * group;
     VXM_TRY(check(device, code, launch->kernel, error));
+    if (queue == VXM_COMPUTE && self->timed_count == MOST_TIMED)
+        count_timed(self);
+    cl_event *event = queue == VXM_COMPUTE ? &self->timed[self->timed_count] : NULL;
     if (self->is_pocl)
         pthread_mutex_lock(&pocl_turn);
     code = vxm_cl.clEnqueueNDRangeKernel(self->queues[queue], kernel, 1, NULL, &grid, &group, 0,
-                                         NULL, NULL);
+                                         NULL, event);
+    if (event && code == CL_SUCCESS)
+        self->timed_count++;
     if (self->is_pocl) {
         if (code == CL_SUCCESS)
             code = vxm_cl.clFinish(self->queues[queue]);
@@ -198,6 +233,7 @@ static int64_t free_bytes(vxm_device *device)
 static void close_device(vxm_device *device)
 {
     opencl_device *self = self_of(device);
+    count_timed(self);
     vxm_kernel_cache_clear(&self->kernels);
     for (int queue = 0; queue < VXM_QUEUE_COUNT; queue++)
         if (self->queues[queue])
@@ -218,6 +254,7 @@ static const vxm_device_ops ops = {.allocate = allocate,
                                    .wait = wait_for,
                                    .release_fence = release_fence,
                                    .finish = finish,
+                                   .kernel_seconds = kernel_seconds,
                                    .free_bytes = free_bytes,
                                    .close = close_device};
 
@@ -243,7 +280,8 @@ vxm_status vxm_opencl_open(const vxm_device_entry *entry, cl_device_id id, vxm_d
     cl_int code;
     self->context = vxm_cl.clCreateContext(NULL, 1, &id, NULL, NULL, &code);
     for (int queue = 0; queue < VXM_QUEUE_COUNT && code == CL_SUCCESS; queue++)
-        self->queues[queue] = vxm_cl.clCreateCommandQueue(self->context, id, 0, &code);
+        self->queues[queue] = vxm_cl.clCreateCommandQueue(
+            self->context, id, queue == VXM_COMPUTE ? CL_QUEUE_PROFILING_ENABLE : 0, &code);
     const vxm_status status = check(&self->base, code, "starting", error);
     if (status == VXM_OK)
         *device = &self->base;

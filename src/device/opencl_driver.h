@@ -15,6 +15,7 @@
     X(clCreateBuffer) X(clReleaseMemObject) X(clEnqueueMapBuffer) X(clEnqueueUnmapMemObject) \
     X(clEnqueueWriteBuffer) X(clEnqueueReadBuffer) \
     X(clEnqueueMarkerWithWaitList) X(clWaitForEvents) X(clReleaseEvent) \
+    X(clGetEventProfilingInfo) \
     X(clCreateProgramWithSource) X(clCreateProgramWithBinary) X(clBuildProgram) \
     X(clGetProgramInfo) X(clGetProgramBuildInfo) X(clReleaseProgram) \
     X(clCreateKernel) X(clSetKernelArg) X(clEnqueueNDRangeKernel) X(clReleaseKernel)

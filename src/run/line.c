@@ -181,7 +181,9 @@ vxm_status vxm_line_compute(vxm_line *line, int64_t turn, int64_t tile_turn, vxm
     const double start = vxm_now();
     VXM_TRY(vxm_execute_piece(line->course->plan, line->worker, &site, piece, tile->views, error));
     VXM_TRY(site.device->ops->finish(site.device, VXM_COMPUTE, error));
-    line->compute_seconds += vxm_now() - start;
+    line->compute_seconds += site.device->ops->kernel_seconds
+                                 ? site.device->ops->kernel_seconds(site.device)
+                                 : vxm_now() - start;
     return VXM_OK;
 }
 

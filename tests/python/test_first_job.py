@@ -150,7 +150,7 @@ def test_negative_sigma(fails):
 
 
 def test_cap_too_small_for_one_tile(fails):
-    assert "memory" in fails("--memory", "1K", *JOB, status=1)
+    assert "memory" in fails("--memory", "1K", "--device-memory", "1K", *JOB, status=1)
 
 
 @pytest.mark.parametrize("missing", ["cuda:99", "opencl:99"])

@@ -99,6 +99,11 @@ static exit_status check_options_apply(const arguments *given)
         if (given->values[id] && !(given->command->options & OPTION_BIT(id)))
             return FAIL(EXIT_USAGE, "'%s' does not take --%s: see 'voxmill %s --help'", name,
                         options[id].name, name);
+#ifndef HAVE_JANSSON
+    if (given->values[OPTION_JSON] || given->values[OPTION_REPORT])
+        return FAIL(EXIT_FAILED, "this build of voxmill writes no JSON: install libjansson-dev and "
+                                 "pkg-config, and build it again");
+#endif
     return EXIT_DONE;
 }
 
@@ -121,7 +126,8 @@ exit_status arguments_parse(const char **words, size_t count, arguments *given)
     }
     given->pipeline = words + given->operand_count;
     given->pipeline_count = kept - given->operand_count;
-    if (given->values[OPTION_HELP] || given->values[OPTION_VERSION])
+    if (given->values[OPTION_HELP] || given->values[OPTION_VERSION] || given->values[OPTION_MAN] ||
+        given->values[OPTION_COMPLETION])
         return EXIT_DONE;
     return check_options_apply(given);
 }

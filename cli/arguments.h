@@ -23,6 +23,8 @@ typedef enum option_id {
     OPTION_MARKDOWN,
     OPTION_HELP,
     OPTION_VERSION,
+    OPTION_MAN,
+    OPTION_COMPLETION,
     OPTION_COUNT
 } option_id;
 
@@ -48,7 +50,7 @@ typedef struct command {
 } command;
 
 struct arguments {
-    const command *command;           /* NULL only beside --help or --version */
+    const command *command;           /* NULL only beside --help and those after it */
     const char *values[OPTION_COUNT]; /* NULL if not given; empty for a switch */
     const char *const *operands;      /* the words before -o */
     size_t operand_count;
@@ -65,6 +67,8 @@ exit_status arguments_parse(const char **words, size_t count, arguments *given);
 
 /* `topic` may be NULL, for the overview. */
 void print_help(const command *topic);
+void print_manual(void);
+void print_completion(void);
 
 exit_status command_run(const arguments *given);
 exit_status command_batch(const arguments *given);

@@ -2,8 +2,13 @@
 #ifndef CLI_JSON_H
 #define CLI_JSON_H
 
-#include <jansson.h>
 #include <stdio.h>
+
+#ifdef HAVE_JANSSON
+#include <jansson.h>
+#else
+#include "no_jansson.h"
+#endif
 
 /* A string in which U+FFFD stands for each byte that is not UTF-8; null for NULL. */
 json_t *text_to_json(const char *text);

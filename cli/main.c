@@ -13,6 +13,10 @@ static exit_status dispatch(const char **words, size_t count)
         print_help(given.command);
     else if (given.values[OPTION_VERSION])
         printf("voxmill %s\n", vxm_version());
+    else if (given.values[OPTION_MAN])
+        print_manual();
+    else if (given.values[OPTION_COMPLETION])
+        print_completion();
     else
         return given.command->run(&given);
     return EXIT_DONE;

@@ -1,8 +1,7 @@
 /* voxmill steps: the registry as a list, as a step's help, as JSON or as Markdown. */
-#include <ctype.h>
-
 #include "arguments.h"
 #include "json.h"
+#include "registry.h"
 #include "text.h"
 
 enum { SUMMARY_COLUMN = 22, PARAMETER_INDENT = 6 };
@@ -14,45 +13,6 @@ static const char markdown_introduction[] =
     "\ngives its syntax. Below, a parameter in capitals may be given without its key, and one in\n"
     "brackets may be left out. `voxmill steps NAME` prints the same text.\n\n"
     "| Step | What it does |\n| --- | --- |\n";
-
-/* Neither of these can fail for an index that the registry gave. */
-static vxm_step_info step_at(size_t step)
-{
-    vxm_step_info info = VXM_INIT(vxm_step_info);
-    vxm_step_describe(step, &info, NULL);
-    return info;
-}
-
-static vxm_parameter_info parameter_at(size_t step, size_t parameter)
-{
-    vxm_parameter_info info = VXM_INIT(vxm_parameter_info);
-    vxm_parameter_describe(step, parameter, &info, NULL);
-    return info;
-}
-
-static void print_signature(size_t step)
-{
-    const vxm_step_info info = step_at(step);
-    fputs(info.name, stdout);
-    for (size_t i = 0; i < info.parameter_count; i++) {
-        const vxm_parameter_info parameter = parameter_at(step, i);
-        fputs(parameter.required ? " " : " [", stdout);
-        for (const char *c = parameter.name; *c; c++)
-            putchar(parameter.bare ? toupper((unsigned char)*c) : *c);
-        if (!parameter.bare)
-            printf("=%s", parameter.default_text ? parameter.default_text : "");
-        fputs(parameter.required ? "" : "]", stdout);
-    }
-    putchar('\n');
-}
-
-static void print_values(const vxm_parameter_info *parameter, const char *quote)
-{
-    if (!parameter->choices)
-        fputs(parameter->kind, stdout);
-    for (size_t i = 0; parameter->choices && parameter->choices[i]; i++)
-        printf("%s%s%s%s", i ? ", " : "", quote, parameter->choices[i], quote);
-}
 
 static void print_list(void)
 {

@@ -38,6 +38,8 @@ const option options[OPTION_COUNT] = {
     [OPTION_MARKDOWN] = {"markdown", 0, NULL, "Print Markdown."},
     [OPTION_HELP] = {"help", 'h', NULL, "Print this help."},
     [OPTION_VERSION] = {"version", 0, NULL, "Print the version."},
+    [OPTION_MAN] = {"man", 0, NULL, "Print the manual page, for 'man -l -'."},
+    [OPTION_COMPLETION] = {"completion", 0, NULL, "Print the completion script for bash."},
 };
 
 /* Those from --output to --quiet. */
@@ -89,7 +91,7 @@ static void print_overview(void)
     for (int i = 0; i < COMMAND_COUNT; i++)
         printf("  voxmill %s %s\n      %s\n", commands[i].name, commands[i].usage,
                commands[i].summary);
-    print_options(JOB_OPTIONS | OPTION_BIT(OPTION_HELP) | OPTION_BIT(OPTION_VERSION));
+    print_options(JOB_OPTIONS | ~(OPTION_BIT(OPTION_HELP) - 1));
     printf("\nExample:\n  voxmill %s\n\n", commands[0].example);
     print_wrapped("Exit status: 0 done, 2 a wrong command line or pipeline, 1 any other failure, "
                   "130 interrupted. 'voxmill COMMAND --help' says more about a command.",

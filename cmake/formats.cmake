@@ -2,17 +2,17 @@
 # such a file.
 option(VOXMILL_TIFF "Read and write TIFF if libtiff is found" ON)
 
-target_link_libraries(voxmill_internal INTERFACE PkgConfig::JANSSON)
+# What a program that links the static library needs too, by pkg-config's names.
+set(private_packages "")
 
-if(VOXMILL_TIFF)
+if(VOXMILL_TIFF AND JANSSON_FOUND)
   pkg_check_modules(LIBTIFF IMPORTED_TARGET libtiff-4>=4.1)
 endif()
-if(VOXMILL_TIFF AND LIBTIFF_FOUND)
-  target_link_libraries(voxmill_internal INTERFACE PkgConfig::LIBTIFF)
+if(VOXMILL_TIFF AND JANSSON_FOUND AND LIBTIFF_FOUND)
+  target_link_libraries(voxmill_internal INTERFACE PkgConfig::LIBTIFF PkgConfig::JANSSON)
   target_compile_definitions(voxmill_internal INTERFACE VXM_HAVE_TIFF)
+  list(APPEND private_packages libtiff-4 jansson)
 else()
-  message(STATUS "Building without TIFF: it needs libtiff-dev (Debian, Ubuntu) or libtiff-devel")
-  get_target_property(kept_sources voxmill_objects SOURCES)
-  list(FILTER kept_sources EXCLUDE REGEX "/src/io/tiff/[^/]+$")
-  set_target_properties(voxmill_objects PROPERTIES SOURCES "${kept_sources}")
+  message(STATUS "Building without TIFF: it needs libtiff-dev, libjansson-dev and pkg-config")
+  leave_out("/src/io/tiff/[^/]+$")
 endif()

@@ -1,9 +1,13 @@
 # Embeds every *.cl at both precisions: as source for OpenCL and, with nvcc, as a fatbin for CUDA.
+option(VOXMILL_OPENCL "Build the OpenCL back end if its headers are found" ON)
 find_path(OPENCL_INCLUDE_DIR CL/cl.h HINTS /usr/local/cuda/include)
-if(NOT OPENCL_INCLUDE_DIR)
-  message(FATAL_ERROR "The OpenCL headers are missing: install opencl-c-headers")
+if(VOXMILL_OPENCL AND OPENCL_INCLUDE_DIR)
+  target_include_directories(voxmill_objects SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
+  target_compile_definitions(voxmill_objects PRIVATE VXM_HAVE_OPENCL)
+else()
+  message(STATUS "Building without OpenCL: it needs opencl-c-headers")
+  leave_out("/src/device/opencl(_build|_driver)?\\.c$")
 endif()
-target_include_directories(voxmill_objects SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
 
 set(cuda_version 0)
 set(cuda_oldest 0)

@@ -128,6 +128,10 @@ VXM_API vxm_status vxm_source_from_array(const vxm_image_info *info, const vxm_a
                                          vxm_source **source, vxm_error *error);
 VXM_API vxm_status vxm_source_from_callback(const vxm_image_info *info, vxm_box_fn read, void *user,
                                             vxm_source **source, vxm_error *error);
+/* Tells the planner that a callback source fetches whole chunks of these extents, and decompresses
+ * them, so that tiles are aligned to them. No run may be in progress. */
+VXM_API vxm_status vxm_source_set_chunks(vxm_source *source, const int64_t *chunk,
+                                         vxm_error *error);
 VXM_API vxm_status vxm_source_info(const vxm_source *source, vxm_image_info *info,
                                    vxm_error *error);
 /* "tiff", "array" or "callback". */
@@ -175,11 +179,33 @@ VXM_API vxm_status vxm_pipeline_bind(vxm_pipeline *pipeline, const char *name,
                                      const vxm_source *source, vxm_error *error);
 /* Text that parses to the same pipeline. It lives as long as the pipeline. */
 VXM_API const char *vxm_pipeline_text(const vxm_pipeline *pipeline);
+/* The number in the registry of the step at `position`; SIZE_MAX past the last. */
+VXM_API size_t vxm_pipeline_step(const vxm_pipeline *pipeline, size_t position);
+/* The text given for one of that step's parameters; NULL if it was left out. */
+VXM_API const char *vxm_pipeline_value(const vxm_pipeline *pipeline, size_t position,
+                                       size_t parameter);
 VXM_API void vxm_pipeline_free(vxm_pipeline *pipeline);
 
 /* The type, shape, axes and spacing that the pipeline makes of the source. */
 VXM_API vxm_status vxm_result_info(const vxm_source *source, const vxm_pipeline *pipeline,
                                    vxm_image_info *info, vxm_error *error);
+
+#define VXM_MAX_RANGES 4
+
+/* On each axis a of an image, the indices from start[a][r] up to stop[a][r], for r below count[a].
+ * The ranges rise, and do not overlap. */
+typedef struct vxm_ranges {
+    size_t size;
+    int count[VXM_MAX_AXES];
+    int64_t start[VXM_MAX_AXES][VXM_MAX_RANGES];
+    int64_t stop[VXM_MAX_AXES][VXM_MAX_RANGES];
+} vxm_ranges;
+
+/* The part of the source, or of the image that the pipeline names `operand` if that is not NULL,
+ * on which the result depends. For a part of the result, end the pipeline with a crop: so a job can
+ * be shared among machines, each with just the input that it needs. */
+VXM_API vxm_status vxm_needed_ranges(const vxm_source *source, const vxm_pipeline *pipeline,
+                                     const char *operand, vxm_ranges *ranges, vxm_error *error);
 
 /* ---- The step registry ---- */
 
@@ -235,7 +261,8 @@ VXM_API void vxm_device_list_free(vxm_device_list *list);
 
 /* ---- Running ---- */
 
-/* Keeps devices, kernels, threads and buffers between runs. */
+/* Keeps devices, kernels, threads and buffers between runs. After a fork the child needs a new one,
+ * and cannot use a GPU driver that the parent had started. */
 typedef struct vxm_context vxm_context;
 typedef struct vxm_report vxm_report;
 
@@ -278,6 +305,10 @@ typedef struct vxm_run_options {
 VXM_API vxm_status vxm_run(vxm_context *context, const vxm_source *source,
                            const vxm_pipeline *pipeline, const vxm_sink *sink,
                            const vxm_run_options *options, vxm_report **report, vxm_error *error);
+/* Pays the set-up of runs on host arrays like `info`: it starts the devices, the GPUs among "auto"
+ * too, and gets their kernels and buffers. */
+VXM_API vxm_status vxm_warm_up(vxm_context *context, const vxm_image_info *info,
+                               const vxm_pipeline *pipeline, vxm_error *error);
 /* Describes the passes, tiles, memory, halo overhead and devices of that run, and runs nothing.
  * `sink` may be NULL. Free the text with vxm_free. */
 VXM_API vxm_status vxm_explain(vxm_context *context, const vxm_source *source,

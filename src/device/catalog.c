@@ -14,6 +14,15 @@ static const char *const choice_names[] = {"cpu", "cuda", "opencl", "auto", "all
 static const vxm_backend *const backends[] = {&vxm_cpu_backend, &vxm_cuda_backend,
                                               &vxm_opencl_backend};
 
+vxm_status vxm_check_not_forked(pid_t loader, vxm_error *error)
+{
+    if (loader == getpid())
+        return VXM_OK;
+    return VXM_FAIL(error, VXM_ERROR_DEVICE,
+                    "its driver was started before this process forked, and does not survive that: "
+                    "spawn new processes rather than fork, or use the cpu");
+}
+
 bool vxm_load_driver(const char *library, const char *const *names, void *functions)
 {
     void *handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);

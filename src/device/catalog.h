@@ -2,6 +2,8 @@
 #ifndef VXM_DEVICE_CATALOG_H
 #define VXM_DEVICE_CATALOG_H
 
+#include <unistd.h>
+
 #include "device/device.h"
 
 enum { VXM_MOST_DEVICES = 64 };
@@ -43,8 +45,10 @@ vxm_status vxm_select_devices(const char *names, vxm_device_list *selected, vxm_
 /* The ordinal of the CUDA device whose memory holds `address`. */
 vxm_status vxm_cuda_locate(const void *address, int *ordinal, vxm_error *error);
 /* Blocks until a caller's stream on that CUDA device has done its queued work. */
-vxm_status vxm_cuda_await_stream(vxm_device *device, void *stream, vxm_error *error);
+vxm_status vxm_cuda_await_stream(int ordinal, void *stream, vxm_error *error);
 
+/* Fails if this process has forked from `loader`, the one that loaded a driver. */
+vxm_status vxm_check_not_forked(pid_t loader, vxm_error *error);
 /* Opens a driver library, and looks up each name into consecutive function pointers. */
 bool vxm_load_driver(const char *library, const char *const *names, void *functions);
 

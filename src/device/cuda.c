@@ -17,10 +17,12 @@ typedef struct cuda_device {
 
 static vxm_cuda_driver driver;
 static bool driver_loaded;
+static pid_t loading_process;
 
 static void load_driver(void)
 {
     static const char *const names[] = {VXM_CUDA_FUNCTIONS(VXM_CUDA_NAME) NULL};
+    loading_process = getpid();
     driver_loaded = vxm_load_driver("libcuda.so.1", names, &driver);
 }
 
@@ -38,6 +40,7 @@ static vxm_status start_driver(vxm_error *error)
     if (!driver_loaded)
         return VXM_FAIL(error, VXM_ERROR_DEVICE,
                         "no NVIDIA driver (libcuda.so.1): install it if there is an NVIDIA card");
+    VXM_TRY(vxm_check_not_forked(loading_process, error));
     const int code = driver.cuInit(0);
     if (code)
         return VXM_FAIL(error, VXM_ERROR_DEVICE,
@@ -307,8 +310,21 @@ vxm_status vxm_cuda_locate(const void *address, int *ordinal, vxm_error *error)
     return VXM_OK;
 }
 
-vxm_status vxm_cuda_await_stream(vxm_device *device, void *stream, vxm_error *error)
+vxm_status vxm_cuda_await_stream(int ordinal, void *stream, vxm_error *error)
 {
-    enter(device);
-    return leave(device, driver.cuStreamSynchronize(stream), "the caller's stream", error);
+    int handle = 0;
+    void *context = NULL;
+    int code = driver.cuDeviceGet(&handle, ordinal);
+    if (!code)
+        code = driver.cuDevicePrimaryCtxRetain(&context, handle);
+    if (!code) {
+        driver.cuCtxPushCurrent_v2(context);
+        code = driver.cuStreamSynchronize(stream);
+        driver.cuCtxPopCurrent_v2(&context);
+        driver.cuDevicePrimaryCtxRelease_v2(handle);
+    }
+    return code
+               ? VXM_FAIL(error, VXM_ERROR_DEVICE, "device cuda:%d: the caller's stream failed: %s",
+                          ordinal, describe(code))
+               : VXM_OK;
 }

@@ -16,6 +16,7 @@ vxm_opencl_driver vxm_cl;
 /* Some drivers crash when two threads enumerate them at once, so it is done with the loading. */
 static struct {
     bool loaded;
+    pid_t process;
     cl_uint count;
     cl_device_id ids[VXM_MOST_DEVICES];
 } found;
@@ -34,6 +35,7 @@ static void add_devices(cl_platform_id platform, bool gpus)
 static void load_driver(void)
 {
     static const char *const names[] = {VXM_OPENCL_FUNCTIONS(VXM_OPENCL_NAME) NULL};
+    found.process = getpid();
     found.loaded = vxm_load_driver("libOpenCL.so.1", names, &vxm_cl);
     cl_platform_id platforms[MOST_PLATFORMS];
     cl_uint count = 0;
@@ -89,6 +91,7 @@ static vxm_status list_devices(vxm_device_list *list, vxm_error *error)
         return VXM_FAIL(error, VXM_ERROR_DEVICE,
                         "no OpenCL platform has a device: install your GPU's OpenCL driver, or "
                         "pocl-opencl-icd for the CPU");
+    VXM_TRY(vxm_check_not_forked(found.process, error));
     for (cl_uint index = 0; index < found.count; index++) {
         cl_device_id id = found.ids[index];
         vxm_device_entry *entry = vxm_device_list_add(list, &vxm_opencl_backend, (int)index);

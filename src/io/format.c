@@ -21,7 +21,7 @@ static const vxm_format formats[] = {
 #ifdef VXM_HAVE_TIFF
         .ops = &vxm_tiff_ops,
 #endif
-        .package = "libtiff-dev",
+        .package = "libtiff-dev, libjansson-dev and pkg-config,",
     },
 };
 

@@ -224,6 +224,28 @@ const char *vxm_pipeline_text(const vxm_pipeline *pipeline)
     return pipeline ? pipeline->text : NULL;
 }
 
+size_t vxm_pipeline_step(const vxm_pipeline *pipeline, size_t position)
+{
+    size_t step = SIZE_MAX;
+    if (pipeline && position < (size_t)pipeline->step_count)
+        (void)vxm_find_step(vxm_steps, pipeline->steps[position].step->name, &step, NULL);
+    return step;
+}
+
+const char *vxm_pipeline_value(const vxm_pipeline *pipeline, size_t position, size_t parameter)
+{
+    if (!pipeline || position >= (size_t)pipeline->step_count)
+        return NULL;
+    const vxm_invocation *invocation = &pipeline->steps[position];
+    if (parameter >= (size_t)invocation->step->parameter_count)
+        return NULL;
+    const vxm_parameter *described = &invocation->step->parameters[parameter];
+    const vxm_value *value = &invocation->values[parameter];
+    if (!value->text || value->text == described->default_text)
+        return NULL;
+    return described->choices ? described->choices[value->choice] : value->text;
+}
+
 void vxm_pipeline_free(vxm_pipeline *pipeline)
 {
     if (!pipeline)

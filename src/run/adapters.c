@@ -4,6 +4,7 @@
 #include "run/ends.h"
 
 #define BOUNCE_BYTES (2 * VXM_MIB)
+#define LARGEST_BOUNCE_BYTES (16 * VXM_MIB)
 
 typedef struct adapter {
     vxm_reader reader; /* first, so that a reader is its adapter; its info serves writers too */
@@ -62,7 +63,10 @@ static vxm_status bounce(adapter *self, const vxm_box *box, char *data, const in
 {
     const vxm_image_info *info = &self->reader.info;
     const int64_t item = vxm_item_bytes(info->type);
-    vxm_blocks blocks = vxm_cut_blocks(info->ndim, box->count, NULL, BOUNCE_BYTES / item);
+    const int64_t *chunk = self->reader.chunk;
+    const int64_t most =
+        vxm_clamp(vxm_product(chunk, info->ndim), BOUNCE_BYTES / item, LARGEST_BOUNCE_BYTES / item);
+    vxm_blocks blocks = vxm_cut_blocks(info->ndim, box->count, chunk, most);
     char *buffer = malloc((size_t)(vxm_product(blocks.shape, info->ndim) * item));
     vxm_status status = buffer ? VXM_OK : VXM_FAIL_MEMORY(error);
     for (bool more = true; more && status == VXM_OK; more = vxm_next_block(&blocks)) {

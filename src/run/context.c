@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "run/testing.h"
 
@@ -66,6 +67,7 @@ static vxm_status create(const vxm_context_options *options, bool selects, vxm_c
     if (!made)
         return VXM_FAIL_MEMORY(error);
     pthread_mutex_init(&made->lock, NULL);
+    made->process = getpid();
     const vxm_status status = configure(made, options, selects, error);
     if (status == VXM_OK)
         *context = made;
@@ -102,9 +104,18 @@ vxm_status vxm_context_adopt(const vxm_context_options *options, vxm_device *con
     return status;
 }
 
+vxm_status vxm_context_check_process(const vxm_context *context, vxm_error *error)
+{
+    if (context->process == getpid())
+        return VXM_OK;
+    return VXM_FAIL(error, VXM_ERROR_DEVICE,
+                    "the context was made before this process forked: make a new one");
+}
+
 void vxm_context_free(vxm_context *context)
 {
-    if (!context)
+    /* After a fork, its threads would be awaited in vain. */
+    if (!context || context->process != getpid())
         return;
     for (int i = 0; i < context->selected.count; i++)
         if (context->workers[i])
@@ -117,11 +128,20 @@ void vxm_context_free(vxm_context *context)
     free(context);
 }
 
+static double gpu_seconds(const vxm_workload *workload)
+{
+    return GPU_CALL_SECONDS + workload->bytes / BUS_BYTES_PER_SECOND;
+}
+
 bool vxm_cpu_ends_first(const vxm_workload *workload, bool gpu_started)
 {
-    return workload->cpu_seconds < (gpu_started
-                                        ? GPU_CALL_SECONDS + workload->bytes / BUS_BYTES_PER_SECOND
-                                        : GPU_START_SECONDS);
+    return !workload->wants_gpu &&
+           workload->cpu_seconds < (gpu_started ? gpu_seconds(workload) : GPU_START_SECONDS);
+}
+
+void vxm_context_note(vxm_context *context, const vxm_workload *workload)
+{
+    context->seconds_lost += fmax(0, workload->cpu_seconds - gpu_seconds(workload));
 }
 
 vxm_status vxm_context_choose(vxm_context *context, const vxm_workload *workload, bool *chosen,
@@ -129,7 +149,8 @@ vxm_status vxm_context_choose(vxm_context *context, const vxm_workload *workload
 {
     const int ordinal = workload->cuda_ordinal;
     memset(chosen, 0, VXM_MOST_DEVICES * sizeof *chosen);
-    if (context->automatic && ordinal < 0 && vxm_cpu_ends_first(workload, context->workers[0]))
+    const bool started = context->workers[0] || context->seconds_lost > GPU_START_SECONDS;
+    if (context->automatic && ordinal < 0 && vxm_cpu_ends_first(workload, started))
         return VXM_OK;
     if (context->automatic && !context->selected.count)
         VXM_TRY(vxm_select_devices("auto", &context->selected, error));

@@ -2,6 +2,8 @@
 #ifndef VXM_RUN_CONTEXT_H
 #define VXM_RUN_CONTEXT_H
 
+#include <sys/types.h>
+
 #include "device/catalog.h"
 #include "run/worker.h"
 
@@ -20,6 +22,8 @@ struct vxm_context {
     vxm_pool *pool;
     /* With `automatic`, the devices are selected only when a job is long enough to want them. */
     bool automatic;
+    double seconds_lost; /* by jobs that a GPU would have done sooner, had it been started */
+    pid_t process;
     vxm_device_list selected;
     vxm_worker *workers[VXM_MOST_DEVICES]; /* for each selected device, once it has been opened */
     vxm_worker *cpu;                       /* for short jobs and spills, whatever is selected */
@@ -27,10 +31,15 @@ struct vxm_context {
 
 /* What decides where a job runs. */
 typedef struct vxm_workload {
-    double cpu_seconds, bytes;
+    double operations, cpu_seconds, bytes;
+    bool wants_gpu;   /* however short it is */
     int cuda_ordinal; /* of the device that holds its arrays, or -1 */
 } vxm_workload;
 
+/* Threads and drivers do not survive a fork. */
+vxm_status vxm_context_check_process(const vxm_context *context, vxm_error *error);
+/* Counts a job towards starting the GPUs: many short ones are worth it too. */
+void vxm_context_note(vxm_context *context, const vxm_workload *workload);
 bool vxm_cpu_ends_first(const vxm_workload *workload, bool gpu_started);
 /* Marks the selected devices that the job should use; none means the context's own CPU worker. */
 vxm_status vxm_context_choose(vxm_context *context, const vxm_workload *workload, bool *chosen,

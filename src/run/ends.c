@@ -117,6 +117,18 @@ vxm_status vxm_source_from_callback(const vxm_image_info *info, vxm_box_fn read,
                           source, error);
 }
 
+vxm_status vxm_source_set_chunks(vxm_source *source, const int64_t *chunk, vxm_error *error)
+{
+    VXM_REQUIRE(source && chunk, error);
+    if (strcmp(source->reader->format, "callback") != 0)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "only a callback source can be told its chunks");
+    for (int a = 0; a < source->info.ndim; a++)
+        source->reader->chunk[a] = vxm_clamp(chunk[a], 1, source->info.shape[a]);
+    source->reader->compressed = true;
+
+    return VXM_OK;
+}
+
 vxm_status vxm_source_info(const vxm_source *source, vxm_image_info *info, vxm_error *error)
 {
     VXM_REQUIRE(source, error);

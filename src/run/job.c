@@ -129,10 +129,11 @@ vxm_status vxm_job_workload(const vxm_job *job, const vxm_context *context, vxm_
     workload->bytes =
         (double)vxm_image_size(vxm_job_read_image(job)) + (double)vxm_image_size(&job->result);
     for (int n = first; n < job->node_count; n++)
-        workload->cpu_seconds += job->nodes[n].operations *
-                                 (double)vxm_product(job->nodes[n].in.shape, VXM_AXES) /
-                                 (1e9 * VXM_THREAD_OPERATIONS_PER_NS * context->threads);
-    workload->cpu_seconds = fmax(workload->cpu_seconds, workload->bytes / CPU_BYTES_PER_SECOND);
+        workload->operations +=
+            job->nodes[n].operations * (double)vxm_product(job->nodes[n].in.shape, VXM_AXES);
+    workload->cpu_seconds =
+        fmax(workload->operations / (1e9 * VXM_THREAD_OPERATIONS_PER_NS * context->threads),
+             workload->bytes / CPU_BYTES_PER_SECOND);
     for (int i = 0; i < job->input_count; i++)
         VXM_TRY(note_resident(&job->inputs[i]->resident, &workload->cuda_ordinal, error));
     for (int r = 0; r < job->result_count; r++)

@@ -19,6 +19,7 @@ typedef struct vxm_job {
     vxm_strings warnings;
     const vxm_sink *sinks[VXM_MOST_RESULTS]; /* any may be NULL in a job that is not run */
     int result_count;
+    bool rehearses; /* only enough of each pass is run to pay its set-up */
 } vxm_job;
 
 struct vxm_report {

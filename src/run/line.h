@@ -59,6 +59,8 @@ typedef struct vxm_tally {
 
 /* Runs the pass on all its workers, and adds what each did to its tally. */
 vxm_status vxm_run_course(const vxm_course *course, vxm_tally *tallies, vxm_error *error);
+/* Has each worker run the first and last piece of one tile, which between them use every kernel. */
+vxm_status vxm_rehearse_course(const vxm_course *course, vxm_error *error);
 /* After a survey: merges the workers' states, and hands the figure to the node. */
 vxm_status vxm_finish_survey(const vxm_course *course, vxm_node *node, vxm_error *error);
 

@@ -154,6 +154,8 @@ vxm_status vxm_take_pass(vxm_performance *self, const vxm_team *team, const char
     }
     VXM_TRY(provide(self, team, error));
     VXM_TRY(warn_of_waste(self, error));
+    if (self->job->rehearses)
+        return vxm_rehearse_course(&self->course, error);
     vxm_tally uncounted[VXM_MOST_DEVICES] = {{0}};
     return vxm_run_course(&self->course, team == &self->team ? self->report->tallies : uncounted,
                           error);

@@ -40,14 +40,6 @@ static vxm_status open_writer(vxm_job *job, const vxm_sink *sink, vxm_port *port
     return vxm_writer_open(&request, &job->warnings, &port->writer, error);
 }
 
-static vxm_status await_stream(const vxm_performance *self, const vxm_resident *resident,
-                               vxm_error *error)
-{
-    if (!resident || resident->array.memory != VXM_MEMORY_CUDA || self->explanation)
-        return VXM_OK;
-    return vxm_cuda_await_stream(self->team.workers[0]->device, resident->array.stream, error);
-}
-
 /* Outputs are opened first, so that one that exists is refused before a GPU has started. */
 static vxm_status prepare(vxm_performance *self, vxm_error *error)
 {
@@ -61,15 +53,14 @@ static vxm_status prepare(vxm_performance *self, vxm_error *error)
     vxm_workload workload;
     bool chosen[VXM_MOST_DEVICES];
     VXM_TRY(vxm_job_workload(job, self->context, &workload, error));
+    workload.wants_gpu = job->rehearses;
     VXM_TRY(vxm_context_choose(self->context, &workload, chosen, error));
     VXM_TRY(vxm_context_muster(self->context, chosen, &self->team, error));
+    if (!self->explanation)
+        vxm_context_note(self->context, &workload);
     for (int w = 0; w < self->team.count; w++)
         VXM_TRY(vxm_strings_add(&self->report->devices, error, "%s",
                                 self->team.workers[w]->device->id));
-    for (int i = 0; i < job->input_count; i++)
-        VXM_TRY(await_stream(self, &job->inputs[i]->resident, error));
-    for (int r = 0; r < job->result_count; r++)
-        VXM_TRY(await_stream(self, self->results[r].resident, error));
     return VXM_OK;
 }
 
@@ -77,7 +68,8 @@ static vxm_status perform(vxm_performance *self, vxm_error *error)
 {
     const vxm_job *job = self->job;
     VXM_TRY(prepare(self, error));
-    VXM_TRY(vxm_spill_inputs(self, error));
+    if (!job->rehearses)
+        VXM_TRY(vxm_spill_inputs(self, error));
     VXM_TRY(take_surveys(self, error));
     VXM_TRY(vxm_plan_pass(self, &self->team, 0, job->node_count, self->results, error));
     VXM_TRY(vxm_take_pass(self, &self->team, "", error));
@@ -104,6 +96,7 @@ static void close_port(const vxm_port *port)
 vxm_status vxm_job_perform(vxm_job *job, vxm_context *context, vxm_monitor *monitor,
                            vxm_text *explanation, vxm_report *report, vxm_error *error)
 {
+    VXM_TRY(vxm_context_check_process(context, error));
     vxm_performance *self = calloc(1, sizeof *self);
     if (!self)
         return VXM_FAIL_MEMORY(error);

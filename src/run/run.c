@@ -6,6 +6,7 @@
 /* Less work than this is over before a progress report would be due. */
 #define BRIEF_SECONDS 0.005
 #define BRIEF_BYTES (4 * VXM_MIB)
+#define BRIEF_GPU_OPERATIONS (50e6 * VXM_GPU_OPERATIONS_PER_NS)
 
 typedef struct run {
     vxm_job job;
@@ -20,16 +21,46 @@ static vxm_status perform_run(void *user, vxm_error *error)
     return vxm_job_perform(&self->job, self->context, &self->monitor, NULL, self->report, error);
 }
 
+/* On the caller's own thread, since that says which stream the per-thread default is. */
+static vxm_status await_streams(const vxm_job *job, vxm_error *error)
+{
+    const vxm_resident *last = NULL;
+    for (int i = 0; i < job->input_count + job->result_count; i++) {
+        const vxm_resident *resident = i < job->input_count
+                                           ? &job->inputs[i]->resident
+                                           : &job->sinks[i - job->input_count]->resident;
+        if (resident->array.memory != VXM_MEMORY_CUDA ||
+            (last && last->array.stream == resident->array.stream))
+            continue;
+        VXM_TRY(vxm_cuda_await_stream(resident->cuda_ordinal, resident->array.stream, error));
+        last = resident;
+    }
+    return VXM_OK;
+}
+
+static bool is_brief(const vxm_job *job, const vxm_workload *workload)
+{
+    bool on_gpu = true;
+    for (int i = 0; i <= job->input_count; i++) {
+        const vxm_array *array =
+            i < job->input_count ? &job->inputs[i]->resident.array : &job->sinks[0]->resident.array;
+        /* Files and callbacks may be slow whatever their size. */
+        if (!array->data)
+            return false;
+        on_gpu &= array->memory == VXM_MEMORY_CUDA;
+    }
+    return on_gpu ? workload->operations < BRIEF_GPU_OPERATIONS
+                  : workload->cpu_seconds < BRIEF_SECONDS && workload->bytes < BRIEF_BYTES;
+}
+
 static vxm_status monitor_run(run *self, vxm_error *error)
 {
     const vxm_job *job = &self->job;
     vxm_workload workload;
     VXM_TRY(vxm_job_workload(job, self->context, &workload, error));
+    VXM_TRY(await_streams(job, error));
     atomic_store(&self->monitor.total, vxm_image_size(vxm_job_read_image(job)));
-    /* Files and callbacks may be slow whatever their size. */
-    const bool brief = workload.cpu_seconds < BRIEF_SECONDS && workload.bytes < BRIEF_BYTES &&
-                       job->inputs[0]->resident.array.data && job->sinks[0]->resident.array.data;
-    return vxm_monitor_run(&self->monitor, brief, perform_run, self, error);
+    return vxm_monitor_run(&self->monitor, is_brief(job, &workload), perform_run, self, error);
 }
 
 vxm_status vxm_run_into(vxm_context *context, const vxm_source *source,
@@ -119,6 +150,7 @@ vxm_status vxm_context_choose_devices(vxm_context *context, const vxm_source *so
                                       char **devices, vxm_error *error)
 {
     VXM_REQUIRE(context && devices && (pipeline || !source), error);
+    VXM_TRY(vxm_context_check_process(context, error));
     vxm_workload workload = {.cpu_seconds = INFINITY, .cuda_ordinal = -1};
     if (source) {
         vxm_job job;

@@ -202,3 +202,26 @@ vxm_status vxm_run_course(const vxm_course *course, vxm_tally *tallies, vxm_erro
     free(shifts);
     return status;
 }
+
+static vxm_status rehearse(vxm_line *line, vxm_error *error)
+{
+    const int64_t last = vxm_pieces_per_tile(&line->course->plan->pass) - 1;
+    for (int turn = 0; turn <= (last > 0); turn++) {
+        VXM_TRY(vxm_line_load(line, turn, 0, turn * last, error));
+        VXM_TRY(vxm_line_compute(line, turn, 0, error));
+    }
+    return vxm_line_store(line, 0, error);
+}
+
+vxm_status vxm_rehearse_course(const vxm_course *course, vxm_error *error)
+{
+    vxm_status status = VXM_OK;
+    for (int w = 0; w < course->plan->setting.worker_count && status == VXM_OK; w++) {
+        vxm_line line = {.course = course};
+        status = vxm_line_init(&line, course, course->workers[w], error);
+        if (status == VXM_OK)
+            status = rehearse(&line, error);
+        vxm_line_clear(&line);
+    }
+    return status;
+}

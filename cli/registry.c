@@ -1,0 +1,43 @@
+#include "registry.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+/* Neither of these can fail for an index that the registry gave. */
+vxm_step_info step_at(size_t step)
+{
+    vxm_step_info info = VXM_INIT(vxm_step_info);
+    vxm_step_describe(step, &info, NULL);
+    return info;
+}
+
+vxm_parameter_info parameter_at(size_t step, size_t parameter)
+{
+    vxm_parameter_info info = VXM_INIT(vxm_parameter_info);
+    vxm_parameter_describe(step, parameter, &info, NULL);
+    return info;
+}
+
+void print_signature(size_t step)
+{
+    const vxm_step_info info = step_at(step);
+    fputs(info.name, stdout);
+    for (size_t i = 0; i < info.parameter_count; i++) {
+        const vxm_parameter_info parameter = parameter_at(step, i);
+        fputs(parameter.required ? " " : " [", stdout);
+        for (const char *c = parameter.name; *c; c++)
+            putchar(parameter.bare ? toupper((unsigned char)*c) : *c);
+        if (!parameter.bare)
+            printf("=%s", parameter.default_text ? parameter.default_text : "");
+        fputs(parameter.required ? "" : "]", stdout);
+    }
+    putchar('\n');
+}
+
+void print_values(const vxm_parameter_info *parameter, const char *quote)
+{
+    if (!parameter->choices)
+        fputs(parameter->kind, stdout);
+    for (size_t i = 0; parameter->choices && parameter->choices[i]; i++)
+        printf("%s%s%s%s", i ? ", " : "", quote, parameter->choices[i], quote);
+}

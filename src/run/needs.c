@@ -1,0 +1,68 @@
+/* vxm_needed_ranges: the planner's walk from the result back to an input, for callers. */
+#include "run/job.h"
+
+_Static_assert(VXM_MAX_RANGES == VXM_MOST_RANGES, "a span must fit the public struct");
+
+static vxm_region whole(const vxm_image *image)
+{
+    vxm_region region;
+    for (int a = 0; a < VXM_AXES; a++)
+        region.along[a] = vxm_span_of(0, image->shape[a]);
+    return region;
+}
+
+/* Along an axis where the image repeats, only its one index is needed. */
+static vxm_ranges ranges_of(const vxm_region *region, const vxm_image *image)
+{
+    vxm_ranges ranges = VXM_INIT(vxm_ranges);
+    for (int i = 0; i < image->ndim; i++) {
+        const int a = image->order[i];
+        const vxm_span span = image->shape[a] == 1 ? vxm_span_of(0, 1) : region->along[a];
+        ranges.count[i] = span.range_count;
+        for (int r = 0; r < span.range_count; r++) {
+            ranges.start[i][r] = span.ranges[r].start;
+            ranges.stop[i][r] = span.ranges[r].start + span.ranges[r].count;
+        }
+    }
+    return ranges;
+}
+
+static vxm_status walk_back(const vxm_job *job, const char *operand, vxm_ranges *ranges,
+                            vxm_error *error)
+{
+    const vxm_source *wanted = operand ? vxm_pipeline_bound(job->pipeline, operand) : NULL;
+    vxm_region region = whole(&job->result);
+    int uses = 0;
+    for (int n = job->node_count - 1; n >= 0; n--) {
+        const vxm_node *node = &job->nodes[n];
+        for (const vxm_side *side = node->sides; side < node->sides + node->side_count; side++) {
+            if (job->inputs[side->input] != wanted)
+                continue;
+            const vxm_region all = whole(&side->image);
+            *ranges = ranges_of(uses++ ? &all : &region, &side->image);
+        }
+        for (int a = 0; a < VXM_AXES; a++)
+            region.along[a] = vxm_needed(&node->reach[a], node->in.shape[a], &region.along[a]);
+        if (node->survey_bytes)
+            region = whole(&node->in);
+    }
+    if (!operand)
+        *ranges = ranges_of(&region, &job->image);
+    else if (!uses)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the pipeline reads no bound image named %s",
+                        operand);
+    return VXM_OK;
+}
+
+vxm_status vxm_needed_ranges(const vxm_source *source, const vxm_pipeline *pipeline,
+                             const char *operand, vxm_ranges *ranges, vxm_error *error)
+{
+    VXM_REQUIRE(source && pipeline && ranges, error);
+    vxm_job job;
+    vxm_ranges ours;
+    vxm_status status = vxm_job_init(&job, source, pipeline, NULL, 0, error);
+    if (status == VXM_OK)
+        status = walk_back(&job, operand, &ours, error);
+    vxm_job_clear(&job);
+    return status == VXM_OK ? vxm_export_struct(ranges, &ours, sizeof ours, error) : status;
+}

@@ -4,7 +4,7 @@
 #   make demo    generate a phantom stack and run the first job on it
 #   make test    run the C and Python tests
 #   make lint    check formatting, and run the static analysers
-#   make bench   run the benchmarks
+#   make bench   run the benchmarks, or those that match FILTER=REGEX, and save $(BUILD)/bench.json
 #   make docs    regenerate docs/steps.md from the step registry
 #   make clean   remove what the compiler made
 #
@@ -17,7 +17,9 @@ CMAKE_FLAGS ?=
 VENV = $(BUILD)/venv
 CONFIGURE = cmake -S . -B "$(BUILD)" $(CMAKE_FLAGS)
 COMPILE = MAKEFLAGS=--no-print-directory cmake --build "$(BUILD)" --parallel $(JOBS)
+WITH_PYTHON = -DVOXMILL_PYTHON=ON -DPython_EXECUTABLE="$(abspath $(VENV))/bin/python"
 export VOXMILL = $(abspath $(BUILD))/voxmill
+PACKAGE = $(abspath $(BUILD))/python
 
 .PHONY: all demo test lint bench docs clean
 # The targets share one build folder; CMake does the parallel work.
@@ -26,7 +28,7 @@ export VOXMILL = $(abspath $(BUILD))/voxmill
 all:
 	@scripts/packages check build
 	$(CONFIGURE)
-	$(COMPILE) --target voxmill voxmill_shared
+	$(COMPILE) --target voxmill voxmill_shared voxmill_documents
 
 demo:
 	@scripts/packages install build
@@ -37,30 +39,31 @@ demo:
 test:
 	@scripts/packages install build test python
 	@scripts/venv "$(VENV)" test
-	$(CONFIGURE) -DVOXMILL_TESTS=ON
+	$(CONFIGURE) -DVOXMILL_TESTS=ON $(WITH_PYTHON)
 	$(COMPILE)
 	cd "$(BUILD)" && ctest --output-on-failure --no-tests=error --parallel $(JOBS)
-	"$(VENV)/bin/python" -m pytest -q -ra tests/python
+	PYTHONPATH="$(PACKAGE)" "$(VENV)/bin/python" -m pytest -q -ra tests/python
 
 lint:
 	@scripts/packages install build test python lint
 	@scripts/venv "$(VENV)" test lint
-	$(CONFIGURE) -DVOXMILL_TESTS=ON
+	$(CONFIGURE) -DVOXMILL_TESTS=ON $(WITH_PYTHON)
 	git ls-files -z --cached --others --exclude-standard '*.c' '*.h' '*.cl' \
 	    | xargs -0 clang-format --dry-run --Werror
 	"$(VENV)/bin/ruff" check
 	"$(VENV)/bin/ruff" format --check
-	"$(VENV)/bin/mypy"
+	$(COMPILE) --target voxmill_python
+	"$(VENV)/bin/mypy" "$(PACKAGE)/voxmill" python/generate.py bench examples scripts
 	"$(VENV)/bin/python" scripts/tidy.py "$(BUILD)" --jobs $(JOBS)
 
-# For the CuPy peer, set PYTHON to an interpreter that has it.
+# For the GPU's peers, set PYTHON to an interpreter that has CuPy and PyTorch.
 PYTHON ?= $(VENV)/bin/python
 bench:
 	@scripts/packages install build python
-	@scripts/venv "$(VENV)" test
-	$(CONFIGURE)
-	$(COMPILE) --target voxmill voxmill_shared
-	"$(PYTHON)" bench/run.py --build "$(BUILD)" $(BENCH_FLAGS)
+	@scripts/venv "$(VENV)" bench
+	$(CONFIGURE) $(WITH_PYTHON)
+	$(COMPILE) --target voxmill voxmill_python
+	PYTHONPATH="$(PACKAGE)" "$(PYTHON)" bench/run.py '$(FILTER)' --json "$(BUILD)/bench.json" $(BENCH_FLAGS)
 
 docs: all
 	"$(VOXMILL)" steps --markdown > "$(BUILD)/steps.md"

@@ -1,16 +1,19 @@
-"""The build under test, its devices, and the contexts that stay warm between rows."""
+"""The build under test, the machine's devices, and their ceilings."""
 
-import json
+import os
 import subprocess
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from ctypes import c_void_p
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from library import Array, Library, VoxmillError
-from measure import Absent, Measurement, median_seconds
+import numpy as np
+from measure import Absent, Array, Measurement, Work, median_seconds, required_module
+
+import voxmill as vm
 
 CPU_THREADS = 2
 
@@ -18,60 +21,80 @@ CPU_THREADS = 2
 def run_process(*words: object) -> str:
     done = subprocess.run([str(word) for word in words], capture_output=True, text=True)
     if done.returncode != 0:
-        raise VoxmillError(f"{words[0]} exited with {done.returncode}: {done.stderr.strip()}")
+        raise RuntimeError(f"{words[0]} exited with {done.returncode}: {done.stderr.strip()}")
     return done.stdout
+
+
+def poison(out: Array) -> None:
+    out.fill(float("nan") if out.dtype.kind == "f" else 0)
 
 
 class Machine:
     def __init__(
-        self, owner: ExitStack, build: Path, scratch: Path, edge: int, simd: str | None
+        self, owner: ExitStack, command: Path, scratch: Path, edge: int, simd: str | None
     ) -> None:
-        self.owner, self.scratch, self.simd = owner, scratch, simd
+        self.owner, self.command, self.scratch = owner, os.path.abspath(command), scratch
         self.frame = (edge, edge)
-        self.command = build.absolute() / "voxmill"
-        self.library = Library(build.absolute() / "libvoxmill.so")
-        self.devices: list[dict[str, Any]] = json.loads(
-            run_process(self.command, "devices", "--json")
-        )
-        self._contexts: dict[tuple[str, int], c_void_p] = {}
+        self.cpu: dict[str, Any] = {"devices": "cpu", "threads": CPU_THREADS, "simd": simd}
+        self.devices = vm.devices()
 
-    def gpu(self, backend: str) -> str:
-        """The id of the back end's first GPU."""
+    def gpu(self, backend: str) -> dict[str, Any]:
+        """The options that pick the back end's first GPU."""
         for device in self.devices:
-            if device["backend"] == backend and device["available"] and device["gpu"]:
-                return str(device["id"])
+            if device.backend == backend and device.available and device.gpu:
+                return {"devices": device.id}
         raise Absent(f"no GPU through {backend}")
 
-    def context(self, backend: str, device_memory: int = 0) -> c_void_p:
-        key = (backend, device_memory)
-        if key not in self._contexts:
-            self._contexts[key] = (
-                self.library.context(self.owner, "cpu", threads=CPU_THREADS, simd=self.simd)
-                if backend == "cpu"
-                else self.library.context(self.owner, self.gpu(backend), device_memory)
-            )
-        return self._contexts[key]
+    @cached_property
+    def cupy(self) -> Any:
+        """Its current device is the first one, as ours is."""
+        self.gpu("cuda")
+        return required_module("cupy")
 
-    def seconds(
-        self,
-        context: c_void_p,
-        data: Array,
-        pipeline: str,
-        out: Array,
-        repeats: int,
-        **operands: Array,
-    ) -> float:
-        """Times vxm_run, planning included, and leaves the result in `out`."""
-        out.fill(float("nan"))
-        with self.library.job(context, data, pipeline, out, **operands) as run:
-            return median_seconds(run, repeats)
+    def finished(self, work: Work) -> Work:
+        """Makes work that is only queued on the GPU wait for its end."""
+        wait = self.cupy.cuda.Device().synchronize
+        return lambda: (work(), wait())
+
+    @cached_property
+    def device_copy_rate(self) -> float:
+        """In bytes a second, read plus written."""
+        data = self.cupy.random.random(1 << 28, dtype="float32")
+        out = self.cupy.empty_like(data)
+        seconds = median_seconds(self.finished(lambda: self.cupy.copyto(out, data)), 21)
+        return float(2 * data.nbytes / seconds)
+
+    @cached_property
+    def bus_rate(self) -> float:
+        """In bytes a second, from pinned memory."""
+        size, runtime = 1 << 26, self.cupy.cuda.runtime
+        host, device = self.cupy.cuda.alloc_pinned_memory(size), self.cupy.cuda.alloc(size)
+        kind = runtime.memcpyHostToDevice
+        return size / median_seconds(lambda: runtime.memcpy(device.ptr, host.ptr, size, kind), 11)
+
+    @cached_property
+    def host_copy_rate(self) -> float:
+        """In bytes a second, read plus written, with the CPU rows' threads."""
+        data = np.ones((CPU_THREADS, 1 << 26), np.uint8)
+        out = np.empty_like(data)
+        with ThreadPoolExecutor(CPU_THREADS) as pool:
+            seconds = median_seconds(lambda: list(pool.map(np.copyto, out, data)), 9)
+        return 2 * data.nbytes / seconds
+
+
+def seconds_of(
+    pipeline: vm.Pipeline | str, data: Array, out: Array, repeats: int, options: dict[str, Any]
+) -> float:
+    """Times the whole call, planning included, and leaves the result in `out`."""
+    poison(out)
+    return median_seconds(lambda: vm.run(data, pipeline, out, **options), repeats)
 
 
 @dataclass(frozen=True)
 class Row:
-    """The ratio of our rate to the peer's must reach `bar`, and stay under any `ceiling`."""
+    """The ratio of our rate to the peer's must reach `bar`, and stay under any `highest`."""
 
     name: str
     measure: Callable[[Machine], Measurement]
     bar: float | None
-    ceiling: float = float("inf")
+    highest: float = float("inf")

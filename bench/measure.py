@@ -7,14 +7,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from library import Array
-
 MEAN, DEVIATION = 1000, 100
 # The accuracy rule for the largest likely input, once for us and once for the peer.
 TOLERANCE = 2 * 1e-5 * (MEAN + 6 * DEVIATION)
 BACKGROUND = "subtract-background 1,5,5 border=nearest"
 BACKGROUND_PROJECTION = f"{BACKGROUND} ! project max"
 
+# A NumPy or a CuPy array.
+Array = Any
 Work = Callable[[], object]
 
 
@@ -28,12 +28,13 @@ class WrongResult(Exception):
 
 @dataclass(frozen=True)
 class Measurement:
-    """Our rate beside a peer's, in `unit`. An absent peer has a name and no rate."""
+    """Our rate beside a peer's and the hardware's, in `unit`. An absent peer has no rate."""
 
     unit: str
     rate: float
     peer: str
     peer_rate: float | None
+    ceiling: float | None
     details: Mapping[str, float] = field(default_factory=dict)
 
     @property
@@ -79,3 +80,8 @@ def check_close(ours: Array, theirs: Array, peer: str) -> None:
     worst = float(abs(ours - theirs).max())
     if not worst <= TOLERANCE:
         raise WrongResult(f"differs from {peer} by up to {worst:.3g}; {TOLERANCE:.3g} is allowed")
+
+
+def moved_bytes(*arrays: Array) -> int:
+    """The least that a job must read and write."""
+    return sum(array.nbytes for array in arrays)

@@ -3,16 +3,17 @@
 from functools import cache, partial
 
 import numpy as np
-from library import Array
-from machine import CPU_THREADS, Machine, Row
+from machine import CPU_THREADS, Machine, Row, seconds_of
 from measure import (
     BACKGROUND_PROJECTION,
     DEVIATION,
     MEAN,
+    Array,
     Measurement,
     check_close,
     fastest,
     median_seconds,
+    moved_bytes,
     optional_module,
     required_module,
 )
@@ -27,14 +28,20 @@ def noise(frame: tuple[int, int]) -> Array:
     return normal * DEVIATION + MEAN
 
 
+def copy_ceiling(machine: Machine, *arrays: Array) -> float:
+    """`arrays` are the data, and whatever else must be read or written."""
+    return float(arrays[0].size / MILLION * machine.host_copy_rate / moved_bytes(*arrays))
+
+
 def gaussian(machine: Machine) -> Measurement:
     data = noise(machine.frame)
     ours, theirs = np.empty_like(data), np.empty_like(data)
     work = data.size / MILLION
-    rate = work / machine.seconds(machine.context("cpu"), data, "gaussian 5", ours, 9)
+    rate = work / seconds_of("gaussian 5", data, ours, 9, machine.cpu)
+    ceiling = copy_ceiling(machine, data, ours)
     cv2 = optional_module("cv2")
     if cv2 is None:
-        return Measurement(UNIT, rate, "OpenCV", None)
+        return Measurement(UNIT, rate, "OpenCV", None, ceiling)
     cv2.setNumThreads(CPU_THREADS)
 
     def blur(border: int) -> None:
@@ -48,28 +55,28 @@ def gaussian(machine: Machine) -> Measurement:
     }
     peer, seconds = fastest(forms, 5)
     check_close(ours, theirs, "OpenCV")
-    return Measurement(UNIT, rate, peer, work / seconds)
+    return Measurement(UNIT, rate, peer, work / seconds, ceiling)
 
 
 def projection_rate(machine: Machine, stack: Array, repeats: int) -> tuple[float, Array]:
     out = np.empty(machine.frame, np.float32)
-    seconds = machine.seconds(machine.context("cpu"), stack, BACKGROUND_PROJECTION, out, repeats)
+    seconds = seconds_of(BACKGROUND_PROJECTION, stack, out, repeats, machine.cpu)
     return stack.size / MILLION / seconds, out
 
 
 def background_projection(machine: Machine) -> Measurement:
     stack = noise(machine.frame).astype(np.uint16)
     rate, ours = projection_rate(machine, stack, 9)
-    peer = "SciPy, Gaussian alone"
+    peer, ceiling = "SciPy, Gaussian alone", copy_ceiling(machine, stack, ours)
     ndimage = optional_module("scipy.ndimage")
     if ndimage is None:
-        return Measurement(UNIT, rate, peer, None)
+        return Measurement(UNIT, rate, peer, None, ceiling)
     blurred = np.empty(stack.shape, np.float32)
     seconds = median_seconds(
         lambda: ndimage.gaussian_filter(stack, (1, 5, 5), output=blurred, mode="nearest"), 3
     )
     check_close(ours, (stack - blurred).max(axis=0), "SciPy")
-    return Measurement(UNIT, rate, peer, stack.size / MILLION / seconds)
+    return Measurement(UNIT, rate, peer, stack.size / MILLION / seconds, ceiling)
 
 
 def ten_times_the_frames(machine: Machine) -> Measurement:
@@ -83,11 +90,13 @@ def ten_times_the_frames(machine: Machine) -> Measurement:
     corner = long[:, : checked + radius, : checked + radius].astype(float)
     theirs = (corner - ndimage.gaussian_filter(corner, (1, 5, 5), mode="nearest")).max(axis=0)
     check_close(ours[:checked, :checked], theirs[:checked, :checked], "SciPy")
-    return Measurement(UNIT, long_rate, f"{FRAMES} frames", short_rate)
+    return Measurement(
+        UNIT, long_rate, f"{FRAMES} frames", short_rate, copy_ceiling(machine, long, ours)
+    )
 
 
 ROWS = (
     Row("cpu/gaussian", gaussian, 3),
     Row("cpu/background", background_projection, 10),
-    Row("cpu/background-10x-frames", ten_times_the_frames, 1 / 1.15, ceiling=1 / 0.85),
+    Row("cpu/background-10x-frames", ten_times_the_frames, 1 / 1.15, highest=1 / 0.85),
 )

@@ -8,18 +8,18 @@ from pathlib import Path
 
 import cupy_peer
 import numpy as np
-from library import Array
-from machine import Machine, Row, run_process
+from machine import Machine, Row, run_process, seconds_of
 from measure import (
     BACKGROUND_PROJECTION,
     Absent,
+    Array,
     Measurement,
     check_close,
     fastest,
     median_seconds,
     required_module,
 )
-from rows_kernels import BILLION, FRAMES, UNIT, cupy_for, device_noise, host_stack
+from rows_kernels import BILLION, FRAMES, UNIT, device_noise, host_stack
 
 DEVICE_CAP = 256 << 20
 FILE_FRAMES = 4 * FRAMES
@@ -28,7 +28,7 @@ FILE_FRAMES = 4 * FRAMES
 @cache
 def arrays_by_cupy(machine: Machine) -> tuple[float, Array]:
     """The rate and the result."""
-    cupy, stack = cupy_for(machine), host_stack(machine)
+    cupy, stack = machine.cupy, host_stack(machine)
     on_device, scratch = cupy.empty(stack.shape, stack.dtype), cupy.empty(stack.shape, "float32")
     projection, out = cupy.empty(machine.frame, "float32"), np.empty(machine.frame, np.float32)
 
@@ -40,22 +40,28 @@ def arrays_by_cupy(machine: Machine) -> tuple[float, Array]:
     return stack.size / BILLION / median_seconds(run, 5), out
 
 
+def bus_ceiling(machine: Machine) -> float:
+    """For uint16, whose projection takes next to no time to come back."""
+    return machine.bus_rate / 2 / BILLION
+
+
 @cache
-def array_rate(machine: Machine, backend: str, device_memory: int) -> float:
-    context, stack = machine.context(backend, device_memory), host_stack(machine)
+def array_rate(machine: Machine, backend: str, device_memory: int | None) -> float:
+    options, stack = machine.gpu(backend) | {"device_memory": device_memory}, host_stack(machine)
     out = np.empty(machine.frame, np.float32)
-    seconds = machine.seconds(context, stack, BACKGROUND_PROJECTION, out, 11)
+    seconds = seconds_of(BACKGROUND_PROJECTION, stack, out, 11, options)
     check_close(out, arrays_by_cupy(machine)[1], "CuPy")
     return float(stack.size / BILLION / seconds)
 
 
 def arrays(machine: Machine, backend: str) -> Measurement:
-    return Measurement(UNIT, array_rate(machine, backend, 0), "CuPy", arrays_by_cupy(machine)[0])
+    rate = array_rate(machine, backend, None)
+    return Measurement(UNIT, rate, "CuPy", arrays_by_cupy(machine)[0], bus_ceiling(machine))
 
 
 def capped_arrays(machine: Machine, backend: str) -> Measurement:
-    rate = array_rate(machine, backend, DEVICE_CAP)
-    return Measurement(UNIT, rate, "uncapped", array_rate(machine, backend, 0))
+    rate, uncapped = array_rate(machine, backend, DEVICE_CAP), array_rate(machine, backend, None)
+    return Measurement(UNIT, rate, "uncapped", uncapped, bus_ceiling(machine))
 
 
 def file_voxels(machine: Machine) -> int:
@@ -64,7 +70,7 @@ def file_voxels(machine: Machine) -> int:
 
 @cache
 def stack_file(machine: Machine) -> Path:
-    cupy_for(machine)
+    machine.gpu("cuda")
     tifffile = required_module("tifffile")
     if shutil.disk_usage(machine.scratch).free < 1.1 * 2 * file_voxels(machine):
         raise Absent(f"too little room in {machine.scratch}: choose another with --scratch")
@@ -112,7 +118,9 @@ def file_measurement(
 ) -> Measurement:
     work = file_voxels(machine) / BILLION
     details = {"seconds": seconds, "peer's seconds": peer_seconds}
-    return Measurement(UNIT, work / seconds, peer, work / peer_seconds, details)
+    return Measurement(
+        UNIT, work / seconds, peer, work / peer_seconds, bus_ceiling(machine), details
+    )
 
 
 def files(machine: Machine, options: str) -> Measurement:

@@ -6,117 +6,136 @@ from typing import Any
 
 import cupy_peer
 import numpy as np
-from library import Array
-from machine import Machine, Row
+from machine import Machine, Row, poison, seconds_of
 from measure import (
     BACKGROUND_PROJECTION,
     DEVIATION,
     MEAN,
+    Array,
     Measurement,
-    Work,
     check_close,
     fastest,
     median_seconds,
+    moved_bytes,
     required_module,
 )
 
+import voxmill as vm
+
 FRAMES = 64
 UNIT, BILLION = "Gvoxel/s", 1e9
-
-
-def cupy_for(machine: Machine) -> Any:
-    """CuPy, whose current device is the first one, as ours is."""
-    machine.gpu("cuda")
-    return required_module("cupy")
-
-
-def finished(cupy: Any, work: Work) -> Work:
-    """Makes work that CuPy only queues wait for its end."""
-    wait = cupy.cuda.Device().synchronize
-    return lambda: (work(), wait())
+OVERHEAD_ALLOWED = 100e-6
 
 
 def device_noise(machine: Machine, dtype: str, seed: int = 1) -> Array:
-    cupy = cupy_for(machine)
-    data = cupy.random.RandomState(seed).standard_normal((FRAMES, *machine.frame), dtype="float32")
+    random = machine.cupy.random.RandomState(seed)
+    data = random.standard_normal((FRAMES, *machine.frame), dtype="float32")
     data *= DEVIATION
     data += MEAN
     return data.astype(dtype, copy=False)
 
 
 @cache
-def host_stack(machine: Machine) -> Array:
-    return device_noise(machine, "uint16").get()
+def host_stack(machine: Machine, dtype: str = "uint16") -> Array:
+    return device_noise(machine, dtype).get()
 
 
-@cache
-def copy_rate(machine: Machine) -> float:
-    """In GB/s, read plus written."""
-    cupy, data = cupy_for(machine), device_noise(machine, "float32")
-    out = cupy.empty_like(data)
-    seconds = median_seconds(finished(cupy, lambda: cupy.copyto(out, data)), 21)
-    return float(2 * data.nbytes / BILLION / seconds)
+def resident(
+    machine: Machine, arrays: tuple[Array, ...], seconds: float, peer: str, peer_seconds: float
+) -> Measurement:
+    """`arrays` are the data, and whatever else must be read or written."""
+    work = arrays[0].size / BILLION
+    ceiling = work * machine.device_copy_rate / moved_bytes(*arrays)
+    return Measurement(UNIT, work / seconds, peer, work / peer_seconds, ceiling)
 
 
 def background_projection(machine: Machine) -> Measurement:
-    cupy, stack = cupy_for(machine), device_noise(machine, "uint16")
+    cupy, stack = machine.cupy, device_noise(machine, "uint16")
     ours, theirs = (cupy.empty(machine.frame, "float32") for _ in range(2))
-    seconds = machine.seconds(machine.context("cuda"), stack, BACKGROUND_PROJECTION, ours, 21)
+    seconds = seconds_of(BACKGROUND_PROJECTION, stack, ours, 21, machine.gpu("cuda"))
     scratch = cupy.empty(stack.shape, "float32")
-    peer = finished(cupy, lambda: cupy_peer.background_projection(stack, scratch, theirs))
+    peer = machine.finished(lambda: cupy_peer.background_projection(stack, scratch, theirs))
     peer_seconds = median_seconds(peer, 5)
     check_close(ours, theirs, "CuPy")
-    work = stack.size / BILLION
-    return Measurement(UNIT, work / seconds, "CuPy", work / peer_seconds)
+    return resident(machine, (stack, ours), seconds, "CuPy", peer_seconds)
 
 
 def gaussian(machine: Machine) -> Measurement:
-    cupy, data = cupy_for(machine), device_noise(machine, "float32")
+    cupy, data = machine.cupy, device_noise(machine, "float32")
     ndimage = required_module("cupyx.scipy.ndimage")
     ours, theirs = cupy.empty_like(data), cupy.empty_like(data)
-    seconds = machine.seconds(machine.context("cuda"), data, "gaussian 2,2,2", ours, 21)
+    seconds = seconds_of("gaussian 2,2,2", data, ours, 21, machine.gpu("cuda"))
     # Our own border comes last, so that its result is the one checked.
     forms = {
-        f"CuPy, {mode}": finished(
-            cupy, partial(ndimage.gaussian_filter, data, 2, output=theirs, mode=mode)
+        f"CuPy, {mode}": machine.finished(
+            partial(ndimage.gaussian_filter, data, 2, output=theirs, mode=mode)
         )
         for mode in ("nearest", "reflect")
     }
     peer, peer_seconds = fastest(forms, 5)
     check_close(ours, theirs, "CuPy")
-    work = data.size / BILLION
-    share = 2 * data.nbytes / BILLION / seconds / copy_rate(machine)
-    return Measurement(
-        UNIT, work / seconds, peer, work / peer_seconds, {"share of copy rate": share}
-    )
+    return resident(machine, (data, ours), seconds, peer, peer_seconds)
+
+
+def against_copy(
+    machine: Machine, arrays: tuple[Array, ...], seconds: float, cupy_seconds: float
+) -> Measurement:
+    moved, copy = moved_bytes(*arrays) / BILLION, machine.device_copy_rate / BILLION
+    details = {"CuPy's GB/s": moved / cupy_seconds}
+    return Measurement("GB/s", moved / seconds, "device copy", copy, copy, details)
 
 
 def add(machine: Machine, with_array: bool) -> Measurement:
-    cupy, data = cupy_for(machine), device_noise(machine, "float32")
+    cupy, data = machine.cupy, device_noise(machine, "float32")
     ours, theirs = cupy.empty_like(data), cupy.empty_like(data)
-    operands = {"other": device_noise(machine, "float32", seed=2)} if with_array else {}
-    other = operands.get("other", np.float32(5))
-    pipeline = "add other" if with_array else "add 5"
-    seconds = machine.seconds(machine.context("cuda"), data, pipeline, ours, 21, **operands)
-    peer_seconds = median_seconds(finished(cupy, lambda: cupy.add(data, other, out=theirs)), 21)
+    other = device_noise(machine, "float32", seed=2) if with_array else np.float32(5)
+    seconds = seconds_of(vm.Pipeline().add(other), data, ours, 21, machine.gpu("cuda"))
+    peer_seconds = median_seconds(machine.finished(lambda: cupy.add(data, other, out=theirs)), 21)
     check_close(ours, theirs, "CuPy")
-    moved = (2 + len(operands)) * data.nbytes / BILLION
-    details = {"CuPy's GB/s": moved / peer_seconds}
-    return Measurement("GB/s", moved / seconds, "device copy", copy_rate(machine), details)
+    return against_copy(machine, (data, ours, other), seconds, peer_seconds)
+
+
+def small_call(machine: Machine, library: str) -> Measurement:
+    """The whole of a warm call that makes a new array, of which the kernel is next to nothing."""
+    machine.gpu("cuda")
+    host = np.random.default_rng(1).normal(MEAN, DEVIATION, (256, 256)).astype(np.float32)
+    module = required_module(library)
+    frame = module.tensor(host, device="cuda") if library == "torch" else module.asarray(host)
+    seconds = median_seconds(lambda: vm.add(frame, 5), 2001)
+    check_close(vm.add(frame, 5), frame + 5, library)
+    blur = median_seconds(lambda: vm.gaussian(frame, 2), 2001)
+    details = {"microseconds": seconds * 1e6, "for gaussian 2": blur * 1e6}
+    return Measurement(
+        "calls/ms", 1e-3 / seconds, "100 µs a call", 1e-3 / OVERHEAD_ALLOWED, None, details
+    )
+
+
+def kernel_seconds(
+    pipeline: vm.Pipeline | str, data: Array, out: Array, options: dict[str, Any]
+) -> float:
+    """An array cannot live on an OpenCL device, so there the time in kernels stands for it."""
+    poison(out)
+    report: dict[str, Any] = {}
+    times = []
+    for _ in range(4):
+        vm.run(data, pipeline, out, report=report, **options)
+        times.append(report["devices"][0]["compute_seconds"])
+    return float(statistics.median(times[1:]))
+
+
+@cache
+def host_result(shape: tuple[int, ...], dtype: Any) -> Array:
+    return np.empty(shape, dtype)
 
 
 def opencl_against_cuda(machine: Machine, pipeline: str, dtype: str) -> Measurement:
-    """An array cannot live on an OpenCL device, so its rate counts the time in kernels alone."""
-    cupy, data = cupy_for(machine), device_noise(machine, dtype)
-    theirs = cupy.empty(machine.frame if "project" in pipeline else data.shape, "float32")
-    cuda_seconds = machine.seconds(machine.context("cuda"), data, pipeline, theirs, 11)
-    ours = np.full(theirs.shape, np.nan, np.float32)
-    with machine.library.job(machine.context("opencl"), data.get(), pipeline, ours) as run:
-        run()
-        seconds = statistics.median(run() for _ in range(5))
-    check_close(cupy.asarray(ours), theirs, "CUDA")
-    work = data.size / BILLION
-    return Measurement(UNIT, work / seconds, "our CUDA", work / cuda_seconds)
+    opencl, data = machine.gpu("opencl"), device_noise(machine, dtype)
+    theirs = vm.run(data, pipeline, **machine.gpu("cuda"))
+    cuda_seconds = seconds_of(pipeline, data, theirs, 11, machine.gpu("cuda"))
+    ours = host_result(theirs.shape, theirs.dtype)
+    seconds = kernel_seconds(pipeline, host_stack(machine, dtype), ours, opencl)
+    check_close(machine.cupy.asarray(ours), theirs, "CUDA")
+    return resident(machine, (data, theirs), seconds, "our CUDA", cuda_seconds)
 
 
 def opencl_row(name: str, pipeline: str, dtype: str) -> Row:
@@ -129,6 +148,7 @@ ROWS = (
     Row("gpu/resident/gaussian", gaussian, 5),
     Row("gpu/resident/add-number", partial(add, with_array=False), 0.8),
     Row("gpu/resident/add-array", partial(add, with_array=True), 0.8),
+    *(Row(f"gpu/call/{name}", partial(small_call, library=name), 1) for name in ("cupy", "torch")),
     opencl_row("background", BACKGROUND_PROJECTION, "uint16"),
     opencl_row("gaussian", "gaussian 2,2,2", "float32"),
     opencl_row("add", "add 5", "float32"),

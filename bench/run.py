@@ -5,7 +5,9 @@ Exits with 1 if a result is wrong or a row fails. A missed bar is only reported.
 
 import argparse
 import json
+import os
 import re
+import shutil
 import sys
 from contextlib import ExitStack
 from dataclasses import asdict
@@ -19,17 +21,16 @@ from machine import Machine, Row
 from measure import Absent, Measurement, WrongResult
 
 ROWS = (*rows_kernels.ROWS, *rows_end_to_end.ROWS, *rows_cpu.ROWS)
-LINE = "{:<26}{:>8} {:<9}{:>8} {:<23}{:>6}{:>6}  {}"
+LINE = "{:<26}{:>8} {:<9}{:>8} {:<23}{:>6}{:>6}{:>9}  {}"
 
 
 def parse_arguments() -> argparse.Namespace:
-    default_build = Path(__file__).resolve().parents[1] / "build"
     parser = argparse.ArgumentParser(
         description=__doc__, epilog="Rows: " + ", ".join(row.name for row in ROWS)
     )
     add = parser.add_argument
     add("filter", nargs="?", default="", help="a regular expression that picks rows by name")
-    add("--build", type=Path, default=default_build, help="holds voxmill and libvoxmill.so")
+    add("--command", default=os.environ.get("VOXMILL", "voxmill"), help="the voxmill command")
     add("--json", type=Path, help="also save the figures here")
     add("--simd", help="the instruction set of the CPU rows (default: the best)")
     add("--scratch", type=Path, default=Path("/dev/shm"), help="a RAM-backed folder for the TIFF")
@@ -38,8 +39,9 @@ def parse_arguments() -> argparse.Namespace:
     arguments.rows = [row for row in ROWS if re.search(arguments.filter, row.name)]
     if not arguments.rows:
         parser.error(f"no row matches '{arguments.filter}'")
-    if not (arguments.build / "libvoxmill.so").exists():
-        parser.error(f"{arguments.build} holds no libvoxmill.so: run make, or give --build")
+    arguments.command = shutil.which(arguments.command)
+    if not arguments.command:
+        parser.error("the voxmill command was not found: use make bench, or give --command")
     return arguments
 
 
@@ -48,7 +50,7 @@ def verdict_of(row: Row, ratio: float | None) -> str:
         return "peer absent"
     if row.bar is None:
         return "no bar"
-    return "met" if row.bar <= ratio <= row.ceiling else "MISSED"
+    return "met" if row.bar <= ratio <= row.highest else "MISSED"
 
 
 def figure(value: float | None) -> str:
@@ -67,6 +69,7 @@ def table_line(row: Row, result: Measurement, verdict: str) -> str:
         result.peer,
         figure(result.ratio),
         figure(row.bar),
+        f"{result.rate / result.ceiling:.0%}" if result.ceiling else "-",
         verdict + details,
     )
 
@@ -86,20 +89,30 @@ def run_row(row: Row, machine: Machine) -> dict[str, Any]:
     return record | asdict(result) | {"ratio": result.ratio, "verdict": verdict}
 
 
+def versions() -> dict[str, str]:
+    """Of ours, and of the peers that have been used."""
+    names = ("voxmill", "numpy", "scipy", "cv2", "cupy", "torch", "tifffile")
+    return {name: str(sys.modules[name].__version__) for name in names if name in sys.modules}
+
+
 def main() -> int:
     arguments = parse_arguments()
     records: list[dict[str, Any]] = []
     with ExitStack() as owner:
-        machine = Machine(owner, arguments.build, arguments.scratch, arguments.edge, arguments.simd)
-        devices = {found["id"]: found["name"] for found in machine.devices if found["available"]}
+        machine = Machine(
+            owner, arguments.command, arguments.scratch, arguments.edge, arguments.simd
+        )
+        devices = {found.id: found.name for found in machine.devices if found.available}
         print("; ".join(f"{device} {name}" for device, name in devices.items()))
-        print(LINE.format("row", "rate", "", "peer", "", "ratio", "bar", "").rstrip())
+        print(LINE.format("row", "rate", "", "peer", "", "ratio", "bar", "ceiling", "").rstrip())
         saved = {"devices": devices, "simd": arguments.simd, "edge": arguments.edge}
         for row in arguments.rows:
             records.append(run_row(row, machine))
             # After every row, so that a crash keeps the earlier ones.
             if arguments.json:
-                arguments.json.write_text(json.dumps(saved | {"rows": records}, indent=2) + "\n")
+                arguments.json.write_text(
+                    json.dumps(saved | {"versions": versions(), "rows": records}, indent=2) + "\n"
+                )
     return int(any(record["verdict"] in ("WRONG", "FAILED") for record in records))
 
 

@@ -1,0 +1,26 @@
+# Assembles the package in the build folder, where PYTHONPATH=build/python imports it.
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+set(package ${CMAKE_CURRENT_BINARY_DIR}/voxmill)
+
+file(GLOB core_sources CONFIGURE_DEPENDS core/*.c)
+Python_add_library(voxmill_core MODULE ${core_sources})
+target_compile_definitions(voxmill_core PRIVATE Py_LIMITED_API=0x030B0000)
+target_link_libraries(voxmill_core PRIVATE voxmill_static)
+# Keeps this copy of the library apart from any other in the process.
+target_link_options(voxmill_core PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(voxmill_core PROPERTIES OUTPUT_NAME _core SUFFIX .abi3.so
+                      LIBRARY_OUTPUT_DIRECTORY ${package})
+
+file(GLOB written CONFIGURE_DEPENDS voxmill/*.py voxmill/*.pyi voxmill/py.typed)
+set(generated _functions.py _functions.pyi _methods.py _methods.pyi)
+list(TRANSFORM generated PREPEND ${package}/)
+add_custom_command(OUTPUT ${generated} DEPENDS voxmill_core generate.py ${written}
+  COMMAND ${CMAKE_COMMAND} -E copy ${written} ${package}
+  COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/generate.py $<TARGET_FILE:voxmill_core>)
+add_custom_target(voxmill_python ALL DEPENDS ${generated})
+
+if(SKBUILD)
+  install(TARGETS voxmill_core DESTINATION voxmill)
+  install(FILES ${generated} DESTINATION voxmill)
+  install(TARGETS voxmill DESTINATION ${SKBUILD_SCRIPTS_DIR})
+endif()

@@ -1,0 +1,100 @@
+/* The module, its exceptions, and what needs no handle. */
+#include "core.h"
+
+static PyObject *device_error;
+
+PyObject *raise_status(vxm_status status, const vxm_error *error)
+{
+    PyObject *const kinds[] = {[VXM_ERROR_ARGUMENT] = PyExc_ValueError,
+                               [VXM_ERROR_IO] = PyExc_OSError,
+                               [VXM_ERROR_DEVICE] = device_error,
+                               [VXM_ERROR_MEMORY] = PyExc_MemoryError,
+                               [VXM_CANCELLED] = PyExc_KeyboardInterrupt};
+    PyObject *message = from_text(error->message);
+    if (message)
+        PyErr_SetObject(kinds[status], message);
+    Py_XDECREF(message);
+    return NULL;
+}
+
+static PyObject *describe_parameter(size_t step, size_t parameter)
+{
+    vxm_parameter_info info = VXM_INIT(vxm_parameter_info);
+    vxm_parameter_describe(step, parameter, &info, NULL);
+    PyObject *choices = PyList_New(0);
+    for (size_t i = 0; info.choices && info.choices[i]; i++)
+        append_to(&choices, PyUnicode_FromString(info.choices[i]));
+    return Py_BuildValue("{ss ss ss sz sN sN}", "name", info.name, "kind", info.kind, "help",
+                         info.help, "default", info.default_text, "choices", choices, "required",
+                         PyBool_FromLong(info.required));
+}
+
+static PyObject *steps(PyObject *module, PyObject *nothing)
+{
+    PyObject *all = PyList_New(0);
+    for (size_t step = 0; all && step < vxm_step_count(); step++) {
+        vxm_step_info info = VXM_INIT(vxm_step_info);
+        vxm_step_describe(step, &info, NULL);
+        PyObject *parameters = PyList_New(0);
+        for (size_t p = 0; parameters && p < info.parameter_count; p++)
+            append_to(&parameters, describe_parameter(step, p));
+        append_to(&all, Py_BuildValue("{ss ss ss ss sN}", "name", info.name, "summary",
+                                      info.summary, "help", info.help, "example", info.example,
+                                      "parameters", parameters));
+    }
+    return all;
+}
+
+static PyObject *devices(PyObject *module, PyObject *nothing)
+{
+    vxm_device_list *list;
+    vxm_error error;
+    vxm_status status;
+    WITHOUT_GIL(status, vxm_device_list_create(&list, &error));
+    if (status != VXM_OK)
+        return raise_status(status, &error);
+    PyObject *all = PyList_New(0);
+    for (size_t i = 0; all && i < vxm_device_list_count(list); i++) {
+        vxm_device_info info = VXM_INIT(vxm_device_info);
+        vxm_device_list_get(list, i, &info, NULL);
+        append_to(&all, Py_BuildValue("ssNNNKN", info.id, info.backend, from_text(info.name),
+                                      PyBool_FromLong(info.available), PyBool_FromLong(info.is_gpu),
+                                      (unsigned long long)info.memory, from_text(info.note)));
+    }
+    vxm_device_list_free(list);
+    return all;
+}
+
+static PyObject *parse_size(PyObject *module, PyObject *arguments)
+{
+    const char *text;
+    if (!PyArg_ParseTuple(arguments, "s", &text))
+        return NULL;
+    uint64_t bytes;
+    vxm_error error;
+    const vxm_status status = vxm_parse_size(text, &bytes, &error);
+    return status == VXM_OK ? PyLong_FromUnsignedLongLong(bytes) : raise_status(status, &error);
+}
+
+static PyMethodDef functions[] = {{"steps", steps, METH_NOARGS, NULL},
+                                  {"devices", devices, METH_NOARGS, NULL},
+                                  {"parse_size", parse_size, METH_VARARGS, NULL},
+                                  {NULL, NULL, 0, NULL}};
+
+PyMODINIT_FUNC PyInit__core(void);
+
+PyMODINIT_FUNC PyInit__core(void)
+{
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "voxmill._core", .m_size = -1,
+                                     .m_methods = functions};
+    device_error = PyErr_NewExceptionWithDoc(
+        "voxmill.DeviceError", "A device is missing, or has failed.", PyExc_RuntimeError, NULL);
+    PyObject *module = device_error ? PyModule_Create(&definition) : NULL;
+    if (module && (PyModule_AddFunctions(module, end_functions) ||
+                   PyModule_AddFunctions(module, pipeline_functions) ||
+                   PyModule_AddFunctions(module, run_functions) ||
+                   PyModule_AddObjectRef(module, "DeviceError", device_error) ||
+                   PyModule_AddStringConstant(module, "version", vxm_version())))
+        Py_CLEAR(module);
+    return module;
+}

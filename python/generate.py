@@ -1,0 +1,157 @@
+"""Writes the step functions, the Pipeline methods and their stubs, from the built registry.
+
+usage: generate.py PACKAGE/_core.abi3.so
+"""
+
+import importlib.util
+import sys
+import textwrap
+from pathlib import Path
+from typing import Any
+
+Entry = dict[str, Any]
+
+HEADER = '"""Generated from the step registry."""\n\n'
+IMPORTS = """from collections.abc import Sequence
+from typing import {names}
+
+from numpy.typing import DTypeLike{array}
+
+{ours}
+"""
+TYPES = {
+    "number": "float",
+    "sigmas": "float | Sequence[float]",
+    "sizes": "int | Sequence[int]",
+    "axis": 'Literal["p", "t", "c", "z", "y", "x"]',
+    "slice": "int | slice | str",
+    "operand": "float | Source",
+}
+OPTIONS = {
+    "out": "Output",
+    "axes": "str",
+    "devices": "str | Sequence[str]",
+    "memory": "int | str",
+    "device_memory": "int | str",
+    "threads": "int",
+    "progress": "Progress",
+}
+DATA_HELP = """data : array, path or Image
+    A NumPy, CuPy, PyTorch or Dask array, anything sliceable, or what names a file."""
+OPTIONS_HELP = """out : array or path, optional
+    Where the result goes. Default: a new array, of the same kind as the data.
+**options
+    Such as axes, devices, memory and progress: see `voxmill.run`."""
+
+
+def identifier(name: str) -> str:
+    return name.replace("-", "_")
+
+
+def default_of(parameter: Entry) -> str:
+    text = parameter["default"]
+    if text is None:
+        return "None"
+    is_number = parameter["kind"] in ("number", "sigmas", "sizes", "operand")
+    return text if is_number and text[0].isdigit() else repr(text)
+
+
+def type_of(parameter: Entry) -> str:
+    if parameter["kind"] != "choice":
+        return TYPES[parameter["kind"]]
+    choices = f"Literal{parameter['choices']}"
+    return f"{choices} | DTypeLike" if "uint16" in parameter["choices"] else choices
+
+
+def declare(parameter: Entry) -> str:
+    declared = f"{identifier(parameter['name'])}: {type_of(parameter)}"
+    if parameter["required"]:
+        return declared
+    return f"{declared}{'' if parameter['default'] else ' | None'} = {default_of(parameter)}"
+
+
+def describe(parameter: Entry) -> str:
+    kind = ", ".join(map(repr, parameter["choices"])) or type_of(parameter).replace("Literal", "")
+    default = f", default {default_of(parameter)}" if parameter["default"] else ""
+    help_text = textwrap.indent(textwrap.fill(parameter["help"], 80), "    ")
+    return f"{identifier(parameter['name'])} : {kind}{default}\n{help_text}"
+
+
+def docstring(step: Entry, is_function: bool) -> str:
+    listed = [describe(parameter) for parameter in step["parameters"]]
+    if is_function:
+        listed = [DATA_HELP, *listed, OPTIONS_HELP]
+    help_text = textwrap.fill(step["help"], 84)
+    text = f"{step['summary']}.\n\n{help_text}\n\nParameters\n----------\n" + "\n".join(listed)
+    return textwrap.indent('"""' + text.replace("\\", "\\\\") + '\n"""\n', "    ")
+
+
+def heading(step: Entry, first: str, last: list[str], result: str) -> str:
+    declared = ", ".join([first, *map(declare, step["parameters"]), *last])
+    return f"def {identifier(step['name'])}({declared}) -> {result}:\n"
+
+
+def names_of(step: Entry) -> str:
+    return ", ".join(identifier(parameter["name"]) for parameter in step["parameters"])
+
+
+def method(step: Entry, stub: bool) -> str:
+    body = "" if stub else f"    return self._then({step['name']!r}, {names_of(step)})\n"
+    return textwrap.indent(
+        heading(step, "self", [], "Self") + docstring(step, False) + body, "    "
+    )
+
+
+def function(step: Entry) -> str:
+    return (
+        heading(step, "data: Source", ["*", "out: Output | None = None", "**options: Any"], "Any")
+        + docstring(step, True)
+        + f"    step = make_step({step['name']!r}, [{names_of(step)}])\n"
+        + "    return run_steps((step,), data, out, options)\n"
+    )
+
+
+def function_stub(step: Entry) -> str:
+    options = [f"{name}: {kind} | None = None" for name, kind in OPTIONS.items()]
+    for_arrays = ["*", "out: None = None", *options[1:], "**options: Any"]
+    forms = (
+        heading(step, "data: NDArray[Any]", for_arrays, "NDArray[Any]"),
+        heading(step, "data: Source", ["*", *options, "**options: Any"], "Any"),
+    )
+    return "".join(f"@overload\n{form}{docstring(step, True)}" for form in forms)
+
+
+def methods_module(steps: list[Entry], stub: bool) -> str:
+    imports = IMPORTS.format(
+        names="Any, Literal, Self", array="", ours="from ._types import Source"
+    )
+    base = (
+        "\nclass StepMethods:\n    def _then(self, name: str, *values: Any) -> Self:\n"
+        f"        {'...' if stub else 'raise NotImplementedError'}\n\n"
+    )
+    return HEADER + imports + base + "\n".join(method(step, stub) for step in steps)
+
+
+def functions_module(steps: list[Entry], stub: bool) -> str:
+    imports = IMPORTS.format(
+        names="Any, Literal, overload",
+        array=", NDArray",
+        ours="from ._pipeline import run_steps\nfrom ._steps import make_step\n"
+        "from ._types import Output, Progress, Source",
+    )
+    exported = f"__all__ = {[identifier(step['name']) for step in steps]}\n\n"
+    return HEADER + imports + exported + "\n".join(map(function_stub if stub else function, steps))
+
+
+def main(extension: Path) -> None:
+    # Not as part of the package, which needs these files and NumPy.
+    spec = importlib.util.spec_from_file_location("_core", extension)
+    assert spec is not None
+    steps = importlib.util.module_from_spec(spec).steps()
+    for name, module in (("_methods", methods_module), ("_functions", functions_module)):
+        for suffix in (".py", ".pyi"):
+            extension.with_name(name + suffix).write_text(module(steps, suffix == ".pyi"), "utf-8")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,29 @@
+"""Streams scientific image stacks of any size through a pipeline of steps, on GPUs or the CPU.
+
+>>> import voxmill as vm
+>>> vm.gaussian(stack, (1, 2, 2))
+>>> vm.run("stack.tif", "subtract-background 1,5,5 ! project max", out="max.tif")
+>>> vm.Pipeline().subtract_background((1, 5, 5)).project("max").run(stack)
+"""
+
+from . import _core, _functions
+from ._contexts import Device, devices, release
+from ._core import DeviceError
+from ._functions import *  # noqa: F403
+from ._image import Image, open
+from ._pipeline import Pipeline, run
+from ._types import VoxmillWarning
+
+__version__ = _core.version
+__all__ = [
+    "Device",
+    "DeviceError",
+    "Image",
+    "Pipeline",
+    "VoxmillWarning",
+    "devices",
+    "open",
+    "release",
+    "run",
+]
+__all__ += _functions.__all__

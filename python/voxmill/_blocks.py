@@ -1,0 +1,181 @@
+"""A pipeline as a Dask graph with one task for each block of its result.
+
+A task runs the steps and a crop to its block, on a source that has the whole image's shape but
+holds just the patches that the planner asks for. So halos and borders are those of a direct call.
+"""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+import math
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.base import tokenize
+from dask.highlevelgraph import HighLevelGraph
+from numpy.typing import NDArray
+
+from . import _core
+from ._ends import names_of
+from ._image import Image
+from ._job import Job, run_here
+from ._steps import Steps, crop_step, operand_name, operands_of, with_operands
+from ._types import DTYPES, library_of
+
+Box = tuple[slice, ...]
+Shape = tuple[int, ...]
+
+# A worker's tasks take turns: each uses all its cores or GPUs, and they share one context.
+_turn = threading.Lock()
+
+
+def _new_turn() -> None:
+    global _turn
+    _turn = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_new_turn)
+
+
+def run_in_turn(steps: Steps, source: Any, options: dict[str, Any]) -> Any:
+    with _turn:
+        return run_here(steps, source, **options)
+
+
+class Patchwork:
+    """An array of which only some boxes are present."""
+
+    def __init__(self, shape: Shape, dtype: Any, boxes: list[Box], patches: list[Any]) -> None:
+        self.shape, self.dtype = shape, dtype
+        self._patches = list(zip(boxes, patches, strict=True))
+
+    def __getitem__(self, key: Box) -> NDArray[Any]:
+        wanted = [range(length)[part] for part, length in zip(key, self.shape, strict=True)]
+        voxels = np.zeros([len(indices) for indices in wanted], self.dtype)
+        for box, patch in self._patches:
+            to, of = [], []
+            for indices, held in zip(wanted, box, strict=True):
+                part = slice(*(bisect.bisect_left(indices, end) for end in (held.start, held.stop)))
+                to.append(part)
+                of.append(slice(indices[part].start - held.start, None, indices.step))
+            if all(part.stop > part.start for part in to):
+                np.copyto(voxels[(*to, ...)], patch[tuple(of)][tuple(map(_as_long, to))], "safe")
+        return voxels
+
+
+def _as_long(part: slice) -> slice:
+    return slice(part.stop - part.start)
+
+
+class Block:
+    """The task for one block. Its arguments are the patches of the source and of each operand."""
+
+    def __init__(
+        self, steps: Steps, forms: list[tuple[Shape, Any, list[Box]]], options: dict[str, Any]
+    ) -> None:
+        self._steps, self._forms, self._options = steps, forms, options
+
+    def __call__(self, *patches: list[Any]) -> Any:
+        source, *operands = (
+            Patchwork(*form, held) for form, held in zip(self._forms, patches, strict=True)
+        )
+        return run_in_turn(with_operands(self._steps, operands), source, self._options)
+
+
+def _overlaps(
+    chunks: Sequence[int], starts: Shape, stops: Shape
+) -> Iterator[tuple[int, int, slice]]:
+    """Each chunk's index and start, with a part of the axis that it shares with the ranges."""
+    edges = [0, *itertools.accumulate(chunks)]
+    for start, stop in zip(starts, stops, strict=True):
+        for index in range(bisect.bisect_right(edges, start) - 1, bisect.bisect_left(edges, stop)):
+            part = slice(max(start, edges[index]), min(stop, edges[index + 1]))
+            if part.stop > part.start:
+                yield index, edges[index], part
+
+
+def _cut(within: Box, chunk: Any) -> Any:
+    """A copy, so that a halo neither keeps nor carries its whole chunk."""
+    return np.array(chunk[within])
+
+
+def _patches(
+    array: Any, ranges: list[tuple[Shape, Shape]], prefix: str, graph: dict[Any, Any]
+) -> tuple[list[Box], list[Any]]:
+    """Adds the tasks that cut these ranges from the chunks, and returns their boxes and keys."""
+    boxes, keys = [], []
+    along = [_overlaps(chunks, *span) for chunks, span in zip(array.chunks, ranges, strict=True)]
+    for found in itertools.product(*along):
+        index = tuple(at for at, _, _ in found)
+        within = tuple(slice(part.start - start, part.stop - start) for _, start, part in found)
+        key: tuple[Any, ...] = (array.name, *index)
+        if any(w != slice(0, c[i]) for w, c, i in zip(within, array.chunks, index, strict=True)):
+            whole, key = key, (f"{prefix}-halo", len(graph))
+            graph[key] = (partial(_cut, within), whole)
+        boxes.append(tuple(part for _, _, part in found))
+        keys.append(key)
+    return boxes, keys
+
+
+def _chunks_for(array: Any, axes: str, result: _core.Info) -> list[Shape]:
+    """The input's where an axis keeps its length, and else as many as it had."""
+    chunks = []
+    for letter, length in zip(result[2], result[1], strict=True):
+        theirs = tuple(extent for extent in array.chunks[axes.index(letter)] if extent)
+        whole, rest = divmod(length, extent := math.ceil(length / len(theirs)))
+        chunks.append(theirs if sum(theirs) == length else (extent,) * whole + (rest,) * (rest > 0))
+    return chunks
+
+
+def _as_dask(operand: Any) -> Any:
+    if library_of(operand) == "dask":
+        return operand
+    return da.from_array(Image(names, None, None) if (names := names_of(operand)) else operand)
+
+
+def blockwise(
+    steps: Steps, array: Any, axes: str, options: dict[str, Any], reduce: Steps = ()
+) -> Any:
+    """The lazy result of the steps.
+
+    `reduce` are further steps, which drop one axis of each block on its own. That axis stays, with
+    one index for each block.
+    """
+    inputs = [array, *map(_as_dask, operands_of(steps))]
+    steps = with_operands(steps, inputs[1:])
+    bare = with_operands(steps, [0] * len(inputs[1:]))
+    name = "voxmill-" + tokenize(bare, reduce, inputs, axes, options)
+    result = Job(steps, array, axes).result()
+    final = Job(steps + reduce, array, axes).result()
+    chunks = _chunks_for(array, axes, result)
+    dropped = [a for a, letter in enumerate(result[2]) if letter not in final[2]]
+    edges = [list(itertools.pairwise([0, *itertools.accumulate(along)])) for along in chunks]
+
+    graph: dict[Any, Any] = {}
+    for index in itertools.product(*(range(len(along)) for along in chunks)):
+        crop = crop_step(result[2], [slice(*edges[a][i]) for a, i in enumerate(index)])
+        job = Job((*steps, crop), array, axes)
+        forms, keys = [], []
+        for number, fed in enumerate(inputs):
+            operand = operand_name(number - 1) if number else None
+            ranges = _core.needed_ranges(job.source, job.pipeline, operand)
+            boxes, held = _patches(fed, ranges, name, graph)
+            forms.append((fed.shape, fed.dtype, boxes))
+            keys.append(held)
+        task = (Block((*bare, crop, *reduce), forms, options | {"axes": axes}), *keys)
+        graph[(name, *index)] = (
+            (partial(np.expand_dims, axis=dropped[0]), task) if dropped else task
+        )
+
+    for a in dropped:
+        chunks[a] = (1,) * len(chunks[a])
+    layers = HighLevelGraph.from_collections(name, graph, dependencies=inputs)
+    return da.Array(
+        layers, name, tuple(chunks), meta=np.empty((0,) * len(chunks), DTYPES[final[0]])
+    )

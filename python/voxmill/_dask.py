@@ -1,0 +1,76 @@
+"""Dask arrays in, lazy ones out. A pipeline is split at each projection whose parts can be merged."""
+
+import math
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from . import _core
+from ._blocks import blockwise, run_in_turn
+from ._contexts import settings_of
+from ._job import Job
+from ._steps import Step, Steps, step_by_name
+from ._types import DTYPES, voxel_type
+
+# A median needs its whole axis in one task, as does any other step that asks for it.
+MERGED = ("max", "min", "sum", "mean", "std", "argmax")
+TO_FLOAT64 = step_by_name("convert", type="float64")
+
+
+def _merged(before: Steps, project: Step, array: Any, axes: str, options: dict[str, Any]) -> Any:
+    op, letter = project.by_name()["op"].lower(), project.by_name().get("axis", "z").lower()
+    _, shape, letters, _, _ = Job(before, array, axes).result()
+    axis = letters.index(letter if letter in letters else "t")
+    number = Job((*before, project), array, axes).result()[0]
+    if op in ("max", "min"):
+        parts = blockwise(before, array, axes, options, (project,))
+        # Merged by the same step, which orders zeros and NaN as in a direct call.
+        merge = _Merge(project, letters, axis, options)
+        return da.reduction(parts, _unchanged, merge, axis, dtype=parts.dtype, meta=parts._meta)
+    if op in ("sum", "mean"):
+        add = (TO_FLOAT64, step_by_name("project", op="sum", axis=letter))
+        total = blockwise(before, array, axes, options, add).sum(axis)
+        return (total / shape[axis] if op == "mean" else total).astype(DTYPES[number])
+    image = blockwise(before, array, axes, options) if before else array
+    merged = image.astype(np.float64).std(axis) if op == "std" else image.argmax(axis)
+    return merged.astype(DTYPES[number])
+
+
+def _unchanged(part: Any, axis: Any, keepdims: bool) -> Any:
+    return part
+
+
+class _Merge:
+    def __init__(self, project: Step, letters: str, axis: int, options: dict[str, Any]) -> None:
+        self._project, self._axis = project, axis
+        self._options = options | {"axes": letters}
+
+    def __call__(self, parts: Any, axis: Any, keepdims: bool, computing_meta: bool = False) -> Any:
+        if computing_meta:
+            return parts
+        merged = run_in_turn((self._project,), parts, self._options)
+        return np.expand_dims(merged, self._axis) if keepdims else merged
+
+
+def run_lazily(steps: Steps, array: Any, axes: str | None = None, **options: Any) -> Any:
+    for name in ("progress", "explain", "report", "join", "overwrite", "compress"):
+        if options.pop(name, None) not in (None, False):
+            raise ValueError(f"{name} needs a job that runs now: give `out`, or use Dask's own")
+    settings_of(**options)
+    if any(map(math.isnan, array.shape)):
+        raise ValueError("the Dask array's shape is unknown: call its compute_chunk_sizes() first")
+    if array.dtype != (dtype := voxel_type(array.dtype)):
+        array = array.astype(dtype)
+    # The whole pipeline is checked first, so that its parts mean what they do together.
+    job = Job(steps, array, axes)
+    job.result()
+    axes = _core.source_info(job.source)[0][2]
+    pending: Steps = ()
+    for step in steps:
+        if step.name == "project" and step.by_name()["op"].lower() in MERGED:
+            after = Job((*pending, step), array, axes).result()[2]
+            array, axes, pending = _merged(pending, step, array, axes, options), after, ()
+        else:
+            pending += (step,)
+    return blockwise(pending, array, axes, options) if pending else array

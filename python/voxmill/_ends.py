@@ -1,0 +1,193 @@
+"""Sources and sinks for everything that a call takes and fills."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _core, _gpu
+from ._types import DTYPES, TYPE_NUMBERS, is_path, library_of, voxel_type
+
+Handle = TypeVar("Handle")
+Integers = tuple[int, ...]
+
+
+class Adapter:
+    """Moves boxes of anything sliceable, for the library's threads."""
+
+    def __init__(self, array: Any, dtype: np.dtype[Any]) -> None:
+        self._array, self._dtype = array, dtype
+        self.form = (len(array.shape), dtype.itemsize)
+        self.failure: BaseException | None = None
+
+    def move(self, start: Integers, count: Integers, step: Integers, data: bytearray | None) -> Any:
+        key = tuple(
+            slice(first, first + (n - 1) * by + 1, by if by > 1 and data is None else None)
+            for first, n, by in zip(start, count, step, strict=True)
+        )
+        try:
+            if data is None:
+                return self._read(key, count)
+            self._array[key] = np.frombuffer(data, self._dtype).reshape(count)
+            return None
+        except BaseException as failure:
+            self.failure = failure
+            raise
+
+    def _read(self, key: tuple[slice, ...], count: Integers) -> NDArray[Any]:
+        part = self._array[key]
+        refuse_mask(part)
+        part = np.asarray(part)
+        if part.shape != count or not np.can_cast(part.dtype, self._dtype):
+            raise ValueError(
+                f"slicing the {type(self._array).__name__} gave {part.shape} {part.dtype}, "
+                f"not {count} {self._dtype}"
+            )
+        return np.ascontiguousarray(part, self._dtype)
+
+
+class End(NamedTuple, Generic[Handle]):
+    handle: Handle
+    borrowed: object  # what the handle points into
+
+
+class Opened:
+    """Files that are open already."""
+
+    def _source(self, axes: str | None, join: str | None) -> _core.Source:
+        raise NotImplementedError
+
+
+def refuse_mask(array: object) -> None:
+    if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray) and array.mask.any():
+        raise TypeError("the array's mask would be ignored: choose a value with its filled()")
+
+
+def names_of(source: Any) -> tuple[bytes, ...] | None:
+    """The file names that a source is, if any."""
+    if is_path(source):
+        return (os.fsencode(source),)
+    if isinstance(source, (list, tuple)) and all(map(is_path, source)):
+        return tuple(map(os.fsencode, source))
+    return None
+
+
+def _place(array: NDArray[Any]) -> _core.Place | None:
+    """None if the library cannot use the array where it lies."""
+    # To the library, strides that are all zero mean C order.
+    if array.dtype in TYPE_NUMBERS and (any(array.strides) or array.size <= 1):
+        return _core.address_of(array), array.strides, None
+    return None
+
+
+def _check_sliceable(array: Any, role: str, method: str) -> None:
+    if not all(hasattr(array, name) for name in ("shape", "dtype", method)):
+        raise TypeError(
+            f"{role} must be a path, an array, or sliceable with a shape and a dtype, "
+            f"not {type(array).__name__}"
+        )
+
+
+def _chunk_of(array: Any) -> Integers:
+    chunks = getattr(array, "chunksize", None) or getattr(array, "chunks", None)
+    regular = isinstance(chunks, tuple) and all(isinstance(extent, int) for extent in chunks)
+    return chunks if regular and isinstance(chunks, tuple) else ()
+
+
+def _from_torch(tensor: Any) -> NDArray[Any]:
+    array: NDArray[Any] = tensor.detach().numpy()
+    return array
+
+
+def source_of(source: Any, axes: str | None, join: str | None = None) -> End[_core.Source]:
+    library = library_of(source)
+    if not library:
+        if isinstance(source, Opened):
+            return End(source._source(axes, join), None)
+        if (names := names_of(source)) is not None:
+            return End(_core.source_open(names, axes, join), None)
+        if isinstance(source, (list, tuple)):
+            source = np.asarray(source)
+    if join is not None:
+        raise ValueError("join is for files, and the source is an array")
+    if _gpu.is_on_gpu(source, library):
+        exported = _gpu.export(source, library, may_copy=True)
+        image = (exported.type, exported.shape, axes or "")
+        return End(_core.source_from_array(image, exported.place), exported)
+    if library == "torch":
+        source = _from_torch(source)
+    if isinstance(source, np.ndarray):
+        refuse_mask(source)
+        if on_host := _place(source):
+            image = (TYPE_NUMBERS[source.dtype], source.shape, axes or "")
+            return End(_core.source_from_array(image, on_host), source)
+    _check_sliceable(source, "the source", "__getitem__")
+    dtype = voxel_type(source.dtype)
+    adapter = Adapter(source, dtype)
+    image = (TYPE_NUMBERS[dtype], tuple(source.shape), axes or "")
+    return End(_core.source_from_callback(image, adapter, _chunk_of(source)), adapter)
+
+
+def _same_storage(out: Any, source: Any) -> bool:
+    """The library itself compares only the memory that it addresses."""
+    if isinstance(out, np.ndarray) and isinstance(source, np.ndarray):
+        if isinstance(out, np.memmap) and isinstance(source, np.memmap) and out.filename:
+            return (out.filename, out.offset) == (source.filename, source.offset)
+        return bool(np.may_share_memory(out, source))
+    # These tell an h5py dataset, and a Zarr array, that was opened twice.
+    if type(out) is type(source) and hasattr(out, "store_path"):
+        return str(out.store_path) == str(source.store_path)
+    return out is source or (
+        type(out) is type(source) and hasattr(out, "id") and out.id == source.id
+    )
+
+
+def check_apart(out: Any, inputs: list[Any]) -> None:
+    if any(_same_storage(out, source) for source in inputs):
+        raise ValueError("out is also an input, which is still read while it is written")
+
+
+def sink_of(out: Any, result: _core.Info) -> End[_core.Sink]:
+    number, shape, dtype = result[0], result[1], DTYPES[result[0]]
+    library = library_of(out)
+    if _gpu.is_on_gpu(out, library):
+        exported = _gpu.export(out, library, may_copy=False)
+        image = (exported.type, exported.shape, "")
+        return End(_core.sink_to_array(image, exported.place), exported.capsule)
+    if library == "torch":
+        out = _from_torch(out)
+    if library == "dask":
+        raise TypeError("a Dask array cannot be filled: leave out `out` to get a lazy result")
+    _check_sliceable(out, "out", "__setitem__")
+    if tuple(out.shape) != shape or np.dtype(out.dtype).newbyteorder("=") != dtype:
+        raise ValueError(
+            f"out is {tuple(out.shape)} {out.dtype}, but the result is {shape} {dtype}"
+        )
+    if isinstance(out, np.ndarray):
+        if not out.flags.writeable:
+            raise ValueError("out is read-only")
+        if place := _place(out):
+            return End(_core.sink_to_array((number, shape, ""), place), out)
+    adapter = Adapter(out, dtype)
+    return End(_core.sink_to_callback(adapter), adapter)
+
+
+def new_sink(
+    source: Any, its_end: End[_core.Source], result: _core.Info
+) -> tuple[Any, End[_core.Sink]]:
+    """A new array for the result, of the same kind as the source."""
+    number, shape = result[:2]
+    library = library_of(source)
+    if library and isinstance(its_end.borrowed, _gpu.Exported):
+        array, address = _gpu.empty_beside(source, library, shape, number)
+        stream = its_end.borrowed.place[2]
+    else:
+        array = np.empty(shape, DTYPES[number])
+        address, stream = _core.address_of(array), None
+        if library == "torch":
+            array = sys.modules["torch"].from_numpy(array)
+    return array, End(_core.sink_to_array((number, shape, ""), (address, (), stream)), array)

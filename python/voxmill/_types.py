@@ -1,0 +1,75 @@
+"""The kinds of things that calls take, voxel types, and warnings."""
+
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+
+class Sliceable(Protocol):
+    @property
+    def shape(self) -> Any: ...
+    @property
+    def dtype(self) -> Any: ...
+    def __getitem__(self, key: Any, /) -> Any: ...
+
+
+Path: TypeAlias = str | os.PathLike[str]
+Source: TypeAlias = Sliceable | Path | Sequence[Path]
+Output: TypeAlias = Sliceable | Path
+Progress: TypeAlias = bool | Callable[[int, int], object]
+
+# In the order of vxm_type.
+DTYPES = tuple(np.dtype(code) for code in ("u1", "i1", "u2", "i2", "u4", "i4", "f4", "f8"))
+TYPE_NAMES = tuple(dtype.name for dtype in DTYPES)
+TYPE_NUMBERS = {dtype: number for number, dtype in enumerate(DTYPES)}
+_WIDENED = {np.dtype(bool): np.dtype("u1"), np.dtype("f2"): np.dtype("f4")}
+
+
+class VoxmillWarning(UserWarning):
+    """Something about a job that did not stop it, but that should be known."""
+
+
+def voxel_type(dtype: Any) -> np.dtype[Any]:
+    """The type of ours that holds every value of this one."""
+    native = np.dtype(dtype).newbyteorder("=")
+    native = _WIDENED.get(native, native)
+    if native not in TYPE_NUMBERS:
+        raise unsupported(native)
+    return native
+
+
+def unsupported(dtype: object) -> TypeError:
+    names = ", ".join(known.name for known in DTYPES)
+    return TypeError(f"voxels cannot be {dtype}: convert the array to one of {names}")
+
+
+def is_path(value: object) -> bool:
+    return isinstance(value, (str, bytes, os.PathLike))
+
+
+@lru_cache(64)
+def _library_of_type(kind: type) -> str:
+    for base in kind.__mro__:
+        name = base.__module__.partition(".")[0]
+        if name in ("numpy", "cupy", "torch", "dask"):
+            return name
+    return ""
+
+
+def library_of(value: object) -> str:
+    """Which of the array libraries that we know the value belongs to, without importing any."""
+    return _library_of_type(type(value))  # type: ignore[arg-type]
+
+
+def warn(messages: Iterable[str]) -> None:
+    """Warns from the line that called into the package."""
+    for message in messages:
+        level, frame = 1, sys._getframe()
+        while frame.f_back and frame.f_globals.get("__package__") == __package__:
+            level, frame = level + 1, frame.f_back
+        warnings.warn(message, VoxmillWarning, stacklevel=level)

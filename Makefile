@@ -56,8 +56,8 @@ lint:
 	"$(VENV)/bin/mypy" "$(PACKAGE)/voxmill" python/generate.py bench examples scripts
 	"$(VENV)/bin/python" scripts/tidy.py "$(BUILD)" --jobs $(JOBS)
 
-# For the GPU's peers, set PYTHON to an interpreter that has CuPy and PyTorch.
-PYTHON ?= $(VENV)/bin/python
+# The GPU's peers are too large to install unasked: they come from a Python that has CuPy.
+PYTHON ?= $(shell python3 -c 'import cupy' 2>/dev/null && echo python3 || echo $(VENV)/bin/python)
 bench:
 	@scripts/packages install build python
 	@scripts/venv "$(VENV)" bench

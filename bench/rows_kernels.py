@@ -88,7 +88,7 @@ def against_copy(
 def add(machine: Machine, with_array: bool) -> Measurement:
     cupy, data = machine.cupy, device_noise(machine, "float32")
     ours, theirs = cupy.empty_like(data), cupy.empty_like(data)
-    other = device_noise(machine, "float32", seed=2) if with_array else np.float32(5)
+    other: Array = device_noise(machine, "float32", seed=2) if with_array else np.float32(5)
     seconds = seconds_of(vm.Pipeline().add(other), data, ours, 21, machine.gpu("cuda"))
     peer_seconds = median_seconds(machine.finished(lambda: cupy.add(data, other, out=theirs)), 21)
     check_close(ours, theirs, "CuPy")

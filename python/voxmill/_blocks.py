@@ -57,7 +57,7 @@ class Patchwork:
 
     def __getitem__(self, key: Box) -> NDArray[Any]:
         wanted = [range(length)[part] for part, length in zip(key, self.shape, strict=True)]
-        voxels = np.zeros([len(indices) for indices in wanted], self.dtype)
+        voxels: Any = np.zeros([len(indices) for indices in wanted], self.dtype)
         for box, patch in self._patches:
             to, of = [], []
             for indices, held in zip(wanted, box, strict=True):

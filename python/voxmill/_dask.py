@@ -1,4 +1,4 @@
-"""Dask arrays in, lazy ones out. A pipeline is split at each projection whose parts can be merged."""
+"""Dask arrays in, lazy ones out. A pipeline is split at each projection that can be merged."""
 
 import math
 from typing import Any

@@ -63,7 +63,7 @@ def _operand(value: Any) -> Any:
     if is_path(value):
         # Joined, so that a file named 5 is no number.
         return os.path.join(".", os.fsdecode(value))
-    if isinstance(value, (list, tuple)) or getattr(value, "shape", ()):
+    if isinstance(value, (list, tuple)) or len(getattr(value, "shape", ())) > 0:
         return value
     return _number(value.item() if hasattr(value, "item") else value)
 

@@ -27,7 +27,10 @@ Progress: TypeAlias = bool | Callable[[int, int], object]
 DTYPES = tuple(np.dtype(code) for code in ("u1", "i1", "u2", "i2", "u4", "i4", "f4", "f8"))
 TYPE_NAMES = tuple(dtype.name for dtype in DTYPES)
 TYPE_NUMBERS = {dtype: number for number, dtype in enumerate(DTYPES)}
-_WIDENED = {np.dtype(bool): np.dtype("u1"), np.dtype("f2"): np.dtype("f4")}
+_WIDENED: dict[Any, np.dtype[Any]] = {
+    np.dtype(bool): np.dtype("u1"),
+    np.dtype("f2"): np.dtype("f4"),
+}
 
 
 class VoxmillWarning(UserWarning):
@@ -36,7 +39,7 @@ class VoxmillWarning(UserWarning):
 
 def voxel_type(dtype: Any) -> np.dtype[Any]:
     """The type of ours that holds every value of this one."""
-    native = np.dtype(dtype).newbyteorder("=")
+    native: np.dtype[Any] = np.dtype(dtype).newbyteorder("=")
     native = _WIDENED.get(native, native)
     if native not in TYPE_NUMBERS:
         raise unsupported(native)

@@ -138,7 +138,7 @@ def test_a_sliceable_s_own_exception_comes_through():
 def test_a_sliceable_that_lies_is_refused():
     source = Counted(STACK)
     source.array = STACK + 0.5
-    with pytest.raises(ValueError, match="gave .* float64"):
+    with pytest.raises(ValueError, match=r"gave .* float64"):
         vm.add(source, 1)
 
 

@@ -59,8 +59,9 @@ def export(array: Any, library: str, may_copy: bool) -> Exported:
     repeats = strides and not any(strides) and max(shape) > 1
     if number is not None and not repeats:
         item = code[1] // 8
-        place = (address, tuple([stride * item for stride in strides]), stream)
-        return Exported(number, shape, place, capsule)
+        # CuPy divides negative strides as if they were unsigned; wrapping round undoes that.
+        strides = tuple([(stride * item + 2**63) % 2**64 - 2**63 for stride in strides])
+        return Exported(number, shape, (address, strides, stream), capsule)
     if may_copy and library and (repeats or str(array.dtype).removeprefix("torch.") in _WIDENED):
         return export(_usable_copy(array, library), library, False)
     if number is None:

@@ -73,6 +73,19 @@ def fastest(forms: Mapping[str, Work], repeats: int) -> tuple[str, float]:
     return min(seconds.items(), key=lambda item: item[1])
 
 
+def in_turns(ours: Work, forms: Mapping[str, Work], rounds: int) -> tuple[float, str, float]:
+    """Our seconds, and as `fastest`. A shared CPU's speed drifts, so ours and theirs alternate."""
+    works = [ours, *forms.values()]
+    times: list[list[float]] = [[] for _ in works]
+    for _ in range(1 + rounds):
+        for work, taken in zip(works, times, strict=True):
+            start = time.perf_counter()
+            work()
+            taken.append(time.perf_counter() - start)
+    seconds, *theirs = (statistics.median(taken[1:]) for taken in times)
+    return seconds, *min(zip(forms, theirs, strict=True), key=lambda item: item[1])
+
+
 def check_close(ours: Array, theirs: Array, peer: str) -> None:
     if ours.shape != theirs.shape:
         raise WrongResult(f"the shape is {ours.shape}, but {theirs.shape} from {peer}")

@@ -1,22 +1,27 @@
 """The CPU path against OpenCV and SciPy."""
 
+from collections.abc import Mapping
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
-from machine import CPU_THREADS, Machine, Row, seconds_of
+from machine import CPU_THREADS, Machine, Row, poison, seconds_of
 from measure import (
     BACKGROUND_PROJECTION,
     DEVIATION,
     MEAN,
     Array,
     Measurement,
+    Work,
     check_close,
-    fastest,
+    in_turns,
     median_seconds,
     moved_bytes,
     optional_module,
     required_module,
 )
+
+import voxmill as vm
 
 FRAMES = 8
 UNIT, MILLION = "Mvoxel/s", 1e6
@@ -33,29 +38,50 @@ def copy_ceiling(machine: Machine, *arrays: Array) -> float:
     return float(arrays[0].size / MILLION * machine.host_copy_rate / moved_bytes(*arrays))
 
 
-def gaussian(machine: Machine) -> Measurement:
-    data = noise(machine.frame)
-    ours, theirs = np.empty_like(data), np.empty_like(data)
-    work = data.size / MILLION
-    rate = work / seconds_of("gaussian 5", data, ours, 9, machine.cpu)
-    ceiling = copy_ceiling(machine, data, ours)
+def against(
+    machine: Machine,
+    pipeline: vm.Pipeline | str,
+    arrays: tuple[Array, Array],
+    peer: str,
+    forms: Mapping[str, Work],
+    rounds: int,
+) -> Measurement:
+    """`arrays` are the data and our result. Without forms, the peer is absent."""
+    data, ours = arrays
+    work, ceiling = data.size / MILLION, copy_ceiling(machine, *arrays)
+    if not forms:
+        seconds = seconds_of(pipeline, data, ours, rounds, machine.cpu)
+        return Measurement(UNIT, work / seconds, peer, None, ceiling)
+    poison(ours)
+    run = partial(vm.run, data, pipeline, ours, **machine.cpu)
+    seconds, peer, peer_seconds = in_turns(run, forms, rounds)
+    return Measurement(UNIT, work / seconds, peer, work / peer_seconds, ceiling)
+
+
+def opencv() -> Any:
     cv2 = optional_module("cv2")
-    if cv2 is None:
-        return Measurement(UNIT, rate, "OpenCV", None, ceiling)
-    cv2.setNumThreads(CPU_THREADS)
+    if cv2:
+        cv2.setNumThreads(CPU_THREADS)
+    return cv2
+
+
+def gaussian(machine: Machine) -> Measurement:
+    data, cv2 = noise(machine.frame), opencv()
+    ours, theirs = np.empty_like(data), np.empty_like(data)
 
     def blur(border: int) -> None:
         for frame, out in zip(data, theirs, strict=True):
             cv2.GaussianBlur(frame, (41, 41), 5, dst=out, borderType=border)
 
     # Our own border comes last, so that its result is the one checked.
-    forms = {
+    forms = cv2 and {
         "OpenCV, nearest": partial(blur, cv2.BORDER_REPLICATE),
         "OpenCV": partial(blur, cv2.BORDER_REFLECT),
     }
-    peer, seconds = fastest(forms, 5)
-    check_close(ours, theirs, "OpenCV")
-    return Measurement(UNIT, rate, peer, work / seconds, ceiling)
+    found = against(machine, "gaussian 5", (data, ours), "OpenCV", forms, 21)
+    if cv2:
+        check_close(ours, theirs, "OpenCV")
+    return found
 
 
 def projection_rate(machine: Machine, stack: Array, repeats: int) -> tuple[float, Array]:

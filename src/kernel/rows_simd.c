@@ -49,6 +49,11 @@ void emit_row(emitter *output, char *to, int64_t y, real *values, int64_t count)
 {
     for (int n = 0; n < output->tail.op_count; n++)
         apply_op(&output->program[n], values, NULL, count);
+    if (!output->tail.extremum && output->tail.type == REAL_TYPE) {
+        EACH(i, count)
+            ((real *)to)[i] = settle_nan(values[i]);
+        return;
+    }
     if (!output->tail.extremum) {
         EACH(i, count)
             values[i] = settle_nan(values[i]);

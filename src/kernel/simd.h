@@ -42,6 +42,15 @@ INLINE void store_vector(real *to, vector values)
     memcpy(to, &values, sizeof values);
 }
 
+typedef key key_vector __attribute__((vector_size(VECTOR_BYTES)));
+
+/* settle_nan in each lane. */
+INLINE vector settle_nans(vector values)
+{
+    const key_vector number = (key_vector)(values == values); // NOLINT(misc-redundant-expression)
+    return (vector)(((key_vector)values & number) | (~number & QUIET_NAN_BITS));
+}
+
 /* Into the second-level cache. Any address will do. */
 INLINE void prefetch(uintptr_t address)
 {

@@ -3,7 +3,7 @@
 #include "kernel/rows.h"
 #include "steps/gaussian/taps.h"
 
-enum { BLOCK_HEIGHT = 1024 };
+enum { BLOCK_HEIGHT = 1024, NARROW_BLOCK_WIDTH = 512 };
 
 typedef struct blur_job {
     emitter output;
@@ -63,8 +63,9 @@ static void filter_along_z(const block *self, real *line, int64_t z, int32_t y)
         }
         combine(line + self->run_start, self->z_rows, &job->z, in->type, run);
     }
-    for (int64_t j = 0; j < self->width + job->x.count - 1; j++) {
-        if (run && j == self->run_start)
+    const int64_t positions = self->width + job->x.count - 1, skip = run ? self->run_start : -1;
+    for (int64_t j = 0; j < positions; j++) {
+        if (j == skip)
             j += run - 1;
         else if (columns[j] < 0)
             line[j] = 0;
@@ -141,12 +142,22 @@ static void drain_ring(const block *self, int64_t z, int64_t row, int64_t end)
     const vxm_view *out = &job->call->out[0];
     const int64_t *stride = out->layout.stride, padded = vxm_round_up(self->width, GRAIN);
     char *results = self->memory + job->lane.results;
+    const vxm_tail *tail = &job->call->tail;
+    const bool as_they_are = !tail->op_count && !tail->extremum && tail->type == REAL_TYPE &&
+                             padded == self->width &&
+                             !((const vxm_blur *)job->call->node->table)->subtracts;
     while (row < end) {
         const int64_t rows = job->y.count >= ROWS && row + ROWS <= end ? ROWS : 1;
         const char *const *window = (const char *const *)ring_rows(self, z, row);
         const int64_t ahead = z * stride[VXM_Z] + (row + ROWS) * stride[VXM_Y];
         const upcoming next = {(uintptr_t)vxm_view_at(out, self->index) + (uintptr_t)ahead,
                                stride[VXM_Y], self->width * stride[VXM_X]};
+        if (rows == ROWS && as_they_are) {
+            combine_rows((char *)next.address - ROWS * stride[VXM_Y], stride[VXM_Y], window,
+                         &job->y, padded, &next);
+            row += ROWS;
+            continue;
+        }
         if (rows == ROWS)
             combine_rows(results, job->lane.pitch, window, &job->y, padded, &next);
         else
@@ -233,7 +244,10 @@ static void choose_blocks(blur_job *job)
     const int64_t tallest = vxm_max(BLOCK_HEIGHT, 4 * job->y.count);
     job->block[0] = job->lane.frames;
     job->block[1] = vxm_ceil_div(height, vxm_ceil_div(height, tallest));
-    job->block[2] = job->lane.block_width;
+    /* CPUs with narrower vectors tend to have smaller caches. */
+    job->block[2] =
+        vxm_min(job->lane.block_width,
+                VECTOR_BYTES < 64 && job->z.count == 1 ? NARROW_BLOCK_WIDTH : INT64_MAX);
     while (job->block[0] > 1 && count_tasks(job) < 4 * (lanes - 1))
         job->block[0] /= 2;
     while (job->block[1] > vxm_max(64, 2 * job->y.count) && count_tasks(job) < 4 * (lanes - 1))

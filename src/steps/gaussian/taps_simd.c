@@ -88,22 +88,26 @@ typedef struct patch {
     bool transposed;
 } patch;
 
-/* Feeds input j to the sums of rows [first, last]. */
-INLINE void take_input(vector sums[ROWS][ACROSS], const patch *from, const real *weights, int64_t j,
-                       const int first, const int last, const bool opens)
+/* Feeds input j to the sums of rows [first, last]. Row r's weight was row r - 1's for the input
+ * before, so the weights move along in registers. */
+INLINE void take_input(vector sums[ROWS][ACROSS], vector *weights, const patch *from,
+                       const taps *along, int64_t j, const int first, const int last,
+                       const bool opens)
 {
     const char *input = from->transposed ? from->base + j * VECTOR_BYTES : from->rows[j] + from->at;
-    vector values[ACROSS];
+    /* The rows are too many for the hardware to follow. */
+    if (!from->transposed && ACROSS * VECTOR_BYTES == 64)
+        __builtin_prefetch(input + 64);
     UNROLL
-    for (int v = 0; v < ACROSS; v++)
-        values[v] = load_vector(input + v * from->apart, REAL_TYPE);
+    for (int r = last; r >= first; r--)
+        weights[r] = r ? weights[r - 1] : splat(along->weights[j]);
     UNROLL
-    for (int r = first; r <= last; r++) {
-        const vector weight = splat(weights[j - r]);
+    for (int v = 0; v < ACROSS; v++) {
+        const vector value = load_vector(input + v * from->apart, REAL_TYPE);
         UNROLL
-        for (int v = 0; v < ACROSS; v++)
-            sums[r][v] = opens && r == last ? weight * values[v]
-                                            : multiply_add_vector(weight, values[v], sums[r][v]);
+        for (int r = first; r <= last; r++)
+            sums[r][v] = opens && r == last ? weights[r] * value
+                                            : multiply_add_vector(weights[r], value, sums[r][v]);
     }
 }
 
@@ -111,21 +115,30 @@ INLINE void take_input(vector sums[ROWS][ACROSS], const patch *from, const real 
 INLINE void sum_patch(vector sums[ROWS][ACROSS], const patch from, const taps *along,
                       prefetcher *ahead)
 {
-    const real *weights = along->weights;
     const int64_t count = along->count;
     const uintptr_t address = next_round(ahead, along), step = (uintptr_t)ahead->step;
+    vector weights[ROWS];
     UNROLL
     for (int r = 0; r < ROWS; r++) {
         prefetch(address + r * step);
-        take_input(sums, &from, weights, r, 0, r, true);
+        take_input(sums, weights, &from, along, r, 0, r, true);
     }
-    for (int64_t j = ROWS; j < count; j++) {
+    int64_t j = ROWS;
+    for (; j + ROWS <= count; j += ROWS) {
+        UNROLL
+        for (int r = 0; r < ROWS; r++) {
+            if (r % (8 / ACROSS) == 0)
+                prefetch(address + (j + r) * step);
+            take_input(sums, weights, &from, along, j + r, 0, ROWS - 1, false);
+        }
+    }
+    for (; j < count; j++) {
         prefetch(address + j * step);
-        take_input(sums, &from, weights, j, 0, ROWS - 1, false);
+        take_input(sums, weights, &from, along, j, 0, ROWS - 1, false);
     }
     UNROLL
     for (int r = 1; r < ROWS; r++)
-        take_input(sums, &from, weights, count - 1 + r, r, ROWS - 1, false);
+        take_input(sums, weights, &from, along, count - 1 + r, r, ROWS - 1, false);
 }
 
 void combine_rows(char *to, int64_t pitch, const char *const *rows, const taps *along,
@@ -140,7 +153,7 @@ void combine_rows(char *to, int64_t pitch, const char *const *rows, const taps *
         for (int r = 0; r < ROWS; r++) {
             UNROLL
             for (int v = 0; v < ACROSS; v++)
-                store_vector((real *)(to + r * pitch) + at + v * LANES, sums[r][v]);
+                store_vector((real *)(to + r * pitch) + at + v * LANES, settle_nans(sums[r][v]));
         }
     }
 }

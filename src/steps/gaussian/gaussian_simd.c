@@ -3,7 +3,7 @@
 #include "kernel/rows.h"
 #include "steps/gaussian/taps.h"
 
-enum { BLOCK_HEIGHT = 1024, NARROW_BLOCK_WIDTH = 512 };
+enum { BLOCK_HEIGHT = 2048, NARROW_BLOCK_WIDTH = 512 };
 
 typedef struct blur_job {
     emitter output;
@@ -100,12 +100,43 @@ static upcoming upcoming_input(const block *self, int64_t z, int64_t position)
                       (self->run_end - self->run_start) * in->layout.stride[VXM_X]};
 }
 
+/* Where nothing is filtered along z or converted, copies just the ends of the lines, and leaves the
+ * rest in the input. */
+static bool leave_in_input(const block *self, int64_t z, int64_t position, int64_t rows, band *from)
+{
+    const blur_job *job = self->job;
+    const vxm_view *in = &job->call->in;
+    const int64_t *index = self->index, start = vxm_round_up(self->run_start, LANES),
+                  end = self->run_end / LANES * LANES;
+    const int32_t *ys = job->y.indices + index[VXM_Y] + position,
+                  *columns = job->x.indices + index[VXM_X];
+    if (job->z.count > 1 || in->type != REAL_TYPE || rows < BAND || !transposes(rows, &job->x) ||
+        end <= start || ys[0] < 0 || ys[BAND - 1] != ys[0] + BAND - 1)
+        return false;
+    const char *first = vxm_view_at(
+        in, (int64_t[]){index[0], index[1], index[2], job->z.indices[index[VXM_Z] + z], ys[0], 0});
+    *from = (band){from->lines, first + columns[start] * sizeof(real),
+                   from->pitch, in->layout.stride[VXM_Y],
+                   start,       end};
+    const int64_t ends[2][2] = {{0, start}, {end, self->width + job->x.count - 1}};
+    for (int i = 0; i < BAND; i++) {
+        const real *row = (const real *)(first + i * from->input_pitch);
+        real *line = (real *)(self->memory + job->lane.lines + i * from->pitch);
+        for (int side = 0; side < 2; side++)
+            for (int64_t j = ends[side][0]; j < ends[side][1]; j++)
+                line[j] = columns[j] < 0 ? 0 : row[columns[j]];
+    }
+    return true;
+}
+
 static void fill_ring(const block *self, int64_t z, int64_t position, int64_t rows)
 {
     const blur_job *job = self->job;
     const vxm_blur_lane *lane = &job->lane;
     char *lines = self->memory + lane->lines;
-    for (int64_t i = 0; i < rows; i++) {
+    band from = {.lines = lines, .pitch = lane->line_bytes};
+    const bool left = leave_in_input(self, z, position, rows, &from);
+    for (int64_t i = 0; i < rows && !left; i++) {
         const int32_t y = job->y.indices[self->index[VXM_Y] + position + i];
         if (y < 0)
             memset(lines + i * lane->line_bytes, 0, (size_t)lane->line_bytes);
@@ -113,7 +144,7 @@ static void fill_ring(const block *self, int64_t z, int64_t position, int64_t ro
             filter_along_z(self, (real *)(lines + i * lane->line_bytes), z, y);
     }
     const upcoming next = upcoming_input(self, z, position + BAND);
-    filter_band(ring_rows(self, z, position), lines, lane->line_bytes, rows, &job->x,
+    filter_band(ring_rows(self, z, position), &from, rows, &job->x,
                 vxm_round_up(self->width, GRAIN), self->memory + lane->spare, &next);
 }
 

@@ -33,14 +33,30 @@ typedef struct upcoming {
     int64_t stride, row_bytes;
 } upcoming;
 
+/* Lines that lie `pitch` bytes apart. Positions [start, end), multiples of LANES, are instead read
+ * from the input itself, where `start` lies at `input` in the first line. */
+typedef struct band {
+    const char *lines, *input;
+    int64_t pitch, input_pitch, start, end;
+} band;
+
+INLINE bool transposes(int64_t rows, const taps *along)
+{
+#ifdef HAS_TRANSPOSE
+    return rows > BAND / 3 && along->count >= 7;
+#else
+    return false;
+#endif
+}
+
 /* to[i] = the weighted sum of rows[k][i], for a count of at least LANES. */
 void combine(real *to, const char *const *rows, const taps *along, int type, int64_t count);
 /* The same for ROWS outputs, each one row further down, of a padded count. Needs ROWS taps. */
 void combine_rows(char *to, int64_t pitch, const char *const *rows, const taps *along,
                   int64_t count, const upcoming *next);
-/* Filters along x `rows` lines, at most BAND, that lie `pitch` bytes apart, for a padded count.
- * `spare` has room for BAND lines, or for a pointer for each tap. */
-void filter_band(char *const *to, const char *lines, int64_t pitch, int64_t rows, const taps *along,
-                 int64_t count, char *spare, const upcoming *next);
+/* Filters along x `rows` lines, at most BAND, for a padded count. Only a band that `transposes` may
+ * have a part in the input. `spare` has room for BAND lines, or for a pointer for each tap. */
+void filter_band(char *const *to, const band *from, int64_t rows, const taps *along, int64_t count,
+                 char *spare, const upcoming *next);
 
 #endif

@@ -160,17 +160,21 @@ void combine_rows(char *to, int64_t pitch, const char *const *rows, const taps *
 
 #ifdef HAS_TRANSPOSE
 /* With a line in each lane, the taps along x are whole aligned vectors, as those along y are. */
-static void filter_transposed(char *const *to, const char *lines, int64_t pitch, const taps *along,
-                              int64_t count, char *columns, const upcoming *next)
+static void filter_transposed(char *const *to, const band *from, const taps *along, int64_t count,
+                              char *columns, const upcoming *next)
 {
     prefetcher ahead = start_prefetching(next, BAND, count / LANES * along->count);
     vector square[LANES], sums[ROWS][ACROSS];
     int64_t turned = 0;
     for (int64_t at = 0; at < count; at += LANES) {
         for (; turned < at + LANES + along->count - 1; turned += LANES) {
+            const bool direct = turned >= from->start && turned < from->end;
+            const char *first = direct ? from->input + (turned - from->start) * sizeof(real)
+                                       : from->lines + turned * sizeof(real);
+            const int64_t pitch = direct ? from->input_pitch : from->pitch;
             UNROLL
             for (int i = 0; i < LANES; i++)
-                square[i] = load_vector(lines + i * pitch + turned * sizeof(real), REAL_TYPE);
+                square[i] = load_vector(first + i * pitch, REAL_TYPE);
             transpose(square);
             UNROLL
             for (int i = 0; i < LANES; i++)
@@ -189,20 +193,20 @@ static void filter_transposed(char *const *to, const char *lines, int64_t pitch,
 }
 #endif
 
-void filter_band(char *const *to, const char *lines, int64_t pitch, int64_t rows, const taps *along,
-                 int64_t count, char *spare, const upcoming *next)
+void filter_band(char *const *to, const band *from, int64_t rows, const taps *along, int64_t count,
+                 char *spare, const upcoming *next)
 {
 #ifdef HAS_TRANSPOSE
     /* Lines past `rows` fill rows of the ring that nothing reads. */
-    if (rows > BAND / 3 && along->count >= 7) {
-        filter_transposed(to, lines, pitch, along, count, spare, next);
+    if (transposes(rows, along)) {
+        filter_transposed(to, from, along, count, spare, next);
         return;
     }
 #endif
     const char **shifted = (const char **)spare;
     for (int64_t i = 0; i < rows; i++) {
         for (int64_t k = 0; k < along->count; k++)
-            shifted[k] = lines + i * pitch + k * (int64_t)sizeof(real);
+            shifted[k] = from->lines + i * from->pitch + k * (int64_t)sizeof(real);
         combine((real *)to[i], shifted, along, REAL_TYPE, count);
     }
 }

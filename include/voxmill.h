@@ -20,6 +20,7 @@ extern "C" {
 
 #define VXM_VERSION "0.1.0"
 #define VXM_MAX_AXES 6
+#define VXM_MAX_RESULTS 8
 #define VXM_API __attribute__((visibility("default")))
 // clang-format off
 #define VXM_INIT(type) {.size = sizeof(type)}
@@ -150,7 +151,8 @@ typedef struct vxm_file_options {
     const char *compress; /* "NAME" or "NAME:LEVEL" */
 } vxm_file_options;
 
-/* Checks the name and options; nothing is created until a run. "f_{z:04d}.tif" is a series. */
+/* Checks the name and options; nothing is created until a run. "f_{z:04d}.tif" is a series, and
+ * "{name}" stands for each of several results. A measurement goes to .json, .csv, .svg or .png. */
 VXM_API vxm_status vxm_sink_to_file(const char *path, const vxm_file_options *options,
                                     vxm_sink **sink, vxm_error *error);
 /* The array must have the result's shape and type (see vxm_result_info), and share no memory with
@@ -160,6 +162,14 @@ VXM_API vxm_status vxm_sink_to_array(const vxm_image_info *info, const vxm_array
 /* Every voxel of the result is delivered once, in no fixed order. */
 VXM_API vxm_status vxm_sink_to_callback(vxm_box_fn write, void *user, vxm_sink **sink,
                                         vxm_error *error);
+/* For a pipeline with several results: one sink for each, in order. They must outlive this one. */
+VXM_API vxm_status vxm_sink_to_several(const vxm_sink *const *sinks, size_t count, vxm_sink **sink,
+                                       vxm_error *error);
+/* For a measurement, which then is only in the run's report. `counts` may be NULL, or a dense array
+ * of `capacity` uint64 that takes a histogram's counts, group after group, in the report's stead.
+ */
+VXM_API vxm_status vxm_sink_to_report(const vxm_array *counts, int64_t capacity, vxm_sink **sink,
+                                      vxm_error *error);
 VXM_API void vxm_sink_free(vxm_sink *sink);
 
 /* ---- Pipelines ---- */
@@ -186,9 +196,25 @@ VXM_API const char *vxm_pipeline_value(const vxm_pipeline *pipeline, size_t posi
                                        size_t parameter);
 VXM_API void vxm_pipeline_free(vxm_pipeline *pipeline);
 
-/* The type, shape, axes and spacing that the pipeline makes of the source. */
+/* The type, shape, axes and spacing that the pipeline makes of the source. For a measurement, the
+ * axes are those that it is taken apart along, with one group for each index. */
 VXM_API vxm_status vxm_result_info(const vxm_source *source, const vxm_pipeline *pipeline,
                                    vxm_image_info *info, vxm_error *error);
+
+typedef enum vxm_result_kind { VXM_IMAGES = 0, VXM_HISTOGRAM = 1, VXM_STATS = 2 } vxm_result_kind;
+
+typedef struct vxm_results {
+    size_t size;
+    vxm_result_kind kind;
+    int count;                          /* of images, which all have one shape */
+    const char *names[VXM_MAX_RESULTS]; /* NULL for an only result that has no name */
+    vxm_type types[VXM_MAX_RESULTS];
+    int64_t bins;  /* of a histogram; 0 if that depends on the data */
+    int is_global; /* a step needs a figure of its whole input */
+} vxm_results;
+
+VXM_API vxm_status vxm_describe_results(const vxm_source *source, const vxm_pipeline *pipeline,
+                                        vxm_results *results, vxm_error *error);
 
 #define VXM_MAX_RANGES 4
 
@@ -323,6 +349,31 @@ VXM_API const char *vxm_report_device(const vxm_report *report, size_t index, in
 VXM_API double vxm_report_compute_seconds(const vxm_report *report, size_t index);
 /* The run's warnings, those of its sources among them; NULL past the last one. */
 VXM_API const char *vxm_report_warning(const vxm_report *report, size_t index);
+/* What `histogram` or `stats` found in one group, such as a channel. */
+typedef struct vxm_measurement {
+    size_t size;
+    vxm_result_kind kind;
+    uint64_t nan;
+    /* Of a histogram. Edge i is i * step + low, rounded twice, but the last is `high`. A bin holds
+     * its lower edge, and the last its upper one too. Infinities are below or above. */
+    int64_t bins;
+    double low, step, high;
+    const uint64_t *counts; /* NULL if they went to the sink's array */
+    uint64_t below, above;
+    /* Of stats, over the finite values. Without any, all but the sum are NaN. */
+    uint64_t count, infinite;
+    double min, max, sum, mean, std;
+    size_t percentile_count;
+    const double *percents, *percentiles; /* as asked, and as found */
+} vxm_measurement;
+
+/* Groups are in C order over the axes of vxm_result_info. Pointers live as long as the report. */
+VXM_API size_t vxm_report_measurement_count(const vxm_report *report);
+VXM_API vxm_status vxm_report_measurement(const vxm_report *report, size_t group,
+                                          vxm_measurement *measurement, vxm_error *error);
+/* The text that a .json sink would get. Free it with vxm_free. */
+VXM_API vxm_status vxm_report_measurement_json(const vxm_report *report, char **text,
+                                               vxm_error *error);
 VXM_API void vxm_report_free(vxm_report *report);
 
 #ifdef __cplusplus

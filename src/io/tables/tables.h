@@ -1,0 +1,20 @@
+/* Measurements as files: JSON, CSV and plots. */
+#ifndef VXM_IO_TABLES_TABLES_H
+#define VXM_IO_TABLES_TABLES_H
+
+#include "base/measurements.h"
+#include "io/io.h"
+
+/* Whether the name's extension is that of a table or a plot. */
+bool vxm_is_table_name(const char *path);
+/* Fails, before any work is done, unless a measurement of this kind can go to the request's path.
+ * The request's info is not used. */
+vxm_status vxm_table_check(const vxm_output_request *request, vxm_result_kind kind,
+                           vxm_error *error);
+/* Whole or not at all, like any output. `title` names the input, and may be empty. */
+vxm_status vxm_table_write(const vxm_output_request *request, const vxm_measurements *found,
+                           const char *title, const atomic_bool *cancel, vxm_error *error);
+/* The caller frees the text. */
+vxm_status vxm_table_json(const vxm_measurements *found, char **text, vxm_error *error);
+
+#endif

@@ -1,0 +1,25 @@
+/* Bytes on their way to a file, through a small buffer, or into a string. */
+#ifndef VXM_IO_TABLES_STREAM_H
+#define VXM_IO_TABLES_STREAM_H
+
+#include "io/file.h"
+
+/* The first failure stays in `status`, and what is added after it is dropped. */
+typedef struct vxm_stream {
+    const vxm_file *file;      /* NULL to gather everything in `data` */
+    const atomic_bool *cancel; /* may be NULL */
+    vxm_error *error;
+    vxm_status status;
+    char *data; /* the caller frees it */
+    size_t length, capacity;
+    int64_t written;
+} vxm_stream;
+
+void vxm_stream_bytes(vxm_stream *stream, const void *bytes, size_t count);
+void vxm_stream_text(vxm_stream *stream, const char *text);
+void vxm_stream_count(vxm_stream *stream, uint64_t count);
+void vxm_stream_real(vxm_stream *stream, double value);
+/* Writes what the buffer holds to the file. */
+vxm_status vxm_stream_flush(vxm_stream *stream);
+
+#endif

@@ -1,0 +1,164 @@
+/* Choosing a table's format by its name, and putting the file in place. */
+#include "io/tables/tables.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "io/name_pattern.h"
+#include "io/staging.h"
+#include "io/tables/formats.h"
+
+typedef struct table_format {
+    const char *extension;
+    bool is_plot;
+    vxm_table_writer *write; /* NULL if the build lacks libpng */
+} table_format;
+
+static const table_format formats[] = {
+    {".json", false, vxm_write_json},
+    {".csv", false, vxm_write_csv},
+    {".svg", true, NULL},
+    {".png", true, NULL},
+};
+
+static const table_format *format_of_name(const char *path)
+{
+    const char *extension = strrchr(path, '.');
+    for (size_t f = 0; extension && f < VXM_COUNT_OF(formats); f++)
+        if (!strcasecmp(extension, formats[f].extension))
+            return &formats[f];
+    return NULL;
+}
+
+bool vxm_is_table_name(const char *path)
+{
+    return format_of_name(path) != NULL;
+}
+
+static vxm_status choose_format(const vxm_output_request *request, vxm_result_kind kind,
+                                const table_format **format, vxm_error *error)
+{
+    const char *path = request->path;
+    *format = format_of_name(path);
+    if (kind == VXM_IMAGES)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s: only histogram and stats write tables and plots: end the pipeline "
+                        "with one of them, or use .tif for an image",
+                        path);
+    if (!*format && kind == VXM_HISTOGRAM)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s: a histogram cannot be written in this format: use .json or .csv, or "
+                        ".svg or .png for a plot",
+                        path);
+    if (!*format || ((*format)->is_plot && kind == VXM_STATS))
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s: stats cannot be %s: use .json or .csv",
+                        path, *format ? "plotted" : "written in this format");
+    if (request->compress && !vxm_same_name(request->compress, "none"))
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s: tables and plots cannot be compressed with '%s': use none, or leave "
+                        "out --compress",
+                        path, request->compress);
+    if (!(*format)->write)
+        return VXM_FAIL(error, VXM_ERROR_IO,
+                        "%s: this build of voxmill has no PNG support: use .svg, or install "
+                        "libpng-dev and pkg-config, and build it again",
+                        path);
+    return VXM_OK;
+}
+
+/* The file's name is the pattern's only text. The caller clears it, also after a failure. */
+static vxm_status check_request(const vxm_output_request *request, vxm_result_kind kind,
+                                const table_format **format, vxm_name_pattern *pattern,
+                                vxm_error *error)
+{
+    VXM_TRY(choose_format(request, kind, format, error));
+    const vxm_status status = vxm_name_pattern_parse(request->path, pattern, error);
+    /* The parser's own advice is to use a field. */
+    if (status == VXM_ERROR_ARGUMENT || pattern->field_count)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s: a table or plot is one file, so its name takes no field: leave it "
+                        "out, or use {{ for a brace",
+                        request->path);
+    VXM_TRY(status);
+    return vxm_check_replaceable(pattern->texts.items[0], request, error);
+}
+
+vxm_status vxm_table_check(const vxm_output_request *request, vxm_result_kind kind,
+                           vxm_error *error)
+{
+    const table_format *format;
+    vxm_name_pattern pattern = {0};
+    const vxm_status status = check_request(request, kind, &format, &pattern, error);
+    vxm_strings_clear(&pattern.texts);
+    return status;
+}
+
+static vxm_status check_measurements(const vxm_measurements *found, vxm_error *error)
+{
+    if (found->count == 0)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "nothing was measured: end the pipeline with histogram or stats");
+    if (found->each[0].kind == VXM_HISTOGRAM && !found->each[0].counts)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "the histogram's counts went to the sink's array: read them there");
+    return VXM_OK;
+}
+
+static vxm_status write_file(const char *name, bool overwrite, const table_format *format,
+                             const vxm_measurements *found, const char *title,
+                             const atomic_bool *cancel, vxm_error *error)
+{
+    char *folder = vxm_folder_of(name);
+    if (!folder)
+        return VXM_FAIL_MEMORY(error);
+    vxm_partial_file partial = {0};
+    vxm_strings made_folders = {0};
+    vxm_file file = {0};
+    vxm_status status =
+        vxm_partial_file_create(&partial, folder, name, &made_folders, &file, error);
+    if (status == VXM_OK) {
+        vxm_stream out = {.file = &file, .cancel = cancel, .error = error};
+        format->write(&out, found, title);
+        status = vxm_stream_flush(&out);
+        free(out.data);
+    }
+    if (status == VXM_OK)
+        status = vxm_file_finish(&file, error);
+    if (status == VXM_OK)
+        status = vxm_partial_file_publish(&partial, name, overwrite, error);
+    if (status == VXM_OK)
+        vxm_strings_clear(&made_folders);
+    vxm_file_close(&file);
+    vxm_partial_file_close(&partial);
+    vxm_remove_folders(&made_folders);
+    free(folder);
+    return status;
+}
+
+vxm_status vxm_table_write(const vxm_output_request *request, const vxm_measurements *found,
+                           const char *title, const atomic_bool *cancel, vxm_error *error)
+{
+    VXM_TRY(check_measurements(found, error));
+    const table_format *format;
+    vxm_name_pattern pattern = {0};
+    vxm_status status = check_request(request, found->each[0].kind, &format, &pattern, error);
+    if (status == VXM_OK)
+        status = write_file(pattern.texts.items[0], request->overwrite, format, found, title,
+                            cancel, error);
+    vxm_strings_clear(&pattern.texts);
+    return status;
+}
+
+vxm_status vxm_table_json(const vxm_measurements *found, char **text, vxm_error *error)
+{
+    VXM_TRY(check_measurements(found, error));
+    vxm_stream out = {.error = error};
+    vxm_write_json(&out, found, "");
+    vxm_stream_bytes(&out, "", 1);
+    if (out.status == VXM_OK)
+        *text = out.data;
+    else
+        free(out.data);
+    return out.status;
+}

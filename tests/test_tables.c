@@ -18,9 +18,15 @@
 #ifdef VXM_HAVE_TIFF
 #include <jansson.h>
 #endif
+#ifdef VXM_HAVE_PNG
+#include <png.h>
+#endif
 
+#include "io/tables/columns.h"
 #include "io/tables/decimal.h"
+#include "io/tables/font.h"
 #include "io/tables/tables.h"
+#include "io/tables/ticks.h"
 #include "support/common.h"
 
 static int enter_new_folder(void **state)
@@ -303,6 +309,10 @@ static void a_failed_write_leaves_nothing(void **state)
     static const char *const paths[] = {
         "new/h.json",
         "new/h.csv",
+        "new/h.svg",
+#ifdef VXM_HAVE_PNG
+        "new/h.png",
+#endif
     };
     vxm_measurements found = histograms("", NULL, 100000, 0, 1);
     struct rlimit usual;
@@ -322,6 +332,161 @@ static void a_failed_write_leaves_nothing(void **state)
     release(&found);
 }
 
+static void assert_good_ticks(double low, double high)
+{
+    enum { LENGTH = 560 };
+    vxm_ticks ticks;
+    vxm_value_ticks(&ticks, low, high, LENGTH);
+    assert_in_range(ticks.count, 2, 12);
+    double taken = -INFINITY;
+    for (int t = 0; t < ticks.count; t++) {
+        const char *label = ticks.labels[t].text;
+        const double x = LENGTH * vxm_share_of_range(ticks.values[t], low, high);
+        const double reach = vxm_text_width(label, VXM_FONT_SIZE) / 2;
+        if (strtod(label, NULL) != ticks.values[t] ||
+            !(x >= 0 && x <= LENGTH && x - reach > taken + 8))
+            fail_msg("%s is misplaced in %a to %a", label, low, high);
+        taken = x + reach;
+    }
+}
+
+static void ticks_are_exact_and_apart(void **state)
+{
+    assert_good_ticks(-DBL_MAX, DBL_MAX);
+    assert_good_ticks(nextafter(DBL_MAX, 0), DBL_MAX);
+    assert_good_ticks(0, DBL_TRUE_MIN);
+    dice d = {2};
+    for (int i = 0; i < 5000; i++) {
+        const int power = (int)(i % 2 ? dice_between(&d, -1060, 1010) : dice_between(&d, -20, 70));
+        const double low = ldexp(dice_fraction(&d) - 0.5, power);
+        const double span = ldexp(dice_fraction(&d), power + (int)dice_between(&d, -56, 8));
+        assert_good_ticks(low, nextafter(low + span, INFINITY));
+    }
+    vxm_ticks ticks;
+    vxm_value_ticks(&ticks, 1e9, 1e9 + 1, 830);
+    assert_string_equal(ticks.labels[1].text, "1000000000.2");
+    vxm_value_ticks(&ticks, -1e-30, 1e-30, 830);
+    assert_string_equal(ticks.labels[1].text, "-8e-31");
+}
+
+static void grey_levels_in_fine_bins_leave_no_stripes(void **state)
+{
+    enum { WIDTH = 830 };
+    static const int64_t bin_counts[] = {512, 1000, 1000000};
+    static const int64_t level_counts[] = {100, 256, 700, 65536};
+    for (size_t b = 0; b < COUNT_OF(bin_counts); b++)
+        for (size_t l = 0; l < COUNT_OF(level_counts); l++) {
+            vxm_measurements found = histograms("", NULL, bin_counts[b], 0, 1);
+            for (int64_t level = 0; level < level_counts[l]; level++)
+                counts_of(&found, 0)[level * (bin_counts[b] - 1) / (level_counts[l] - 1)] = 7;
+            uint64_t columns[WIDTH];
+            vxm_reduce_to_columns(found.each, WIDTH, columns);
+            for (int column = 0; column < WIDTH; column++)
+                assert_int_equal(columns[column], 7);
+            release(&found);
+        }
+}
+
+static void spikes_keep_their_height_and_stay_apart(void **state)
+{
+    enum { WIDTH = 100, BINS = 1000000 };
+    vxm_measurements found = histograms("", NULL, BINS, 0, 1);
+    counts_of(&found, 0)[0] = 1;
+    counts_of(&found, 0)[BINS / 2 + 17] = UINT64_MAX;
+    counts_of(&found, 0)[BINS - 1] = 3;
+    uint64_t columns[WIDTH];
+    const uint64_t expected[WIDTH] = {[0] = 1, [WIDTH / 2] = UINT64_MAX, [WIDTH - 1] = 3};
+    vxm_reduce_to_columns(found.each, WIDTH, columns);
+    assert_memory_equal(columns, expected, sizeof columns);
+    release(&found);
+}
+
+static bool svg_holds(const vxm_measurements *found, const char *title, const char *part)
+{
+    write_table("h.svg", found, title);
+    char *text = contents_of("h.svg");
+    const bool holds = strstr(text, part) != NULL;
+    free(text);
+    return holds;
+}
+
+static void any_title_is_valid_xml(void **state)
+{
+    vxm_measurements found = histograms("", NULL, 4, 0, 1);
+    assert_true(svg_holds(&found, "", ">Histogram<"));
+    assert_true(svg_holds(&found, "<a&b> 5 \xc2\xb5m", ">&lt;a&amp;b&gt; 5 \xc2\xb5m<"));
+    assert_true(svg_holds(&found, "\x01\n|\xff|\xc0\x80|\xed\xa0\x80|\xef\xbf\xbf|\xe2\x82",
+                          ">?\?|?|?\?|?\?\?|?\?\?|?\?<"));
+    phrase path = {""};
+    for (int i = 0; i < 200; i++)
+        phrase_add(&path, "\xe2\x82\xac/");
+    phrase_add(&path, "end.tif");
+    assert_true(svg_holds(&found, path.text, ">..."));
+    assert_true(svg_holds(&found, path.text, "\xe2\x82\xac/end.tif<"));
+    release(&found);
+}
+
+static void a_plot_names_its_groups_and_scale(void **state)
+{
+    vxm_measurements found = histograms("tc", (int64_t[]){100, 2}, 50, 0, 1);
+    for (size_t i = 0; i < found.count * 50; i++)
+        counts_of(&found, 0)[i] = 1 + i % 50;
+    found.each[0].below = found.each[1].below = 2;
+    found.each[7].nan = 5;
+    assert_true(svg_holds(&found, "", "50 bins. Left out in all 200 groups: 4 below, 0 above, 5"));
+    assert_true(svg_holds(&found, "", ">t=0 c=0<"));
+    assert_true(svg_holds(&found, "", ">t=99 c=1<"));
+    assert_false(svg_holds(&found, "", "logarithmic"));
+    counts_of(&found, 3)[0] = 100000;
+    assert_true(svg_holds(&found, "", "logarithmic"));
+    release(&found);
+}
+
+#ifdef VXM_HAVE_PNG
+/* Text and axes are grey, so only the data and the legend count. */
+static int coloured_pixels(const vxm_measurements *found, const char *title)
+{
+    write_table("h.png", found, title);
+    png_image image = {.version = PNG_IMAGE_VERSION};
+    assert_true(png_image_begin_read_from_file(&image, "h.png"));
+    assert_int_equal(image.width, 1000);
+    assert_int_equal(image.height, 600);
+    image.format = PNG_FORMAT_RGB;
+    uint8_t(*pixels)[3] = allocate(1000 * 600, 3);
+    assert_true(png_image_finish_read(&image, NULL, pixels, 0, NULL));
+    int coloured = 0;
+    for (int i = 0; i < 1000 * 600; i++)
+        coloured += pixels[i][0] != pixels[i][2];
+    free(pixels);
+    return coloured;
+}
+
+static void png_draws_any_range(void **state)
+{
+    static const double ranges[][2] = {
+        {0, 255}, {1e20, 1e20}, {-DBL_MAX, DBL_MAX}, {0, DBL_TRUE_MIN}, {DBL_MAX, DBL_MAX}};
+    for (size_t r = 0; r < COUNT_OF(ranges); r++) {
+        phrase title = {""};
+        for (int code = 1; code <= 32; code++)
+            phrase_add(&title, "%c", (int)r * 32 + code);
+        vxm_measurements found = histograms("", NULL, 2, ranges[r][0], ranges[r][1]);
+        assert_int_equal(coloured_pixels(&found, title.text), 0);
+        counts_of(&found, 0)[1] = r % 2 ? UINT64_MAX : 1;
+        assert_in_range(coloured_pixels(&found, ""), ranges[r][0] < ranges[r][1] ? 170000 : 400,
+                        200000);
+        release(&found);
+    }
+}
+#else
+static void png_names_its_package(void **state)
+{
+    vxm_error error;
+    const vxm_output_request request = {.path = "h.png"};
+    assert_int_equal(vxm_table_check(&request, VXM_HISTOGRAM, &error), VXM_ERROR_IO);
+    assert_holds(error.message, "libpng-dev");
+}
+#endif
+
 #define IN_FOLDER(test) cmocka_unit_test_setup_teardown(test, enter_new_folder, remove_folder)
 
 int main(void)
@@ -336,6 +501,16 @@ int main(void)
         IN_FOLDER(wrong_requests_say_what_to_do),
         IN_FOLDER(an_older_file_is_replaced_only_on_request),
         IN_FOLDER(a_failed_write_leaves_nothing),
+        cmocka_unit_test(ticks_are_exact_and_apart),
+        cmocka_unit_test(grey_levels_in_fine_bins_leave_no_stripes),
+        cmocka_unit_test(spikes_keep_their_height_and_stay_apart),
+        IN_FOLDER(any_title_is_valid_xml),
+        IN_FOLDER(a_plot_names_its_groups_and_scale),
+#ifdef VXM_HAVE_PNG
+        IN_FOLDER(png_draws_any_range),
+#else
+        IN_FOLDER(png_names_its_package),
+#endif
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

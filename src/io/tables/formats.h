@@ -7,6 +7,6 @@
 
 typedef void vxm_table_writer(vxm_stream *out, const vxm_measurements *found, const char *title);
 
-vxm_table_writer vxm_write_json, vxm_write_csv;
+vxm_table_writer vxm_write_json, vxm_write_csv, vxm_write_svg, vxm_write_png;
 
 #endif

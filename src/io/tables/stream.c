@@ -7,11 +7,16 @@
 
 enum { BUFFER_BYTES = 1 << 16 };
 
-vxm_status vxm_stream_flush(vxm_stream *stream)
+bool vxm_stream_goes_on(vxm_stream *stream)
 {
     if (stream->status == VXM_OK && stream->cancel && atomic_load(stream->cancel))
         stream->status = VXM_FAIL_CANCELLED(stream->error);
-    if (stream->status == VXM_OK)
+    return stream->status == VXM_OK;
+}
+
+vxm_status vxm_stream_flush(vxm_stream *stream)
+{
+    if (vxm_stream_goes_on(stream))
         stream->status = vxm_file_write(stream->file, stream->data, (int64_t)stream->length,
                                         stream->written, stream->error);
     stream->written += (int64_t)stream->length;

@@ -19,6 +19,8 @@ void vxm_stream_bytes(vxm_stream *stream, const void *bytes, size_t count);
 void vxm_stream_text(vxm_stream *stream, const char *text);
 void vxm_stream_count(vxm_stream *stream, uint64_t count);
 void vxm_stream_real(vxm_stream *stream, double value);
+/* False once it has failed or is cancelled. */
+bool vxm_stream_goes_on(vxm_stream *stream);
 /* Writes what the buffer holds to the file. */
 vxm_status vxm_stream_flush(vxm_stream *stream);
 

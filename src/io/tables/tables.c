@@ -18,8 +18,12 @@ typedef struct table_format {
 static const table_format formats[] = {
     {".json", false, vxm_write_json},
     {".csv", false, vxm_write_csv},
-    {".svg", true, NULL},
+    {".svg", true, vxm_write_svg},
+#ifdef VXM_HAVE_PNG
+    {".png", true, vxm_write_png},
+#else
     {".png", true, NULL},
+#endif
 };
 
 static const table_format *format_of_name(const char *path)

@@ -1,0 +1,132 @@
+/* A tick is a whole number times a power of ten, so its label has no rounding noise. */
+#include "io/tables/ticks.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "io/tables/font.h"
+
+enum { LEAST_COLUMN_PITCH = 64, LEAST_ROW_PITCH = 44, LABEL_GAP = 28 };
+
+double vxm_share_of_range(double value, double low, double high)
+{
+    const double shrink = isinf(high - low) ? 0.5 : 1;
+    return (value * shrink - low * shrink) / (high * shrink - low * shrink);
+}
+
+/* NaN if it overflows. */
+static double decimal_value(long long whole, int power)
+{
+    char text[48];
+    snprintf(text, sizeof text, "%llde%d", whole, power);
+    double value;
+    return vxm_parse_number(text, &value) ? value : NAN;
+}
+
+static vxm_words plain_label(long long whole, int power)
+{
+    const int decimals = power < 0 ? -power : 0;
+    char digits[64];
+    int length = snprintf(digits, sizeof digits, "%0*lld", decimals + 1, llabs(whole));
+    for (int zero = 0; whole && zero < power; zero++)
+        digits[length++] = '0';
+    digits[length] = '\0';
+    vxm_words label;
+    snprintf(label.text, sizeof label.text, "%s%.*s%s%s", whole < 0 ? "-" : "", length - decimals,
+             digits, decimals ? "." : "", digits + length - decimals);
+    return label;
+}
+
+static vxm_words exponent_label(long long whole, int power)
+{
+    if (whole == 0)
+        return (vxm_words){"0"};
+    for (; whole % 10 == 0; whole /= 10)
+        power++;
+    const int decimals = snprintf(NULL, 0, "%lld", llabs(whole)) - 1;
+    vxm_words label = plain_label(whole, -decimals);
+    const size_t length = strlen(label.text);
+    snprintf(label.text + length, sizeof label.text - length, "e%d", power + decimals);
+    return label;
+}
+
+static void add_tick(vxm_ticks *ticks, double value, vxm_words label)
+{
+    ticks->values[ticks->count] = value;
+    ticks->labels[ticks->count++] = label;
+}
+
+static void place_ticks(vxm_ticks *ticks, double low, double high, int multiple, int power)
+{
+    const double largest = fmax(fabs(low), fabs(high));
+    const bool is_plain = largest >= 1e-3 && (largest < 1e7 || power < 4);
+    /* Early, since the division rounds. */
+    const long long first = (long long)(low / decimal_value(multiple, power)) - 2;
+    ticks->count = 0;
+    for (long long step = first; step < first + VXM_MOST_TICKS; step++) {
+        const long long whole = step * multiple;
+        const double value = decimal_value(whole, power);
+        if (value >= low && value <= high)
+            add_tick(ticks, value,
+                     is_plain ? plain_label(whole, power) : exponent_label(whole, power));
+    }
+}
+
+static bool labels_fit(const vxm_ticks *ticks, double low, double high, double length)
+{
+    for (int t = 1; t < ticks->count; t++) {
+        const double pitch = length * (vxm_share_of_range(ticks->values[t], low, high) -
+                                       vxm_share_of_range(ticks->values[t - 1], low, high));
+        const double widths = vxm_text_width(ticks->labels[t].text, VXM_FONT_SIZE) +
+                              vxm_text_width(ticks->labels[t - 1].text, VXM_FONT_SIZE);
+        if (pitch < widths / 2 + LABEL_GAP)
+            return false;
+    }
+    return true;
+}
+
+/* Takes the finest step of 1, 2 or 5 times a power of ten that is at least `least_step` and, on an
+ * axis with a `length`, keeps the labels apart. */
+static void choose_step(vxm_ticks *ticks, double low, double high, double least_step, double length)
+{
+    static const int multiples[] = {1, 2, 5};
+    ticks->count = 0;
+    for (int power = (int)floor(log10(least_step)); power <= DBL_MAX_10_EXP; power++)
+        for (size_t m = 0; m < VXM_COUNT_OF(multiples); m++) {
+            if (!(decimal_value(multiples[m], power) >= least_step))
+                continue;
+            place_ticks(ticks, low, high, multiples[m], power);
+            if (length == 0 || labels_fit(ticks, low, high, length))
+                return;
+        }
+}
+
+void vxm_value_ticks(vxm_ticks *ticks, double low, double high, double length)
+{
+    const double share = LEAST_COLUMN_PITCH / length;
+    const double resolution = fmax(DBL_MIN, DBL_EPSILON * fmax(fabs(low), fabs(high)));
+    choose_step(ticks, low, high, fmax(resolution, high * share - low * share), length);
+    if (ticks->count >= 2)
+        return;
+    ticks->count = 0;
+    add_tick(ticks, low, vxm_number_words(low));
+    add_tick(ticks, high, vxm_number_words(high));
+}
+
+void vxm_count_ticks(vxm_ticks *ticks, double high, double length)
+{
+    choose_step(ticks, 0, high, fmax(1, high * LEAST_ROW_PITCH / length), 0);
+}
+
+void vxm_decade_ticks(vxm_ticks *ticks, double high, double length)
+{
+    const int stride = (int)fmax(1, ceil(log10(high) * LEAST_ROW_PITCH / length));
+    ticks->count = 0;
+    for (int power = 0; decimal_value(1, power) <= high; power += stride)
+        add_tick(ticks, decimal_value(1, power),
+                 high < 1e7 || power == 0 ? plain_label(1, power) : exponent_label(1, power));
+}

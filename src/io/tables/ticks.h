@@ -1,0 +1,24 @@
+/* Round values along an axis, with their labels. */
+#ifndef VXM_IO_TABLES_TICKS_H
+#define VXM_IO_TABLES_TICKS_H
+
+#include "base/sizes.h"
+
+enum { VXM_MOST_TICKS = 24 };
+
+typedef struct vxm_ticks {
+    int count;
+    double values[VXM_MOST_TICKS];
+    vxm_words labels[VXM_MOST_TICKS];
+} vxm_ticks;
+
+/* 0 at `low` and 1 at `high`, even if their difference overflows. */
+double vxm_share_of_range(double value, double low, double high);
+
+/* For an axis `length` pixels long, with labels side by side. */
+void vxm_value_ticks(vxm_ticks *ticks, double low, double high, double length);
+/* For an upright axis: whole numbers from 0, or powers of ten from 1, up to `high`. */
+void vxm_count_ticks(vxm_ticks *ticks, double high, double length);
+void vxm_decade_ticks(vxm_ticks *ticks, double high, double length);
+
+#endif

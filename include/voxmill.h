@@ -23,7 +23,11 @@ extern "C" {
 #define VXM_MAX_RESULTS 8
 #define VXM_API __attribute__((visibility("default")))
 // clang-format off
+#ifdef __cplusplus
+#define VXM_INIT(type) ([] { type made{}; made.size = sizeof made; return made; }())
+#else
 #define VXM_INIT(type) {.size = sizeof(type)}
+#endif
 // clang-format on
 
 typedef enum vxm_status {
@@ -137,6 +141,10 @@ VXM_API vxm_status vxm_source_info(const vxm_source *source, vxm_image_info *inf
                                    vxm_error *error);
 /* "tiff", "array" or "callback". */
 VXM_API const char *vxm_source_format(const vxm_source *source);
+/* Whether the image is read from the file at `path`, under any name. */
+VXM_API int vxm_source_uses_file(const vxm_source *source, const char *path);
+/* A hash of its files' sizes and times of change, as they were when opened; 0 if it has none. */
+VXM_API uint64_t vxm_source_fingerprint(const vxm_source *source);
 /* What was noticed while opening; NULL past the last one. */
 VXM_API const char *vxm_source_warning(const vxm_source *source, size_t index);
 VXM_API void vxm_source_free(vxm_source *source);

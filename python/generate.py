@@ -12,7 +12,7 @@ from typing import Any
 Entry = dict[str, Any]
 
 HEADER = '"""Generated from the step registry."""\n\n'
-IMPORTS = """from collections.abc import Sequence
+IMPORTS = """from collections.abc import Iterable, Sequence
 from typing import {names}
 
 from numpy.typing import DTypeLike{array}
@@ -20,12 +20,12 @@ from numpy.typing import DTypeLike{array}
 {ours}
 """
 TYPES = {
-    "number": "float",
-    "sigmas": "float | Sequence[float]",
-    "sizes": "int | Sequence[int]",
+    "number": "Number",
+    "sigmas": "Number | Iterable[Number]",
+    "sizes": "Integer | Iterable[Integer]",
     "axis": 'Literal["p", "t", "c", "z", "y", "x"]',
-    "slice": "int | slice | str",
-    "operand": "float | Source",
+    "slice": "Integer | slice | str",
+    "operand": "Number | Source",
 }
 OPTIONS = {
     "out": "Output",
@@ -35,6 +35,12 @@ OPTIONS = {
     "device_memory": "int | str",
     "threads": "int",
     "progress": "Progress",
+    "join": "str",
+    "overwrite": "bool",
+    "compress": "str",
+    "scratch": "Path",
+    "report": "dict[str, Any] | Path",
+    "simd": "str",
 }
 DATA_HELP = """data : array, path or Image
     A NumPy, CuPy, PyTorch or Dask array, anything sliceable, or what names a file."""
@@ -113,17 +119,17 @@ def function(step: Entry) -> str:
 
 def function_stub(step: Entry) -> str:
     options = [f"{name}: {kind} | None = None" for name, kind in OPTIONS.items()]
-    for_arrays = ["*", "out: None = None", *options[1:], "**options: Any"]
+    for_arrays = ["*", "out: None = None", *options[1:]]
     forms = (
         heading(step, "data: NDArray[Any]", for_arrays, "NDArray[Any]"),
-        heading(step, "data: Source", ["*", *options, "**options: Any"], "Any"),
+        heading(step, "data: Source", ["*", *options, "explain: bool = False"], "Any"),
     )
     return "".join(f"@overload\n{form}{docstring(step, True)}" for form in forms)
 
 
 def methods_module(steps: list[Entry], stub: bool) -> str:
     imports = IMPORTS.format(
-        names="Any, Literal, Self", array="", ours="from ._types import Source"
+        names="Any, Literal, Self", array="", ours="from ._types import Integer, Number, Source"
     )
     base = (
         "\nclass StepMethods:\n    def _then(self, name: str, *values: Any) -> Self:\n"
@@ -137,7 +143,7 @@ def functions_module(steps: list[Entry], stub: bool) -> str:
         names="Any, Literal, overload",
         array=", NDArray",
         ours="from ._pipeline import run_steps\nfrom ._steps import make_step\n"
-        "from ._types import Output, Progress, Source",
+        "from ._types import Integer, Number, Output, Path, Progress, Source",
     )
     exported = f"__all__ = {[identifier(step['name']) for step in steps]}\n\n"
     return HEADER + imports + exported + "\n".join(map(function_stub if stub else function, steps))

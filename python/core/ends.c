@@ -47,8 +47,9 @@ static int as_array(PyObject *place, void *array)
     return !PyErr_Occurred();
 }
 
-/* The adapter has a `form`, (axes, bytes a voxel), and a method `move` that notes its failures.
- * Voxels are copied, since Python code could hold on to a view of the library's buffers. */
+/* The adapter has a `form`, (axes, bytes a voxel), and a method `move` that sees to its own
+ * failures. Voxels are copied, since Python code could hold on to a view of the library's buffers.
+ */
 static bool call_back(PyObject *adapter, const vxm_box *box, void *data, bool writing)
 {
     int ndim;
@@ -151,7 +152,17 @@ static PyObject *source_info(PyObject *module, PyObject *capsule)
     PyObject *warnings = PyList_New(0);
     for (size_t i = 0; vxm_source_warning(source, i); i++)
         append_to(&warnings, from_text(vxm_source_warning(source, i)));
-    return Py_BuildValue("NsN", from_info(&info), vxm_source_format(source), warnings);
+    return Py_BuildValue("NsNK", from_info(&info), vxm_source_format(source), warnings,
+                         (unsigned long long)vxm_source_fingerprint(source));
+}
+
+static PyObject *source_uses_file(PyObject *module, PyObject *arguments)
+{
+    vxm_source *source;
+    const char *path;
+    if (!PyArg_ParseTuple(arguments, "O&y", as_source, &source, &path))
+        return NULL;
+    return PyBool_FromLong(vxm_source_uses_file(source, path));
 }
 
 static PyObject *sink_to_file(PyObject *module, PyObject *arguments)
@@ -189,6 +200,7 @@ PyMethodDef end_functions[] = {{"read_dlpack", read_dlpack, METH_O, NULL},
                                {"source_from_array", source_from_array, METH_VARARGS, NULL},
                                {"source_from_callback", source_from_callback, METH_VARARGS, NULL},
                                {"source_info", source_info, METH_O, NULL},
+                               {"source_uses_file", source_uses_file, METH_VARARGS, NULL},
                                {"sink_to_file", sink_to_file, METH_VARARGS, NULL},
                                {"sink_to_array", sink_to_array, METH_VARARGS, NULL},
                                {"sink_to_callback", sink_to_callback, METH_O, NULL},

@@ -1,16 +1,46 @@
 /* The module, its exceptions, and what needs no handle. */
 #include "core.h"
 
+#include <errno.h>
+
 static PyObject *device_error;
+
+/* The library's advice is in the command line's words. */
+static PyObject *in_python_words(const char *text)
+{
+    static const char *const words[][2] = {{" --overwrite", " overwrite=True"},
+                                           {" --memory", " memory="},
+                                           {" --device-memory", " device_memory="},
+                                           {"--axes ", "axes= "},
+                                           {" --join ", " join="},
+                                           {" --scratch", " scratch="},
+                                           {"'voxmill devices'", "voxmill.devices()"}};
+    PyObject *message = from_text(text);
+    for (size_t i = 0; message && i < sizeof words / sizeof *words; i++) {
+        PyObject *next = PyObject_CallMethod(message, "replace", "ss", words[i][0], words[i][1]);
+        Py_DECREF(message);
+        message = next;
+    }
+    return message;
+}
+
+static PyObject *kind_of_os_error(const char *message)
+{
+    if (strstr(message, strerror(ENOENT)))
+        return PyExc_FileNotFoundError;
+    if (strstr(message, strerror(EACCES)))
+        return PyExc_PermissionError;
+    return strstr(message, ": already exists") ? PyExc_FileExistsError : PyExc_OSError;
+}
 
 PyObject *raise_status(vxm_status status, const vxm_error *error)
 {
     PyObject *const kinds[] = {[VXM_ERROR_ARGUMENT] = PyExc_ValueError,
-                               [VXM_ERROR_IO] = PyExc_OSError,
+                               [VXM_ERROR_IO] = kind_of_os_error(error->message),
                                [VXM_ERROR_DEVICE] = device_error,
                                [VXM_ERROR_MEMORY] = PyExc_MemoryError,
                                [VXM_CANCELLED] = PyExc_KeyboardInterrupt};
-    PyObject *message = from_text(error->message);
+    PyObject *message = in_python_words(error->message);
     if (message)
         PyErr_SetObject(kinds[status], message);
     Py_XDECREF(message);

@@ -22,14 +22,15 @@ from dask.highlevelgraph import HighLevelGraph
 from numpy.typing import NDArray
 
 from . import _core
-from ._ends import names_of
+from ._ends import Named, names_of, refuse_mask
 from ._image import Image
 from ._job import Job, run_here
-from ._steps import Steps, crop_step, operand_name, operands_of, with_operands
+from ._steps import Steps, crop_step, operand_name, with_operands
 from ._types import DTYPES, library_of
 
 Box = tuple[slice, ...]
 Shape = tuple[int, ...]
+Form = tuple[Shape, Any, str, list[Box]]
 
 # A worker's tasks take turns: each uses all its cores or GPUs, and they share one context.
 _turn = threading.Lock()
@@ -53,6 +54,8 @@ class Patchwork:
 
     def __init__(self, shape: Shape, dtype: Any, boxes: list[Box], patches: list[Any]) -> None:
         self.shape, self.dtype = shape, dtype
+        for patch in patches:
+            refuse_mask(patch)
         self._patches = list(zip(boxes, patches, strict=True))
 
     def __getitem__(self, key: Box) -> NDArray[Any]:
@@ -76,16 +79,16 @@ def _as_long(part: slice) -> slice:
 class Block:
     """The task for one block. Its arguments are the patches of the source and of each operand."""
 
-    def __init__(
-        self, steps: Steps, forms: list[tuple[Shape, Any, list[Box]]], options: dict[str, Any]
-    ) -> None:
+    def __init__(self, steps: Steps, forms: list[Form], options: dict[str, Any]) -> None:
         self._steps, self._forms, self._options = steps, forms, options
 
     def __call__(self, *patches: list[Any]) -> Any:
         source, *operands = (
-            Patchwork(*form, held) for form, held in zip(self._forms, patches, strict=True)
+            Named(Patchwork(shape, dtype, boxes, held), axes)
+            for (shape, dtype, axes, boxes), held in zip(self._forms, patches, strict=True)
         )
-        return run_in_turn(with_operands(self._steps, operands), source, self._options)
+        options = self._options | {"axes": source.axes}
+        return run_in_turn(with_operands(self._steps, operands), source.array, options)
 
 
 def _overlaps(
@@ -102,7 +105,7 @@ def _overlaps(
 
 def _cut(within: Box, chunk: Any) -> Any:
     """A copy, so that a halo neither keeps nor carries its whole chunk."""
-    return np.array(chunk[within])
+    return np.array(chunk[within], subok=True)
 
 
 def _patches(
@@ -147,11 +150,13 @@ def blockwise(
     `reduce` are further steps, which drop one axis of each block on its own. That axis stays, with
     one index for each block.
     """
-    inputs = [array, *map(_as_dask, operands_of(steps))]
-    steps = with_operands(steps, inputs[1:])
+    given = Job(steps, array, axes)
+    inputs = [array, *map(_as_dask, given.inputs[1:])]
+    letters = [given.axes_of(number) for number in range(len(inputs))]
+    steps = with_operands(steps, list(map(Named, inputs[1:], letters[1:])))
     bare = with_operands(steps, [0] * len(inputs[1:]))
-    name = "voxmill-" + tokenize(bare, reduce, inputs, axes, options)
-    result = Job(steps, array, axes).result()
+    name = "voxmill-" + tokenize(bare, reduce, inputs, letters, options)
+    result = given.result()
     final = Job(steps + reduce, array, axes).result()
     chunks = _chunks_for(array, axes, result)
     dropped = [a for a, letter in enumerate(result[2]) if letter not in final[2]]
@@ -166,9 +171,9 @@ def blockwise(
             operand = operand_name(number - 1) if number else None
             ranges = _core.needed_ranges(job.source, job.pipeline, operand)
             boxes, held = _patches(fed, ranges, name, graph)
-            forms.append((fed.shape, fed.dtype, boxes))
+            forms.append((fed.shape, fed.dtype, letters[number], boxes))
             keys.append(held)
-        task = (Block((*bare, crop, *reduce), forms, options | {"axes": axes}), *keys)
+        task = (Block((*bare, crop, *reduce), forms, options), *keys)
         graph[(name, *index)] = (
             (partial(np.expand_dims, axis=dropped[0]), task) if dropped else task
         )

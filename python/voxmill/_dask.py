@@ -6,15 +6,17 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from . import _core
 from ._blocks import blockwise, run_in_turn
 from ._contexts import settings_of
+from ._image import Image
 from ._job import Job
 from ._steps import Step, Steps, step_by_name
+from ._storage import leaves_of
 from ._types import DTYPES, voxel_type
 
 # A median needs its whole axis in one task, as does any other step that asks for it.
 MERGED = ("max", "min", "sum", "mean", "std", "argmax")
+BARE_AXES = dict(enumerate(("", "x", "yx", "zyx", "tzyx", "tczyx", "ptczyx")))
 TO_FLOAT64 = step_by_name("convert", type="float64")
 
 
@@ -53,11 +55,32 @@ class _Merge:
         return np.expand_dims(merged, self._axis) if keepdims else merged
 
 
+def axes_behind(array: Any) -> str | None:
+    """Dask forgets an image's axes, and taking its channels for z would be a silent misread."""
+    bare = BARE_AXES.get(array.ndim)
+    for leaf in leaves_of(array):
+        if (
+            isinstance(leaf, Image)
+            and leaf.ndim >= array.ndim
+            and leaf.axes != BARE_AXES[leaf.ndim]
+        ):
+            if len(array.dask.layers) == 2:
+                return leaf.axes
+            if array.ndim > 2:
+                raise ValueError(
+                    f"the array comes from an image with the axes {leaf.axes}, but would be taken "
+                    f"as {bare}: give axes="
+                )
+    return None
+
+
 def run_lazily(steps: Steps, array: Any, axes: str | None = None, **options: Any) -> Any:
     for name in ("progress", "explain", "report", "join", "overwrite", "compress"):
         if options.pop(name, None) not in (None, False):
             raise ValueError(f"{name} needs a job that runs now: give `out`, or use Dask's own")
     settings_of(**options)
+    if isinstance(array._meta, np.ma.MaskedArray):
+        raise TypeError("the array's mask would be ignored: use dask.array.ma.filled")
     if any(map(math.isnan, array.shape)):
         raise ValueError("the Dask array's shape is unknown: call its compute_chunk_sizes() first")
     if array.dtype != (dtype := voxel_type(array.dtype)):
@@ -65,7 +88,7 @@ def run_lazily(steps: Steps, array: Any, axes: str | None = None, **options: Any
     # The whole pipeline is checked first, so that its parts mean what they do together.
     job = Job(steps, array, axes)
     job.result()
-    axes = _core.source_info(job.source)[0][2]
+    axes = job.axes_of(0)
     pending: Steps = ()
     for step in steps:
         if step.name == "project" and step.by_name()["op"].lower() in MERGED:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core, _gpu
+from ._serving import Desk
 from ._types import DTYPES, TYPE_NUMBERS, is_path, library_of, voxel_type
 
 Handle = TypeVar("Handle")
@@ -22,21 +23,18 @@ class Adapter:
     def __init__(self, array: Any, dtype: np.dtype[Any]) -> None:
         self._array, self._dtype = array, dtype
         self.form = (len(array.shape), dtype.itemsize)
-        self.failure: BaseException | None = None
+        self.desk: Desk | None = None
 
     def move(self, start: Integers, count: Integers, step: Integers, data: bytearray | None) -> Any:
         key = tuple(
             slice(first, first + (n - 1) * by + 1, by if by > 1 and data is None else None)
             for first, n, by in zip(start, count, step, strict=True)
         )
-        try:
-            if data is None:
-                return self._read(key, count)
-            self._array[key] = np.frombuffer(data, self._dtype).reshape(count)
-            return None
-        except BaseException as failure:
-            self.failure = failure
-            raise
+        assert self.desk is not None
+        if data is None:
+            return self.desk.ask(self._read, key, count)
+        voxels = np.frombuffer(data, self._dtype).reshape(count)
+        return self.desk.ask(self._array.__setitem__, key, voxels)
 
     def _read(self, key: tuple[slice, ...], count: Integers) -> NDArray[Any]:
         part = self._array[key]
@@ -53,6 +51,13 @@ class Adapter:
 class End(NamedTuple, Generic[Handle]):
     handle: Handle
     borrowed: object  # what the handle points into
+
+
+class Named(NamedTuple):
+    """An operand whose axes are settled."""
+
+    array: Any
+    axes: str
 
 
 class Opened:
@@ -130,25 +135,6 @@ def source_of(source: Any, axes: str | None, join: str | None = None) -> End[_co
     adapter = Adapter(source, dtype)
     image = (TYPE_NUMBERS[dtype], tuple(source.shape), axes or "")
     return End(_core.source_from_callback(image, adapter, _chunk_of(source)), adapter)
-
-
-def _same_storage(out: Any, source: Any) -> bool:
-    """The library itself compares only the memory that it addresses."""
-    if isinstance(out, np.ndarray) and isinstance(source, np.ndarray):
-        if isinstance(out, np.memmap) and isinstance(source, np.memmap) and out.filename:
-            return (out.filename, out.offset) == (source.filename, source.offset)
-        return bool(np.may_share_memory(out, source))
-    # These tell an h5py dataset, and a Zarr array, that was opened twice.
-    if type(out) is type(source) and hasattr(out, "store_path"):
-        return str(out.store_path) == str(source.store_path)
-    return out is source or (
-        type(out) is type(source) and hasattr(out, "id") and out.id == source.id
-    )
-
-
-def check_apart(out: Any, inputs: list[Any]) -> None:
-    if any(_same_storage(out, source) for source in inputs):
-        raise ValueError("out is also an input, which is still read while it is written")
 
 
 def sink_of(out: Any, result: _core.Info) -> End[_core.Sink]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import math
 import operator
 import os
@@ -35,10 +36,10 @@ class Image(Opened):
     """
 
     def __init__(self, names: tuple[bytes, ...], axes: str | None, join: str | None) -> None:
-        self._handle = _core.source_open(names, axes, join)
+        self._handle, self._process = _core.source_open(names, axes, join), os.getpid()
         # So that another process, or this one after a chdir, opens the same files.
         self._names, self._join = tuple(map(_absolute, names)), join
-        info, self.format, self._warnings = _core.source_info(self._handle)
+        info, self.format, self._warnings, self._fingerprint = _core.source_info(self._handle)
         number, self.shape, self.axes, spacing, unit = info
         self.dtype = DTYPES[number]
         self.spacing = {axis: step for axis, step in zip(self.axes, spacing, strict=True) if step}
@@ -47,9 +48,22 @@ class Image(Opened):
         self.nbytes = self.size * self.dtype.itemsize
 
     def _source(self, axes: str | None, join: str | None) -> _core.Source:
-        if axes is None and join is None:
-            return self._handle
-        return _core.source_open(self._names, axes, join or self._join)
+        if axes is not None or join is not None:
+            return self._reopen(axes, join or self._join)
+        # Another thread may have held one of its locks at a fork.
+        if self._process != os.getpid():
+            self._handle, self._process = self._reopen(self.axes, self._join), os.getpid()
+        return self._handle
+
+    def _reopen(self, axes: str | None, join: str | None) -> _core.Source:
+        handle = _core.source_open(self._names, axes, join)
+        self._check_unchanged(_core.source_info(handle)[3])
+        return handle
+
+    def _check_unchanged(self, fingerprint: int) -> None:
+        if fingerprint != self._fingerprint:
+            name = os.fsdecode(self._names[0])
+            raise OSError(f"{name}: the files have changed since they were opened: open them again")
 
     def _expand(self, key: Any) -> list[Any]:
         parts = list(key) if isinstance(key, tuple) else [key]
@@ -83,7 +97,13 @@ class Image(Opened):
         return self.shape[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Image, (self._names, self.axes, self._join)
+        return Image, (self._names, self.axes, self._join), {"fingerprint": self._fingerprint}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._check_unchanged(state["fingerprint"])
+
+    def __dask_tokenize__(self) -> tuple[Any, ...]:
+        return "voxmill.Image", self._names, self.axes, self._join, self._fingerprint
 
     def __repr__(self) -> str:
         shape = " x ".join(map(str, self.shape))
@@ -92,9 +112,15 @@ class Image(Opened):
         )
 
 
+Image.__module__ = "voxmill"
+
+
 def _absolute(name: bytes) -> bytes:
-    is_list = name.startswith(b"@") and not os.path.exists(name)
-    return b"@" + os.path.abspath(name[1:]) if is_list else os.path.join(os.getcwdb(), name)
+    if os.path.exists(name):
+        return os.path.join(os.getcwdb(), name)
+    if name.startswith(b"@"):
+        return b"@" + os.path.join(os.getcwdb(), name[1:])
+    return os.path.join(glob.escape(os.getcwdb()), name)
 
 
 def _indices(part: Any, length: int, axis: str) -> range:

@@ -5,13 +5,16 @@ from __future__ import annotations
 import json
 import os
 import pathlib
+from functools import partial
 from typing import Any
 
 from . import _core
 from ._contexts import DEFAULT_SETTINGS, Borrowed, Settings, settings_of
-from ._ends import Adapter, End, check_apart, new_sink, sink_of, source_of
+from ._ends import Adapter, End, Named, Opened, new_sink, sink_of, source_of
 from ._progress import Bar
+from ._serving import Desk
 from ._steps import Steps, operand_name, operands_of, parse
+from ._storage import check_apart
 from ._types import Path, Progress, is_path, warn
 
 
@@ -24,18 +27,38 @@ class Job:
         self.pipeline = parse(steps)
         self.ends: list[End[Any]] = [source_of(source, axes, join)]
         self.source: _core.Source = self.ends[0].handle
-        self.inputs = [source, *operands_of(steps)]
-        for index, operand in enumerate(self.inputs[1:]):
-            self.ends.append(source_of(operand, self._axes_for(operand)))
-            _core.pipeline_bind(self.pipeline, operand_name(index), self.ends[-1].handle)
+        self.inputs = [source]
+        if operands_of(steps):
+            self._bind_operands(steps)
 
-    def _axes_for(self, operand: Any) -> str | None:
-        """A bare array lines up with the source's last axes, as in NumPy, if its shape does."""
-        _, shape, axes, _, _ = _core.source_info(self.source)[0]
+    def _bind_operands(self, steps: Steps) -> None:
+        for at, step in enumerate(steps):
+            for operand in operands_of((step,)):
+                if isinstance(operand, Named):
+                    operand, axes = operand
+                else:
+                    axes = self._axes_for(operand, steps[:at])
+                self.inputs.append(operand)
+                self.ends.append(source_of(operand, axes))
+        self._bind(self.pipeline)
+
+    def _bind(self, pipeline: _core.Pipeline) -> None:
+        for index, end in enumerate(self.ends[1:]):
+            _core.pipeline_bind(pipeline, operand_name(index), end.handle)
+
+    def _axes_for(self, operand: Any, before: Steps) -> Any:
+        """A bare array lines up with its step's last axes, as in NumPy, if its shape does."""
         own = tuple(getattr(operand, "shape", ()))
-        if own and not hasattr(operand, "spacing") and shape[-len(own) :] == own:
-            return axes[-len(own) :]
-        return None
+        if not own or isinstance(operand, Opened):
+            return None
+        pipeline = parse(before, private=True)
+        self._bind(pipeline)
+        _, shape, axes, _, _ = _core.result_info(self.source, pipeline)
+        return axes[-len(own) :] if shape[-len(own) :] == own else None
+
+    def axes_of(self, number: int) -> str:
+        """Of the source, which is number 0, or of an operand."""
+        return _core.source_info(self.ends[number].handle)[0][2]
 
     def result(self) -> _core.Info:
         return _core.result_info(self.source, self.pipeline)
@@ -44,17 +67,23 @@ class Job:
         """Returns the report."""
         bar = Bar() if progress is True else None
         watcher = progress if callable(progress) else bar
+        adapters = [end.borrowed for end in (*self.ends, sink) if type(end.borrowed) is Adapter]
         try:
             with Borrowed(settings) as context:
-                return _core.run(context, self.source, self.pipeline, sink.handle, watcher)
-        except OSError:
-            for _, borrowed in (*self.ends, sink):
-                if isinstance(borrowed, Adapter) and borrowed.failure:
-                    raise borrowed.failure from None
-            raise
+                run = partial(_core.run, context, self.source, self.pipeline, sink.handle)
+                if not adapters:
+                    return run(watcher)
+                desk = Desk()
+                for adapter in adapters:
+                    adapter.desk = desk
+                return desk.serve(partial(run, partial(desk.ask, watcher or _go_on)))
         finally:
             if bar:
                 bar.close()
+
+
+def _go_on(done: int, total: int) -> None:
+    """Asking for this lets a failure at the desk cancel the job."""
 
 
 def _check_report(report: object) -> None:
@@ -102,7 +131,7 @@ def run_here(
         if out is None:
             out, sink = new_sink(source, job.ends[0], result)
         else:
-            check_apart(out, job.inputs)
+            check_apart(out, job.inputs, [end.handle for end in job.ends])
             sink = sink_of(out, result)
     if explain:
         with Borrowed(settings) as context:

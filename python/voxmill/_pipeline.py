@@ -16,10 +16,12 @@ from ._types import TYPE_NUMBERS, Output, Path, Source, library_of, voxel_type
 
 
 def run_steps(steps: Steps, source: Source, out: Output | None, options: dict[str, Any]) -> Any:
-    if out is None and library_of(source) == "dask":
-        from ._dask import run_lazily
+    if library_of(source) == "dask":
+        from ._dask import axes_behind, run_lazily
 
-        return run_lazily(steps, source, **options)
+        options["axes"] = options.get("axes") or axes_behind(source)
+        if out is None:
+            return run_lazily(steps, source, **options)
     return run_here(steps, source, out, **options)
 
 

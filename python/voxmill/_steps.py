@@ -136,9 +136,9 @@ def _parse(steps: Steps) -> _core.Pipeline:
 _parse_shared = lru_cache(256)(_parse)
 
 
-def parse(steps: Steps) -> _core.Pipeline:
+def parse(steps: Steps, private: bool = False) -> _core.Pipeline:
     """A handle in which each image has its `operand_name`. One with images is the caller's own."""
-    if count := len(operands_of(steps)):
+    if (count := len(operands_of(steps))) or private:
         return _parse(with_operands(steps, [operand_name(index) for index in range(count)]))
     return _parse_shared(steps)
 

@@ -18,6 +18,8 @@ class Sliceable(Protocol):
     def __getitem__(self, key: Any, /) -> Any: ...
 
 
+Integer: TypeAlias = int | np.integer[Any]
+Number: TypeAlias = float | np.integer[Any] | np.floating[Any]
 Path: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = Sliceable | Path | Sequence[Path]
 Output: TypeAlias = Sliceable | Path

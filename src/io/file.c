@@ -42,6 +42,9 @@ vxm_status vxm_file_adopt(int fd, const char *name, vxm_file *file, vxm_error *e
     }
     file->id = (vxm_file_id){facts.st_dev, facts.st_ino};
     file->size = facts.st_size;
+    file->fingerprint = vxm_mix_hash(
+        vxm_mix_hash(vxm_mix_hash(1, (uint64_t)facts.st_size), (uint64_t)facts.st_mtim.tv_sec),
+        (uint64_t)facts.st_mtim.tv_nsec);
     struct rlimit limit;
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < INT64_MAX)
         file->size_limit = (int64_t)limit.rlim_cur;
@@ -83,7 +86,7 @@ vxm_status vxm_file_resume(vxm_file *file, vxm_error *error)
     vxm_file again = {0};
     VXM_TRY(vxm_file_open(file->name, &again, error));
     const bool same = again.id.device == file->id.device && again.id.inode == file->id.inode &&
-                      again.size == file->size;
+                      again.fingerprint == file->fingerprint;
     vxm_file_close(file);
     *file = again;
     return same ? VXM_OK : VXM_FAIL_CHANGED(error, file->name);

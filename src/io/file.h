@@ -14,7 +14,8 @@ typedef struct vxm_file {
     char *name; /* for messages; NULL unless the file is open */
     int fd;
     vxm_file_id id;
-    int64_t size;       /* when it was opened */
+    int64_t size; /* when it was opened */
+    uint64_t fingerprint;
     int64_t size_limit; /* writing beyond it would raise SIGXFSZ */
 } vxm_file;
 

@@ -34,7 +34,14 @@ struct vxm_reader {
     double z_spacing, t_spacing;
     /* The memory that each lane of a read may hold besides the caller's buffer. */
     int64_t lane_bytes;
+    uint64_t fingerprint; /* of its files' sizes and times of change */
 };
+
+static inline uint64_t vxm_mix_hash(uint64_t hash, uint64_t more)
+{
+    hash = (hash ^ more) * 0x9e3779b97f4a7c15U;
+    return hash ^ hash >> 29;
+}
 
 /* Opens what the names stand for as one image. `join` is an axis letter, or 0 for the default. */
 vxm_status vxm_reader_open(const char *const *names, size_t count, char join, vxm_strings *warnings,

@@ -207,6 +207,7 @@ static void include_file(series *made, size_t index, const vxm_opened_file *open
     made->starts[index + 1] = made->starts[index] + length_along(&file->info, made->join);
     made->ids[made->id_count++] = opened->id;
     made->reader.compressed |= file->compressed;
+    made->reader.fingerprint = vxm_mix_hash(made->reader.fingerprint, file->fingerprint);
     made->reader.resumes |= file->resumes;
     made->reader.lane_bytes = vxm_max(made->reader.lane_bytes, file->lane_bytes);
     for (int a = 0; a < made->reader.info.ndim; a++) {

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,9 +14,30 @@ enum { MOST_ATTEMPTS = 100 };
 #define FAIL_EXISTS(error, path) \
     VXM_FAIL(error, VXM_ERROR_IO, "%s: already exists: use --overwrite to replace it", path)
 
+static const char partial_suffix[] = ".voxmill-partial";
+
+static bool is_input(const vxm_output_request *request, const char *path)
+{
+    struct stat facts;
+    if (!request->input_count || stat(path, &facts) != 0)
+        return false;
+    for (size_t i = 0; i < request->input_count; i++) {
+        const vxm_reader *input = request->inputs[i];
+        if (input && input->ops->uses_file && input->ops->uses_file(input, &facts))
+            return true;
+    }
+    return false;
+}
+
 vxm_status vxm_check_replaceable(const char *path, const vxm_output_request *request,
                                  vxm_error *error)
 {
+    char partial[PATH_MAX + sizeof partial_suffix];
+    snprintf(partial, sizeof partial, "%s%s", path, partial_suffix);
+    if (is_input(request, partial))
+        return VXM_FAIL(error, VXM_ERROR_IO,
+                        "%s: an input has the name under which the output grows: rename it",
+                        partial);
     struct stat facts;
     if (lstat(path, &facts) != 0)
         return errno == ENOENT ? VXM_OK : VXM_FAIL_WRITE(error, errno, path);
@@ -25,12 +47,9 @@ vxm_status vxm_check_replaceable(const char *path, const vxm_output_request *req
                             "%s: exists and is not a regular file, so it is never replaced: choose "
                             "another name",
                             path);
-        for (size_t i = 0; i < request->input_count; i++) {
-            const vxm_reader *input = request->inputs[i];
-            if (input && input->ops->uses_file && input->ops->uses_file(input, &facts))
-                return VXM_FAIL(error, VXM_ERROR_IO,
-                                "%s: the output is also an input: choose another name", path);
-        }
+        if (is_input(request, path))
+            return VXM_FAIL(error, VXM_ERROR_IO,
+                            "%s: the output is also an input: choose another name", path);
     }
     return request->overwrite ? VXM_OK : FAIL_EXISTS(error, path);
 }
@@ -161,7 +180,7 @@ vxm_status vxm_partial_file_create(vxm_partial_file *partial, const char *folder
 {
     VXM_TRY(vxm_make_folders(folder, name, made_folders, error));
     char *path;
-    if (asprintf(&path, "%s.voxmill-partial", name) < 0)
+    if (asprintf(&path, "%s%s", name, partial_suffix) < 0)
         return VXM_FAIL_MEMORY(error);
     const int abandoned = open_locked(path, 0);
     if (abandoned >= 0) {

@@ -140,6 +140,18 @@ const char *vxm_source_format(const vxm_source *source)
     return source ? source->reader->format : NULL;
 }
 
+int vxm_source_uses_file(const vxm_source *source, const char *path)
+{
+    struct stat file;
+    return source && path && source->reader->ops->uses_file && stat(path, &file) == 0 &&
+           source->reader->ops->uses_file(source->reader, &file);
+}
+
+uint64_t vxm_source_fingerprint(const vxm_source *source)
+{
+    return source ? source->reader->fingerprint : 0;
+}
+
 const char *vxm_source_warning(const vxm_source *source, size_t index)
 {
     return source && index < source->warnings.count ? source->warnings.items[index] : NULL;

@@ -345,3 +345,9 @@ def test_an_operand_is_renamed_with_the_input(voxmill):
     tifffile.imwrite("in.tif", cube, imagej=True, metadata={"axes": "ZCYX"})
     voxmill(*RUN, "--axes", "czyx", "subtract in.tif")
     assert_written(np.zeros_like(cube))
+
+
+def test_a_partial_file_that_is_an_input_stays(voxmill, stack):
+    os.rename("in.tif", "out.tif.voxmill-partial")
+    assert "rename" in voxmill.error("run", "out.tif.voxmill-partial", "-o", "out.tif", status=1)
+    assert_written(stack, "out.tif.voxmill-partial")

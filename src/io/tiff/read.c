@@ -214,6 +214,7 @@ vxm_status vxm_tiff_open(vxm_file *file, vxm_strings *warnings, vxm_opened_file 
                                 .format = "tiff",
                                 .info = made->stack.info,
                                 .compressed = made->stack.pages.compressed,
+                                .fingerprint = made->file.fingerprint,
                                 .resumes = made->stack.pages.first.by_scanline,
                                 .z_spacing = made->stack.z_spacing,
                                 .t_spacing = made->stack.t_spacing,

@@ -164,3 +164,14 @@ def test_numpy_is_the_only_import():
     script = "import sys, voxmill; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"dask", "scipy", "h5py", "zarr", "cupy", "torch"} & set(modules)
+
+
+def test_ctrl_c_cancels_a_job_on_a_sliceable():
+    class Interrupted:
+        shape, dtype = ENDLESS.shape, ENDLESS.dtype
+
+        def __getitem__(self, key):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        vm.run(Interrupted(), SLOW)

@@ -120,3 +120,19 @@ def test_errors_come_before_computing():
         vm.add(source[source > 5], 1)
     with pytest.raises(TypeError, match="devcies"):
         vm.add(source, 1, devcies="cpu")
+
+
+def test_the_axes_of_open_images_are_kept(tmp_path):
+    data = STACK[:9].reshape(3, 3, 40, 37)
+    vm.run(data, out=tmp_path / "in.tif", axes="zcyx")
+    vm.run(data[0], out=tmp_path / "other.tif")
+    image, other = vm.open(tmp_path / "in.tif"), vm.open(tmp_path / "other.tif")
+    pipeline = vm.Pipeline().subtract(other).project("max")
+    same_bits(pipeline.run(da.from_array(image, 20)), pipeline.run(image))
+    with pytest.raises(ValueError, match="zcyx"):
+        pipeline.run(da.from_array(image) + 1)
+
+
+def test_a_mask_is_never_ignored():
+    with pytest.raises(TypeError, match="mask"):
+        vm.add(da.from_array(np.ma.masked_less(STACK, 5), asarray=False), 1).compute()

@@ -2,6 +2,7 @@
 
 import pickle
 
+import dask.array
 import h5py
 import numpy as np
 import pytest
@@ -176,11 +177,11 @@ def test_files_in_and_out(path, tmp_path, expected):
     same(vm.subtract(STACK, path), np.zeros_like(expected))
     assert vm.run([str(path)], FILTER, tmp_path / "out.tif", compress="deflate") is None
     same(tifffile.imread(tmp_path / "out.tif"), expected)
-    with pytest.raises(OSError, match="already exists"):
+    with pytest.raises(FileExistsError, match="overwrite=True"):
         vm.run(STACK, out=tmp_path / "out.tif")
     with pytest.raises(OSError, match="also an input"):
         vm.run(vm.open(path), out=path, overwrite=True)
-    with pytest.raises(OSError, match=r"absent\.tif"):
+    with pytest.raises(FileNotFoundError, match=r"absent\.tif"):
         vm.open(tmp_path / "absent.tif")
 
 
@@ -212,3 +213,49 @@ def test_an_open_image_slices_as_numpy_does(path, key):
 def test_wrong_indices(path, key, kind):
     with pytest.raises(kind):
         vm.open(path)[key]
+
+
+def test_an_input_is_never_the_output_by_another_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = STACK.astype("f4")
+    tifffile.imwrite("m.tif", data)
+    np.save("m.npy", data)
+    zarr.save("m.zarr", data)
+    stored, mapped = zarr.open(tmp_path / "m.zarr"), tifffile.memmap("m.tif")
+    for source, out in [
+        (zarr.open("m.zarr"), stored),
+        (dask.array.from_zarr(stored) + 1, stored),
+        ("m.tif", mapped),
+        (dask.array.from_array(vm.open("m.tif")), mapped),
+        (np.asarray(np.load("m.npy", "r")), np.load("m.npy", "r+")),
+    ]:
+        with pytest.raises(ValueError, match="also an input"):
+            vm.gaussian(source, 2, out=out)
+    vm.add(mapped[0], 1, out=mapped[1])
+    same(tifffile.imread("m.tif")[1], data[0] + 1)
+
+
+def test_inside_h5py_s_own_lock(tmp_path):
+    found = []
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["stack"] = STACK
+        file.visititems(lambda name, dataset: found.append(vm.project(dataset, "max")))
+    same(found[0], STACK.max(0))
+
+
+def test_an_operand_lines_up_with_its_own_step():
+    hyperstack = STACK[:8].reshape(2, 2, 2, 70, 90)
+    result = vm.Pipeline().project("max").subtract(STACK[:2]).run(hyperstack)
+    same(result, hyperstack.max(2).astype("f4") - STACK[:2])
+
+
+def test_a_pickled_image_is_of_the_same_files(tmp_path, monkeypatch):
+    vm.run(STACK, out=tmp_path / "x[1]" / "f{z}.tif")
+    monkeypatch.chdir(tmp_path / "x[1]")
+    image = vm.open("f*.tif")
+    stored = pickle.dumps(image)
+    same(pickle.loads(stored)[:], STACK)
+    vm.run(STACK[1], out="f0.tif", overwrite=True)
+    with pytest.raises(OSError, match="have changed"):
+        pickle.loads(stored)
+    assert dask.base.tokenize(image) != dask.base.tokenize(vm.open("f*.tif"))

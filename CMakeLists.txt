@@ -57,6 +57,7 @@ function(leave_out pattern)
 endfunction()
 
 include(cmake/formats.cmake)
+include(cmake/generated.cmake)
 include(cmake/simd.cmake)
 include(cmake/gpu.cmake)
 

@@ -78,7 +78,9 @@ static exit_status check_word_order(const arguments *given)
     const command *used = given->command;
     if (!given->values[OPTION_OUTPUT])
         return FAIL(EXIT_USAGE, "no output: write voxmill %s %s", used->name, used->usage);
-    if (given->operand_count == 0)
+    if (used->run == command_batch && !strcmp(given->values[OPTION_OUTPUT], "-"))
+return FAIL(EXIT_USAGE, "a batch writes files: give -o a name such as '{stem}.json'");
+if (given->operand_count == 0)
         return FAIL(EXIT_USAGE, "no input before -o: write voxmill %s %s", used->name, used->usage);
     for (size_t i = 0; i < given->operand_count; i++)
         if (is_misplaced_step(given->operands[i]))
@@ -112,11 +114,27 @@ exit_status job_settings_read(const arguments *given, job_settings *settings)
     return read_pipeline(given, &settings->pipeline);
 }
 
+static vxm_status open_sink(const job_settings *settings, const char *output, vxm_sink **sink, vxm_error *error)
+{
+    return strcmp(output, "-") ? vxm_sink_to_file(output, &settings->writing, sink, error) : vxm_sink_to_report(NULL, 0, sink, error);
+}
+
+static vxm_status print_measurement(const vxm_report *report, vxm_error *error)
+{
+    char *text = NULL;
+    const vxm_status status = vxm_report_measurement_json(report, &text, error);
+    progress_stop();
+    if (status == VXM_OK)
+        fputs(text, stdout);
+    vxm_free(text);
+    return status;
+}
+
 exit_status job_check_output(const job_settings *settings, const char *output)
 {
     vxm_error error;
     vxm_sink *sink = NULL;
-    const vxm_status status = vxm_sink_to_file(output, &settings->writing, &sink, &error);
+    const vxm_status status = open_sink(settings, output, &sink, &error);
     vxm_sink_free(sink);
     return console_outcome(status, &error);
 }
@@ -141,7 +159,7 @@ vxm_status job_carry_out(const job *task, const job_settings *settings, vxm_cont
         .size = sizeof running, .progress = task->progress, .progress_user = task->progress_user};
     vxm_source *source = NULL;
     vxm_sink *sink = NULL;
-    vxm_status status = vxm_sink_to_file(task->output, &settings->writing, &sink, error);
+    vxm_status status = open_sink(settings, task->output, &sink, error);
     if (status == VXM_OK)
         status =
             vxm_source_open(task->inputs, task->input_count, &settings->opening, &source, error);
@@ -150,6 +168,8 @@ vxm_status job_carry_out(const job *task, const job_settings *settings, vxm_cont
     } else if (status == VXM_OK) {
         interrupt_defer();
         status = vxm_run(context, source, settings->pipeline, sink, &running, report, error);
+if (status == VXM_OK && !strcmp(task->output, "-"))
+status = print_measurement(*report, error);
     }
     vxm_sink_free(sink);
     vxm_source_free(source);

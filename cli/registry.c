@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <stdio.h>
+#include <string.h>
 
 /* Neither of these can fail for an index that the registry gave. */
 vxm_step_info step_at(size_t step)
@@ -37,7 +38,9 @@ void print_signature(size_t step)
 void print_values(const vxm_parameter_info *parameter, const char *quote)
 {
     if (!parameter->choices)
-        fputs(parameter->kind, stdout);
+fputs(parameter->kind, stdout);
+else if (strcmp(parameter->kind, "choice") != 0)
+fputs("number or ", stdout);
     for (size_t i = 0; parameter->choices && parameter->choices[i]; i++)
         printf("%s%s%s%s", i ? ", " : "", quote, parameter->choices[i], quote);
 }

@@ -8,7 +8,7 @@ enum { OPTION_HELP_COLUMN = 28 };
 
 const option options[OPTION_COUNT] = {
     [OPTION_OUTPUT] = {"output", 'o', "OUTPUT",
-                       "The file to write; a name such as f_{z:04d}.tif writes one file a frame."},
+                       "The file to write; a name such as f_{z:04d}.tif writes one file a frame, {name} stands for each of several results, and - prints a measurement."},
     [OPTION_PIPELINE] = {"pipeline", 0, "FILE",
                          "Read the pipeline from a file: one step a line, # comments."},
     [OPTION_AXES] = {"axes", 0, "LETTERS", "Rename the input's axes, as in tyx."},

@@ -1,4 +1,4 @@
-# Writes SOURCE to OUTPUT with its quoted includes (below ROOT) pasted in, once each, so that an
+# Writes SOURCE to OUTPUT with its quoted includes (below ROOT or GENERATED) pasted in, once each, so that an
 # OpenCL driver can compile it with no files at hand.
 file(READ ${SOURCE} text)
 set(pasted "")
@@ -9,7 +9,11 @@ while(text MATCHES "#include \"([^\"]+)\"")
   list(FIND pasted ${header} earlier)
   if(earlier EQUAL -1)
     list(APPEND pasted ${header})
-    file(READ ${ROOT}/${header} contents)
+    if(EXISTS ${ROOT}/${header})
+      file(READ ${ROOT}/${header} contents)
+    else()
+      file(READ ${GENERATED}/${header} contents)
+    endif()
   endif()
   string(FIND "${text}" "${directive}" start)
   string(LENGTH "${directive}" length)

@@ -62,8 +62,8 @@ foreach(gpu_source IN LISTS gpu_sources)
     set(stem ${folder}/${module})
     add_custom_command(OUTPUT ${stem}.cl
       COMMAND ${CMAKE_COMMAND} -DSOURCE=${gpu_source} -DROOT=${PROJECT_SOURCE_DIR}/src
-              -DBITS=${bits} -DOUTPUT=${stem}.cl -P ${PROJECT_SOURCE_DIR}/cmake/flatten.cmake
-      DEPENDS ${gpu_source} ${gpu_headers} cmake/flatten.cmake VERBATIM)
+              -DGENERATED=${generated_root} -DBITS=${bits} -DOUTPUT=${stem}.cl -P ${PROJECT_SOURCE_DIR}/cmake/flatten.cmake
+      DEPENDS ${gpu_source} ${gpu_headers} ${generated_headers} cmake/flatten.cmake VERBATIM)
     set(embedded ${stem}.cl)
     set(has_fatbin 0)
     if(cuda_version)

@@ -255,10 +255,12 @@ typedef struct vxm_step_info {
 typedef struct vxm_parameter_info {
     size_t size;
     const char *name;
-    const char *kind; /* "number", "sigmas", "sizes", "choice", "axis", "slice" or "operand" */
+    /* "number", "integer", "numbers", "sigmas", "sizes", "choice", "number-or-choice", "flag", "axis",
+ * "axes", "slice" or "operand" */
+const char *kind;
     const char *help;
     const char *default_text;   /* NULL where there is no default */
-    const char *const *choices; /* NULL-terminated for a choice, else NULL */
+    const char *const *choices; /* NULL-terminated; NULL where there are none */
     int required;
     int bare; /* may be given without its key */
 } vxm_parameter_info;

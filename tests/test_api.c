@@ -448,7 +448,7 @@ static void long_jobs_start_a_gpu_whatever_the_threads(void **state)
         vxm_job bound;
         vxm_workload workload;
         assert_ok(vxm_source_from_callback(&info, refuse_to_read, NULL, &source, &error), &error);
-        assert_ok(vxm_job_init(&bound, source, small.pipeline, NULL, 0, &error), &error);
+        assert_ok(vxm_job_init(&bound, source, small.pipeline, NULL, &error), &error);
         assert_ok(vxm_job_workload(&bound, context, &workload, &error), &error);
         assert_int_equal(vxm_cpu_ends_first(&workload, false), edge == 64);
         vxm_job_clear(&bound);

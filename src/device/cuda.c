@@ -240,6 +240,7 @@ static vxm_status open_device(const vxm_device_entry *entry, vxm_device **device
         (vxm_device){.ops = &ops,
                      .spends_host_memory = attribute(self->handle, CU_DEVICE_ATTRIBUTE_INTEGRATED),
                      .cuda_ordinal = entry->index,
+.multiprocessors = attribute(self->handle, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
                      .largest_allocation = entry->memory,
                      .operations_per_ns = VXM_GPU_OPERATIONS_PER_NS};
     snprintf(self->base.id, sizeof self->base.id, "%s", entry->id);

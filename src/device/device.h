@@ -86,7 +86,8 @@ struct vxm_device {
     /* Its memory is the machine's, and so counts against the host's cap. */
     bool spends_host_memory;
     int cuda_ordinal; /* -1 on other back ends */
-    int64_t largest_allocation;
+    int multiprocessors; /* of a GPU */
+int64_t largest_allocation;
     double operations_per_ns; /* on the CPU, of one thread */
 };
 

@@ -19,7 +19,7 @@ typedef struct vxm_file_request {
     const char *name;     /* the final one, for messages */
     const char *folder;   /* for scratch files */
     const char *compress; /* "NAME" or "NAME:LEVEL" */
-    const char *pipeline;
+    const char *pipeline, *note;
     vxm_image_info info;
 } vxm_file_request;
 

@@ -69,6 +69,25 @@ vxm_status vxm_name_pattern_parse(const char *path, vxm_name_pattern *pattern, v
     }
 }
 
+vxm_status vxm_fill_result_name(const char *path, const char *name, char **filled, vxm_error *error)
+{
+    static const char field[] = "{name}";
+    vxm_text text = {0};
+    bool found = false;
+    for (const char *at = path; *at;) {
+        const bool is_field = !strncmp(at, field, strlen(field));
+        const int length = is_field ? (int)strlen(field) : strncmp(at, "{{", 2) ? 1 : 2;
+        vxm_text_add(&text, "%.*s", is_field ? (int)strlen(name) : length, is_field ? name : at);
+        found |= is_field;
+        at += length;
+    }
+    *filled = NULL;
+    if (found)
+        return vxm_text_finish(&text, filled, error);
+    free(text.data);
+    return VXM_OK;
+}
+
 vxm_status vxm_name_pattern_fill(const vxm_name_pattern *pattern, const int64_t *numbers,
                                  char **name, vxm_error *error)
 {

@@ -10,6 +10,8 @@
 #if defined(__OPENCL_VERSION__)
 
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+#pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable
 #pragma OPENCL FP_CONTRACT OFF
 typedef char int8_t;
 typedef uchar uint8_t;
@@ -32,6 +34,17 @@ typedef ulong uint64_t;
 #define BLOCK ((uint32_t)get_group_id(0))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define ATOMIC_MAX(address, value) atomic_max(address, value)
+#define ATOMIC_ADD(address, value) atomic_add(address, value)
+#define ATOMIC_MAX64(address, value) atom_max(address, (uint64_t)(value))
+#define ATOMIC_ADD64(address, value) atom_add(address, (uint64_t)(value))
+/* To a few last bits, which differ between devices. */
+#define ROUGH_EXP2(value) native_exp2(value)
+/* Two uint16 in one register. */
+typedef ushort2 pair;
+#define PAIR_OF(bits) as_ushort2(bits)
+#define BITS_OF_PAIR(both) as_uint(both)
+#define PAIR_MIN(a, b) min(a, b)
+#define PAIR_MAX(a, b) max(a, b)
 
 #elif defined(__CUDACC__)
 
@@ -49,6 +62,19 @@ typedef ulong uint64_t;
 #define BLOCK (blockIdx.x)
 #define BARRIER() __syncthreads()
 #define ATOMIC_MAX(address, value) atomicMax(address, value)
+#define ATOMIC_ADD(address, value) atomicAdd(address, value)
+#define ATOMIC_MAX64(address, value) atomicMax((unsigned long long *)(address), (unsigned long long)(value))
+#define ATOMIC_ADD64(address, value) atomicAdd((unsigned long long *)(address), (unsigned long long)(value))
+INLINE float ROUGH_EXP2(float value)
+{
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));
+    return value;
+}
+typedef uint32_t pair;
+#define PAIR_OF(bits) (bits)
+#define BITS_OF_PAIR(both) (both)
+#define PAIR_MIN(a, b) __vminu2(a, b)
+#define PAIR_MAX(a, b) __vmaxu2(a, b)
 
 #else
 
@@ -64,6 +90,8 @@ typedef ulong uint64_t;
 #endif
 
 #ifdef VXM_ON_GPU
+#define UNROLL_BY_4 _Pragma("unroll 4")
+#define NO_UNROLL _Pragma("unroll 1")
 /* The values of vxm_type, which the public header fixes for good. */
 enum {
     VXM_UINT8,

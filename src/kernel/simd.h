@@ -51,6 +51,51 @@ INLINE vector settle_nans(vector values)
     return (vector)(((key_vector)values & number) | (~number & QUIET_NAN_BITS));
 }
 
+/* The higher in each lane; `b` where `a` is NaN. */
+INLINE vector higher_reals(vector a, vector b)
+{
+#if defined(X86) && VXM_BITS == 32
+    return X86(max_ps)(a, b);
+#else
+    const key_vector first = (key_vector)(a > b);
+    return (vector)(((key_vector)a & first) | ((key_vector)b & ~first));
+#endif
+}
+
+/* Unsigned integers of 8, 16 or 32 bits. */
+typedef long long bit_vector __attribute__((vector_size(VECTOR_BYTES)));
+
+INLINE bit_vector load_bits(const char *from)
+{
+    bit_vector bits;
+    memcpy(&bits, from, sizeof bits);
+    return bits;
+}
+
+#if defined(X86)
+#define PICK_LANES(bits, which, comparison, a, b) X86(which##_epu##bits)(a, b)
+#elif defined(__aarch64__)
+#define PICK_LANES(bits, which, comparison, a, b) (bit_vector) v##which##q_u##bits((lanes_##bits)(a), (lanes_##bits)(b))
+#else
+#define PICK_LANES(bits, which, comparison, a, b) ((b) ^ (((a) ^ (b)) & (bit_vector)((lanes_##bits)(a)comparison(lanes_##bits)(b))))
+#endif
+
+#define DEFINE_UNSIGNED_LANES(bits) \
+    typedef uint##bits##_t unsigned_##bits; \
+    typedef unsigned_##bits lanes_##bits __attribute__((vector_size(VECTOR_BYTES))); \
+    INLINE bit_vector lower_##bits(bit_vector a, bit_vector b) \
+    { \
+        return PICK_LANES(bits, min, <, a, b); \
+    } \
+    INLINE bit_vector higher_##bits(bit_vector a, bit_vector b) \
+    { \
+        return PICK_LANES(bits, max, >, a, b); \
+    }
+
+DEFINE_UNSIGNED_LANES(8)
+DEFINE_UNSIGNED_LANES(16)
+DEFINE_UNSIGNED_LANES(32)
+
 /* Into the second-level cache. Any address will do. */
 INLINE void prefetch(uintptr_t address)
 {

@@ -16,14 +16,31 @@ static vxm_node identity_node(const vxm_step *step, const vxm_image *in)
     return node;
 }
 
-vxm_status vxm_bind_node(const vxm_invocation *invocation, const vxm_image *in, vxm_node *node,
-                         vxm_strings *warnings, vxm_error *error)
+vxm_status vxm_chain_add(vxm_chain *chain, const vxm_invocation *invocation, vxm_binder *binder, vxm_strings *warnings, vxm_error *error)
 {
-    *node = identity_node(invocation->step, in);
-    const vxm_status status = node->step->bind(node, invocation->values, warnings, error);
-    if (status != VXM_OK)
-        vxm_prefix_message(error, node->step->name);
-    return status;
+    for (int part = 0; !part || chain->nodes[chain->count - 1].continues; part++) {
+        if (chain->count == VXM_MOST_STEPS)
+            return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "a pipeline has at most %d steps, counting each iteration", VXM_MOST_STEPS);
+        vxm_node *grown = realloc(chain->nodes, (size_t)(chain->count + 1) * sizeof *grown);
+        if (!grown)
+            return VXM_FAIL_MEMORY(error);
+        chain->nodes = grown;
+        vxm_node *node = &grown[chain->count++];
+        *node = identity_node(invocation->step, &chain->image);
+        node->binder = binder;
+        node->part = part;
+        VXM_TRY(invocation->step->bind(node, invocation->values, warnings, error));
+        node->binder = NULL;
+        chain->image = node->out;
+    }
+    return VXM_OK;
+}
+
+void vxm_chain_clear(vxm_chain *chain)
+{
+    for (int n = 0; n < chain->count; n++)
+        free(chain->nodes[n].table);
+    free(chain->nodes);
 }
 
 int vxm_count_selections(const vxm_node *nodes, int count)
@@ -73,6 +90,11 @@ static void add_stages(vxm_pass *pass, const vxm_node *nodes, int count, bool su
             vxm_stage *stage = &pass->stages[pass->stage_count++];
             *stage = (vxm_stage){identity_node(node->step, &node->in), 1, .surveys = true};
             stage->node.bits = node->bits;
+            if (node->surveys_sides) {
+                stage->node.in = stage->node.out = node->sides[0].image;
+                stage->node.sides[0] = node->sides[1];
+                stage->node.side_count = node->side_count - 1;
+            }
             stage->node.survey_bytes = node->survey_bytes;
             stage->node.table = node->table;
             stage->node.table_bytes = node->table_bytes;

@@ -40,9 +40,16 @@ typedef struct vxm_pass {
     int64_t tile[VXM_AXES];
 } vxm_pass;
 
-/* Binds a step to the image before it. The caller frees node->table, also after a failure. */
-vxm_status vxm_bind_node(const vxm_invocation *invocation, const vxm_image *in, vxm_node *node,
-                         vxm_strings *warnings, vxm_error *error);
+/* Nodes in a row; start from {.image = ...}. */
+typedef struct vxm_chain {
+    vxm_node *nodes;
+    int count;
+    vxm_image image; /* what comes out of them */
+} vxm_chain;
+
+/* Binds a step to the chain's end, as one node or several. Clear the chain after a failure too. */
+vxm_status vxm_chain_add(vxm_chain *chain, const vxm_invocation *invocation, vxm_binder *binder, vxm_strings *warnings, vxm_error *error);
+void vxm_chain_clear(vxm_chain *chain);
 int vxm_count_selections(const vxm_node *nodes, int count);
 
 /* Fuses the nodes into a pass of one tile over `image`, which is input 0. With `surveys`, the last

@@ -60,7 +60,7 @@ static void write_text(const vxm_invocation *invocation, vxm_text *text)
         else
             vxm_text_add(text, " %s=", parameter->name);
         vxm_text_add_quoted(text,
-                            parameter->choices ? parameter->choices[value->choice] : value->text);
+                            parameter->choices && !value->count ? parameter->choices[value->choice] : value->text);
     }
 }
 
@@ -243,7 +243,7 @@ const char *vxm_pipeline_value(const vxm_pipeline *pipeline, size_t position, si
     const vxm_value *value = &invocation->values[parameter];
     if (!value->text || value->text == described->default_text)
         return NULL;
-    return described->choices ? described->choices[value->choice] : value->text;
+    return described->choices && !value->count ? described->choices[value->choice] : value->text;
 }
 
 void vxm_pipeline_free(vxm_pipeline *pipeline)

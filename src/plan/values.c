@@ -21,7 +21,7 @@ static vxm_status check_number(const vxm_parameter *parameter, const char *text,
     if (number > parameter->highest)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s must be at most %s, not %s", name,
                         vxm_number_words(parameter->highest).text, text);
-    if (parameter->kind == VXM_SIZES && !is_integer(number))
+    if ((parameter->kind == VXM_SIZES || parameter->kind == VXM_INTEGER) && !is_integer(number))
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s must be in whole numbers, not %s", name,
                         text);
     return VXM_OK;
@@ -29,7 +29,8 @@ static vxm_status check_number(const vxm_parameter *parameter, const char *text,
 
 static vxm_status parse_numbers(const vxm_parameter *parameter, vxm_value *value, vxm_error *error)
 {
-    const int most = parameter->kind == VXM_NUMBER ? 1 : 3;
+    const vxm_kind kind = parameter->kind;
+const int most = kind == VXM_NUMBERS ? VXM_MOST_NUMBERS : kind == VXM_SIGMAS || kind == VXM_SIZES ? 3 : 1;
     for (const char *at = value->text; value->count < most; at += 1 + strspn(at + 1, " ")) {
         double *number = &value->numbers[value->count++];
         at = vxm_scan_number(at, number);
@@ -40,8 +41,7 @@ static vxm_status parse_numbers(const vxm_parameter *parameter, vxm_value *value
             return VXM_OK;
     }
     return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s must be %s, not '%s'", parameter->name,
-                    most == 1 ? "a number such as 2.5"
-                              : "one number, or y,x, or z,y,x, with no spaces",
+                    kind == VXM_INTEGER ? "a whole number" : most == 1 ? "a number such as 2.5" : kind == VXM_NUMBERS ? "up to 32 numbers, with commas and no spaces" : "one number, or y,x, or z,y,x, with no spaces",
                     value->text);
 }
 
@@ -73,7 +73,8 @@ vxm_status vxm_parse_value(const vxm_parameter *parameter, const char *text, vxm
                            vxm_error *error)
 {
     static const char *const axes[] = {"p", "t", "c", "z", "y", "x", NULL};
-    *value = (vxm_value){.text = text};
+    static const char *const flags[] = {"false", "true", "no", "yes", "0", "1", NULL};
+*value = (vxm_value){.text = text};
     if (!*text)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s is empty: write %s=VALUE, with no spaces",
                         parameter->name, parameter->name);
@@ -88,6 +89,23 @@ vxm_status vxm_parse_value(const vxm_parameter *parameter, const char *text, vxm
             value->choice = (unsigned char)axes[value->choice][0];
         return VXM_OK;
     }
+    case VXM_FLAG:
+        value->choice = vxm_find_name(text, flags);
+        if (value->choice < 0)
+            return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s must be true or false, not '%s'", parameter->name, text);
+        value->choice %= 2;
+        return VXM_OK;
+    case VXM_NUMBER_OR_CHOICE:
+        if (vxm_parse_number(text, &value->numbers[0]))
+            return parse_numbers(parameter, value, error);
+        value->choice = vxm_find_name(text, parameter->choices);
+        if (value->choice < 0)
+            return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s must be a number or %s, not '%s'", parameter->name, parameter->choices[0], text);
+        return VXM_OK;
+    case VXM_LETTERS:
+        if (vxm_same_name(text, "none") || !text[strspn(text, "ptczPTCZ,")])
+            return VXM_OK;
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s must be none, or some of the letters p, t, c and z, not '%s'", parameter->name, text);
     case VXM_SLICE:
         if (parse_slice(text, &value->slice))
             return VXM_OK;

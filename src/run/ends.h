@@ -26,6 +26,10 @@ struct vxm_sink {
     vxm_resident resident;
     vxm_box_fn write;
     void *user;
+    const vxm_sink *several[VXM_MAX_RESULTS];
+    int several_count;
+    bool to_report;
+    int64_t capacity; /* of the array, in counts */
 };
 
 /* A source or sink in the terms of a pass. */

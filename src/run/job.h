@@ -1,4 +1,4 @@
-/* A job: a pipeline bound to its inputs. */
+/* A job: a pipeline bound to its inputs and outputs. */
 #ifndef VXM_RUN_JOB_H
 #define VXM_RUN_JOB_H
 
@@ -6,19 +6,34 @@
 #include "run/ends.h"
 #include "run/line.h"
 
+/* Inputs are numbered: the source, the images that parameters name, and from VXM_MOST_FEEDS on those
+ * that are derived. */
+enum { VXM_MOST_DERIVED = 16, VXM_MOST_INPUTS = VXM_MOST_FEEDS + VXM_MOST_DERIVED };
+
+/* A side input that is made by a pass of its own. */
+typedef struct vxm_derivation {
+    int node; /* the one that it is for */
+    int from; /* an input, or VXM_OWN_INPUT */
+    vxm_chain chain;
+} vxm_derivation;
+
 typedef struct vxm_job {
+    vxm_binder binder; /* first, so that a binder is its job */
     const vxm_pipeline *pipeline;
-    /* The source, then the images that parameters name. */
     const vxm_source *inputs[VXM_MOST_FEEDS];
     vxm_source *opened[VXM_MOST_FEEDS];
     vxm_image_info operands[VXM_MOST_FEEDS];
     int input_count;
-    vxm_image image, result;
-    vxm_node *nodes;
-    int node_count;
+    vxm_derivation derivations[VXM_MOST_DERIVED];
+    int derivation_count;
+    vxm_findings findings;
+    vxm_image image;
+    vxm_chain chain;
     vxm_strings warnings;
+    vxm_result_kind kind;
+    int result_count; /* 1 for a measurement */
     const vxm_sink *sinks[VXM_MOST_RESULTS]; /* any may be NULL in a job that is not run */
-    int result_count;
+    vxm_sink *named[VXM_MOST_RESULTS];       /* those made by filling in {name} */
     bool rehearses; /* only enough of each pass is run to pay its set-up */
 } vxm_job;
 
@@ -27,26 +42,30 @@ struct vxm_report {
     int passes;
     vxm_strings devices, warnings;
     vxm_tally tallies[VXM_MOST_DEVICES];
+    vxm_measurements measurements;
 };
 
-/* `sinks` has one for each result of the pipeline, or is NULL. Clear the job after a failure too.
- */
+/* `sink` may be NULL. Clear the job after a failure too. */
 vxm_status vxm_job_init(vxm_job *job, const vxm_source *source, const vxm_pipeline *pipeline,
-                        const vxm_sink *const *sinks, int sink_count, vxm_error *error);
+                        const vxm_sink *sink, vxm_error *error);
 void vxm_job_clear(vxm_job *job);
 /* The part of the source that is read. */
 const vxm_image *vxm_job_read_image(const vxm_job *job);
 vxm_image vxm_job_result(const vxm_job *job, int result);
+/* NULL for an only result that has none. */
+const char *vxm_job_result_name(const vxm_job *job, int result);
+/* How often the source is expected to be read. */
+int vxm_job_readings(const vxm_job *job);
 vxm_status vxm_job_workload(const vxm_job *job, const vxm_context *context, vxm_workload *workload,
                             vxm_error *error);
+
+/* The parts of vxm_job_init. */
+vxm_status vxm_job_bind(vxm_job *job, vxm_error *error);
+vxm_status vxm_job_take_sink(vxm_job *job, const vxm_sink *sink, vxm_error *error);
 
 /* Runs the job's passes into its sinks or, given `explanation`, only plans and describes them. */
 vxm_status vxm_job_perform(vxm_job *job, vxm_context *context, vxm_monitor *monitor,
                            vxm_text *explanation, vxm_report *report, vxm_error *error);
-
-/* vxm_run for a pipeline with any number of results. */
-vxm_status vxm_run_into(vxm_context *context, const vxm_source *source,
-                        const vxm_pipeline *pipeline, const vxm_sink *const *sinks, int sink_count,
-                        const vxm_run_options *options, vxm_report **report, vxm_error *error);
+void vxm_report_clear(vxm_report *report);
 
 #endif

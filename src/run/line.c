@@ -197,33 +197,3 @@ vxm_status vxm_line_store(vxm_line *line, int64_t tile_turn, vxm_error *error)
     }
     return VXM_OK;
 }
-
-static vxm_status fetch_state(const vxm_course *course, const vxm_worker *worker, char *state,
-                              vxm_error *error)
-{
-    vxm_device *device = worker->device;
-    const vxm_view view = vxm_survey_state(course->plan, worker);
-    if (device->in_host_memory) {
-        memcpy(state, vxm_view_at(&view, NULL), (size_t)view.count[VXM_X]);
-        return VXM_OK;
-    }
-    VXM_TRY(device->ops->download(device, state, view.memory, view.layout.offset, view.count[VXM_X],
-                                  error));
-    return device->ops->finish(device, VXM_DOWNLOAD, error);
-}
-
-vxm_status vxm_finish_survey(const vxm_course *course, vxm_node *node, vxm_error *error)
-{
-    char *merged = malloc((size_t)node->survey_bytes), *other = malloc((size_t)node->survey_bytes);
-    vxm_status status = merged && other ? VXM_OK : VXM_FAIL_MEMORY(error);
-    for (int w = 0; w < course->plan->setting.worker_count && status == VXM_OK; w++) {
-        status = fetch_state(course, course->workers[w], w ? other : merged, error);
-        if (w && status == VXM_OK)
-            node->step->survey->merge(node, merged, other);
-    }
-    if (status == VXM_OK)
-        status = node->step->survey->finish(node, merged, error);
-    free(merged);
-    free(other);
-    return status;
-}

@@ -27,30 +27,33 @@ static vxm_ranges ranges_of(const vxm_region *region, const vxm_image *image)
     return ranges;
 }
 
-static vxm_status walk_back(const vxm_job *job, const char *operand, vxm_ranges *ranges,
-                            vxm_error *error)
+static vxm_status walk_back(const vxm_job *job, const char *operand, vxm_ranges *ranges, vxm_error *error)
 {
     const vxm_source *wanted = operand ? vxm_pipeline_bound(job->pipeline, operand) : NULL;
-    vxm_region region = whole(&job->result);
+    vxm_region region = whole(&job->chain.image);
     int uses = 0;
-    for (int n = job->node_count - 1; n >= 0; n--) {
-        const vxm_node *node = &job->nodes[n];
+    for (int n = job->chain.count - 1; n >= 0; n--) {
+        const vxm_node *node = &job->chain.nodes[n];
+        bool needs_all = node->survey_bytes && !node->surveys_sides;
         for (const vxm_side *side = node->sides; side < node->sides + node->side_count; side++) {
-            if (job->inputs[side->input] != wanted)
+            const bool derived = side->input >= VXM_MOST_FEEDS;
+            const int input = derived ? job->derivations[side->input - VXM_MOST_FEEDS].from : side->input;
+            needs_all |= input == VXM_OWN_INPUT;
+            if (input < 0 || input >= VXM_MOST_FEEDS || job->inputs[input] != wanted)
                 continue;
-            const vxm_region all = whole(&side->image);
-            *ranges = ranges_of(uses++ ? &all : &region, &side->image);
+            const vxm_image image = derived ? vxm_image_from_info(&job->operands[input]) : side->image;
+            const vxm_region all = whole(&image);
+            *ranges = ranges_of(uses++ || derived ? &all : &region, &image);
         }
         for (int a = 0; a < VXM_AXES; a++)
             region.along[a] = vxm_needed(&node->reach[a], node->in.shape[a], &region.along[a]);
-        if (node->survey_bytes)
+        if (needs_all)
             region = whole(&node->in);
     }
     if (!operand)
         *ranges = ranges_of(&region, &job->image);
     else if (!uses)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the pipeline reads no bound image named %s",
-                        operand);
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the pipeline reads no bound image named %s", operand);
     return VXM_OK;
 }
 
@@ -60,7 +63,7 @@ vxm_status vxm_needed_ranges(const vxm_source *source, const vxm_pipeline *pipel
     VXM_REQUIRE(source && pipeline && ranges, error);
     vxm_job job;
     vxm_ranges ours;
-    vxm_status status = vxm_job_init(&job, source, pipeline, NULL, 0, error);
+    vxm_status status = vxm_job_init(&job, source, pipeline, NULL, error);
     if (status == VXM_OK)
         status = walk_back(&job, operand, &ours, error);
     vxm_job_clear(&job);

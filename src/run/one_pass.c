@@ -27,7 +27,7 @@ static void blame_codec(const vxm_performance *self, int input, int64_t read_byt
     const vxm_sink *sink = self->job->sinks[0];
     if (needed - FREE_LANE_BYTES < self->context->memory / 2)
         return;
-    if (read_bytes > write_bytes)
+    if (read_bytes > write_bytes && input < VXM_MOST_FEEDS)
         vxm_set_message(error,
                         "%s: decoding its strips or tiles takes %s: raise --memory above that, or "
                         "save it with smaller ones",
@@ -39,20 +39,36 @@ static void blame_codec(const vxm_performance *self, int input, int64_t read_byt
             sink->path, vxm_size_words(needed).text);
 }
 
-vxm_status vxm_plan_pass(vxm_performance *self, const vxm_team *team, int input, int end,
-                         const vxm_port *results, vxm_error *error)
+vxm_leg vxm_main_leg(const vxm_performance *self, int end, const vxm_port *results, const char *purpose)
 {
-    vxm_pass *pass = &self->plan.pass;
+    const vxm_node *nodes = end ? self->job->chain.nodes + self->first_node : NULL;
+    return (vxm_leg){&self->team, 0, nodes, end - self->first_node, results, false, purpose};
+}
+
+/* The host's memory that is left for tiles. A survey's state is fetched and merged there. */
+static int64_t memory_left(const vxm_performance *self, const vxm_leg *leg)
+{
+    const int64_t state = leg->results ? 0 : leg->nodes[leg->count - 1].survey_bytes;
+    const int64_t fetched = vxm_max(0, state * vxm_min(leg->team->count, 2) - FREE_LANE_BYTES);
+    return vxm_max(0, self->context->memory - self->stashed_bytes - fetched);
+}
+
+vxm_status vxm_plan_pass(vxm_performance *self, const vxm_leg *leg, vxm_error *error)
+{
+    const vxm_team *team = leg->team;
+    const vxm_port *results = leg->results;
+    const int input = leg->input;
+vxm_pass *pass = &self->plan.pass;
     vxm_setting *setting = &self->plan.setting;
     vxm_course *course = &self->course;
     vxm_pass_clear(pass);
-    VXM_TRY(vxm_pass_init(pass, &self->inputs[input].image, self->job->nodes + self->first_node,
-                          end - self->first_node, !results, error));
+    const bool of_sides = !results && leg->nodes[leg->count - 1].surveys_sides;
+    VXM_TRY(vxm_pass_init(pass, of_sides ? &leg->nodes[0].sides[0].image : &self->inputs[input].image, leg->nodes, leg->count, !results, error));
     pass->feeds[0].input = input;
     vxm_context_allow(self->context, team, self->allowances);
     *setting = (vxm_setting){.workers = self->allowances,
                              .worker_count = team->count,
-                             .host_memory = self->context->memory,
+                             .host_memory = memory_left(self, leg),
                              .compute_lanes = self->context->threads};
     int64_t read_bytes = 0, write_bytes = 0;
     int costliest = input;
@@ -66,7 +82,7 @@ vxm_status vxm_plan_pass(vxm_performance *self, const vxm_team *team, int input,
         read_bytes = vxm_size_add(read_bytes, lane_bytes);
     }
     /* A spill reads from top to bottom, with no halo to step back for. */
-    if (results == &self->spills[input] && course->feeds[0].reader->resumes &&
+    if (leg->spills && course->feeds[0].reader->resumes &&
         pass->feeds[0].step[VXM_Y] > 0)
         setting->feeds[0].chunk[VXM_Y] = 1;
     for (int r = 0; results && r < pass->result_count; r++) {
@@ -143,20 +159,27 @@ static vxm_status warn_of_waste(const vxm_performance *self, vxm_error *error)
     return VXM_OK;
 }
 
-vxm_status vxm_take_pass(vxm_performance *self, const vxm_team *team, const char *purpose,
-                         vxm_error *error)
+vxm_status vxm_take_pass(vxm_performance *self, const vxm_leg *leg, vxm_error *error)
 {
-    self->report->passes++;
+    const vxm_team *team = leg->team;
+    /* Flats, darks and means are small beside the data, and their passes do not count. */
+    const bool counts = leg->spills || (leg->input == 0 && self->source_bytes);
+    VXM_TRY(vxm_plan_pass(self, leg, error));
+    self->report->passes += counts;
+    self->course.progress_bytes = counts ? self->source_bytes : 0;
     if (self->explanation) {
-        vxm_text_add(self->explanation, "pass %d%s\n", self->report->passes, purpose);
-        vxm_explain_plan(&self->plan, self->job->nodes + self->first_node, self->explanation);
+        if (counts)
+            vxm_text_add(self->explanation, "pass %d%s%s\n", self->report->passes, *leg->purpose ? ": " : "", leg->purpose);
+        else
+            vxm_text_add(self->explanation, "short pass%s%s\n", *leg->purpose ? ": " : "", leg->purpose);
+        vxm_explain_plan(&self->plan, leg->nodes, self->explanation);
         return warn_of_waste(self, error);
     }
-    VXM_TRY(provide(self, team, error));
+VXM_TRY(provide(self, team, error));
     VXM_TRY(warn_of_waste(self, error));
     if (self->job->rehearses)
         return vxm_rehearse_course(&self->course, error);
     vxm_tally uncounted[VXM_MOST_DEVICES] = {{0}};
-    return vxm_run_course(&self->course, team == &self->team ? self->report->tallies : uncounted,
+    return vxm_run_course(&self->course, counts && !leg->spills ? self->report->tallies : uncounted,
                           error);
 }

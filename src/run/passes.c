@@ -1,96 +1,122 @@
-/* The passes of a job: a spill if the input would be decoded too often, a survey for each global
- * figure that a step needs, and the pass that writes the results. */
+/* The passes of a job, in order: spills; for each step its derived inputs, its surveys and its
+ * checkpoint; and the pass that writes the results. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "run/performance.h"
 
-static vxm_status take_surveys(vxm_performance *self, vxm_error *error)
+static vxm_status derive_from_own_input(vxm_performance *self, const vxm_derivation *derived, int input, vxm_error *error)
 {
-    for (int n = self->first_node; n < self->job->node_count; n++) {
-        vxm_node *node = &self->job->nodes[n];
-        while (node->survey_bytes) {
-            atomic_fetch_add(&self->course.monitor->total, self->course.progress_bytes);
-            VXM_TRY(vxm_plan_pass(self, &self->team, 0, n + 1, NULL, error));
-            VXM_TRY(vxm_take_pass(self, &self->team, ": survey the whole image", error));
-            if (self->explanation)
-                break;
-            VXM_TRY(vxm_finish_survey(&self->course, node, error));
-        }
+    vxm_leg leg = vxm_main_leg(self, derived->node, NULL, "take means");
+    if (leg.count + derived->chain.count > VXM_MOST_STEPS)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the pipeline is too long: run it in two parts");
+    vxm_node *nodes = malloc((size_t)(leg.count + derived->chain.count) * sizeof *nodes);
+    if (!nodes)
+        return VXM_FAIL_MEMORY(error);
+    for (int n = 0; n < leg.count + derived->chain.count; n++)
+        nodes[n] = n < leg.count ? leg.nodes[n] : derived->chain.nodes[n - leg.count];
+    leg.nodes = nodes;
+    leg.count += derived->chain.count;
+    const vxm_status status = vxm_stash_pass(self, leg, input, error);
+    free(nodes);
+    return status;
+}
+
+static vxm_status derive(vxm_performance *self, int d, vxm_error *error)
+{
+    const vxm_derivation *derived = &self->job->derivations[d];
+    const int input = VXM_MOST_FEEDS + d;
+    if (derived->from == VXM_OWN_INPUT)
+        return derive_from_own_input(self, derived, input, error);
+    if (!derived->chain.count) {
+        self->inputs[input] = self->inputs[derived->from];
+        return VXM_OK;
+    }
+    const vxm_leg leg = {&self->team, derived->from, derived->chain.nodes, derived->chain.count, .purpose = "prepare a side input"};
+    return vxm_stash_pass(self, leg, input, error);
+}
+
+static vxm_status take_surveys(vxm_performance *self, int n, vxm_error *error)
+{
+    vxm_node *node = &self->job->chain.nodes[n];
+    for (int round = 0; self->explanation ? round < node->surveys : node->survey_bytes; round++) {
+        const vxm_leg leg = node->surveys_sides ? (vxm_leg){&self->team, node->sides[0].input, node, 1, .purpose = "check the side inputs"}
+                : vxm_main_leg(self, n + 1, NULL, "survey the whole image");
+        VXM_TRY(vxm_take_pass(self, &leg, error));
+        if (!self->explanation)
+            VXM_TRY(vxm_finish_survey(&self->course, node, self->job->sinks[0], &self->job->findings, error));
     }
     return VXM_OK;
 }
 
-static vxm_status open_writer(vxm_job *job, const vxm_sink *sink, vxm_port *port, vxm_error *error)
+static vxm_status prepare_node(vxm_performance *self, int n, vxm_error *error)
 {
-    const vxm_image_info info = vxm_image_to_info(&port->image);
-    if (sink->write)
-        return vxm_callback_writer(&info, sink->write, sink->user, &port->writer, error);
-    if (!sink->path)
-        return vxm_array_writer(&info, &sink->resident.array, &port->writer, error);
-    vxm_reader *readers[VXM_MOST_FEEDS];
-    for (int i = 0; i < job->input_count; i++)
-        readers[i] = job->inputs[i]->reader;
-    const vxm_output_request request = {.path = sink->path,
-                                        .compress = sink->compress,
-                                        .overwrite = sink->overwrite,
-                                        .info = info,
-                                        .pipeline = job->pipeline->text,
-                                        .inputs = readers,
-                                        .input_count = (size_t)job->input_count};
-    return vxm_writer_open(&request, &job->warnings, &port->writer, error);
+    const vxm_job *job = self->job;
+    for (int d = 0; d < job->derivation_count; d++)
+        if (job->derivations[d].node == n)
+            VXM_TRY(derive(self, d, error));
+    VXM_TRY(take_surveys(self, n, error));
+    if (!job->chain.nodes[n].checkpoint)
+        return VXM_OK;
+    VXM_TRY(vxm_stash_pass(self, vxm_main_leg(self, n + 1, NULL, ""), 0, error));
+    self->first_node = n + 1;
+    self->source_bytes = 0;
+    return VXM_OK;
 }
 
-/* Outputs are opened first, so that one that exists is refused before a GPU has started. */
-static vxm_status prepare(vxm_performance *self, vxm_error *error)
+/* Passes that compute the same voxels must agree on them, whichever worker takes a tile. */
+static vxm_status keep_one_model(vxm_performance *self, vxm_error *error)
 {
     vxm_job *job = self->job;
-    for (int r = 0; r < job->result_count; r++) {
-        self->results[r].image = vxm_job_result(job, r);
-        self->results[r].resident = job->sinks[r] ? &job->sinks[r]->resident : NULL;
-        if (job->sinks[r] && !self->explanation)
-            VXM_TRY(open_writer(job, job->sinks[r], &self->results[r], error));
-    }
+    vxm_team *team = &self->team;
+    const char *varying = NULL;
+    for (int n = 0; n < job->chain.count; n++)
+        varying = job->chain.nodes[n].varies ? job->chain.nodes[n].step->name : varying;
+    if (!varying || vxm_job_readings(job) < 2)
+        return VXM_OK;
+    const vxm_device *first = team->workers[0]->device;
+    const int before = team->count;
+    team->count = 0;
+    for (int w = 0; w < before; w++)
+        if (team->workers[w]->device->ops == first->ops && !strcmp(team->workers[w]->device->name, first->name))
+            team->workers[team->count++] = team->workers[w];
+    if (team->count == before)
+        return VXM_OK;
+    return vxm_strings_add(&job->warnings, error, "only devices like %s were used, so that %s gave the same bits in every pass", first->id, varying);
+}
+
+static vxm_status choose_team(vxm_performance *self, vxm_error *error)
+{
     vxm_workload workload;
     bool chosen[VXM_MOST_DEVICES];
-    VXM_TRY(vxm_job_workload(job, self->context, &workload, error));
-    workload.wants_gpu = job->rehearses;
+    VXM_TRY(vxm_job_workload(self->job, self->context, &workload, error));
+    workload.wants_gpu = self->job->rehearses;
     VXM_TRY(vxm_context_choose(self->context, &workload, chosen, error));
     VXM_TRY(vxm_context_muster(self->context, chosen, &self->team, error));
     if (!self->explanation)
         vxm_context_note(self->context, &workload);
+    VXM_TRY(keep_one_model(self, error));
     for (int w = 0; w < self->team.count; w++)
-        VXM_TRY(vxm_strings_add(&self->report->devices, error, "%s",
-                                self->team.workers[w]->device->id));
+        VXM_TRY(vxm_strings_add(&self->report->devices, error, "%s", self->team.workers[w]->device->id));
     return VXM_OK;
 }
 
 static vxm_status perform(vxm_performance *self, vxm_error *error)
 {
     const vxm_job *job = self->job;
-    VXM_TRY(prepare(self, error));
+    /* First, so that an output that exists is refused before a GPU has started. */
+    VXM_TRY(vxm_open_outputs(self, error));
+    VXM_TRY(choose_team(self, error));
     if (!job->rehearses)
         VXM_TRY(vxm_spill_inputs(self, error));
-    VXM_TRY(take_surveys(self, error));
-    VXM_TRY(vxm_plan_pass(self, &self->team, 0, job->node_count, self->results, error));
-    VXM_TRY(vxm_take_pass(self, &self->team, "", error));
-    const vxm_crew crew = {self->context->pool, self->course.write_lanes,
-                           &self->course.monitor->stop};
-    if (atomic_load(crew.cancel))
-        return VXM_FAIL_CANCELLED(error);
-    for (int r = 0; r < job->result_count; r++) {
-        vxm_writer *writer = self->results[r].writer;
-        if (writer && writer->ops->commit)
-            VXM_TRY(writer->ops->commit(writer, &crew, error));
+    for (int n = self->first_node; n < job->chain.count; n++)
+        VXM_TRY(prepare_node(self, n, error));
+    if (job->kind == VXM_IMAGES) {
+        VXM_TRY(vxm_annotate_outputs(self, error));
+        const vxm_leg leg = vxm_main_leg(self, job->chain.count, self->results, "");
+        VXM_TRY(vxm_take_pass(self, &leg, error));
     }
-    return VXM_OK;
-}
-
-static void close_port(const vxm_port *port)
-{
-    if (port->writer)
-        port->writer->ops->close(port->writer);
-    if (port->reader)
-        port->reader->ops->close(port->reader);
+    return vxm_commit_outputs(self, error);
 }
 
 vxm_status vxm_job_perform(vxm_job *job, vxm_context *context, vxm_monitor *monitor,
@@ -106,21 +132,22 @@ vxm_status vxm_job_perform(vxm_job *job, vxm_context *context, vxm_monitor *moni
     self->report = report;
     for (int i = 0; i < job->input_count; i++) {
         const vxm_source *source = job->inputs[i];
-        self->inputs[i] =
-            (vxm_port){source->reader, NULL, &source->resident, vxm_image_from_info(&source->info)};
+        self->inputs[i] = (vxm_port){source->reader, NULL, &source->resident, vxm_image_from_info(i ? &job->operands[i] : &source->info)};
     }
+    for (int d = 0; d < job->derivation_count; d++)
+        self->inputs[VXM_MOST_FEEDS + d].reader = (vxm_reader *)&vxm_plain_reader;
+    self->source_bytes = vxm_image_size(vxm_job_read_image(job));
+    
     self->course.plan = &self->plan;
     self->course.pool = context->pool;
     self->course.isa = context->isa;
     self->course.monitor = monitor;
-    self->course.progress_bytes = atomic_load(&monitor->total);
     pthread_mutex_lock(&context->lock);
     const vxm_status status = perform(self, error);
     pthread_mutex_unlock(&context->lock);
-    for (int i = 0; i < job->input_count; i++)
-        close_port(&self->spills[i]);
-    for (int r = 0; r < job->result_count; r++)
-        close_port(&self->results[r]);
+    vxm_free_stashes(self);
+    vxm_close_outputs(self);
+    
     vxm_pass_clear(&self->plan.pass);
     free(self);
     return status;

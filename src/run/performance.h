@@ -4,27 +4,60 @@
 
 #include "run/job.h"
 
+/* An image that one pass makes for later ones, in memory or in a nameless file. */
+typedef struct vxm_stash {
+    struct vxm_stash *next;
+    vxm_port port;
+    vxm_resident resident;
+} vxm_stash;
+
+/* What one pass is to do. */
+typedef struct vxm_leg {
+    const vxm_team *team;
+    int input;
+    const vxm_node *nodes;
+    int count;
+    const vxm_port *results; /* NULL if the last node gathers its survey */
+    bool spills;
+    const char *purpose;
+} vxm_leg;
+
 typedef struct vxm_performance {
     vxm_job *job;
     vxm_context *context;
     vxm_text *explanation;
     vxm_report *report;
     vxm_team team;
-    /* What passes read: the job's inputs or, once they are spilled, their files. */
-    vxm_port inputs[VXM_MOST_FEEDS], spills[VXM_MOST_FEEDS], results[VXM_MOST_RESULTS];
-    int first_node; /* those before it were done by the image's spill */
+    /* What passes read: the job's inputs or, once they are stashed, their stashes. */
+    vxm_port inputs[VXM_MOST_INPUTS], results[VXM_MOST_RESULTS];
+    int first_node;       /* those before it have made inputs[0] */
+    int64_t source_bytes; /* what a pass over inputs[0] counts for in the progress */
+    vxm_stash *stashes;
+    int64_t stashed_bytes; /* in memory */
+    
     vxm_allowance allowances[VXM_MOST_DEVICES];
     vxm_course course;
     vxm_plan plan;
 } vxm_performance;
 
-/* Plans a pass of `input` through the nodes from first_node to `end`; without results, a survey. */
-vxm_status vxm_plan_pass(vxm_performance *self, const vxm_team *team, int input, int end,
-                         const vxm_port *results, vxm_error *error);
-/* Runs or explains the planned pass. */
-vxm_status vxm_take_pass(vxm_performance *self, const vxm_team *team, const char *purpose,
-                         vxm_error *error);
-/* Spills each compressed input that the last pass would decode over and over. */
+/* A pass of the data through the job's nodes up to `end`. */
+vxm_leg vxm_main_leg(const vxm_performance *self, int end, const vxm_port *results, const char *purpose);
+vxm_status vxm_plan_pass(vxm_performance *self, const vxm_leg *leg, vxm_error *error);
+/* Plans a pass, and runs or explains it. */
+vxm_status vxm_take_pass(vxm_performance *self, const vxm_leg *leg, vxm_error *error);
+
+/* Stands in for the reader of a stash that is not there yet. */
+extern const vxm_reader vxm_plain_reader;
+/* Takes the leg into a new stash, which then is `input`. */
+vxm_status vxm_stash_pass(vxm_performance *self, vxm_leg leg, int input, vxm_error *error);
+/* Spills each compressed input that the first long pass would decode over and over. */
 vxm_status vxm_spill_inputs(vxm_performance *self, vxm_error *error);
+void vxm_free_stashes(vxm_performance *self);
+
+vxm_status vxm_open_outputs(vxm_performance *self, vxm_error *error);
+/* Begins them afresh if the surveys have found something to store in them. */
+vxm_status vxm_annotate_outputs(vxm_performance *self, vxm_error *error);
+vxm_status vxm_commit_outputs(vxm_performance *self, vxm_error *error);
+void vxm_close_outputs(vxm_performance *self);
 
 #endif

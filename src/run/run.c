@@ -1,4 +1,4 @@
-/* The public functions that take a source and a pipeline, and the report of a run. */
+/* The public functions that take a source and a pipeline. */
 #include <stdlib.h>
 
 #include "run/job.h"
@@ -41,7 +41,7 @@ static vxm_status await_streams(const vxm_job *job, vxm_error *error)
 static bool is_brief(const vxm_job *job, const vxm_workload *workload)
 {
     bool on_gpu = true;
-    for (int i = 0; i <= job->input_count; i++) {
+    for (int i = 0; i < job->input_count + !job->sinks[0]->to_report; i++) {
         const vxm_array *array =
             i < job->input_count ? &job->inputs[i]->resident.array : &job->sinks[0]->resident.array;
         /* Files and callbacks may be slow whatever their size. */
@@ -59,14 +59,12 @@ static vxm_status monitor_run(run *self, vxm_error *error)
     vxm_workload workload;
     VXM_TRY(vxm_job_workload(job, self->context, &workload, error));
     VXM_TRY(await_streams(job, error));
-    atomic_store(&self->monitor.total, vxm_image_size(vxm_job_read_image(job)));
+    atomic_store(&self->monitor.total, vxm_size_mul(vxm_image_size(vxm_job_read_image(job)), vxm_job_readings(job)));
     return vxm_monitor_run(&self->monitor, is_brief(job, &workload), perform_run, self, error);
 }
 
-vxm_status vxm_run_into(vxm_context *context, const vxm_source *source,
-                        const vxm_pipeline *pipeline, const vxm_sink *const *sinks, int sink_count,
-                        const vxm_run_options *options, vxm_report **report, vxm_error *error)
-{
+vxm_status vxm_run(vxm_context *context, const vxm_source *source, const vxm_pipeline *pipeline, const vxm_sink *sink, const vxm_run_options *options, vxm_report **report, vxm_error *error) {
+VXM_REQUIRE(context && source && pipeline && sink, error);
     const double start = vxm_now();
     vxm_run_options ours;
     VXM_TRY(vxm_import_struct(&ours, sizeof ours, options, error));
@@ -75,7 +73,7 @@ vxm_status vxm_run_into(vxm_context *context, const vxm_source *source,
                 .report = calloc(1, sizeof *self.report)};
     if (!self.report)
         return VXM_FAIL_MEMORY(error);
-    vxm_status status = vxm_job_init(&self.job, source, pipeline, sinks, sink_count, error);
+    vxm_status status = vxm_job_init(&self.job, source, pipeline, sink, error);
     if (status == VXM_OK)
         status = monitor_run(&self, error);
     self.report->warnings = self.job.warnings;
@@ -89,25 +87,18 @@ vxm_status vxm_run_into(vxm_context *context, const vxm_source *source,
     return status;
 }
 
-vxm_status vxm_run(vxm_context *context, const vxm_source *source, const vxm_pipeline *pipeline,
-                   const vxm_sink *sink, const vxm_run_options *options, vxm_report **report,
-                   vxm_error *error)
-{
-    VXM_REQUIRE(context && source && pipeline && sink, error);
-    return vxm_run_into(context, source, pipeline, &sink, 1, options, report, error);
-}
-
 static vxm_status explain_job(vxm_job *job, vxm_context *context, vxm_text *text, vxm_error *error)
 {
     vxm_text_add(text, "input:     %s %s, %s\n", vxm_image_words(&job->image).text,
                  vxm_type_name(job->image.type), vxm_size_words(vxm_image_size(&job->image)).text);
-    vxm_text_add(text, "output:    %s %s, %s\n", vxm_image_words(&job->result).text,
-                 vxm_type_name(job->result.type),
-                 vxm_size_words(vxm_image_size(&job->result)).text);
+    if (job->kind == VXM_IMAGES)
+vxm_text_add(text, "output:    %s %s, %s\n", vxm_image_words(&job->chain.image).text,
+                 vxm_type_name(job->chain.image.type),
+                 vxm_size_words(vxm_image_size(&job->chain.image)).text);
     vxm_monitor monitor = {.progress = NULL};
     vxm_report report = {.passes = 0};
     const vxm_status status = vxm_job_perform(job, context, &monitor, text, &report, error);
-    vxm_strings_clear(&report.devices);
+    vxm_report_clear(&report);
     const vxm_sink *sink = job->sinks[0];
     struct stat existing;
     if (sink && sink->path && !sink->overwrite && lstat(sink->path, &existing) == 0)
@@ -124,7 +115,7 @@ vxm_status vxm_explain(vxm_context *context, const vxm_source *source, const vxm
     VXM_REQUIRE(context && source && pipeline && text, error);
     vxm_job job;
     vxm_text explanation = {0};
-    vxm_status status = vxm_job_init(&job, source, pipeline, sink ? &sink : NULL, 1, error);
+    vxm_status status = vxm_job_init(&job, source, pipeline, sink, error);
     if (status == VXM_OK)
         status = explain_job(&job, context, &explanation, error);
     if (status == VXM_OK)
@@ -139,10 +130,29 @@ vxm_status vxm_result_info(const vxm_source *source, const vxm_pipeline *pipelin
 {
     VXM_REQUIRE(source && pipeline, error);
     vxm_job job;
-    const vxm_status status = vxm_job_init(&job, source, pipeline, NULL, 0, error);
-    const vxm_image_info ours = vxm_image_to_info(&job.result);
+    const vxm_status status = vxm_job_init(&job, source, pipeline, NULL, error);
+    const vxm_image_info ours = vxm_image_to_info(&job.chain.image);
     vxm_job_clear(&job);
     return status == VXM_OK ? vxm_export_struct(info, &ours, sizeof ours, error) : status;
+}
+
+vxm_status vxm_describe_results(const vxm_source *source, const vxm_pipeline *pipeline, vxm_results *results, vxm_error *error)
+{
+    VXM_REQUIRE(source && pipeline, error);
+    vxm_job job;
+    const vxm_status status = vxm_job_init(&job, source, pipeline, NULL, error);
+    vxm_results ours = {.kind = job.kind, .count = job.kind == VXM_IMAGES ? job.result_count : 0};
+    for (int r = 0; r < ours.count && status == VXM_OK; r++) {
+        ours.names[r] = vxm_job_result_name(&job, r);
+        ours.types[r] = vxm_job_result(&job, r).type;
+    }
+    for (int n = 0; n < job.chain.count; n++) {
+        ours.bins = job.chain.nodes[n].bins;
+        ours.is_global |= job.chain.nodes[n].checkpoint;
+    }
+    ours.is_global |= job.kind != VXM_IMAGES || vxm_job_readings(&job) > 1;
+    vxm_job_clear(&job);
+    return status == VXM_OK ? vxm_export_struct(results, &ours, sizeof ours, error) : status;
 }
 
 vxm_status vxm_context_choose_devices(vxm_context *context, const vxm_source *source,
@@ -154,7 +164,7 @@ vxm_status vxm_context_choose_devices(vxm_context *context, const vxm_source *so
     vxm_workload workload = {.cpu_seconds = INFINITY, .cuda_ordinal = -1};
     if (source) {
         vxm_job job;
-        vxm_status status = vxm_job_init(&job, source, pipeline, NULL, 0, error);
+        vxm_status status = vxm_job_init(&job, source, pipeline, NULL, error);
         if (status == VXM_OK)
             status = vxm_job_workload(&job, context, &workload, error);
         vxm_job_clear(&job);
@@ -174,42 +184,4 @@ vxm_status vxm_context_choose_devices(vxm_context *context, const vxm_source *so
     if (!text.length)
         vxm_text_add(&text, "cpu");
     return vxm_text_finish(&text, devices, error);
-}
-
-double vxm_report_seconds(const vxm_report *report)
-{
-    return report ? report->seconds : 0;
-}
-
-int vxm_report_passes(const vxm_report *report)
-{
-    return report ? report->passes : 0;
-}
-
-const char *vxm_report_device(const vxm_report *report, size_t index, int64_t *tiles)
-{
-    if (!report || index >= report->devices.count)
-        return NULL;
-    if (tiles)
-        *tiles = report->tallies[index].tiles;
-    return report->devices.items[index];
-}
-
-double vxm_report_compute_seconds(const vxm_report *report, size_t index)
-{
-    return report && index < report->devices.count ? report->tallies[index].compute_seconds : 0;
-}
-
-const char *vxm_report_warning(const vxm_report *report, size_t index)
-{
-    return report && index < report->warnings.count ? report->warnings.items[index] : NULL;
-}
-
-void vxm_report_free(vxm_report *report)
-{
-    if (!report)
-        return;
-    vxm_strings_clear(&report->devices);
-    vxm_strings_clear(&report->warnings);
-    free(report);
 }

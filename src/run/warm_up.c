@@ -28,7 +28,7 @@ static vxm_status rehearse(vxm_job *job, vxm_context *context, vxm_error *error)
         infos[r] = vxm_image_to_info(&result);
         status = map_zeros(&infos[r], &arrays[r], error);
         if (status == VXM_OK)
-            status = vxm_sink_to_array(&infos[r], &arrays[r], &sinks[r], error);
+            status = job->kind == VXM_IMAGES ? vxm_sink_to_array(&infos[r], &arrays[r], &sinks[r], error) : vxm_sink_to_report(NULL, 0, &sinks[r], error);
         job->sinks[r] = sinks[r];
     }
     vxm_monitor monitor = {.progress = NULL};
@@ -36,7 +36,7 @@ static vxm_status rehearse(vxm_job *job, vxm_context *context, vxm_error *error)
     job->rehearses = true;
     if (status == VXM_OK)
         status = vxm_job_perform(job, context, &monitor, NULL, &report, error);
-    vxm_strings_clear(&report.devices);
+    vxm_report_clear(&report);
     for (int r = 0; r < VXM_MOST_RESULTS; r++) {
         vxm_sink_free(sinks[r]);
         unmap(&infos[r], &arrays[r]);
@@ -57,7 +57,7 @@ vxm_status vxm_warm_up(vxm_context *context, const vxm_image_info *info,
     vxm_status status = vxm_source_from_array(&ours, &array, &source, error);
     if (status == VXM_OK) {
         vxm_job job;
-        status = vxm_job_init(&job, source, pipeline, NULL, 0, error);
+        status = vxm_job_init(&job, source, pipeline, NULL, error);
         if (status == VXM_OK)
             status = rehearse(&job, context, error);
         vxm_job_clear(&job);

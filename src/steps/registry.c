@@ -5,15 +5,26 @@
 #define STEPS(X) \
     X(gaussian) \
     X(subtract_background) \
+    X(median) \
+    X(outliers) \
+    X(fill_nan) \
+    X(bilateral) \
     X(add) \
     X(subtract) \
     X(multiply) \
     X(divide) \
+    X(flatfield) \
+    X(normalize) \
+    X(neglog) \
     X(clip) \
     X(convert) \
+    X(rescale) \
     X(crop) \
     X(bin) \
-    X(project)
+    X(project) \
+    X(switch_time) \
+    X(histogram) \
+    X(stats)
 // clang-format on
 
 #define DECLARE(name) extern const vxm_step vxm_step_##name;

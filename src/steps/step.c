@@ -1,6 +1,7 @@
 #include "steps/step.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 const char *const vxm_border_names[] = {"reflect", "mirror", "nearest", "wrap", "constant", NULL};
 
@@ -24,6 +25,70 @@ vxm_status vxm_spread_zyx(const vxm_node *node, const vxm_value *value, double n
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s: give one or two numbers, not %s",
                         error ? error->message : "", value->text);
     return VXM_OK;
+}
+
+int64_t vxm_indices_bytes(const vxm_node *node, const int64_t *out)
+{
+    int64_t positions[3];
+    for (int w = 0; w < 3; w++)
+        positions[w] = out[VXM_Z + w] + node->reach[VXM_Z + w].width - 1;
+    return vxm_place_indices(positions).bytes;
+}
+
+vxm_status vxm_derive_mean(const vxm_node *node, vxm_side *side, const char *letters, vxm_error *error)
+{
+    VXM_TRY(node->binder->extend(node->binder, side, "convert float64", error));
+    for (; *letters; letters++) {
+        char step[] = "project mean axis=?";
+        step[strlen(step) - 1] = *letters;
+        if (memchr(side->image.letter, *letters, VXM_AXES))
+            VXM_TRY(node->binder->extend(node->binder, side, step, error));
+    }
+    return VXM_OK;
+}
+
+bool vxm_drop_z(vxm_value *value, double neutral)
+{
+    if (value->count < 3)
+        return true;
+    const double z = value->numbers[0];
+    memmove(value->numbers, value->numbers + 1, 2 * sizeof z);
+    value->count = 2;
+    return z == neutral;
+}
+
+static bool lines_up(const vxm_image *operand, const vxm_image *image)
+{
+    for (int a = 0; a < VXM_AXES; a++)
+        if (operand->shape[a] != image->shape[a] && (a >= VXM_Y || operand->shape[a] != 1))
+            return false;
+    return true;
+}
+
+/* Puts each of the operand's axes where the image has the axis of the same name. */
+static vxm_image align_by_name(const vxm_image_info *info, const vxm_image *image)
+{
+    vxm_image operand = vxm_image_from_info(info);
+    if (operand.stack_letter == 't' && image->letter[VXM_T]) {
+        for (int a = 0; a < operand.ndim; a++)
+            if (operand.order[a] == VXM_Z)
+                operand.order[a] = VXM_T;
+        operand.shape[VXM_T] = operand.shape[VXM_Z];
+        operand.shape[VXM_Z] = 1;
+    }
+    return operand;
+}
+
+bool vxm_align_operand(const vxm_image_info *info, const vxm_image *image, vxm_image *operand)
+{
+    *operand = align_by_name(info, image);
+    if (lines_up(operand, image))
+        return true;
+    /* Files of one shape may still name their axes differently. */
+    const vxm_image_info ours = vxm_image_to_info(image);
+    *operand = *image;
+    operand->type = info->type;
+    return info->ndim == ours.ndim && memcmp(info->shape, ours.shape, (size_t)ours.ndim * sizeof ours.shape[0]) == 0;
 }
 
 vxm_launch vxm_call_launch(const vxm_call *call, const vxm_gpu_module *module, const char *kernel,

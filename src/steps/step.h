@@ -3,10 +3,11 @@
 #ifndef VXM_STEPS_STEP_H
 #define VXM_STEPS_STEP_H
 
+#include "base/measurements.h"
 #include "base/text.h"
 #include "steps/image.h"
 
-enum { VXM_MOST_PARAMETERS = 16, VXM_MOST_RESULTS = 4, VXM_MOST_OPS = 16 };
+enum { VXM_MOST_PARAMETERS = 16, VXM_MOST_RESULTS = 4, VXM_MOST_OPS = 16, VXM_MOST_NUMBERS = 32 };
 
 /* ---- Parameters ---- */
 
@@ -17,7 +18,12 @@ typedef enum vxm_kind {
     VXM_CHOICE,
     VXM_AXIS,
     VXM_SLICE,
-    VXM_OPERAND /* a number or an image */
+    VXM_OPERAND, /* a number or an image */
+    VXM_INTEGER,
+    VXM_NUMBERS, /* a list */
+    VXM_FLAG,
+    VXM_NUMBER_OR_CHOICE,
+    VXM_LETTERS /* some of ptcz, or none */
 } vxm_kind;
 
 typedef struct vxm_parameter {
@@ -28,6 +34,7 @@ typedef struct vxm_parameter {
     double lowest, highest; /* of each number; both 0 for any at all */
     vxm_kind kind;
     bool required, bare;
+bool all_frames; /* several files are joined along z, even if they are stacks */
 } vxm_parameter;
 
 typedef struct vxm_slice {
@@ -37,9 +44,9 @@ typedef struct vxm_slice {
 
 typedef struct vxm_value {
     const char *text; /* as given, or the default; NULL if there is neither */
-    int count;        /* of numbers; 0 for an operand that is an image */
-    double numbers[3];
-    int choice; /* its position, or an axis letter */
+    int count;        /* of numbers; 0 for an image or a choice */
+double numbers[VXM_MOST_NUMBERS];
+int choice; /* its position, an axis letter, or 1 for true */
     vxm_slice slice;
     /* An operand image is opened before the step is bound. */
     const vxm_image_info *image;
@@ -80,9 +87,38 @@ typedef struct vxm_result {
 
 typedef struct vxm_step vxm_step;
 
+/* Where surveys leave what the user is to see. */
+typedef struct vxm_findings {
+    vxm_strings *warnings;
+    vxm_text note; /* stored in the output */
+    vxm_measurements measurements;
+    void *state;      /* the survey's; `finish` may take it over, and then sets this to NULL */
+    bool counts_left; /* on the device: the state ends before its survey_counts */
+} vxm_findings;
+
+enum { VXM_OWN_INPUT = -1 };
+
+/* Lets `bind` have a side input made for it by other steps, in a pass before its own. */
+typedef struct vxm_binder {
+    /* Starts it as one of the job's inputs, or as the node's own. With `replays` it goes through
+     * what the steps so far do to each frame, or if `whole` to the whole image. */
+    vxm_status (*derive)(struct vxm_binder *binder, int from, bool replays, bool whole, vxm_side *side, vxm_error *error);
+    /* Takes it through a pipeline. */
+    vxm_status (*extend)(struct vxm_binder *binder, vxm_side *side, const char *steps, vxm_error *error);
+int steps_before;
+vxm_findings *findings;
+} vxm_binder;
+
 /* Before `bind` this describes a step that gives one voxel of the same type for each voxel. */
 typedef struct vxm_node {
     const vxm_step *step;
+    vxm_binder *binder; /* only during `bind` */
+    /* A step is several nodes if `bind` sets `continues`; it is then called for the next part, and
+ * finds the last one at node[-1]. */
+    int part;
+    bool continues;
+    bool checkpoint; /* its result is small, and is kept for the passes after it */
+    bool varies;     /* its last bits depend on the back end */
     vxm_image in, out;
     vxm_reach reach[VXM_AXES];
     int bits;          /* the precision of its kernels: 32 or 64 */
@@ -91,13 +127,21 @@ typedef struct vxm_node {
     vxm_side sides[VXM_MOST_SIDES];
     int side_count;
     /* Results after the first, which is `out`, with the same shape. They end the pipeline. */
-    vxm_result more_results[VXM_MOST_RESULTS - 1];
+    const char *name; /* of the first result; may be NULL */
+vxm_result more_results[VXM_MOST_RESULTS - 1];
     int more_result_count;
     /* What a per-voxel step does; on other steps, the per-voxel steps fused behind them. */
     vxm_op program[VXM_MOST_OPS];
     int op_count;
-    /* The size of the state of the survey that it needs before it can run; 0 once it needs none. */
+    /* The size, a multiple of 8, of the state of the survey that it needs before it can run; 0 once it
+ * needs none. */
     int64_t survey_bytes;
+    int64_t survey_counts; /* how many uint64 at the end of that state are a histogram's result */
+    int surveys;           /* how many it expects, for the progress bar */
+    bool surveys_sides;    /* the survey is of side 0, with side 1 alongside, not of the input */
+    /* A node that measures ends the pipeline, and `out` holds the axes of its groups. */
+    vxm_result_kind measures;
+    int64_t bins;
     /* Its settings, weights and the like, which are kept on the device as well. */
     void *table;
     int64_t table_bytes;
@@ -108,7 +152,7 @@ typedef struct vxm_node {
 typedef struct vxm_call {
     vxm_site site;
     const vxm_node *node;
-    /* Along x, voxels are adjacent in every view. `in` holds just what `out` needs, except along
+    /* Along x, voxels are adjacent in every view but a side that repeats. `in` holds just what `out` needs, except along
      * an axis with a window wider than 1. `window` always says what lies where. */
     vxm_view in, out[VXM_MOST_RESULTS], side[VXM_MOST_SIDES];
     vxm_window window[VXM_AXES];
@@ -134,7 +178,7 @@ typedef struct vxm_survey {
     vxm_kernels gather;
     void (*merge)(const vxm_node *node, void *state, const void *other);
     /* Puts the figure into the node, and sets survey_bytes to 0 unless it wants another pass. */
-    vxm_status (*finish)(vxm_node *node, const void *state, vxm_error *error);
+    vxm_status (*finish)(vxm_node *node, vxm_findings *findings, vxm_error *error);
 } vxm_survey;
 
 struct vxm_step {
@@ -146,6 +190,9 @@ struct vxm_step {
     /* Fills in the node for node->in. */
     vxm_status (*bind)(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
                        vxm_error *error);
+    /* Cuts the values down to what the step does to each of these frames; false if it mixes frames
+     * or changes their scale. NULL for a step that flats and darks never go through. */
+    bool (*for_frames)(vxm_value *values, const vxm_image *frames);
     /* For views of at most these counts, with that many CPU lanes, or 0 on a GPU. May be NULL. */
     int64_t (*scratch_bytes)(const vxm_node *node, const int64_t *in, const int64_t *out,
                              int lanes);
@@ -176,6 +223,15 @@ vxm_status vxm_node_table(vxm_node *node, int64_t bytes, vxm_error *error);
  * the image lacks, gets `neutral`. */
 vxm_status vxm_spread_zyx(const vxm_node *node, const vxm_value *value, double neutral, double *zyx,
                           vxm_error *error);
+/* The scratch memory that vxm_write_indices takes for outputs of these counts. */
+int64_t vxm_indices_bytes(const vxm_node *node, const int64_t *out);
+/* Takes a derived side input to its float64 mean over those of the axes that it has. */
+vxm_status vxm_derive_mean(const vxm_node *node, vxm_side *side, const char *letters, vxm_error *error);
+/* Drops the z of three numbers; false unless it was `neutral`. */
+bool vxm_drop_z(vxm_value *value, double neutral);
+/* Lines an operand up with the image by its axes' names; false unless it then has the image's shape,
+ * or length 1 along axes other than y and x. */
+bool vxm_align_operand(const vxm_image_info *info, const vxm_image *image, vxm_image *operand);
 /* A launch with the call's buffers and these arguments. */
 vxm_launch vxm_call_launch(const vxm_call *call, const vxm_gpu_module *module, const char *kernel,
                            const void *arguments, size_t argument_bytes);

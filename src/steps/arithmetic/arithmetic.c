@@ -1,6 +1,6 @@
 /* add, subtract, multiply and divide. */
 #include <float.h>
-#include <string.h>
+
 
 #include "steps/step.h"
 
@@ -13,46 +13,14 @@ static const vxm_parameter parameters[] = {
              "repeats along any axis besides y and x that it lacks. Write ./5 for a file named 5."},
 };
 
-static bool lines_up(const vxm_image *operand, const vxm_image *image)
+static vxm_status align(const vxm_value *value, const vxm_image *image, vxm_image *operand, vxm_error *error)
 {
-    for (int a = 0; a < VXM_AXES; a++)
-        if (operand->shape[a] != image->shape[a] && (a >= VXM_Y || operand->shape[a] != 1))
-            return false;
-    return true;
-}
-
-/* Puts each of the operand's axes where the image has the axis of the same name. */
-static vxm_image align_by_name(const vxm_image_info *info, const vxm_image *image)
-{
-    vxm_image operand = vxm_image_from_info(info);
-    if (operand.stack_letter == 't' && image->letter[VXM_T]) {
-        for (int a = 0; a < operand.ndim; a++)
-            if (operand.order[a] == VXM_Z)
-                operand.order[a] = VXM_T;
-        operand.shape[VXM_T] = operand.shape[VXM_Z];
-        operand.shape[VXM_Z] = 1;
-    }
-    return operand;
-}
-
-static vxm_status align(const vxm_value *value, const vxm_image *image, vxm_image *operand,
-                        vxm_error *error)
-{
-    *operand = align_by_name(value->image, image);
-    if (lines_up(operand, image))
+    if (vxm_align_operand(value->image, image, operand))
         return VXM_OK;
-    /* Files of one shape may still name their axes differently. */
-    const vxm_image_info info = vxm_image_to_info(image);
-    if (value->image->ndim == info.ndim &&
-        memcmp(value->image->shape, info.shape, (size_t)info.ndim * sizeof info.shape[0]) == 0) {
-        *operand = *image;
-        operand->type = value->image->type;
-        return VXM_OK;
-    }
-    return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                     "operand %s is %s but the image is %s: give a number, one frame of that size "
                     "or an image of the same shape",
-                    value->text, vxm_shape_words(value->image).text, vxm_shape_words(&info).text);
+                    value->text, vxm_shape_words(value->image).text, vxm_image_words(image).text);
 }
 
 static vxm_status bind(vxm_node *node, const vxm_value *operand, int code, vxm_error *error)

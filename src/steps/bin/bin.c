@@ -66,6 +66,11 @@ static vxm_status run_gpu(const vxm_call *call, vxm_error *error)
     return vxm_launch_over(&call->site, &launch, call->out[0].count, 1, arguments.count, error);
 }
 
+static bool for_frames(vxm_value *values, const vxm_image *frames)
+{
+    return vxm_drop_z(&values[FACTOR], 1) || values[OP].choice == MEAN;
+}
+
 const vxm_step vxm_step_bin = {
     .name = "bin",
     .summary = "Shrink the image by averaging or summing blocks",
@@ -74,5 +79,6 @@ const vxm_step vxm_step_bin = {
     .example = "bin 2",
     VXM_PARAMETERS(parameters),
     .bind = bind,
+.for_frames = for_frames,
     .run = {run_cpu, run_gpu},
 };

@@ -1,4 +1,5 @@
 #include <stdlib.h>
+#include <string.h>
 
 #include "steps/step.h"
 
@@ -63,6 +64,14 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
     return VXM_OK;
 }
 
+static bool for_frames(vxm_value *values, const vxm_image *frames)
+{
+    for (size_t p = 0; p < VXM_COUNT_OF(parameters); p++)
+        if (!strchr(frames->letter[VXM_C] ? "yxc" : "yx", parameters[p].name[0]))
+            values[p].text = NULL;
+    return true;
+}
+
 static vxm_status pick(const vxm_call *call, vxm_error *error)
 {
     vxm_view picked = call->in;
@@ -83,6 +92,7 @@ const vxm_step vxm_step_crop = {
     .example = "crop z=::2 y=10:-10",
     VXM_PARAMETERS(parameters),
     .bind = bind,
+.for_frames = for_frames,
     .run = {pick, pick},
     .selects = true,
 };

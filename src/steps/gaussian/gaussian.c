@@ -129,6 +129,11 @@ static vxm_status bind_background(vxm_node *node, const vxm_value *values, vxm_s
     return bind(node, values, true, error);
 }
 
+static bool for_frames(vxm_value *values, const vxm_image *frames)
+{
+return vxm_drop_z(&values[SIGMA], 0);
+}
+
 vxm_view vxm_blur_original(const vxm_call *call)
 {
     const vxm_blur *blur = call->node->table;
@@ -138,14 +143,6 @@ vxm_view vxm_blur_original(const vxm_call *call)
                         vxm_window_index(&call->window[a], (int32_t)blur->radius[a - VXM_Z]),
                         call->out[0].count[a]);
     return original;
-}
-
-vxm_indices vxm_blur_indices(const vxm_blur *blur, const int64_t *out)
-{
-    int64_t positions[3];
-    for (int w = 0; w < 3; w++)
-        positions[w] = out[VXM_Z + w] + 2 * blur->radius[w];
-    return vxm_place_indices(positions);
 }
 
 vxm_blur_lane vxm_blur_lay_out_lane(const vxm_node *node, const int64_t *out)
@@ -176,7 +173,7 @@ vxm_blur_lane vxm_blur_lay_out_lane(const vxm_node *node, const int64_t *out)
 
 static int64_t scratch_bytes(const vxm_node *node, const int64_t *in, const int64_t *out, int lanes)
 {
-    return vxm_size_add(vxm_blur_indices(node->table, out).bytes,
+    return vxm_size_add(vxm_indices_bytes(node, out),
                         lanes ? lanes * vxm_blur_lay_out_lane(node, out).bytes
                               : vxm_blur_gpu_scratch(node, in, out));
 }
@@ -196,6 +193,7 @@ const vxm_step vxm_step_gaussian = {
     VXM_PARAMETERS(parameters),
     .check = check,
     .bind = bind_gaussian,
+.for_frames = for_frames,
     .scratch_bytes = scratch_bytes,
     .run = {run_cpu, vxm_blur_gpu},
     .takes_tail = true,

@@ -12,7 +12,7 @@ typedef struct vxm_blur {
 
 /* The unfiltered voxels at the positions of the call's output. */
 vxm_view vxm_blur_original(const vxm_call *call);
-vxm_indices vxm_blur_indices(const vxm_blur *blur, const int64_t *out);
+
 
 vxm_kernel vxm_blur_gpu;
 int64_t vxm_blur_gpu_scratch(const vxm_node *node, const int64_t *in, const int64_t *out);

@@ -1,0 +1,67 @@
+/* The report of a run. */
+#include "io/tables/tables.h"
+#include "run/job.h"
+
+double vxm_report_seconds(const vxm_report *report)
+{
+    return report ? report->seconds : 0;
+}
+
+int vxm_report_passes(const vxm_report *report)
+{
+    return report ? report->passes : 0;
+}
+
+const char *vxm_report_device(const vxm_report *report, size_t index, int64_t *tiles)
+{
+    if (!report || index >= report->devices.count)
+        return NULL;
+    if (tiles)
+        *tiles = report->tallies[index].tiles;
+    return report->devices.items[index];
+}
+
+double vxm_report_compute_seconds(const vxm_report *report, size_t index)
+{
+    return report && index < report->devices.count ? report->tallies[index].compute_seconds : 0;
+}
+
+const char *vxm_report_warning(const vxm_report *report, size_t index)
+{
+    return report && index < report->warnings.count ? report->warnings.items[index] : NULL;
+}
+
+size_t vxm_report_measurement_count(const vxm_report *report)
+{
+    return report ? report->measurements.count : 0;
+}
+
+vxm_status vxm_report_measurement(const vxm_report *report, size_t group, vxm_measurement *measurement, vxm_error *error)
+{
+    if (group >= vxm_report_measurement_count(report))
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the report has no measurement number %zu", group);
+    return vxm_export_struct(measurement, &report->measurements.each[group], sizeof *measurement, error);
+}
+
+vxm_status vxm_report_measurement_json(const vxm_report *report, char **text, vxm_error *error)
+{
+    VXM_REQUIRE(report && text, error);
+    const vxm_measurements *found = &report->measurements;
+    if (!found->count || (found->each[0].kind == VXM_HISTOGRAM && !found->each[0].counts))
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the report holds no whole measurement");
+    return vxm_table_json(found, text, error);
+}
+
+void vxm_report_clear(vxm_report *report)
+{
+    vxm_strings_clear(&report->devices);
+    vxm_strings_clear(&report->warnings);
+    vxm_measurements_clear(&report->measurements);
+}
+
+void vxm_report_free(vxm_report *report)
+{
+    if (report)
+        vxm_report_clear(report);
+    free(report);
+}

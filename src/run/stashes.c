@@ -1,0 +1,128 @@
+/* Images that one pass makes for later ones: means, reduced flats, and compressed inputs that the
+ * tiles would decode again and again. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "run/performance.h"
+
+/* Decoding this many times over is slower than writing the image once and reading it back. */
+#define SPILL_THRESHOLD 2.5
+
+const vxm_reader vxm_plain_reader = {.chunk = {1, 1, 1, 1, 1, 1}};
+
+static vxm_status open_spill(const vxm_performance *self, vxm_port *spill, vxm_error *error)
+{
+    const vxm_image_info info = vxm_image_to_info(&spill->image);
+    const char *path = self->job->sinks[0] ? self->job->sinks[0]->path : NULL, *folder = self->context->scratch;
+    char *beside = !folder && path ? strdup(path) : NULL;
+    /* A series may have fields in the names of its folders. */
+    for (char *slash; beside && !folder;) {
+        struct stat status;
+        slash = strrchr(beside, '/');
+        if (!slash) {
+            folder = ".";
+        } else {
+            *slash = '\0';
+            folder = slash == beside ? "/" : stat(beside, &status) == 0 ? beside : NULL;
+        }
+    }
+    if (!folder)
+        folder = getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp";
+    const vxm_status status = vxm_spill_open(folder, &info, &spill->writer, &spill->reader, error);
+    free(beside);
+    return status;
+}
+
+static vxm_status open_in_memory(vxm_stash *stash, vxm_error *error)
+{
+    const vxm_image_info info = vxm_image_to_info(&stash->port.image);
+    vxm_array *array = &stash->resident.array;
+    array->data = calloc(1, (size_t)vxm_image_bytes(&info));
+    if (!array->data)
+        return VXM_FAIL_MEMORY(error);
+    vxm_dense_strides(info.ndim, info.shape, vxm_item_bytes(info.type), array->strides);
+    stash->port.resident = &stash->resident;
+    VXM_TRY(vxm_array_reader(&info, array, &stash->port.reader, error));
+    return vxm_array_writer(&info, array, &stash->port.writer, error);
+}
+
+static vxm_image result_of(const vxm_performance *self, const vxm_leg *leg)
+{
+    return leg->count ? leg->nodes[leg->count - 1].out : self->inputs[leg->input].image;
+}
+
+vxm_status vxm_stash_pass(vxm_performance *self, vxm_leg leg, int input, vxm_error *error)
+{
+    vxm_stash *stash = calloc(1, sizeof *stash);
+    if (!stash)
+        return VXM_FAIL_MEMORY(error);
+    stash->next = self->stashes;
+    self->stashes = stash;
+    stash->port.image = result_of(self, &leg);
+    const int64_t bytes = vxm_image_size(&stash->port.image);
+    const bool in_memory = !leg.spills && self->stashed_bytes + bytes <= self->context->memory / 3;
+    self->stashed_bytes += in_memory ? bytes : 0;
+    if (!self->explanation)
+        VXM_TRY(in_memory ? open_in_memory(stash, error) : open_spill(self, &stash->port, error));
+    leg.results = &stash->port;
+    VXM_TRY(vxm_take_pass(self, &leg, error));
+    self->inputs[input] = stash->port;
+    if (self->explanation)
+        self->inputs[input].reader = (vxm_reader *)&vxm_plain_reader;
+    return VXM_OK;
+}
+
+void vxm_free_stashes(vxm_performance *self)
+{
+    while (self->stashes) {
+        vxm_stash *stash = self->stashes;
+        self->stashes = stash->next;
+        if (stash->port.writer)
+            stash->port.writer->ops->close(stash->port.writer);
+        if (stash->port.reader)
+            stash->port.reader->ops->close(stash->port.reader);
+        free(stash->resident.array.data);
+        free(stash);
+    }
+}
+
+static vxm_status spill_if_quicker(vxm_performance *self, int input, double decoded, vxm_error *error)
+{
+    const vxm_chain *chain = &self->job->chain;
+    vxm_team cpu;
+    vxm_port planned = {.reader = NULL};
+    const vxm_leg leg = {&cpu, input, chain->nodes, input ? 0 : vxm_count_selections(chain->nodes, chain->count), &planned, true,
+         input ? "spill an operand, so as not to decompress it again and again" : "spill the input, so as not to decompress it again and again"};
+    planned.image = result_of(self, &leg);
+    if (decoded <= SPILL_THRESHOLD * (double)vxm_image_size(&planned.image))
+        return VXM_OK;
+    VXM_TRY(vxm_context_muster(self->context, NULL, &cpu, error));
+    if (vxm_plan_pass(self, &leg, NULL) != VXM_OK || decoded <= SPILL_THRESHOLD * self->plan.estimate.decoded_bytes[0])
+        return VXM_OK;
+    atomic_fetch_add(&self->course.monitor->total, self->source_bytes);
+    self->first_node += leg.count;
+    return vxm_stash_pass(self, leg, input, error);
+}
+
+vxm_status vxm_spill_inputs(vxm_performance *self, vxm_error *error)
+{
+    const vxm_job *job = self->job;
+    bool compressed = false;
+    for (int i = 0; i < job->input_count; i++)
+        compressed |= self->inputs[i].reader->compressed;
+    if (!compressed)
+        return VXM_OK;
+    int end = 0;
+    while (end < job->chain.count && !job->chain.nodes[end++].checkpoint)
+        ;
+    const bool is_last = end == job->chain.count;
+    const vxm_port checkpoint = {.image = is_last ? job->chain.image : job->chain.nodes[end - 1].out};
+    const vxm_leg leg = vxm_main_leg(self, end, !is_last ? &checkpoint : job->kind == VXM_IMAGES ? self->results : NULL, "");
+    VXM_TRY(vxm_plan_pass(self, &leg, error));
+    double decoded[VXM_MOST_INPUTS] = {0};
+    for (int f = 0; f < self->plan.pass.feed_count; f++)
+        decoded[self->plan.pass.feeds[f].input] += self->plan.estimate.decoded_bytes[f];
+    for (int i = 0; i < job->input_count; i++)
+        VXM_TRY(spill_if_quicker(self, i, decoded[i], error));
+    return VXM_OK;
+}

@@ -1,0 +1,42 @@
+/* The arithmetic is in float64 whatever the type: data - dark may cancel to nearly nothing. */
+#ifndef VXM_STEPS_FLATFIELD_SHARED_H
+#define VXM_STEPS_FLATFIELD_SHARED_H
+
+#include "kernel/shared.h"
+
+enum { VXM_FLAT, VXM_DARK_FIELD };
+/* The voxels that a GPU thread takes along z or y, with one load of its flat and dark if it can. */
+enum { VXM_FLATFIELD_DEPTH = 4 * VXM_BATCH };
+
+/* For the flat and the dark. */
+typedef struct vxm_flatfield {
+    double number[2];
+    int32_t side[2]; /* which of the node's sides it is; -1 for a number */
+} vxm_flatfield;
+
+typedef struct vxm_flatfield_arguments {
+    vxm_layout in, out, field[2];
+    int64_t in_step, out_step, field_step[2];
+    double number[2];
+    vxm_tail tail;
+    uint32_t count[VXM_AXES];
+    int32_t field_type[2]; /* -1 for a number */
+    int32_t in_type, axis, length, unused;
+} vxm_flatfield_arguments;
+
+#ifdef VXM_BITS
+
+/* What `corrected` needs. For float32 results it is a reciprocal, whose own error is far too small to show. */
+INLINE double gain_of(double flat, double dark)
+{
+    const double span = flat - dark == 0 ? 1e-9 : flat - dark;
+    return VXM_BITS == 32 ? 1 / span : span;
+}
+
+INLINE double corrected(double value, double dark, double gain)
+{
+    return VXM_BITS == 32 ? (value - dark) * gain : (value - dark) / gain;
+}
+
+#endif
+#endif

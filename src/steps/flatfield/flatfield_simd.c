@@ -1,0 +1,97 @@
+/* A task takes a few rows of a few frames, so that a flat and a dark that those share are read, and
+ * divided, once. */
+#include "kernel/rows.h"
+#include "steps/flatfield/flatfield.h"
+
+enum { TASK_FRAMES = 8, TASK_ROWS = 16 };
+
+typedef struct field_job {
+    emitter output;
+    const vxm_call *call;
+    const vxm_view *views[2];
+    int64_t tasks[VXM_AXES];
+    atomic_uint_fast64_t dim;
+    bool surveying;
+} field_job;
+
+static void load_field(double *restrict values, const field_job *job, int field, const int64_t *index, int64_t count)
+{
+    const vxm_view *view = job->views[field];
+    if (view) {
+        const char *from = vxm_view_at(view, index);
+        WITH_ANY_TYPE(view->type, EACH(i, count) values[i] = (double)((const voxel *)from)[i])
+    } else {
+        EACH(i, count)
+            values[i] = ((const vxm_flatfield *)job->call->node->table)->number[field];
+    }
+}
+
+static bool differs_along_z(const vxm_view *view)
+{
+    return view && view->layout.stride[VXM_Z];
+}
+
+static void take_stretch(field_job *job, int64_t *index, int64_t frames, int64_t count)
+{
+    const vxm_view *in = &job->call->in;
+    _Alignas(64) double gains[STRETCH], darks[STRETCH];
+    _Alignas(64) real values[STRETCH];
+    for (int64_t z = 0; z < frames; z++, index[VXM_Z]++) {
+        if (!z || job->surveying || differs_along_z(job->views[0]) || differs_along_z(job->views[1])) {
+            load_field(gains, job, VXM_FLAT, index, count);
+            load_field(darks, job, VXM_DARK_FIELD, index, count);
+            if (job->surveying) {
+                uint64_t dim = 0;
+                EACH(i, count)
+                    dim += gains[i] <= darks[i];
+                if (dim)
+                    atomic_fetch_add(&job->dim, dim);
+                continue;
+            }
+            EACH(i, count)
+                gains[i] = gain_of(gains[i], darks[i]);
+        }
+        const char *from = vxm_view_at(in, index);
+        WITH_VOXEL_TYPE(in->type, EACH(i, count) values[i] = (real)corrected((double)((const voxel *)from)[i], darks[i], gains[i]))
+        emit_row(&job->output, vxm_view_at(&job->call->out[0], index), index[VXM_Y], values, count);
+    }
+    index[VXM_Z] -= frames;
+}
+
+static vxm_status field_task(void *user, int64_t task, int lane, vxm_error *error)
+{
+    field_job *job = user;
+    const int64_t *count = job->call->in.count;
+    int64_t index[VXM_AXES];
+    vxm_unflatten(task, job->tasks, index);
+    index[VXM_Z] *= TASK_FRAMES;
+    index[VXM_Y] *= TASK_ROWS;
+    for (const int64_t end = vxm_min(index[VXM_Y] + TASK_ROWS, count[VXM_Y]); index[VXM_Y] < end; index[VXM_Y]++)
+        for (index[VXM_X] = 0; index[VXM_X] < count[VXM_X]; index[VXM_X] += STRETCH)
+            take_stretch(job, index, vxm_min(TASK_FRAMES, count[VXM_Z] - index[VXM_Z]), vxm_min(STRETCH, count[VXM_X] - index[VXM_X]));
+    return VXM_OK;
+}
+
+static vxm_status run(const vxm_call *call, bool surveying, vxm_error *error)
+{
+    const int64_t *count = call->in.count;
+    field_job job = {.output = {.tail = call->tail, .program = call->node->program},
+        .call = call,
+        .views = {vxm_field_view(call, VXM_FLAT, surveying), vxm_field_view(call, VXM_DARK_FIELD, surveying)},
+        .tasks = {count[0], count[1], count[2], vxm_ceil_div(count[VXM_Z], TASK_FRAMES), vxm_ceil_div(count[VXM_Y], TASK_ROWS), 1},
+        .surveying = surveying};
+    VXM_TRY(vxm_parallel(&call->site.crew, vxm_product(job.tasks, VXM_AXES), field_task, &job, error));
+    if (surveying)
+        *(uint64_t *)vxm_view_at(&call->state, NULL) += job.dim;
+    return VXM_OK;
+}
+
+vxm_status VXM_SIMD(vxm_flatfield_correct)(const vxm_call *call, vxm_error *error)
+{
+    return run(call, false, error);
+}
+
+vxm_status VXM_SIMD(vxm_flatfield_count_dim)(const vxm_call *call, vxm_error *error)
+{
+    return run(call, true, error);
+}

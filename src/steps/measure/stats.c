@@ -1,0 +1,64 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "steps/measure/census.h"
+
+enum { PERCENTILES, PER };
+
+static const vxm_parameter parameters[] = {
+    [PERCENTILES] = {.name = "percentiles", .kind = VXM_NUMBERS, .highest = 100, .bare = true,
+                     .help = "Such as 1,50,99. They are exact: NumPy's method inverted_cdf."},
+    [PER] = VXM_PER_PARAMETER,
+};
+
+static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_findings *findings, vxm_error *error)
+{
+    const vxm_census *census = node->table;
+    const size_t asked = (size_t)census->questions.percent_count;
+    vxm_measurements *found = &findings->measurements;
+    VXM_TRY(vxm_census_measurements(node, found, error));
+    double *numbers = found->storage[0] = calloc((found->count + 1) * asked + 1, sizeof *numbers);
+    if (!numbers)
+        return VXM_FAIL_MEMORY(error);
+    memcpy(numbers, census->questions.percents, asked * sizeof *numbers);
+    for (size_t group = 0; group < found->count; group++) {
+        const vxm_figures *figures = &census->figures[group];
+        vxm_measurement *stats = &found->each[group];
+        double *percentiles = numbers + (group + 1) * asked;
+        for (size_t s = 0; s < asked; s++)
+            percentiles[s] = vxm_census_searches(census, (int64_t)group)[s].value;
+        stats->count = figures->count;
+        stats->infinite = figures->below + figures->above;
+        stats->min = figures->min;
+        stats->max = figures->max;
+        stats->sum = figures->sum;
+        stats->mean = figures->mean;
+        stats->std = figures->std;
+        stats->percentile_count = asked;
+        stats->percents = numbers;
+        stats->percentiles = percentiles;
+    }
+    return VXM_OK;
+}
+
+static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings, vxm_error *error)
+{
+    vxm_questions questions = {.extremes = true, .sums = true, .percent_count = values[PERCENTILES].count, .conclude = conclude};
+    memcpy(questions.percents, values[PERCENTILES].numbers, sizeof questions.percents);
+    VXM_TRY(vxm_census_bind(node, &values[PER], &questions, error));
+    node->out = ((const vxm_census *)node->table)->groups;
+    node->measures = VXM_STATS;
+    node->operations += 20;
+    return VXM_OK;
+}
+
+const vxm_step vxm_step_stats = {
+    .name = "stats",
+    .summary = "Measure the range, mean, spread and percentiles",
+    .help = "Gives count, min, max, sum, mean, std (the population's) and percentiles of the finite values, and counts those that are nan or infinite. "
+            "8- and 16-bit voxels take one pass, and others two, or four for percentiles of float64. It ends the pipeline: write it to .json, .csv, or - for JSON on stdout.",
+    .example = "stats 1,50,99",
+    VXM_PARAMETERS(parameters),
+    .bind = bind,
+    VXM_CENSUS,
+};

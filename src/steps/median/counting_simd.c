@@ -1,0 +1,146 @@
+/* The median of any window on the CPU. It keeps a count of each value in the window as that slides,
+ * and moves the median a little at each step. Wide voxels are first replaced by their ranks. */
+#include "kernel/rows.h"
+#include "steps/blocks.h"
+#include "steps/median/median.h"
+
+enum { COARSE = VXM_COARSE_CODES };
+
+typedef struct entry {
+    key value;
+    uint32_t position;
+} __attribute__((packed, aligned(4))) entry;
+
+typedef struct tally {
+    uint32_t *fine, *coarse;
+    uint32_t middle, below; /* how many of the window's codes are below the one called middle */
+} tally;
+
+/* By bytes, lowest first. Returns the one of the two arrays that ends up in order. */
+static entry *sort_entries(entry *from, entry *to, int64_t count, int bytes)
+{
+    for (int shift = 0; shift < 8 * bytes; shift += 8) {
+        uint32_t starts[256] = {0};
+        EACH(i, count)
+            starts[from[i].value >> shift & 255]++;
+        if (starts[from[0].value >> shift & 255] == count)
+            continue;
+        for (uint32_t digit = 0, before = 0; digit < 256; digit++) {
+            before += starts[digit];
+            starts[digit] = before - starts[digit];
+        }
+        EACH(i, count)
+            to[starts[from[i].value >> shift & 255]++] = from[i];
+        entry *const sorted = to;
+        to = from;
+        from = sorted;
+    }
+    return from;
+}
+
+/* Writes a code for each position. Returns the key of each code, or NULL if that is the code. */
+static const entry *encode(const vxm_block *block, uint32_t *codes, const int64_t *count, entry *entries)
+{
+    const vxm_median median = *(const vxm_median *)block->call->node->table;
+    uint32_t at = 0;
+    for (int64_t line = 0; line < count[0] * count[1]; line++) {
+        const char *row = vxm_block_row(block, line / count[1], line % count[1]);
+        for (int64_t x = 0; x < count[2]; x++, at++) {
+            const int64_t column = block->columns[x];
+            const key value = row && column >= 0 ? load_key(row + column * median.item, &median) : key_of_zero(&median);
+            if (entries)
+                entries[at] = (entry){value, at};
+            else
+                codes[at] = (uint32_t)value;
+        }
+    }
+    if (!entries)
+        return NULL;
+    entries = sort_entries(entries, entries + at, at, median.item);
+    EACH(rank, at)
+        codes[entries[rank].position] = (uint32_t)rank;
+    return entries;
+}
+
+/* The codes of the window at one position along the direction in which it slides. */
+typedef struct face {
+    int64_t depth, frame_step, count, step;
+} face;
+
+INLINE void count_face(tally *counts, const uint32_t *codes, const face shape, const uint32_t change)
+{
+    uint32_t *restrict fine = counts->fine, *restrict coarse = counts->coarse, below = 0;
+    const uint32_t middle = counts->middle;
+    for (int64_t z = 0; z < shape.depth; z++, codes += shape.frame_step) {
+        EACH(i, shape.count) {
+            const uint32_t code = codes[i * shape.step];
+            fine[code] += change;
+            coarse[code / COARSE] += change;
+            below += code < middle;
+        }
+    }
+    counts->below += change * below;
+}
+
+INLINE void find_middle(tally *counts, uint32_t rank)
+{
+    uint32_t middle = counts->middle, below = counts->below;
+    while (below > rank) {
+        if (middle % COARSE == 0 && below - counts->coarse[middle / COARSE - 1] > rank)
+            below -= counts->coarse[(middle -= COARSE) / COARSE];
+        else
+            below -= counts->fine[--middle];
+    }
+    while (below + counts->fine[middle] <= rank) {
+        if (middle % COARSE == 0 && below + counts->coarse[middle / COARSE] <= rank) {
+            below += counts->coarse[middle / COARSE];
+            middle += COARSE;
+        } else {
+            below += counts->fine[middle++];
+        }
+    }
+    counts->middle = middle;
+    counts->below = below;
+}
+
+static void filter_block(const vxm_block *block)
+{
+    const vxm_median median = *(const vxm_median *)block->call->node->table;
+    const vxm_median_lane *lane = block->user;
+    const int32_t *size = median.size;
+    const int64_t count[] = {size[0], block->height + size[1] - 1, block->width + size[2] - 1};
+    const int64_t steps[] = {count[1] * count[2], count[2], 1}, outputs[] = {1, block->height, block->width};
+    uint32_t *codes = (uint32_t *)block->memory;
+    tally counts = {codes + lane->padded, codes + lane->padded + lane->codes, 0, 0};
+    entry *entries = (entry *)(counts.coarse + lane->codes / COARSE);
+    memset(counts.fine, 0, (size_t)((char *)entries - (char *)counts.fine));
+    const entry *keys = encode(block, codes, count, lane->ranks ? entries : NULL);
+
+    /* Sliding along the window's longer side changes the fewest voxels. */
+    const int along = size[2] > size[1] || (size[2] == size[1] && block->height < size[1]) ? 2 : 1, across = 3 - along;
+    const face shape = {size[0], steps[0], size[across], steps[across]};
+    const int64_t *out_stride = block->call->out[0].layout.stride + VXM_Z;
+    const int64_t centre = size[0] / 2 * steps[0] + size[1] / 2 * steps[1] + size[2] / 2;
+    const uint32_t rank = (uint32_t)(size[0] * size[1] * size[2] / 2);
+    for (int64_t line = 0; line < outputs[across] && !vxm_block_cancelled(block); line++) {
+        const uint32_t *start = codes + line * steps[across];
+        for (int64_t i = 1 - size[along]; i < count[along]; i++) {
+            if (i < outputs[along])
+                count_face(&counts, start + (i + size[along] - 1) * steps[along], shape, 1);
+            if (i >= 0 && i < outputs[along]) {
+                find_middle(&counts, rank);
+                const uint32_t own = start[i * steps[along] + centre];
+                store_key(block->out + line * out_stride[across] + i * out_stride[along],
+                    keys ? choose_key(keys[own].value, keys[counts.middle].value, &median) : choose_key(own, counts.middle, &median), &median);
+            }
+            if (i >= 0)
+                count_face(&counts, start + i * steps[along], shape, UINT32_MAX);
+        }
+    }
+}
+
+vxm_status VXM_SIMD(vxm_median_by_counting)(const vxm_call *call, vxm_error *error)
+{
+    const vxm_median_lane lane = vxm_median_lay_out_lane(call->node->table, call->out[0].count);
+    return vxm_filter_blocks(call, lane.height, lane.width, lane.bytes, filter_block, &lane, error);
+}

@@ -1,0 +1,104 @@
+/* The median works on keys: a one-to-one map of a voxel's bits onto unsigned integers in the order
+ * of the values, with every NaN at the bottom. */
+#ifndef VXM_STEPS_MEDIAN_SHARED_H
+#define VXM_STEPS_MEDIAN_SHARED_H
+
+#include "kernel/shared.h"
+
+/* Flags. With neither, every voxel is replaced. */
+enum { VXM_BRIGHT = 1, VXM_DARK = 2 };
+
+/* The GPU's networks: the threads of a block, each with a column of outputs. Packed keys have two. */
+enum { VXM_MEDIAN_THREADS = 128, VXM_MEDIAN_ROWS = 32, VXM_DEEP_MEDIAN_ROWS = 16 };
+/* The outputs of one GPU thread for any other window. */
+enum { VXM_SEARCH_ROWS = 4 };
+
+typedef struct vxm_median {
+    uint64_t negative_flip, offset; /* for 32 and 64 bits: the key is (bits ^ flip) + offset */
+    uint64_t nan_end;               /* the keys below it are NaN */
+    double threshold;
+    uint32_t whole_threshold;
+    uint32_t small_flip; /* for 8 and 16 bits: the key is bits ^ small_flip */
+    int32_t size[3], item, outliers, unused;
+} vxm_median;
+
+typedef struct vxm_median_arguments {
+    vxm_median median;
+    vxm_layout in, out, padded;
+    int64_t indices[3];
+    uint32_t count[VXM_AXES];
+    int32_t height, width;
+} vxm_median_arguments;
+
+#ifdef VXM_BITS
+#include "kernel/scalar.h"
+
+INLINE key flip_negative(key bits, const vxm_median *median)
+{
+    return bits ^ (((key)0 - (bits >> (VXM_BITS - 1))) & (key)median->negative_flip);
+}
+
+INLINE key wide_key(key bits, const vxm_median *median)
+{
+    return flip_negative(bits, median) + (key)median->offset;
+}
+
+INLINE key wide_bits(key ordered, const vxm_median *median)
+{
+    return flip_negative(ordered - (key)median->offset, median);
+}
+
+INLINE double wide_value(key ordered, const vxm_median *median)
+{
+    real_bits both;
+    both.bits = wide_bits(ordered, median);
+    return (double)both.value;
+}
+
+INLINE key replace_whole_outlier(key centre, key middle, const vxm_median *median)
+{
+    const key distance = centre > middle ? centre - middle : middle - centre;
+    const int side = centre > middle ? VXM_BRIGHT : VXM_DARK;
+    return (distance > median->whole_threshold) & ((median->outliers & side) != 0) ? middle : centre;
+}
+
+INLINE key replace_real_outlier(key centre, key middle, const vxm_median *median)
+{
+    const double excess = wide_value(centre, median) - wide_value(middle, median);
+    const double above = median->outliers & VXM_BRIGHT ? median->threshold : (double)INFINITY;
+    const double below = median->outliers & VXM_DARK ? median->threshold : (double)INFINITY;
+    return (excess > above) | (-excess > below) ? middle : centre;
+}
+
+/* What the step makes of a voxel and the middle of its window. */
+INLINE key choose_key(key centre, key middle, const vxm_median *median)
+{
+    if (!median->outliers)
+        return centre < (key)median->nan_end ? centre : middle;
+    return median->nan_end ? replace_real_outlier(centre, middle, median) : replace_whole_outlier(centre, middle, median);
+}
+
+INLINE key load_key(GLOBAL const char *from, const vxm_median *median)
+{
+    if (median->item > 2)
+        return wide_key(*(GLOBAL const key *)from, median);
+    return (median->item == 2 ? *(GLOBAL const uint16_t *)from : *(GLOBAL const uint8_t *)from) ^ median->small_flip;
+}
+
+INLINE key key_of_zero(const vxm_median *median)
+{
+    return (key)median->offset ^ median->small_flip;
+}
+
+INLINE void store_key(GLOBAL char *to, key ordered, const vxm_median *median)
+{
+    if (median->item > 2)
+        *(GLOBAL key *)to = wide_bits(ordered, median);
+    else if (median->item == 2)
+        *(GLOBAL uint16_t *)to = (uint16_t)(ordered ^ median->small_flip);
+    else
+        *(GLOBAL uint8_t *)to = (uint8_t)(ordered ^ median->small_flip);
+}
+
+#endif
+#endif

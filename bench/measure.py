@@ -10,6 +10,8 @@ from typing import Any
 MEAN, DEVIATION = 1000, 100
 # The accuracy rule for the largest likely input, once for us and once for the peer.
 TOLERANCE = 2 * 1e-5 * (MEAN + 6 * DEVIATION)
+# Seconds after which three repeats are enough.
+PATIENCE = 1.0
 BACKGROUND = "subtract-background 1,5,5 border=nearest"
 BACKGROUND_PROJECTION = f"{BACKGROUND} ! project max"
 
@@ -64,7 +66,18 @@ def median_seconds(work: Work, repeats: int) -> float:
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
+        if len(times) >= 3 and sum(times) > PATIENCE:
+            break
     return statistics.median(times)
+
+
+def peer_seconds(peer: str, prepare: Callable[[], Work], repeats: int) -> float | None:
+    """None for a peer that is missing or fails, so that the row still shows our own rate."""
+    try:
+        return median_seconds(prepare(), repeats)
+    except Exception as error:
+        print(f"{peer} is left out: {type(error).__name__}: {error}", flush=True)
+        return None
 
 
 def fastest(forms: Mapping[str, Work], repeats: int) -> tuple[str, float]:
@@ -86,9 +99,36 @@ def in_turns(ours: Work, forms: Mapping[str, Work], rounds: int) -> tuple[float,
     return seconds, *min(zip(forms, theirs, strict=True), key=lambda item: item[1])
 
 
-def check_close(ours: Array, theirs: Array, peer: str) -> None:
+def check_shape(ours: Array, theirs: Array, peer: str) -> None:
     if ours.shape != theirs.shape:
         raise WrongResult(f"the shape is {ours.shape}, but {theirs.shape} from {peer}")
+
+
+def check_same(ours: Array, theirs: Array, peer: str) -> None:
+    check_shape(ours, theirs, peer)
+    if wrong := int((ours != theirs).sum()):
+        raise WrongResult(f"{wrong} of {ours.size} values differ from those of {peer}")
+
+
+def check_quotients(ours: Array, theirs: Array, peer: str) -> None:
+    """The accuracy rule for a division, whose inputs' size does not count."""
+    check_shape(ours, theirs, peer)
+    worst = float(abs(ours / theirs - 1).max())
+    if not worst <= 2e-5:
+        raise WrongResult(f"differs from {peer} by up to {worst:.3g} of the result")
+
+
+def check_near_peer(ours: Array, theirs: Array, peer: str) -> float:
+    """The mean difference from a peer that approximates. It shows that both did the same job."""
+    check_shape(ours, theirs, peer)
+    gap = float(abs(ours - theirs).mean())
+    if not gap <= DEVIATION / 50:
+        raise WrongResult(f"differs from {peer} by {gap:.3g} on average")
+    return gap
+
+
+def check_close(ours: Array, theirs: Array, peer: str) -> None:
+    check_shape(ours, theirs, peer)
     # Outputs start as NaN, which a voxel that was never written carries into the maximum.
     worst = float(abs(ours - theirs).max())
     if not worst <= TOLERANCE:

@@ -45,8 +45,10 @@ def against(
     peer: str,
     forms: Mapping[str, Work],
     rounds: int,
+    peer_voxels: int | None = None,
 ) -> Measurement:
-    """`arrays` are the data and our result. Without forms, the peer is absent."""
+    """`arrays` are the data and our result. Without forms, the peer is absent. A slow one may get
+    just `peer_voxels` of the data."""
     data, ours = arrays
     work, ceiling = data.size / MILLION, copy_ceiling(machine, *arrays)
     if not forms:
@@ -55,7 +57,8 @@ def against(
     poison(ours)
     run = partial(vm.run, data, pipeline, ours, **machine.cpu)
     seconds, peer, peer_seconds = in_turns(run, forms, rounds)
-    return Measurement(UNIT, work / seconds, peer, work / peer_seconds, ceiling)
+    peer_rate = (peer_voxels or data.size) / MILLION / peer_seconds
+    return Measurement(UNIT, work / seconds, peer, peer_rate, ceiling)
 
 
 def opencv() -> Any:

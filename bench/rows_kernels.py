@@ -23,6 +23,8 @@ from measure import (
 import voxmill as vm
 
 FRAMES = 64
+# Enough to time kernels, where each run must also cross the bus.
+OPENCL_FRAMES = 16
 UNIT, BILLION = "Gvoxel/s", 1e9
 OVERHEAD_ALLOWED = 100e-6
 
@@ -41,12 +43,16 @@ def host_stack(machine: Machine, dtype: str = "uint16") -> Array:
 
 
 def resident(
-    machine: Machine, arrays: tuple[Array, ...], seconds: float, peer: str, peer_seconds: float
+    machine: Machine,
+    arrays: tuple[Array, ...],
+    seconds: float,
+    peer: str,
+    peer_seconds: float | None,
 ) -> Measurement:
     """`arrays` are the data, and whatever else must be read or written."""
     work = arrays[0].size / BILLION
     ceiling = work * machine.device_copy_rate / moved_bytes(*arrays)
-    return Measurement(UNIT, work / seconds, peer, work / peer_seconds, ceiling)
+    return Measurement(UNIT, work / seconds, peer, peer_seconds and work / peer_seconds, ceiling)
 
 
 def background_projection(machine: Machine) -> Measurement:

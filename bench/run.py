@@ -15,13 +15,25 @@ from pathlib import Path
 from typing import Any
 
 import rows_cpu
+import rows_cpu_filters
 import rows_end_to_end
+import rows_end_to_end_median
+import rows_filters
+import rows_histograms
 import rows_kernels
 from machine import Machine, Row
 from measure import Absent, Measurement, WrongResult
 
-ROWS = (*rows_kernels.ROWS, *rows_end_to_end.ROWS, *rows_cpu.ROWS)
-LINE = "{:<26}{:>8} {:<9}{:>8} {:<23}{:>6}{:>6}{:>9}  {}"
+ROWS = (
+    *rows_kernels.ROWS,
+    *rows_filters.ROWS,
+    *rows_histograms.ROWS,
+    *rows_end_to_end.ROWS,
+    *rows_end_to_end_median.ROWS,
+    *rows_cpu.ROWS,
+    *rows_cpu_filters.ROWS,
+)
+LINE = "{:<35}{:>8} {:<9}{:>8} {:<23}{:>6}{:>6}{:>9}  {}"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -82,7 +94,7 @@ def run_row(row: Row, machine: Machine) -> dict[str, Any]:
         verdicts: dict[type, str] = {Absent: "skipped", WrongResult: "WRONG"}
         verdict = verdicts.get(type(error), "FAILED")
         reason = f"{type(error).__name__}: {error}" if verdict == "FAILED" else str(error)
-        print(f"{row.name:<26}{verdict}: {reason}", flush=True)
+        print(f"{row.name:<35}{verdict}: {reason}", flush=True)
         return record | {"verdict": verdict, "reason": reason}
     verdict = verdict_of(row, result.ratio)
     print(table_line(row, result, verdict), flush=True)

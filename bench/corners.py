@@ -1,0 +1,54 @@
+"""Checks filters in float64 on two opposite corners of a stack, where peers' borders differ."""
+
+from collections.abc import Callable
+
+import numpy as np
+from measure import Array, check_close, check_same
+from numpy.lib.stride_tricks import sliding_window_view
+
+CORNER = (2, 40, 72)
+BILATERAL = "bilateral 2 radius=5 delta=100"
+SIGMA, RADIUS, DELTA = 2, 5, 100
+
+
+def on_host(array: Array) -> Array:
+    return array if isinstance(array, np.ndarray) else array.get()
+
+
+def check_corners(
+    data: Array,
+    ours: Array,
+    window: tuple[int, int, int],
+    reduce: Callable[[Array], Array],
+    check: Callable[[Array, Array, str], None],
+) -> None:
+    """The window is odd, and `reduce` gets its values along the last axis."""
+    reach = [n + size for n, size in zip(CORNER, window, strict=True)]
+    for part in (lambda n: slice(n), lambda n: slice(-n, None)):
+        read, kept = tuple(map(part, reach)), tuple(map(part, CORNER))
+        padded = np.pad(on_host(data[read]), [(size // 2,) * 2 for size in window], "symmetric")
+        windows = sliding_window_view(padded, window)[kept]
+        values = windows.reshape(*windows.shape[:3], -1).astype(float)
+        check(on_host(ours[kept]), reduce(values), "NumPy in float64")
+
+
+def check_median(data: Array, ours: Array, window: tuple[int, int, int]) -> None:
+    check_corners(data, ours, window, lambda values: np.median(values, axis=-1), check_same)
+
+
+def check_bilateral(data: Array, ours: Array) -> None:
+    squares = np.arange(-RADIUS, RADIUS + 1) ** 2
+    spatial = np.exp(-np.add.outer(squares, squares).ravel() / (2 * SIGMA**2))
+
+    def weighted_mean(values: Array) -> Array:
+        centre = values[..., spatial.size // 2, None]
+        weights = spatial * np.exp(-((values - centre) ** 2) / (2 * DELTA**2))
+        return (weights * values).sum(axis=-1) / weights.sum(axis=-1)
+
+    check_corners(data, ours, (1, squares.size, squares.size), weighted_mean, check_close)
+
+
+def interior(stack: Array, window: tuple[int, int, int]) -> Array:
+    """The voxels that no border rule affects."""
+    depth, height, width = window
+    return stack[depth // 2 : len(stack) - depth // 2, height:-height, width:-width]

@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import cupy_peer
 import numpy as np
@@ -49,7 +50,7 @@ def array_ceiling(machine: Machine) -> float:
 @cache
 def array_rates(machine: Machine, device_memory: int | None) -> tuple[float, float]:
     """Into a new array, and into a reused one."""
-    options = machine.gpu("cuda") | {"device_memory": device_memory}
+    options: dict[str, Any] = machine.gpu("cuda") | {"device_memory": device_memory}
     stack = host_stack(machine, "float32")
     new = median_seconds(lambda: vm.run(stack, MEDIAN, **options), 5)
     out = host_result(stack.shape, stack.dtype)

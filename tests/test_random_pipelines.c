@@ -166,10 +166,11 @@ static void check_seed(int seed)
         if (expect_ok(label.text, whole.status, &whole.error)) {
             check_step_by_step(&p, target, &whole.result);
             check_setups(&p, seed, target, &whole.result);
-            if (target->has_fma && with_fma.data) {
+            const bool comparable = target->has_fma && !p.varies_by_backend;
+            if (comparable && with_fma.data) {
                 expect_bits(phrase_of("%s, against the first back end with FMA", label.text).text,
                             &whole, &with_fma, NANS_ARE_EQUAL);
-            } else if (target->has_fma) {
+            } else if (comparable) {
                 with_fma = whole.result;
                 continue;
             }
@@ -202,7 +203,7 @@ static void check_that_jobs_were_cut(void)
 static void same_bits_however_it_runs(void **state)
 {
     const char *asked = getenv("VOXMILL_TEST_SEEDS");
-    const int usual = quick_run() ? 20 : 120;
+    const int usual = quick_run() ? 30 : 180;
     const int seeds = asked ? (int)strtol(asked, NULL, 10) : usual;
     for (int seed = 0; seed < seeds; seed++)
         check_seed(seed);

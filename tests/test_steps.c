@@ -42,17 +42,35 @@ static const char *const few_shapes[] = {"z3 y13 x17", "x1", "y37 x259", NULL};
 static const char *const croppable[] = {"z7 y11 x13",  "z1 y1 x1",    "z2 y3 x2",
                                         "t5 y6 x7",    "x9 y7 z5 t2", "z3 y7 x5 c3",
                                         "z2 y3 x4099", "z5 y37 x131", NULL};
+/* Across the GPU's tiles of 128 x 64 and the CPU's strips of 2048. */
+static const char *const tiled_frames[] = {"z2 y5 x3", "y1 x1",    "y7 x11 c3", "y130 x5",
+                                           "y3 x2051", "y67 x131", NULL};
+static const char *const tiled_volumes[] = {"z3 y2 x5",    "z1 y1 x1",    "t2 z3 c2 y5 x7",
+                                            "t7 y3 x5",    "z2 y2 x2051", "z37 y3 x2",
+                                            "z3 y66 x130", NULL};
+static const char *const small_frames[] = {"z2 y5 x3", "y1 x1", "y19 x37", NULL};
+static const char *const small_volumes[] = {"z3 y2 x5", "z7 y9 x11", NULL};
+static const char *const wide_frames[] = {"y9 x7", "y32 x133", NULL};
+static const char *const plain_frames[] = {
+    "z3 y13 x17",  "y1 x1",       "y7 x5 c3",   "x5 y7 z3 t2", "t2 z3 c2 y5 x7",
+    "t4 c2 y5 x7", "z2 y3 x4099", "z2 y32 x64", "z3 y35 x131", NULL};
+static const char *const movies[] = {"t23 y5 x7",    "z4 y1 x1",    "t20 y3 x2", "t9 z3 c2 y5 x7",
+                                     "z21 c2 y3 x5", "x5 y7 z4 t6", "z3 y2 x3",  "z4100 y1 x3",
+                                     "t6 y2 x2051",  "z41 y9 x67",  NULL};
 
 typedef enum coverage {
-    EACH_ONCE, /* each type and each border */
-    EACH_PAIR  /* each type with each border, on small shapes */
+    EACH_ONCE = 0,   /* each type and each border */
+    EACH_PAIR = 1,   /* each type with each border, on small shapes */
+    EACH_KERNEL = 2, /* a quick run too takes each type that has a kernel of its own */
+    ODD_FLOATS = 4,  /* ties, zeros and NaN in plenty, on small shapes */
+    TAME_FLOATS = 8  /* none so far apart that the order of a long sum would show */
 } coverage;
 
 typedef struct row {
     const char *steps;     /* separated by spaces */
     const char *arguments; /* separated by semicolons; each goes with each of the steps */
     const char *const *shapes;
-    coverage coverage;
+    unsigned coverage;
 } row;
 
 #define BLURS "gaussian subtract-background"
@@ -90,6 +108,50 @@ static const row table[] = {
     {"bin", "1;2;3,2 op=sum;1,5 op=mean", frames, EACH_ONCE},
     {"bin", "2,2,2;3,1,1 op=sum;2,3,4", volumes, EACH_ONCE},
     {"bin", "35,67;1,130 op=sum;70,1", few_frames, EACH_ONCE},
+    {"median", "3;2", frames, EACH_PAIR | EACH_KERNEL | ODD_FLOATS},
+    {"median", "1;4;5;7;9;15;1,5", tiled_frames, EACH_PAIR | EACH_KERNEL | ODD_FLOATS},
+    {"median", "3,3,3", volumes, EACH_PAIR | EACH_KERNEL | ODD_FLOATS},
+    {"median", "3,1,1;2,3,4;5,5,5", tiled_volumes, EACH_KERNEL | ODD_FLOATS},
+    {"median", "5,1;3,5;1,3,3;6;11;51;2,130", small_frames, EACH_KERNEL | ODD_FLOATS},
+    {"median", "1,1,1;9,9,9;20,1,1", small_volumes, ODD_FLOATS},
+    {"outliers", "30;0 kind=both", tiled_frames, EACH_PAIR | EACH_KERNEL | ODD_FLOATS},
+    {"outliers", "1 size=5 kind=dark;30.5 size=2 kind=both;20 size=3,3,3 kind=both", tiled_volumes,
+     EACH_KERNEL | ODD_FLOATS},
+    {"outliers",
+     "0 size=1;20 size=4 kind=bright;20 size=7 kind=both;20 size=9 kind=dark;20 size=15 kind=both;"
+     "20 size=1,5;20 size=41;127.99999999 kind=both;3e9 kind=both",
+     small_frames, EACH_KERNEL | ODD_FLOATS},
+    {"outliers", "20 size=3,1,1 kind=both;20 size=5,5,5", small_volumes, ODD_FLOATS},
+    {"fill-nan", ";-0.1;median", frames, EACH_ONCE},
+    {"bilateral", "1 delta=50 radius=1", frames, EACH_PAIR},
+    {"bilateral", "2 delta=50", tiled_frames, EACH_PAIR | EACH_KERNEL},
+    {"bilateral", "6 delta=100;5 delta=100 radius=16", wide_frames, EACH_KERNEL},
+    {"bilateral",
+     "1.5 delta=15 radius=2 presmooth=true;0.3 delta=1e-30;1 delta=1e30 presmooth=false;"
+     "2 delta=1e9 radius=3;1 delta=80 iterations=2;2 delta=60 iterations=3 presmooth=true",
+     small_frames, EACH_PAIR},
+    {"flatfield",
+     "image0;image0 dark=image1;image0 dark=100 min=-0.5;2000.5 dark=image1 max=0.7;7 dark=7;"
+     "image0 dark=image1 reduce=none min=1e-9 max=200 prepared=true",
+     plain_frames, EACH_KERNEL},
+    {"flatfield", "image0 dark=image1 reduce=mean;image0 dark=image1 reduce=median", plain_frames,
+     TAME_FLOATS},
+    {"flatfield", "image0 interpolate=true;image0 interpolate=false prepared=false", small_frames,
+     EACH_ONCE},
+    {"normalize", ";to=1;y=1:4 x=2:-1 to=mean;x=:3 to=-2.5;y=5:5", plain_frames, TAME_FLOATS},
+    {"neglog", ";0;1e-40;900", few_shapes, EACH_KERNEL},
+    {"rescale", "uint8;int8;uint16;int16;uint32;int32;float32;float64", few_shapes, EACH_ONCE},
+    {"rescale",
+     "uint8 min=0 max=510;int16 min=-1.5 max=1100;uint16 min=-1e10;float32 max=1e10;"
+     "uint8 percentiles=0.1,99.9;uint16 percentiles=25,70",
+     few_shapes, EACH_KERNEL},
+    {"rescale", "uint8;uint8 per=none;int16 per=tz;uint16 percentiles=10,90 per=pc", hyperstacks,
+     EACH_ONCE},
+    {"switch-time",
+     "result=time;result=step;1 direction=rise result=time;2 direction=fall result=step;"
+     "3 direction=fall threshold=20.25 result=time;2 direction=auto threshold=mean result=time;"
+     "1 axis=z threshold=mean result=time;2 axis=z result=step",
+     movies, TAME_FLOATS},
 };
 
 /* ---- One case ---- */
@@ -100,6 +162,9 @@ typedef struct step_case {
     vxm_type type;
     fill fill;
 } step_case;
+
+/* These give no image; test_measurements.c has their cases. */
+#define MEASUREMENTS "histogram stats"
 
 static void check_on_backend(const char *case_label, job work, const reference *wanted,
                              const backend *target)
@@ -134,6 +199,22 @@ static image random_operand(const step_case *c, vxm_image_info input, dice *d)
     return image_random(info, narrowed ? FILL_FEW_NON_FINITE : c->fill, d);
 }
 
+/* A flat or dark: as the data for reduce=none, a stack for another reduce=, else one frame. */
+static image random_field(const step_case *c, vxm_image_info input, dice *d)
+{
+    const bool whole = strstr(c->step, "reduce=none"), keeps_channels = dice_one_in(d, 2);
+    phrase shape = {""};
+    if (!whole && strstr(c->step, "reduce="))
+        phrase_add(&shape, "z%d ", (int)dice_between(d, 2, 5));
+    for (int a = 0; a < input.ndim; a++)
+        if (whole || strchr(keeps_channels ? "cyx" : "yx", input.axes[a]))
+            phrase_add(&shape, "%c%d ", input.axes[a], (int)input.shape[a]);
+    const vxm_type type =
+        dice_one_in(d, 2) ? c->type : (vxm_type)dice_between(d, 0, TYPE_COUNT - 1);
+    const bool tame = type != c->type && traits[type].is_float;
+    return image_random(info_of(type, shape.text), tame ? FILL_FEW_NON_FINITE : c->fill, d);
+}
+
 /* The label seeds everything else, so that a case is the same when run alone. */
 static void check_case(const step_case *c)
 {
@@ -145,15 +226,18 @@ static void check_case(const step_case *c)
     vxm_image_info info = info_of(c->type, c->shape);
     for (int a = 0; a < info.ndim; a++)
         info.spacing[a] = 0.25 * (a + 1);
-    image input = image_random(info, c->fill, &d), operand = {0};
-    if (strstr(c->step, "image0")) {
-        operand = random_operand(c, info, &d);
-        phrase_add(&label, " with %s", info_phrase(&operand.info).text);
+    image input = image_random(info, c->fill, &d), operands[2] = {0};
+    for (size_t i = 0; i < COUNT_OF(operands); i++) {
+        if (!strstr(c->step, phrase_of("image%zu", i).text))
+            continue;
+        const bool is_field = strstr(c->step, "flatfield");
+        operands[i] = is_field ? random_field(c, info, &d) : random_operand(c, info, &d);
+        phrase_add(&label, " with %s", info_phrase(&operands[i].info).text);
     }
     reference wanted;
-    const bool suits = reference_compute(c->step, &input, &operand, &wanted);
+    const bool suits = reference_compute(c->step, &input, operands, &wanted);
 
-    job on_host = {.pipeline = c->step, .input = &input, .operands = {&operand}};
+    job on_host = {.pipeline = c->step, .input = &input, .operands = {&operands[0], &operands[1]}};
     job_shuffle_layouts(&on_host, -1, &d);
     const bool also_resident = dice_one_in(&d, 3) || quick_run();
     for (size_t b = 0; b < backend_count; b++) {
@@ -166,7 +250,8 @@ static void check_case(const step_case *c)
     }
     if (suits)
         reference_free(&wanted);
-    image_free(&operand);
+    image_free(&operands[0]);
+    image_free(&operands[1]);
     image_free(&input);
 }
 
@@ -187,7 +272,15 @@ static const char *const *choices_of(size_t step, const char *name, int *count)
     return NULL;
 }
 
-static void check_shape(size_t step, const char *text, const char *shape, coverage depth)
+/* Floats have the odd values. A window full of them would hide all else, except from a median. */
+static bool is_extra_fill(fill kind, unsigned depth, bool has_window, bool small)
+{
+    if (depth & ODD_FLOATS && small)
+        return kind >= FILL_TIES;
+    return has_window || depth & TAME_FLOATS ? kind == FILL_FEW_NON_FINITE : kind >= FILL_TIES;
+}
+
+static void check_shape(size_t step, const char *text, const char *shape, unsigned depth)
 {
     enum { SMALL_SHAPE = 1000 };
     int border_count;
@@ -197,7 +290,7 @@ static void check_shape(size_t step, const char *text, const char *shape, covera
     dice d = dice_from_text(phrase_of("%s %s", text, shape).text);
     const int first_border = (int)dice_between(&d, 0, border_count - 1);
     const int quick_type = (int)dice_between(&d, 0, VXM_FLOAT32);
-    const int rounds = depth == EACH_PAIR && small && !quick_run() ? border_count : 1;
+    const int rounds = depth & EACH_PAIR && small && !quick_run() ? border_count : 1;
 
     for (int round = 0; round < rounds; round++) {
         for (int type = 0; type < TYPE_COUNT; type++) {
@@ -206,13 +299,15 @@ static void check_shape(size_t step, const char *text, const char *shape, covera
                 phrase_add(&full, " border=%s",
                            borders[(first_border + round + type) % border_count]);
             const bool is_float = traits[type].is_float;
+            const fill last_of_floats = depth & TAME_FLOATS ? FILL_NOISE : FILL_WIDE;
             const fill drawn =
-                (fill)dice_between(&d, FILL_NOISE, is_float ? FILL_WIDE : FILL_EDGES);
-            if (quick_run() && type != quick_type && !(type == VXM_FLOAT64 && small))
+                (fill)dice_between(&d, FILL_NOISE, is_float ? last_of_floats : FILL_EDGES);
+            const bool tuned = type == VXM_UINT8 || type == VXM_UINT16 || type == VXM_FLOAT32;
+            const bool always = type == VXM_FLOAT64 || (tuned && depth & EACH_KERNEL);
+            if (quick_run() && type != quick_type && !(always && small))
                 continue;
             for (int kind = 0; kind < FILL_COUNT; kind++) {
-                /* Floats have the odd values. A window full of them would hide all else. */
-                const bool odd = borders ? kind == FILL_FEW_NON_FINITE : kind >= FILL_TIES;
+                const bool odd = is_extra_fill((fill)kind, depth, borders, small);
                 if (kind == (int)drawn || (is_float && odd && !quick_run()))
                     check_case(&(step_case){full.text, shape, (vxm_type)type, (fill)kind});
             }
@@ -232,8 +327,8 @@ static bool mentions(const char *text, const char *word)
 static void check_row(const row *r, size_t step, const char *name)
 {
     phrase list = phrase_of("%s", r->arguments);
-    char *rest;
-    for (char *each = strtok_r(list.text, ";", &rest); each; each = strtok_r(NULL, ";", &rest))
+    char *rest = list.text;
+    for (const char *each; (each = strsep(&rest, ";"));)
         for (size_t s = 0; r->shapes[s]; s++)
             if (!quick_run() || s == 0 || !r->shapes[s + 1])
                 check_shape(step, phrase_of("%s %s", name, each).text, r->shapes[s], r->coverage);
@@ -264,7 +359,7 @@ static void step_matches_its_reference(void **state)
             phrase_add(&arguments, "%s;", table[r].arguments);
         }
     }
-    if (!arguments.text[0])
+    if (!arguments.text[0] && !mentions(MEASUREMENTS, name))
         note_failure("the step %s has no row in the table", name);
     check_choices_have_rows(step, name, arguments.text);
 }
@@ -300,37 +395,82 @@ static void every_small_radius_reaches_exactly_as_far(void **state)
     }
 }
 
+static void every_small_window_reaches_exactly_as_far(void **state)
+{
+    static const char *const borders[] = {"reflect", "mirror", "nearest", "wrap", "constant"};
+    static const vxm_type types[] = {VXM_FLOAT32, VXM_UINT16, VXM_UINT8};
+    for (int size = 1; size <= 17; size++) {
+        const char *border = borders[size % 5];
+        const phrase median = phrase_of("median %d border=%s", size, border);
+        const phrase bilateral =
+            phrase_of("bilateral 9 delta=99 radius=%d border=%s", size, border);
+        for (size_t t = 0; t < (quick_run() ? 1 : COUNT_OF(types)); t++)
+            check_case(&(step_case){median.text, "y37 x71", types[t], FILL_FEW_NON_FINITE});
+        check_case(&(step_case){bilateral.text, "y37 x71", VXM_FLOAT32, FILL_FEW_NON_FINITE});
+    }
+}
+
+#define MEDIAN_ROWS                           \
+    {                                         \
+        9, 1, 7, 3, 4, 12, 2, 8, 6, 5, 11, 10 \
+    }
+#define FOUR_ROWS(...)                                     \
+    {                                                      \
+        __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__ \
+    }
+#define SWITCHING                              \
+    {                                          \
+        10, 11, 10, 12, 10, 50, 51, 49, 50, 52 \
+    }
+
 static void known_vectors_hold(void **state)
 {
-    enum { LENGTH = 6 };
+    enum { LONGEST = 24 };
     static const struct {
-        const char *step;
-        double input[LENGTH], output[LENGTH], tolerance;
+        const char *step, *shape;
+        double input[LONGEST], output[LONGEST], tolerance;
     } vectors[] = {
         {"gaussian 0,1 border=nearest",
+         "y1 x6",
          {100, 0, 0, 0, 1000, 0},
          {70.081004, 34.484688, 59.846809, 242.428015, 398.956852, 241.971446},
          1e-3},
         /* Weights that sum to a little over 1 would make infinity of this. */
         {"gaussian 0,2 border=nearest",
+         "y1 x6",
          {FLT_MAX, FLT_MAX, FLT_MAX, FLT_MAX, FLT_MAX, FLT_MAX},
          {FLT_MAX, FLT_MAX, FLT_MAX, FLT_MAX, FLT_MAX, FLT_MAX},
          1e-5 * FLT_MAX},
-        {"convert uint8", {0.5, 1.5, 2.5, -3, 300, NAN}, {0, 2, 2, 0, 255, 0}, 0},
+        {"convert uint8", "y1 x6", {0.5, 1.5, 2.5, -3, 300, NAN}, {0, 2, 2, 0, 255, 0}, 0},
         {"convert int32",
+         "y1 x6",
          {-0.5, -1.5, 0x1p31, -0x1p32, INFINITY, NAN},
          {0, -2, INT32_MAX, INT32_MIN, INT32_MAX, 0},
          0},
+        {"median 3", "y3 x4", MEDIAN_ROWS, {9, 7, 3, 3, 6, 6, 7, 8, 6, 6, 10, 10}, 0},
+        {"median 3 border=mirror", "y3 x4", MEDIAN_ROWS, {9, 4, 7, 3, 5, 6, 7, 7, 6, 5, 8, 8}, 0},
+        {"median 2", "y3 x4", MEDIAN_ROWS, {9, 9, 7, 7, 9, 9, 7, 7, 6, 6, 11, 10}, 0},
+        {"bilateral 1.5 delta=15 radius=2 border=flip", "y4 x6",
+         FOUR_ROWS(0, 10, 20, 100, 110, 120),
+         FOUR_ROWS(7.473758, 10, 14.590621, 105.409379, 110, 112.526242), 1e-3},
+        {"bilateral 1.5 delta=15 radius=2 border=flip presmooth=true", "y4 x6",
+         FOUR_ROWS(0, 10, 20, 100, 110, 120),
+         FOUR_ROWS(18.127508, 32.560615, 41.969715, 78.030285, 87.439385, 101.872492), 1e-3},
+        {"flatfield 110 dark=10", "y1 x2", {60, 5}, {0.5, -0.05}, 5e-7},
+        {"flatfield 10 dark=10", "y1 x1", {11}, {1e9}, 1e4},
+        {"flatfield 10 dark=10", "y1 x1", {10}, {0}, 0},
+        {"switch-time 2 direction=rise result=time", "z10 y1 x1", SWITCHING, {5}, 0},
+        {"switch-time 2 direction=rise result=step", "z10 y1 x1", SWITCHING, {39.5}, 0},
     };
     for (size_t v = 0; v < COUNT_OF(vectors); v++) {
-        image input = image_create(info_of(VXM_FLOAT32, "y1 x6"));
-        for (int i = 0; i < LENGTH; i++)
+        image input = image_create(info_of(VXM_FLOAT32, vectors[v].shape));
+        for (int i = 0; i < voxel_count(&input.info); i++)
             image_set(&input, i, vectors[v].input[i]);
         const job work = {.pipeline = vectors[v].step, .input = &input};
         for (size_t b = 0; b < backend_count; b++) {
             outcome got = job_run(&work, backends[b].context);
             const bool ran = expect_ok(work.pipeline, got.status, &got.error);
-            for (int i = 0; ran && i < LENGTH; i++)
+            for (int i = 0; ran && i < voxel_count(&got.result.info); i++)
                 if (!(fabs(image_get(&got.result, i) - vectors[v].output[i]) <=
                       vectors[v].tolerance))
                     note_failure("%s on %s: voxel %d is %.9g, not %.9g", work.pipeline,
@@ -349,6 +489,7 @@ int main(void)
         NOTING_TEST(rows_name_registered_steps),
         NOTING_TEST(known_vectors_hold),
         NOTING_TEST(every_small_radius_reaches_exactly_as_far),
+        NOTING_TEST(every_small_window_reaches_exactly_as_far),
     };
     size_t count = 0;
     while (tests[count].name)

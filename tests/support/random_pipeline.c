@@ -38,11 +38,11 @@ static vxm_image_info draw_input_info(dice *d)
     return info;
 }
 
+static const char *const borders[] = {"reflect", "mirror", "nearest", "wrap", "wrap", "constant"};
+
 static phrase draw_blur(draft *state)
 {
     static const double sigmas[] = {0, 0.3, 0.5, 0.5, 1, 1, 1.5, 2};
-    static const char *const borders[] = {"reflect", "mirror", "nearest",
-                                          "wrap",    "wrap",   "constant"};
     dice *d = &state->dice;
     phrase step = phrase_of("%s ", dice_one_in(d, 2) ? "gaussian" : "subtract-background");
     const bool deep = length_of(state, state->stack_axis) && !dice_one_in(d, 3);
@@ -134,10 +134,86 @@ static phrase draw_bin(draft *state)
     return step;
 }
 
+static phrase draw_median(draft *state)
+{
+    static const char *const sizes[] = {"3", "3", "2", "5", "1,4", "7", "3,3,3", "3,1,1", "2,3,2"};
+    static const char *const kinds[] = {"bright", "dark", "both"};
+    dice *d = &state->dice;
+    const int64_t last = length_of(state, state->stack_axis) ? (int64_t)COUNT_OF(sizes) - 1 : 5;
+    const char *size = sizes[dice_between(d, 0, last)];
+    phrase step = dice_one_in(d, 2)
+                      ? phrase_of("median %s", size)
+                      : phrase_of("outliers 20 size=%s kind=%s", size, DICE_PICK(d, kinds));
+    phrase_add(&step, " border=%s", DICE_PICK(d, borders));
+    return step;
+}
+
+static phrase draw_bilateral(draft *state)
+{
+    dice *d = &state->dice;
+    const int radius = (int)dice_between(d, 1, 3), iterations = (int)dice_between(d, 1, 3);
+    const bool can_flip =
+        length_of(state, 'y') >= 2 * radius && length_of(state, 'x') >= 2 * radius;
+    const char *border = dice_one_in(d, 3) && can_flip ? "flip" : DICE_PICK(d, borders);
+    state->pipeline->varies_by_backend = true;
+    return phrase_of("bilateral 1.5 delta=60 radius=%d iterations=%d presmooth=%s border=%s",
+                     radius, iterations, dice_one_in(d, 3) ? "true" : "false", border);
+}
+
+static phrase draw_correction(draft *state)
+{
+    static const char *const plain[] = {"neglog", "neglog 50", "fill-nan 7", "fill-nan median",
+                                        "rescale uint16 min=-100 max=1200"};
+    static const char *const reductions[] = {"mean", "median", "none"};
+    dice *d = &state->dice;
+    if (dice_one_in(d, 2))
+        return phrase_of("%s", DICE_PICK(d, plain));
+    const bool whole = dice_one_in(d, 2);
+    vxm_image_info info = operand_info(state->info, whole ? OPERAND_WHOLE : OPERAND_FRAME, d);
+    info.type = (vxm_type)dice_between(d, 0, TYPE_COUNT - 1);
+    const int index = state->pipeline->step_count;
+    state->pipeline->operands[index] = image_random(info, FILL_NOISE, d);
+    /* Prepared, as it is when the step runs alone. */
+    return phrase_of("flatfield image%d dark=3 reduce=%s prepared=true", index,
+                     whole ? DICE_PICK(d, reductions) : "mean");
+}
+
+/* The steps that need a figure of their whole input. */
+static phrase draw_global(draft *state)
+{
+    static const char *const rescalings[] = {"uint8", "float32 per=none", "int16 per=tz",
+                                             "uint16 percentiles=1,99"};
+    static const char *const switches[] = {
+        "result=time", "result=step", "threshold=mean result=time", "direction=fall result=time"};
+    dice *d = &state->dice;
+    const int64_t depth = length_of(state, state->stack_axis);
+    if (depth >= 4 && dice_one_in(d, 2))
+        return phrase_of("switch-time 2 axis=%c %s", state->stack_axis, DICE_PICK(d, switches));
+    if (dice_one_in(d, 2))
+        return phrase_of("rescale %s", DICE_PICK(d, rescalings));
+    /* Once z is dropped, a step that runs alone takes t for the stack, and so other volumes. */
+    const bool to_mean = dice_one_in(d, 2) && depth;
+    return phrase_of("normalize %s to=%s",
+                     dice_one_in(d, 2) ? "y=:9 x=-20:" : "x=0:", to_mean ? "mean" : "100");
+}
+
 static phrase draw_step(draft *state, char kind)
 {
-    static const char any_kind[] = {'g', 'g', 'g', 'v', 'v', 'v', 'p', 'p', 'c', 'c', 'b'};
-    switch (kind == '?' ? DICE_PICK(&state->dice, any_kind) : kind) {
+    static const char any_kind[] = {'g', 'g', 'g', 'v', 'v', 'v', 'p', 'p', 'c',
+                                    'c', 'b', 'r', 'r', 'e', 'f', 'f', 'w'};
+    if (kind == '?')
+        kind = DICE_PICK(&state->dice, any_kind);
+    if (strchr("refw", kind) && !(length_of(state, 'y') && length_of(state, 'x')))
+        kind = 'v';
+    switch (kind) {
+    case 'r':
+        return draw_median(state);
+    case 'e':
+        return draw_bilateral(state);
+    case 'f':
+        return draw_correction(state);
+    case 'w':
+        return draw_global(state);
     case 'g':
         return draw_blur(state);
     case 'v':
@@ -169,9 +245,10 @@ static void append_step(draft *state, phrase step)
 random_pipeline random_pipeline_create(int seed)
 {
     /* A letter a step, as in draw_step. The fixed ones are what the planner fuses or finds hard. */
-    static const char *const plots[] = {"?",    "??",  "???",  "???", "????", "?????", "??????",
-                                        "gm",   "gvm", "gvvm", "vgv", "gmv",  "gcg",   "gbg",
-                                        "cgcg", "pp",  "gpgp", "pg?", "vvv",  "gp"};
+    static const char *const plots[] = {
+        "?",    "??",  "???", "???", "????", "?????", "??????", "gm",   "gvm", "gvvm",
+        "vgv",  "gmv", "gcg", "gbg", "cgcg", "pp",    "gpgp",   "pg?",  "vvv", "gp",
+        "rfrf", "ew",  "rcr", "ww",  "wgm",  "fff",   "rwr",    "cece", "gwp", "w"};
     static const fill fills[] = {FILL_NOISE, FILL_NOISE,          FILL_NOISE,
                                  FILL_WIDE,  FILL_FEW_NON_FINITE, FILL_EDGES};
     random_pipeline p = {0};

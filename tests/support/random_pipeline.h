@@ -11,6 +11,7 @@ typedef struct random_pipeline {
     phrase text;
     phrase steps[MOST_RANDOM_STEPS];
     int step_count;
+    bool varies_by_backend; /* in its last bits, as bilateral may */
     image input;
     image operands[MOST_RANDOM_STEPS]; /* by step; without data where a step has none */
 } random_pipeline;

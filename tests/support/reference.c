@@ -9,7 +9,7 @@
 
 #include "support/reference_steps.h"
 
-static step_call parse_call(char *text, const image *operand)
+step_call parse_call(char *text, const image *operand)
 {
     char *rest;
     step_call call = {.name = strtok_r(text, " ", &rest), .operand = operand};
@@ -32,6 +32,12 @@ const char *call_value(const step_call *call, const char *key, const char *other
         if (strcmp(call->keys[i], key) == 0)
             return call->values[i];
     return otherwise;
+}
+
+double call_number(const step_call *call, const char *key, double otherwise)
+{
+    const char *text = call_value(call, key, NULL);
+    return text ? strtod(text, NULL) : otherwise;
 }
 
 int named_axis(const vxm_image_info *info, char letter)
@@ -72,6 +78,22 @@ reference reference_create(vxm_image_info info)
     return (reference){.info = info,
                        .values = allocate(count, sizeof(double)),
                        .magnitudes = allocate(count, sizeof(double))};
+}
+
+reference reference_of(const image *input)
+{
+    reference data = reference_create(input->info);
+    for (int64_t i = voxel_count(&input->info) - 1; i >= 0; i--) {
+        data.values[i] = image_get(input, i);
+        data.magnitudes[i] = finite_magnitude(data.values[i]);
+    }
+    return data;
+}
+
+double *copy_of_values(const reference *data)
+{
+    const int64_t count = voxel_count(&data->info);
+    return memcpy(allocate(count, sizeof(double)), data->values, (size_t)count * sizeof(double));
 }
 
 void reference_free(reference *result)
@@ -118,17 +140,22 @@ bool reference_compute(const char *step, const image *input, const image *operan
         {"clip", apply_clip},
         {"crop", apply_crop},
         {"bin", apply_bin},
+        {"median", apply_median},
+        {"outliers", apply_outliers},
+        {"fill-nan", apply_fill_nan},
+        {"bilateral", apply_bilateral},
+        {"flatfield", apply_flatfield},
+        {"normalize", apply_normalize},
+        {"neglog", apply_neglog},
+        {"rescale", apply_rescale},
+        {"switch-time", apply_switch_time},
     };
     phrase text = phrase_of("%s", step);
     const step_call call = parse_call(text.text, operand);
     for (size_t s = 0; s < COUNT_OF(steps); s++) {
         if (strcmp(call.name, steps[s].name) != 0)
             continue;
-        *result = reference_create(input->info);
-        for (int64_t i = voxel_count(&input->info) - 1; i >= 0; i--) {
-            result->values[i] = image_get(input, i);
-            result->magnitudes[i] = finite_magnitude(result->values[i]);
-        }
+        *result = reference_of(input);
         const bool suits = steps[s].apply(&call, result);
         if (!suits)
             reference_free(result);

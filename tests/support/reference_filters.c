@@ -1,13 +1,13 @@
-/* References for the steps that read a window round each voxel. */
+/* Borders, and references for the Gaussian steps. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "support/reference_steps.h"
 
-/* The index that the border shows at `i`, or -1 for the constant. */
-static int64_t border_index(const char *border, int64_t i, int64_t length)
+int64_t shown_index(const char *border, int64_t centre, int64_t offset, int64_t length)
 {
+    int64_t i = centre + offset;
     while (i < 0 || i >= length) {
         if (strcmp(border, "reflect") == 0)
             i = i < 0 ? -1 - i : 2 * length - 1 - i;
@@ -19,6 +19,8 @@ static int64_t border_index(const char *border, int64_t i, int64_t length)
             i = i < 0 ? 0 : length - 1;
         else if (strcmp(border, "constant") == 0)
             return -1;
+        else if (strcmp(border, "flip") == 0)
+            return centre - offset;
         else
             give_up("the reference knows no border '%s'", border);
     }
@@ -37,22 +39,23 @@ static double *gaussian_weights(double sigma, int64_t radius)
     return weights;
 }
 
-static void blur_axis(reference *data, int axis, double sigma, int64_t radius, const char *border)
+void blur_axis(reference *data, int axis, double sigma, int64_t radius, const char *border)
 {
     const int64_t length = data->info.shape[axis], stride = axis_stride(&data->info, axis);
     double *weights = gaussian_weights(sigma, radius);
-    int64_t *shown = allocate(length + 2 * radius, sizeof *shown);
-    for (int64_t i = 0; i < length + 2 * radius; i++)
-        shown[i] = border_index(border, i - radius, length);
+    const int64_t taps = 2 * radius + 1;
+    int64_t *shown = allocate(length * taps, sizeof *shown);
+    for (int64_t i = 0; i < length * taps; i++)
+        shown[i] = shown_index(border, i / taps, i % taps - radius, length);
 
     reference blurred = reference_create(data->info);
     for (int64_t voxel = voxel_count(&data->info) - 1; voxel >= 0; voxel--) {
         const int64_t i = voxel / stride % length;
         double sum = 0, magnitude = 0;
         for (int64_t k = 0; k <= 2 * radius; k++) {
-            if (shown[i + k] < 0)
+            if (shown[i * taps + k] < 0)
                 continue;
-            const int64_t from = voxel + (shown[i + k] - i) * stride;
+            const int64_t from = voxel + (shown[i * taps + k] - i) * stride;
             sum += weights[k] * data->values[from];
             magnitude = data->magnitudes[from] > magnitude ? data->magnitudes[from] : magnitude;
         }
@@ -81,8 +84,7 @@ bool apply_gaussian(const step_call *call, reference *data)
 bool apply_subtract_background(const step_call *call, reference *data)
 {
     const int64_t count = voxel_count(&data->info);
-    double *original = allocate(count, sizeof *original);
-    memcpy(original, data->values, (size_t)count * sizeof *original);
+    double *original = copy_of_values(data);
     const bool suits = apply_gaussian(call, data);
     for (int64_t i = 0; i < count; i++)
         data->values[i] = original[i] - data->values[i];

@@ -5,8 +5,7 @@
 
 #include "support/reference_steps.h"
 
-/* Orders numbers, with -0 below +0. */
-static int compare_values(const void *first, const void *second)
+int compare_values(const void *first, const void *second)
 {
     const double a = *(const double *)first, b = *(const double *)second;
     return a == b ? !signbit(a) - !signbit(b) : (a > b) - (a < b);
@@ -39,8 +38,7 @@ static int64_t first_largest(const double *values, int64_t count)
     return best;
 }
 
-/* May reorder the line. */
-static double reduce_line(const char *op, double *line, int64_t length)
+double reduce_line(const char *op, double *line, int64_t length)
 {
     if (strcmp(op, "sum") == 0)
         return sum_of(line, length);

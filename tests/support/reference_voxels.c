@@ -52,7 +52,7 @@ bool apply_arithmetic(const step_call *call, reference *data)
     return true;
 }
 
-static double cast(vxm_type type, double value)
+double cast_to(vxm_type type, double value)
 {
     if (type == VXM_FLOAT64)
         return value;
@@ -71,7 +71,7 @@ bool apply_convert(const step_call *call, reference *data)
             continue;
         data->info.type = (vxm_type)type;
         for (int64_t i = voxel_count(&data->info) - 1; i >= 0; i--)
-            data->values[i] = cast(data->info.type, data->values[i]);
+            data->values[i] = cast_to(data->info.type, data->values[i]);
         return true;
     }
     return false;
@@ -82,8 +82,8 @@ bool apply_clip(const step_call *call, reference *data)
     const vxm_type type = data->info.type;
     double low = strtod(call_value(call, "min", call->bare ? call->bare : "-inf"), NULL);
     double high = strtod(call_value(call, "max", "inf"), NULL);
-    low = cast(type, traits[type].is_float ? low : ceil(low));
-    high = cast(type, traits[type].is_float ? high : floor(high));
+    low = cast_to(type, traits[type].is_float ? low : ceil(low));
+    high = cast_to(type, traits[type].is_float ? high : floor(high));
     for (int64_t i = voxel_count(&data->info) - 1; i >= 0; i--) {
         if (data->values[i] < low)
             data->values[i] = low;

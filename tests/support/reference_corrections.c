@@ -1,0 +1,242 @@
+/* References for the steps that correct or rescale values by figures taken over many voxels. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "support/reference_steps.h"
+
+/* A flat or dark that is a stack, reduced to the value for the data's voxel at `position`. */
+static double reduced_value(const image *stack, const vxm_image_info *data, const int64_t *position,
+                            const char *op)
+{
+    int64_t pooled[VXM_MAX_AXES], strides[VXM_MAX_AXES], first = 0, count = 1;
+    for (int a = 0; a < stack->info.ndim; a++) {
+        const int own = find_axis(data, stack->info.axes[a]);
+        const bool kept = own >= 0 && (strchr("yxc", data->axes[own]) || strcmp(op, "none") == 0);
+        strides[a] = axis_stride(&stack->info, a);
+        count *= pooled[a] = kept ? 1 : stack->info.shape[a];
+        first += kept ? position[own] * strides[a] : 0;
+    }
+    double *line = allocate(count, sizeof *line);
+    int64_t at[VXM_MAX_AXES] = {0}, k = 0;
+    do {
+        int64_t offset = first;
+        for (int a = 0; a < stack->info.ndim; a++)
+            offset += at[a] * strides[a];
+        line[k++] = image_get(stack, offset);
+    } while (next_position(stack->info.ndim, pooled, at));
+    const double value = count == 1 ? line[0] : reduce_line(op, line, count);
+    free(line);
+    return value;
+}
+
+static double field_value(const step_call *call, const char *name, const vxm_image_info *data,
+                          const int64_t *position)
+{
+    char *end;
+    const double number = strtod(name, &end);
+    if (*end == '\0')
+        return number;
+    return reduced_value(&call->operand[strcmp(name, "image1") == 0], data, position,
+                         call_value(call, "reduce", "mean"));
+}
+
+bool apply_flatfield(const step_call *call, reference *data)
+{
+    /* Bare arrays carry no frame numbers to interpolate by. */
+    if (strcmp(call_value(call, "interpolate", "false"), "true") == 0)
+        return false;
+    const double low = call_number(call, "min", -INFINITY);
+    const double high = call_number(call, "max", INFINITY);
+    int64_t position[VXM_MAX_AXES] = {0}, i = 0;
+    do {
+        const double dark = field_value(call, call_value(call, "dark", "0"), &data->info, position);
+        const double span = field_value(call, call->bare, &data->info, position) - dark;
+        const double value = (data->values[i] - dark) / (span == 0 ? 1e-9 : span);
+        data->values[i] = isnan(value) ? value : fmin(fmax(value, low), high);
+        data->magnitudes[i++] = 0;
+    } while (next_position(data->info.ndim, data->info.shape, position));
+    mark_computed(data);
+    return true;
+}
+
+bool apply_neglog(const step_call *call, reference *data)
+{
+    const double least = call->bare ? strtod(call->bare, NULL) : 1e-6;
+    for (int64_t i = voxel_count(&data->info) - 1; i >= 0; i--) {
+        data->values[i] = -log(data->values[i] < least ? least : data->values[i]);
+        data->magnitudes[i] = 1;
+    }
+    mark_computed(data);
+    return true;
+}
+
+/* One mean for each group of `letters`. */
+static double *group_means(const reference *data, const char *letters)
+{
+    const int64_t groups = group_count(&data->info, letters), count = voxel_count(&data->info);
+    double *means = allocate(groups, sizeof *means);
+    for (int64_t i = 0; i < count; i++)
+        means[group_of(&data->info, letters, i)] += data->values[i];
+    for (int64_t g = 0; g < groups; g++)
+        means[g] /= (double)count / (double)groups;
+    return means;
+}
+
+/* The axes that tell one volume from another. */
+static const char *volume_letters(const vxm_image_info *info)
+{
+    return find_axis(info, 'z') >= 0 ? "ptc" : "pc";
+}
+
+bool apply_normalize(const step_call *call, reference *data)
+{
+    step_call crop = {0};
+    for (int k = 0; k < call->count; k++) {
+        crop.keys[crop.count] = call->keys[k];
+        crop.values[crop.count] = call->values[k];
+        crop.count += strcmp(call->keys[k], "to") != 0;
+    }
+    const int64_t count = voxel_count(&data->info);
+    reference region = reference_create(data->info);
+    memcpy(region.values, data->values, (size_t)count * sizeof *data->values);
+    const bool suits = apply_crop(&crop, &region);
+    const char *to = call_value(call, "to", "mean"), *volumes = volume_letters(&data->info);
+    double *of_frames = group_means(&region, "ptcz"), *of_volumes = group_means(&region, volumes);
+    for (int64_t i = 0; i < count; i++) {
+        const double target = strcmp(to, "mean") == 0
+                                  ? of_volumes[group_of(&data->info, volumes, i)]
+                                  : strtod(to, NULL);
+        data->values[i] = data->values[i] / of_frames[group_of(&data->info, "ptcz", i)] * target;
+    }
+    free(of_volumes);
+    free(of_frames);
+    reference_free(&region);
+    mark_computed(data);
+    return suits;
+}
+
+static void rescale_group(const step_call *call, reference *data, int64_t group, vxm_type type)
+{
+    const char *per = per_letters(call);
+    char *comma;
+    const double first = strtod(call_value(call, "percentiles", "0,100"), &comma);
+    sample s = sample_create(data, per, group);
+    const double low = call_number(call, "min", s.count ? percentile_of(&s, first) : 0);
+    const double high =
+        call_number(call, "max", s.count ? percentile_of(&s, strtod(comma + 1, NULL)) : 0);
+    free(s.sorted);
+    const double lowest = traits[type].is_float ? 0 : traits[type].lowest;
+    const double highest = traits[type].is_float ? 1 : traits[type].highest;
+    for (int64_t i = voxel_count(&data->info) - 1; i >= 0; i--) {
+        if (group_of(&data->info, per, i) != group)
+            continue;
+        const double value = data->values[i];
+        const double part = high > low ? (value - low) / (high - low) : 0;
+        const double mapped = fmin(fmax(part * (highest - lowest) + lowest, lowest), highest);
+        data->values[i] = cast_to(type, isnan(value) ? NAN : mapped);
+        data->magnitudes[i] = 0;
+    }
+}
+
+bool apply_rescale(const step_call *call, reference *data)
+{
+    int type = 0;
+    while (strcmp(call->bare, traits[type].name) != 0)
+        if (++type == TYPE_COUNT)
+            return false;
+    for (int64_t g = group_count(&data->info, per_letters(call)) - 1; g >= 0; g--)
+        rescale_group(call, data, g, (vxm_type)type);
+    data->info.type = (vxm_type)type;
+    if (traits[type].is_float)
+        mark_computed(data);
+    return true;
+}
+
+typedef struct switches {
+    reference step, time;
+    double *means; /* of the steps in each volume */
+} switches;
+
+/* The sum of `width` values from `first` on. */
+static double window_sum(const double *first, int64_t stride, int64_t width)
+{
+    double sum = 0;
+    for (int64_t k = 0; k < width; k++)
+        sum += first[k * stride];
+    return sum;
+}
+
+static switches find_switches(const reference *data, int axis, int64_t width, double sign)
+{
+    const int64_t length = data->info.shape[axis], stride = axis_stride(&data->info, axis);
+    vxm_image_info info = data->info;
+    drop_axis(&info, axis);
+    switches found = {reference_create(info), reference_create(info), NULL};
+    mark_computed(&found.step);
+    found.time.info.type = VXM_INT32;
+    for (int64_t i = voxel_count(&info) - 1; i >= 0; i--) {
+        const double *series = data->values + i / stride * stride * length + i % stride;
+        double best = -INFINITY;
+        for (int64_t k = width; k <= length - width; k++) {
+            const double rise = window_sum(series + k * stride, stride, width) -
+                                window_sum(series + (k - width) * stride, stride, width);
+            if (sign * rise > best) {
+                best = sign * rise;
+                found.time.values[i] = (double)k;
+            }
+        }
+        found.step.values[i] = cast_to(found.step.info.type, best / (double)width);
+        for (int64_t k = 0; k < length; k++) {
+            found.step.magnitudes[i] =
+                fmax(found.step.magnitudes[i], finite_magnitude(series[k * stride]));
+            if (!isfinite(series[k * stride])) {
+                found.step.values[i] = 0;
+                found.time.values[i] = -1;
+            }
+        }
+    }
+    found.means = group_means(&found.step, volume_letters(&data->info));
+    for (int64_t i = voxel_count(&info) - 1; i >= 0; i--)
+        if (found.time.values[i] < 0)
+            found.step.values[i] = NAN;
+    return found;
+}
+
+static void switches_free(switches *found)
+{
+    reference_free(&found->step);
+    reference_free(&found->time);
+    free(found->means);
+}
+
+bool apply_switch_time(const step_call *call, reference *data)
+{
+    const int64_t width = call->bare ? strtoll(call->bare, NULL, 10) : 10;
+    const char *usual_axis = find_axis(&data->info, 't') >= 0 ? "t" : "z";
+    const int axis = named_axis(&data->info, call_value(call, "axis", usual_axis)[0]);
+    if (axis < 0 || data->info.shape[axis] < 2 * width)
+        return false;
+    const char *direction = call_value(call, "direction", "auto");
+    const char *threshold = call_value(call, "threshold", "0");
+    const bool wants_time = strcmp(call_value(call, "result", "time"), "time") == 0;
+    switches rise = find_switches(data, axis, width, 1),
+             fall = find_switches(data, axis, width, -1);
+    reference result = reference_create(wants_time ? rise.time.info : rise.step.info);
+    result.precision = wants_time ? 0 : rise.step.precision;
+    for (int64_t i = voxel_count(&result.info) - 1; i >= 0; i--) {
+        const int64_t volume = group_of(&result.info, volume_letters(&data->info), i);
+        const bool falls = strcmp(direction, "auto") == 0 ? fall.means[volume] > rise.means[volume]
+                                                          : strcmp(direction, "fall") == 0;
+        const switches *taken = falls ? &fall : &rise;
+        const double least =
+            strcmp(threshold, "mean") == 0 ? taken->means[volume] : strtod(threshold, NULL);
+        const double time = taken->step.values[i] < least ? -1 : taken->time.values[i];
+        result.values[i] = wants_time ? time : taken->step.values[i];
+        result.magnitudes[i] = taken->step.magnitudes[i];
+    }
+    switches_free(&rise);
+    switches_free(&fall);
+    reference_replace(data, result);
+    return true;
+}

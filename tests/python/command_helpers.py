@@ -15,14 +15,28 @@ import tifffile
 
 # Minutes of work for one thread on `sparse_stack`, so that a test can always interrupt it.
 SLOW_JOB = ("--threads", 1, "gaussian 4,40,40 ! gaussian 4,40,40 ! project max")
+MIB = 2**20
+
+# A child's peak includes what it inherited before exec, so a small process must start it.
+PEAK_MEMORY = """
+import os, sys
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(usage.ru_maxrss * 1024)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
+def save(path, voxels, axes=None):
+    """Writes an ImageJ file, by default a z-stack or one frame, and returns its voxels."""
+    tifffile.imwrite(path, voxels, imagej=True, metadata={"axes": axes or "ZYX"[-voxels.ndim :]})
+    return voxels
 
 
 def random_stack(path, shape=(5, 24, 31), seed=0):
     """Writes a uint16 ImageJ z-stack, or one frame, and returns its voxels."""
     voxels = np.random.default_rng(seed).integers(0, 4096, shape, np.uint16)
     path.parent.mkdir(parents=True, exist_ok=True)
-    tifffile.imwrite(path, voxels, imagej=True, metadata={"axes": "ZYX"[-len(shape) :]})
-    return voxels
+    return save(path, voxels)
 
 
 def sparse_stack(path, frames=None):

@@ -10,19 +10,10 @@ import pytest
 import tifffile
 from scipy import ndimage
 
-from command_helpers import file_size_limit, names_in, random_stack, sparse_stack
+from command_helpers import MIB, PEAK_MEMORY, file_size_limit, names_in, random_stack, sparse_stack
 
 JOB = ("subtract-background", "1,5,5", "!", "project", "max")
 SIGMA = (1, 5, 5)
-MIB = 2**20
-
-# A child's peak includes what it inherited before exec, so a small process must start it.
-PEAK_MEMORY = """
-import os, sys
-_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(usage.ru_maxrss * 1024)
-sys.exit(os.waitstatus_to_exitcode(status))
-"""
 
 
 def assert_is_projection(result, volume):

@@ -10,6 +10,8 @@ from scipy import ndimage
 
 import voxmill as vm
 
+import definitions
+
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 seeded = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 
@@ -132,10 +134,176 @@ def project(step, draw):
         assert_close(result, getattr(np, op)(data.astype(float), axis), data)
 
 
+WINDOWS = st.tuples(st.sampled_from([1, 1, 1, 2, 3]), *[st.integers(1, 9)] * 2) | st.sampled_from(
+    [(1, 3, 3), (1, 5, 5), (1, 7, 7), (3, 3, 3)]
+)
+
+
+def spread_of(data):
+    return float(np.ptp(definitions.finite_values(np.append(data, 0)))) or 1.0
+
+
+@case("median")
+def median(step, draw):
+    data, sizes, border = draw(images(odd_values=True)), draw(WINDOWS), draw(BORDERS)
+    assert_same(step(data, sizes, border=border), definitions.median(data, sizes, border))
+
+
+@case("outliers")
+def outliers(step, draw):
+    data, sizes, border = draw(images(odd_values=True)), draw(WINDOWS), draw(BORDERS)
+    threshold = draw(st.sampled_from([0, 0.1, 0.4])) * spread_of(data)
+    kind = draw(st.sampled_from(["bright", "dark", "both"]))
+    expected = definitions.outliers(data, threshold, sizes, kind, border)
+    assert_same(step(data, threshold, size=sizes, kind=kind, border=border), expected)
+
+
+@case("fill_nan")
+def fill_nan(step, draw):
+    data, value = draw(images(odd_values=True)), draw(st.sampled_from([0, 0.1, "median"]))
+    assert_same(step(data, value), definitions.fill_nan(data, value))
+
+
+@case("bilateral")
+def bilateral(step, draw):
+    data, radius = draw(images(odd_values=True)), draw(st.integers(1, 4))
+    can_flip = min(data.shape[-2:]) >= 2 * radius
+    options = {
+        "delta": draw(st.sampled_from([0.05, 0.3, 10])) * spread_of(data),
+        "radius": radius,
+        "iterations": draw(st.integers(1, 2)),
+        "presmooth": draw(st.booleans()),
+        "border": draw(BORDERS | st.just("flip") if can_flip else BORDERS),
+    }
+    sigma = draw(st.sampled_from([0.5, 2]))
+    assert_close(step(data, sigma, **options), definitions.bilateral(data, sigma, **options), data)
+
+
+@case("flatfield")
+def flatfield(step, draw):
+    data, reduce = draw(images(odd_values=True)), draw(st.sampled_from(["mean", "median", "none"]))
+    frame = data.shape[-2:]
+    shapes = st.sampled_from(
+        [data.shape] if reduce == "none" else [frame, (3, *frame), (4, *frame)]
+    )
+    flat, dark = draw(shapes.flatmap(images)), draw(st.just(0.5) | shapes.flatmap(images))
+    reduced = [
+        getattr(np, reduce)(np.asarray(field, float), 0)
+        if reduce != "none" and np.ndim(field) == 3
+        else field
+        for field in (flat, dark)
+    ]
+    low, high = draw(st.sampled_from([(None, None), (0, None), (-1, 0.75)]))
+    expected = definitions.flatfield(data, *reduced).clip(low, np.inf if high is None else high)
+    assert_close(step(data, flat, dark=dark, reduce=reduce, min=low, max=high), expected, data, 0)
+
+
+@case("normalize")
+def normalize(step, draw):
+    data, to = draw(images(odd_values=True)), draw(st.sampled_from(["mean", 1, -2.5]))
+    y, x = (
+        slice(draw(st.integers(0, n // 2)), draw(st.integers(n // 2 + 1, n)))
+        for n in data.shape[-2:]
+    )
+    assert_close(step(data, y=y, x=x, to=to), definitions.normalize(data, y, x, to), data, 0)
+
+
+@case("neglog")
+def neglog(step, draw):
+    data, floor = draw(images(odd_values=True)), draw(st.sampled_from([1e-6, 0, 2.5]))
+    assert_close(step(data, floor), definitions.neglog(data, floor), data, 1)
+
+
+def with_finite_values(data):
+    return np.isfinite(data).any()
+
+
+@case("rescale")
+def rescale(step, draw):
+    data = draw(images(odd_values=True).filter(with_finite_values))
+    dtype = np.dtype(draw(st.sampled_from(TYPES)))
+    options = draw(st.sampled_from([{}, {"percentiles": (2, 90.5)}, {"min": -1, "max": 100.5}]))
+    limits = definitions.percentiles(data, options.get("percentiles", (0, 100)))
+    expected = definitions.rescale(data, dtype, *(options.values() if "min" in options else limits))
+    result = step(data, dtype, **options)
+    if dtype.kind == "f":
+        assert_close(result, expected, np.zeros(1, dtype))
+    else:
+        assert_same(result, expected)
+
+
+@case("switch_time")
+def switch_time(step, draw):
+    width = draw(st.sampled_from([1, 2, 4, 8]))
+    shape = (
+        2 * width + draw(st.integers(0, 30)),
+        draw(st.integers(2, 9)),
+        draw(st.integers(2, 70)),
+    )
+    data, direction = draw(images(shape, True)), draw(st.sampled_from(["auto", "rise", "fall"]))
+    threshold = draw(st.sampled_from([0, "mean", spread_of(data) / 7]))
+    result = step(data, width, direction=direction, threshold=threshold)
+    time, height = definitions.switch_time(data, width, direction, threshold)
+    assert result._fields == ("time", "step")
+    assert_same(result.time, time)
+    assert_close(result.step, height, data)
+
+
+@case("histogram")
+def histogram(step, draw):
+    data, bins = draw(images(odd_values=True)), draw(st.sampled_from([1, 10, 256, 70000]))
+    limits = draw(st.sampled_from([None, (0, 100), (-1e-3, 0.7)]))
+    result = step(data, bins, range=limits)
+    counts, edges = result
+    wanted_counts, wanted_edges = np.histogram(definitions.finite_values(data), bins, limits)
+    assert_same(counts, wanted_counts.astype(np.uint64))
+    assert_same(edges, wanted_edges)
+    outside = [np.sum(data < edges[:1]), np.sum(data > edges[-1:]), np.isnan(data).sum()]
+    assert [result.below, result.above, result.nan] == outside
+
+
+@case("stats")
+def stats(step, draw):
+    data = draw(images(odd_values=True).filter(with_finite_values))
+    percents = draw(st.lists(st.integers(0, 100) | st.floats(0, 100), min_size=1, max_size=5))
+    result, finite = step(data, percents), definitions.finite_values(data)
+    assert list(result.percentiles) == definitions.percentiles(data, percents).tolist()
+    odd = np.isnan(data).sum(), np.isinf(data).sum()
+    assert (result.count, result.nan, result.infinite) == (finite.size, *odd)
+    assert (result.min, result.max) == (finite.min(), finite.max())
+    assert result.sum == pytest.approx(finite.sum(), abs=1e-12 * abs(finite).sum())
+    assert result.mean == pytest.approx(finite.mean(), abs=1e-12 * abs(finite).max())
+    assert result.std == pytest.approx(finite.std(), abs=1e-6 * abs(finite).max())
+
+
+def test_groups_lead_a_histograms_axes(device):
+    data = np.random.default_rng(1).integers(0, 9, (2, 4, 3, 5, 6), np.uint8)
+    result = vm.histogram(data, 9, range=(0, 9), per="tc", axes="tzcyx", devices=device)
+    counts, edges = result
+    assert edges.shape == (2, 3, 10)
+    np.testing.assert_array_equal(counts, (data[..., None] == np.arange(9)).sum(axis=(1, 3, 4)))
+
+
+def test_more_voxels_in_one_bin_than_32_bits_count(device):
+    if device != "cpu" and not any(
+        found.gpu and device in (found.id, found.backend) for found in vm.devices()
+    ):
+        pytest.skip("too slow on a CPU's OpenCL driver")
+    frame = np.full((2048, 2048), 3, np.uint8)
+    frame[0, :2] = 0, 200
+    data = np.broadcast_to(frame, (1025, *frame.shape))
+    counts, _ = vm.histogram(data, 256, range=(0, 256), devices=device)
+    assert counts[[0, 3, 200]].tolist() == [1025, data.size - 2050, 1025]
+    result = vm.stats(data, [50, 100], devices=device)
+    assert (result.count, result.sum) == (data.size, 3 * data.size + 1025 * 194)
+    assert list(result.percentiles) == [3, 200]
+
+
 STEPS = [name for name in vm.__all__ if name.islower() and name in vars(vm.Pipeline.__base__)]
 
 
 @pytest.mark.filterwarnings("ignore:.*z has length 1")
+@pytest.mark.filterwarnings("ignore:.* pixel")
 @pytest.mark.parametrize("name", STEPS)
 def test_step(name, device):
     def step(*arguments, **values):

@@ -130,7 +130,7 @@ static window frame_window(const reference *data, const char *border, int64_t ra
 
 static double median_of_finite_neighbours(const window *w)
 {
-    double finite[9];
+    double finite[9] = {0};
     int64_t count = 0;
     for (int64_t tap = 0; tap < w->count; tap++)
         if (w->sources[tap] >= 0 && isfinite(window_value(w, tap)))

@@ -23,6 +23,10 @@ TYPES = {
     "number": "Number",
     "sigmas": "Number | Iterable[Number]",
     "sizes": "Integer | Iterable[Integer]",
+    "integer": "Integer",
+    "numbers": "Number | Iterable[Number]",
+    "flag": "bool",
+    "axes": "str",
     "axis": 'Literal["p", "t", "c", "z", "y", "x"]',
     "slice": "Integer | slice | str",
     "operand": "Number | Source",
@@ -42,6 +46,8 @@ OPTIONS = {
     "report": "dict[str, Any] | Path",
     "simd": "str",
 }
+# Of the steps that do not give just one image.
+RESULTS = {"histogram": "Histogram", "stats": "Stats", "switch-time": "Any"}
 DATA_HELP = """data : array, path or Image
     A NumPy, CuPy, PyTorch or Dask array, anything sliceable, or what names a file."""
 OPTIONS_HELP = """out : array or path, optional
@@ -58,14 +64,17 @@ def default_of(parameter: Entry) -> str:
     text = parameter["default"]
     if text is None:
         return "None"
-    is_number = parameter["kind"] in ("number", "sigmas", "sizes", "operand")
-    return text if is_number and text[0].isdigit() else repr(text)
+    if parameter["kind"] == "flag":
+        return str(text == "true")
+    return text if text[0].isdigit() else repr(text)
 
 
 def type_of(parameter: Entry) -> str:
-    if parameter["kind"] != "choice":
+    if not parameter["choices"]:
         return TYPES[parameter["kind"]]
     choices = f"Literal{parameter['choices']}"
+    if parameter["kind"] == "number-or-choice":
+        return f"Number | {choices}"
     return f"{choices} | DTypeLike" if "uint16" in parameter["choices"] else choices
 
 
@@ -77,7 +86,7 @@ def declare(parameter: Entry) -> str:
 
 
 def describe(parameter: Entry) -> str:
-    kind = ", ".join(map(repr, parameter["choices"])) or type_of(parameter).replace("Literal", "")
+    kind = type_of(parameter).replace("Literal", "")
     default = f", default {default_of(parameter)}" if parameter["default"] else ""
     help_text = textwrap.indent(textwrap.fill(parameter["help"], 80), "    ")
     return f"{identifier(parameter['name'])} : {kind}{default}\n{help_text}"
@@ -121,7 +130,7 @@ def function_stub(step: Entry) -> str:
     options = [f"{name}: {kind} | None = None" for name, kind in OPTIONS.items()]
     for_arrays = ["*", "out: None = None", *options[1:]]
     forms = (
-        heading(step, "data: NDArray[Any]", for_arrays, "NDArray[Any]"),
+        heading(step, "data: NDArray[Any]", for_arrays, RESULTS.get(step["name"], "NDArray[Any]")),
         heading(step, "data: Source", ["*", *options, "explain: bool = False"], "Any"),
     )
     return "".join(f"@overload\n{form}{docstring(step, True)}" for form in forms)
@@ -142,7 +151,8 @@ def functions_module(steps: list[Entry], stub: bool) -> str:
     imports = IMPORTS.format(
         names="Any, Literal, overload",
         array=", NDArray",
-        ours="from ._pipeline import run_steps\nfrom ._steps import make_step\n"
+        ours="from ._pipeline import run_steps\nfrom ._results import Histogram, Stats\n"
+        "from ._steps import make_step\n"
         "from ._types import Integer, Number, Output, Path, Progress, Source",
     )
     exported = f"__all__ = {[identifier(step['name']) for step in steps]}\n\n"

@@ -214,7 +214,7 @@ static void spill_gives_back_any_box(void **state)
 static vxm_writer *begin(const char *path, const char *compress, const vxm_image_info *info,
                          bool overwrite)
 {
-    const vxm_output_request request = {path, compress, overwrite, *info, NULL, NULL, 0};
+    const vxm_output_request request = {path, compress, overwrite, .info = *info};
     vxm_writer *writer = NULL;
     ASSERT_OK(vxm_writer_open(&request, &warnings, &writer, &error));
     return writer;

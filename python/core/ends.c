@@ -194,6 +194,34 @@ static PyObject *sink_to_callback(PyObject *module, PyObject *adapter)
     return wrap_sink(vxm_sink_to_callback(write_box, adapter, &sink, &error), &sink, &error);
 }
 
+static PyObject *sink_to_several(PyObject *module, PyObject *tuple)
+{
+    const vxm_sink *sinks[VXM_MAX_RESULTS];
+    const Py_ssize_t count = PyTuple_Size(tuple);
+    for (Py_ssize_t r = 0; r < count && r < VXM_MAX_RESULTS; r++)
+        if (!as_sink(PyTuple_GetItem(tuple, r), &sinks[r]))
+            return NULL;
+    vxm_sink *sink;
+    vxm_error error;
+    return count < 0
+               ? NULL
+               : wrap_sink(vxm_sink_to_several(sinks, (size_t)count, &sink, &error), &sink, &error);
+}
+
+static PyObject *sink_to_report(PyObject *module, PyObject *arguments)
+{
+    PyObject *place;
+    long long capacity;
+    vxm_array counts;
+    if (!PyArg_ParseTuple(arguments, "OL", &place, &capacity) ||
+        (place != Py_None && !as_array(place, &counts)))
+        return NULL;
+    vxm_sink *sink;
+    vxm_error error;
+    return wrap_sink(vxm_sink_to_report(place == Py_None ? NULL : &counts, capacity, &sink, &error),
+                     &sink, &error);
+}
+
 PyMethodDef end_functions[] = {{"read_dlpack", read_dlpack, METH_O, NULL},
                                {"address_of", address_of, METH_O, NULL},
                                {"source_open", source_open, METH_VARARGS, NULL},
@@ -203,5 +231,7 @@ PyMethodDef end_functions[] = {{"read_dlpack", read_dlpack, METH_O, NULL},
                                {"source_uses_file", source_uses_file, METH_VARARGS, NULL},
                                {"sink_to_file", sink_to_file, METH_VARARGS, NULL},
                                {"sink_to_array", sink_to_array, METH_VARARGS, NULL},
+                               {"sink_to_several", sink_to_several, METH_O, NULL},
+                               {"sink_to_report", sink_to_report, METH_VARARGS, NULL},
                                {"sink_to_callback", sink_to_callback, METH_O, NULL},
                                {NULL, NULL, 0, NULL}};

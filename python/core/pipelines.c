@@ -72,6 +72,26 @@ static PyObject *result_info(PyObject *module, PyObject *arguments)
     return status == VXM_OK ? from_info(&info) : raise_status(status, &error);
 }
 
+/* (kind, [(name, type)], bins, is_global) */
+static PyObject *describe_results(PyObject *module, PyObject *arguments)
+{
+    vxm_source *source;
+    vxm_pipeline *pipeline;
+    if (!PyArg_ParseTuple(arguments, "O&O&", as_source, &source, as_pipeline, &pipeline))
+        return NULL;
+    vxm_results results = VXM_INIT(vxm_results);
+    vxm_error error;
+    vxm_status status;
+    WITHOUT_GIL(status, vxm_describe_results(source, pipeline, &results, &error));
+    if (status != VXM_OK)
+        return raise_status(status, &error);
+    PyObject *images = PyList_New(0);
+    for (int r = 0; r < results.count; r++)
+        append_to(&images, Py_BuildValue("zi", results.names[r], (int)results.types[r]));
+    return Py_BuildValue("iNLN", (int)results.kind, images, (long long)results.bins,
+                         PyBool_FromLong(results.is_global));
+}
+
 static PyObject *needed_ranges(PyObject *module, PyObject *arguments)
 {
     vxm_source *source;
@@ -97,5 +117,6 @@ PyMethodDef pipeline_functions[] = {{"pipeline_from_words", pipeline_from_words,
                                     {"pipeline_text", pipeline_text, METH_O, NULL},
                                     {"pipeline_steps", pipeline_steps, METH_O, NULL},
                                     {"result_info", result_info, METH_VARARGS, NULL},
+                                    {"describe_results", describe_results, METH_VARARGS, NULL},
                                     {"needed_ranges", needed_ranges, METH_VARARGS, NULL},
                                     {NULL, NULL, 0, NULL}};

@@ -12,14 +12,17 @@ from ._core import DeviceError
 from ._functions import *  # noqa: F403
 from ._image import Image, open
 from ._pipeline import Pipeline, run
+from ._results import Histogram, Stats
 from ._types import VoxmillWarning
 
 __version__ = _core.version
 __all__ = [
     "Device",
     "DeviceError",
+    "Histogram",
     "Image",
     "Pipeline",
+    "Stats",
     "VoxmillWarning",
     "devices",
     "open",

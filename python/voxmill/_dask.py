@@ -9,7 +9,8 @@ import numpy as np
 from ._blocks import blockwise, run_in_turn
 from ._contexts import settings_of
 from ._image import Image
-from ._job import Job
+from ._job import Job, run_here
+from ._results import IMAGES, named
 from ._steps import Step, Steps, step_by_name
 from ._storage import leaves_of
 from ._types import DTYPES, voxel_type
@@ -87,13 +88,24 @@ def run_lazily(steps: Steps, array: Any, axes: str | None = None, **options: Any
         array = array.astype(dtype)
     # The whole pipeline is checked first, so that its parts mean what they do together.
     job = Job(steps, array, axes)
-    job.result()
+    kind, images, _, _ = job.results()
     axes = job.axes_of(0)
+    if kind != IMAGES:
+        return run_here(steps, array, axes=axes, **options)
+    if len(images) > 1:
+        names, last = tuple(name for name, _ in images), steps[-1]
+        each = (step_by_name(last.name, **last.by_name(), result=name) for name in names)
+        return named(
+            names, [run_lazily((*steps[:-1], step), array, axes, **options) for step in each]
+        )
     pending: Steps = ()
     for step in steps:
         if step.name == "project" and step.by_name()["op"].lower() in MERGED:
             after = Job((*pending, step), array, axes).result()[2]
             array, axes, pending = _merged(pending, step, array, axes, options), after, ()
+        elif Job((*pending, step), array, axes).results()[3]:
+            after = Job((*pending, step), array, axes).result()[2]
+            array, axes, pending = blockwise((*pending, step), array, axes, options), after, ()
         else:
             pending += (step,)
     return blockwise(pending, array, axes, options) if pending else array

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from . import _core, _gpu
 from ._serving import Desk
-from ._types import DTYPES, TYPE_NUMBERS, is_path, library_of, voxel_type
+from ._types import DTYPES, TYPE_NAMES, TYPE_NUMBERS, is_path, library_of, voxel_type
 
 Handle = TypeVar("Handle")
 Integers = tuple[int, ...]
@@ -169,7 +169,7 @@ def new_sink(
     number, shape = result[:2]
     library = library_of(source)
     if library and isinstance(its_end.borrowed, _gpu.Exported):
-        array, address = _gpu.empty_beside(source, library, shape, number)
+        array, address = _gpu.empty_beside(source, library, shape, TYPE_NAMES[number])
         stream = its_end.borrowed.place[2]
     else:
         array = np.empty(shape, DTYPES[number])

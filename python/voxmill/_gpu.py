@@ -6,7 +6,7 @@ import sys
 from typing import Any, NamedTuple
 
 from . import _core
-from ._types import DTYPES, TYPE_NAMES, unsupported
+from ._types import DTYPES, unsupported
 
 DLPACK_CUDA, DLPACK_CUDA_MANAGED = 2, 13
 LEGACY_DEFAULT_STREAM, NO_STREAM_ORDER = 1, -1
@@ -69,12 +69,12 @@ def export(array: Any, library: str, may_copy: bool) -> Exported:
     raise ValueError("the array repeats one value: give it memory of its own")
 
 
-def empty_beside(array: Any, library: str, shape: tuple[int, ...], number: int) -> tuple[Any, int]:
+def empty_beside(array: Any, library: str, shape: tuple[int, ...], dtype: str) -> tuple[Any, int]:
     """A new CuPy or PyTorch array on the same device, and its address."""
     module = sys.modules[library]
     if library == "torch":
-        made = array.new_empty(shape, dtype=getattr(module, TYPE_NAMES[number]))
+        made = array.new_empty(shape, dtype=getattr(module, dtype))
         return made, made.data_ptr()
     with array.device:
-        made = module.empty(shape, DTYPES[number])
+        made = module.empty(shape, dtype)
     return made, made.data.ptr

@@ -85,7 +85,7 @@ class Image(Opened):
         if voxels.size:
             slices = [slice(r.start, r.stop if r.stop >= 0 else None, r.step) for r in box]
             job = Job((crop_step(self.axes, slices),), self, None)
-            job.run(sink_of(voxels, job.result()), settings_of("cpu"), None)
+            job.run([sink_of(voxels, job.result())], settings_of("cpu"), None)
         return voxels[tuple(after)]
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:

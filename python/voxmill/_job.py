@@ -12,6 +12,7 @@ from . import _core
 from ._contexts import DEFAULT_SETTINGS, Borrowed, Settings, settings_of
 from ._ends import Adapter, End, Named, Opened, new_sink, sink_of, source_of
 from ._progress import Bar
+from ._results import IMAGES, Measuring, named
 from ._serving import Desk
 from ._steps import Steps, operand_name, operands_of, parse
 from ._storage import check_apart
@@ -63,14 +64,22 @@ class Job:
     def result(self) -> _core.Info:
         return _core.result_info(self.source, self.pipeline)
 
-    def run(self, sink: End[_core.Sink], settings: Settings, progress: Progress | None) -> Any:
-        """Returns the report."""
+    def results(self) -> tuple[int, list[tuple[Any, int]], int, bool]:
+        """The kind, the name and type of each image, the bins, and whether a step is global."""
+        return _core.describe_results(self.source, self.pipeline)
+
+    def run(
+        self, sinks: list[End[_core.Sink]], settings: Settings, progress: Progress | None
+    ) -> Any:
+        """Returns the report, and any measurements."""
+        handles = tuple([sink.handle for sink in sinks])
+        sink = handles[0] if len(sinks) == 1 else _core.sink_to_several(handles)
         bar = Bar() if progress is True else None
         watcher = progress if callable(progress) else bar
-        adapters = [end.borrowed for end in (*self.ends, sink) if type(end.borrowed) is Adapter]
+        adapters = [end.borrowed for end in (*self.ends, *sinks) if type(end.borrowed) is Adapter]
         try:
             with Borrowed(settings) as context:
-                run = partial(_core.run, context, self.source, self.pipeline, sink.handle)
+                run = partial(_core.run, context, self.source, self.pipeline, sink)
                 if not adapters:
                     return run(watcher)
                 desk = Desk()
@@ -100,6 +109,32 @@ def _deliver(found: dict[str, Any], report: dict[str, Any] | Path) -> None:
     path.write_text(json.dumps(found, indent=2) + "\n")
 
 
+def _sinks_for(
+    job: Job, images: list[tuple[Any, int]], out: Any, explain: bool
+) -> tuple[Any, list[End[_core.Sink]]]:
+    """What the call returns, and a sink for each image."""
+    several = len(images) > 1
+    if out is None and explain:
+        return None, [End(_core.sink_to_callback(None), None) for _ in images]
+    if several and out is not None and not (isinstance(out, tuple) and len(out) == len(images)):
+        raise TypeError(
+            f"out must be a tuple of arrays for {', '.join(name for name, _ in images)}"
+        )
+    _, *form = job.result()
+    arrays, sinks = [], []
+    for index, (_, number) in enumerate(images):
+        result: Any = (number, *form)
+        if out is None:
+            array, sink = new_sink(job.inputs[0], job.ends[0], result)
+        else:
+            array = out[index] if several else out
+            check_apart(array, job.inputs + arrays, [end.handle for end in job.ends])
+            sink = sink_of(array, result)
+        arrays.append(array)
+        sinks.append(sink)
+    return named(tuple(name for name, _ in images), arrays) if several else arrays[0], sinks
+
+
 def run_here(
     steps: Steps,
     source: Any,
@@ -120,23 +155,33 @@ def run_here(
     if report is not None:
         _check_report(report)
     job = Job(steps, source, axes, join)
-    if out is not None and is_path(out):
-        sink, out = End(_core.sink_to_file(os.fsencode(out), overwrite, compress), None), None
-    elif compress is not None:
+    is_file = out is not None and is_path(out)
+    if compress is not None and not is_file:
         raise ValueError("compress is for files, and out is not one")
-    elif explain and out is None:
-        sink = End(_core.sink_to_callback(None), None)
+    measuring = None
+    if is_file:
+        sinks = [End(_core.sink_to_file(os.fsencode(out), overwrite, compress), None)]
+        out = None
     else:
-        result = job.result()
-        if out is None:
-            out, sink = new_sink(source, job.ends[0], result)
+        kind, images, bins, _ = job.results()
+        if kind == IMAGES:
+            out, sinks = _sinks_for(job, images, out, explain)
+        elif out is None:
+            measuring = Measuring(kind, bins, job.result()[1], source, job.ends[0])
+            sinks = [measuring.sink]
         else:
-            check_apart(out, job.inputs, [end.handle for end in job.ends])
-            sink = sink_of(out, result)
+            raise TypeError(
+                "a measurement is returned, or written to a file: out cannot be an array"
+            )
     if explain:
         with Borrowed(settings) as context:
-            return _core.explain(context, job.source, job.pipeline, sink.handle)
-    found = job.run(sink, settings, progress)
+            sink = _core.sink_to_several(tuple(sink.handle for sink in sinks))
+            return _core.explain(
+                context, job.source, job.pipeline, sink if len(sinks) > 1 else sinks[0].handle
+            )
+    found, measurements = job.run(sinks, settings, progress)
+    if measuring:
+        out = measuring.result(measurements)
     if report is not None:
         _deliver(found, report)
     if found["warnings"]:

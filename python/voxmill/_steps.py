@@ -68,6 +68,12 @@ def _operand(value: Any) -> Any:
     return _number(value.item() if hasattr(value, "item") else value)
 
 
+def _flag(value: Any) -> str:
+    if not isinstance(value, (bool, np.bool_)):
+        raise TypeError
+    return "true" if value else "false"
+
+
 def _text_alone(value: Any) -> str:
     raise TypeError
 
@@ -77,6 +83,11 @@ _KINDS = {
     "sigmas": (_numbers, "a number, or (y, x), or (z, y, x)"),
     "sizes": (_numbers, "a whole number, or (y, x), or (z, y, x)"),
     "choice": (_choice, "one of {choices}"),
+    "integer": (_number, "a whole number"),
+    "numbers": (_numbers, "a list of numbers"),
+    "number-or-choice": (_number, "a number or {choices}"),
+    "flag": (_flag, "True or False"),
+    "axes": (_text_alone, "letters such as 'tc', or 'none'"),
     "axis": (_text_alone, "a letter such as 'z'"),
     "slice": (_slice, "an index or a slice"),
     "operand": (_operand, "a number, an array or a path"),
@@ -94,7 +105,9 @@ def make_step(name: str, values: Sequence[Any]) -> Step:
                 wanted = wanted.format(choices=", ".join(parameter["choices"]))
                 message = f"{name}: {parameter['name']} must be {wanted}, not {value!r}"
                 raise TypeError(message) from None
-        is_default = isinstance(value, str) and value == parameter["default"]
+        # An empty list of numbers asks for nothing.
+        absent = (parameter["default"], "" if parameter["kind"] == "numbers" else None)
+        is_default = isinstance(value, str) and value in absent
         made.append(None if is_default else value)
     return Step(name, tuple(made))
 

@@ -1,0 +1,129 @@
+"""What a call returns when that is not one image."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections import namedtuple
+from contextlib import nullcontext
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _core, _gpu
+from ._ends import End
+from ._types import library_of
+
+IMAGES, HISTOGRAM, STATS = range(3)
+
+
+class _CountsAndEdges(NamedTuple):
+    counts: Any
+    edges: Any
+
+
+class Histogram(_CountsAndEdges):
+    """Unpacks as `counts, edges`, as from numpy.histogram, with a leading axis for each in `per`.
+
+    `below` and `above` count the voxels outside the range, and `nan` those that are NaN.
+    """
+
+    below: Any
+    above: Any
+    nan: Any
+
+
+class Stats(NamedTuple):
+    """Of the finite values. With axes in `per`, each is an array over those."""
+
+    count: Any  # type: ignore[assignment]
+    nan: Any
+    infinite: Any
+    min: Any
+    max: Any
+    sum: Any
+    mean: Any
+    std: Any
+    percentiles: Any
+
+
+@lru_cache
+def _results_type(names: tuple[str, ...]) -> Any:
+    made: Any = namedtuple("Results", names)  # type: ignore[misc]
+    made.__reduce__ = lambda self: (named, (names, tuple(self)))
+    return made
+
+
+def named(names: tuple[str, ...], values: Any) -> Any:
+    """A named tuple of several results."""
+    return _results_type(names)(*values)
+
+
+class Measuring:
+    """The sink of a measurement, and the result that is made of the run's report."""
+
+    def __init__(
+        self, kind: int, bins: int, groups: tuple[int, ...], source: Any, end: End[Any]
+    ) -> None:
+        self._kind, self._groups, self._source = kind, groups, source
+        self._library = library_of(source)
+        self._on_gpu = self._library != "" and isinstance(end.borrowed, _gpu.Exported)
+        self._counts, place = None, None
+        # The counts go straight into their array, if their number is known.
+        if bins and self._on_gpu:
+            self._counts, address = _gpu.empty_beside(
+                source, self._library, (*groups, bins), "uint64"
+            )
+            place = (address, (), end.borrowed.place[2])  # type: ignore[attr-defined]
+        elif bins:
+            self._counts = np.empty((*groups, bins), np.uint64)
+            place = (_core.address_of(self._counts), (), None)
+        self.sink = End(_core.sink_to_report(place, math.prod(groups) * bins), self._counts)
+
+    def _over_groups(self, values: Any, dtype: str) -> Any:
+        if not self._groups:
+            return values[0]
+        return np.array(values, dtype).reshape(self._groups + np.shape(values[0]))
+
+    def _beside_source(self, array: Any) -> Any:
+        if self._library == "torch":
+            return sys.modules["torch"].as_tensor(array, device=self._source.device)
+        if self._library == "cupy":
+            with self._source.device:
+                return sys.modules["cupy"].asarray(array)
+        return array
+
+    def _edges(self, found: list[dict[str, Any]]) -> Any:
+        module: Any = sys.modules[self._library] if self._on_gpu else np
+        options = (
+            {"device": self._source.device} if self._on_gpu and self._library == "torch" else {}
+        )
+        rows = []
+        for group in found:
+            edges = module.arange(group["bins"] + 1, dtype=module.float64, **options)
+            edges *= group["step"]
+            edges += group["low"]
+            edges[-1] = group["high"]
+            rows.append(edges)
+        return module.stack(rows).reshape(*self._groups, -1) if self._groups else rows[0]
+
+    def result(self, found: list[dict[str, Any]]) -> Histogram | Stats:
+        def field(name: str, dtype: str) -> Any:
+            return self._over_groups([group[name] for group in found], dtype)
+
+        if self._kind == STATS:
+            counts = (field(name, "uint64") for name in Stats._fields[:3])
+            *figures, percentiles = (field(name, "float64") for name in Stats._fields[3:])
+            return Stats._make([*counts, *figures, np.asarray(percentiles, np.float64)])
+        if self._counts is None:
+            self._counts = self._over_groups(
+                [np.frombuffer(group["counts"], np.uint64) for group in found], "uint64"
+            )
+        with self._source.device if self._library == "cupy" else nullcontext():
+            edges = self._edges(found)
+        histogram = Histogram(self._beside_source(self._counts), self._beside_source(edges))
+        histogram.below, histogram.above, histogram.nan = (
+            field(name, "uint64") for name in ("below", "above", "nan")
+        )
+        return histogram

@@ -109,7 +109,9 @@ static void check_capped(const random_pipeline *p, setup *way, const image *want
     job work = random_pipeline_job(p);
     const bool resident = dice_one_in(&d, 3) && way->backend;
     job_shuffle_layouts(&work, resident ? way->backend->cuda_ordinal : -1, &d);
-    for (int level = dice_one_in(&d, 3); level < CAP_LEVELS; level++) {
+    /* Tiles that are nearly all halo would take minutes of bilateral iterations. */
+    const int first_level = dice_one_in(&d, 3) || strstr(p->text.text, "iterations=3");
+    for (int level = first_level; level < CAP_LEVELS; level++) {
         const phrase label =
             phrase_of("%s on %s of %" PRIu64 "K, %s", p->label.text, setup_phrase(way).text,
                       cap_at(level) >> 10, job_layout_phrase(&work).text);

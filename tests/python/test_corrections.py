@@ -269,7 +269,7 @@ def test_a_threshold_leaves_out_pixels_that_never_switch(run):
         ("switch-time result=time", ["switch-time", "width", "10", "19"]),
         ("switch-time 0 result=time", ["switch-time", "width", "0"]),
         ("switch-time 2", ["{name}"]),
-        ("switch-time 2 ! median 3", ["switch-time", "result="]),
+        ("switch-time 2 ! median 3", ["median", "result="]),
     ],
 )
 def test_wrong_parameters_are_named(voxmill, tmp_path, job, words):

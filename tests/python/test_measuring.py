@@ -13,7 +13,8 @@ import tifffile
 import definitions
 from command_helpers import names_in, random_stack, save
 
-SMALL_CAPS = ("--memory", "256K", "--device-memory", "256K")
+# Each percentile of wide data needs 512 KiB of counters.
+SMALL_CAPS = ("--memory", "3M", "--device-memory", "3M")
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +34,7 @@ def measure(voxmill, device):
     return run
 
 
-def noisy_volume(shape=(9, 101, 131)):
+def noisy_volume(shape=(75, 101, 131)):
     volume = np.random.default_rng(1).normal(0.3, 0.2, shape).astype(np.float32)
     volume.flat[[5, 50, 500, 5000]] = np.nan, np.inf, -np.inf, np.nan
     return volume
@@ -120,7 +121,7 @@ def test_json_and_csv_files_hold_the_same_figures(voxmill, measure, tmp_path):
 @pytest.mark.parametrize("kind", ["noise", "constant", "nan"])
 def test_plots(voxmill, device, kind):
     level = {"noise": noisy_volume(), "constant": 5, "nan": np.nan}[kind]
-    save("volume.tif", np.full((9, 101, 131), level, np.float32))
+    save("volume.tif", np.full((75, 101, 131), level, np.float32))
     for name in ("hist.png", "hist.svg"):
         voxmill("run", "volume.tif", "-o", name, "--devices", device, "histogram", 1000000)
     picture = imagecodecs.imread("hist.png")
@@ -178,7 +179,7 @@ def test_each_channel_has_its_own_limits(voxmill, device):
         ("out.json", "histogram width=0", ["histogram", "width", "0"]),
         ("out.json", "histogram per=x", ["histogram", "per"]),
         ("out.json", "stats 101", ["stats", "percentiles", "101"]),
-        ("out.json", "stats ! add 1", ["stats"]),
+        ("out.json", "stats ! add 1", ["add", "ends the pipeline"]),
         ("out.json", "median 3", ["out.json"]),
         ("out.tif", "histogram", ["out.tif", ".json"]),
         ("out.png", "stats", ["out.png"]),

@@ -164,7 +164,7 @@ static phrase draw_correction(draft *state)
 {
     static const char *const plain[] = {"neglog", "neglog 50", "fill-nan 7", "fill-nan median",
                                         "rescale uint16 min=-100 max=1200"};
-    static const char *const reductions[] = {"mean", "median", "none"};
+    static const char *const reductions[] = {"mean", "none", "median"};
     dice *d = &state->dice;
     if (dice_one_in(d, 2))
         return phrase_of("%s", DICE_PICK(d, plain));
@@ -173,9 +173,11 @@ static phrase draw_correction(draft *state)
     info.type = (vxm_type)dice_between(d, 0, TYPE_COUNT - 1);
     const int index = state->pipeline->step_count;
     state->pipeline->operands[index] = image_random(info, FILL_NOISE, d);
+    /* A median takes its frames along one axis. */
+    const bool two_stacks = length_of(state, 't') && length_of(state, 'z');
     /* Prepared, as it is when the step runs alone. */
     return phrase_of("flatfield image%d dark=3 reduce=%s prepared=true", index,
-                     whole ? DICE_PICK(d, reductions) : "mean");
+                     reductions[whole ? dice_between(d, 0, two_stacks ? 1 : 2) : 0]);
 }
 
 /* The steps that need a figure of their whole input. */

@@ -48,6 +48,7 @@ int named_axis(const vxm_image_info *info, char letter)
 
 bool numbers_by_axis(const char *text, const vxm_image_info *info, double *numbers)
 {
+    const double neutral = numbers[0];
     double given[3] = {0};
     int count = 0;
     for (char *end; count < 3 && *text; text = end + (*end == ','))
@@ -61,7 +62,7 @@ bool numbers_by_axis(const char *text, const vxm_image_info *info, double *numbe
         numbers[y] = given[count == 3 ? 1 : 0];
     if (z >= 0 && count == 3)
         numbers[z] = given[0];
-    return z >= 0 || count < 3;
+    return z >= 0 || count < 3 || given[0] == neutral;
 }
 
 int64_t axis_stride(const vxm_image_info *info, int axis)

@@ -116,15 +116,18 @@ bool apply_normalize(const step_call *call, reference *data)
     return suits;
 }
 
-static void rescale_group(const step_call *call, reference *data, int64_t group, vxm_type type)
+/* False if the limits cross. */
+static bool rescale_group(const step_call *call, reference *data, int64_t group, vxm_type type)
 {
     const char *per = per_letters(call);
     char *comma;
     const double first = strtod(call_value(call, "percentiles", "0,100"), &comma);
+    const double second = strtod(comma + 1, NULL);
+    const double without_data = call_number(call, "min", call_number(call, "max", 0));
     sample s = sample_create(data, per, group);
-    const double low = call_number(call, "min", s.count ? percentile_of(&s, first) : 0);
+    const double low = call_number(call, "min", s.count ? percentile_of(&s, first) : without_data);
     const double high =
-        call_number(call, "max", s.count ? percentile_of(&s, strtod(comma + 1, NULL)) : 0);
+        call_number(call, "max", s.count ? percentile_of(&s, second) : without_data);
     free(s.sorted);
     const double lowest = traits[type].is_float ? 0 : traits[type].lowest;
     const double highest = traits[type].is_float ? 1 : traits[type].highest;
@@ -137,6 +140,7 @@ static void rescale_group(const step_call *call, reference *data, int64_t group,
         data->values[i] = cast_to(type, isnan(value) ? NAN : mapped);
         data->magnitudes[i] = 0;
     }
+    return low <= high;
 }
 
 bool apply_rescale(const step_call *call, reference *data)
@@ -146,13 +150,15 @@ bool apply_rescale(const step_call *call, reference *data)
         if (++type == TYPE_COUNT)
             return false;
     for (int64_t g = group_count(&data->info, per_letters(call)) - 1; g >= 0; g--)
-        rescale_group(call, data, g, (vxm_type)type);
+        if (!rescale_group(call, data, g, (vxm_type)type))
+            return false;
     data->info.type = (vxm_type)type;
     if (traits[type].is_float)
         mark_computed(data);
     return true;
 }
 
+/* Steps are kept times the width: for integers, ties between their means are then exact. */
 typedef struct switches {
     reference step, time;
     double *means; /* of the steps in each volume */
@@ -186,7 +192,7 @@ static switches find_switches(const reference *data, int axis, int64_t width, do
                 found.time.values[i] = (double)k;
             }
         }
-        found.step.values[i] = cast_to(found.step.info.type, best / (double)width);
+        found.step.values[i] = best;
         for (int64_t k = 0; k < length; k++) {
             found.step.magnitudes[i] =
                 fmax(found.step.magnitudes[i], finite_magnitude(series[k * stride]));
@@ -229,10 +235,11 @@ bool apply_switch_time(const step_call *call, reference *data)
         const bool falls = strcmp(direction, "auto") == 0 ? fall.means[volume] > rise.means[volume]
                                                           : strcmp(direction, "fall") == 0;
         const switches *taken = falls ? &fall : &rise;
-        const double least =
-            strcmp(threshold, "mean") == 0 ? taken->means[volume] : strtod(threshold, NULL);
+        const double least = strcmp(threshold, "mean") == 0
+                                 ? taken->means[volume]
+                                 : strtod(threshold, NULL) * (double)width;
         const double time = taken->step.values[i] < least ? -1 : taken->time.values[i];
-        result.values[i] = wants_time ? time : taken->step.values[i];
+        result.values[i] = wants_time ? time : taken->step.values[i] / (double)width;
         result.magnitudes[i] = taken->step.magnitudes[i];
     }
     switches_free(&rise);

@@ -160,7 +160,9 @@ def blockwise(
     final = Job(steps + reduce, array, axes).result()
     # Each block of a step that needs a figure of its whole input would find that figure anew.
     is_global = given.results()[3]
-    chunks = [(n,) for n in result[1]] if is_global else _chunks_for(array, axes, result)
+    chunks: list[Shape] = (
+        [(n,) for n in result[1]] if is_global else _chunks_for(array, axes, result)
+    )
     dropped = [a for a, letter in enumerate(result[2]) if letter not in final[2]]
     edges = [list(itertools.pairwise([0, *itertools.accumulate(along)])) for along in chunks]
 

@@ -121,7 +121,8 @@ def _sinks_for(
             f"out must be a tuple of arrays for {', '.join(name for name, _ in images)}"
         )
     _, *form = job.result()
-    arrays, sinks = [], []
+    arrays: list[Any] = []
+    sinks = []
     for index, (_, number) in enumerate(images):
         result: Any = (number, *form)
         if out is None:

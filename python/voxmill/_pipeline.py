@@ -140,8 +140,8 @@ def run(
     Returns
     -------
     `out`, if it is an array; None, if it is a file; else a new array. That is a CuPy, PyTorch or
-    lazy Dask array for a source of that kind, and otherwise a NumPy array. Several results come as a
-    named tuple, and measurements as a `Histogram` or `Stats`.
+    lazy Dask array for a source of that kind, and otherwise a NumPy array. Several results come as
+    a named tuple, and measurements as a `Histogram` or `Stats`.
 
     Raises
     ------

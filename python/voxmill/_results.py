@@ -37,7 +37,7 @@ class Histogram(_CountsAndEdges):
 class Stats(NamedTuple):
     """Of the finite values. With axes in `per`, each is an array over those."""
 
-    count: Any  # type: ignore[assignment]
+    count: Any
     nan: Any
     infinite: Any
     min: Any
@@ -50,9 +50,10 @@ class Stats(NamedTuple):
 
 @lru_cache
 def _results_type(names: tuple[str, ...]) -> Any:
-    made: Any = namedtuple("Results", names)  # type: ignore[misc]
-    made.__reduce__ = lambda self: (named, (names, tuple(self)))
-    return made
+    def reduce(results: tuple[Any, ...]) -> tuple[Any, ...]:
+        return named, (names, tuple(results))
+
+    return type("Results", (namedtuple("Results", names),), {"__slots__": (), "__reduce__": reduce})
 
 
 def named(names: tuple[str, ...], values: Any) -> Any:

@@ -37,6 +37,7 @@ typedef ulong uint64_t;
 #define ATOMIC_ADD(address, value) atomic_add(address, value)
 #define ATOMIC_MAX64(address, value) atom_max(address, (uint64_t)(value))
 #define ATOMIC_ADD64(address, value) atom_add(address, (uint64_t)(value))
+#define LEADING_ZEROS(bits) ((int)clz(bits))
 /* To a few last bits, which differ between devices. */
 #define ROUGH_EXP2(value) native_exp2(value)
 /* Two uint16 in one register. */
@@ -63,8 +64,11 @@ typedef ushort2 pair;
 #define BARRIER() __syncthreads()
 #define ATOMIC_MAX(address, value) atomicMax(address, value)
 #define ATOMIC_ADD(address, value) atomicAdd(address, value)
-#define ATOMIC_MAX64(address, value) atomicMax((unsigned long long *)(address), (unsigned long long)(value))
-#define ATOMIC_ADD64(address, value) atomicAdd((unsigned long long *)(address), (unsigned long long)(value))
+#define ATOMIC_MAX64(address, value) \
+    atomicMax((unsigned long long *)(address), (unsigned long long)(value))
+#define ATOMIC_ADD64(address, value) \
+    atomicAdd((unsigned long long *)(address), (unsigned long long)(value))
+#define LEADING_ZEROS(bits) __clz(bits)
 INLINE float ROUGH_EXP2(float value)
 {
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));

@@ -15,78 +15,107 @@ INLINE int locate(GLOBAL const char **from, uint32_t run, int lane, const vxm_ce
     return (a->width - (int)index[VXM_X] + VXM_WARP - 1) / VXM_WARP;
 }
 
-INLINE int load_run(real *values, GLOBAL const char *from, uint32_t run, int lane, const vxm_census_arguments *a)
+INLINE int load_run(real *values, GLOBAL const char *from, uint32_t run, int lane,
+                    const vxm_census_arguments *a)
 {
     const int count = locate(&from, run, lane, a), type = a->gathering.type;
-    WITH_VOXEL_TYPE(type, EACH(i, VXM_BATCH) values[i] = (real)(i < count ? ((GLOBAL const voxel *)from)[i * VXM_WARP] : (voxel)0))
+    WITH_VOXEL_TYPE(type,
+                    EACH(i, VXM_BATCH) values[i] =
+                        (real)(i < count ? ((GLOBAL const voxel *)from)[i * VXM_WARP] : (voxel)0))
     return count;
 }
 
-/* Each of these gives the counters of a lane's voxels of a run. Beyond the table's end lie those of
- * the head; -1 is none. */
-INLINE void find_bins(int32_t *found, GLOBAL const char *from, uint32_t run, int lane, const vxm_census_arguments *a)
+/* A counter's number; beyond the table's end lie those of the head. */
+enum { NO_COUNTER = -1, IN_DOUBT = -2 };
+
+INLINE int32_t estimate_bin(real value, const vxm_census_arguments *a)
 {
     const vxm_bins *bins = &a->gathering.bins;
-    real values[VXM_BATCH];
-    const int count = load_run(values, from, run, lane, a);
+    const real estimate = fma(value - (real)bins->low, (real)bins->scale, (real)-0.5F);
     real_bits rounded, zero;
     zero.value = ROUNDER;
-    EACH(i, VXM_BATCH) {
-        const real estimate = fma(values[i] - (real)bins->low, (real)bins->scale, (real)-0.5F);
-        rounded.value = estimate + ROUNDER;
-        found[i] = (int32_t)(rounded.bits - zero.bits);
-        if (!(fabs(estimate - (rounded.value - ROUNDER)) < (real)a->margin && rounded.bits - zero.bits < (key)bins->count))
-            found[i] = vxm_bin_of(bins, (double)values[i]);
-        found[i] = i < count ? found[i] : -1;
-    }
+    rounded.value = estimate + ROUNDER;
+    const key bin = rounded.bits - zero.bits;
+    return (fabs(estimate - (rounded.value - ROUNDER)) < (real)a->margin) & (bin < (key)bins->count)
+               ? (int32_t)bin
+               : IN_DOUBT;
 }
 
-INLINE void find_digits(int32_t *found, GLOBAL const char *from, uint32_t run, int lane, const vxm_census_arguments *a)
+INLINE int32_t digit_of(key ordered, const vxm_census_arguments *a)
 {
-    const int count = locate(&from, run, lane, a), type = a->gathering.type;
-    key keys[VXM_BATCH];
-    WITH_VOXEL_TYPE(type, EACH(i, VXM_BATCH) keys[i] = KEY_OF_VOXEL(i < count ? ((GLOBAL const voxel *)from)[i * VXM_WARP] : (voxel)0, type, 0, 0))
-    EACH(i, VXM_BATCH) {
-        const key digit = (keys[i] >> a->gathering.shift) ^ (key)a->gathering.prefix << VXM_DIGIT_BITS;
-        found[i] = i < count && digit >> VXM_DIGIT_BITS == 0 ? (int32_t)digit : -1;
-    }
+    const key digit = (ordered >> a->gathering.shift) ^ (key)a->gathering.prefix << VXM_DIGIT_BITS;
+    return digit >> VXM_DIGIT_BITS ? NO_COUNTER : (int32_t)digit;
+}
+
+/* Inside WITH_VOXEL_TYPE. */
+#define ESTIMATED_BIN(value) estimate_bin((real)(value), &a)
+#define EXACT_BIN(value) vxm_bin_of(&a.gathering.bins, (double)(value))
+#define DIGIT(value) digit_of(KEY_OF_VOXEL(value, a.gathering.type, 0, 0), &a)
+#define LANE_VOXEL(i) ((GLOBAL const voxel *)from)[(i)*VXM_WARP]
+
+INLINE int32_t middle_of(const int32_t *three)
+{
+    return max(min(three[0], three[1]), min(max(three[0], three[1]), three[2]));
 }
 
 /* A block counts a window of the table in its own memory: several copies of a short table, so that
- * lanes do not collide, or else the part around a sample of its voxels. The rest goes straight to
- * the state. */
-#define COUNTER(name, find)                                                                      \
+ * lanes do not collide, or else the part around a sample of its voxels. That needs no branch. The
+ * other voxels are read again, one by one, and most go straight to the state. */
+#define COUNTER(name, ESTIMATE, EXACT)                                                           \
     KERNEL(name, VXM_BLOCK_THREADS, const vxm_census_arguments a)                                \
     {                                                                                            \
         SHARED uint32_t counters[VXM_LOCAL_COUNTERS];                                            \
         GLOBAL uint64_t *counts = (GLOBAL uint64_t *)(out + a.gathering.counts);                 \
-        const int length = a.gathering.bins.count, window = min(length, (int)VXM_LOCAL_COUNTERS); \
-        const int copy = THREAD & ((1 << a.copy_bits) - 1);                                      \
-        int32_t found[VXM_BATCH], start = 0;                                                     \
+        const uint32_t length = a.gathering.bins.count,                                          \
+                       window = min(length, (uint32_t)VXM_LOCAL_COUNTERS);                       \
+        const uint32_t copy = THREAD & ((1 << a.copy_bits) - 1);                                 \
+        int32_t found[VXM_BATCH] = {0};                                                          \
         uint32_t outside[3] = {0, 0, 0};                                                         \
-        for (int i = THREAD; i < window << a.copy_bits; i += VXM_BLOCK_THREADS)                  \
+        for (int i = THREAD; i < (int)window << a.copy_bits; i += VXM_BLOCK_THREADS)             \
             counters[i] = 0;                                                                     \
-        if (window < length) {                                                                   \
-            find(found, in, (uint32_t)((uint64_t)a.warps * (2 * BLOCK + 1) / (a.grid_warps / 4)), 0, &a); \
-            const int32_t middle = max(min(found[0], found[7]), min(max(found[0], found[7]), found[15])); \
-            start = max(0, min((middle < 0 ? found[0] : middle) - window / 2, length - window)); \
-        }                                                                                        \
+        GLOBAL const char *from = in;                                                            \
+        int count = locate(                                                                      \
+            &from, (uint32_t)((uint64_t)a.warps * (2 * BLOCK + 1) / (a.grid_warps / 4)), 0, &a); \
+        WITH_VOXEL_TYPE(                                                                         \
+            a.gathering.type, NO_UNROLL for (int i = 0; i < 3; i++) {                            \
+                found[2] = found[1];                                                             \
+                found[1] = found[0];                                                             \
+                found[0] = EXACT(LANE_VOXEL(min(7 * i, count - 1)));                             \
+            })                                                                                   \
+        const int32_t start =                                                                    \
+            max(0, min(middle_of(found) - (int)window / 2, (int)(length - window)));             \
         BARRIER();                                                                               \
-        EACH_RUN(run) {                                                                          \
-            find(found, in, run, THREAD % VXM_WARP, &a);                                         \
-            EACH(i, VXM_BATCH) {                                                                 \
-                if ((uint32_t)(found[i] - start) < (uint32_t)window) {                           \
-                    ATOMIC_ADD(counters + ((found[i] - start) << a.copy_bits) + copy, 1U);       \
-                } else if ((uint32_t)found[i] < (uint32_t)length) {                              \
-                    ATOMIC_ADD64(counts + found[i], 1);                                          \
-                } else {                                                                         \
-                    EACH(kind, 3)                                                                \
-                        outside[kind] += found[i] == length + VXM_NANS + kind;                   \
+        EACH_RUN(run)                                                                            \
+        {                                                                                        \
+            from = in;                                                                           \
+            count = locate(&from, run, THREAD % VXM_WARP, &a);                                   \
+            uint32_t left = (1U << max(0, min(count, (int)VXM_BATCH))) - 1;                      \
+            if (count >= VXM_BATCH) {                                                            \
+                WITH_VOXEL_TYPE(a.gathering.type,                                                \
+                                EACH(i, VXM_BATCH) found[i] = ESTIMATE(LANE_VOXEL(i)))           \
+                left = 0;                                                                        \
+                EACH(i, VXM_BATCH) {                                                             \
+                    const uint32_t place = (uint32_t)(found[i] - start);                         \
+                    if (place < window)                                                          \
+                        ATOMIC_ADD(counters + (place << a.copy_bits) + copy, 1U);                \
+                    left |= (place >= window) & (found[i] != NO_COUNTER) ? 1U << i : 0;          \
                 }                                                                                \
+            }                                                                                    \
+            while (left) {                                                                       \
+                const int i = 31 - LEADING_ZEROS(left);                                          \
+                int32_t counter;                                                                 \
+                WITH_VOXEL_TYPE(a.gathering.type, counter = EXACT(LANE_VOXEL(i)))                \
+                if ((uint32_t)(counter - start) < window)                                        \
+                    ATOMIC_ADD(counters + ((counter - start) << a.copy_bits) + copy, 1U);        \
+                else if ((uint32_t)counter < length)                                             \
+                    ATOMIC_ADD64(counts + counter, 1);                                           \
+                EACH(kind, 3)                                                                    \
+                    outside[kind] += counter == (int)length + VXM_NANS + kind;                   \
+                left ^= 1U << i;                                                                 \
             }                                                                                    \
         }                                                                                        \
         BARRIER();                                                                               \
-        for (int i = THREAD; i < window; i += VXM_BLOCK_THREADS) {                               \
+        for (uint32_t i = THREAD; i < window; i += VXM_BLOCK_THREADS) {                          \
             uint32_t total = 0;                                                                  \
             for (int k = 0; k < 1 << a.copy_bits; k++)                                           \
                 total += counters[(i << a.copy_bits) + (k ^ copy)];                              \
@@ -98,13 +127,14 @@ INLINE void find_digits(int32_t *found, GLOBAL const char *from, uint32_t run, i
                 ATOMIC_ADD64(HEAD + VXM_NANS + kind, outside[kind]);                             \
     }
 
-COUNTER(count_bins, find_bins)
-COUNTER(count_digits, find_digits)
+COUNTER(count_bins, ESTIMATED_BIN, EXACT_BIN)
+COUNTER(count_digits, DIGIT, DIGIT)
 
 #if VXM_BITS == 64
 
 /* Merges each thread's words `first` to `first + count` into the head. */
-INLINE void merge_words(GLOBAL uint64_t *head, IN_SHARED uint64_t *cells, const uint64_t *words, const int first, const int count)
+INLINE void merge_words(GLOBAL uint64_t *head, IN_SHARED uint64_t *cells, const uint64_t *words,
+                        const int first, const int count)
 {
     EACH(w, count)
         cells[THREAD * count + w] = words[w];
@@ -114,7 +144,8 @@ INLINE void merge_words(GLOBAL uint64_t *head, IN_SHARED uint64_t *cells, const 
     const bool by_maximum = first + THREAD <= VXM_LOWEST;
     uint64_t merged = 0;
     for (int t = 0; t < VXM_BLOCK_THREADS; t++)
-        merged = by_maximum ? max(merged, cells[t * count + THREAD]) : merged + cells[t * count + THREAD];
+        merged = by_maximum ? max(merged, cells[t * count + THREAD])
+                            : merged + cells[t * count + THREAD];
     if (by_maximum)
         ATOMIC_MAX64(head + first + THREAD, merged);
     else
@@ -126,7 +157,8 @@ KERNEL(take_extremes, VXM_BLOCK_THREADS, const vxm_census_arguments a)
     SHARED uint64_t cells[VXM_BLOCK_THREADS * VXM_SUMS];
     double highest = -(double)INFINITY, lowest = (double)INFINITY, values[VXM_BATCH];
     uint32_t nans = 0, below = 0, above = 0;
-    EACH_RUN(run) {
+    EACH_RUN(run)
+    {
         const int count = load_run(values, in, run, THREAD % VXM_WARP, &a);
         EACH(i, VXM_BATCH) {
             if (!is_finite(values[i])) {
@@ -139,7 +171,8 @@ KERNEL(take_extremes, VXM_BLOCK_THREADS, const vxm_census_arguments a)
             }
         }
     }
-    const uint64_t words[VXM_SUMS] = {vxm_key_of_double(highest), ~vxm_key_of_double(lowest), nans, below, above};
+    const uint64_t words[VXM_SUMS] = {vxm_key_of_double(highest), ~vxm_key_of_double(lowest), nans,
+                                      below, above};
     merge_words(HEAD, cells, words, 0, VXM_SUMS);
 }
 
@@ -148,7 +181,8 @@ KERNEL(take_sums, VXM_BLOCK_THREADS, const vxm_census_arguments a)
     SHARED uint64_t cells[VXM_BLOCK_THREADS * 8];
     uint64_t limbs[4] = {0, 0, 0, 0}, words[8];
     double values[VXM_BATCH];
-    EACH_RUN(run) {
+    EACH_RUN(run)
+    {
         const int count = load_run(values, in, run, THREAD % VXM_WARP, &a);
         EACH(i, VXM_BATCH)
             if (i < count)

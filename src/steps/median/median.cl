@@ -2,7 +2,8 @@
 #include "kernel/gpu.h"
 #include "steps/median/median_shared.h"
 
-INLINE GLOBAL const int32_t *indices_of(GLOBAL const char *scratch, const vxm_median_arguments *a, int axis)
+INLINE GLOBAL const int32_t *indices_of(GLOBAL const char *scratch, const vxm_median_arguments *a,
+                                        int axis)
 {
     return (GLOBAL const int32_t *)(scratch + a->indices[axis - VXM_Z]);
 }
@@ -24,16 +25,17 @@ KERNEL(pad_keys, VXM_BLOCK_THREADS, const vxm_median_arguments a)
 
 /* Runs `body` on each `value` of a thread's windows, which lie one row apart, and `row_body` before
  * each row. */
-#define EACH_KEY(row_body, body)                                                              \
-    for (int z = 0; z < a.median.size[0]; z++) {                                              \
-        for (int y = 0; y < a.median.size[1] + VXM_SEARCH_ROWS - 1; y++) {                    \
-            GLOBAL const key *row = (GLOBAL const key *)(corner + z * a.padded.stride[VXM_Z] + y * a.padded.stride[VXM_Y]); \
-            row_body;                                                                         \
-            for (int x = 0; x < a.median.size[2]; x++) {                                      \
-                const key value = row[x];                                                     \
-                body;                                                                         \
-            }                                                                                 \
-        }                                                                                     \
+#define EACH_KEY(row_body, body)                                                               \
+    for (int z = 0; z < a.median.size[0]; z++) {                                               \
+        for (int y = 0; y < a.median.size[1] + VXM_SEARCH_ROWS - 1; y++) {                     \
+            GLOBAL const key *row = (GLOBAL const key *)(corner + z * a.padded.stride[VXM_Z] + \
+                                                         y * a.padded.stride[VXM_Y]);          \
+            row_body;                                                                          \
+            for (int x = 0; x < a.median.size[2]; x++) {                                       \
+                const key value = row[x];                                                      \
+                body;                                                                          \
+            }                                                                                  \
+        }                                                                                      \
     }
 #define HAS_ROW(o) ((uint32_t)(y - (o)) < (uint32_t)a.median.size[1])
 
@@ -46,7 +48,8 @@ KERNEL(search_medians, VXM_BLOCK_THREADS, const vxm_median_arguments a)
     index[VXM_Y] *= VXM_SEARCH_ROWS;
     GLOBAL const char *corner = scratch + offset_at(&a.padded, index);
     const int rank = a.median.size[0] * a.median.size[1] * a.median.size[2] / 2;
-    key low[VXM_SEARCH_ROWS], high[VXM_SEARCH_ROWS], limit[VXM_SEARCH_ROWS], lowest = ~(key)0, highest = 0;
+    key low[VXM_SEARCH_ROWS], high[VXM_SEARCH_ROWS], limit[VXM_SEARCH_ROWS], lowest = ~(key)0,
+                                                                             highest = 0;
     EACH_KEY((void)0, (lowest = min(lowest, value), highest = max(highest, value)))
     EACH(o, VXM_SEARCH_ROWS) {
         low[o] = lowest;
@@ -59,7 +62,8 @@ KERNEL(search_medians, VXM_BLOCK_THREADS, const vxm_median_arguments a)
             pivot[o] = high[o] - (high[o] - low[o]) / 2;
             below[o] = 0;
         }
-        EACH_KEY(EACH(o, VXM_SEARCH_ROWS) limit[o] = HAS_ROW(o) ? pivot[o] : 0, EACH(o, VXM_SEARCH_ROWS) below[o] += value < limit[o])
+        EACH_KEY(EACH(o, VXM_SEARCH_ROWS) limit[o] = HAS_ROW(o) ? pivot[o] : 0,
+                 EACH(o, VXM_SEARCH_ROWS) below[o] += value < limit[o])
         searching = false;
         EACH(o, VXM_SEARCH_ROWS) {
             low[o] = below[o] <= rank ? pivot[o] : low[o];
@@ -71,13 +75,16 @@ KERNEL(search_medians, VXM_BLOCK_THREADS, const vxm_median_arguments a)
     key distance[VXM_SEARCH_ROWS];
     EACH(o, VXM_SEARCH_ROWS)
         distance[o] = ~(key)0;
-    EACH_KEY(EACH(o, VXM_SEARCH_ROWS) limit[o] = HAS_ROW(o) ? 0 : ~(key)0, EACH(o, VXM_SEARCH_ROWS) distance[o] = min(distance[o], (value - low[o]) | limit[o]))
+    EACH_KEY(EACH(o, VXM_SEARCH_ROWS) limit[o] = HAS_ROW(o) ? 0 : ~(key)0,
+             EACH(o, VXM_SEARCH_ROWS) distance[o] = min(distance[o], (value - low[o]) | limit[o]))
     EACH(w, 3)
         corner += a.median.size[w] / 2 * a.padded.stride[VXM_Z + w];
     EACH(o, VXM_SEARCH_ROWS)
         if ((int)index[VXM_Y] + o < a.height)
             store_key(out + offset_at(&a.out, index) + o * a.out.stride[VXM_Y],
-                      choose_key(*(GLOBAL const key *)(corner + o * a.padded.stride[VXM_Y]), low[o] + distance[o], &a.median), &a.median);
+                      choose_key(*(GLOBAL const key *)(corner + o * a.padded.stride[VXM_Y]),
+                                 low[o] + distance[o], &a.median),
+                      &a.median);
 }
 
 #if VXM_BITS == 32
@@ -94,28 +101,34 @@ typedef struct tiling {
 
 INLINE uint32_t fetch(GLOBAL const char *from, const int item)
 {
-    return item == 4 ? *(GLOBAL const uint32_t *)from : item == 2 ? *(GLOBAL const uint16_t *)from : *(GLOBAL const uint8_t *)from;
+    return item == 4   ? *(GLOBAL const uint32_t *)from
+           : item == 2 ? *(GLOBAL const uint16_t *)from
+                       : *(GLOBAL const uint8_t *)from;
 }
 
 INLINE uint32_t word_of(uint32_t first, uint32_t second, const tiling t, const vxm_median *median)
 {
-    return t.packed ? (first | second << 16) ^ median->small_flip * 0x10001U : wide_key(first, median);
+    return t.packed ? (first | second << 16) ^ median->small_flip * 0x10001U
+                    : wide_key(first, median);
 }
 
 /* `column` is where row 0 lies, or is not to be read. */
-INLINE uint32_t word_at(GLOBAL const char *column, bool inside, GLOBAL const int32_t *row, const tiling t, const vxm_median_arguments *a)
+INLINE uint32_t word_at(GLOBAL const char *column, bool inside, GLOBAL const int32_t *row,
+                        const tiling t, const vxm_median_arguments *a)
 {
     uint32_t halves[2] = {0, 0};
     EACH(half_at, 1 + t.packed) {
         const int32_t y = row[half_at * t.rows];
         if (inside && y >= 0)
-            halves[half_at] = fetch(column + y * a->in.stride[VXM_Y], t.packed ? a->median.item : 4);
+            halves[half_at] =
+                fetch(column + y * a->in.stride[VXM_Y], t.packed ? a->median.item : 4);
     }
     return word_of(halves[0], halves[1], t, &a->median);
 }
 
 /* With no border in the way, all the loads are under way at once. */
-INLINE void stage_run(IN_SHARED uint32_t *to, GLOBAL const char *from, const int item, const tiling t, const vxm_median_arguments *a)
+INLINE void stage_run(IN_SHARED uint32_t *to, GLOBAL const char *from, const int item,
+                      const tiling t, const vxm_median_arguments *a)
 {
     uint32_t raw[2 * VXM_MEDIAN_ROWS + 8];
     EACH(y, t.rows * (1 + t.packed) + t.size - 1) {
@@ -126,8 +139,9 @@ INLINE void stage_run(IN_SHARED uint32_t *to, GLOBAL const char *from, const int
         to[y * PITCH(t.size)] = word_of(raw[y], raw[y + t.packed * t.rows], t, &a->median);
 }
 
-INLINE void stage_frame(IN_SHARED uint32_t *tile, GLOBAL const char *frame, bool inside, GLOBAL const int32_t *rows, GLOBAL const int32_t *columns,
-                        const tiling t, const vxm_median_arguments *a)
+INLINE void stage_frame(IN_SHARED uint32_t *tile, GLOBAL const char *frame, bool inside,
+                        GLOBAL const int32_t *rows, GLOBAL const int32_t *columns, const tiling t,
+                        const vxm_median_arguments *a)
 {
     const int height = t.rows + t.size - 1, last = height - 1 + t.packed * t.rows;
     const int32_t own = columns[THREAD];
@@ -147,12 +161,14 @@ INLINE void stage_frame(IN_SHARED uint32_t *tile, GLOBAL const char *frame, bool
     }
     for (int i = THREAD; i < height * (t.size - 1); i += VXM_MEDIAN_THREADS) {
         const int y = i / (t.size - 1), x = VXM_MEDIAN_THREADS + i % (t.size - 1);
-        tile[y * PITCH(t.size) + x] = word_at(frame + columns[x] * a->in.stride[VXM_X], inside && columns[x] >= 0, rows + y, t, a);
+        tile[y * PITCH(t.size) + x] = word_at(frame + columns[x] * a->in.stride[VXM_X],
+                                              inside && columns[x] >= 0, rows + y, t, a);
     }
 }
 
 /* Fills the tile, and leaves in `index` the thread's first output. */
-INLINE void stage(IN_SHARED uint32_t *tile, uint32_t *index, GLOBAL const char *in, GLOBAL const char *scratch, const tiling t, const vxm_median_arguments *a)
+INLINE void stage(IN_SHARED uint32_t *tile, uint32_t *index, GLOBAL const char *in,
+                  GLOBAL const char *scratch, const tiling t, const vxm_median_arguments *a)
 {
     unflatten(BLOCK, a->count, index);
     index[VXM_Y] *= t.rows * (1 + t.packed);
@@ -161,74 +177,96 @@ INLINE void stage(IN_SHARED uint32_t *tile, uint32_t *index, GLOBAL const char *
     NO_UNROLL
     for (int z = 0; z < t.depth; z++) {
         const int32_t frame = indices_of(scratch, a, VXM_Z)[index[VXM_Z] + z];
-        stage_frame(tile + z * (t.rows + t.size - 1) * PITCH(t.size), in + offset_at(&a->in, volume) + frame * a->in.stride[VXM_Z], frame >= 0,
-                    indices_of(scratch, a, VXM_Y) + index[VXM_Y], indices_of(scratch, a, VXM_X) + index[VXM_X], t, a);
+        stage_frame(tile + z * (t.rows + t.size - 1) * PITCH(t.size),
+                    in + offset_at(&a->in, volume) + frame * a->in.stride[VXM_Z], frame >= 0,
+                    indices_of(scratch, a, VXM_Y) + index[VXM_Y],
+                    indices_of(scratch, a, VXM_X) + index[VXM_X], t, a);
     }
     index[VXM_X] += THREAD;
     BARRIER();
 }
 
-INLINE void finish(GLOBAL char *to, int rows_left, uint32_t centre, uint32_t middle, const tiling t, const vxm_median_arguments *a)
+/* `usual` says that this is a median of 16 or 32 bits, and that all the thread's rows exist. */
+INLINE void finish(GLOBAL char *to, int rows_left, uint32_t centre, uint32_t middle,
+                   const bool usual, const tiling t, const vxm_median_arguments *a)
 {
     if (!t.packed) {
-        *(GLOBAL uint32_t *)to = wide_bits(choose_key(centre, middle, &a->median), &a->median);
+        middle = usual ? median_unless_nan(centre, middle, &a->median)
+                       : choose_key(centre, middle, &a->median);
+        *(GLOBAL uint32_t *)to = wide_bits(middle, &a->median);
         return;
     }
-    if (a->median.outliers)
-        middle = replace_whole_outlier(centre & 0xffff, middle & 0xffff, &a->median) | replace_whole_outlier(centre >> 16, middle >> 16, &a->median) << 16;
+    if (!usual && a->median.outliers)
+        middle = replace_whole_outlier(centre & 0xffff, middle & 0xffff, &a->median) |
+                 replace_whole_outlier(centre >> 16, middle >> 16, &a->median) << 16;
     middle ^= a->median.small_flip * 0x10001U;
     EACH(half_at, 2) {
         GLOBAL char *place = to + half_at * t.rows * a->out.stride[VXM_Y];
-        if (half_at && rows_left <= t.rows)
+        if (!usual && half_at && rows_left <= t.rows)
             continue;
-        if (a->median.item == 2)
+        if (usual || a->median.item == 2)
             *(GLOBAL uint16_t *)place = (uint16_t)(middle >> 16 * half_at);
         else
             *(GLOBAL uint8_t *)place = (uint8_t)(middle >> 16 * half_at);
     }
 }
 
-#define ROW_AT(list, i) ITEM_OF(row[(i) / t.size * (t.rows + t.size - 1) * PITCH(t.size) + (i) % t.size])
+#define ROW_AT(list, i) \
+    ITEM_OF(row[(i) / t.size * (t.rows + t.size - 1) * PITCH(t.size) + (i) % t.size])
 #define LIST_AT(list, rank) lists[list][rank]
 
-/* A thread goes down its column. It sorts each row of the window once, as that row enters. */
-#define NETWORK(name, SIZE, DEPTH, LENGTH, PACKED, LOOP)                                  \
-    KERNEL(name, VXM_MEDIAN_THREADS, const vxm_median_arguments a)                        \
-    {                                                                                     \
-        enum { ROWS = DEPTH > 1 ? (int)VXM_DEEP_MEDIAN_ROWS : (int)VXM_MEDIAN_ROWS };     \
-        enum { FRAME = (ROWS + SIZE - 1) * PITCH(SIZE) };                                 \
-        SHARED uint32_t tile[DEPTH * FRAME];                                              \
-        const tiling t = {SIZE, DEPTH, ROWS, PACKED};                                     \
-        uint32_t index[VXM_AXES];                                                         \
-        stage(tile, index, in, scratch, t, &a);                                           \
-        const int rows_left = (int)index[VXM_X] < a.width ? a.height - (int)index[VXM_Y] : 0; \
-        GLOBAL char *to = out + offset_at(&a.out, index);                                 \
-        IN_SHARED const uint32_t *row = tile + THREAD;                                    \
-        typedef item_type item; \
-        item lists[SIZE][LENGTH], middle;                                                 \
-        EACH(list, SIZE - 1) {                                                            \
-            SORT_##LENGTH(lists[list + 1], ROW_AT);                                       \
-            row += PITCH(SIZE);                                                           \
-        }                                                                                 \
-        LOOP for (int y = 0; y < min(rows_left, (int)ROWS); y++)                          \
-        {                                                                                 \
-            EACH(list, SIZE - 1)                                                          \
-                EACH(rank, LENGTH)                                                        \
-                    lists[list][rank] = lists[list + 1][rank];                            \
-            SORT_##LENGTH(lists[SIZE - 1], ROW_AT);                                       \
-            SELECT_##SIZE##_OF_##LENGTH(middle, LIST_AT);                                 \
-            finish(to, rows_left - y, row[DEPTH / 2 * FRAME - SIZE / 2 * (PITCH(SIZE) - 1)], WORD_OF(middle), t, &a); \
-            row += PITCH(SIZE);                                                           \
-            to += a.out.stride[VXM_Y];                                                    \
-        }                                                                                 \
+#define TAKE_ROW(SIZE, DEPTH, LENGTH, usual)                                             \
+    {                                                                                    \
+        EACH(list, SIZE - 1)                                                             \
+            EACH(rank, LENGTH)                                                           \
+                lists[list][rank] = lists[list + 1][rank];                               \
+        SORT_##LENGTH(lists[SIZE - 1], ROW_AT);                                          \
+        SELECT_##SIZE##_OF_##LENGTH(middle, LIST_AT);                                    \
+        finish(to, rows_left - y, row[DEPTH / 2 * FRAME - SIZE / 2 * (PITCH(SIZE) - 1)], \
+               WORD_OF(middle), usual, t, &a);                                           \
+        row += PITCH(SIZE);                                                              \
+        to += a.out.stride[VXM_Y];                                                       \
     }
 
-#define NETWORKS(prefix, PACKED)                           \
-    NETWORK(prefix##_3, 3, 1, 3, PACKED, UNROLL_BY_4)      \
-    NETWORK(prefix##_5, 5, 1, 5, PACKED, NO_UNROLL)        \
-    NETWORK(prefix##_7, 7, 1, 7, PACKED, NO_UNROLL)        \
-    NETWORK(prefix##_9, 9, 1, 9, PACKED, NO_UNROLL)        \
-    NETWORK(prefix##_333, 3, 3, 9, PACKED, NO_UNROLL)
+/* 3 x 3 is so little work that the loop's own would show. */
+#define SHORTCUT_3(SIZE, DEPTH, LENGTH)                                                  \
+    if (!a.median.outliers && a.median.item > 1 && rows_left >= ROWS * (1 + t.packed)) { \
+        EACH(y, ROWS)                                                                    \
+            TAKE_ROW(SIZE, DEPTH, LENGTH, true)                                          \
+        return;                                                                          \
+    }
+#define NO_SHORTCUT(SIZE, DEPTH, LENGTH)
+
+/* A thread goes down its column. It sorts each row of the window once, as that row enters. */
+#define NETWORK(name, SIZE, DEPTH, LENGTH, PACKED, SHORTCUT)                                  \
+    KERNEL(name, VXM_MEDIAN_THREADS, const vxm_median_arguments a)                            \
+    {                                                                                         \
+        enum { ROWS = DEPTH > 1 ? (int)VXM_DEEP_MEDIAN_ROWS : (int)VXM_MEDIAN_ROWS };         \
+        enum { FRAME = (ROWS + SIZE - 1) * PITCH(SIZE) };                                     \
+        SHARED uint32_t tile[DEPTH * FRAME];                                                  \
+        const tiling t = {SIZE, DEPTH, ROWS, PACKED};                                         \
+        uint32_t index[VXM_AXES];                                                             \
+        stage(tile, index, in, scratch, t, &a);                                               \
+        const int rows_left = (int)index[VXM_X] < a.width ? a.height - (int)index[VXM_Y] : 0; \
+        GLOBAL char *to = out + offset_at(&a.out, index);                                     \
+        IN_SHARED const uint32_t *row = tile + THREAD;                                        \
+        typedef item_type item;                                                               \
+        item lists[SIZE][LENGTH], middle;                                                     \
+        EACH(list, SIZE - 1) {                                                                \
+            SORT_##LENGTH(lists[list + 1], ROW_AT);                                           \
+            row += PITCH(SIZE);                                                               \
+        }                                                                                     \
+        SHORTCUT(SIZE, DEPTH, LENGTH)                                                         \
+        NO_UNROLL for (int y = 0; y < min(rows_left, (int)ROWS); y++)                         \
+            TAKE_ROW(SIZE, DEPTH, LENGTH, false)                                              \
+    }
+
+#define NETWORKS(prefix, PACKED)                      \
+    NETWORK(prefix##_3, 3, 1, 3, PACKED, SHORTCUT_3)  \
+    NETWORK(prefix##_5, 5, 1, 5, PACKED, NO_SHORTCUT) \
+    NETWORK(prefix##_7, 7, 1, 7, PACKED, NO_SHORTCUT) \
+    NETWORK(prefix##_9, 9, 1, 9, PACKED, NO_SHORTCUT) \
+    NETWORK(prefix##_333, 3, 3, 9, PACKED, NO_SHORTCUT)
 
 #define item_type uint32_t
 #define LOWER min

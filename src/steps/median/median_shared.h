@@ -8,7 +8,8 @@
 /* Flags. With neither, every voxel is replaced. */
 enum { VXM_BRIGHT = 1, VXM_DARK = 2 };
 
-/* The GPU's networks: the threads of a block, each with a column of outputs. Packed keys have two. */
+/* The GPU's networks: the threads of a block, each with a column of outputs. Packed keys have two.
+ */
 enum { VXM_MEDIAN_THREADS = 128, VXM_MEDIAN_ROWS = 32, VXM_DEEP_MEDIAN_ROWS = 16 };
 /* The outputs of one GPU thread for any other window. */
 enum { VXM_SEARCH_ROWS = 4 };
@@ -59,7 +60,8 @@ INLINE key replace_whole_outlier(key centre, key middle, const vxm_median *media
 {
     const key distance = centre > middle ? centre - middle : middle - centre;
     const int side = centre > middle ? VXM_BRIGHT : VXM_DARK;
-    return (distance > median->whole_threshold) & ((median->outliers & side) != 0) ? middle : centre;
+    return (distance > median->whole_threshold) & ((median->outliers & side) != 0) ? middle
+                                                                                   : centre;
 }
 
 INLINE key replace_real_outlier(key centre, key middle, const vxm_median *median)
@@ -70,19 +72,26 @@ INLINE key replace_real_outlier(key centre, key middle, const vxm_median *median
     return (excess > above) | (-excess > below) ? middle : centre;
 }
 
+INLINE key median_unless_nan(key centre, key middle, const vxm_median *median)
+{
+    return centre < (key)median->nan_end ? centre : middle;
+}
+
 /* What the step makes of a voxel and the middle of its window. */
 INLINE key choose_key(key centre, key middle, const vxm_median *median)
 {
     if (!median->outliers)
-        return centre < (key)median->nan_end ? centre : middle;
-    return median->nan_end ? replace_real_outlier(centre, middle, median) : replace_whole_outlier(centre, middle, median);
+        return median_unless_nan(centre, middle, median);
+    return median->nan_end ? replace_real_outlier(centre, middle, median)
+                           : replace_whole_outlier(centre, middle, median);
 }
 
 INLINE key load_key(GLOBAL const char *from, const vxm_median *median)
 {
     if (median->item > 2)
         return wide_key(*(GLOBAL const key *)from, median);
-    return (median->item == 2 ? *(GLOBAL const uint16_t *)from : *(GLOBAL const uint8_t *)from) ^ median->small_flip;
+    return (median->item == 2 ? *(GLOBAL const uint16_t *)from : *(GLOBAL const uint8_t *)from) ^
+           median->small_flip;
 }
 
 INLINE key key_of_zero(const vxm_median *median)

@@ -93,3 +93,14 @@ def test_torch_tensors_as_they_come(torch, place):
         result = vm.add(tensor, 1)
         assert result.device.type == place
         same(result.cpu().numpy(), (STACK % 200).astype("f4") + 1)
+
+
+@pytest.mark.parametrize("name", ["cupy", "torch"])
+@pytest.mark.parametrize("dtype", ["int16", "float32"])
+def test_measurements_and_several_results_stay_on_the_gpu(request, name, dtype):
+    module, host = request.getfixturevalue(name), STACK.astype(dtype)
+    data = module.asarray(host, **({"device": "cuda"} if name == "torch" else {}))
+    for text in ("histogram 70000", "histogram width=3 per=z", "switch-time 2"):
+        for ours, theirs in zip(vm.run(data, text), vm.run(host, text, devices="cpu"), strict=True):
+            same(ours.get() if name == "cupy" else ours.cpu().numpy(), theirs)
+            assert ours.device == data.device

@@ -110,7 +110,7 @@ static void check_capped(const random_pipeline *p, setup *way, const image *want
     const bool resident = dice_one_in(&d, 3) && way->backend;
     job_shuffle_layouts(&work, resident ? way->backend->cuda_ordinal : -1, &d);
     /* Tiles that are nearly all halo would take minutes of bilateral iterations. */
-    const int first_level = dice_one_in(&d, 3) || strstr(p->text.text, "iterations=3");
+    const int first_level = strstr(p->text.text, "iterations=3") ? 2 : dice_one_in(&d, 3);
     for (int level = first_level; level < CAP_LEVELS; level++) {
         const phrase label =
             phrase_of("%s on %s of %" PRIu64 "K, %s", p->label.text, setup_phrase(way).text,

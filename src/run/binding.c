@@ -11,15 +11,17 @@ static vxm_status add_input(vxm_job *job, const vxm_source *source, vxm_error *e
     return VXM_OK;
 }
 
-static vxm_status open_operand(vxm_job *job, const vxm_parameter *parameter, vxm_value *value, vxm_error *error)
+static vxm_status open_operand(vxm_job *job, const vxm_parameter *parameter, vxm_value *value,
+                               vxm_error *error)
 {
     if (job->input_count == VXM_MOST_FEEDS)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "a pipeline names at most %d images",
                         VXM_MOST_FEEDS - 1);
     const vxm_source *source = vxm_pipeline_bound(job->pipeline, value->text);
     if (!source) {
-        const vxm_open_options options = {sizeof options, .join = parameter->all_frames ? "z" : NULL};
-VXM_TRY(vxm_source_open(&value->text, 1, &options, &job->opened[job->input_count], error));
+        const vxm_open_options options = {sizeof options,
+                                          .join = parameter->all_frames ? "z" : NULL};
+        VXM_TRY(vxm_source_open(&value->text, 1, &options, &job->opened[job->input_count], error));
         source = job->opened[job->input_count];
     }
     /* An operand whose file names its axes as the input's does is renamed as the input was. */
@@ -38,26 +40,43 @@ VXM_TRY(vxm_source_open(&value->text, 1, &options, &job->opened[job->input_count
 
 static vxm_status replay(vxm_job *job, vxm_chain *chain, bool whole, vxm_error *error)
 {
+    /* A crop or a bin would hide that the frames never matched. */
+    const vxm_image input = vxm_image_from_info(&job->inputs[0]->info);
+    for (int a = VXM_Y; a < VXM_AXES && job->binder.steps_before; a++)
+        if (chain->image.shape[a] != input.shape[a])
+            return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                            "it is %s, but the input is %s: give frames of the input's size, or "
+                            "say prepared=true if they have been through the steps before",
+                            vxm_image_words(&chain->image).text, vxm_image_words(&input).text);
     for (int s = 0; s < job->binder.steps_before; s++) {
         vxm_invocation copy = job->pipeline->steps[s];
         if (!copy.step->for_frames || !copy.step->for_frames(copy.values, &chain->image))
-            return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                            "flats and darks cannot go through the %s before it, only through crop, bin and "
-                            "filters of single frames: move that step behind, or prepare them alike and say prepared=true", copy.step->name);
-        VXM_TRY(vxm_chain_add(chain, whole ? &job->pipeline->steps[s] : &copy, NULL, &job->warnings, error));
+            return VXM_FAIL(
+                error, VXM_ERROR_ARGUMENT,
+                "flats and darks cannot go through the %s before it, only through crop, bin and "
+                "filters of single frames: move that step behind, or prepare them alike and say "
+                "prepared=true",
+                copy.step->name);
+        VXM_TRY(vxm_chain_add(chain, whole ? &job->pipeline->steps[s] : &copy, NULL, &job->warnings,
+                              error));
     }
     return VXM_OK;
 }
 
-static vxm_status derive(vxm_binder *binder, int from, bool replays, bool whole, vxm_side *side, vxm_error *error)
+static vxm_status derive(vxm_binder *binder, int from, bool replays, bool whole, vxm_side *side,
+                         vxm_error *error)
 {
     vxm_job *job = (vxm_job *)binder;
     if (job->derivation_count == VXM_MOST_DERIVED)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "a pipeline has room for %d flats, darks and means", VXM_MOST_DERIVED);
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "a pipeline has room for %d flats, darks and means", VXM_MOST_DERIVED);
     side->input = VXM_MOST_FEEDS + job->derivation_count;
     vxm_derivation *made = &job->derivations[job->derivation_count++];
     *made = (vxm_derivation){.node = job->chain.count - 1, .from = from};
-    made->chain.image = from == VXM_OWN_INPUT ? job->chain.image : from < VXM_MOST_FEEDS ? vxm_image_from_info(&job->operands[from]) : job->derivations[from - VXM_MOST_FEEDS].chain.image;
+    made->chain.image = from == VXM_OWN_INPUT ? job->chain.image
+                        : from < VXM_MOST_FEEDS
+                            ? vxm_image_from_info(&job->operands[from])
+                            : job->derivations[from - VXM_MOST_FEEDS].chain.image;
     if (replays)
         VXM_TRY(replay(job, &made->chain, whole, error));
     side->image = made->chain.image;
@@ -84,10 +103,12 @@ static vxm_status bind_step(vxm_job *job, vxm_invocation invocation, vxm_error *
 {
     const vxm_step *step = invocation.step;
     if (job->kind != VXM_IMAGES)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the step before it gives no image, and so ends the pipeline");
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "the step before it gives no image, and so ends the pipeline");
     if (job->result_count > 1)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "the step before it has several results, and so ends the pipeline: keep one with result=NAME");
+                        "the step before it has several results, and so ends the pipeline: keep "
+                        "one with result=NAME");
     for (int p = 0; p < step->parameter_count; p++)
         if (vxm_names_image(&step->parameters[p], &invocation.values[p]))
             VXM_TRY(open_operand(job, &step->parameters[p], &invocation.values[p], error));
@@ -101,7 +122,7 @@ static vxm_status bind_step(vxm_job *job, vxm_invocation invocation, vxm_error *
 vxm_status vxm_job_bind(vxm_job *job, vxm_error *error)
 {
     job->binder = (vxm_binder){derive, extend, 0, &job->findings};
-job->findings.warnings = &job->warnings;
+    job->findings.warnings = &job->warnings;
     VXM_TRY(add_input(job, job->inputs[0], error));
     for (; job->binder.steps_before < job->pipeline->step_count; job->binder.steps_before++) {
         const vxm_invocation *invocation = &job->pipeline->steps[job->binder.steps_before];

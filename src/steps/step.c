@@ -1,5 +1,6 @@
 #include "steps/step.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -35,12 +36,13 @@ int64_t vxm_indices_bytes(const vxm_node *node, const int64_t *out)
     return vxm_place_indices(positions).bytes;
 }
 
-vxm_status vxm_derive_mean(const vxm_node *node, vxm_side *side, const char *letters, vxm_error *error)
+vxm_status vxm_derive_projection(const vxm_node *node, vxm_side *side, const char *op,
+                                 const char *letters, vxm_error *error)
 {
     VXM_TRY(node->binder->extend(node->binder, side, "convert float64", error));
     for (; *letters; letters++) {
-        char step[] = "project mean axis=?";
-        step[strlen(step) - 1] = *letters;
+        char step[32];
+        snprintf(step, sizeof step, "project %s axis=%c", op, *letters);
         if (memchr(side->image.letter, *letters, VXM_AXES))
             VXM_TRY(node->binder->extend(node->binder, side, step, error));
     }
@@ -88,7 +90,8 @@ bool vxm_align_operand(const vxm_image_info *info, const vxm_image *image, vxm_i
     const vxm_image_info ours = vxm_image_to_info(image);
     *operand = *image;
     operand->type = info->type;
-    return info->ndim == ours.ndim && memcmp(info->shape, ours.shape, (size_t)ours.ndim * sizeof ours.shape[0]) == 0;
+    return info->ndim == ours.ndim &&
+           memcmp(info->shape, ours.shape, (size_t)ours.ndim * sizeof ours.shape[0]) == 0;
 }
 
 vxm_launch vxm_call_launch(const vxm_call *call, const vxm_gpu_module *module, const char *kernel,

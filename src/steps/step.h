@@ -34,7 +34,7 @@ typedef struct vxm_parameter {
     double lowest, highest; /* of each number; both 0 for any at all */
     vxm_kind kind;
     bool required, bare;
-bool all_frames; /* several files are joined along z, even if they are stacks */
+    bool all_frames; /* several files are joined along z, even if they are stacks */
 } vxm_parameter;
 
 typedef struct vxm_slice {
@@ -45,8 +45,8 @@ typedef struct vxm_slice {
 typedef struct vxm_value {
     const char *text; /* as given, or the default; NULL if there is neither */
     int count;        /* of numbers; 0 for an image or a choice */
-double numbers[VXM_MOST_NUMBERS];
-int choice; /* its position, an axis letter, or 1 for true */
+    double numbers[VXM_MOST_NUMBERS];
+    int choice; /* its position, an axis letter, or 1 for true */
     vxm_slice slice;
     /* An operand image is opened before the step is bound. */
     const vxm_image_info *image;
@@ -102,11 +102,13 @@ enum { VXM_OWN_INPUT = -1 };
 typedef struct vxm_binder {
     /* Starts it as one of the job's inputs, or as the node's own. With `replays` it goes through
      * what the steps so far do to each frame, or if `whole` to the whole image. */
-    vxm_status (*derive)(struct vxm_binder *binder, int from, bool replays, bool whole, vxm_side *side, vxm_error *error);
+    vxm_status (*derive)(struct vxm_binder *binder, int from, bool replays, bool whole,
+                         vxm_side *side, vxm_error *error);
     /* Takes it through a pipeline. */
-    vxm_status (*extend)(struct vxm_binder *binder, vxm_side *side, const char *steps, vxm_error *error);
-int steps_before;
-vxm_findings *findings;
+    vxm_status (*extend)(struct vxm_binder *binder, vxm_side *side, const char *steps,
+                         vxm_error *error);
+    int steps_before;
+    vxm_findings *findings;
 } vxm_binder;
 
 /* Before `bind` this describes a step that gives one voxel of the same type for each voxel. */
@@ -114,7 +116,7 @@ typedef struct vxm_node {
     const vxm_step *step;
     vxm_binder *binder; /* only during `bind` */
     /* A step is several nodes if `bind` sets `continues`; it is then called for the next part, and
- * finds the last one at node[-1]. */
+     * finds the last one at node[-1]. */
     int part;
     bool continues;
     bool checkpoint; /* its result is small, and is kept for the passes after it */
@@ -128,13 +130,13 @@ typedef struct vxm_node {
     int side_count;
     /* Results after the first, which is `out`, with the same shape. They end the pipeline. */
     const char *name; /* of the first result; may be NULL */
-vxm_result more_results[VXM_MOST_RESULTS - 1];
+    vxm_result more_results[VXM_MOST_RESULTS - 1];
     int more_result_count;
     /* What a per-voxel step does; on other steps, the per-voxel steps fused behind them. */
     vxm_op program[VXM_MOST_OPS];
     int op_count;
-    /* The size, a multiple of 8, of the state of the survey that it needs before it can run; 0 once it
- * needs none. */
+    /* The size, a multiple of 8, of the state of the survey that it needs before it can run; 0 once
+     * it needs none. */
     int64_t survey_bytes;
     int64_t survey_counts; /* how many uint64 at the end of that state are a histogram's result */
     int surveys;           /* how many it expects, for the progress bar */
@@ -152,8 +154,9 @@ vxm_result more_results[VXM_MOST_RESULTS - 1];
 typedef struct vxm_call {
     vxm_site site;
     const vxm_node *node;
-    /* Along x, voxels are adjacent in every view but a side that repeats. `in` holds just what `out` needs, except along
-     * an axis with a window wider than 1. `window` always says what lies where. */
+    /* Along x, voxels are adjacent in every view but a side that repeats. `in` holds just what
+     * `out` needs, except along an axis with a window wider than 1. `window` always says what lies
+     * where. */
     vxm_view in, out[VXM_MOST_RESULTS], side[VXM_MOST_SIDES];
     vxm_window window[VXM_AXES];
     /* The index in the whole result of out's first voxel; along a fold's axis, of in's first. */
@@ -225,12 +228,13 @@ vxm_status vxm_spread_zyx(const vxm_node *node, const vxm_value *value, double n
                           vxm_error *error);
 /* The scratch memory that vxm_write_indices takes for outputs of these counts. */
 int64_t vxm_indices_bytes(const vxm_node *node, const int64_t *out);
-/* Takes a derived side input to its float64 mean over those of the axes that it has. */
-vxm_status vxm_derive_mean(const vxm_node *node, vxm_side *side, const char *letters, vxm_error *error);
+/* Takes a derived side input to its float64 "mean" or "sum" over those of the axes that it has. */
+vxm_status vxm_derive_projection(const vxm_node *node, vxm_side *side, const char *op,
+                                 const char *letters, vxm_error *error);
 /* Drops the z of three numbers; false unless it was `neutral`. */
 bool vxm_drop_z(vxm_value *value, double neutral);
-/* Lines an operand up with the image by its axes' names; false unless it then has the image's shape,
- * or length 1 along axes other than y and x. */
+/* Lines an operand up with the image by its axes' names; false unless it then has the image's
+ * shape, or length 1 along axes other than y and x. */
 bool vxm_align_operand(const vxm_image_info *info, const vxm_image *image, vxm_image *operand);
 /* A launch with the call's buffers and these arguments. */
 vxm_launch vxm_call_launch(const vxm_call *call, const vxm_gpu_module *module, const char *kernel,

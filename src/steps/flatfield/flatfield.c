@@ -10,27 +10,53 @@ enum { MEAN, MEDIAN, NONE };
 static const char *const reduce_names[] = {"mean", "median", "none", NULL};
 
 static const vxm_parameter parameters[] = {
-    [FLAT] = {.name = "flat", .kind = VXM_OPERAND, .bare = true, .all_frames = true, .help = "The open beam: a frame, a stack of frames, or a number."},
-    [DARK] = {.name = "dark", .kind = VXM_OPERAND, .all_frames = true, .help = "The same with the beam off. Default: 0."},
-    [REDUCE] = {.name = "reduce", .kind = VXM_CHOICE, .choices = reduce_names, .default_text = "mean",
-                .help = "How a stack becomes one frame. With none it must have the data's shape, and is used voxel by voxel."},
-    [MIN] = {.name = "min", .kind = VXM_NUMBER, .lowest = -INFINITY, .highest = INFINITY, .help = "The lowest result."},
-    [MAX] = {.name = "max", .kind = VXM_NUMBER, .lowest = -INFINITY, .highest = INFINITY, .help = "The highest result."},
-    [INTERPOLATE] = {.name = "interpolate", .kind = VXM_FLAG, .default_text = "false",
-                     .help = "Interpolate between series of flats by frame number. This needs an input that holds its own flats, which TIFF does not."},
-    [PREPARED] = {.name = "prepared", .kind = VXM_FLAG, .default_text = "false",
+    [FLAT] = {.name = "flat",
+              .kind = VXM_OPERAND,
+              .bare = true,
+              .all_frames = true,
+              .help = "The open beam: a frame, a stack of frames, or a number."},
+    [DARK] = {.name = "dark",
+              .kind = VXM_OPERAND,
+              .all_frames = true,
+              .help = "The same with the beam off. Default: 0."},
+    [REDUCE] = {.name = "reduce",
+                .kind = VXM_CHOICE,
+                .choices = reduce_names,
+                .default_text = "mean",
+                .help = "How a stack becomes one frame. With none it must have the data's shape, "
+                        "and is used voxel by voxel."},
+    [MIN] = {.name = "min",
+             .kind = VXM_NUMBER,
+             .lowest = -INFINITY,
+             .highest = INFINITY,
+             .help = "The lowest result."},
+    [MAX] = {.name = "max",
+             .kind = VXM_NUMBER,
+             .lowest = -INFINITY,
+             .highest = INFINITY,
+             .help = "The highest result."},
+    [INTERPOLATE] = {.name = "interpolate",
+                     .kind = VXM_FLAG,
+                     .default_text = "false",
+                     .help = "Interpolate between series of flats by frame number. This needs an "
+                             "input that holds its own flats, which TIFF does not."},
+    [PREPARED] = {.name = "prepared",
+                  .kind = VXM_FLAG,
+                  .default_text = "false",
                   .help = "Take the flats and darks as they are, not through the steps before."},
 };
 
 static vxm_status check(const vxm_value *values, vxm_error *error)
 {
     if (values[MIN].text && values[MAX].text && values[MIN].numbers[0] > values[MAX].numbers[0])
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "min %s is above max %s: swap them", values[MIN].text, values[MAX].text);
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "min %s is above max %s: swap them",
+                        values[MIN].text, values[MAX].text);
     return VXM_OK;
 }
 
 /* Over every axis but the frame's, and channels that the data has too. */
-static vxm_status reduce_frames(vxm_node *node, vxm_side *side, int how, const char *name, vxm_error *error)
+static vxm_status reduce_frames(vxm_node *node, vxm_side *side, int how, const char *name,
+                                vxm_error *error)
 {
     char letters[VXM_AXES + 1] = "";
     int count = 0;
@@ -38,22 +64,27 @@ static vxm_status reduce_frames(vxm_node *node, vxm_side *side, int how, const c
         if (side->image.shape[a] > 1 && (a != VXM_C || !node->in.letter[VXM_C]))
             letters[count++] = side->image.letter[a];
     if (!count || how == MEAN)
-        return count ? vxm_derive_mean(node, side, letters, error) : VXM_OK;
+        return count ? vxm_derive_projection(node, side, "mean", letters, error) : VXM_OK;
     if (count > 1)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s is %s, but reduce=median needs its frames along one axis", name, vxm_image_words(&side->image).text);
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s is %s, but reduce=median needs its frames along one axis", name,
+                        vxm_image_words(&side->image).text);
     /* A float32 holds the mean of two small integers exactly. */
     char steps[64];
-    snprintf(steps, sizeof steps, "%sproject median axis=%c", side->image.type > VXM_INT16 ? "convert float64 ! " : "", letters[0]);
+    snprintf(steps, sizeof steps, "%sproject median axis=%c",
+             side->image.type > VXM_INT16 ? "convert float64 ! " : "", letters[0]);
     return node->binder->extend(node->binder, side, steps, error);
 }
 
-static vxm_status bind_field(vxm_node *node, const vxm_value *values, int field, vxm_side *side, vxm_error *error)
+static vxm_status bind_field(vxm_node *node, const vxm_value *values, int field, vxm_side *side,
+                             vxm_error *error)
 {
     const vxm_value *value = &values[field];
     const char *name = parameters[field].name;
     const bool reduces = values[REDUCE].choice != NONE, replays = !values[PREPARED].choice;
     const bool whole = !reduces && vxm_image_from_info(value->image).shape[VXM_Z] > 1;
-    const vxm_status status = node->binder->derive(node->binder, value->input, replays, whole, side, error);
+    const vxm_status status =
+        node->binder->derive(node->binder, value->input, replays, whole, side, error);
     if (status != VXM_OK) {
         vxm_prefix_message(error, name);
         return status;
@@ -64,8 +95,10 @@ static vxm_status bind_field(vxm_node *node, const vxm_value *values, int field,
     const vxm_image_info info = vxm_image_to_info(&side->image);
     if (vxm_align_operand(&info, &node->in, &side->image))
         return VXM_OK;
-    return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s %s is %s%s, but the data is %s: %s", name, value->text, shape.text,
-        node->binder->steps_before && replays ? " after the steps before" : "", vxm_image_words(&node->in).text,
+    return VXM_FAIL(
+        error, VXM_ERROR_ARGUMENT, "%s %s is %s%s, but the data is %s: %s", name, value->text,
+        shape.text, node->binder->steps_before && replays ? " after the steps before" : "",
+        vxm_image_words(&node->in).text,
         reduces ? "give frames of the same size" : "with reduce=none give the same shape");
 }
 
@@ -77,8 +110,10 @@ static vxm_status put_larger_first(vxm_node *node, vxm_flatfield *fields, vxm_er
         for (int s = 0; s < 2; s++)
             larger[s] |= node->sides[s].image.shape[a] > node->sides[!s].image.shape[a];
     if (larger[0] && larger[1])
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "flat is %s, but dark is %s: give them the same axes",
-                        vxm_image_words(&node->sides[0].image).text, vxm_image_words(&node->sides[1].image).text);
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "flat is %s, but dark is %s: give them the same axes",
+                        vxm_image_words(&node->sides[0].image).text,
+                        vxm_image_words(&node->sides[1].image).text);
     if (larger[1]) {
         const vxm_side first = node->sides[0];
         node->sides[0] = node->sides[1];
@@ -88,11 +123,13 @@ static vxm_status put_larger_first(vxm_node *node, vxm_flatfield *fields, vxm_er
     return VXM_OK;
 }
 
-static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings, vxm_error *error)
+static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+                       vxm_error *error)
 {
     if (!values[FLAT].text || values[INTERPOLATE].choice)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the input holds no flats of its own: %s",
-                        values[FLAT].text ? "leave out interpolate" : "name them, as in 'flatfield flats/ dark=darks/'");
+                        values[FLAT].text ? "leave out interpolate"
+                                          : "name them, as in 'flatfield flats/ dark=darks/'");
     VXM_TRY(vxm_node_table(node, sizeof(vxm_flatfield), error));
     vxm_flatfield *fields = node->table;
     for (int field = FLAT; field <= DARK; field++) {
@@ -105,10 +142,14 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
     node->out.type = vxm_computed_type(node->in.type);
     node->bits = node->in.type == VXM_FLOAT64 ? 64 : 32;
     if (values[MIN].text || values[MAX].text)
-        node->program[node->op_count++] = (vxm_op){.code = VXM_OP_CLAMP, .a = values[MIN].text ? values[MIN].numbers[0] : -INFINITY,
-                                                   .b = values[MAX].text ? values[MAX].numbers[0] : INFINITY, .side = -1};
+        node->program[node->op_count++] =
+            (vxm_op){.code = VXM_OP_CLAMP,
+                     .a = values[MIN].text ? values[MIN].numbers[0] : -INFINITY,
+                     .b = values[MAX].text ? values[MAX].numbers[0] : INFINITY,
+                     .side = -1};
     if (!node->side_count && fields->number[FLAT] <= fields->number[DARK])
-        return vxm_strings_add(warnings, error, "flatfield: the flat is not above the dark at any pixel");
+        return vxm_strings_add(warnings, error,
+                               "flatfield: the flat is not above the dark at any pixel");
     node->surveys_sides = true;
     node->surveys = node->side_count > 0;
     node->survey_bytes = node->surveys * (int64_t)sizeof(uint64_t);
@@ -121,11 +162,18 @@ static vxm_status launch_kernel(const vxm_call *call, bool surveying, vxm_error 
     vxm_view grid = call->in;
     const int axis = grid.count[VXM_Z] >= 8 ? VXM_Z : VXM_Y;
     const vxm_view *out = surveying ? &call->state : &call->out[0];
-    vxm_flatfield_arguments arguments = {.in = call->in.layout, .out = out->layout, .in_step = call->in.layout.stride[axis],
-        .out_step = out->layout.stride[axis], .number = {fields->number[0], fields->number[1]}, .tail = call->tail,
-        .in_type = call->in.type, .axis = axis, .length = (int32_t)grid.count[axis]};
-    vxm_launch launch = vxm_call_launch(call, VXM_GPU_MODULE(flatfield, surveying ? 32 : call->node->bits),
-                                        surveying ? "flatfield_count_dim" : "flatfield_frames", &arguments, sizeof arguments);
+    vxm_flatfield_arguments arguments = {.in = call->in.layout,
+                                         .out = out->layout,
+                                         .in_step = call->in.layout.stride[axis],
+                                         .out_step = out->layout.stride[axis],
+                                         .number = {fields->number[0], fields->number[1]},
+                                         .tail = call->tail,
+                                         .in_type = call->in.type,
+                                         .axis = axis,
+                                         .length = (int32_t)grid.count[axis]};
+    vxm_launch launch = vxm_call_launch(
+        call, VXM_GPU_MODULE(flatfield, surveying ? 32 : call->node->bits),
+        surveying ? "flatfield_count_dim" : "flatfield_frames", &arguments, sizeof arguments);
     launch.buffers[VXM_OUT_BUFFER] = out->memory;
     for (int field = FLAT; field <= DARK; field++) {
         const vxm_view *view = vxm_field_view(call, field, surveying);
@@ -169,7 +217,10 @@ static vxm_status warn_of_dim(vxm_node *node, vxm_findings *findings, vxm_error 
     node->survey_bytes = 0;
     if (!dim)
         return VXM_OK;
-    return vxm_strings_add(findings->warnings, error, "flatfield: the flat is not above the dark at %llu pixel%s, whose results mean nothing", dim, dim == 1 ? "" : "s");
+    return vxm_strings_add(
+        findings->warnings, error,
+        "flatfield: the flat is not above the dark at %llu pixel%s, whose results mean nothing",
+        dim, dim == 1 ? "" : "s");
 }
 
 static const vxm_survey survey = {{count_dim, count_dim}, merge, warn_of_dim};
@@ -177,9 +228,12 @@ static const vxm_survey survey = {{count_dim, count_dim}, merge, warn_of_dim};
 const vxm_step vxm_step_flatfield = {
     .name = "flatfield",
     .summary = "Correct for the beam's and the detector's unevenness",
-    .help = "(data - dark) / (flat - dark), where a denominator of exactly 0 becomes 1e-9. A warning counts the pixels where the flat is "
-            "not above the dark. Flats and darks first go through any earlier crop and bin, along y and x, and any earlier gaussian, median, "
-            "outliers and fill-nan of single frames; after other steps, say prepared=true. The result is float32, or float64 for float64 data.",
+    .help = "(data - dark) / (flat - dark), where a denominator of exactly 0 becomes 1e-9. A "
+            "warning counts the pixels where the flat is "
+            "not above the dark. Flats and darks first go through any earlier crop and bin, along "
+            "y and x, and any earlier gaussian, median, "
+            "outliers and fill-nan of single frames; after other steps, say prepared=true. The "
+            "result is float32, or float64 for float64 data.",
     .example = "flatfield flat.tif dark=dark.tif",
     VXM_PARAMETERS(parameters),
     .check = check,

@@ -10,11 +10,16 @@ static const char *const to_names[] = {"mean", NULL};
 static const vxm_parameter parameters[] = {
     [Y] = {.name = "y", .kind = VXM_SLICE, .help = "The rows of the rectangle. Default: all."},
     [X] = {.name = "x", .kind = VXM_SLICE, .help = "Its columns. Default: all."},
-    [TO] = {.name = "to", .kind = VXM_NUMBER_OR_CHOICE, .choices = to_names, .default_text = "mean",
-            .help = "What the rectangle's mean becomes. With mean, it is the mean of those means over the volume."},
+    [TO] = {.name = "to",
+            .kind = VXM_NUMBER_OR_CHOICE,
+            .choices = to_names,
+            .default_text = "mean",
+            .help = "What the rectangle's mean becomes. With mean, it is the mean of those means "
+                    "over the volume."},
 };
 
-static vxm_status derive_means(vxm_node *node, const vxm_value *values, vxm_side *means, vxm_error *error)
+static vxm_status derive_means(vxm_node *node, const vxm_value *values, vxm_side *means,
+                               vxm_error *error)
 {
     vxm_binder *binder = node->binder;
     vxm_text crop = {0};
@@ -29,20 +34,25 @@ static vxm_status derive_means(vxm_node *node, const vxm_value *values, vxm_side
         status = binder->extend(binder, means, steps, error);
     free(steps);
     VXM_TRY(status);
-    return vxm_derive_mean(node, means, "yx", error);
+    return vxm_derive_projection(node, means, "mean", "yx", error);
 }
 
-static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings, vxm_error *error)
+static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+                       vxm_error *error)
 {
     vxm_side *means = &node->sides[node->side_count++];
     VXM_TRY(derive_means(node, values, means, error));
     node->out.type = vxm_computed_type(node->in.type);
     node->bits = 64;
-    vxm_op scale = {.code = VXM_OP_MULTIPLY, .a = values[TO].numbers[0], .side = -1, .narrow = node->out.type == VXM_FLOAT32};
+    vxm_op scale = {.code = VXM_OP_MULTIPLY,
+                    .a = values[TO].numbers[0],
+                    .side = -1,
+                    .narrow = node->out.type == VXM_FLOAT32};
     if (!values[TO].count) {
         vxm_side *overall = &node->sides[node->side_count++];
         VXM_TRY(node->binder->derive(node->binder, means->input, false, false, overall, error));
-        VXM_TRY(vxm_derive_mean(node, overall, (char[]){node->in.letter[VXM_Z], '\0'}, error));
+        VXM_TRY(vxm_derive_projection(node, overall, "mean", (char[]){node->in.letter[VXM_Z], '\0'},
+                                      error));
         scale.side = 1;
     }
     node->program[node->op_count++] = (vxm_op){.code = VXM_OP_DIVIDE, .side = 0};
@@ -53,8 +63,10 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
 const vxm_step vxm_step_normalize = {
     .name = "normalize",
     .summary = "Even out the brightness of the frames",
-    .help = "Divides each frame by its own mean over a rectangle, such as a patch of open beam, and multiplies it by `to`. "
-            "A first pass reads the rectangles. The result is float32, or float64 for float64 data.",
+    .help =
+        "Divides each frame by its own mean over a rectangle, such as a patch of open beam, and "
+        "multiplies it by `to`. "
+        "A first pass reads the rectangles. The result is float32, or float64 for float64 data.",
     .example = "normalize y=0:100 x=0:20",
     VXM_PARAMETERS(parameters),
     .bind = bind,

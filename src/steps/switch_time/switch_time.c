@@ -12,24 +12,52 @@ static const char *const threshold_names[] = {"mean", NULL};
 static const char *const result_names[] = {"time", "step", NULL};
 
 static const vxm_parameter parameters[] = {
-    [WIDTH] = {.name = "width", .kind = VXM_INTEGER, .lowest = 1, .highest = 1e9, .default_text = "10", .bare = true,
+    [WIDTH] = {.name = "width",
+               .kind = VXM_INTEGER,
+               .lowest = 1,
+               .highest = 1e9,
+               .default_text = "10",
+               .bare = true,
                .help = "The frames that are averaged on each side of a step."},
-    [DIRECTION] = {.name = "direction", .kind = VXM_CHOICE, .choices = direction_names, .default_text = "auto",
+    [DIRECTION] = {.name = "direction",
+                   .kind = VXM_CHOICE,
+                   .choices = direction_names,
+                   .default_text = "auto",
                    .help = "auto takes the one whose steps have the larger mean over the volume."},
-    [THRESHOLD] = {.name = "threshold", .kind = VXM_NUMBER_OR_CHOICE, .choices = threshold_names, .lowest = -INFINITY, .highest = INFINITY,
-                   .default_text = "0", .help = "The time is -1 where the step is below this; mean stands for that mean."},
-    [AXIS] = {.name = "axis", .kind = VXM_AXIS, .help = "The axis of time. Default: t if there is one, else z."},
-    [RESULT] = {.name = "result", .kind = VXM_CHOICE, .choices = result_names, .help = "The one result to keep, so that more steps may follow. Default: both."},
+    [THRESHOLD] = {.name = "threshold",
+                   .kind = VXM_NUMBER_OR_CHOICE,
+                   .choices = threshold_names,
+                   .lowest = -INFINITY,
+                   .highest = INFINITY,
+                   .default_text = "0",
+                   .help =
+                       "The time is -1 where the step is below this; mean stands for that mean."},
+    [AXIS] = {.name = "axis",
+              .kind = VXM_AXIS,
+              .help = "The axis of time. Default: t if there is one, else z."},
+    [RESULT] = {.name = "result",
+                .kind = VXM_CHOICE,
+                .choices = result_names,
+                .help = "The one result to keep, so that more steps may follow. Default: both."},
 };
 
-static vxm_status launch_kernel(const vxm_call *call, const char *kernel, const vxm_view *out, vxm_error *error)
+static vxm_status launch_kernel(const vxm_call *call, const char *kernel, const vxm_view *out,
+                                vxm_error *error)
 {
     const vxm_switching *switching = call->node->table;
     const int axis = switching->axis;
-    vxm_switch_arguments arguments = {.switching = *switching, .in = call->in.layout, .out = out->layout,
-        .mean = {call->side[0].layout, call->side[1].layout}, .in_step = call->in.layout.stride[axis], .out_step = out->layout.stride[axis],
-        .in_type = call->in.type, .out_type = out->type, .first_figure = (int32_t)call->first[axis], .figures = (int32_t)out->count[axis]};
-    vxm_launch launch = vxm_call_launch(call, VXM_GPU_MODULE(switch_time, 64), kernel, &arguments, sizeof arguments);
+    vxm_switch_arguments arguments = {.switching = *switching,
+                                      .in = call->in.layout,
+                                      .out = out->layout,
+                                      .total = {call->side[0].layout, call->side[1].layout},
+                                      .in_step = call->in.layout.stride[axis],
+                                      .out_step = out->layout.stride[axis],
+                                      .in_type = call->in.type,
+                                      .out_type = out->type,
+                                      .first_figure = (int32_t)call->first[axis],
+                                      .figures = (int32_t)out->count[axis]};
+    vxm_launch launch = vxm_call_launch(call, VXM_GPU_MODULE(switch_time, 64), kernel, &arguments,
+                                        sizeof arguments);
     launch.buffers[VXM_OUT_BUFFER] = out->memory;
     vxm_view grid = *out;
     grid.count[axis] = 1;
@@ -38,22 +66,27 @@ static vxm_status launch_kernel(const vxm_call *call, const char *kernel, const 
 
 static vxm_status run_cpu(const vxm_call *call, vxm_error *error)
 {
-    return (call->node->part ? VXM_SIMD_OF(vxm_switch_pick, call->site.isa, 64) : VXM_SIMD_OF(vxm_switch_scan, call->site.isa, 64))(call, error);
+    return (call->node->part ? VXM_SIMD_OF(vxm_switch_pick, call->site.isa, 64)
+                             : VXM_SIMD_OF(vxm_switch_scan, call->site.isa, 64))(call, error);
 }
 
 static vxm_status run_gpu(const vxm_call *call, vxm_error *error)
 {
     for (int r = 0; r <= call->node->more_result_count; r++)
-        VXM_TRY(launch_kernel(call, call->node->part ? "switch_pick" : "switch_scan", &call->out[r], error));
+        VXM_TRY(launch_kernel(call, call->node->part ? "switch_pick" : "switch_scan", &call->out[r],
+                              error));
     return VXM_OK;
 }
 
-static vxm_status bind_scan(vxm_node *node, const vxm_value *values, vxm_switching *switching, vxm_error *error)
+static vxm_status bind_scan(vxm_node *node, const vxm_value *values, vxm_switching *switching,
+                            vxm_error *error)
 {
     const int64_t length = node->in.shape[switching->axis];
     if (length < 2 * (int64_t)switching->width || length > VXM_MOST_VIEW_VOXELS)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "width %s needs %lld to 2^30 frames along %c, but the image is %s", values[WIDTH].text,
-                        2LL * switching->width, node->in.letter[switching->axis], vxm_image_words(&node->in).text);
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "width %s needs %lld to 2^30 frames along %c, but the image is %s",
+                        values[WIDTH].text, 2LL * switching->width,
+                        node->in.letter[switching->axis], vxm_image_words(&node->in).text);
     switching->length = (int32_t)length;
     node->out.shape[switching->axis] = VXM_SWITCH_FIGURES;
     node->out.type = VXM_FLOAT64;
@@ -62,35 +95,51 @@ static vxm_status bind_scan(vxm_node *node, const vxm_value *values, vxm_switchi
     return VXM_OK;
 }
 
-/* Over each volume, with 0 for a pixel that has no step. */
-static vxm_status derive_mean_step(vxm_node *node, int axis, int figure, vxm_error *error)
+/* Over each volume, with 0 for a pixel that has no step. Sums, unlike means of means, tie exactly.
+ */
+static vxm_status derive_total(vxm_node *node, int axis, int figure, vxm_error *error)
 {
     vxm_side *side = &node->sides[node->side_count++];
     char steps[64];
     snprintf(steps, sizeof steps, "crop %c=%d ! fill-nan 0", node->in.letter[axis], figure);
     VXM_TRY(node->binder->derive(node->binder, VXM_OWN_INPUT, false, false, side, error));
     VXM_TRY(node->binder->extend(node->binder, side, steps, error));
-    return vxm_derive_mean(node, side, (char[]){'y', 'x', node->in.letter[VXM_Z], '\0'}, error);
+    return vxm_derive_projection(node, side, "sum",
+                                 (char[]){'y', 'x', node->in.letter[VXM_Z], '\0'}, error);
 }
 
-static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings, vxm_error *error)
+static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+                       vxm_error *error)
 {
     int axis;
-    VXM_TRY(vxm_image_axis(&node->in, (char)(values[AXIS].text ? values[AXIS].choice : node->in.letter[VXM_T] ? 't' : 'z'), &axis, error));
+    VXM_TRY(vxm_image_axis(&node->in,
+                           (char)(values[AXIS].text        ? values[AXIS].choice
+                                  : node->in.letter[VXM_T] ? 't'
+                                                           : 'z'),
+                           &axis, error));
     VXM_TRY(vxm_node_table(node, sizeof(vxm_switching), error));
     vxm_switching *switching = node->table;
-    *switching = (vxm_switching){.threshold = values[THRESHOLD].numbers[0], .axis = axis, .width = (int32_t)values[WIDTH].numbers[0],
-                                 .direction = values[DIRECTION].choice, .by_mean = !values[THRESHOLD].count};
+    *switching = (vxm_switching){.threshold = values[THRESHOLD].numbers[0],
+                                 .axis = axis,
+                                 .width = (int32_t)values[WIDTH].numbers[0],
+                                 .direction = values[DIRECTION].choice,
+                                 .by_mean = !values[THRESHOLD].count};
     const bool needs_means = switching->by_mean || switching->direction == VXM_EITHER_WAY;
+    switching->pixels = 1;
+    for (int a = VXM_Z; a < VXM_AXES; a++)
+        switching->pixels *= a == axis ? 1 : (double)node->in.shape[a];
     node->bits = 64;
-    node->reach[axis] = (vxm_reach){.step = 0, .width = node->in.shape[axis], .border = VXM_NO_BORDER};
+    node->reach[axis] =
+        (vxm_reach){.step = 0, .width = node->in.shape[axis], .border = VXM_NO_BORDER};
     if (!node->part) {
         node->checkpoint = needs_means;
         return bind_scan(node, values, switching, error);
     }
-    for (int figure = VXM_RISE_STEP; needs_means && figure <= VXM_FALL_STEP; figure += VXM_FALL_STEP)
-        VXM_TRY(derive_mean_step(node, axis, figure, error));
-    const vxm_result results[] = {{result_names[TIME], VXM_INT32}, {result_names[STEP], vxm_computed_type(node[-1].in.type)}};
+    for (int figure = VXM_RISE_STEP; needs_means && figure <= VXM_FALL_STEP;
+         figure += VXM_FALL_STEP)
+        VXM_TRY(derive_total(node, axis, figure, error));
+    const vxm_result results[] = {{result_names[TIME], VXM_INT32},
+                                  {result_names[STEP], vxm_computed_type(node[-1].in.type)}};
     vxm_image_drop_axis(&node->out, axis);
     node->name = results[values[RESULT].choice].name;
     node->out.type = results[values[RESULT].choice].type;
@@ -102,9 +151,12 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
 const vxm_step vxm_step_switch_time = {
     .name = "switch-time",
     .summary = "Find when each pixel of a movie steps to a new level",
-    .help = "For each frame it takes the mean of the width frames from there on, less the mean of the width frames before, negated for a fall. "
-            "The result step is the largest of those, and time (int32) is its first frame: the first of the new level. "
-            "A pixel with a NaN or infinite value has step NaN and time -1, and counts as 0 in the mean. "
+    .help = "For each frame it takes the mean of the width frames from there on, less the mean of "
+            "the width frames before, negated for a fall. "
+            "The result step is the largest of those, and time (int32) is its first frame: the "
+            "first of the new level. "
+            "A pixel with a NaN or infinite value has step NaN and time -1, and counts as 0 in the "
+            "mean. "
             "Put {name} in the output's name to get both results.",
     .example = "switch-time 5 threshold=mean result=time",
     VXM_PARAMETERS(parameters),

@@ -14,12 +14,14 @@ KERNEL(switch_scan, VXM_BLOCK_THREADS, const vxm_switch_arguments a)
     const int64_t apart = width * a.in_step;
     double difference = 0, highest = 0, lowest = 0;
     int rise = width, fall = width;
-    WITH_VOXEL_TYPE(a.in_type,
-        UNROLL_BY_4 for (int k = 0; k < width; k++)
-            difference += (double)VOXEL_AT(from + apart + k * a.in_step) - (double)VOXEL_AT(from + k * a.in_step);
+    WITH_VOXEL_TYPE(
+        a.in_type,
+        UNROLL_BY_4 for (int k = 0; k < width; k++) difference +=
+        (double)VOXEL_AT(from + apart + k * a.in_step) - (double)VOXEL_AT(from + k * a.in_step);
         highest = lowest = difference;
         UNROLL_BY_4 for (int k = width + 1; k <= a.switching.length - width; k++) {
-            difference = slide(difference, VOXEL_AT(from), VOXEL_AT(from + apart), VOXEL_AT(from + 2 * apart));
+            difference = slide(difference, VOXEL_AT(from), VOXEL_AT(from + apart),
+                               VOXEL_AT(from + 2 * apart));
             from += a.in_step;
             rise = difference > highest ? k : rise;
             fall = difference < lowest ? k : fall;
@@ -27,7 +29,8 @@ KERNEL(switch_scan, VXM_BLOCK_THREADS, const vxm_switch_arguments a)
             lowest = difference < lowest ? difference : lowest;
         })
     for (int i = 0; i < a.figures; i++)
-        *(GLOBAL double *)(out + offset_at(&a.out, index) + i * a.out_step) = figure_of(a.first_figure + i, difference, highest, rise, lowest, fall, width);
+        *(GLOBAL double *)(out + offset_at(&a.out, index) + i * a.out_step) =
+            figure_of(a.first_figure + i, difference, highest, rise, lowest, fall);
 }
 
 KERNEL(switch_pick, VXM_BLOCK_THREADS, const vxm_switch_arguments a)
@@ -35,10 +38,14 @@ KERNEL(switch_pick, VXM_BLOCK_THREADS, const vxm_switch_arguments a)
     uint32_t index[VXM_AXES];
     if (!unflatten(GRID_THREAD, a.count, index))
         return;
-    const bool has_means = a.switching.by_mean || a.switching.direction == VXM_EITHER_WAY;
-    const double rise = has_means ? *(GLOBAL const double *)(side0 + offset_at(&a.mean[0], index)) : 0;
-    const double fall = has_means ? *(GLOBAL const double *)(side1 + offset_at(&a.mean[1], index)) : 0;
-    store_value(out + offset_at(&a.out, index), a.out_type, pick_result(&a.switching, in + offset_at(&a.in, index), a.in_step, rise, fall, a.out_type == VXM_INT32));
+    const bool has_totals = a.switching.by_mean || a.switching.direction == VXM_EITHER_WAY;
+    const double rise =
+        has_totals ? *(GLOBAL const double *)(side0 + offset_at(&a.total[0], index)) : 0;
+    const double fall =
+        has_totals ? *(GLOBAL const double *)(side1 + offset_at(&a.total[1], index)) : 0;
+    store_value(out + offset_at(&a.out, index), a.out_type,
+                pick_result(&a.switching, in + offset_at(&a.in, index), a.in_step, rise, fall,
+                            a.out_type == VXM_INT32));
 }
 
 #endif

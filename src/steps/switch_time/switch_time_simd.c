@@ -26,9 +26,11 @@ static vxm_status scan_task(void *user, int64_t task, int lane, vxm_error *error
     const vxm_view *in = &job->call->in, *out = &job->call->out[0];
     int64_t index[VXM_AXES];
     const int64_t count = locate(job, task, index), width = switching->width;
-    const int64_t step = in->layout.stride[job->row_axis], frame = in->layout.stride[switching->axis];
+    const int64_t step = in->layout.stride[job->row_axis],
+                  frame = in->layout.stride[switching->axis];
     const char *from = vxm_view_at(in, index);
-    _Alignas(64) double values[3][PIXELS], difference[PIXELS] = {0}, highest[PIXELS], lowest[PIXELS], rise[PIXELS], fall[PIXELS];
+    _Alignas(64) double values[3][PIXELS], difference[PIXELS] = {0}, highest[PIXELS],
+                                           lowest[PIXELS], rise[PIXELS], fall[PIXELS];
     EACH(k, width) {
         EACH(v, 2)
             load_reals(values[v], from + (k + v * width) * frame, in->type, step, count);
@@ -58,7 +60,9 @@ static vxm_status scan_task(void *user, int64_t task, int lane, vxm_error *error
     EACH(f, out->count[switching->axis]) {
         char *to = vxm_view_at(out, index) + f * out->layout.stride[switching->axis];
         EACH(i, count)
-            *(double *)(to + i * out->layout.stride[job->row_axis]) = figure_of((int)(job->call->first[switching->axis] + f), difference[i], highest[i], rise[i], lowest[i], fall[i], switching->width);
+            *(double *)(to + i * out->layout.stride[job->row_axis]) =
+                figure_of((int)(job->call->first[switching->axis] + f), difference[i], highest[i],
+                          rise[i], lowest[i], fall[i]);
     }
     return VXM_OK;
 }
@@ -70,14 +74,18 @@ static vxm_status pick_task(void *user, int64_t task, int lane, vxm_error *error
     const vxm_switching *switching = call->node->table;
     int64_t index[VXM_AXES];
     const int64_t count = locate(job, task, index);
-    double means[2] = {0, 0};
+    double totals[2] = {0, 0};
     for (int s = 0; s < call->node->side_count; s++)
-        means[s] = *(const double *)vxm_view_at(&call->side[s], index);
+        totals[s] = *(const double *)vxm_view_at(&call->side[s], index);
     for (const vxm_view *out = call->out; out <= call->out + call->node->more_result_count; out++) {
         const char *from = vxm_view_at(&call->in, index);
         char *to = vxm_view_at(out, index);
-        WITH_VOXEL_TYPE(out->type, EACH(i, count) *(voxel *)(to + i * out->layout.stride[job->row_axis]) =
-            (voxel)pick_result(switching, from + i * call->in.layout.stride[job->row_axis], call->in.layout.stride[switching->axis], means[0], means[1], out->type == VXM_INT32))
+        WITH_VOXEL_TYPE(out->type,
+                        EACH(i, count) * (voxel *)(to + i * out->layout.stride[job->row_axis]) =
+                            (voxel)pick_result(switching,
+                                               from + i * call->in.layout.stride[job->row_axis],
+                                               call->in.layout.stride[switching->axis], totals[0],
+                                               totals[1], out->type == VXM_INT32))
     }
     return VXM_OK;
 }

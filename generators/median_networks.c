@@ -94,7 +94,9 @@ static int middle(const list *a, const list *b)
         const int j = half - i;
         if (j > b->count)
             continue;
-        const int last = !i ? b->at[j - 1] : !j ? a->at[i - 1] : add(HIGHER, a->at[i - 1], b->at[j - 1]);
+        const int last = !i   ? b->at[j - 1]
+                         : !j ? a->at[i - 1]
+                              : add(HIGHER, a->at[i - 1], b->at[j - 1]);
         best = best < 0 ? last : add(LOWER, best, last);
     }
     return best;
@@ -111,7 +113,8 @@ static int select_median(int lists, int length, int split)
 {
     node_count = 0;
     if (split) {
-        const list a = merge_inputs(0, split, length), b = merge_inputs(split, lists - split, length);
+        const list a = merge_inputs(0, split, length),
+                   b = merge_inputs(split, lists - split, length);
         return middle(&a, &b);
     }
     const list a = input(0, 3), b = input(1, 3), c = input(2, 3);
@@ -137,7 +140,8 @@ static void print_nodes(void)
         if (node->needed && node->operation == INPUT)
             printf("        const item n%d = AT(%d, %d); \\\n", n, node->a, node->b);
         else if (node->needed)
-            printf("        const item n%d = %s(n%d, n%d); \\\n", n, node->operation == LOWER ? "LOWER" : "HIGHER", node->a, node->b);
+            printf("        const item n%d = %s(n%d, n%d); \\\n", n,
+                   node->operation == LOWER ? "LOWER" : "HIGHER", node->a, node->b);
     }
 }
 
@@ -166,7 +170,8 @@ static void print_selection(int lists, int length)
         }
     }
     const int result = select_median(lists, length, best);
-    printf("\n/* %d operations */\n#define SELECT_%d_OF_%d(median, AT) \\\n", need(result), lists, length);
+    printf("\n/* %d operations */\n#define SELECT_%d_OF_%d(median, AT) \\\n", need(result), lists,
+           length);
     print_nodes();
     printf("        (median) = n%d; \\\n    } while (0)\n", result);
 }

@@ -255,9 +255,9 @@ typedef struct vxm_step_info {
 typedef struct vxm_parameter_info {
     size_t size;
     const char *name;
-    /* "number", "integer", "numbers", "sigmas", "sizes", "choice", "number-or-choice", "flag", "axis",
- * "axes", "slice" or "operand" */
-const char *kind;
+    /* "number", "integer", "numbers", "sigmas", "sizes", "choice", "number-or-choice", "flag",
+     * "axis", "axes", "slice" or "operand" */
+    const char *kind;
     const char *help;
     const char *default_text;   /* NULL where there is no default */
     const char *const *choices; /* NULL-terminated; NULL where there are none */

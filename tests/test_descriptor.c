@@ -45,7 +45,9 @@ static void merge_counts(const vxm_node *node, void *state, const void *other)
         ((int64_t *)state)[i] += ((const int64_t *)other)[i];
 }
 
-static vxm_status finish_counts(vxm_node *node, vxm_findings *findings, vxm_error *error) { const int64_t *counts = findings->state;
+static vxm_status finish_counts(vxm_node *node, vxm_findings *findings, vxm_error *error)
+{
+    const int64_t *counts = findings->state;
     mode_search *search = node->table;
     int commonest = 0;
     for (int i = 0; i < 256; i++)
@@ -140,9 +142,10 @@ static vxm_status run_text(const char *text, vxm_sink **sinks, int sink_count, i
               error);
     assert_ok(vxm_pipeline_parse_with(registry, text, &pipeline, error), error);
     vxm_sink *all;
-assert_ok(vxm_sink_to_several((const vxm_sink *const *)sinks, (size_t)sink_count, &all, error), error);
-const vxm_status status = vxm_run(context, source, pipeline, all, NULL, &report, error);
-vxm_sink_free(all);
+    assert_ok(vxm_sink_to_several((const vxm_sink *const *)sinks, (size_t)sink_count, &all, error),
+              error);
+    const vxm_status status = vxm_run(context, source, pipeline, all, NULL, &report, error);
+    vxm_sink_free(all);
     *passes = vxm_report_passes(report);
     for (size_t w = 0; report && w < 2; w++) {
         int64_t tiles = 0;

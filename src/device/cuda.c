@@ -236,13 +236,13 @@ static vxm_status open_device(const vxm_device_entry *entry, vxm_device **device
         return VXM_FAIL(error, VXM_ERROR_DEVICE, "device %s: cannot start: %s", entry->id,
                         describe(code));
     }
-    self->base =
-        (vxm_device){.ops = &ops,
-                     .spends_host_memory = attribute(self->handle, CU_DEVICE_ATTRIBUTE_INTEGRATED),
-                     .cuda_ordinal = entry->index,
-.multiprocessors = attribute(self->handle, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
-                     .largest_allocation = entry->memory,
-                     .operations_per_ns = VXM_GPU_OPERATIONS_PER_NS};
+    self->base = (vxm_device){
+        .ops = &ops,
+        .spends_host_memory = attribute(self->handle, CU_DEVICE_ATTRIBUTE_INTEGRATED),
+        .cuda_ordinal = entry->index,
+        .multiprocessors = attribute(self->handle, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+        .largest_allocation = entry->memory,
+        .operations_per_ns = VXM_GPU_OPERATIONS_PER_NS};
     snprintf(self->base.id, sizeof self->base.id, "%s", entry->id);
     vxm_kernel_cache_init(&self->kernels, &loader);
     enter(&self->base);

@@ -73,7 +73,9 @@ static const char *why_unusable(cl_device_id id)
     if (!vxm_opencl_number(id, CL_DEVICE_DOUBLE_FP_CONFIG))
         return "it has no 64-bit floats, which exact sums need: use the cpu";
     char extensions[16384] = "";
-    if (!vxm_cl.clGetDeviceInfo(id, CL_DEVICE_EXTENSIONS, sizeof extensions - 1, extensions, NULL) && !strstr(extensions, "cl_khr_int64_extended_atomics"))
+    if (!vxm_cl.clGetDeviceInfo(id, CL_DEVICE_EXTENSIONS, sizeof extensions - 1, extensions,
+                                NULL) &&
+        !strstr(extensions, "cl_khr_int64_extended_atomics"))
         return "it has no 64-bit atomics, which exact counts need: use the cpu";
     if (!vxm_opencl_number(id, CL_DEVICE_ENDIAN_LITTLE) ||
         vxm_opencl_number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE) < 256 ||

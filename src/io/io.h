@@ -74,8 +74,8 @@ typedef struct vxm_output_request {
     bool overwrite;
     vxm_image_info info;       /* may have no axis at all, or lack y or x */
     const char *pipeline;      /* stored in the file, with the version */
-    const char *note; /* the limits that `rescale` used, stored too; may be NULL */
-vxm_reader *const *inputs; /* their files are never replaced */
+    const char *note;          /* the limits that `rescale` used, stored too; may be NULL */
+    vxm_reader *const *inputs; /* their files are never replaced */
     size_t input_count;
 } vxm_output_request;
 

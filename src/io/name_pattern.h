@@ -20,8 +20,10 @@ typedef struct vxm_name_pattern {
 
 /* The caller clears `texts`, also after a failure. */
 vxm_status vxm_name_pattern_parse(const char *path, vxm_name_pattern *pattern, vxm_error *error);
-/* Puts `name` for each {name} in the path. `filled` is NULL if there is none; the caller frees it. */
-vxm_status vxm_fill_result_name(const char *path, const char *name, char **filled, vxm_error *error);
+/* Puts `name` for each {name} in the path. `filled` is NULL if there is none; the caller frees it.
+ */
+vxm_status vxm_fill_result_name(const char *path, const char *name, char **filled,
+                                vxm_error *error);
 /* The name with one number for each field. The caller frees it. */
 vxm_status vxm_name_pattern_fill(const vxm_name_pattern *pattern, const int64_t *numbers,
                                  char **name, vxm_error *error);

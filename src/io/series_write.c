@@ -101,7 +101,7 @@ static vxm_status begin_member(const series *to, int64_t index, vxm_strings *war
                                        .folder = to->folder.path,
                                        .compress = to->compress,
                                        .pipeline = to->pipeline,
-.note = to->note,
+                                       .note = to->note,
                                        .info = to->file_info};
     vxm_file empty = {0};
     VXM_TRY(vxm_partial_folder_add(&to->folder, index, file->name, &empty, error));
@@ -212,7 +212,7 @@ static void close_series(vxm_writer *writer)
     free(to->path);
     free(to->compress);
     free(to->pipeline);
-free(to->note);
+    free(to->note);
     free(to);
 }
 
@@ -244,7 +244,8 @@ static vxm_status divide_into_files(series *to, vxm_error *error)
 /* Beginning one file shows what the format has to say about all of them. */
 static vxm_status rehearse(series *to, vxm_strings *warnings, vxm_error *error)
 {
-    const vxm_file_request request = {to->path, to->folder.path, to->compress, to->pipeline, to->note, to->file_info};
+    const vxm_file_request request = {to->path,     to->folder.path, to->compress,
+                                      to->pipeline, to->note,        to->file_info};
     vxm_file file = {0};
     vxm_writer *content;
     VXM_TRY(vxm_open_nameless(to->folder.path, to->path, &file, error));
@@ -261,7 +262,7 @@ static vxm_status begin_series(series *to, const vxm_output_request *request, vx
     to->compress = strdup(request->compress);
     to->pipeline = strdup(request->pipeline);
     to->note = strdup(request->note);
-if (!to->path || !to->compress || !to->pipeline || !to->note)
+    if (!to->path || !to->compress || !to->pipeline || !to->note)
         return VXM_FAIL_MEMORY(error);
     VXM_TRY(vxm_name_pattern_parse(to->path, &to->pattern, error));
     VXM_TRY(divide_into_files(to, error));

@@ -60,12 +60,12 @@ static vxm_status begin_file(staged_file *staged, const char *path,
     VXM_TRY(vxm_strings_add(&staged->texts, error, "%s", request->compress));
     VXM_TRY(vxm_strings_add(&staged->texts, error, "%s", request->pipeline));
     VXM_TRY(vxm_strings_add(&staged->texts, error, "%s", request->note));
-staged->request = (vxm_file_request){.name = staged->texts.items[0],
+    staged->request = (vxm_file_request){.name = staged->texts.items[0],
                                          .folder = staged->folder,
                                          .compress = staged->texts.items[1],
                                          .pipeline = staged->texts.items[2],
                                          .note = staged->texts.items[3],
-.info = request->info};
+                                         .info = request->info};
     vxm_file file = {0};
     VXM_TRY(vxm_partial_file_create(&staged->partial, staged->folder, path, &staged->made_folders,
                                     &file, error));
@@ -109,7 +109,8 @@ vxm_status vxm_writer_open(const vxm_output_request *request, vxm_strings *warni
     full.compress = full.compress ? full.compress : "none";
     full.pipeline = full.pipeline ? full.pipeline : "";
     full.note = full.note ? full.note : "";
-const vxm_format *format; VXM_TRY(vxm_format_for_output(full.path, full.compress, &format, error));
+    const vxm_format *format;
+    VXM_TRY(vxm_format_for_output(full.path, full.compress, &format, error));
     vxm_name_pattern pattern;
     vxm_status status = vxm_name_pattern_parse(full.path, &pattern, error);
     if (status == VXM_OK && pattern.field_count)

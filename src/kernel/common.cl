@@ -22,7 +22,9 @@ KERNEL(map, VXM_BLOCK_THREADS, const vxm_map_arguments a)
             load_batch(operands,
                        op.side ? side1 + offset_at(&a.side[1], index)
                                : side0 + offset_at(&a.side[0], index),
-                       type, VXM_WARP * (op.side ? a.side[1].stride[VXM_X] : a.side[0].stride[VXM_X]), count);
+                       type,
+                       VXM_WARP * (op.side ? a.side[1].stride[VXM_X] : a.side[0].stride[VXM_X]),
+                       count);
         }
         APPLY_OP(op, values, VXM_BATCH, operands[i], EACH);
     }

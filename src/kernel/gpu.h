@@ -63,10 +63,10 @@ INLINE void load_batch(real *values, GLOBAL const char *from, int type, int64_t 
                               (real)(i < count ? VOXEL_AT(from + i * step) : (voxel)0))
 }
 
-INLINE void load_doubles(double *values, GLOBAL const char *from, int type, int64_t step, int count)
-{
-    WITH_ANY_TYPE(type, EACH(i, VXM_BATCH) values[i] = (double)(i < count ? VOXEL_AT(from + i * step) : (voxel)0))
-}
+INLINE void load_doubles(double *values, GLOBAL const char *from, int type, int64_t step,
+                         int count){
+    WITH_ANY_TYPE(type, EACH(i, VXM_BATCH)
+                            values[i] = (double)(i < count ? VOXEL_AT(from + i * step) : (voxel)0))}
 
 /* Reads the voxels at index[0 .. count) times `step`, with zero for an index of -1. The count is a
  * constant multiple of 4 up to two batches, and the indices are aligned to 16 bytes. */

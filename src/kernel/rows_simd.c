@@ -6,7 +6,8 @@ void load_reals(real *restrict values, const char *restrict from, int type, int6
                 int64_t count)
 {
     if (step == size_of_type(type)) {
-        WITH_VOXEL_TYPE(type, EACH(i, count) values[i] = (real)((const voxel *)from)[i]) } else if (step == 0) {
+        WITH_VOXEL_TYPE(type, EACH(i, count) values[i] = (real)((const voxel *)from)[i])
+    } else if (step == 0) {
         WITH_VOXEL_TYPE(type, EACH(i, count) values[i] = (real) * (const voxel *)from)
     } else {
         WITH_VOXEL_TYPE(type, EACH(i, count) values[i] = (real) * (const voxel *)(from + i * step))

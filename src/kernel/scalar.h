@@ -48,11 +48,11 @@ typedef uint64_t key;
     }
 
 /* The same, in 32-bit code too for float64. */
-#define WITH_ANY_TYPE(type, body) \
-    if ((type) == VXM_FLOAT64) { \
-        typedef double voxel; \
-        body; \
-    } else { \
+#define WITH_ANY_TYPE(type, body)   \
+    if ((type) == VXM_FLOAT64) {    \
+        typedef double voxel;       \
+        body;                       \
+    } else {                        \
         WITH_VOXEL_TYPE(type, body) \
     }
 
@@ -98,25 +98,25 @@ INLINE real round_value(real value, real low, real high)
 
 /* -ln of a positive number or NaN. It is written out so that every back end gives the same bits:
  * with value = m 2^e and m near 1, ln m = 2 atanh((m - 1) / (m + 1)). */
-#define DEFINE_NEGLOG(name, number, integer, digits, bias, root_half, lift, terms)               \
-    INLINE number name(number value)                                                             \
-    {                                                                                            \
-        union {                                                                                  \
-            number value;                                                                        \
-            integer bits;                                                                        \
-        } both;                                                                                  \
-        const bool small = value < 1 / (number)(lift);                                           \
-        both.value = small ? value * (number)(lift) : value;                                     \
-        const integer shifted = both.bits + (((integer)(bias) << (digits)) - (root_half));       \
-        const int exponent = (int)(shifted >> (digits)) - (bias) - (small ? 60 : 0);             \
-        both.bits = (shifted & (((integer)1 << (digits)) - 1)) + (root_half);                    \
-        const number s = (1 - both.value) / (1 + both.value), square = s * s;                    \
-        number series = 0;                                                                       \
-        UNROLL                                                                                   \
-        for (int k = 2 * (terms)-1; k > 0; k -= 2)                                               \
-            series = series * square + (number)2 / (number)k;                                    \
-        const number result = s * series - (number)exponent * (number)0.6931471805599453;        \
-        return value < (number)INFINITY ? result : -value;                                       \
+#define DEFINE_NEGLOG(name, number, integer, digits, bias, root_half, lift, terms)         \
+    INLINE number name(number value)                                                       \
+    {                                                                                      \
+        union {                                                                            \
+            number value;                                                                  \
+            integer bits;                                                                  \
+        } both;                                                                            \
+        const bool small = value < 1 / (number)(lift);                                     \
+        both.value = small ? value * (number)(lift) : value;                               \
+        const integer shifted = both.bits + (((integer)(bias) << (digits)) - (root_half)); \
+        const int exponent = (int)(shifted >> (digits)) - (bias) - (small ? 60 : 0);       \
+        both.bits = (shifted & (((integer)1 << (digits)) - 1)) + (root_half);              \
+        const number s = (1 - both.value) / (1 + both.value), square = s * s;              \
+        number series = 0;                                                                 \
+        UNROLL                                                                             \
+        for (int k = 2 * (terms)-1; k > 0; k -= 2)                                         \
+            series = series * square + (number)2 / (number)k;                              \
+        const number result = s * series - (number)exponent * (number)0.6931471805599453;  \
+        return value < (number)INFINITY ? result : -value;                                 \
     }
 
 DEFINE_NEGLOG(neglog_float, float, uint32_t, 23, 127, 0x3f3504f3U, 0x1p60F, 5)
@@ -127,41 +127,43 @@ DEFINE_NEGLOG(neglog_double, double, uint64_t, 52, 1023, 0x3fe6a09e667f3bcdUL, 0
 #endif
 
 /* Applies `op` to values[0 .. count), with `operand` an expression in i. */
-#define APPLY_OP(op, values, count, operand, EACH)                 \
-    do {                                                           \
-        const real low = (real)(op).a, high = (real)(op).b;        \
-        if ((op).code == VXM_OP_ADD) {                             \
-            EACH(i, count)                                         \
-                (values)[i] = settle_nan((values)[i] + (operand)); \
-        } else if ((op).code == VXM_OP_SUBTRACT) {                 \
-            EACH(i, count)                                         \
-                (values)[i] = settle_nan((values)[i] - (operand)); \
-        } else if ((op).code == VXM_OP_MULTIPLY) {                 \
-            EACH(i, count)                                         \
-                (values)[i] = settle_nan((values)[i] * (operand)); \
-        } else if ((op).code == VXM_OP_DIVIDE) {                   \
-            EACH(i, count)                                         \
-                (values)[i] = settle_nan((values)[i] / (operand)); \
-        } else if ((op).code == VXM_OP_CLAMP) {                    \
-            EACH(i, count)                                         \
-                (values)[i] = clamp_value((values)[i], low, high); \
-        } else if ((op).code == VXM_OP_ROUND) {                    \
-            EACH(i, count)                                         \
-                (values)[i] = round_value((values)[i], low, high); \
-        } else if ((op).code == VXM_OP_FILL) { \
-            EACH(i, count) \
-                (values)[i] = is_finite((values)[i]) ? (values)[i] : low; \
-        } else if ((op).code == VXM_OP_NEGLOG && (VXM_BITS == 32 || (op).narrow)) { \
-            EACH(i, count) \
-                (values)[i] = (float)(values)[i] <= (float)low ? high : settle_nan(neglog_float((float)(values)[i])); \
-        } else if (VXM_BITS == 64 && (op).code == VXM_OP_NEGLOG) { \
-            EACH(i, count) \
+#define APPLY_OP(op, values, count, operand, EACH)                                                \
+    do {                                                                                          \
+        const real low = (real)(op).a, high = (real)(op).b;                                       \
+        if ((op).code == VXM_OP_ADD) {                                                            \
+            EACH(i, count)                                                                        \
+                (values)[i] = settle_nan((values)[i] + (operand));                                \
+        } else if ((op).code == VXM_OP_SUBTRACT) {                                                \
+            EACH(i, count)                                                                        \
+                (values)[i] = settle_nan((values)[i] - (operand));                                \
+        } else if ((op).code == VXM_OP_MULTIPLY) {                                                \
+            EACH(i, count)                                                                        \
+                (values)[i] = settle_nan((values)[i] * (operand));                                \
+        } else if ((op).code == VXM_OP_DIVIDE) {                                                  \
+            EACH(i, count)                                                                        \
+                (values)[i] = settle_nan((values)[i] / (operand));                                \
+        } else if ((op).code == VXM_OP_CLAMP) {                                                   \
+            EACH(i, count)                                                                        \
+                (values)[i] = clamp_value((values)[i], low, high);                                \
+        } else if ((op).code == VXM_OP_ROUND) {                                                   \
+            EACH(i, count)                                                                        \
+                (values)[i] = round_value((values)[i], low, high);                                \
+        } else if ((op).code == VXM_OP_FILL) {                                                    \
+            EACH(i, count)                                                                        \
+                (values)[i] = is_finite((values)[i]) ? (values)[i] : low;                         \
+        } else if ((op).code == VXM_OP_NEGLOG && (VXM_BITS == 32 || (op).narrow)) {               \
+            EACH(i, count)                                                                        \
+                (values)[i] = (float)(values)[i] <= (float)low                                    \
+                                  ? high                                                          \
+                                  : settle_nan(neglog_float((float)(values)[i]));                 \
+        } else if (VXM_BITS == 64 && (op).code == VXM_OP_NEGLOG) {                                \
+            EACH(i, count)                                                                        \
                 (values)[i] = (values)[i] <= low ? high : settle_nan(neglog_double((values)[i])); \
-        }                                                          \
-        if (VXM_BITS == 64 && (op).narrow) {                       \
-            EACH(i, count)                                         \
-                (values)[i] = (real)(float)(values)[i];            \
-        }                                                          \
+        }                                                                                         \
+        if (VXM_BITS == 64 && (op).narrow) {                                                      \
+            EACH(i, count)                                                                        \
+                (values)[i] = (real)(float)(values)[i];                                           \
+        }                                                                                         \
     } while (0)
 
 /* Keys are unsigned integers in the order of the voxels, so that selecting among voxels of any

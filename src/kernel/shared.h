@@ -78,8 +78,8 @@ enum {
     VXM_OP_DIVIDE,
     VXM_OP_CLAMP, /* to [a, b] */
     VXM_OP_ROUND, /* half to even, saturating to [a, b], NaN to 0 */
-VXM_OP_FILL, /* NaN and infinities become a */
-VXM_OP_NEGLOG /* b for values up to a */
+    VXM_OP_FILL,  /* NaN and infinities become a */
+    VXM_OP_NEGLOG /* b for values up to a */
 };
 
 /* One instruction of a per-voxel program. */

@@ -75,21 +75,23 @@ INLINE bit_vector load_bits(const char *from)
 #if defined(X86)
 #define PICK_LANES(bits, which, comparison, a, b) X86(which##_epu##bits)(a, b)
 #elif defined(__aarch64__)
-#define PICK_LANES(bits, which, comparison, a, b) (bit_vector) v##which##q_u##bits((lanes_##bits)(a), (lanes_##bits)(b))
+#define PICK_LANES(bits, which, comparison, a, b) \
+    (bit_vector) v##which##q_u##bits((lanes_##bits)(a), (lanes_##bits)(b))
 #else
-#define PICK_LANES(bits, which, comparison, a, b) ((b) ^ (((a) ^ (b)) & (bit_vector)((lanes_##bits)(a)comparison(lanes_##bits)(b))))
+#define PICK_LANES(bits, which, comparison, a, b) \
+    ((b) ^ (((a) ^ (b)) & (bit_vector)((lanes_##bits)(a)comparison(lanes_##bits)(b))))
 #endif
 
-#define DEFINE_UNSIGNED_LANES(bits) \
-    typedef uint##bits##_t unsigned_##bits; \
+#define DEFINE_UNSIGNED_LANES(bits)                                                  \
+    typedef uint##bits##_t unsigned_##bits;                                          \
     typedef unsigned_##bits lanes_##bits __attribute__((vector_size(VECTOR_BYTES))); \
-    INLINE bit_vector lower_##bits(bit_vector a, bit_vector b) \
-    { \
-        return PICK_LANES(bits, min, <, a, b); \
-    } \
-    INLINE bit_vector higher_##bits(bit_vector a, bit_vector b) \
-    { \
-        return PICK_LANES(bits, max, >, a, b); \
+    INLINE bit_vector lower_##bits(bit_vector a, bit_vector b)                       \
+    {                                                                                \
+        return PICK_LANES(bits, min, <, a, b);                                       \
+    }                                                                                \
+    INLINE bit_vector higher_##bits(bit_vector a, bit_vector b)                      \
+    {                                                                                \
+        return PICK_LANES(bits, max, >, a, b);                                       \
     }
 
 DEFINE_UNSIGNED_LANES(8)

@@ -16,11 +16,14 @@ static vxm_node identity_node(const vxm_step *step, const vxm_image *in)
     return node;
 }
 
-vxm_status vxm_chain_add(vxm_chain *chain, const vxm_invocation *invocation, vxm_binder *binder, vxm_strings *warnings, vxm_error *error)
+vxm_status vxm_chain_add(vxm_chain *chain, const vxm_invocation *invocation, vxm_binder *binder,
+                         vxm_strings *warnings, vxm_error *error)
 {
     for (int part = 0; !part || chain->nodes[chain->count - 1].continues; part++) {
         if (chain->count == VXM_MOST_STEPS)
-            return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "a pipeline has at most %d steps, counting each iteration", VXM_MOST_STEPS);
+            return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                            "a pipeline has at most %d steps, counting each iteration",
+                            VXM_MOST_STEPS);
         vxm_node *grown = realloc(chain->nodes, (size_t)(chain->count + 1) * sizeof *grown);
         if (!grown)
             return VXM_FAIL_MEMORY(error);

@@ -48,7 +48,8 @@ typedef struct vxm_chain {
 } vxm_chain;
 
 /* Binds a step to the chain's end, as one node or several. Clear the chain after a failure too. */
-vxm_status vxm_chain_add(vxm_chain *chain, const vxm_invocation *invocation, vxm_binder *binder, vxm_strings *warnings, vxm_error *error);
+vxm_status vxm_chain_add(vxm_chain *chain, const vxm_invocation *invocation, vxm_binder *binder,
+                         vxm_strings *warnings, vxm_error *error);
 void vxm_chain_clear(vxm_chain *chain);
 int vxm_count_selections(const vxm_node *nodes, int count);
 

@@ -30,7 +30,9 @@ static vxm_status check_number(const vxm_parameter *parameter, const char *text,
 static vxm_status parse_numbers(const vxm_parameter *parameter, vxm_value *value, vxm_error *error)
 {
     const vxm_kind kind = parameter->kind;
-const int most = kind == VXM_NUMBERS ? VXM_MOST_NUMBERS : kind == VXM_SIGMAS || kind == VXM_SIZES ? 3 : 1;
+    const int most = kind == VXM_NUMBERS                       ? VXM_MOST_NUMBERS
+                     : kind == VXM_SIGMAS || kind == VXM_SIZES ? 3
+                                                               : 1;
     for (const char *at = value->text; value->count < most; at += 1 + strspn(at + 1, " ")) {
         double *number = &value->numbers[value->count++];
         at = vxm_scan_number(at, number);
@@ -41,7 +43,10 @@ const int most = kind == VXM_NUMBERS ? VXM_MOST_NUMBERS : kind == VXM_SIGMAS || 
             return VXM_OK;
     }
     return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s must be %s, not '%s'", parameter->name,
-                    kind == VXM_INTEGER ? "a whole number" : most == 1 ? "a number such as 2.5" : kind == VXM_NUMBERS ? "up to 32 numbers, with commas and no spaces" : "one number, or y,x, or z,y,x, with no spaces",
+                    kind == VXM_INTEGER   ? "a whole number"
+                    : most == 1           ? "a number such as 2.5"
+                    : kind == VXM_NUMBERS ? "up to 32 numbers, with commas and no spaces"
+                                          : "one number, or y,x, or z,y,x, with no spaces",
                     value->text);
 }
 
@@ -74,7 +79,7 @@ vxm_status vxm_parse_value(const vxm_parameter *parameter, const char *text, vxm
 {
     static const char *const axes[] = {"p", "t", "c", "z", "y", "x", NULL};
     static const char *const flags[] = {"false", "true", "no", "yes", "0", "1", NULL};
-*value = (vxm_value){.text = text};
+    *value = (vxm_value){.text = text};
     if (!*text)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s is empty: write %s=VALUE, with no spaces",
                         parameter->name, parameter->name);
@@ -92,7 +97,8 @@ vxm_status vxm_parse_value(const vxm_parameter *parameter, const char *text, vxm
     case VXM_FLAG:
         value->choice = vxm_find_name(text, flags);
         if (value->choice < 0)
-            return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s must be true or false, not '%s'", parameter->name, text);
+            return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s must be true or false, not '%s'",
+                            parameter->name, text);
         value->choice %= 2;
         return VXM_OK;
     case VXM_NUMBER_OR_CHOICE:
@@ -100,12 +106,15 @@ vxm_status vxm_parse_value(const vxm_parameter *parameter, const char *text, vxm
             return parse_numbers(parameter, value, error);
         value->choice = vxm_find_name(text, parameter->choices);
         if (value->choice < 0)
-            return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s must be a number or %s, not '%s'", parameter->name, parameter->choices[0], text);
+            return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s must be a number or %s, not '%s'",
+                            parameter->name, parameter->choices[0], text);
         return VXM_OK;
     case VXM_LETTERS:
         if (vxm_same_name(text, "none") || !text[strspn(text, "ptczPTCZ,")])
             return VXM_OK;
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s must be none, or some of the letters p, t, c and z, not '%s'", parameter->name, text);
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s must be none, or some of the letters p, t, c and z, not '%s'",
+                        parameter->name, text);
     case VXM_SLICE:
         if (parse_slice(text, &value->slice))
             return VXM_OK;

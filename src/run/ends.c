@@ -186,7 +186,9 @@ vxm_status vxm_sink_to_file(const char *path, const vxm_file_options *options, v
     VXM_TRY(vxm_import_struct(&ours, sizeof ours, options, error));
     char *example;
     VXM_TRY(vxm_fill_result_name(path, "name", &example, error));
-    const vxm_status status = vxm_is_table_name(path) ? VXM_OK : vxm_output_check(example ? example : path, ours.compress, error);
+    const vxm_status status =
+        vxm_is_table_name(path) ? VXM_OK
+                                : vxm_output_check(example ? example : path, ours.compress, error);
     free(example);
     VXM_TRY(status);
     const vxm_sink made = {.path = strdup(path),
@@ -219,11 +221,13 @@ vxm_status vxm_sink_to_callback(vxm_box_fn write, void *user, vxm_sink **sink, v
     return deliver_sink(&(vxm_sink){.write = write, .user = user}, sink, error);
 }
 
-vxm_status vxm_sink_to_several(const vxm_sink *const *sinks, size_t count, vxm_sink **sink, vxm_error *error)
+vxm_status vxm_sink_to_several(const vxm_sink *const *sinks, size_t count, vxm_sink **sink,
+                               vxm_error *error)
 {
     VXM_REQUIRE(sinks && sink, error);
     if (count < 1 || count > VXM_MAX_RESULTS)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "a pipeline has 1 to %d results, not %zu", VXM_MAX_RESULTS, count);
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "a pipeline has 1 to %d results, not %zu",
+                        VXM_MAX_RESULTS, count);
     vxm_sink made = {.several_count = (int)count};
     for (size_t r = 0; r < count; r++) {
         VXM_REQUIRE(sinks[r], error);
@@ -234,10 +238,13 @@ vxm_status vxm_sink_to_several(const vxm_sink *const *sinks, size_t count, vxm_s
     return deliver_sink(&made, sink, error);
 }
 
-vxm_status vxm_sink_to_report(const vxm_array *counts, int64_t capacity, vxm_sink **sink, vxm_error *error)
+vxm_status vxm_sink_to_report(const vxm_array *counts, int64_t capacity, vxm_sink **sink,
+                              vxm_error *error)
 {
     VXM_REQUIRE(sink, error);
-    vxm_sink made = {.to_report = true, .capacity = capacity, .info = {.type = VXM_FLOAT64, .ndim = 1, .shape = {capacity}}};
+    vxm_sink made = {.to_report = true,
+                     .capacity = capacity,
+                     .info = {.type = VXM_FLOAT64, .ndim = 1, .shape = {capacity}}};
     if (counts)
         VXM_TRY(import_array(counts, &made.info, &made.resident, error));
     return deliver_sink(&made, sink, error);

@@ -69,7 +69,8 @@ static vxm_view flat_state(const vxm_plan *plan, const vxm_worker *worker, int s
 vxm_view vxm_survey_state(const vxm_plan *plan, const vxm_worker *worker)
 {
     const int last = plan->pass.stage_count - 1;
-    return flat_state(plan, worker, last, VXM_FLOAT64, plan->pass.stages[last].node.survey_bytes / 8);
+    return flat_state(plan, worker, last, VXM_FLOAT64,
+                      plan->pass.stages[last].node.survey_bytes / 8);
 }
 
 /* Puts the state of the fold at stage `s` into the call, and clears it if the piece is its first.
@@ -106,7 +107,8 @@ static vxm_call prepare_call(const vxm_stage *stage, const vxm_worker *worker, c
                      .table_offset = on_host ? 0 : stage->table_offset};
     for (int n = 0; n < node->side_count; n++) {
         call.side[n] = piece->feeds[stage->feeds[n]];
-        for (int a = 0; a < VXM_AXES; a++) if (node->sides[n].image.shape[a] == 1)
+        for (int a = 0; a < VXM_AXES; a++)
+            if (node->sides[n].image.shape[a] == 1)
                 call.side[n].layout.stride[a] = 0;
     }
     return call;

@@ -8,7 +8,10 @@
 vxm_status vxm_job_init(vxm_job *job, const vxm_source *source, const vxm_pipeline *pipeline,
                         const vxm_sink *sink, vxm_error *error)
 {
-    *job = (vxm_job){.pipeline = pipeline, .inputs = {source}, .image = vxm_image_from_info(&source->info), .result_count = 1};
+    *job = (vxm_job){.pipeline = pipeline,
+                     .inputs = {source},
+                     .image = vxm_image_from_info(&source->info),
+                     .result_count = 1};
     job->chain.image = job->image;
     VXM_TRY(vxm_job_bind(job, error));
     return sink ? vxm_job_take_sink(job, sink, error) : VXM_OK;
@@ -24,8 +27,8 @@ void vxm_job_clear(vxm_job *job)
     for (int r = 0; r < job->result_count; r++)
         vxm_sink_free(job->named[r]);
     vxm_strings_clear(&job->warnings);
-vxm_measurements_clear(&job->findings.measurements);
-free(job->findings.note.data);
+    vxm_measurements_clear(&job->findings.measurements);
+    free(job->findings.note.data);
 }
 
 const vxm_image *vxm_job_read_image(const vxm_job *job)
@@ -84,11 +87,12 @@ vxm_status vxm_job_workload(const vxm_job *job, const vxm_context *context, vxm_
     workload->bytes =
         (double)vxm_image_size(vxm_job_read_image(job)) + (double)vxm_image_size(&job->chain.image);
     for (int n = first; n < job->chain.count; n++)
-        workload->operations +=
-            job->chain.nodes[n].operations * (double)vxm_product(job->chain.nodes[n].in.shape, VXM_AXES);
+        workload->operations += job->chain.nodes[n].operations *
+                                (double)vxm_product(job->chain.nodes[n].in.shape, VXM_AXES);
     workload->operations *= vxm_job_readings(job);
-workload->bytes *= vxm_job_readings(job);
-workload->cpu_seconds = fmax(workload->operations / (1e9 * VXM_THREAD_OPERATIONS_PER_NS * context->threads),
+    workload->bytes *= vxm_job_readings(job);
+    workload->cpu_seconds =
+        fmax(workload->operations / (1e9 * VXM_THREAD_OPERATIONS_PER_NS * context->threads),
              workload->bytes / CPU_BYTES_PER_SECOND);
     for (int i = 0; i < job->input_count; i++)
         VXM_TRY(note_resident(&job->inputs[i]->resident, &workload->cuda_ordinal, error));

@@ -6,8 +6,8 @@
 #include "run/ends.h"
 #include "run/line.h"
 
-/* Inputs are numbered: the source, the images that parameters name, and from VXM_MOST_FEEDS on those
- * that are derived. */
+/* Inputs are numbered: the source, the images that parameters name, and from VXM_MOST_FEEDS on
+ * those that are derived. */
 enum { VXM_MOST_DERIVED = 16, VXM_MOST_INPUTS = VXM_MOST_FEEDS + VXM_MOST_DERIVED };
 
 /* A side input that is made by a pass of its own. */
@@ -31,10 +31,10 @@ typedef struct vxm_job {
     vxm_chain chain;
     vxm_strings warnings;
     vxm_result_kind kind;
-    int result_count; /* 1 for a measurement */
+    int result_count;                        /* 1 for a measurement */
     const vxm_sink *sinks[VXM_MOST_RESULTS]; /* any may be NULL in a job that is not run */
     vxm_sink *named[VXM_MOST_RESULTS];       /* those made by filling in {name} */
-    bool rehearses; /* only enough of each pass is run to pay its set-up */
+    bool rehearses;                          /* only enough of each pass is run to pay its set-up */
 } vxm_job;
 
 struct vxm_report {

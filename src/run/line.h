@@ -62,8 +62,10 @@ vxm_status vxm_run_course(const vxm_course *course, vxm_tally *tallies, vxm_erro
 /* Has each worker run the first and last piece of one tile, which between them use every kernel. */
 vxm_status vxm_rehearse_course(const vxm_course *course, vxm_error *error);
 /* After a survey: merges the workers' states, and hands the figure to the node. */
-vxm_status vxm_finish_survey(const vxm_course *course, vxm_node *node, const vxm_sink *sink, vxm_findings *findings, vxm_error *error);
+vxm_status vxm_finish_survey(const vxm_course *course, vxm_node *node, const vxm_sink *sink,
+                             vxm_findings *findings, vxm_error *error);
 /* Moves a histogram's counts into the sink's array, if it has one and they are not there yet. */
-vxm_status vxm_deliver_counts(const vxm_worker *worker, const vxm_sink *sink, vxm_measurements *found, vxm_error *error);
+vxm_status vxm_deliver_counts(const vxm_worker *worker, const vxm_sink *sink,
+                              vxm_measurements *found, vxm_error *error);
 
 #endif

@@ -27,7 +27,8 @@ static vxm_ranges ranges_of(const vxm_region *region, const vxm_image *image)
     return ranges;
 }
 
-static vxm_status walk_back(const vxm_job *job, const char *operand, vxm_ranges *ranges, vxm_error *error)
+static vxm_status walk_back(const vxm_job *job, const char *operand, vxm_ranges *ranges,
+                            vxm_error *error)
 {
     const vxm_source *wanted = operand ? vxm_pipeline_bound(job->pipeline, operand) : NULL;
     vxm_region region = whole(&job->chain.image);
@@ -37,11 +38,13 @@ static vxm_status walk_back(const vxm_job *job, const char *operand, vxm_ranges 
         bool needs_all = node->survey_bytes && !node->surveys_sides;
         for (const vxm_side *side = node->sides; side < node->sides + node->side_count; side++) {
             const bool derived = side->input >= VXM_MOST_FEEDS;
-            const int input = derived ? job->derivations[side->input - VXM_MOST_FEEDS].from : side->input;
+            const int input =
+                derived ? job->derivations[side->input - VXM_MOST_FEEDS].from : side->input;
             needs_all |= input == VXM_OWN_INPUT;
             if (input < 0 || input >= VXM_MOST_FEEDS || job->inputs[input] != wanted)
                 continue;
-            const vxm_image image = derived ? vxm_image_from_info(&job->operands[input]) : side->image;
+            const vxm_image image =
+                derived ? vxm_image_from_info(&job->operands[input]) : side->image;
             const vxm_region all = whole(&image);
             *ranges = ranges_of(uses++ || derived ? &all : &region, &image);
         }
@@ -53,7 +56,8 @@ static vxm_status walk_back(const vxm_job *job, const char *operand, vxm_ranges 
     if (!operand)
         *ranges = ranges_of(&region, &job->image);
     else if (!uses)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the pipeline reads no bound image named %s", operand);
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the pipeline reads no bound image named %s",
+                        operand);
     return VXM_OK;
 }
 

@@ -39,7 +39,8 @@ static void blame_codec(const vxm_performance *self, int input, int64_t read_byt
             sink->path, vxm_size_words(needed).text);
 }
 
-vxm_leg vxm_main_leg(const vxm_performance *self, int end, const vxm_port *results, const char *purpose)
+vxm_leg vxm_main_leg(const vxm_performance *self, int end, const vxm_port *results,
+                     const char *purpose)
 {
     const vxm_node *nodes = end ? self->job->chain.nodes + self->first_node : NULL;
     return (vxm_leg){&self->team, 0, nodes, end - self->first_node, results, false, purpose};
@@ -58,12 +59,14 @@ vxm_status vxm_plan_pass(vxm_performance *self, const vxm_leg *leg, vxm_error *e
     const vxm_team *team = leg->team;
     const vxm_port *results = leg->results;
     const int input = leg->input;
-vxm_pass *pass = &self->plan.pass;
+    vxm_pass *pass = &self->plan.pass;
     vxm_setting *setting = &self->plan.setting;
     vxm_course *course = &self->course;
     vxm_pass_clear(pass);
     const bool of_sides = !results && leg->nodes[leg->count - 1].surveys_sides;
-    VXM_TRY(vxm_pass_init(pass, of_sides ? &leg->nodes[0].sides[0].image : &self->inputs[input].image, leg->nodes, leg->count, !results, error));
+    VXM_TRY(vxm_pass_init(pass,
+                          of_sides ? &leg->nodes[0].sides[0].image : &self->inputs[input].image,
+                          leg->nodes, leg->count, !results, error));
     pass->feeds[0].input = input;
     vxm_context_allow(self->context, team, self->allowances);
     *setting = (vxm_setting){.workers = self->allowances,
@@ -82,8 +85,7 @@ vxm_pass *pass = &self->plan.pass;
         read_bytes = vxm_size_add(read_bytes, lane_bytes);
     }
     /* A spill reads from top to bottom, with no halo to step back for. */
-    if (leg->spills && course->feeds[0].reader->resumes &&
-        pass->feeds[0].step[VXM_Y] > 0)
+    if (leg->spills && course->feeds[0].reader->resumes && pass->feeds[0].step[VXM_Y] > 0)
         setting->feeds[0].chunk[VXM_Y] = 1;
     for (int r = 0; results && r < pass->result_count; r++) {
         course->results[r] = results[r];
@@ -169,13 +171,15 @@ vxm_status vxm_take_pass(vxm_performance *self, const vxm_leg *leg, vxm_error *e
     self->course.progress_bytes = counts ? self->source_bytes : 0;
     if (self->explanation) {
         if (counts)
-            vxm_text_add(self->explanation, "pass %d%s%s\n", self->report->passes, *leg->purpose ? ": " : "", leg->purpose);
+            vxm_text_add(self->explanation, "pass %d%s%s\n", self->report->passes,
+                         *leg->purpose ? ": " : "", leg->purpose);
         else
-            vxm_text_add(self->explanation, "short pass%s%s\n", *leg->purpose ? ": " : "", leg->purpose);
+            vxm_text_add(self->explanation, "short pass%s%s\n", *leg->purpose ? ": " : "",
+                         leg->purpose);
         vxm_explain_plan(&self->plan, leg->nodes, self->explanation);
         return warn_of_waste(self, error);
     }
-VXM_TRY(provide(self, team, error));
+    VXM_TRY(provide(self, team, error));
     VXM_TRY(warn_of_waste(self, error));
     if (self->job->rehearses)
         return vxm_rehearse_course(&self->course, error);

@@ -12,8 +12,10 @@ static vxm_status take_measurement_sink(vxm_job *job, const vxm_sink *sink, vxm_
     if (sink->to_report || (sink->path && vxm_is_table_name(sink->path)))
         return VXM_OK;
     const bool plots = job->kind == VXM_HISTOGRAM;
-    return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s%s%s gives no image: write it to %s", sink->path ? sink->path : "", sink->path ? ": " : "",
-                    plots ? "histogram" : "stats", plots ? ".json, .csv, .svg or .png" : ".json or .csv");
+    return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s%s%s gives no image: write it to %s",
+                    sink->path ? sink->path : "", sink->path ? ": " : "",
+                    plots ? "histogram" : "stats",
+                    plots ? ".json, .csv, .svg or .png" : ".json or .csv");
 }
 
 static vxm_status name_sink(vxm_job *job, int r, const vxm_sink *sink, vxm_error *error)
@@ -26,8 +28,10 @@ static vxm_status name_sink(vxm_job *job, int r, const vxm_sink *sink, vxm_error
     if (!path)
         return VXM_OK;
     const vxm_file_options options = {sizeof options, sink->overwrite, sink->compress};
-    const vxm_status status = name ? vxm_sink_to_file(path, &options, &job->named[r], error)
-             : VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s: the pipeline's result has no name: leave out {name}", sink->path);
+    const vxm_status status =
+        name ? vxm_sink_to_file(path, &options, &job->named[r], error)
+             : VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s: the pipeline's result has no name: leave out {name}", sink->path);
     free(path);
     job->sinks[r] = job->named[r];
     return status;
@@ -36,7 +40,10 @@ static vxm_status name_sink(vxm_job *job, int r, const vxm_sink *sink, vxm_error
 static vxm_status take_image_sink(vxm_job *job, int r, const vxm_sink *sink, vxm_error *error)
 {
     if (sink->to_report || (sink->path && vxm_is_table_name(sink->path)))
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s takes a measurement, but the result is an image: write it to .tif, or end with histogram or stats", sink->path ? sink->path : "this output");
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s takes a measurement, but the result is an image: write it to .tif, or "
+                        "end with histogram or stats",
+                        sink->path ? sink->path : "this output");
     VXM_TRY(name_sink(job, r, sink, error));
     const vxm_image result = vxm_job_result(job, r);
     const vxm_image_info info = vxm_image_to_info(&result);
@@ -46,19 +53,24 @@ static vxm_status take_image_sink(vxm_job *job, int r, const vxm_sink *sink, vxm
 vxm_status vxm_job_take_sink(vxm_job *job, const vxm_sink *sink, vxm_error *error)
 {
     if (sink->several_count && sink->several_count != job->result_count)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the pipeline has %d results, for %d outputs", job->result_count, sink->several_count);
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the pipeline has %d results, for %d outputs",
+                        job->result_count, sink->several_count);
     if (job->kind != VXM_IMAGES)
         return take_measurement_sink(job, sink->several_count ? sink->several[0] : sink, error);
     for (int r = 0; r < job->result_count; r++) {
-        if (!sink->several_count && job->result_count > 1 && !(sink->path && (r ? job->named[0] != NULL : strstr(sink->path, "{name}") != NULL)))
+        if (!sink->several_count && job->result_count > 1 &&
+            !(sink->path && (r ? job->named[0] != NULL : strstr(sink->path, "{name}") != NULL)))
             return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                "the pipeline has %d results: put {name} in the output's name, or keep one, as with result=%s", job->result_count, vxm_job_result_name(job, 0));
+                            "the pipeline has %d results: put {name} in the output's name, or keep "
+                            "one, as with result=%s",
+                            job->result_count, vxm_job_result_name(job, 0));
         VXM_TRY(take_image_sink(job, r, sink->several_count ? sink->several[r] : sink, error));
     }
     return VXM_OK;
 }
 
-static vxm_output_request request_for(const vxm_performance *self, const vxm_sink *sink, vxm_reader **readers)
+static vxm_output_request request_for(const vxm_performance *self, const vxm_sink *sink,
+                                      vxm_reader **readers)
 {
     const vxm_job *job = self->job;
     for (int i = 0; i < job->input_count; i++)
@@ -104,7 +116,8 @@ vxm_status vxm_annotate_outputs(vxm_performance *self, vxm_error *error)
 {
     if (self->job->findings.note.failed)
         return VXM_FAIL_MEMORY(error);
-    if (!self->job->findings.note.length || !self->job->sinks[0] || !self->job->sinks[0]->path) return VXM_OK;
+    if (!self->job->findings.note.length || !self->job->sinks[0] || !self->job->sinks[0]->path)
+        return VXM_OK;
     vxm_close_outputs(self);
     vxm_strings repeated = {0};
     vxm_status status = VXM_OK;
@@ -124,12 +137,14 @@ static vxm_status commit_measurements(vxm_performance *self, vxm_error *error)
         return vxm_deliver_counts(self->team.workers[0], sink, found, error);
     vxm_reader *readers[VXM_MOST_FEEDS];
     const vxm_output_request request = request_for(self, sink, readers);
-    return vxm_table_write(&request, found, self->job->inputs[0]->name, &self->course.monitor->stop, error);
+    return vxm_table_write(&request, found, self->job->inputs[0]->name, &self->course.monitor->stop,
+                           error);
 }
 
 vxm_status vxm_commit_outputs(vxm_performance *self, vxm_error *error)
 {
-    const vxm_crew crew = {self->context->pool, self->course.write_lanes, &self->course.monitor->stop};
+    const vxm_crew crew = {self->context->pool, self->course.write_lanes,
+                           &self->course.monitor->stop};
     if (atomic_load(crew.cancel))
         return VXM_FAIL_CANCELLED(error);
     if (self->job->findings.measurements.count)

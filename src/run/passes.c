@@ -5,7 +5,8 @@
 
 #include "run/performance.h"
 
-static vxm_status derive_from_own_input(vxm_performance *self, const vxm_derivation *derived, int input, vxm_error *error)
+static vxm_status derive_from_own_input(vxm_performance *self, const vxm_derivation *derived,
+                                        int input, vxm_error *error)
 {
     vxm_leg leg = vxm_main_leg(self, derived->node, NULL, "take means");
     if (leg.count + derived->chain.count > VXM_MOST_STEPS)
@@ -32,7 +33,8 @@ static vxm_status derive(vxm_performance *self, int d, vxm_error *error)
         self->inputs[input] = self->inputs[derived->from];
         return VXM_OK;
     }
-    const vxm_leg leg = {&self->team, derived->from, derived->chain.nodes, derived->chain.count, .purpose = "prepare a side input"};
+    const vxm_leg leg = {&self->team, derived->from, derived->chain.nodes, derived->chain.count,
+                         .purpose = "prepare a side input"};
     return vxm_stash_pass(self, leg, input, error);
 }
 
@@ -40,11 +42,14 @@ static vxm_status take_surveys(vxm_performance *self, int n, vxm_error *error)
 {
     vxm_node *node = &self->job->chain.nodes[n];
     for (int round = 0; self->explanation ? round < node->surveys : node->survey_bytes; round++) {
-        const vxm_leg leg = node->surveys_sides ? (vxm_leg){&self->team, node->sides[0].input, node, 1, .purpose = "check the side inputs"}
-                : vxm_main_leg(self, n + 1, NULL, "survey the whole image");
+        const vxm_leg leg = node->surveys_sides
+                                ? (vxm_leg){&self->team, node->sides[0].input, node, 1,
+                                            .purpose = "check the side inputs"}
+                                : vxm_main_leg(self, n + 1, NULL, "survey the whole image");
         VXM_TRY(vxm_take_pass(self, &leg, error));
         if (!self->explanation)
-            VXM_TRY(vxm_finish_survey(&self->course, node, self->job->sinks[0], &self->job->findings, error));
+            VXM_TRY(vxm_finish_survey(&self->course, node, self->job->sinks[0],
+                                      &self->job->findings, error));
     }
     return VXM_OK;
 }
@@ -78,11 +83,15 @@ static vxm_status keep_one_model(vxm_performance *self, vxm_error *error)
     const int before = team->count;
     team->count = 0;
     for (int w = 0; w < before; w++)
-        if (team->workers[w]->device->ops == first->ops && !strcmp(team->workers[w]->device->name, first->name))
+        if (team->workers[w]->device->ops == first->ops &&
+            !strcmp(team->workers[w]->device->name, first->name))
             team->workers[team->count++] = team->workers[w];
     if (team->count == before)
         return VXM_OK;
-    return vxm_strings_add(&job->warnings, error, "only devices like %s were used, so that %s gave the same bits in every pass", first->id, varying);
+    return vxm_strings_add(
+        &job->warnings, error,
+        "only devices like %s were used, so that %s gave the same bits in every pass", first->id,
+        varying);
 }
 
 static vxm_status choose_team(vxm_performance *self, vxm_error *error)
@@ -97,7 +106,8 @@ static vxm_status choose_team(vxm_performance *self, vxm_error *error)
         vxm_context_note(self->context, &workload);
     VXM_TRY(keep_one_model(self, error));
     for (int w = 0; w < self->team.count; w++)
-        VXM_TRY(vxm_strings_add(&self->report->devices, error, "%s", self->team.workers[w]->device->id));
+        VXM_TRY(vxm_strings_add(&self->report->devices, error, "%s",
+                                self->team.workers[w]->device->id));
     return VXM_OK;
 }
 
@@ -132,12 +142,13 @@ vxm_status vxm_job_perform(vxm_job *job, vxm_context *context, vxm_monitor *moni
     self->report = report;
     for (int i = 0; i < job->input_count; i++) {
         const vxm_source *source = job->inputs[i];
-        self->inputs[i] = (vxm_port){source->reader, NULL, &source->resident, vxm_image_from_info(i ? &job->operands[i] : &source->info)};
+        self->inputs[i] = (vxm_port){source->reader, NULL, &source->resident,
+                                     vxm_image_from_info(i ? &job->operands[i] : &source->info)};
     }
     for (int d = 0; d < job->derivation_count; d++)
         self->inputs[VXM_MOST_FEEDS + d].reader = (vxm_reader *)&vxm_plain_reader;
     self->source_bytes = vxm_image_size(vxm_job_read_image(job));
-    
+
     self->course.plan = &self->plan;
     self->course.pool = context->pool;
     self->course.isa = context->isa;
@@ -147,7 +158,7 @@ vxm_status vxm_job_perform(vxm_job *job, vxm_context *context, vxm_monitor *moni
     pthread_mutex_unlock(&context->lock);
     vxm_free_stashes(self);
     vxm_close_outputs(self);
-    
+
     vxm_pass_clear(&self->plan.pass);
     free(self);
     return status;

@@ -34,14 +34,15 @@ typedef struct vxm_performance {
     int64_t source_bytes; /* what a pass over inputs[0] counts for in the progress */
     vxm_stash *stashes;
     int64_t stashed_bytes; /* in memory */
-    
+
     vxm_allowance allowances[VXM_MOST_DEVICES];
     vxm_course course;
     vxm_plan plan;
 } vxm_performance;
 
 /* A pass of the data through the job's nodes up to `end`. */
-vxm_leg vxm_main_leg(const vxm_performance *self, int end, const vxm_port *results, const char *purpose);
+vxm_leg vxm_main_leg(const vxm_performance *self, int end, const vxm_port *results,
+                     const char *purpose);
 vxm_status vxm_plan_pass(vxm_performance *self, const vxm_leg *leg, vxm_error *error);
 /* Plans a pass, and runs or explains it. */
 vxm_status vxm_take_pass(vxm_performance *self, const vxm_leg *leg, vxm_error *error);

@@ -36,11 +36,14 @@ size_t vxm_report_measurement_count(const vxm_report *report)
     return report ? report->measurements.count : 0;
 }
 
-vxm_status vxm_report_measurement(const vxm_report *report, size_t group, vxm_measurement *measurement, vxm_error *error)
+vxm_status vxm_report_measurement(const vxm_report *report, size_t group,
+                                  vxm_measurement *measurement, vxm_error *error)
 {
     if (group >= vxm_report_measurement_count(report))
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the report has no measurement number %zu", group);
-    return vxm_export_struct(measurement, &report->measurements.each[group], sizeof *measurement, error);
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the report has no measurement number %zu",
+                        group);
+    return vxm_export_struct(measurement, &report->measurements.each[group], sizeof *measurement,
+                             error);
 }
 
 vxm_status vxm_report_measurement_json(const vxm_report *report, char **text, vxm_error *error)

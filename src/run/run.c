@@ -59,12 +59,16 @@ static vxm_status monitor_run(run *self, vxm_error *error)
     vxm_workload workload;
     VXM_TRY(vxm_job_workload(job, self->context, &workload, error));
     VXM_TRY(await_streams(job, error));
-    atomic_store(&self->monitor.total, vxm_size_mul(vxm_image_size(vxm_job_read_image(job)), vxm_job_readings(job)));
+    atomic_store(&self->monitor.total,
+                 vxm_size_mul(vxm_image_size(vxm_job_read_image(job)), vxm_job_readings(job)));
     return vxm_monitor_run(&self->monitor, is_brief(job, &workload), perform_run, self, error);
 }
 
-vxm_status vxm_run(vxm_context *context, const vxm_source *source, const vxm_pipeline *pipeline, const vxm_sink *sink, const vxm_run_options *options, vxm_report **report, vxm_error *error) {
-VXM_REQUIRE(context && source && pipeline && sink, error);
+vxm_status vxm_run(vxm_context *context, const vxm_source *source, const vxm_pipeline *pipeline,
+                   const vxm_sink *sink, const vxm_run_options *options, vxm_report **report,
+                   vxm_error *error)
+{
+    VXM_REQUIRE(context && source && pipeline && sink, error);
     const double start = vxm_now();
     vxm_run_options ours;
     VXM_TRY(vxm_import_struct(&ours, sizeof ours, options, error));
@@ -92,9 +96,9 @@ static vxm_status explain_job(vxm_job *job, vxm_context *context, vxm_text *text
     vxm_text_add(text, "input:     %s %s, %s\n", vxm_image_words(&job->image).text,
                  vxm_type_name(job->image.type), vxm_size_words(vxm_image_size(&job->image)).text);
     if (job->kind == VXM_IMAGES)
-vxm_text_add(text, "output:    %s %s, %s\n", vxm_image_words(&job->chain.image).text,
-                 vxm_type_name(job->chain.image.type),
-                 vxm_size_words(vxm_image_size(&job->chain.image)).text);
+        vxm_text_add(text, "output:    %s %s, %s\n", vxm_image_words(&job->chain.image).text,
+                     vxm_type_name(job->chain.image.type),
+                     vxm_size_words(vxm_image_size(&job->chain.image)).text);
     vxm_monitor monitor = {.progress = NULL};
     vxm_report report = {.passes = 0};
     const vxm_status status = vxm_job_perform(job, context, &monitor, text, &report, error);
@@ -136,7 +140,8 @@ vxm_status vxm_result_info(const vxm_source *source, const vxm_pipeline *pipelin
     return status == VXM_OK ? vxm_export_struct(info, &ours, sizeof ours, error) : status;
 }
 
-vxm_status vxm_describe_results(const vxm_source *source, const vxm_pipeline *pipeline, vxm_results *results, vxm_error *error)
+vxm_status vxm_describe_results(const vxm_source *source, const vxm_pipeline *pipeline,
+                                vxm_results *results, vxm_error *error)
 {
     VXM_REQUIRE(source && pipeline, error);
     vxm_job job;

@@ -13,7 +13,8 @@ const vxm_reader vxm_plain_reader = {.chunk = {1, 1, 1, 1, 1, 1}};
 static vxm_status open_spill(const vxm_performance *self, vxm_port *spill, vxm_error *error)
 {
     const vxm_image_info info = vxm_image_to_info(&spill->image);
-    const char *path = self->job->sinks[0] ? self->job->sinks[0]->path : NULL, *folder = self->context->scratch;
+    const char *path = self->job->sinks[0] ? self->job->sinks[0]->path : NULL,
+               *folder = self->context->scratch;
     char *beside = !folder && path ? strdup(path) : NULL;
     /* A series may have fields in the names of its folders. */
     for (char *slash; beside && !folder;) {
@@ -86,18 +87,26 @@ void vxm_free_stashes(vxm_performance *self)
     }
 }
 
-static vxm_status spill_if_quicker(vxm_performance *self, int input, double decoded, vxm_error *error)
+static vxm_status spill_if_quicker(vxm_performance *self, int input, double decoded,
+                                   vxm_error *error)
 {
     const vxm_chain *chain = &self->job->chain;
     vxm_team cpu;
     vxm_port planned = {.reader = NULL};
-    const vxm_leg leg = {&cpu, input, chain->nodes, input ? 0 : vxm_count_selections(chain->nodes, chain->count), &planned, true,
-         input ? "spill an operand, so as not to decompress it again and again" : "spill the input, so as not to decompress it again and again"};
+    const vxm_leg leg = {&cpu,
+                         input,
+                         chain->nodes,
+                         input ? 0 : vxm_count_selections(chain->nodes, chain->count),
+                         &planned,
+                         true,
+                         input ? "spill an operand, so as not to decompress it again and again"
+                               : "spill the input, so as not to decompress it again and again"};
     planned.image = result_of(self, &leg);
     if (decoded <= SPILL_THRESHOLD * (double)vxm_image_size(&planned.image))
         return VXM_OK;
     VXM_TRY(vxm_context_muster(self->context, NULL, &cpu, error));
-    if (vxm_plan_pass(self, &leg, NULL) != VXM_OK || decoded <= SPILL_THRESHOLD * self->plan.estimate.decoded_bytes[0])
+    if (vxm_plan_pass(self, &leg, NULL) != VXM_OK ||
+        decoded <= SPILL_THRESHOLD * self->plan.estimate.decoded_bytes[0])
         return VXM_OK;
     atomic_fetch_add(&self->course.monitor->total, self->source_bytes);
     self->first_node += leg.count;
@@ -116,8 +125,13 @@ vxm_status vxm_spill_inputs(vxm_performance *self, vxm_error *error)
     while (end < job->chain.count && !job->chain.nodes[end++].checkpoint)
         ;
     const bool is_last = end == job->chain.count;
-    const vxm_port checkpoint = {.image = is_last ? job->chain.image : job->chain.nodes[end - 1].out};
-    const vxm_leg leg = vxm_main_leg(self, end, !is_last ? &checkpoint : job->kind == VXM_IMAGES ? self->results : NULL, "");
+    const vxm_port checkpoint = {.image =
+                                     is_last ? job->chain.image : job->chain.nodes[end - 1].out};
+    const vxm_leg leg = vxm_main_leg(self, end,
+                                     !is_last                  ? &checkpoint
+                                     : job->kind == VXM_IMAGES ? self->results
+                                                               : NULL,
+                                     "");
     VXM_TRY(vxm_plan_pass(self, &leg, error));
     double decoded[VXM_MOST_INPUTS] = {0};
     for (int f = 0; f < self->plan.pass.feed_count; f++)

@@ -4,7 +4,8 @@
 
 #include "run/line.h"
 
-static vxm_status fetch_state(const vxm_course *course, const vxm_worker *worker, char *state, int64_t bytes, vxm_error *error)
+static vxm_status fetch_state(const vxm_course *course, const vxm_worker *worker, char *state,
+                              int64_t bytes, vxm_error *error)
 {
     vxm_device *device = worker->device;
     const vxm_view view = vxm_survey_state(course->plan, worker);
@@ -16,7 +17,8 @@ static vxm_status fetch_state(const vxm_course *course, const vxm_worker *worker
     return device->ops->finish(device, VXM_DOWNLOAD, error);
 }
 
-static vxm_status copy_counts_on_device(const vxm_course *course, int64_t count, void *array, vxm_error *error)
+static vxm_status copy_counts_on_device(const vxm_course *course, int64_t count, void *array,
+                                        vxm_error *error)
 {
     const vxm_site site = {.device = course->workers[0]->device, .queue = VXM_DOWNLOAD};
     vxm_view from = vxm_survey_state(course->plan, course->workers[0]);
@@ -25,13 +27,18 @@ static vxm_status copy_counts_on_device(const vxm_course *course, int64_t count,
     return vxm_copy_view(&site, &to, &from, error);
 }
 
-vxm_status vxm_finish_survey(const vxm_course *course, vxm_node *node, const vxm_sink *sink, vxm_findings *findings, vxm_error *error)
+vxm_status vxm_finish_survey(const vxm_course *course, vxm_node *node, const vxm_sink *sink,
+                             vxm_findings *findings, vxm_error *error)
 {
     const int workers = course->plan->setting.worker_count;
-    findings->counts_left = node->survey_counts && workers == 1 && sink && sink->resident.array.memory == VXM_MEMORY_CUDA && sink->capacity >= node->survey_counts;
+    findings->counts_left = node->survey_counts && workers == 1 && sink &&
+                            sink->resident.array.memory == VXM_MEMORY_CUDA &&
+                            sink->capacity >= node->survey_counts;
     if (findings->counts_left)
-        VXM_TRY(copy_counts_on_device(course, node->survey_counts, sink->resident.array.data, error));
-    const int64_t bytes = node->survey_bytes - (findings->counts_left ? 8 * node->survey_counts : 0);
+        VXM_TRY(
+            copy_counts_on_device(course, node->survey_counts, sink->resident.array.data, error));
+    const int64_t bytes =
+        node->survey_bytes - (findings->counts_left ? 8 * node->survey_counts : 0);
     char *merged = malloc((size_t)bytes), *other = malloc(workers > 1 ? (size_t)bytes : 1);
     vxm_status status = merged && other ? VXM_OK : VXM_FAIL_MEMORY(error);
     for (int w = 0; w < workers && status == VXM_OK; w++) {
@@ -48,7 +55,8 @@ vxm_status vxm_finish_survey(const vxm_course *course, vxm_node *node, const vxm
     return status;
 }
 
-vxm_status vxm_deliver_counts(const vxm_worker *worker, const vxm_sink *sink, vxm_measurements *found, vxm_error *error)
+vxm_status vxm_deliver_counts(const vxm_worker *worker, const vxm_sink *sink,
+                              vxm_measurements *found, vxm_error *error)
 {
     const vxm_array *array = &sink->resident.array;
     const uint64_t *counts = found->each[0].counts;
@@ -56,7 +64,9 @@ vxm_status vxm_deliver_counts(const vxm_worker *worker, const vxm_sink *sink, vx
     if (!array->data || !counts)
         return VXM_OK;
     if (count > sink->capacity)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the histogram has %lld counts, but their array has room for %lld", (long long)count, (long long)sink->capacity);
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "the histogram has %lld counts, but their array has room for %lld",
+                        (long long)count, (long long)sink->capacity);
     for (size_t group = 0; group < found->count; group++)
         found->each[group].counts = NULL;
     if (array->memory == VXM_MEMORY_HOST) {

@@ -28,7 +28,9 @@ static vxm_status rehearse(vxm_job *job, vxm_context *context, vxm_error *error)
         infos[r] = vxm_image_to_info(&result);
         status = map_zeros(&infos[r], &arrays[r], error);
         if (status == VXM_OK)
-            status = job->kind == VXM_IMAGES ? vxm_sink_to_array(&infos[r], &arrays[r], &sinks[r], error) : vxm_sink_to_report(NULL, 0, &sinks[r], error);
+            status = job->kind == VXM_IMAGES
+                         ? vxm_sink_to_array(&infos[r], &arrays[r], &sinks[r], error)
+                         : vxm_sink_to_report(NULL, 0, &sinks[r], error);
         job->sinks[r] = sinks[r];
     }
     vxm_monitor monitor = {.progress = NULL};

@@ -35,15 +35,15 @@ static vxm_status block_task(void *user, int64_t task, int lane, vxm_error *erro
     at[VXM_X] *= job->width;
     char *scratch = call->scratch;
     vxm_block block = {.call = call,
-        .user = job->user,
-        .height = vxm_min(job->height, out->count[VXM_Y] - at[VXM_Y]),
-        .width = vxm_min(job->width, out->count[VXM_X] - at[VXM_X]),
-        .frames = (const int32_t *)(scratch + job->indices.offset[0]) + at[VXM_Z],
-        .rows = (const int32_t *)(scratch + job->indices.offset[1]) + at[VXM_Y],
-        .columns = (const int32_t *)(scratch + job->indices.offset[2]) + at[VXM_X],
-        .volume = vxm_view_at(&call->in, (int64_t[]){at[0], at[1], at[2], 0, 0, 0}),
-        .out = vxm_view_at(out, at),
-        .memory = scratch + job->indices.bytes + lane * job->lane_bytes};
+                       .user = job->user,
+                       .height = vxm_min(job->height, out->count[VXM_Y] - at[VXM_Y]),
+                       .width = vxm_min(job->width, out->count[VXM_X] - at[VXM_X]),
+                       .frames = (const int32_t *)(scratch + job->indices.offset[0]) + at[VXM_Z],
+                       .rows = (const int32_t *)(scratch + job->indices.offset[1]) + at[VXM_Y],
+                       .columns = (const int32_t *)(scratch + job->indices.offset[2]) + at[VXM_X],
+                       .volume = vxm_view_at(&call->in, (int64_t[]){at[0], at[1], at[2], 0, 0, 0}),
+                       .out = vxm_view_at(out, at),
+                       .memory = scratch + job->indices.bytes + lane * job->lane_bytes};
     find_run(&block);
     job->filter(&block);
     return vxm_block_cancelled(&block) ? VXM_FAIL_CANCELLED(error) : VXM_OK;
@@ -58,13 +58,17 @@ static int64_t count_tasks(block_job *job)
     return vxm_product(job->tasks, VXM_AXES);
 }
 
-vxm_status vxm_filter_blocks(const vxm_call *call, int64_t height, int64_t width, int64_t lane_bytes,
-                             vxm_block_fn *filter, const void *user, vxm_error *error)
+vxm_status vxm_filter_blocks(const vxm_call *call, int64_t height, int64_t width,
+                             int64_t lane_bytes, vxm_block_fn *filter, const void *user,
+                             vxm_error *error)
 {
     enum { LOWEST_BLOCK = 32, TASKS_A_LANE = 4 };
-    block_job job = {call, filter, user, .height = height, .width = width, .lane_bytes = lane_bytes};
-    VXM_TRY(vxm_write_indices(&call->site, &call->window[VXM_Z], call->scratch, &job.indices, error));
-    while (job.height > LOWEST_BLOCK && count_tasks(&job) < TASKS_A_LANE * (call->site.crew.lanes - 1))
+    block_job job = {
+        call, filter, user, .height = height, .width = width, .lane_bytes = lane_bytes};
+    VXM_TRY(
+        vxm_write_indices(&call->site, &call->window[VXM_Z], call->scratch, &job.indices, error));
+    while (job.height > LOWEST_BLOCK &&
+           count_tasks(&job) < TASKS_A_LANE * (call->site.crew.lanes - 1))
         job.height = vxm_ceil_div(job.height, 2);
     return vxm_parallel(&call->site.crew, count_tasks(&job), block_task, &job, error);
 }

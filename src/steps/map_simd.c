@@ -12,7 +12,8 @@ static void map_stretch(const vxm_call *call, const int64_t *index, int64_t coun
         const vxm_op *op = &call->node->program[n];
         const vxm_view *side = op->side >= 0 ? &call->side[op->side] : NULL;
         if (side)
-            load_reals(operands, vxm_view_at(side, index), side->type, side->layout.stride[VXM_X], count);
+            load_reals(operands, vxm_view_at(side, index), side->type, side->layout.stride[VXM_X],
+                       count);
         apply_op(op, values, side ? operands : NULL, count);
     }
     store_reals(vxm_view_at(&call->out[0], index), call->out[0].type, values, count);

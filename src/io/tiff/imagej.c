@@ -169,8 +169,8 @@ static void add_spacing(vxm_text *description, const char *key, const vxm_image_
         vxm_text_add(description, "%s=%s\n", key, vxm_number_words(info->spacing[a]).text);
 }
 
-vxm_status vxm_imagej_describe(const vxm_image_info *info, const char *pipeline, const char *note, char **description,
-                               vxm_error *error)
+vxm_status vxm_imagej_describe(const vxm_image_info *info, const char *pipeline, const char *note,
+                               char **description, vxm_error *error)
 {
     const long long channels = length_along(info, 'c'), slices = length_along(info, 'z'),
                     frames = length_along(info, 't');
@@ -194,7 +194,7 @@ vxm_status vxm_imagej_describe(const vxm_image_info *info, const char *pipeline,
     add_spacing(&text, "finterval", info, 't');
     add_text(&text, "voxmill_pipeline", pipeline);
     if (*note)
-add_text(&text, "voxmill_rescale", note);
-add_text(&text, "voxmill_version", VXM_VERSION);
+        add_text(&text, "voxmill_rescale", note);
+    add_text(&text, "voxmill_version", VXM_VERSION);
     return vxm_text_finish(&text, description, error);
 }

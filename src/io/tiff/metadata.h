@@ -28,10 +28,10 @@ void vxm_shaped_parse(const char *description, const vxm_tiff_tags *tags, const 
                       vxm_tiff_metadata *metadata);
 
 /* The caller frees the description. */
-vxm_status vxm_imagej_describe(const vxm_image_info *info, const char *pipeline, const char *note, char **description,
-                               vxm_error *error);
-vxm_status vxm_shaped_describe(const vxm_image_info *info, const char *pipeline, const char *note, char **description,
-                               vxm_error *error);
+vxm_status vxm_imagej_describe(const vxm_image_info *info, const char *pipeline, const char *note,
+                               char **description, vxm_error *error);
+vxm_status vxm_shaped_describe(const vxm_image_info *info, const char *pipeline, const char *note,
+                               char **description, vxm_error *error);
 
 /* Sets the unit in our spelling, and the voxel's size from `z_spacing` and the resolution tags.
  * `unit` may be NULL or empty, which leaves it to the tags. */

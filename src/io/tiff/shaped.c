@@ -91,8 +91,8 @@ static json_t *text_value(const char *text)
     return value;
 }
 
-vxm_status vxm_shaped_describe(const vxm_image_info *info, const char *pipeline, const char *note, char **description,
-                               vxm_error *error)
+vxm_status vxm_shaped_describe(const vxm_image_info *info, const char *pipeline, const char *note,
+                               char **description, vxm_error *error)
 {
     json_t *shape = json_array(), *spacing = json_object();
     char axes[sizeof info->axes] = {0};
@@ -108,8 +108,8 @@ vxm_status vxm_shaped_describe(const vxm_image_info *info, const char *pipeline,
                              "spacing", spacing, "unit", text_value(info->unit), "voxmill_pipeline",
                              text_value(pipeline), "voxmill_version", VXM_VERSION);
     if (root && *note)
-failures |= json_object_set_new(root, "voxmill_rescale", json_string(note));
-/* Into memory of our own: a host program may have given jansson another allocator. */
+        failures |= json_object_set_new(root, "voxmill_rescale", json_string(note));
+    /* Into memory of our own: a host program may have given jansson another allocator. */
     const size_t length = root && !failures ? json_dumpb(root, NULL, 0, JSON_ENSURE_ASCII) : 0;
     *description = length ? calloc(length + 1, 1) : NULL;
     if (*description)

@@ -136,8 +136,10 @@ static vxm_status choose_form(tiff_writer *to, const vxm_file_request *request,
         vxm_image_bytes(info) / (form->height * vxm_tiff_row_bytes(form));
     VXM_TRY(set_resolution(to, info, rows, form->y_resolution, warnings, error));
     VXM_TRY(set_resolution(to, info, columns, form->x_resolution, warnings, error));
-    return to->imagej ? vxm_imagej_describe(info, request->pipeline, request->note, &form->description, error)
-                      : vxm_shaped_describe(info, request->pipeline, request->note, &form->description, error);
+    return to->imagej ? vxm_imagej_describe(info, request->pipeline, request->note,
+                                            &form->description, error)
+                      : vxm_shaped_describe(info, request->pipeline, request->note,
+                                            &form->description, error);
 }
 
 /* Returns the size of the file. */

@@ -1,7 +1,6 @@
 /* add, subtract, multiply and divide. */
 #include <float.h>
 
-
 #include "steps/step.h"
 
 static const vxm_parameter parameters[] = {
@@ -13,11 +12,12 @@ static const vxm_parameter parameters[] = {
              "repeats along any axis besides y and x that it lacks. Write ./5 for a file named 5."},
 };
 
-static vxm_status align(const vxm_value *value, const vxm_image *image, vxm_image *operand, vxm_error *error)
+static vxm_status align(const vxm_value *value, const vxm_image *image, vxm_image *operand,
+                        vxm_error *error)
 {
     if (vxm_align_operand(value->image, image, operand))
         return VXM_OK;
-return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+    return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                     "operand %s is %s but the image is %s: give a number, one frame of that size "
                     "or an image of the same shape",
                     value->text, vxm_shape_words(value->image).text, vxm_image_words(image).text);

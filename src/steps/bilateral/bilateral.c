@@ -8,21 +8,46 @@ enum { FLIP = VXM_CONSTANT + 1, LARGEST_RADIUS = 4096 };
 
 extern const vxm_step vxm_step_gaussian;
 
-static const char *const border_names[] = {"reflect", "mirror", "nearest", "wrap", "constant", "flip", NULL};
+static const char *const border_names[] = {"reflect",  "mirror", "nearest", "wrap",
+                                           "constant", "flip",   NULL};
 
 static const vxm_parameter parameters[] = {
-    [SIGMA] = {.name = "sigma", .kind = VXM_NUMBER, .lowest = 1e-6, .highest = 1e9, .required = true, .bare = true,
+    [SIGMA] = {.name = "sigma",
+               .kind = VXM_NUMBER,
+               .lowest = 1e-6,
+               .highest = 1e9,
+               .required = true,
+               .bare = true,
                .help = "The Gaussian's width in space, in pixels."},
-    [DELTA] = {.name = "delta", .kind = VXM_NUMBER, .lowest = 1e-30, .highest = 1e30, .required = true,
+    [DELTA] = {.name = "delta",
+               .kind = VXM_NUMBER,
+               .lowest = 1e-30,
+               .highest = 1e30,
+               .required = true,
                .help = "Its width in value. Steps much higher than this stay sharp."},
-    [RADIUS] = {.name = "radius", .kind = VXM_INTEGER, .lowest = 1, .highest = LARGEST_RADIUS,
+    [RADIUS] = {.name = "radius",
+                .kind = VXM_INTEGER,
+                .lowest = 1,
+                .highest = LARGEST_RADIUS,
                 .help = "Of the square window. Default: 2.5 times sigma, rounded up."},
-    [ITERATIONS] = {.name = "iterations", .kind = VXM_INTEGER, .lowest = 1, .highest = 200, .default_text = "1",
+    [ITERATIONS] = {.name = "iterations",
+                    .kind = VXM_INTEGER,
+                    .lowest = 1,
+                    .highest = 200,
+                    .default_text = "1",
                     .help = "Each reads the whole result of the one before."},
-    [PRESMOOTH] = {.name = "presmooth", .kind = VXM_FLAG, .default_text = "false",
-                   .help = "First replace the data by its Gaussian of the same sigma, radius and border."},
-    [BORDER] = {.name = "border", .kind = VXM_CHOICE, .choices = border_names, .default_text = "reflect",
-                .help = "As for gaussian. With flip, an offset that leads outside is taken the other way."},
+    [PRESMOOTH] =
+        {.name = "presmooth",
+         .kind = VXM_FLAG,
+         .default_text = "false",
+         .help = "First replace the data by its Gaussian of the same sigma, radius and border."},
+    [BORDER] =
+        {.name = "border",
+         .kind = VXM_CHOICE,
+         .choices = border_names,
+         .default_text = "reflect",
+         .help =
+             "As for gaussian. With flip, an offset that leads outside is taken the other way."},
 };
 
 static double radius_of(const vxm_value *values)
@@ -33,35 +58,47 @@ static double radius_of(const vxm_value *values)
 static vxm_status check(const vxm_value *values, vxm_error *error)
 {
     if (radius_of(values) > LARGEST_RADIUS)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "sigma %s gives a radius above %d: bin the image first", values[SIGMA].text, LARGEST_RADIUS);
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "sigma %s gives a radius above %d: bin the image first", values[SIGMA].text,
+                        LARGEST_RADIUS);
     return VXM_OK;
 }
 
-static vxm_status bind_gaussian(vxm_node *node, const vxm_value *values, vxm_strings *warnings, vxm_error *error)
+static vxm_status bind_gaussian(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+                                vxm_error *error)
 {
-    const vxm_value truncate = {.count = 1, .numbers = {radius_of(values) / values[SIGMA].numbers[0]}};
+    const vxm_value truncate = {.count = 1,
+                                .numbers = {radius_of(values) / values[SIGMA].numbers[0]}};
     node->step = &vxm_step_gaussian;
-    return node->step->bind(node, (vxm_value[]){values[SIGMA], truncate, values[BORDER]}, warnings, error);
+    return node->step->bind(node, (vxm_value[]){values[SIGMA], truncate, values[BORDER]}, warnings,
+                            error);
 }
 
-static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings, vxm_error *error)
+static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+                       vxm_error *error)
 {
     const double sigma = values[SIGMA].numbers[0], half_log2_e = 0.5 / M_LN2;
-    const bool smooths = values[PRESMOOTH].choice && node->part == 0, flips = values[BORDER].choice == FLIP;
+    const bool smooths = values[PRESMOOTH].choice && node->part == 0,
+               flips = values[BORDER].choice == FLIP;
     const int32_t radius = (int32_t)radius_of(values);
-    node->continues = node->part + 1 < values[PRESMOOTH].choice + (int)values[ITERATIONS].numbers[0];
+    node->continues =
+        node->part + 1 < values[PRESMOOTH].choice + (int)values[ITERATIONS].numbers[0];
     if (smooths && !flips)
         return bind_gaussian(node, values, warnings, error);
     vxm_bilateral filter = {.spatial = -half_log2_e / (sigma * sigma),
                             .range = smooths ? 0 : 2 * sqrt(half_log2_e) / values[DELTA].numbers[0],
-                            .flips = flips, .in_type = (int32_t)node->in.type};
+                            .flips = flips,
+                            .in_type = (int32_t)node->in.type};
     for (int w = 0; w < 2; w++) {
         const int a = VXM_Y + w;
         filter.radius[w] = node->in.letter[a] ? radius : 0;
         if (flips && node->in.shape[a] < 2 * filter.radius[w])
-            return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "border=flip with radius %d needs frames of at least %d x %d, but the image is %s",
-                            radius, 2 * radius, 2 * radius, vxm_image_words(&node->in).text);
-        node->reach[a] = (vxm_reach){-filter.radius[w], 1, 2 * filter.radius[w] + 1, flips ? VXM_NEAREST : values[BORDER].choice};
+            return VXM_FAIL(
+                error, VXM_ERROR_ARGUMENT,
+                "border=flip with radius %d needs frames of at least %d x %d, but the image is %s",
+                radius, 2 * radius, 2 * radius, vxm_image_words(&node->in).text);
+        node->reach[a] = (vxm_reach){-filter.radius[w], 1, 2 * filter.radius[w] + 1,
+                                     flips ? VXM_NEAREST : values[BORDER].choice};
     }
     node->out.type = vxm_computed_type(node->in.type);
     node->bits = node->in.type == VXM_FLOAT64 || radius > VXM_LARGEST_FLOAT32_RADIUS ? 64 : 32;
@@ -78,15 +115,23 @@ static int64_t scratch_bytes(const vxm_node *node, const int64_t *in, const int6
     return vxm_indices_bytes(node, out) + lanes * lines * vxm_bilateral_pitch(node->table, out);
 }
 
-static vxm_status launch_kernel(const vxm_call *call, const vxm_bilateral_part *part, const vxm_indices *indices, bool tiled, vxm_error *error)
+static vxm_status launch_kernel(const vxm_call *call, const vxm_bilateral_part *part,
+                                const vxm_indices *indices, bool tiled, vxm_error *error)
 {
-    vxm_bilateral_arguments arguments = {.bilateral = *(const vxm_bilateral *)call->node->table, .part = *part,
-        .in = call->in.layout, .out = call->out[0].layout, .indices = {indices->offset[1], indices->offset[2]}, .out_type = call->out[0].type};
-    vxm_launch launch = vxm_call_launch(call, VXM_GPU_MODULE(bilateral, call->node->bits), tiled ? "bilateral_tiles" : "bilateral_pixels", &arguments, sizeof arguments);
+    vxm_bilateral_arguments arguments = {.bilateral = *(const vxm_bilateral *)call->node->table,
+                                         .part = *part,
+                                         .in = call->in.layout,
+                                         .out = call->out[0].layout,
+                                         .indices = {indices->offset[1], indices->offset[2]},
+                                         .out_type = call->out[0].type};
+    vxm_launch launch = vxm_call_launch(call, VXM_GPU_MODULE(bilateral, call->node->bits),
+                                        tiled ? "bilateral_tiles" : "bilateral_pixels", &arguments,
+                                        sizeof arguments);
     vxm_view grid = call->out[0];
     grid.count[VXM_Y] = vxm_ceil_div(part->count[0], tiled ? VXM_TILED_ROWS : 1);
     grid.count[VXM_X] = vxm_ceil_div(part->count[1], tiled ? VXM_TILED_COLUMNS : 1);
-    return vxm_launch_over(&call->site, &launch, grid.count, tiled ? VXM_BLOCK_THREADS : 1, arguments.count, error);
+    return vxm_launch_over(&call->site, &launch, grid.count, tiled ? VXM_BLOCK_THREADS : 1,
+                           arguments.count, error);
 }
 
 /* Rows and columns [first, end) of the whole frame, as far as the call has them. */
@@ -103,13 +148,15 @@ static vxm_bilateral_part part_of(const vxm_call *call, const int64_t *first, co
     return part;
 }
 
-static vxm_status filter_pixels(const vxm_call *call, vxm_bilateral_part part, const vxm_indices *indices, vxm_error *error)
+static vxm_status filter_pixels(const vxm_call *call, vxm_bilateral_part part,
+                                const vxm_indices *indices, vxm_error *error)
 {
     if (!part.count[0] || !part.count[1])
         return VXM_OK;
     if (!call->site.device->runs_on_host)
         return launch_kernel(call, &part, indices, false, error);
-    return VXM_SIMD_PICK(vxm_bilateral_pixels, call->site.isa, call->node->bits)(call, &part, indices, error);
+    return VXM_SIMD_PICK(vxm_bilateral_pixels, call->site.isa, call->node->bits)(call, &part,
+                                                                                 indices, error);
 }
 
 /* The fast kernels know no `flip`, so the rim of the frame is then made again. */
@@ -117,15 +164,20 @@ static vxm_status run(const vxm_call *call, vxm_error *error)
 {
     const vxm_bilateral *filter = call->node->table;
     const bool on_host = call->site.device->runs_on_host;
-    const int64_t *shape = call->node->in.shape + VXM_Y, top = filter->radius[0], left = filter->radius[1];
+    const int64_t *shape = call->node->in.shape + VXM_Y, top = filter->radius[0],
+                  left = filter->radius[1];
     const vxm_bilateral_part all = part_of(call, (int64_t[]){0, 0}, shape);
     vxm_indices indices;
     VXM_TRY(vxm_write_indices(&call->site, &call->window[VXM_Z], call->scratch, &indices, error));
     if (call->node->bits == 64 || (!on_host && vxm_max(top, left) > VXM_TILED_RADIUS))
         return filter_pixels(call, all, &indices, error);
-    VXM_TRY(on_host ? VXM_SIMD_OF(vxm_bilateral_frames, call->site.isa, 32)(call, error) : launch_kernel(call, &all, &indices, true, error));
+    VXM_TRY(on_host ? VXM_SIMD_OF(vxm_bilateral_frames, call->site.isa, 32)(call, error)
+                    : launch_kernel(call, &all, &indices, true, error));
     const int64_t bottom = shape[0] - top, right = shape[1] - left;
-    const int64_t rims[][4] = {{0, 0, top, shape[1]}, {bottom, 0, shape[0], shape[1]}, {top, 0, bottom, left}, {top, right, bottom, shape[1]}};
+    const int64_t rims[][4] = {{0, 0, top, shape[1]},
+                               {bottom, 0, shape[0], shape[1]},
+                               {top, 0, bottom, left},
+                               {top, right, bottom, shape[1]}};
     for (size_t r = 0; filter->flips && r < VXM_COUNT_OF(rims); r++)
         VXM_TRY(filter_pixels(call, part_of(call, rims[r], rims[r] + 2), &indices, error));
     return VXM_OK;
@@ -134,8 +186,10 @@ static vxm_status run(const vxm_call *call, vxm_error *error)
 const vxm_step vxm_step_bilateral = {
     .name = "bilateral",
     .summary = "Smooth each frame, and keep its edges",
-    .help = "Each pixel becomes the mean of its square window, weighted by a Gaussian of the distance and a Gaussian of the "
-            "difference in value. The result is float32, or float64 for float64 data. Its last bits depend on the kind of device.",
+    .help = "Each pixel becomes the mean of its square window, weighted by a Gaussian of the "
+            "distance and a Gaussian of the "
+            "difference in value. The result is float32, or float64 for float64 data. Its last "
+            "bits depend on the kind of device.",
     .example = "bilateral 2 radius=5 delta=10 iterations=3",
     VXM_PARAMETERS(parameters),
     .check = check,

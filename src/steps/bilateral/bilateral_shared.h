@@ -1,5 +1,6 @@
 /* A weight is 2 ^ (spatial * distance^2 - (range * difference)^2), and a result is the centre plus
- * the weighted mean of the differences. Values are halved first, so that none of those overflows. */
+ * the weighted mean of the differences. Values are halved first, so that none of those overflows.
+ */
 #ifndef VXM_STEPS_BILATERAL_SHARED_H
 #define VXM_STEPS_BILATERAL_SHARED_H
 
@@ -38,25 +39,29 @@ typedef struct vxm_bilateral_arguments {
 #define exp2_of exp2f
 #endif
 
-INLINE real half_at(GLOBAL const char *frame, int64_t row_step, int32_t row, int32_t column, int type)
+INLINE real half_at(GLOBAL const char *frame, int64_t row_step, int32_t row, int32_t column,
+                    int type)
 {
     real value = 0;
     if (row >= 0 && column >= 0) {
-        WITH_VOXEL_TYPE(type, value = (real)((GLOBAL const voxel *)(frame + row * row_step))[column])
+        WITH_VOXEL_TYPE(type,
+                        value = (real)((GLOBAL const voxel *)(frame + row * row_step))[column])
     }
     return value / 2;
 }
 
 /* The offset that stands for `offset` at output i of the part. */
-INLINE int flipped(int offset, int i, int axis, const vxm_bilateral *filter, const vxm_bilateral_part *part)
+INLINE int flipped(int offset, int i, int axis, const vxm_bilateral *filter,
+                   const vxm_bilateral_part *part)
 {
     const int64_t at = part->in_frame[axis] + i + offset;
     return filter->flips && (at < 0 || at >= part->frame[axis]) ? -offset : offset;
 }
 
 /* Output (y, x) of the part, for any radius and border. The indices are the call's. */
-INLINE real filter_pixel(GLOBAL const char *frame, int64_t row_step, GLOBAL const int32_t *rows, GLOBAL const int32_t *columns, int y, int x,
-                         const vxm_bilateral *filter, const vxm_bilateral_part *part)
+INLINE real filter_pixel(GLOBAL const char *frame, int64_t row_step, GLOBAL const int32_t *rows,
+                         GLOBAL const int32_t *columns, int y, int x, const vxm_bilateral *filter,
+                         const vxm_bilateral_part *part)
 {
     rows += part->first[0] + y + filter->radius[0];
     columns += part->first[1] + x + filter->radius[1];
@@ -69,7 +74,8 @@ INLINE real filter_pixel(GLOBAL const char *frame, int64_t row_step, GLOBAL cons
             const int32_t column = columns[flipped(j, x, 1, filter, part)];
             const real difference = half_at(frame, row_step, row, column, filter->in_type) - centre;
             const real scaled = difference * (real)filter->range;
-            const real weight = exp2_of((real)filter->spatial * (real)(i * i + j * j) - scaled * scaled);
+            const real weight =
+                exp2_of((real)filter->spatial * (real)(i * i + j * j) - scaled * scaled);
             row_sum += weight * difference;
             row_total += weight;
         }

@@ -22,18 +22,22 @@ static vxm_status pixel_task(void *user, int64_t task, int lane, vxm_error *erro
     for (int x = 0; x < job->part->count[1]; x++) {
         if (atomic_load(call->site.crew.cancel))
             return VXM_FAIL_CANCELLED(error);
-        const real value = filter_pixel(frame, call->in.layout.stride[VXM_Y], (const int32_t *)(scratch + job->indices->offset[1]),
-                         (const int32_t *)(scratch + job->indices->offset[2]), y, x, call->node->table, job->part);
+        const real value = filter_pixel(frame, call->in.layout.stride[VXM_Y],
+                                        (const int32_t *)(scratch + job->indices->offset[1]),
+                                        (const int32_t *)(scratch + job->indices->offset[2]), y, x,
+                                        call->node->table, job->part);
         at[VXM_X] = job->part->first[1] + x;
         store_reals(vxm_view_at(&call->out[0], at), call->out[0].type, &value, 1);
     }
     return VXM_OK;
 }
 
-vxm_status VXM_SIMD(vxm_bilateral_pixels)(const vxm_call *call, const vxm_bilateral_part *part, const vxm_indices *indices, vxm_error *error)
+vxm_status VXM_SIMD(vxm_bilateral_pixels)(const vxm_call *call, const vxm_bilateral_part *part,
+                                          const vxm_indices *indices, vxm_error *error)
 {
     const int64_t *count = call->out[0].count;
-    pixel_job job = {call, part, indices, {count[0], count[1], count[2], count[3], part->count[0], 1}};
+    pixel_job job = {
+        call, part, indices, {count[0], count[1], count[2], count[3], part->count[0], 1}};
     return vxm_parallel(&call->site.crew, vxm_product(job.rows, VXM_AXES), pixel_task, &job, error);
 }
 
@@ -45,7 +49,8 @@ enum { WIDE = VECTOR_BYTES == 64 ? 4 : 2 };
 /* 2^t for t <= 0, to 2e-7; exactly 0 where it would be subnormal and slow. */
 INLINE vector power_of_two(vector t)
 {
-    static const float terms[] = {0.00132647238F, 0.00967151299F, 0.0555073358F, 0.240222424F, 0.693147004F, 1};
+    static const float terms[] = {0.00132647238F, 0.00967151299F, 0.0555073358F,
+                                  0.240222424F,   0.693147004F,   1};
     const float rounder = ROUNDER + 127;
     t = higher_reals(t, splat(-127));
     const vector whole = t + rounder, fraction = t - (whole - rounder);
@@ -71,7 +76,8 @@ static void fill_line(const vxm_block *block, float *line, int64_t y, int64_t le
         line[j] /= 2;
 }
 
-INLINE void filter_vectors(float *to, const char *const *lines, int64_t at, const vxm_bilateral *filter)
+INLINE void filter_vectors(float *to, const char *const *lines, int64_t at,
+                           const vxm_bilateral *filter)
 {
     const int y_radius = filter->radius[0], x_radius = filter->radius[1];
     const float spatial = (float)filter->spatial, range = (float)filter->range;
@@ -86,7 +92,8 @@ INLINE void filter_vectors(float *to, const char *const *lines, int64_t at, cons
             const vector exponent = splat(spatial * (float)(i * i + j * j));
             UNROLL
             for (int v = 0; v < WIDE; v++) {
-                const vector difference = load_vector(from + v * VECTOR_BYTES, REAL_TYPE) - centres[v];
+                const vector difference =
+                    load_vector(from + v * VECTOR_BYTES, REAL_TYPE) - centres[v];
                 const vector scaled = difference * range;
                 const vector weight = power_of_two(multiply_add_vector(-scaled, scaled, exponent));
                 row_sums[v] = multiply_add_vector(weight, difference, row_sums[v]);
@@ -119,14 +126,16 @@ static void filter_block(const vxm_block *block)
             lines[i] = block->memory + (y + 1 + i) % size * pitch;
         for (int64_t at = 0; at < block->width; at += WIDE * LANES)
             filter_vectors(results, lines, at, filter);
-        memcpy(block->out + (y - size + 1) * block->call->out[0].layout.stride[VXM_Y], results, (size_t)block->width * 4);
+        memcpy(block->out + (y - size + 1) * block->call->out[0].layout.stride[VXM_Y], results,
+               (size_t)block->width * 4);
     }
 }
 
 vxm_status VXM_SIMD(vxm_bilateral_frames)(const vxm_call *call, vxm_error *error)
 {
     const int64_t pitch = vxm_bilateral_pitch(call->node->table, call->out[0].count);
-    return vxm_filter_blocks(call, 256, VXM_BILATERAL_STRIP, pitch * call->node->reach[VXM_Y].width, filter_block, &pitch, error);
+    return vxm_filter_blocks(call, 256, VXM_BILATERAL_STRIP, pitch * call->node->reach[VXM_Y].width,
+                             filter_block, &pitch, error);
 }
 
 #endif

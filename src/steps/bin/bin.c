@@ -79,6 +79,6 @@ const vxm_step vxm_step_bin = {
     .example = "bin 2",
     VXM_PARAMETERS(parameters),
     .bind = bind,
-.for_frames = for_frames,
+    .for_frames = for_frames,
     .run = {run_cpu, run_gpu},
 };

@@ -92,7 +92,7 @@ const vxm_step vxm_step_crop = {
     .example = "crop z=::2 y=10:-10",
     VXM_PARAMETERS(parameters),
     .bind = bind,
-.for_frames = for_frames,
+    .for_frames = for_frames,
     .run = {pick, pick},
     .selects = true,
 };

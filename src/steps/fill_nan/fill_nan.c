@@ -5,8 +5,13 @@ VXM_GPU_MODULES(fill_nan);
 static const char *const value_names[] = {"median", NULL};
 
 static const vxm_parameter parameters[] = {
-    {.name = "value", .kind = VXM_NUMBER_OR_CHOICE, .choices = value_names, .default_text = "0", .bare = true,
-     .help = "With median, the lower median of the finite values among the 3 x 3 neighbours inside the frame, or 0 if there are none."},
+    {.name = "value",
+     .kind = VXM_NUMBER_OR_CHOICE,
+     .choices = value_names,
+     .default_text = "0",
+     .bare = true,
+     .help = "With median, the lower median of the finite values among the 3 x 3 neighbours inside "
+             "the frame, or 0 if there are none."},
 };
 
 static int64_t scratch_bytes(const vxm_node *node, const int64_t *in, const int64_t *out, int lanes)
@@ -24,15 +29,21 @@ static vxm_status run_gpu(const vxm_call *call, vxm_error *error)
     vxm_indices indices;
     VXM_TRY(vxm_write_indices(&call->site, &call->window[VXM_Z], call->scratch, &indices, error));
     vxm_view out = call->out[0];
-    vxm_fill_arguments arguments = {.in = call->in.layout, .out = out.layout, .indices = {indices.offset[1], indices.offset[2]}, .width = (int32_t)out.count[VXM_X]};
-    vxm_launch launch = vxm_call_launch(call, VXM_GPU_MODULE(fill_nan, call->node->bits), "fill_with_medians", &arguments, sizeof arguments);
+    vxm_fill_arguments arguments = {.in = call->in.layout,
+                                    .out = out.layout,
+                                    .indices = {indices.offset[1], indices.offset[2]},
+                                    .width = (int32_t)out.count[VXM_X]};
+    vxm_launch launch = vxm_call_launch(call, VXM_GPU_MODULE(fill_nan, call->node->bits),
+                                        "fill_with_medians", &arguments, sizeof arguments);
     out.count[VXM_X] = vxm_ceil_div(arguments.width, VXM_WARP * VXM_BATCH);
     return vxm_launch_over(&call->site, &launch, out.count, VXM_WARP, arguments.count, error);
 }
 
-static const vxm_step with_medians = {.name = "fill-nan", .scratch_bytes = scratch_bytes, .run = {run_cpu, run_gpu}};
+static const vxm_step with_medians = {
+    .name = "fill-nan", .scratch_bytes = scratch_bytes, .run = {run_cpu, run_gpu}};
 
-static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings, vxm_error *error)
+static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+                       vxm_error *error)
 {
     const vxm_type type = node->in.type;
     const double value = values[0].numbers[0];
@@ -40,7 +51,8 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
     if (type < VXM_FLOAT32)
         return VXM_OK;
     if (values[0].count) {
-        node->program[node->op_count++] = (vxm_op){.code = VXM_OP_FILL, .a = type == VXM_FLOAT32 ? (float)value : value, .side = -1};
+        node->program[node->op_count++] = (vxm_op){
+            .code = VXM_OP_FILL, .a = type == VXM_FLOAT32 ? (float)value : value, .side = -1};
         return VXM_OK;
     }
     node->step = &with_medians;
@@ -56,7 +68,8 @@ static bool for_frames(vxm_value *values, const vxm_image *frames)
 const vxm_step vxm_step_fill_nan = {
     .name = "fill-nan",
     .summary = "Replace NaN and infinite voxels",
-    .help = "They become a number, or the median of their neighbours. The type is kept, and integers have nothing to replace.",
+    .help = "They become a number, or the median of their neighbours. The type is kept, and "
+            "integers have nothing to replace.",
     .example = "fill-nan median",
     VXM_PARAMETERS(parameters),
     .bind = bind,

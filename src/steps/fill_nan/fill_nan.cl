@@ -16,12 +16,14 @@ KERNEL(fill_with_medians, VXM_BLOCK_THREADS, const vxm_fill_arguments a)
     index[VXM_Y] = index[VXM_X] = 0;
     GLOBAL const char *frame = in + offset_at(&a.in, index);
     real values[VXM_BATCH];
-    load_batch(values, frame + rows[1] * a.in.stride[VXM_Y] + columns[1] * (int64_t)sizeof(real), REAL_TYPE, step, count);
+    load_batch(values, frame + rows[1] * a.in.stride[VXM_Y] + columns[1] * (int64_t)sizeof(real),
+               REAL_TYPE, step, count);
     store_batch(to, REAL_TYPE, step, count, values);
     uint32_t wanting = 0;
     EACH(i, VXM_BATCH)
         wanting |= (uint32_t)!is_finite(values[i]) << i;
     for (int i = 0; wanting >> i; i++)
         if (wanting >> i & 1)
-            *(GLOBAL real *)(to + i * step) = median_of_finite(frame, a.in.stride[VXM_Y], rows, columns + i * VXM_WARP);
+            *(GLOBAL real *)(to + i * step) =
+                median_of_finite(frame, a.in.stride[VXM_Y], rows, columns + i * VXM_WARP);
 }

@@ -13,15 +13,19 @@ typedef struct vxm_fill_arguments {
 #ifdef VXM_BITS
 #include "kernel/scalar.h"
 
-/* The lower median of the finite values at three rows and three columns; -1 is outside the frame. */
-INLINE real median_of_finite(GLOBAL const char *frame, int64_t row_step, GLOBAL const int32_t *rows, GLOBAL const int32_t *columns)
+/* The lower median of the finite values at three rows and three columns; -1 is outside the frame.
+ */
+INLINE real median_of_finite(GLOBAL const char *frame, int64_t row_step, GLOBAL const int32_t *rows,
+                             GLOBAL const int32_t *columns)
 {
     key keys[9];
     int count = 0;
     UNROLL
     for (int i = 0; i < 9; i++) {
         const int32_t row = rows[i / 3], column = columns[i % 3];
-        const real value = row < 0 || column < 0 ? (real)INFINITY : ((GLOBAL const real *)(frame + row * row_step))[column];
+        const real value = row < 0 || column < 0
+                               ? (real)INFINITY
+                               : ((GLOBAL const real *)(frame + row * row_step))[column];
         keys[i] = is_finite(value) ? key_of_real(value, 0) : KEY_NAN;
         count += is_finite(value);
     }

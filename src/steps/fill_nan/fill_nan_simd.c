@@ -7,7 +7,8 @@ static void fill_block(const vxm_block *block)
     const vxm_call *call = block->call;
     const char *frame = block->volume + block->frames[0] * call->in.layout.stride[VXM_Z];
     EACH(y, block->height) {
-        const real *restrict from = (const real *)vxm_block_row(block, 0, y + 1) + block->columns[1];
+        const real *restrict from =
+            (const real *)vxm_block_row(block, 0, y + 1) + block->columns[1];
         real *restrict to = (real *)(block->out + y * call->out[0].layout.stride[VXM_Y]);
         key wanting = 0;
         EACH(x, block->width) {
@@ -16,7 +17,8 @@ static void fill_block(const vxm_block *block)
         }
         for (int64_t x = 0; wanting && x < block->width; x++)
             if (!is_finite(from[x]))
-                to[x] = median_of_finite(frame, call->in.layout.stride[VXM_Y], block->rows + y, block->columns + x);
+                to[x] = median_of_finite(frame, call->in.layout.stride[VXM_Y], block->rows + y,
+                                         block->columns + x);
     }
 }
 

@@ -26,7 +26,8 @@ typedef struct vxm_flatfield_arguments {
 
 #ifdef VXM_BITS
 
-/* What `corrected` needs. For float32 results it is a reciprocal, whose own error is far too small to show. */
+/* What `corrected` needs. For float32 results it is a reciprocal, whose own error is far too small
+ * to show. */
 INLINE double gain_of(double flat, double dark)
 {
     const double span = flat - dark == 0 ? 1e-9 : flat - dark;

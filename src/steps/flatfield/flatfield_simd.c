@@ -14,7 +14,8 @@ typedef struct field_job {
     bool surveying;
 } field_job;
 
-static void load_field(double *restrict values, const field_job *job, int field, const int64_t *index, int64_t count)
+static void load_field(double *restrict values, const field_job *job, int field,
+                       const int64_t *index, int64_t count)
 {
     const vxm_view *view = job->views[field];
     if (view) {
@@ -37,7 +38,8 @@ static void take_stretch(field_job *job, int64_t *index, int64_t frames, int64_t
     _Alignas(64) double gains[STRETCH], darks[STRETCH];
     _Alignas(64) real values[STRETCH];
     for (int64_t z = 0; z < frames; z++, index[VXM_Z]++) {
-        if (!z || job->surveying || differs_along_z(job->views[0]) || differs_along_z(job->views[1])) {
+        if (!z || job->surveying || differs_along_z(job->views[0]) ||
+            differs_along_z(job->views[1])) {
             load_field(gains, job, VXM_FLAT, index, count);
             load_field(darks, job, VXM_DARK_FIELD, index, count);
             if (job->surveying) {
@@ -52,7 +54,8 @@ static void take_stretch(field_job *job, int64_t *index, int64_t frames, int64_t
                 gains[i] = gain_of(gains[i], darks[i]);
         }
         const char *from = vxm_view_at(in, index);
-        WITH_VOXEL_TYPE(in->type, EACH(i, count) values[i] = (real)corrected((double)((const voxel *)from)[i], darks[i], gains[i]))
+        WITH_VOXEL_TYPE(in->type, EACH(i, count) values[i] = (real)corrected(
+                                      (double)((const voxel *)from)[i], darks[i], gains[i]))
         emit_row(&job->output, vxm_view_at(&job->call->out[0], index), index[VXM_Y], values, count);
     }
     index[VXM_Z] -= frames;
@@ -66,9 +69,11 @@ static vxm_status field_task(void *user, int64_t task, int lane, vxm_error *erro
     vxm_unflatten(task, job->tasks, index);
     index[VXM_Z] *= TASK_FRAMES;
     index[VXM_Y] *= TASK_ROWS;
-    for (const int64_t end = vxm_min(index[VXM_Y] + TASK_ROWS, count[VXM_Y]); index[VXM_Y] < end; index[VXM_Y]++)
+    for (const int64_t end = vxm_min(index[VXM_Y] + TASK_ROWS, count[VXM_Y]); index[VXM_Y] < end;
+         index[VXM_Y]++)
         for (index[VXM_X] = 0; index[VXM_X] < count[VXM_X]; index[VXM_X] += STRETCH)
-            take_stretch(job, index, vxm_min(TASK_FRAMES, count[VXM_Z] - index[VXM_Z]), vxm_min(STRETCH, count[VXM_X] - index[VXM_X]));
+            take_stretch(job, index, vxm_min(TASK_FRAMES, count[VXM_Z] - index[VXM_Z]),
+                         vxm_min(STRETCH, count[VXM_X] - index[VXM_X]));
     return VXM_OK;
 }
 
@@ -76,11 +81,15 @@ static vxm_status run(const vxm_call *call, bool surveying, vxm_error *error)
 {
     const int64_t *count = call->in.count;
     field_job job = {.output = {.tail = call->tail, .program = call->node->program},
-        .call = call,
-        .views = {vxm_field_view(call, VXM_FLAT, surveying), vxm_field_view(call, VXM_DARK_FIELD, surveying)},
-        .tasks = {count[0], count[1], count[2], vxm_ceil_div(count[VXM_Z], TASK_FRAMES), vxm_ceil_div(count[VXM_Y], TASK_ROWS), 1},
-        .surveying = surveying};
-    VXM_TRY(vxm_parallel(&call->site.crew, vxm_product(job.tasks, VXM_AXES), field_task, &job, error));
+                     .call = call,
+                     .views = {vxm_field_view(call, VXM_FLAT, surveying),
+                               vxm_field_view(call, VXM_DARK_FIELD, surveying)},
+                     .tasks = {count[0], count[1], count[2],
+                               vxm_ceil_div(count[VXM_Z], TASK_FRAMES),
+                               vxm_ceil_div(count[VXM_Y], TASK_ROWS), 1},
+                     .surveying = surveying};
+    VXM_TRY(
+        vxm_parallel(&call->site.crew, vxm_product(job.tasks, VXM_AXES), field_task, &job, error));
     if (surveying)
         *(uint64_t *)vxm_view_at(&call->state, NULL) += job.dim;
     return VXM_OK;

@@ -131,7 +131,7 @@ static vxm_status bind_background(vxm_node *node, const vxm_value *values, vxm_s
 
 static bool for_frames(vxm_value *values, const vxm_image *frames)
 {
-return vxm_drop_z(&values[SIGMA], 0);
+    return vxm_drop_z(&values[SIGMA], 0);
 }
 
 vxm_view vxm_blur_original(const vxm_call *call)
@@ -193,7 +193,7 @@ const vxm_step vxm_step_gaussian = {
     VXM_PARAMETERS(parameters),
     .check = check,
     .bind = bind_gaussian,
-.for_frames = for_frames,
+    .for_frames = for_frames,
     .scratch_bytes = scratch_bytes,
     .run = {run_cpu, vxm_blur_gpu},
     .takes_tail = true,

@@ -13,7 +13,6 @@ typedef struct vxm_blur {
 /* The unfiltered voxels at the positions of the call's output. */
 vxm_view vxm_blur_original(const vxm_call *call);
 
-
 vxm_kernel vxm_blur_gpu;
 int64_t vxm_blur_gpu_scratch(const vxm_node *node, const int64_t *in, const int64_t *out);
 

@@ -12,12 +12,14 @@ __extension__ typedef __int128 wide_integer;
 
 vxm_search *vxm_census_searches(const vxm_census *census, int64_t group)
 {
-    return (vxm_search *)(census->figures + census->group_count) + group * census->questions.percent_count;
+    return (vxm_search *)(census->figures + census->group_count) +
+           group * census->questions.percent_count;
 }
 
 void *vxm_census_room(const vxm_census *census, int64_t group)
 {
-    return (char *)vxm_census_searches(census, census->group_count) + group * census->questions.bytes_a_group;
+    return (char *)vxm_census_searches(census, census->group_count) +
+           group * census->questions.bytes_a_group;
 }
 
 int vxm_census_first_alike(const vxm_census *census, int64_t group, int search)
@@ -39,7 +41,8 @@ static int work_of(const vxm_census *census, int round)
     const vxm_questions *asked = &census->questions;
     if (census->by_value)
         return round ? 0 : VXM_TAKE_DIGITS;
-    return (asked->extremes && round == 0 ? VXM_TAKE_EXTREMES : 0) | (asked->sums && round == 1 ? VXM_TAKE_SUMS : 0) |
+    return (asked->extremes && round == 0 ? VXM_TAKE_EXTREMES : 0) |
+           (asked->sums && round == 1 ? VXM_TAKE_SUMS : 0) |
            (asked->percent_count && round < digits_of(census) ? VXM_TAKE_DIGITS : 0) |
            (asked->lay_out_bins && round == asked->extremes ? VXM_TAKE_BINS : 0);
 }
@@ -51,7 +54,8 @@ static vxm_status plan_round(vxm_node *node, vxm_error *error)
     census->tables = census->table_length = 0;
     if (census->work & VXM_TAKE_DIGITS) {
         census->tables = census->round ? census->questions.percent_count : 1;
-        census->table_length = (int64_t)1 << vxm_min(8 * vxm_item_bytes(node->in.type), VXM_DIGIT_BITS);
+        census->table_length = (int64_t)1
+                               << vxm_min(8 * vxm_item_bytes(node->in.type), VXM_DIGIT_BITS);
     }
     if (census->work & VXM_TAKE_BINS) {
         VXM_TRY(census->questions.lay_out_bins(census, error));
@@ -60,7 +64,9 @@ static vxm_status plan_round(vxm_node *node, vxm_error *error)
     }
     const int64_t counts = census->group_count * census->tables * census->table_length;
     if (counts > VXM_MOST_VIEW_VOXELS)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%lld groups would need more than 2^30 counters: name fewer axes in per", (long long)census->group_count);
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%lld groups would need more than 2^30 counters: name fewer axes in per",
+                        (long long)census->group_count);
     node->survey_counts = census->work & VXM_TAKE_BINS ? counts : 0;
     node->survey_bytes = census->work ? 8 * (census->group_count * VXM_HEAD_WORDS + counts) : 0;
     return VXM_OK;
@@ -70,12 +76,14 @@ static bool is_named(const char *per, const vxm_image *image, int axis)
 {
     const char *letter = vxm_same_name(per, "none") ? "" : per;
     for (; *letter; letter++)
-        if (tolower((unsigned char)*letter) == image->letter[axis] || (tolower((unsigned char)*letter) == 'z' && axis == VXM_Z))
+        if (tolower((unsigned char)*letter) == image->letter[axis] ||
+            (tolower((unsigned char)*letter) == 'z' && axis == VXM_Z))
             break;
     return *letter && image->letter[axis];
 }
 
-vxm_status vxm_census_bind(vxm_node *node, const vxm_value *per, const vxm_questions *questions, vxm_error *error)
+vxm_status vxm_census_bind(vxm_node *node, const vxm_value *per, const vxm_questions *questions,
+                           vxm_error *error)
 {
     vxm_image groups = node->in;
     for (int a = 0; a < VXM_AXES; a++)
@@ -83,15 +91,19 @@ vxm_status vxm_census_bind(vxm_node *node, const vxm_value *per, const vxm_quest
             vxm_image_drop_axis(&groups, a);
     const int64_t count = vxm_product(groups.shape, VXM_AXES);
     if (count > MOST_GROUPS)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "per=%s makes more than 2^20 groups of %s", per->text, vxm_image_words(&node->in).text);
-    const int64_t each = (int64_t)(sizeof(vxm_figures) + (size_t)questions->percent_count * sizeof(vxm_search));
-    VXM_TRY(vxm_node_table(node, (int64_t)sizeof(vxm_census) + count * (each + questions->bytes_a_group), error));
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "per=%s makes more than 2^20 groups of %s",
+                        per->text, vxm_image_words(&node->in).text);
+    const int64_t each =
+        (int64_t)(sizeof(vxm_figures) + (size_t)questions->percent_count * sizeof(vxm_search));
+    VXM_TRY(vxm_node_table(
+        node, (int64_t)sizeof(vxm_census) + count * (each + questions->bytes_a_group), error));
     vxm_census *census = node->table;
     census->questions = *questions;
     census->questions.extremes |= questions->percent_count > 0;
     census->groups = groups;
     census->group_count = count;
-    census->by_value = node->in.type <= VXM_INT16 && (census->questions.extremes || questions->lay_out_bins) &&
+    census->by_value = node->in.type <= VXM_INT16 &&
+                       (census->questions.extremes || questions->lay_out_bins) &&
                        (count <= MOST_GROUPS_BY_VALUE || questions->percent_count);
     while (work_of(census, node->surveys))
         node->surveys++;
@@ -112,9 +124,12 @@ static double scale_for(double size, int bits)
 vxm_gathering vxm_census_gathering(const vxm_census *census, int64_t group, int table)
 {
     const vxm_figures *figures = &census->figures[group];
-    vxm_gathering gathering = {.bins = figures->bins, .type = (int32_t)census->groups.type,
-        .head = 8 * group * VXM_HEAD_WORDS,
-        .counts = 8 * (census->group_count * VXM_HEAD_WORDS + (group * census->tables + table) * census->table_length)};
+    vxm_gathering gathering = {.bins = figures->bins,
+                               .type = (int32_t)census->groups.type,
+                               .head = 8 * group * VXM_HEAD_WORDS,
+                               .counts =
+                                   8 * (census->group_count * VXM_HEAD_WORDS +
+                                        (group * census->tables + table) * census->table_length)};
     if (census->work & VXM_TAKE_DIGITS) {
         gathering.bins.count = (int32_t)census->table_length;
         gathering.shift = (digits_of(census) - 1 - census->round) * VXM_DIGIT_BITS;
@@ -123,7 +138,9 @@ vxm_gathering vxm_census_gathering(const vxm_census *census, int64_t group, int 
     if (census->work & VXM_TAKE_SUMS && figures->count) {
         gathering.centre = figures->min / 2 + figures->max / 2;
         gathering.scale = scale_for(fmax(-figures->min, figures->max), VXM_LIMB_BITS);
-        gathering.spread_scale = scale_for(fmax(figures->max - gathering.centre, gathering.centre - figures->min), VXM_LIMB_BITS / 2);
+        gathering.spread_scale =
+            scale_for(fmax(figures->max - gathering.centre, gathering.centre - figures->min),
+                      VXM_LIMB_BITS / 2);
     }
     return gathering;
 }
@@ -135,7 +152,8 @@ static double value_of(uint64_t key, vxm_type type)
     if (type == VXM_FLOAT64)
         return (vxm_double_bits){.bits = bits}.value;
     if (type != VXM_FLOAT32)
-        return (double)key - (type == VXM_INT8 || type == VXM_INT16 || type == VXM_INT32 ? (double)sign : 0);
+        return (double)key -
+               (type == VXM_INT8 || type == VXM_INT16 || type == VXM_INT32 ? (double)sign : 0);
     const uint32_t narrow = (uint32_t)bits;
     float value;
     memcpy(&value, &narrow, sizeof value);
@@ -153,14 +171,17 @@ static void note_extremes(vxm_figures *figures, const uint64_t *head, uint64_t v
 static wide_integer total_of(const uint64_t *words)
 {
     const wide_integer word = (wide_integer)1 << 32;
-    return ((int64_t)words[1] * word + words[0]) * ((wide_integer)1 << VXM_LIMB_BITS) + (int64_t)words[3] * word + words[2];
+    return ((int64_t)words[1] * word + words[0]) * ((wide_integer)1 << VXM_LIMB_BITS) +
+           (int64_t)words[3] * word + words[2];
 }
 
 static void note_sums(vxm_figures *figures, const uint64_t *head, const vxm_gathering *gathering)
 {
     const long double count = (long double)figures->count, unit = 0x1p-40L / gathering->scale;
-    const wide_integer sum = total_of(head + VXM_SUMS), centre = (wide_integer)(gathering->centre / unit);
-    const long double offset = (long double)(sum - centre * (wide_integer)figures->count) * unit / count * gathering->spread_scale;
+    const wide_integer sum = total_of(head + VXM_SUMS),
+                       centre = (wide_integer)(gathering->centre / unit);
+    const long double offset = (long double)(sum - centre * (wide_integer)figures->count) * unit /
+                               count * gathering->spread_scale;
     const long double squares = (long double)total_of(head + VXM_SUMS + 4) * 0x1p-40L / count;
     figures->sum = (double)((long double)sum * unit);
     figures->mean = (double)((long double)sum * unit / count);
@@ -203,7 +224,8 @@ static void note_digits(vxm_census *census, int64_t group, const uint64_t *count
     const vxm_figures *figures = &census->figures[group];
     for (int s = census->questions.percent_count - 1; s >= 0; s--) {
         vxm_search *search = &vxm_census_searches(census, group)[s];
-        const uint64_t *table = counts + vxm_census_first_alike(census, group, s) * census->table_length;
+        const uint64_t *table =
+            counts + vxm_census_first_alike(census, group, s) * census->table_length;
         search->value = NAN;
         if (!figures->count)
             continue;
@@ -222,7 +244,8 @@ static vxm_status bin_values(vxm_census *census, vxm_findings *findings, vxm_err
 {
     VXM_TRY(census->questions.lay_out_bins(census, error));
     const int64_t bins = census->figures[0].bins.count;
-    const uint64_t *values = (const uint64_t *)findings->state + census->group_count * VXM_HEAD_WORDS;
+    const uint64_t *values =
+        (const uint64_t *)findings->state + census->group_count * VXM_HEAD_WORDS;
     uint64_t *counts = calloc((size_t)(census->group_count * bins), sizeof *counts);
     if (!counts)
         return VXM_FAIL_MEMORY(error);
@@ -231,8 +254,11 @@ static vxm_status bin_values(vxm_census *census, vxm_findings *findings, vxm_err
         for (int64_t key = 0; key < census->table_length; key++) {
             if (!values[key])
                 continue;
-            const int32_t bin = vxm_bin_of(&figures->bins, value_of((uint64_t)key, census->groups.type));
-            *(bin < bins ? &counts[group * bins + bin] : bin == bins + VXM_BELOW ? &figures->below : &figures->above) += values[key];
+            const int32_t bin =
+                vxm_bin_of(&figures->bins, value_of((uint64_t)key, census->groups.type));
+            *(bin < bins                ? &counts[group * bins + bin]
+              : bin == bins + VXM_BELOW ? &figures->below
+                                        : &figures->above) += values[key];
         }
     }
     free(findings->state);
@@ -252,11 +278,13 @@ static void note_group(vxm_node *node, int64_t group, const char *state)
         figures->above = head[VXM_ABOVE];
     }
     if (census->work & VXM_TAKE_EXTREMES)
-        note_extremes(figures, head, (uint64_t)(vxm_product(node->in.shape, VXM_AXES) / census->group_count));
+        note_extremes(figures, head,
+                      (uint64_t)(vxm_product(node->in.shape, VXM_AXES) / census->group_count));
     if (census->work & VXM_TAKE_SUMS && figures->count)
         note_sums(figures, head, &gathering);
     if (census->by_value)
-        note_values(figures, (const uint64_t *)(state + gathering.counts), census->table_length, node->in.type);
+        note_values(figures, (const uint64_t *)(state + gathering.counts), census->table_length,
+                    node->in.type);
     if (census->work & VXM_TAKE_DIGITS)
         note_digits(census, group, (const uint64_t *)(state + gathering.counts));
 }
@@ -292,7 +320,9 @@ static void merge(const vxm_node *node, void *state, const void *other)
     uint64_t *ours = state;
     const uint64_t *theirs = other;
     for (int64_t i = 0; i < head_words; i++)
-        ours[i] = i % VXM_HEAD_WORDS > VXM_LOWEST ? ours[i] + theirs[i] : ours[i] > theirs[i] ? ours[i] : theirs[i];
+        ours[i] = i % VXM_HEAD_WORDS > VXM_LOWEST ? ours[i] + theirs[i]
+                  : ours[i] > theirs[i]           ? ours[i]
+                                                  : theirs[i];
     for (int64_t i = head_words; i < node->survey_bytes / 8; i++)
         ours[i] += theirs[i];
 }
@@ -302,11 +332,13 @@ const vxm_survey vxm_census_survey = {{vxm_census_gather, vxm_census_gather}, me
 vxm_status vxm_census_measurements(const vxm_node *node, vxm_measurements *found, vxm_error *error)
 {
     const vxm_census *census = node->table;
-    *found = (vxm_measurements){.groups = vxm_image_to_info(&census->groups), .each = calloc((size_t)census->group_count, sizeof *found->each)};
+    *found = (vxm_measurements){.groups = vxm_image_to_info(&census->groups),
+                                .each = calloc((size_t)census->group_count, sizeof *found->each)};
     if (!found->each)
         return VXM_FAIL_MEMORY(error);
     found->count = (size_t)census->group_count;
     for (size_t group = 0; group < found->count; group++)
-        found->each[group] = (vxm_measurement){sizeof *found->each, node->measures, .nan = census->figures[group].nan};
+        found->each[group] = (vxm_measurement){sizeof *found->each, node->measures,
+                                               .nan = census->figures[group].nan};
     return VXM_OK;
 }

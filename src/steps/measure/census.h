@@ -1,4 +1,5 @@
-/* The surveys that histogram, stats and rescale share. Each group, such as a channel, is taken on its own.
+/* The surveys that histogram, stats and rescale share. Each group, such as a channel, is taken on
+ * its own.
  *
  * 8- and 16-bit voxels are counted by value, and everything follows from that. Others take rounds:
  * extremes first, then sums or bins, and percentiles 16 bits a round. */
@@ -21,7 +22,8 @@ typedef struct vxm_figures {
     vxm_bins bins;
 } vxm_figures;
 
-/* The search for one percentile: the key's digits so far, and the rank among the keys that have them. */
+/* The search for one percentile: the key's digits so far, and the rank among the keys that have
+ * them. */
 typedef struct vxm_search {
     uint64_t prefix, rank;
     double value;
@@ -37,8 +39,9 @@ typedef struct vxm_questions {
     /* For a histogram: sets each group's bins, all of one count, once the extremes are known. */
     vxm_status (*lay_out_bins)(vxm_census *census, vxm_error *error);
     /* `counts` are a histogram's, or NULL; findings->state holds them. */
-    vxm_status (*conclude)(vxm_node *node, const uint64_t *counts, vxm_findings *findings, vxm_error *error);
-    double settings[4]; /* the step's own */
+    vxm_status (*conclude)(vxm_node *node, const uint64_t *counts, vxm_findings *findings,
+                           vxm_error *error);
+    double settings[4];    /* the step's own */
     int64_t bytes_a_group; /* the step's own, at vxm_census_room */
 } vxm_questions;
 
@@ -55,11 +58,13 @@ struct vxm_census {
     vxm_figures figures[];
 };
 
-vxm_status vxm_census_bind(vxm_node *node, const vxm_value *per, const vxm_questions *questions, vxm_error *error);
+vxm_status vxm_census_bind(vxm_node *node, const vxm_value *per, const vxm_questions *questions,
+                           vxm_error *error);
 /* A group's searches, one for each percentile. */
 vxm_search *vxm_census_searches(const vxm_census *census, int64_t group);
 void *vxm_census_room(const vxm_census *census, int64_t group);
-/* The first of the group's searches that has the same prefix as this one, and so holds its table. */
+/* The first of the group's searches that has the same prefix as this one, and so holds its table.
+ */
 int vxm_census_first_alike(const vxm_census *census, int64_t group, int search);
 /* What this round gathers in a group, for one of its tables. */
 vxm_gathering vxm_census_gathering(const vxm_census *census, int64_t group, int table);
@@ -75,7 +80,8 @@ vxm_kernel vxm_census_gather;
 int64_t vxm_census_scratch(const vxm_node *node, const int64_t *in, const int64_t *out, int lanes);
 #define VXM_CENSUS .survey = &vxm_census_survey, .scratch_bytes = vxm_census_scratch
 
-typedef vxm_status vxm_gather_fn(const vxm_call *call, const vxm_gathering *gathering, int work, vxm_error *error);
+typedef vxm_status vxm_gather_fn(const vxm_call *call, const vxm_gathering *gathering, int work,
+                                 vxm_error *error);
 VXM_SIMD_VERSIONS(vxm_gather_fn, vxm_gather);
 
 /* How many CPU lanes count this many voxels: each but the first has a table to clear and add. */

@@ -1,12 +1,22 @@
-/* Every figure is gathered as integers, so that no order of tiles, threads or devices changes it. */
+/* Every figure is gathered as integers, so that no order of tiles, threads or devices changes it.
+ */
 #ifndef VXM_STEPS_CENSUS_SHARED_H
 #define VXM_STEPS_CENSUS_SHARED_H
 
 #include "kernel/shared.h"
 
-/* The uint64 words of a group's head in a survey's state. The first two merge by maximum: the key of
- * the highest finite value, and the inverted key of the lowest. Sums have four limbs, of two words each. */
-enum { VXM_HIGHEST, VXM_LOWEST, VXM_NANS, VXM_BELOW, VXM_ABOVE, VXM_SUMS, VXM_HEAD_WORDS = VXM_SUMS + 8 };
+/* The uint64 words of a group's head in a survey's state. The first two merge by maximum: the key
+ * of the highest finite value, and the inverted key of the lowest. Sums have four limbs, of two
+ * words each. */
+enum {
+    VXM_HIGHEST,
+    VXM_LOWEST,
+    VXM_NANS,
+    VXM_BELOW,
+    VXM_ABOVE,
+    VXM_SUMS,
+    VXM_HEAD_WORDS = VXM_SUMS + 8
+};
 enum { VXM_LIMB_BITS = 40, VXM_DIGIT_BITS = 16 };
 /* The counters that a GPU block has to itself. */
 enum { VXM_LOCAL_COUNTERS = 11264 };
@@ -17,7 +27,8 @@ typedef struct vxm_bins {
 } vxm_bins;
 
 /* What one kernel call gathers. Values times `scale` stay below 2^40; distances from `centre` times
- * `spread_scale` below 2^20. A digit is the 16 bits of a key from `shift` on, below the bits `prefix`. */
+ * `spread_scale` below 2^20. A digit is the 16 bits of a key from `shift` on, below the bits
+ * `prefix`. */
 typedef struct vxm_gathering {
     vxm_bins bins; /* for digits, just the count */
     double scale, centre, spread_scale;
@@ -29,7 +40,7 @@ typedef struct vxm_gathering {
 typedef struct vxm_census_arguments {
     vxm_gathering gathering;
     vxm_layout in;
-    double margin; /* an estimate this near a bin's middle is in that bin */
+    double margin;            /* an estimate this near a bin's middle is in that bin */
     uint32_t count[VXM_AXES]; /* with x in warps */
     uint32_t warps, grid_warps;
     int32_t width, copy_bits;
@@ -40,7 +51,8 @@ INLINE double vxm_edge_of(const vxm_bins *bins, int32_t edge)
     return (double)edge * bins->step + bins->low;
 }
 
-/* The bin of a value, as NumPy finds it; or the count of bins plus VXM_NANS, VXM_BELOW or VXM_ABOVE. */
+/* The bin of a value, as NumPy finds it; or the count of bins plus VXM_NANS, VXM_BELOW or
+ * VXM_ABOVE. */
 INLINE int32_t vxm_bin_of(const vxm_bins *bins, double value)
 {
     if (!(value >= bins->low && value <= bins->high))
@@ -75,7 +87,8 @@ INLINE uint64_t vxm_take_whole(double *rest)
     return both.bits - 0x4338000000000000UL;
 }
 
-/* Adds a value and its squared distance from the centre, each as two limbs. A limb has room for 2^22 of them. */
+/* Adds a value and its squared distance from the centre, each as two limbs. A limb has room for
+ * 2^22 of them. */
 INLINE void vxm_add_to_sums(uint64_t *limbs, double value, const vxm_gathering *gathering)
 {
     const bool finite = fabs(value) < (double)INFINITY;

@@ -42,12 +42,14 @@ static void take_extremes(uint64_t *head, const char *from, int type, int64_t co
     }
     if (lowest > highest)
         return;
-    const uint64_t found[] = {vxm_key_of_double(value_of_key(highest, type, 0)), ~vxm_key_of_double(value_of_key(lowest, type, 0))};
+    const uint64_t found[] = {vxm_key_of_double(value_of_key(highest, type, 0)),
+                              ~vxm_key_of_double(value_of_key(lowest, type, 0))};
     for (int w = VXM_HIGHEST; w <= VXM_LOWEST; w++)
         head[w] = found[w] > head[w] ? found[w] : head[w];
 }
 
-static void take_sums(uint64_t *head, const char *from, const vxm_gathering gathering, int64_t count)
+static void take_sums(uint64_t *head, const char *from, const vxm_gathering gathering,
+                      int64_t count)
 {
     _Alignas(64) real values[STRETCH];
     uint64_t limbs[4] = {0};
@@ -59,7 +61,8 @@ static void take_sums(uint64_t *head, const char *from, const vxm_gathering gath
 }
 
 /* Returns how many of the keys have the prefix. */
-static int64_t find_digits(int32_t *restrict found, const char *from, const vxm_gathering gathering, int64_t count)
+static int64_t find_digits(int32_t *restrict found, const char *from, const vxm_gathering gathering,
+                           int64_t count)
 {
     _Alignas(64) key keys[STRETCH];
     load_keys(keys, from, gathering.type, size_of_type(gathering.type), count, 0, 0);
@@ -78,17 +81,20 @@ static int64_t find_digits(int32_t *restrict found, const char *from, const vxm_
 }
 
 /* Checks every estimate against its edges at once, and looks again at the few that fail. */
-static void find_bins(int32_t *restrict found, const char *from, const vxm_gathering gathering, int64_t count)
+static void find_bins(int32_t *restrict found, const char *from, const vxm_gathering gathering,
+                      int64_t count)
 {
     _Alignas(64) real values[STRETCH];
     const vxm_bins bins = gathering.bins;
     load_reals(values, from, gathering.type, size_of_type(gathering.type), count);
     int32_t doubts = 0;
     EACH(i, count) {
-        const double value = values[i], estimate = (value - bins.low) * bins.scale, last = bins.count - 1;
+        const double value = values[i], estimate = (value - bins.low) * bins.scale,
+                     last = bins.count - 1;
         const double positive = estimate > 0 ? estimate : 0;
         const int32_t bin = (int32_t)(positive < last ? positive : last);
-        const bool holds = (value >= vxm_edge_of(&bins, bin)) & (value < vxm_edge_of(&bins, bin + 1)) & (value <= bins.high);
+        const bool holds = (value >= vxm_edge_of(&bins, bin)) &
+                           (value < vxm_edge_of(&bins, bin + 1)) & (value <= bins.high);
         found[i] = holds ? bin : -1;
         doubts |= found[i];
     }
@@ -99,7 +105,8 @@ static void find_bins(int32_t *restrict found, const char *from, const vxm_gathe
 
 static uint32_t *table_of(const census_job *job, int lane)
 {
-    return (uint32_t *)((char *)job->call->scratch + (lane - 1) * vxm_lane_table_bytes(job->gathering.bins.count));
+    return (uint32_t *)((char *)job->call->scratch +
+                        (lane - 1) * vxm_lane_table_bytes(job->gathering.bins.count));
 }
 
 static uint64_t *state_at(const census_job *job, int64_t offset)
@@ -108,7 +115,8 @@ static uint64_t *state_at(const census_job *job, int64_t offset)
 }
 
 /* The first lane counts straight into the state. */
-static void count_stretch(const census_job *job, uint64_t *head, const char *from, int64_t count, int lane)
+static void count_stretch(const census_job *job, uint64_t *head, const char *from, int64_t count,
+                          int lane)
 {
     _Alignas(64) int32_t found[STRETCH];
     const int32_t length = job->gathering.bins.count;
@@ -166,7 +174,8 @@ static vxm_status add_tables_task(void *user, int64_t task, int lane, vxm_error 
     return VXM_OK;
 }
 
-vxm_status VXM_SIMD(vxm_gather)(const vxm_call *call, const vxm_gathering *gathering, int work, vxm_error *error)
+vxm_status VXM_SIMD(vxm_gather)(const vxm_call *call, const vxm_gathering *gathering, int work,
+                                vxm_error *error)
 {
     const int64_t voxels = vxm_view_voxels(&call->in), length = gathering->bins.count;
     const bool counts = work == VXM_TAKE_DIGITS || work == VXM_TAKE_BINS;
@@ -178,5 +187,6 @@ vxm_status VXM_SIMD(vxm_gather)(const vxm_call *call, const vxm_gathering *gathe
     if (counts && crew->lanes > 1)
         memset(call->scratch, 0, (size_t)((crew->lanes - 1) * vxm_lane_table_bytes(length)));
     VXM_TRY(vxm_parallel(crew, vxm_ceil_div(voxels, TASK_VOXELS), census_task, &job, error));
-    return vxm_parallel(crew, counts ? vxm_ceil_div(length, TASK_VOXELS) : 0, add_tables_task, &job, error);
+    return vxm_parallel(crew, counts ? vxm_ceil_div(length, TASK_VOXELS) : 0, add_tables_task, &job,
+                        error);
 }

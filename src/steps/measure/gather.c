@@ -30,44 +30,60 @@ vxm_status vxm_each_group(const vxm_call *call, vxm_group_fn *take, vxm_error *e
 /* Allows for the rounding of the estimate, of `low`, and of the edges themselves. */
 static double margin_for(const vxm_bins *bins, int bits)
 {
-    const double epsilon = bits == 32 ? FLT_EPSILON : DBL_EPSILON, reach = fmax(-bins->low, bins->high);
+    const double epsilon = bits == 32 ? FLT_EPSILON : DBL_EPSILON,
+                 reach = fmax(-bins->low, bins->high);
     const double rounded = bits == 32 ? (float)bins->low : bins->low;
     if (bits == 32 && !(bins->scale > FLT_MIN && bins->scale < FLT_MAX && reach < FLT_MAX / 2))
         return -1;
-    return 0.5 - 3 * epsilon * (bins->count + 1) - (fabs(bins->low - rounded) + 4 * DBL_EPSILON * reach) * bins->scale;
+    return 0.5 - 3 * epsilon * (bins->count + 1) -
+           (fabs(bins->low - rounded) + 4 * DBL_EPSILON * reach) * bins->scale;
 }
 
 /* A few blocks stay on each multiprocessor, and keep their own counts until the end. */
-static vxm_status launch_kernel(const vxm_call *call, const vxm_gathering *gathering, int work, int bits, vxm_error *error)
+static vxm_status launch_kernel(const vxm_call *call, const vxm_gathering *gathering, int work,
+                                int bits, vxm_error *error)
 {
     vxm_view rows = call->in;
-    vxm_census_arguments arguments = {.gathering = *gathering, .in = rows.layout, .width = (int32_t)rows.count[VXM_X]};
+    vxm_census_arguments arguments = {
+        .gathering = *gathering, .in = rows.layout, .width = (int32_t)rows.count[VXM_X]};
     arguments.gathering.head += call->state.layout.offset;
     arguments.gathering.counts += call->state.layout.offset;
     if (work == VXM_TAKE_BINS)
         arguments.margin = margin_for(&gathering->bins, bits);
-    while (arguments.copy_bits < 5 && (int64_t)gathering->bins.count << (arguments.copy_bits + 1) <= VXM_LOCAL_COUNTERS)
+    while (arguments.copy_bits < 5 &&
+           (int64_t)gathering->bins.count << (arguments.copy_bits + 1) <= VXM_LOCAL_COUNTERS)
         arguments.copy_bits++;
     rows.count[VXM_X] = vxm_ceil_div(arguments.width, VXM_WARP * VXM_BATCH);
     for (int a = 0; a < VXM_AXES; a++)
         arguments.count[a] = (uint32_t)rows.count[a];
     arguments.warps = (uint32_t)vxm_view_voxels(&rows);
-    const char *kernel = work == VXM_TAKE_BINS ? "count_bins" : work == VXM_TAKE_DIGITS ? "count_digits" : work == VXM_TAKE_SUMS ? "take_sums" : "take_extremes";
-    vxm_launch launch = vxm_call_launch(call, VXM_GPU_MODULE(census, bits), kernel, &arguments, sizeof arguments);
+    const char *kernel = work == VXM_TAKE_BINS     ? "count_bins"
+                         : work == VXM_TAKE_DIGITS ? "count_digits"
+                         : work == VXM_TAKE_SUMS   ? "take_sums"
+                                                   : "take_extremes";
+    vxm_launch launch =
+        vxm_call_launch(call, VXM_GPU_MODULE(census, bits), kernel, &arguments, sizeof arguments);
     launch.buffers[VXM_OUT_BUFFER] = call->state.memory;
     launch.threads = VXM_BLOCK_THREADS;
-    launch.blocks = vxm_min(vxm_ceil_div(arguments.warps, LEAST_WARPS_A_BLOCK), BLOCKS_A_MULTIPROCESSOR * vxm_max(call->site.device->multiprocessors, 1));
+    launch.blocks =
+        vxm_min(vxm_ceil_div(arguments.warps, LEAST_WARPS_A_BLOCK),
+                BLOCKS_A_MULTIPROCESSOR * vxm_max(call->site.device->multiprocessors, 1));
     arguments.grid_warps = (uint32_t)launch.blocks * (VXM_BLOCK_THREADS / VXM_WARP);
     return call->site.device->ops->launch(call->site.device, call->site.queue, &launch, error);
 }
 
-static vxm_status run_kernel(const vxm_call *call, const vxm_gathering *gathering, int work, vxm_error *error)
+static vxm_status run_kernel(const vxm_call *call, const vxm_gathering *gathering, int work,
+                             vxm_error *error)
 {
     const vxm_type type = call->in.type;
     const int key_bits = type == VXM_FLOAT64 ? 64 : 32;
     if (call->site.device->runs_on_host)
-        return VXM_SIMD_PICK(vxm_gather, call->site.isa, work & (VXM_TAKE_SUMS | VXM_TAKE_BINS) ? 64 : key_bits)(call, gathering, work, error);
-    const int bits = work == VXM_TAKE_DIGITS ? key_bits : work == VXM_TAKE_BINS && vxm_fits_float32(type) ? 32 : 64;
+        return VXM_SIMD_PICK(vxm_gather, call->site.isa,
+                             work & (VXM_TAKE_SUMS | VXM_TAKE_BINS) ? 64 : key_bits)(
+            call, gathering, work, error);
+    const int bits = work == VXM_TAKE_DIGITS                           ? key_bits
+                     : work == VXM_TAKE_BINS && vxm_fits_float32(type) ? 32
+                                                                       : 64;
     return launch_kernel(call, gathering, work, bits, error);
 }
 
@@ -77,7 +93,9 @@ static vxm_status gather_group(const vxm_call *part, int64_t group, vxm_error *e
     vxm_call call = *part;
     vxm_merge_axes((vxm_view *[]){&call.in}, 1);
     for (int work = VXM_TAKE_EXTREMES; work <= VXM_TAKE_BINS; work *= 2) {
-        for (int table = 0; census->work & work && table < (work == VXM_TAKE_DIGITS ? census->tables : 1); table++) {
+        for (int table = 0;
+             census->work & work && table < (work == VXM_TAKE_DIGITS ? census->tables : 1);
+             table++) {
             const vxm_gathering gathering = vxm_census_gathering(census, group, table);
             if (vxm_census_first_alike(census, group, table) == table)
                 VXM_TRY(run_kernel(&call, &gathering, work, error));
@@ -96,5 +114,6 @@ int64_t vxm_census_scratch(const vxm_node *node, const int64_t *in, const int64_
     const int64_t length = ((const vxm_census *)node->table)->table_length;
     if (!lanes || !length)
         return 0;
-    return (vxm_counting_lanes(vxm_product(in, VXM_AXES), length, lanes) - 1) * vxm_lane_table_bytes(length);
+    return (vxm_counting_lanes(vxm_product(in, VXM_AXES), length, lanes) - 1) *
+           vxm_lane_table_bytes(length);
 }

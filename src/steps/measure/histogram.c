@@ -8,11 +8,25 @@ enum { BIN_COUNT, LOW, HIGH, BIN_WIDTH };
 enum { MOST_BINS = 1 << 24 };
 
 static const vxm_parameter parameters[] = {
-    [BINS] = {.name = "bins", .kind = VXM_INTEGER, .lowest = 1, .highest = MOST_BINS, .default_text = "256", .bare = true, .help = "How many, of equal width."},
-    [RANGE] = {.name = "range", .kind = VXM_NUMBERS, .lowest = -DBL_MAX, .highest = DBL_MAX,
-               .help = "LO,HI. Default: the lowest and highest finite value, which takes a pass more for voxels over 16 bits."},
-    [WIDTH] = {.name = "width", .kind = VXM_NUMBER, .lowest = DBL_MIN, .highest = DBL_MAX,
-               .help = "Instead of a number of bins: bins of this width, from LO up to the one that holds HI."},
+    [BINS] = {.name = "bins",
+              .kind = VXM_INTEGER,
+              .lowest = 1,
+              .highest = MOST_BINS,
+              .default_text = "256",
+              .bare = true,
+              .help = "How many, of equal width."},
+    [RANGE] = {.name = "range",
+               .kind = VXM_NUMBERS,
+               .lowest = -DBL_MAX,
+               .highest = DBL_MAX,
+               .help = "LO,HI. Default: the lowest and highest finite value, which takes a pass "
+                       "more for voxels over 16 bits."},
+    [WIDTH] = {.name = "width",
+               .kind = VXM_NUMBER,
+               .lowest = DBL_MIN,
+               .highest = DBL_MAX,
+               .help = "Instead of a number of bins: bins of this width, from LO up to the one "
+                       "that holds HI."},
     [PER] = VXM_PER_PARAMETER,
 };
 
@@ -20,7 +34,8 @@ static vxm_status check(const vxm_value *values, vxm_error *error)
 {
     const vxm_value *range = &values[RANGE];
     if (range->text && (range->count != 2 || range->numbers[0] > range->numbers[1]))
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "range must be LO,HI with the lower first, not %s", range->text);
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "range must be LO,HI with the lower first, not %s", range->text);
     if (values[WIDTH].text && values[BINS].text != parameters[BINS].default_text)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "give bins or width, not both");
     return VXM_OK;
@@ -33,7 +48,8 @@ static vxm_bins range_of(const vxm_census *census, int64_t group)
     const double *settings = census->questions.settings;
     vxm_bins bins = {.low = settings[LOW], .high = settings[HIGH]};
     if (census->questions.extremes)
-        bins = (vxm_bins){.low = figures->count ? figures->min : 0, .high = figures->count ? figures->max : 1};
+        bins = (vxm_bins){.low = figures->count ? figures->min : 0,
+                          .high = figures->count ? figures->max : 1};
     if (bins.low == bins.high && settings[BIN_WIDTH] == 0)
         bins = (vxm_bins){.low = bins.low - 0.5, .high = bins.high + 0.5};
     return bins;
@@ -46,7 +62,8 @@ static bool edges_rise(const vxm_bins *bins)
     if (bins->step > 8 * DBL_EPSILON * fmax(-bins->low, bins->high))
         return true;
     for (int32_t edge = 1; edge <= bins->count; edge++)
-        if (vxm_edge_of(bins, edge - 1) >= (edge < bins->count ? vxm_edge_of(bins, edge) : bins->high))
+        if (vxm_edge_of(bins, edge - 1) >=
+            (edge < bins->count ? vxm_edge_of(bins, edge) : bins->high))
             return false;
     return true;
 }
@@ -61,7 +78,9 @@ static vxm_status lay_out_bins(vxm_census *census, vxm_error *error)
         count += count * width + range.low < range.high;
     }
     if (count > MOST_BINS)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "width %s would make more than 2^24 bins: give a larger one, or a range", vxm_number_words(width).text);
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "width %s would make more than 2^24 bins: give a larger one, or a range",
+                        vxm_number_words(width).text);
     for (int64_t group = 0; group < census->group_count; group++) {
         vxm_bins *bins = &census->figures[group].bins;
         *bins = range_of(census, group);
@@ -70,13 +89,17 @@ static vxm_status lay_out_bins(vxm_census *census, vxm_error *error)
         bins->high = width > 0 ? vxm_edge_of(bins, bins->count) : bins->high;
         bins->scale = 1 / bins->step;
         if (!edges_rise(bins))
-            return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "float64 cannot hold the edges of %d bins from %s to %s: give fewer bins, or another range",
-                            bins->count, vxm_number_words(bins->low).text, vxm_number_words(bins->high).text);
+            return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                            "float64 cannot hold the edges of %d bins from %s to %s: give fewer "
+                            "bins, or another range",
+                            bins->count, vxm_number_words(bins->low).text,
+                            vxm_number_words(bins->high).text);
     }
     return VXM_OK;
 }
 
-static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_findings *findings, vxm_error *error)
+static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_findings *findings,
+                           vxm_error *error)
 {
     vxm_measurements *found = &findings->measurements;
     VXM_TRY(vxm_census_measurements(node, found, error));
@@ -96,24 +119,32 @@ static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_findings 
     return VXM_OK;
 }
 
-static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings, vxm_error *error)
+static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+                       vxm_error *error)
 {
-    const vxm_questions questions = {.extremes = !values[RANGE].text, .lay_out_bins = lay_out_bins, .conclude = conclude,
-        .settings = {values[BINS].numbers[0], values[RANGE].numbers[0], values[RANGE].numbers[1], values[WIDTH].numbers[0]}};
+    const vxm_questions questions = {.extremes = !values[RANGE].text,
+                                     .lay_out_bins = lay_out_bins,
+                                     .conclude = conclude,
+                                     .settings = {values[BINS].numbers[0], values[RANGE].numbers[0],
+                                                  values[RANGE].numbers[1],
+                                                  values[WIDTH].numbers[0]}};
     VXM_TRY(vxm_census_bind(node, &values[PER], &questions, error));
     const vxm_census *census = node->table;
     node->out = census->groups;
     node->measures = VXM_HISTOGRAM;
     node->operations += 40;
-    node->bins = values[WIDTH].text ? census->figures[0].bins.count : (int64_t)values[BINS].numbers[0];
+    node->bins =
+        values[WIDTH].text ? census->figures[0].bins.count : (int64_t)values[BINS].numbers[0];
     return VXM_OK;
 }
 
 const vxm_step vxm_step_histogram = {
     .name = "histogram",
     .summary = "Count the voxels by value",
-    .help = "Exactly numpy.histogram of the finite values as float64, for an image of any size. It also counts the voxels below and "
-            "above the range, infinities among them, and NaN. It ends the pipeline: write it to .json, .csv, a plot in .png or .svg, or - for JSON on stdout.",
+    .help = "Exactly numpy.histogram of the finite values as float64, for an image of any size. It "
+            "also counts the voxels below and "
+            "above the range, infinities among them, and NaN. It ends the pipeline: write it to "
+            ".json, .csv, a plot in .png or .svg, or - for JSON on stdout.",
     .example = "histogram 1000 range=0,4096",
     VXM_PARAMETERS(parameters),
     .check = check,

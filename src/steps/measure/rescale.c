@@ -1,4 +1,5 @@
-/* Each group has a per-voxel program in the census's table. With one group the step is just that program, and fuses. */
+/* Each group has a per-voxel program in the census's table. With one group the step is just that
+ * program, and fuses. */
 #include <float.h>
 #include <string.h>
 
@@ -8,10 +9,27 @@ enum { TYPE, MIN, MAX, PERCENTILES, PER };
 enum { OPS = 6 };
 
 static const vxm_parameter parameters[] = {
-    [TYPE] = {.name = "type", .kind = VXM_CHOICE, .choices = vxm_type_names, .required = true, .bare = true, .help = "The type of the result."},
-    [MIN] = {.name = "min", .kind = VXM_NUMBER, .lowest = -DBL_MAX, .highest = DBL_MAX, .help = "The value that becomes the type's lowest. Default: the lowest finite one."},
-    [MAX] = {.name = "max", .kind = VXM_NUMBER, .lowest = -DBL_MAX, .highest = DBL_MAX, .help = "The value that becomes its highest. Default: the highest finite one."},
-    [PERCENTILES] = {.name = "percentiles", .kind = VXM_NUMBERS, .highest = 100, .help = "LO,HI: exact percentiles, for the limits that min and max do not give."},
+    [TYPE] = {.name = "type",
+              .kind = VXM_CHOICE,
+              .choices = vxm_type_names,
+              .required = true,
+              .bare = true,
+              .help = "The type of the result."},
+    [MIN] = {.name = "min",
+             .kind = VXM_NUMBER,
+             .lowest = -DBL_MAX,
+             .highest = DBL_MAX,
+             .help = "The value that becomes the type's lowest. Default: the lowest finite one."},
+    [MAX] = {.name = "max",
+             .kind = VXM_NUMBER,
+             .lowest = -DBL_MAX,
+             .highest = DBL_MAX,
+             .help = "The value that becomes its highest. Default: the highest finite one."},
+    [PERCENTILES] = {.name = "percentiles",
+                     .kind = VXM_NUMBERS,
+                     .highest = 100,
+                     .help =
+                         "LO,HI: exact percentiles, for the limits that min and max do not give."},
     [PER] = VXM_PER_PARAMETER,
 };
 
@@ -19,11 +37,14 @@ static vxm_status check(const vxm_value *values, vxm_error *error)
 {
     const vxm_value *percents = &values[PERCENTILES];
     if (percents->text && (percents->count != 2 || percents->numbers[0] > percents->numbers[1]))
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "percentiles must be LO,HI with the lower first, not %s", percents->text);
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "percentiles must be LO,HI with the lower first, not %s", percents->text);
     if (values[MIN].text && values[MAX].text && percents->text)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "give percentiles, or min and max, not all three");
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "give percentiles, or min and max, not all three");
     if (values[MIN].text && values[MAX].text && values[MIN].numbers[0] > values[MAX].numbers[0])
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "min %s is above max %s: swap them", values[MIN].text, values[MAX].text);
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "min %s is above max %s: swap them",
+                        values[MIN].text, values[MAX].text);
     return VXM_OK;
 }
 
@@ -38,7 +59,8 @@ static void write_program(vxm_op *program, double low, double high, vxm_type typ
     if (type < VXM_FLOAT32)
         vxm_type_range(type, &lowest, &highest);
     const double shrink = isfinite(high - low) ? 1 : 0.5;
-    program[0] = low == high ? op_of(VXM_OP_CLAMP, low, low) : op_of(shrink < 1 ? VXM_OP_MULTIPLY : VXM_OP_KEEP, shrink, 0);
+    program[0] = low == high ? op_of(VXM_OP_CLAMP, low, low)
+                             : op_of(shrink < 1 ? VXM_OP_MULTIPLY : VXM_OP_KEEP, shrink, 0);
     program[1] = op_of(VXM_OP_SUBTRACT, low * shrink, 0);
     program[2] = op_of(low == high ? VXM_OP_KEEP : VXM_OP_DIVIDE, high * shrink - low * shrink, 0);
     program[3] = op_of(type < VXM_FLOAT32 ? VXM_OP_MULTIPLY : VXM_OP_KEEP, highest - lowest, 0);
@@ -72,36 +94,52 @@ static double limit_of(const vxm_census *census, int64_t group, int which)
     return which ? figures->max : figures->min;
 }
 
-static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_findings *findings, vxm_error *error)
+static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_findings *findings,
+                           vxm_error *error)
 {
     const vxm_census *census = node->table;
     int64_t flat = 0;
     for (int64_t group = 0; group < census->group_count; group++) {
         const double low = limit_of(census, group, 0), high = limit_of(census, group, 1);
         if (low > high)
-            return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "min comes to %s, which is above max, %s: give both", vxm_number_words(low).text, vxm_number_words(high).text);
+            return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                            "min comes to %s, which is above max, %s: give both",
+                            vxm_number_words(low).text, vxm_number_words(high).text);
         write_program(vxm_census_room(census, group), low, high, node->out.type);
-        vxm_text_add(&findings->note, "%s%s,%s", group ? ";" : findings->note.length ? " ! " : "", vxm_number_words(low).text, vxm_number_words(high).text);
+        vxm_text_add(&findings->note, "%s%s,%s",
+                     group                   ? ";"
+                     : findings->note.length ? " ! "
+                                             : "",
+                     vxm_number_words(low).text, vxm_number_words(high).text);
         flat += low == high && census->figures[group].min != census->figures[group].max;
     }
     if (census->group_count == 1)
         fuse_first_program(node);
     if (!flat)
         return VXM_OK;
-    return vxm_strings_add(findings->warnings, error, "rescale: the two limits came out equal%s, so nothing of the data is left", census->group_count > 1 ? " in some groups" : "");
+    return vxm_strings_add(
+        findings->warnings, error,
+        "rescale: the two limits came out equal%s, so nothing of the data is left",
+        census->group_count > 1 ? " in some groups" : "");
 }
 
-static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings, vxm_error *error)
+static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+                       vxm_error *error)
 {
     const bool given = values[MIN].text && values[MAX].text;
-    const vxm_questions questions = {.extremes = !given, .percent_count = values[PERCENTILES].count,
-        .percents = {values[PERCENTILES].numbers[0], values[PERCENTILES].numbers[1]}, .conclude = conclude,
-        .settings = {values[MIN].text ? values[MIN].numbers[0] : NAN, values[MAX].text ? values[MAX].numbers[0] : NAN},
+    const vxm_questions questions = {
+        .extremes = !given,
+        .percent_count = values[PERCENTILES].count,
+        .percents = {values[PERCENTILES].numbers[0], values[PERCENTILES].numbers[1]},
+        .conclude = conclude,
+        .settings = {values[MIN].text ? values[MIN].numbers[0] : NAN,
+                     values[MAX].text ? values[MAX].numbers[0] : NAN},
         .bytes_a_group = OPS * sizeof(vxm_op)};
     node->out.type = (vxm_type)values[TYPE].choice;
     node->bits = 64;
     node->operations += 20;
-    VXM_TRY(vxm_census_bind(node, given ? &(vxm_value){.text = "none"} : &values[PER], &questions, error));
+    VXM_TRY(vxm_census_bind(node, given ? &(vxm_value){.text = "none"} : &values[PER], &questions,
+                            error));
     return given ? conclude(node, NULL, node->binder->findings, error) : VXM_OK;
 }
 
@@ -112,7 +150,8 @@ static vxm_status map_group(const vxm_call *part, int64_t group, vxm_error *erro
     take_program(&node, group);
     call.node = &node;
     call.tail.op_count = OPS;
-    call.tail.program = call.table_offset + ((char *)vxm_census_room(node.table, group) - (char *)node.table);
+    call.tail.program =
+        call.table_offset + ((char *)vxm_census_room(node.table, group) - (char *)node.table);
     return (call.site.device->runs_on_host ? vxm_map_cpu : vxm_map_gpu)(&call, error);
 }
 
@@ -124,8 +163,10 @@ static vxm_status run(const vxm_call *call, vxm_error *error)
 const vxm_step vxm_step_rescale = {
     .name = "rescale",
     .summary = "Stretch the values over a type's whole range",
-    .help = "Maps min to max linearly onto an integer type's range, or onto 0 to 1 for floats, clamps, and converts. The limits hold for the whole "
-            "image, not for each frame, and are stored in the output. Constant data gives the type's lowest value. NaN becomes 0 in integers.",
+    .help = "Maps min to max linearly onto an integer type's range, or onto 0 to 1 for floats, "
+            "clamps, and converts. The limits hold for the whole "
+            "image, not for each frame, and are stored in the output. Constant data gives the "
+            "type's lowest value. NaN becomes 0 in integers.",
     .example = "rescale uint8 percentiles=0.1,99.9",
     VXM_PARAMETERS(parameters),
     .check = check,

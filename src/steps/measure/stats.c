@@ -6,12 +6,16 @@
 enum { PERCENTILES, PER };
 
 static const vxm_parameter parameters[] = {
-    [PERCENTILES] = {.name = "percentiles", .kind = VXM_NUMBERS, .highest = 100, .bare = true,
+    [PERCENTILES] = {.name = "percentiles",
+                     .kind = VXM_NUMBERS,
+                     .highest = 100,
+                     .bare = true,
                      .help = "Such as 1,50,99. They are exact: NumPy's method inverted_cdf."},
     [PER] = VXM_PER_PARAMETER,
 };
 
-static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_findings *findings, vxm_error *error)
+static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_findings *findings,
+                           vxm_error *error)
 {
     const vxm_census *census = node->table;
     const size_t asked = (size_t)census->questions.percent_count;
@@ -41,9 +45,13 @@ static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_findings 
     return VXM_OK;
 }
 
-static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings, vxm_error *error)
+static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+                       vxm_error *error)
 {
-    vxm_questions questions = {.extremes = true, .sums = true, .percent_count = values[PERCENTILES].count, .conclude = conclude};
+    vxm_questions questions = {.extremes = true,
+                               .sums = true,
+                               .percent_count = values[PERCENTILES].count,
+                               .conclude = conclude};
     memcpy(questions.percents, values[PERCENTILES].numbers, sizeof questions.percents);
     VXM_TRY(vxm_census_bind(node, &values[PER], &questions, error));
     node->out = ((const vxm_census *)node->table)->groups;
@@ -55,8 +63,10 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
 const vxm_step vxm_step_stats = {
     .name = "stats",
     .summary = "Measure the range, mean, spread and percentiles",
-    .help = "Gives count, min, max, sum, mean, std (the population's) and percentiles of the finite values, and counts those that are nan or infinite. "
-            "8- and 16-bit voxels take one pass, and others two, or four for percentiles of float64. It ends the pipeline: write it to .json, .csv, or - for JSON on stdout.",
+    .help = "Gives count, min, max, sum, mean, std (the population's) and percentiles of the "
+            "finite values, and counts those that are nan or infinite. "
+            "8- and 16-bit voxels take one pass, and others two, or four for percentiles of "
+            "float64. It ends the pipeline: write it to .json, .csv, or - for JSON on stdout.",
     .example = "stats 1,50,99",
     VXM_PARAMETERS(parameters),
     .bind = bind,

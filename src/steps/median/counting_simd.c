@@ -39,7 +39,8 @@ static entry *sort_entries(entry *from, entry *to, int64_t count, int bytes)
 }
 
 /* Writes a code for each position. Returns the key of each code, or NULL if that is the code. */
-static const entry *encode(const vxm_block *block, uint32_t *codes, const int64_t *count, entry *entries)
+static const entry *encode(const vxm_block *block, uint32_t *codes, const int64_t *count,
+                           entry *entries)
 {
     const vxm_median median = *(const vxm_median *)block->call->node->table;
     uint32_t at = 0;
@@ -47,7 +48,8 @@ static const entry *encode(const vxm_block *block, uint32_t *codes, const int64_
         const char *row = vxm_block_row(block, line / count[1], line % count[1]);
         for (int64_t x = 0; x < count[2]; x++, at++) {
             const int64_t column = block->columns[x];
-            const key value = row && column >= 0 ? load_key(row + column * median.item, &median) : key_of_zero(&median);
+            const key value = row && column >= 0 ? load_key(row + column * median.item, &median)
+                                                 : key_of_zero(&median);
             if (entries)
                 entries[at] = (entry){value, at};
             else
@@ -67,7 +69,8 @@ typedef struct face {
     int64_t depth, frame_step, count, step;
 } face;
 
-INLINE void count_face(tally *counts, const uint32_t *codes, const face shape, const uint32_t change)
+INLINE void count_face(tally *counts, const uint32_t *codes, const face shape,
+                       const uint32_t change)
 {
     uint32_t *restrict fine = counts->fine, *restrict coarse = counts->coarse, below = 0;
     const uint32_t middle = counts->middle;
@@ -109,7 +112,8 @@ static void filter_block(const vxm_block *block)
     const vxm_median_lane *lane = block->user;
     const int32_t *size = median.size;
     const int64_t count[] = {size[0], block->height + size[1] - 1, block->width + size[2] - 1};
-    const int64_t steps[] = {count[1] * count[2], count[2], 1}, outputs[] = {1, block->height, block->width};
+    const int64_t steps[] = {count[1] * count[2], count[2], 1},
+                  outputs[] = {1, block->height, block->width};
     uint32_t *codes = (uint32_t *)block->memory;
     tally counts = {codes + lane->padded, codes + lane->padded + lane->codes, 0, 0};
     entry *entries = (entry *)(counts.coarse + lane->codes / COARSE);
@@ -117,7 +121,8 @@ static void filter_block(const vxm_block *block)
     const entry *keys = encode(block, codes, count, lane->ranks ? entries : NULL);
 
     /* Sliding along the window's longer side changes the fewest voxels. */
-    const int along = size[2] > size[1] || (size[2] == size[1] && block->height < size[1]) ? 2 : 1, across = 3 - along;
+    const int along = size[2] > size[1] || (size[2] == size[1] && block->height < size[1]) ? 2 : 1,
+              across = 3 - along;
     const face shape = {size[0], steps[0], size[across], steps[across]};
     const int64_t *out_stride = block->call->out[0].layout.stride + VXM_Z;
     const int64_t centre = size[0] / 2 * steps[0] + size[1] / 2 * steps[1] + size[2] / 2;
@@ -131,7 +136,9 @@ static void filter_block(const vxm_block *block)
                 find_middle(&counts, rank);
                 const uint32_t own = start[i * steps[along] + centre];
                 store_key(block->out + line * out_stride[across] + i * out_stride[along],
-                    keys ? choose_key(keys[own].value, keys[counts.middle].value, &median) : choose_key(own, counts.middle, &median), &median);
+                          keys ? choose_key(keys[own].value, keys[counts.middle].value, &median)
+                               : choose_key(own, counts.middle, &median),
+                          &median);
             }
             if (i >= 0)
                 count_face(&counts, start + i * steps[along], shape, UINT32_MAX);

@@ -13,15 +13,33 @@ enum { THRESHOLD, OUTLIER_SIZE, KIND, OUTLIER_BORDER };
 static const char *const kind_names[] = {"bright", "dark", "both", NULL};
 
 static const vxm_parameter median_parameters[] = {
-    [SIZE] = {.name = "size", .kind = VXM_SIZES, .lowest = 1, .highest = 32767, .required = true, .bare = true, .help = SIZE_HELP},
+    [SIZE] = {.name = "size",
+              .kind = VXM_SIZES,
+              .lowest = 1,
+              .highest = 32767,
+              .required = true,
+              .bare = true,
+              .help = SIZE_HELP},
     [BORDER] = VXM_BORDER_PARAMETER,
 };
 
 static const vxm_parameter outlier_parameters[] = {
-    [THRESHOLD] = {.name = "threshold", .kind = VXM_NUMBER, .highest = INFINITY, .required = true, .bare = true,
+    [THRESHOLD] = {.name = "threshold",
+                   .kind = VXM_NUMBER,
+                   .highest = INFINITY,
+                   .required = true,
+                   .bare = true,
                    .help = "How far from the median a voxel may lie and stay."},
-    [OUTLIER_SIZE] = {.name = "size", .kind = VXM_SIZES, .lowest = 1, .highest = 32767, .default_text = "3", .help = SIZE_HELP},
-    [KIND] = {.name = "kind", .kind = VXM_CHOICE, .choices = kind_names, .default_text = "bright",
+    [OUTLIER_SIZE] = {.name = "size",
+                      .kind = VXM_SIZES,
+                      .lowest = 1,
+                      .highest = 32767,
+                      .default_text = "3",
+                      .help = SIZE_HELP},
+    [KIND] = {.name = "kind",
+              .kind = VXM_CHOICE,
+              .choices = kind_names,
+              .default_text = "bright",
               .help = "Whether voxels above the median are replaced, or those below it, or both."},
     [OUTLIER_BORDER] = VXM_BORDER_PARAMETER,
 };
@@ -47,34 +65,41 @@ static vxm_median keys_for(vxm_type type)
 bool vxm_median_has_network(const vxm_median *median)
 {
     const int32_t *size = median->size;
-    return median->item <= 4 && size[1] == size[2] && size[1] % 2 && size[1] >= 3 && (size[0] == 1 ? size[1] <= 9 : size[0] == 3 && size[1] == 3);
+    return median->item <= 4 && size[1] == size[2] && size[1] % 2 && size[1] >= 3 &&
+           (size[0] == 1 ? size[1] <= 9 : size[0] == 3 && size[1] == 3);
 }
 
-static vxm_status bind(vxm_node *node, const vxm_value *size, int border, vxm_median median, vxm_error *error)
+static vxm_status bind(vxm_node *node, const vxm_value *size, int border, vxm_median median,
+                       vxm_error *error)
 {
     double sizes[3];
     VXM_TRY(vxm_spread_zyx(node, size, 1, sizes, error));
     const double voxels = sizes[0] * sizes[1] * sizes[2];
     if (voxels > (double)VXM_MOST_VIEW_VOXELS / 4)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "size %s holds more than 2^28 voxels: bin the image first", size->text);
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "size %s holds more than 2^28 voxels: bin the image first", size->text);
     for (int w = 0; w < 3; w++) {
         /* Windows are centred, so an even one has a position that it does not use. */
         median.size[w] = (int32_t)sizes[w];
         node->reach[VXM_Z + w] = (vxm_reach){-(median.size[w] / 2), 1, median.size[w] | 1, border};
     }
     node->bits = median.item == 8 ? 64 : 32;
-    node->operations += vxm_median_has_network(&median) ? 2 * voxels * median.item : 1000 + 20 * voxels / fmax(sizes[1], sizes[2]);
+    node->operations += vxm_median_has_network(&median)
+                            ? 2 * voxels * median.item
+                            : 1000 + 20 * voxels / fmax(sizes[1], sizes[2]);
     VXM_TRY(vxm_node_table(node, sizeof median, error));
     *(vxm_median *)node->table = median;
     return VXM_OK;
 }
 
-static vxm_status bind_median(vxm_node *node, const vxm_value *values, vxm_strings *warnings, vxm_error *error)
+static vxm_status bind_median(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+                              vxm_error *error)
 {
     return bind(node, &values[SIZE], values[BORDER].choice, keys_for(node->in.type), error);
 }
 
-static vxm_status bind_outliers(vxm_node *node, const vxm_value *values, vxm_strings *warnings, vxm_error *error)
+static vxm_status bind_outliers(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+                                vxm_error *error)
 {
     vxm_median median = keys_for(node->in.type);
     median.outliers = values[KIND].choice + 1;
@@ -101,7 +126,10 @@ vxm_median_lane vxm_median_lay_out_lane(const vxm_median *median, const int64_t 
     if (vxm_median_has_network(median)) {
         /* Its lines, of which there are two for each row of the window, fit the first cache. */
         const int64_t lines = 2 * deep * high + 1;
-        lane.width = vxm_min(out[VXM_X], (lines < 8 ? 4096 : lines < 12 ? 2048 : 1024) / median->item);
+        lane.width = vxm_min(out[VXM_X], (lines < 8    ? 4096
+                                          : lines < 12 ? 2048
+                                                       : 1024) /
+                                             median->item);
         lane.line_bytes = vxm_round_up((lane.width + wide) * median->item, 2 * LINE) + 3 * LINE;
         lane.bytes = lines * lane.line_bytes;
         return lane;
@@ -150,17 +178,25 @@ static vxm_status run_cpu(const vxm_call *call, vxm_error *error)
 
 static vxm_status run_gpu(const vxm_call *call, vxm_error *error)
 {
-    static const char *const networks[][5] = {{"median_333", "median_3", "median_5", "median_7", "median_9"},
-        {"packed_median_333", "packed_median_3", "packed_median_5", "packed_median_7", "packed_median_9"}};
+    static const char *const networks[][5] = {
+        {"median_333", "median_3", "median_5", "median_7", "median_9"},
+        {"packed_median_333", "packed_median_3", "packed_median_5", "packed_median_7",
+         "packed_median_9"}};
     const vxm_median *median = call->node->table;
     vxm_indices indices;
     VXM_TRY(vxm_write_indices(&call->site, &call->window[VXM_Z], call->scratch, &indices, error));
     vxm_view out = call->out[0];
     const vxm_view padded = padded_view(call->node, out.count, call->scratch, indices.bytes);
-    vxm_median_arguments arguments = {.median = *median, .in = call->in.layout, .out = out.layout, .padded = padded.layout,
+    vxm_median_arguments arguments = {
+        .median = *median,
+        .in = call->in.layout,
+        .out = out.layout,
+        .padded = padded.layout,
         .indices = {indices.offset[0], indices.offset[1], indices.offset[2]},
-        .height = (int32_t)out.count[VXM_Y], .width = (int32_t)out.count[VXM_X]};
-    vxm_launch launch = vxm_call_launch(call, VXM_GPU_MODULE(median, call->node->bits), "pad_keys", &arguments, sizeof arguments);
+        .height = (int32_t)out.count[VXM_Y],
+        .width = (int32_t)out.count[VXM_X]};
+    vxm_launch launch = vxm_call_launch(call, VXM_GPU_MODULE(median, call->node->bits), "pad_keys",
+                                        &arguments, sizeof arguments);
     if (!vxm_median_has_network(median)) {
         VXM_TRY(vxm_launch_over(&call->site, &launch, padded.count, 1, arguments.count, error));
         launch.kernel = "search_medians";
@@ -170,7 +206,8 @@ static vxm_status run_gpu(const vxm_call *call, vxm_error *error)
     const bool deep = median->size[0] > 1, packed = median->item < 4;
     launch.kernel = networks[packed][deep ? 0 : median->size[1] / 2];
     launch.threads = VXM_MEDIAN_THREADS;
-    out.count[VXM_Y] = vxm_ceil_div(arguments.height, (deep ? VXM_DEEP_MEDIAN_ROWS : VXM_MEDIAN_ROWS) * (1 + packed));
+    out.count[VXM_Y] = vxm_ceil_div(arguments.height,
+                                    (deep ? VXM_DEEP_MEDIAN_ROWS : VXM_MEDIAN_ROWS) * (1 + packed));
     out.count[VXM_X] = vxm_ceil_div(arguments.width, VXM_MEDIAN_THREADS);
     return vxm_launch_over(&call->site, &launch, out.count, launch.threads, arguments.count, error);
 }
@@ -178,8 +215,10 @@ static vxm_status run_gpu(const vxm_call *call, vxm_error *error)
 const vxm_step vxm_step_median = {
     .name = "median",
     .summary = "Replace each voxel by the median of its window",
-    .help = "As scipy.ndimage.median_filter. An even window reaches one further back than forwards, and takes the upper of "
-            "its two middle values. NaN sorts below every number, and a NaN voxel stays NaN. The type is kept. "
+    .help = "As scipy.ndimage.median_filter. An even window reaches one further back than "
+            "forwards, and takes the upper of "
+            "its two middle values. NaN sorts below every number, and a NaN voxel stays NaN. The "
+            "type is kept. "
             "Squares of 3, 5, 7 and 9, and 3,3,3, are by far the fastest.",
     .example = "median 3",
     VXM_PARAMETERS(median_parameters),
@@ -192,8 +231,10 @@ const vxm_step vxm_step_median = {
 const vxm_step vxm_step_outliers = {
     .name = "outliers",
     .summary = "Replace voxels that lie far from the median of their window",
-    .help = "Removes hot pixels, dead pixels and zingers, and leaves the rest untouched. A voxel that differs from the median by "
-            "more than the threshold becomes the median. The type is kept, and differences never wrap around.",
+    .help = "Removes hot pixels, dead pixels and zingers, and leaves the rest untouched. A voxel "
+            "that differs from the median by "
+            "more than the threshold becomes the median. The type is kept, and differences never "
+            "wrap around.",
     .example = "outliers 500 kind=both",
     VXM_PARAMETERS(outlier_parameters),
     .bind = bind_outliers,

@@ -19,24 +19,26 @@ typedef bit_vector item;
  * and `to` are what is to be read and written next. */
 typedef void row_fn(char *lines, int64_t pitch, int64_t bytes, uintptr_t next, uintptr_t to);
 
-#define NETWORK(SIZE, LENGTH)                                                                   \
-    static void NAMED(select_##SIZE##_of_##LENGTH)(char *lines, int64_t pitch, int64_t bytes, uintptr_t next, uintptr_t to) \
-    {                                                                                           \
-        char *sorted = lines + LENGTH * pitch, *middles = sorted + LENGTH * pitch;              \
-        for (int64_t at = 0; at < bytes + (SIZE - 1) * (int64_t)sizeof(NARROW); at += VECTOR_BYTES) { \
-            item column[LENGTH];                                                                \
-            prefetch(to + at);                                                                  \
-            SORT_##LENGTH(column, RING_AT);                                                     \
-            UNROLL                                                                              \
-            for (int rank = 0; rank < LENGTH; rank++)                                           \
-                memcpy(sorted + rank * pitch + at, &column[rank], sizeof(item));                \
-        }                                                                                       \
-        for (int64_t at = 0; at < bytes; at += VECTOR_BYTES) {                                  \
-            item middle;                                                                        \
-            prefetch(next + at);                                                                \
-            SELECT_##SIZE##_OF_##LENGTH(middle, SORTED_AT);                                     \
-            memcpy(middles + at, &middle, sizeof middle);                                       \
-        }                                                                                       \
+#define NETWORK(SIZE, LENGTH)                                                                 \
+    static void NAMED(select_##SIZE##_of_##LENGTH)(char *lines, int64_t pitch, int64_t bytes, \
+                                                   uintptr_t next, uintptr_t to)              \
+    {                                                                                         \
+        char *sorted = lines + LENGTH * pitch, *middles = sorted + LENGTH * pitch;            \
+        for (int64_t at = 0; at < bytes + (SIZE - 1) * (int64_t)sizeof(NARROW);               \
+             at += VECTOR_BYTES) {                                                            \
+            item column[LENGTH];                                                              \
+            prefetch(to + at);                                                                \
+            SORT_##LENGTH(column, RING_AT);                                                   \
+            UNROLL                                                                            \
+            for (int rank = 0; rank < LENGTH; rank++)                                         \
+                memcpy(sorted + rank * pitch + at, &column[rank], sizeof(item));              \
+        }                                                                                     \
+        for (int64_t at = 0; at < bytes; at += VECTOR_BYTES) {                                \
+            item middle;                                                                      \
+            prefetch(next + at);                                                              \
+            SELECT_##SIZE##_OF_##LENGTH(middle, SORTED_AT);                                   \
+            memcpy(middles + at, &middle, sizeof middle);                                     \
+        }                                                                                     \
     }
 
 // NOLINTBEGIN(readability-duplicate-include)
@@ -52,7 +54,9 @@ vxm_status VXM_SIMD(vxm_median_by_network)(const vxm_call *call, vxm_error *erro
 {
     const vxm_median *median = call->node->table;
     const vxm_median_lane lane = vxm_median_lay_out_lane(median, call->out[0].count);
-    vxm_block_fn *filter = median->item == 1 ? filter_block_8 : median->item == 2 ? filter_block_16 : filter_block_32;
+    vxm_block_fn *filter = median->item == 1   ? filter_block_8
+                           : median->item == 2 ? filter_block_16
+                                               : filter_block_32;
     return vxm_filter_blocks(call, lane.height, lane.width, lane.bytes, filter, &lane, error);
 }
 

@@ -1,6 +1,5 @@
 """Histograms on the GPU: against CUB, CuPy and PyTorch, and OpenCL against CUDA."""
 
-import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,7 +20,7 @@ from measure import (
     peer_seconds,
     required_module,
 )
-from rows_kernels import BILLION, OPENCL_FRAMES, device_noise, host_stack, resident
+from rows_kernels import BILLION, OPENCL_FRAMES, device_noise, host_stack, kernel_seconds, resident
 
 import voxmill as vm
 
@@ -120,13 +119,9 @@ def histogram(machine: Machine, binning: Binning, name: str, peer: Peer) -> Meas
 def opencl(machine: Machine, binning: Binning) -> Measurement:
     options, data = machine.gpu("opencl"), device_noise(machine, binning.dtype)
     part = host_stack(machine, binning.dtype)[:OPENCL_FRAMES]
-    report: dict[str, Any] = {}
-    times = []
-    for _ in range(4):
-        counts, _ = vm.run(part, binning.pipeline, report=report, **options)
-        times.append(report["devices"][0]["compute_seconds"])
+    counts, _ = vm.run(part, binning.pipeline, **options)
     check_same(counts, checked_counts(machine, data[: len(part)], binning), "CUDA")
-    seconds = statistics.median(times[1:]) * len(data) / len(part)
+    seconds = kernel_seconds(binning.pipeline, part, None, options) * len(data) / len(part)
     return resident(machine, (data,), seconds, "our CUDA", cuda_seconds(machine, data, binning))
 
 

@@ -1,8 +1,10 @@
 """GPU kernels: on CuPy arrays against CuPy and the copy rate, and OpenCL against CUDA."""
 
+import os
 import statistics
 from functools import cache, partial
 from typing import Any
+from unittest.mock import patch
 
 import cupy_peer
 import numpy as np
@@ -117,15 +119,18 @@ def small_call(machine: Machine, library: str) -> Measurement:
 
 
 def kernel_seconds(
-    pipeline: vm.Pipeline | str, data: Array, out: Array, options: dict[str, Any]
+    pipeline: vm.Pipeline | str, data: Array, out: Array | None, options: dict[str, Any]
 ) -> float:
     """An array cannot live on an OpenCL device, so there the time in kernels stands for it."""
-    poison(out)
+    if out is not None:
+        poison(out)
     report: dict[str, Any] = {}
     times = []
-    for _ in range(4):
-        vm.run(data, pipeline, out, report=report, **options)
-        times.append(report["devices"][0]["compute_seconds"])
+    # One tile, as a resident array gets on CUDA.
+    with patch.dict(os.environ, VOXMILL_ONE_TILE="1"):
+        for _ in range(4):
+            vm.run(data, pipeline, out, report=report, **options)
+            times.append(report["devices"][0]["compute_seconds"])
     return float(statistics.median(times[1:]))
 
 

@@ -79,8 +79,8 @@ static exit_status check_word_order(const arguments *given)
     if (!given->values[OPTION_OUTPUT])
         return FAIL(EXIT_USAGE, "no output: write voxmill %s %s", used->name, used->usage);
     if (used->run == command_batch && !strcmp(given->values[OPTION_OUTPUT], "-"))
-return FAIL(EXIT_USAGE, "a batch writes files: give -o a name such as '{stem}.json'");
-if (given->operand_count == 0)
+        return FAIL(EXIT_USAGE, "a batch writes files: give -o a name such as '{stem}.json'");
+    if (given->operand_count == 0)
         return FAIL(EXIT_USAGE, "no input before -o: write voxmill %s %s", used->name, used->usage);
     for (size_t i = 0; i < given->operand_count; i++)
         if (is_misplaced_step(given->operands[i]))
@@ -114,9 +114,11 @@ exit_status job_settings_read(const arguments *given, job_settings *settings)
     return read_pipeline(given, &settings->pipeline);
 }
 
-static vxm_status open_sink(const job_settings *settings, const char *output, vxm_sink **sink, vxm_error *error)
+static vxm_status open_sink(const job_settings *settings, const char *output, vxm_sink **sink,
+                            vxm_error *error)
 {
-    return strcmp(output, "-") ? vxm_sink_to_file(output, &settings->writing, sink, error) : vxm_sink_to_report(NULL, 0, sink, error);
+    return strcmp(output, "-") ? vxm_sink_to_file(output, &settings->writing, sink, error)
+                               : vxm_sink_to_report(NULL, 0, sink, error);
 }
 
 static vxm_status print_measurement(const vxm_report *report, vxm_error *error)
@@ -168,8 +170,8 @@ vxm_status job_carry_out(const job *task, const job_settings *settings, vxm_cont
     } else if (status == VXM_OK) {
         interrupt_defer();
         status = vxm_run(context, source, settings->pipeline, sink, &running, report, error);
-if (status == VXM_OK && !strcmp(task->output, "-"))
-status = print_measurement(*report, error);
+        if (status == VXM_OK && !strcmp(task->output, "-"))
+            status = print_measurement(*report, error);
     }
     vxm_sink_free(sink);
     vxm_source_free(source);

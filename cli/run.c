@@ -47,7 +47,8 @@ static exit_status run_with(const arguments *given, const job_settings *settings
     if (ran != VXM_OK)
         vxm_context_free(context);
 
-    const exit_status status = ran == VXM_OK && report ? conclude(given, report) : console_outcome(ran, &error);
+    const exit_status status =
+        ran == VXM_OK && report ? conclude(given, report) : console_outcome(ran, &error);
     vxm_report_free(report);
     return status;
 }

@@ -8,7 +8,8 @@ enum { OPTION_HELP_COLUMN = 28 };
 
 const option options[OPTION_COUNT] = {
     [OPTION_OUTPUT] = {"output", 'o', "OUTPUT",
-                       "The file to write; a name such as f_{z:04d}.tif writes one file a frame, {name} stands for each of several results, and - prints a measurement."},
+                       "The file to write; a name such as f_{z:04d}.tif writes one file a frame, "
+                       "{name} stands for each of several results, and - prints a measurement."},
     [OPTION_PIPELINE] = {"pipeline", 0, "FILE",
                          "Read the pipeline from a file: one step a line, # comments."},
     [OPTION_AXES] = {"axes", 0, "LETTERS", "Rename the input's axes, as in tyx."},
@@ -25,8 +26,9 @@ const option options[OPTION_COUNT] = {
                               "Cap for each device. Default: from what is free on it."},
     [OPTION_THREADS] = {"threads", 0, "N", "Default: the CPUs that this process may use."},
     [OPTION_SCRATCH] = {"scratch", 0, "DIR",
-                        "Where to spill a compressed input that the cap would otherwise have "
-                        "decompressed over and over. Default: beside the output."},
+                        "Where to keep what does not fit under the cap: a compressed input that "
+                        "would be decompressed over and over, and images that later passes need. "
+                        "Default: beside the output."},
     [OPTION_OVERWRITE] = {"overwrite", 0, NULL, "Replace an existing output; never an input."},
     [OPTION_COMPRESS] = {"compress", 0, "NAME[:LEVEL]", "none (default), deflate, zstd, ..."},
     [OPTION_EXPLAIN] = {"explain", 0, NULL,

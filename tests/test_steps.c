@@ -112,7 +112,7 @@ static const row table[] = {
     {"median", "1;4;5;7;9;15;1,5", tiled_frames, EACH_PAIR | EACH_KERNEL | ODD_FLOATS},
     {"median", "3,3,3", volumes, EACH_PAIR | EACH_KERNEL | ODD_FLOATS},
     {"median", "3,1,1;2,3,4;5,5,5", tiled_volumes, EACH_KERNEL | ODD_FLOATS},
-    {"median", "5,1;3,5;1,3,3;6;11;51;2,130", small_frames, EACH_KERNEL | ODD_FLOATS},
+    {"median", "5,1;3,5;1,3,3;6;11;51;2,130;255,1;256,1", small_frames, EACH_KERNEL | ODD_FLOATS},
     {"median", "1,1,1;9,9,9;20,1,1", small_volumes, ODD_FLOATS},
     {"outliers", "30;0 kind=both", tiled_frames, EACH_PAIR | EACH_KERNEL | ODD_FLOATS},
     {"outliers", "1 size=5 kind=dark;30.5 size=2 kind=both;20 size=3,3,3 kind=both", tiled_volumes,

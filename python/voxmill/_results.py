@@ -96,10 +96,10 @@ class Measuring:
         return array
 
     def _edges(self, found: list[dict[str, Any]]) -> Any:
-        module: Any = sys.modules[self._library] if self._on_gpu else np
-        options = (
-            {"device": self._source.device} if self._on_gpu and self._library == "torch" else {}
-        )
+        # A few edges get to the GPU sooner than its kernels could make them.
+        on_gpu = self._on_gpu and found[0]["bins"] > 4096
+        module: Any = sys.modules[self._library] if on_gpu else np
+        options = {"device": self._source.device} if on_gpu and self._library == "torch" else {}
         rows = []
         for group in found:
             edges = module.arange(group["bins"] + 1, dtype=module.float64, **options)

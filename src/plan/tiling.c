@@ -1,5 +1,7 @@
 /* Choosing tiles. Starting from the whole image, one extent at a time is halved: the one that frees
  * memory most cheaply while a cap is exceeded, and then any that saves time. */
+#include <stdlib.h>
+
 #include "plan/budget.h"
 
 /* Pieces are kept below these sizes unless that costs much, so that memory does not grow with the
@@ -227,6 +229,11 @@ vxm_status vxm_choose_tiles(vxm_plan *plan, vxm_error *error)
     verdict now = judge(plan);
     plan->uncut = now.estimate;
     const bool whole_fits = now.shortage == NONE;
+    /* For timing kernels, whose launches would dominate in the small tiles that suit the bus. */
+    if (whole_fits && plan->setting.worker_count == 1 && getenv("VOXMILL_ONE_TILE")) {
+        plan->estimate = now.estimate;
+        return VXM_OK;
+    }
     if (!whole_fits) {
         set_extents(&plan->pass, true);
         vxm_measure_extents(&plan->pass, &plan->extents);

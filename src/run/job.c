@@ -53,10 +53,10 @@ const char *vxm_job_result_name(const vxm_job *job, int result)
     return result ? last->more_results[result - 1].name : last->name;
 }
 
-int vxm_job_readings(const vxm_job *job)
+int vxm_job_readings(const vxm_job *job, int first)
 {
     int readings = 0;
-    for (int n = 0; n < job->chain.count; n++) {
+    for (int n = first; n < job->chain.count; n++) {
         const vxm_node *node = &job->chain.nodes[n];
         readings += node->surveys_sides ? 0 : node->surveys;
         for (int d = 0; d < job->derivation_count; d++)
@@ -89,8 +89,8 @@ vxm_status vxm_job_workload(const vxm_job *job, const vxm_context *context, vxm_
     for (int n = first; n < job->chain.count; n++)
         workload->operations += job->chain.nodes[n].operations *
                                 (double)vxm_product(job->chain.nodes[n].in.shape, VXM_AXES);
-    workload->operations *= vxm_job_readings(job);
-    workload->bytes *= vxm_job_readings(job);
+    workload->operations *= vxm_job_readings(job, 0);
+    workload->bytes *= vxm_job_readings(job, 0);
     workload->cpu_seconds =
         fmax(workload->operations / (1e9 * VXM_THREAD_OPERATIONS_PER_NS * context->threads),
              workload->bytes / CPU_BYTES_PER_SECOND);

@@ -76,8 +76,9 @@ static vxm_status keep_one_model(vxm_performance *self, vxm_error *error)
     vxm_team *team = &self->team;
     const char *varying = NULL;
     for (int n = 0; n < job->chain.count; n++)
-        varying = job->chain.nodes[n].varies ? job->chain.nodes[n].step->name : varying;
-    if (!varying || vxm_job_readings(job) < 2)
+        if (job->chain.nodes[n].varies && vxm_job_readings(job, n) > 1)
+            varying = job->chain.nodes[n].step->name;
+    if (!varying)
         return VXM_OK;
     const vxm_device *first = team->workers[0]->device;
     const int before = team->count;

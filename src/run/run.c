@@ -60,7 +60,7 @@ static vxm_status monitor_run(run *self, vxm_error *error)
     VXM_TRY(vxm_job_workload(job, self->context, &workload, error));
     VXM_TRY(await_streams(job, error));
     atomic_store(&self->monitor.total,
-                 vxm_size_mul(vxm_image_size(vxm_job_read_image(job)), vxm_job_readings(job)));
+                 vxm_size_mul(vxm_image_size(vxm_job_read_image(job)), vxm_job_readings(job, 0)));
     return vxm_monitor_run(&self->monitor, is_brief(job, &workload), perform_run, self, error);
 }
 
@@ -155,7 +155,7 @@ vxm_status vxm_describe_results(const vxm_source *source, const vxm_pipeline *pi
         ours.bins = job.chain.nodes[n].bins;
         ours.is_global |= job.chain.nodes[n].checkpoint;
     }
-    ours.is_global |= job.kind != VXM_IMAGES || vxm_job_readings(&job) > 1;
+    ours.is_global |= job.kind != VXM_IMAGES || vxm_job_readings(&job, 0) > 1;
     vxm_job_clear(&job);
     return status == VXM_OK ? vxm_export_struct(results, &ours, sizeof ours, error) : status;
 }

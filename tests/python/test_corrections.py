@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -279,3 +280,11 @@ def test_wrong_parameters_are_named(voxmill, tmp_path, job, words):
     line = voxmill.error("run", "in.tif", "-o", "out.tif", *job.split(), status=2)
     assert [word for word in words if word not in line] == [], line
     assert names_in(tmp_path) == list(shapes)
+
+
+@pytest.mark.parametrize("before", ["", "switch-time 2 result=step !"])
+def test_passes_that_repeat_bilateral_keep_to_one_kind_of_device(voxmill, device, before):
+    random_stack(Path("in.tif"), (8, 45, 70))
+    job = f"{before} bilateral 1 delta=9 ! rescale uint8"
+    done = voxmill("run", "in.tif", "-o", "out.tif", "--devices", f"cpu,{device}", job)
+    assert ("same bits in every pass" in done.stderr) == (device != "cpu")

@@ -158,38 +158,36 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
 
 static vxm_status launch_kernel(const vxm_call *call, bool surveying, vxm_error *error)
 {
+    enum { MOST_DEPTH = 64, ENOUGH_WARPS = 8192 };
     const vxm_flatfield *fields = call->node->table;
     vxm_view grid = call->in;
-    const int axis = grid.count[VXM_Z] >= 8 ? VXM_Z : VXM_Y;
     const vxm_view *out = surveying ? &call->state : &call->out[0];
     vxm_flatfield_arguments arguments = {.in = call->in.layout,
                                          .out = out->layout,
-                                         .in_step = call->in.layout.stride[axis],
-                                         .out_step = out->layout.stride[axis],
                                          .number = {fields->number[0], fields->number[1]},
                                          .tail = call->tail,
                                          .in_type = call->in.type,
-                                         .axis = axis,
-                                         .length = (int32_t)grid.count[axis]};
+                                         .width = (int32_t)grid.count[VXM_X],
+                                         .frames = (int32_t)grid.count[VXM_Z]};
     vxm_launch launch = vxm_call_launch(
         call, VXM_GPU_MODULE(flatfield, surveying ? 32 : call->node->bits),
-        surveying ? "flatfield_count_dim" : "flatfield_frames", &arguments, sizeof arguments);
+        surveying ? "flatfield_count_dim" : "flatfield_correct", &arguments, sizeof arguments);
     launch.buffers[VXM_OUT_BUFFER] = out->memory;
+    bool shared_by_frames = !surveying;
     for (int field = FLAT; field <= DARK; field++) {
         const vxm_view *view = vxm_field_view(call, field, surveying);
         arguments.field_type[field] = view ? (int)view->type : -1;
         launch.buffers[VXM_SIDE_BUFFER + field] = view ? view->memory : NULL;
         if (view)
             arguments.field[field] = view->layout;
-        arguments.field_step[field] = arguments.field[field].stride[axis];
-        arguments.field[field].stride[axis] *= VXM_FLATFIELD_DEPTH;
-        if (arguments.field_step[field] && !surveying)
-            launch.kernel = "flatfield_voxels";
+        shared_by_frames &= !arguments.field[field].stride[VXM_Z];
     }
-    arguments.in.stride[axis] *= VXM_FLATFIELD_DEPTH;
-    arguments.out.stride[axis] *= VXM_FLATFIELD_DEPTH;
-    grid.count[axis] = vxm_ceil_div(grid.count[axis], VXM_FLATFIELD_DEPTH);
-    return vxm_launch_over(&call->site, &launch, grid.count, 1, arguments.count, error);
+    grid.count[VXM_X] = vxm_ceil_div(arguments.width, (int64_t)VXM_WARP * VXM_BATCH);
+    arguments.depth = shared_by_frames
+                          ? (int32_t)vxm_min(MOST_DEPTH, 2 + vxm_view_voxels(&grid) / ENOUGH_WARPS)
+                          : 1;
+    grid.count[VXM_Z] = vxm_ceil_div(arguments.frames, arguments.depth);
+    return vxm_launch_over(&call->site, &launch, grid.count, VXM_WARP, arguments.count, error);
 }
 
 static vxm_status correct(const vxm_call *call, vxm_error *error)

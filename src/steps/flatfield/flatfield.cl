@@ -1,77 +1,61 @@
+/* A warp takes a run of a row, in which each lane has a batch of voxels. */
 #include "kernel/gpu.h"
 #include "steps/flatfield/flatfield_shared.h"
 
-INLINE double field_at(GLOBAL const char *from, int64_t i, const vxm_flatfield_arguments *a,
-                       const int field)
+#define LANE_STEP(layout) (VXM_WARP * (layout).stride[VXM_X])
+
+/* How many voxels of the row the lane has, which may be more than a batch. */
+INLINE int locate(uint32_t *index, const vxm_flatfield_arguments *a)
 {
-    double value = a->number[field];
-    if (a->field_type[field] >= 0) {
-        WITH_ANY_TYPE(a->field_type[field],
-                      value = (double)VOXEL_AT(from + i * a->field_step[field]))
-    }
-    return value;
+    if (!unflatten(GRID_WARP, a->count, index))
+        return 0;
+    index[VXM_X] = index[VXM_X] * (VXM_WARP * VXM_BATCH) + THREAD % VXM_WARP;
+    return (a->width - (int)index[VXM_X] + VXM_WARP - 1) / VXM_WARP;
 }
 
-INLINE void field_batch(double *values, GLOBAL const char *from, int done, int count,
-                        const vxm_flatfield_arguments *a, const int field)
+INLINE void load_field(double *values, GLOBAL const char *buffer, const uint32_t *index, int count,
+                       const vxm_flatfield_arguments *a, const int field)
 {
     EACH(i, VXM_BATCH)
         values[i] = a->number[field];
     if (a->field_type[field] >= 0)
-        load_doubles(values, from + done * a->field_step[field], a->field_type[field],
-                     a->field_step[field], count);
+        load_doubles(values, buffer + offset_at(&a->field[field], index), a->field_type[field],
+                     LANE_STEP(a->field[field]), count);
 }
 
-/* How many voxels the thread has; the layouts step past all of a thread's at once. */
-INLINE int locate(uint32_t *index, const vxm_flatfield_arguments *a)
-{
-    if (!unflatten(GRID_THREAD, a->count, index))
-        return 0;
-    const int before = (int)(a->axis == VXM_Z ? index[VXM_Z] : index[VXM_Y]) * VXM_FLATFIELD_DEPTH;
-    return min(a->length - before, (int)VXM_FLATFIELD_DEPTH);
-}
-
-/* For a flat and a dark that are the same along the thread's axis. */
-KERNEL(flatfield_frames, VXM_BLOCK_THREADS, const vxm_flatfield_arguments a)
+/* A lane goes through `depth` frames, which share their flat and dark. */
+KERNEL(flatfield_correct, VXM_BLOCK_THREADS, const vxm_flatfield_arguments a)
 {
     uint32_t index[VXM_AXES];
-    const int depth = locate(index, &a);
-    if (!depth)
+    const int count = locate(index, &a);
+    if (count <= 0)
         return;
+    index[VXM_Z] *= a.depth;
+    double gains[VXM_BATCH], darks[VXM_BATCH];
+    load_field(gains, side0, index, count, &a, VXM_FLAT);
+    load_field(darks, side1, index, count, &a, VXM_DARK_FIELD);
+    EACH(i, VXM_BATCH)
+        gains[i] = gain_of(gains[i], darks[i]);
     GLOBAL const char *from = in + offset_at(&a.in, index);
     GLOBAL char *to = out + offset_at(&a.out, index);
-    const double dark = field_at(side1 + offset_at(&a.field[1], index), 0, &a, VXM_DARK_FIELD);
-    const double gain =
-        gain_of(field_at(side0 + offset_at(&a.field[0], index), 0, &a, VXM_FLAT), dark);
     NO_UNROLL
-    for (int done = 0; done < depth; done += VXM_BATCH) {
+    for (int left = min(a.depth, a.frames - (int)index[VXM_Z]); left > 0; left--) {
         real values[VXM_BATCH];
         WITH_VOXEL_TYPE(
-            a.in_type, voxel loaded[VXM_BATCH]; EACH(i, VXM_BATCH) {
-                loaded[i] = done + i < depth ? VOXEL_AT(from) : (voxel)0;
-                from += a.in_step;
-            } EACH(i, VXM_BATCH) values[i] = (real)corrected((double)loaded[i], dark, gain))
-        emit_batch(to + done * a.out_step, a.out_step, depth - done, values, table, &a.tail);
-    }
-}
-
-KERNEL(flatfield_voxels, VXM_BLOCK_THREADS, const vxm_flatfield_arguments a)
-{
-    uint32_t index[VXM_AXES];
-    const int depth = locate(index, &a);
-    NO_UNROLL
-    for (int done = 0; done < depth; done += VXM_BATCH) {
-        double data[VXM_BATCH], flats[VXM_BATCH], darks[VXM_BATCH];
-        real values[VXM_BATCH];
-        load_doubles(data, in + offset_at(&a.in, index) + done * a.in_step, a.in_type, a.in_step,
-                     depth - done);
-        field_batch(flats, side0 + offset_at(&a.field[0], index), done, depth - done, &a, VXM_FLAT);
-        field_batch(darks, side1 + offset_at(&a.field[1], index), done, depth - done, &a,
-                    VXM_DARK_FIELD);
-        EACH(i, VXM_BATCH)
-            values[i] = (real)corrected(data[i], darks[i], gain_of(flats[i], darks[i]));
-        emit_batch(out + offset_at(&a.out, index) + done * a.out_step, a.out_step, depth - done,
-                   values, table, &a.tail);
+            a.in_type, voxel loaded[VXM_BATCH];
+            EACH(i, VXM_BATCH) loaded[i] =
+                i < count ? ((GLOBAL const voxel *)from)[i * VXM_WARP] : (voxel)0;
+            if (left > 2 && count >= VXM_BATCH) PREFETCH_RUN(from + 2 * a.in.stride[VXM_Z]);
+            EACH(i, VXM_BATCH) values[i] = (real)corrected((double)loaded[i], darks[i], gains[i]))
+        if (!a.tail.op_count && !a.tail.extremum && a.tail.type == REAL_TYPE &&
+            count >= VXM_BATCH) {
+            EACH(i, VXM_BATCH)
+                ((GLOBAL real *)to)[i * VXM_WARP] = settle_nan(values[i]);
+        } else {
+            emit_batch(to, LANE_STEP(a.out), count, values, table, &a.tail);
+        }
+        from += a.in.stride[VXM_Z];
+        to += a.out.stride[VXM_Z];
     }
 }
 
@@ -80,16 +64,14 @@ KERNEL(flatfield_voxels, VXM_BLOCK_THREADS, const vxm_flatfield_arguments a)
 KERNEL(flatfield_count_dim, VXM_BLOCK_THREADS, const vxm_flatfield_arguments a)
 {
     uint32_t index[VXM_AXES], dim = 0;
-    const int depth = locate(index, &a);
-    NO_UNROLL
-    for (int done = 0; done < depth; done += VXM_BATCH) {
-        double flats[VXM_BATCH], darks[VXM_BATCH];
-        field_batch(flats, side0 + offset_at(&a.field[0], index), done, depth - done, &a, VXM_FLAT);
-        field_batch(darks, side1 + offset_at(&a.field[1], index), done, depth - done, &a,
-                    VXM_DARK_FIELD);
-        EACH(i, VXM_BATCH)
-            dim += done + i < depth && flats[i] <= darks[i];
-    }
+    const int count = locate(index, &a);
+    if (count <= 0)
+        return;
+    double flats[VXM_BATCH], darks[VXM_BATCH];
+    load_field(flats, side0, index, count, &a, VXM_FLAT);
+    load_field(darks, side1, index, count, &a, VXM_DARK_FIELD);
+    EACH(i, VXM_BATCH)
+        dim += i < count && flats[i] <= darks[i];
     if (dim)
         ATOMIC_ADD64((GLOBAL uint64_t *)(out + a.out.offset), dim);
 }

@@ -5,8 +5,6 @@
 #include "kernel/shared.h"
 
 enum { VXM_FLAT, VXM_DARK_FIELD };
-/* The voxels that a GPU thread takes along z or y, with one load of its flat and dark if it can. */
-enum { VXM_FLATFIELD_DEPTH = 4 * VXM_BATCH };
 
 /* For the flat and the dark. */
 typedef struct vxm_flatfield {
@@ -16,12 +14,11 @@ typedef struct vxm_flatfield {
 
 typedef struct vxm_flatfield_arguments {
     vxm_layout in, out, field[2];
-    int64_t in_step, out_step, field_step[2];
     double number[2];
     vxm_tail tail;
     uint32_t count[VXM_AXES];
     int32_t field_type[2]; /* -1 for a number */
-    int32_t in_type, axis, length, unused;
+    int32_t in_type, width, frames, depth;
 } vxm_flatfield_arguments;
 
 #ifdef VXM_BITS

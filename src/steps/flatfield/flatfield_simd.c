@@ -32,6 +32,15 @@ static bool differs_along_z(const vxm_view *view)
     return view && view->layout.stride[VXM_Z];
 }
 
+/* In one loop, so that arithmetic and memory overlap. */
+static void correct_plainly(real *restrict to, const char *restrict from, int type,
+                            const double *restrict darks, const double *restrict gains,
+                            int64_t count)
+{
+    WITH_VOXEL_TYPE(type, EACH(i, count) to[i] = settle_nan((real)corrected(
+                              (double)((const voxel *)from)[i], darks[i], gains[i])))
+}
+
 static void take_stretch(field_job *job, int64_t *index, int64_t frames, int64_t count)
 {
     const vxm_view *in = &job->call->in;
@@ -54,9 +63,15 @@ static void take_stretch(field_job *job, int64_t *index, int64_t frames, int64_t
                 gains[i] = gain_of(gains[i], darks[i]);
         }
         const char *from = vxm_view_at(in, index);
+        char *to = vxm_view_at(&job->call->out[0], index);
+        const vxm_tail *tail = &job->output.tail;
+        if (!tail->op_count && !tail->extremum && tail->type == REAL_TYPE) {
+            correct_plainly((real *)to, from, in->type, darks, gains, count);
+            continue;
+        }
         WITH_VOXEL_TYPE(in->type, EACH(i, count) values[i] = (real)corrected(
                                       (double)((const voxel *)from)[i], darks[i], gains[i]))
-        emit_row(&job->output, vxm_view_at(&job->call->out[0], index), index[VXM_Y], values, count);
+        emit_row(&job->output, to, index[VXM_Y], values, count);
     }
     index[VXM_Z] -= frames;
 }

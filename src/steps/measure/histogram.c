@@ -20,7 +20,7 @@ static const vxm_parameter parameters[] = {
                .lowest = -DBL_MAX,
                .highest = DBL_MAX,
                .help = "LO,HI. Default: the lowest and highest finite value, which takes a pass "
-                       "more for voxels over 16 bits."},
+                       "more for voxels over 16 bits, or over 16 groups."},
     [WIDTH] = {.name = "width",
                .kind = VXM_NUMBER,
                .lowest = DBL_MIN,

@@ -65,7 +65,8 @@ const vxm_step vxm_step_stats = {
     .summary = "Measure the range, mean, spread and percentiles",
     .help = "Gives count, min, max, sum, mean, std (the population's) and percentiles of the "
             "finite values, and counts those that are nan or infinite. "
-            "8- and 16-bit voxels take one pass, and others two, or four for percentiles of "
+            "8- and 16-bit voxels in up to 16 groups take one pass, and others two, or four for "
+            "percentiles of "
             "float64. It ends the pipeline: write it to .json, .csv, or - for JSON on stdout.",
     .example = "stats 1,50,99",
     VXM_PARAMETERS(parameters),

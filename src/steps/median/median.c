@@ -4,6 +4,11 @@
 #include <string.h>
 
 VXM_GPU_MODULES(median);
+VXM_GPU_MODULES(median_333);
+VXM_GPU_MODULES(median_3);
+VXM_GPU_MODULES(median_5);
+VXM_GPU_MODULES(median_7);
+VXM_GPU_MODULES(median_9);
 
 enum { SIZE, BORDER };
 enum { THRESHOLD, OUTLIER_SIZE, KIND, OUTLIER_BORDER };
@@ -118,6 +123,13 @@ static bool outliers_for_frames(vxm_value *values, const vxm_image *frames)
     return vxm_drop_z(&values[OUTLIER_SIZE], 1);
 }
 
+/* A column's counts are uint8, and a window's int16. */
+static bool suits_columns(const vxm_median *median)
+{
+    const int64_t column = (int64_t)median->size[0] * median->size[1];
+    return median->item == 1 && column <= UINT8_MAX && column * median->size[2] <= INT16_MAX;
+}
+
 vxm_median_lane vxm_median_lay_out_lane(const vxm_median *median, const int64_t *out)
 {
     enum { LINE = 64, BYTES_A_RANK = 32 };
@@ -132,6 +144,11 @@ vxm_median_lane vxm_median_lay_out_lane(const vxm_median *median, const int64_t 
                                              median->item);
         lane.line_bytes = vxm_round_up((lane.width + wide) * median->item, 2 * LINE) + 3 * LINE;
         lane.bytes = lines * lane.line_bytes;
+        return lane;
+    }
+    if (suits_columns(median)) {
+        lane.width = vxm_min(out[VXM_X], vxm_max(512, 2 * wide));
+        lane.bytes = (lane.width + wide - 1) * VXM_BYTE_KEYS;
         return lane;
     }
     lane.height = vxm_min(out[VXM_Y], vxm_max(128, 2 * high));
@@ -173,6 +190,8 @@ static vxm_status run_cpu(const vxm_call *call, vxm_error *error)
 {
     if (vxm_median_has_network(call->node->table))
         return VXM_SIMD_OF(vxm_median_by_network, call->site.isa, 32)(call, error);
+    if (suits_columns(call->node->table))
+        return VXM_SIMD_OF(vxm_median_by_columns, call->site.isa, 32)(call, error);
     return VXM_SIMD_PICK(vxm_median_by_counting, call->site.isa, call->node->bits)(call, error);
 }
 
@@ -204,7 +223,12 @@ static vxm_status run_gpu(const vxm_call *call, vxm_error *error)
         return vxm_launch_over(&call->site, &launch, out.count, 1, arguments.count, error);
     }
     const bool deep = median->size[0] > 1, packed = median->item < 4;
-    launch.kernel = networks[packed][deep ? 0 : median->size[1] / 2];
+    const vxm_gpu_module *modules[] = {VXM_GPU_MODULE(median_333, 32), VXM_GPU_MODULE(median_3, 32),
+                                       VXM_GPU_MODULE(median_5, 32), VXM_GPU_MODULE(median_7, 32),
+                                       VXM_GPU_MODULE(median_9, 32)};
+    const int window = deep ? 0 : median->size[1] / 2;
+    launch.module = modules[window];
+    launch.kernel = networks[packed][window];
     launch.threads = VXM_MEDIAN_THREADS;
     out.count[VXM_Y] = vxm_ceil_div(arguments.height,
                                     (deep ? VXM_DEEP_MEDIAN_ROWS : VXM_MEDIAN_ROWS) * (1 + packed));

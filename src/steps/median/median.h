@@ -16,11 +16,12 @@ typedef struct vxm_median_lane {
     int64_t bytes;
 } vxm_median_lane;
 
-enum { VXM_COARSE_CODES = 32 };
+enum { VXM_COARSE_CODES = 32, VXM_BYTE_KEYS = 256 };
 
 vxm_median_lane vxm_median_lay_out_lane(const vxm_median *median, const int64_t *out);
 
 VXM_SIMD_VERSIONS(vxm_kernel, vxm_median_by_network); /* only the 32-bit ones exist */
+VXM_SIMD_VERSIONS(vxm_kernel, vxm_median_by_columns); /* likewise */
 VXM_SIMD_VERSIONS(vxm_kernel, vxm_median_by_counting);
 
 #endif

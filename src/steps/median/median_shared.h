@@ -34,6 +34,12 @@ typedef struct vxm_median_arguments {
 #ifdef VXM_BITS
 #include "kernel/scalar.h"
 
+INLINE GLOBAL const int32_t *indices_of(GLOBAL const char *scratch, const vxm_median_arguments *a,
+                                        int axis)
+{
+    return (GLOBAL const int32_t *)(scratch + a->indices[axis - VXM_Z]);
+}
+
 INLINE key flip_negative(key bits, const vxm_median *median)
 {
     return bits ^ (((key)0 - (bits >> (VXM_BITS - 1))) & (key)median->negative_flip);

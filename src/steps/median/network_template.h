@@ -48,6 +48,101 @@ static void NAMED(finish_line)(NARROW *restrict to, const NARROW *restrict centr
     }
 }
 
+INLINE item NAMED(flip_negatives)(item bits, const vxm_median *median)
+{
+    return bits ^ (item)((0 - ((lanes_32)bits >> 31)) & (uint32_t)median->negative_flip);
+}
+
+INLINE item NAMED(load_keys_of)(const char *from, const vxm_median *median)
+{
+    if (KEY_BITS < 32)
+        return (item)((NAMED(lanes))load_bits(from) ^ (NARROW)median->small_flip);
+    return (item)((lanes_32)NAMED(flip_negatives)(load_bits(from), median) +
+                  (uint32_t)median->offset);
+}
+
+/* One vector of each of BAND rows of 3 x 3 medians, straight from the input's BAND + 2 rows. */
+INLINE void NAMED(filter_band)(const char *const *rows, int64_t at, char *to, int64_t step,
+                               const vxm_median *median)
+{
+    item lists[BAND + 2][3], middle;
+    UNROLL
+    for (int y = 0; y < BAND + 2; y++) {
+        SORT_3(lists[y], BESIDE_AT);
+        if (y < 2)
+            continue;
+        SELECT_3_OF_3(middle, ABOVE_AT);
+        if (KEY_BITS < 32) {
+            middle = (item)((NAMED(lanes))middle ^ (NARROW)median->small_flip);
+        } else {
+            const item centre = NAMED(load_keys_of)(rows[y - 1] + at + 4, median);
+            const item number = (item)((lanes_32)centre >= (uint32_t)median->nan_end);
+            middle = (middle & number) | (centre & ~number);
+            middle =
+                NAMED(flip_negatives)((item)((lanes_32)middle - (uint32_t)median->offset), median);
+        }
+        memcpy(to + (y - 2) * step, &middle, sizeof middle);
+    }
+}
+
+/* The first and the last column of a band, whose windows may reach past the image. */
+static void NAMED(filter_band_ends)(const vxm_block *block, const char *const *rows, char *to,
+                                    int64_t step, const vxm_median *median)
+{
+    NARROW ends[BAND + 2][VECTOR_BYTES + 2] = {0}, middles[BAND][VECTOR_BYTES / sizeof(NARROW)];
+    const char *gathered[BAND + 2];
+    const int64_t last = block->width - 1;
+    /* A vector holds at least four keys, and so the windows at 0 and at 3. */
+    EACH(y, BAND + 2) {
+        gathered[y] = (const char *)ends[y];
+        EACH(i, 6) {
+            const int32_t column = block->columns[i < 3 ? i : last + i - 3];
+            ends[y][i] = column < 0 ? 0 : ((const NARROW *)rows[y])[column];
+        }
+    }
+    NAMED(filter_band)(gathered, 0, (char *)middles, sizeof middles[0], median);
+    EACH(y, BAND) {
+        ((NARROW *)(to + y * step))[0] = middles[y][0];
+        ((NARROW *)(to + y * step))[last] = middles[y][3];
+    }
+}
+
+/* For 3 x 3, copying rows would cost as much as the network. False if the block needs that. */
+static bool NAMED(filter_directly)(const vxm_block *block)
+{
+    const vxm_median median = *(const vxm_median *)block->call->node->table;
+    const int64_t item_bytes = sizeof(NARROW),
+                  last = (block->width - 2) * item_bytes - VECTOR_BYTES;
+    if (median.size[0] > 1 || median.size[1] > 3 || median.outliers || last < 0 ||
+        block->height < BAND)
+        return false;
+    EACH(y, block->height + 2)
+        if (!vxm_block_row(block, 0, y))
+            return false;
+    const int64_t step = block->call->out[0].layout.stride[VXM_Y],
+                  first = block->columns[1] * item_bytes;
+    const int64_t ahead = BAND * block->call->in.layout.stride[VXM_Y];
+    for (int64_t top = 0; top < block->height; top += BAND) {
+        /* The last band, and the last vector of each, overlap the one before. */
+        const int64_t y = vxm_min(top, block->height - BAND);
+        const char *rows[BAND + 2];
+        EACH(i, BAND + 2)
+            rows[i] = vxm_block_row(block, 0, y + i);
+        char *to = block->out + y * step;
+        for (int64_t x = 0; x < last + VECTOR_BYTES; x += VECTOR_BYTES) {
+            const int64_t at = vxm_min(x, last);
+            UNROLL
+            for (int i = 0; i < BAND; i++) {
+                prefetch((uintptr_t)rows[i + 2] + (uintptr_t)(ahead + first + at));
+                prefetch((uintptr_t)to + (uintptr_t)((BAND + i) * step + at));
+            }
+            NAMED(filter_band)(rows, first + at, to + item_bytes + at, step, &median);
+        }
+        NAMED(filter_band_ends)(block, rows, to, step, &median);
+    }
+    return true;
+}
+
 NETWORK(3, 3)
 NETWORK(5, 5)
 NETWORK(7, 7)
@@ -59,6 +154,8 @@ static void NAMED(filter_block)(const vxm_block *block)
     static row_fn *const networks[] = {NAMED(select_3_of_9), NAMED(select_3_of_3),
                                        NAMED(select_5_of_5), NAMED(select_7_of_7),
                                        NAMED(select_9_of_9)};
+    if (NAMED(filter_directly)(block))
+        return;
     const vxm_median *median = block->call->node->table;
     const int64_t size = median->size[1], depth = median->size[0], length = size * depth;
     const int64_t pitch = ((const vxm_median_lane *)block->user)->line_bytes;

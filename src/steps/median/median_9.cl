@@ -1,0 +1,2 @@
+#define WINDOW(prefix, PACKED) NETWORK(prefix##_9, 9, 1, 9, PACKED, NO_SHORTCUT)
+#include "steps/median/network_gpu.h"

@@ -426,6 +426,23 @@ static void any_title_is_valid_xml(void **state)
     release(&found);
 }
 
+static void sparse_bins_are_summed(void **state)
+{
+    enum { WIDTH = 100, BINS = 100000 };
+    vxm_measurements found = histograms("", NULL, BINS, 0, 1);
+    for (int bin = 0; bin < BINS; bin += bin < BINS / 2 ? 1 : 100)
+        counts_of(&found, 0)[bin] = 1;
+    uint64_t columns[WIDTH];
+    vxm_sum_to_columns(found.each, WIDTH, columns);
+    for (int column = 0; column < WIDTH; column++)
+        assert_int_equal(columns[column], column < WIDTH / 2 ? 1000 : 10);
+    assert_true(svg_holds(&found, "", "Voxels per column"));
+    for (int bin = 0; bin < BINS; bin++)
+        counts_of(&found, 0)[bin] *= 500;
+    assert_true(svg_holds(&found, "", "fullest bin"));
+    release(&found);
+}
+
 static void a_plot_names_its_groups_and_scale(void **state)
 {
     vxm_measurements found = histograms("tc", (int64_t[]){100, 2}, 50, 0, 1);
@@ -504,6 +521,7 @@ int main(void)
         cmocka_unit_test(ticks_are_exact_and_apart),
         cmocka_unit_test(grey_levels_in_fine_bins_leave_no_stripes),
         cmocka_unit_test(spikes_keep_their_height_and_stay_apart),
+        IN_FOLDER(sparse_bins_are_summed),
         IN_FOLDER(any_title_is_valid_xml),
         IN_FOLDER(a_plot_names_its_groups_and_scale),
 #ifdef VXM_HAVE_PNG

@@ -52,9 +52,12 @@ class Job:
         own = tuple(getattr(operand, "shape", ()))
         if not own or isinstance(operand, Opened):
             return None
-        pipeline = parse(before, private=True)
-        self._bind(pipeline)
-        _, shape, axes, _, _ = _core.result_info(self.source, pipeline)
+        if before:
+            pipeline = parse(before, private=True)
+            self._bind(pipeline)
+            _, shape, axes, _, _ = _core.result_info(self.source, pipeline)
+        else:
+            _, shape, axes, _, _ = _core.source_info(self.source)[0]
         return axes[-len(own) :] if shape[-len(own) :] == own else None
 
     def axes_of(self, number: int) -> str:

@@ -114,8 +114,9 @@ vxm_status vxm_format_for_output(const char *path, const char *compress, const v
     *format = vxm_format_of_name(path);
     if (!*format)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "%s: unknown output format: use the extension of %s", path,
-                        format_words().text);
+                        "%s: unknown output format: use the extension of %s for an image, or .json "
+                        "or .csv for a measurement",
+                        path, format_words().text);
     if (strcasestr(strrchr(path, '/') ? strrchr(path, '/') : path, ".ome.tif"))
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s: OME-TIFF cannot be written: leave out .ome",
                         path);

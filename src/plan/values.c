@@ -15,6 +15,8 @@ static vxm_status check_number(const vxm_parameter *parameter, const char *text,
         return VXM_OK;
     if (isnan(number))
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s must be a number, not %s", name, text);
+    if (number <= 0 && parameter->lowest > 0 && parameter->lowest < 1)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s must be above 0, not %s", name, text);
     if (number < parameter->lowest)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s must be at least %s, not %s", name,
                         vxm_number_words(parameter->lowest).text, text);

@@ -46,12 +46,30 @@ vxm_leg vxm_main_leg(const vxm_performance *self, int end, const vxm_port *resul
     return (vxm_leg){&self->team, 0, nodes, end - self->first_node, results, false, purpose};
 }
 
-/* The host's memory that is left for tiles. A survey's state is fetched and merged there. */
-static int64_t memory_left(const vxm_performance *self, const vxm_leg *leg)
+static int64_t survey_bytes(const vxm_leg *leg)
 {
-    const int64_t state = leg->results ? 0 : leg->nodes[leg->count - 1].survey_bytes;
-    const int64_t fetched = vxm_max(0, state * vxm_min(leg->team->count, 2) - FREE_LANE_BYTES);
-    return vxm_max(0, self->context->memory - self->stashed_bytes - fetched);
+    return leg->results ? 0 : leg->nodes[leg->count - 1].survey_bytes;
+}
+
+/* The host's memory that is not for tiles. A survey's state is fetched and merged there. */
+static int64_t memory_taken(const vxm_performance *self, const vxm_leg *leg)
+{
+    return self->stashed_bytes +
+           vxm_max(0, survey_bytes(leg) * vxm_min(leg->team->count, 2) - FREE_LANE_BYTES);
+}
+
+/* No smaller tile shrinks a survey's tables. */
+static void blame_tables(const vxm_performance *self, const vxm_leg *leg, vxm_error *error)
+{
+    int64_t needed = memory_taken(self, leg);
+    for (int w = 0; w < leg->team->count; w++)
+        needed += leg->team->workers[w]->device->spends_host_memory * survey_bytes(leg);
+    const long long enough = needed / VXM_MIB + 2;
+    if (survey_bytes(leg) > VXM_MIB / 2 && enough * VXM_MIB > self->context->memory)
+        vxm_set_message(error,
+                        "%s: its counting tables do not fit the memory cap: raise --memory to "
+                        "%lldM, or ask for fewer bins, percentiles or groups",
+                        leg->nodes[leg->count - 1].step->name, enough);
 }
 
 vxm_status vxm_plan_pass(vxm_performance *self, const vxm_leg *leg, vxm_error *error)
@@ -69,10 +87,11 @@ vxm_status vxm_plan_pass(vxm_performance *self, const vxm_leg *leg, vxm_error *e
                           leg->nodes, leg->count, !results, error));
     pass->feeds[0].input = input;
     vxm_context_allow(self->context, team, self->allowances);
-    *setting = (vxm_setting){.workers = self->allowances,
-                             .worker_count = team->count,
-                             .host_memory = memory_left(self, leg),
-                             .compute_lanes = self->context->threads};
+    *setting =
+        (vxm_setting){.workers = self->allowances,
+                      .worker_count = team->count,
+                      .host_memory = vxm_max(0, self->context->memory - memory_taken(self, leg)),
+                      .compute_lanes = self->context->threads};
     int64_t read_bytes = 0, write_bytes = 0;
     int costliest = input;
     for (int f = 0; f < pass->feed_count; f++) {
@@ -101,8 +120,10 @@ vxm_status vxm_plan_pass(vxm_performance *self, const vxm_leg *leg, vxm_error *e
         setting->read_lanes = (int)vxm_min(setting->read_lanes, self->context->threads - 2);
     course->workers = team->workers;
     const vxm_status status = vxm_choose_tiles(&self->plan, error);
-    if (status != VXM_OK)
+    if (status != VXM_OK) {
+        blame_tables(self, leg, error);
         blame_codec(self, costliest, read_bytes, write_bytes, error);
+    }
     return status;
 }
 

@@ -176,12 +176,13 @@ def test_each_channel_has_its_own_limits(voxmill, device):
         ("out.json", "histogram 16777217", ["histogram", "bins", "16777216"]),
         ("out.json", "histogram range=5,1", ["histogram", "range"]),
         ("out.json", "histogram range=5", ["histogram", "range"]),
-        ("out.json", "histogram width=0", ["histogram", "width", "0"]),
+        ("out.json", "histogram width=0", ["histogram", "width", "above 0"]),
         ("out.json", "histogram per=x", ["histogram", "per"]),
         ("out.json", "stats 101", ["stats", "percentiles", "101"]),
         ("out.json", "stats ! add 1", ["add", "ends the pipeline"]),
         ("out.json", "median 3", ["out.json"]),
         ("out.tif", "histogram", ["out.tif", ".json"]),
+        ("out.txt", "histogram", ["out.txt", ".json"]),
         ("out.png", "stats", ["out.png"]),
         ("out.tif", "rescale uint8 min=5 max=1", ["rescale", "min", "max"]),
         ("out.tif", "rescale uint8 percentiles=90,10", ["rescale", "percentiles"]),
@@ -192,3 +193,11 @@ def test_wrong_parameters_are_named(voxmill, tmp_path, output, job, words):
     line = voxmill.error("run", "in.tif", "-o", output, *job.split(), status=2)
     assert [word for word in words if word not in line] == [], line
     assert names_in(tmp_path) == ["in.tif"]
+
+
+@pytest.mark.parametrize("job", ["stats 1,50,99 per=z", "histogram 1000000"])
+def test_a_cap_too_small_for_the_tables_names_one_that_works(voxmill, tmp_path, job):
+    save(tmp_path / "in.tif", np.random.default_rng(0).random((40, 8, 8), np.float32))
+    words = ("run", "in.tif", "-o", "out.json", "--devices", "cpu", job, "--memory")
+    voxmill(*words, re.search(r"--memory to (\w+)", voxmill.error(*words, "4M", status=1))[1])
+    assert (tmp_path / "out.json").exists()

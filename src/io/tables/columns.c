@@ -52,3 +52,21 @@ void vxm_reduce_to_columns(const vxm_measurement *histogram, int width, uint64_t
         previous = bin;
     }
 }
+
+bool vxm_bins_are_sparse(const vxm_measurement *histogram, int width)
+{
+    enum { FEW_VOXELS = 30, FILLED_BINS_A_COLUMN = 8 };
+    int64_t filled = 0, thin = 0;
+    for (int64_t bin = 0; bin < histogram->bins; bin++) {
+        filled += histogram->counts[bin] > 0;
+        thin += histogram->counts[bin] > 0 && histogram->counts[bin] < FEW_VOXELS;
+    }
+    return 2 * thin > filled && filled >= (int64_t)FILLED_BINS_A_COLUMN * width;
+}
+
+void vxm_sum_to_columns(const vxm_measurement *histogram, int width, uint64_t *columns)
+{
+    memset(columns, 0, (size_t)width * sizeof *columns);
+    for (int64_t bin = 0; bin < histogram->bins; bin++)
+        columns[bin * width / histogram->bins] += histogram->counts[bin];
+}

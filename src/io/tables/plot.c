@@ -37,7 +37,7 @@ typedef struct layout {
     int right;
     int width;        /* of the columns, which start at LEFT + INSET */
     double low, high; /* the values at their ends */
-    bool is_logarithmic;
+    bool is_logarithmic, sums_bins;
     double top_count;
 } layout;
 
@@ -67,7 +67,8 @@ static void take_profile(const layout *plot, size_t group, profile *shape)
     const vxm_measurement *histogram = &plot->found->each[group];
     shape->left = (int)x_of(plot, histogram->low);
     shape->width = (int)fmax(1, x_of(plot, histogram->high) - shape->left);
-    vxm_reduce_to_columns(histogram, shape->width, shape->columns);
+    (plot->sums_bins ? vxm_sum_to_columns : vxm_reduce_to_columns)(histogram, shape->width,
+                                                                   shape->columns);
 }
 
 static void choose_value_range(layout *plot)
@@ -100,10 +101,17 @@ static void choose_count_range(layout *plot, vxm_stream *out)
 {
     const vxm_measurements *found = plot->found;
     uint64_t peak = 1;
-    for (size_t group = 0; group < found->count && vxm_stream_goes_on(out); group++)
-        for (int64_t bin = 0; bin < found->each[group].bins; bin++)
-            if (peak < found->each[group].counts[bin])
-                peak = found->each[group].counts[bin];
+    plot->sums_bins = true;
+    for (size_t group = 0; group < found->count && plot->sums_bins && vxm_stream_goes_on(out);
+         group++)
+        plot->sums_bins = vxm_bins_are_sparse(&found->each[group], plot->width);
+    for (size_t group = 0; group < found->count && vxm_stream_goes_on(out); group++) {
+        profile shape;
+        take_profile(plot, group, &shape);
+        for (int column = 0; column < shape.width; column++)
+            if (peak < shape.columns[column])
+                peak = shape.columns[column];
+    }
     for (size_t group = 0; group < found->count && !plot->is_logarithmic && vxm_stream_goes_on(out);
          group++) {
         profile shape;
@@ -166,8 +174,9 @@ static void draw_count_axis(const layout *plot)
     }
     char name[96];
     snprintf(name, sizeof name, "%s%s",
-             plot->found->each[0].bins > plot->width ? "Voxels in each column's fullest bin"
-                                                     : "Voxels per bin",
+             plot->sums_bins                           ? "Voxels per column"
+             : plot->found->each[0].bins > plot->width ? "Voxels in each column's fullest bin"
+                                                       : "Voxels per bin",
              plot->is_logarithmic ? " (logarithmic scale)" : "");
     plot->canvas->text(plot->canvas, &(vxm_label){.text = name,
                                                   .at = {MARGIN, (TOP + BOTTOM) / 2.0},

@@ -28,22 +28,18 @@ INLINE uint32_t word_of(uint32_t first, uint32_t second, const tiling t, const v
                     : wide_key(first, median);
 }
 
-typedef struct two_rows {
-    uint32_t raw[2];
-} two_rows;
-
 /* `column` is where row 0 lies, or is not to be read. */
-INLINE two_rows fetch_rows(GLOBAL const char *column, bool inside, GLOBAL const int32_t *row,
-                           const tiling t, const vxm_median_arguments *a)
+INLINE uint32_t word_at(GLOBAL const char *column, bool inside, GLOBAL const int32_t *row,
+                        const tiling t, const vxm_median_arguments *a)
 {
-    two_rows found = {{0, 0}};
+    uint32_t halves[2] = {0, 0};
     EACH(half_at, 1 + t.packed) {
         const int32_t y = row[half_at * t.rows];
         if (inside && y >= 0)
-            found.raw[half_at] =
+            halves[half_at] =
                 fetch(column + y * a->in.stride[VXM_Y], t.packed ? a->median.item : 4);
     }
-    return found;
+    return word_of(halves[0], halves[1], t, &a->median);
 }
 
 /* With no border in the way, all the loads are under way at once. */
@@ -59,26 +55,12 @@ INLINE void stage_run(IN_SHARED uint32_t *to, GLOBAL const char *from, const int
         to[y * PITCH(t.size)] = word_of(raw[y], raw[y + t.packed * t.rows], t, &a->median);
 }
 
-/* A thread's words among the columns beyond the block's own. Threads to spare take the last row's,
- * and store nothing. */
-#define MARGIN(turn) (THREAD + (turn)*VXM_MEDIAN_THREADS)
-#define MARGIN_Y(turn) min(MARGIN(turn) / (t.size - 1), height - 1)
-#define MARGIN_X(turn) (VXM_MEDIAN_THREADS + MARGIN(turn) % (t.size - 1))
-
 INLINE void stage_frame(IN_SHARED uint32_t *tile, GLOBAL const char *frame, bool inside,
                         GLOBAL const int32_t *rows, GLOBAL const int32_t *columns, const tiling t,
                         const vxm_median_arguments *a)
 {
     const int height = t.rows + t.size - 1, last = height - 1 + t.packed * t.rows;
     const int32_t own = columns[THREAD];
-    /* Asked for first, so that the block waits for memory only once. */
-    const int turns = (height * (t.size - 1) + VXM_MEDIAN_THREADS - 1) / VXM_MEDIAN_THREADS;
-    two_rows margin[3];
-    EACH(turn, turns) {
-        const int32_t x = columns[MARGIN_X(turn)];
-        margin[turn] = fetch_rows(frame + x * a->in.stride[VXM_X], inside && x >= 0,
-                                  rows + MARGIN_Y(turn), t, a);
-    }
     GLOBAL const char *column = frame + own * a->in.stride[VXM_X];
     if (inside && own >= 0 && rows[0] >= 0 && rows[last] == rows[0] + last) {
         column += rows[0] * a->in.stride[VXM_Y];
@@ -90,15 +72,14 @@ INLINE void stage_frame(IN_SHARED uint32_t *tile, GLOBAL const char *frame, bool
             stage_run(tile + THREAD, column, 1, t, a);
     } else {
         UNROLL_BY_4
-        for (int y = 0; y < height; y++) {
-            const two_rows found = fetch_rows(column, inside && own >= 0, rows + y, t, a);
-            tile[y * PITCH(t.size) + THREAD] = word_of(found.raw[0], found.raw[1], t, &a->median);
-        }
+        for (int y = 0; y < height; y++)
+            tile[y * PITCH(t.size) + THREAD] = word_at(column, inside && own >= 0, rows + y, t, a);
     }
-    EACH(turn, turns)
-        if (MARGIN(turn) < height * (t.size - 1))
-            tile[MARGIN_Y(turn) * PITCH(t.size) + MARGIN_X(turn)] =
-                word_of(margin[turn].raw[0], margin[turn].raw[1], t, &a->median);
+    for (int i = THREAD; i < height * (t.size - 1); i += VXM_MEDIAN_THREADS) {
+        const int y = i / (t.size - 1), x = VXM_MEDIAN_THREADS + i % (t.size - 1);
+        tile[y * PITCH(t.size) + x] = word_at(frame + columns[x] * a->in.stride[VXM_X],
+                                              inside && columns[x] >= 0, rows + y, t, a);
+    }
 }
 
 /* Fills the tile, and leaves in `index` the thread's first output. */

@@ -68,7 +68,7 @@ static void blame_tables(const vxm_performance *self, const vxm_leg *leg, vxm_er
     if (survey_bytes(leg) > VXM_MIB / 2 && enough * VXM_MIB > self->context->memory)
         vxm_set_message(error,
                         "%s: its counting tables do not fit the memory cap: raise --memory to "
-                        "%lldM, or ask for fewer bins, percentiles or groups",
+                        "at least %lldM, or ask for fewer bins, percentiles or groups",
                         leg->nodes[leg->count - 1].step->name, enough);
 }
 

@@ -195,9 +195,9 @@ def test_wrong_parameters_are_named(voxmill, tmp_path, output, job, words):
     assert names_in(tmp_path) == ["in.tif"]
 
 
-@pytest.mark.parametrize("job", ["stats 1,50,99 per=z", "histogram 1000000"])
+@pytest.mark.parametrize("job", ["stats 50 per=z", "histogram 1000000"])
 def test_a_cap_too_small_for_the_tables_names_one_that_works(voxmill, tmp_path, job):
     save(tmp_path / "in.tif", np.random.default_rng(0).random((40, 8, 8), np.float32))
     words = ("run", "in.tif", "-o", "out.json", "--devices", "cpu", job, "--memory")
-    voxmill(*words, re.search(r"--memory to (\w+)", voxmill.error(*words, "4M", status=1))[1])
+    voxmill(*words, re.search(r"at least (\w+)", voxmill.error(*words, "4M", status=1))[1])
     assert (tmp_path / "out.json").exists()

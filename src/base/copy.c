@@ -15,6 +15,7 @@ typedef struct copy_job {
     copy_axis axes[VXM_MAX_AXES]; /* fastest first */
     int ndim;
     int64_t item, total;
+    int64_t fronts, tasks_a_front;
     char *to;
     const char *from;
 } copy_job;
@@ -45,6 +46,8 @@ static void copy_row(char *to, const char *from, const copy_axis *axis, int64_t 
 static vxm_status copy_task(void *user, int64_t task, int lane, vxm_error *error)
 {
     const copy_job *job = user;
+    /* Threads work far apart, since at one new huge page each would wait for it to be cleared. */
+    task = task % job->fronts * job->tasks_a_front + task / job->fronts;
     const int64_t share = TASK_BYTES / job->item, end = vxm_min(job->total, (task + 1) * share);
     for (int64_t at = task * share; at < end;) {
         int64_t to = 0, from = 0, rest = at;
@@ -102,6 +105,8 @@ vxm_status vxm_copy_strided(const vxm_crew *crew, int ndim, const int64_t *count
         if (count[a] > 1)
             job.axes[job.ndim++] = (copy_axis){count[a], to_strides[a], from_strides[a]};
     simplify(&job);
-    return vxm_parallel(crew, vxm_ceil_div(job.total, TASK_BYTES / job.item), copy_task, &job,
-                        error);
+    const int64_t tasks = vxm_ceil_div(job.total, TASK_BYTES / job.item);
+    job.fronts = vxm_max(1, vxm_min(tasks, crew ? crew->lanes : 1));
+    job.tasks_a_front = vxm_ceil_div(tasks, job.fronts);
+    return vxm_parallel(crew, job.fronts * job.tasks_a_front, copy_task, &job, error);
 }

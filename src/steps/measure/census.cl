@@ -59,8 +59,9 @@ INLINE int32_t middle_of(const int32_t *three)
 }
 
 /* A block counts a window of the table in its own memory: several copies of a short table, so that
- * lanes do not collide, or else the part around a sample of its voxels. That needs no branch. The
- * other voxels are read again, one by one, and most go straight to the state. */
+ * lanes do not collide, or else the part around a sample of its voxels. That needs no branch: the
+ * other voxels land in a spare counter. They are read again, one by one, and most go straight to
+ * the state. */
 #define COUNTER(name, ESTIMATE, EXACT)                                                             \
     KERNEL(name, VXM_BLOCK_THREADS, const vxm_census_arguments a)                                  \
     {                                                                                              \
@@ -68,8 +69,7 @@ INLINE int32_t middle_of(const int32_t *three)
         GLOBAL uint64_t *counts = (GLOBAL uint64_t *)(out + a.gathering.counts);                   \
         const uint32_t length = a.gathering.bins.count,                                            \
                        window = min(length, (uint32_t)VXM_LOCAL_COUNTERS);                         \
-        const uint32_t copy = THREAD & ((1 << a.copy_bits) - 1),                                   \
-                       spare = VXM_LOCAL_COUNTERS + THREAD % VXM_WARP;                             \
+        const uint32_t copy = THREAD & ((1 << a.copy_bits) - 1);                                   \
         int32_t found[VXM_BATCH] = {0};                                                            \
         uint32_t outside[3] = {0, 0, 0};                                                           \
         for (int i = THREAD; i < (int)window << a.copy_bits; i += VXM_BLOCK_THREADS)               \
@@ -100,13 +100,18 @@ INLINE int32_t middle_of(const int32_t *three)
             if (count >= VXM_BATCH) {                                                              \
                 WITH_VOXEL_TYPE(a.gathering.type, if (next_count >= VXM_BATCH) PREFETCH_RUN(next); \
                                 EACH(i, VXM_BATCH) found[i] = ESTIMATE(LANE_VOXEL(i)))             \
-                left = 0;                                                                          \
+                uint32_t furthest = left = 0;                                                      \
                 EACH(i, VXM_BATCH) {                                                               \
                     const uint32_t place = (uint32_t)(found[i] - start);                           \
-                    ATOMIC_ADD(                                                                    \
-                        counters + (place < window ? (place << a.copy_bits) + copy : spare), 1U);  \
-                    left |= (place >= window) & (found[i] != NO_COUNTER) ? 1U << i : 0;            \
+                    ATOMIC_ADD(counters + copy + (min(place, window) << a.copy_bits), 1U);         \
+                    furthest = max(furthest, place);                                               \
                 }                                                                                  \
+                if (furthest >= window)                                                            \
+                    EACH(i, VXM_BATCH)                                                             \
+                        left |=                                                                    \
+                            ((uint32_t)(found[i] - start) >= window) & (found[i] != NO_COUNTER)    \
+                                ? 1U << i                                                          \
+                                : 0;                                                               \
             }                                                                                      \
             while (left) {                                                                         \
                 const int i = 31 - LEADING_ZEROS(left);                                            \

@@ -11,6 +11,7 @@ from typing import Any
 from . import _core
 from ._contexts import DEFAULT_SETTINGS, Borrowed, Settings, settings_of
 from ._ends import Adapter, End, Named, Opened, new_sink, sink_of, source_of
+from ._pages import fault_in
 from ._progress import Bar
 from ._results import IMAGES, Measuring, named
 from ._serving import Desk
@@ -34,11 +35,17 @@ class Job:
 
     def _bind_operands(self, steps: Steps) -> None:
         for at, step in enumerate(steps):
+            before: tuple[Any, ...] = ()
             for operand in operands_of((step,)):
                 if isinstance(operand, Named):
                     operand, axes = operand
+                elif isinstance(operand, Opened) or not getattr(operand, "shape", ()):
+                    axes = None
                 else:
-                    axes = self._axes_for(operand, steps[:at])
+                    # A bare array lines up with the last axes, as in NumPy, if its shape does.
+                    before = before or self._info_after(steps[:at])
+                    own = tuple(operand.shape)
+                    axes = before[2][-len(own) :] if before[1][-len(own) :] == own else None
                 self.inputs.append(operand)
                 self.ends.append(source_of(operand, axes))
         self._bind(self.pipeline)
@@ -47,18 +54,12 @@ class Job:
         for index, end in enumerate(self.ends[1:]):
             _core.pipeline_bind(pipeline, operand_name(index), end.handle)
 
-    def _axes_for(self, operand: Any, before: Steps) -> Any:
-        """A bare array lines up with its step's last axes, as in NumPy, if its shape does."""
-        own = tuple(getattr(operand, "shape", ()))
-        if not own or isinstance(operand, Opened):
-            return None
-        if before:
-            pipeline = parse(before, private=True)
-            self._bind(pipeline)
-            _, shape, axes, _, _ = _core.result_info(self.source, pipeline)
-        else:
-            _, shape, axes, _, _ = _core.source_info(self.source)[0]
-        return axes[-len(own) :] if shape[-len(own) :] == own else None
+    def _info_after(self, steps: Steps) -> _core.Info:
+        if not steps:
+            return _core.source_info(self.source)[0]
+        pipeline = parse(steps, private=True)
+        self._bind(pipeline)
+        return _core.result_info(self.source, pipeline)
 
     def axes_of(self, number: int) -> str:
         """Of the source, which is number 0, or of an operand."""
@@ -169,7 +170,10 @@ def run_here(
     else:
         kind, images, bins, _ = job.results()
         if kind == IMAGES:
+            is_new = out is None
             out, sinks = _sinks_for(job, images, out, explain)
+            if is_new:
+                fault_in(out, options.get("threads"))
         elif out is None:
             measuring = Measuring(kind, bins, job.result()[1], source, job.ends[0])
             sinks = [measuring.sink]

@@ -142,17 +142,22 @@ def _words(steps: Steps) -> Iterator[str]:
                 yield f"{parameter['name']}={value}"
 
 
-def _parse(steps: Steps) -> _core.Pipeline:
-    return _core.pipeline_from_words(tuple(map(os.fsencode, _words(steps))))
+@lru_cache(256)
+def _encoded(steps: Steps) -> tuple[bytes, ...]:
+    """An Ellipsis stands for each image."""
+    names = [operand_name(index) for index in range(len(operands_of(steps)))]
+    return tuple(map(os.fsencode, _words(with_operands(steps, names))))
 
 
-_parse_shared = lru_cache(256)(_parse)
+@lru_cache(256)
+def _parse_shared(steps: Steps) -> _core.Pipeline:
+    return _core.pipeline_from_words(_encoded(steps))
 
 
 def parse(steps: Steps, private: bool = False) -> _core.Pipeline:
     """A handle in which each image has its `operand_name`. One with images is the caller's own."""
     if (count := len(operands_of(steps))) or private:
-        return _parse(with_operands(steps, [operand_name(index) for index in range(count)]))
+        return _core.pipeline_from_words(_encoded(with_operands(steps, [...] * count)))
     return _parse_shared(steps)
 
 

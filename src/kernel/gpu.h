@@ -29,8 +29,8 @@
         body                    \
     }
 #define VOXEL_AT(address) (*(GLOBAL voxel *)(address))
-/* Inside WITH_VOXEL_TYPE: asks for a warp's whole run, given where the lane's first voxel lies. */
-#define PREFETCH_RUN(from) PREFETCH((from) + THREAD % VXM_WARP * (VXM_BATCH - 1) * sizeof(voxel))
+/* Asks for a warp's whole run, given where the lane's first voxel lies. */
+#define PREFETCH_RUN(from, item) PREFETCH((from) + THREAD % VXM_WARP * (VXM_BATCH - 1) * (item))
 /* Narrow rows can make more threads than 32 bits count, but never more warps. */
 #define GRID_WARP (BLOCK * (VXM_BLOCK_THREADS / VXM_WARP) + THREAD / VXM_WARP)
 #define GRID_THREAD (BLOCK * VXM_BLOCK_THREADS + THREAD)

@@ -4,7 +4,7 @@
 
 VXM_GPU_MODULES(common);
 
-enum { INDEX_PADDING = 192 };
+enum { INDEX_PADDING = 320 };
 
 vxm_view vxm_dense_view(void *memory, int64_t offset, vxm_type type, const int64_t *count)
 {

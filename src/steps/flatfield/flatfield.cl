@@ -23,6 +23,17 @@ INLINE void load_field(double *values, GLOBAL const char *buffer, const uint32_t
                      LANE_STEP(a->field[field]), count);
 }
 
+INLINE void load_fields(double *flats, double *darks, GLOBAL const char *side0,
+                        GLOBAL const char *side1, const uint32_t *index, int count,
+                        const vxm_flatfield_arguments *a)
+{
+    const vxm_layout *dark = &a->field[VXM_DARK_FIELD];
+    if (a->field_type[VXM_DARK_FIELD] >= 0 && count >= VXM_BATCH)
+        PREFETCH_RUN(side1 + offset_at(dark, index), dark->stride[VXM_X]);
+    load_field(flats, side0, index, count, a, VXM_FLAT);
+    load_field(darks, side1, index, count, a, VXM_DARK_FIELD);
+}
+
 /* A lane goes through `depth` frames, which share their flat and dark. */
 KERNEL(flatfield_correct, VXM_BLOCK_THREADS, const vxm_flatfield_arguments a)
 {
@@ -31,22 +42,25 @@ KERNEL(flatfield_correct, VXM_BLOCK_THREADS, const vxm_flatfield_arguments a)
     if (count <= 0)
         return;
     index[VXM_Z] *= a.depth;
+    GLOBAL const char *from = in + offset_at(&a.in, index);
+    if (count >= VXM_BATCH)
+        PREFETCH_RUN(from, a.in.stride[VXM_X]);
     double gains[VXM_BATCH], darks[VXM_BATCH];
-    load_field(gains, side0, index, count, &a, VXM_FLAT);
-    load_field(darks, side1, index, count, &a, VXM_DARK_FIELD);
+    load_fields(gains, darks, side0, side1, index, count, &a);
     EACH(i, VXM_BATCH)
         gains[i] = gain_of(gains[i], darks[i]);
-    GLOBAL const char *from = in + offset_at(&a.in, index);
+
     GLOBAL char *to = out + offset_at(&a.out, index);
     NO_UNROLL
     for (int left = min(a.depth, a.frames - (int)index[VXM_Z]); left > 0; left--) {
         real values[VXM_BATCH];
-        WITH_VOXEL_TYPE(
-            a.in_type, voxel loaded[VXM_BATCH];
-            EACH(i, VXM_BATCH) loaded[i] =
-                i < count ? ((GLOBAL const voxel *)from)[i * VXM_WARP] : (voxel)0;
-            if (left > 2 && count >= VXM_BATCH) PREFETCH_RUN(from + 2 * a.in.stride[VXM_Z]);
-            EACH(i, VXM_BATCH) values[i] = (real)corrected((double)loaded[i], darks[i], gains[i]))
+        WITH_VOXEL_TYPE(a.in_type, voxel loaded[VXM_BATCH];
+                        EACH(i, VXM_BATCH) loaded[i] =
+                            i < count ? ((GLOBAL const voxel *)from)[i * VXM_WARP] : (voxel)0;
+                        if (left > 1 && count >= VXM_BATCH)
+                            PREFETCH_RUN(from + a.in.stride[VXM_Z], sizeof(voxel));
+                        EACH(i, VXM_BATCH) values[i] =
+                            (real)corrected((double)loaded[i], darks[i], gains[i]))
         if (!a.tail.op_count && !a.tail.extremum && a.tail.type == REAL_TYPE &&
             count >= VXM_BATCH) {
             EACH(i, VXM_BATCH)
@@ -68,8 +82,7 @@ KERNEL(flatfield_count_dim, VXM_BLOCK_THREADS, const vxm_flatfield_arguments a)
     if (count <= 0)
         return;
     double flats[VXM_BATCH], darks[VXM_BATCH];
-    load_field(flats, side0, index, count, &a, VXM_FLAT);
-    load_field(darks, side1, index, count, &a, VXM_DARK_FIELD);
+    load_fields(flats, darks, side0, side1, index, count, &a);
     EACH(i, VXM_BATCH)
         dim += i < count && flats[i] <= darks[i];
     if (dim)

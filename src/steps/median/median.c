@@ -229,10 +229,10 @@ static vxm_status run_gpu(const vxm_call *call, vxm_error *error)
     const int window = deep ? 0 : median->size[1] / 2;
     launch.module = modules[window];
     launch.kernel = networks[packed][window];
-    launch.threads = VXM_MEDIAN_THREADS;
-    out.count[VXM_Y] = vxm_ceil_div(arguments.height,
-                                    (deep ? VXM_DEEP_MEDIAN_ROWS : VXM_MEDIAN_ROWS) * (1 + packed));
-    out.count[VXM_X] = vxm_ceil_div(arguments.width, VXM_MEDIAN_THREADS);
+    launch.threads = VXM_MEDIAN_THREADS(median->size[1], median->size[0]);
+    out.count[VXM_Y] =
+        vxm_ceil_div(arguments.height, VXM_MEDIAN_ROWS(median->size[1]) * (1 + packed));
+    out.count[VXM_X] = vxm_ceil_div(arguments.width, launch.threads);
     return vxm_launch_over(&call->site, &launch, out.count, launch.threads, arguments.count, error);
 }
 

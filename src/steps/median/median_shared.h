@@ -8,9 +8,10 @@
 /* Flags. With neither, every voxel is replaced. */
 enum { VXM_BRIGHT = 1, VXM_DARK = 2 };
 
-/* The GPU's networks: the threads of a block, each with a column of outputs. Packed keys have two.
- */
-enum { VXM_MEDIAN_THREADS = 128, VXM_MEDIAN_ROWS = 32, VXM_DEEP_MEDIAN_ROWS = 16 };
+/* The GPU's networks: the threads of a block, and the rows of each one's column of outputs. Packed
+ * keys have twice the rows. */
+#define VXM_MEDIAN_THREADS(size, depth) ((size) == 3 && (depth) == 1 ? 256 : 128)
+#define VXM_MEDIAN_ROWS(size) ((size) == 3 ? 16 : 32)
 /* The outputs of one GPU thread for any other window. */
 enum { VXM_SEARCH_ROWS = 4 };
 

@@ -1,5 +1,5 @@
-/* The GPU's two networks for the window that WINDOW names. Each window is a module of its own,
- * because an OpenCL driver takes seconds to compile one. */
+/* The GPU's two networks for a window of WINDOW_SIZE and WINDOW_DEPTH, whose kernels WINDOW names.
+ * Each window is a module of its own, because an OpenCL driver takes seconds to compile one. */
 #include "kernel/gpu.h"
 #include "steps/median/median_shared.h"
 
@@ -13,7 +13,11 @@ typedef struct tiling {
     bool packed;
 } tiling;
 
-#define PITCH(size) (VXM_MEDIAN_THREADS + (size)-1)
+#define THREADS VXM_MEDIAN_THREADS(WINDOW_SIZE, WINDOW_DEPTH)
+/* Where a row's stride fits 32 bits, an address is one instruction and not two. */
+#define SHORT_STEP(layout) ((int64_t)(int32_t)(layout).stride[VXM_Y])
+#define HAS_SHORT_STEP(layout) (SHORT_STEP(layout) == (layout).stride[VXM_Y])
+#define PITCH(size) (THREADS + (size)-1)
 
 INLINE uint32_t fetch(GLOBAL const char *from, const int item)
 {
@@ -46,11 +50,9 @@ INLINE uint32_t word_at(GLOBAL const char *column, bool inside, GLOBAL const int
 INLINE void stage_run(IN_SHARED uint32_t *to, GLOBAL const char *from, const int item,
                       const tiling t, const vxm_median_arguments *a)
 {
-    uint32_t raw[2 * VXM_MEDIAN_ROWS + 8];
-    EACH(y, t.rows * (1 + t.packed) + t.size - 1) {
-        raw[y] = fetch(from, item);
-        from += a->in.stride[VXM_Y];
-    }
+    uint32_t raw[2 * VXM_MEDIAN_ROWS(9) + 8];
+    EACH(y, t.rows * (1 + t.packed) + t.size - 1)
+        raw[y] = fetch(from + y * SHORT_STEP(a->in), item);
     EACH(y, t.rows + t.size - 1)
         to[y * PITCH(t.size)] = word_of(raw[y], raw[y + t.packed * t.rows], t, &a->median);
 }
@@ -62,7 +64,8 @@ INLINE void stage_frame(IN_SHARED uint32_t *tile, GLOBAL const char *frame, bool
     const int height = t.rows + t.size - 1, last = height - 1 + t.packed * t.rows;
     const int32_t own = columns[THREAD];
     GLOBAL const char *column = frame + own * a->in.stride[VXM_X];
-    if (inside && own >= 0 && rows[0] >= 0 && rows[last] == rows[0] + last) {
+    if (inside && own >= 0 && rows[0] >= 0 && rows[last] == rows[0] + last &&
+        HAS_SHORT_STEP(a->in)) {
         column += rows[0] * a->in.stride[VXM_Y];
         if (!t.packed)
             stage_run(tile + THREAD, column, 4, t, a);
@@ -75,8 +78,8 @@ INLINE void stage_frame(IN_SHARED uint32_t *tile, GLOBAL const char *frame, bool
         for (int y = 0; y < height; y++)
             tile[y * PITCH(t.size) + THREAD] = word_at(column, inside && own >= 0, rows + y, t, a);
     }
-    for (int i = THREAD; i < height * (t.size - 1); i += VXM_MEDIAN_THREADS) {
-        const int y = i / (t.size - 1), x = VXM_MEDIAN_THREADS + i % (t.size - 1);
+    for (int i = THREAD; i < height * (t.size - 1); i += THREADS) {
+        const int y = i / (t.size - 1), x = THREADS + i % (t.size - 1);
         tile[y * PITCH(t.size) + x] = word_at(frame + columns[x] * a->in.stride[VXM_X],
                                               inside && columns[x] >= 0, rows + y, t, a);
     }
@@ -88,7 +91,7 @@ INLINE void stage(IN_SHARED uint32_t *tile, uint32_t *index, GLOBAL const char *
 {
     unflatten(BLOCK, a->count, index);
     index[VXM_Y] *= t.rows * (1 + t.packed);
-    index[VXM_X] *= VXM_MEDIAN_THREADS;
+    index[VXM_X] *= THREADS;
     const uint32_t volume[VXM_AXES] = {index[0], index[1], index[2], 0, 0, 0};
     NO_UNROLL
     for (int z = 0; z < t.depth; z++) {
@@ -103,13 +106,14 @@ INLINE void stage(IN_SHARED uint32_t *tile, uint32_t *index, GLOBAL const char *
 }
 
 /* `usual` says that this is a median of 16 or 32 bits, and that all the thread's rows exist. */
-INLINE void finish(GLOBAL char *to, int rows_left, uint32_t centre, uint32_t middle,
+INLINE void finish(GLOBAL char *top, int y, int rows_left, uint32_t centre, uint32_t middle,
                    const bool usual, const tiling t, const vxm_median_arguments *a)
 {
+    const int64_t step = usual ? SHORT_STEP(a->out) : a->out.stride[VXM_Y];
     if (!t.packed) {
         middle = usual ? median_unless_nan(centre, middle, &a->median)
                        : choose_key(centre, middle, &a->median);
-        *(GLOBAL uint32_t *)to = wide_bits(middle, &a->median);
+        *(GLOBAL uint32_t *)(top + y * step) = wide_bits(middle, &a->median);
         return;
     }
     if (!usual && a->median.outliers)
@@ -117,7 +121,7 @@ INLINE void finish(GLOBAL char *to, int rows_left, uint32_t centre, uint32_t mid
                  replace_whole_outlier(centre >> 16, middle >> 16, &a->median) << 16;
     middle ^= a->median.small_flip * 0x10001U;
     EACH(half_at, 2) {
-        GLOBAL char *place = to + half_at * t.rows * a->out.stride[VXM_Y];
+        GLOBAL char *place = top + (y + half_at * t.rows) * step;
         if (!usual && half_at && rows_left <= t.rows)
             continue;
         if (usual || a->median.item == 2)
@@ -131,33 +135,33 @@ INLINE void finish(GLOBAL char *to, int rows_left, uint32_t centre, uint32_t mid
     ITEM_OF(row[(i) / t.size * (t.rows + t.size - 1) * PITCH(t.size) + (i) % t.size])
 #define LIST_AT(list, rank) lists[list][rank]
 
-#define TAKE_ROW(SIZE, DEPTH, LENGTH, usual)                                             \
-    {                                                                                    \
-        EACH(list, SIZE - 1)                                                             \
-            EACH(rank, LENGTH)                                                           \
-                lists[list][rank] = lists[list + 1][rank];                               \
-        SORT_##LENGTH(lists[SIZE - 1], ROW_AT);                                          \
-        SELECT_##SIZE##_OF_##LENGTH(middle, LIST_AT);                                    \
-        finish(to, rows_left - y, row[DEPTH / 2 * FRAME - SIZE / 2 * (PITCH(SIZE) - 1)], \
-               WORD_OF(middle), usual, t, &a);                                           \
-        row += PITCH(SIZE);                                                              \
-        to += a.out.stride[VXM_Y];                                                       \
+#define TAKE_ROW(SIZE, DEPTH, LENGTH, usual)                                                \
+    {                                                                                       \
+        EACH(list, SIZE - 1)                                                                \
+            EACH(rank, LENGTH)                                                              \
+                lists[list][rank] = lists[list + 1][rank];                                  \
+        SORT_##LENGTH(lists[SIZE - 1], ROW_AT);                                             \
+        SELECT_##SIZE##_OF_##LENGTH(middle, LIST_AT);                                       \
+        finish(to, y, rows_left - y, row[DEPTH / 2 * FRAME - SIZE / 2 * (PITCH(SIZE) - 1)], \
+               WORD_OF(middle), usual, t, &a);                                              \
+        row += PITCH(SIZE);                                                                 \
     }
 
 /* 3 x 3 is so little work that the loop's own would show. */
-#define SHORTCUT_3(SIZE, DEPTH, LENGTH)                                                  \
-    if (!a.median.outliers && a.median.item > 1 && rows_left >= ROWS * (1 + t.packed)) { \
-        EACH(y, ROWS)                                                                    \
-            TAKE_ROW(SIZE, DEPTH, LENGTH, true)                                          \
-        return;                                                                          \
+#define SHORTCUT_3(SIZE, DEPTH, LENGTH)                                     \
+    if (!a.median.outliers && a.median.item > 1 && HAS_SHORT_STEP(a.out) && \
+        rows_left >= ROWS * (1 + t.packed)) {                               \
+        EACH(y, ROWS)                                                       \
+            TAKE_ROW(SIZE, DEPTH, LENGTH, true)                             \
+        return;                                                             \
     }
 #define NO_SHORTCUT(SIZE, DEPTH, LENGTH)
 
 /* A thread goes down its column. It sorts each row of the window once, as that row enters. */
 #define NETWORK(name, SIZE, DEPTH, LENGTH, PACKED, SHORTCUT)                                  \
-    KERNEL(name, VXM_MEDIAN_THREADS, const vxm_median_arguments a)                            \
+    KERNEL(name, THREADS, const vxm_median_arguments a)                                       \
     {                                                                                         \
-        enum { ROWS = DEPTH > 1 ? (int)VXM_DEEP_MEDIAN_ROWS : (int)VXM_MEDIAN_ROWS };         \
+        enum { ROWS = VXM_MEDIAN_ROWS(SIZE) };                                                \
         enum { FRAME = (ROWS + SIZE - 1) * PITCH(SIZE) };                                     \
         SHARED uint32_t tile[DEPTH * FRAME];                                                  \
         const tiling t = {SIZE, DEPTH, ROWS, PACKED};                                         \

@@ -175,3 +175,11 @@ def test_ctrl_c_cancels_a_job_on_a_sliceable():
 
     with pytest.raises(KeyboardInterrupt):
         vm.run(Interrupted(), SLOW)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_new_result_large_enough_to_be_faulted_in_ahead(threads):
+    frame = np.random.default_rng(0).integers(1, 200, (2047, 2049), np.uint8)
+    result = vm.add(np.broadcast_to(frame, (9, *frame.shape)), 1, devices="cpu", threads=threads)
+    assert result.nbytes > 128 << 20
+    assert (result == frame + 1).all()

@@ -80,6 +80,9 @@ static exit_status check_word_order(const arguments *given)
         return FAIL(EXIT_USAGE, "no output: write voxmill %s %s", used->name, used->usage);
     if (used->run == command_batch && !strcmp(given->values[OPTION_OUTPUT], "-"))
         return FAIL(EXIT_USAGE, "a batch writes files: give -o a name such as '{stem}.json'");
+    const char *report = given->values[OPTION_REPORT];
+    if (report && !strcmp(report, "-") && !strcmp(given->values[OPTION_OUTPUT], "-"))
+        return FAIL(EXIT_USAGE, "-o and --report cannot both be stdout: give one of them a file");
     if (given->operand_count == 0)
         return FAIL(EXIT_USAGE, "no input before -o: write voxmill %s %s", used->name, used->usage);
     for (size_t i = 0; i < given->operand_count; i++)

@@ -183,6 +183,7 @@ def test_each_channel_has_its_own_limits(voxmill, device):
         ("out.json", "median 3", ["out.json"]),
         ("out.tif", "histogram", ["out.tif", ".json"]),
         ("out.txt", "histogram", ["out.txt", ".json"]),
+        ("-", "--report - stats", ["--report", "stdout"]),
         ("out.png", "stats", ["out.png"]),
         ("out.tif", "rescale uint8 min=5 max=1", ["rescale", "min", "max"]),
         ("out.tif", "rescale uint8 percentiles=90,10", ["rescale", "percentiles"]),

@@ -462,6 +462,15 @@ static void any_cap_and_any_workers_give_the_same(void **state)
                          crews[c].tiled_runs, crews[c].runs);
 }
 
+/* With this many groups a digit has 8 bits. */
+static void percentiles_of_many_frames_are_exact(void **state)
+{
+    for (vxm_type type = VXM_UINT8; type <= VXM_FLOAT64; type++)
+        if (!quick_run() || type == VXM_INT16)
+            check_random("stats 0,12.5,50,100 per=z", type, "z33 y7 x19",
+                         type < VXM_FLOAT32 ? FILL_WIDE : FILL_EDGES, ALSO_CAPPED);
+}
+
 /* A tile's halo must not be counted. These steps give the same bits with and without FMA. */
 static void earlier_steps_are_measured(void **state)
 {
@@ -527,6 +536,7 @@ int main(void)
         NOTING_TEST(bins_too_fine_or_too_many_are_refused),
         NOTING_TEST(groups_are_measured_apart),
         NOTING_TEST(percentiles_of_close_values_are_exact),
+        NOTING_TEST(percentiles_of_many_frames_are_exact),
         NOTING_TEST(any_cap_and_any_workers_give_the_same),
         NOTING_TEST(values_on_and_next_to_edges),
         NOTING_TEST(earlier_steps_are_measured),

@@ -90,9 +90,11 @@ class Measuring:
     def _beside_source(self, array: Any) -> Any:
         if self._library == "torch":
             return sys.modules["torch"].as_tensor(array, device=self._source.device)
-        if self._library == "cupy":
-            with self._source.device:
-                return sys.modules["cupy"].asarray(array)
+        if self._library == "cupy" and isinstance(array, np.ndarray):
+            # Quicker than asarray, which goes through pinned memory.
+            copy = sys.modules["cupy"].empty(array.shape, array.dtype)
+            copy.set(array)
+            return copy
         return array
 
     def _edges(self, found: list[dict[str, Any]]) -> Any:
@@ -122,8 +124,7 @@ class Measuring:
                 [np.frombuffer(group["counts"], np.uint64) for group in found], "uint64"
             )
         with self._source.device if self._library == "cupy" else nullcontext():
-            edges = self._edges(found)
-        histogram = Histogram(self._beside_source(self._counts), self._beside_source(edges))
+            histogram = Histogram(*map(self._beside_source, (self._counts, self._edges(found))))
         histogram.below, histogram.above, histogram.nan = (
             field(name, "uint64") for name in ("below", "above", "nan")
         )

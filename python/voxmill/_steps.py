@@ -121,7 +121,7 @@ def operand_name(index: int) -> str:
 
 
 def operands_of(steps: Steps) -> list[Any]:
-    return [v for step in steps for v in step.values if not (v is None or isinstance(v, str))]
+    return [v for _, values in steps for v in values if not (v is None or isinstance(v, str))]
 
 
 def with_operands(steps: Steps, operands: Sequence[Any]) -> Steps:
@@ -143,10 +143,9 @@ def _words(steps: Steps) -> Iterator[str]:
 
 
 @lru_cache(256)
-def _encoded(steps: Steps) -> tuple[bytes, ...]:
-    """An Ellipsis stands for each image."""
-    names = [operand_name(index) for index in range(len(operands_of(steps)))]
-    return tuple(map(os.fsencode, _words(with_operands(steps, names))))
+def _encoded(outline: Steps) -> tuple[bytes, ...]:
+    names = [operand_name(index) for index in range(len(operands_of(outline)))]
+    return tuple(map(os.fsencode, _words(with_operands(outline, names))))
 
 
 @lru_cache(256)
@@ -156,9 +155,13 @@ def _parse_shared(steps: Steps) -> _core.Pipeline:
 
 def parse(steps: Steps, private: bool = False) -> _core.Pipeline:
     """A handle in which each image has its `operand_name`. One with images is the caller's own."""
-    if (count := len(operands_of(steps))) or private:
-        return _core.pipeline_from_words(_encoded(with_operands(steps, [...] * count)))
-    return _parse_shared(steps)
+    if not (private or operands_of(steps)):
+        return _parse_shared(steps)
+    outline: Any = [
+        (name, tuple([v if v is None or isinstance(v, str) else ... for v in values]))
+        for name, values in steps
+    ]
+    return _core.pipeline_from_words(_encoded(tuple(outline)))
 
 
 def steps_of(handle: _core.Pipeline) -> Steps:

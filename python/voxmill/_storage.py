@@ -72,6 +72,8 @@ def _overlap(out: Any, source: Any) -> bool:
 
 
 def check_apart(out: Any, inputs: list[Any], sources: list[_core.Source]) -> None:
+    if library_of(out) == "cupy":
+        return  # The library compares addresses, which is all that can be shared on a GPU.
     mapping = _mapping(out)
     name = None if mapping is None else os.fsencode(str(mapping.filename))
     in_file = name and any(_core.source_uses_file(source, name) for source in sources)

@@ -12,6 +12,9 @@ typedef struct cuda_device {
     int handle;
     void *context;
     void *streams[VXM_QUEUE_COUNT];
+    /* Whether a stream has had work since it was last waited for. Even on an idle stream, each
+     * event and each wait costs microseconds. */
+    bool busy[VXM_QUEUE_COUNT];
     vxm_kernel_cache kernels;
 } cuda_device;
 
@@ -72,6 +75,13 @@ static vxm_status leave(const vxm_device *device, int code, const char *doing, v
     return check(device, code, doing, error);
 }
 
+static void *enter_queue(vxm_device *device, vxm_queue queue)
+{
+    cuda_device *self = enter(device);
+    self->busy[queue] = true;
+    return self->streams[queue];
+}
+
 static vxm_status allocate(vxm_device *device, int64_t bytes, void **memory, vxm_error *error)
 {
     enter(device);
@@ -102,7 +112,7 @@ static void release_staging(vxm_device *device, vxm_staging *staging)
 static vxm_status upload(vxm_device *device, void *memory, int64_t offset, const void *host,
                          int64_t bytes, vxm_error *error)
 {
-    void *stream = enter(device)->streams[VXM_UPLOAD];
+    void *stream = enter_queue(device, VXM_UPLOAD);
     return leave(device,
                  driver.cuMemcpyHtoDAsync_v2((char *)memory + offset, host, (size_t)bytes, stream),
                  "uploading", error);
@@ -111,7 +121,7 @@ static vxm_status upload(vxm_device *device, void *memory, int64_t offset, const
 static vxm_status download(vxm_device *device, void *host, void *memory, int64_t offset,
                            int64_t bytes, vxm_error *error)
 {
-    void *stream = enter(device)->streams[VXM_DOWNLOAD];
+    void *stream = enter_queue(device, VXM_DOWNLOAD);
     return leave(device,
                  driver.cuMemcpyDtoHAsync_v2(host, (char *)memory + offset, (size_t)bytes, stream),
                  "downloading", error);
@@ -138,8 +148,8 @@ static void release_loaded(void *handle, bool is_module)
 static vxm_status launch_kernel(vxm_device *device, vxm_queue queue, const vxm_launch *launch,
                                 vxm_error *error)
 {
-    cuda_device *self = enter(device);
-    void *kernel, *arguments[VXM_LAUNCH_BUFFERS + 1];
+    cuda_device *self = (cuda_device *)device;
+    void *stream = enter_queue(device, queue), *kernel, *arguments[VXM_LAUNCH_BUFFERS + 1];
     for (int i = 0; i < VXM_LAUNCH_BUFFERS; i++)
         arguments[i] = (void *)&launch->buffers[i];
     arguments[VXM_LAUNCH_BUFFERS] = (void *)launch->arguments;
@@ -147,15 +157,16 @@ static vxm_status launch_kernel(vxm_device *device, vxm_queue queue, const vxm_l
         vxm_kernel_cache_get(&self->kernels, device, queue, launch, &kernel, error);
     int code = 0;
     if (status == VXM_OK)
-        code =
-            driver.cuLaunchKernel(kernel, (unsigned)launch->blocks, 1, 1, (unsigned)launch->threads,
-                                  1, 1, 0, self->streams[queue], arguments, NULL);
+        code = driver.cuLaunchKernel(kernel, (unsigned)launch->blocks, 1, 1,
+                                     (unsigned)launch->threads, 1, 1, 0, stream, arguments, NULL);
     VXM_TRY(leave(device, code, launch->kernel, error));
     return status;
 }
 
 static vxm_status mark(vxm_device *device, vxm_queue queue, void **fence, vxm_error *error)
 {
+    if (!((cuda_device *)device)->busy[queue])
+        return VXM_OK;
     void *stream = enter(device)->streams[queue];
     int code = *fence ? 0 : driver.cuEventCreate(fence, CU_EVENT_DISABLE_TIMING);
     if (!code)
@@ -177,8 +188,13 @@ static void release_fence(vxm_device *device, void *fence)
 
 static vxm_status finish(vxm_device *device, vxm_queue queue, vxm_error *error)
 {
-    void *stream = enter(device)->streams[queue];
-    return leave(device, driver.cuStreamSynchronize(stream), "queued work", error);
+    cuda_device *self = (cuda_device *)device;
+    if (!self->busy[queue])
+        return VXM_OK;
+    enter(device);
+    const int code = driver.cuStreamSynchronize(self->streams[queue]);
+    self->busy[queue] = code != 0;
+    return leave(device, code, "queued work", error);
 }
 
 static int64_t free_bytes(vxm_device *device)

@@ -72,6 +72,44 @@ INLINE bit_vector load_bits(const char *from)
     return bits;
 }
 
+/* A result this large will not be in a cache when it is next read, and is better streamed. */
+enum { CACHE_LINE = 64, BYTES_BEYOND_CACHE = 16 << 20, CAN_STREAM = VECTOR_BYTES > 16 };
+
+/* Copies without first fetching the cache lines that it fills. */
+INLINE void stream_row(char *to, const char *from, int64_t bytes)
+{
+    int64_t done = 0;
+#if defined(X86)
+    const int64_t head = (int64_t)(-(uintptr_t)to % CACHE_LINE);
+    if (bytes >= head + CACHE_LINE) {
+        memcpy(to, from, (size_t)head);
+        const int64_t end = bytes - (bytes - head) % CACHE_LINE;
+        for (done = head; done < end; done += VECTOR_BYTES)
+            X86(stream_ps)((float *)(to + done), X86(loadu_ps)((const float *)(from + done)));
+    }
+#endif
+    memcpy(to + done, from + done, (size_t)(bytes - done));
+}
+
+/* Before another thread may read what was streamed. */
+INLINE void end_streaming(void)
+{
+#if defined(X86)
+    _mm_sfence();
+#endif
+}
+
+INLINE bool any_bits(bit_vector bits)
+{
+#if VECTOR_BYTES == 64
+    return _mm512_test_epi64_mask(bits, bits) != 0;
+#elif VECTOR_BYTES == 32
+    return !_mm256_testz_si256(bits, bits);
+#else
+    return (bits[0] | bits[1]) != 0;
+#endif
+}
+
 #if defined(X86)
 #define PICK_LANES(bits, which, comparison, a, b) X86(which##_epu##bits)(a, b)
 #elif defined(__aarch64__)

@@ -112,6 +112,11 @@ vxm_status vxm_write_indices(const vxm_site *site, const vxm_window *windows, vo
                 ((int32_t *)scratch)[at] = vxm_window_index(&windows[w], at - arguments.start[w]);
         return VXM_OK;
     }
+    vxm_held_indices *held = site->held;
+    held->used = true;
+    if (held->valid && !memcmp(held->windows, windows, sizeof held->windows))
+        return VXM_OK;
+    memcpy(held->windows, windows, sizeof held->windows);
     const vxm_launch launch = {.module = VXM_GPU_MODULE(common, 32),
                                .kernel = "window_indices",
                                .buffers = {[VXM_SCRATCH_BUFFER] = scratch},

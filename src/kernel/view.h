@@ -17,12 +17,20 @@ typedef struct vxm_view {
     vxm_type type;
 } vxm_view;
 
+/* The windows whose indices a GPU's scratch memory starts with, which spares a launch when they
+ * come again. */
+typedef struct vxm_held_indices {
+    vxm_window windows[3];
+    bool valid, used;
+} vxm_held_indices;
+
 /* Where kernels run. */
 typedef struct vxm_site {
     vxm_device *device;
     vxm_queue queue;
     vxm_crew crew;
     vxm_isa isa;
+    vxm_held_indices *held;
 } vxm_site;
 
 /* Declares, and picks from, the two precisions of an embedded NAME.cl. */

@@ -46,7 +46,12 @@ static vxm_status call_on_parts(const vxm_stage *stage, const vxm_kernels *kerne
             call.side[n] = vxm_view_of_part(call.side[n], &part);
         if (vxm_stage_folds(stage))
             call.state = vxm_view_of_part(call.state, &part);
-        VXM_TRY(kernel(&call, error));
+        vxm_held_indices *held = call.site.held;
+        held->used = false;
+        const vxm_status status = kernel(&call, error);
+        /* Any other kernel may have written over them. */
+        held->valid = held->used && status == VXM_OK;
+        VXM_TRY(status);
     } while (vxm_next_part(&regions[1], &part));
     return VXM_OK;
 }

@@ -12,7 +12,8 @@ static vxm_site site_of(const vxm_line *line, vxm_queue queue)
     return (vxm_site){.device = line->worker->device,
                       .queue = queue,
                       .crew = {course->pool, lanes[queue], &course->monitor->stop},
-                      .isa = course->isa};
+                      .isa = course->isa,
+                      .held = &line->worker->indices};
 }
 
 static vxm_channel feed_channel(const vxm_line *line, int feed)

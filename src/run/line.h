@@ -64,6 +64,8 @@ vxm_status vxm_rehearse_course(const vxm_course *course, vxm_error *error);
 /* After a survey: merges the workers' states, and hands the figure to the node. */
 vxm_status vxm_finish_survey(const vxm_course *course, vxm_node *node, const vxm_sink *sink,
                              vxm_findings *findings, vxm_error *error);
+/* After any pass: brings the alarms that kernels raised on a GPU into their nodes' tables. */
+vxm_status vxm_fetch_alarms(const vxm_course *course, vxm_error *error);
 /* Moves a histogram's counts into the sink's array, if it has one and they are not there yet. */
 vxm_status vxm_deliver_counts(const vxm_worker *worker, const vxm_sink *sink,
                               vxm_measurements *found, vxm_error *error);

@@ -205,6 +205,7 @@ vxm_status vxm_take_pass(vxm_performance *self, const vxm_leg *leg, vxm_error *e
     if (self->job->rehearses)
         return vxm_rehearse_course(&self->course, error);
     vxm_tally uncounted[VXM_MOST_DEVICES] = {{0}};
-    return vxm_run_course(&self->course, counts && !leg->spills ? self->report->tallies : uncounted,
-                          error);
+    VXM_TRY(vxm_run_course(&self->course,
+                           counts && !leg->spills ? self->report->tallies : uncounted, error));
+    return vxm_fetch_alarms(&self->course, error);
 }

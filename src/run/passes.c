@@ -60,12 +60,25 @@ static vxm_status prepare_node(vxm_performance *self, int n, vxm_error *error)
     for (int d = 0; d < job->derivation_count; d++)
         if (job->derivations[d].node == n)
             VXM_TRY(derive(self, d, error));
-    VXM_TRY(take_surveys(self, n, error));
+    if (!job->chain.nodes[n].surveys_sides)
+        VXM_TRY(take_surveys(self, n, error));
     if (!job->chain.nodes[n].checkpoint)
         return VXM_OK;
     VXM_TRY(vxm_stash_pass(self, vxm_main_leg(self, n + 1, NULL, ""), 0, error));
     self->first_node = n + 1;
     self->source_bytes = 0;
+    return VXM_OK;
+}
+
+static vxm_status answer_alarms(vxm_performance *self, vxm_error *error)
+{
+    const int write_lanes = self->course.write_lanes;
+    for (int n = 0; n < self->job->chain.count; n++) {
+        const vxm_node *node = &self->job->chain.nodes[n];
+        if (node->surveys_sides && *(const int32_t *)node->table)
+            VXM_TRY(take_surveys(self, n, error));
+    }
+    self->course.write_lanes = write_lanes;
     return VXM_OK;
 }
 
@@ -127,6 +140,7 @@ static vxm_status perform(vxm_performance *self, vxm_error *error)
         const vxm_leg leg = vxm_main_leg(self, job->chain.count, self->results, "");
         VXM_TRY(vxm_take_pass(self, &leg, error));
     }
+    VXM_TRY(answer_alarms(self, error));
     return vxm_commit_outputs(self, error);
 }
 

@@ -76,3 +76,26 @@ vxm_status vxm_deliver_counts(const vxm_worker *worker, const vxm_sink *sink,
     VXM_TRY(worker->device->ops->upload(worker->device, array->data, 0, counts, 8 * count, error));
     return worker->device->ops->finish(worker->device, VXM_UPLOAD, error);
 }
+
+vxm_status vxm_fetch_alarms(const vxm_course *course, vxm_error *error)
+{
+    const vxm_pass *pass = &course->plan->pass;
+    for (const vxm_stage *stage = pass->stages; stage < pass->stages + pass->stage_count; stage++) {
+        int32_t *alarm = stage->node.surveys_sides ? stage->node.table : NULL;
+        for (int w = 0; alarm && w < course->plan->setting.worker_count; w++) {
+            vxm_worker *worker = course->workers[w];
+            vxm_device *device = worker->device;
+            if (device->runs_on_host)
+                continue;
+            if (!*alarm) {
+                VXM_TRY(device->ops->download(device, alarm, worker->buffers[VXM_TABLES],
+                                              stage->table_offset, sizeof *alarm, error));
+                VXM_TRY(device->ops->finish(device, VXM_DOWNLOAD, error));
+            }
+            /* The device's table may no longer be what was sent. */
+            if (*alarm)
+                worker->table_bytes = 0;
+        }
+    }
+    return VXM_OK;
+}

@@ -23,6 +23,8 @@ static void release_buffer(vxm_worker *worker, int b)
     worker->sizes[b] = 0;
     if (b == VXM_TABLES)
         worker->table_bytes = 0;
+    if (b == VXM_SCRATCH)
+        worker->indices.valid = false;
 }
 
 static void release_ring(vxm_device *device, vxm_ring *ring)

@@ -21,6 +21,7 @@ typedef struct vxm_worker {
     void *loaded[2]; /* the fences behind the uploads of the pieces in flight */
     char *tables;    /* what VXM_TABLES holds, so that a repeated run need not send it again */
     int64_t table_bytes;
+    vxm_held_indices indices;
 } vxm_worker;
 
 /* Takes over the device, and closes it if this fails. */

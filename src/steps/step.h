@@ -140,7 +140,9 @@ typedef struct vxm_node {
     int64_t survey_bytes;
     int64_t survey_counts; /* how many uint64 at the end of that state are a histogram's result */
     int surveys;           /* how many it expects, for the progress bar */
-    bool surveys_sides;    /* the survey is of side 0, with side 1 alongside, not of the input */
+    /* The survey is of side 0, with side 1 alongside, and only words a warning. It is taken last,
+     * and only if a kernel has raised the alarm: the int32 that the table starts with. */
+    bool surveys_sides;
     /* A node that measures ends the pipeline, and `out` holds the axes of its groups. */
     vxm_result_kind measures;
     int64_t bins;

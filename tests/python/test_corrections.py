@@ -288,3 +288,15 @@ def test_passes_that_repeat_bilateral_keep_to_one_kind_of_device(voxmill, device
     job = f"{before} bilateral 1 delta=9 ! rescale uint8"
     done = voxmill("run", "in.tif", "-o", "out.tif", "--devices", f"cpu,{device}", job)
     assert ("same bits in every pass" in done.stderr) == (device != "cpu")
+
+
+def test_a_frame_whose_values_cancel_has_a_mean_of_zero(run, tmp_path):
+    save(tmp_path / "in.tif", np.float32([[1, 4, -3], [0, -5, 1], [0, 2, 0]]))
+    assert not np.isfinite(run("in.tif", "normalize to=1")).any()
+
+
+def test_channels_that_only_the_flat_has_draw_a_warning(run, tmp_path):
+    voxels = random_stack(tmp_path / "in.tif", SHAPE)
+    flats = save(tmp_path / "flat.tif", voxels[:3] + 1, "CYX")
+    np.testing.assert_allclose(run("in.tif", "flatfield flat.tif"), voxels / flats.mean(0), 1e-6)
+    assert "the data has no channels" in run.stderr

@@ -198,7 +198,16 @@ def test_wrong_parameters_are_named(voxmill, tmp_path, output, job, words):
 
 @pytest.mark.parametrize("job", ["stats 50 per=z", "histogram 1000000"])
 def test_a_cap_too_small_for_the_tables_names_one_that_works(voxmill, tmp_path, job):
-    save(tmp_path / "in.tif", np.random.default_rng(0).random((40, 8, 8), np.float32))
+    save(tmp_path / "in.tif", np.random.default_rng(0).random((30, 8, 8), np.float32))
     words = ("run", "in.tif", "-o", "out.json", "--devices", "cpu", job, "--memory")
     voxmill(*words, re.search(r"at least (\w+)", voxmill.error(*words, "4M", status=1))[1])
     assert (tmp_path / "out.json").exists()
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "float32"])
+def test_percentiles_of_each_frame_of_a_deep_stack_fit_a_small_cap(voxmill, tmp_path, dtype):
+    voxels = np.random.default_rng(0).normal(30000, 5000, (2000, 8, 8)).astype(dtype)
+    save(tmp_path / "in.tif", voxels)
+    done = voxmill("run", "in.tif", "-o", "-", "--devices=cpu", "--memory=16M", "stats 1,99 per=z")
+    wanted = np.percentile(voxels.astype(float), (1, 99), (1, 2), method="inverted_cdf")
+    assert [frame["percentiles"] for frame in json.loads(done.stdout)] == wanted.T.tolist()

@@ -77,7 +77,7 @@ static vxm_status reduce_frames(vxm_node *node, vxm_side *side, int how, const c
 }
 
 static vxm_status bind_field(vxm_node *node, const vxm_value *values, int field, vxm_side *side,
-                             vxm_error *error)
+                             vxm_strings *warnings, vxm_error *error)
 {
     const vxm_value *value = &values[field];
     const char *name = parameters[field].name;
@@ -90,6 +90,11 @@ static vxm_status bind_field(vxm_node *node, const vxm_value *values, int field,
         return status;
     }
     const vxm_words shape = vxm_image_words(&side->image);
+    if (reduces && side->image.shape[VXM_C] > 1 && !node->in.letter[VXM_C])
+        VXM_TRY(vxm_strings_add(
+            warnings, error,
+            "flatfield: %s %s is %s, but the data has no channels, so they were taken as frames",
+            name, value->text, shape.text));
     if (reduces)
         VXM_TRY(reduce_frames(node, side, values[REDUCE].choice, name, error));
     const vxm_image_info info = vxm_image_to_info(&side->image);
@@ -136,7 +141,8 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
         fields->number[field] = values[field].numbers[0];
         fields->side[field] = values[field].image ? node->side_count : -1;
         if (values[field].image)
-            VXM_TRY(bind_field(node, values, field, &node->sides[node->side_count++], error));
+            VXM_TRY(
+                bind_field(node, values, field, &node->sides[node->side_count++], warnings, error));
     }
     VXM_TRY(put_larger_first(node, fields, error));
     node->out.type = vxm_computed_type(node->in.type);
@@ -150,8 +156,7 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
     if (!node->side_count && fields->number[FLAT] <= fields->number[DARK])
         return vxm_strings_add(warnings, error,
                                "flatfield: the flat is not above the dark at any pixel");
-    node->surveys_sides = true;
-    node->surveys = node->side_count > 0;
+    node->surveys = node->surveys_sides = node->side_count > 0;
     node->survey_bytes = node->surveys * (int64_t)sizeof(uint64_t);
     return VXM_OK;
 }
@@ -165,6 +170,7 @@ static vxm_status launch_kernel(const vxm_call *call, bool surveying, vxm_error 
     vxm_flatfield_arguments arguments = {.in = call->in.layout,
                                          .out = out->layout,
                                          .number = {fields->number[0], fields->number[1]},
+                                         .alarm = call->table_offset,
                                          .tail = call->tail,
                                          .in_type = call->in.type,
                                          .width = (int32_t)grid.count[VXM_X],

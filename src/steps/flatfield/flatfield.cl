@@ -47,8 +47,14 @@ KERNEL(flatfield_correct, VXM_BLOCK_THREADS, const vxm_flatfield_arguments a)
         PREFETCH_RUN(from, a.in.stride[VXM_X]);
     double gains[VXM_BATCH], darks[VXM_BATCH];
     load_fields(gains, darks, side0, side1, index, count, &a);
-    EACH(i, VXM_BATCH)
+    bool dim = false;
+    EACH(i, VXM_BATCH) {
+        dim |= i < count && gains[i] <= darks[i];
         gains[i] = gain_of(gains[i], darks[i]);
+    }
+    /* The only word of the table that a kernel writes, and none reads it. */
+    if (dim && (a.field_type[0] >= 0 || a.field_type[1] >= 0))
+        ATOMIC_MAX((GLOBAL uint32_t *)(table + a.alarm), 1U);
 
     GLOBAL char *to = out + offset_at(&a.out, index);
     NO_UNROLL

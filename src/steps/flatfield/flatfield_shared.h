@@ -8,6 +8,7 @@ enum { VXM_FLAT, VXM_DARK_FIELD };
 
 /* For the flat and the dark. */
 typedef struct vxm_flatfield {
+    int32_t alarm; /* some pixel's flat is not above its dark */
     double number[2];
     int32_t side[2]; /* which of the node's sides it is; -1 for a number */
 } vxm_flatfield;
@@ -15,6 +16,7 @@ typedef struct vxm_flatfield {
 typedef struct vxm_flatfield_arguments {
     vxm_layout in, out, field[2];
     double number[2];
+    int64_t alarm; /* where that lies in the table */
     vxm_tail tail;
     uint32_t count[VXM_AXES];
     int32_t field_type[2]; /* -1 for a number */

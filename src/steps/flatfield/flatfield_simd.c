@@ -51,14 +51,13 @@ static void take_stretch(field_job *job, int64_t *index, int64_t frames, int64_t
             differs_along_z(job->views[1])) {
             load_field(gains, job, VXM_FLAT, index, count);
             load_field(darks, job, VXM_DARK_FIELD, index, count);
-            if (job->surveying) {
-                uint64_t dim = 0;
-                EACH(i, count)
-                    dim += gains[i] <= darks[i];
-                if (dim)
-                    atomic_fetch_add(&job->dim, dim);
+            uint64_t dim = 0;
+            EACH(i, count)
+                dim += gains[i] <= darks[i];
+            if (dim)
+                atomic_fetch_add(&job->dim, dim);
+            if (job->surveying)
                 continue;
-            }
             EACH(i, count)
                 gains[i] = gain_of(gains[i], darks[i]);
         }
@@ -107,6 +106,8 @@ static vxm_status run(const vxm_call *call, bool surveying, vxm_error *error)
         vxm_parallel(&call->site.crew, vxm_product(job.tasks, VXM_AXES), field_task, &job, error));
     if (surveying)
         *(uint64_t *)vxm_view_at(&call->state, NULL) += job.dim;
+    else if (job.dim)
+        __atomic_store_n(&((vxm_flatfield *)call->node->table)->alarm, 1, __ATOMIC_RELAXED);
     return VXM_OK;
 }
 

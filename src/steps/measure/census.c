@@ -7,6 +7,8 @@
 
 /* A table for each value of each of more groups would take more than a second pass does. */
 enum { MOST_GROUPS = 1 << 20, MOST_GROUPS_BY_VALUE = 16 };
+/* More tables than this of 16-bit digits would crowd the memory cap. */
+enum { MOST_LONG_TABLES = 32 };
 
 __extension__ typedef __int128 wide_integer;
 
@@ -33,7 +35,7 @@ int vxm_census_first_alike(const vxm_census *census, int64_t group, int search)
 
 static int digits_of(const vxm_census *census)
 {
-    return (int)vxm_ceil_div(8 * vxm_item_bytes(census->groups.type), VXM_DIGIT_BITS);
+    return (int)vxm_ceil_div(8 * vxm_item_bytes(census->groups.type), census->digit_bits);
 }
 
 static int work_of(const vxm_census *census, int round)
@@ -54,8 +56,7 @@ static vxm_status plan_round(vxm_node *node, vxm_error *error)
     census->tables = census->table_length = 0;
     if (census->work & VXM_TAKE_DIGITS) {
         census->tables = census->round ? census->questions.percent_count : 1;
-        census->table_length = (int64_t)1
-                               << vxm_min(8 * vxm_item_bytes(node->in.type), VXM_DIGIT_BITS);
+        census->table_length = (int64_t)1 << census->digit_bits;
     }
     if (census->work & VXM_TAKE_BINS) {
         VXM_TRY(census->questions.lay_out_bins(census, error));
@@ -102,7 +103,10 @@ vxm_status vxm_census_bind(vxm_node *node, const vxm_value *per, const vxm_quest
     census->questions.extremes |= questions->percent_count > 0;
     census->groups = groups;
     census->group_count = count;
-    census->by_value = node->in.type <= VXM_INT16 &&
+    const int type_bits = 8 * (int)vxm_type_size(node->in.type);
+    const int64_t tables = count * (type_bits > 16 ? questions->percent_count : 1);
+    census->digit_bits = type_bits == 8 || tables > MOST_LONG_TABLES ? 8 : 16;
+    census->by_value = type_bits == census->digit_bits &&
                        (census->questions.extremes || questions->lay_out_bins) &&
                        (count <= MOST_GROUPS_BY_VALUE || questions->percent_count);
     while (work_of(census, node->surveys))
@@ -132,8 +136,10 @@ vxm_gathering vxm_census_gathering(const vxm_census *census, int64_t group, int 
                                         (group * census->tables + table) * census->table_length)};
     if (census->work & VXM_TAKE_DIGITS) {
         gathering.bins.count = (int32_t)census->table_length;
-        gathering.shift = (digits_of(census) - 1 - census->round) * VXM_DIGIT_BITS;
-        gathering.prefix = census->round ? vxm_census_searches(census, group)[table].prefix : 0;
+        gathering.shift = (digits_of(census) - 1 - census->round) * census->digit_bits;
+        gathering.prefix = census->round ? vxm_census_searches(census, group)[table].prefix
+                                               << census->digit_bits
+                                         : 0;
     }
     if (census->work & VXM_TAKE_SUMS && figures->count) {
         gathering.centre = figures->min / 2 + figures->max / 2;
@@ -234,7 +240,7 @@ static void note_digits(vxm_census *census, int64_t group, const uint64_t *count
         int64_t digit = 0;
         for (; digit + 1 < census->table_length && search->rank >= table[digit]; digit++)
             search->rank -= table[digit];
-        search->prefix = search->prefix << VXM_DIGIT_BITS | (uint64_t)digit;
+        search->prefix = search->prefix << census->digit_bits | (uint64_t)digit;
         search->value = value_of(search->prefix, census->groups.type);
     }
 }

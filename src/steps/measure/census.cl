@@ -46,8 +46,8 @@ INLINE int32_t estimate_bin(real value, const vxm_census_arguments *a)
 
 INLINE int32_t digit_of(key ordered, const vxm_census_arguments *a)
 {
-    const key digit = (ordered >> a->gathering.shift) ^ (key)a->gathering.prefix << VXM_DIGIT_BITS;
-    return digit >> VXM_DIGIT_BITS ? NO_COUNTER : (int32_t)digit;
+    const key digit = (ordered >> a->gathering.shift) ^ (key)a->gathering.prefix;
+    return digit >= (key)a->gathering.bins.count ? NO_COUNTER : (int32_t)digit;
 }
 
 /* Inside WITH_VOXEL_TYPE. */

@@ -2,7 +2,7 @@
  * its own.
  *
  * 8- and 16-bit voxels are counted by value, and everything follows from that. Others take rounds:
- * extremes first, then sums or bins, and percentiles 16 bits a round. */
+ * extremes first, then sums or bins, and percentiles a digit of 16 or 8 bits a round. */
 #ifndef VXM_STEPS_CENSUS_H
 #define VXM_STEPS_CENSUS_H
 
@@ -53,7 +53,7 @@ struct vxm_census {
     vxm_image groups; /* the input, without the axes that are pooled */
     int64_t group_count;
     bool by_value;
-    int round, work;
+    int round, work, digit_bits;
     int64_t tables, table_length; /* of counts, for each group in this round */
     vxm_figures figures[];
 };

@@ -17,7 +17,7 @@ enum {
     VXM_SUMS,
     VXM_HEAD_WORDS = VXM_SUMS + 8
 };
-enum { VXM_LIMB_BITS = 40, VXM_DIGIT_BITS = 16 };
+enum { VXM_LIMB_BITS = 40 };
 /* The counters that a GPU block has to itself. */
 enum { VXM_LOCAL_COUNTERS = 11264 };
 
@@ -27,8 +27,8 @@ typedef struct vxm_bins {
 } vxm_bins;
 
 /* What one kernel call gathers. Values times `scale` stay below 2^40; distances from `centre` times
- * `spread_scale` below 2^20. A digit is the 16 bits of a key from `shift` on, below the bits
- * `prefix`. */
+ * `spread_scale` below 2^20. A digit is the bits of a key from `shift` on, if those above it are
+ * `prefix`, which comes with zeros in the digit's place. */
 typedef struct vxm_gathering {
     vxm_bins bins; /* for digits, just the count */
     double scale, centre, spread_scale;

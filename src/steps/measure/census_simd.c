@@ -66,16 +66,17 @@ static int64_t find_digits(int32_t *restrict found, const char *from, const vxm_
 {
     _Alignas(64) key keys[STRETCH];
     load_keys(keys, from, gathering.type, size_of_type(gathering.type), count, 0, 0);
-    if (gathering.shift + VXM_DIGIT_BITS >= 8 * size_of_type(gathering.type)) {
+    if (gathering.shift + __builtin_ctz((unsigned)gathering.bins.count) >=
+        8 * size_of_type(gathering.type)) {
         EACH(i, count)
             found[i] = (int32_t)(keys[i] >> gathering.shift);
         return count;
     }
     int64_t kept = 0;
     EACH(i, count) {
-        const key digit = (keys[i] >> gathering.shift) ^ (key)gathering.prefix << VXM_DIGIT_BITS;
+        const key digit = (keys[i] >> gathering.shift) ^ (key)gathering.prefix;
         found[kept] = (int32_t)digit;
-        kept += digit >> VXM_DIGIT_BITS == 0;
+        kept += digit < (key)gathering.bins.count;
     }
     return kept;
 }

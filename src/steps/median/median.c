@@ -53,6 +53,10 @@ static vxm_median keys_for(vxm_type type)
 {
     vxm_median median = {.item = (int32_t)vxm_type_size(type)};
     const uint64_t sign = (uint64_t)1 << (8 * median.item - 1);
+    median.highest_plain =
+        (uint32_t)(type == VXM_FLOAT32                                          ? 0x7f800000
+                   : type == VXM_INT8 || type == VXM_INT16 || type == VXM_INT32 ? sign - 1
+                                                                                : 2 * sign - 1);
     if (type == VXM_INT8 || type == VXM_INT16)
         median.small_flip = (uint32_t)sign;
     if (type == VXM_INT32)

@@ -20,8 +20,9 @@ typedef struct vxm_median {
     uint64_t nan_end;               /* the keys below it are NaN */
     double threshold;
     uint32_t whole_threshold;
-    uint32_t small_flip; /* for 8 and 16 bits: the key is bits ^ small_flip */
-    int32_t size[3], item, outliers, unused;
+    uint32_t small_flip;    /* for 8 and 16 bits: the key is bits ^ small_flip */
+    uint32_t highest_plain; /* up to 32 bits: those of the type's highest value */
+    int32_t size[3], item, outliers;
 } vxm_median;
 
 typedef struct vxm_median_arguments {

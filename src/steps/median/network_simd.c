@@ -13,12 +13,14 @@
 #define RING_AT(list, i) load_bits(lines + (i)*pitch + at)
 #define SORTED_AT(list, rank) load_bits(sorted + (rank)*pitch + at + (list) * sizeof(NARROW))
 
-#define BESIDE_AT(list, i) NAMED(load_keys_of)(rows[y] + at + (i) * sizeof(NARROW), median)
+#define BESIDE_AT(list, i)                                    \
+    (plainly ? load_bits(rows[y] + at + (i) * sizeof(NARROW)) \
+             : NAMED(load_keys_of)(rows[y] + at + (i) * sizeof(NARROW), median))
 #define ABOVE_AT(list, rank) lists[y - 2 + (list)][rank]
 
 typedef bit_vector item;
 
-enum { BAND = 4 };
+enum { BAND = 2 };
 
 /* `lines` are the window's rows in any order, then room for as many, then for the medians. `next`
  * and `to` are what is to be read and written next. */

@@ -61,35 +61,39 @@ INLINE item NAMED(load_keys_of)(const char *from, const vxm_median *median)
                   (uint32_t)median->offset);
 }
 
-/* One vector of each of BAND rows of 3 x 3 medians, straight from the input's BAND + 2 rows. */
-INLINE void NAMED(filter_band)(const char *const *rows, int64_t at, char *to, int64_t step,
-                               const vxm_median *median)
+/* One vector of each of BAND rows of 3 x 3 medians, straight from the input's BAND + 2 rows.
+ * `plainly` takes the voxels' bits for their keys. Returns the highest key in each lane. */
+INLINE item NAMED(filter_band)(const char *const *rows, int64_t at, item *middles,
+                               const vxm_median *median, const bool plainly)
 {
-    item lists[BAND + 2][3], middle;
+    item lists[BAND + 2][3], middle, highest = {0};
     UNROLL
     for (int y = 0; y < BAND + 2; y++) {
         SORT_3(lists[y], BESIDE_AT);
+        highest = HIGHER(highest, lists[y][2]);
         if (y < 2)
             continue;
         SELECT_3_OF_3(middle, ABOVE_AT);
-        if (KEY_BITS < 32) {
+        if (!plainly && KEY_BITS < 32) {
             middle = (item)((NAMED(lanes))middle ^ (NARROW)median->small_flip);
-        } else {
+        } else if (!plainly) {
             const item centre = NAMED(load_keys_of)(rows[y - 1] + at + 4, median);
             const item number = (item)((lanes_32)centre >= (uint32_t)median->nan_end);
             middle = (middle & number) | (centre & ~number);
             middle =
                 NAMED(flip_negatives)((item)((lanes_32)middle - (uint32_t)median->offset), median);
         }
-        memcpy(to + (y - 2) * step, &middle, sizeof middle);
+        middles[y - 2] = middle;
     }
+    return highest;
 }
 
 /* The first and the last column of a band, whose windows may reach past the image. */
 static void NAMED(filter_band_ends)(const vxm_block *block, const char *const *rows, char *to,
                                     int64_t step, const vxm_median *median)
 {
-    NARROW ends[BAND + 2][VECTOR_BYTES + 2] = {0}, middles[BAND][VECTOR_BYTES / sizeof(NARROW)];
+    NARROW ends[BAND + 2][VECTOR_BYTES / sizeof(NARROW) + 2] = {0};
+    item middles[BAND];
     const char *gathered[BAND + 2];
     const int64_t last = block->width - 1;
     /* A vector holds at least four keys, and so the windows at 0 and at 3. */
@@ -100,11 +104,32 @@ static void NAMED(filter_band_ends)(const vxm_block *block, const char *const *r
             ends[y][i] = column < 0 ? 0 : ((const NARROW *)rows[y])[column];
         }
     }
-    NAMED(filter_band)(gathered, 0, (char *)middles, sizeof middles[0], median);
+    NAMED(filter_band)(gathered, 0, middles, median, false);
     EACH(y, BAND) {
-        ((NARROW *)(to + y * step))[0] = middles[y][0];
-        ((NARROW *)(to + y * step))[last] = middles[y][3];
+        ((NARROW *)(to + y * step))[0] = ((NAMED(lanes))middles[y])[0];
+        ((NARROW *)(to + y * step))[last] = ((NAMED(lanes))middles[y])[3];
     }
+}
+
+/* All of a band but its first and last column. The last vector overlaps the one before. The bytes
+ * `ahead` of the rows are what the next band reads.
+ * Only voxels from 0 to `highest_plain` are in the order of their bits: `plainly`, any other makes
+ * the results void, and this false. */
+INLINE bool NAMED(filter_band_inside)(const char *const *rows, int64_t left, int64_t last,
+                                      int64_t ahead, char *to, int64_t step,
+                                      const vxm_median *median, const bool plainly)
+{
+    item highest = {0}, middles[BAND];
+    for (int64_t x = 0; x < last + VECTOR_BYTES; x += VECTOR_BYTES) {
+        const int64_t at = vxm_min(x, last);
+        highest = HIGHER(highest, NAMED(filter_band)(rows, left + at, middles, median, plainly));
+        UNROLL
+        for (int y = 0; y < BAND; y++) {
+            prefetch((uintptr_t)rows[y + 2] + (uintptr_t)(ahead + left + at));
+            memcpy(to + y * step + sizeof(NARROW) + at, &middles[y], sizeof(item));
+        }
+    }
+    return !any_bits((item)((NAMED(lanes))highest > (NARROW)median->highest_plain));
 }
 
 /* For 3 x 3, copying rows would cost as much as the network. False if the block needs that. */
@@ -119,27 +144,31 @@ static bool NAMED(filter_directly)(const vxm_block *block)
     EACH(y, block->height + 2)
         if (!vxm_block_row(block, 0, y))
             return false;
-    const int64_t step = block->call->out[0].layout.stride[VXM_Y],
-                  first = block->columns[1] * item_bytes;
-    const int64_t ahead = BAND * block->call->in.layout.stride[VXM_Y];
+    const vxm_view *out = &block->call->out[0];
+    const bool streams = CAN_STREAM && vxm_view_voxels(out) * item_bytes >= BYTES_BEYOND_CACHE;
+    const int64_t out_step = out->layout.stride[VXM_Y],
+                  step = streams ? ((const vxm_median_lane *)block->user)->line_bytes : out_step;
+    const int64_t left = block->columns[1] * item_bytes,
+                  ahead = BAND * block->call->in.layout.stride[VXM_Y];
+    bool plain = true;
     for (int64_t top = 0; top < block->height; top += BAND) {
-        /* The last band, and the last vector of each, overlap the one before. */
+        /* The last band overlaps the one before. */
         const int64_t y = vxm_min(top, block->height - BAND);
         const char *rows[BAND + 2];
         EACH(i, BAND + 2)
             rows[i] = vxm_block_row(block, 0, y + i);
-        char *to = block->out + y * step;
-        for (int64_t x = 0; x < last + VECTOR_BYTES; x += VECTOR_BYTES) {
-            const int64_t at = vxm_min(x, last);
-            UNROLL
-            for (int i = 0; i < BAND; i++) {
-                prefetch((uintptr_t)rows[i + 2] + (uintptr_t)(ahead + first + at));
-                prefetch((uintptr_t)to + (uintptr_t)((BAND + i) * step + at));
-            }
-            NAMED(filter_band)(rows, first + at, to + item_bytes + at, step, &median);
-        }
+        /* Streaming from the loop itself would stall the loads that share the stores' low address
+         * bits. */
+        char *to = streams ? block->memory : block->out + y * step;
         NAMED(filter_band_ends)(block, rows, to, step, &median);
+        plain =
+            plain && NAMED(filter_band_inside)(rows, left, last, ahead, to, step, &median, true);
+        if (!plain)
+            NAMED(filter_band_inside)(rows, left, last, ahead, to, step, &median, false);
+        for (int i = 0; streams && i < BAND; i++)
+            stream_row(block->out + (y + i) * out_step, to + i * step, block->width * item_bytes);
     }
+    end_streaming();
     return true;
 }
 

@@ -18,8 +18,9 @@ static const vxm_parameter parameters[] = {
                     "over the volume."},
 };
 
-static vxm_status derive_means(vxm_node *node, const vxm_value *values, vxm_side *means,
-                               vxm_error *error)
+/* Sums rather than means, so that whole numbers that cancel give exactly 0. */
+static vxm_status derive_sums(vxm_node *node, const vxm_value *values, vxm_side *sums,
+                              double *pixels, vxm_error *error)
 {
     vxm_binder *binder = node->binder;
     vxm_text crop = {0};
@@ -29,28 +30,30 @@ static vxm_status derive_means(vxm_node *node, const vxm_value *values, vxm_side
             vxm_text_add(&crop, " %s=%s", parameters[p].name, values[p].text);
     char *steps;
     VXM_TRY(vxm_text_finish(&crop, &steps, error));
-    vxm_status status = binder->derive(binder, VXM_OWN_INPUT, false, false, means, error);
+    vxm_status status = binder->derive(binder, VXM_OWN_INPUT, false, false, sums, error);
     if (status == VXM_OK)
-        status = binder->extend(binder, means, steps, error);
+        status = binder->extend(binder, sums, steps, error);
     free(steps);
     VXM_TRY(status);
-    return vxm_derive_projection(node, means, "mean", "yx", error);
+    *pixels = (double)vxm_product(&sums->image.shape[VXM_Y], 2);
+    return vxm_derive_projection(node, sums, "sum", "yx", error);
 }
 
 static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
                        vxm_error *error)
 {
-    vxm_side *means = &node->sides[node->side_count++];
-    VXM_TRY(derive_means(node, values, means, error));
+    vxm_side *sums = &node->sides[node->side_count++];
+    double pixels;
+    VXM_TRY(derive_sums(node, values, sums, &pixels, error));
     node->out.type = vxm_computed_type(node->in.type);
     node->bits = 64;
     vxm_op scale = {.code = VXM_OP_MULTIPLY,
-                    .a = values[TO].numbers[0],
+                    .a = values[TO].numbers[0] * pixels,
                     .side = -1,
                     .narrow = node->out.type == VXM_FLOAT32};
     if (!values[TO].count) {
         vxm_side *overall = &node->sides[node->side_count++];
-        VXM_TRY(node->binder->derive(node->binder, means->input, false, false, overall, error));
+        VXM_TRY(node->binder->derive(node->binder, sums->input, false, false, overall, error));
         VXM_TRY(vxm_derive_projection(node, overall, "mean", (char[]){node->in.letter[VXM_Z], '\0'},
                                       error));
         scale.side = 1;
@@ -66,7 +69,9 @@ const vxm_step vxm_step_normalize = {
     .help =
         "Divides each frame by its own mean over a rectangle, such as a patch of open beam, and "
         "multiplies it by `to`. "
-        "A first pass reads the rectangles. The result is float32, or float64 for float64 data.",
+        "A NaN in a rectangle spreads to its frame and, with to=mean, to its volume: put fill-nan "
+        "first. A first pass reads the rectangles. The result is float32, or float64 for float64 "
+        "data.",
     .example = "normalize y=0:100 x=0:20",
     VXM_PARAMETERS(parameters),
     .bind = bind,

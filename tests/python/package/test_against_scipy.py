@@ -327,3 +327,12 @@ def test_the_registry_is_all_there(voxmill):
         for function in (getattr(vm, name), getattr(vm.Pipeline, name)):
             assert list(inspect.signature(function).parameters)[1 : len(keys) + 1] == keys
             assert function.__doc__.startswith(step["summary"])
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32"])
+def test_a_3_by_3_median_too_large_for_the_cache(dtype):
+    """Such a result bypasses the cache, and rows without negatives take a shortcut."""
+    frame = np.random.default_rng(0).integers(0, 120, (301, 1237)).astype(dtype)
+    frame[200, ::97] = np.array(-5).astype(dtype)
+    stack = np.repeat(frame[None], 130 // frame.itemsize, 0)
+    assert (vm.median(stack, 3, devices="cpu") == ndimage.median_filter(frame, 3)).all()

@@ -48,6 +48,7 @@ static const char *const tiled_frames[] = {"z2 y5 x3", "y1 x1",    "y7 x11 c3", 
 static const char *const tiled_volumes[] = {"z3 y2 x5",    "z1 y1 x1",    "t2 z3 c2 y5 x7",
                                             "t7 y3 x5",    "z2 y2 x2051", "z37 y3 x2",
                                             "z3 y66 x130", NULL};
+static const char *const aligned_frames[] = {"z2 y11 x16", "y1 x8", "t2 z3 y8 x24", "y37 x2056", NULL};
 static const char *const small_frames[] = {"z2 y5 x3", "y1 x1", "y19 x37", NULL};
 static const char *const small_volumes[] = {"z3 y2 x5", "z7 y9 x11", NULL};
 static const char *const wide_frames[] = {"y9 x7", "y32 x133", NULL};
@@ -109,6 +110,7 @@ static const row table[] = {
     {"bin", "2,2,2;3,1,1 op=sum;2,3,4", volumes, EACH_ONCE},
     {"bin", "35,67;1,130 op=sum;70,1", few_frames, EACH_ONCE},
     {"median", "3;2", frames, EACH_PAIR | EACH_KERNEL | ODD_FLOATS},
+    {"median", "3", aligned_frames, EACH_PAIR | EACH_KERNEL},
     {"median", "1;4;5;7;9;15;1,5", tiled_frames, EACH_PAIR | EACH_KERNEL | ODD_FLOATS},
     {"median", "3,3,3", volumes, EACH_PAIR | EACH_KERNEL | ODD_FLOATS},
     {"median", "3,1,1;2,3,4;5,5,5", tiled_volumes, EACH_KERNEL | ODD_FLOATS},

@@ -138,12 +138,12 @@ def source_of(source: Any, axes: str | None, join: str | None = None) -> End[_co
 
 
 def sink_of(out: Any, result: _core.Info) -> End[_core.Sink]:
-    number, shape, dtype = result[0], result[1], DTYPES[result[0]]
     library = library_of(out)
     if _gpu.is_on_gpu(out, library):
         exported = _gpu.export(out, library, may_copy=False)
         image = (exported.type, exported.shape, "")
-        return End(_core.sink_to_array(image, exported.place), exported.capsule)
+        return End(_core.sink_to_array(image, exported.place), exported.owner)
+    number, shape, dtype = result[0], result[1], DTYPES[result[0]]
     if library == "torch":
         out = _from_torch(out)
     if library == "dask":

@@ -1,4 +1,4 @@
-"""Arrays in CUDA memory, through DLPack."""
+"""Arrays in CUDA memory, through DLPack or, since that is quicker, CuPy's own attributes."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ import sys
 from typing import Any, NamedTuple
 
 from . import _core
-from ._types import DTYPES, unsupported
+from ._types import DTYPES, TYPE_NUMBERS, unsupported
 
 DLPACK_CUDA, DLPACK_CUDA_MANAGED = 2, 13
-LEGACY_DEFAULT_STREAM, NO_STREAM_ORDER = 1, -1
+LEGACY_DEFAULT_STREAM = 1
 _TYPE_NUMBERS = {
     ("iuf".index(dtype.kind), 8 * dtype.itemsize, 1): number for number, dtype in enumerate(DTYPES)
 }
@@ -20,7 +20,7 @@ class Exported(NamedTuple):
     type: int
     shape: tuple[int, ...]
     place: _core.Place
-    capsule: object
+    owner: object
 
 
 def is_on_gpu(array: Any, library: str) -> bool:
@@ -31,15 +31,25 @@ def is_on_gpu(array: Any, library: str) -> bool:
     return array.__dlpack_device__()[0] in (DLPACK_CUDA, DLPACK_CUDA_MANAGED)
 
 
-def _capsule_and_stream(array: Any, library: str) -> tuple[object, int]:
-    """The stream is one whose queued work includes whatever made the array."""
+def _describe(array: Any, library: str) -> tuple[Any, tuple[int, ...], Any, object]:
+    """As `Exported`, but with None for a type that is not ours. The stream is one whose queued work
+    includes whatever made the array."""
     if library == "cupy":
-        stream = sys.modules["cupy"].cuda.get_current_stream(array.device.id)
-        return array.__dlpack__(stream=NO_STREAM_ORDER), stream.ptr
+        memory = array.data
+        stream = sys.modules["cupy"].cuda.get_current_stream(memory.device_id).ptr
+        place = (memory.ptr, array.strides, stream)
+        return TYPE_NUMBERS.get(array.dtype), array.shape, place, array
     if library == "torch":
         torch = sys.modules["torch"]
-        return torch.to_dlpack(array), torch.cuda.current_stream(array.get_device()).cuda_stream
-    return array.__dlpack__(stream=LEGACY_DEFAULT_STREAM), LEGACY_DEFAULT_STREAM
+        capsule = torch.to_dlpack(array)
+        stream = torch.cuda.current_stream(array.get_device()).cuda_stream
+    else:
+        capsule, stream = array.__dlpack__(stream=LEGACY_DEFAULT_STREAM), LEGACY_DEFAULT_STREAM
+    code, shape, address, strides = _core.read_dlpack(capsule)
+    # Some divide negative strides as if they were unsigned; wrapping round undoes that.
+    strides = tuple([(stride * (code[1] // 8) + 2**63) % 2**64 - 2**63 for stride in strides])
+    number = _TYPE_NUMBERS.get(code)  # type: ignore[arg-type]
+    return number, shape, (address, strides, stream), capsule
 
 
 def _usable_copy(array: Any, library: str) -> Any:
@@ -52,16 +62,11 @@ def _usable_copy(array: Any, library: str) -> Any:
 
 
 def export(array: Any, library: str, may_copy: bool) -> Exported:
-    capsule, stream = _capsule_and_stream(array, library)
-    code, shape, address, strides = _core.read_dlpack(capsule)
-    number = _TYPE_NUMBERS.get(code)  # type: ignore[arg-type]
+    number, shape, place, owner = _describe(array, library)
     # To the library, strides that are all zero mean C order.
-    repeats = strides and not any(strides) and max(shape) > 1
+    repeats = place[1] and not any(place[1]) and max(shape) > 1
     if number is not None and not repeats:
-        item = code[1] // 8
-        # CuPy divides negative strides as if they were unsigned; wrapping round undoes that.
-        strides = tuple([(stride * item + 2**63) % 2**64 - 2**63 for stride in strides])
-        return Exported(number, shape, (address, strides, stream), capsule)
+        return Exported(number, shape, place, owner)
     if may_copy and library and (repeats or str(array.dtype).removeprefix("torch.") in _WIDENED):
         return export(_usable_copy(array, library), library, False)
     if number is None:

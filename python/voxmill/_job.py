@@ -17,7 +17,7 @@ from ._results import IMAGES, Measuring, named
 from ._serving import Desk
 from ._steps import Steps, operand_name, operands_of, parse
 from ._storage import check_apart
-from ._types import Path, Progress, is_path, warn
+from ._types import Path, Progress, is_path, library_of, warn
 
 
 class Job:
@@ -124,7 +124,8 @@ def _sinks_for(
         raise TypeError(
             f"out must be a tuple of arrays for {', '.join(name for name, _ in images)}"
         )
-    _, *form = job.result()
+    # The library checks a GPU array's shape itself.
+    form = () if library_of(out) == "cupy" else job.result()[1:]
     arrays: list[Any] = []
     sinks = []
     for index, (_, number) in enumerate(images):

@@ -199,6 +199,22 @@ static vxm_status run_cpu(const vxm_call *call, vxm_error *error)
     return VXM_SIMD_PICK(vxm_median_by_counting, call->site.isa, call->node->bits)(call, error);
 }
 
+static bool is_aligned(const vxm_view *view, int64_t first_column)
+{
+    int64_t bits = (int64_t)(uintptr_t)view->memory | (view->layout.offset + first_column * view->layout.stride[VXM_X]);
+    for (int a = 0; a < VXM_X; a++)
+        bits |= view->count[a] > 1 ? view->layout.stride[a] : 0;
+    return bits % 16 == 0;
+}
+
+static bool suits_wide_kernel(const vxm_call *call)
+{
+    const vxm_median *median = call->node->table;
+    return median->item == 2 && !median->outliers && median->size[0] == 1 && median->size[1] == 3 &&
+           call->out[0].count[VXM_X] % VXM_WIDE_COLUMNS == 0 && is_aligned(&call->out[0], 0) &&
+           is_aligned(&call->in, vxm_window_index(&call->window[VXM_X], 1));
+}
+
 static vxm_status run_gpu(const vxm_call *call, vxm_error *error)
 {
     static const char *const networks[][5] = {
@@ -232,6 +248,12 @@ static vxm_status run_gpu(const vxm_call *call, vxm_error *error)
                                        VXM_GPU_MODULE(median_9, 32)};
     const int window = deep ? 0 : median->size[1] / 2;
     launch.module = modules[window];
+    if (suits_wide_kernel(call)) {
+        launch.kernel = "wide_median_3";
+        out.count[VXM_Y] = vxm_ceil_div(arguments.height, VXM_WIDE_ROWS);
+        out.count[VXM_X] /= VXM_WIDE_COLUMNS;
+        return vxm_launch_over(&call->site, &launch, out.count, 1, arguments.count, error);
+    }
     launch.kernel = networks[packed][window];
     launch.threads = VXM_MEDIAN_THREADS(median->size[1], median->size[0]);
     out.count[VXM_Y] =

@@ -12,6 +12,7 @@ enum { VXM_BRIGHT = 1, VXM_DARK = 2 };
  * keys have twice the rows. */
 #define VXM_MEDIAN_THREADS(size, depth) ((size) == 3 && (depth) == 1 ? 256 : 128)
 #define VXM_MEDIAN_ROWS(size) ((size) == 3 ? 16 : 32)
+enum { VXM_WIDE_ROWS = 8, VXM_WIDE_COLUMNS = 8 }; /* of one thread of wide_median_3 */
 /* The outputs of one GPU thread for any other window. */
 enum { VXM_SEARCH_ROWS = 4 };
 

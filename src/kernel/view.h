@@ -69,8 +69,11 @@ static inline int64_t vxm_view_voxels(const vxm_view *view)
 static inline int64_t vxm_view_offset(const vxm_view *view, const int64_t *index)
 {
     int64_t offset = view->layout.offset;
-    for (int a = 0; index && a < VXM_AXES; a++)
+    for (int a = 0; index && a < VXM_AXES; a++) {
         offset += index[a] * view->layout.stride[a];
+        /* Keeps this scalar: a vector load of an index just stored waits for all earlier stores. */
+        __asm__("" : "+r"(offset));
+    }
     return offset;
 }
 

@@ -11,7 +11,7 @@ typedef struct field_job {
     const vxm_view *views[2];
     int64_t tasks[VXM_AXES];
     atomic_uint_fast64_t dim;
-    bool surveying;
+    bool surveying, streams;
 } field_job;
 
 static void load_field(double *restrict values, const field_job *job, int field,
@@ -41,6 +41,15 @@ static void correct_plainly(real *restrict to, const char *restrict from, int ty
                               (double)((const voxel *)from)[i], darks[i], gains[i])))
 }
 
+/* The hardware loses track of so many frames in turn. */
+INLINE void prefetch_next_stretch(const vxm_view *view, const int64_t *index, int64_t count)
+{
+    const int64_t bytes = count * view->layout.stride[VXM_X];
+    const uintptr_t next = (uintptr_t)vxm_view_at(view, index) + (uintptr_t)bytes;
+    for (int64_t at = 0; at < bytes; at += CACHE_LINE)
+        __builtin_prefetch((const void *)(next + (uintptr_t)at), 0, 2);
+}
+
 static void take_stretch(field_job *job, int64_t *index, int64_t frames, int64_t count)
 {
     const vxm_view *in = &job->call->in;
@@ -64,8 +73,14 @@ static void take_stretch(field_job *job, int64_t *index, int64_t frames, int64_t
         const char *from = vxm_view_at(in, index);
         char *to = vxm_view_at(&job->call->out[0], index);
         const vxm_tail *tail = &job->output.tail;
+        prefetch_next_stretch(in, index, count);
+        if (z < 2 && job->views[z])
+            prefetch_next_stretch(job->views[z], index, count);
         if (!tail->op_count && !tail->extremum && tail->type == REAL_TYPE) {
-            correct_plainly((real *)to, from, in->type, darks, gains, count);
+            correct_plainly(job->streams ? values : (real *)to, from, in->type, darks, gains,
+                            count);
+            if (job->streams)
+                stream_row(to, (const char *)values, count * (int64_t)sizeof(real));
             continue;
         }
         WITH_VOXEL_TYPE(in->type, EACH(i, count) values[i] = (real)corrected(
@@ -88,6 +103,7 @@ static vxm_status field_task(void *user, int64_t task, int lane, vxm_error *erro
         for (index[VXM_X] = 0; index[VXM_X] < count[VXM_X]; index[VXM_X] += STRETCH)
             take_stretch(job, index, vxm_min(TASK_FRAMES, count[VXM_Z] - index[VXM_Z]),
                          vxm_min(STRETCH, count[VXM_X] - index[VXM_X]));
+    end_streaming();
     return VXM_OK;
 }
 
@@ -101,7 +117,9 @@ static vxm_status run(const vxm_call *call, bool surveying, vxm_error *error)
                      .tasks = {count[0], count[1], count[2],
                                vxm_ceil_div(count[VXM_Z], TASK_FRAMES),
                                vxm_ceil_div(count[VXM_Y], TASK_ROWS), 1},
-                     .surveying = surveying};
+                     .surveying = surveying,
+                     .streams = CAN_STREAM && vxm_view_voxels(&call->in) * (int64_t)sizeof(real) >=
+                                                  BYTES_BEYOND_CACHE};
     VXM_TRY(
         vxm_parallel(&call->site.crew, vxm_product(job.tasks, VXM_AXES), field_task, &job, error));
     if (surveying)

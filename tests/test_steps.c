@@ -48,7 +48,10 @@ static const char *const tiled_frames[] = {"z2 y5 x3", "y1 x1",    "y7 x11 c3", 
 static const char *const tiled_volumes[] = {"z3 y2 x5",    "z1 y1 x1",    "t2 z3 c2 y5 x7",
                                             "t7 y3 x5",    "z2 y2 x2051", "z37 y3 x2",
                                             "z3 y66 x130", NULL};
-static const char *const aligned_frames[] = {"z2 y11 x16", "y1 x8", "t2 z3 y8 x24", "y37 x2056", NULL};
+static const char *const aligned_frames[] = {"z2 y11 x16", "y1 x8", "t2 z3 y8 x24", "y37 x2056",
+                                             NULL};
+static const char *const aligned_stacks[] = {"z37 y3 x8", "y1 x4", "t2 z3 c2 y2 x12", "z6 y5 x1028",
+                                             NULL};
 static const char *const small_frames[] = {"z2 y5 x3", "y1 x1", "y19 x37", NULL};
 static const char *const small_volumes[] = {"z3 y2 x5", "z7 y9 x11", NULL};
 static const char *const wide_frames[] = {"y9 x7", "y32 x133", NULL};
@@ -138,6 +141,8 @@ static const row table[] = {
      plain_frames, EACH_KERNEL},
     {"flatfield", "image0 dark=image1 reduce=mean;image0 dark=image1 reduce=median", plain_frames,
      TAME_FLOATS},
+    {"flatfield", "image0 dark=image1;image0 dark=3 min=0 max=2", aligned_stacks,
+     EACH_PAIR | EACH_KERNEL | TAME_FLOATS},
     {"flatfield", "image0 interpolate=true;image0 interpolate=false prepared=false", small_frames,
      EACH_ONCE},
     {"normalize", ";to=1;y=1:4 x=2:-1 to=mean;x=:3 to=-2.5;y=5:5", plain_frames, TAME_FLOATS},

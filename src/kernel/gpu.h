@@ -58,6 +58,14 @@ INLINE int64_t offset_at(const vxm_layout *layout, const uint32_t *index)
     return offset;
 }
 
+INLINE void spread_four(float *values, float4 four)
+{
+    values[0] = four.x;
+    values[1] = four.y;
+    values[2] = four.z;
+    values[3] = four.w;
+}
+
 /* Reads `count` voxels that lie `step` bytes apart, and fills the rest of the batch with zeros. */
 INLINE void load_batch(real *values, GLOBAL const char *from, int type, int64_t step, int count)
 {

@@ -77,6 +77,16 @@ static inline int64_t vxm_view_offset(const vxm_view *view, const int64_t *index
     return offset;
 }
 
+/* Whether that column of every row starts at a multiple of `bytes`. */
+static inline bool vxm_view_is_aligned(const vxm_view *view, int64_t column, int64_t bytes)
+{
+    int64_t bits = (int64_t)(uintptr_t)view->memory |
+                   (view->layout.offset + column * view->layout.stride[VXM_X]);
+    for (int a = 0; a < VXM_X; a++)
+        bits |= view->count[a] > 1 ? view->layout.stride[a] : 0;
+    return bits % bytes == 0;
+}
+
 /* For a view in host memory. */
 static inline char *vxm_view_at(const vxm_view *view, const int64_t *index)
 {

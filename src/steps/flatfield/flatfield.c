@@ -161,9 +161,18 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
     return VXM_OK;
 }
 
+static bool suits_wide_kernel(const vxm_call *call)
+{
+    const vxm_view *in = &call->in;
+    return (in->type == VXM_UINT16 || in->type == VXM_FLOAT32) && in->count[VXM_X] % 4 == 0 &&
+           call->tail.type == VXM_FLOAT32 && !call->tail.extremum &&
+           vxm_view_is_aligned(in, 0, 4 * vxm_item_bytes(in->type)) &&
+           vxm_view_is_aligned(&call->out[0], 0, 16);
+}
+
 static vxm_status launch_kernel(const vxm_call *call, bool surveying, vxm_error *error)
 {
-    enum { MOST_DEPTH = 64, ENOUGH_WARPS = 8192 };
+    enum { MOST_DEPTH = 64, ENOUGH_WARPS = 8192, WIDE_DEPTH = 32 };
     const vxm_flatfield *fields = call->node->table;
     vxm_view grid = call->in;
     const vxm_view *out = surveying ? &call->state : &call->out[0];
@@ -187,6 +196,14 @@ static vxm_status launch_kernel(const vxm_call *call, bool surveying, vxm_error 
         if (view)
             arguments.field[field] = view->layout;
         shared_by_frames &= !arguments.field[field].stride[VXM_Z];
+    }
+    if (shared_by_frames && suits_wide_kernel(call)) {
+        launch.kernel = "flatfield_correct_wide";
+        arguments.depth = WIDE_DEPTH;
+        grid.count[VXM_Z] = grid.count[VXM_Y];
+        grid.count[VXM_Y] = vxm_ceil_div(arguments.frames, WIDE_DEPTH);
+        grid.count[VXM_X] /= 4;
+        return vxm_launch_over(&call->site, &launch, grid.count, 1, arguments.count, error);
     }
     grid.count[VXM_X] = vxm_ceil_div(arguments.width, (int64_t)VXM_WARP * VXM_BATCH);
     arguments.depth = shared_by_frames

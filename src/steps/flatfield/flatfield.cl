@@ -34,6 +34,13 @@ INLINE void load_fields(double *flats, double *darks, GLOBAL const char *side0,
     load_field(darks, side1, index, count, a, VXM_DARK_FIELD);
 }
 
+/* The only word of the table that a kernel writes, and none reads it. */
+INLINE void raise_alarm(GLOBAL const char *table, const vxm_flatfield_arguments *a)
+{
+    if (a->field_type[0] >= 0 || a->field_type[1] >= 0)
+        ATOMIC_MAX((GLOBAL uint32_t *)(table + a->alarm), 1U);
+}
+
 /* A lane goes through `depth` frames, which share their flat and dark. */
 KERNEL(flatfield_correct, VXM_BLOCK_THREADS, const vxm_flatfield_arguments a)
 {
@@ -52,9 +59,8 @@ KERNEL(flatfield_correct, VXM_BLOCK_THREADS, const vxm_flatfield_arguments a)
         dim |= i < count && gains[i] <= darks[i];
         gains[i] = gain_of(gains[i], darks[i]);
     }
-    /* The only word of the table that a kernel writes, and none reads it. */
-    if (dim && (a.field_type[0] >= 0 || a.field_type[1] >= 0))
-        ATOMIC_MAX((GLOBAL uint32_t *)(table + a.alarm), 1U);
+    if (dim)
+        raise_alarm(table, &a);
 
     GLOBAL char *to = out + offset_at(&a.out, index);
     NO_UNROLL
@@ -80,6 +86,77 @@ KERNEL(flatfield_correct, VXM_BLOCK_THREADS, const vxm_flatfield_arguments a)
 }
 
 #if VXM_BITS == 32
+INLINE void load_four_fields(double *values, GLOBAL const char *buffer, const uint32_t *index,
+                             const vxm_flatfield_arguments *a, const int field)
+{
+    EACH(i, 4)
+        values[i] = a->number[field];
+    if (a->field_type[field] < 0)
+        return;
+    GLOBAL const char *from = buffer + offset_at(&a->field[field], index);
+    WITH_ANY_TYPE(a->field_type[field],
+                  EACH(i, 4) values[i] = (double)VOXEL_AT(from + i * a->field[field].stride[VXM_X]))
+}
+
+/* For aligned rows of uint16 or float32: a thread moves four voxels at once, of four frames at a
+ * time. The grid has z and y swapped, so that the cache still holds a row's flat and dark. */
+KERNEL(flatfield_correct_wide, VXM_BLOCK_THREADS, const vxm_flatfield_arguments a)
+{
+    uint32_t place[VXM_AXES];
+    if (!unflatten(GRID_THREAD, a.count, place))
+        return;
+    const uint32_t index[VXM_AXES] = {
+        place[0], place[1], place[2], place[VXM_Y] * a.depth, place[VXM_Z], 4 * place[VXM_X]};
+    double gains[4], darks[4];
+    load_four_fields(gains, side0, index, &a, VXM_FLAT);
+    load_four_fields(darks, side1, index, &a, VXM_DARK_FIELD);
+    bool dim = false;
+    EACH(i, 4) {
+        dim |= gains[i] <= darks[i];
+        gains[i] = gain_of(gains[i], darks[i]);
+    }
+    if (dim)
+        raise_alarm(table, &a);
+
+    GLOBAL const char *from = in + offset_at(&a.in, index);
+    GLOBAL char *to = out + offset_at(&a.out, index);
+    NO_UNROLL
+    for (int left = min(a.depth, a.frames - (int)index[VXM_Z]); left > 0; left -= 4) {
+        float values[16];
+        if (a.in_type == VXM_UINT16) {
+            EACH(z, 4) {
+                const uint2 bits =
+                    *(GLOBAL const uint2 *)(from + min(z, left - 1) * a.in.stride[VXM_Z]);
+                const uint32_t four[4] = {bits.x & 0xffff, bits.x >> 16, bits.y & 0xffff,
+                                          bits.y >> 16};
+                EACH(i, 4)
+                    values[4 * z + i] = (float)corrected((double)four[i], darks[i], gains[i]);
+            }
+        } else {
+            EACH(z, 4)
+                spread_four(values + 4 * z,
+                            *(GLOBAL const float4 *)(from + min(z, left - 1) * a.in.stride[VXM_Z]));
+            EACH(i, 16)
+                values[i] = (float)corrected((double)values[i], darks[i % 4], gains[i % 4]);
+        }
+        for (int n = 0; n < a.tail.op_count; n++) {
+            const vxm_op op = op_at(table, &a.tail, n);
+            APPLY_OP(op, values, 16, low, EACH);
+        }
+        EACH(z, 4) {
+            float4 made;
+            made.x = settle_nan(values[4 * z]);
+            made.y = settle_nan(values[4 * z + 1]);
+            made.z = settle_nan(values[4 * z + 2]);
+            made.w = settle_nan(values[4 * z + 3]);
+            if (z < left)
+                *(GLOBAL float4 *)(to + z * a.out.stride[VXM_Z]) = made;
+        }
+        from += 4 * a.in.stride[VXM_Z];
+        to += 4 * a.out.stride[VXM_Z];
+    }
+}
+
 /* Adds to the uint64 that `out` starts with. */
 KERNEL(flatfield_count_dim, VXM_BLOCK_THREADS, const vxm_flatfield_arguments a)
 {

@@ -56,98 +56,132 @@ INLINE int32_t digit_of(key ordered, const vxm_census_arguments *a)
 #define DIGIT(value) digit_of(KEY_OF_VOXEL(value, a.gathering.type, 0, 0), &a)
 #define LANE_VOXEL(i) ((GLOBAL const voxel *)from)[(i)*VXM_WARP]
 
+/* A block counts a window of the table in its own memory: several copies of a short table, so that
+ * lanes do not collide, or else the part around a sample of its voxels. */
+#define OPEN_WINDOW(SAMPLED)                                                                 \
+    SHARED uint32_t counters[VXM_LOCAL_COUNTERS + VXM_WARP];                                 \
+    GLOBAL uint64_t *counts = (GLOBAL uint64_t *)(out + a.gathering.counts);                 \
+    const uint32_t length = a.gathering.bins.count,                                          \
+                   window = min(length, (uint32_t)VXM_LOCAL_COUNTERS),                       \
+                   copy = THREAD & ((1 << a.copy_bits) - 1);                                 \
+    uint32_t outside[3] = {0, 0, 0};                                                         \
+    int32_t sample[3] = {0, 0, 0};                                                           \
+    for (int i = THREAD; i < (int)window << a.copy_bits; i += VXM_BLOCK_THREADS)             \
+        counters[i] = 0;                                                                     \
+    GLOBAL const char *from = in;                                                            \
+    int count = locate(                                                                      \
+        &from, (uint32_t)((uint64_t)a.warps * (2 * BLOCK + 1) / (a.grid_warps / 4)), 0, &a); \
+    WITH_VOXEL_TYPE(                                                                         \
+        a.gathering.type, NO_UNROLL for (int i = 0; i < 3; i++) {                            \
+            sample[2] = sample[1];                                                           \
+            sample[1] = sample[0];                                                           \
+            sample[0] = SAMPLED(LANE_VOXEL(min(7 * i, count - 1)));                          \
+        })                                                                                   \
+    const int32_t start =                                                                    \
+        max(0, min(middle_of(sample) - (int)window / 2, (int)(length - window)));            \
+    BARRIER()
+
+#define TALLY(counter)                                                        \
+    if ((uint32_t)((counter)-start) < window)                                 \
+        ATOMIC_ADD(counters + (((counter)-start) << a.copy_bits) + copy, 1U); \
+    else if ((uint32_t)(counter) < length)                                    \
+        ATOMIC_ADD64(counts + (counter), 1);                                  \
+    else                                                                      \
+        EACH(kind, 3)                                                         \
+        outside[kind] += (counter) == (int)length + VXM_NANS + kind
+
+#define CLOSE_WINDOW()                                              \
+    BARRIER();                                                      \
+    for (uint32_t i = THREAD; i < window; i += VXM_BLOCK_THREADS) { \
+        uint32_t total = 0;                                         \
+        for (int k = 0; k < 1 << a.copy_bits; k++)                  \
+            total += counters[(i << a.copy_bits) + (k ^ copy)];     \
+        if (total)                                                  \
+            ATOMIC_ADD64(counts + start + i, total);                \
+    }                                                               \
+    EACH(kind, 3)                                                   \
+        if (outside[kind])                                          \
+    ATOMIC_ADD64(HEAD + VXM_NANS + kind, outside[kind])
+
 INLINE int32_t middle_of(const int32_t *three)
 {
     return max(min(three[0], three[1]), min(max(three[0], three[1]), three[2]));
 }
 
-/* A block counts a window of the table in its own memory: several copies of a short table, so that
- * lanes do not collide, or else the part around a sample of its voxels. That needs no branch: the
- * other voxels land in a spare counter. They are read again, one by one, and most go straight to
- * the state. */
-#define COUNTER(name, ESTIMATE, EXACT)                                                           \
-    KERNEL(name, VXM_BLOCK_THREADS, const vxm_census_arguments a)                                \
-    {                                                                                            \
-        SHARED uint32_t counters[VXM_LOCAL_COUNTERS + VXM_WARP];                                 \
-        GLOBAL uint64_t *counts = (GLOBAL uint64_t *)(out + a.gathering.counts);                 \
-        const uint32_t length = a.gathering.bins.count,                                          \
-                       window = min(length, (uint32_t)VXM_LOCAL_COUNTERS);                       \
-        const uint32_t copy = THREAD & ((1 << a.copy_bits) - 1);                                 \
-        int32_t found[VXM_BATCH] = {0};                                                          \
-        uint32_t outside[3] = {0, 0, 0};                                                         \
-        for (int i = THREAD; i < (int)window << a.copy_bits; i += VXM_BLOCK_THREADS)             \
-            counters[i] = 0;                                                                     \
-        GLOBAL const char *from = in;                                                            \
-        int count = locate(                                                                      \
-            &from, (uint32_t)((uint64_t)a.warps * (2 * BLOCK + 1) / (a.grid_warps / 4)), 0, &a); \
-        WITH_VOXEL_TYPE(                                                                         \
-            a.gathering.type, NO_UNROLL for (int i = 0; i < 3; i++) {                            \
-                found[2] = found[1];                                                             \
-                found[1] = found[0];                                                             \
-                found[0] = EXACT(LANE_VOXEL(min(7 * i, count - 1)));                             \
-            })                                                                                   \
-        const int32_t start =                                                                    \
-            max(0, min(middle_of(found) - (int)window / 2, (int)(length - window)));             \
-        BARRIER();                                                                               \
-        GLOBAL const char *next = in;                                                            \
-        int next_count = locate(&next, GRID_WARP, THREAD % VXM_WARP, &a);                        \
-        EACH_RUN(run)                                                                            \
-        {                                                                                        \
-            from = next;                                                                         \
-            count = next_count;                                                                  \
-            next = in;                                                                           \
-            next_count = run + a.grid_warps < a.warps                                            \
-                             ? locate(&next, run + a.grid_warps, THREAD % VXM_WARP, &a)          \
-                             : 0;                                                                \
-            uint32_t left = (1U << max(0, min(count, (int)VXM_BATCH))) - 1;                      \
-            if (count >= VXM_BATCH) {                                                            \
-                WITH_VOXEL_TYPE(a.gathering.type,                                                \
-                                if (next_count >= VXM_BATCH && length <= MOST_PREFETCHED)        \
-                                    PREFETCH_RUN(next, sizeof(voxel));                           \
-                                EACH(i, VXM_BATCH) found[i] = ESTIMATE(LANE_VOXEL(i)))           \
-                uint32_t furthest = left = 0;                                                    \
-                EACH(i, VXM_BATCH) {                                                             \
-                    const uint32_t place = (uint32_t)(found[i] - start);                         \
-                    ATOMIC_ADD(counters + copy + (min(place, window) << a.copy_bits), 1U);       \
-                    furthest = max(furthest, place);                                             \
-                }                                                                                \
-                if (furthest >= window)                                                          \
-                    EACH(i, VXM_BATCH)                                                           \
-                        left |=                                                                  \
-                            ((uint32_t)(found[i] - start) >= window) & (found[i] != NO_COUNTER)  \
-                                ? 1U << i                                                        \
-                                : 0;                                                             \
-            }                                                                                    \
-            while (left) {                                                                       \
-                const int i = 31 - LEADING_ZEROS(left);                                          \
-                int32_t counter;                                                                 \
-                WITH_VOXEL_TYPE(a.gathering.type, counter = EXACT(LANE_VOXEL(i)))                \
-                if ((uint32_t)(counter - start) < window)                                        \
-                    ATOMIC_ADD(counters + ((counter - start) << a.copy_bits) + copy, 1U);        \
-                else if ((uint32_t)counter < length)                                             \
-                    ATOMIC_ADD64(counts + counter, 1);                                           \
-                EACH(kind, 3)                                                                    \
-                    outside[kind] += counter == (int)length + VXM_NANS + kind;                   \
-                left ^= 1U << i;                                                                 \
-            }                                                                                    \
-        }                                                                                        \
-        BARRIER();                                                                               \
-        for (uint32_t i = THREAD; i < window; i += VXM_BLOCK_THREADS) {                          \
-            uint32_t total = 0;                                                                  \
-            for (int k = 0; k < 1 << a.copy_bits; k++)                                           \
-                total += counters[(i << a.copy_bits) + (k ^ copy)];                              \
-            if (total)                                                                           \
-                ATOMIC_ADD64(counts + start + i, total);                                         \
-        }                                                                                        \
-        EACH(kind, 3)                                                                            \
-            if (outside[kind])                                                                   \
-                ATOMIC_ADD64(HEAD + VXM_NANS + kind, outside[kind]);                             \
+/* Counting needs no branch: voxels outside the window land in a spare counter. They are read
+ * again, one by one, and most go straight to the state. */
+#define COUNTER(name, ESTIMATE, EXACT)                                                          \
+    KERNEL(name, VXM_BLOCK_THREADS, const vxm_census_arguments a)                               \
+    {                                                                                           \
+        OPEN_WINDOW(EXACT);                                                                     \
+        GLOBAL const char *next = in;                                                           \
+        int next_count = locate(&next, GRID_WARP, THREAD % VXM_WARP, &a);                       \
+        EACH_RUN(run)                                                                           \
+        {                                                                                       \
+            from = next;                                                                        \
+            count = next_count;                                                                 \
+            next = in;                                                                          \
+            next_count = run + a.grid_warps < a.warps                                           \
+                             ? locate(&next, run + a.grid_warps, THREAD % VXM_WARP, &a)         \
+                             : 0;                                                               \
+            uint32_t left = (1U << max(0, min(count, (int)VXM_BATCH))) - 1;                     \
+            if (count >= VXM_BATCH) {                                                           \
+                int32_t found[VXM_BATCH];                                                       \
+                WITH_VOXEL_TYPE(a.gathering.type,                                               \
+                                if (next_count >= VXM_BATCH && length <= MOST_PREFETCHED)       \
+                                    PREFETCH_RUN(next, sizeof(voxel));                          \
+                                EACH(i, VXM_BATCH) found[i] = ESTIMATE(LANE_VOXEL(i)))          \
+                uint32_t furthest = left = 0;                                                   \
+                EACH(i, VXM_BATCH) {                                                            \
+                    const uint32_t place = (uint32_t)(found[i] - start);                        \
+                    ATOMIC_ADD(counters + copy + (min(place, window) << a.copy_bits), 1U);      \
+                    furthest = max(furthest, place);                                            \
+                }                                                                               \
+                if (furthest >= window)                                                         \
+                    EACH(i, VXM_BATCH)                                                          \
+                        left |=                                                                 \
+                            ((uint32_t)(found[i] - start) >= window) & (found[i] != NO_COUNTER) \
+                                ? 1U << i                                                       \
+                                : 0;                                                            \
+            }                                                                                   \
+            while (left) {                                                                      \
+                const int i = 31 - LEADING_ZEROS(left);                                         \
+                int32_t counter;                                                                \
+                WITH_VOXEL_TYPE(a.gathering.type, counter = EXACT(LANE_VOXEL(i)))               \
+                TALLY(counter);                                                                 \
+                left ^= 1U << i;                                                                \
+            }                                                                                   \
+        }                                                                                       \
+        CLOSE_WINDOW();                                                                         \
     }
 
 COUNTER(count_bins, ESTIMATED_BIN, EXACT_BIN)
 COUNTER(count_digits, DIGIT, DIGIT)
 
-#if VXM_BITS == 64
+#if VXM_BITS == 32
+
+/* For one aligned row of whole runs of float32, which a lane loads 16 bytes at a time. */
+KERNEL(count_wide_bins, VXM_BLOCK_THREADS, const vxm_census_arguments a)
+{
+    OPEN_WINDOW(EXACT_BIN);
+    EACH_RUN(run)
+    {
+        GLOBAL const float4 *fours = (GLOBAL const float4 *)(in + a.in.offset) +
+                                     run * (VXM_WARP * VXM_BATCH / 4) + THREAD % VXM_WARP;
+        float values[VXM_BATCH];
+        EACH(q, VXM_BATCH / 4)
+            spread_four(values + 4 * q, fours[q * VXM_WARP]);
+        EACH(i, VXM_BATCH) {
+            int32_t counter = ESTIMATED_BIN(values[i]);
+            if (counter == IN_DOUBT)
+                counter = EXACT_BIN(values[i]);
+            TALLY(counter);
+        }
+    }
+    CLOSE_WINDOW();
+}
+
+#else
 
 /* Merges each thread's words `first` to `first + count` into the head. */
 INLINE void merge_words(GLOBAL uint64_t *head, IN_SHARED uint64_t *cells, const uint64_t *words,

@@ -5,7 +5,7 @@
 
 VXM_GPU_MODULES(census);
 
-enum { BLOCKS_A_MULTIPROCESSOR = 4, LEAST_WARPS_A_BLOCK = 64 };
+enum { BLOCKS_A_MULTIPROCESSOR = 4, LEAST_WARPS_A_BLOCK = 64, RUN = VXM_WARP * VXM_BATCH };
 
 vxm_status vxm_each_group(const vxm_call *call, vxm_group_fn *take, vxm_error *error)
 {
@@ -39,11 +39,26 @@ static double margin_for(const vxm_bins *bins, int bits)
            (fabs(bins->low - rounded) + 4 * DBL_EPSILON * reach) * bins->scale;
 }
 
+static bool suits_wide_kernel(const vxm_view *in, int work)
+{
+    return work == VXM_TAKE_BINS && in->type == VXM_FLOAT32 &&
+           vxm_view_voxels(in) == in->count[VXM_X] && in->count[VXM_X] >= RUN &&
+           vxm_view_is_aligned(in, 0, 16);
+}
+
 /* A few blocks stay on each multiprocessor, and keep their own counts until the end. */
 static vxm_status launch_kernel(const vxm_call *call, const vxm_gathering *gathering, int work,
                                 int bits, vxm_error *error)
 {
     vxm_view rows = call->in;
+    const bool wide = suits_wide_kernel(&rows, work);
+    const int64_t rest = wide ? rows.count[VXM_X] % RUN : 0;
+    if (rest) {
+        vxm_call end = *call;
+        rows.count[VXM_X] -= rest;
+        vxm_view_narrow(&end.in, VXM_X, rows.count[VXM_X], rest);
+        VXM_TRY(launch_kernel(&end, gathering, work, bits, error));
+    }
     vxm_census_arguments arguments = {
         .gathering = *gathering, .in = rows.layout, .width = (int32_t)rows.count[VXM_X]};
     arguments.gathering.head += call->state.layout.offset;
@@ -53,11 +68,12 @@ static vxm_status launch_kernel(const vxm_call *call, const vxm_gathering *gathe
     while (arguments.copy_bits < 5 &&
            (int64_t)gathering->bins.count << (arguments.copy_bits + 1) <= VXM_LOCAL_COUNTERS)
         arguments.copy_bits++;
-    rows.count[VXM_X] = vxm_ceil_div(arguments.width, VXM_WARP * VXM_BATCH);
+    rows.count[VXM_X] = vxm_ceil_div(arguments.width, RUN);
     for (int a = 0; a < VXM_AXES; a++)
         arguments.count[a] = (uint32_t)rows.count[a];
     arguments.warps = (uint32_t)vxm_view_voxels(&rows);
-    const char *kernel = work == VXM_TAKE_BINS     ? "count_bins"
+    const char *kernel = wide                      ? "count_wide_bins"
+                         : work == VXM_TAKE_BINS   ? "count_bins"
                          : work == VXM_TAKE_DIGITS ? "count_digits"
                          : work == VXM_TAKE_SUMS   ? "take_sums"
                                                    : "take_extremes";

@@ -199,20 +199,13 @@ static vxm_status run_cpu(const vxm_call *call, vxm_error *error)
     return VXM_SIMD_PICK(vxm_median_by_counting, call->site.isa, call->node->bits)(call, error);
 }
 
-static bool is_aligned(const vxm_view *view, int64_t first_column)
-{
-    int64_t bits = (int64_t)(uintptr_t)view->memory | (view->layout.offset + first_column * view->layout.stride[VXM_X]);
-    for (int a = 0; a < VXM_X; a++)
-        bits |= view->count[a] > 1 ? view->layout.stride[a] : 0;
-    return bits % 16 == 0;
-}
-
 static bool suits_wide_kernel(const vxm_call *call)
 {
     const vxm_median *median = call->node->table;
     return median->item == 2 && !median->outliers && median->size[0] == 1 && median->size[1] == 3 &&
-           call->out[0].count[VXM_X] % VXM_WIDE_COLUMNS == 0 && is_aligned(&call->out[0], 0) &&
-           is_aligned(&call->in, vxm_window_index(&call->window[VXM_X], 1));
+           call->out[0].count[VXM_X] % VXM_WIDE_COLUMNS == 0 &&
+           vxm_view_is_aligned(&call->out[0], 0, 16) &&
+           vxm_view_is_aligned(&call->in, vxm_window_index(&call->window[VXM_X], 1), 16);
 }
 
 static vxm_status run_gpu(const vxm_call *call, vxm_error *error)

@@ -115,9 +115,14 @@ typedef struct vxm_open_options {
     size_t size;
     const char *axes; /* new names for the axes, such as "tyx" */
     const char *join; /* the axis letter along which several files are joined */
+    const char *raw;  /* "TYPE:Z,Y,X" or "TYPE:Z,Y,X:OFFSET", for files without a header */
 } vxm_open_options;
 
-/* Opens one image from `count` names: files, folders, glob patterns or "@list.txt". */
+/* Takes "file.h5::/path", or one of silx's forms of it, apart. `part` is empty for a plain name.
+ * Free both with vxm_free. */
+VXM_API vxm_status vxm_split_name(const char *name, char **path, char **part, vxm_error *error);
+/* Opens one image from `count` names: files, folders, glob patterns or "@list.txt". After "::" a
+ * name may choose an HDF5 dataset, a Zarr array or an OME-TIFF series. */
 VXM_API vxm_status vxm_source_open(const char *const *names, size_t count,
                                    const vxm_open_options *options, vxm_source **source,
                                    vxm_error *error);
@@ -139,7 +144,8 @@ VXM_API vxm_status vxm_source_set_chunks(vxm_source *source, const int64_t *chun
                                          vxm_error *error);
 VXM_API vxm_status vxm_source_info(const vxm_source *source, vxm_image_info *info,
                                    vxm_error *error);
-/* "tiff", "array" or "callback". */
+/* "tiff", "ome-tiff", "hdf5", "zarr", "ome-zarr", "nifti", "png", "npy", "mrc", "raw", "array" or
+ * "callback". */
 VXM_API const char *vxm_source_format(const vxm_source *source);
 /* Whether the image is read from the file at `path`, under any name. */
 VXM_API int vxm_source_uses_file(const vxm_source *source, const char *path);
@@ -156,11 +162,13 @@ typedef struct vxm_sink vxm_sink;
 typedef struct vxm_file_options {
     size_t size;
     int overwrite;
-    const char *compress; /* "NAME" or "NAME:LEVEL" */
+    const char *compress;       /* "NAME" or "NAME:LEVEL" */
+    const char *format_version; /* "2" or "3" for Zarr, "1" or "2" for NIfTI */
 } vxm_file_options;
 
 /* Checks the name and options; nothing is created until a run. "f_{z:04d}.tif" is a series, and
- * "{name}" stands for each of several results. A measurement goes to .json, .csv, .svg or .png. */
+ * "{name}" stands for each of several results. A measurement goes to .json, .csv, .h5, .svg or
+ * .png. */
 VXM_API vxm_status vxm_sink_to_file(const char *path, const vxm_file_options *options,
                                     vxm_sink **sink, vxm_error *error);
 /* The array must have the result's shape and type (see vxm_result_info), and share no memory with

@@ -143,7 +143,7 @@ static vxm_status check_random_box(void *user, int64_t task, int lane, vxm_error
 static void check_and_close(vxm_reader *reader, int boxes)
 {
     ASSERT_OK(vxm_parallel(&crew, boxes, check_random_box, reader, &error));
-    reader->ops->close(reader);
+    vxm_reader_free(reader);
 }
 
 typedef struct tiling {
@@ -214,7 +214,7 @@ static void spill_gives_back_any_box(void **state)
 static vxm_writer *begin(const char *path, const char *compress, const vxm_image_info *info,
                          bool overwrite)
 {
-    const vxm_output_request request = {path, compress, overwrite, .info = *info};
+    const vxm_output_request request = {path, compress, .overwrite = overwrite, .info = *info};
     vxm_writer *writer = NULL;
     ASSERT_OK(vxm_writer_open(&request, &warnings, &writer, &error));
     return writer;
@@ -231,7 +231,7 @@ static void save(const char *path, const char *compress, vxm_image_info info, co
 static vxm_reader *open_image(const char *name, char join, const char *shape)
 {
     vxm_reader *reader = NULL;
-    ASSERT_OK(vxm_reader_open(&name, 1, join, &warnings, &reader, &error));
+    ASSERT_OK(vxm_reader_open(&name, 1, join, NULL, &warnings, &reader, &error));
     assert_int_equal(warnings.count, 0);
     assert_string_equal(vxm_shape_words(&reader->info).text, shape);
     return reader;
@@ -365,7 +365,7 @@ static void a_huge_strip_is_read_in_bands(void **state)
     const int64_t tops[] = {100, 150, 700, 0, 120, 850};
     for (size_t i = 0; i < VXM_COUNT_OF(tops); i++)
         ASSERT_OK(check_box(reader, &(vxm_box){{tops[i]}, {50, 800, 3}, {1, 1, 1}}, i, &error));
-    reader->ops->close(reader);
+    vxm_reader_free(reader);
 }
 
 static void a_file_that_shrinks_or_changes_is_an_error(void **state)
@@ -378,14 +378,14 @@ static void a_file_that_shrinks_or_changes_is_an_error(void **state)
         assert_int_equal(truncate("a.tif", 3000), 0);
         assert_int_equal(check_box(reader, &box, 0, &error), VXM_ERROR_IO);
         assert_non_null(strstr(error.message, "a.tif: the file is truncated"));
-        reader->ops->close(reader);
+        vxm_reader_free(reader);
     }
     save("out/{z}.tif", NULL, info, "");
     vxm_reader *reader = open_image("out", 0, "4 x 30 x 30 (zyx)");
     save("out/2.tif", NULL, IMAGE(VXM_UINT16, "yx", 3, 3), "");
     assert_int_equal(check_box(reader, &box, 0, &error), VXM_ERROR_IO);
     assert_non_null(strstr(error.message, "out/2.tif: the file changed"));
-    reader->ops->close(reader);
+    vxm_reader_free(reader);
 }
 
 static void a_cancelled_output_leaves_nothing(void **state)

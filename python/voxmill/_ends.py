@@ -137,12 +137,16 @@ def source_of(source: Any, axes: str | None, join: str | None = None) -> End[_co
     return End(_core.source_from_callback(image, adapter, _chunk_of(source)), adapter)
 
 
+def sink_on_gpu(out: Any, library: str) -> End[_core.Sink]:
+    exported = _gpu.export(out, library, may_copy=False)
+    image = (exported.type, exported.shape, "")
+    return End(_core.sink_to_array(image, exported.place), exported.owner)
+
+
 def sink_of(out: Any, result: _core.Info) -> End[_core.Sink]:
     library = library_of(out)
     if _gpu.is_on_gpu(out, library):
-        exported = _gpu.export(out, library, may_copy=False)
-        image = (exported.type, exported.shape, "")
-        return End(_core.sink_to_array(image, exported.place), exported.owner)
+        return sink_on_gpu(out, library)
     number, shape, dtype = result[0], result[1], DTYPES[result[0]]
     if library == "torch":
         out = _from_torch(out)

@@ -10,7 +10,7 @@ from typing import Any
 
 from . import _core
 from ._contexts import DEFAULT_SETTINGS, Borrowed, Settings, settings_of
-from ._ends import Adapter, End, Named, Opened, new_sink, sink_of, source_of
+from ._ends import Adapter, End, Named, Opened, new_sink, sink_of, sink_on_gpu, source_of
 from ._pages import fault_in
 from ._progress import Bar
 from ._results import IMAGES, Measuring, named
@@ -26,11 +26,12 @@ class Job:
     def __init__(
         self, steps: Steps, source: Any, axes: str | None, join: str | None = None
     ) -> None:
-        self.pipeline = parse(steps)
+        has_operands = bool(operands_of(steps))
+        self.pipeline = parse(steps, private=has_operands)
         self.ends: list[End[Any]] = [source_of(source, axes, join)]
         self.source: _core.Source = self.ends[0].handle
         self.inputs = [source]
-        if operands_of(steps):
+        if has_operands:
             self._bind_operands(steps)
 
     def _bind_operands(self, steps: Steps) -> None:
@@ -124,8 +125,7 @@ def _sinks_for(
         raise TypeError(
             f"out must be a tuple of arrays for {', '.join(name for name, _ in images)}"
         )
-    # The library checks a GPU array's shape itself.
-    form = () if library_of(out) == "cupy" else job.result()[1:]
+    form = job.result()[1:]
     arrays: list[Any] = []
     sinks = []
     for index, (_, number) in enumerate(images):
@@ -168,6 +168,9 @@ def run_here(
     if is_file:
         sinks = [End(_core.sink_to_file(os.fsencode(out), overwrite, compress), None)]
         out = None
+    elif library_of(out) == "cupy" and not explain:
+        # The library checks by itself that the result suits a GPU array.
+        sinks = [sink_on_gpu(out, "cupy")]
     else:
         kind, images, bins, _ = job.results()
         if kind == IMAGES:

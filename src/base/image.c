@@ -29,6 +29,12 @@ int vxm_axis_position(const vxm_image_info *info, char letter)
     return -1;
 }
 
+int64_t vxm_length_along(const vxm_image_info *info, char letter)
+{
+    const int a = vxm_axis_position(info, letter);
+    return a < 0 ? 1 : info->shape[a];
+}
+
 vxm_status vxm_rename_axes(vxm_image_info *info, const char *axes, vxm_error *error)
 {
     if (strlen(axes) != (size_t)info->ndim)

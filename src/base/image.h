@@ -17,6 +17,8 @@ vxm_status vxm_check_info(vxm_image_info *info, vxm_error *error);
 /* Gives the axes the names in `axes`, of any case. A spacing is kept unless its axis changes
  * between time and space. */
 vxm_status vxm_rename_axes(vxm_image_info *info, const char *axes, vxm_error *error);
+/* The extent of an axis; 1 if the image lacks it. */
+int64_t vxm_length_along(const vxm_image_info *info, char letter);
 int64_t vxm_image_bytes(const vxm_image_info *info);
 /* "41 x 139 x 139 (zyx)" */
 vxm_words vxm_shape_words(const vxm_image_info *info);

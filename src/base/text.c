@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 void vxm_text_add(vxm_text *text, const char *format, ...)
 {
@@ -124,4 +125,38 @@ vxm_words vxm_number_words(double value)
     }
     leave_c_locale(previous);
     return words;
+}
+
+int vxm_utf8_decode(const char *text, uint32_t *code)
+{
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    const unsigned char lead = (unsigned char)*text;
+    const int length = lead < 0x80 ? 1 : lead < 0xc0 ? 0 : lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
+    *code = length == 1 ? lead : lead & (0xffu >> length);
+    for (int i = 1; i < length; i++) {
+        if ((text[i] & 0xc0) != 0x80)
+            return 0;
+        *code = *code << 6 | (text[i] & 0x3f);
+    }
+    const bool surrogate = *code >= 0xd800 && *code < 0xe000;
+    return *code < least[length] || *code > 0x10ffff || surrogate ? 0 : length;
+}
+
+char *vxm_valid_utf8(const char *text)
+{
+    char *valid = strdup(text);
+    for (char *at = valid; at && *at;) {
+        uint32_t code;
+        const int length = vxm_utf8_decode(at, &code);
+        if (!length)
+            *at = '?';
+        at += length;
+    }
+    return valid;
+}
+
+bool vxm_ends_with(const char *text, const char *ending)
+{
+    return strlen(text) >= strlen(ending) &&
+           !strcasecmp(text + strlen(text) - strlen(ending), ending);
 }

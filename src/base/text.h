@@ -46,6 +46,14 @@ vxm_words vxm_number_words(double value);
  * The caller frees the text. */
 vxm_status vxm_read_text_file(const char *path, char **text, vxm_error *error);
 
+/* The length of the valid UTF-8 character at `text`, or 0. */
+int vxm_utf8_decode(const char *text, uint32_t *code);
+/* A copy with ? for each byte that is no UTF-8, as a file's name may have; NULL if memory is short.
+ */
+char *vxm_valid_utf8(const char *text);
+/* Ignores case. */
+bool vxm_ends_with(const char *text, const char *ending);
+
 /* Whether two names are equal, ignoring case and taking _ for -. */
 bool vxm_same_name(const char *a, const char *b);
 /* The position of `word` in a NULL-terminated list of names, or -1. */

@@ -8,6 +8,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "io/gunzip.h"
+
 void vxm_set_write_message(vxm_error *error, int code, const char *name)
 {
     const char *advice = "check the path and the disk";
@@ -20,6 +22,13 @@ void vxm_set_write_message(vxm_error *error, int code, const char *name)
     char words[128];
     vxm_set_message(error, "%s: cannot write: %s: %s", name, strerror_r(code, words, sizeof words),
                     advice);
+}
+
+uint64_t vxm_fingerprint(const struct stat *file)
+{
+    return vxm_mix_hash(
+        vxm_mix_hash(vxm_mix_hash(1, (uint64_t)file->st_size), (uint64_t)file->st_mtim.tv_sec),
+        (uint64_t)file->st_mtim.tv_nsec);
 }
 
 vxm_status vxm_file_adopt(int fd, const char *name, vxm_file *file, vxm_error *error)
@@ -42,9 +51,7 @@ vxm_status vxm_file_adopt(int fd, const char *name, vxm_file *file, vxm_error *e
     }
     file->id = (vxm_file_id){facts.st_dev, facts.st_ino};
     file->size = facts.st_size;
-    file->fingerprint = vxm_mix_hash(
-        vxm_mix_hash(vxm_mix_hash(1, (uint64_t)facts.st_size), (uint64_t)facts.st_mtim.tv_sec),
-        (uint64_t)facts.st_mtim.tv_nsec);
+    file->fingerprint = vxm_fingerprint(&facts);
     struct rlimit limit;
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < INT64_MAX)
         file->size_limit = (int64_t)limit.rlim_cur;
@@ -64,6 +71,7 @@ vxm_status vxm_file_finish(vxm_file *file, vxm_error *error)
 {
     const bool failed = file->fd >= 0 && close(file->fd) != 0 && errno != EINTR;
     const vxm_status status = failed ? VXM_FAIL_WRITE(error, errno, file->name) : VXM_OK;
+    vxm_gunzip_free(file->gunzip);
     free(file->name);
     *file = (vxm_file){0};
     return status;
@@ -87,6 +95,8 @@ vxm_status vxm_file_resume(vxm_file *file, vxm_error *error)
     VXM_TRY(vxm_file_open(file->name, &again, error));
     const bool same = again.id.device == file->id.device && again.id.inode == file->id.inode &&
                       again.fingerprint == file->fingerprint;
+    again.gunzip = file->gunzip;
+    file->gunzip = NULL;
     vxm_file_close(file);
     *file = again;
     return same ? VXM_OK : VXM_FAIL_CHANGED(error, file->name);
@@ -94,6 +104,8 @@ vxm_status vxm_file_resume(vxm_file *file, vxm_error *error)
 
 int64_t vxm_file_read_some(const vxm_file *file, void *data, int64_t bytes, int64_t offset)
 {
+    if (file->gunzip)
+        return vxm_gunzip_read(file, data, bytes, offset);
     int64_t done = 0;
     while (done < bytes) {
         const ssize_t got =
@@ -112,6 +124,8 @@ vxm_status vxm_file_read(const vxm_file *file, void *data, int64_t bytes, int64_
                          vxm_error *error)
 {
     const int64_t got = vxm_file_read_some(file, data, bytes, offset);
+    if (got < 0 && file->gunzip && errno == EBADMSG)
+        return VXM_FAIL_DAMAGED(error, file->name, "its gzip data");
     if (got < 0)
         return VXM_FAIL_SYSTEM(error, errno, "%s: cannot read", file->name);
     return got < bytes ? VXM_FAIL_TRUNCATED(error, file->name) : VXM_OK;

@@ -4,11 +4,6 @@
 
 #include "io/io.h"
 
-typedef struct vxm_file_id {
-    dev_t device;
-    ino_t inode;
-} vxm_file_id;
-
 /* Start from {0}. */
 typedef struct vxm_file {
     char *name; /* for messages; NULL unless the file is open */
@@ -16,8 +11,11 @@ typedef struct vxm_file {
     vxm_file_id id;
     int64_t size; /* when it was opened */
     uint64_t fingerprint;
-    int64_t size_limit; /* writing beyond it would raise SIGXFSZ */
+    int64_t size_limit;        /* writing beyond it would raise SIGXFSZ */
+    struct vxm_gunzip *gunzip; /* if set, reads see what the file decompresses to */
 } vxm_file;
+
+uint64_t vxm_fingerprint(const struct stat *file);
 
 /* Opens a regular file for reading. */
 vxm_status vxm_file_open(const char *path, vxm_file *file, vxm_error *error);
@@ -31,7 +29,8 @@ void vxm_file_close(vxm_file *file);
 void vxm_file_suspend(vxm_file *file);
 vxm_status vxm_file_resume(vxm_file *file, vxm_error *error);
 
-/* Returns fewer bytes only at the end of the file, and -1 with errno set on failure. */
+/* Returns fewer bytes only at the end of the file, and -1 with errno set on failure: EBADMSG for
+ * damaged gzip data. */
 int64_t vxm_file_read_some(const vxm_file *file, void *data, int64_t bytes, int64_t offset);
 vxm_status vxm_file_read(const vxm_file *file, void *data, int64_t bytes, int64_t offset,
                          vxm_error *error);
@@ -48,6 +47,8 @@ void vxm_set_write_message(vxm_error *error, int code, const char *name);
 #define VXM_FAIL_CHANGED(error, name) \
     VXM_FAIL(error, VXM_ERROR_IO,     \
              "%s: the file changed while it was being read: run the job again", name)
+#define VXM_FAIL_DAMAGED(error, name, what) \
+    VXM_FAIL(error, VXM_ERROR_IO, "%s: %s is damaged: copy or export the file again", name, what)
 #define VXM_FAIL_TRUNCATED(error, name) \
     VXM_FAIL(error, VXM_ERROR_IO, "%s: the file is truncated: copy or export it again", name)
 

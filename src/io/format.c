@@ -1,73 +1,202 @@
 #include "io/format.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
-enum { SNIFFED_BYTES = 512 };
+#include "io/gunzip.h"
+
+enum { SNIFFED_BYTES = 1024 };
+
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define HOLDS(at, magic) \
+    (length >= (at) + (int64_t)sizeof(magic) - 1 && !memcmp(start + (at), magic, sizeof(magic) - 1))
+#define HDF5_MAGIC "\x89HDF\r\n\x1a\n"
 
 static bool recognises_tiff(const unsigned char *start, int64_t length)
 {
-    return length >= 4 && (!memcmp(start, "II*\0", 4) || !memcmp(start, "MM\0*", 4) ||
-                           !memcmp(start, "II+\0", 4) || !memcmp(start, "MM\0+", 4));
+    return HOLDS(0, "II*\0") || HOLDS(0, "MM\0*") || HOLDS(0, "II+\0") || HOLDS(0, "MM\0+");
+}
+
+static bool recognises_hdf5(const unsigned char *start, int64_t length)
+{
+    return HOLDS(0, HDF5_MAGIC) || HOLDS(512, HDF5_MAGIC);
+}
+
+static bool recognises_nifti(const unsigned char *start, int64_t length)
+{
+    return HOLDS(344, "n+1\0") || HOLDS(344, "ni1\0") || HOLDS(4, "n+2\0") || HOLDS(4, "ni2\0");
+}
+
+static bool recognises_png(const unsigned char *start, int64_t length)
+{
+    return HOLDS(0, "\x89PNG\r\n\x1a\n");
+}
+
+static bool recognises_npy(const unsigned char *start, int64_t length)
+{
+    return HOLDS(0, "\x93NUMPY");
+}
+
+/* Files from before 2000 have no magic, but the same plain order of axes. */
+static bool recognises_mrc(const unsigned char *start, int64_t length)
+{
+    return length >= SNIFFED_BYTES && (HOLDS(208, "MAP") || HOLDS(64, "\1\0\0\0\2\0\0\0\3\0\0\0") ||
+                                       HOLDS(64, "\0\0\0\1\0\0\0\2\0\0\0\3"));
 }
 
 static const vxm_format formats[] = {
     {
         .title = "TIFF",
-        .extensions = (const char *const[]){".tif", ".tiff", NULL},
+        .extensions = WORDS(".tif", ".tiff", ".btf", ".tf2", ".tf8"),
         .recognises = recognises_tiff,
 #ifdef VXM_HAVE_TIFF
         .ops = &vxm_tiff_ops,
 #endif
-        .package = "libtiff-dev, libjansson-dev and pkg-config,",
+        .package = "libtiff-dev, libjansson-dev, libexpat1-dev",
+        .reads_parts = true,
+    },
+    {
+        .title = "HDF5",
+        .extensions = WORDS(".h5", ".hdf5", ".hdf", ".nxs", ".nx", ".nx5"),
+        .recognises = recognises_hdf5,
+#ifdef VXM_HAVE_HDF5
+        .ops = &vxm_hdf5_ops,
+#endif
+        .package = "libhdf5-dev",
+        .reads_parts = true,
+        .writes_parts = true,
+    },
+    {
+        .title = "Zarr",
+        .extensions = WORDS(".zarr", ".zarr/"),
+#ifdef VXM_HAVE_ZARR
+        .ops = &vxm_zarr_ops,
+#endif
+        .package = "libjansson-dev",
+        .versions = WORDS("2", "3", "0.4", "0.5"),
+        .is_folder = true,
+        .reads_parts = true,
+    },
+    {
+        .title = "NIfTI",
+        .extensions = WORDS(".nii", ".nii.gz"),
+        .recognises = recognises_nifti,
+#ifdef VXM_HAVE_NIFTI
+        .ops = &vxm_nifti_ops,
+#endif
+        .package = "libnifti2-dev, zlib1g-dev, libjansson-dev",
+        .versions = WORDS("1", "2"),
+        .may_be_gzipped = true,
+    },
+    {
+        .title = "NumPy",
+        .extensions = WORDS(".npy"),
+        .recognises = recognises_npy,
+        .ops = &vxm_npy_ops,
+        .may_be_gzipped = true,
+    },
+    {
+        .title = "PNG",
+        .extensions = WORDS(".png"),
+        .recognises = recognises_png,
+#ifdef VXM_HAVE_PNG
+        .ops = &vxm_png_ops,
+#endif
+        .package = "libpng-dev",
+    },
+    {
+        .title = "MRC",
+        .extensions = WORDS(".mrc", ".map", ".mrcs", ".rec", ".st", ".ccp4"),
+        .recognises = recognises_mrc,
+        .ops = &vxm_mrc_ops,
+        .may_be_gzipped = true,
     },
 };
+
+static const vxm_format headerless = {.title = "raw",
+                                      .ops = &(const vxm_format_ops){.open = vxm_headerless_open},
+                                      .reads_parts = true};
 
 static vxm_words format_words(void)
 {
     vxm_words words = {""};
     for (size_t f = 0; f < VXM_COUNT_OF(formats); f++) {
         const size_t length = strlen(words.text);
-        snprintf(words.text + length, sizeof words.text - length, "%s%s (%s)", f ? ", " : "",
-                 formats[f].title, formats[f].extensions[0]);
+        snprintf(words.text + length, sizeof words.text - length, "%s%s", f ? ", " : "",
+                 formats[f].extensions[0]);
     }
     return words;
 }
 
 const vxm_format *vxm_format_of_name(const char *path)
 {
-    const size_t length = strlen(path);
     for (size_t f = 0; f < VXM_COUNT_OF(formats); f++)
         for (const char *const *ending = formats[f].extensions; *ending; ending++)
-            if (length >= strlen(*ending) && !strcasecmp(path + length - strlen(*ending), *ending))
+            if (vxm_ends_with(path, *ending))
                 return &formats[f];
     return NULL;
 }
 
-static vxm_status detect(const vxm_file *file, const vxm_format **format, vxm_error *error)
+const char *vxm_zarr_marker(const char *folder)
+{
+    static const char *const markers[] = {"zarr.json", ".zarray", ".zgroup", NULL};
+    for (const char *const *marker = markers; *marker; marker++) {
+        char path[PATH_MAX];
+        struct stat facts;
+        if (snprintf(path, sizeof path, "%s/%s", folder, *marker) < PATH_MAX &&
+            stat(path, &facts) == 0)
+            return *marker;
+    }
+    return NULL;
+}
+
+static const vxm_format *recognise(const vxm_file *file, const unsigned char *start, int64_t length)
+{
+    /* DICOM may begin with a TIFF header that covers only some of its frames. */
+    if (HOLDS(128, "DICM"))
+        return NULL;
+    for (size_t f = 0; f < VXM_COUNT_OF(formats); f++)
+        if (formats[f].recognises && formats[f].recognises(start, length))
+            return &formats[f];
+    /* HDF5 may follow a user block of any power of two. */
+    for (int64_t at = SNIFFED_BYTES; at < file->size && !file->gunzip; at *= 2) {
+        unsigned char magic[sizeof HDF5_MAGIC - 1];
+        if (recognises_hdf5(magic, vxm_file_read_some(file, magic, sizeof magic, at)))
+            return vxm_format_of_name(".h5");
+    }
+    return NULL;
+}
+
+static vxm_status detect(vxm_file *file, const vxm_format **format, vxm_error *error)
 {
     unsigned char start[SNIFFED_BYTES];
-    const int64_t length = vxm_file_read_some(file, start, sizeof start, 0);
-    if (length < 0)
-        return VXM_FAIL_SYSTEM(error, errno, "%s: cannot read", file->name);
-    if (length == 0)
+    if (file->size == 0)
         return VXM_FAIL(error, VXM_ERROR_IO, "%s: the file is empty: copy or export it again",
                         file->name);
-    for (size_t f = 0; f < VXM_COUNT_OF(formats); f++) {
-        *format = &formats[f];
-        if (formats[f].recognises(start, length))
-            return VXM_OK;
-    }
+    VXM_TRY(vxm_gunzip_attach(file, error));
+    const int64_t length = vxm_file_read_some(file, start, sizeof start, 0);
+    if (length <= 0)
+        VXM_TRY(vxm_file_read(file, start, sizeof start, 0, error));
+    *format = recognise(file, start, length);
+    if (file->gunzip && !(*format && (*format)->may_be_gzipped))
+        return VXM_FAIL(
+            error, VXM_ERROR_IO,
+            "%s: only NIfTI, MRC and NumPy files are read through gzip: unpack it with gunzip",
+            file->name);
+    if (*format)
+        return VXM_OK;
+    VXM_TRY(vxm_refuse_foreign(file->name, error));
     const vxm_format *claimed = vxm_format_of_name(file->name);
     if (claimed)
         return VXM_FAIL(error, VXM_ERROR_IO,
                         "%s: not a %s file despite its name, or damaged: copy or export it again",
                         file->name, claimed->title);
     return VXM_FAIL(error, VXM_ERROR_IO,
-                    "%s: not an image format that voxmill reads: convert it to %s, or put @ "
-                    "before a list of files",
+                    "%s: not an image format that voxmill reads (%s): convert it, give --raw "
+                    "TYPE:Z,Y,X for bare voxels, or put @ before a list of files",
                     file->name, format_words().text);
 }
 
@@ -86,42 +215,98 @@ static vxm_status check_built(const vxm_format *format, const char *path, vxm_er
     if (format->ops)
         return VXM_OK;
     return VXM_FAIL(error, VXM_ERROR_IO,
-                    "%s: this build of voxmill has no %s support: install %s and build it again",
+                    "%s: this build of voxmill has no %s support: install %s and pkg-config, and "
+                    "build it again",
                     path, format->title, format->package);
 }
 
-vxm_status vxm_format_open(const char *path, vxm_strings *warnings, vxm_opened_file *opened,
-                           vxm_error *error)
+/* A store is opened by the file that marks it. */
+static vxm_status open_and_detect(const char *path, const char *part, vxm_file *file,
+                                  const vxm_format **format, vxm_error *error)
+{
+    const char *marker = vxm_zarr_marker(path);
+    if (marker) {
+        char inside[PATH_MAX];
+        snprintf(inside, sizeof inside, "%s%s%s", path, vxm_ends_with(path, "/") ? "" : "/",
+                 marker);
+        *format = vxm_format_of_name(".zarr");
+        return vxm_file_open(inside, file, error);
+    }
+    VXM_TRY(vxm_file_open(path, file, error));
+    *format = &headerless;
+    return strncmp(part, VXM_RAW_PART, strlen(VXM_RAW_PART)) ? detect(file, format, error) : VXM_OK;
+}
+
+static vxm_status open_part(const char *path, const char *part, vxm_strings *warnings,
+                            vxm_opened_file *opened, vxm_error *error)
 {
     vxm_file file = {0};
-    VXM_TRY(vxm_file_open(path, &file, error));
-    *opened = (vxm_opened_file){.id = file.id};
-    vxm_strings unwanted = {0};
-    vxm_status status = detect(&file, &opened->format, error);
+    *opened = (vxm_opened_file){.reader = NULL};
+    vxm_status status = open_and_detect(path, part, &file, &opened->format, error);
     if (status == VXM_OK)
         status = check_built(opened->format, path, error);
-    if (status == VXM_OK)
-        status = opened->format->ops->open(&file, warnings ? warnings : &unwanted, opened, error);
-    else
+    if (status == VXM_OK && *part && !opened->format->reads_parts)
+        status =
+            VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s: a %s file holds one image: leave out ::%s",
+                     path, opened->format->title, part);
+    struct stat facts;
+    if (status == VXM_OK && fstat(file.fd, &facts) != 0)
+        status = VXM_FAIL_SYSTEM(error, errno, "%s: cannot open", path);
+    if (status != VXM_OK) {
         vxm_file_close(&file);
-    vxm_strings_clear(&unwanted);
+        return status;
+    }
+    VXM_TRY(opened->format->ops->open(&file, part, warnings, opened, error));
+    status = vxm_reader_note_file(opened->reader, &facts, error);
+    vxm_reader_sort_files(opened->reader);
+    if (status != VXM_OK)
+        vxm_reader_free(opened->reader);
     return status;
 }
 
-vxm_status vxm_format_for_output(const char *path, const char *compress, const vxm_format **format,
-                                 vxm_error *error)
+vxm_status vxm_format_open(const char *name, vxm_strings *warnings, vxm_opened_file *opened,
+                           vxm_error *error)
+{
+    char *path, *part;
+    VXM_TRY(vxm_split_name(name, &path, &part, error));
+    vxm_strings unwanted = {0};
+    const vxm_status status = open_part(path, part, warnings ? warnings : &unwanted, opened, error);
+    vxm_strings_clear(&unwanted);
+    free(path);
+    free(part);
+    return status;
+}
+
+static vxm_status check_options(const vxm_format *format, const char *compress, const char *version,
+                                vxm_error *error)
+{
+    if (*version && !format->versions)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s has no versions to choose from: leave out --format-version",
+                        format->title);
+    if (*version && vxm_find_name(version, format->versions) < 0)
+        return VXM_FAIL_UNKNOWN(error, "format version", version, format->versions);
+    if (*compress && format->ops->check_compression)
+        return format->ops->check_compression(compress, error);
+    if (*compress && !vxm_same_name(compress, "none"))
+        return VXM_FAIL(
+            error, VXM_ERROR_ARGUMENT,
+            "%s files cannot be compressed: leave out --compress, or write .h5, .zarr or .tif",
+            format->title);
+    return VXM_OK;
+}
+
+vxm_status vxm_format_for_output(const char *path, const char *compress, const char *version,
+                                 const vxm_format **format, vxm_error *error)
 {
     *format = vxm_format_of_name(path);
     if (!*format)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "%s: unknown output format: use the extension of %s for an image, or .json "
+                        "%s: unknown output format: use one of %s for an image, or .json "
                         "or .csv for a measurement",
                         path, format_words().text);
-    if (strcasestr(strrchr(path, '/') ? strrchr(path, '/') : path, ".ome.tif"))
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s: OME-TIFF cannot be written: leave out .ome",
-                        path);
     VXM_TRY(check_built(*format, path, error));
-    const vxm_status status = (*format)->ops->check_compression(compress, error);
+    const vxm_status status = check_options(*format, compress, version, error);
     if (status != VXM_OK)
         vxm_prefix_message(error, path);
     return status;

@@ -3,36 +3,47 @@
 #ifndef VXM_IO_FORMAT_H
 #define VXM_IO_FORMAT_H
 
-#include "io/file.h"
+#include "io/staging.h"
 
 typedef struct vxm_format vxm_format;
 
 typedef struct vxm_opened_file {
     const vxm_format *format;
     vxm_reader *reader;
-    vxm_file_id id;
-    vxm_file *file; /* the reader's; while that rests, it may be suspended */
+    vxm_file *file; /* the reader's only one, which may be suspended while it rests; or NULL */
 } vxm_opened_file;
 
 /* All of it outlives the writer that is made from it. */
 typedef struct vxm_file_request {
-    const char *name;     /* the final one, for messages */
+    const char *name;     /* the final one */
+    const char *path;     /* where it grows */
+    const char *part;     /* what followed :: in the name, or empty */
     const char *folder;   /* for scratch files */
-    const char *compress; /* "NAME" or "NAME:LEVEL" */
+    const char *compress; /* "NAME" or "NAME:LEVEL", or empty for the format's default */
+    const char *version;  /* one of the format's, or empty */
     const char *pipeline, *note;
+    bool overwrite;
     vxm_image_info info;
+    const vxm_metadata *metadata;
 } vxm_file_request;
 
+/* Takes over `file`, also on failure. `part` is what followed :: in the name, or empty. */
+typedef vxm_status vxm_open_fn(vxm_file *file, const char *part, vxm_strings *warnings,
+                               vxm_opened_file *opened, vxm_error *error);
+/* Takes over the empty `file`, also on failure. The writer's commit completes and closes it. */
+typedef vxm_status vxm_create_fn(vxm_file *file, const vxm_file_request *request,
+                                 vxm_strings *warnings, vxm_writer **writer, vxm_error *error);
+
 typedef struct vxm_format_ops {
-    /* Takes over `file`, also on failure. */
-    vxm_status (*open)(vxm_file *file, vxm_strings *warnings, vxm_opened_file *opened,
-                       vxm_error *error);
-    /* Frees what an idle reader keeps to speed up its next read. */
-    void (*rest)(vxm_reader *reader);
+    vxm_open_fn *open;
+    vxm_create_fn *create; /* for a format that is a folder, `file` is NULL */
+    /* The rest may be NULL. Without this, the format takes no compression. */
     vxm_status (*check_compression)(const char *compress, vxm_error *error);
-    /* Takes over the empty `file`, also on failure. The writer's commit completes and closes it. */
-    vxm_status (*create)(vxm_file *file, const vxm_file_request *request, vxm_strings *warnings,
-                         vxm_writer **writer, vxm_error *error);
+    /* These stand in for vxm_check_replaceable and vxm_partial_file_publish, except in a series. */
+    vxm_status (*check_target)(const vxm_file_request *request, const vxm_output_request *output,
+                               vxm_strings *warnings, vxm_error *error);
+    vxm_status (*publish)(vxm_partial_file *partial, const vxm_file_request *request,
+                          const atomic_bool *cancel, vxm_error *error);
 } vxm_format_ops;
 
 struct vxm_format {
@@ -41,20 +52,31 @@ struct vxm_format {
     bool (*recognises)(const unsigned char *start, int64_t length);
     const vxm_format_ops *ops; /* NULL in a build that lacks `package` */
     const char *package;
+    const char *const *versions; /* that can be asked for; NULL-terminated, or NULL */
+    bool is_folder, may_be_gzipped;
+    bool reads_parts, writes_parts; /* after :: in a name */
 };
 
-extern const vxm_format_ops vxm_tiff_ops;
+extern const vxm_format_ops vxm_tiff_ops, vxm_hdf5_ops, vxm_zarr_ops, vxm_nifti_ops, vxm_png_ops,
+    vxm_npy_ops, vxm_mrc_ops;
+vxm_open_fn vxm_headerless_open;
+/* Starts the part of a name that describes a headerless file. */
+#define VXM_RAW_PART "raw="
 
 /* The format that the extension stands for, or NULL. */
 const vxm_format *vxm_format_of_name(const char *path);
 /* Whether the file starts as one of the formats does. */
 bool vxm_looks_like_image(const char *path);
+/* The file that makes the folder a Zarr array or group, or NULL. */
+const char *vxm_zarr_marker(const char *folder);
+/* Fails, naming the format and a converter, if the file is of a known one that we do not read. */
+vxm_status vxm_refuse_foreign(const char *path, vxm_error *error);
 
-/* Opens one file as the format that its content shows. `warnings` may be NULL. */
-vxm_status vxm_format_open(const char *path, vxm_strings *warnings, vxm_opened_file *opened,
+/* Opens one file, or a part of it, as the format that its content shows. `warnings` may be NULL. */
+vxm_status vxm_format_open(const char *name, vxm_strings *warnings, vxm_opened_file *opened,
                            vxm_error *error);
-/* The format that an output's name asks for, if this build can write it with that compression. */
-vxm_status vxm_format_for_output(const char *path, const char *compress, const vxm_format **format,
-                                 vxm_error *error);
+/* The format that an output's name asks for, if this build can write it in that way. */
+vxm_status vxm_format_for_output(const char *path, const char *compress, const char *version,
+                                 const vxm_format **format, vxm_error *error);
 
 #endif

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <glob.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,10 +15,11 @@ static bool exists(const char *path)
     return lstat(path, &facts) == 0;
 }
 
+/* A Zarr store counts as a file. */
 static bool is_folder(const char *path)
 {
     struct stat facts;
-    return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
+    return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode) && !vxm_zarr_marker(path);
 }
 
 /* Hidden names cover .DS_Store, the ._ twins that macOS leaves, and our own unfinished outputs. */
@@ -27,41 +29,69 @@ static bool is_candidate(const char *path)
     return (slash ? slash[1] : path[0]) != '.' && !is_folder(path);
 }
 
+/* The format that most of the names have, or NULL. So a preview.png is no frame of a TIFF series.
+ */
+static const vxm_format *commonest_format(const vxm_strings *paths, size_t first)
+{
+    enum { MOST_FORMATS = 16 };
+    const vxm_format *seen[MOST_FORMATS] = {NULL};
+    size_t counts[MOST_FORMATS] = {0}, best = 0;
+    for (size_t i = first; i < paths->count; i++) {
+        const vxm_format *format = vxm_format_of_name(paths->items[i]);
+        if (!format || !is_candidate(paths->items[i]))
+            continue;
+        size_t f = 0;
+        while (seen[f] && seen[f] != format)
+            f++;
+        seen[f] = format;
+        /* The table's order settles a tie. */
+        if (++counts[f] > counts[best] || (counts[f] == counts[best] && format < seen[best]))
+            best = f;
+    }
+    return seen[best];
+}
+
+static vxm_status refuse_imageless(const char *name, const vxm_strings *paths, size_t first,
+                                   vxm_error *error)
+{
+    for (size_t i = first; i < paths->count; i++)
+        if (is_candidate(paths->items[i]))
+            VXM_TRY(vxm_refuse_foreign(paths->items[i], error));
+    return VXM_FAIL(error, VXM_ERROR_IO,
+                    "%s: no image files found there: check the name (sub-folders are not searched)",
+                    name);
+}
+
 /* Extensions decide, so that a damaged image is an error and a backup copy is no second frame.
  * Only where none has a known extension does content decide. */
-static vxm_status keep_images(const char *name, vxm_strings *paths, size_t first,
+static vxm_status keep_images(const char *name, bool headerless, vxm_strings *paths, size_t first,
                               vxm_strings *warnings, vxm_error *error)
 {
-    bool by_name = false, warned = false;
-    for (size_t i = first; i < paths->count && !by_name; i++)
-        by_name = vxm_format_of_name(paths->items[i]) && is_candidate(paths->items[i]);
-    vxm_status status = VXM_OK;
+    const vxm_format *format = headerless ? NULL : commonest_format(paths, first);
+    vxm_sort_naturally(paths, first);
+    bool warned = false;
     size_t kept = first;
     for (size_t i = first; i < paths->count; i++) {
         char *path = paths->items[i];
-        const bool named = vxm_format_of_name(path) != NULL;
-        const bool image = is_candidate(path) && (named || vxm_looks_like_image(path));
-        if (image && named == by_name) {
+        const vxm_format *named = vxm_format_of_name(path);
+        const bool image =
+            is_candidate(path) && (headerless || named || vxm_looks_like_image(path));
+        if (image && (headerless || named == format)) {
+            paths->items[i] = paths->items[kept];
             paths->items[kept++] = path;
-            continue;
-        }
-        if (image && !warned) {
-            status = vxm_strings_add(warnings, error,
-                                     "%s: left out for its extension, though it holds an image: "
-                                     "rename it if it belongs to the series",
-                                     path);
+        } else if (image && !warned) {
+            VXM_TRY(vxm_strings_add(warnings, error,
+                                    "%s: left out for its extension, though it holds an image: "
+                                    "%s if it belongs to the series",
+                                    path, named ? "name the files in a list" : "rename it"));
             warned = true;
         }
-        free(path);
     }
-    paths->count = kept;
     if (kept == first)
-        return VXM_FAIL(error, VXM_ERROR_IO,
-                        "%s: no image files found there: check the name (sub-folders are not "
-                        "searched)",
-                        name);
-    vxm_sort_naturally(paths, first);
-    return status;
+        return refuse_imageless(name, paths, first, error);
+    while (paths->count > kept)
+        free(paths->items[--paths->count]);
+    return VXM_OK;
 }
 
 static vxm_status add_folder(const char *folder, vxm_strings *paths, vxm_error *error)
@@ -113,58 +143,91 @@ static bool is_pattern(const char *name)
     return strpbrk(name, "*?[") && !exists(name);
 }
 
-static vxm_status add_name(const char *name, vxm_strings *paths, vxm_strings *warnings,
-                           vxm_error *error)
+static vxm_status add_path(const char *path, bool headerless, vxm_strings *paths,
+                           vxm_strings *warnings, vxm_error *error)
 {
     const size_t first = paths->count;
-    if (!*name)
+    if (!*path)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "an input's name is empty: name a file");
-    if (is_folder(name))
-        VXM_TRY(add_folder(name, paths, error));
-    else if (is_pattern(name))
-        VXM_TRY(add_matches(name, paths, error));
+    if (is_folder(path) && (vxm_ends_with(path, ".zarr") || vxm_ends_with(path, ".zarr/")))
+        return VXM_FAIL(error, VXM_ERROR_IO,
+                        "%s: not a Zarr store, having no zarr.json, .zarray or .zgroup: copy it "
+                        "again with its hidden files",
+                        path);
+    if (is_folder(path))
+        VXM_TRY(add_folder(path, paths, error));
+    else if (is_pattern(path))
+        VXM_TRY(add_matches(path, paths, error));
     else
-        return vxm_strings_add(paths, error, "%s", name);
-    return keep_images(name, paths, first, warnings, error);
+        return vxm_strings_add(paths, error, "%s", path);
+    return keep_images(path, headerless, paths, first, warnings, error);
 }
 
-typedef struct listing {
-    const char *list;
-    vxm_strings *paths, *warnings;
-} listing;
+typedef struct expansion {
+    vxm_input_files *files;
+    vxm_strings *warnings;
+    const char *list; /* that is being read, or NULL */
+    const char *part; /* for names that have none */
+} expansion;
+
+static vxm_status add_name(const expansion *self, const char *name, vxm_error *error);
 
 static vxm_status add_listed(void *user, const char *name, size_t line, int found, vxm_error *error)
 {
-    const listing *self = user;
+    const expansion *self = user;
     if (found)
-        return add_name(name, self->paths, self->warnings, error);
+        return add_name(self, name, error);
     return VXM_FAIL(error, VXM_ERROR_IO,
                     "%s: line %zu: no such file, '%s': give one path a line, absolute or relative "
                     "to the list",
                     self->list, line, name);
 }
 
-static vxm_status add_list(const char *list, vxm_input_files *files, vxm_strings *warnings,
-                           vxm_error *error)
+static vxm_status add_with_part(const expansion *self, const char *path, const char *part,
+                                vxm_error *error)
 {
-    VXM_TRY(vxm_strings_add(&files->lists, error, "%s", list));
-    return vxm_read_list(list, add_listed, &(listing){list, &files->images, warnings}, error);
+    if (!self->list && path[0] == '@' && path[1] && !exists(path)) {
+        VXM_TRY(vxm_strings_add(&self->files->lists, error, "%s", path + 1));
+        return vxm_read_list(path + 1, add_listed,
+                             &(expansion){self->files, self->warnings, path + 1, part}, error);
+    }
+    vxm_strings *images = &self->files->images;
+    size_t i = images->count;
+    VXM_TRY(add_path(path, !strncmp(part, VXM_RAW_PART, strlen(VXM_RAW_PART)), images,
+                     self->warnings, error));
+    for (; *part && i < images->count; i++) {
+        char *whole;
+        if (asprintf(&whole, "%s::%s", images->items[i], part) < 0)
+            return VXM_FAIL_MEMORY(error);
+        free(images->items[i]);
+        images->items[i] = whole;
+    }
+    return VXM_OK;
 }
 
-vxm_status vxm_expand_inputs(const char *const *names, size_t count, vxm_strings *warnings,
-                             vxm_input_files *files, vxm_error *error)
+static vxm_status add_name(const expansion *self, const char *name, vxm_error *error)
+{
+    char *path, *part;
+    VXM_TRY(vxm_split_name(name, &path, &part, error));
+    const vxm_status status = add_with_part(self, path, *part ? part : self->part, error);
+    free(path);
+    free(part);
+    return status;
+}
+
+vxm_status vxm_expand_inputs(const char *const *names, size_t count, const char *raw,
+                             vxm_strings *warnings, vxm_input_files *files, vxm_error *error)
 {
     if (count == 0)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "no input: name a file, folder or pattern");
-    for (size_t i = 0; i < count; i++) {
-        if (names[i][0] == '@' && names[i][1] && !exists(names[i]))
-            VXM_TRY(add_list(names[i] + 1, files, warnings, error));
-        else
-            VXM_TRY(add_name(names[i], &files->images, warnings, error));
-    }
-    if (files->lists.count)
-        return VXM_OK;
-    if (count > 1)
+    char *part;
+    if (asprintf(&part, "%s%s", raw ? VXM_RAW_PART : "", raw ? raw : "") < 0)
+        return VXM_FAIL_MEMORY(error);
+    vxm_status status = VXM_OK;
+    for (size_t i = 0; i < count && status == VXM_OK; i++)
+        status = add_name(&(expansion){files, warnings, NULL, part}, names[i], error);
+    free(part);
+    if (status == VXM_OK && count > 1 && !files->lists.count)
         vxm_sort_naturally(&files->images, 0);
-    return vxm_warn_of_gaps(&files->images, warnings, error);
+    return status;
 }

@@ -8,18 +8,30 @@
 
 #include <sys/stat.h>
 
-#include "base/image.h"
-#include "base/text.h"
+#include "io/metadata.h"
 
 typedef struct vxm_reader vxm_reader;
 
 typedef struct vxm_reader_ops {
     vxm_status (*read)(vxm_reader *reader, const vxm_box *box, void *data, const int64_t *strides,
                        const vxm_crew *crew, vxm_error *error);
-    /* Whether the image comes from this file, or from a list in it. May be NULL. */
-    bool (*uses_file)(const vxm_reader *reader, const struct stat *file);
+    /* Frees the format's own; callers use vxm_reader_free. */
     void (*close)(vxm_reader *reader);
+    /* Frees what an idle reader keeps to speed up its next read. May be NULL. */
+    void (*rest)(vxm_reader *reader);
 } vxm_reader_ops;
+
+typedef struct vxm_file_id {
+    dev_t device;
+    ino_t inode;
+} vxm_file_id;
+
+/* The flats and darks that a tomography file holds beside its projections. */
+typedef struct vxm_scan {
+    vxm_reader *flats, *darks; /* either may be NULL */
+    /* The number in the scan of each projection and each flat; NULL if the file does not say. */
+    int64_t *projection_frames, *flat_frames;
+} vxm_scan;
 
 struct vxm_reader {
     const vxm_reader_ops *ops;
@@ -30,12 +42,29 @@ struct vxm_reader {
     bool compressed;
     /* A chunk that is read from top to bottom in several calls is still decoded only once. */
     bool resumes;
+    bool streams;     /* the same for the whole file, read from start to end */
+    bool joins_files; /* it has found the other files of its set, so they are no series */
     /* What the file says of these axes even if it lacks them, as one frame of a series does. */
     double z_spacing, t_spacing;
     /* The memory that each lane of a read may hold besides the caller's buffer. */
     int64_t lane_bytes;
     uint64_t fingerprint; /* of its files' sizes and times of change */
+    vxm_file_id *ids;     /* of those files; sorted once it is open */
+    size_t id_count;
+    vxm_metadata metadata;
+    vxm_scan scan;
 };
+
+/* Takes NULL too. */
+void vxm_reader_free(vxm_reader *reader);
+/* Records a file that the image comes from, so that no output replaces it. */
+vxm_status vxm_reader_note_file(vxm_reader *reader, const struct stat *file, vxm_error *error);
+/* The same by name. A file that is not there is left out. */
+vxm_status vxm_reader_note_path(vxm_reader *reader, const char *path, vxm_error *error);
+/* The same for all the files of another reader. */
+vxm_status vxm_reader_note_files_of(vxm_reader *reader, const vxm_reader *other, vxm_error *error);
+void vxm_reader_sort_files(vxm_reader *reader);
+bool vxm_reader_uses_file(const vxm_reader *reader, const struct stat *file);
 
 static inline uint64_t vxm_mix_hash(uint64_t hash, uint64_t more)
 {
@@ -43,9 +72,10 @@ static inline uint64_t vxm_mix_hash(uint64_t hash, uint64_t more)
     return hash ^ hash >> 29;
 }
 
-/* Opens what the names stand for as one image. `join` is an axis letter, or 0 for the default. */
-vxm_status vxm_reader_open(const char *const *names, size_t count, char join, vxm_strings *warnings,
-                           vxm_reader **reader, vxm_error *error);
+/* Opens what the names stand for as one image. `join` is an axis letter, or 0 for the default.
+ * `raw` describes headerless files, or is NULL. */
+vxm_status vxm_reader_open(const char *const *names, size_t count, char join, const char *raw,
+                           vxm_strings *warnings, vxm_reader **reader, vxm_error *error);
 
 typedef struct vxm_writer vxm_writer;
 
@@ -61,8 +91,8 @@ typedef struct vxm_writer_ops {
 
 struct vxm_writer {
     const vxm_writer_ops *ops;
-    int64_t
-        codec_bytes; /* what each lane holds to compress, if that is more than the usual below */
+    int64_t codec_bytes; /* what each lane holds to compress, if more than the usual below */
+    int64_t chunk[VXM_MAX_AXES]; /* boxes that are made of these go fastest; 0 counts as 1 */
 };
 
 /* The memory that each lane of a write or commit may hold besides the caller's buffer. */
@@ -71,16 +101,26 @@ struct vxm_writer {
 typedef struct vxm_output_request {
     const char *path;
     const char *compress; /* NULL, "NAME" or "NAME:LEVEL" */
+    const char *version;  /* of the format; may be NULL */
     bool overwrite;
-    vxm_image_info info;       /* may have no axis at all, or lack y or x */
-    const char *pipeline;      /* stored in the file, with the version */
-    const char *note;          /* the limits that `rescale` used, stored too; may be NULL */
-    vxm_reader *const *inputs; /* their files are never replaced */
+    const vxm_metadata *metadata; /* outlives the writer; may be NULL */
+    vxm_image_info info;          /* may have no axis at all, or lack y or x */
+    const char *pipeline;         /* stored in the file, with the version */
+    const char *note;             /* the limits that `rescale` used, stored too; may be NULL */
+    vxm_reader *const *inputs;    /* their files are never replaced */
     size_t input_count;
 } vxm_output_request;
 
 /* Checks what needs no image: the format that the name asks for, its fields, the compression. */
-vxm_status vxm_output_check(const char *path, const char *compress, vxm_error *error);
+vxm_status vxm_output_check(const char *path, const char *compress, const char *version,
+                            vxm_error *error);
+/* Whether the name's extension is that of a format for images. */
+bool vxm_is_image_name(const char *path);
+/* Whether it is that of a format whose files hold several things by name. */
+bool vxm_holds_parts(const char *path);
+/* Where the image called `name` goes if the output is a file that holds several; otherwise `path`
+ * is NULL. The caller frees it. */
+vxm_status vxm_name_within(const char *output, const char *name, char **path, vxm_error *error);
 vxm_status vxm_writer_open(const vxm_output_request *request, vxm_strings *warnings,
                            vxm_writer **writer, vxm_error *error);
 

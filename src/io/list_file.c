@@ -27,12 +27,16 @@ static char *trimmed_and_unquoted(char *line)
 
 static bool names_something(const char *name, bool as_pattern)
 {
+    char *path, *part;
+    if (vxm_split_name(name, &path, &part, NULL) != VXM_OK)
+        return false;
     struct stat status;
-    if (!as_pattern)
-        return lstat(name, &status) == 0;
     glob_t found = {0};
-    const bool matches = glob(name, GLOB_NOSORT, NULL, &found) == 0;
+    const bool matches =
+        as_pattern ? glob(path, GLOB_NOSORT, NULL, &found) == 0 : lstat(path, &status) == 0;
     globfree(&found);
+    free(path);
+    free(part);
     return matches;
 }
 

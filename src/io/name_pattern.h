@@ -18,6 +18,17 @@ typedef struct vxm_name_pattern {
     vxm_strings texts; /* before each field, and after the last */
 } vxm_name_pattern;
 
+/* An output's name, taken apart. */
+typedef struct vxm_output_name {
+    char *file;                       /* as it was given */
+    const char *part;                 /* what followed ::, or empty */
+    vxm_name_pattern pattern, within; /* of the two */
+} vxm_output_name;
+
+/* Clear it after a failure too. */
+vxm_status vxm_output_name_parse(const char *name, vxm_output_name *parsed, vxm_error *error);
+void vxm_output_name_clear(vxm_output_name *parsed);
+
 /* The caller clears `texts`, also after a failure. */
 vxm_status vxm_name_pattern_parse(const char *path, vxm_name_pattern *pattern, vxm_error *error);
 /* Puts `name` for each {name} in the path. `filled` is NULL if there is none; the caller frees it.

@@ -31,10 +31,10 @@ vxm_open_files *vxm_open_files_create(const vxm_strings *paths)
     return files;
 }
 
-static void close_reader(vxm_reader *reader)
+static void rest(vxm_reader *reader)
 {
-    if (reader)
-        reader->ops->close(reader);
+    if (reader->ops->rest)
+        reader->ops->rest(reader);
 }
 
 void vxm_open_files_free(vxm_open_files *files)
@@ -42,9 +42,9 @@ void vxm_open_files_free(vxm_open_files *files)
     if (!files)
         return;
     for (int s = 0; s < SLOTS; s++)
-        close_reader(files->slots[s].file.reader);
+        vxm_reader_free(files->slots[s].file.reader);
     for (int i = 0; i < MOST_PARKED; i++)
-        close_reader(files->parked[i].reader);
+        vxm_reader_free(files->parked[i].reader);
     pthread_mutex_destroy(&files->lock);
     free(files);
 }
@@ -60,7 +60,7 @@ static vxm_reader *find(vxm_open_files *files, size_t index)
             at->users++;
             at->last_use = ++files->clock;
         } else if (at->file.reader && !at->users) {
-            at->file.format->ops->rest(at->file.reader);
+            rest(at->file.reader);
         }
     }
     pthread_mutex_unlock(&files->lock);
@@ -71,10 +71,10 @@ static vxm_reader *find(vxm_open_files *files, size_t index)
 static vxm_reader *park(vxm_open_files *files, const slot *idle)
 {
     vxm_reader *reader = idle->file.reader;
-    if (!reader || reader->info.ndim < 3 || idle->index >= MOST_PARKED ||
+    if (!reader || !idle->file.file || reader->info.ndim < 3 || idle->index >= MOST_PARKED ||
         files->parked[idle->index].reader)
         return reader;
-    idle->file.format->ops->rest(reader);
+    rest(reader);
     vxm_file_suspend(idle->file.file);
     files->parked[idle->index] = idle->file;
     return NULL;
@@ -94,7 +94,7 @@ static vxm_status open_file(vxm_open_files *files, size_t index, vxm_opened_file
         return vxm_format_open(files->paths->items[index], NULL, file, error);
     const vxm_status status = vxm_file_resume(file->file, error);
     if (status != VXM_OK)
-        close_reader(file->reader);
+        vxm_reader_free(file->reader);
     return status;
 }
 
@@ -110,7 +110,7 @@ static void keep(vxm_open_files *files, size_t index, const vxm_opened_file *fil
     if (oldest)
         *oldest = (slot){*file, index, 1, ++files->clock};
     pthread_mutex_unlock(&files->lock);
-    close_reader(evicted);
+    vxm_reader_free(evicted);
 }
 
 vxm_status vxm_open_files_borrow(vxm_open_files *files, size_t index, vxm_reader **reader,
@@ -136,5 +136,5 @@ void vxm_open_files_give_back(vxm_open_files *files, vxm_reader *reader)
         }
     }
     pthread_mutex_unlock(&files->lock);
-    close_reader(reader);
+    vxm_reader_free(reader);
 }

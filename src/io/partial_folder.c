@@ -90,11 +90,14 @@ vxm_status vxm_partial_folder_open(vxm_partial_folder *folder, const vxm_name_pa
 }
 
 vxm_status vxm_partial_folder_add(const vxm_partial_folder *folder, int64_t index, const char *name,
-                                  vxm_file *file, vxm_error *error)
+                                  char **path, vxm_file *file, vxm_error *error)
 {
-    entry_path path;
-    name_entry(&path, folder, new_prefix, index);
-    const int fd = open(path.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    entry_path entry;
+    name_entry(&entry, folder, new_prefix, index);
+    *path = strdup(entry.text);
+    if (!*path)
+        return VXM_FAIL_MEMORY(error);
+    const int fd = open(entry.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     return fd < 0 ? VXM_FAIL_WRITE(error, errno, name) : vxm_file_adopt(fd, name, file, error);
 }
 

@@ -20,8 +20,9 @@ typedef vxm_status (*vxm_final_name_fn)(const void *user, int64_t index, char **
 
 vxm_status vxm_partial_folder_open(vxm_partial_folder *folder, const vxm_name_pattern *pattern,
                                    const vxm_output_request *request, vxm_error *error);
+/* The caller frees `path`, also after a failure. */
 vxm_status vxm_partial_folder_add(const vxm_partial_folder *folder, int64_t index, const char *name,
-                                  vxm_file *file, vxm_error *error);
+                                  char **path, vxm_file *file, vxm_error *error);
 /* Swaps the older frames for files 0 to count - 1. After a failure they are back in place. */
 vxm_status vxm_partial_folder_publish(vxm_partial_folder *folder, int64_t count,
                                       vxm_final_name_fn final_name, const void *user,

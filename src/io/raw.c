@@ -36,6 +36,20 @@ vxm_raw_layout vxm_raw_dense(const vxm_image_info *info)
     return layout;
 }
 
+vxm_raw_layout vxm_raw_ordered(const vxm_image_info *info, const char *letters)
+{
+    vxm_raw_layout layout = vxm_raw_dense(info);
+    int64_t stride = layout.item;
+    for (size_t i = strlen(letters); i-- > 0;) {
+        const int a = vxm_axis_position(info, letters[i]);
+        if (a >= 0) {
+            layout.strides[a] = stride;
+            stride *= info->shape[a];
+        }
+    }
+    return layout;
+}
+
 #define SWAP_EACH(type, swap)                                     \
     for (int64_t i = 0; i < bytes / (int64_t)sizeof(type); i++) { \
         type value;                                               \

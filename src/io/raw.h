@@ -21,6 +21,8 @@ typedef struct vxm_raw_layout {
 
 /* The image in C order from the start of the file. */
 vxm_raw_layout vxm_raw_dense(const vxm_image_info *info);
+/* The same with the axes in the order of `letters`, slowest first. */
+vxm_raw_layout vxm_raw_ordered(const vxm_image_info *info, const char *letters);
 
 vxm_status vxm_raw_read(const vxm_file *file, const vxm_raw_layout *layout, const vxm_box *box,
                         void *data, const int64_t *strides, const vxm_crew *crew, vxm_error *error);

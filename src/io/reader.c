@@ -1,10 +1,135 @@
-/* Opening an input: one file, or a series. */
+/* Opening an input, which is one file or a series, and what all readers have. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "io/series.h"
 
-vxm_status vxm_reader_open(const char *const *names, size_t count, char join, vxm_strings *warnings,
-                           vxm_reader **reader, vxm_error *error)
+void vxm_reader_free(vxm_reader *reader)
+{
+    if (!reader)
+        return;
+    vxm_reader_free(reader->scan.flats);
+    vxm_reader_free(reader->scan.darks);
+    free(reader->scan.projection_frames);
+    free(reader->scan.flat_frames);
+    vxm_metadata_clear(&reader->metadata);
+    free(reader->ids);
+    reader->ops->close(reader);
+}
+
+static vxm_status add_id(vxm_reader *reader, vxm_file_id id, vxm_error *error)
+{
+    /* The list is full whenever its length is a power of two. */
+    if (!(reader->id_count & (reader->id_count - 1))) {
+        vxm_file_id *grown =
+            realloc(reader->ids, (reader->id_count ? 2 * reader->id_count : 1) * sizeof id);
+        if (!grown)
+            return VXM_FAIL_MEMORY(error);
+        reader->ids = grown;
+    }
+    reader->ids[reader->id_count++] = id;
+    return VXM_OK;
+}
+
+vxm_status vxm_reader_note_file(vxm_reader *reader, const struct stat *file, vxm_error *error)
+{
+    reader->fingerprint = vxm_mix_hash(reader->fingerprint, vxm_fingerprint(file));
+    return add_id(reader, (vxm_file_id){file->st_dev, file->st_ino}, error);
+}
+
+vxm_status vxm_reader_note_path(vxm_reader *reader, const char *path, vxm_error *error)
+{
+    struct stat file;
+    return stat(path, &file) == 0 ? vxm_reader_note_file(reader, &file, error) : VXM_OK;
+}
+
+vxm_status vxm_reader_note_files_of(vxm_reader *reader, const vxm_reader *other, vxm_error *error)
+{
+    reader->fingerprint = vxm_mix_hash(reader->fingerprint, other->fingerprint);
+    for (size_t i = 0; i < other->id_count; i++)
+        VXM_TRY(add_id(reader, other->ids[i], error));
+    return VXM_OK;
+}
+
+static int compare_ids(const void *left, const void *right)
+{
+    const vxm_file_id *a = left, *b = right;
+    if (a->device != b->device)
+        return a->device < b->device ? -1 : 1;
+    return (a->inode > b->inode) - (a->inode < b->inode);
+}
+
+void vxm_reader_sort_files(vxm_reader *reader)
+{
+    if (reader->id_count)
+        qsort(reader->ids, reader->id_count, sizeof *reader->ids, compare_ids);
+}
+
+bool vxm_reader_uses_file(const vxm_reader *reader, const struct stat *file)
+{
+    const vxm_file_id id = {file->st_dev, file->st_ino};
+    return reader->id_count && bsearch(&id, reader->ids, reader->id_count, sizeof id, compare_ids);
+}
+
+static bool belongs_to(const vxm_reader *set, const char *name)
+{
+    char *path, *part;
+    if (vxm_split_name(name, &path, &part, NULL) != VXM_OK)
+        return false;
+    struct stat file;
+    const bool belongs = stat(path, &file) == 0 && vxm_reader_uses_file(set, &file);
+    free(path);
+    free(part);
+    return belongs;
+}
+
+/* Any file of a set opens all of it, so only the first is kept. Does nothing unless the first name
+ * of all is of a set. */
+static vxm_status keep_one_of_each_set(vxm_strings *names, vxm_error *error)
+{
+    for (size_t first = 0; first + 1 < names->count; first++) {
+        vxm_opened_file opened;
+        VXM_TRY(vxm_format_open(names->items[first], NULL, &opened, error));
+        const bool is_set = opened.reader->joins_files;
+        size_t kept = first + 1;
+        for (size_t i = kept; i < names->count; i++) {
+            if (is_set && belongs_to(opened.reader, names->items[i]))
+                free(names->items[i]);
+            else
+                names->items[kept++] = names->items[i];
+        }
+        names->count = kept;
+        vxm_reader_free(opened.reader);
+        if (!is_set)
+            break;
+    }
+    return VXM_OK;
+}
+
+static vxm_status open_expanded(vxm_input_files *files, char join, vxm_strings *warnings,
+                                vxm_reader **reader, vxm_error *error)
+{
+    const size_t named = files->images.count;
+    VXM_TRY(keep_one_of_each_set(&files->images, error));
+    if (!files->lists.count && files->images.count == named)
+        VXM_TRY(vxm_warn_of_gaps(&files->images, warnings, error));
+    vxm_opened_file opened = {.reader = NULL};
+    VXM_TRY(files->images.count == 1
+                ? vxm_format_open(files->images.items[0], warnings, &opened, error)
+                : vxm_series_reader_open(&files->images, join, warnings, &opened.reader, error));
+    vxm_status status = VXM_OK;
+    for (size_t i = 0; i < files->lists.count && status == VXM_OK; i++)
+        status = vxm_reader_note_path(opened.reader, files->lists.items[i], error);
+    vxm_reader_sort_files(opened.reader);
+    if (status == VXM_OK)
+        *reader = opened.reader;
+    else
+        vxm_reader_free(opened.reader);
+    return status;
+}
+
+vxm_status vxm_reader_open(const char *const *names, size_t count, char join, const char *raw,
+                           vxm_strings *warnings, vxm_reader **reader, vxm_error *error)
 {
     if (join >= 'A' && join <= 'Z')
         join = (char)(join - 'A' + 'a');
@@ -12,15 +137,9 @@ vxm_status vxm_reader_open(const char *const *names, size_t count, char join, vx
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "cannot join files along '%c': use one of p, t, c, z, y and x", join);
     vxm_input_files files = {0};
-    vxm_status status = vxm_expand_inputs(names, count, warnings, &files, error);
-    if (status == VXM_OK && files.images.count == 1 && files.lists.count == 0) {
-        vxm_opened_file opened;
-        status = vxm_format_open(files.images.items[0], warnings, &opened, error);
-        if (status == VXM_OK)
-            *reader = opened.reader;
-    } else if (status == VXM_OK) {
-        status = vxm_series_reader_open(&files, join, warnings, reader, error);
-    }
+    vxm_status status = vxm_expand_inputs(names, count, raw, warnings, &files, error);
+    if (status == VXM_OK)
+        status = open_expanded(&files, join, warnings, reader, error);
     vxm_strings_clear(&files.images);
     vxm_strings_clear(&files.lists);
     return status;

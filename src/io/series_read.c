@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/nifti/sidecar.h"
 #include "io/open_files.h"
 #include "io/selection.h"
 #include "io/series.h"
@@ -11,17 +12,9 @@ typedef struct series {
     vxm_reader reader;
     vxm_strings paths;
     char join;
-    int64_t *starts;  /* of each file along the joined axis, and then the end */
-    vxm_file_id *ids; /* of the files and lists, sorted */
-    size_t id_count;
+    int64_t *starts; /* of each file along the joined axis, and then the end */
     vxm_open_files *open;
 } series;
-
-static int64_t length_along(const vxm_image_info *info, char letter)
-{
-    const int a = vxm_axis_position(info, letter);
-    return a < 0 ? 1 : info->shape[a];
-}
 
 /* Whether the images have the same type, axes and extents, leaving the axis `join` aside. */
 static bool fit_together(const vxm_image_info *one, const vxm_image_info *other, char join)
@@ -51,7 +44,7 @@ static vxm_status read_from(const series_read *job, size_t index, vxm_reader *fi
 {
     const series *from = job->from;
     if (!fit_together(&file->info, &from->reader.info, from->join) ||
-        length_along(&file->info, from->join) != from->starts[index + 1] - from->starts[index])
+        vxm_length_along(&file->info, from->join) != from->starts[index + 1] - from->starts[index])
         return VXM_FAIL_CHANGED(error, from->paths.items[index]);
     vxm_box box = {0};
     int64_t strides[VXM_MAX_AXES] = {0};
@@ -113,36 +106,20 @@ static vxm_status read_box(vxm_reader *reader, const vxm_box *box, void *data,
     return vxm_parallel(by_file ? crew : &alone, files, read_file, &job, error);
 }
 
-static int compare_ids(const void *left, const void *right)
-{
-    const vxm_file_id *a = left, *b = right;
-    if (a->device != b->device)
-        return a->device < b->device ? -1 : 1;
-    return (a->inode > b->inode) - (a->inode < b->inode);
-}
-
-static bool uses_file(const vxm_reader *reader, const struct stat *file)
-{
-    const series *from = (const series *)reader;
-    const vxm_file_id id = {file->st_dev, file->st_ino};
-    return bsearch(&id, from->ids, from->id_count, sizeof id, compare_ids) != NULL;
-}
-
 static void close_series(vxm_reader *reader)
 {
     series *from = (series *)reader;
     vxm_open_files_free(from->open);
     vxm_strings_clear(&from->paths);
     free(from->starts);
-    free(from->ids);
     free(from);
 }
 
-static const vxm_reader_ops series_ops = {read_box, uses_file, close_series};
+static const vxm_reader_ops series_ops = {.read = read_box, .close = close_series};
 
 static vxm_status choose_join(series *made, const vxm_image_info *first, vxm_error *error)
 {
-    if (made->paths.count > 1 && vxm_axis_position(first, 't') >= 0)
+    if (vxm_axis_position(first, 't') >= 0)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s: the files already have a t axis, %s: use --join t to continue it, or "
                         "--join p to keep them apart",
@@ -162,7 +139,7 @@ static vxm_status begin_with(series *made, const vxm_opened_file *first, vxm_err
     *info = *file;
     if (!made->join)
         VXM_TRY(choose_join(made, file, error));
-    if (made->paths.count == 1 || vxm_axis_position(file, made->join) >= 0)
+    if (vxm_axis_position(file, made->join) >= 0)
         return VXM_OK;
     for (int a = info->ndim++; a > 0; a--) {
         info->axes[a] = file->axes[a - 1];
@@ -201,20 +178,53 @@ static bool same_voxel_size(const vxm_image_info *first, const vxm_image_info *f
     return !strcmp(first->unit, file->unit);
 }
 
-static void include_file(series *made, size_t index, const vxm_opened_file *opened)
+/* The first file's place in the world stands for all. Angles go on along a joined stack axis. */
+static vxm_status include_metadata(series *made, size_t index, vxm_reader *file, vxm_error *error)
 {
-    const vxm_reader *file = opened->reader;
-    made->starts[index + 1] = made->starts[index] + length_along(&file->info, made->join);
-    made->ids[made->id_count++] = opened->id;
+    vxm_metadata *all = &made->reader.metadata, *next = &file->metadata;
+    const int stack = vxm_stack_position(&file->info);
+    const bool along_stack = stack >= 0 && file->info.axes[stack] == made->join;
+    if (index == 0) {
+        *all = *next;
+        *next = (vxm_metadata){.angles = NULL};
+        return VXM_OK;
+    }
+    if (all->angles && along_stack && next->angles) {
+        double *grown =
+            realloc(all->angles, (size_t)(all->angle_count + next->angle_count) * sizeof *grown);
+        if (!grown)
+            return VXM_FAIL_MEMORY(error);
+        memcpy(grown + all->angle_count, next->angles, (size_t)next->angle_count * sizeof *grown);
+        all->angles = grown;
+        all->angle_count += next->angle_count;
+    } else if (all->angles && (!next->angles || made->join == 'z' ||
+                               memcmp(all->angles, next->angles,
+                                      (size_t)all->angle_count * sizeof(double)) != 0)) {
+        free(all->angles);
+        all->angles = NULL;
+    }
+#ifdef VXM_HAVE_NIFTI
+    if (all->sidecar && made->join == 't')
+        VXM_TRY(vxm_sidecar_join(&all->sidecar, (int64_t)index, next->sidecar, error));
+#endif
+    return VXM_OK;
+}
+
+static vxm_status include_file(series *made, size_t index, vxm_reader *file, vxm_error *error)
+{
+    made->starts[index + 1] = made->starts[index] + vxm_length_along(&file->info, made->join);
     made->reader.compressed |= file->compressed;
-    made->reader.fingerprint = vxm_mix_hash(made->reader.fingerprint, file->fingerprint);
     made->reader.resumes |= file->resumes;
+    made->reader.streams |= file->streams;
     made->reader.lane_bytes = vxm_max(made->reader.lane_bytes, file->lane_bytes);
+    /* A resting stream forgets the places that it passed. */
+    const int64_t *chunk = file->streams ? file->info.shape : file->chunk;
     for (int a = 0; a < made->reader.info.ndim; a++) {
         const int theirs = vxm_axis_position(&file->info, made->reader.info.axes[a]);
-        made->reader.chunk[a] =
-            vxm_max(made->reader.chunk[a], theirs < 0 ? 1 : file->chunk[theirs]);
+        made->reader.chunk[a] = vxm_max(made->reader.chunk[a], theirs < 0 ? 1 : chunk[theirs]);
     }
+    VXM_TRY(include_metadata(made, index, file, error));
+    return vxm_reader_note_files_of(&made->reader, file, error);
 }
 
 static vxm_status survey_files(series *made, vxm_strings *warnings, vxm_error *error)
@@ -231,13 +241,18 @@ static vxm_status survey_files(series *made, vxm_strings *warnings, vxm_error *e
         const vxm_image_info *info = &opened.reader->info;
         if (i == 0)
             first = *info;
-        const vxm_status status = i == 0 ? begin_with(made, &opened, error)
-                                         : check_fit(made, i, &first, info, join_given, error);
+        vxm_status status = i == 0 ? begin_with(made, &opened, error)
+                                   : check_fit(made, i, &first, info, join_given, error);
         if (status == VXM_OK)
-            include_file(made, i, &opened);
+            status = include_file(made, i, opened.reader, error);
+        if (status == VXM_OK && i == 0 && (opened.reader->scan.flats || opened.reader->scan.darks))
+            status = vxm_strings_add(warnings, error,
+                                     "%s: the flats and darks of joined scans are not used: "
+                                     "correct each scan with batch",
+                                     made->paths.items[0]);
         if (!other_voxel_size && !same_voxel_size(&first, info))
             other_voxel_size = i;
-        opened.reader->ops->close(opened.reader);
+        vxm_reader_free(opened.reader);
         VXM_TRY(status);
     }
     const int a = vxm_axis_position(&made->reader.info, made->join);
@@ -251,7 +266,7 @@ static vxm_status survey_files(series *made, vxm_strings *warnings, vxm_error *e
                            made->paths.items[other_voxel_size], made->paths.items[0]);
 }
 
-vxm_status vxm_series_reader_open(vxm_input_files *files, char join, vxm_strings *warnings,
+vxm_status vxm_series_reader_open(vxm_strings *names, char join, vxm_strings *warnings,
                                   vxm_reader **reader, vxm_error *error)
 {
     series *made = calloc(1, sizeof *made);
@@ -259,24 +274,15 @@ vxm_status vxm_series_reader_open(vxm_input_files *files, char join, vxm_strings
         return VXM_FAIL_MEMORY(error);
     made->reader.ops = &series_ops;
     made->join = join;
-    made->paths = files->images;
-    files->images = (vxm_strings){0};
+    made->paths = *names;
+    *names = (vxm_strings){0};
     made->starts = calloc(made->paths.count + 1, sizeof *made->starts);
-    made->ids = calloc(made->paths.count + files->lists.count, sizeof *made->ids);
     made->open = vxm_open_files_create(&made->paths);
-    const vxm_status status = made->starts && made->ids && made->open
-                                  ? survey_files(made, warnings, error)
-                                  : VXM_FAIL_MEMORY(error);
-    if (status != VXM_OK) {
-        close_series(&made->reader);
-        return status;
-    }
-    for (size_t i = 0; i < files->lists.count; i++) {
-        struct stat list;
-        if (stat(files->lists.items[i], &list) == 0)
-            made->ids[made->id_count++] = (vxm_file_id){list.st_dev, list.st_ino};
-    }
-    qsort(made->ids, made->id_count, sizeof *made->ids, compare_ids);
-    *reader = &made->reader;
-    return VXM_OK;
+    const vxm_status status =
+        made->starts && made->open ? survey_files(made, warnings, error) : VXM_FAIL_MEMORY(error);
+    if (status == VXM_OK)
+        *reader = &made->reader;
+    else
+        vxm_reader_free(&made->reader);
+    return status;
 }

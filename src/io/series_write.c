@@ -3,6 +3,7 @@
  * so that no more than one file a lane is ever open. */
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "io/partial_folder.h"
 #include "io/raw.h"
@@ -14,7 +15,7 @@
 typedef struct series {
     vxm_writer writer;
     const vxm_format *format;
-    char *path, *compress, *pipeline, *note;
+    const vxm_file_request *each;
     vxm_name_pattern pattern;
     int field_axes[VXM_MOST_FIELDS];
     vxm_image_info info;
@@ -88,23 +89,39 @@ static vxm_status copy_from_spool(const series *to, int64_t file, vxm_writer *co
 
 /* An open file of the series, with all that its writer refers to. */
 typedef struct member {
-    char *name;
+    char *name, *path;
+    vxm_metadata metadata;
     vxm_file_request request;
     vxm_writer *content;
 } member;
 
+static vxm_status cut_metadata(const series *to, int64_t file, vxm_metadata *metadata,
+                               vxm_error *error)
+{
+    int64_t index[VXM_MAX_AXES] = {0};
+    vxm_grid grids[VXM_MAX_AXES];
+    unravel(file, to->info.ndim, to->grid, index);
+    for (int a = 0; a < to->info.ndim; a++)
+        grids[a] =
+            (vxm_grid){.first = (double)index[a], .step = 1, .count = to->file_info.shape[a]};
+    return vxm_metadata_regrid(to->each->metadata, &to->info, to->info.axes, grids, metadata,
+                               error);
+}
+
 static vxm_status begin_member(const series *to, int64_t index, vxm_strings *warnings, member *file,
                                vxm_error *error)
 {
-    VXM_TRY(final_name(to, index, &file->name, error));
-    file->request = (vxm_file_request){.name = file->name,
-                                       .folder = to->folder.path,
-                                       .compress = to->compress,
-                                       .pipeline = to->pipeline,
-                                       .note = to->note,
-                                       .info = to->file_info};
+    if (!file->name)
+        VXM_TRY(final_name(to, index, &file->name, error));
+    VXM_TRY(cut_metadata(to, index, &file->metadata, error));
     vxm_file empty = {0};
-    VXM_TRY(vxm_partial_folder_add(&to->folder, index, file->name, &empty, error));
+    VXM_TRY(vxm_partial_folder_add(&to->folder, index, file->name, &file->path, &empty, error));
+    file->request = *to->each;
+    file->request.name = file->name;
+    file->request.path = file->path;
+    file->request.folder = to->folder.path;
+    file->request.info = to->file_info;
+    file->request.metadata = &file->metadata;
     return to->format->ops->create(&empty, &file->request, warnings, &file->content, error);
 }
 
@@ -112,7 +129,9 @@ static void end_member(member *file)
 {
     if (file->content)
         file->content->ops->close(file->content);
+    vxm_metadata_clear(&file->metadata);
     free(file->name);
+    free(file->path);
 }
 
 /* Without `data`, the voxels come from the spool. */
@@ -181,7 +200,8 @@ static vxm_status write_box(vxm_writer *writer, const vxm_box *box, const void *
         return write_batch(&job, crew, error);
     pthread_mutex_lock(&to->spool_lock);
     const vxm_status status =
-        to->spool.name ? VXM_OK : vxm_open_nameless(to->folder.path, to->path, &to->spool, error);
+        to->spool.name ? VXM_OK
+                       : vxm_open_nameless(to->folder.path, to->each->name, &to->spool, error);
     pthread_mutex_unlock(&to->spool_lock);
     VXM_TRY(status);
     return vxm_raw_write(&to->spool, &to->spool_layout, box, data, strides, crew, error);
@@ -209,10 +229,6 @@ static void close_series(vxm_writer *writer)
     vxm_strings_clear(&to->pattern.texts);
     pthread_mutex_destroy(&to->spool_lock);
     free(to->written);
-    free(to->path);
-    free(to->compress);
-    free(to->pipeline);
-    free(to->note);
     free(to);
 }
 
@@ -231,7 +247,7 @@ static vxm_status divide_into_files(series *to, vxm_error *error)
         if (a < 0)
             return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                             "%s: the result, %s, has no %c axis: remove that field from the name",
-                            to->path, vxm_shape_words(&to->info).text, letter);
+                            to->each->name, vxm_shape_words(&to->info).text, letter);
         to->field_axes[f] = a;
         to->grid[a] = to->info.shape[a];
         to->file_info.shape[a] = 1;
@@ -244,48 +260,45 @@ static vxm_status divide_into_files(series *to, vxm_error *error)
 /* Beginning one file shows what the format has to say about all of them. */
 static vxm_status rehearse(series *to, vxm_strings *warnings, vxm_error *error)
 {
-    const vxm_file_request request = {to->path,     to->folder.path, to->compress,
-                                      to->pipeline, to->note,        to->file_info};
-    vxm_file file = {0};
-    vxm_writer *content;
-    VXM_TRY(vxm_open_nameless(to->folder.path, to->path, &file, error));
-    VXM_TRY(to->format->ops->create(&file, &request, warnings, &content, error));
-    to->writer.codec_bytes = content->codec_bytes;
-    content->ops->close(content);
-    return VXM_OK;
+    member file = {.name = strdup(to->each->name)};
+    const vxm_status status = begin_member(to, 0, warnings, &file, error);
+    if (status == VXM_OK) {
+        to->writer.codec_bytes = file.content->codec_bytes;
+        unlink(file.path);
+    }
+    end_member(&file);
+    return status;
 }
 
 static vxm_status begin_series(series *to, const vxm_output_request *request, vxm_strings *warnings,
                                vxm_error *error)
 {
-    to->path = strdup(request->path);
-    to->compress = strdup(request->compress);
-    to->pipeline = strdup(request->pipeline);
-    to->note = strdup(request->note);
-    if (!to->path || !to->compress || !to->pipeline || !to->note)
-        return VXM_FAIL_MEMORY(error);
-    VXM_TRY(vxm_name_pattern_parse(to->path, &to->pattern, error));
+    VXM_TRY(vxm_name_pattern_parse(to->each->name, &to->pattern, error));
     VXM_TRY(divide_into_files(to, error));
     for (int f = 0; f < to->pattern.field_count; f++)
         to->pattern.fields[f].count = to->grid[to->field_axes[f]];
     VXM_TRY(vxm_partial_folder_open(&to->folder, &to->pattern, request, error));
-    if (vxm_same_name(to->compress, "none"))
-        VXM_TRY(vxm_check_room(to->folder.fd, to->path, vxm_image_bytes(&to->info), error));
+    if (vxm_same_name(to->each->compress, "none") ||
+        (!*to->each->compress && !vxm_ends_with(to->each->name, ".png") &&
+         !vxm_ends_with(to->each->name, ".gz")))
+        VXM_TRY(vxm_check_room(to->folder.fd, to->each->name, vxm_image_bytes(&to->info), error));
     return rehearse(to, warnings, error);
 }
 
-vxm_status vxm_series_writer_open(const vxm_output_request *request, const vxm_format *format,
-                                  vxm_strings *warnings, vxm_writer **writer, vxm_error *error)
+vxm_status vxm_series_writer_open(const vxm_file_request *each, const vxm_output_request *output,
+                                  const vxm_format *format, vxm_strings *warnings,
+                                  vxm_writer **writer, vxm_error *error)
 {
     series *to = calloc(1, sizeof *to);
     if (!to)
         return VXM_FAIL_MEMORY(error);
     to->writer.ops = &series_ops;
     to->format = format;
-    to->info = request->info;
+    to->each = each;
+    to->info = each->info;
     to->spool_layout = vxm_raw_dense(&to->info);
     pthread_mutex_init(&to->spool_lock, NULL);
-    const vxm_status status = begin_series(to, request, warnings, error);
+    const vxm_status status = begin_series(to, output, warnings, error);
     if (status == VXM_OK)
         *writer = &to->writer;
     else

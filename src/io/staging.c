@@ -11,19 +11,16 @@
 
 enum { MOST_ATTEMPTS = 100 };
 
-#define FAIL_EXISTS(error, path) \
-    VXM_FAIL(error, VXM_ERROR_IO, "%s: already exists: use --overwrite to replace it", path)
-
 static const char partial_suffix[] = ".voxmill-partial";
 
-static bool is_input(const vxm_output_request *request, const char *path)
+bool vxm_is_input(const vxm_output_request *request, const char *path)
 {
     struct stat facts;
     if (!request->input_count || stat(path, &facts) != 0)
         return false;
     for (size_t i = 0; i < request->input_count; i++) {
         const vxm_reader *input = request->inputs[i];
-        if (input && input->ops->uses_file && input->ops->uses_file(input, &facts))
+        if (input && vxm_reader_uses_file(input, &facts))
             return true;
     }
     return false;
@@ -34,7 +31,7 @@ vxm_status vxm_check_replaceable(const char *path, const vxm_output_request *req
 {
     char partial[PATH_MAX + sizeof partial_suffix];
     snprintf(partial, sizeof partial, "%s%s", path, partial_suffix);
-    if (is_input(request, partial))
+    if (vxm_is_input(request, partial))
         return VXM_FAIL(error, VXM_ERROR_IO,
                         "%s: an input has the name under which the output grows: rename it",
                         partial);
@@ -47,11 +44,11 @@ vxm_status vxm_check_replaceable(const char *path, const vxm_output_request *req
                             "%s: exists and is not a regular file, so it is never replaced: choose "
                             "another name",
                             path);
-        if (is_input(request, path))
+        if (vxm_is_input(request, path))
             return VXM_FAIL(error, VXM_ERROR_IO,
                             "%s: the output is also an input: choose another name", path);
     }
-    return request->overwrite ? VXM_OK : FAIL_EXISTS(error, path);
+    return request->overwrite ? VXM_OK : VXM_FAIL_EXISTS(error, path);
 }
 
 char *vxm_folder_of(const char *path)
@@ -149,11 +146,11 @@ vxm_status vxm_move_into_place(const char *from, const char *to, bool overwrite,
     }
     const int code = rename_unless_taken(from, to);
     if (code == EEXIST)
-        return FAIL_EXISTS(error, to);
+        return VXM_FAIL_EXISTS(error, to);
     return code ? VXM_FAIL_WRITE(error, code, to) : VXM_OK;
 }
 
-static bool is_at(int fd, const char *path)
+bool vxm_is_at(int fd, const char *path)
 {
     struct stat ours, named;
     return fstat(fd, &ours) == 0 && lstat(path, &named) == 0 && ours.st_dev == named.st_dev &&
@@ -169,7 +166,7 @@ static int open_locked(const char *path, int flags)
     /* Where the file system has no locks, a new file is still ours, but an old one may be in use.
      */
     const bool locked = flock(fd, LOCK_EX | LOCK_NB) == 0 || (flags && errno != EWOULDBLOCK);
-    if (locked && is_at(fd, path))
+    if (locked && vxm_is_at(fd, path))
         return fd;
     close(fd);
     return -1;
@@ -200,7 +197,7 @@ vxm_status vxm_partial_file_create(vxm_partial_file *partial, const char *folder
 /* Locks do not reach across the machines of every network file system. */
 static bool is_still_ours(const vxm_partial_file *partial)
 {
-    return partial->lock < 0 || is_at(partial->lock, partial->path);
+    return partial->lock < 0 || vxm_is_at(partial->lock, partial->path);
 }
 
 vxm_status vxm_partial_file_publish(vxm_partial_file *partial, const char *name, bool overwrite,

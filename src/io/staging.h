@@ -4,6 +4,12 @@
 
 #include "io/file.h"
 
+#define VXM_FAIL_EXISTS(error, path) \
+    VXM_FAIL(error, VXM_ERROR_IO, "%s: already exists: use --overwrite to replace it", path)
+
+bool vxm_is_input(const vxm_output_request *request, const char *path);
+/* Whether the open file still has that name. */
+bool vxm_is_at(int fd, const char *path);
 /* Fails if something exists at `path` that the request may not replace. */
 vxm_status vxm_check_replaceable(const char *path, const vxm_output_request *request,
                                  vxm_error *error);

@@ -1,122 +1,141 @@
-/* Opening an output: a series, or one file that grows under a temporary name. */
+/* Opening an output: a series, a store, or one file that grows under a temporary name. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "io/series.h"
-#include "io/staging.h"
 
-typedef struct staged_file {
+typedef struct output {
     vxm_writer writer;
     vxm_writer *content;
+    const vxm_format *format;
+    vxm_output_name name;
     vxm_file_request request;
     vxm_strings texts; /* those of the request */
-    bool overwrite;
     char *folder;
-    vxm_partial_file partial;
+    vxm_partial_file partial; /* unless the content puts itself in place */
     vxm_strings made_folders;
-} staged_file;
+} output;
 
 static vxm_status write_box(vxm_writer *writer, const vxm_box *box, const void *data,
                             const int64_t *strides, const vxm_crew *crew, vxm_error *error)
 {
-    vxm_writer *content = ((staged_file *)writer)->content;
+    vxm_writer *content = ((output *)writer)->content;
     return content->ops->write(content, box, data, strides, crew, error);
 }
 
 static vxm_status commit(vxm_writer *writer, const vxm_crew *crew, vxm_error *error)
 {
-    staged_file *staged = (staged_file *)writer;
-    VXM_TRY(staged->content->ops->commit(staged->content, crew, error));
-    if (crew && crew->cancel && atomic_load(crew->cancel))
+    output *self = (output *)writer;
+    const atomic_bool *cancel = crew ? crew->cancel : NULL;
+    VXM_TRY(self->content->ops->commit(self->content, crew, error));
+    if (!self->partial.path)
+        return VXM_OK;
+    if (cancel && atomic_load(cancel))
         return VXM_FAIL_CANCELLED(error);
-    VXM_TRY(
-        vxm_partial_file_publish(&staged->partial, staged->request.name, staged->overwrite, error));
-    vxm_strings_clear(&staged->made_folders);
+    VXM_TRY(self->format->ops->publish
+                ? self->format->ops->publish(&self->partial, &self->request, cancel, error)
+                : vxm_partial_file_publish(&self->partial, self->request.name,
+                                           self->request.overwrite, error));
+    vxm_strings_clear(&self->made_folders);
     return VXM_OK;
 }
 
-static void close_staged(vxm_writer *writer)
+static void close_output(vxm_writer *writer)
 {
-    staged_file *staged = (staged_file *)writer;
-    if (staged->content)
-        staged->content->ops->close(staged->content);
-    vxm_partial_file_close(&staged->partial);
-    vxm_remove_folders(&staged->made_folders);
-    vxm_strings_clear(&staged->texts);
-    free(staged->folder);
-    free(staged);
+    output *self = (output *)writer;
+    if (self->content)
+        self->content->ops->close(self->content);
+    vxm_partial_file_close(&self->partial);
+    vxm_remove_folders(&self->made_folders);
+    vxm_strings_clear(&self->texts);
+    vxm_output_name_clear(&self->name);
+    free(self->folder);
+    free(self);
 }
 
-static const vxm_writer_ops staged_ops = {write_box, commit, close_staged};
+static const vxm_writer_ops output_ops = {write_box, commit, close_output};
 
-static vxm_status begin_file(staged_file *staged, const char *path,
-                             const vxm_output_request *request, const vxm_format *format,
-                             vxm_strings *warnings, vxm_error *error)
+static vxm_status take_request(output *self, const vxm_output_request *request, vxm_error *error)
 {
-    staged->folder = vxm_folder_of(path);
-    if (!staged->folder)
+    static const vxm_metadata no_metadata;
+    const char *const texts[] = {request->compress, request->version, request->pipeline,
+                                 request->note};
+    for (size_t i = 0; i < VXM_COUNT_OF(texts); i++)
+        VXM_TRY(vxm_strings_add(&self->texts, error, "%s", texts[i] ? texts[i] : ""));
+    VXM_TRY(vxm_output_name_parse(request->path, &self->name, error));
+    const bool is_series = self->name.pattern.field_count;
+    self->request =
+        (vxm_file_request){.name = is_series ? self->name.file : self->name.pattern.texts.items[0],
+                           .part = self->name.part,
+                           .compress = self->texts.items[0],
+                           .version = self->texts.items[1],
+                           .pipeline = self->texts.items[2],
+                           .note = self->texts.items[3],
+                           .overwrite = request->overwrite,
+                           .info = request->info,
+                           .metadata = request->metadata ? request->metadata : &no_metadata};
+    VXM_TRY(vxm_format_for_output(self->name.file, self->request.compress, self->request.version,
+                                  &self->format, error));
+    if (is_series && self->format->is_folder)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s: a %s store holds the whole image: leave out the field", request->path,
+                        self->format->title);
+    return VXM_OK;
+}
+
+static vxm_status begin(output *self, const vxm_output_request *request, vxm_strings *warnings,
+                        vxm_error *error)
+{
+    VXM_TRY(take_request(self, request, error));
+    const vxm_format_ops *ops = self->format->ops;
+    if (self->name.pattern.field_count) {
+        vxm_output_request files = *request;
+        files.path = self->name.file;
+        return vxm_series_writer_open(&self->request, &files, self->format, warnings,
+                                      &self->content, error);
+    }
+    char *name = self->name.pattern.texts.items[0];
+    if (vxm_ends_with(name, "/"))
+        name[strlen(name) - 1] = '\0';
+    VXM_TRY(ops->check_target ? ops->check_target(&self->request, request, warnings, error)
+                              : vxm_check_replaceable(name, request, error));
+    self->request.folder = self->folder = vxm_folder_of(name);
+    if (!self->folder)
         return VXM_FAIL_MEMORY(error);
-    VXM_TRY(vxm_strings_add(&staged->texts, error, "%s", path));
-    VXM_TRY(vxm_strings_add(&staged->texts, error, "%s", request->compress));
-    VXM_TRY(vxm_strings_add(&staged->texts, error, "%s", request->pipeline));
-    VXM_TRY(vxm_strings_add(&staged->texts, error, "%s", request->note));
-    staged->request = (vxm_file_request){.name = staged->texts.items[0],
-                                         .folder = staged->folder,
-                                         .compress = staged->texts.items[1],
-                                         .pipeline = staged->texts.items[2],
-                                         .note = staged->texts.items[3],
-                                         .info = request->info};
+    if (self->format->is_folder)
+        return ops->create(NULL, &self->request, warnings, &self->content, error);
     vxm_file file = {0};
-    VXM_TRY(vxm_partial_file_create(&staged->partial, staged->folder, path, &staged->made_folders,
-                                    &file, error));
-    VXM_TRY(format->ops->create(&file, &staged->request, warnings, &staged->content, error));
-    staged->writer.codec_bytes = staged->content->codec_bytes;
-    return VXM_OK;
+    VXM_TRY(vxm_partial_file_create(&self->partial, self->folder, name, &self->made_folders, &file,
+                                    error));
+    self->request.path = self->partial.path;
+    return ops->create(&file, &self->request, warnings, &self->content, error);
 }
 
-static vxm_status open_file(const char *path, const vxm_output_request *request,
-                            const vxm_format *format, vxm_strings *warnings, vxm_writer **writer,
+vxm_status vxm_output_check(const char *path, const char *compress, const char *version,
                             vxm_error *error)
 {
-    VXM_TRY(vxm_check_replaceable(path, request, error));
-    staged_file *staged = calloc(1, sizeof *staged);
-    if (!staged)
-        return VXM_FAIL_MEMORY(error);
-    staged->writer.ops = &staged_ops;
-    staged->overwrite = request->overwrite;
-    const vxm_status status = begin_file(staged, path, request, format, warnings, error);
-    if (status == VXM_OK)
-        *writer = &staged->writer;
-    else
-        close_staged(&staged->writer);
-    return status;
-}
-
-vxm_status vxm_output_check(const char *path, const char *compress, vxm_error *error)
-{
-    const vxm_format *format;
-    VXM_TRY(vxm_format_for_output(path, compress ? compress : "none", &format, error));
-    vxm_name_pattern pattern;
-    const vxm_status status = vxm_name_pattern_parse(path, &pattern, error);
-    vxm_strings_clear(&pattern.texts);
+    output trial = {.content = NULL};
+    const vxm_status status = take_request(
+        &trial, &(vxm_output_request){.path = path, .compress = compress, .version = version},
+        error);
+    vxm_strings_clear(&trial.texts);
+    vxm_output_name_clear(&trial.name);
     return status;
 }
 
 vxm_status vxm_writer_open(const vxm_output_request *request, vxm_strings *warnings,
                            vxm_writer **writer, vxm_error *error)
 {
-    vxm_output_request full = *request;
-    full.compress = full.compress ? full.compress : "none";
-    full.pipeline = full.pipeline ? full.pipeline : "";
-    full.note = full.note ? full.note : "";
-    const vxm_format *format;
-    VXM_TRY(vxm_format_for_output(full.path, full.compress, &format, error));
-    vxm_name_pattern pattern;
-    vxm_status status = vxm_name_pattern_parse(full.path, &pattern, error);
-    if (status == VXM_OK && pattern.field_count)
-        status = vxm_series_writer_open(&full, format, warnings, writer, error);
-    else if (status == VXM_OK)
-        status = open_file(pattern.texts.items[0], &full, format, warnings, writer, error);
-    vxm_strings_clear(&pattern.texts);
-    return status;
+    output *self = calloc(1, sizeof *self);
+    if (!self)
+        return VXM_FAIL_MEMORY(error);
+    const vxm_status status = begin(self, request, warnings, error);
+    if (status != VXM_OK) {
+        close_output(&self->writer);
+        return status;
+    }
+    self->writer = *self->content;
+    self->writer.ops = &output_ops;
+    *writer = &self->writer;
+    return VXM_OK;
 }

@@ -54,8 +54,7 @@ static vxm_status deliver_source(vxm_source *made, vxm_status status, vxm_source
         *source = kept;
         return VXM_OK;
     }
-    if (made->reader)
-        made->reader->ops->close(made->reader);
+    vxm_reader_free(made->reader);
     vxm_strings_clear(&made->warnings);
     return status == VXM_OK ? VXM_FAIL_MEMORY(error) : status;
 }
@@ -67,8 +66,8 @@ static vxm_status open_files(const char *const *names, size_t count,
     const int join = options->join ? vxm_find_name(options->join, axes) : -1;
     if (options->join && join < 0)
         return VXM_FAIL_UNKNOWN(error, "axis to join along", options->join, axes);
-    VXM_TRY(vxm_reader_open(names, count, (char)(join < 0 ? 0 : axes[join][0]), &made->warnings,
-                            &made->reader, error));
+    VXM_TRY(vxm_reader_open(names, count, (char)(join < 0 ? 0 : axes[join][0]), options->raw,
+                            &made->warnings, &made->reader, error));
     made->info = made->reader->info;
     snprintf(made->name, sizeof made->name, "%s", names[0]);
     if (options->axes)
@@ -145,8 +144,7 @@ const char *vxm_source_format(const vxm_source *source)
 int vxm_source_uses_file(const vxm_source *source, const char *path)
 {
     struct stat file;
-    return source && path && source->reader->ops->uses_file && stat(path, &file) == 0 &&
-           source->reader->ops->uses_file(source->reader, &file);
+    return source && path && stat(path, &file) == 0 && vxm_reader_uses_file(source->reader, &file);
 }
 
 uint64_t vxm_source_fingerprint(const vxm_source *source)
@@ -163,7 +161,7 @@ void vxm_source_free(vxm_source *source)
 {
     if (!source)
         return;
-    source->reader->ops->close(source->reader);
+    vxm_reader_free(source->reader);
     vxm_strings_clear(&source->warnings);
     free(source);
 }
@@ -187,18 +185,21 @@ vxm_status vxm_sink_to_file(const char *path, const vxm_file_options *options, v
     char *example;
     VXM_TRY(vxm_fill_result_name(path, "name", &example, error));
     const vxm_status status =
-        vxm_is_table_name(path) ? VXM_OK
-                                : vxm_output_check(example ? example : path, ours.compress, error);
+        vxm_is_table_name(path) && !vxm_is_image_name(path)
+            ? VXM_OK
+            : vxm_output_check(example ? example : path, ours.compress, ours.format_version, error);
     free(example);
     VXM_TRY(status);
     const vxm_sink made = {.path = strdup(path),
                            .compress = ours.compress ? strdup(ours.compress) : NULL,
+                           .version = ours.format_version ? strdup(ours.format_version) : NULL,
                            .overwrite = ours.overwrite};
-    if (made.path && (made.compress || !ours.compress) &&
+    if (made.path && (made.compress || !ours.compress) && (made.version || !ours.format_version) &&
         deliver_sink(&made, sink, error) == VXM_OK)
         return VXM_OK;
     free(made.path);
     free(made.compress);
+    free(made.version);
     return VXM_FAIL_MEMORY(error);
 }
 
@@ -256,6 +257,7 @@ void vxm_sink_free(vxm_sink *sink)
         return;
     free(sink->path);
     free(sink->compress);
+    free(sink->version);
     free(sink);
 }
 
@@ -311,11 +313,11 @@ vxm_end vxm_port_end(const vxm_port *port)
         end.place = array->memory == VXM_MEMORY_CUDA ? VXM_IN_CUDA_ARRAY : VXM_IN_HOST_ARRAY;
         end.addressable = is_aligned(array, image->ndim, image->type) &&
                           vxm_port_view(port).layout.stride[VXM_X] == vxm_item_bytes(image->type);
-    } else if (port->reader) {
-        end.compressed = port->reader->compressed;
+    } else if (port->reader || port->writer) {
+        const int64_t *chunk = port->reader ? port->reader->chunk : port->writer->chunk;
+        end.compressed = port->reader && port->reader->compressed;
         for (int a = 0; a < image->ndim; a++)
-            end.chunk[image->order[a]] =
-                vxm_clamp(port->reader->chunk[a], 1, image->shape[image->order[a]]);
+            end.chunk[image->order[a]] = vxm_clamp(chunk[a], 1, image->shape[image->order[a]]);
     }
     return end;
 }

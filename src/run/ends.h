@@ -20,7 +20,7 @@ struct vxm_source {
 };
 
 struct vxm_sink {
-    char *path, *compress;
+    char *path, *compress, *version;
     bool overwrite;
     vxm_image_info info;
     vxm_resident resident;

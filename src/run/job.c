@@ -53,6 +53,25 @@ const char *vxm_job_result_name(const vxm_job *job, int result)
     return result ? last->more_results[result - 1].name : last->name;
 }
 
+vxm_grid vxm_job_grid(const vxm_job *job, int count, int axis)
+{
+    vxm_grid grid = {.step = 1, .count = job->image.shape[axis]};
+    for (int n = 0; n < count; n++) {
+        const vxm_node *node = &job->chain.nodes[n];
+        vxm_reach reach = node->reach[axis];
+        if (vxm_is_window(&reach))
+            continue;
+        if (!reach.step || (node->fold.planes && node->fold.axis == axis))
+            reach = (vxm_reach){.step = grid.count, .width = grid.count};
+        grid.first += grid.step * ((double)reach.origin + (double)(reach.width - 1) / 2);
+        grid.step *= (double)reach.step;
+        grid.blends |= reach.width > 1;
+        grid.count = node->out.shape[axis];
+        grid.dropped = !node->out.letter[axis];
+    }
+    return grid;
+}
+
 int vxm_job_readings(const vxm_job *job, int first)
 {
     int readings = 0;

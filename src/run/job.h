@@ -54,6 +54,8 @@ const vxm_image *vxm_job_read_image(const vxm_job *job);
 vxm_image vxm_job_result(const vxm_job *job, int result);
 /* NULL for an only result that has none. */
 const char *vxm_job_result_name(const vxm_job *job, int result);
+/* Where the voxels that come out of the first `count` nodes lie in the source, along one axis. */
+vxm_grid vxm_job_grid(const vxm_job *job, int count, int axis);
 /* How often a node's input is expected to be read or computed; node 0's is the source. */
 int vxm_job_readings(const vxm_job *job, int first);
 vxm_status vxm_job_workload(const vxm_job *job, const vxm_context *context, vxm_workload *workload,

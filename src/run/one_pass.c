@@ -28,10 +28,11 @@ static void blame_codec(const vxm_performance *self, int input, int64_t read_byt
     if (needed - FREE_LANE_BYTES < self->context->memory / 2)
         return;
     if (read_bytes > write_bytes && input < VXM_MOST_FEEDS)
-        vxm_set_message(error,
-                        "%s: decoding its strips or tiles takes %s: raise --memory above that, or "
-                        "save it with smaller ones",
-                        self->job->inputs[input]->name, vxm_size_words(needed).text);
+        vxm_set_message(
+            error,
+            "%s: decoding its strips, tiles or chunks takes %s: raise --memory above that, or "
+            "save it with smaller ones",
+            self->job->inputs[input]->name, vxm_size_words(needed).text);
     else if (sink && sink->path)
         vxm_set_message(
             error,
@@ -106,6 +107,8 @@ vxm_status vxm_plan_pass(vxm_performance *self, const vxm_leg *leg, vxm_error *e
     /* A spill reads from top to bottom, with no halo to step back for. */
     if (leg->spills && course->feeds[0].reader->resumes && pass->feeds[0].step[VXM_Y] > 0)
         setting->feeds[0].chunk[VXM_Y] = 1;
+    for (int a = 0; a < VXM_X && leg->spills && course->feeds[0].reader->streams; a++)
+        setting->feeds[0].chunk[a] = 1;
     for (int r = 0; results && r < pass->result_count; r++) {
         course->results[r] = results[r];
         setting->results[r] = vxm_port_end(&results[r]);

@@ -15,19 +15,29 @@ static vxm_status take_measurement_sink(vxm_job *job, const vxm_sink *sink, vxm_
     return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s%s%s gives no image: write it to %s",
                     sink->path ? sink->path : "", sink->path ? ": " : "",
                     plots ? "histogram" : "stats",
-                    plots ? ".json, .csv, .svg or .png" : ".json or .csv");
+                    plots ? ".json, .csv, .h5, .svg or .png" : ".json, .csv or .h5");
 }
 
-static vxm_status name_sink(vxm_job *job, int r, const vxm_sink *sink, vxm_error *error)
+static vxm_status name_sink(vxm_job *job, int r, const vxm_sink *sink, bool is_shared,
+                            vxm_error *error)
 {
     const char *name = vxm_job_result_name(job, r);
     char *path = NULL;
     if (sink->path)
         VXM_TRY(vxm_fill_result_name(sink->path, name ? name : "", &path, error));
+    if (sink->path && !path && job->result_count > 1 && is_shared)
+        VXM_TRY(vxm_name_within(sink->path, name, &path, error));
+    if (!path && job->result_count > 1 && is_shared)
+        return VXM_FAIL(
+            error, VXM_ERROR_ARGUMENT,
+            "the pipeline has %d results: put {name} in the output's name, write HDF5, or keep "
+            "one, as with result=%s",
+            job->result_count, name);
     job->sinks[r] = sink;
     if (!path)
         return VXM_OK;
-    const vxm_file_options options = {sizeof options, sink->overwrite, sink->compress};
+    const vxm_file_options options = {sizeof options, sink->overwrite, sink->compress,
+                                      sink->version};
     const vxm_status status =
         name ? vxm_sink_to_file(path, &options, &job->named[r], error)
              : VXM_FAIL(error, VXM_ERROR_ARGUMENT,
@@ -37,14 +47,15 @@ static vxm_status name_sink(vxm_job *job, int r, const vxm_sink *sink, vxm_error
     return status;
 }
 
-static vxm_status take_image_sink(vxm_job *job, int r, const vxm_sink *sink, vxm_error *error)
+static vxm_status take_image_sink(vxm_job *job, int r, const vxm_sink *sink, bool is_shared,
+                                  vxm_error *error)
 {
-    if (sink->to_report || (sink->path && vxm_is_table_name(sink->path)))
+    if (sink->to_report || (sink->path && !vxm_is_image_name(sink->path)))
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s takes a measurement, but the result is an image: write it to .tif, or "
                         "end with histogram or stats",
                         sink->path ? sink->path : "this output");
-    VXM_TRY(name_sink(job, r, sink, error));
+    VXM_TRY(name_sink(job, r, sink, is_shared, error));
     const vxm_image result = vxm_job_result(job, r);
     const vxm_image_info info = vxm_image_to_info(&result);
     return vxm_sink_check(job->sinks[r], &info, job->inputs, job->input_count, error);
@@ -57,15 +68,9 @@ vxm_status vxm_job_take_sink(vxm_job *job, const vxm_sink *sink, vxm_error *erro
                         job->result_count, sink->several_count);
     if (job->kind != VXM_IMAGES)
         return take_measurement_sink(job, sink->several_count ? sink->several[0] : sink, error);
-    for (int r = 0; r < job->result_count; r++) {
-        if (!sink->several_count && job->result_count > 1 &&
-            !(sink->path && (r ? job->named[0] != NULL : strstr(sink->path, "{name}") != NULL)))
-            return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                            "the pipeline has %d results: put {name} in the output's name, or keep "
-                            "one, as with result=%s",
-                            job->result_count, vxm_job_result_name(job, 0));
-        VXM_TRY(take_image_sink(job, r, sink->several_count ? sink->several[r] : sink, error));
-    }
+    for (int r = 0; r < job->result_count; r++)
+        VXM_TRY(take_image_sink(job, r, sink->several_count ? sink->several[r] : sink,
+                                !sink->several_count, error));
     return VXM_OK;
 }
 
@@ -77,7 +82,9 @@ static vxm_output_request request_for(const vxm_performance *self, const vxm_sin
         readers[i] = job->inputs[i]->reader;
     return (vxm_output_request){.path = sink->path,
                                 .compress = sink->compress,
+                                .version = sink->version,
                                 .overwrite = sink->overwrite,
+                                .metadata = &self->metadata,
                                 .pipeline = job->pipeline->text,
                                 .note = self->job->findings.note.data,
                                 .inputs = readers,
@@ -100,9 +107,21 @@ static vxm_status open_output(vxm_performance *self, int r, vxm_strings *warning
     return vxm_writer_open(&request, warnings, &port->writer, error);
 }
 
+static vxm_status carry_metadata(const vxm_job *job, vxm_metadata *metadata, vxm_error *error)
+{
+    const vxm_source *source = job->inputs[0];
+    vxm_grid grids[VXM_MAX_AXES];
+    for (int a = 0; a < source->info.ndim; a++)
+        grids[a] = vxm_job_grid(job, job->chain.count, job->image.order[a]);
+    return vxm_metadata_regrid(&source->reader->metadata, &source->reader->info, source->info.axes,
+                               grids, metadata, error);
+}
+
 vxm_status vxm_open_outputs(vxm_performance *self, vxm_error *error)
 {
     vxm_job *job = self->job;
+    if (job->sinks[0] && job->sinks[0]->path)
+        VXM_TRY(carry_metadata(job, &self->metadata, error));
     for (int r = 0; r < job->result_count; r++) {
         self->results[r].image = vxm_job_result(job, r);
         self->results[r].resident = job->sinks[r] ? &job->sinks[r]->resident : NULL;

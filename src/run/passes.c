@@ -173,7 +173,7 @@ vxm_status vxm_job_perform(vxm_job *job, vxm_context *context, vxm_monitor *moni
     pthread_mutex_unlock(&context->lock);
     vxm_free_stashes(self);
     vxm_close_outputs(self);
-
+    vxm_metadata_clear(&self->metadata);
     vxm_pass_clear(&self->plan.pass);
     free(self);
     return status;

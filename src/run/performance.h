@@ -30,8 +30,9 @@ typedef struct vxm_performance {
     vxm_team team;
     /* What passes read: the job's inputs or, once they are stashed, their stashes. */
     vxm_port inputs[VXM_MOST_INPUTS], results[VXM_MOST_RESULTS];
-    int first_node;       /* those before it have made inputs[0] */
-    int64_t source_bytes; /* what a pass over inputs[0] counts for in the progress */
+    vxm_metadata metadata; /* of the results */
+    int first_node;        /* those before it have made inputs[0] */
+    int64_t source_bytes;  /* what a pass over inputs[0] counts for in the progress */
     vxm_stash *stashes;
     int64_t stashed_bytes; /* in memory */
 

@@ -80,8 +80,7 @@ void vxm_free_stashes(vxm_performance *self)
         self->stashes = stash->next;
         if (stash->port.writer)
             stash->port.writer->ops->close(stash->port.writer);
-        if (stash->port.reader)
-            stash->port.reader->ops->close(stash->port.reader);
+        vxm_reader_free(stash->port.reader);
         free(stash->resident.array.data);
         free(stash);
     }

@@ -106,8 +106,9 @@ static vxm_status store_staged(const vxm_channel *channel, const int64_t *first,
                                const vxm_view *view, vxm_error *error)
 {
     vxm_ring *ring = &channel->worker->downloads;
+    const vxm_end end = vxm_port_end(channel->port);
     vxm_blocks blocks =
-        vxm_cut_blocks(VXM_AXES, view->count, NULL, ring->block / vxm_item_bytes(view->type));
+        vxm_cut_blocks(VXM_AXES, view->count, end.chunk, ring->block / vxm_item_bytes(view->type));
     staged_block flying[VXM_RING_BLOCKS];
     bool more = true;
     for (int64_t sent = 0, written = 0; more || written < sent; written++) {

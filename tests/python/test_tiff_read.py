@@ -319,7 +319,7 @@ def test_ten_thousand_pages(check, path):
             {"t": 0.005, "z": 1, "y": 0.25, "x": 0.65},
         ),
         (b"unit=nm\nzunit=micron\nspacing=2", "nm", {"z": 2000, "y": 0.25, "x": 0.65}),
-        (b"unit=\\u00C5\nfinterval=5\ntunit=beats", "Å", {"z": 1, "y": 0.25, "x": 0.65}),
+        (b"unit=\\u00C5\nfinterval=5\ntunit=beats", "angstrom", {"z": 1, "y": 0.25, "x": 0.65}),
     ],
 )
 def test_imagej_calibration(voxmill, path, lines, unit, spacing):

@@ -4,44 +4,27 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/compression.h"
 #include "io/tiff/handle.h"
 #include "io/tiff/tiff.h"
 
 enum { STRIPS_A_LANE = 4 };
 
-static const char *const codec_names[] = {"none", "deflate", "zstd", "lzw", NULL};
-static const struct {
-    int compression, default_level, highest_level;
-} codecs[] = {{COMPRESSION_NONE, 0, 0},
-              {COMPRESSION_ADOBE_DEFLATE, 6, 9},
-              {COMPRESSION_ZSTD, 3, 19},
-              {COMPRESSION_LZW, 0, 0}};
+static const vxm_compression compressions[] = {{"none", COMPRESSION_NONE, 0, 0},
+                                               {"deflate", COMPRESSION_ADOBE_DEFLATE, 6, 9},
+                                               {"zstd", COMPRESSION_ZSTD, 3, 19},
+                                               {"lzw", COMPRESSION_LZW, 0, 0},
+                                               {.name = NULL}};
 
 vxm_status vxm_tiff_parse_codec(const char *compress, vxm_tiff_codec *codec, vxm_error *error)
 {
-    const char *colon = compress + strcspn(compress, ":");
-    vxm_words name;
-    snprintf(name.text, sizeof name.text, "%.*s", (int)(colon - compress), compress);
-    const int found = vxm_find_name(name.text, codec_names);
-    if (found < 0)
-        return VXM_FAIL_UNKNOWN(error, "compression", name.text, codec_names);
-    *codec = (vxm_tiff_codec){codecs[found].compression, codecs[found].default_level};
-    if (!TIFFIsCODECConfigured((uint16_t)codec->compression))
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "this libtiff was built without %s: choose another compression", name.text);
-    if (!*colon)
+    const vxm_compression *chosen;
+    VXM_TRY(vxm_parse_compression(compress, compressions, &chosen, &codec->level, error));
+    codec->compression = chosen->code;
+    if (TIFFIsCODECConfigured((uint16_t)codec->compression))
         return VXM_OK;
-    const int highest = codecs[found].highest_level;
-    if (!highest)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "compression '%s' has no levels: write just %s",
-                        compress, codec_names[found]);
-    char *end;
-    const long level = strtol(colon + 1, &end, 10);
-    if (*end || level < 1 || level > highest)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "compression '%s': give a level from 1 to %d",
-                        compress, highest);
-    codec->level = (int)level;
-    return VXM_OK;
+    return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                    "this libtiff was built without %s: choose another compression", chosen->name);
 }
 
 vxm_status vxm_tiff_check_compression(const char *compress, vxm_error *error)
@@ -116,9 +99,7 @@ static vxm_status compress_strip(void *user, int64_t task, int lane, vxm_error *
 
 int64_t vxm_tiff_codec_bytes(const vxm_tiff_form *form, int level)
 {
-    int64_t codec = VXM_MIB;
-    if (form->compression == COMPRESSION_ZSTD && level > 3)
-        codec = (level <= 6 ? 4 : level <= 9 ? 12 : level <= 12 ? 48 : 96) * VXM_MIB;
+    const int64_t codec = form->compression == COMPRESSION_ZSTD ? vxm_zstd_bytes(level) : VXM_MIB;
     return codec + (STRIPS_A_LANE + 3) * form->strip_height * vxm_tiff_row_bytes(form);
 }
 

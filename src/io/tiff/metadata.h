@@ -4,6 +4,7 @@
 
 #include "io/tiff/pages.h"
 #include "io/tiff/tags.h"
+#include "io/units.h"
 
 enum { VXM_TIFF_MOST_DIMENSIONS = 32 };
 
@@ -37,12 +38,5 @@ vxm_status vxm_shaped_describe(const vxm_image_info *info, const char *pipeline,
  * `unit` may be NULL or empty, which leaves it to the tags. */
 void vxm_tiff_calibrate(const char *unit, double z_spacing, const vxm_tiff_tags *tags,
                         vxm_tiff_metadata *metadata);
-/* How many of `to` make one of `from`; 0 if that is not known. */
-double vxm_length_ratio(const char *from, const char *to);
-/* 0 if that is not known. */
-double vxm_seconds_in(const char *unit);
-
-/* The length of the valid UTF-8 character at `text`, or 0. */
-int vxm_utf8_decode(const char *text, uint32_t *code);
 
 #endif

@@ -135,13 +135,7 @@ static vxm_status read_box(vxm_reader *reader, const vxm_box *box, void *data,
     return decode_box(from, box, data, strides, crew, error);
 }
 
-static bool uses_file(const vxm_reader *reader, const struct stat *file)
-{
-    const vxm_file_id *id = &((const tiff_reader *)reader)->file.id;
-    return id->device == file->st_dev && id->inode == file->st_ino;
-}
-
-void vxm_tiff_rest(vxm_reader *reader)
+static void rest(vxm_reader *reader)
 {
     tiff_reader *from = (tiff_reader *)reader;
     while (from->idle) {
@@ -154,14 +148,14 @@ void vxm_tiff_rest(vxm_reader *reader)
 static void close_reader(vxm_reader *reader)
 {
     tiff_reader *from = (tiff_reader *)reader;
-    vxm_tiff_rest(reader);
+    rest(reader);
     vxm_tiff_clear_pages(&from->stack.pages);
     vxm_file_close(&from->file);
     pthread_mutex_destroy(&from->lock);
     free(from);
 }
 
-static const vxm_reader_ops reader_ops = {read_box, uses_file, close_reader};
+static const vxm_reader_ops reader_ops = {read_box, close_reader, rest};
 
 static vxm_raw_layout direct_layout(const vxm_tiff_stack *stack)
 {
@@ -195,8 +189,8 @@ static void report_chunk(const vxm_tiff_stack *stack, int64_t *chunk)
         chunk[a] = stack->pages.direct ? 1 : extents[stack->roles[a]];
 }
 
-vxm_status vxm_tiff_open(vxm_file *file, vxm_strings *warnings, vxm_opened_file *opened,
-                         vxm_error *error)
+vxm_status vxm_tiff_open(vxm_file *file, const char *part, vxm_strings *warnings,
+                         vxm_opened_file *opened, vxm_error *error)
 {
     tiff_reader *made = calloc(1, sizeof *made);
     if (!made) {
@@ -214,7 +208,6 @@ vxm_status vxm_tiff_open(vxm_file *file, vxm_strings *warnings, vxm_opened_file 
                                 .format = "tiff",
                                 .info = made->stack.info,
                                 .compressed = made->stack.pages.compressed,
-                                .fingerprint = made->file.fingerprint,
                                 .resumes = made->stack.pages.first.by_scanline,
                                 .z_spacing = made->stack.z_spacing,
                                 .t_spacing = made->stack.t_spacing,

@@ -1,10 +1,10 @@
 /* tifffile's description: a JSON object with the shape and, often, the axes. */
 #include <ctype.h>
-#include <jansson.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/json.h"
 #include "io/tiff/metadata.h"
 
 /* Old versions wrote shape=(4, 5, 6). */
@@ -75,22 +75,6 @@ void vxm_shaped_parse(const char *description, const vxm_tiff_tags *tags, const 
     json_decref(root);
 }
 
-/* JSON holds only valid UTF-8, which a file's name need not be. */
-static json_t *text_value(const char *text)
-{
-    char *valid = strdup(text);
-    for (char *at = valid; at && *at;) {
-        uint32_t code;
-        const int length = vxm_utf8_decode(at, &code);
-        if (!length)
-            *at = '?';
-        at += length;
-    }
-    json_t *value = json_string(valid);
-    free(valid);
-    return value;
-}
-
 vxm_status vxm_shaped_describe(const vxm_image_info *info, const char *pipeline, const char *note,
                                char **description, vxm_error *error)
 {
@@ -104,16 +88,10 @@ vxm_status vxm_shaped_describe(const vxm_image_info *info, const char *pipeline,
             failures |= json_object_set_new(spacing, (const char[]){info->axes[a], '\0'},
                                             json_real(info->spacing[a]));
     }
-    json_t *root = json_pack("{s:o, s:s, s:o, s:o, s:o, s:s}", "shape", shape, "axes", axes,
-                             "spacing", spacing, "unit", text_value(info->unit), "voxmill_pipeline",
-                             text_value(pipeline), "voxmill_version", VXM_VERSION);
-    if (root && *note)
-        failures |= json_object_set_new(root, "voxmill_rescale", json_string(note));
-    /* Into memory of our own: a host program may have given jansson another allocator. */
-    const size_t length = root && !failures ? json_dumpb(root, NULL, 0, JSON_ENSURE_ASCII) : 0;
-    *description = length ? calloc(length + 1, 1) : NULL;
-    if (*description)
-        json_dumpb(root, *description, length, JSON_ENSURE_ASCII);
+    json_t *root = json_pack("{s:o, s:s, s:o, s:o}", "shape", shape, "axes", axes, "spacing",
+                             spacing, "unit", vxm_json_text(info->unit));
+    if (!failures)
+        return vxm_json_dump(vxm_json_sign(root, pipeline, note), 0, description, error);
     json_decref(root);
-    return *description ? VXM_OK : VXM_FAIL_MEMORY(error);
+    return VXM_FAIL_MEMORY(error);
 }

@@ -87,14 +87,7 @@ static void arrange(tiff_writer *to, const vxm_image_info *info, int *rows, int 
     to->layout = vxm_raw_dense(info);
     to->form.samples = 1;
     if (to->imagej) {
-        int64_t stride = to->layout.item;
-        for (const char *letter = "xyczt"; *letter; letter++) {
-            const int a = vxm_axis_position(info, *letter);
-            if (a >= 0) {
-                to->layout.strides[a] = stride;
-                stride *= info->shape[a];
-            }
-        }
+        to->layout = vxm_raw_ordered(info, "tzcyx");
         *rows = vxm_axis_position(info, 'y');
         *columns = vxm_axis_position(info, 'x');
         return;
@@ -215,5 +208,6 @@ vxm_status vxm_tiff_create(vxm_file *file, const vxm_file_request *request, vxm_
     return status;
 }
 
-const vxm_format_ops vxm_tiff_ops = {vxm_tiff_open, vxm_tiff_rest, vxm_tiff_check_compression,
-                                     vxm_tiff_create};
+const vxm_format_ops vxm_tiff_ops = {.open = vxm_tiff_open,
+                                     .create = vxm_tiff_create,
+                                     .check_compression = vxm_tiff_check_compression};

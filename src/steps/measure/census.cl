@@ -72,7 +72,7 @@ INLINE int32_t digit_of(key ordered, const vxm_census_arguments *a)
     int count = locate(                                                                      \
         &from, (uint32_t)((uint64_t)a.warps * (2 * BLOCK + 1) / (a.grid_warps / 4)), 0, &a); \
     WITH_VOXEL_TYPE(                                                                         \
-        a.gathering.type, NO_UNROLL for (int i = 0; i < 3; i++) {                            \
+        a.gathering.type, NO_UNROLL for (int i = 0; i < 3 && window < length; i++) {         \
             sample[2] = sample[1];                                                           \
             sample[1] = sample[0];                                                           \
             sample[0] = SAMPLED(LANE_VOXEL(min(7 * i, count - 1)));                          \
@@ -171,11 +171,21 @@ KERNEL(count_wide_bins, VXM_BLOCK_THREADS, const vxm_census_arguments a)
         float values[VXM_BATCH];
         EACH(q, VXM_BATCH / 4)
             spread_four(values + 4 * q, fours[q * VXM_WARP]);
+        bool rare = window < length;
+        if (!rare) {
+            EACH(i, VXM_BATCH) {
+                const uint32_t place = min((uint32_t)ESTIMATED_BIN(values[i]), window);
+                ATOMIC_ADD(counters + copy + (place << a.copy_bits), 1U);
+                rare |= place == window;
+            }
+        }
+        if (!rare)
+            continue;
         EACH(i, VXM_BATCH) {
-            int32_t counter = ESTIMATED_BIN(values[i]);
-            if (counter == IN_DOUBT)
-                counter = EXACT_BIN(values[i]);
-            TALLY(counter);
+            if (window < length || ESTIMATED_BIN(values[i]) == IN_DOUBT) {
+                const int32_t counter = EXACT_BIN(values[i]);
+                TALLY(counter);
+            }
         }
     }
     CLOSE_WINDOW();

@@ -83,7 +83,7 @@ static vxm_status launch_kernel(const vxm_call *call, const vxm_gathering *gathe
     launch.threads = VXM_BLOCK_THREADS;
     launch.blocks =
         vxm_min(vxm_ceil_div(arguments.warps, LEAST_WARPS_A_BLOCK),
-                BLOCKS_A_MULTIPROCESSOR * vxm_max(call->site.device->multiprocessors, 1));
+                (BLOCKS_A_MULTIPROCESSOR + wide) * vxm_max(call->site.device->multiprocessors, 1));
     arguments.grid_warps = (uint32_t)launch.blocks * (VXM_BLOCK_THREADS / VXM_WARP);
     return call->site.device->ops->launch(call->site.device, call->site.queue, &launch, error);
 }

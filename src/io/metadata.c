@@ -1,0 +1,125 @@
+#include "io/metadata.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "io/nifti/sidecar.h"
+
+void vxm_metadata_clear(vxm_metadata *metadata)
+{
+    free(metadata->angles);
+    free(metadata->sidecar);
+    *metadata = (vxm_metadata){.angles = NULL};
+}
+
+int vxm_stack_position(const vxm_image_info *info)
+{
+    const int z = vxm_axis_position(info, 'z');
+    return z >= 0 ? z : vxm_axis_position(info, 't');
+}
+
+int vxm_spatial_number(char letter)
+{
+    return letter >= 'x' && letter <= 'z' ? letter - 'x' : -1;
+}
+
+void vxm_form_to_affine(const vxm_form *form, double *affine)
+{
+    for (int i = 0; i < VXM_AFFINE_NUMBERS; i++)
+        affine[i] = i % 4 == 3 ? form->origin[i / 4] : form->columns[i % 4][i / 4];
+}
+
+vxm_form vxm_form_of_affine(int code, const double *affine)
+{
+    vxm_form form = {.code = code};
+    for (int i = 0; i < VXM_AFFINE_NUMBERS; i++)
+        *(i % 4 == 3 ? &form.origin[i / 4] : &form.columns[i % 4][i / 4]) = affine[i];
+    return form;
+}
+
+/* For x, y and z of the result, which of the three they were. */
+static void trace_renaming(const vxm_image_info *stored, const char *letters, int *was)
+{
+    bool taken[3] = {false, false, false};
+    was[0] = was[1] = was[2] = -1;
+    for (int a = 0; a < stored->ndim; a++) {
+        const int before = vxm_spatial_number(stored->axes[a]),
+                  now = vxm_spatial_number(letters[a]);
+        if (before >= 0 && now >= 0) {
+            was[now] = before;
+            taken[before] = true;
+        }
+    }
+    for (int now = 0; now < 3; now++) {
+        for (int before = 0; before < 3 && was[now] < 0; before++) {
+            was[now] = taken[before] ? -1 : before;
+            taken[before] = true;
+        }
+    }
+}
+
+static vxm_form regrid_form(const vxm_form *from, const vxm_grid *xyz, const int *was)
+{
+    vxm_form to = *from;
+    for (int now = 0; now < 3; now++) {
+        for (int i = 0; i < 3; i++) {
+            to.origin[i] += xyz[was[now]].first * from->columns[was[now]][i];
+            to.columns[now][i] = xyz[was[now]].step * from->columns[was[now]][i];
+        }
+    }
+    return to;
+}
+
+static vxm_status regrid_angles(const vxm_metadata *from, const vxm_grid *grid, vxm_metadata *to,
+                                vxm_error *error)
+{
+    to->angles = malloc((size_t)grid->count * sizeof *to->angles);
+    if (!to->angles)
+        return VXM_FAIL_MEMORY(error);
+    to->angle_count = grid->count;
+    for (int64_t i = 0; i < grid->count; i++) {
+        const double at = grid->first + (double)i * grid->step, beyond = at - floor(at);
+        const double *angle = &from->angles[(int64_t)at];
+        to->angles[i] =
+            beyond > 0 ? angle[0] + beyond * remainder(angle[1] - angle[0], 360) : angle[0];
+    }
+    return VXM_OK;
+}
+
+vxm_status vxm_metadata_regrid(const vxm_metadata *from, const vxm_image_info *stored,
+                               const char *letters, const vxm_grid *grids, vxm_metadata *to,
+                               vxm_error *error)
+{
+    vxm_grid xyz[3] = {{.step = 1}, {.step = 1}, {.step = 1}};
+    double spacing[3] = {0, 0, 0};
+    for (int a = 0; a < stored->ndim; a++) {
+        const int before = vxm_spatial_number(stored->axes[a]);
+        if (before >= 0) {
+            xyz[before] = grids[a];
+            spacing[before] = stored->spacing[a];
+        }
+    }
+    int was[3];
+    trace_renaming(stored, letters, was);
+    *to = (vxm_metadata){.qform = regrid_form(&from->qform, xyz, was),
+                         .sform = regrid_form(&from->sform, xyz, was),
+                         .was_nifti2 = from->was_nifti2,
+                         .has_origin = from->has_origin};
+    for (int now = 0; now < 3; now++) {
+        to->origin[now] = from->origin[was[now]] + xyz[was[now]].first * spacing[was[now]];
+        /* An origin and a positive spacing cannot describe a reversed axis. */
+        to->has_origin &= xyz[now].step > 0;
+    }
+    const int stack = vxm_stack_position(stored);
+    vxm_image_info renamed = *stored;
+    memcpy(renamed.axes, letters, (size_t)stored->ndim);
+    if (from->angles && stack >= 0 && stack == vxm_stack_position(&renamed) &&
+        !grids[stack].dropped)
+        VXM_TRY(regrid_angles(from, &grids[stack], to, error));
+#ifdef VXM_HAVE_NIFTI
+    if (from->sidecar)
+        VXM_TRY(vxm_sidecar_regrid(from->sidecar, stored, grids, &to->sidecar, error));
+#endif
+    return VXM_OK;
+}

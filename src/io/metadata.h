@@ -1,0 +1,53 @@
+/* What a file says of an image beyond its axes and voxel size, and how that follows a crop. */
+#ifndef VXM_IO_METADATA_H
+#define VXM_IO_METADATA_H
+
+#include "base/image.h"
+#include "base/text.h"
+
+/* Where voxels lie in the world, in the image's unit. */
+typedef struct vxm_form {
+    int code;             /* NIfTI's; 0 if there is no such form */
+    double columns[3][3]; /* the step of one voxel along x, y and z */
+    double origin[3];
+} vxm_form;
+
+/* Start from {0}. */
+typedef struct vxm_metadata {
+    vxm_form qform, sform;
+    bool was_nifti2;
+    bool has_origin;
+    double origin[3]; /* of the first voxel along x, y and z, where there are no forms */
+    double *angles;   /* in degrees, one for each frame of the stack axis; may be NULL */
+    int64_t angle_count;
+    char *sidecar; /* the JSON beside a NIfTI file; may be NULL */
+} vxm_metadata;
+
+void vxm_metadata_clear(vxm_metadata *metadata);
+
+/* Along one axis, the middle of voxel i of a result lies at index first + i * step of its source.
+ */
+typedef struct vxm_grid {
+    double first, step;
+    int64_t count;
+    bool blends; /* a voxel is made of several of the source's */
+    bool dropped;
+} vxm_grid;
+
+/* The metadata of a result. `stored` is the source as its file has it, and `letters` are the names
+ * that the job gave those axes, with a grid for each. Clear `to` after a failure too. */
+vxm_status vxm_metadata_regrid(const vxm_metadata *from, const vxm_image_info *stored,
+                               const char *letters, const vxm_grid *grids, vxm_metadata *to,
+                               vxm_error *error);
+
+/* The position of the stack axis, or -1. */
+int vxm_stack_position(const vxm_image_info *info);
+/* 0, 1 or 2 for x, y and z, or -1. */
+int vxm_spatial_number(char letter);
+
+/* A form as the three upper rows of its affine matrix. */
+enum { VXM_AFFINE_NUMBERS = 12 };
+void vxm_form_to_affine(const vxm_form *form, double *affine);
+vxm_form vxm_form_of_affine(int code, const double *affine);
+
+#endif

@@ -1,0 +1,292 @@
+/* MRC2014 and its forebears, the format of electron microscopy and of density maps. */
+#include <math.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "io/direct.h"
+#include "io/units.h"
+
+enum { LABELS = 10, LABEL_BYTES = 80, VOLUME = 1, VOLUME_STACK = 401, IMOD_STAMP = 1146047817 };
+
+typedef struct mrc_header {
+    int32_t count[3], mode, start[3], intervals[3]; /* columns, rows, sections; then x, y, z */
+    float cell[3], angles[3];
+    int32_t axis[3]; /* 1 to 3 for x to z, of columns, rows and sections */
+    float lowest, highest, mean;
+    int32_t space_group, extended_bytes, spare[3], version, spare_too[10], imod_stamp, imod_flags,
+        spare_again[9];
+    float origin[3];
+    char magic[4];
+    unsigned char machine[4];
+    float deviation;
+    int32_t label_count;
+    char labels[LABELS][LABEL_BYTES];
+} mrc_header;
+
+_Static_assert(sizeof(mrc_header) == 1024, "the header has no padding");
+
+static const struct {
+    int mode;
+    const char *type;
+} modes[] = {{0, "int8"},      {1, "int16"},  {2, "float32"}, {3, "complex32"},
+             {4, "complex64"}, {6, "uint16"}, {12, "float16"}};
+
+static vxm_status read_type(const mrc_header *header, const char *name, vxm_stored *stored,
+                            vxm_error *error)
+{
+    for (size_t m = 0; m < VXM_COUNT_OF(modes); m++) {
+        if (modes[m].mode == header->mode && vxm_parse_dtype(modes[m].type, stored)) {
+            /* IMOD's bytes are unsigned unless it says otherwise. */
+            if (header->mode == 0 && header->imod_stamp == IMOD_STAMP && !(header->imod_flags & 1))
+                stored->kind = 'u';
+            return VXM_OK;
+        }
+    }
+    return VXM_FAIL(
+        error, VXM_ERROR_IO,
+        "%s: voxmill does not read MRC mode %d: convert it with IMOD's newstack -mode 2", name,
+        header->mode);
+}
+
+static double voxel_size(const mrc_header *header, int axis)
+{
+    return header->intervals[axis] > 0 && header->cell[axis] > 0
+               ? header->cell[axis] / (float)header->intervals[axis]
+               : 0;
+}
+
+static vxm_status describe(const vxm_file *file, mrc_header *header, vxm_block *block,
+                           vxm_error *error)
+{
+    VXM_TRY(vxm_file_read(file, header, sizeof *header, 0, error));
+    /* Many programs get the machine stamp wrong, but these numbers are small. */
+    const bool swapped = (uint32_t)(header->mode | header->axis[0]) > UINT16_MAX;
+    if (swapped)
+        vxm_swap_bytes(header, offsetof(mrc_header, magic), 4);
+    VXM_TRY(read_type(header, file->name, &block->stored, error));
+    if (header->extended_bytes < 0)
+        return VXM_FAIL_DAMAGED(error, file->name, "its header");
+    block->stored.swapped = swapped;
+    block->offset = (int64_t)sizeof *header + header->extended_bytes;
+    unsigned named = 0;
+    for (int i = 0; i < 3; i++)
+        named |= 1U << vxm_clamp(header->axis[i], 0, 4);
+    vxm_image_info *info = &block->info;
+    int32_t count[3] = {header->count[0], header->count[1], header->count[2]};
+    const int32_t depth = header->intervals[2];
+    if (header->space_group >= VOLUME_STACK && depth > 0 && count[2] % depth == 0) {
+        info->axes[0] = 't';
+        info->shape[info->ndim++] = count[2] / depth;
+        count[2] = depth;
+    }
+    for (int i = header->space_group == 0 && count[2] == 1 ? 1 : 2; i >= 0; i--) {
+        const int axis = named == 0xe ? header->axis[i] - 1 : i;
+        info->axes[info->ndim] = (char)('x' + axis);
+        info->spacing[info->ndim] = voxel_size(header, axis);
+        if (info->spacing[info->ndim] > 0)
+            vxm_spell_unit("angstrom", info->unit);
+        info->shape[info->ndim++] = count[i];
+        /* Crystallographic maps give their place in voxels. */
+        if (header->origin[axis] == 0)
+            header->origin[axis] = (float)(header->start[i] * voxel_size(header, axis));
+    }
+    return VXM_OK;
+}
+
+static vxm_status open_mrc(vxm_file *file, const char *part, vxm_strings *warnings,
+                           vxm_opened_file *opened, vxm_error *error)
+{
+    mrc_header header;
+    vxm_block block = {.format = "mrc"};
+    VXM_TRY(vxm_direct_open(describe(file, &header, &block, error), file, &block, opened, error));
+    vxm_metadata *metadata = &opened->reader->metadata;
+    metadata->has_origin =
+        *block.info.unit && isfinite(header.origin[0] + header.origin[1] + header.origin[2]);
+    for (int i = 0; i < 3 && metadata->has_origin; i++)
+        metadata->origin[i] = header.origin[i];
+    opened->reader->z_spacing = voxel_size(&header, 2);
+    return VXM_OK;
+}
+
+/* ---- Writing ---- */
+
+enum { BLOCK_VOXELS = 1 << 17, ROUND_BLOCKS = 256 };
+
+typedef struct summary {
+    double count, lowest, highest, mean, squares;
+} summary;
+
+typedef struct summary_round {
+    const vxm_direct_writer *to;
+    int64_t first, voxels;
+    summary blocks[ROUND_BLOCKS];
+} summary_round;
+
+static vxm_status summarise_block(void *user, int64_t task, int lane, vxm_error *error)
+{
+    summary_round *job = user;
+    vxm_stored as_float64 = vxm_stored_of(job->to->request->info.type);
+    as_float64.slope = 1;
+    const vxm_raw_layout flat = {.ndim = 1,
+                                 .item = as_float64.bytes,
+                                 .offset = sizeof(mrc_header),
+                                 .strides = {as_float64.bytes}};
+    const int64_t first = job->first + task * BLOCK_VOXELS;
+    const vxm_box box = {{first}, {vxm_min(BLOCK_VOXELS, job->voxels - first)}, {1}};
+    double *values = malloc(BLOCK_VOXELS * sizeof *values);
+    const vxm_status status =
+        values ? vxm_direct_read(&job->to->file, &flat, &as_float64, &box, values,
+                                 (int64_t[]){sizeof *values}, NULL, error)
+               : VXM_FAIL_MEMORY(error);
+    summary found = {.lowest = INFINITY, .highest = -INFINITY};
+    double centre = 0, sum = 0;
+    for (int64_t i = 0; status == VXM_OK && i < box.count[0]; i++) {
+        if (!isfinite(values[i]))
+            continue;
+        centre = found.count++ > 0 ? centre : values[i];
+        found.lowest = values[i] < found.lowest ? values[i] : found.lowest;
+        found.highest = values[i] > found.highest ? values[i] : found.highest;
+        sum += values[i] - centre;
+        found.squares += (values[i] - centre) * (values[i] - centre);
+    }
+    found.mean = centre + sum / fmax(found.count, 1);
+    found.squares -= sum * sum / fmax(found.count, 1);
+    job->blocks[task] = found;
+    free(values);
+    return status;
+}
+
+static void merge(summary *all, const summary *more)
+{
+    const double apart = more->mean - all->mean,
+                 share = more->count / fmax(all->count + more->count, 1);
+    all->squares += more->squares + apart * apart * all->count * share;
+    all->mean += apart * share;
+    all->count += more->count;
+    all->lowest = fmin(all->lowest, more->lowest);
+    all->highest = fmax(all->highest, more->highest);
+}
+
+/* Viewers take their contrast from these figures. Fixed blocks keep them the same for any tiles. */
+static vxm_status add_statistics(vxm_direct_writer *to, const vxm_crew *crew, vxm_error *error)
+{
+    summary_round job = {.to = to,
+                         .voxels = vxm_product(to->request->info.shape, to->request->info.ndim)};
+    summary all = {.lowest = INFINITY, .highest = -INFINITY};
+    for (; job.first < job.voxels; job.first += (int64_t)ROUND_BLOCKS * BLOCK_VOXELS) {
+        const int64_t count =
+            vxm_min(ROUND_BLOCKS, vxm_ceil_div(job.voxels - job.first, BLOCK_VOXELS));
+        VXM_TRY(vxm_parallel(crew, count, summarise_block, &job, error));
+        for (int64_t b = 0; b < count; b++)
+            merge(&all, &job.blocks[b]);
+    }
+    if (all.count == 0)
+        return VXM_OK;
+    const float figures[] = {(float)all.lowest, (float)all.highest, (float)all.mean},
+                deviation = (float)sqrt(fmax(all.squares, 0) / all.count);
+    VXM_TRY(
+        vxm_file_write(&to->file, figures, sizeof figures, offsetof(mrc_header, lowest), error));
+    return vxm_file_write(&to->file, &deviation, sizeof deviation, offsetof(mrc_header, deviation),
+                          error);
+}
+
+static void add_label(mrc_header *header, const char *key, const char *text)
+{
+    char whole[LABELS * LABEL_BYTES + 1];
+    snprintf(whole, sizeof whole, "%s: %s", key, text);
+    for (const char *at = whole; *(at += strspn(at, " ")) && header->label_count < LABELS;
+         header->label_count++)
+        for (int i = 0; i < LABEL_BYTES; at += *at != '\0', i++)
+            header->labels[header->label_count][i] = (char)(!*at                       ? ' '
+                                                            : *at >= ' ' && *at <= '~' ? *at
+                                                                                       : '?');
+}
+
+static vxm_status calibrate(const vxm_file_request *request, mrc_header *header,
+                            vxm_strings *warnings, vxm_error *error)
+{
+    const vxm_image_info *info = &request->info;
+    const double angstroms = vxm_length_ratio(info->unit, "angstrom");
+    bool lost = false;
+    for (int a = 0; a < info->ndim; a++) {
+        const int i = vxm_spatial_number(info->axes[a]);
+        if (i < 0)
+            continue;
+        lost |= info->spacing[a] > 0 && angstroms == 0;
+        header->cell[i] = (float)(info->spacing[a] * angstroms * header->intervals[i]);
+        header->origin[i] =
+            request->metadata->has_origin ? (float)(request->metadata->origin[i] * angstroms) : 0;
+    }
+    if (!lost)
+        return VXM_OK;
+    return vxm_strings_add(warnings, error,
+                           "%s: the voxel size is left out, since MRC's is in angstroms and the "
+                           "image's has no known unit",
+                           request->name);
+}
+
+static vxm_status make_header(const vxm_file_request *request, mrc_header *header,
+                              vxm_strings *warnings, vxm_error *error)
+{
+    const vxm_image_info *info = &request->info;
+    size_t m = 0;
+    while (m < VXM_COUNT_OF(modes) && strcmp(modes[m].type, vxm_type_name(info->type)) != 0)
+        m++;
+    if (m == VXM_COUNT_OF(modes))
+        return VXM_FAIL(
+            error, VXM_ERROR_ARGUMENT,
+            "%s: MRC cannot hold %s: end the pipeline with 'convert %s', or write .h5 or .tif",
+            request->name, vxm_type_name(info->type),
+            info->type == VXM_UINT8 ? "uint16" : "float32");
+    for (const char *letter = "pc"; *letter; letter++)
+        if (vxm_length_along(info, *letter) > 1)
+            return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                            "%s: MRC cannot hold the %c axis of %s: put {%c} in the name, or keep "
+                            "one with 'crop %c=0'",
+                            request->name, *letter, vxm_shape_words(info).text, *letter, *letter);
+    const int64_t count[] = {vxm_length_along(info, 'x'), vxm_length_along(info, 'y'),
+                             vxm_length_along(info, 'z') * vxm_length_along(info, 't')};
+    if (vxm_max(count[0], vxm_max(count[1], count[2])) > INT32_MAX)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s: the axes of %s are too long for MRC: write .h5", request->name,
+                        vxm_shape_words(info).text);
+    const bool has_z = vxm_axis_position(info, 'z') >= 0, has_t = vxm_axis_position(info, 't') >= 0;
+    /* The statistics are marked as unknown until they are added. */
+    *header = (mrc_header){.mode = modes[m].mode,
+                           .angles = {90, 90, 90},
+                           .axis = {1, 2, 3},
+                           .highest = -1,
+                           .mean = -2,
+                           .deviation = -1,
+                           .space_group = !has_z  ? 0
+                                          : has_t ? VOLUME_STACK
+                                                  : VOLUME,
+                           .version = 20141,
+                           .magic = {'M', 'A', 'P', ' '},
+                           .machine = {VXM_BIG_ENDIAN ? 0x11 : 0x44, VXM_BIG_ENDIAN ? 0x11 : 0x44}};
+    for (int i = 0; i < 3; i++) {
+        header->count[i] = (int32_t)count[i];
+        header->intervals[i] = (int32_t)vxm_length_along(info, (char)('x' + i));
+    }
+    add_label(header, "voxmill_version", VXM_VERSION);
+    if (*request->note)
+        add_label(header, "voxmill_rescale", request->note);
+    add_label(header, "voxmill_pipeline", request->pipeline);
+    return calibrate(request, header, warnings, error);
+}
+
+static vxm_status create_mrc(vxm_file *file, const vxm_file_request *request, vxm_strings *warnings,
+                             vxm_writer **writer, vxm_error *error)
+{
+    mrc_header header;
+    vxm_direct_writer plan = {.request = request,
+                              .layout = vxm_raw_ordered(&request->info, "tzyx"),
+                              .finish = add_statistics};
+    plan.layout.offset = sizeof header;
+    return vxm_direct_create(make_header(request, &header, warnings, error), file, &plan, &header,
+                             false, writer, error);
+}
+
+const vxm_format_ops vxm_mrc_ops = {.open = open_mrc, .create = create_mrc};

@@ -1,0 +1,27 @@
+/* The JSON file beside a NIfTI image, as BIDS and ORMIR-MIDS have it. */
+#ifndef VXM_IO_NIFTI_SIDECAR_H
+#define VXM_IO_NIFTI_SIDECAR_H
+
+#include "io/format.h"
+
+/* The caller frees it; NULL if memory is short. */
+char *vxm_sidecar_name(const char *image);
+/* Gives the reader the sidecar of that image, if it has one. */
+vxm_status vxm_sidecar_read(const char *image, vxm_reader *reader, vxm_strings *warnings,
+                            vxm_error *error);
+
+/* Cuts the lists that have an entry for each volume or slice as the grids say, and leaves out what
+ * no longer holds. */
+vxm_status vxm_sidecar_regrid(const char *sidecar, const vxm_image_info *stored,
+                              const vxm_grid *grids, char **result, vxm_error *error);
+/* Adds the next file of a series to the sidecar of those before it. `next` may be NULL. */
+vxm_status vxm_sidecar_join(char **sidecar, int64_t files_before, const char *next,
+                            vxm_error *error);
+
+vxm_status vxm_sidecar_check(const vxm_file_request *request, const vxm_output_request *output,
+                             vxm_strings *warnings, vxm_error *error);
+/* Puts the image and its sidecar in place. */
+vxm_status vxm_sidecar_publish(vxm_partial_file *image, const vxm_file_request *request,
+                               const atomic_bool *cancel, vxm_error *error);
+
+#endif

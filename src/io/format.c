@@ -164,7 +164,8 @@ static const vxm_format *recognise(const vxm_file *file, const unsigned char *st
     /* HDF5 may follow a user block of any power of two. */
     for (int64_t at = SNIFFED_BYTES; at < file->size && !file->gunzip; at *= 2) {
         unsigned char magic[sizeof HDF5_MAGIC - 1];
-        if (recognises_hdf5(magic, vxm_file_read_some(file, magic, sizeof magic, at)))
+        if (vxm_file_read_some(file, magic, sizeof magic, at) == sizeof magic &&
+            !memcmp(magic, HDF5_MAGIC, sizeof magic))
             return vxm_format_of_name(".h5");
     }
     return NULL;
@@ -288,6 +289,10 @@ static vxm_status check_options(const vxm_format *format, const char *compress, 
         return VXM_FAIL_UNKNOWN(error, "format version", version, format->versions);
     if (*compress && format->ops->check_compression)
         return format->ops->check_compression(compress, error);
+    const vxm_compression *chosen;
+    int level;
+    if (format->ops->compressions)
+        return vxm_parse_compression(compress, format->ops->compressions, &chosen, &level, error);
     if (*compress && !vxm_same_name(compress, "none"))
         return VXM_FAIL(
             error, VXM_ERROR_ARGUMENT,

@@ -3,6 +3,7 @@
 #ifndef VXM_IO_FORMAT_H
 #define VXM_IO_FORMAT_H
 
+#include "io/compression.h"
 #include "io/staging.h"
 
 typedef struct vxm_format vxm_format;
@@ -37,7 +38,8 @@ typedef vxm_status vxm_create_fn(vxm_file *file, const vxm_file_request *request
 typedef struct vxm_format_ops {
     vxm_open_fn *open;
     vxm_create_fn *create; /* for a format that is a folder, `file` is NULL */
-    /* The rest may be NULL. Without this, the format takes no compression. */
+    /* The rest may be NULL. A format that has neither of these two takes no compression. */
+    const vxm_compression *compressions;
     vxm_status (*check_compression)(const char *compress, vxm_error *error);
     /* These stand in for vxm_check_replaceable and vxm_partial_file_publish, except in a series. */
     vxm_status (*check_target)(const vxm_file_request *request, const vxm_output_request *output,

@@ -13,6 +13,34 @@ void vxm_metadata_clear(vxm_metadata *metadata)
     *metadata = (vxm_metadata){.angles = NULL};
 }
 
+static char letter_of(const char *name)
+{
+    static const char *const words[] = {"p", "position", "t", "time",       "c", "channel",
+                                        "z", "theta",    "z", "theta_dark", "z", "theta_white",
+                                        "y", "row",      "x", "column",     NULL};
+    const int found = name ? vxm_find_name(name, words) : -1;
+    return found < 0 ? '\0' : words[found / 2 * 2][0];
+}
+
+void vxm_name_axes(vxm_image_info *info, const char *const *names)
+{
+    char letters[sizeof info->axes] = {0};
+    bool known = false;
+    for (int a = 0; a < info->ndim; a++) {
+        const char letter = letter_of(names[a]);
+        if (letter && memchr(letters, letter, sizeof letters))
+            return;
+        letters[a] = letter;
+        known |= letter != 0;
+    }
+    const char *left = "xyztcp";
+    for (int a = info->ndim - 1; a >= 0 && known; a--) {
+        while (!letters[a] && memchr(letters, *left, sizeof letters))
+            left++;
+        info->axes[a] = letters[a] = letters[a] ? letters[a] : *left;
+    }
+}
+
 int vxm_stack_position(const vxm_image_info *info)
 {
     const int z = vxm_axis_position(info, 'z');

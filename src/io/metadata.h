@@ -40,6 +40,10 @@ vxm_status vxm_metadata_regrid(const vxm_metadata *from, const vxm_image_info *s
                                const char *letters, const vxm_grid *grids, vxm_metadata *to,
                                vxm_error *error);
 
+/* Gives the axes letters by names such as "time" or "y". Those without a known name, which may be
+ * NULL, get the letters that are left. If none is known, or one is twice, they stay unnamed. */
+void vxm_name_axes(vxm_image_info *info, const char *const *names);
+
 /* The position of the stack axis, or -1. */
 int vxm_stack_position(const vxm_image_info *info);
 /* 0, 1 or 2 for x, y and z, or -1. */

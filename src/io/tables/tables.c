@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "io/hdf5/output.h"
 #include "io/name_pattern.h"
 #include "io/staging.h"
 #include "io/tables/formats.h"
@@ -12,7 +13,7 @@
 typedef struct table_format {
     const char *extension;
     bool is_plot;
-    vxm_table_writer *write; /* NULL if the build lacks libpng */
+    vxm_table_writer *write; /* NULL for HDF5, and if the build lacks libpng */
 } table_format;
 
 static const table_format formats[] = {
@@ -26,8 +27,12 @@ static const table_format formats[] = {
 #endif
 };
 
+static const table_format hdf5 = {.extension = NULL};
+
 static const table_format *format_of_name(const char *path)
 {
+    if (vxm_holds_parts(path))
+        return &hdf5;
     const char *extension = strrchr(path, '.');
     for (size_t f = 0; extension && f < VXM_COUNT_OF(formats); f++)
         if (!strcasecmp(extension, formats[f].extension))
@@ -51,18 +56,21 @@ static vxm_status choose_format(const vxm_output_request *request, vxm_result_ki
                         "with one of them, or use .tif for an image",
                         path);
     if (!*format && kind == VXM_HISTOGRAM)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "%s: a histogram cannot be written in this format: use .json or .csv, or "
-                        ".svg or .png for a plot",
-                        path);
+        return VXM_FAIL(
+            error, VXM_ERROR_ARGUMENT,
+            "%s: a histogram cannot be written in this format: use .json, .csv or .h5, or "
+            ".svg or .png for a plot",
+            path);
     if (!*format || ((*format)->is_plot && kind == VXM_STATS))
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s: stats cannot be %s: use .json or .csv",
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s: stats cannot be %s: use .json, .csv or .h5",
                         path, *format ? "plotted" : "written in this format");
     if (request->compress && !vxm_same_name(request->compress, "none"))
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s: tables and plots cannot be compressed with '%s': use none, or leave "
                         "out --compress",
                         path, request->compress);
+    if (*format == &hdf5)
+        return vxm_output_check(path, NULL, NULL, error);
     if (!(*format)->write)
         return VXM_FAIL(error, VXM_ERROR_IO,
                         "%s: this build of voxmill has no PNG support: use .svg, or install "
@@ -71,30 +79,42 @@ static vxm_status choose_format(const vxm_output_request *request, vxm_result_ki
     return VXM_OK;
 }
 
-/* The file's name is the pattern's only text. The caller clears it, also after a failure. */
+typedef struct table_file {
+    const table_format *format;
+    vxm_output_name name;
+    vxm_file_request request;
+} table_file;
+
+/* The caller clears the table's name, also after a failure. */
 static vxm_status check_request(const vxm_output_request *request, vxm_result_kind kind,
-                                const table_format **format, vxm_name_pattern *pattern,
-                                vxm_error *error)
+                                table_file *table, vxm_error *error)
 {
-    VXM_TRY(choose_format(request, kind, format, error));
-    const vxm_status status = vxm_name_pattern_parse(request->path, pattern, error);
+    VXM_TRY(choose_format(request, kind, &table->format, error));
+    const vxm_status status = vxm_output_name_parse(request->path, &table->name, error);
     /* The parser's own advice is to use a field. */
-    if (status == VXM_ERROR_ARGUMENT || pattern->field_count)
+    if (status == VXM_ERROR_ARGUMENT || table->name.pattern.field_count)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s: a table or plot is one file, so its name takes no field: leave it "
                         "out, or use {{ for a brace",
                         request->path);
     VXM_TRY(status);
-    return vxm_check_replaceable(pattern->texts.items[0], request, error);
+    table->request = (vxm_file_request){.name = table->name.pattern.texts.items[0],
+                                        .part = table->name.part,
+                                        .pipeline = request->pipeline ? request->pipeline : "",
+                                        .overwrite = request->overwrite};
+#ifdef VXM_HAVE_HDF5
+    if (table->format == &hdf5)
+        return vxm_hdf5_check_table(&table->request, request, kind, error);
+#endif
+    return vxm_check_replaceable(table->request.name, request, error);
 }
 
 vxm_status vxm_table_check(const vxm_output_request *request, vxm_result_kind kind,
                            vxm_error *error)
 {
-    const table_format *format;
-    vxm_name_pattern pattern = {0};
-    const vxm_status status = check_request(request, kind, &format, &pattern, error);
-    vxm_strings_clear(&pattern.texts);
+    table_file table = {.format = NULL};
+    const vxm_status status = check_request(request, kind, &table, error);
+    vxm_output_name_clear(&table.name);
     return status;
 }
 
@@ -109,28 +129,39 @@ static vxm_status check_measurements(const vxm_measurements *found, vxm_error *e
     return VXM_OK;
 }
 
-static vxm_status write_file(const char *name, bool overwrite, const table_format *format,
-                             const vxm_measurements *found, const char *title,
+static vxm_status fill_and_publish(table_file *table, vxm_partial_file *partial, vxm_file *file,
+                                   const vxm_measurements *found, const char *title,
+                                   const atomic_bool *cancel, vxm_error *error)
+{
+#ifdef VXM_HAVE_HDF5
+    if (table->format == &hdf5) {
+        table->request.path = partial->path;
+        VXM_TRY(vxm_hdf5_write_table(file, &table->request, found, error));
+        return vxm_hdf5_publish(partial, &table->request, cancel, error);
+    }
+#endif
+    vxm_stream out = {.file = file, .cancel = cancel, .error = error};
+    table->format->write(&out, found, title);
+    const vxm_status status = vxm_stream_flush(&out);
+    free(out.data);
+    VXM_TRY(status);
+    VXM_TRY(vxm_file_finish(file, error));
+    return vxm_partial_file_publish(partial, table->request.name, table->request.overwrite, error);
+}
+
+static vxm_status write_file(table_file *table, const vxm_measurements *found, const char *title,
                              const atomic_bool *cancel, vxm_error *error)
 {
-    char *folder = vxm_folder_of(name);
+    char *folder = vxm_folder_of(table->request.name);
     if (!folder)
         return VXM_FAIL_MEMORY(error);
     vxm_partial_file partial = {0};
     vxm_strings made_folders = {0};
     vxm_file file = {0};
     vxm_status status =
-        vxm_partial_file_create(&partial, folder, name, &made_folders, &file, error);
-    if (status == VXM_OK) {
-        vxm_stream out = {.file = &file, .cancel = cancel, .error = error};
-        format->write(&out, found, title);
-        status = vxm_stream_flush(&out);
-        free(out.data);
-    }
+        vxm_partial_file_create(&partial, folder, table->request.name, &made_folders, &file, error);
     if (status == VXM_OK)
-        status = vxm_file_finish(&file, error);
-    if (status == VXM_OK)
-        status = vxm_partial_file_publish(&partial, name, overwrite, error);
+        status = fill_and_publish(table, &partial, &file, found, title, cancel, error);
     if (status == VXM_OK)
         vxm_strings_clear(&made_folders);
     vxm_file_close(&file);
@@ -144,13 +175,11 @@ vxm_status vxm_table_write(const vxm_output_request *request, const vxm_measurem
                            const char *title, const atomic_bool *cancel, vxm_error *error)
 {
     VXM_TRY(check_measurements(found, error));
-    const table_format *format;
-    vxm_name_pattern pattern = {0};
-    vxm_status status = check_request(request, found->each[0].kind, &format, &pattern, error);
+    table_file table = {.format = NULL};
+    vxm_status status = check_request(request, found->each[0].kind, &table, error);
     if (status == VXM_OK)
-        status = write_file(pattern.texts.items[0], request->overwrite, format, found, title,
-                            cancel, error);
-    vxm_strings_clear(&pattern.texts);
+        status = write_file(&table, found, title, cancel, error);
+    vxm_output_name_clear(&table.name);
     return status;
 }
 

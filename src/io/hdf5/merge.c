@@ -1,0 +1,257 @@
+/* Adding a finished output to a file that holds other things. That file is only opened for writing
+ * at the very end, and an older dataset goes only once its successor is in. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "io/hdf5/making.h"
+#include "io/hdf5/output.h"
+
+/* Another job may be adding its own output. At the end there is more to lose. */
+#define SECONDS_OF_PATIENCE_AT_FIRST 3.0
+#define SECONDS_OF_PATIENCE_AT_LAST 600.0
+
+static bool is_hdf5(const char *path)
+{
+    VXM_HDF5_TURN;
+    struct stat facts;
+    return stat(path, &facts) == 0 && S_ISREG(facts.st_mode) && H5Fis_hdf5(path) > 0;
+}
+
+/* With the lock that the library itself takes. */
+static vxm_status open_locked(const char *name, double seconds, const atomic_bool *cancel,
+                              vxm_file *file, vxm_error *error)
+{
+    for (const double end = vxm_now() + seconds;;
+         nanosleep(&(struct timespec){0, 20000000}, NULL)) {
+        const int fd = open(name, O_RDWR | O_CLOEXEC);
+        if (fd < 0)
+            return VXM_FAIL_WRITE(error, errno, name);
+        struct stat ours, named;
+        if ((flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) && fstat(fd, &ours) == 0 &&
+            stat(name, &named) == 0 && ours.st_ino == named.st_ino)
+            return vxm_file_adopt(fd, name, file, error);
+        close(fd);
+        if (cancel && atomic_load(cancel))
+            return VXM_FAIL_CANCELLED(error);
+        if (vxm_now() > end)
+            return VXM_FAIL(error, VXM_ERROR_IO,
+                            "%s: a program has it open, so nothing can be added: close it there, "
+                            "or write to another file",
+                            name);
+    }
+}
+
+static bool is_ours(hid_t file, const char *path)
+{
+    return H5Aexists_by_name(file, path, "voxmill_version", H5P_DEFAULT) > 0;
+}
+
+static bool is_group(hid_t file, const char *path)
+{
+    VXM_HANDLE group = H5Gopen2(file, path, H5P_DEFAULT);
+    return group >= 0;
+}
+
+static vxm_status check_path(hid_t file, const char *path, bool accompanies,
+                             const vxm_file_request *request, vxm_error *error)
+{
+    const char *name = request->name;
+    for (vxm_hdf5_text at = vxm_hdf5_parent(path); at.text[1]; at = vxm_hdf5_parent(at.text)) {
+        VXM_HANDLE group = H5Gopen2(file, at.text, H5P_DEFAULT);
+        if (vxm_hdf5_has_link(file, at.text) &&
+            (group < 0 ||
+             strcmp(vxm_hdf5_file_name(group).text, vxm_hdf5_file_name(file).text) != 0))
+            return VXM_FAIL(error, VXM_ERROR_IO,
+                            "%s: %s is no group of this file, so it cannot hold %s: choose another "
+                            "path after ::",
+                            name, at.text, path);
+    }
+    if (!vxm_hdf5_has_link(file, path))
+        return VXM_OK;
+    if (is_group(file, path) || (accompanies && !is_ours(file, path)))
+        return VXM_FAIL(
+            error, VXM_ERROR_IO,
+            "%s: %s is %s, which is never replaced: choose another path after ::", name, path,
+            accompanies ? "where the angles would go, but holds other data" : "a group");
+    if (request->overwrite)
+        return VXM_OK;
+    return VXM_FAIL(
+        error, VXM_ERROR_IO,
+        "%s::%s: already exists: use --overwrite to replace it, or choose another path after ::",
+        name, path);
+}
+
+static vxm_status check_paths(const vxm_file_request *request, const vxm_strings *paths, size_t own,
+                              vxm_error *error)
+{
+    VXM_HDF5_TURN;
+    VXM_HANDLE file = vxm_hdf5_file(request->name, H5F_ACC_RDONLY, false);
+    if (file < 0)
+        return VXM_FAIL_HDF5(error, request->name, "open");
+    for (size_t p = 0; p < paths->count; p++)
+        VXM_TRY(check_path(file, paths->items[p], p >= own, request, error));
+    return VXM_OK;
+}
+
+vxm_status vxm_hdf5_check_paths(const vxm_file_request *request, const vxm_output_request *output,
+                                const vxm_strings *paths, size_t own, vxm_error *error)
+{
+    vxm_output_request lenient = *output;
+    const bool merges = is_hdf5(request->name);
+    lenient.overwrite |= merges;
+    VXM_TRY(vxm_check_replaceable(request->name, &lenient, error));
+    if (!merges)
+        return VXM_OK;
+    vxm_file locked = {0};
+    VXM_TRY(open_locked(request->name, SECONDS_OF_PATIENCE_AT_FIRST, NULL, &locked, error));
+    const vxm_status status = check_paths(request, paths, own, error);
+    vxm_file_close(&locked);
+    return status;
+}
+
+static herr_t list_dataset(hid_t file, const char *path, const H5L_info_t *link, void *paths)
+{
+    return link->type == H5L_TYPE_HARD && !is_group(file, path) &&
+                   vxm_strings_add(paths, NULL, "/%s", path) != VXM_OK
+               ? -1
+               : 0;
+}
+
+typedef struct comparison {
+    hid_t staged;
+    const char *path;
+} comparison;
+
+static herr_t lacks_attribute(hid_t object, const char *name, const H5A_info_t *about, void *user)
+{
+    const comparison *self = user;
+    VXM_HANDLE twin = H5Gopen2(self->staged, self->path, H5P_DEFAULT);
+    const vxm_hdf5_text ours = vxm_hdf5_get_text(twin, name, 0);
+    return !*ours.text || strcmp(ours.text, vxm_hdf5_get_text(object, name, 0).text) != 0;
+}
+
+static herr_t lacks_link(hid_t file, const char *path, const H5L_info_t *link, void *staged)
+{
+    comparison self = {*(const hid_t *)staged, path};
+    H5L_info_t twin;
+    if (link && (H5Lget_info(self.staged, path, &twin, H5P_DEFAULT) < 0 || twin.type != link->type))
+        return 1;
+    VXM_HANDLE group = H5Gopen2(file, path, H5P_DEFAULT);
+    return group >= 0 &&
+           H5Aiterate2(group, H5_INDEX_NAME, H5_ITER_NATIVE, NULL, lacks_attribute, &self) != 0;
+}
+
+/* Then the new file can take its place: HDF5 never gives back the room of a replaced dataset. */
+static bool holds_nothing_else(const char *name, hid_t staged)
+{
+    VXM_HANDLE file = vxm_hdf5_file(name, H5F_ACC_RDONLY, false);
+    VXM_HANDLE settings = H5Fget_create_plist(file);
+    hsize_t user_block = 1;
+    return H5Pget_userblock(settings, &user_block) >= 0 && !user_block &&
+           !lacks_link(file, "/", NULL, &staged) &&
+           H5Lvisit(file, H5_INDEX_NAME, H5_ITER_NATIVE, lacks_link, &staged) == 0;
+}
+
+static bool copy_group(hid_t staged, hid_t file, const char *path)
+{
+    static const char *const marks[] = {"NX_class", "default", "signal"};
+    if (!path[1] || vxm_hdf5_has_link(file, path))
+        return true;
+    VXM_HANDLE model = H5Gopen2(staged, path, H5P_DEFAULT);
+    VXM_HANDLE group = copy_group(staged, file, vxm_hdf5_parent(path).text)
+                           ? H5Gcreate2(file, path, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT)
+                           : H5I_INVALID_HID;
+    bool done = group >= 0;
+    for (size_t m = 0; m < VXM_COUNT_OF(marks) && done; m++) {
+        const vxm_hdf5_text mark = vxm_hdf5_get_text(model, marks[m], 0);
+        done = !*mark.text || vxm_hdf5_set_text(group, marks[m], mark.text);
+    }
+    return done;
+}
+
+static vxm_hdf5_text partial_path(const char *path)
+{
+    vxm_hdf5_text partial;
+    snprintf(partial.text, sizeof partial.text, "%.4000s.voxmill-partial", path);
+    return partial;
+}
+
+static bool remove_link(hid_t file, const char *path)
+{
+    return !vxm_hdf5_has_link(file, path) || H5Ldelete(file, path, H5P_DEFAULT) >= 0;
+}
+
+/* The angles that we wrote for the older dataset do not belong to the new one. */
+static bool remove_older(hid_t file, const char *path)
+{
+    VXM_HANDLE older = is_ours(file, path) ? H5Dopen2(file, path, H5P_DEFAULT) : H5I_INVALID_HID;
+    const vxm_hdf5_text name = vxm_hdf5_get_text(older, "rotation_angle", 0),
+                        angles = vxm_hdf5_join(vxm_hdf5_parent(path).text, name.text);
+    return (!*name.text || !is_ours(file, angles.text) || remove_link(file, angles.text)) &&
+           remove_link(file, path);
+}
+
+static vxm_status copy_datasets(hid_t staged, const char *name, const vxm_strings *paths,
+                                vxm_error *error)
+{
+    VXM_HANDLE file = vxm_hdf5_file(name, H5F_ACC_RDWR, false);
+    bool done = file >= 0;
+    for (size_t p = 0; p < paths->count && done; p++) {
+        const vxm_hdf5_text partial = partial_path(paths->items[p]);
+        done = copy_group(staged, file, vxm_hdf5_parent(partial.text).text) &&
+               remove_link(file, partial.text) &&
+               H5Ocopy(staged, paths->items[p], file, partial.text, H5P_DEFAULT, H5P_DEFAULT) >= 0;
+    }
+    done = done && H5Fflush(file, H5F_SCOPE_LOCAL) >= 0;
+    for (size_t p = 0; p < paths->count && done; p++)
+        done = remove_older(file, paths->items[p]);
+    for (size_t p = 0; p < paths->count && done; p++)
+        done = H5Lmove(file, partial_path(paths->items[p]).text, file, paths->items[p], H5P_DEFAULT,
+                       H5P_DEFAULT) >= 0;
+    return done && H5Fflush(file, H5F_SCOPE_LOCAL) >= 0 ? VXM_OK
+                                                        : VXM_FAIL_HDF5(error, name, "write");
+}
+
+static vxm_status merge(vxm_partial_file *partial, const vxm_file_request *request,
+                        const vxm_file *locked, vxm_strings *paths, vxm_error *error)
+{
+    VXM_HDF5_TURN;
+    VXM_HANDLE staged = vxm_hdf5_file(partial->path, H5F_ACC_RDONLY, false);
+    hsize_t bytes;
+    if (staged < 0 || H5Fget_filesize(staged, &bytes) < 0 ||
+        H5Lvisit(staged, H5_INDEX_NAME, H5_ITER_NATIVE, list_dataset, paths) < 0)
+        return VXM_FAIL_HDF5(error, partial->path, "read");
+    VXM_TRY(check_paths(request, paths, paths->count, error));
+    if (holds_nothing_else(request->name, staged))
+        return vxm_partial_file_publish(partial, request->name, true, error);
+    VXM_TRY(vxm_hdf5_check_room(locked, (int64_t)bytes, error));
+    return copy_datasets(staged, request->name, paths, error);
+}
+
+vxm_status vxm_hdf5_publish(vxm_partial_file *partial, const vxm_file_request *request,
+                            const atomic_bool *cancel, vxm_error *error)
+{
+    struct stat facts;
+    /* Another job may make the file at any moment, and --overwrite is not for its datasets. */
+    const bool replaces =
+        request->overwrite && lstat(request->name, &facts) == 0 && !is_hdf5(request->name);
+    vxm_status status = vxm_partial_file_publish(partial, request->name, replaces, error);
+    if (status != VXM_OK && is_hdf5(request->name)) {
+        vxm_file locked = {0};
+        vxm_strings paths = {0};
+        status = open_locked(request->name, SECONDS_OF_PATIENCE_AT_LAST, cancel, &locked, error);
+        if (status == VXM_OK)
+            status = merge(partial, request, &locked, &paths, error);
+        vxm_strings_clear(&paths);
+        vxm_file_close(&locked);
+    }
+    /* The job's next result may go to the same file. */
+    if (status == VXM_OK && partial->lock >= 0)
+        flock(partial->lock, LOCK_UN);
+    return status;
+}

@@ -1,0 +1,22 @@
+/* HDF5 outputs. Each is made as a file of its own, which then either takes the output's name or is
+ * copied into the file that has it. */
+#ifndef VXM_IO_HDF5_OUTPUT_H
+#define VXM_IO_HDF5_OUTPUT_H
+
+#include "base/measurements.h"
+#include "io/format.h"
+
+/* Fails unless datasets of these paths may be written. Those after the first `own` only accompany
+ * them, and never replace a dataset that is not ours. */
+vxm_status vxm_hdf5_check_paths(const vxm_file_request *request, const vxm_output_request *output,
+                                const vxm_strings *paths, size_t own, vxm_error *error);
+vxm_status vxm_hdf5_publish(vxm_partial_file *partial, const vxm_file_request *request,
+                            const atomic_bool *cancel, vxm_error *error);
+
+/* The request's image, compression and metadata are not used for these. */
+vxm_status vxm_hdf5_check_table(const vxm_file_request *request, const vxm_output_request *output,
+                                vxm_result_kind kind, vxm_error *error);
+vxm_status vxm_hdf5_write_table(const vxm_file *file, const vxm_file_request *request,
+                                const vxm_measurements *found, vxm_error *error);
+
+#endif

@@ -1,0 +1,246 @@
+/* Rows are decoded from the top, and a read goes on from where the last one stopped if it can. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "io/png/frames.h"
+#include "io/stored.h"
+#include "io/units.h"
+
+typedef struct png_reader {
+    vxm_reader reader;
+    vxm_file file;
+    pthread_mutex_t lock;
+    vxm_png_channel channel;
+    png_structp png; /* NULL while it rests */
+    png_infop about;
+    unsigned char *row;
+    int64_t next_row;
+} png_reader;
+
+void vxm_png_fail(png_structp png, png_const_charp message)
+{
+    vxm_png_channel *channel = png_get_error_ptr(png);
+    if (channel->status == VXM_OK)
+        channel->status = VXM_FAIL(&channel->why, VXM_ERROR_IO,
+                                   "%s: the PNG is damaged (%s): copy or export it again",
+                                   channel->file->name, message);
+    png_longjmp(png, 1);
+}
+
+void vxm_png_ignore(png_structp png, png_const_charp message)
+{
+}
+
+static void fetch(png_structp png, png_bytep data, size_t bytes)
+{
+    vxm_png_channel *channel = png_get_io_ptr(png);
+    channel->status =
+        vxm_file_read(channel->file, data, (int64_t)bytes, channel->offset, &channel->why);
+    channel->offset += (int64_t)bytes;
+    if (channel->status != VXM_OK)
+        png_longjmp(png, 1);
+}
+
+static void rest(vxm_reader *reader)
+{
+    png_reader *from = (png_reader *)reader;
+    png_destroy_read_struct(&from->png, &from->about, NULL);
+    free(from->row);
+    from->row = NULL;
+}
+
+static vxm_status give_up(png_reader *from, vxm_error *error)
+{
+    rest(&from->reader);
+    return VXM_FAIL(error, from->channel.status, "%s", from->channel.why.message);
+}
+
+static vxm_status start(png_reader *from, vxm_error *error)
+{
+    rest(&from->reader);
+    from->channel = (vxm_png_channel){.file = &from->file};
+    from->next_row = 0;
+    from->png =
+        png_create_read_struct(PNG_LIBPNG_VER_STRING, &from->channel, vxm_png_fail, vxm_png_ignore);
+    from->about = from->png ? png_create_info_struct(from->png) : NULL;
+    if (!from->about)
+        return rest(&from->reader), VXM_FAIL_MEMORY(error);
+    if (setjmp(png_jmpbuf(from->png)))
+        return give_up(from, error);
+    png_set_read_fn(from->png, &from->channel, fetch);
+    png_set_keep_unknown_chunks(from->png, PNG_HANDLE_CHUNK_ALWAYS, (png_const_bytep) "acTL", 1);
+    png_read_info(from->png, from->about);
+    png_set_packing(from->png);
+    if (!VXM_BIG_ENDIAN)
+        png_set_swap(from->png);
+    png_read_update_info(from->png, from->about);
+    from->row = malloc(png_get_rowbytes(from->png, from->about));
+    if (!from->row)
+        return rest(&from->reader), VXM_FAIL_MEMORY(error);
+    return VXM_OK;
+}
+
+typedef struct png_read {
+    const vxm_box *box;
+    char *data;
+    const int64_t *strides;
+    const atomic_bool *cancel;
+} png_read;
+
+/* The row holds every `spread`th pixel of row y, from `first` on. */
+static void take_row(const png_reader *from, const png_read *job, int64_t y, int64_t first,
+                     int64_t spread)
+{
+    const vxm_box *box = job->box;
+    const vxm_image_info *info = &from->reader.info;
+    const int64_t item = (int64_t)vxm_type_size(info->type),
+                  pixel = item * vxm_length_along(info, 'c'), down = y - box->start[0];
+    if (down < 0 || down % box->step[0] || down / box->step[0] >= box->count[0])
+        return;
+    char *to = job->data + down / box->step[0] * job->strides[0];
+    const unsigned char *row = from->row + (info->ndim > 2 ? box->start[2] * item : 0);
+    const int64_t strides[] = {box->step[1] * pixel, info->ndim > 2 ? box->step[2] * item : 0};
+    if (spread == 1) {
+        (void)vxm_copy_strided(NULL, info->ndim - 1, box->count + 1, (size_t)item, to,
+                               job->strides + 1, row + box->start[1] * pixel, strides, NULL);
+        return;
+    }
+    for (int64_t i = 0; i < box->count[1]; i++) {
+        const int64_t x = box->start[1] + i * box->step[1];
+        for (int64_t c = 0; x % spread == first && c < (info->ndim > 2 ? box->count[2] : 1); c++)
+            memcpy(to + i * job->strides[1] + (c ? c * job->strides[2] : 0),
+                   row + x / spread * pixel + c * strides[1], (size_t)item);
+    }
+}
+
+static void next_row(png_reader *from, const png_read *job)
+{
+    if (job->cancel && atomic_load(job->cancel)) {
+        from->channel.status = VXM_FAIL_CANCELLED(&from->channel.why);
+        png_longjmp(from->png, 1);
+    }
+    png_read_row(from->png, from->row, NULL);
+}
+
+static void decode_rows(png_reader *from, const png_read *job)
+{
+    const int64_t height = from->reader.info.shape[0], width = from->reader.info.shape[1];
+    if (from->reader.resumes) {
+        for (; from->next_row <= job->box->start[0] + (job->box->count[0] - 1) * job->box->step[0];
+             from->next_row++) {
+            next_row(from, job);
+            take_row(from, job, from->next_row, 0, 1);
+        }
+        return;
+    }
+    from->next_row = height;
+    for (int pass = 0; pass < PNG_INTERLACE_ADAM7_PASSES; pass++) {
+        for (int64_t r = 0; PNG_PASS_COLS(width, pass) && r < PNG_PASS_ROWS(height, pass); r++) {
+            next_row(from, job);
+            take_row(from, job, PNG_ROW_FROM_PASS_ROW(r, pass), PNG_PASS_START_COL(pass),
+                     PNG_PASS_COL_OFFSET(pass));
+        }
+    }
+}
+
+static vxm_status decode(png_reader *from, const png_read *job, vxm_error *error)
+{
+    if (!from->png || from->next_row > job->box->start[0])
+        VXM_TRY(start(from, error));
+    if (setjmp(png_jmpbuf(from->png)))
+        return give_up(from, error);
+    decode_rows(from, job);
+    return VXM_OK;
+}
+
+static vxm_status read_box(vxm_reader *reader, const vxm_box *box, void *data,
+                           const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+{
+    png_reader *from = (png_reader *)reader;
+    pthread_mutex_lock(&from->lock);
+    const vxm_status status =
+        decode(from, &(png_read){box, data, strides, crew ? crew->cancel : NULL}, error);
+    pthread_mutex_unlock(&from->lock);
+    return status;
+}
+
+static void close_reader(vxm_reader *reader)
+{
+    png_reader *from = (png_reader *)reader;
+    rest(reader);
+    vxm_file_close(&from->file);
+    pthread_mutex_destroy(&from->lock);
+    free(from);
+}
+
+static const vxm_reader_ops reader_ops = {read_box, close_reader, rest};
+
+/* sCAL is exact. pHYs counts whole pixels to a metre, and is often a screen's 72, 96 or 100 dpi. */
+static void calibrate(const png_reader *from, vxm_image_info *info)
+{
+    int unit = 0;
+    png_charp width, height;
+    png_uint_32 across = 0, down = 0;
+    if (png_get_sCAL_s(from->png, from->about, &unit, &width, &height) && unit == PNG_SCALE_METER &&
+        vxm_parse_number(height, &info->spacing[0]) && vxm_parse_number(width, &info->spacing[1])) {
+        info->spacing[0] *= 1e6;
+        info->spacing[1] *= 1e6;
+    } else if (png_get_pHYs(from->png, from->about, &across, &down, &unit) &&
+               unit == PNG_RESOLUTION_METER && across && down) {
+        const long dpi = lround(across * 0.0254);
+        if (across == down && (dpi == 72 || dpi == 96 || dpi == 100))
+            return;
+        info->spacing[0] = 1e6 / down;
+        info->spacing[1] = 1e6 / across;
+    } else {
+        return;
+    }
+    vxm_spell_unit("um", info->unit);
+}
+
+static vxm_status describe(png_reader *from, vxm_error *error)
+{
+    VXM_TRY(start(from, error));
+    png_unknown_chunkp chunks;
+    if (png_get_unknown_chunks(from->png, from->about, &chunks))
+        return VXM_FAIL(error, VXM_ERROR_IO,
+                        "%s: voxmill does not read animated PNG: convert it to frames with ffmpeg",
+                        from->file.name);
+    const int channels = png_get_channels(from->png, from->about);
+    vxm_reader *reader = &from->reader;
+    reader->info = (vxm_image_info){
+        .size = sizeof reader->info,
+        .type = png_get_bit_depth(from->png, from->about) > 8 ? VXM_UINT16 : VXM_UINT8,
+        .ndim = 2 + (channels > 1),
+        .axes = {'y', 'x', channels > 1 ? 'c' : '\0'},
+        .shape = {png_get_image_height(from->png, from->about),
+                  png_get_image_width(from->png, from->about), channels > 1 ? channels : 0}};
+    calibrate(from, &reader->info);
+    memcpy(reader->chunk, reader->info.shape, sizeof reader->chunk);
+    reader->compressed = true;
+    reader->resumes = png_get_interlace_type(from->png, from->about) == PNG_INTERLACE_NONE;
+    reader->lane_bytes = 4 * (int64_t)png_get_rowbytes(from->png, from->about) + 64 * VXM_KIB;
+    return VXM_OK;
+}
+
+vxm_status vxm_png_open(vxm_file *file, const char *part, vxm_strings *warnings,
+                        vxm_opened_file *opened, vxm_error *error)
+{
+    png_reader *made = calloc(1, sizeof *made);
+    if (!made) {
+        vxm_file_close(file);
+        return VXM_FAIL_MEMORY(error);
+    }
+    made->reader = (vxm_reader){.ops = &reader_ops, .format = "png"};
+    made->file = *file;
+    pthread_mutex_init(&made->lock, NULL);
+    const vxm_status status = describe(made, error);
+    if (status != VXM_OK) {
+        close_reader(&made->reader);
+        return status;
+    }
+    opened->reader = &made->reader;
+    opened->file = &made->file;
+    return VXM_OK;
+}

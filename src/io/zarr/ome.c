@@ -1,0 +1,229 @@
+/* OME-Zarr's attributes, in both directions, and beside them what only we read. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "io/units.h"
+#include "io/zarr/zarr.h"
+
+static const char *const length_names[] = {"micrometer", "nanometer", "millimeter", "centimeter",
+                                           "meter",      "picometer", "angstrom",   "inch"};
+
+const json_t *vxm_ome_multiscale(const vxm_zarr_node *group)
+{
+    const json_t *nested =
+        json_object_get(json_object_get(group->attributes, "ome"), "multiscales");
+    return group->array
+               ? NULL
+               : json_array_get(nested ? nested : json_object_get(group->attributes, "multiscales"),
+                                0);
+}
+
+const json_t *vxm_ome_level(const vxm_zarr_node *group, const char *folder)
+{
+    const json_t *levels = json_object_get(vxm_ome_multiscale(group), "datasets");
+    struct stat wanted, listed;
+    for (size_t l = 0; l < json_array_size(levels) && stat(folder, &wanted) == 0; l++) {
+        const vxm_path path =
+            vxm_path_join(group->folder.text, vxm_json_string(json_array_get(levels, l), "path"));
+        if (stat(path.text, &listed) == 0 && listed.st_ino == wanted.st_ino &&
+            listed.st_dev == wanted.st_dev)
+            return json_array_get(levels, l);
+    }
+    return NULL;
+}
+
+/* Returns whether any of them moves the image. */
+static bool apply_transformations(const json_t *holder, int ndim, double *scale, double *shift)
+{
+    const json_t *list = json_object_get(holder, "coordinateTransformations");
+    bool moves = false;
+    for (size_t t = 0; t < json_array_size(list); t++) {
+        double numbers[VXM_MAX_AXES];
+        const bool scales =
+            vxm_json_read_numbers(json_object_get(json_array_get(list, t), "scale"), numbers, ndim);
+        if (!scales && !vxm_json_read_numbers(
+                           json_object_get(json_array_get(list, t), "translation"), numbers, ndim))
+            continue;
+        moves |= !scales;
+        for (int a = 0; a < ndim; a++) {
+            scale[a] *= scales ? numbers[a] : 1;
+            shift[a] = scales ? shift[a] * numbers[a] : shift[a] + numbers[a];
+        }
+    }
+    return moves;
+}
+
+static void read_axes(const json_t *axes, vxm_image_info *info)
+{
+    const char *names[VXM_MAX_AXES];
+    for (size_t a = 0; a < (size_t)info->ndim; a++) {
+        const json_t *axis = json_array_get(axes, a);
+        const char *type = vxm_json_string(axis, "type");
+        names[a] = json_is_string(axis) ? json_string_value(axis)
+                   : !strcmp(type, "time") || !strcmp(type, "channel")
+                       ? type
+                       : vxm_json_string(axis, "name");
+    }
+    vxm_name_axes(info, names);
+}
+
+static vxm_status read_our_own(const json_t *ours, vxm_reader *reader, vxm_error *error)
+{
+    vxm_metadata *metadata = &reader->metadata;
+    for (int f = 0; f < 2; f++) {
+        const json_t *form = json_object_get(ours, f ? "sform" : "qform");
+        double affine[VXM_AFFINE_NUMBERS];
+        if (vxm_json_read_numbers(json_object_get(form, "affine"), affine, VXM_AFFINE_NUMBERS))
+            *(f ? &metadata->sform : &metadata->qform) =
+                vxm_form_of_affine((int)json_integer_value(json_object_get(form, "code")), affine);
+    }
+    const json_t *angles = json_object_get(ours, "rotation_angle");
+    const int stack = vxm_stack_position(&reader->info);
+    if (stack < 0 || json_array_size(angles) != (size_t)reader->info.shape[stack])
+        return VXM_OK;
+    metadata->angle_count = reader->info.shape[stack];
+    metadata->angles = malloc((size_t)metadata->angle_count * sizeof *metadata->angles);
+    for (size_t i = 0; metadata->angles && i < json_array_size(angles); i++)
+        metadata->angles[i] = json_is_number(json_array_get(angles, i))
+                                  ? json_number_value(json_array_get(angles, i))
+                                  : NAN;
+    return metadata->angles ? VXM_OK : VXM_FAIL_MEMORY(error);
+}
+
+vxm_status vxm_ome_read(const vxm_zarr_node *group, const json_t *level, vxm_reader *reader,
+                        vxm_error *error)
+{
+    const json_t *multiscale = vxm_ome_multiscale(group),
+                 *axes = json_object_get(multiscale, "axes");
+    vxm_image_info *info = &reader->info;
+    if (axes && json_array_size(axes) != (size_t)info->ndim)
+        return VXM_FAIL(error, VXM_ERROR_IO,
+                        "%s: names %zu axes, but its array has %d: correct its attributes",
+                        group->folder.text, json_array_size(axes), info->ndim);
+    read_axes(axes, info);
+    double scale[VXM_MAX_AXES] = {1, 1, 1, 1, 1, 1}, shift[VXM_MAX_AXES] = {0};
+    reader->metadata.has_origin = apply_transformations(level, info->ndim, scale, shift);
+    reader->metadata.has_origin |= apply_transformations(multiscale, info->ndim, scale, shift);
+    for (int a = info->ndim - 1; a >= 0; a--) {
+        const char *unit = vxm_json_string(json_array_get(axes, (size_t)a), "unit");
+        const int spatial = vxm_spatial_number(info->axes[a]);
+        /* The format demands a scale, so 1 without a unit is its way to say nothing. */
+        double ratio = *unit || scale[a] != 1;
+        if (spatial >= 0 && *unit && !*info->unit)
+            vxm_spell_unit(unit, info->unit);
+        if (*unit)
+            ratio = spatial >= 0 ? vxm_length_ratio(unit, info->unit) : vxm_seconds_in(unit);
+        if ((spatial >= 0 || info->axes[a] == 't') && scale[a] > 0 && isfinite(scale[a] * ratio))
+            info->spacing[a] = scale[a] * ratio;
+        if (spatial >= 0)
+            reader->metadata.origin[spatial] = shift[a] * (ratio > 0 ? ratio : 1);
+    }
+    const bool is_full = level == json_array_get(json_object_get(multiscale, "datasets"), 0);
+    return is_full ? read_our_own(json_object_get(group->attributes, "voxmill"), reader, error)
+                   : VXM_OK;
+}
+
+static const char *unit_name(const char *unit)
+{
+    for (size_t u = 0; u < VXM_COUNT_OF(length_names); u++)
+        if (vxm_length_ratio(unit, length_names[u]) == 1)
+            return length_names[u];
+    return NULL;
+}
+
+vxm_status vxm_ome_order(const vxm_file_request *request, int *order, int *ndim,
+                         vxm_strings *warnings, vxm_error *error)
+{
+    const vxm_image_info *info = &request->info;
+    int spatial = 0;
+    *ndim = 0;
+    for (const char *letter = "tczyx"; *letter; letter++) {
+        const int a = vxm_axis_position(info, *letter);
+        if (a >= 0)
+            order[(*ndim)++] = a;
+        spatial += a >= 0 && vxm_spatial_number(*letter) >= 0;
+    }
+    if (*ndim < info->ndim)
+        order[*ndim] = vxm_axis_position(info, 'p');
+    if (vxm_length_along(info, 'p') > 1)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s: OME-Zarr cannot hold the p axis of %s: keep one position with 'crop "
+                        "p=0', or write .h5",
+                        request->name, vxm_shape_words(info).text);
+    if (spatial < 2)
+        return VXM_FAIL(
+            error, VXM_ERROR_ARGUMENT,
+            "%s: OME-Zarr needs two axes of space, and the result is %s: write .h5 or .npy",
+            request->name, vxm_shape_words(info).text);
+    if (!*info->unit || unit_name(info->unit))
+        return VXM_OK;
+    return vxm_strings_add(warnings, error,
+                           "%s: OME-Zarr cannot hold the unit '%s', so the voxel size has none",
+                           request->name, info->unit);
+}
+
+static json_t *describe_form(const vxm_form *form)
+{
+    double affine[VXM_AFFINE_NUMBERS];
+    vxm_form_to_affine(form, affine);
+    return form->code ? json_pack("{si so}", "code", form->code, "affine",
+                                  vxm_json_numbers(affine, VXM_AFFINE_NUMBERS))
+                      : json_null();
+}
+
+static json_t *describe_multiscale(const vxm_file_request *request, const int *order, int ndim)
+{
+    const vxm_image_info *info = &request->info;
+    json_t *axes = json_array();
+    double scale[VXM_MAX_AXES], shift[VXM_MAX_AXES];
+    int failures = 0;
+    for (int i = 0; i < ndim; i++) {
+        const char letter = info->axes[order[i]];
+        const int spatial = vxm_spatial_number(letter);
+        const bool known = info->spacing[order[i]] > 0 && letter != 'c';
+        scale[i] = known ? info->spacing[order[i]] : 1;
+        shift[i] = spatial >= 0 ? request->metadata->origin[spatial] : 0;
+        failures |=
+            json_array_append_new(axes, json_pack("{ss# ss ss*}", "name", &letter, 1, "type",
+                                                  spatial >= 0    ? "space"
+                                                  : letter == 't' ? "time"
+                                                                  : "channel",
+                                                  "unit",
+                                                  !known         ? NULL
+                                                  : spatial >= 0 ? unit_name(info->unit)
+                                                                 : "second"));
+    }
+    json_t *moves = json_pack("[{ss so}]", "type", "scale", "scale", vxm_json_numbers(scale, ndim));
+    if (request->metadata->has_origin)
+        failures |=
+            json_array_append_new(moves, json_pack("{ss so}", "type", "translation", "translation",
+                                                   vxm_json_numbers(shift, ndim)));
+    const char *slash = strrchr(request->name, '/');
+    return json_pack("{so so s[{ss so}]}", "name",
+                     failures ? NULL : vxm_json_text(slash ? slash + 1 : request->name), "axes",
+                     axes, "datasets", "path", "0", "coordinateTransformations", moves);
+}
+
+json_t *vxm_ome_attributes(const vxm_file_request *request, const int *order, int ndim,
+                           int zarr_version)
+{
+    const vxm_metadata *metadata = request->metadata;
+    json_t *multiscale = describe_multiscale(request, order, ndim);
+    int failures =
+        zarr_version == 2 ? json_object_set_new(multiscale, "version", json_string("0.4")) : 0;
+    json_t *attributes = zarr_version == 2 ? json_pack("{s[o]}", "multiscales", multiscale)
+                                           : json_pack("{s{ss s[o]}}", "ome", "version", "0.5",
+                                                       "multiscales", multiscale);
+    if (metadata->qform.code || metadata->sform.code || metadata->angles)
+        failures |= json_object_set_new(
+            attributes, "voxmill",
+            json_pack("{so so so}", "qform", describe_form(&metadata->qform), "sform",
+                      describe_form(&metadata->sform), "rotation_angle",
+                      metadata->angles ? vxm_json_numbers(metadata->angles, metadata->angle_count)
+                                       : json_null()));
+    if (!failures)
+        return vxm_json_sign(attributes, request->pipeline, request->note);
+    json_decref(attributes);
+    return NULL;
+}

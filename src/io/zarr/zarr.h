@@ -1,0 +1,83 @@
+/* Zarr 2 and 3, and OME-Zarr 0.4 and 0.5 on top of them. */
+#ifndef VXM_IO_ZARR_ZARR_H
+#define VXM_IO_ZARR_ZARR_H
+
+#include <limits.h>
+
+#include "io/chunks.h"
+#include "io/json.h"
+
+typedef struct vxm_path {
+    char text[PATH_MAX];
+} vxm_path;
+
+/* A path that is too long comes out empty, and so names nothing. */
+vxm_path vxm_path_join(const char *folder, const char *name);
+
+/* An array or a group. */
+typedef struct vxm_zarr_node {
+    vxm_path folder;
+    int version;
+    json_t *array;      /* its description; NULL for a group */
+    json_t *attributes; /* may be NULL */
+} vxm_zarr_node;
+
+/* Clear it after a failure too. */
+vxm_status vxm_zarr_load(const char *folder, vxm_zarr_node *node, vxm_error *error);
+void vxm_zarr_clear(vxm_zarr_node *node);
+/* Goes from a group to the array that it stands for. `image` becomes the OME-Zarr group that lists
+ * that array, if there is one. */
+vxm_status vxm_zarr_find_array(vxm_zarr_node *node, vxm_zarr_node *image, vxm_strings *warnings,
+                               vxm_error *error);
+
+/* How an array's chunks are named and encoded. */
+typedef struct vxm_zarr_layout {
+    vxm_stored stored;
+    vxm_chunk_grid grid;
+    double fill;
+    char separator;
+    bool has_prefix; /* names start with c */
+    /* A file holds this many chunks along each axis. If it is a shard, an index says where. */
+    int64_t per_file[VXM_MAX_AXES];
+    int order[VXM_MAX_AXES]; /* of that index's axes */
+    bool is_sharded, index_comes_first, index_has_checksum;
+} vxm_zarr_layout;
+
+vxm_status vxm_zarr_describe(const vxm_zarr_node *node, vxm_image_info *info,
+                             vxm_zarr_layout *layout, vxm_error *error);
+/* The name of the file with these indices, in the array's folder. */
+vxm_path vxm_zarr_chunk_path(const char *folder, bool has_prefix, char separator, int ndim,
+                             const int64_t *index);
+
+/* The OME-Zarr multiscales of a group; NULL if it has none. */
+const json_t *vxm_ome_multiscale(const vxm_zarr_node *group);
+/* The entry of its `datasets` that is the array in `folder`, or NULL. */
+const json_t *vxm_ome_level(const vxm_zarr_node *group, const char *folder);
+vxm_status vxm_ome_read(const vxm_zarr_node *group, const json_t *level, vxm_reader *reader,
+                        vxm_error *error);
+/* Lists the axes of the image in OME-Zarr's order, or fails if that cannot hold it. */
+vxm_status vxm_ome_order(const vxm_file_request *request, int *order, int *ndim,
+                         vxm_strings *warnings, vxm_error *error);
+/* The group's attributes; NULL if memory is short. */
+json_t *vxm_ome_attributes(const vxm_file_request *request, const int *order, int ndim,
+                           int zarr_version);
+
+/* The folder NAME.partial, in which a store grows. Start from {0}. */
+typedef struct vxm_partial_store {
+    vxm_path path;
+    bool claimed;
+    int fd; /* once claimed; holds the lock */
+    vxm_strings made_folders;
+} vxm_partial_store;
+
+vxm_status vxm_zarr_check_target(const vxm_file_request *request, const vxm_output_request *output,
+                                 vxm_strings *warnings, vxm_error *error);
+vxm_status vxm_partial_store_open(vxm_partial_store *store, const char *name, vxm_error *error);
+vxm_status vxm_partial_store_publish(vxm_partial_store *store, const char *name, bool overwrite,
+                                     vxm_error *error);
+/* Removes what was not published, or the older store that it replaced. */
+void vxm_partial_store_close(vxm_partial_store *store);
+
+vxm_open_fn vxm_zarr_open;
+
+#endif

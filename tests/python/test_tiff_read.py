@@ -260,10 +260,10 @@ def test_appended_arrays_are_all_read(check, path, shape, warning):
     check(path, parts.reshape(-1, 6, 7), "zyx", warning)
 
 
-def test_ome_warns(check, path):
+def test_ome_is_known_by_content(check, path):
     image = noise((2, 5, 6, 7))
     tifffile.imwrite(path, image, ome=True, metadata={"axes": "CZYX"}, **GREY)
-    check(path, image.reshape(10, 6, 7), "zyx", "OME")
+    assert check(path, image, "czyx")["format"] == "ome-tiff"
 
 
 def test_metamorph_planes_share_a_directory(check, path):

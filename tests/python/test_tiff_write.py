@@ -261,5 +261,8 @@ def test_wrong_requests(voxmill, source, tmp_path, name, compress, words):
     assert names_in(tmp_path) == ["in.tif"]
 
 
-def test_ome_is_refused_rather_than_feigned(voxmill, source, tmp_path):
-    assert "OME" in voxmill.error("run", source()[0], "-o", tmp_path / "a.OME.tif", status=2)
+@pytest.mark.parametrize(("name", "kind"), [("a.OME.tif", "ome"), ("home.tif", "imagej")])
+def test_name_chooses_ome(voxmill, source, tmp_path, name, kind):
+    voxmill("run", source()[0], "-o", tmp_path / name)
+    with tifffile.TiffFile(tmp_path / name) as tiff:
+        assert tiff.series[0].kind == kind

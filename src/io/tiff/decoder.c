@@ -27,9 +27,27 @@ vxm_status vxm_tiff_decoder_create(const vxm_file *file, vxm_tiff_decoder **deco
     return status;
 }
 
+vxm_status vxm_tiff_decoder_create_in(const vxm_tiff_set *set, size_t member,
+                                      vxm_tiff_decoder **decoder, vxm_error *error)
+{
+    vxm_file file = {0};
+    vxm_status status = vxm_tiff_set_open_member(set, member, &file, error);
+    if (status == VXM_OK)
+        status = vxm_tiff_decoder_create(&file, decoder, error);
+    if (status != VXM_OK) {
+        vxm_file_close(&file);
+        return status;
+    }
+    (*decoder)->own_file = file;
+    (*decoder)->member = member;
+    (*decoder)->handle.file = &(*decoder)->own_file;
+    return VXM_OK;
+}
+
 void vxm_tiff_decoder_free(vxm_tiff_decoder *decoder)
 {
     vxm_tiff_handle_close(&decoder->handle);
+    vxm_file_close(&decoder->own_file);
     free(decoder->band);
     free(decoder->unpacked_row);
     free(decoder);
@@ -51,9 +69,7 @@ static vxm_status turn_to(vxm_tiff_decoder *decoder, const vxm_tiff_pages *pages
     vxm_tiff_handle *handle = &decoder->handle;
     if (decoder->page_index == index)
         return VXM_OK;
-    const uint64_t directory = (uint64_t)pages->directories[index];
-    if (TIFFCurrentDirOffset(handle->tiff) != directory &&
-        !TIFFSetSubDirectory(handle->tiff, directory))
+    if (!vxm_tiff_go_to(handle, pages->directories[index]))
         return VXM_FAIL_TIFF(error, handle, index);
     vxm_tiff_page *page = &decoder->page;
     VXM_TRY(vxm_tiff_describe_page(handle, index, page, error));

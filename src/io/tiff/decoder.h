@@ -3,7 +3,7 @@
 #define VXM_IO_TIFF_DECODER_H
 
 #include "io/selection.h"
-#include "io/tiff/pages.h"
+#include "io/tiff/set.h"
 
 typedef struct vxm_tiff_part {
     int64_t page;
@@ -13,6 +13,8 @@ typedef struct vxm_tiff_part {
 
 typedef struct vxm_tiff_decoder {
     struct vxm_tiff_decoder *next; /* in its owner's list of idle ones */
+    vxm_file own_file;             /* open only for a member of a set */
+    size_t member;
     vxm_tiff_handle handle;
     int64_t page_index; /* -1 before the first */
     vxm_tiff_page page;
@@ -23,6 +25,8 @@ typedef struct vxm_tiff_decoder {
 
 vxm_status vxm_tiff_decoder_create(const vxm_file *file, vxm_tiff_decoder **decoder,
                                    vxm_error *error);
+vxm_status vxm_tiff_decoder_create_in(const vxm_tiff_set *set, size_t member,
+                                      vxm_tiff_decoder **decoder, vxm_error *error);
 void vxm_tiff_decoder_free(vxm_tiff_decoder *decoder);
 
 /* `cancel` may be NULL. After a failure the decoder is only good for freeing. */

@@ -197,6 +197,12 @@ vxm_status vxm_tiff_handle_read(vxm_tiff_handle *handle, const vxm_file *file, v
     return handle->tiff ? VXM_OK : VXM_FAIL_TIFF(error, handle, 0);
 }
 
+bool vxm_tiff_go_to(vxm_tiff_handle *handle, int64_t directory)
+{
+    return TIFFCurrentDirOffset(handle->tiff) == (uint64_t)directory ||
+           TIFFSetSubDirectory(handle->tiff, (uint64_t)directory);
+}
+
 bool vxm_tiff_handle_write_to_memory(vxm_tiff_handle *handle)
 {
     *handle = (vxm_tiff_handle){0};

@@ -22,6 +22,8 @@ typedef struct vxm_tiff_handle {
 
 /* Leaves the handle at the first directory. The caller closes it, also after a failure. */
 vxm_status vxm_tiff_handle_read(vxm_tiff_handle *handle, const vxm_file *file, vxm_error *error);
+/* Turns to the directory at that offset. */
+bool vxm_tiff_go_to(vxm_tiff_handle *handle, int64_t directory);
 bool vxm_tiff_handle_write_to_memory(vxm_tiff_handle *handle);
 void vxm_tiff_handle_close(vxm_tiff_handle *handle);
 

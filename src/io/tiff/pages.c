@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "io/raw.h"
+#include "io/tiff/tags.h"
 
 /* Whole strips decompress faster, so only larger ones go by scanline. */
 #define LARGEST_WHOLE_STRIP (4 * VXM_MIB)
@@ -131,7 +132,7 @@ bool vxm_tiff_pages_match(const vxm_tiff_page *a, const vxm_tiff_page *b)
            a->planar == b->planar && a->type == b->type;
 }
 
-static bool is_thumbnail_or_mask(TIFF *tiff)
+bool vxm_tiff_is_thumbnail_or_mask(TIFF *tiff)
 {
     return long_tag(tiff, TIFFTAG_SUBFILETYPE, 0) & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK);
 }
@@ -139,7 +140,7 @@ static bool is_thumbnail_or_mask(TIFF *tiff)
 vxm_status vxm_tiff_find_first_page(vxm_tiff_handle *handle, vxm_error *error)
 {
     const uint64_t first = TIFFCurrentDirOffset(handle->tiff);
-    while (is_thumbnail_or_mask(handle->tiff)) {
+    while (vxm_tiff_is_thumbnail_or_mask(handle->tiff)) {
         const bool last = TIFFLastDirectory(handle->tiff);
         if (!(last ? TIFFSetSubDirectory(handle->tiff, first) : TIFFReadDirectory(handle->tiff)))
             return VXM_FAIL_TIFF(error, handle, 0);
@@ -164,9 +165,24 @@ static int64_t lane_bytes_for(const vxm_tiff_page *page, int64_t chunks, int64_t
     return decodes_rows(page->compression) ? bytes : bytes + chunk;
 }
 
-/* Checks that every chunk is in the file, and notes whether they form one run. */
-static vxm_status survey_chunks(vxm_tiff_handle *handle, const vxm_tiff_page *page,
-                                vxm_tiff_pages *pages, vxm_error *error)
+vxm_status vxm_tiff_check_decodable(const vxm_tiff_handle *handle, const vxm_tiff_page *page,
+                                    vxm_error *error)
+{
+    if (page->compression != COMPRESSION_PACKBITS)
+        return VXM_OK;
+    vxm_tiff_tags tags;
+    vxm_status status = vxm_tiff_read_tags(handle, &tags, error);
+    if (status == VXM_OK && tags.predictor > PREDICTOR_NONE)
+        status = VXM_FAIL(error, VXM_ERROR_IO,
+                          "%s: PackBits with a predictor is not supported: save the image with "
+                          "deflate, LZW or no compression",
+                          handle->file->name);
+    vxm_tiff_clear_tags(&tags);
+    return status;
+}
+
+vxm_status vxm_tiff_survey_chunks(vxm_tiff_handle *handle, int64_t index, const vxm_tiff_page *page,
+                                  vxm_tiff_pages *pages, vxm_error *error)
 {
     TIFF *tiff = handle->tiff;
     const int64_t down = vxm_ceil_div(page->height, page->chunk_height);
@@ -191,7 +207,7 @@ static vxm_status survey_chunks(vxm_tiff_handle *handle, const vxm_tiff_page *pa
             return VXM_FAIL(
                 error, VXM_ERROR_IO,
                 "%s: part of page %lld was never written: copy or export the file again",
-                handle->file->name, (long long)pages->count + 1);
+                handle->file->name, (long long)index + 1);
         pages->direct &= offset == run_end;
         run_end = offset + needed;
         largest = needed > largest ? needed : largest;
@@ -203,7 +219,7 @@ static vxm_status survey_chunks(vxm_tiff_handle *handle, const vxm_tiff_page *pa
     return VXM_OK;
 }
 
-static vxm_words page_words(const vxm_tiff_page *page)
+vxm_words vxm_tiff_page_words(const vxm_tiff_page *page)
 {
     vxm_words words, samples = {""};
     if (page->samples > 1)
@@ -233,9 +249,9 @@ static vxm_status add_page(vxm_tiff_handle *handle, vxm_tiff_pages *pages, vxm_e
         return VXM_FAIL(error, VXM_ERROR_IO,
                         "%s: page %lld is %s but page 1 is %s, so they form no stack: save pages "
                         "of different size or type as separate files",
-                        handle->file->name, (long long)pages->count + 1, page_words(&page).text,
-                        page_words(first).text);
-    VXM_TRY(survey_chunks(handle, &page, pages, error));
+                        handle->file->name, (long long)pages->count + 1,
+                        vxm_tiff_page_words(&page).text, vxm_tiff_page_words(first).text);
+    VXM_TRY(vxm_tiff_survey_chunks(handle, pages->count, &page, pages, error));
     if (pages->truncated)
         return VXM_OK;
     if (pages->count == pages->capacity) {
@@ -251,7 +267,7 @@ static vxm_status add_page(vxm_tiff_handle *handle, vxm_tiff_pages *pages, vxm_e
 /* A page that calls itself reduced but is of full size is a frame all the same. */
 static bool is_frame(TIFF *tiff, const vxm_tiff_page *first)
 {
-    return !is_thumbnail_or_mask(tiff) ||
+    return !vxm_tiff_is_thumbnail_or_mask(tiff) ||
            (!(long_tag(tiff, TIFFTAG_SUBFILETYPE, 0) & FILETYPE_MASK) &&
             long_tag(tiff, TIFFTAG_IMAGELENGTH, 0) == first->height &&
             long_tag(tiff, TIFFTAG_IMAGEWIDTH, 0) == first->width);
@@ -298,6 +314,14 @@ static void find_even_spacing(vxm_tiff_pages *pages)
     pages->pitch = pitch;
     free(pages->voxels);
     pages->voxels = NULL;
+}
+
+void vxm_tiff_end_list(vxm_tiff_pages *pages)
+{
+    if (!pages->direct)
+        return;
+    pages->lane_bytes = VXM_RAW_LANE_BYTES;
+    find_even_spacing(pages);
 }
 
 vxm_status vxm_tiff_list_pages(vxm_tiff_handle *handle, int64_t promised, bool may_share_directory,

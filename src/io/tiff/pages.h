@@ -44,6 +44,18 @@ vxm_status vxm_tiff_describe_page(vxm_tiff_handle *handle, int64_t index, vxm_ti
 int64_t vxm_tiff_page_bytes(const vxm_tiff_page *page);
 /* Whether they can be frames of one stack, however each is cut up and compressed. */
 bool vxm_tiff_pages_match(const vxm_tiff_page *a, const vxm_tiff_page *b);
+/* "512 x 512 uint16" */
+vxm_words vxm_tiff_page_words(const vxm_tiff_page *page);
+bool vxm_tiff_is_thumbnail_or_mask(TIFF *tiff);
+/* Refuses a page of which libtiff would return wrong voxels without a word. */
+vxm_status vxm_tiff_check_decodable(const vxm_tiff_handle *handle, const vxm_tiff_page *page,
+                                    vxm_error *error);
+/* Checks that every chunk of the handle's page is in the file, and notes in `pages` how they lie.
+ */
+vxm_status vxm_tiff_survey_chunks(vxm_tiff_handle *handle, int64_t index, const vxm_tiff_page *page,
+                                  vxm_tiff_pages *pages, vxm_error *error);
+/* Completes a list that was not made by vxm_tiff_list_pages. */
+void vxm_tiff_end_list(vxm_tiff_pages *pages);
 /* Skips thumbnails and masks at the start of the file, unless there is nothing else. */
 vxm_status vxm_tiff_find_first_page(vxm_tiff_handle *handle, vxm_error *error);
 /* Lists the pages from the handle's directory on. Where the metadata promise more than one, they

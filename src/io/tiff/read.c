@@ -2,22 +2,28 @@
 #include <stdlib.h>
 
 #include "io/raw.h"
+#include "io/tiff/chain.h"
 #include "io/tiff/decoder.h"
-#include "io/tiff/stack.h"
+#include "io/tiff/ome.h"
 #include "io/tiff/tiff.h"
 
 typedef struct tiff_reader {
     vxm_reader reader;
+    /* Only one of these is kept. The files of a set are open only while a lane works on them. */
     vxm_file file;
+    vxm_tiff_set set;
     vxm_tiff_stack stack;
     vxm_raw_layout layout; /* if the pages are direct */
     pthread_mutex_t lock;
     vxm_tiff_decoder *idle;
 } tiff_reader;
 
-/* Best is one that stands just above the part in its strip, then one on the same page. */
-static int64_t suitability(const vxm_tiff_decoder *decoder, const vxm_tiff_part *part)
+/* Best is one that stands just above the part in its strip, then one on its page or in its file. */
+static int64_t suitability(const vxm_tiff_decoder *decoder, size_t member,
+                           const vxm_tiff_part *part)
 {
+    if (decoder->member != member)
+        return -1;
     if (decoder->page_index != part->page)
         return 0;
     return decoder->strip >= 0 && decoder->next_row <= part->rows.start ? 2 + decoder->next_row : 1;
@@ -26,17 +32,23 @@ static int64_t suitability(const vxm_tiff_decoder *decoder, const vxm_tiff_part 
 static vxm_status decode_part(tiff_reader *from, const vxm_tiff_part *part,
                               const atomic_bool *cancel, vxm_error *error)
 {
+    const size_t member = from->set.frames ? from->set.frames[part->page].member : 0;
     pthread_mutex_lock(&from->lock);
     vxm_tiff_decoder **best = &from->idle;
     for (vxm_tiff_decoder **link = best; *link; link = &(*link)->next)
-        if (suitability(*link, part) > suitability(*best, part))
+        if (suitability(*link, member, part) > suitability(*best, member, part))
             best = link;
     vxm_tiff_decoder *decoder = *best;
     if (decoder)
         *best = decoder->next;
     pthread_mutex_unlock(&from->lock);
+    if (decoder && decoder->member != member) {
+        vxm_tiff_decoder_free(decoder);
+        decoder = NULL;
+    }
     if (!decoder)
-        VXM_TRY(vxm_tiff_decoder_create(&from->file, &decoder, error));
+        VXM_TRY(from->set.frames ? vxm_tiff_decoder_create_in(&from->set, member, &decoder, error)
+                                 : vxm_tiff_decoder_create(&from->file, &decoder, error));
     const vxm_status status = vxm_tiff_decode(decoder, &from->stack.pages, part, cancel, error);
     if (status != VXM_OK) {
         vxm_tiff_decoder_free(decoder);
@@ -126,10 +138,60 @@ static vxm_status decode_box(tiff_reader *from, const vxm_box *box, void *data,
     return vxm_parallel(crew, pages * job.planes * job.down * job.across, decode_cell, &job, error);
 }
 
+/* Direct pages that lie in several files are read a frame at a time. */
+typedef struct gather_job {
+    const tiff_reader *from;
+    const vxm_box *box;
+    char *data;
+    const int64_t *strides;
+    const vxm_crew *crew; /* for each frame's own read */
+} gather_job;
+
+static vxm_status gather_frame(void *user, int64_t task, int lane, vxm_error *error)
+{
+    const gather_job *job = user;
+    const tiff_reader *from = job->from;
+    vxm_box box = *job->box;
+    char *data = job->data;
+    int64_t page = 0;
+    for (int a = from->stack.info.ndim - 1; a >= 0; a--) {
+        if (from->stack.roles[a] != VXM_TIFF_PAGES)
+            continue;
+        const int64_t index = task % box.count[a];
+        task /= box.count[a];
+        box.start[a] += index * box.step[a];
+        box.count[a] = 1;
+        page += box.start[a] * from->stack.page_strides[a];
+        data += index * job->strides[a];
+    }
+    vxm_file file = {0};
+    vxm_status status =
+        vxm_tiff_set_open_member(&from->set, from->set.frames[page].member, &file, error);
+    if (status == VXM_OK)
+        status = vxm_raw_read(&file, &from->layout, &box, data, job->strides, job->crew, error);
+    vxm_file_close(&file);
+    return status;
+}
+
+static vxm_status gather_box(const tiff_reader *from, const vxm_box *box, void *data,
+                             const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+{
+    int64_t frames = 1;
+    for (int a = 0; a < from->stack.info.ndim; a++)
+        if (from->stack.roles[a] == VXM_TIFF_PAGES)
+            frames *= box->count[a];
+    const vxm_crew alone = {.lanes = 1, .cancel = crew ? crew->cancel : NULL};
+    const bool by_frame = crew && frames >= crew->lanes;
+    gather_job job = {from, box, data, strides, by_frame ? &alone : crew};
+    return vxm_parallel(by_frame ? crew : &alone, frames, gather_frame, &job, error);
+}
+
 static vxm_status read_box(vxm_reader *reader, const vxm_box *box, void *data,
                            const int64_t *strides, const vxm_crew *crew, vxm_error *error)
 {
     tiff_reader *from = (tiff_reader *)reader;
+    if (from->stack.pages.direct && from->set.frames)
+        return gather_box(from, box, data, strides, crew, error);
     if (from->stack.pages.direct)
         return vxm_raw_read(&from->file, &from->layout, box, data, strides, crew, error);
     return decode_box(from, box, data, strides, crew, error);
@@ -150,6 +212,7 @@ static void close_reader(vxm_reader *reader)
     tiff_reader *from = (tiff_reader *)reader;
     rest(reader);
     vxm_tiff_clear_pages(&from->stack.pages);
+    vxm_tiff_set_clear(&from->set);
     vxm_file_close(&from->file);
     pthread_mutex_destroy(&from->lock);
     free(from);
@@ -189,6 +252,61 @@ static void report_chunk(const vxm_tiff_stack *stack, int64_t *chunk)
         chunk[a] = stack->pages.direct ? 1 : extents[stack->roles[a]];
 }
 
+static void start_again(tiff_reader *made)
+{
+    vxm_tiff_set_clear(&made->set);
+    vxm_tiff_clear_pages(&made->stack.pages);
+    made->stack = (vxm_tiff_stack){0};
+}
+
+static vxm_status find_image(tiff_reader *made, const char *part, vxm_strings *warnings,
+                             vxm_error *error)
+{
+    const vxm_file *file = &made->file;
+    VXM_TRY(vxm_micromanager_open(file, part, warnings, &made->set, &made->stack, error));
+    if (made->stack.pages.count)
+        return VXM_OK;
+    start_again(made);
+    VXM_TRY(vxm_ome_open(file, part, warnings, &made->set, &made->stack, error));
+    if (made->stack.pages.count)
+        return VXM_OK;
+    start_again(made);
+    if (*part)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s: has no OME description that fits it, and so no series to choose from: "
+                        "leave out ::%s",
+                        file->name, part);
+    return vxm_tiff_stack_open(file, warnings, &made->stack, error);
+}
+
+/* libtiff reads and copies a file's description for each decoder, and OME's can be long. */
+static vxm_status budget_description(tiff_reader *made, vxm_error *error)
+{
+    if (!made->set.frames || made->stack.pages.direct)
+        return VXM_OK;
+    vxm_tiff_span description;
+    VXM_TRY(vxm_tiff_find_description(&made->file, &description, error));
+    made->stack.pages.lane_bytes += 2 * description.bytes;
+    return VXM_OK;
+}
+
+/* A set of one file is read like any other file. */
+static vxm_status keep_files(tiff_reader *made, vxm_error *error)
+{
+    vxm_tiff_set *set = &made->set;
+    made->reader.joins_files = set->member_count + set->others.count > 1;
+    if (!made->reader.joins_files) {
+        vxm_tiff_set_clear(set);
+        return VXM_OK;
+    }
+    vxm_file_close(&made->file);
+    for (size_t m = 1; m < set->member_count; m++)
+        VXM_TRY(vxm_reader_note_path(&made->reader, set->members[m].name, error));
+    for (size_t i = 0; i < set->others.count; i++)
+        VXM_TRY(vxm_reader_note_path(&made->reader, set->others.items[i], error));
+    return VXM_OK;
+}
+
 vxm_status vxm_tiff_open(vxm_file *file, const char *part, vxm_strings *warnings,
                          vxm_opened_file *opened, vxm_error *error)
 {
@@ -199,13 +317,15 @@ vxm_status vxm_tiff_open(vxm_file *file, const char *part, vxm_strings *warnings
     }
     made->file = *file;
     pthread_mutex_init(&made->lock, NULL);
-    const vxm_status status = vxm_tiff_stack_open(&made->file, warnings, &made->stack, error);
+    vxm_status status = find_image(made, part, warnings, error);
+    if (status == VXM_OK)
+        status = budget_description(made, error);
     if (status != VXM_OK) {
         close_reader(&made->reader);
         return status;
     }
     made->reader = (vxm_reader){.ops = &reader_ops,
-                                .format = "tiff",
+                                .format = made->set.frames ? "ome-tiff" : "tiff",
                                 .info = made->stack.info,
                                 .compressed = made->stack.pages.compressed,
                                 .resumes = made->stack.pages.first.by_scanline,
@@ -214,7 +334,12 @@ vxm_status vxm_tiff_open(vxm_file *file, const char *part, vxm_strings *warnings
                                 .lane_bytes = made->stack.pages.lane_bytes};
     report_chunk(&made->stack, made->reader.chunk);
     made->layout = direct_layout(&made->stack);
+    status = keep_files(made, error);
+    if (status != VXM_OK) {
+        vxm_reader_free(&made->reader);
+        return status;
+    }
     opened->reader = &made->reader;
-    opened->file = &made->file;
+    opened->file = made->reader.joins_files ? NULL : &made->file;
     return VXM_OK;
 }

@@ -204,12 +204,38 @@ static vxm_status check_readable(const vxm_tiff_handle *handle, const vxm_tiff_t
         return VXM_FAIL(error, VXM_ERROR_IO,
                         "%s: LSM files over 4 GiB are not supported: save it as TIFF from Fiji",
                         handle->file->name);
-    if (tags->predictor > PREDICTOR_NONE && page->compression == COMPRESSION_PACKBITS)
+    return vxm_tiff_check_decodable(handle, page, error);
+}
+
+static vxm_status warn_of_guess(const char *name, const vxm_tiff_stack *stack,
+                                vxm_strings *warnings, vxm_error *error)
+{
+    return vxm_strings_add(warnings, error,
+                           "%s: not all of its axes have names that voxmill knows, so it is "
+                           "taken as %s: use --axes if that is wrong",
+                           name, vxm_shape_words(&stack->info).text);
+}
+
+static vxm_status check_info(const char *name, vxm_tiff_stack *stack, vxm_error *error)
+{
+    if (vxm_check_info(&stack->info, error) == VXM_OK)
+        return VXM_OK;
+    vxm_prefix_message(error, name);
+    return VXM_ERROR_IO;
+}
+
+vxm_status vxm_tiff_stack_describe(const char *name, const vxm_tiff_metadata *metadata,
+                                   vxm_strings *warnings, vxm_tiff_stack *stack, vxm_error *error)
+{
+    dimensions found;
+    if (!fit_metadata(metadata, &stack->pages, &found))
         return VXM_FAIL(error, VXM_ERROR_IO,
-                        "%s: PackBits with a predictor is not supported: save the image with "
-                        "deflate, LZW or no compression",
-                        handle->file->name);
-    return VXM_OK;
+                        "%s: has colour samples besides p, t, c and z, which is one axis too many: "
+                        "read one position by adding ::NUMBER",
+                        name);
+    describe_image(&found, metadata, stack);
+    VXM_TRY(check_info(name, stack, error));
+    return found.guessed ? warn_of_guess(name, stack, warnings, error) : VXM_OK;
 }
 
 static vxm_status name_axes(const char *name, const vxm_tiff_tags *tags,
@@ -223,7 +249,13 @@ static vxm_status name_axes(const char *name, const vxm_tiff_tags *tags,
     describe_image(&found, metadata, stack);
     const vxm_words shape = vxm_shape_words(&stack->info);
     const char *maker = metadata->source ? NULL : unread_metadata(tags);
-    if (maker && (stack->pages.count > 1 || !strcmp(maker, "OME")))
+    /* OME-XML only gets this far if it could not be used. */
+    if (maker && !strcmp(maker, "OME"))
+        return vxm_strings_add(warnings, error,
+                               "%s: its OME description is damaged or does not fit its pages, so "
+                               "it is taken as %s, pages in file order: check that this is right",
+                               name, shape.text);
+    if (maker && stack->pages.count > 1)
         return vxm_strings_add(warnings, error,
                                "%s: its %s metadata (axes, voxel size, other files) are not read, "
                                "so it is taken as %s, pages in file order: if they are not one "
@@ -235,12 +267,7 @@ static vxm_status name_axes(const char *name, const vxm_tiff_tags *tags,
                                "%s: its %s description does not fit its pages, so it is taken as "
                                "%s, pages in file order: check that this is right",
                                name, metadata->source, shape.text);
-    if (found.guessed)
-        return vxm_strings_add(warnings, error,
-                               "%s: not all of its axes have names that voxmill knows, so it is "
-                               "taken as %s: use --axes if that is wrong",
-                               name, shape.text);
-    return VXM_OK;
+    return found.guessed ? warn_of_guess(name, stack, warnings, error) : VXM_OK;
 }
 
 static vxm_status examine(vxm_tiff_handle *handle, vxm_tiff_tags *tags, vxm_strings *warnings,
@@ -258,10 +285,7 @@ static vxm_status examine(vxm_tiff_handle *handle, vxm_tiff_tags *tags, vxm_stri
                                 &stack->pages, error));
     VXM_TRY(check_complete(file, &metadata, &stack->pages, error));
     VXM_TRY(name_axes(file->name, tags, &metadata, warnings, stack, error));
-    if (vxm_check_info(&stack->info, error) != VXM_OK) {
-        vxm_prefix_message(error, file->name);
-        return VXM_ERROR_IO;
-    }
+    VXM_TRY(check_info(file->name, stack, error));
     if (!metadata.has_value_calibration)
         return VXM_OK;
     return vxm_strings_add(warnings, error,

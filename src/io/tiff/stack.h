@@ -2,7 +2,7 @@
 #ifndef VXM_IO_TIFF_STACK_H
 #define VXM_IO_TIFF_STACK_H
 
-#include "io/tiff/pages.h"
+#include "io/tiff/metadata.h"
 
 /* What an axis of the image runs along in the file. */
 typedef enum vxm_tiff_role {
@@ -23,5 +23,8 @@ typedef struct vxm_tiff_stack {
 /* The caller clears the pages, also after a failure. */
 vxm_status vxm_tiff_stack_open(const vxm_file *file, vxm_strings *warnings, vxm_tiff_stack *stack,
                                vxm_error *error);
+/* Names the axes of pages that are already listed, and that fill the metadata's shape. */
+vxm_status vxm_tiff_stack_describe(const char *name, const vxm_tiff_metadata *metadata,
+                                   vxm_strings *warnings, vxm_tiff_stack *stack, vxm_error *error);
 
 #endif

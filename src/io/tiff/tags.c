@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/tiff/chain.h"
+
 #define LONGEST_DESCRIPTION (4 * VXM_MIB)
 
 enum {
@@ -21,10 +23,7 @@ typedef struct directory {
 
 static int64_t number_at(const directory *from, const unsigned char *bytes, int size)
 {
-    uint64_t value = 0;
-    for (int i = 0; i < size; i++)
-        value = value << 8 | bytes[from->big_endian ? i : size - 1 - i];
-    return value > INT64_MAX / 16 ? INT64_MAX / 16 : (int64_t)value;
+    return vxm_tiff_number(bytes, size, from->big_endian);
 }
 
 /* Reads the first `wanted` bytes of a value of `size` bytes, which lies in its entry if it fits. */

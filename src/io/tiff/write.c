@@ -7,7 +7,7 @@
 #include "io/raw.h"
 #include "io/spill.h"
 #include "io/tiff/compress.h"
-#include "io/tiff/metadata.h"
+#include "io/tiff/ome.h"
 #include "io/tiff/tiff.h"
 
 #define MEMORY_PAGE_BYTES (4 * VXM_KIB)
@@ -18,7 +18,7 @@ typedef struct tiff_writer {
     vxm_file spool; /* only for compression */
     vxm_raw_layout layout;
     vxm_tiff_form form;
-    bool imagej;
+    bool imagej, ome;
     int level;
     int64_t directories;
 } tiff_writer;
@@ -51,7 +51,7 @@ static vxm_status commit(vxm_writer *writer, const vxm_crew *crew, vxm_error *er
         VXM_TRY(vxm_tiff_compress(&to->spool, &to->file, form, to->level, crew, error));
         VXM_TRY(vxm_file_finish(&to->spool, error));
         first_at = vxm_round_up(form->strip_offsets[form->pages * vxm_tiff_strips_a_page(form)], 2);
-        form->big =
+        form->big |=
             first_at + vxm_tiff_directory_bytes(form, 0) + later_directories_bytes(to) > UINT32_MAX;
         rest_at = first_at + vxm_tiff_directory_bytes(form, 0);
     }
@@ -86,8 +86,11 @@ static void arrange(tiff_writer *to, const vxm_image_info *info, int *rows, int 
 {
     to->layout = vxm_raw_dense(info);
     to->form.samples = 1;
-    if (to->imagej) {
-        to->layout = vxm_raw_ordered(info, "tzcyx");
+    if (to->imagej || to->ome) {
+        char order[VXM_MAX_AXES + 1] = "tzcyx";
+        if (to->ome)
+            vxm_ome_axis_order(info, order);
+        to->layout = vxm_raw_ordered(info, order);
         *rows = vxm_axis_position(info, 'y');
         *columns = vxm_axis_position(info, 'x');
         return;
@@ -116,7 +119,11 @@ static vxm_status choose_form(tiff_writer *to, const vxm_file_request *request,
     const vxm_image_info *info = &request->info;
     vxm_tiff_form *form = &to->form;
     int rows, columns;
-    to->imagej = imagej_holds(info);
+    to->ome = vxm_is_ome_name(request->name);
+    to->imagej = !to->ome && imagej_holds(info);
+    /* OME's other extensions promise BigTIFF. */
+    form->big =
+        to->ome && !vxm_ends_with(request->name, ".tif") && !vxm_ends_with(request->name, ".tiff");
     arrange(to, info, &rows, &columns);
     form->type = info->type;
     form->strip_height = form->height = rows < 0 ? 1 : info->shape[rows];
@@ -129,6 +136,8 @@ static vxm_status choose_form(tiff_writer *to, const vxm_file_request *request,
         vxm_image_bytes(info) / (form->height * vxm_tiff_row_bytes(form));
     VXM_TRY(set_resolution(to, info, rows, form->y_resolution, warnings, error));
     VXM_TRY(set_resolution(to, info, columns, form->x_resolution, warnings, error));
+    if (to->ome)
+        return vxm_ome_describe(request, &form->description, error);
     return to->imagej ? vxm_imagej_describe(info, request->pipeline, request->note,
                                             &form->description, error)
                       : vxm_shaped_describe(info, request->pipeline, request->note,

@@ -1,0 +1,29 @@
+/* OME-TIFF, and Micro-Manager's kind of it. */
+#ifndef VXM_IO_TIFF_OME_H
+#define VXM_IO_TIFF_OME_H
+
+#include "io/format.h"
+#include "io/tiff/ome_xml.h"
+#include "io/tiff/set.h"
+
+/* Both leave the stack without pages if the file is of another kind, or its description does not
+ * fit it. The caller clears the set and the pages, also after a failure. */
+vxm_status vxm_ome_open(const vxm_file *file, const char *part, vxm_strings *warnings,
+                        vxm_tiff_set *set, vxm_tiff_stack *stack, vxm_error *error);
+vxm_status vxm_micromanager_open(const vxm_file *file, const char *part, vxm_strings *warnings,
+                                 vxm_tiff_set *set, vxm_tiff_stack *stack, vxm_error *error);
+
+/* Finds the one of `count` series that `part` stands for. They have names if the XML has as many.
+ */
+vxm_status vxm_ome_choose_series(const char *name, const vxm_ome *ome, size_t count,
+                                 const char *part, size_t *chosen, vxm_error *error);
+vxm_status vxm_ome_warn_of_series(const char *name, const vxm_ome *ome, vxm_strings *warnings,
+                                  vxm_error *error);
+
+bool vxm_is_ome_name(const char *name);
+/* The order of the axes in the file that we write, slowest first. */
+void vxm_ome_axis_order(const vxm_image_info *info, char letters[VXM_MAX_AXES + 1]);
+/* Fails if OME cannot hold the image. The caller frees the description. */
+vxm_status vxm_ome_describe(const vxm_file_request *request, char **description, vxm_error *error);
+
+#endif

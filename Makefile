@@ -42,7 +42,7 @@ test:
 	$(CONFIGURE) -DVOXMILL_TESTS=ON $(WITH_PYTHON)
 	$(COMPILE)
 	cd "$(BUILD)" && ctest --output-on-failure --no-tests=error --parallel $(JOBS)
-	PYTHONPATH="$(PACKAGE)" "$(VENV)/bin/python" -m pytest -q -ra tests/python
+	PYTHONPATH="$(PACKAGE)" "$(VENV)/bin/python" -m pytest -q -ra -n $(JOBS) tests/python
 
 lint:
 	@scripts/packages install build test python lint

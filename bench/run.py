@@ -18,6 +18,7 @@ import rows_cpu
 import rows_cpu_filters
 import rows_end_to_end
 import rows_end_to_end_median
+import rows_files
 import rows_filters
 import rows_histograms
 import rows_kernels
@@ -32,6 +33,7 @@ ROWS = (
     *rows_end_to_end_median.ROWS,
     *rows_cpu.ROWS,
     *rows_cpu_filters.ROWS,
+    *rows_files.ROWS,
 )
 LINE = "{:<35}{:>8} {:<9}{:>8} {:<23}{:>6}{:>6}{:>9}  {}"
 
@@ -45,7 +47,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--command", default=os.environ.get("VOXMILL", "voxmill"), help="the voxmill command")
     add("--json", type=Path, help="also save the figures here")
     add("--simd", help="the instruction set of the CPU rows (default: the best)")
-    add("--scratch", type=Path, default=Path("/dev/shm"), help="a RAM-backed folder for the TIFF")
+    add("--scratch", type=Path, default=Path("/dev/shm"), help="a RAM-backed folder for files")
     add("--edge", type=int, default=2048, help="of a frame; the bars are for the default, 2048")
     arguments = parser.parse_args()
     arguments.rows = [row for row in ROWS if re.search(arguments.filter, row.name)]
@@ -103,7 +105,18 @@ def run_row(row: Row, machine: Machine) -> dict[str, Any]:
 
 def versions() -> dict[str, str]:
     """Of ours, and of the peers that have been used."""
-    names = ("voxmill", "numpy", "scipy", "cv2", "cupy", "torch", "tifffile")
+    names = (
+        "voxmill",
+        "numpy",
+        "scipy",
+        "cv2",
+        "cupy",
+        "torch",
+        "tifffile",
+        "h5py",
+        "zarr",
+        "nibabel",
+    )
     return {name: str(sys.modules[name].__version__) for name in names if name in sys.modules}
 
 

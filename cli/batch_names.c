@@ -1,8 +1,10 @@
 #include "batch_names.h"
 
 #include <glob.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "paths.h"
@@ -14,18 +16,34 @@ static int compare_naturally(const void *a, const void *b)
     return strverscmp(*(const char *const *)a, *(const char *const *)b);
 }
 
+static char *file_of(const char *name, char **part)
+{
+    char *path = NULL, *unwanted = NULL;
+    vxm_split_name(name, &path, part ? part : &unwanted, NULL);
+    vxm_free(unwanted);
+    return allocated(path);
+}
+
 /* A pattern without a match stays as it is, and fails as a job like any missing file. */
-static void add_matches(const char *pattern, text_list *inputs)
+static void add_matches(const char *name, text_list *inputs)
 {
     glob_t found = {0};
+    char *part, *pattern = file_of(name, &part);
     if (access(pattern, F_OK) == 0 || glob(pattern, GLOB_NOSORT, NULL, &found) != 0) {
-        text_list_take(inputs, allocated(strdup(pattern)));
+        text_list_take(inputs, allocated(strdup(name)));
     } else {
         qsort(found.gl_pathv, found.gl_pathc, sizeof *found.gl_pathv, compare_naturally);
-        for (size_t i = 0; i < found.gl_pathc; i++)
-            text_list_take(inputs, allocated(strdup(found.gl_pathv[i])));
+        for (size_t i = 0; i < found.gl_pathc; i++) {
+            char *match;
+            text_list_take(inputs, allocated(asprintf(&match, "%s%s%s", found.gl_pathv[i],
+                                                      *part ? "::" : "", part) < 0
+                                                 ? NULL
+                                                 : match));
+        }
     }
     globfree(&found);
+    vxm_free(pattern);
+    vxm_free(part);
 }
 
 /* A name that is nowhere to be found fails as a job too. */
@@ -36,19 +54,32 @@ static vxm_status add_listed(void *inputs, const char *name, size_t line, int fo
     return VXM_OK;
 }
 
+static bool drop_ending(char *name, const char *ending)
+{
+    char *dot = strrchr(name, '.');
+    const bool drops = dot && dot != name && (!ending || !strcasecmp(dot, ending));
+    if (drops)
+        *dot = '\0';
+    return drops;
+}
+
 /* A folder keeps its whole name: the dot in "scan.2" starts no extension. */
 static char *stem_of(const char *input)
 {
-    char *path = allocated(strdup(input));
+    char *path = file_of(input, NULL);
+    const bool is_folder = path_is_folder(path);
     for (size_t length = strlen(path); length > 1 && path[length - 1] == '/'; length--)
         path[length - 1] = '\0';
     if (!strcmp(basename(path), ".") || !strcmp(basename(path), "..")) {
+        char *resolved = path_resolve(path);
         free(path);
-        path = path_resolve(input);
+        path = resolved;
     }
-    char *stem = allocated(strdup(basename(path))), *dot = strrchr(stem, '.');
-    if (dot && dot != stem && !path_is_folder(input))
-        *dot = '\0';
+    char *stem = allocated(strdup(basename(path)));
+    if (!is_folder)
+        drop_ending(stem, ".gz");
+    if (drop_ending(stem, is_folder ? ".zarr" : NULL))
+        drop_ending(stem, ".ome");
     free(path);
     return stem;
 }
@@ -144,7 +175,9 @@ static exit_status check_collisions(const batch_names *names)
     const size_t count = 2 * names->inputs.count;
     claim *claims = allocated(calloc(count + 1, sizeof *claims));
     for (size_t i = 0; i < names->inputs.count; i++) {
-        claims[2 * i] = (claim){path_resolve(names->inputs.items[i]), i, false};
+        char *file = file_of(names->inputs.items[i], NULL);
+        claims[2 * i] = (claim){path_resolve(file), i, false};
+        vxm_free(file);
         claims[2 * i + 1] = (claim){path_pattern(names->outputs.items[i]), i, true};
     }
     qsort(claims, count, sizeof *claims, compare_claims);

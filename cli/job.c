@@ -29,7 +29,8 @@ exit_status read_open_options(const arguments *given, vxm_open_options *opening)
                     axis_letters);
     if (join && (join[1] || !are_distinct_axes(join)))
         return FAIL(EXIT_USAGE, "--join %s: give one axis letter, such as z or t", join);
-    *opening = (vxm_open_options){.size = sizeof *opening, .axes = axes, .join = join};
+    *opening = (vxm_open_options){
+        .size = sizeof *opening, .axes = axes, .join = join, .raw = given->values[OPTION_RAW]};
     return EXIT_DONE;
 }
 
@@ -109,7 +110,8 @@ exit_status job_settings_read(const arguments *given, job_settings *settings)
 {
     *settings = (job_settings){.writing = {.size = sizeof settings->writing,
                                            .overwrite = given->values[OPTION_OVERWRITE] != NULL,
-                                           .compress = given->values[OPTION_COMPRESS]},
+                                           .compress = given->values[OPTION_COMPRESS],
+                                           .format_version = given->values[OPTION_FORMAT_VERSION]},
                                .explain = given->values[OPTION_EXPLAIN] != NULL};
     TRY(check_word_order(given));
     TRY(read_open_options(given, &settings->opening));

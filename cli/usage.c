@@ -16,6 +16,9 @@ const option options[OPTION_COUNT] = {
     [OPTION_JOIN] = {"join", 0, "AXIS",
                      "The axis along which several files are joined. Default: z for frames, t "
                      "for stacks."},
+    [OPTION_RAW] =
+        {"raw", 0, "TYPE:Z,Y,X[:OFFSET]",
+         "Read files that have no header, as in uint16:100,2048,2048. uint16be is big-endian."},
     [OPTION_DEVICES] = {"devices", 0, "LIST",
                         "auto (default), all, cpu, cuda, opencl, cuda:N or opencl:N, "
                         "comma-separated. A device named twice gets two workers."},
@@ -30,7 +33,12 @@ const option options[OPTION_COUNT] = {
                         "would be decompressed over and over, and images that later passes need. "
                         "Default: beside the output."},
     [OPTION_OVERWRITE] = {"overwrite", 0, NULL, "Replace an existing output; never an input."},
-    [OPTION_COMPRESS] = {"compress", 0, "NAME[:LEVEL]", "none (default), deflate, zstd, ..."},
+    [OPTION_COMPRESS] = {"compress", 0, "NAME[:LEVEL]",
+                         "none, deflate, zstd, blosc or lzw, as far as the format has them. "
+                         "Default: none, but blosc for Zarr."},
+    [OPTION_FORMAT_VERSION] =
+        {"format-version", 0, "N",
+         "For Zarr, 2 (default; OME-Zarr 0.4) or 3 (0.5). For NIfTI, 1 or 2."},
     [OPTION_EXPLAIN] = {"explain", 0, NULL,
                         "Print passes, tiles, memory, halo overhead and devices; run nothing."},
     [OPTION_REPORT] = {"report", 0, "FILE",
@@ -50,7 +58,8 @@ const option options[OPTION_COUNT] = {
 const command commands[COMMAND_COUNT] = {
     {"run", "INPUT... -o OUTPUT [OPTIONS] [PIPELINE]", "Run one job",
      "Streams one image through the pipeline. An input is a file, a folder, a glob pattern or "
-     "@list.txt; several files are joined into one image. Steps are separated by '!'; with none, "
+     "@list.txt, and file.h5::/path names a dataset; several files are joined into one image. "
+     "Steps are separated by '!'; with none, "
      "the image is copied.",
      "run stack.tif -o max.tif subtract-background 1,5,5 ! project max", JOB_OPTIONS, command_run},
     {"batch", "INPUT... -o 'out/{stem}.tif' [OPTIONS] PIPELINE", "Run one job for each input",
@@ -63,7 +72,9 @@ const command commands[COMMAND_COUNT] = {
      "Prints the format, shape, axes, type and voxel size of the image that 'run' would read from "
      "the same inputs.",
      "info frames/ --json",
-     OPTION_BIT(OPTION_AXES) | OPTION_BIT(OPTION_JOIN) | OPTION_BIT(OPTION_JSON), command_info},
+     OPTION_BIT(OPTION_AXES) | OPTION_BIT(OPTION_JOIN) | OPTION_BIT(OPTION_RAW) |
+         OPTION_BIT(OPTION_JSON),
+     command_info},
     {"devices", "[--json]", "List the devices",
      "Prints the devices that were found and, for a back end without one, why and what to install.",
      "devices", OPTION_BIT(OPTION_JSON), command_devices},

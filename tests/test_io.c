@@ -262,6 +262,24 @@ static void files_take_and_give_any_box(void **state)
     assert_int_equal(entries_in("."), 1);
 }
 
+/* Frames of several chunks, so that some boxes cover one and others meet in the spool. */
+static void every_format_takes_and_gives_any_box(void **state)
+{
+    static const char *const outputs[][2] = {
+        {"a.npy", NULL},       {"a.mrc", NULL},    {"a.ome.tif", NULL},       {"a.h5", NULL},
+        {"a.h5", "deflate:1"}, {"a.nxs", "blosc"}, {"a.zarr", "none"},        {"a.zarr", "zstd"},
+        {"a.nii", NULL},       {"a.nii.gz", NULL}, {"f/{z}.png", "deflate:1"}};
+    for (size_t o = 0; o < VXM_COUNT_OF(outputs); o++) {
+        const char *name = outputs[o][0];
+        if (vxm_output_check(name, outputs[o][1], NULL, &error) != VXM_OK && !getenv("CI")) {
+            print_message("Skipped %s\n", error.message);
+            continue;
+        }
+        save(name, outputs[o][1], IMAGE(VXM_UINT16, "zyx", 2, 1031, 521), o % 2 ? "zy" : "x");
+        check_and_close(open_image(*name == 'f' ? "f" : name, 0, "2 x 1031 x 521 (zyx)"), 8);
+    }
+}
+
 static void series_take_and_give_any_box(void **state)
 {
     const vxm_image_info info = IMAGE(VXM_UINT16, "zcyx", 70, 2, 9, 11);
@@ -485,6 +503,7 @@ int main(void)
         TEST(spill_gives_back_any_box),
 #ifdef VXM_HAVE_TIFF
         TEST(files_take_and_give_any_box),
+        TEST(every_format_takes_and_gives_any_box),
         TEST(series_take_and_give_any_box),
         TEST(strips_and_tiles_give_any_box),
         TEST(a_huge_strip_is_read_in_bands),

@@ -467,7 +467,7 @@ static void percentiles_of_many_frames_are_exact(void **state)
 {
     for (vxm_type type = VXM_UINT8; type <= VXM_FLOAT64; type++)
         if (!quick_run() || type == VXM_INT16)
-            check_random("stats 0,12.5,50,100 per=z", type, "z33 y7 x19",
+            check_random("stats 0,12.5,50,100 per=z", type, "z33 y131 x133",
                          type < VXM_FLOAT32 ? FILL_WIDE : FILL_EDGES, ALSO_CAPPED);
 }
 

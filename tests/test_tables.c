@@ -262,10 +262,10 @@ static void wrong_requests_say_what_to_do(void **state)
         vxm_result_kind kind;
         const char *advice;
     } cases[] = {
-        {"a.tif", NULL, VXM_HISTOGRAM, ".json or .csv, or .svg or .png"},
-        {"a.json/b", NULL, VXM_STATS, "use .json or .csv"},
-        {"a.png", NULL, VXM_STATS, "cannot be plotted: use .json or .csv"},
-        {"a.SVG", NULL, VXM_STATS, "cannot be plotted: use .json or .csv"},
+        {"a.tif", NULL, VXM_HISTOGRAM, ".json, .csv or .h5, or .svg or .png"},
+        {"a.json/b", NULL, VXM_STATS, "use .json, .csv or .h5"},
+        {"a.png", NULL, VXM_STATS, "cannot be plotted: use .json, .csv or .h5"},
+        {"a.SVG", NULL, VXM_STATS, "cannot be plotted: use .json, .csv or .h5"},
         {"a.json", NULL, VXM_IMAGES, "use .tif"},
         {"a.csv", "zstd", VXM_STATS, "use none"},
         {"a{z}.csv", NULL, VXM_STATS, "takes no field"},

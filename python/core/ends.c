@@ -98,6 +98,20 @@ static int write_box(void *adapter, const vxm_box *box, void *data, vxm_error *e
     return move_box(adapter, box, data, true);
 }
 
+static PyObject *split_name(PyObject *module, PyObject *name)
+{
+    const char *text = PyBytes_AsString(name);
+    char *path, *part;
+    if (!text)
+        return NULL;
+    if (vxm_split_name(text, &path, &part, NULL) != VXM_OK)
+        return PyErr_NoMemory();
+    PyObject *both = Py_BuildValue("yy", path, part);
+    vxm_free(path);
+    vxm_free(part);
+    return both;
+}
+
 static PyObject *source_open(PyObject *module, PyObject *arguments)
 {
     vxm_open_options options = VXM_INIT(vxm_open_options);
@@ -171,7 +185,8 @@ static PyObject *sink_to_file(PyObject *module, PyObject *arguments)
     const char *path;
     vxm_sink *sink;
     vxm_error error;
-    if (!PyArg_ParseTuple(arguments, "ypz", &path, &options.overwrite, &options.compress))
+    if (!PyArg_ParseTuple(arguments, "ypzz", &path, &options.overwrite, &options.compress,
+                          &options.format_version))
         return NULL;
     return wrap_sink(vxm_sink_to_file(path, &options, &sink, &error), &sink, &error);
 }
@@ -224,6 +239,7 @@ static PyObject *sink_to_report(PyObject *module, PyObject *arguments)
 
 PyMethodDef end_functions[] = {{"read_dlpack", read_dlpack, METH_O, NULL},
                                {"address_of", address_of, METH_O, NULL},
+                               {"split_name", split_name, METH_O, NULL},
                                {"source_open", source_open, METH_VARARGS, NULL},
                                {"source_from_array", source_from_array, METH_VARARGS, NULL},
                                {"source_from_callback", source_from_callback, METH_VARARGS, NULL},

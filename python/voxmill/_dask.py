@@ -76,7 +76,16 @@ def axes_behind(array: Any) -> str | None:
 
 
 def run_lazily(steps: Steps, array: Any, axes: str | None = None, **options: Any) -> Any:
-    for name in ("progress", "explain", "report", "join", "overwrite", "compress"):
+    for name in (
+        "progress",
+        "explain",
+        "report",
+        "join",
+        "raw",
+        "overwrite",
+        "compress",
+        "format_version",
+    ):
         if options.pop(name, None) not in (None, False):
             raise ValueError(f"{name} needs a job that runs now: give `out`, or use Dask's own")
     settings_of(**options)

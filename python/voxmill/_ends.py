@@ -81,6 +81,14 @@ def names_of(source: Any) -> tuple[bytes, ...] | None:
     return None
 
 
+def headerless(source: Any, raw: str) -> list[str]:
+    """The names of files, each with the description of its bare voxels."""
+    names = names_of(source)
+    if names is None:
+        raise ValueError("raw is for files, and the source is an array")
+    return [f"{os.fsdecode(name)}::raw={raw}" for name in names]
+
+
 def _place(array: NDArray[Any]) -> _core.Place | None:
     """None if the library cannot use the array where it lies."""
     # To the library, strides that are all zero mean C order.

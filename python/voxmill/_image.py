@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from . import _core
 from ._contexts import settings_of
-from ._ends import Opened, names_of, sink_of
+from ._ends import Opened, headerless, names_of, sink_of
 from ._job import Job
 from ._steps import crop_step
 from ._types import DTYPES, Path, warn
@@ -116,6 +116,11 @@ Image.__module__ = "voxmill"
 
 
 def _absolute(name: bytes) -> bytes:
+    path, part = _core.split_name(name)
+    return _absolute_path(path) + (b"::" + part if part else b"")
+
+
+def _absolute_path(name: bytes) -> bytes:
     if os.path.exists(name):
         return os.path.join(os.getcwdb(), name)
     if name.startswith(b"@"):
@@ -134,12 +139,19 @@ def _indices(part: Any, length: int, axis: str) -> range:
     return range(index % length, index % length + 1)
 
 
-def open(path: Path | Sequence[Path], *, axes: str | None = None, join: str | None = None) -> Image:
+def open(
+    path: Path | Sequence[Path],
+    *,
+    axes: str | None = None,
+    join: str | None = None,
+    raw: str | None = None,
+) -> Image:
     """Opens a file, a folder, a glob pattern, "@list.txt" or several files, and reads no voxel.
 
-    `axes` renames the axes. `join` is the axis along which several files are joined.
+    `axes` renames the axes. `join` is the axis along which several files are joined. `raw`
+    describes files without a header, as in "uint16:100,2048,2048". "file.h5::/path" names a dataset.
     """
-    names = names_of(path)
+    names = names_of(path if raw is None else headerless(path, raw))
     if names is None:
         raise TypeError(f"open takes a path or a list of paths, not {type(path).__name__}")
     image = Image(names, axes, join)

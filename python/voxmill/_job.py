@@ -10,7 +10,17 @@ from typing import Any
 
 from . import _core
 from ._contexts import DEFAULT_SETTINGS, Borrowed, Settings, settings_of
-from ._ends import Adapter, End, Named, Opened, new_sink, sink_of, sink_on_gpu, source_of
+from ._ends import (
+    Adapter,
+    End,
+    Named,
+    Opened,
+    headerless,
+    new_sink,
+    sink_of,
+    sink_on_gpu,
+    source_of,
+)
 from ._pages import fault_in
 from ._progress import Bar
 from ._results import IMAGES, Measuring, named
@@ -148,8 +158,10 @@ def run_here(
     *,
     axes: str | None = None,
     join: str | None = None,
+    raw: str | None = None,
     overwrite: bool = False,
     compress: str | None = None,
+    format_version: int | str | None = None,
     progress: Progress | None = None,
     explain: bool = False,
     report: dict[str, Any] | Path | None = None,
@@ -160,13 +172,15 @@ def run_here(
         raise TypeError(f"progress must be True or a function of (done, total), not {progress!r}")
     if report is not None:
         _check_report(report)
-    job = Job(steps, source, axes, join)
+    job = Job(steps, source if raw is None else headerless(source, raw), axes, join)
     is_file = out is not None and is_path(out)
-    if compress is not None and not is_file:
-        raise ValueError("compress is for files, and out is not one")
+    if not is_file and (compress is not None or format_version is not None):
+        name = "format_version" if compress is None else "compress"
+        raise ValueError(f"{name} is for files, and out is not one")
     measuring = None
     if is_file:
-        sinks = [End(_core.sink_to_file(os.fsencode(out), overwrite, compress), None)]
+        version = None if format_version is None else str(format_version)
+        sinks = [End(_core.sink_to_file(os.fsencode(out), overwrite, compress, version), None)]
         out = None
     elif library_of(out) == "cupy" and not explain:
         # The library checks by itself that the result suits a GPU array.

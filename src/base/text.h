@@ -42,8 +42,8 @@ bool vxm_parse_number(const char *text, double *value);
 /* The shortest text that reads back as the same number, again with a point. */
 vxm_words vxm_number_words(double value);
 
-/* Reads a file as UTF-8 with \n line ends, from UTF-8 or UTF-16, with any BOM and line ending.
- * The caller frees the text. */
+/* Reads a file as UTF-8 with \n line ends, from UTF-8, UTF-16 or Windows-1252, with any BOM and
+ * line ending. The caller frees the text. */
 vxm_status vxm_read_text_file(const char *path, char **text, vxm_error *error);
 
 /* The length of the valid UTF-8 character at `text`, or 0. */

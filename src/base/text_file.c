@@ -29,12 +29,12 @@ static vxm_status read_stream(FILE *file, const char *path, char **bytes, size_t
     }
 }
 
-static bool convert_from_utf16(char **bytes, size_t *length)
+static bool convert_from(const char *encoding, char **bytes, size_t *length)
 {
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    iconv_t converter = iconv_open("UTF-8", encoding);
     if ((intptr_t)converter == -1)
         return false;
-    size_t in_left = *length, out_left = 2 * *length;
+    size_t in_left = *length, out_left = 3 * *length;
     char *converted = malloc(out_left + 1), *in = *bytes, *out = converted;
     const bool done = converted && iconv(converter, &in, &in_left, &out, &out_left) != (size_t)-1;
     iconv_close(converter);
@@ -48,12 +48,25 @@ static bool convert_from_utf16(char **bytes, size_t *length)
     return true;
 }
 
+static bool is_utf8(const char *text)
+{
+    uint32_t code;
+    for (int length; *text; text += length)
+        if (!(length = vxm_utf8_decode(text, &code)))
+            return false;
+    return true;
+}
+
 static bool normalise(char **bytes, size_t length)
 {
     const bool utf16 =
         length >= 2 && (!memcmp(*bytes, "\xff\xfe", 2) || !memcmp(*bytes, "\xfe\xff", 2));
-    if ((utf16 && !convert_from_utf16(bytes, &length)) || memchr(*bytes, 0, length))
+    if ((utf16 && !convert_from("UTF-16", bytes, &length)) || memchr(*bytes, 0, length))
         return false;
+    (*bytes)[length] = '\0';
+    /* What Notepad calls ANSI, and what Excel saves CSV in. */
+    if (!is_utf8(*bytes))
+        (void)convert_from("CP1252", bytes, &length);
     char *text = *bytes;
     size_t kept = 0;
     for (size_t i = length >= 3 && !memcmp(text, "\xef\xbb\xbf", 3) ? 3 : 0; i < length; i++) {

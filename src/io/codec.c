@@ -9,6 +9,9 @@
 #ifdef VXM_HAVE_DEFLATE
 #include <libdeflate.h>
 #endif
+#ifdef VXM_HAVE_LZF
+#include <lzf.h>
+#endif
 #ifdef VXM_HAVE_ZSTD
 #include <zstd.h>
 #endif
@@ -34,6 +37,10 @@ const char *vxm_codec_lacks(vxm_codec codec)
 #ifndef VXM_HAVE_DEFLATE
     if (codec == VXM_GZIP || codec == VXM_ZLIB)
         return "libdeflate-dev";
+#endif
+#ifndef VXM_HAVE_LZF
+    if (codec == VXM_LZF)
+        return "liblzf-dev";
 #endif
 #ifndef VXM_HAVE_ZSTD
     if (codec == VXM_ZSTD)
@@ -143,6 +150,12 @@ static int64_t decode_one(vxm_codec codec, int item, const vxm_buffer *from, cha
             made > (size_t)room)
             return -1;
         return blosc_decompress_ctx(from->data, to, made, 1);
+#endif
+#ifdef VXM_HAVE_LZF
+    case VXM_LZF:
+        return from->size ? (int64_t)lzf_decompress(from->data, (unsigned)from->size, to,
+                                                    (unsigned)vxm_min(room, UINT32_MAX))
+                          : -1;
 #endif
     case VXM_SHUFFLE:
         return from->size > room ? -1 : shuffle(to, from->data, from->size, item, true);

@@ -12,7 +12,8 @@ typedef enum vxm_codec {
     VXM_BLOSC,
     VXM_SHUFFLE,
     VXM_CRC32C,
-    VXM_FLETCHER32
+    VXM_FLETCHER32,
+    VXM_LZF
 } vxm_codec;
 
 enum { VXM_MOST_CODECS = 4 };
@@ -43,7 +44,7 @@ int64_t vxm_encoded_bound(int64_t bytes);
  * codecs, both must have room for the bound of `size`. */
 bool vxm_decode(const vxm_codecs *codecs, vxm_buffer *bytes, vxm_buffer *spare, void *to,
                 int64_t size);
-/* The result is in `bytes`. There are no encoders for checksums. */
+/* The result is in `bytes`. There are no encoders for checksums and LZF. */
 vxm_status vxm_encode(const vxm_codecs *codecs, vxm_buffer *bytes, vxm_buffer *spare,
                       vxm_error *error);
 

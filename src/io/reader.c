@@ -71,13 +71,15 @@ bool vxm_reader_uses_file(const vxm_reader *reader, const struct stat *file)
     return reader->id_count && bsearch(&id, reader->ids, reader->id_count, sizeof id, compare_ids);
 }
 
-static bool belongs_to(const vxm_reader *set, const char *name)
+static bool belongs_to(const vxm_reader *set, const char *set_name, const char *name)
 {
     char *path, *part;
     if (vxm_split_name(name, &path, &part, NULL) != VXM_OK)
         return false;
     struct stat file;
-    const bool belongs = stat(path, &file) == 0 && vxm_reader_uses_file(set, &file);
+    const char *colons = strstr(set_name, "::");
+    const bool belongs = !strcmp(part, colons ? colons + 2 : "") && stat(path, &file) == 0 &&
+                         vxm_reader_uses_file(set, &file);
     free(path);
     free(part);
     return belongs;
@@ -93,7 +95,7 @@ static vxm_status keep_one_of_each_set(vxm_strings *names, vxm_error *error)
         const bool is_set = opened.reader->joins_files;
         size_t kept = first + 1;
         for (size_t i = kept; i < names->count; i++) {
-            if (is_set && belongs_to(opened.reader, names->items[i]))
+            if (is_set && belongs_to(opened.reader, names->items[first], names->items[i]))
                 free(names->items[i]);
             else
                 names->items[kept++] = names->items[i];

@@ -121,11 +121,13 @@ static bool convert_row(const vxm_stored *stored, char *to, int64_t to_stride, c
         WIDEN_ROW(uint64_t, 0x1p64) break;
     case 'i' * 16 + 8:
         WIDEN_ROW(int64_t, 0x1p63) break;
+    case 'f' * 16 + 2:
         if (stored->slope != 0) {
             CONVERT_ROW(uint16_t, double, widen_half(value) * slope + intercept)
         } else {
             CONVERT_ROW(uint16_t, float, widen_half(value))
         }
+        break;
     case 'f' * 16 + 4:
         SCALE_ROW(float) break;
     default:

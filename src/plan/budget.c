@@ -75,9 +75,11 @@ void vxm_measure_extents(const vxm_pass *pass, vxm_extents *extents)
 void vxm_feed_extents(const vxm_pass *pass, const vxm_extents *extents, int feed, vxm_extent *along)
 {
     const vxm_feed *fed = &pass->feeds[feed];
-    for (int a = 0; a < VXM_AXES; a++)
-        along[a] =
-            fed->image.shape[a] == 1 ? (vxm_extent){1, 1, 1} : extents->of[fed->stage + 1][a];
+    for (int a = 0; a < VXM_AXES; a++) {
+        const int64_t length = fed->image.shape[a];
+        along[a] = length == 1 || fed->whole >> a & 1 ? (vxm_extent){length, (double)length, 1}
+                                                      : extents->of[fed->stage + 1][a];
+    }
 }
 
 static void largest_counts(const vxm_extent *along, int64_t *count)

@@ -130,7 +130,8 @@ static vxm_status connect_stages(vxm_pass *pass, vxm_error *error)
                 return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "a pipeline names at most %d images",
                                 VXM_MOST_FEEDS - 1);
             stage->feeds[n] = pass->feed_count;
-            add_feed(pass, node->sides[n].input, s, &node->sides[n].image);
+            add_feed(pass, node->sides[n].input, s, &node->sides[n].image)->whole =
+                node->sides[n].whole;
         }
         for (int a = 0; a < VXM_AXES; a++)
             pass->wraps |= vxm_is_window(&node->reach[a]) && node->reach[a].border == VXM_WRAP;

@@ -24,6 +24,7 @@ typedef struct vxm_feed {
     int input;
     int stage;       /* whose side input it is; -1 for the first feed, the image itself */
     vxm_image image; /* the whole input */
+    unsigned whole;  /* as in vxm_side */
     int64_t origin[VXM_AXES], step[VXM_AXES];
 } vxm_feed;
 

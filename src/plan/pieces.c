@@ -81,8 +81,8 @@ vxm_region vxm_feed_region(const vxm_pass *pass, int feed, const vxm_region *reg
     const vxm_feed *fed = &pass->feeds[feed];
     vxm_region region = regions[fed->stage + 1];
     for (int a = 0; a < VXM_AXES; a++)
-        if (fed->image.shape[a] == 1)
-            region.along[a] = vxm_span_of(0, 1);
+        if (fed->image.shape[a] == 1 || fed->whole >> a & 1)
+            region.along[a] = vxm_span_of(0, fed->image.shape[a]);
     return region;
 }
 

@@ -43,7 +43,9 @@ static vxm_status call_on_parts(const vxm_stage *stage, const vxm_kernels *kerne
         for (int r = 0; r <= node->more_result_count; r++)
             call.out[r] = vxm_view_of_part(call.out[r], &part);
         for (int n = 0; n < node->side_count; n++)
-            call.side[n] = vxm_view_of_part(call.side[n], &part);
+            for (int a = 0; a < VXM_AXES; a++)
+                if (!(node->sides[n].whole >> a & 1))
+                    vxm_view_narrow(&call.side[n], a, part.packed[a], part.count[a]);
         if (vxm_stage_folds(stage))
             call.state = vxm_view_of_part(call.state, &part);
         vxm_held_indices *held = call.site.held;

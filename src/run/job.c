@@ -20,10 +20,18 @@ vxm_status vxm_job_init(vxm_job *job, const vxm_source *source, const vxm_pipeli
 void vxm_job_clear(vxm_job *job)
 {
     vxm_chain_clear(&job->chain);
-    for (int d = 0; d < job->derivation_count; d++)
-        vxm_chain_clear(&job->derivations[d].chain);
-    for (int i = 0; i < job->input_count; i++)
+    for (vxm_derivation *derived = job->derivations;
+         derived < job->derivations + job->derivation_count; derived++) {
+        vxm_chain_clear(&derived->chain);
+        for (int m = 0; m < derived->more_count; m++)
+            vxm_chain_clear(&derived->more[m]);
+        free(derived->more);
+    }
+    /* One more may have been opened than was added. */
+    for (int i = 0; i <= job->input_count && i < VXM_MOST_FEEDS; i++) {
         vxm_source_free(job->opened[i]);
+        free(job->fields[i]);
+    }
     for (int r = 0; r < job->result_count; r++)
         vxm_sink_free(job->named[r]);
     vxm_strings_clear(&job->warnings);

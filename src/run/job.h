@@ -15,6 +15,9 @@ typedef struct vxm_derivation {
     int node; /* the one that it is for */
     int from; /* an input, or VXM_OWN_INPUT */
     vxm_chain chain;
+    /* If there are more chains, each gives a frame, and the side input is all of them in turn. */
+    vxm_chain *more;
+    int more_count;
 } vxm_derivation;
 
 typedef struct vxm_job {
@@ -22,6 +25,8 @@ typedef struct vxm_job {
     const vxm_pipeline *pipeline;
     const vxm_source *inputs[VXM_MOST_FEEDS];
     vxm_source *opened[VXM_MOST_FEEDS];
+    vxm_source *fields[VXM_MOST_FEEDS]; /* flats and darks, whose readers are their scan's */
+    bool uses_own_fields;
     vxm_image_info operands[VXM_MOST_FEEDS];
     int input_count;
     vxm_derivation derivations[VXM_MOST_DERIVED];

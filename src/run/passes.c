@@ -33,9 +33,17 @@ static vxm_status derive(vxm_performance *self, int d, vxm_error *error)
         self->inputs[input] = self->inputs[derived->from];
         return VXM_OK;
     }
-    const vxm_leg leg = {&self->team, derived->from, derived->chain.nodes, derived->chain.count,
-                         .purpose = "prepare a side input"};
-    return vxm_stash_pass(self, leg, input, error);
+    vxm_leg leg = {&self->team, derived->from, derived->chain.nodes, derived->chain.count,
+                   .purpose = "prepare a side input"};
+    VXM_TRY(vxm_stash_pass(self, leg, input, error));
+    for (int m = 0; m < derived->more_count; m++) {
+        leg.nodes = derived->more[m].nodes;
+        leg.count = derived->more[m].count;
+        VXM_TRY(vxm_stash_pass(self, leg, input, error));
+    }
+    return derived->more_count && !self->explanation
+               ? vxm_stack_stashes(self, 1 + derived->more_count, input, error)
+               : VXM_OK;
 }
 
 static vxm_status take_surveys(vxm_performance *self, int n, vxm_error *error)

@@ -52,6 +52,8 @@ vxm_status vxm_take_pass(vxm_performance *self, const vxm_leg *leg, vxm_error *e
 extern const vxm_reader vxm_plain_reader;
 /* Takes the leg into a new stash, which then is `input`. */
 vxm_status vxm_stash_pass(vxm_performance *self, vxm_leg leg, int input, vxm_error *error);
+/* Makes `input` the last `count` stashes, in turn along a new first axis. */
+vxm_status vxm_stack_stashes(vxm_performance *self, int count, int input, vxm_error *error);
 /* Spills each compressed input that the first long pass would decode over and over. */
 vxm_status vxm_spill_inputs(vxm_performance *self, vxm_error *error);
 void vxm_free_stashes(vxm_performance *self);

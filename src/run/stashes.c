@@ -73,6 +73,52 @@ vxm_status vxm_stash_pass(vxm_performance *self, vxm_leg leg, int input, vxm_err
     return VXM_OK;
 }
 
+typedef struct stack_reader {
+    vxm_reader reader;
+    vxm_reader *layers[];
+} stack_reader;
+
+static vxm_status read_layers(vxm_reader *reader, const vxm_box *box, void *data,
+                              const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+{
+    vxm_box within = {.step = {0}};
+    for (int a = 1; a < VXM_MAX_AXES; a++) {
+        within.start[a - 1] = box->start[a];
+        within.count[a - 1] = box->count[a];
+        within.step[a - 1] = box->step[a];
+    }
+    for (int64_t i = 0; i < box->count[0]; i++) {
+        vxm_reader *layer = ((stack_reader *)reader)->layers[box->start[0] + i * box->step[0]];
+        VXM_TRY(layer->ops->read(layer, &within, (char *)data + i * strides[0], strides + 1, crew,
+                                 error));
+    }
+    return VXM_OK;
+}
+
+static void close_layers(vxm_reader *reader)
+{
+    free(reader);
+}
+
+vxm_status vxm_stack_stashes(vxm_performance *self, int count, int input, vxm_error *error)
+{
+    static const vxm_reader_ops ops = {.read = read_layers, .close = close_layers};
+    vxm_stash *stash = calloc(1, sizeof *stash);
+    stack_reader *made =
+        stash ? calloc(1, sizeof *made + (size_t)count * sizeof(vxm_reader *)) : NULL;
+    if (!made) {
+        free(stash);
+        return VXM_FAIL_MEMORY(error);
+    }
+    made->reader = (vxm_reader){.ops = &ops, .chunk = {1, 1, 1, 1, 1, 1}};
+    for (const vxm_stash *layer = self->stashes; count > 0; layer = layer->next)
+        made->layers[--count] = layer->port.reader;
+    *stash = (vxm_stash){.next = self->stashes, .port.reader = &made->reader};
+    self->stashes = stash;
+    self->inputs[input] = stash->port;
+    return VXM_OK;
+}
+
 void vxm_free_stashes(vxm_performance *self)
 {
     while (self->stashes) {

@@ -34,7 +34,9 @@ typedef struct vxm_parameter {
     double lowest, highest; /* of each number; both 0 for any at all */
     vxm_kind kind;
     bool required, bare;
-    bool all_frames; /* several files are joined along z, even if they are stacks */
+    /* An operand that is flats or darks. Several files are joined along z even if they are stacks,
+     * a scan gives its own of that kind, and the default is the input's. */
+    enum { VXM_NO_FIELD, VXM_FLATS, VXM_DARKS } field;
 } vxm_parameter;
 
 typedef struct vxm_slice {
@@ -50,7 +52,9 @@ typedef struct vxm_value {
     vxm_slice slice;
     /* An operand image is opened before the step is bound. */
     const vxm_image_info *image;
-    int input; /* its number among the job's inputs */
+    int input;             /* its number among the job's inputs */
+    bool is_own;           /* it came with the input */
+    const int64_t *frames; /* then the number in the scan of each flat, if the file says */
 } vxm_value;
 
 /* ---- A step bound to an image ---- */
@@ -69,6 +73,7 @@ typedef struct vxm_reach {
 typedef struct vxm_side {
     int input;
     vxm_image image;
+    unsigned whole; /* a bit for each axis that is read whole, whatever the box */
 } vxm_side;
 
 /* A reduction along one axis that takes its input in pieces, in order, so that the axis need not
@@ -107,6 +112,14 @@ typedef struct vxm_binder {
     /* Takes it through a pipeline. */
     vxm_status (*extend)(struct vxm_binder *binder, vxm_side *side, const char *steps,
                          vxm_error *error);
+    /* Makes the last side derived, a frame, one more along the z of `all`, whose input starts as
+     * -1. */
+    vxm_status (*stack)(struct vxm_binder *binder, vxm_side *all, const vxm_side *frame,
+                        vxm_error *error);
+    /* The number in the scan of a frame of the node's input, if its own flats have numbers. */
+    double (*frame_number)(const struct vxm_binder *binder, int64_t z);
+    /* Whether the scan has a projection between two frames of those numbers. */
+    bool (*has_projection)(const struct vxm_binder *binder, int64_t after, int64_t before);
     int steps_before;
     vxm_findings *findings;
 } vxm_binder;

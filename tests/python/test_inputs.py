@@ -237,3 +237,13 @@ def test_more_stacks_than_stay_open_are_read_across(voxmill):
     stacks = np.stack([save(f"in/{t}.tif", t, (6, 40, 50), "zyx") for t in range(70)])
     voxmill("run", "in", "-o", "out.tif", "--memory", "256K", "project median axis=t")
     np.testing.assert_array_equal(tifffile.imread("out.tif"), np.median(stacks, axis=0))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8-sig", "utf-16"])
+def test_accents_in_lists_and_pipeline_files_as_windows_saves_them(voxmill, tmp_path, encoding):
+    voxels = np.arange(12, dtype="uint16").reshape(3, 4)
+    tifffile.imwrite(tmp_path / "prépa €.tif", voxels)
+    (tmp_path / "list.txt").write_text('"prépa €.tif"\n', encoding, newline="\r\n")
+    (tmp_path / "steps.txt").write_text('# µ\nadd "prépa €.tif"\n', encoding, newline="\r\n")
+    voxmill("run", "@list.txt", "-o", "out.npy", "--pipeline", "steps.txt", cwd=tmp_path)
+    np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), 2 * voxels)

@@ -52,11 +52,8 @@ def test_c_example_through_pkg_config(lib, tmp_path, check_example, static):
     asked = ["pkg-config", "--cflags", "--libs", "voxmill"]
     flags = shlex.split(output_of(*asked, PKG_CONFIG_PATH=str(lib / "pkgconfig")))
     if static:
-        private = output_of(
-            *asked, "--print-requires-private", PKG_CONFIG_PATH=str(lib / "pkgconfig")
-        )
-        others = output_of("pkg-config", "--libs", *private.split()).split()
-        flags = [flags[0], lib / "libvoxmill.a", *others, "-pthread", "-lm", "-ldl"]
+        flags = shlex.split(output_of(*asked, "--static", PKG_CONFIG_PATH=str(lib / "pkgconfig")))
+        flags = [lib / "libvoxmill.a", *(flag for flag in flags if flag != "-lvoxmill")]
     output_of("cc", "-std=c11", EXAMPLES / "projection.c", *flags, "-o", tmp_path / "example")
     check_example(tmp_path / "example", **({} if static else {"LD_LIBRARY_PATH": str(lib)}))
 

@@ -20,7 +20,7 @@ static const struct {
                {32001, VXM_BLOSC, "blosc", "hdf5-filter-plugin-blosc-serial"},
                {32015, VXM_ZSTD, "zstd", "hdf5plugin"},
                {307, VXM_NO_CODEC, "bzip2", "hdf5-filter-plugin"},
-               {32000, VXM_NO_CODEC, "lzf", "hdf5-plugin-lzf"},
+               {32000, VXM_LZF, "lzf", "bitshuffle"},
                {32004, VXM_NO_CODEC, "lz4", "hdf5-filter-plugin"},
                {32008, VXM_NO_CODEC, "bitshuffle", "bitshuffle"},
                {32013, VXM_NO_CODEC, "zfp", "hdf5-filter-plugin-zfp-serial"},

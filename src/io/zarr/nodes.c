@@ -63,7 +63,7 @@ static vxm_status list_images(const char *folder, size_t skipped, int depth, vxm
             continue;
         vxm_zarr_node child;
         status = vxm_zarr_load(path.text, &child, error);
-        if (status == VXM_OK && (vxm_ome_multiscale(&child) ||
+        if (status == VXM_OK && (vxm_ngff_multiscale(&child) ||
                                  json_array_size(json_object_get(child.array, "shape")) > 1))
             status = vxm_strings_add(found, error, "%s", path.text + skipped);
         else if (status == VXM_OK && !child.array && depth < DEEPEST)
@@ -122,7 +122,7 @@ static void find_parent(const vxm_zarr_node *array, vxm_zarr_node *image)
     for (int up = 0; up < 2; up++) {
         path = vxm_path_join(path.text, "..");
         if (vxm_zarr_load(path.text, image, NULL) == VXM_OK &&
-            vxm_ome_level(image, array->folder.text))
+            vxm_ngff_level(image, array->folder.text))
             return;
         vxm_zarr_clear(image);
     }
@@ -131,7 +131,7 @@ static void find_parent(const vxm_zarr_node *array, vxm_zarr_node *image)
 vxm_status vxm_zarr_find_array(vxm_zarr_node *node, vxm_zarr_node *image, vxm_strings *warnings,
                                vxm_error *error)
 {
-    if (!node->array && !vxm_ome_multiscale(node)) {
+    if (!node->array && !vxm_ngff_multiscale(node)) {
         vxm_strings found = {0};
         vxm_status status =
             list_images(node->folder.text, strlen(node->folder.text) + 1, 1, &found, error);
@@ -150,7 +150,7 @@ vxm_status vxm_zarr_find_array(vxm_zarr_node *node, vxm_zarr_node *image, vxm_st
     node->attributes = NULL;
     VXM_TRY(descend(
         node,
-        vxm_json_string(json_array_get(json_object_get(vxm_ome_multiscale(image), "datasets"), 0),
+        vxm_json_string(json_array_get(json_object_get(vxm_ngff_multiscale(image), "datasets"), 0),
                         "path"),
         error));
     return node->array ? VXM_OK

@@ -174,10 +174,10 @@ static vxm_status describe(zarr_reader *made, const vxm_zarr_node *array,
     made->folder = array->folder;
     VXM_TRY(vxm_zarr_describe(array, &reader->info, &made->layout, error));
     VXM_TRY(vxm_describe_chunks(&layout->grid, name, reader, error));
-    const json_t *level = vxm_ome_level(image, name);
+    const json_t *level = vxm_ngff_level(image, name);
     reader->format = level ? "ome-zarr" : "zarr";
     if (level)
-        VXM_TRY(vxm_ome_read(image, level, reader, error));
+        VXM_TRY(vxm_ngff_read(image, level, reader, error));
     VXM_TRY(vxm_reader_note_path(
         reader, vxm_path_join(name, array->version == 2 ? ".zarray" : "zarr.json").text, error));
     const int separators = (int)vxm_max(0, reader->info.ndim - 1 + layout->has_prefix);

@@ -123,7 +123,7 @@ static vxm_status write_descriptions(const zarr_writer *to, vxm_error *error)
         VXM_TRY(write_json(to, "0/.zattrs",
                            json_pack("{so}", "_ARRAY_DIMENSIONS", list_axes(to, NULL)), error));
         VXM_TRY(
-            write_json(to, ".zattrs", vxm_ome_attributes(request, to->order, to->ndim, 2), error));
+            write_json(to, ".zattrs", vxm_ngff_attributes(request, to->order, to->ndim, 2), error));
         return write_json(to, ".zgroup", json_pack("{si}", "zarr_format", 2), error);
     }
     VXM_TRY(write_json(
@@ -137,7 +137,7 @@ static vxm_status write_descriptions(const zarr_writer *to, vxm_error *error)
         error));
     return write_json(to, "zarr.json",
                       json_pack("{si ss so}", "zarr_format", 3, "node_type", "group", "attributes",
-                                vxm_ome_attributes(request, to->order, to->ndim, 3)),
+                                vxm_ngff_attributes(request, to->order, to->ndim, 3)),
                       error);
 }
 
@@ -169,7 +169,7 @@ static vxm_status begin(zarr_writer *to, const vxm_file_request *request, vxm_st
         compressions, &to->compression, &codecs->level, error));
     codecs->each[0] = (vxm_codec)to->compression->code;
     codecs->count = codecs->each[0] != VXM_NO_CODEC;
-    VXM_TRY(vxm_ome_order(request, to->order, &to->ndim, warnings, error));
+    VXM_TRY(vxm_ngff_order(request, to->order, &to->ndim, warnings, error));
     VXM_TRY(vxm_chunk_writer_init(&to->chunks, to->order, error));
     VXM_TRY(vxm_partial_store_open(&to->store, request->name, error));
     to->array = vxm_path_join(to->store.path.text, "0");

@@ -50,17 +50,17 @@ vxm_path vxm_zarr_chunk_path(const char *folder, bool has_prefix, char separator
                              const int64_t *index);
 
 /* The OME-Zarr multiscales of a group; NULL if it has none. */
-const json_t *vxm_ome_multiscale(const vxm_zarr_node *group);
+const json_t *vxm_ngff_multiscale(const vxm_zarr_node *group);
 /* The entry of its `datasets` that is the array in `folder`, or NULL. */
-const json_t *vxm_ome_level(const vxm_zarr_node *group, const char *folder);
-vxm_status vxm_ome_read(const vxm_zarr_node *group, const json_t *level, vxm_reader *reader,
-                        vxm_error *error);
+const json_t *vxm_ngff_level(const vxm_zarr_node *group, const char *folder);
+vxm_status vxm_ngff_read(const vxm_zarr_node *group, const json_t *level, vxm_reader *reader,
+                         vxm_error *error);
 /* Lists the axes of the image in OME-Zarr's order, or fails if that cannot hold it. */
-vxm_status vxm_ome_order(const vxm_file_request *request, int *order, int *ndim,
-                         vxm_strings *warnings, vxm_error *error);
+vxm_status vxm_ngff_order(const vxm_file_request *request, int *order, int *ndim,
+                          vxm_strings *warnings, vxm_error *error);
 /* The group's attributes; NULL if memory is short. */
-json_t *vxm_ome_attributes(const vxm_file_request *request, const int *order, int ndim,
-                           int zarr_version);
+json_t *vxm_ngff_attributes(const vxm_file_request *request, const int *order, int ndim,
+                            int zarr_version);
 
 /* The folder NAME.partial, in which a store grows. Start from {0}. */
 typedef struct vxm_partial_store {

@@ -13,12 +13,13 @@ static const vxm_parameter parameters[] = {
     [FLAT] = {.name = "flat",
               .kind = VXM_OPERAND,
               .bare = true,
-              .all_frames = true,
-              .help = "The open beam: a frame, a stack of frames, or a number."},
+              .field = VXM_FLATS,
+              .help = "The open beam: a frame, a stack of frames, or a number. Default: the flats "
+                      "of an NXtomo or DataExchange input."},
     [DARK] = {.name = "dark",
               .kind = VXM_OPERAND,
-              .all_frames = true,
-              .help = "The same with the beam off. Default: 0."},
+              .field = VXM_DARKS,
+              .help = "The same with the beam off. Default: the input's own darks, or else 0."},
     [REDUCE] = {.name = "reduce",
                 .kind = VXM_CHOICE,
                 .choices = reduce_names,
@@ -38,8 +39,9 @@ static const vxm_parameter parameters[] = {
     [INTERPOLATE] = {.name = "interpolate",
                      .kind = VXM_FLAG,
                      .default_text = "false",
-                     .help = "Interpolate between series of flats by frame number. This needs an "
-                             "input that holds its own flats, which TIFF does not."},
+                     .help = "Give each frame a flat of its own, between the input's series of "
+                             "flats before and after it, linearly by frame number from their "
+                             "middles. Outside them it is the nearest series."},
     [PREPARED] = {.name = "prepared",
                   .kind = VXM_FLAG,
                   .default_text = "false",
@@ -51,6 +53,10 @@ static vxm_status check(const vxm_value *values, vxm_error *error)
     if (values[MIN].text && values[MAX].text && values[MIN].numbers[0] > values[MAX].numbers[0])
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "min %s is above max %s: swap them",
                         values[MIN].text, values[MAX].text);
+    if (values[INTERPOLATE].choice && values[REDUCE].choice == NONE)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "interpolate needs each series of flats as one frame: use reduce=mean or "
+                        "reduce=median");
     return VXM_OK;
 }
 
@@ -76,15 +82,18 @@ static vxm_status reduce_frames(vxm_node *node, vxm_side *side, int how, const c
     return node->binder->extend(node->binder, side, steps, error);
 }
 
-static vxm_status bind_field(vxm_node *node, const vxm_value *values, int field, vxm_side *side,
-                             vxm_strings *warnings, vxm_error *error)
+/* `frames` is a crop that picks some of them, or empty. */
+static vxm_status bind_field(vxm_node *node, const vxm_value *values, int field, const char *frames,
+                             vxm_side *side, vxm_strings *warnings, vxm_error *error)
 {
     const vxm_value *value = &values[field];
     const char *name = parameters[field].name;
     const bool reduces = values[REDUCE].choice != NONE, replays = !values[PREPARED].choice;
     const bool whole = !reduces && vxm_image_from_info(value->image).shape[VXM_Z] > 1;
-    const vxm_status status =
+    vxm_status status =
         node->binder->derive(node->binder, value->input, replays, whole, side, error);
+    if (status == VXM_OK && *frames)
+        status = node->binder->extend(node->binder, side, frames, error);
     if (status != VXM_OK) {
         vxm_prefix_message(error, name);
         return status;
@@ -105,6 +114,55 @@ static vxm_status bind_field(vxm_node *node, const vxm_value *values, int field,
         shape.text, node->binder->steps_before && replays ? " after the steps before" : "",
         vxm_image_words(&node->in).text,
         reduces ? "give frames of the same size" : "with reduce=none give the same shape");
+}
+
+/* A series ends where a projection comes between two flats. */
+static int64_t series_end(const vxm_node *node, const vxm_value *flat, int64_t first)
+{
+    const int64_t *frames = flat->frames;
+    int64_t end = first + 1;
+    while (end < flat->image->shape[0] &&
+           !node->binder->has_projection(node->binder, frames[end - 1], frames[end]))
+        end++;
+    return end;
+}
+
+static bool interpolates(const vxm_node *node, const vxm_value *values)
+{
+    const vxm_value *flat = &values[FLAT];
+    return values[INTERPOLATE].choice && flat->frames &&
+           series_end(node, flat, 0) < flat->image->shape[0];
+}
+
+static vxm_status bind_series(vxm_node *node, const vxm_value *values, vxm_side *side,
+                              vxm_strings *warnings, vxm_error *error)
+{
+    const vxm_value *flat = &values[FLAT];
+    vxm_flatfield *fields = node->table;
+    vxm_blend *blends = (vxm_blend *)(fields + 1);
+    double last_middle = 0;
+    side->input = -1;
+    for (int64_t first = 0, end; first < flat->image->shape[0]; first = end, fields->series++) {
+        end = series_end(node, flat, first);
+        char frames[96];
+        /* One frame is not reduced, so it has to lose its axis here. */
+        snprintf(frames, sizeof frames, end - first > 1 ? "crop z=%lld:%lld" : "crop z=%lld",
+                 (long long)first, (long long)end);
+        vxm_side series = {.input = 0};
+        VXM_TRY(bind_field(node, values, FLAT, frames, &series, warnings, error));
+        VXM_TRY(node->binder->extend(node->binder, &series, "convert float64", error));
+        VXM_TRY(node->binder->stack(node->binder, side, &series, error));
+        const double middle = (double)(flat->frames[first] + flat->frames[end - 1]) / 2;
+        for (int64_t z = 0; z < node->in.shape[VXM_Z] && first; z++) {
+            const double number = node->binder->frame_number(node->binder, z);
+            if (number >= middle)
+                blends[z] = (vxm_blend){0, fields->series};
+            else if (number > last_middle)
+                blends[z].beyond = (number - last_middle) / (middle - last_middle);
+        }
+        last_middle = middle;
+    }
+    return VXM_OK;
 }
 
 /* The survey walks side 0, so that must span the other. */
@@ -131,19 +189,33 @@ static vxm_status put_larger_first(vxm_node *node, vxm_flatfield *fields, vxm_er
 static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
                        vxm_error *error)
 {
-    if (!values[FLAT].text || values[INTERPOLATE].choice)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the input holds no flats of its own: %s",
-                        values[FLAT].text ? "leave out interpolate"
-                                          : "name them, as in 'flatfield flats/ dark=darks/'");
-    VXM_TRY(vxm_node_table(node, sizeof(vxm_flatfield), error));
+    if (!values[FLAT].text)
+        return VXM_FAIL(
+            error, VXM_ERROR_ARGUMENT,
+            "the input holds no flats of its own: name them, as in 'flatfield flats/ dark=darks/'");
+    if (values[INTERPOLATE].choice && !values[FLAT].is_own)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "interpolate needs the flats of an NXtomo input, which have frame numbers: "
+                        "leave out interpolate, or flat");
+    const bool blends = interpolates(node, values);
+    VXM_TRY(vxm_node_table(node,
+                           (int64_t)sizeof(vxm_flatfield) +
+                               blends * node->in.shape[VXM_Z] * (int64_t)sizeof(vxm_blend),
+                           error));
     vxm_flatfield *fields = node->table;
     for (int field = FLAT; field <= DARK; field++) {
         fields->number[field] = values[field].numbers[0];
         fields->side[field] = values[field].image ? node->side_count : -1;
-        if (values[field].image)
-            VXM_TRY(
-                bind_field(node, values, field, &node->sides[node->side_count++], warnings, error));
+        if (blends && field == FLAT)
+            VXM_TRY(bind_series(node, values, &node->sides[node->side_count++], warnings, error));
+        else if (values[field].image)
+            VXM_TRY(bind_field(node, values, field, "", &node->sides[node->side_count++], warnings,
+                               error));
     }
+    if (values[INTERPOLATE].choice && !blends)
+        VXM_TRY(vxm_strings_add(
+            warnings, error,
+            "flatfield: the input has one series of flats, so there is nothing to interpolate"));
     VXM_TRY(put_larger_first(node, fields, error));
     node->out.type = vxm_computed_type(node->in.type);
     node->bits = node->in.type == VXM_FLOAT64 ? 64 : 32;
@@ -188,6 +260,9 @@ static vxm_status launch_kernel(const vxm_call *call, bool surveying, vxm_error 
         call, VXM_GPU_MODULE(flatfield, surveying ? 32 : call->node->bits),
         surveying ? "flatfield_count_dim" : "flatfield_correct", &arguments, sizeof arguments);
     launch.buffers[VXM_OUT_BUFFER] = out->memory;
+    if (fields->series)
+        arguments.blends = call->table_offset + (int64_t)sizeof *fields +
+                           call->first[VXM_Z] * (int64_t)sizeof(vxm_blend);
     bool shared_by_frames = !surveying;
     for (int field = FLAT; field <= DARK; field++) {
         const vxm_view *view = vxm_field_view(call, field, surveying);

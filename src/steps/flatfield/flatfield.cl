@@ -34,6 +34,22 @@ INLINE void load_fields(double *flats, double *darks, GLOBAL const char *side0,
     load_field(darks, side1, index, count, a, VXM_DARK_FIELD);
 }
 
+INLINE void load_blended_fields(double *flats, double *darks, GLOBAL const char *side0,
+                                GLOBAL const char *side1, const uint32_t *index, int count,
+                                const vxm_flatfield_arguments *a, vxm_blend blend)
+{
+    uint32_t at[VXM_AXES] = {index[0],     index[1],    index[2], (uint32_t)blend.before,
+                             index[VXM_Y], index[VXM_X]};
+    load_field(flats, side0, at, count, a, VXM_FLAT);
+    if (blend.beyond > 0) {
+        at[VXM_Z]++;
+        load_field(darks, side0, at, count, a, VXM_FLAT);
+        EACH(i, VXM_BATCH)
+            flats[i] = vxm_blended(flats[i], darks[i], blend.beyond);
+    }
+    load_field(darks, side1, index, count, a, VXM_DARK_FIELD);
+}
+
 /* The only word of the table that a kernel writes, and none reads it. */
 INLINE void raise_alarm(GLOBAL const char *table, const vxm_flatfield_arguments *a)
 {
@@ -53,7 +69,11 @@ KERNEL(flatfield_correct, VXM_BLOCK_THREADS, const vxm_flatfield_arguments a)
     if (count >= VXM_BATCH)
         PREFETCH_RUN(from, a.in.stride[VXM_X]);
     double gains[VXM_BATCH], darks[VXM_BATCH];
-    load_fields(gains, darks, side0, side1, index, count, &a);
+    if (a.blends)
+        load_blended_fields(gains, darks, side0, side1, index, count, &a,
+                            ((GLOBAL const vxm_blend *)(table + a.blends))[index[VXM_Z]]);
+    else
+        load_fields(gains, darks, side0, side1, index, count, &a);
     bool dim = false;
     EACH(i, VXM_BATCH) {
         dim |= i < count && gains[i] <= darks[i];

@@ -11,12 +11,26 @@ typedef struct vxm_flatfield {
     int32_t alarm; /* some pixel's flat is not above its dark */
     double number[2];
     int32_t side[2]; /* which of the node's sides it is; -1 for a number */
+    int32_t
+        series; /* of flats, if they are interpolated; a vxm_blend for each frame then follows */
 } vxm_flatfield;
+
+/* A frame's flat lies that far from one series to the next. */
+typedef struct vxm_blend {
+    double beyond;
+    int64_t before;
+} vxm_blend;
+
+INLINE double vxm_blended(double before, double after, double beyond)
+{
+    return before + beyond * (after - before);
+}
 
 typedef struct vxm_flatfield_arguments {
     vxm_layout in, out, field[2];
     double number[2];
-    int64_t alarm; /* where that lies in the table */
+    int64_t alarm;  /* where that lies in the table */
+    int64_t blends; /* the same for the first frame's; 0 if there are none */
     vxm_tail tail;
     uint32_t count[VXM_AXES];
     int32_t field_type[2]; /* -1 for a number */

@@ -1,5 +1,7 @@
 /* A task takes a few rows of a few frames, so that a flat and a dark that those share are read, and
  * divided, once. */
+#include <string.h>
+
 #include "kernel/rows.h"
 #include "steps/flatfield/flatfield.h"
 
@@ -27,6 +29,29 @@ static void load_field(double *restrict values, const field_job *job, int field,
     }
 }
 
+/* Spoils `spare`. */
+static void load_flat(double *restrict flats, double *restrict spare, const field_job *job,
+                      const int64_t *index, int64_t count)
+{
+    const vxm_flatfield *fields = job->call->node->table;
+    if (!fields->series || job->surveying) {
+        load_field(flats, job, VXM_FLAT, index, count);
+        return;
+    }
+    const vxm_blend blend =
+        ((const vxm_blend *)(fields + 1))[job->call->first[VXM_Z] + index[VXM_Z]];
+    int64_t at[VXM_AXES];
+    memcpy(at, index, sizeof at);
+    at[VXM_Z] = blend.before;
+    load_field(flats, job, VXM_FLAT, at, count);
+    if (blend.beyond == 0)
+        return;
+    at[VXM_Z]++;
+    load_field(spare, job, VXM_FLAT, at, count);
+    EACH(i, count)
+        flats[i] = vxm_blended(flats[i], spare[i], blend.beyond);
+}
+
 static bool differs_along_z(const vxm_view *view)
 {
     return view && view->layout.stride[VXM_Z];
@@ -45,7 +70,8 @@ static void correct_plainly(real *restrict to, const char *restrict from, int ty
 INLINE void prefetch_next_stretch(const vxm_view *view, const int64_t *index, int64_t count)
 {
     const int64_t bytes = count * view->layout.stride[VXM_X];
-    const uintptr_t next = (uintptr_t)vxm_view_at(view, index) + (uintptr_t)bytes;
+    const uintptr_t next =
+        (uintptr_t)view->memory + (uintptr_t)(vxm_view_offset(view, index) + bytes);
     for (int64_t at = 0; at < bytes; at += CACHE_LINE)
         __builtin_prefetch((const void *)(next + (uintptr_t)at), 0, 2);
 }
@@ -58,7 +84,7 @@ static void take_stretch(field_job *job, int64_t *index, int64_t frames, int64_t
     for (int64_t z = 0; z < frames; z++, index[VXM_Z]++) {
         if (!z || job->surveying || differs_along_z(job->views[0]) ||
             differs_along_z(job->views[1])) {
-            load_field(gains, job, VXM_FLAT, index, count);
+            load_flat(gains, darks, job, index, count);
             load_field(darks, job, VXM_DARK_FIELD, index, count);
             uint64_t dim = 0;
             EACH(i, count)

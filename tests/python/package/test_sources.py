@@ -259,3 +259,24 @@ def test_a_pickled_image_is_of_the_same_files(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="have changed"):
         pickle.loads(stored)
     assert dask.base.tokenize(image) != dask.base.tokenize(vm.open("f*.tif"))
+
+
+def test_parts_and_headerless_files_pickle_and_take_options(tmp_path, monkeypatch):
+    voxels = np.arange(60, dtype="uint16").reshape(3, 4, 5)
+    folder = tmp_path / "run [1]"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    voxels.tofile("a.raw")
+    vm.run("a.raw", out="a.h5::/g/b", raw="uint16:3,4,5", compress="zstd")
+    vm.run(voxels, out="a.zarr", format_version=3)
+    assert (folder / "a.zarr" / "zarr.json").exists()
+    images = [
+        vm.open("silx:a.h5?path=/g/b"),
+        vm.open("a.raw", raw="uint16:3,4,5"),
+        vm.open("a.zarr"),
+    ]
+    monkeypatch.chdir(tmp_path)
+    for image in pickle.loads(pickle.dumps(images)):
+        np.testing.assert_array_equal(image[::2, 1], voxels[::2, 1])
+    with pytest.raises(ValueError, match="raw is for files"):
+        vm.run(voxels, raw="uint16:3,4,5")

@@ -9,7 +9,7 @@
 static const char *const length_names[] = {"micrometer", "nanometer", "millimeter", "centimeter",
                                            "meter",      "picometer", "angstrom",   "inch"};
 
-const json_t *vxm_ome_multiscale(const vxm_zarr_node *group)
+const json_t *vxm_ngff_multiscale(const vxm_zarr_node *group)
 {
     const json_t *nested =
         json_object_get(json_object_get(group->attributes, "ome"), "multiscales");
@@ -19,9 +19,9 @@ const json_t *vxm_ome_multiscale(const vxm_zarr_node *group)
                                 0);
 }
 
-const json_t *vxm_ome_level(const vxm_zarr_node *group, const char *folder)
+const json_t *vxm_ngff_level(const vxm_zarr_node *group, const char *folder)
 {
-    const json_t *levels = json_object_get(vxm_ome_multiscale(group), "datasets");
+    const json_t *levels = json_object_get(vxm_ngff_multiscale(group), "datasets");
     struct stat wanted, listed;
     for (size_t l = 0; l < json_array_size(levels) && stat(folder, &wanted) == 0; l++) {
         const vxm_path path =
@@ -91,10 +91,10 @@ static vxm_status read_our_own(const json_t *ours, vxm_reader *reader, vxm_error
     return metadata->angles ? VXM_OK : VXM_FAIL_MEMORY(error);
 }
 
-vxm_status vxm_ome_read(const vxm_zarr_node *group, const json_t *level, vxm_reader *reader,
-                        vxm_error *error)
+vxm_status vxm_ngff_read(const vxm_zarr_node *group, const json_t *level, vxm_reader *reader,
+                         vxm_error *error)
 {
-    const json_t *multiscale = vxm_ome_multiscale(group),
+    const json_t *multiscale = vxm_ngff_multiscale(group),
                  *axes = json_object_get(multiscale, "axes");
     vxm_image_info *info = &reader->info;
     if (axes && json_array_size(axes) != (size_t)info->ndim)
@@ -132,8 +132,8 @@ static const char *unit_name(const char *unit)
     return NULL;
 }
 
-vxm_status vxm_ome_order(const vxm_file_request *request, int *order, int *ndim,
-                         vxm_strings *warnings, vxm_error *error)
+vxm_status vxm_ngff_order(const vxm_file_request *request, int *order, int *ndim,
+                          vxm_strings *warnings, vxm_error *error)
 {
     const vxm_image_info *info = &request->info;
     int spatial = 0;
@@ -205,8 +205,8 @@ static json_t *describe_multiscale(const vxm_file_request *request, const int *o
                      axes, "datasets", "path", "0", "coordinateTransformations", moves);
 }
 
-json_t *vxm_ome_attributes(const vxm_file_request *request, const int *order, int ndim,
-                           int zarr_version)
+json_t *vxm_ngff_attributes(const vxm_file_request *request, const int *order, int ndim,
+                            int zarr_version)
 {
     const vxm_metadata *metadata = request->metadata;
     json_t *multiscale = describe_multiscale(request, order, ndim);

@@ -1,0 +1,160 @@
+"""NIfTI: scaling, byte order, orientation and the sidecar."""
+
+import gzip
+import json
+
+import nibabel
+import numpy as np
+import pytest
+from format_helpers import check_reads, load, noise, read_json, same
+from scipy.spatial.transform import Rotation
+
+from command_helpers import names_in
+
+VOXELS = noise((12, 10, 6, 4), "int16")
+SFORM = np.array([[-2, 0.1, 0, 30], [0, 3, 0.2, -40], [0.3, 0, 4, 50], [0, 0, 0, 1]])
+QFORM = nibabel.affines.from_matvec(
+    Rotation.from_rotvec([0.1, 0.2, 0.3]).as_matrix() * [2, 3, -4], [5, 6, 7]
+)
+SIDECAR = {
+    "EchoTime": [0.01, 0.02, 0.03, 0.04],
+    "SliceTiming": [0, 1, 2, 3, 4, 5],
+    "Site": "Zürich",
+}
+
+
+def save(path, voxels=VOXELS, codes=(1, 4), kind=nibabel.Nifti1Image, order="<"):
+    image = kind(voxels, None, kind.header_class(endianness=order), dtype=voxels.dtype)
+    image.set_qform(QFORM, codes[0])
+    image.set_sform(SFORM, codes[1])
+    image.header.set_xyzt_units("mm", "msec")
+    image.to_filename(path)
+    return path
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("a.nii", nibabel.Nifti1Image),
+        ("a.nii.gz", nibabel.Nifti2Image),
+        ("a.hdr", nibabel.Nifti1Pair),
+    ],
+)
+def test_versions_and_byte_orders(voxmill, tmp_path, name, kind, order):
+    path = save(tmp_path / name, kind=kind, order=order)
+    check_reads(voxmill, tmp_path, path, VOXELS.T)
+    info = voxmill.json("info", path)
+    assert (info["axes"], info["unit"]) == ("tzyx", "mm")
+    assert info["spacing"] == pytest.approx({"t": 0.001, "z": 4, "y": 3, "x": 2})
+    voxmill("run", path, "-o", tmp_path / "out.nii")
+    assert (type(nibabel.load(tmp_path / "out.nii")) is nibabel.Nifti2Image) == (name == "a.nii.gz")
+
+
+@pytest.mark.parametrize("order", "<>")
+def test_scaled_on_reading(voxmill, tmp_path, order):
+    image = nibabel.Nifti1Image(
+        noise((12, 10, 6), "float64") + 500, SFORM, nibabel.Nifti1Header(endianness=order)
+    )
+    image.set_data_dtype("int16")
+    image.to_filename(tmp_path / "a.nii.gz")
+    stored = nibabel.load(tmp_path / "a.nii.gz")
+    assert stored.dataobj.slope != 1
+    check_reads(voxmill, tmp_path, tmp_path / "a.nii.gz", stored.get_fdata().T)
+
+
+@pytest.mark.parametrize("codes", [(1, 4), (0, 2), (3, 0), (0, 0)])
+@pytest.mark.parametrize(
+    ("pipeline", "steps", "firsts"),
+    [
+        ("median 3", [1, 1, 1], [0, 0, 0]),
+        ("crop x=::-2 y=3: z=2", [-2, 1, 1], [11, 3, 2]),
+        ("crop x=1: ! bin 2,1,3", [3, 1, 2], [2, 0, 0.5]),
+        ("project mean ! project max axis=t", [1, 1, 6], [0, 0, 2.5]),
+    ],
+)
+def test_both_forms_follow_the_voxels(voxmill, tmp_path, codes, pipeline, steps, firsts):
+    voxmill("run", save(tmp_path / "a.nii", codes=codes), "-o", tmp_path / "b.nii.gz", pipeline)
+    header = nibabel.load(tmp_path / "b.nii.gz").header
+    assert (header["qform_code"], header["sform_code"]) == codes
+    moved = nibabel.affines.from_matvec(np.diag(steps), firsts).astype(float)
+    moved[:3, 3] = firsts
+    for code, found, given in (
+        (codes[0], header.get_qform(), QFORM),
+        (codes[1], header.get_sform(), SFORM),
+    ):
+        assert not code or found == pytest.approx(given @ moved, abs=1e-4)
+
+
+@pytest.mark.parametrize("between", ["b.h5", "b.zarr"])
+def test_orientation_survives_other_formats_renaming_and_series(voxmill, tmp_path, between):
+    voxmill("run", save(tmp_path / "a.nii"), "-o", tmp_path / between)
+    voxmill("run", tmp_path / between, "--axes", "tzxy", "-o", tmp_path / "c{z}.nii")
+    image = nibabel.load(tmp_path / "c2.nii")
+    assert image.affine == pytest.approx(
+        SFORM @ [[0, 1, 0, 0], [1, 0, 0, 0], [0, 0, 1, 2], [0, 0, 0, 1]], abs=1e-5
+    )
+    same(np.asarray(image.dataobj), VOXELS[:, :, 2:3].swapaxes(0, 1))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_the_sidecar_goes_along_and_stays_true(voxmill, tmp_path, encoding):
+    path, out = save(tmp_path / "a.nii.gz"), tmp_path / "b.nii"
+    (tmp_path / "a.json").write_text(
+        json.dumps(SIDECAR, indent=1, ensure_ascii=False), encoding, newline="\r\n"
+    )
+    assert not voxmill("run", path, "-o", out, "crop t=1::2 ! bin 2,1,1").stderr
+    assert read_json(tmp_path / "b.json") == {"EchoTime": [0.02, 0.04], "Site": "Zürich"}
+    voxmill("run", path, "-o", out, "--overwrite", "crop t=2")
+    assert read_json(tmp_path / "b.json") == SIDECAR | {"EchoTime": 0.03}
+    voxmill("run", path, "-o", tmp_path / "a.nii")
+    line = voxmill.error("run", path, "-o", tmp_path / "a.nii", "--overwrite", "crop t=1", status=1)
+    assert "a.json: the output is also an input" in line
+    assert names_in(tmp_path) == ["a.json", "a.nii", "a.nii.gz", "b.json", "b.nii"]
+
+
+def test_one_file_an_echo_gives_a_list_of_echo_times(voxmill, tmp_path):
+    (tmp_path / "in").mkdir()
+    for echo, time in enumerate(SIDECAR["EchoTime"]):
+        save(tmp_path / "in" / f"e{echo}.nii.gz", VOXELS[..., echo])
+        (tmp_path / "in" / f"e{echo}.json").write_text(
+            json.dumps({"EchoTime": time, "FlipAngle": 90})
+        )
+    voxmill("run", tmp_path / "in", "-o", tmp_path / "all.nii")
+    assert read_json(tmp_path / "all.json") == {"EchoTime": SIDECAR["EchoTime"], "FlipAngle": 90}
+    same(np.asarray(nibabel.load(tmp_path / "all.nii").dataobj), VOXELS)
+
+
+def test_a_broken_sidecar_is_a_warning(voxmill, tmp_path):
+    (tmp_path / "a.json").write_text('{"EchoTime":\n 10,}')
+    same(load(voxmill, tmp_path, save(tmp_path / "a.nii"), warning="a.json: line 2"), VOXELS.T)
+
+
+def test_gzip_of_several_members_read_in_any_order(voxmill, tmp_path):
+    voxels = noise((300, 300, 8, 5))
+    plain = save(tmp_path / "a.nii", voxels).read_bytes()
+    members = [gzip.compress(plain[at : at + 700_001], 1) for at in range(0, len(plain), 700_001)]
+    (tmp_path / "a.nii.gz").write_bytes(b"".join(members))
+    check_reads(voxmill, tmp_path, tmp_path / "a.nii.gz", voxels.T)
+    found = load(
+        voxmill,
+        tmp_path,
+        tmp_path / "a.nii.gz",
+        pipeline="crop t=::-1 z=::-1",
+        options=("--memory", "1M"),
+    )
+    same(found, voxels.T[::-1, ::-1])
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda packed: packed[:-2000], "truncated"),
+        (lambda packed: packed[:-3], "truncated"),
+        (lambda packed: packed[:-500] + bytes([packed[-500] ^ 1]) + packed[-499:], "damaged"),
+    ],
+)
+def test_bad_gzip_is_an_error(voxmill, tmp_path, spoil, cause):
+    path = tmp_path / "b.nii.gz"
+    path.write_bytes(spoil(gzip.compress(save(tmp_path / "a.nii").read_bytes(), 0)))
+    assert cause in voxmill.error("run", path, "-o", tmp_path / "o.npy", status=1)

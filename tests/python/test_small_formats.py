@@ -1,0 +1,200 @@
+"""Reading NumPy, MRC, PNG and headerless files, and refusing formats that we do not read."""
+
+import struct
+import zlib
+
+import imagecodecs
+import mrcfile
+import numpy as np
+import pytest
+import tifffile
+from format_helpers import TYPES, check_reads, load, noise, same
+from PIL import Image
+
+SHAPE = (5, 21, 34)
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("form", ["<C", ">F"])
+def test_npy(voxmill, tmp_path, dtype, form):
+    voxels = np.asarray(noise(SHAPE, dtype), np.dtype(dtype).newbyteorder(form[0]), order=form[1])
+    with (tmp_path / "a.npy").open("wb") as file:
+        np.lib.format.write_array(file, voxels, (1, 0) if form == "<C" else (3, 0))
+    check_reads(voxmill, tmp_path, tmp_path / "a.npy", voxels)
+
+
+def test_every_float16_and_exact_64_bit_integers(voxmill, tmp_path):
+    halves = np.arange(65536, dtype="uint16").view("float16").reshape(256, 256)
+    np.save(tmp_path / "a.npy", halves)
+    same(load(voxmill, tmp_path, tmp_path / "a.npy"), halves.astype("float32"))
+    np.save(tmp_path / "a.npy", [[-(2**53), 2**60]])
+    same(load(voxmill, tmp_path, tmp_path / "a.npy"), np.array([[-(2.0**53), 2.0**60]]))
+    np.save(tmp_path / "a.npy", [[2**53 + 1]])
+    assert "too large" in voxmill.error(
+        "run", tmp_path / "a.npy", "-o", tmp_path / "o.h5", status=1
+    )
+
+
+@pytest.mark.parametrize(
+    ("array", "cause"),
+    [
+        (np.zeros((2, 2), "complex64"), "complex"),
+        (np.array([["a"]]), "text"),
+        (np.zeros(2, "u1,f4"), "records"),
+        (np.zeros((0, 3)), "empty"),
+        (np.zeros((1,) * 7), "more than 6 axes"),
+    ],
+)
+def test_npy_that_is_no_image(voxmill, tmp_path, array, cause):
+    np.save(tmp_path / "a.npy", array)
+    assert cause in voxmill.error("info", tmp_path / "a.npy", status=1)
+
+
+@pytest.mark.parametrize("name", ["a.npy", "a.mrc", "a.nii", "a.png"])
+def test_a_truncated_file(voxmill, tmp_path, name):
+    np.save(tmp_path / "in.npy", noise(SHAPE[1:]))
+    voxmill("run", tmp_path / "in.npy", "-o", tmp_path / name)
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-100])
+    assert "truncated" in voxmill.error("run", tmp_path / name, "-o", tmp_path / "o.tif", status=1)
+
+
+@pytest.mark.parametrize("compression", [None, "gzip"])
+@pytest.mark.parametrize(
+    ("dtype", "shape", "axes"),
+    [
+        ("int8", SHAPE[1:], "yx"),
+        (">i2", SHAPE, "zyx"),
+        ("float16", SHAPE, "zyx"),
+        (">f4", (3, *SHAPE), "tzyx"),
+    ],
+)
+def test_mrc(voxmill, tmp_path, compression, dtype, shape, axes):
+    voxels = noise(shape, dtype) if dtype != "float16" else (noise(shape) % 9).astype(dtype)
+    with mrcfile.new(tmp_path / "a.mrc", voxels, compression) as file:
+        file.set_extended_header(np.zeros(100, "u1"))
+        file.voxel_size = (1, 2, 3)
+    check_reads(
+        voxmill,
+        tmp_path,
+        tmp_path / "a.mrc",
+        voxels.astype("float32" if dtype == "float16" else dtype),
+    )
+    info = voxmill.json("info", tmp_path / "a.mrc")
+    assert (info["axes"], info["unit"]) == (axes, "angstrom")
+    assert info["spacing"] == {axis: "xyz".index(axis) + 1 for axis in axes if axis != "t"}
+
+
+def test_mrc_with_other_axes_an_origin_and_imod_bytes(voxmill, tmp_path):
+    path, voxels = tmp_path / "a.map", noise(SHAPE, "int8")
+    with mrcfile.new(path, voxels) as file:
+        file.header.mapc, file.header.mapr, file.header.maps = 3, 1, 2
+        file.voxel_size, file.header.origin = 2, (10, 20, 30)
+    assert voxmill.json("info", path)["axes"] == "yxz"
+    voxmill("run", path, "-o", tmp_path / "b.mrc", "crop x=3:")
+    with mrcfile.open(tmp_path / "b.mrc") as file:
+        same(file.data, voxels.transpose(2, 0, 1)[..., 3:])
+        assert file.header.origin.item() == (16, 20, 30)
+    with path.open("r+b") as file:
+        file.seek(152)
+        file.write(b"IMOD")
+    same(load(voxmill, tmp_path, path), voxels.view("uint8"))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+@pytest.mark.parametrize("samples", [(), (2,), (3,), (4,)])
+def test_png(voxmill, tmp_path, dtype, samples):
+    voxels = noise((21, 34, *samples), dtype)
+    (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(voxels))
+    check_reads(voxmill, tmp_path, tmp_path / "a.png", voxels)
+
+
+@pytest.mark.parametrize("mode", ["1", "P"])
+def test_png_of_bits_or_a_palette_gives_indices(voxmill, tmp_path, mode):
+    image = Image.fromarray(noise((21, 34, 3), "uint8")).convert(mode)
+    image.save(tmp_path / "a.png", dpi=(96, 96))
+    same(
+        load(voxmill, tmp_path, tmp_path / "a.png"),
+        (np.asarray(image) > 0 if mode == "1" else np.asarray(image)).astype("uint8"),
+    )
+    assert voxmill.json("info", tmp_path / "a.png")["spacing"] == {}
+    image.convert("L").save(
+        tmp_path / "a.png", save_all=True, append_images=[image.convert("L").rotate(180)]
+    )
+    assert "animated" in voxmill.error("info", tmp_path / "a.png", status=1)
+
+
+@pytest.mark.parametrize("shape", [(21, 34, 3), (2, 3, 3)])
+def test_interlaced_png(voxmill, tmp_path, shape):
+    def chunk(kind, body):
+        return (
+            struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+        )
+
+    voxels = noise(shape, "uint8")
+    passes = [
+        (0, 8, 0, 8),
+        (0, 8, 4, 8),
+        (4, 8, 0, 4),
+        (0, 4, 2, 4),
+        (2, 4, 0, 2),
+        (0, 2, 1, 2),
+        (1, 2, 0, 1),
+    ]
+    rows = [
+        b"\0" + row.tobytes() for y, dy, x, dx in passes for row in voxels[y::dy, x::dx] if row.size
+    ]
+    header = struct.pack(">2I5B", shape[1], shape[0], 8, 2, 0, 0, 1)
+    chunks = (
+        chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(b"".join(rows))) + chunk(b"IEND", b"")
+    )
+    (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + chunks)
+    same(np.asarray(Image.open(tmp_path / "a.png")), voxels)
+    check_reads(voxmill, tmp_path, tmp_path / "a.png", voxels)
+
+
+def test_a_preview_is_no_frame_of_a_series(voxmill, tmp_path):
+    voxels, folder = noise(SHAPE), tmp_path / "in"
+    folder.mkdir()
+    for z, frame in enumerate(voxels):
+        tifffile.imwrite(folder / f"{z}.tif", frame)
+    Image.fromarray(voxels[0]).save(folder / "preview.png")
+    same(load(voxmill, tmp_path, folder, warning="preview.png: left out"), voxels)
+
+
+def test_headerless(voxmill, tmp_path):
+    voxels, path = noise(SHAPE, ">i2"), tmp_path / "in" / "a.vol"
+    path.parent.mkdir()
+    path.write_bytes(b"II*\0\0\0" + voxels.tobytes())
+    same(load(voxmill, tmp_path, path, options=("--raw", "int16be:5,21,34:6")), voxels)
+    check_reads(voxmill, tmp_path, f"{path}::raw=>i2:5,21,34:6", voxels)
+    same(
+        load(
+            voxmill, tmp_path, path, options=("--raw", "int16be:21,34:6"), warning="5712 bytes more"
+        ),
+        voxels[0],
+    )
+    assert "takes 14280" in voxmill.error("info", path, "--raw", "float32:5,21,34", status=1)
+    for wrong in "uint16", "uint16:", "word:5,5", "uint16:0,5", "uint16:5x5", "uint16:5,5:-1":
+        assert "TYPE:Z,Y,X" in voxmill.error("info", path, "--raw", wrong, status=2)
+    path.unlink()
+    for z, frame in enumerate(voxels):
+        frame.tofile(path.parent / f"{z + 8}.raw")
+    same(load(voxmill, tmp_path, path.parent, options=("--raw", "int16be:21,34")), voxels)
+    assert "--raw" in voxmill.error("info", path.parent / "9.raw", status=1)
+
+
+@pytest.mark.parametrize(
+    ("start", "title", "converter"),
+    [
+        (b"II*\0" + bytes(124) + b"DICM", "DICOM", "dcm2niix"),
+        (b"ZISRAWFILE", "CZI", "bfconvert"),
+        (b"\xda\xce\xbe\x0a", "ND2", "bfconvert"),
+        (b"\x70\0\0\0\x10\0\0\0\x2a", "LIF", "bfconvert"),
+    ],
+)
+def test_a_known_format_is_named_with_a_converter(voxmill, tmp_path, start, title, converter):
+    (tmp_path / "IM0001").write_bytes(start + bytes(2000))
+    for name in tmp_path / "IM0001", tmp_path:
+        line = voxmill.error("info", name, status=1)
+        assert title in line
+        assert converter in line

@@ -149,7 +149,8 @@ def open(
     """Opens a file, a folder, a glob pattern, "@list.txt" or several files, and reads no voxel.
 
     `axes` renames the axes. `join` is the axis along which several files are joined. `raw`
-    describes files without a header, as in "uint16:100,2048,2048". "file.h5::/path" names a dataset.
+    describes files without a header, as in "uint16:100,2048,2048".
+    "file.h5::/path" names a dataset.
     """
     names = names_of(path if raw is None else headerless(path, raw))
     if names is None:

@@ -5,15 +5,18 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from machine import CPU_THREADS, Machine, Row
-from measure import Array, Measurement, Work, check_same, in_turns, required_module
+from measure import Array, Measurement, Work, WrongResult, check_same, in_turns, required_module
 from rows_cpu import MILLION, UNIT, noise
 
 import voxmill as vm
 
 STACKS = 4
+# Beyond this, the planner is meant to spill.
+MOST_READINGS = 2.5
 # Each writes the data, and gives the peer's ways to read it into an array.
 Writer = Callable[[Path, Array, Array], Mapping[str, Work]]
 
@@ -83,14 +86,17 @@ def across_chunks(machine: Machine, name: str, write: Writer) -> Measurement:
         run = partial(vm.project, path, "median", scratch=path.parent, **machine.cpu)
         tight = partial(run, out=cut, memory="16M")
         seconds, peer, taken = in_turns(tight, {"uncapped": partial(run, out=whole)}, 1)
-        report: dict[str, list[dict[str, int]]] = {}
+        report: dict[str, Any] = {}
         before = bytes_read()
         tight(report=report)
         fetched = bytes_read() - before
         size = sum(file.stat().st_size for file in (path, *path.rglob("*")))
     check_same(cut, whole, "the uncapped run")
-    # The spill is read once too.
-    details = {"tiles": report["devices"][0]["tiles"], "times read": (fetched - data.nbytes) / size}
+    # A second pass reads the spill.
+    times = (fetched - (report["passes"] - 1) * data.nbytes) / size
+    if times > MOST_READINGS:
+        raise WrongResult(f"the file was decompressed {times:.1f} times")
+    details = {"tiles": report["devices"][0]["tiles"], "times decompressed": times}
     rates = (data.size / MILLION / time for time in (seconds, taken))
     return Measurement(UNIT, next(rates), peer, next(rates), None, details)
 
@@ -102,8 +108,13 @@ FORMATS = (
     ("gzip.nii.gz", by_nibabel, None),
 )
 
-ROWS = tuple(
-    Row(f"files/{kind}/{name}", partial(measure, name=name, write=write), bar or own_bar)
-    for kind, measure, bar in (("read", reading, None), ("across", across_chunks, 0.5))
-    for name, write, own_bar in FORMATS
+ROWS = (
+    *(
+        Row(f"files/read/{name}", partial(reading, name=name, write=write), bar)
+        for name, write, bar in FORMATS
+    ),
+    *(
+        Row(f"files/across/{name}", partial(across_chunks, name=name, write=write), None)
+        for name, write, _ in FORMATS
+    ),
 )

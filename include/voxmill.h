@@ -144,8 +144,8 @@ VXM_API vxm_status vxm_source_set_chunks(vxm_source *source, const int64_t *chun
                                          vxm_error *error);
 VXM_API vxm_status vxm_source_info(const vxm_source *source, vxm_image_info *info,
                                    vxm_error *error);
-/* "tiff", "ome-tiff", "hdf5", "zarr", "ome-zarr", "nifti", "png", "npy", "mrc", "raw", "array" or
- * "callback". */
+/* "tiff", "ome-tiff", "hdf5", "zarr", "ome-zarr", "nifti", "png", "npy", "mrc", "raw", "csv",
+ * "array" or "callback". */
 VXM_API const char *vxm_source_format(const vxm_source *source);
 /* Whether the image is read from the file at `path`, under any name. */
 VXM_API int vxm_source_uses_file(const vxm_source *source, const char *path);

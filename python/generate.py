@@ -49,7 +49,13 @@ OPTIONS = {
     "simd": "str",
 }
 # Of the steps that do not give just one image.
-RESULTS = {"histogram": "Histogram", "stats": "Stats", "switch-time": "Any"}
+RESULTS = {
+    "histogram": "Histogram",
+    "stats": "Stats",
+    "switch-time": "Any",
+    "match": "Any",
+    "water-t2": "Any",
+}
 DATA_HELP = """data : array, path or Image
     A NumPy, CuPy, PyTorch or Dask array, anything sliceable, or what names a file."""
 OPTIONS_HELP = """out : array or path, optional
@@ -68,7 +74,9 @@ def default_of(parameter: Entry) -> str:
         return "None"
     if parameter["kind"] == "flag":
         return str(text == "true")
-    return text if text[0].isdigit() else repr(text)
+    if "," in text:
+        return f"({text.replace(',', ', ')})"
+    return text if text.removeprefix("-")[0].isdigit() else repr(text)
 
 
 def type_of(parameter: Entry) -> str:

@@ -25,7 +25,7 @@ from ._pages import fault_in
 from ._progress import Bar
 from ._results import IMAGES, Measuring, named
 from ._serving import Desk
-from ._steps import Steps, operand_name, operands_of, parse
+from ._steps import SEARCHES, Steps, operand_name, operands_of, parse
 from ._storage import check_apart
 from ._types import Path, Progress, is_path, library_of, warn
 
@@ -50,7 +50,11 @@ class Job:
             for operand in operands_of((step,)):
                 if isinstance(operand, Named):
                     operand, axes = operand
-                elif isinstance(operand, Opened) or not getattr(operand, "shape", ()):
+                elif (
+                    step.name in SEARCHES
+                    or isinstance(operand, Opened)
+                    or not getattr(operand, "shape", ())
+                ):
                     axes = None
                 else:
                     # A bare array lines up with the last axes, as in NumPy, if its shape does.

@@ -15,6 +15,9 @@ from ._types import is_path
 
 PARAMETERS = {step["name"]: step["parameters"] for step in _core.steps()}
 
+# Their operands are tables, and maps that count by place.
+SEARCHES = ("keyed-argmax", "match", "water-t2")
+
 
 class Step(NamedTuple):
     """A value for each parameter: its text, None if it was left out, or an image."""
@@ -68,6 +71,20 @@ def _operand(value: Any) -> Any:
     return _number(value.item() if hasattr(value, "item") else value)
 
 
+def _table(value: Any) -> Any:
+    """Keys are int64 unless their maker says otherwise, and voxels never are."""
+    value = _operand(value)
+    if isinstance(value, (list, tuple)) and not all(map(is_path, value)):
+        value = np.asarray(value)
+    if not str(getattr(value, "dtype", "")).endswith("int64"):
+        return value
+    if isinstance(value, np.ndarray) and value.size and np.abs(value).max() > 2**53:
+        raise ValueError
+    if hasattr(value, "double"):
+        return value.double()
+    return (value if hasattr(value, "astype") else np.asarray(value)).astype("float64")
+
+
 def _flag(value: Any) -> str:
     if not isinstance(value, (bool, np.bool_)):
         raise TypeError
@@ -99,6 +116,8 @@ def make_step(name: str, values: Sequence[Any]) -> Step:
     for parameter, value in zip(PARAMETERS[name], values, strict=True):
         if value is not None and not isinstance(value, str):
             convert, wanted = _KINDS[parameter["kind"]]
+            if convert is _operand and name in SEARCHES:
+                convert = _table
             try:
                 value = convert(value)
             except (TypeError, ValueError):

@@ -46,6 +46,9 @@ vxm_words vxm_number_words(double value);
  * line ending. The caller frees the text. */
 vxm_status vxm_read_text_file(const char *path, char **text, vxm_error *error);
 
+/* The same for a table of numbers, which may be far larger. */
+vxm_status vxm_read_table_file(const char *path, char **text, vxm_error *error);
+
 /* The length of the valid UTF-8 character at `text`, or 0. */
 int vxm_utf8_decode(const char *text, uint32_t *code);
 /* A copy with ? for each byte that is no UTF-8, as a file's name may have; NULL if memory is short.

@@ -8,15 +8,16 @@
 #include "base/text.h"
 
 #define LARGEST_TEXT_FILE (64 * VXM_MIB)
+#define LARGEST_TABLE_FILE (2 * VXM_GIB)
 
 /* Reads to the end rather than by size, so that pipes work. Leaves room for a terminator. */
-static vxm_status read_stream(FILE *file, const char *path, char **bytes, size_t *length,
-                              vxm_error *error)
+static vxm_status read_stream(FILE *file, const char *path, int64_t largest, char **bytes,
+                              size_t *length, vxm_error *error)
 {
     for (size_t capacity = 4096;; capacity *= 2) {
-        if (capacity > LARGEST_TEXT_FILE)
+        if (capacity > (size_t)largest)
             return VXM_FAIL(error, VXM_ERROR_IO, "%s: too large for a text file (over %s)", path,
-                            vxm_size_words(LARGEST_TEXT_FILE).text);
+                            vxm_size_words(largest).text);
         char *grown = realloc(*bytes, capacity + 1);
         if (!grown)
             return VXM_FAIL_MEMORY(error);
@@ -79,14 +80,14 @@ static bool normalise(char **bytes, size_t length)
     return true;
 }
 
-vxm_status vxm_read_text_file(const char *path, char **text, vxm_error *error)
+static vxm_status read_text(const char *path, int64_t largest, char **text, vxm_error *error)
 {
     FILE *file = fopen(path, "rbe");
     if (!file)
         return VXM_FAIL_SYSTEM(error, errno, "%s: cannot open", path);
     char *bytes = NULL;
     size_t length = 0;
-    vxm_status status = read_stream(file, path, &bytes, &length, error);
+    vxm_status status = read_stream(file, path, largest, &bytes, &length, error);
     fclose(file);
     if (status == VXM_OK && !normalise(&bytes, length))
         status = VXM_FAIL(error, VXM_ERROR_IO, "%s: not a text file: save it as UTF-8", path);
@@ -95,4 +96,14 @@ vxm_status vxm_read_text_file(const char *path, char **text, vxm_error *error)
     else
         free(bytes);
     return status;
+}
+
+vxm_status vxm_read_text_file(const char *path, char **text, vxm_error *error)
+{
+    return read_text(path, LARGEST_TEXT_FILE, text, error);
+}
+
+vxm_status vxm_read_table_file(const char *path, char **text, vxm_error *error)
+{
+    return read_text(path, LARGEST_TABLE_FILE, text, error);
 }

@@ -120,6 +120,10 @@ static const vxm_format headerless = {.title = "raw",
                                       .ops = &(const vxm_format_ops){.open = vxm_headerless_open},
                                       .reads_parts = true};
 
+/* Not in the table, since text beside a series of images is no part of it. */
+static const vxm_format csv = {.title = "CSV",
+                               .ops = &(const vxm_format_ops){.open = vxm_csv_open}};
+
 static vxm_words format_words(void)
 {
     vxm_words words = {""};
@@ -189,6 +193,10 @@ static vxm_status detect(vxm_file *file, const vxm_format **format, vxm_error *e
             file->name);
     if (*format)
         return VXM_OK;
+    *format = &csv;
+    if (vxm_ends_with(file->name, ".csv") || vxm_ends_with(file->name, ".tsv") ||
+        vxm_ends_with(file->name, ".txt"))
+        return VXM_OK;
     VXM_TRY(vxm_refuse_foreign(file->name, error));
     const vxm_format *claimed = vxm_format_of_name(file->name);
     if (claimed)
@@ -205,8 +213,8 @@ bool vxm_looks_like_image(const char *path)
 {
     vxm_file file = {0};
     const vxm_format *format;
-    const bool known =
-        vxm_file_open(path, &file, NULL) == VXM_OK && detect(&file, &format, NULL) == VXM_OK;
+    const bool known = vxm_file_open(path, &file, NULL) == VXM_OK &&
+                       detect(&file, &format, NULL) == VXM_OK && format != &csv;
     vxm_file_close(&file);
     return known;
 }

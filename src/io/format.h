@@ -61,7 +61,7 @@ struct vxm_format {
 
 extern const vxm_format_ops vxm_tiff_ops, vxm_hdf5_ops, vxm_zarr_ops, vxm_nifti_ops, vxm_png_ops,
     vxm_npy_ops, vxm_mrc_ops;
-vxm_open_fn vxm_headerless_open;
+vxm_open_fn vxm_headerless_open, vxm_csv_open;
 /* Starts the part of a name that describes a headerless file. */
 #define VXM_RAW_PART "raw="
 

@@ -55,6 +55,8 @@ struct vxm_reader {
     vxm_scan scan;
 };
 
+/* Reads a small image whole, in C order. */
+vxm_status vxm_read_doubles(vxm_reader *reader, double *values, vxm_error *error);
 /* Takes NULL too. */
 void vxm_reader_free(vxm_reader *reader);
 /* Records a file that the image comes from, so that no output replaces it. */

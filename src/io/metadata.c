@@ -149,5 +149,9 @@ vxm_status vxm_metadata_regrid(const vxm_metadata *from, const vxm_image_info *s
     if (from->sidecar)
         VXM_TRY(vxm_sidecar_regrid(from->sidecar, stored, grids, &to->sidecar, error));
 #endif
+    if (to->sidecar && !strcmp(to->sidecar, "{}")) {
+        free(to->sidecar);
+        to->sidecar = NULL;
+    }
     return VXM_OK;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "io/series.h"
+#include "io/stored.h"
 
 void vxm_reader_free(vxm_reader *reader)
 {
@@ -15,6 +16,21 @@ void vxm_reader_free(vxm_reader *reader)
     vxm_metadata_clear(&reader->metadata);
     free(reader->ids);
     reader->ops->close(reader);
+}
+
+vxm_status vxm_read_doubles(vxm_reader *reader, double *values, vxm_error *error)
+{
+    const vxm_image_info *info = &reader->info;
+    vxm_stored widening = vxm_stored_of(info->type);
+    widening.slope = 1;
+    vxm_box box = {.step = {1, 1, 1, 1, 1, 1}};
+    int64_t strides[VXM_MAX_AXES];
+    memcpy(box.count, info->shape, sizeof box.count);
+    /* Each voxel starts in the place of its double. */
+    vxm_dense_strides(info->ndim, info->shape, sizeof *values, strides);
+    VXM_TRY(reader->ops->read(reader, &box, values, strides, NULL, error));
+    return vxm_unpack(&widening, "", info->ndim, info->shape, values, strides, values, strides,
+                      error);
 }
 
 static vxm_status add_id(vxm_reader *reader, vxm_file_id id, vxm_error *error)

@@ -30,11 +30,14 @@ typedef ulong uint64_t;
 #define UNROLL _Pragma("unroll")
 #define KERNEL(name, threads, arguments) \
     __kernel __attribute__((reqd_work_group_size(threads, 1, 1))) void name(VXM_BUFFERS, arguments)
+/* One that keeps to as few registers as let that many blocks share a multiprocessor. */
+#define CROWDED_KERNEL(name, threads, blocks, arguments) KERNEL(name, threads, arguments)
 #define THREAD ((int)get_local_id(0))
 #define BLOCK ((uint32_t)get_group_id(0))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #define ATOMIC_MAX(address, value) atomic_max(address, value)
 #define ATOMIC_ADD(address, value) atomic_add(address, value)
+#define ATOMIC_CLAIM(address, value) atomic_cmpxchg(address, 0, value)
 #define ATOMIC_MAX64(address, value) atom_max(address, (uint64_t)(value))
 #define ATOMIC_ADD64(address, value) atom_add(address, (uint64_t)(value))
 #define LEADING_ZEROS(bits) ((int)clz(bits))
@@ -60,11 +63,14 @@ typedef ushort2 pair;
 #define UNROLL _Pragma("unroll")
 #define KERNEL(name, threads, arguments) \
     extern "C" __global__ __launch_bounds__(threads) void name(VXM_BUFFERS, arguments)
+#define CROWDED_KERNEL(name, threads, blocks, arguments) \
+    extern "C" __global__ __launch_bounds__(threads, blocks) void name(VXM_BUFFERS, arguments)
 #define THREAD ((int)threadIdx.x)
 #define BLOCK (blockIdx.x)
 #define BARRIER() __syncthreads()
 #define ATOMIC_MAX(address, value) atomicMax(address, value)
 #define ATOMIC_ADD(address, value) atomicAdd(address, value)
+#define ATOMIC_CLAIM(address, value) atomicCAS(address, 0, value)
 #define ATOMIC_MAX64(address, value) \
     atomicMax((unsigned long long *)(address), (unsigned long long)(value))
 #define ATOMIC_ADD64(address, value) \

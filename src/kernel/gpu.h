@@ -66,6 +66,16 @@ INLINE void spread_four(float *values, float4 four)
     values[3] = four.w;
 }
 
+INLINE float4 four_of(const float *values)
+{
+    float4 four;
+    four.x = values[0];
+    four.y = values[1];
+    four.z = values[2];
+    four.w = values[3];
+    return four;
+}
+
 /* Reads `count` voxels that lie `step` bytes apart, and fills the rest of the batch with zeros. */
 INLINE void load_batch(real *values, GLOBAL const char *from, int type, int64_t step, int count)
 {

@@ -44,7 +44,7 @@ static void measure_axis(const vxm_pass *pass, int a, vxm_extents *extents)
         const vxm_stage *stage = &pass->stages[s];
         const vxm_reach *reach = &stage->node.reach[a];
         const int64_t length = stage->node.in.shape[a], step = llabs(reach->step);
-        if (vxm_stage_folds(stage) && a == stage->node.fold.axis) {
+        if (vxm_stage_folds(stage) && a == stage->node.fold.axis && !stage->node.fold.entries) {
             extent = (vxm_extent){stage->depth, (double)length,
                                   (double)vxm_ceil_div(length, stage->depth)};
         } else if (vxm_is_window(reach)) {
@@ -80,6 +80,13 @@ void vxm_feed_extents(const vxm_pass *pass, const vxm_extents *extents, int feed
         along[a] = length == 1 || fed->whole >> a & 1 ? (vxm_extent){length, (double)length, 1}
                                                       : extents->of[fed->stage + 1][a];
     }
+    if (!fed->listed)
+        return;
+    /* A list that does not fit comes again for each tile. */
+    const int64_t depth = pass->stages[fed->stage].depth, entries = fed->image.shape[VXM_Y];
+    const double rounds = depth < entries ? (double)vxm_tile_count(pass) : 1;
+    along[VXM_Y] = (vxm_extent){depth, rounds * (double)entries,
+                                rounds * (double)vxm_ceil_div(entries, depth)};
 }
 
 static void largest_counts(const vxm_extent *along, int64_t *count)
@@ -123,6 +130,8 @@ static void measure_stages(const vxm_pass *pass, const vxm_extents *extents, int
             int64_t in[VXM_AXES], out[VXM_AXES];
             largest_counts(extents->of[s], in);
             largest_counts(extents->of[s + 1], out);
+            if (node->fold.entries)
+                in[node->fold.axis] = pass->stages[s].depth;
             buffers[VXM_SCRATCH] =
                 vxm_max(buffers[VXM_SCRATCH], node->step->scratch_bytes(node, in, out, lanes));
         }

@@ -17,6 +17,7 @@
 #define GPU_BUFFER_BYTE 0.0001
 /* Starting on a row costs as much as this many voxels of it. */
 #define ROW_VOXELS 48.0
+#define PREPARED_VALUE 200.0
 
 static double count_operations(const vxm_pass *pass, const vxm_extents *extents, double row_voxels)
 {
@@ -39,6 +40,13 @@ static double count_operations(const vxm_pass *pass, const vxm_extents *extents,
             voxels *= total;
         }
         operations += voxels * node->operations;
+        /* Each piece prepares both its voxels and its entries. */
+        if (row_voxels > 0 && node->fold.entries)
+            operations +=
+                PREPARED_VALUE *
+                (voxels * (double)vxm_ceil_div(node->fold.entries, pass->stages[s].depth) +
+                 (double)vxm_tile_count(pass) * (double)node->fold.entries *
+                     (double)in[node->fold.axis].largest);
     }
     return operations;
 }
@@ -48,7 +56,7 @@ static bool keeps_overlap(const vxm_pass *pass, const vxm_setting *setting)
 {
     for (int s = 0; s < pass->stage_count; s++) {
         const vxm_stage *stage = &pass->stages[s];
-        if (vxm_stage_folds(stage) && stage->depth < stage->node.in.shape[stage->node.fold.axis])
+        if (vxm_stage_folds(stage) && stage->depth < vxm_fold_length(&stage->node))
             return stage->node.fold.axis == VXM_Z;
     }
     return setting->worker_count == 1;

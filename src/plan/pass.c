@@ -108,7 +108,7 @@ static void add_stages(vxm_pass *pass, const vxm_node *nodes, int count, bool su
             if (last && last->node.step->takes_tail && last->node.bits == 32)
                 last->into_fold = node->fold.extremum != 0;
             last = &pass->stages[pass->stage_count++];
-            *last = (vxm_stage){*node, 1, .depth = node->in.shape[node->fold.axis]};
+            *last = (vxm_stage){*node, 1, .depth = vxm_fold_length(node)};
         }
     }
 }
@@ -130,8 +130,9 @@ static vxm_status connect_stages(vxm_pass *pass, vxm_error *error)
                 return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "a pipeline names at most %d images",
                                 VXM_MOST_FEEDS - 1);
             stage->feeds[n] = pass->feed_count;
-            add_feed(pass, node->sides[n].input, s, &node->sides[n].image)->whole =
-                node->sides[n].whole;
+            vxm_feed *feed = add_feed(pass, node->sides[n].input, s, &node->sides[n].image);
+            feed->whole = node->sides[n].whole;
+            feed->listed = node->sides[n].listed;
         }
         for (int a = 0; a < VXM_AXES; a++)
             pass->wraps |= vxm_is_window(&node->reach[a]) && node->reach[a].border == VXM_WRAP;

@@ -14,7 +14,7 @@ typedef struct vxm_stage {
     int step_count; /* how many of the chain's nodes are fused into it */
     bool into_fold; /* it raises the next stage's state itself */
     bool surveys;   /* it gathers its survey, and gives no image */
-    int feeds[VXM_MOST_SIDES];
+    int feeds[VXM_NODE_SIDES];
     int64_t depth; /* for a fold: how much of its axis a piece holds */
     int64_t program_offset, table_offset;
 } vxm_stage;
@@ -25,6 +25,7 @@ typedef struct vxm_feed {
     int stage;       /* whose side input it is; -1 for the first feed, the image itself */
     vxm_image image; /* the whole input */
     unsigned whole;  /* as in vxm_side */
+    bool listed;
     int64_t origin[VXM_AXES], step[VXM_AXES];
 } vxm_feed;
 

@@ -3,9 +3,7 @@
 
 static int64_t pieces_of(const vxm_stage *stage)
 {
-    return vxm_stage_folds(stage)
-               ? vxm_ceil_div(stage->node.in.shape[stage->node.fold.axis], stage->depth)
-               : 1;
+    return vxm_stage_folds(stage) ? vxm_ceil_div(vxm_fold_length(&stage->node), stage->depth) : 1;
 }
 
 int64_t vxm_tile_count(const vxm_pass *pass)
@@ -66,8 +64,10 @@ int vxm_locate_piece(const vxm_pass *pass, int64_t tile, int64_t piece, vxm_regi
                 vxm_needed(&node->reach[a], node->in.shape[a], &regions[s + 1].along[a]);
         if (vxm_stage_folds(stage)) {
             inner_pieces /= pieces_of(stage);
-            regions[s].along[node->fold.axis] =
-                cut(piece / inner_pieces, stage->depth, node->in.shape[node->fold.axis]);
+            const vxm_span taken = cut(piece / inner_pieces, stage->depth, vxm_fold_length(node));
+            regions[s].piece = taken.ranges[0];
+            if (!node->fold.entries)
+                regions[s].along[node->fold.axis] = taken;
             piece %= inner_pieces;
             if (!vxm_closes_fold(stage, &regions[s]))
                 reached = s + 1;
@@ -83,16 +83,18 @@ vxm_region vxm_feed_region(const vxm_pass *pass, int feed, const vxm_region *reg
     for (int a = 0; a < VXM_AXES; a++)
         if (fed->image.shape[a] == 1 || fed->whole >> a & 1)
             region.along[a] = vxm_span_of(0, fed->image.shape[a]);
+    if (fed->listed)
+        region.along[VXM_Y] =
+            vxm_span_of(regions[fed->stage].piece.start, regions[fed->stage].piece.count);
     return region;
 }
 
 bool vxm_opens_fold(const vxm_stage *stage, const vxm_region *in)
 {
-    return in->along[stage->node.fold.axis].ranges[0].start == 0;
+    return in->piece.start == 0;
 }
 
 bool vxm_closes_fold(const vxm_stage *stage, const vxm_region *in)
 {
-    const vxm_range *range = &in->along[stage->node.fold.axis].ranges[0];
-    return range->start + range->count == stage->node.in.shape[stage->node.fold.axis];
+    return in->piece.start + in->piece.count == vxm_fold_length(&stage->node);
 }

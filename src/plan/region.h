@@ -17,6 +17,7 @@ typedef struct vxm_span {
 
 typedef struct vxm_region {
     vxm_span along[VXM_AXES];
+    vxm_range piece; /* of a fold's input: what it takes of the axis, or of the entries */
 } vxm_region;
 
 /* One range of each axis of a region. */

@@ -88,7 +88,7 @@ static knob knob_of(vxm_pass *pass, int axis)
     for (int s = 0; s < pass->stage_count; s++) {
         vxm_stage *stage = &pass->stages[s];
         if (vxm_stage_folds(stage) && stage->node.fold.axis == axis)
-            return (knob){&stage->depth, stage->node.in.shape[axis], false};
+            return (knob){&stage->depth, vxm_fold_length(&stage->node), false};
     }
     return (knob){&pass->tile[axis], vxm_pass_shape(pass)[axis], true};
 }

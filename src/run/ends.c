@@ -69,6 +69,9 @@ static vxm_status open_files(const char *const *names, size_t count,
     VXM_TRY(vxm_reader_open(names, count, (char)(join < 0 ? 0 : axes[join][0]), options->raw,
                             &made->warnings, &made->reader, error));
     made->info = made->reader->info;
+    made->axes_are_guessed =
+        !options->axes &&
+        vxm_find_name(made->reader->format, (const char *const[]){"npy", "raw", "csv", NULL}) >= 0;
     snprintf(made->name, sizeof made->name, "%s", names[0]);
     if (options->axes)
         VXM_TRY(vxm_rename_axes(&made->info, options->axes, error));
@@ -102,6 +105,7 @@ vxm_status vxm_source_from_array(const vxm_image_info *info, const vxm_array *ar
     VXM_REQUIRE(info && array && source, error);
     vxm_source made = {.reader = NULL};
     VXM_TRY(import_info(info, &made.info, error));
+    made.axes_are_guessed = !info->axes[0];
     VXM_TRY(import_array(array, &made.info, &made.resident, error));
     return deliver_source(&made,
                           vxm_array_reader(&made.info, &made.resident.array, &made.reader, error),
@@ -114,6 +118,7 @@ vxm_status vxm_source_from_callback(const vxm_image_info *info, vxm_box_fn read,
     VXM_REQUIRE(info && read && source, error);
     vxm_source made = {.reader = NULL};
     VXM_TRY(import_info(info, &made.info, error));
+    made.axes_are_guessed = !info->axes[0];
     return deliver_source(&made, vxm_callback_reader(&made.info, read, user, &made.reader, error),
                           source, error);
 }

@@ -15,6 +15,7 @@ struct vxm_source {
     vxm_image_info info; /* the reader's, with any new names for the axes */
     vxm_reader *reader;
     vxm_resident resident;
+    bool axes_are_guessed;
     vxm_strings warnings;
     char name[256]; /* for messages; empty unless it comes from files */
 };

@@ -35,7 +35,7 @@ static vxm_status call_on_parts(const vxm_stage *stage, const vxm_kernels *kerne
         memcpy(call.first, part.first, sizeof call.first);
         for (int a = 0; a < VXM_AXES; a++) {
             if (vxm_stage_folds(stage) && a == node->fold.axis)
-                call.first[a] = regions[0].along[a].ranges[0].start;
+                call.first[a] = regions[0].piece.start;
             else
                 aim_input(&call, a, &regions[0].along[a],
                           (vxm_range){part.first[a], part.count[a]});

@@ -80,6 +80,16 @@ vxm_grid vxm_job_grid(const vxm_job *job, int count, int axis)
     return grid;
 }
 
+vxm_status vxm_job_metadata(const vxm_job *job, vxm_metadata *metadata, vxm_error *error)
+{
+    const vxm_source *source = job->inputs[0];
+    vxm_grid grids[VXM_MAX_AXES];
+    for (int a = 0; a < source->info.ndim; a++)
+        grids[a] = vxm_job_grid(job, job->chain.count, job->image.order[a]);
+    return vxm_metadata_regrid(&source->reader->metadata, &source->reader->info, source->info.axes,
+                               grids, metadata, error);
+}
+
 int vxm_job_readings(const vxm_job *job, int first)
 {
     int readings = 0;

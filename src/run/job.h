@@ -61,12 +61,15 @@ vxm_image vxm_job_result(const vxm_job *job, int result);
 const char *vxm_job_result_name(const vxm_job *job, int result);
 /* Where the voxels that come out of the first `count` nodes lie in the source, along one axis. */
 vxm_grid vxm_job_grid(const vxm_job *job, int count, int axis);
+/* That of what comes out of the nodes so far. Clear it after a failure too. */
+vxm_status vxm_job_metadata(const vxm_job *job, vxm_metadata *metadata, vxm_error *error);
 /* How often a node's input is expected to be read or computed; node 0's is the source. */
 int vxm_job_readings(const vxm_job *job, int first);
 vxm_status vxm_job_workload(const vxm_job *job, const vxm_context *context, vxm_workload *workload,
                             vxm_error *error);
 
 /* The parts of vxm_job_init. */
+vxm_binder vxm_job_binder(vxm_job *job);
 vxm_status vxm_job_bind(vxm_job *job, vxm_error *error);
 vxm_status vxm_job_take_sink(vxm_job *job, const vxm_sink *sink, vxm_error *error);
 

@@ -35,7 +35,7 @@ static vxm_status walk_back(const vxm_job *job, const char *operand, vxm_ranges 
     int uses = 0;
     for (int n = job->chain.count - 1; n >= 0; n--) {
         const vxm_node *node = &job->chain.nodes[n];
-        bool needs_all = node->survey_bytes && !node->surveys_sides;
+        bool needs_all = (node->survey_bytes && !node->surveys_sides) || node->figure_count;
         for (const vxm_side *side = node->sides; side < node->sides + node->side_count; side++) {
             const bool derived = side->input >= VXM_MOST_FEEDS;
             const int input =
@@ -45,13 +45,23 @@ static vxm_status walk_back(const vxm_job *job, const char *operand, vxm_ranges 
                 continue;
             const vxm_image image =
                 derived ? vxm_image_from_info(&job->operands[input]) : side->image;
+            const bool needs_whole = derived || side->whole || node->figure_count;
             const vxm_region all = whole(&image);
-            *ranges = ranges_of(uses++ || derived ? &all : &region, &image);
+            *ranges = ranges_of(uses++ || needs_whole ? &all : &region, &image);
         }
         for (int a = 0; a < VXM_AXES; a++)
             region.along[a] = vxm_needed(&node->reach[a], node->in.shape[a], &region.along[a]);
         if (needs_all)
             region = whole(&node->in);
+    }
+    /* One that a step has read for itself. */
+    for (int i = 1; i < job->input_count && !uses; i++) {
+        if (job->inputs[i] != wanted)
+            continue;
+        const vxm_image image = vxm_image_from_info(&job->operands[i]);
+        const vxm_region all = whole(&image);
+        *ranges = ranges_of(&all, &image);
+        uses++;
     }
     if (!operand)
         *ranges = ranges_of(&region, &job->image);

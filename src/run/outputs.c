@@ -107,21 +107,11 @@ static vxm_status open_output(vxm_performance *self, int r, vxm_strings *warning
     return vxm_writer_open(&request, warnings, &port->writer, error);
 }
 
-static vxm_status carry_metadata(const vxm_job *job, vxm_metadata *metadata, vxm_error *error)
-{
-    const vxm_source *source = job->inputs[0];
-    vxm_grid grids[VXM_MAX_AXES];
-    for (int a = 0; a < source->info.ndim; a++)
-        grids[a] = vxm_job_grid(job, job->chain.count, job->image.order[a]);
-    return vxm_metadata_regrid(&source->reader->metadata, &source->reader->info, source->info.axes,
-                               grids, metadata, error);
-}
-
 vxm_status vxm_open_outputs(vxm_performance *self, vxm_error *error)
 {
     vxm_job *job = self->job;
     if (job->sinks[0] && job->sinks[0]->path)
-        VXM_TRY(carry_metadata(job, &self->metadata, error));
+        VXM_TRY(vxm_job_metadata(job, &self->metadata, error));
     for (int r = 0; r < job->result_count; r++) {
         self->results[r].image = vxm_job_result(job, r);
         self->results[r].resident = job->sinks[r] ? &job->sinks[r]->resident : NULL;

@@ -62,12 +62,33 @@ static vxm_status take_surveys(vxm_performance *self, int n, vxm_error *error)
     return VXM_OK;
 }
 
+static vxm_status settle(vxm_performance *self, vxm_node *node, vxm_error *error)
+{
+    double *figures[VXM_MOST_FIGURES] = {NULL};
+    vxm_status status = VXM_OK;
+    for (int f = 0; f < node->figure_count && status == VXM_OK; f++) {
+        vxm_reader *reader = self->inputs[node->figures[f].input].reader;
+        figures[f] =
+            malloc((size_t)vxm_product(reader->info.shape, reader->info.ndim) * sizeof(double));
+        status = figures[f] ? vxm_read_doubles(reader, figures[f], error) : VXM_FAIL_MEMORY(error);
+    }
+    if (status == VXM_OK)
+        status = node->step->settle(node, figures, &self->job->findings, error);
+    for (int f = 0; f < node->figure_count; f++)
+        free(figures[f]);
+    if (status != VXM_OK)
+        vxm_prefix_message(error, node->step->name);
+    return status;
+}
+
 static vxm_status prepare_node(vxm_performance *self, int n, vxm_error *error)
 {
     const vxm_job *job = self->job;
     for (int d = 0; d < job->derivation_count; d++)
         if (job->derivations[d].node == n)
             VXM_TRY(derive(self, d, error));
+    if (job->chain.nodes[n].figure_count && !self->explanation && !job->rehearses)
+        VXM_TRY(settle(self, &job->chain.nodes[n], error));
     if (!job->chain.nodes[n].surveys_sides)
         VXM_TRY(take_surveys(self, n, error));
     if (!job->chain.nodes[n].checkpoint)
@@ -85,6 +106,10 @@ static vxm_status answer_alarms(vxm_performance *self, vxm_error *error)
         const vxm_node *node = &self->job->chain.nodes[n];
         if (node->surveys_sides && *(const int32_t *)node->table)
             VXM_TRY(take_surveys(self, n, error));
+        if (node->unless_alarm && !*(const int32_t *)node->table && !self->explanation &&
+            !self->job->rehearses)
+            VXM_TRY(vxm_strings_add(&self->job->warnings, error, "%s: %s", node->step->name,
+                                    node->unless_alarm));
     }
     self->course.write_lanes = write_lanes;
     return VXM_OK;

@@ -81,7 +81,8 @@ vxm_status vxm_fetch_alarms(const vxm_course *course, vxm_error *error)
 {
     const vxm_pass *pass = &course->plan->pass;
     for (const vxm_stage *stage = pass->stages; stage < pass->stages + pass->stage_count; stage++) {
-        int32_t *alarm = stage->node.surveys_sides ? stage->node.table : NULL;
+        int32_t *alarm =
+            stage->node.surveys_sides || stage->node.unless_alarm ? stage->node.table : NULL;
         for (int w = 0; alarm && w < course->plan->setting.worker_count; w++) {
             vxm_worker *worker = course->workers[w];
             vxm_device *device = worker->device;

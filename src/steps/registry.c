@@ -23,6 +23,9 @@
     X(bin) \
     X(project) \
     X(switch_time) \
+    X(keyed_argmax) \
+    X(match) \
+    X(water_t2) \
     X(histogram) \
     X(stats)
 // clang-format on

@@ -7,7 +7,14 @@
 #include "base/text.h"
 #include "steps/image.h"
 
-enum { VXM_MOST_PARAMETERS = 16, VXM_MOST_RESULTS = 4, VXM_MOST_OPS = 16, VXM_MOST_NUMBERS = 32 };
+enum {
+    VXM_NODE_SIDES = 3,
+    VXM_MOST_FIGURES = 3,
+    VXM_MOST_PARAMETERS = 16,
+    VXM_MOST_RESULTS = 4,
+    VXM_MOST_OPS = 16,
+    VXM_MOST_NUMBERS = 32
+};
 
 /* ---- Parameters ---- */
 
@@ -37,6 +44,7 @@ typedef struct vxm_parameter {
     /* An operand that is flats or darks. Several files are joined along z even if they are stacks,
      * a scan gives its own of that kind, and the default is the input's. */
     enum { VXM_NO_FIELD, VXM_FLATS, VXM_DARKS } field;
+    bool is_map; /* an operand that must lie where the data does, if both files say where */
 } vxm_parameter;
 
 typedef struct vxm_slice {
@@ -74,6 +82,7 @@ typedef struct vxm_side {
     int input;
     vxm_image image;
     unsigned whole; /* a bit for each axis that is read whole, whatever the box */
+    bool listed;    /* its y has a fold's entries, and is read a piece at a time */
 } vxm_side;
 
 /* A reduction along one axis that takes its input in pieces, in order, so that the axis need not
@@ -83,6 +92,8 @@ typedef struct vxm_fold {
     int planes; /* 0 for a step that is no fold */
     vxm_type type;
     int extremum; /* as in vxm_tail, if the step before may update the state itself */
+    /* If not 0, each piece has the axis whole, and takes some of this many entries of a list. */
+    int64_t entries;
 } vxm_fold;
 
 typedef struct vxm_result {
@@ -120,6 +131,20 @@ typedef struct vxm_binder {
     double (*frame_number)(const struct vxm_binder *binder, int64_t z);
     /* Whether the scan has a projection between two frames of those numbers. */
     bool (*has_projection)(const struct vxm_binder *binder, int64_t after, int64_t before);
+    /* As `extend`, with one step whose values are ready. */
+    vxm_status (*extend_by)(struct vxm_binder *binder, vxm_side *side, const vxm_step *step,
+                            const vxm_value *values, vxm_error *error);
+    /* Makes an operand of a function. `user` must last as long as the node. */
+    vxm_status (*generate)(struct vxm_binder *binder, const vxm_image_info *info, vxm_box_fn make,
+                           void *user, vxm_value *operand, vxm_error *error);
+    /* Reads a small operand whole, in C order. */
+    vxm_status (*fetch)(struct vxm_binder *binder, const vxm_value *operand, double *values,
+                        vxm_error *error);
+    /* The number or numbers that the input's sidecar has under that key, as the steps so far have
+     * left them. `count` is 0 if there are none. The caller frees them. */
+    vxm_status (*sidecar_numbers)(struct vxm_binder *binder, const char *key, double **numbers,
+                                  int64_t *count, vxm_error *error);
+    bool axes_are_guessed; /* nothing has named the input's */
     int steps_before;
     vxm_findings *findings;
 } vxm_binder;
@@ -139,7 +164,7 @@ typedef struct vxm_node {
     int bits;          /* the precision of its kernels: 32 or 64 */
     double operations; /* roughly, for each input voxel */
     vxm_fold fold;
-    vxm_side sides[VXM_MOST_SIDES];
+    vxm_side sides[VXM_NODE_SIDES];
     int side_count;
     /* Results after the first, which is `out`, with the same shape. They end the pipeline. */
     const char *name; /* of the first result; may be NULL */
@@ -156,6 +181,11 @@ typedef struct vxm_node {
     /* The survey is of side 0, with side 1 alongside, and only words a warning. It is taken last,
      * and only if a kernel has raised the alarm: the int32 that the table starts with. */
     bool surveys_sides;
+    /* The warning for a job in which no kernel has raised the alarm; may be NULL. */
+    const char *unless_alarm;
+    /* Small derived images that the step's `settle` is to see before the node runs. */
+    vxm_side figures[VXM_MOST_FIGURES];
+    int figure_count;
     /* A node that measures ends the pipeline, and `out` holds the axes of its groups. */
     vxm_result_kind measures;
     int64_t bins;
@@ -163,6 +193,11 @@ typedef struct vxm_node {
     void *table;
     int64_t table_bytes;
 } vxm_node;
+
+static inline int64_t vxm_fold_length(const vxm_node *node)
+{
+    return node->fold.entries ? node->fold.entries : node->in.shape[node->fold.axis];
+}
 
 /* ---- One kernel call ---- */
 
@@ -172,9 +207,10 @@ typedef struct vxm_call {
     /* Along x, voxels are adjacent in every view but a side that repeats. `in` holds just what
      * `out` needs, except along an axis with a window wider than 1. `window` always says what lies
      * where. */
-    vxm_view in, out[VXM_MOST_RESULTS], side[VXM_MOST_SIDES];
+    vxm_view in, out[VXM_MOST_RESULTS], side[VXM_NODE_SIDES];
     vxm_window window[VXM_AXES];
-    /* The index in the whole result of out's first voxel; along a fold's axis, of in's first. */
+    /* The index in the whole result of out's first voxel; along a fold's axis, of the piece's
+     * first. */
     int64_t first[VXM_AXES];
     vxm_view state;      /* a fold's first plane, or a survey's bytes */
     int64_t state_pitch; /* the bytes between planes */
@@ -211,12 +247,16 @@ struct vxm_step {
     /* Cuts the values down to what the step does to each of these frames; false if it mixes frames
      * or changes their scale. NULL for a step that flats and darks never go through. */
     bool (*for_frames)(vxm_value *values, const vxm_image *frames);
-    /* For views of at most these counts, with that many CPU lanes, or 0 on a GPU. May be NULL. */
+    /* For views of at most these counts, with that many CPU lanes, or 0 on a GPU. Along the axis of
+     * a fold with entries, `in` counts those. May be NULL. */
     int64_t (*scratch_bytes)(const vxm_node *node, const int64_t *in, const int64_t *out,
                              int lanes);
     vxm_kernels run;    /* for a fold: takes `in` into `state` */
     vxm_kernels finish; /* for a fold: makes `out` of `state` */
     const vxm_survey *survey;
+    /* Gets the voxels of each of the node's figures. */
+    vxm_status (*settle)(vxm_node *node, double *const *figures, vxm_findings *findings,
+                         vxm_error *error);
     bool per_voxel;  /* it is just its program */
     bool takes_tail; /* its kernels hand on their results through call->tail */
     bool selects;    /* it only picks voxels, so at the head of a pipeline the reader can do it */

@@ -52,6 +52,21 @@ vxm_status vxm_sidecar_read(const char *image, vxm_reader *reader, vxm_strings *
     return status;
 }
 
+vxm_status vxm_sidecar_numbers(const char *sidecar, const char *key, double **numbers,
+                               int64_t *count, vxm_error *error)
+{
+    json_t *root = json_loads(sidecar, 0, NULL);
+    const json_t *value = json_object_get(root, key);
+    *count = json_is_number(value) ? 1 : (int64_t)json_array_size(value);
+    *numbers = root ? calloc((size_t)*count + 1, sizeof **numbers) : NULL;
+    if (*numbers && json_is_number(value))
+        **numbers = json_number_value(value);
+    else if (!*numbers || !vxm_json_read_numbers(value, *numbers, *count))
+        *count = 0;
+    json_decref(root);
+    return *numbers ? VXM_OK : VXM_FAIL_MEMORY(error);
+}
+
 static bool is_whole(const vxm_grid *grid, int64_t length)
 {
     return grid->count == length && grid->step == 1 && !grid->blends && !grid->dropped;

@@ -10,6 +10,10 @@ char *vxm_sidecar_name(const char *image);
 vxm_status vxm_sidecar_read(const char *image, vxm_reader *reader, vxm_strings *warnings,
                             vxm_error *error);
 
+/* `count` is 0 unless the key has a number or a list of them. The caller frees them. */
+vxm_status vxm_sidecar_numbers(const char *sidecar, const char *key, double **numbers,
+                               int64_t *count, vxm_error *error);
+
 /* Cuts the lists that have an entry for each volume or slice as the grids say, and leaves out what
  * no longer holds. */
 vxm_status vxm_sidecar_regrid(const char *sidecar, const vxm_image_info *stored,

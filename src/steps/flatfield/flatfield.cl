@@ -163,15 +163,11 @@ KERNEL(flatfield_correct_wide, VXM_BLOCK_THREADS, const vxm_flatfield_arguments 
             const vxm_op op = op_at(table, &a.tail, n);
             APPLY_OP(op, values, 16, low, EACH);
         }
-        EACH(z, 4) {
-            float4 made;
-            made.x = settle_nan(values[4 * z]);
-            made.y = settle_nan(values[4 * z + 1]);
-            made.z = settle_nan(values[4 * z + 2]);
-            made.w = settle_nan(values[4 * z + 3]);
+        EACH(i, 16)
+            values[i] = settle_nan(values[i]);
+        EACH(z, 4)
             if (z < left)
-                *(GLOBAL float4 *)(to + z * a.out.stride[VXM_Z]) = made;
-        }
+                *(GLOBAL float4 *)(to + z * a.out.stride[VXM_Z]) = four_of(values + 4 * z);
         from += 4 * a.in.stride[VXM_Z];
         to += 4 * a.out.stride[VXM_Z];
     }

@@ -1,0 +1,73 @@
+#include "steps/match/match.h"
+
+enum { DICTIONARY, KEYS, KEY_MAP, AXIS, RESULT };
+
+static const char *const result_names[] = {[VXM_INDEX] = "index", [VXM_SCORE] = "score", NULL};
+
+static const vxm_parameter parameters[] = {
+    [DICTIONARY] = {.name = "dictionary",
+                    .kind = VXM_OPERAND,
+                    .required = true,
+                    .bare = true,
+                    .help =
+                        "A row for each entry, as long as a signal: any image file, CSV or array."},
+    [KEYS] = {.name = "keys",
+              .kind = VXM_OPERAND,
+              .help = "An integer for each entry. A voxel is then matched only with the entries of "
+                      "its key."},
+    [KEY_MAP] =
+        {.name = "key-map",
+         .kind = VXM_OPERAND,
+         .is_map = true,
+         .help = "Each voxel's key: an image of the data's shape without the axis, or one number."},
+    [AXIS] = VXM_SIGNAL_AXIS_PARAMETER("signals"),
+    [RESULT] = {.name = "result",
+                .kind = VXM_CHOICE,
+                .choices = result_names,
+                .help = "The one result to keep, so that more steps may follow. Default: both."},
+};
+
+static vxm_status check(const vxm_value *values, vxm_error *error)
+{
+    if (!values[KEYS].text != !values[KEY_MAP].text)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "keys and key-map go together: give %s too",
+                        values[KEYS].text ? "key-map" : "keys");
+    return VXM_OK;
+}
+
+static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+                       vxm_error *error)
+{
+    int axis;
+    VXM_TRY(vxm_signal_axis(node, &values[AXIS], &axis, error));
+    VXM_TRY(vxm_node_table(node, sizeof(vxm_matching), error));
+    const int first = values[RESULT].choice;
+    *(vxm_matching *)node->table = (vxm_matching){
+        .length = (int32_t)node->in.shape[axis], .results = {first, VXM_SCORE}, .noise = -INFINITY};
+    const vxm_result results[] = {{result_names[VXM_INDEX], VXM_INT32},
+                                  {result_names[VXM_SCORE], vxm_computed_type(node->in.type)}};
+    node->name = results[first].name;
+    node->out.type = results[first].type;
+    if (!values[RESULT].text)
+        node->more_results[node->more_result_count++] = results[VXM_SCORE];
+    const bool keyed = values[KEYS].text;
+    return vxm_match_bind(node, axis, &values[DICTIONARY], keyed ? &values[KEYS] : NULL,
+                          keyed ? &values[KEY_MAP] : NULL, "key-map", error);
+}
+
+const vxm_step vxm_step_match = {
+    .name = "match",
+    .summary = "Find each voxel's best entry in a dictionary of signals",
+    .help = "The result index (int32) is the row with the highest cosine to the voxel's signal, "
+            "the first of equals, and score is that cosine. "
+            "They are -1 and NaN if the signal is zero or not finite, or no row has its key; such "
+            "voxels cost no time. A row that is zero or not finite never wins. "
+            "Rows are compared in float32, so the winner's cosine is within 2e-6 of the best, or "
+            "1e-5 for signals of over 64 samples. "
+            "No matrix of scores is stored, and the dictionary need not fit in memory.",
+    .example = "match dictionary.csv result=index",
+    VXM_PARAMETERS(parameters),
+    .check = check,
+    .bind = bind,
+    VXM_MATCH_KERNELS,
+};

@@ -1,0 +1,276 @@
+/* Entries and voxels are listed by group, in rising order. A task takes a block of one group's
+ * voxels, a lane each, through that group's entries, a few at a time. */
+#include "kernel/rows.h"
+#include "steps/match/match.h"
+
+#if VXM_BITS == 32
+
+enum { ENTRIES, VOXELS };
+/* As many sums as fit in the registers beside their operands. */
+enum { VECTORS = VECTOR_BYTES == 64 ? 4 : 2, AT_ONCE = 6, BLOCK = VECTORS * LANES };
+enum { TASK_VALUES = 1 << 16, ENTRIES_BETWEEN_GLANCES = AT_ONCE << 14 };
+
+_Static_assert((int)BLOCK <= (int)VXM_MATCH_BLOCK, "a block must fit its scratch memory");
+
+typedef struct search {
+    const vxm_call *call;
+    vxm_match_arguments a;
+    char *scratch;
+    const char *keys;
+    int64_t share; /* of the entries or voxels, for a task that prepares them */
+} search;
+
+#define PLACE(type, offset) ((type *)(job->scratch + job->a.places.offset))
+
+static double map_value_at(const search *job, const int64_t *index)
+{
+    const vxm_view *map = &job->call->side[VXM_KEY_MAP];
+    return job->a.matching.has_map ? value_at(vxm_view_at(map, index), map->type)
+                                   : job->a.matching.key;
+}
+
+static vxm_status prepare_entries(void *user, int64_t task, int lane, vxm_error *error)
+{
+    const search *job = user;
+    const vxm_view *dictionary = &job->call->side[VXM_DICTIONARY];
+    const int length = job->a.matching.length, type = dictionary->type;
+    const int64_t step = dictionary->layout.stride[VXM_X],
+                  end = vxm_min(job->a.places.counts[ENTRIES], (task + 1) * job->share);
+    for (int64_t entry = task * job->share; entry < end; entry++) {
+        const char *from = vxm_view_at(dictionary, NULL) + entry * dictionary->layout.stride[VXM_Y];
+        const double scale = scale_of(from, step, type, length, -INFINITY);
+        PLACE(vxm_mark, marks[ENTRIES])[entry].group = scale != 0 ? 0 : -1;
+        if (scale == 0)
+            continue;
+        const double factor = 1 / norm_of(from, step, type, length, scale, 0);
+        float *row = PLACE(float, rows[ENTRIES]) + entry * length;
+        WITH_ANY_TYPE(type, EACH(k, length) row[k] = narrowed(scaled(SAMPLE(k), scale, 0) * factor))
+    }
+    return VXM_OK;
+}
+
+static void group_entries(const search *job)
+{
+    const vxm_match_arguments *a = &job->a;
+    int32_t *slots = PLACE(int32_t, slots);
+    for (int32_t entry = 0; entry < a->places.counts[ENTRIES] && a->matching.keyed; entry++) {
+        vxm_mark *mark = PLACE(vxm_mark, marks[ENTRIES]) + entry;
+        const double own = value_at(job->keys + entry * a->key_step, a->keys_type);
+        if (mark->group < 0 || isnan(own)) {
+            mark->group = -1;
+            continue;
+        }
+        mark->group =
+            find_group(slots, a->places.slot_mask, job->keys, a->key_step, a->keys_type, own);
+        if (mark->group >= 0)
+            continue;
+        uint32_t slot = slot_of(own, a->places.slot_mask);
+        while (slots[slot])
+            slot = (slot + 1) & (uint32_t)a->places.slot_mask;
+        slots[slot] = entry + 1;
+        mark->group = entry;
+    }
+}
+
+static vxm_status mark_voxels(void *user, int64_t task, int lane, vxm_error *error)
+{
+    const search *job = user;
+    const vxm_match_arguments *a = &job->a;
+    const int64_t *count = job->call->state.count,
+                  end = vxm_min(a->places.counts[VOXELS], (task + 1) * job->share);
+    int64_t index[VXM_AXES];
+    vxm_unflatten(task * job->share, count, index);
+    for (int64_t number = task * job->share; number < end;
+         number++, vxm_next_index(VXM_AXES, count, index)) {
+        const int32_t group =
+            !a->matching.keyed
+                ? 0
+                : find_group(PLACE(int32_t, slots), a->places.slot_mask, job->keys, a->key_step,
+                             a->keys_type, key_of_voxel(&a->matching, map_value_at(job, index)));
+        const bool counts =
+            group >= 0 && scale_of(vxm_view_at(&job->call->in, index), a->in_step, a->in_type,
+                                   a->matching.length, a->matching.noise) != 0;
+        PLACE(vxm_mark, marks[VOXELS])[number].group = counts ? group : -1;
+    }
+    return VXM_OK;
+}
+
+/* Returns the number of items. */
+static int32_t fill_lists(const search *job)
+{
+    const vxm_match_places *places = &job->a.places;
+    vxm_group *groups = PLACE(vxm_group, groups), totals = {0};
+    for (int of = ENTRIES; of <= VOXELS; of++)
+        for (vxm_mark *mark = PLACE(vxm_mark, marks[of]), *end = mark + places->counts[of];
+             mark < end; mark++)
+            if (mark->group >= 0)
+                mark->rank =
+                    of == VOXELS ? groups[mark->group].voxels++ : groups[mark->group].entries++;
+    for (int32_t g = 0; g < places->group_count; g++) {
+        groups[g].first_entry = totals.entries;
+        groups[g].first_voxel = totals.voxels;
+        totals.entries += groups[g].entries;
+        totals.voxels += groups[g].voxels;
+        for (int32_t rank = 0; groups[g].entries && rank < groups[g].voxels; rank += BLOCK)
+            PLACE(vxm_mark, items)[totals.first_item++] = (vxm_mark){g, rank};
+    }
+    for (int of = ENTRIES; of <= VOXELS; of++) {
+        for (int32_t number = 0; number < places->counts[of]; number++) {
+            const vxm_mark mark = PLACE(vxm_mark, marks[of])[number];
+            if (mark.group >= 0)
+                PLACE(int32_t, lists[of])
+            [(of == VOXELS ? groups[mark.group].first_voxel : groups[mark.group].first_entry) +
+                mark.rank] = number;
+        }
+    }
+    return totals.first_item;
+}
+
+typedef struct leaders {
+    vector scores[VECTORS];
+    key_vector entries[VECTORS];
+} leaders;
+
+INLINE void score_entries(leaders *best, const float *block, const float *rows, const int32_t *list,
+                          int32_t count, int length, const int vectors)
+{
+    for (int32_t first = 0; first < count; first += AT_ONCE) {
+        const float *weights[AT_ONCE];
+        vector scores[AT_ONCE][VECTORS];
+        UNROLL
+        for (int e = 0; e < AT_ONCE; e++) {
+            /* A last, short round repeats an entry. */
+            weights[e] = rows + (int64_t)list[vxm_min(first + e, count - 1)] * length;
+            UNROLL
+            for (int v = 0; v < vectors; v++)
+                scores[e][v] = splat(0);
+        }
+        for (int64_t k = 0; k < length; k++) {
+            UNROLL
+            for (int e = 0; e < AT_ONCE; e++) {
+                UNROLL
+                for (int v = 0; v < vectors; v++)
+                    scores[e][v] = multiply_add_vector(
+                        (vector)load_bits((const char *)(block + k * BLOCK + v * LANES)),
+                        splat(weights[e][k]), scores[e][v]);
+            }
+        }
+        UNROLL
+        for (int v = 0; v < vectors; v++) {
+            vector highest = scores[0][v];
+            UNROLL
+            for (int e = 1; e < AT_ONCE; e++)
+                highest = higher_reals(highest, scores[e][v]);
+            if (!any_bits((bit_vector)(highest > best->scores[v])))
+                continue;
+            UNROLL
+            for (int e = 0; e < AT_ONCE; e++) {
+                const key_vector leads = (key_vector)(scores[e][v] > best->scores[v]);
+                best->entries[v] = (leads & (key)list[vxm_min(first + e, count - 1)]) |
+                                   (~leads & best->entries[v]);
+                best->scores[v] = higher_reals(scores[e][v], best->scores[v]);
+            }
+        }
+    }
+}
+
+static vxm_status search_block(void *user, int64_t task, int lane, vxm_error *error)
+{
+    const search *job = user;
+    const vxm_call *call = job->call;
+    const vxm_matching *matching = &job->a.matching;
+    const vxm_mark item = PLACE(vxm_mark, items)[task];
+    const vxm_group group = PLACE(vxm_group, groups)[item.group];
+    const int length = matching->length, type = call->in.type;
+    const int64_t count = vxm_min(BLOCK, group.voxels - item.rank), step = job->a.in_step;
+    float *block = PLACE(float, rows[VOXELS]) + (int64_t)lane * VXM_MATCH_BLOCK * length;
+    uint64_t *states[BLOCK];
+    if (count < BLOCK)
+        memset(block, 0, (size_t)length * BLOCK * sizeof *block);
+    EACH(i, count) {
+        int64_t index[VXM_AXES];
+        vxm_unflatten(PLACE(int32_t, lists[VOXELS])[group.first_voxel + item.rank + i],
+                      call->state.count, index);
+        const char *from = vxm_view_at(&call->in, index);
+        const double scale = scale_of(from, step, type, length, matching->noise);
+        WITH_ANY_TYPE(type, EACH(k, length) block[k * BLOCK + i] =
+                                narrowed(scaled(SAMPLE(k), scale, matching->squares)))
+        states[i] = (uint64_t *)vxm_view_at(&call->state, index);
+    }
+    leaders best = {0};
+    EACH(v, VECTORS)
+        best.scores[v] = splat(-INFINITY);
+    for (int32_t first = 0; first < group.entries; first += ENTRIES_BETWEEN_GLANCES) {
+        if (call->site.crew.cancel && atomic_load(call->site.crew.cancel))
+            return VXM_FAIL_CANCELLED(error);
+        const int32_t *list = PLACE(int32_t, lists[ENTRIES]) + group.first_entry + first,
+                      taken = (int32_t)vxm_min(ENTRIES_BETWEEN_GLANCES, group.entries - first);
+        if (count > BLOCK / 2)
+            score_entries(&best, block, PLACE(float, rows[ENTRIES]), list, taken, length, VECTORS);
+        else
+            score_entries(&best, block, PLACE(float, rows[ENTRIES]), list, taken, length,
+                          VECTORS / 2);
+    }
+    EACH(i, count) {
+        const uint64_t winner = winner_of(best.scores[i / LANES][i % LANES],
+                                          job->a.first_entry + best.entries[i / LANES][i % LANES]);
+        *states[i] = winner > *states[i] ? winner : *states[i];
+    }
+    return VXM_OK;
+}
+
+static search search_of(const vxm_call *call)
+{
+    search job = {call, vxm_match_describe(call), call->scratch, NULL, 0};
+    job.keys = job.a.matching.keyed ? vxm_view_at(&call->side[VXM_KEYS], NULL) : NULL;
+    job.share = vxm_max(1, TASK_VALUES / job.a.matching.length);
+    return job;
+}
+
+vxm_status VXM_SIMD(vxm_match_search)(const vxm_call *call, vxm_error *error)
+{
+    search job = search_of(call);
+    const vxm_crew *crew = &call->site.crew;
+    memset(job.scratch, 0, (size_t)job.a.places.cleared);
+    VXM_TRY(vxm_parallel(crew, vxm_ceil_div(job.a.places.counts[ENTRIES], job.share),
+                         prepare_entries, &job, error));
+    group_entries(&job);
+    VXM_TRY(vxm_parallel(crew, vxm_ceil_div(job.a.places.counts[VOXELS], job.share), mark_voxels,
+                         &job, error));
+    const int32_t items = fill_lists(&job);
+    if (items)
+        __atomic_store_n(&((vxm_matching *)call->node->table)->alarm, 1, __ATOMIC_RELAXED);
+    return vxm_parallel(crew, items, search_block, &job, error);
+}
+
+static vxm_status store_results(void *user, int64_t task, int lane, vxm_error *error)
+{
+    const search *job = user;
+    const vxm_call *call = job->call;
+    const vxm_match_arguments *a = &job->a;
+    const int64_t *count = call->state.count,
+                  end = vxm_min(a->places.counts[VOXELS], (task + 1) * job->share);
+    int64_t index[VXM_AXES];
+    vxm_unflatten(task * job->share, count, index);
+    for (int64_t number = task * job->share; number < end;
+         number++, vxm_next_index(VXM_AXES, count, index)) {
+        const uint64_t winner = *(const uint64_t *)vxm_view_at(&call->state, index);
+        for (int r = 0; r <= call->node->more_result_count; r++) {
+            const double value = result_of(&a->matching, a->matching.results[r], winner,
+                                           vxm_view_at(&call->in, index), a->in_step, a->in_type,
+                                           map_value_at(job, index));
+            WITH_ANY_TYPE(call->out[r].type,
+                          *(voxel *)vxm_view_at(&call->out[r], index) = (voxel)value)
+        }
+    }
+    return VXM_OK;
+}
+
+vxm_status VXM_SIMD(vxm_match_results)(const vxm_call *call, vxm_error *error)
+{
+    search job = search_of(call);
+    return vxm_parallel(&call->site.crew, vxm_ceil_div(job.a.places.counts[VOXELS], job.share),
+                        store_results, &job, error);
+}
+
+#endif

@@ -1,0 +1,120 @@
+#include "steps/match/operands.h"
+
+#include <string.h>
+
+vxm_status vxm_signal_axis(const vxm_node *node, const vxm_value *value, int *axis,
+                           vxm_error *error)
+{
+    const vxm_image *in = &node->in;
+    const bool has_time = memchr(in->letter, 't', VXM_AXES) != NULL;
+    if (value->text || has_time || in->ndim > 2 || !in->ndim)
+        return vxm_image_axis(in,
+                              (char)(value->text ? value->choice
+                                     : has_time  ? 't'
+                                                 : 'z'),
+                              axis, error);
+    *axis = in->order[in->ndim - 1];
+    return VXM_OK;
+}
+
+/* The positions of the axes that are longer than 1. */
+static int long_axes(const vxm_image_info *info, int *positions)
+{
+    int count = 0;
+    for (int a = 0; a < info->ndim; a++)
+        if (info->shape[a] > 1)
+            positions[count++] = a;
+    return count;
+}
+
+/* Puts each of the operand's long axes at one of the six, and the others at those that are left. */
+static vxm_side *add_side(vxm_node *node, const vxm_value *value, const int *positions,
+                          const int *axes, int count)
+{
+    const vxm_image_info *info = value->image;
+    vxm_side *side = &node->sides[node->side_count++];
+    *side =
+        (vxm_side){.input = value->input,
+                   .image = {.type = info->type, .shape = {1, 1, 1, 1, 1, 1}, .ndim = info->ndim}};
+    vxm_image *image = &side->image;
+    for (int i = 0; i < count; i++) {
+        image->order[positions[i]] = axes[i];
+        image->shape[axes[i]] = info->shape[positions[i]];
+        image->letter[axes[i]] = info->axes[positions[i]];
+    }
+    for (int a = 0, spare = 0; a < info->ndim; a++) {
+        if (info->shape[a] > 1)
+            continue;
+        while (image->letter[spare])
+            spare++;
+        image->order[a] = spare;
+        image->letter[spare] = info->axes[a];
+    }
+    return side;
+}
+
+vxm_status vxm_add_list(vxm_node *node, const vxm_value *value, const char *name, int64_t entries,
+                        int64_t length, vxm_error *error)
+{
+    const vxm_image_info *info = value->image;
+    if (!info)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s must be a file or an array, not the number %s", name, value->text);
+    int positions[VXM_MAX_AXES];
+    const int count = long_axes(info, positions), rows = count - (length > 1);
+    const int64_t found = rows == 1 ? info->shape[positions[0]] : 1;
+    const bool suits =
+        rows >= 0 && rows <= 1 && (length == 1 || info->shape[positions[rows]] == length);
+    if (entries && (!suits || found != entries))
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s %s is %s, but %lld keys are needed: give one list of that many", name,
+                        value->text, vxm_shape_words(info).text, (long long)entries);
+    if (!suits)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s %s is %s, but the signals in %s have %lld samples: %s", name,
+                        value->text, vxm_shape_words(info).text, vxm_image_words(&node->in).text,
+                        (long long)length,
+                        count == 2 && info->shape[positions[0]] == length
+                            ? "transpose it, so that each row is an entry"
+                            : "give a row of that length for each entry, or choose another axis");
+    vxm_side *side =
+        add_side(node, value, positions, (const int[]){rows ? VXM_Y : VXM_X, VXM_X}, count);
+    side->whole = (1U << VXM_AXES) - 1;
+    return VXM_OK;
+}
+
+/* Whether the operand's long axes have the names of the result's, though not in the order that a
+ * bare array would get. Otherwise they count by their places. */
+static bool goes_by_name(const vxm_image_info *map, const int *positions, int count,
+                         const vxm_image_info *result)
+{
+    vxm_image_info bare = *map;
+    bare.axes[0] = '\0';
+    bool named = vxm_check_info(&bare, NULL) == VXM_OK && strcmp(bare.axes, map->axes) != 0;
+    for (int i = 0; i < count; i++)
+        named &= vxm_length_along(result, map->axes[positions[i]]) > 1;
+    return named;
+}
+
+vxm_status vxm_add_map(vxm_node *node, const vxm_value *value, const char *name, vxm_error *error)
+{
+    const vxm_image_info *map = value->image, result = vxm_image_to_info(&node->out);
+    int positions[VXM_MAX_AXES], ours[VXM_MAX_AXES], axes[VXM_MAX_AXES];
+    const int count = long_axes(map, positions);
+    const bool by_name = goes_by_name(map, positions, count, &result);
+    bool suits = count == long_axes(&result, ours);
+    for (int i = 0; i < count && suits; i++) {
+        axes[i] =
+            node->out
+                .order[by_name ? vxm_axis_position(&result, map->axes[positions[i]]) : ours[i]];
+        suits = node->out.shape[axes[i]] == map->shape[positions[i]];
+    }
+    if (!suits)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s %s is %s, but the data without its %c axis is %s: give one value for "
+                        "each of those voxels",
+                        name, value->text, vxm_shape_words(map).text,
+                        node->in.letter[node->fold.axis], vxm_shape_words(&result).text);
+    add_side(node, value, positions, axes, count);
+    return VXM_OK;
+}

@@ -1,0 +1,182 @@
+/* The search that `match` and `water-t2` share: its node, its memory and its launches. */
+#include <string.h>
+
+#include "steps/match/match.h"
+
+VXM_GPU_MODULES(match);
+
+/* Slots, of which there are up to four for each, are counted in 31 bits. */
+#define MOST_ENTRIES ((int64_t)1 << 29)
+#define LONGEST_SIGNAL ((int64_t)1 << 24)
+
+vxm_status vxm_match_bind(vxm_node *node, int axis, const vxm_value *dictionary,
+                          const vxm_value *keys, const vxm_value *map, const char *map_name,
+                          vxm_error *error)
+{
+    /* The planner cannot know how many keys there are. */
+    enum { LIKELY_KEYS = 32 };
+    vxm_matching *matching = node->table;
+    if (node->in.shape[axis] > LONGEST_SIGNAL)
+        return VXM_FAIL(
+            error, VXM_ERROR_ARGUMENT,
+            "a signal has at most 2^24 samples, but the data is %s: choose another axis",
+            vxm_image_words(&node->in).text);
+    node->reach[axis] = (vxm_reach){.step = 0, .width = matching->length, .border = VXM_NO_BORDER};
+    node->fold = (vxm_fold){.axis = axis, .planes = 1, .type = VXM_FLOAT64};
+    vxm_image_drop_axis(&node->out, axis);
+    VXM_TRY(vxm_add_list(node, dictionary, "the dictionary", 0, matching->length, error));
+    node->fold.entries = node->sides[VXM_DICTIONARY].image.shape[VXM_Y];
+    if (node->fold.entries > MOST_ENTRIES)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "a dictionary has at most 2^29 entries, not %lld",
+                        (long long)node->fold.entries);
+    matching->keyed = keys != NULL;
+    if (keys)
+        VXM_TRY(vxm_add_list(node, keys, "keys", node->fold.entries, 1, error));
+    for (int s = 0; s < node->side_count; s++)
+        node->sides[s].listed = true;
+    matching->has_map = map && map->image;
+    matching->key = map ? map->numbers[0] : 0;
+    node->operations += (double)node->fold.entries / (keys ? LIKELY_KEYS : 1) / 2;
+    return matching->has_map ? vxm_add_map(node, map, map_name, error) : VXM_OK;
+}
+
+static int64_t take(int64_t *end, int64_t count, int64_t item)
+{
+    const int64_t start = *end;
+    *end = vxm_size_add(start, vxm_round_up(vxm_size_mul(count, item), 64));
+    return start;
+}
+
+vxm_match_places vxm_match_lay_out(const vxm_matching *matching, int64_t entries, int64_t voxels,
+                                   int lanes)
+{
+    int64_t slots = 1, end = 0;
+    while (matching->keyed && slots < 2 * entries)
+        slots *= 2;
+    vxm_match_places places = {.counts = {(int32_t)entries, (int32_t)vxm_min(voxels, INT32_MAX)},
+                               .group_count = matching->keyed ? (int32_t)entries : 1,
+                               .slot_mask = (int32_t)(slots - 1),
+                               .pitch = (int32_t)vxm_round_up(matching->length, lanes ? 1 : 4)};
+    places.totals = take(&end, 1, sizeof(vxm_group));
+    places.slots = take(&end, slots, sizeof(int32_t));
+    places.groups = take(&end, places.group_count, sizeof(vxm_group));
+    places.cleared = end;
+    for (int of = 0; of < 2; of++) {
+        const int64_t count = of ? voxels : entries;
+        places.marks[of] = take(&end, count, sizeof(vxm_mark));
+        places.lists[of] = take(&end, count, sizeof(int32_t));
+        places.rows[of] = take(&end, of && lanes ? lanes * VXM_MATCH_BLOCK : count,
+                               places.pitch * (int64_t)sizeof(float));
+    }
+    /* A CPU's tiles may have as few as 8 voxels. */
+    places.items = take(&end, vxm_min(voxels, voxels / 8 + places.group_count), sizeof(vxm_mark));
+    places.end = end;
+    return places;
+}
+
+int64_t vxm_match_scratch(const vxm_node *node, const int64_t *in, const int64_t *out, int lanes)
+{
+    return vxm_match_lay_out(node->table, in[node->fold.axis], vxm_product(out, VXM_AXES), lanes)
+        .end;
+}
+
+vxm_match_arguments vxm_match_describe(const vxm_call *call)
+{
+    const vxm_matching *matching = call->node->table;
+    const vxm_view *keys = &call->side[VXM_KEYS], *map = &call->side[VXM_KEY_MAP];
+    const int axis = call->node->fold.axis,
+              lanes = call->site.device->runs_on_host ? call->site.crew.lanes : 0;
+    vxm_match_arguments arguments = {
+        .in = call->in.layout,
+        .state = call->state.layout,
+        .map = map->layout,
+        .places = vxm_match_lay_out(matching, call->side[VXM_DICTIONARY].count[VXM_Y],
+                                    vxm_view_voxels(&call->state), lanes),
+        .in_step = call->in.layout.stride[axis],
+        .keys = keys->layout.offset,
+        .key_step = keys->layout.stride[VXM_Y],
+        .alarm = call->table_offset,
+        .first_entry = call->first[axis],
+        .in_type = call->in.type,
+        .keys_type = keys->type,
+        .map_type = map->type};
+    /* Other workers may be raising the alarm that it starts with. */
+    memcpy(&arguments.matching.length, &matching->length,
+           sizeof *matching - sizeof matching->alarm);
+    for (int a = 0; a < VXM_AXES; a++)
+        arguments.voxels[a] = (uint32_t)call->state.count[a];
+    return arguments;
+}
+
+/* With a thread for each of `count`. */
+static vxm_status launch_kernel(const vxm_call *call, const char *kernel,
+                                vxm_match_arguments *arguments, void *in, void *out, int64_t count,
+                                vxm_error *error)
+{
+    const vxm_launch launch = {.module = VXM_GPU_MODULE(match, 32),
+                               .kernel = kernel,
+                               .buffers = {in, out, call->table, call->scratch,
+                                           call->side[VXM_KEYS].memory,
+                                           call->side[VXM_KEY_MAP].memory},
+                               .arguments = arguments,
+                               .argument_bytes = sizeof *arguments,
+                               .blocks = vxm_ceil_div(count, VXM_BLOCK_THREADS),
+                               .threads = VXM_BLOCK_THREADS};
+    return call->site.device->ops->launch(call->site.device, call->site.queue, &launch, error);
+}
+
+static vxm_status search_on_gpu(const vxm_call *call, vxm_error *error)
+{
+    /* Blocks beyond those for whole tiles take turns at the groups' last ones. */
+    enum { SPARE_BLOCKS = 1024 };
+    vxm_match_arguments for_voxels = vxm_match_describe(call), for_entries = for_voxels;
+    const vxm_match_places *places = &for_voxels.places;
+    const vxm_view *dictionary = &call->side[VXM_DICTIONARY];
+    const int64_t entries = places->counts[0], voxels = places->counts[1];
+    for_entries.in = dictionary->layout;
+    for_entries.in_step = dictionary->layout.stride[VXM_X];
+    for_entries.in_type = dictionary->type;
+    for_voxels.blocks = (int32_t)vxm_min(voxels, voxels / VXM_MATCH_TILE +
+                                                     vxm_min(places->group_count, SPARE_BLOCKS));
+    const vxm_view cleared = vxm_dense_view(call->scratch, 0, VXM_FLOAT64,
+                                            (int64_t[]){1, 1, 1, 1, 1, places->cleared / 8});
+    VXM_TRY(vxm_copy_view(&call->site, &cleared, NULL, error));
+    VXM_TRY(launch_kernel(call, "match_mark_entries", &for_entries, dictionary->memory, NULL,
+                          entries, error));
+    VXM_TRY(launch_kernel(call, "match_mark_voxels", &for_voxels, call->in.memory, NULL, voxels,
+                          error));
+    VXM_TRY(launch_kernel(call, "match_place_groups", &for_voxels, NULL, NULL, places->group_count,
+                          error));
+    VXM_TRY(launch_kernel(call, "match_fill_lists", &for_voxels, NULL, NULL,
+                          vxm_max(entries, voxels), error));
+    return launch_kernel(call, "match_search", &for_voxels, NULL, call->state.memory,
+                         (int64_t)for_voxels.blocks * VXM_BLOCK_THREADS, error);
+}
+
+vxm_status vxm_match_take(const vxm_call *call, vxm_error *error)
+{
+    if (((const vxm_matching *)call->node->table)->results[0] == VXM_VOTE)
+        return VXM_OK;
+    return call->site.device->runs_on_host
+               ? VXM_SIMD_OF(vxm_match_search, call->site.isa, 32)(call, error)
+               : search_on_gpu(call, error);
+}
+
+vxm_status vxm_match_finish(const vxm_call *call, vxm_error *error)
+{
+    if (call->site.device->runs_on_host)
+        return VXM_SIMD_OF(vxm_match_results, call->site.isa, 32)(call, error);
+    vxm_match_arguments arguments = vxm_match_describe(call);
+    /* This kernel finds the state where the others have their scratch memory. */
+    vxm_call finishing = *call;
+    finishing.scratch = call->state.memory;
+    for (int r = 0; r <= call->node->more_result_count; r++) {
+        arguments.result = arguments.matching.results[r];
+        arguments.out = call->out[r].layout;
+        arguments.out_type = call->out[r].type;
+        VXM_TRY(launch_kernel(&finishing, "match_result", &arguments, call->in.memory,
+                              call->out[r].memory, arguments.places.counts[1], error));
+    }
+    return VXM_OK;
+}

@@ -22,6 +22,7 @@ import rows_files
 import rows_filters
 import rows_histograms
 import rows_kernels
+import rows_matching
 from machine import Machine, Row
 from measure import Absent, Measurement, WrongResult
 
@@ -33,6 +34,7 @@ ROWS = (
     *rows_end_to_end_median.ROWS,
     *rows_cpu.ROWS,
     *rows_cpu_filters.ROWS,
+    *rows_matching.ROWS,
     *rows_files.ROWS,
 )
 LINE = "{:<35}{:>8} {:<9}{:>8} {:<23}{:>6}{:>6}{:>9}  {}"
@@ -60,10 +62,10 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def verdict_of(row: Row, ratio: float | None) -> str:
-    if ratio is None:
-        return "peer absent"
     if row.bar is None:
         return "no bar"
+    if ratio is None:
+        return "peer absent"
     return "met" if row.bar <= ratio <= row.highest else "MISSED"
 
 

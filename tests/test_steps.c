@@ -170,8 +170,8 @@ typedef struct step_case {
     fill fill;
 } step_case;
 
-/* These give no image; test_measurements.c has their cases. */
-#define MEASUREMENTS "histogram stats"
+/* test_measurements.c, test_matching.c and python/package/test_water_t2.py have their cases. */
+#define TESTED_ELSEWHERE "histogram stats keyed-argmax match water-t2"
 
 static void check_on_backend(const char *case_label, job work, const reference *wanted,
                              const backend *target)
@@ -366,7 +366,9 @@ static void step_matches_its_reference(void **state)
             phrase_add(&arguments, "%s;", table[r].arguments);
         }
     }
-    if (!arguments.text[0] && !mentions(MEASUREMENTS, name))
+    if (mentions(TESTED_ELSEWHERE, name))
+        return;
+    if (!arguments.text[0])
         note_failure("the step %s has no row in the table", name);
     check_choices_have_rows(step, name, arguments.text);
 }

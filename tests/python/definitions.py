@@ -119,3 +119,11 @@ def scipy_outliers(data, threshold):
     """Of both kinds, in each frame."""
     middle = ndimage.median_filter(data, 3, axes=(-2, -1))
     return np.where(abs(data.astype(float) - middle) > threshold, middle, data)
+
+
+def cosines(signals, rows):
+    """NaN for a signal or row that is zero or not finite."""
+    signals, rows = np.asarray(signals, float), np.asarray(rows, float)
+    with np.errstate(all="ignore"):
+        products = signals @ (rows / np.linalg.norm(rows, axis=-1, keepdims=True)).T
+        return products / np.linalg.norm(signals, axis=-1, keepdims=True)

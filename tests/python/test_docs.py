@@ -26,6 +26,8 @@ def test_every_option_is_in_the_manual(voxmill):
 
 
 def test_step_examples_run(voxmill, tmp_path):
+    (tmp_path / "dictionary.csv").write_text("1," * 31 + "1\n" + "2," * 31 + "1\n")
+    (tmp_path / "keys.csv").write_text("1\n2\n" * 16)
     for step in voxmill.json("steps"):
         random_stack(tmp_path / "in.tif", (32, 256, 256))
         for word in shlex.split(step["example"]):

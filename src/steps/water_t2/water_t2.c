@@ -244,6 +244,9 @@ static vxm_status derive_map(const vxm_node *node, const vxm_value *values, int 
     vxm_value changed[PARAMETER_COUNT];
     memcpy(changed, values, sizeof changed);
     changed[RESULT] = (vxm_value){.text = "", .choice = result};
+    /* The job's metadata has lost its echo times by now. */
+    changed[ECHO_SPACING] =
+        (vxm_value){.text = "", .numbers = {((const vxm_tissues *)node->table)->sequence.spacing}};
     VXM_TRY(node->binder->derive(node->binder, VXM_OWN_INPUT, false, false, side, error));
     return node->binder->extend_by(node->binder, side, &vxm_step_water_t2, changed, error);
 }

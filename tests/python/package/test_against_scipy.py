@@ -299,13 +299,37 @@ def test_more_voxels_in_one_bin_than_32_bits_count(device):
     assert list(result.percentiles) == [3, 200]
 
 
+@case("match")
+def check_match(step, draw):
+    data = draw(images())
+    rows = draw(images((draw(st.integers(1, 40)), data.shape[-1])))
+    index, score = step(data, rows, axis="x")
+    cosines = np.nan_to_num(definitions.cosines(data, rows), nan=-2)
+    best = cosines.max(axis=-1)
+    assert ((index == -1) == (best == -2)).all()
+    won = np.take_along_axis(cosines, index[..., None], -1)[..., 0]
+    assert abs(won - best).max() <= 2e-6
+    assert abs(np.nan_to_num(score, nan=-2) - best).max() <= 2e-6
+
+
+@case("keyed_argmax")
+def check_keyed_argmax(step, draw):
+    data, random = draw(images(odd_values=True)), np.random.default_rng(0)
+    keys, key_map = random.integers(0, 3, data.shape[-1]), random.integers(0, 4, data.shape[:-1])
+    counts = (keys == key_map[..., None]) & (data > 0)
+    expected = np.where(counts.any(axis=-1), np.where(counts, data, 0).argmax(axis=-1), -1)
+    assert np.array_equal(step(data, keys, key_map, axis="x"), expected)
+
+
 STEPS = [name for name in vm.__all__ if name.islower() and name in vars(vm.Pipeline.__base__)]
 
 
 @pytest.mark.filterwarnings("ignore:.*z has length 1")
 @pytest.mark.filterwarnings("ignore:.* pixel")
-@pytest.mark.parametrize("name", STEPS)
+@pytest.mark.parametrize("name", [name for name in STEPS if name != "water_t2"])
 def test_step(name, device):
+    """test_water_t2.py has the cases of the one that is left out."""
+
     def step(*arguments, **values):
         return getattr(vm, name)(*arguments, devices=device, **values)
 

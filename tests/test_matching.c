@@ -1,0 +1,248 @@
+/* match and keyed-argmax against their definitions, on every back end and however they are cut. */
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "support/backends.h"
+#include "support/harness.h"
+#include "support/job.h"
+
+/* The signals lie along t, or along x if there is no t. */
+typedef struct search {
+    vxm_type type;
+    const char *shape;
+    fill fill;
+    int entries; /* 0 for keyed-argmax */
+    int keys;    /* how many different ones; 0 for none */
+} search;
+
+typedef struct problem {
+    image signals, dictionary, keys, map;
+    int64_t length, stride;
+} problem;
+
+static double sample(const problem *p, int64_t voxel, int64_t k)
+{
+    return image_get(&p->signals,
+                     (voxel / p->stride * p->length + k) * p->stride + voxel % p->stride);
+}
+
+static double cosine(const problem *p, int64_t voxel, int64_t entry)
+{
+    long double product = 0, signal = 0, row = 0;
+    for (int64_t k = 0; k < p->length; k++) {
+        const long double s = sample(p, voxel, k),
+                          d = image_get(&p->dictionary, entry * p->length + k);
+        product += s * d;
+        signal += s * s;
+        row += d * d;
+    }
+    return (double)(product / sqrtl(signal) / sqrtl(row));
+}
+
+static bool shares_key(const problem *p, int64_t voxel, int64_t entry)
+{
+    return image_get(&p->keys, entry) == image_get(&p->map, voxel);
+}
+
+/* Keys are far apart, and the map has one that no entry has. */
+static image random_keys(vxm_image_info info, int count, dice *d)
+{
+    image keys = image_create(info);
+    for (int64_t i = 0; i < voxel_count(&info); i++)
+        image_set(&keys, i, (double)(dice_between(d, 0, count - 1) * 7 - 14));
+    return keys;
+}
+
+static problem make_problem(const search *c, dice *d)
+{
+    problem p = {.signals = image_random(info_of(c->type, c->shape), c->fill, d), .stride = 1};
+    vxm_image_info map = p.signals.info;
+    const int axis = find_axis(&map, strchr(c->shape, 't') ? 't' : 'x');
+    p.length = map.shape[axis];
+    for (int a = axis + 1; a < map.ndim; a++)
+        p.stride *= map.shape[a];
+    drop_axis(&map, axis);
+    map.type = dice_one_in(d, 2) ? VXM_INT16 : VXM_FLOAT32;
+    p.map = random_keys(map, c->keys + 1, d);
+    const int64_t entries = c->entries ? c->entries : p.length;
+    p.keys = random_keys(info_of(VXM_INT32, phrase_of("x%" PRId64, entries).text),
+                         c->keys + !c->keys, d);
+    const vxm_image_info rows =
+        info_of((vxm_type)dice_between(d, 0, TYPE_COUNT - 1),
+                phrase_of("y%" PRId64 " x%" PRId64, entries, p.length).text);
+    p.dictionary = image_random(rows, c->fill, d);
+    /* The last third repeats the first, so that it must never win. */
+    const int64_t third = entries / 3, copies = entries - third;
+    for (int64_t e = 0; e < third && c->entries; e++) {
+        image_set(&p.keys, copies + e, image_get(&p.keys, e));
+        for (int64_t k = 0; k < p.length; k++)
+            image_set(&p.dictionary, (copies + e) * p.length + k,
+                      image_get(&p.dictionary, e * p.length + k));
+    }
+    return p;
+}
+
+static void check_match(const char *label, const problem *p, const image *index, const image *score)
+{
+    const int64_t entries = voxel_count(&p->keys.info);
+    const double allowed = p->length > 64 ? 1e-5 : 2e-6;
+    for (int64_t v = 0; v < voxel_count(&index->info); v++) {
+        double best = NAN;
+        for (int64_t e = 0; e < entries; e++)
+            best = shares_key(p, v, e) ? fmax(best, cosine(p, v, e)) : best;
+        const int64_t winner = (int64_t)image_get(index, v);
+        const double claimed = image_get(score, v);
+        const bool right = isnan(best) ? winner == -1 && isnan(claimed)
+                                       : winner >= 0 && winner < entries - entries / 3 &&
+                                             shares_key(p, v, winner) &&
+                                             best - cosine(p, v, winner) <= allowed &&
+                                             fabs(claimed - best) <= allowed;
+        if (!right) {
+            note_failure("%s: voxel %" PRId64 " has entry %" PRId64 " at %.9g; the best is %.9g",
+                         label, v, winner, claimed, best);
+            return;
+        }
+    }
+}
+
+enum { ABOVE = 1, NONE = -7 };
+
+static void check_argmax(const char *label, const problem *p, const image *index)
+{
+    for (int64_t v = 0; v < voxel_count(&index->info); v++) {
+        double best = ABOVE, wanted = NONE;
+        for (int64_t k = 0; k < p->length; k++) {
+            if (shares_key(p, v, k) && sample(p, v, k) > best) {
+                best = sample(p, v, k);
+                wanted = (double)k;
+            }
+        }
+        if (image_get(index, v) != wanted) {
+            note_failure("%s: pixel %" PRId64 " is %g, not %g", label, v, image_get(index, v),
+                         wanted);
+            return;
+        }
+    }
+}
+
+/* With two workers, and the first cap from a small one up that holds a tile. */
+static outcome run_capped(const job *work, const backend *target)
+{
+    const phrase devices = phrase_of("%s,%s", target->device, target->device);
+    for (uint64_t cap = 1 << 15;; cap *= 2) {
+        const vxm_context_options options = {sizeof options, devices.text,        cap, cap,
+                                             .threads = 3,   .simd = target->simd};
+        vxm_context *context;
+        vxm_error error;
+        assert_ok(vxm_context_create(&options, &context, &error), &error);
+        outcome got = job_run(work, context);
+        vxm_context_free(context);
+        if (got.status != VXM_ERROR_MEMORY || cap > 1 << 28)
+            return got;
+        image_free(&got.result);
+    }
+}
+
+/* Back ends with fused multiply-add must give the bits of the first such, `fused`. */
+static void check_backend(const char *case_label, const search *c, const problem *p,
+                          const backend *target, image *fused, dice *d)
+{
+    const char *axis = strchr(c->shape, 't') ? "t" : "x",
+               *keyed = c->keys ? "keys=image1 key-map=image2" : "";
+    const phrase label = phrase_of("%s on %s", case_label, target->name);
+    outcome got[2] = {0};
+    bool ran = true;
+    for (int r = 0; r < (c->entries ? 2 : 1); r++) {
+        const phrase step =
+            c->entries
+                ? phrase_of("match image0 %s axis=%s result=%s", keyed, axis, r ? "score" : "index")
+                : phrase_of("keyed-argmax %s axis=%s above=%d none=%d", keyed, axis, ABOVE, NONE);
+        job work = {label.text, step.text, &p->signals,
+                    .operands = {&p->dictionary, &p->keys, &p->map}};
+        job_shuffle_layouts(&work, target->cuda_ordinal, d);
+        got[r] = job_run(&work, target->context);
+        ran &= expect_ok(label.text, got[r].status, &got[r].error);
+        job_shuffle_layouts(&work, -1, d);
+        outcome capped = run_capped(&work, target);
+        if (ran)
+            expect_bits(phrase_of("%s, capped", label.text).text, &capped, &got[r].result,
+                        NANS_ARE_EQUAL);
+        image_free(&capped.result);
+    }
+    if (ran && target->has_fma && fused[0].data) {
+        for (int r = 0; r < (c->entries ? 2 : 1); r++)
+            expect_bits(label.text, &got[r], &fused[r], NANS_ARE_EQUAL);
+    } else if (ran && c->entries) {
+        check_match(label.text, p, &got[0].result, &got[1].result);
+    } else if (ran) {
+        check_argmax(label.text, p, &got[0].result);
+    }
+    const bool is_kept = ran && target->has_fma && !fused[0].data;
+    for (int r = 0; r < 2; r++) {
+        if (is_kept)
+            fused[r] = got[r].result;
+        else
+            image_free(&got[r].result);
+    }
+}
+
+static void check_case(search c)
+{
+    const phrase label = phrase_of("[%s %s | %s | %d entries, %d keys]", traits[c.type].name,
+                                   c.shape, fill_names[c.fill], c.entries, c.keys);
+    if (!case_is_wanted(label.text))
+        return;
+    dice d = dice_from_text(label.text);
+    problem p = make_problem(&c, &d);
+    image fused[2] = {0};
+    for (size_t b = 0; b < backend_count; b++)
+        check_backend(label.text, &c, &p, &backends[b], fused, &d);
+    image *const all[] = {&p.signals, &p.dictionary, &p.keys, &p.map, &fused[0], &fused[1]};
+    for (size_t i = 0; i < COUNT_OF(all); i++)
+        image_free(all[i]);
+}
+
+static void every_type_and_kind_of_data(void **state)
+{
+    for (int i = 0; i < (quick_run() ? 2 : TYPE_COUNT + FILL_COUNT); i++) {
+        const vxm_type type = i < TYPE_COUNT ? (vxm_type)i : i % 2 ? VXM_FLOAT32 : VXM_FLOAT64;
+        check_case((search){type, "t5 y7 x21", (fill)(i % FILL_COUNT), 150, i % 2 * 3});
+        check_case((search){type, i % 2 ? "t40 y7 x21" : "y50 x70", (fill)(i % FILL_COUNT), 0, 4});
+    }
+}
+
+static void lengths_and_counts_around_the_tiles(void **state)
+{
+    static const search cases[] = {
+        {VXM_FLOAT32, "y129 x2", FILL_NOISE, 129, 0},
+        {VXM_FLOAT32, "y1 x3", FILL_NOISE, 1, 0},
+        {VXM_UINT16, "z2 t17 y3 x5", FILL_NOISE, 300, 100},
+        {VXM_INT16, "y40 x32", FILL_WIDE, 128, 1},
+        {VXM_FLOAT32, "t33 y2 x65", FILL_FEW_NON_FINITE, 130, 2},
+        {VXM_INT16, "y9 x1000", FILL_WIDE, 40, 0},
+        {VXM_FLOAT32, "t2500 y2 x3", FILL_NOISE, 20, 2},
+        {VXM_UINT8, "y3000 x4", FILL_WIDE, 1500, 1400},
+        {VXM_FLOAT32, "t3000 y5 x9", FILL_TIES, 0, 50},
+        {VXM_FLOAT32, "y9 x30000", FILL_NOISE, 0, 3},
+    };
+    for (size_t i = 0; i < (quick_run() ? 5 : COUNT_OF(cases)); i++)
+        check_case(cases[i]);
+}
+
+static void a_dictionary_larger_than_the_cap(void **state)
+{
+    check_case((search){VXM_FLOAT32, "t8 y2 x5", FILL_WIDE, 60000, 0});
+    check_case((search){VXM_UINT16, "t8 y4 x9", FILL_NOISE, 60000, 5});
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        NOTING_TEST(every_type_and_kind_of_data),
+        NOTING_TEST(lengths_and_counts_around_the_tiles),
+        NOTING_TEST(a_dictionary_larger_than_the_cap),
+    };
+    return cmocka_run_group_tests(tests, open_backends, close_backends);
+}

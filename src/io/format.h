@@ -46,6 +46,8 @@ typedef struct vxm_format_ops {
                                vxm_strings *warnings, vxm_error *error);
     vxm_status (*publish)(vxm_partial_file *partial, const vxm_file_request *request,
                           const atomic_bool *cancel, vxm_error *error);
+    /* A series replaces its older files whole: fails if this one holds more than `part`. */
+    vxm_status (*check_older)(const char *name, const char *part, vxm_error *error);
 } vxm_format_ops;
 
 struct vxm_format {

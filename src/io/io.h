@@ -111,6 +111,7 @@ typedef struct vxm_output_request {
     const char *note;             /* the limits that `rescale` used, stored too; may be NULL */
     vxm_reader *const *inputs;    /* their files are never replaced */
     size_t input_count;
+    const char *part; /* of a series: vxm_writer_open moves what follows :: in `path` here */
 } vxm_output_request;
 
 /* Checks what needs no image: the format that the name asks for, its fields, the compression. */

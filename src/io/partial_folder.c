@@ -10,7 +10,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "io/staging.h"
+#include "io/format.h"
 
 static const char new_prefix[] = "new-", old_prefix[] = "old-";
 
@@ -59,6 +59,16 @@ static vxm_status choose_path(vxm_partial_folder *folder, const vxm_name_pattern
     return vxm_text_finish(&text, &folder->path, error);
 }
 
+static vxm_status check_older(const vxm_partial_folder *folder, vxm_error *error)
+{
+    for (size_t i = 0; i < folder->older.count; i++) {
+        const vxm_format *format = vxm_format_of_name(folder->older.items[i]);
+        if (format && format->ops && format->ops->check_older)
+            VXM_TRY(format->ops->check_older(folder->older.items[i], folder->part, error));
+    }
+    return VXM_OK;
+}
+
 vxm_status vxm_partial_folder_open(vxm_partial_folder *folder, const vxm_name_pattern *pattern,
                                    const vxm_output_request *request, vxm_error *error)
 {
@@ -68,6 +78,8 @@ vxm_status vxm_partial_folder_open(vxm_partial_folder *folder, const vxm_name_pa
     lenient.overwrite = true;
     for (size_t i = 0; i < folder->older.count; i++)
         VXM_TRY(vxm_check_replaceable(folder->older.items[i], &lenient, error));
+    folder->part = request->part;
+    VXM_TRY(check_older(folder, error));
     if (folder->older.count)
         VXM_TRY(vxm_check_replaceable(folder->older.items[0], request, error));
     VXM_TRY(choose_path(folder, pattern, request->path, error));
@@ -118,6 +130,8 @@ vxm_status vxm_partial_folder_publish(vxm_partial_folder *folder, int64_t count,
                                       vxm_final_name_fn final_name, const void *user,
                                       vxm_error *error)
 {
+    /* Another job may have added to them in the meantime. */
+    VXM_TRY(check_older(folder, error));
     vxm_status status = VXM_OK;
     entry_path aside;
     size_t set_aside = 0;

@@ -11,6 +11,7 @@ typedef struct vxm_partial_folder {
     bool claimed;
     int fd;            /* once claimed; holds the lock */
     vxm_strings older; /* the frames of an earlier output, which this one replaces */
+    const char *part;  /* the request's */
     vxm_strings made_folders;
 } vxm_partial_folder;
 

@@ -91,6 +91,7 @@ static vxm_status begin(output *self, const vxm_output_request *request, vxm_str
     if (self->name.pattern.field_count) {
         vxm_output_request files = *request;
         files.path = self->name.file;
+        files.part = self->name.part;
         return vxm_series_writer_open(&self->request, &files, self->format, warnings,
                                       &self->content, error);
     }

@@ -14,4 +14,10 @@ hid_t vxm_hdf5_make_dataset(hid_t file, const char *path, hid_t type, int ndim,
 bool vxm_hdf5_mark_group(hid_t file, const char *path, const char *nx_class, const char *key,
                          const char *value);
 
+/* Gives an empty file the links and groups of an output, to stand in for it beside `older`. */
+typedef bool vxm_hdf5_sketch_fn(hid_t model, hid_t older, const vxm_file_request *request);
+/* Fails if replacing the request's file whole would lose something that the output lacks. */
+vxm_status vxm_hdf5_check_nothing_else(const vxm_file_request *request, vxm_hdf5_sketch_fn *sketch,
+                                       vxm_error *error);
+
 #endif

@@ -147,14 +147,56 @@ static herr_t lacks_link(hid_t file, const char *path, const H5L_info_t *link, v
 }
 
 /* Then the new file can take its place: HDF5 never gives back the room of a replaced dataset. */
-static bool holds_nothing_else(const char *name, hid_t staged)
+static bool holds_nothing_else(hid_t file, hid_t staged)
 {
-    VXM_HANDLE file = vxm_hdf5_file(name, H5F_ACC_RDONLY, false);
     VXM_HANDLE settings = H5Fget_create_plist(file);
     hsize_t user_block = 1;
     return H5Pget_userblock(settings, &user_block) >= 0 && !user_block &&
            !lacks_link(file, "/", NULL, &staged) &&
            H5Lvisit(file, H5_INDEX_NAME, H5_ITER_NATIVE, lacks_link, &staged) == 0;
+}
+
+vxm_status vxm_hdf5_check_nothing_else(const vxm_file_request *request, vxm_hdf5_sketch_fn *sketch,
+                                       vxm_error *error)
+{
+    if (!is_hdf5(request->name))
+        return VXM_OK;
+    VXM_HDF5_TURN;
+    VXM_HANDLE file = vxm_hdf5_file(request->name, H5F_ACC_RDONLY, false);
+    if (file < 0)
+        return VXM_FAIL_HDF5(error, request->name, "open");
+    /* In memory, under a name that no file can have. */
+    vxm_hdf5_text name;
+    snprintf(name.text, sizeof name.text, "%.4000s/model", request->name);
+    VXM_HANDLE settings = H5Pcreate(H5P_FILE_ACCESS);
+    VXM_HANDLE model = H5Pset_fapl_core(settings, 16 * VXM_KIB, false) < 0
+                           ? H5I_INVALID_HID
+                           : H5Fcreate(name.text, H5F_ACC_TRUNC, H5P_DEFAULT, settings);
+    if (model < 0 || !sketch(model, file, request))
+        return VXM_FAIL_HDF5(error, request->name, "write");
+    if (holds_nothing_else(file, model))
+        return VXM_OK;
+    return VXM_FAIL(error, VXM_ERROR_IO,
+                    "%s: holds other data, which would be lost, since a series replaces its files "
+                    "whole: give the series another name",
+                    request->name);
+}
+
+static bool can_be_replaced(const char *name, hid_t staged)
+{
+    VXM_HANDLE file = vxm_hdf5_file(name, H5F_ACC_RDONLY, false);
+    return holds_nothing_else(file, staged);
+}
+
+/* As if it had been added to. Some file systems have no permissions, so this may fail. */
+static void keep_permissions(const vxm_file *older, const char *path)
+{
+    struct stat facts;
+    if (fstat(older->fd, &facts) != 0)
+        return;
+    /* What the older group could do is not for another one. */
+    const bool same_group = chown(path, (uid_t)-1, facts.st_gid) == 0;
+    chmod(path, facts.st_mode & (same_group ? 0777 : 0707));
 }
 
 static bool copy_group(hid_t staged, hid_t file, const char *path)
@@ -227,8 +269,10 @@ static vxm_status merge(vxm_partial_file *partial, const vxm_file_request *reque
         H5Lvisit(staged, H5_INDEX_NAME, H5_ITER_NATIVE, list_dataset, paths) < 0)
         return VXM_FAIL_HDF5(error, partial->path, "read");
     VXM_TRY(check_paths(request, paths, paths->count, error));
-    if (holds_nothing_else(request->name, staged))
+    if (can_be_replaced(request->name, staged)) {
+        keep_permissions(locked, partial->path);
         return vxm_partial_file_publish(partial, request->name, true, error);
+    }
     VXM_TRY(vxm_hdf5_check_room(locked, (int64_t)bytes, error));
     return copy_datasets(staged, request->name, paths, error);
 }

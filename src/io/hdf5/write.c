@@ -104,6 +104,28 @@ static bool add_entry(hid_t file, const vxm_file_request *request)
            H5Lcreate_soft(data.text, file, "/entry/data/data", H5P_DEFAULT, H5P_DEFAULT) >= 0;
 }
 
+static bool add_stand_in(hid_t file, const char *path, const vxm_file_request *request)
+{
+    VXM_HANDLE dataset =
+        vxm_hdf5_make_dataset(file, path, H5T_NATIVE_UINT8, 0, NULL, H5P_DEFAULT, request);
+    return dataset >= 0;
+}
+
+/* The angles that we wrote for the older image go with it. */
+static bool sketch_image(hid_t model, hid_t older, const vxm_file_request *request)
+{
+    const vxm_hdf5_text angles = angles_path(request);
+    return add_stand_in(model, data_path(request).text, request) && add_entry(model, request) &&
+           (H5Aexists_by_name(older, angles.text, "voxmill_version", H5P_DEFAULT) <= 0 ||
+            add_stand_in(model, angles.text, request));
+}
+
+static vxm_status check_older(const char *name, const char *part, vxm_error *error)
+{
+    return vxm_hdf5_check_nothing_else(
+        &(vxm_file_request){.name = name, .part = part, .pipeline = ""}, sketch_image, error);
+}
+
 static hid_t make_image(hid_t file, hid_t settings, const vxm_file_request *request)
 {
     const hid_t types[] = {H5T_NATIVE_UINT8, H5T_NATIVE_INT8,   H5T_NATIVE_UINT16,
@@ -261,5 +283,9 @@ static vxm_status create_hdf5(vxm_file *file, const vxm_file_request *request,
     return status;
 }
 
-const vxm_format_ops vxm_hdf5_ops = {vxm_hdf5_open, create_hdf5, compressions,
-                                     .check_target = check_target, .publish = vxm_hdf5_publish};
+const vxm_format_ops vxm_hdf5_ops = {vxm_hdf5_open,
+                                     create_hdf5,
+                                     compressions,
+                                     .check_target = check_target,
+                                     .publish = vxm_hdf5_publish,
+                                     .check_older = check_older};

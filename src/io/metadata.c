@@ -26,8 +26,13 @@ void vxm_name_axes(vxm_image_info *info, const char *const *names)
 {
     char letters[sizeof info->axes] = {0};
     bool known = false;
+    /* Before the rows and columns of a detector, x and y are the positions of a stage. */
+    const bool ends_in_frame =
+        info->ndim > 2 && !letter_of(names[info->ndim - 1]) && !letter_of(names[info->ndim - 2]);
     for (int a = 0; a < info->ndim; a++) {
         const char letter = letter_of(names[a]);
+        if (ends_in_frame && (letter == 'x' || letter == 'y'))
+            continue;
         if (letter && memchr(letters, letter, sizeof letters))
             return;
         letters[a] = letter;

@@ -41,7 +41,8 @@ vxm_status vxm_metadata_regrid(const vxm_metadata *from, const vxm_image_info *s
                                vxm_error *error);
 
 /* Gives the axes letters by names such as "time" or "y". Those without a known name, which may be
- * NULL, get the letters that are left. If none is known, or one is twice, they stay unnamed. */
+ * NULL, get the letters that are left; if the last two have none, they are y and x whatever the
+ * others are called. If none is known, or one is twice, they stay unnamed. */
 void vxm_name_axes(vxm_image_info *info, const char *const *names);
 
 /* The position of the stack axis, or -1. */

@@ -35,6 +35,19 @@ static vxm_status take_field(vxm_job *job, vxm_reader *field, const vxm_source *
     return VXM_OK;
 }
 
+/* The image of a scan that sorts its frames is known to be something else. */
+static vxm_status check_field(const vxm_source *source, const vxm_parameter *parameter,
+                              vxm_error *error)
+{
+    const vxm_scan *scan = &source->reader->scan;
+    if (!parameter->field || field_of(source, parameter) || !(scan->flats || scan->darks))
+        return VXM_OK;
+    return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                    "%s %s is a scan with %s: name a file that has them, or a dataset after ::",
+                    parameter->name, source->name,
+                    scan->flats ? "flats but no darks" : "darks but no flats");
+}
+
 static const vxm_form *best_form(const vxm_metadata *metadata)
 {
     return metadata->sform.code ? &metadata->sform : metadata->qform.code ? &metadata->qform : NULL;
@@ -90,6 +103,7 @@ static vxm_status open_operand(vxm_job *job, const vxm_parameter *parameter, vxm
     }
     if (parameter->is_map)
         VXM_TRY(check_place(job, source, parameter->name, error));
+    VXM_TRY(check_field(source, parameter, error));
     if (field_of(source, parameter))
         VXM_TRY(take_field(job, field_of(source, parameter), &source, error));
     /* An operand whose file names its axes as the input's does is renamed as the input was. */

@@ -20,8 +20,8 @@ typedef struct search {
     const vxm_hdf5_input *input;
     void *seen;
     object *images, **end;
-    vxm_hdf5_text dangling; /* the link that most likely led to the image */
-    bool lost_a_scan;
+    vxm_hdf5_text unopened; /* of all that cannot be opened, what is most likely the image */
+    vxm_strings lost_scans; /* the data of scans that cannot be opened */
     const char *group;
     int depth;
     vxm_status status;
@@ -57,11 +57,17 @@ static object *recall(search *self, hid_t handle, bool *is_new)
     return held ? *held : NULL;
 }
 
+/* Our images name their axes, and our tables do not. */
+static bool is_table(hid_t handle)
+{
+    return H5Aexists(handle, "voxmill_version") > 0 && H5Aexists(handle, "axes") <= 0;
+}
+
 static bool is_image(hid_t handle)
 {
     int64_t shape[VXM_MAX_AXES];
     const int ndim = vxm_hdf5_shape(handle, shape);
-    return ndim >= 2 && ndim <= VXM_MAX_AXES && vxm_product(shape, ndim) > 1;
+    return ndim >= 2 && ndim <= VXM_MAX_AXES && vxm_product(shape, ndim) > 1 && !is_table(handle);
 }
 
 static vxm_status add_image(search *self, hid_t handle, const char *path, const char *scan)
@@ -92,10 +98,8 @@ static vxm_status look_for_scan(search *self, hid_t group, const char *path)
         data = vxm_hdf5_join(vxm_hdf5_parent(vxm_hdf5_parent(path).text).text, "data/data");
     VXM_HANDLE handle = H5Oopen(file, data.text, H5P_DEFAULT);
     int64_t shape[VXM_MAX_AXES];
-    if (handle < 0 && vxm_hdf5_has_link(file, data.text)) {
-        self->dangling = data;
-        self->lost_a_scan = true;
-    }
+    if (handle < 0 && vxm_hdf5_has_link(file, data.text))
+        return vxm_strings_add(&self->lost_scans, self->error, "%s", data.text);
     return vxm_hdf5_shape(handle, shape) == 3 ? add_image(self, handle, data.text, path) : VXM_OK;
 }
 
@@ -104,12 +108,15 @@ static vxm_status visit(search *self, hid_t handle, const char *path);
 static herr_t visit_link(hid_t group, const char *name, const H5L_info_t *link, void *user)
 {
     search *self = user;
+    if (vxm_ends_with(name, ".voxmill-partial"))
+        return 0;
     const vxm_hdf5_text path = vxm_hdf5_join(self->group, name);
     VXM_HANDLE handle = H5Oopen(group, name, H5P_DEFAULT);
-    if (handle < 0 && !self->lost_a_scan && (!*self->dangling.text || !strncmp(name, "data", 4)))
-        self->dangling = path;
-    if (handle >= 0 && !vxm_ends_with(name, ".voxmill-partial"))
+    if (handle >= 0)
         self->status = visit(self, handle, path.text);
+    else if (!*self->unopened.text ||
+             (!strncmp(name, "data", 4) && !strstr(self->unopened.text, "/data")))
+        self->unopened = path;
     return self->status != VXM_OK;
 }
 
@@ -141,6 +148,10 @@ static herr_t count_child(hid_t group, const char *name, const H5L_info_t *link,
 {
     only_child *found = user;
     VXM_HANDLE child = H5Oopen(group, name, H5P_DEFAULT);
+    /* The entry that we made for a histogram must not hide the file's own. */
+    if (!strcmp(vxm_hdf5_get_text(child, "default", 0).text, "histogram") &&
+        H5Aexists_by_name(child, "histogram/results/data", "voxmill_version", H5P_DEFAULT) > 0)
+        return 0;
     const vxm_hdf5_text kind = vxm_hdf5_get_text(child, "NX_class", 0);
     if ((!strcmp(kind.text, "NXentry") || !strcmp(kind.text, "NXdata")) && !found->count++)
         snprintf(found->name.text, sizeof found->name.text, "%s", name);
@@ -169,7 +180,7 @@ static vxm_hdf5_text default_signal(hid_t file, const char *start)
 void vxm_set_missing_message(vxm_error *error, const vxm_hdf5_input *input, const char *path)
 {
     /* The link that fails may be a group's on the way, or the one that a soft link leads to. */
-    vxm_hdf5_text at = vxm_hdf5_join(path, "");
+    vxm_hdf5_text at = vxm_hdf5_join(path, ""), soft = {""}, target = {""};
     for (int turn = 0; turn < 2 * DEEPEST && at.text[1]; turn++) {
         H5L_info_t link;
         vxm_hdf5_text value = {""};
@@ -178,8 +189,20 @@ void vxm_set_missing_message(vxm_error *error, const vxm_hdf5_input *input, cons
             at = vxm_hdf5_parent(at.text);
             continue;
         }
-        if (H5Oexists_by_name(input->file, at.text, H5P_DEFAULT) > 0 ||
-            H5Lget_val(input->file, at.text, value.text, sizeof value.text - 1, H5P_DEFAULT) < 0)
+        VXM_HANDLE handle = H5Oopen(input->file, at.text, H5P_DEFAULT);
+        if (handle >= 0)
+            break;
+        const vxm_words why = vxm_hdf5_reason();
+        if (link.type == H5L_TYPE_HARD || strstr(why.text, "bad version") ||
+            H5Oexists_by_name(input->file, at.text, H5P_DEFAULT) > 0) {
+            vxm_set_message(
+                error,
+                "%s: HDF5 %d.%d cannot open %s (%s), which is damaged or in the format of a "
+                "later release: write it again in an earlier format",
+                input->name, H5_VERS_MAJOR, H5_VERS_MINOR, at.text, why.text);
+            return;
+        }
+        if (H5Lget_val(input->file, at.text, value.text, sizeof value.text - 1, H5P_DEFAULT) < 0)
             break;
         if (link.type == H5L_TYPE_EXTERNAL && link.u.val_size < sizeof value.text &&
             H5Lunpack_elink_val(value.text, link.u.val_size, NULL, &file, &inside) >= 0) {
@@ -189,10 +212,30 @@ void vxm_set_missing_message(vxm_error *error, const vxm_hdf5_input *input, cons
                             input->name, at.text, file, inside);
             return;
         }
-        at = vxm_hdf5_join(*value.text == '/' ? "" : vxm_hdf5_parent(at.text).text, value.text);
+        soft = at;
+        at = target =
+            vxm_hdf5_join(*value.text == '/' ? "" : vxm_hdf5_parent(at.text).text, value.text);
     }
-    vxm_set_message(error, "%s: has no dataset %s: check the path, or leave it out", input->name,
-                    path);
+    if (*soft.text)
+        vxm_set_message(error, "%s: %s is a link to %s, where there is nothing: correct the link",
+                        input->name, soft.text, target.text);
+    else
+        vxm_set_message(error, "%s: has no dataset %s: check the path, or leave it out",
+                        input->name, path);
+}
+
+/* What cannot be opened may be the image, so no other is taken in its place. */
+static vxm_status refuse_to_guess(const search *self, const char *unopened)
+{
+    const object *other = self->images;
+    for (const object *image = self->images; image; image = image->next_image)
+        other = image->scan ? image : other;
+    vxm_set_missing_message(self->error, self->input, unopened);
+    if (other && self->error)
+        vxm_set_message(self->error, "%s; to read something else, name it, as in %s::%s",
+                        self->error->message, self->input->name,
+                        other->scan ? other->scan : other->paths.items[0]);
+    return VXM_ERROR_IO;
 }
 
 static vxm_status refuse_several(const search *self, bool scans, int count)
@@ -214,13 +257,23 @@ static vxm_status refuse_several(const search *self, bool scans, int count)
         if (!listed++)
             example = vxm_hdf5_join(path, "");
     }
+    if (count > listed)
+        vxm_text_add(&text, ", ...");
+    if (!scans && *self->unopened.text)
+        vxm_text_add(&text, "; %s cannot be opened", self->unopened.text);
     char *list;
     VXM_TRY(vxm_text_finish(&text, &list, self->error));
-    vxm_set_message(self->error, "%s: holds %d %s: choose one, as in %s::%s, of %s%s",
+    vxm_set_message(self->error, "%s: holds %d %s: choose one, as in %s::%s, of %s",
                     self->input->name, count, scans ? "scans" : "images", self->input->name,
-                    example.text, list, count > listed ? ", ..." : "");
+                    example.text, list);
     free(list);
     return VXM_ERROR_IO;
+}
+
+static bool in_one_entry(const char *path, const char *other)
+{
+    const size_t length = 1 + strcspn(path + 1, "/");
+    return !strncmp(path, other, length) && (!other[length] || other[length] == '/');
 }
 
 static vxm_status decide(search *self, const char *group, vxm_hdf5_choice *choice)
@@ -233,18 +286,19 @@ static vxm_status decide(search *self, const char *group, vxm_hdf5_choice *choic
             chosen = image;
     if (scans > 1)
         return refuse_several(self, true, scans);
-    if (!scans && (self->lost_a_scan || (!images && *self->dangling.text)))
-        return vxm_set_missing_message(self->error, input, self->dangling.text), VXM_ERROR_IO;
+    /* An entry may give keys to its lesser detectors too, whose files are often left behind. */
+    for (size_t i = 0; i < self->lost_scans.count; i++)
+        if (!scans || !in_one_entry(self->lost_scans.items[i], chosen->scan))
+            return refuse_to_guess(self, self->lost_scans.items[i]);
     if (!scans) {
         choice->data = default_signal(input->file, group);
         VXM_HANDLE signal = H5Oopen(input->file, choice->data.text, H5P_DEFAULT);
         if (is_image(signal))
             return VXM_OK;
-        if (signal < 0 && vxm_hdf5_has_link(input->file, choice->data.text) && images == 1)
-            VXM_TRY(vxm_strings_add(
-                input->warnings, self->error,
-                "%s: its default signal, %s, is a link that cannot be opened, so %s is read",
-                input->name, choice->data.text, chosen->paths.items[0]));
+        if (signal < 0 && vxm_hdf5_has_link(input->file, choice->data.text))
+            return refuse_to_guess(self, choice->data.text);
+        if (images <= 1 && *self->unopened.text)
+            return refuse_to_guess(self, self->unopened.text);
     }
     if (!chosen)
         return VXM_FAIL(self->error, VXM_ERROR_IO,
@@ -271,11 +325,11 @@ vxm_status vxm_hdf5_choose(const vxm_hdf5_input *input, const char *group, vxm_h
     if (status == VXM_OK)
         status = decide(&self, group, choice);
     /* A result of ours may have fewer axes than an image. */
-    choice->data =
-        status == VXM_ERROR_IO && !self.images ? vxm_hdf5_join(group, "data") : choice->data;
-    VXM_HANDLE ours = status == VXM_ERROR_IO && !self.images
-                          ? H5Dopen2(input->file, choice->data.text, H5P_DEFAULT)
-                          : H5I_INVALID_HID;
+    const bool has_none = status == VXM_ERROR_IO && !self.images && !*self.unopened.text;
+    choice->data = has_none ? vxm_hdf5_join(group, "data") : choice->data;
+    VXM_HANDLE ours =
+        has_none ? H5Dopen2(input->file, choice->data.text, H5P_DEFAULT) : H5I_INVALID_HID;
     tdestroy(self.seen, free_object);
+    vxm_strings_clear(&self.lost_scans);
     return *vxm_hdf5_get_text(ours, "voxmill_version", 0).text ? VXM_OK : status;
 }

@@ -63,10 +63,16 @@ static herr_t keep_innermost(unsigned depth, const H5E_error2_t *failure, void *
     return 0;
 }
 
-void vxm_set_hdf5_message(vxm_error *error, const char *name, const char *doing)
+vxm_words vxm_hdf5_reason(void)
 {
     vxm_words why = {"no reason given"};
     H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, &why);
+    return why;
+}
+
+void vxm_set_hdf5_message(vxm_error *error, const char *name, const char *doing)
+{
+    const vxm_words why = vxm_hdf5_reason();
     if (strstr(why.text, "truncated file"))
         (void)VXM_FAIL_TRUNCATED(error, name);
     else if (strstr(why.text, "unable to lock") || strstr(why.text, "already open"))
@@ -174,6 +180,12 @@ vxm_hdf5_text vxm_hdf5_get_text(hid_t object, const char *name, int index)
     for (size_t length = strlen(found.text); length && found.text[length - 1] == ' '; length--)
         found.text[length - 1] = '\0';
     return found;
+}
+
+vxm_hdf5_text vxm_hdf5_get_unit(hid_t object)
+{
+    const vxm_hdf5_text unit = vxm_hdf5_get_text(object, "units", 0);
+    return *unit.text ? unit : vxm_hdf5_get_text(object, "unit", 0);
 }
 
 bool vxm_hdf5_get_numbers(hid_t object, const char *name, double *numbers, int count)

@@ -25,6 +25,8 @@ void vxm_hdf5_release(const hid_t *handle);
 /* Declares a handle that is closed at the end of the block. */
 #define VXM_HANDLE __attribute__((cleanup(vxm_hdf5_release))) const hid_t
 
+/* The library's own words for its last failure. */
+vxm_words vxm_hdf5_reason(void);
 /* Words the library's last failure. `doing` is a verb, such as "read". */
 void vxm_set_hdf5_message(vxm_error *error, const char *name, const char *doing);
 #define VXM_FAIL_HDF5(error, name, doing) (vxm_set_hdf5_message(error, name, doing), VXM_ERROR_IO)
@@ -52,6 +54,8 @@ int vxm_hdf5_shape(hid_t object, int64_t *shape);
 
 /* Item `index` of a text attribute; empty if there is none. */
 vxm_hdf5_text vxm_hdf5_get_text(hid_t object, const char *name, int index);
+/* NeXus says `units`, but some programs write `unit`. */
+vxm_hdf5_text vxm_hdf5_get_unit(hid_t object);
 /* False unless the attribute holds just that many. */
 bool vxm_hdf5_get_numbers(hid_t object, const char *name, double *numbers, int count);
 /* With a count of 0, one that is no list. */

@@ -46,7 +46,7 @@ static void read_positions(hid_t group, const char *name, int a, vxm_image_info 
 {
     enum { MOST = 1 << 20 };
     VXM_HANDLE axis = H5Dopen2(group, name, H5P_DEFAULT);
-    const vxm_hdf5_text unit = vxm_hdf5_get_text(axis, "units", 0);
+    const vxm_hdf5_text unit = vxm_hdf5_get_unit(axis);
     int64_t count[VXM_MAX_AXES];
     if (!*unit.text || vxm_hdf5_shape(axis, count) != 1 || *count != info->shape[a] || *count < 2 ||
         *count > MOST)
@@ -120,10 +120,31 @@ vxm_status vxm_hdf5_read_angles(hid_t file, const char *path, int64_t count, dou
         return VXM_FAIL_MEMORY(error);
     if (H5Dread(dataset, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, *angles) < 0)
         return VXM_FAIL_HDF5(error, path, "read");
-    const bool in_radians = !strncasecmp(vxm_hdf5_get_text(dataset, "units", 0).text, "rad", 3);
+    const bool in_radians = !strncasecmp(vxm_hdf5_get_unit(dataset).text, "rad", 3);
     for (int64_t i = 0; i < count && in_radians; i++)
         (*angles)[i] *= 180 / M_PI;
     return VXM_OK;
+}
+
+/* They lie beside the dataset itself, wherever a link to it is. */
+static vxm_status read_own_angles(hid_t file, const char *path, hid_t dataset, const char *name,
+                                  vxm_metadata *metadata, vxm_error *error)
+{
+    H5L_info_t link;
+    H5O_info_t about;
+    const vxm_hdf5_text beside = vxm_hdf5_join(vxm_hdf5_parent(path).text, name);
+    if ((H5Lget_info(file, path, &link, H5P_DEFAULT) >= 0 && link.type == H5L_TYPE_HARD &&
+         vxm_hdf5_has_link(file, beside.text)) ||
+        H5Oget_info2(dataset, &about, H5O_INFO_BASIC) < 0)
+        return vxm_hdf5_read_angles(file, beside.text, metadata->angle_count, &metadata->angles,
+                                    error);
+    /* A handle that no path led to is named by a search of the file that holds it. */
+    VXM_HANDLE itself = H5Oopen_by_addr(dataset, about.addr);
+    VXM_HANDLE holder = H5Iget_file_id(dataset);
+    vxm_hdf5_text home = {""};
+    H5Iget_name(itself, home.text, sizeof home.text);
+    return vxm_hdf5_read_angles(holder, vxm_hdf5_join(vxm_hdf5_parent(home.text).text, name).text,
+                                metadata->angle_count, &metadata->angles, error);
 }
 
 vxm_status vxm_hdf5_read_metadata(const vxm_hdf5_input *input, const char *path, vxm_reader *reader,
@@ -146,9 +167,7 @@ vxm_status vxm_hdf5_read_metadata(const vxm_hdf5_input *input, const char *path,
     if (!*angles.text || stack < 0 || metadata->angles)
         return VXM_OK;
     metadata->angle_count = reader->info.shape[stack];
-    return vxm_hdf5_read_angles(input->file,
-                                vxm_hdf5_join(vxm_hdf5_parent(path).text, angles.text).text,
-                                metadata->angle_count, &metadata->angles, error);
+    return read_own_angles(input->file, path, dataset, angles.text, metadata, error);
 }
 
 static vxm_status open_image(const vxm_hdf5_input *input, const char *part, vxm_hdf5_choice *choice,

@@ -41,7 +41,7 @@ vxm_status vxm_hdf5_read_angles(hid_t file, const char *path, int64_t count, dou
 /* Our codec for one of HDF5's filters, or VXM_NO_CODEC. */
 vxm_codec vxm_codec_of_filter(H5Z_filter_t filter);
 H5Z_filter_t vxm_filter_of_codec(vxm_codec codec);
-/* For a dataset that the library is to read: fails if it lacks a filter or a virtual source, and
+/* For a dataset that the library is to read: fails if it lacks a filter or a source, and
  * tells the reader of the chunks and files behind it. */
 vxm_status vxm_hdf5_check_sources(hid_t dataset, const char *name, vxm_reader *reader,
                                   vxm_error *error);

@@ -33,7 +33,7 @@ static void read_pixel_size(const vxm_hdf5_input *input, const char *group, vxm_
         for (int i = 0; i < 2; i++) {
             VXM_HANDLE dataset = H5Dopen2(
                 input->file, find_above(input->file, group, places[p][i]).text, H5P_DEFAULT);
-            const vxm_hdf5_text unit = vxm_hdf5_get_text(dataset, "units", 0);
+            const vxm_hdf5_text unit = vxm_hdf5_get_unit(dataset);
             const int a = vxm_axis_position(info, (char)('x' + i));
             int64_t shape[VXM_MAX_AXES];
             const int ndim = vxm_hdf5_shape(dataset, shape);
@@ -66,16 +66,23 @@ static herr_t try_as_angles(hid_t group, const char *name, const H5L_info_t *lin
     return *self->angles || self->status != VXM_OK;
 }
 
-/* Where NXtomo has them, or else beside the data in a group that plots it. */
-static vxm_status find_angles(const vxm_hdf5_input *input, const vxm_hdf5_choice *choice,
-                              int64_t count, double **angles, vxm_error *error)
+static const char *const angle_places[] = {"sample/rotation_angle", "rotation_angle",
+                                           "data/rotation_angle"};
+
+static vxm_status find_nxtomo_angles(const vxm_hdf5_input *input, const vxm_hdf5_choice *choice,
+                                     int64_t count, double **angles, vxm_error *error)
 {
-    static const char *const places[] = {"sample/rotation_angle", "rotation_angle",
-                                         "data/rotation_angle"};
-    for (size_t p = 0; p < VXM_COUNT_OF(places) && !*angles; p++)
-        VXM_TRY(vxm_hdf5_read_angles(input->file,
-                                     find_above(input->file, choice->scan.text, places[p]).text,
-                                     count, angles, error));
+    for (size_t p = 0; p < VXM_COUNT_OF(angle_places) && !*angles; p++)
+        VXM_TRY(vxm_hdf5_read_angles(
+            input->file, find_above(input->file, choice->scan.text, angle_places[p]).text, count,
+            angles, error));
+    return VXM_OK;
+}
+
+/* Beside the data in a group that plots it. */
+static vxm_status find_plotted_angles(const vxm_hdf5_input *input, const vxm_hdf5_choice *choice,
+                                      int64_t count, double **angles, vxm_error *error)
+{
     angle_search self = {count, angles, VXM_OK, error};
     for (size_t i = 0; i < choice->aliases.count && !*angles && self.status == VXM_OK; i++) {
         VXM_HANDLE group =
@@ -85,6 +92,50 @@ static vxm_status find_angles(const vxm_hdf5_input *input, const vxm_hdf5_choice
             H5Literate(group, H5_INDEX_NAME, H5_ITER_INC, NULL, try_as_angles, &self);
     }
     return self.status;
+}
+
+static vxm_status warn_of_lost_angles(const vxm_hdf5_input *input, const char *group, int64_t count,
+                                      vxm_error *error)
+{
+    for (vxm_hdf5_text at = vxm_hdf5_join(group, "");; at = vxm_hdf5_parent(at.text)) {
+        for (size_t p = 0; p < VXM_COUNT_OF(angle_places); p++) {
+            const vxm_hdf5_text path = vxm_hdf5_join(at.text, angle_places[p]);
+            if (!vxm_hdf5_has_link(input->file, path.text))
+                continue;
+            VXM_HANDLE dataset = H5Oopen(input->file, path.text, H5P_DEFAULT);
+            if (dataset < 0)
+                return vxm_strings_add(input->warnings, error,
+                                       "%s: %s cannot be opened, so the angles are left out",
+                                       input->name, path.text);
+            return vxm_strings_add(
+                input->warnings, error,
+                "%s: %s holds neither an angle for each of the %lld frames nor one "
+                "for each projection, so it is left out",
+                input->name, path.text, (long long)count);
+        }
+        if (!at.text[1])
+            return VXM_OK;
+    }
+}
+
+/* From a list with an angle for each of the `count` keys, or else for each projection. */
+static vxm_status find_angles(const vxm_hdf5_input *input, const vxm_hdf5_choice *choice,
+                              int64_t count, vxm_reader *reader, vxm_error *error)
+{
+    double **angles = &reader->metadata.angles;
+    const int64_t kept = reader->metadata.angle_count = reader->info.shape[0];
+    VXM_TRY(find_nxtomo_angles(input, choice, count, angles, error));
+    if (!*angles) {
+        VXM_TRY(find_nxtomo_angles(input, choice, kept, angles, error));
+        if (*angles)
+            return VXM_OK;
+        VXM_TRY(find_plotted_angles(input, choice, count, angles, error));
+    }
+    if (!*angles)
+        return warn_of_lost_angles(input, choice->scan.text, count, error);
+    for (int64_t i = 0; i < kept; i++)
+        (*angles)[i] = (*angles)[reader->scan.projection_frames[i]];
+    return VXM_OK;
 }
 
 static vxm_status read_keys(const vxm_hdf5_input *input, const char *path, int64_t frames,
@@ -168,12 +219,7 @@ static vxm_status open_nxtomo(const vxm_hdf5_input *input, const vxm_hdf5_choice
         status = sort_frames(input, keys, reader, error);
     free(keys);
     VXM_TRY(status);
-    vxm_metadata *metadata = &(*reader)->metadata;
-    VXM_TRY(find_angles(input, choice, count, &metadata->angles, error));
-    metadata->angle_count = (*reader)->info.shape[0];
-    for (int64_t i = 0; metadata->angles && i < metadata->angle_count; i++)
-        metadata->angles[i] = metadata->angles[(*reader)->scan.projection_frames[i]];
-    return VXM_OK;
+    return find_angles(input, choice, count, *reader, error);
 }
 
 static vxm_status open_field(const vxm_hdf5_input *input, const char *group, const char *name,

@@ -1,5 +1,5 @@
 /* What must be there before the library is trusted with a read: given a virtual dataset whose
- * source is gone, it returns zeros. */
+ * source is gone, or a raw file that is too short, it returns zeros. */
 #include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -146,6 +146,42 @@ static bool covers(hid_t settings, size_t mapping, hid_t source)
     return inside;
 }
 
+static vxm_status inspect_raw_files(inspection *self, hid_t dataset, hid_t settings)
+{
+    const int count = H5Pget_external_count(settings);
+    if (count <= 0)
+        return VXM_OK;
+    VXM_HANDLE space = H5Dget_space(dataset);
+    VXM_HANDLE type = H5Dget_type(dataset);
+    VXM_HANDLE access = H5Dget_access_plist(dataset);
+    vxm_hdf5_text prefix = {""};
+    H5Pget_efile_prefix(access, prefix.text, sizeof prefix.text);
+    hsize_t left = (hsize_t)H5Sget_simple_extent_npoints(space) * H5Tget_size(type);
+    for (int i = 0; i < count && left; i++) {
+        vxm_hdf5_text name = {""}, path;
+        off_t offset;
+        hsize_t bytes;
+        struct stat facts;
+        if (H5Pget_external(settings, (unsigned)i, sizeof name.text - 1, name.text, &offset,
+                            &bytes) < 0)
+            return VXM_FAIL_HDF5(self->error, self->name, "read");
+        bytes = bytes < left ? bytes : left;
+        left -= bytes;
+        const int length = *name.text == '/' ? 0 : (int)strlen(prefix.text);
+        if (!try_path(&path, prefix.text, length, name.text) || stat(path.text, &facts) != 0)
+            return VXM_FAIL(self->error, VXM_ERROR_IO,
+                            "%s: its raw file %s is missing: put it back, or set "
+                            "HDF5_EXTFILE_PREFIX to its folder",
+                            self->name, name.text);
+        if (facts.st_size < offset || (hsize_t)(facts.st_size - offset) < bytes)
+            return VXM_FAIL(self->error, VXM_ERROR_IO,
+                            "%s: its raw file %s is truncated: copy that file again", self->name,
+                            path.text);
+        VXM_TRY(vxm_reader_note_path(self->reader, path.text, self->error));
+    }
+    return VXM_OK;
+}
+
 static vxm_status inspect(inspection *self, hid_t dataset, int depth);
 
 static vxm_status inspect_mapping(inspection *self, hid_t dataset, hid_t settings, size_t mapping,
@@ -182,6 +218,7 @@ static vxm_status inspect(inspection *self, hid_t dataset, int depth)
 {
     VXM_HANDLE settings = H5Dget_create_plist(dataset);
     VXM_TRY(check_filters(settings, self->name, self->error));
+    VXM_TRY(inspect_raw_files(self, dataset, settings));
     vxm_reader *reader = self->reader;
     hsize_t chunk[H5S_MAX_RANK];
     const int ndim =

@@ -5,6 +5,8 @@
 
 #include "io/format.h"
 
+#define DIGITS "0123456789"
+
 typedef struct table {
     vxm_reader reader;
     double *values;
@@ -15,8 +17,10 @@ typedef struct parsing {
     table *made;
     const char *name;
     char separator; /* a space stands for any run of blanks */
-    bool has_header, has_labels, counts_up, has_fractions;
-    int64_t line, rows, columns;
+    bool has_header, has_labels, counts_up;
+    /* What makes another reading likely. */
+    bool numbers_head, indexed, has_points, has_commas, has_decimal_commas, has_later_integers;
+    int64_t line, rows, columns, empty_line, gap_line;
     vxm_error *error;
 } parsing;
 
@@ -77,6 +81,27 @@ static vxm_status add_value(table *made, double value, vxm_error *error)
     return VXM_OK;
 }
 
+/* Whether the comma could as well part thousands, as in 1,234. */
+static bool may_group_digits(const char *cell)
+{
+    cell += *cell == '-';
+    const size_t before = strspn(cell, DIGITS);
+    return before >= 1 && before <= 3 && *cell != '0' && cell[before] == ',' &&
+           strspn(cell + before + 1, DIGITS) == 3 && !cell[before + 4];
+}
+
+static void note_cell(parsing *self, const char *cell, double value, int64_t column, bool is_first)
+{
+    const bool is_count = !cell[strspn(cell, DIGITS)], has_comma = strchr(cell, ',') != NULL;
+    self->counts_up &= !is_first || (value == (double)column && is_count);
+    if (!column)
+        self->indexed &= is_count && value == self->made->values[0] + (double)self->rows;
+    self->has_points |= strchr(cell, '.') != NULL;
+    self->has_commas |= has_comma;
+    self->has_decimal_commas |= has_comma && !may_group_digits(cell);
+    self->has_later_integers |= !is_first && !strpbrk(cell, ".,eE");
+}
+
 /* A first line without any number names the columns. So does one that starts with an empty cell,
  * and then the first column names the rows. */
 static vxm_status read_line(parsing *self, char *line)
@@ -89,6 +114,8 @@ static vxm_status read_line(parsing *self, char *line)
         char *cell = next_cell(&rest, self->separator);
         double value;
         self->has_labels |= is_first && !column && !*cell;
+        self->numbers_head |= self->has_labels && is_first && read_number(cell, &value) &&
+                              value != (double)(column - 1);
         if (self->has_labels && (!column || is_first))
             continue;
         if (!read_number(cell, &value)) {
@@ -96,15 +123,17 @@ static vxm_status read_line(parsing *self, char *line)
             continue;
         }
         VXM_TRY(add_value(self->made, value, self->error));
-        self->counts_up &=
-            !is_first || (value == (double)column && !cell[strspn(cell, "0123456789")]);
-        self->has_fractions |= strpbrk(cell, ".,") != NULL;
+        note_cell(self, cell, value, column, is_first);
     }
     const int64_t found = self->made->count - before;
     if (is_first && !found) {
         self->has_header = true;
         return VXM_OK;
     }
+    if (wrong && !*wrong)
+        return VXM_FAIL(self->error, VXM_ERROR_IO,
+                        "%s: line %lld has an empty cell: fill it, with nan if it has no value",
+                        self->name, (long long)self->line);
     if (wrong)
         return VXM_FAIL(self->error, VXM_ERROR_IO,
                         "%s: line %lld: '%.40s' is no number: give rows of numbers, or put @ "
@@ -120,6 +149,42 @@ static vxm_status read_line(parsing *self, char *line)
     return VXM_OK;
 }
 
+/* Text does not say how it is meant, so say which reading was taken where two are likely. */
+static vxm_status warn_of_doubts(const parsing *self, vxm_strings *warnings)
+{
+    const double *values = self->made->values;
+    bool may_be_one_column = self->separator == ',' && self->columns == 2 && !self->has_header &&
+                             !self->has_points && !self->has_commas;
+    for (int64_t row = 0; may_be_one_column && row < self->rows; row++)
+        may_be_one_column = values[2 * row + 1] >= 0;
+    const struct {
+        bool holds;
+        const char *words;
+    } doubts[] = {
+        {may_be_one_column, "is read as two columns of whole numbers: if its commas are decimal "
+                            "marks, save it with points"},
+        {self->has_commas && !self->has_decimal_commas,
+         "its commas are read as decimal marks: if they part thousands, save it without them"},
+        {self->numbers_head, "starts with an empty cell, so its first row and column are taken as "
+                             "names: put nan there if they are data"},
+        {self->has_header && !self->has_labels && self->indexed && values[0] <= 1 &&
+             self->columns > 1 && self->rows > 2,
+         "its first column counts the rows, and is taken as data: remove it, or its name, if it "
+         "is an index"},
+        {!self->has_header && self->counts_up && self->columns == 1 && self->rows > 1 &&
+             !self->has_later_integers,
+         "its first row is 0, and is taken as data: remove it if it names the column"}};
+    for (size_t d = 0; d < VXM_COUNT_OF(doubts); d++)
+        if (doubts[d].holds)
+            VXM_TRY(vxm_strings_add(warnings, self->error, "%s: %s", self->name, doubts[d].words));
+    if (!self->gap_line)
+        return VXM_OK;
+    return vxm_strings_add(warnings, self->error,
+                           "%s: line %lld has only empty cells, and is no row: fill them with nan "
+                           "to keep it",
+                           self->name, (long long)self->gap_line);
+}
+
 static vxm_status parse(parsing *self, char *text, vxm_strings *warnings)
 {
     for (char *line; (line = strsep(&text, "\n"));) {
@@ -128,8 +193,12 @@ static vxm_status parse(parsing *self, char *text, vxm_strings *warnings)
             self->separator = line[4];
             continue;
         }
-        if (*past_blanks(line, '\0') == '#' || !line[strspn(line, " \t,;")])
+        const bool is_empty = !line[strspn(line, " \t,;")];
+        if (is_empty && self->separator && self->separator != ' ' && strchr(line, self->separator))
+            self->empty_line = self->line;
+        if (is_empty || *past_blanks(line, '\0') == '#')
             continue;
+        self->gap_line = self->gap_line ? self->gap_line : self->empty_line;
         if (!self->separator)
             self->separator = separator_of(line);
         VXM_TRY(read_line(self, line));
@@ -139,15 +208,22 @@ static vxm_status parse(parsing *self, char *text, vxm_strings *warnings)
             self->error, VXM_ERROR_IO,
             "%s: holds no numbers: give rows of numbers, or put @ before a list of files",
             self->name);
+    if (self->has_points && self->has_commas)
+        return VXM_FAIL(self->error, VXM_ERROR_IO,
+                        "%s: has numbers with points and numbers with commas: save it with one "
+                        "decimal mark, and none between thousands",
+                        self->name);
+    VXM_TRY(warn_of_doubts(self, warnings));
+    const bool has_fractions = self->has_points || self->has_commas;
     /* pandas numbers the columns that have no names. */
     const bool numbered =
         !self->has_header && self->counts_up && self->columns > 1 && self->rows > 1;
     if (numbered)
         VXM_TRY(vxm_strings_add(warnings, self->error,
                                 "%s: its first row counts from 0, and is taken as %s", self->name,
-                                self->has_fractions ? "the columns' names"
-                                                    : "data: remove it if it names the columns"));
-    if (numbered && self->has_fractions)
+                                has_fractions ? "the columns' names"
+                                              : "data: remove it if it names the columns"));
+    if (numbered && has_fractions)
         memmove(self->made->values, self->made->values + self->columns,
                 (size_t)(--self->rows * self->columns) * sizeof(double));
     self->made->reader.info = (vxm_image_info){.size = sizeof(vxm_image_info),
@@ -185,7 +261,8 @@ vxm_status vxm_csv_open(vxm_file *file, const char *part, vxm_strings *warnings,
     if (status == VXM_OK) {
         made->reader = (vxm_reader){.ops = &ops, .format = "csv", .chunk = {1, 1, 1, 1, 1, 1}};
         status =
-            parse(&(parsing){made, file->name, .counts_up = true, .error = error}, text, warnings);
+            parse(&(parsing){made, file->name, .counts_up = true, .indexed = true, .error = error},
+                  text, warnings);
     }
     free(text);
     vxm_file_close(file);

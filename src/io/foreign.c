@@ -5,6 +5,7 @@
 
 #define MAGIC(at, bytes) at, bytes, sizeof(bytes) - 1
 #define BIO_FORMATS "convert it to .ome.tif with Bio-Formats' bfconvert"
+#define MRI_CONVERT "convert it to NIfTI with mri_convert or nib-convert"
 
 static const struct {
     int at;
@@ -20,6 +21,8 @@ static const struct {
     {MAGIC(0, "OLYMPUSRAWFORMAT"), ".oir", "Olympus OIR", BIO_FORMATS},
     {MAGIC(0, "SIMPLE  ="), ".fits", "FITS", BIO_FORMATS},
     {MAGIC(0, "NRRD000"), ".nrrd", "NRRD", "convert it to NIfTI with 3D Slicer"},
+    {MAGIC(0, ""), ".mgz", "FreeSurfer MGZ", MRI_CONVERT},
+    {MAGIC(0, ""), ".mgh", "FreeSurfer MGH", MRI_CONVERT},
     {MAGIC(0, "{\nHeaderID"), ".edf", "ESRF EDF", "convert it to HDF5 with 'silx convert'"},
     {MAGIC(0, "\x0e\x03\x13\x01"), ".hdf4", "HDF4", "convert it to HDF5 with h4toh5"},
     {MAGIC(0, "\xff\xd8\xff"), ".jpg", "JPEG", "convert it to PNG with ImageMagick"},
@@ -40,6 +43,7 @@ vxm_status vxm_refuse_foreign(const char *path, vxm_error *error)
         for (size_t f = 0; f < VXM_COUNT_OF(foreigners); f++) {
             /* LIF's one byte counts only after the number that starts its blocks. */
             const bool marked =
+                foreigners[f].length &&
                 !memcmp(start + foreigners[f].at, foreigners[f].magic, foreigners[f].length) &&
                 (foreigners[f].length > 1 || !memcmp(start, "\x70\0\0\0", 4));
             if (by_name ? vxm_ends_with(path, foreigners[f].extension) : marked)

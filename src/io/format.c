@@ -175,6 +175,23 @@ static const vxm_format *recognise(const vxm_file *file, const unsigned char *st
     return NULL;
 }
 
+/* NAME.img has nothing to know it by but the NAME.hdr beside it. */
+static vxm_status refuse_half_of_a_pair(const char *path, vxm_error *error)
+{
+    char header[PATH_MAX];
+    const bool packed = vxm_ends_with(path, ".img.gz");
+    if (!(packed || vxm_ends_with(path, ".img")) ||
+        snprintf(header, sizeof header, "%s", path) >= PATH_MAX)
+        return VXM_OK;
+    char *extension = header + strlen(header) - (packed ? 6 : 3);
+    for (int i = 0; i < 3; i++)
+        extension[i] = (extension[i] < 'a' ? "HDR" : "hdr")[i];
+    if (!vxm_looks_like_image(header))
+        return VXM_OK;
+    return VXM_FAIL(error, VXM_ERROR_IO, "%s: holds only the voxels of a NIfTI pair: give %s", path,
+                    header);
+}
+
 static vxm_status detect(vxm_file *file, const vxm_format **format, vxm_error *error)
 {
     unsigned char start[SNIFFED_BYTES];
@@ -186,6 +203,10 @@ static vxm_status detect(vxm_file *file, const vxm_format **format, vxm_error *e
     if (length <= 0)
         VXM_TRY(vxm_file_read(file, start, sizeof start, 0, error));
     *format = recognise(file, start, length);
+    if (!*format)
+        VXM_TRY(refuse_half_of_a_pair(file->name, error));
+    if (!*format && file->gunzip)
+        VXM_TRY(vxm_refuse_foreign(file->name, error));
     if (file->gunzip && !(*format && (*format)->may_be_gzipped))
         return VXM_FAIL(
             error, VXM_ERROR_IO,

@@ -176,7 +176,18 @@ static void close_reader(vxm_reader *reader)
 
 static const vxm_reader_ops reader_ops = {read_box, close_reader, rest};
 
-/* sCAL is exact. pHYs counts whole pixels to a metre, and is often a screen's 72, 96 or 100 dpi. */
+/* What screens, plotting programs and print dialogues write. */
+static bool is_usual_dpi(png_uint_32 to_a_metre)
+{
+    static const int usual[] = {72,  75,  80,  90,  96,  100, 120, 144, 150, 168, 180,
+                                192, 200, 216, 240, 250, 288, 300, 350, 400, 500, 600};
+    for (size_t u = 0; u < VXM_COUNT_OF(usual); u++)
+        if (fabs(to_a_metre * 0.0254 - usual[u]) < 0.5)
+            return true;
+    return false;
+}
+
+/* sCAL is exact. pHYs counts whole pixels to a metre. */
 static void calibrate(const png_reader *from, vxm_image_info *info)
 {
     int unit = 0;
@@ -188,8 +199,7 @@ static void calibrate(const png_reader *from, vxm_image_info *info)
         info->spacing[1] *= 1e6;
     } else if (png_get_pHYs(from->png, from->about, &across, &down, &unit) &&
                unit == PNG_RESOLUTION_METER && across && down) {
-        const long dpi = lround(across * 0.0254);
-        if (across == down && (dpi == 72 || dpi == 96 || dpi == 100))
+        if (across == down && is_usual_dpi(across))
             return;
         info->spacing[0] = 1e6 / down;
         info->spacing[1] = 1e6 / across;

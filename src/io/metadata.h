@@ -12,6 +12,17 @@ typedef struct vxm_form {
     double origin[3];
 } vxm_form;
 
+/* What an MRC header says of the kind of its data. All 0 for a plain volume. */
+typedef struct vxm_cell {
+    bool is_stack;   /* of images that are no slices of a volume */
+    bool is_crystal; /* the rest is set */
+    bool by_start;   /* it is placed by `start`, not by an origin */
+    bool resampled;  /* the space group no longer holds */
+    bool turned;     /* nor do the angles */
+    int32_t space_group, intervals[3], start[3];
+    float angles[3];
+} vxm_cell;
+
 /* Start from {0}. */
 typedef struct vxm_metadata {
     vxm_form qform, sform;
@@ -21,6 +32,7 @@ typedef struct vxm_metadata {
     double *angles;   /* in degrees, one for each frame of the stack axis; may be NULL */
     int64_t angle_count;
     char *sidecar; /* the JSON beside a NIfTI file; may be NULL */
+    vxm_cell cell;
 } vxm_metadata;
 
 void vxm_metadata_clear(vxm_metadata *metadata);

@@ -57,6 +57,15 @@ static double voxel_size(const mrc_header *header, int axis)
                : 0;
 }
 
+/* 0, 1 or 2 for x, y and z, of the columns, rows or sections. */
+static int axis_of(const mrc_header *header, int dimension)
+{
+    unsigned named = 0;
+    for (int i = 0; i < 3; i++)
+        named |= 1U << vxm_clamp(header->axis[i], 0, 4);
+    return named == 0xe ? header->axis[dimension] - 1 : dimension;
+}
+
 static vxm_status describe(const vxm_file *file, mrc_header *header, vxm_block *block,
                            vxm_error *error)
 {
@@ -70,9 +79,6 @@ static vxm_status describe(const vxm_file *file, mrc_header *header, vxm_block *
         return VXM_FAIL_DAMAGED(error, file->name, "its header");
     block->stored.swapped = swapped;
     block->offset = (int64_t)sizeof *header + header->extended_bytes;
-    unsigned named = 0;
-    for (int i = 0; i < 3; i++)
-        named |= 1U << vxm_clamp(header->axis[i], 0, 4);
     vxm_image_info *info = &block->info;
     int32_t count[3] = {header->count[0], header->count[1], header->count[2]};
     const int32_t depth = header->intervals[2];
@@ -82,17 +88,45 @@ static vxm_status describe(const vxm_file *file, mrc_header *header, vxm_block *
         count[2] = depth;
     }
     for (int i = header->space_group == 0 && count[2] == 1 ? 1 : 2; i >= 0; i--) {
-        const int axis = named == 0xe ? header->axis[i] - 1 : i;
+        const int axis = axis_of(header, i);
         info->axes[info->ndim] = (char)('x' + axis);
         info->spacing[info->ndim] = voxel_size(header, axis);
         if (info->spacing[info->ndim] > 0)
             vxm_spell_unit("angstrom", info->unit);
         info->shape[info->ndim++] = count[i];
-        /* Crystallographic maps give their place in voxels. */
-        if (header->origin[axis] == 0)
-            header->origin[axis] = (float)(header->start[i] * voxel_size(header, axis));
     }
     return VXM_OK;
+}
+
+static bool is_skewed(const float *angles)
+{
+    bool skewed = false;
+    for (int i = 0; i < 3; i++) {
+        /* Some programs leave them 0. */
+        if (!(angles[i] > 0 && angles[i] < 180))
+            return false;
+        skewed |= fabsf(angles[i] - 90) > 1e-3F;
+    }
+    return skewed;
+}
+
+static vxm_cell cell_of(const mrc_header *header)
+{
+    const int32_t group =
+        header->space_group - (header->space_group >= VOLUME_STACK ? VOLUME_STACK - VOLUME : 0);
+    const bool skewed = is_skewed(header->angles);
+    vxm_cell cell = {.is_stack = group == 0 && header->count[2] > 1,
+                     .is_crystal = group > VOLUME || skewed,
+                     .by_start =
+                         header->origin[0] == 0 && header->origin[1] == 0 && header->origin[2] == 0,
+                     .space_group = group > VOLUME ? group : VOLUME};
+    for (int i = 0; i < 3; i++) {
+        cell.start[axis_of(header, i)] = header->start[i];
+        cell.intervals[i] = header->intervals[i];
+        cell.resampled |= header->intervals[i] <= 0;
+        cell.angles[i] = skewed ? header->angles[i] : 90;
+    }
+    return cell;
 }
 
 static vxm_status open_mrc(vxm_file *file, const char *part, vxm_strings *warnings,
@@ -102,6 +136,10 @@ static vxm_status open_mrc(vxm_file *file, const char *part, vxm_strings *warnin
     vxm_block block = {.format = "mrc"};
     VXM_TRY(vxm_direct_open(describe(file, &header, &block, error), file, &block, opened, error));
     vxm_metadata *metadata = &opened->reader->metadata;
+    metadata->cell = cell_of(&header);
+    /* Crystallographic maps give their place in voxels. */
+    for (int i = 0; i < 3 && metadata->cell.by_start; i++)
+        header.origin[i] = (float)(metadata->cell.start[i] * voxel_size(&header, i));
     metadata->has_origin =
         *block.info.unit && isfinite(header.origin[0] + header.origin[1] + header.origin[2]);
     for (int i = 0; i < 3 && metadata->has_origin; i++)
@@ -227,6 +265,39 @@ static vxm_status calibrate(const vxm_file_request *request, mrc_header *header,
                            request->name);
 }
 
+/* A space group means something only with its unit cell, and the map's place in that. */
+static vxm_status keep_crystal(const vxm_file_request *request, mrc_header *header,
+                               vxm_strings *warnings, vxm_error *error)
+{
+    const vxm_cell *cell = &request->metadata->cell;
+    if (!cell->is_crystal)
+        return VXM_OK;
+    if (!cell->turned)
+        memcpy(header->angles, cell->angles, sizeof header->angles);
+    if (!cell->resampled && header->space_group == VOLUME) {
+        header->space_group = cell->space_group;
+        for (int i = 0; i < 3; i++) {
+            header->cell[i] =
+                (float)((double)header->cell[i] * cell->intervals[i] / header->intervals[i]);
+            header->intervals[i] = cell->intervals[i];
+            header->start[i] = cell->by_start ? cell->start[i] : 0;
+            header->origin[i] = cell->by_start ? 0 : header->origin[i];
+        }
+        return VXM_OK;
+    }
+    if (cell->space_group > VOLUME)
+        VXM_TRY(vxm_strings_add(warnings, error,
+                                "%s: space group %d and its unit cell are left out, since the "
+                                "result is no single map on the input's grid",
+                                request->name, cell->space_group));
+    if (!cell->turned || !is_skewed(cell->angles))
+        return VXM_OK;
+    return vxm_strings_add(warnings, error,
+                           "%s: the cell's angles become 90 degrees, since axes are reversed or "
+                           "renamed: the map will look sheared",
+                           request->name);
+}
+
 static vxm_status make_header(const vxm_file_request *request, mrc_header *header,
                               vxm_strings *warnings, vxm_error *error)
 {
@@ -253,6 +324,9 @@ static vxm_status make_header(const vxm_file_request *request, mrc_header *heade
                         "%s: the axes of %s are too long for MRC: write .h5", request->name,
                         vxm_shape_words(info).text);
     const bool has_z = vxm_axis_position(info, 'z') >= 0, has_t = vxm_axis_position(info, 't') >= 0;
+    const bool is_stack =
+        !has_z ||
+        (!has_t && (request->metadata->cell.is_stack || vxm_ends_with(request->name, ".mrcs")));
     /* The statistics are marked as unknown until they are added. */
     *header = (mrc_header){.mode = modes[m].mode,
                            .angles = {90, 90, 90},
@@ -260,9 +334,9 @@ static vxm_status make_header(const vxm_file_request *request, mrc_header *heade
                            .highest = -1,
                            .mean = -2,
                            .deviation = -1,
-                           .space_group = !has_z  ? 0
-                                          : has_t ? VOLUME_STACK
-                                                  : VOLUME,
+                           .space_group = is_stack ? 0
+                                          : has_t  ? VOLUME_STACK
+                                                   : VOLUME,
                            .version = 20141,
                            .magic = {'M', 'A', 'P', ' '},
                            .machine = {VXM_BIG_ENDIAN ? 0x11 : 0x44, VXM_BIG_ENDIAN ? 0x11 : 0x44}};
@@ -270,11 +344,14 @@ static vxm_status make_header(const vxm_file_request *request, mrc_header *heade
         header->count[i] = (int32_t)count[i];
         header->intervals[i] = (int32_t)vxm_length_along(info, (char)('x' + i));
     }
+    if (is_stack)
+        header->intervals[2] = 1;
     add_label(header, "voxmill_version", VXM_VERSION);
     if (*request->note)
         add_label(header, "voxmill_rescale", request->note);
     add_label(header, "voxmill_pipeline", request->pipeline);
-    return calibrate(request, header, warnings, error);
+    VXM_TRY(calibrate(request, header, warnings, error));
+    return keep_crystal(request, header, warnings, error);
 }
 
 static vxm_status create_mrc(vxm_file *file, const vxm_file_request *request, vxm_strings *warnings,

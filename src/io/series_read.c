@@ -5,6 +5,7 @@
 
 #include "io/nifti/sidecar.h"
 #include "io/open_files.h"
+#include "io/placement.h"
 #include "io/selection.h"
 #include "io/series.h"
 
@@ -119,10 +120,17 @@ static const vxm_reader_ops series_ops = {.read = read_box, .close = close_serie
 
 static vxm_status choose_join(series *made, const vxm_image_info *first, vxm_error *error)
 {
+    /* Files that are one slice, time point or position each go on along that axis. */
+    for (const char *letter = "ztp"; *letter; letter++) {
+        if (vxm_axis_position(first, *letter) >= 0 && vxm_length_along(first, *letter) == 1) {
+            made->join = *letter;
+            return VXM_OK;
+        }
+    }
     if (vxm_axis_position(first, 't') >= 0)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "%s: the files already have a t axis, %s: use --join t to continue it, or "
-                        "--join p to keep them apart",
+                        "%s: the files already have a t axis, %s: use --join t to continue it, "
+                        "--join z if they are slices, or --join p to keep them apart",
                         made->paths.items[0], vxm_shape_words(first).text);
     made->join = strpbrk(first->axes, "pz") ? 't' : 'z';
     return VXM_OK;
@@ -178,6 +186,21 @@ static bool same_voxel_size(const vxm_image_info *first, const vxm_image_info *f
     return !strcmp(first->unit, file->unit);
 }
 
+/* Whether the file lies where the first does, or where the joined axis has got to. */
+static bool same_place(const series *made, size_t index, const vxm_reader *file)
+{
+    const vxm_form *first = vxm_best_form(&made->reader.metadata),
+                   *own = vxm_best_form(&file->metadata);
+    if (!first || !own)
+        return true;
+    vxm_form next = *first;
+    const int along = vxm_spatial_number(made->join);
+    for (int i = 0; i < 3 && along >= 0; i++)
+        next.origin[i] += (double)made->starts[index] * first->columns[along][i];
+    return vxm_forms_agree(first, made->reader.info.unit, own, &file->info, true) ||
+           vxm_forms_agree(&next, made->reader.info.unit, own, &file->info, true);
+}
+
 /* The first file's place in the world stands for all. Angles go on along a joined stack axis. */
 static vxm_status include_metadata(series *made, size_t index, vxm_reader *file, vxm_error *error)
 {
@@ -204,8 +227,9 @@ static vxm_status include_metadata(series *made, size_t index, vxm_reader *file,
         all->angles = NULL;
     }
 #ifdef VXM_HAVE_NIFTI
-    if (all->sidecar && made->join == 't')
-        VXM_TRY(vxm_sidecar_join(&all->sidecar, (int64_t)index, next->sidecar, error));
+    if (all->sidecar)
+        VXM_TRY(vxm_sidecar_join(&all->sidecar, made->join, made->starts[index], next->sidecar,
+                                 vxm_length_along(&file->info, made->join), error));
 #endif
     return VXM_OK;
 }
@@ -232,7 +256,7 @@ static vxm_status survey_files(series *made, vxm_strings *warnings, vxm_error *e
     const bool join_given = made->join != 0;
     const size_t earlier_warnings = warnings->count;
     vxm_image_info first = {0};
-    size_t other_voxel_size = 0;
+    size_t other_voxel_size = 0, other_place = 0;
     for (size_t i = 0; i < made->paths.count; i++) {
         /* What is odd about one file is usually odd about thousands: say it once. */
         vxm_strings *heard = warnings->count == earlier_warnings ? warnings : NULL;
@@ -252,6 +276,8 @@ static vxm_status survey_files(series *made, vxm_strings *warnings, vxm_error *e
                                      made->paths.items[0]);
         if (!other_voxel_size && !same_voxel_size(&first, info))
             other_voxel_size = i;
+        if (status == VXM_OK && !other_place && !same_place(made, i, opened.reader))
+            other_place = i;
         vxm_reader_free(opened.reader);
         VXM_TRY(status);
     }
@@ -260,6 +286,11 @@ static vxm_status survey_files(series *made, vxm_strings *warnings, vxm_error *e
         made->reader.info.shape[a] = made->starts[made->paths.count];
     if (!join_given)
         VXM_TRY(vxm_warn_of_two_counters(&made->paths, made->join, warnings, error));
+    if (other_place && other_place != other_voxel_size)
+        VXM_TRY(vxm_strings_add(warnings, error,
+                                "%s: has another affine than %s, whose own is used: the voxels "
+                                "are joined as stored, so resample it if they should match",
+                                made->paths.items[other_place], made->paths.items[0]));
     if (!other_voxel_size)
         return VXM_OK;
     return vxm_strings_add(warnings, error, "%s: has another voxel size than %s, whose own is used",

@@ -115,6 +115,8 @@ static vxm_status open_operand(vxm_job *job, const vxm_parameter *parameter, vxm
     if (skipped >= 0 && !strcmp(info->axes, source->reader->info.axes) &&
         !strcmp(info->axes, before + skipped))
         VXM_TRY(vxm_rename_axes(info, input->info.axes + skipped, error));
+    if (!parameter->is_map)
+        VXM_TRY(vxm_job_warn_of_place(job, source, info, error));
     value->image = info;
     value->input = job->input_count;
     return add_input(job, source, error);

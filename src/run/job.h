@@ -63,6 +63,9 @@ const char *vxm_job_result_name(const vxm_job *job, int result);
 vxm_grid vxm_job_grid(const vxm_job *job, int count, int axis);
 /* That of what comes out of the nodes so far. Clear it after a failure too. */
 vxm_status vxm_job_metadata(const vxm_job *job, vxm_metadata *metadata, vxm_error *error);
+/* Warns if an operand, with its axes as `named`, lies elsewhere than the data so far. */
+vxm_status vxm_job_warn_of_place(vxm_job *job, const vxm_source *operand,
+                                 const vxm_image_info *named, vxm_error *error);
 /* How often a node's input is expected to be read or computed; node 0's is the source. */
 int vxm_job_readings(const vxm_job *job, int first);
 vxm_status vxm_job_workload(const vxm_job *job, const vxm_context *context, vxm_workload *workload,

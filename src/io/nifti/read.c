@@ -6,6 +6,7 @@
 #include "io/gunzip.h"
 #include "io/nifti/header.h"
 #include "io/nifti/sidecar.h"
+#include "io/placement.h"
 #include "io/units.h"
 
 const vxm_nifti_word vxm_nifti_types[] = {
@@ -132,6 +133,23 @@ static void read_forms(const nifti_2_header *header, vxm_metadata *metadata)
         metadata->qform = vxm_form_of_affine(header->qform_code, affine);
 }
 
+/* Formats without an affine can hold one that only scales by the voxel size and shifts. */
+static void find_origin(const nifti_2_header *header, vxm_metadata *metadata)
+{
+    const vxm_form *form = vxm_best_form(metadata);
+    if (!form)
+        return;
+    for (int c = 0; c < 3; c++) {
+        const double size = spacing_of(header, 1 + c);
+        for (int i = 0; i < 3; i++)
+            if (!(fabs(form->columns[c][i] - (i == c ? size : 0)) <= 1e-5 * size))
+                return;
+    }
+    metadata->has_origin = isfinite(form->origin[0] + form->origin[1] + form->origin[2]);
+    if (metadata->has_origin)
+        memcpy(metadata->origin, form->origin, sizeof metadata->origin);
+}
+
 /* Swaps NAME.hdr for NAME.img. */
 static vxm_status open_voxels(vxm_file *file, vxm_error *error)
 {
@@ -168,6 +186,7 @@ vxm_status vxm_nifti_open(vxm_file *file, const char *part, vxm_strings *warning
     VXM_TRY(vxm_direct_open(status, file, &block, opened, error));
     vxm_reader *reader = opened->reader;
     read_forms(&found.header, &reader->metadata);
+    find_origin(&found.header, &reader->metadata);
     reader->metadata.was_nifti2 = found.is_second;
     reader->z_spacing = isfinite(found.header.pixdim[3]) ? spacing_of(&found.header, 3) : 0;
     status = found.in_two_files ? vxm_reader_note_path(reader, opened->file->name, error) : VXM_OK;

@@ -18,9 +18,13 @@ vxm_status vxm_sidecar_numbers(const char *sidecar, const char *key, double **nu
  * no longer holds. */
 vxm_status vxm_sidecar_regrid(const char *sidecar, const vxm_image_info *stored,
                               const vxm_grid *grids, char **result, vxm_error *error);
-/* Adds the next file of a series to the sidecar of those before it. `next` may be NULL. */
-vxm_status vxm_sidecar_join(char **sidecar, int64_t files_before, const char *next,
-                            vxm_error *error);
+/* Makes the keys that name an axis follow the `letters` that a job gave to the stored axes. */
+vxm_status vxm_sidecar_rename(char **sidecar, const vxm_image_info *stored, const char *letters,
+                              vxm_error *error);
+/* Adds the next file of a series to the sidecar of those before it. The lengths are along `join`.
+ * `next` may be NULL. */
+vxm_status vxm_sidecar_join(char **sidecar, char join, int64_t length_before, const char *next,
+                            int64_t length, vxm_error *error);
 
 vxm_status vxm_sidecar_check(const vxm_file_request *request, const vxm_output_request *output,
                              vxm_strings *warnings, vxm_error *error);

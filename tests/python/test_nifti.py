@@ -3,6 +3,7 @@
 import gzip
 import json
 
+import mrcfile
 import nibabel
 import numpy as np
 import pytest
@@ -158,3 +159,141 @@ def test_bad_gzip_is_an_error(voxmill, tmp_path, spoil, cause):
     path = tmp_path / "b.nii.gz"
     path.write_bytes(spoil(gzip.compress(save(tmp_path / "a.nii").read_bytes(), 0)))
     assert cause in voxmill.error("run", path, "-o", tmp_path / "o.npy", status=1)
+
+
+def with_sidecar(path, sidecar, voxels=VOXELS):
+    path.with_suffix(".json").write_text(json.dumps(sidecar))
+    return save(path, voxels)
+
+
+def placed(path, affine, voxels=VOXELS[..., 0]):
+    image = nibabel.Nifti1Image(voxels, affine)
+    image.header.set_xyzt_units("mm")
+    image.to_filename(path)
+    return path
+
+
+PHASE = {"PhaseEncodingDirection": "j-"}
+READOUT = {"TotalReadoutTime": 0.09, "EffectiveEchoSpacing": 0.01, "ReconMatrixPE": 10}
+SLICES = {"SliceTiming": SIDECAR["SliceTiming"]}
+BACKWARDS = {"SliceEncodingDirection": "k-"}
+
+
+@pytest.mark.parametrize(
+    ("given", "words", "expected"),
+    [
+        (PHASE | READOUT, ["crop y=::-1"], READOUT | {"PhaseEncodingDirection": "j"}),
+        (PHASE | READOUT, ["crop x=::-2"], PHASE | READOUT),
+        (PHASE | READOUT, ["crop y=2:"], PHASE | {"TotalReadoutTime": 0.09}),
+        (PHASE | READOUT, ["bin 1,2,2"], PHASE | {"EffectiveEchoSpacing": 0.01}),
+        (PHASE, ["--axes", "tzxy"], {"PhaseEncodingDirection": "i-"}),
+        (PHASE, ["--axes", "tzxy", "crop x=::-1"], {"PhaseEncodingDirection": "i"}),
+        (SLICES, ["crop z=2"], {"SliceTiming": [2]}),
+        (SLICES, ["crop z=::-2"], {"SliceTiming": [5, 3, 1]}),
+        (SLICES | BACKWARDS, ["crop z=:2"], BACKWARDS | {"SliceTiming": [4, 5]}),
+        (SLICES, ["--axes", "tyzx"], SLICES | {"SliceEncodingDirection": "j"}),
+        (SLICES | PHASE, ["--axes", "ztyx"], PHASE),
+        (PHASE | {"SliceThickness": 4, "SpacingBetweenSlices": 4}, ["bin 2,1,1"], PHASE),
+        ({"FrameDuration": [1, 2, 3, 4]}, ["crop t=1"], {"FrameDuration": [2]}),
+    ],
+)
+def test_keys_follow_their_axis(voxmill, tmp_path, given, words, expected):
+    voxmill("run", with_sidecar(tmp_path / "a.nii", given), "-o", tmp_path / "b.nii", *words)
+    assert read_json(tmp_path / "b.json") == expected
+
+
+@pytest.mark.parametrize("join", "tcp")
+def test_joined_echoes_are_listed_and_what_else_differs_is_dropped(voxmill, tmp_path, join):
+    files = [
+        with_sidecar(
+            tmp_path / f"e{n}.nii",
+            SLICES | {"EchoTime": n / 100, "SeriesNumber": n},
+            VOXELS[..., n],
+        )
+        for n in (1, 2, 3)
+    ]
+    voxmill("run", *files, "--join", join, "-o", tmp_path / "all.nii")
+    assert read_json(tmp_path / "all.json") == SLICES | {"EchoTime": [0.01, 0.02, 0.03]}
+    voxmill("run", tmp_path / "all.nii", "-o", tmp_path / "one.nii", f"crop {join}=1")
+    assert read_json(tmp_path / "one.json") == SLICES | {"EchoTime": 0.02}
+
+
+@pytest.mark.parametrize("join", "tc")
+def test_water_t2_of_one_file_an_echo(voxmill, tmp_path, join):
+    files = [
+        with_sidecar(
+            tmp_path / f"e{n}.nii",
+            {"EchoTime": n / 100},
+            np.full((2, 2, 2), 2000 * np.exp(-n / 4), "float32"),
+        )
+        for n in range(1, 7)
+    ]
+    step = f"water-t2 axis={join} result=t2 t2=20,60,9 b1=0.8,1,2"
+    found, expected = (
+        load(voxmill, tmp_path, *files, pipeline=step + more, options=("--join", join))
+        for more in ("", " echo-spacing=10")
+    )
+    assert np.isfinite(found).all()
+    same(found, expected)
+
+
+@pytest.mark.parametrize(
+    ("join", "expected"),
+    [
+        ("z", {"SliceTiming": 2 * SLICES["SliceTiming"], "EchoTime": SIDECAR["EchoTime"]}),
+        ("t", SLICES | {"EchoTime": 2 * SIDECAR["EchoTime"], "FlipAngle": 4 * [10] + 4 * [20]}),
+        ("c", SLICES | {"EchoTime": SIDECAR["EchoTime"], "FlipAngle": [10, 20]}),
+    ],
+)
+def test_joined_lists_are_as_long_as_their_axis(voxmill, tmp_path, join, expected):
+    files = [with_sidecar(tmp_path / f"{a}.nii", SIDECAR | {"FlipAngle": a}) for a in (10, 20)]
+    voxmill("run", *files, "--join", join, "-o", tmp_path / "all.nii")
+    assert read_json(tmp_path / "all.json") == expected | {"Site": "Zürich"}
+
+
+def test_another_affine_is_a_warning(voxmill, tmp_path):
+    first, twin = placed(tmp_path / "a.nii", SFORM), placed(tmp_path / "twin.nii", SFORM)
+    voxels = VOXELS[..., 0].T
+    for affine in SFORM @ np.diag([-1, 1, 1, 1]), SFORM + np.outer([1, 0, 0, 0], [0, 0, 0, 5]):
+        other = placed(tmp_path / "b.nii", affine)
+        words = "b.nii: has another affine"
+        same(load(voxmill, tmp_path, first, other, warning=words), np.stack([voxels] * 2))
+        assert not load(voxmill, tmp_path, first, pipeline=f"subtract {other}", warning=words).any()
+    for options in (), ("--axes", "zxy"):
+        assert not load(
+            voxmill, tmp_path, first, pipeline=f"subtract {twin}", options=options
+        ).any()
+    voxmill("run", first, "-o", tmp_path / "top.nii", "project max")
+    assert load(voxmill, tmp_path, first, pipeline=f"subtract {tmp_path}/top.nii").max() == 0
+
+
+def test_slices_join_into_their_volume_unless_one_is_missing(voxmill, tmp_path):
+    voxmill("run", placed(tmp_path / "a.nii", SFORM), "-o", tmp_path / "f" / "{z}.nii")
+    assert not voxmill("run", tmp_path / "f", "-o", tmp_path / "b.nii").stderr
+    assert nibabel.load(tmp_path / "b.nii").affine == pytest.approx(SFORM)
+    (tmp_path / "f" / "2.nii").unlink()
+    assert "3.nii: has another affine" in voxmill("info", tmp_path / "f").stderr
+
+
+def test_an_affine_that_only_scales_and_shifts_gives_the_origin(voxmill, tmp_path):
+    with mrcfile.new(tmp_path / "a.mrc", VOXELS[..., 0]) as file:
+        file.voxel_size, file.header.origin = 11.4, (-22.8, 5, 0)
+    voxmill("run", tmp_path / "a.mrc", "-o", tmp_path / "b.nii")
+    voxmill("run", tmp_path / "b.nii", "-o", tmp_path / "c.mrc", "crop z=1:")
+    with mrcfile.open(tmp_path / "c.mrc") as file:
+        assert file.header.origin.item() == pytest.approx((-22.8, 5, 11.4))
+    voxmill("run", placed(tmp_path / "d.nii", SFORM), "-o", tmp_path / "d.mrc")
+    with mrcfile.open(tmp_path / "d.mrc") as file:
+        assert file.header.origin.item() == (0, 0, 0)
+
+
+@pytest.mark.parametrize("packed", ["", ".gz"])
+def test_the_voxels_of_a_pair_point_to_its_header(voxmill, tmp_path, packed):
+    header = save(tmp_path / f"a.hdr{packed}", kind=nibabel.Nifti1Pair)
+    assert f"give {header}" in voxmill.error("info", tmp_path / f"a.img{packed}", status=1)
+
+
+@pytest.mark.parametrize("name", ["T1.mgz", "T1.mgh"])
+def test_freesurfer_files_are_named_with_a_converter(voxmill, tmp_path, name):
+    nibabel.MGHImage(VOXELS, SFORM).to_filename(tmp_path / name)
+    assert "mri_convert" in voxmill.error("info", tmp_path / name, status=1)

@@ -247,3 +247,31 @@ def test_the_memory_cap_holds(voxmill, tmp_path, name):
         words = [sys.executable, "-S", "-c", PEAK_MEMORY, *voxmill.words("run", *job)]
         assert int(subprocess.check_output(words)) < (16 + 64) * MIB
     same(np.load(tmp_path / "o.npy"), np.zeros((1024, 1024), "uint16"))
+
+
+@pytest.mark.parametrize("extension", ["tif", "ome.tif", "h5", "npy", "mrc", "nii", "png"])
+def test_a_series_of_slices_reads_back_as_the_stack(voxmill, tmp_path, extension):
+    voxels = noise((3, 6, 8))
+    source = calibrated_stack(tmp_path / "in.h5", voxels, "zyx", [3, 2, 1], "um")
+    voxmill("run", source, "-o", tmp_path / "f" / f"{{z}}.{extension}")
+    info = voxmill.json("info", tmp_path / "f")
+    assert info["axes"] == "zyx"
+    same(load(voxmill, tmp_path, tmp_path / "f"), voxels)
+    if extension in ("h5", "mrc", "nii"):
+        assert info["spacing"]["z"] == pytest.approx(3 * info["spacing"]["x"])
+
+
+@pytest.mark.parametrize(
+    ("axes", "name"),
+    [
+        *(("tzyx", f"{{{a}}}.{e}") for a in "tz" for e in ("h5", "npy", "mrc", "nii.gz")),
+        ("ptyx", "{p}.h5"),
+        ("tcyx", "{t}.h5"),
+    ],
+)
+def test_a_series_goes_on_along_the_axis_that_it_numbers(voxmill, tmp_path, axes, name):
+    voxels = noise((4, 3, 6, 8))
+    source = calibrated_stack(tmp_path / "in.h5", voxels, axes, [0, 0, 2, 1], "um")
+    voxmill("run", source, "-o", tmp_path / "f" / name)
+    assert voxmill.json("info", tmp_path / "f")["axes"] == axes
+    same(load(voxmill, tmp_path, tmp_path / "f"), voxels)

@@ -1,4 +1,4 @@
-"""Reading NumPy, MRC, PNG and headerless files, and refusing formats that we do not read."""
+"""Reading NumPy, MRC, PNG, tables and headerless files, and refusing other formats."""
 
 import struct
 import zlib
@@ -100,6 +100,62 @@ def test_mrc_with_other_axes_an_origin_and_imod_bytes(voxmill, tmp_path):
     same(load(voxmill, tmp_path, path), voxels.view("uint8"))
 
 
+@pytest.mark.parametrize(
+    ("name", "kind"), [("q.mrcs", "stack"), ("q.mrc", "stack"), ("q.mrcs", "")]
+)
+def test_a_stack_of_particles_stays_one(voxmill, tmp_path, name, kind):
+    with mrcfile.new(tmp_path / "p.mrc", noise(SHAPE, "float32")) as file:
+        if kind == "stack":
+            file.set_image_stack()
+        file.voxel_size = 1.5
+    assert not voxmill("run", tmp_path / "p.mrc", "-o", tmp_path / name, "bin 1,2,2").stderr
+    assert mrcfile.validate(tmp_path / name)
+    with mrcfile.open(tmp_path / name) as file:
+        assert file.is_image_stack()
+        assert (file.header.mz, file.voxel_size.item()) == (1, (3, 3, 1.5))
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "group", "gamma", "warning"),
+    [
+        ("crop x=3:", 152, 120, ""),
+        ("bin 2", 1, 120, "space group 152"),
+        ("crop x=::-1", 1, 90, "angles become 90"),
+    ],
+)
+def test_a_crystal_keeps_its_cell_or_warns(voxmill, tmp_path, pipeline, group, gamma, warning):
+    with mrcfile.new(tmp_path / "a.ccp4", noise(SHAPE, "float32")) as file:
+        header = file.header
+        header.mapc, header.mapr, header.maps = 3, 1, 2
+        header.mx, header.my, header.mz = 40, 40, 60
+        header.cella, header.cellb, header.ispg = (50, 50, 90), (90, 90, 120), 152
+        file.nstart = (-3, 4, 2)
+    said = voxmill("run", tmp_path / "a.ccp4", "-o", tmp_path / "b.ccp4", pipeline).stderr
+    assert warning in said if warning else not said
+    with mrcfile.open(tmp_path / "b.ccp4") as file:
+        header = file.header
+        assert (header.ispg, header.cellb.item()) == (group, (90, 90, gamma))
+        if not warning:
+            assert (header.mx, header.my, header.mz) == (40, 40, 60)
+            assert header.cella.item() == pytest.approx((50, 50, 90))
+            assert (file.nstart.item(), header.origin.item()) == ((7, 2, -3), (0, 0, 0))
+
+
+@pytest.mark.parametrize(("origin", "expected"), [((10, 0, 0), (10, 0, 0)), (0, (0, 10, 12))])
+def test_an_mrc_origin_wins_over_the_start(voxmill, tmp_path, origin, expected):
+    with mrcfile.new(tmp_path / "a.mrc", noise(SHAPE)) as file:
+        file.voxel_size, file.header.origin, file.nstart = 2, origin, (0, 5, 6)
+    voxmill("run", tmp_path / "a.mrc", "-o", tmp_path / "b.mrc")
+    with mrcfile.open(tmp_path / "b.mrc") as file:
+        assert file.header.origin.item() == expected
+
+
+@pytest.mark.parametrize(("dpi", "size"), [(72, 0), (144, 0), (300, 0), (254, 100), (12700, 2)])
+def test_a_usual_dpi_is_no_calibration(voxmill, tmp_path, dpi, size):
+    Image.fromarray(noise((5, 7), "uint8")).save(tmp_path / "a.png", dpi=(dpi, dpi))
+    assert voxmill.json("info", tmp_path / "a.png")["spacing"].get("x", 0) == pytest.approx(size)
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "uint16"])
 @pytest.mark.parametrize("samples", [(), (2,), (3,), (4,)])
 def test_png(voxmill, tmp_path, dtype, samples):
@@ -198,3 +254,70 @@ def test_a_known_format_is_named_with_a_converter(voxmill, tmp_path, start, titl
         line = voxmill.error("info", name, status=1)
         assert title in line
         assert converter in line
+
+
+TABLE = [[1.5, -2, 300], [0.25, 5, 6e-7]]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("1.5,-2,300\r\n0.25,5,6E-07\r\n,,\r\n", "utf-8-sig"),
+        ("Größe;b;c\r\n1,5;-2;300\r\n0,25;5;6,00E-07\r\n", "cp1252"),
+        ("sep=;\r\n1,5;-2;300\r\n0,25;5;6E-07", "utf-8"),
+        ("a\tb\tc\r\n1.5\t-2\t300\r\n0.25\t5\t6E-07\r\n", "utf-16"),
+        ('"T2, ms",b,c\n"1,5",-2,300\n"0,25",5,6e-7\n', "utf-8"),
+        ("1.5, -2, 300,\r0.25, 5, 6e-7,\r", "utf-8"),
+        # pandas, without and with names, and R.
+        (",0,1,2\n0,1.5,-2.0,300.0\n1,0.25,5.0,6e-07\n", "utf-8"),
+        ("\ta\tb\tc\nleft\t1.5\t-2.0\t300.0\nright\t0.25\t5.0\t6e-07\n", "utf-8"),
+        ('"","V1","V2","V3"\n"1",1.5,-2,300\n"2",0.25,5,6e-07\n', "utf-8"),
+    ],
+)
+def test_tables_as_programs_save_them(voxmill, tmp_path, text, encoding):
+    (tmp_path / "a.CSV").write_bytes(text.encode(encoding))
+    same(load(voxmill, tmp_path, tmp_path / "a.CSV"), np.array(TABLE))
+
+
+@pytest.mark.parametrize(("name", "delimiter"), [("a.txt", " "), ("a.csv", ","), ("a.tsv", "\t")])
+def test_tables_from_savetxt(voxmill, tmp_path, name, delimiter):
+    values = noise(SHAPE[1:], "float64")
+    values[0, :3] = np.nan, np.inf, -np.inf
+    np.savetxt(tmp_path / name, values, delimiter=delimiter, header="echo trains; 10 ms, apart")
+    check_reads(voxmill, tmp_path, tmp_path / name, values)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected", "warning"),
+    [
+        ("Winkel\n12,5\n90\n", [[12.5], [90]], None),
+        ("0\n12.5\n90\n", [[0], [12.5], [90]], None),
+        ("12,5\n80,25\n", [[12, 5], [80, 25]], "two columns of whole numbers"),
+        ('"1,234",5\n6,7\n', [[1.234, 5], [6, 7]], "if they part thousands"),
+        ("0,1\n1.5,2.0\n", [[1.5, 2]], "taken as the columns' names"),
+        ("0,1,2\n5,6,7\n", [[0, 1, 2], [5, 6, 7]], "taken as data"),
+        ("0\n1.5\n2.0\n", [[0], [1.5], [2]], "its first row is 0"),
+        ("n,a\n0,5.5\n1,6\n2,7\n", [[0, 5.5], [1, 6], [2, 7]], "first column counts the rows"),
+        (",2.5\n3.5,4.5\n", [[4.5]], "starts with an empty cell"),
+        ("1.5,2\n,\n3,4\n", [[1.5, 2], [3, 4]], "line 2 has only empty cells"),
+    ],
+)
+def test_a_table_with_two_readings_says_which(voxmill, tmp_path, text, expected, warning):
+    (tmp_path / "a.csv").write_text(text)
+    same(load(voxmill, tmp_path, tmp_path / "a.csv", warning=warning), np.array(expected, float))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("1,2,3\n4,5\n", "line 2 has 2 numbers"),
+        ("1,2,3\n4,,6\n", "line 2 has an empty cell"),
+        ("a,b\n1,2\n3,#DIV/0!\n", "line 3: '#DIV/0!' is no number"),
+        ("1.234;0,5\n", "one decimal mark"),
+        ("a,b\n", "holds no numbers"),
+        ("a.tif\nb.tif\n", "put @ before"),
+    ],
+)
+def test_text_that_is_no_table(voxmill, tmp_path, text, cause):
+    (tmp_path / "a.csv").write_text(text)
+    assert cause in voxmill.error("info", tmp_path / "a.csv", status=1)

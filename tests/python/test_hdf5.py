@@ -189,6 +189,81 @@ def test_external_links(voxmill, tmp_path):
         assert "link to raw.h5::/frames" in voxmill.error("info", name, status=1)
 
 
+@pytest.mark.parametrize(
+    ("link", "reason"),
+    [
+        (h5py.ExternalLink("moved.h5", "/a"), "link to moved.h5::/a"),
+        (h5py.SoftLink("/nowhere"), "link to /nowhere"),
+    ],
+)
+@pytest.mark.parametrize("lost", ["data_000002", "frames"])
+def test_nothing_is_read_in_place_of_what_cannot_be_opened(voxmill, tmp_path, lost, link, reason):
+    path = write(tmp_path / "in.h5", e__data_000001=STACK, **{f"e__{lost}": link})
+    for name in path, f"{path}::/e":
+        line = voxmill.error("info", name, status=1)
+        assert f"/e/{lost} is a {reason}" in line
+        assert f"name it, as in {path}::/e/data_000001" in line
+    same(load(voxmill, tmp_path, f"{path}::/e/data_000001"), STACK)
+    write(path, mask=STACK[0])
+    assert f"/e/{lost} cannot be opened" in voxmill.error("info", path, status=1)
+    with h5py.File(path, "a") as file:
+        file.attrs["default"] = "e"
+        file["e"].attrs["signal"] = lost
+    assert reason in voxmill.error("info", path, status=1)
+    with h5py.File(path, "a") as file:
+        file["e"].attrs["signal"] = "data_000001"
+    same(load(voxmill, tmp_path, path), STACK)
+
+
+def test_a_dataset_in_a_format_that_the_library_does_not_know(voxmill, tmp_path):
+    path = write(tmp_path / "in.h5", mask=STACK[0], movie=STACK)
+    with h5py.File(path) as file:
+        at = file["movie"].id.get_offset()
+    # The message that says where the voxels are starts with its version.
+    layout = b"\1" + at.to_bytes(8, "little")
+    path.write_bytes(path.read_bytes().replace(b"\3" + layout, b"\77" + layout))
+    outer = write(tmp_path / "outer.h5", movie=h5py.ExternalLink("in.h5", "/movie"))
+    for name in path, f"{path}::/movie", outer:
+        line = voxmill.error("info", name, status=1)
+        assert "cannot open /movie (" in line
+        assert "later release" in line
+
+
+@pytest.mark.parametrize("prefix", [None, "${ORIGIN}"])
+def test_external_raw_files_must_be_whole(voxmill, tmp_path, monkeypatch, prefix):
+    path, raw = tmp_path / "in.h5", tmp_path / "b.bin"
+    (tmp_path / "a.bin").write_bytes(STACK[0].tobytes())
+    raw.write_bytes(bytes(7) + STACK[1:].tobytes())
+    parts = [("a.bin", 0, STACK[0].nbytes), ("b.bin", 7, h5py.h5f.UNLIMITED)]
+    with h5py.File(path, "w") as file:
+        file.create_dataset("data", STACK.shape, STACK.dtype, external=parts)
+    if prefix:
+        monkeypatch.setenv("HDF5_EXTFILE_PREFIX", prefix)
+    else:
+        monkeypatch.chdir(tmp_path)
+    same(load(voxmill, tmp_path, path), STACK)
+    os.truncate(raw, raw.stat().st_size - 1)
+    assert "b.bin is truncated" in voxmill.error("info", path, status=1)
+    raw.unlink()
+    assert "b.bin is missing" in voxmill.error("info", path, status=1)
+
+
+@pytest.mark.parametrize(
+    ("names", "axes"),
+    [
+        (["y", "x", ".", "."], "tzyx"),
+        (["x", ".", "."], "zyx"),
+        (["time", "x", "det_y", "det_x"], "tzyx"),
+        (["y", "x", "."], "yxz"),
+    ],
+)
+def test_the_last_two_axes_are_the_frame_unless_named(voxmill, tmp_path, names, axes):
+    path = write(tmp_path / "in.h5", plot__counts=noise((2, 3, 4, 5)[-len(names) :]))
+    with h5py.File(path, "a") as file:
+        file["plot"].attrs.update(signal="counts", axes=names)
+    assert voxmill.json("info", path)["axes"] == axes
+
+
 def virtual(folder, frames):
     layout = h5py.VirtualLayout(frames.shape, frames.dtype)
     (folder / "parts").mkdir(parents=True)
@@ -261,6 +336,32 @@ def test_running_again_does_not_grow_the_file_or_lose_an_attribute(voxmill, tmp_
         assert file.attrs["sample"] == 7
 
 
+def test_a_replaced_file_keeps_its_permissions(voxmill, tmp_path):
+    source, out = write(tmp_path / "in.h5", data=STACK), write(tmp_path / "out.h5", data=1)
+    out.chmod(0o600)
+    voxmill("run", source, "-o", out, "--overwrite")
+    assert out.stat().st_mode & 0o777 == 0o600
+    same(contents(out)["data"], STACK)
+
+
+@pytest.mark.parametrize("ending", [".h5", ".h5::/g/smooth", ".nxs", ".nxs::/smooth"])
+@pytest.mark.parametrize("frame", [0, 4])
+@pytest.mark.parametrize("other", ["precious", "rotation_angle", "attribute"])
+def test_a_series_replaces_no_file_that_holds_more(voxmill, tmp_path, ending, frame, other):
+    source, suffix = write(tmp_path / "in.h5", data=STACK), ending.split("::")[0]
+    job = ("run", source, "-o", f"{tmp_path}/out/f_{{z}}{ending}", "--overwrite")
+    voxmill(*job)
+    with h5py.File(tmp_path / "out" / f"f_{frame}{suffix}", "a") as file:
+        (file.attrs if other == "attribute" else file)[other] = 7
+    before = {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+    assert f"f_{frame}{suffix}: holds other data" in voxmill.error(*job, "crop z=:3", status=1)
+    assert {path: path.read_bytes() for path in (tmp_path / "out").iterdir()} == before
+    with h5py.File(tmp_path / "out" / f"f_{frame}{suffix}", "a") as file:
+        del (file.attrs if other == "attribute" else file)[other]
+    voxmill(*job, "crop z=:3")
+    assert names_in(tmp_path / "out") == [f"f_{z}{suffix}" for z in range(3)]
+
+
 def test_a_damaged_file_is_not_replaced(voxmill, tmp_path):
     source = write(tmp_path / "in.h5", data=STACK)
     shutil.copy(source, tmp_path / "out.h5")
@@ -278,6 +379,20 @@ def test_several_results_are_datasets(voxmill, tmp_path):
     assert sorted(found) == ["run 2/step", "run 2/time", "step", "time"]
     for name, voxels in found.items():
         same(voxels, np.load(tmp_path / f"{name[-4:]}.npy"))
+
+
+@pytest.mark.parametrize("pipeline", ["histogram 10", "stats 10,50"])
+def test_a_table_is_not_the_image(voxmill, tmp_path, pipeline):
+    source = write(tmp_path / "in.h5", data=STACK)
+    plain = write(tmp_path / "plain.h5", volume=STACK)
+    nexus = write(tmp_path / "nexus.h5", scan__volume=STACK, mask=STACK[0])
+    with h5py.File(nexus, "a") as file:
+        file["scan"].attrs.update(NX_class="NXdata", signal="volume")
+    for out in plain, nexus, tmp_path / "alone.h5":
+        voxmill("run", source, "--axes", "cyx", "-o", out, pipeline)
+    for out in plain, nexus:
+        same(load(voxmill, tmp_path, out), STACK)
+    assert "holds no image" in voxmill.error("info", tmp_path / "alone.h5", status=1)
 
 
 def test_a_histogram_and_stats(voxmill, tmp_path):

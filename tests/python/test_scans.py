@@ -118,7 +118,7 @@ def test_the_image_is_the_projections_unless_a_dataset_is_named(voxmill, tmp_pat
     )
 
 
-@pytest.mark.parametrize("between", ["between.h5", "between.zarr"])
+@pytest.mark.parametrize("between", ["between.h5", "between.nxs", "between.zarr"])
 def test_angles_of_the_kept_frames_go_along(voxmill, tmp_path, between):
     nxtomo(tmp_path / "scan.nx")
     out, angles = tmp_path / "out.h5", np.flatnonzero(KEYS == 0)[::-2]
@@ -132,6 +132,101 @@ def test_angles_of_the_kept_frames_go_along(voxmill, tmp_path, between):
         file["rotation_angle"] = 5
     line = voxmill.error("run", tmp_path / between, "-o", out, "--overwrite", status=1)
     assert "/rotation_angle is where the angles would go" in line
+
+
+def angles_of(voxmill, folder, name, pipeline=""):
+    """Those in the output, or None, and what the command said."""
+    said = voxmill("run", name, "-o", folder / "angles.h5", "--overwrite", pipeline).stderr
+    with h5py.File(folder / "angles.h5") as file:
+        return file["rotation_angle"][...] if "rotation_angle" in file else None, said
+
+
+def test_angles_are_found_through_links(voxmill, tmp_path):
+    nxtomo(tmp_path / "scan.nx")
+    voxmill("run", tmp_path / "scan.nx", "-o", f"{tmp_path}/own.nxs::/g/sino", "flatfield")
+    with h5py.File(tmp_path / "links.h5", "w") as file:
+        file["far"] = h5py.ExternalLink("own.nxs", "/entry/data/data")
+        file["sino_rotation_angle"] = np.zeros((KEYS == 0).sum())
+    for name in "own.nxs", "own.nxs::/entry/data/data", "links.h5":
+        found, _ = angles_of(voxmill, tmp_path, f"{tmp_path}/{name}")
+        assert found == pytest.approx(np.flatnonzero(KEYS == 0))
+
+
+def test_a_series_is_replaced_with_its_angles(voxmill, tmp_path):
+    nxtomo(tmp_path / "scan.nx")
+    job = ("run", tmp_path / "scan.nx", "-o", tmp_path / "p_{z}.h5", "--overwrite")
+    voxmill(*job, "flatfield")
+    voxmill(*job, "flatfield ! crop z=1:")
+    with h5py.File(tmp_path / "p_0.h5") as file:
+        assert file["rotation_angle"][...] == pytest.approx([6])
+
+
+@pytest.mark.parametrize(
+    ("angles", "warning"),
+    [
+        (np.arange((KEYS == 0).sum()) * 2.0, None),
+        (np.arange(4.0), "neither an angle for each of the 25 frames"),
+        (h5py.ExternalLink("moved.h5", "/a"), "rotation_angle cannot be opened"),
+    ],
+)
+def test_angles_that_are_not_one_for_each_frame(voxmill, tmp_path, angles, warning):
+    nxtomo(tmp_path / "scan.nx")
+    with h5py.File(tmp_path / "scan.nx", "a") as file:
+        del file["entry/sample/rotation_angle"]
+        file["entry/sample/rotation_angle"] = angles
+    found, said = angles_of(voxmill, tmp_path, tmp_path / "scan.nx", "flatfield")
+    if warning:
+        assert found is None
+        assert warning in said
+    else:
+        same(found, angles)
+        assert not said
+
+
+def test_unit_for_units(voxmill, tmp_path):
+    path, detector = tmp_path / "scan.nx", "instrument/detector"
+    nxtomo(path)
+    with h5py.File(path, "a") as file:
+        for name in f"{detector}/x_pixel_size", f"{detector}/y_pixel_size", "sample/rotation_angle":
+            file["entry"][name].attrs["unit"] = file["entry"][name].attrs.pop("units")
+    assert voxmill.json("info", path)["spacing"] == pytest.approx({"y": 6.5, "x": 6.5})
+    assert angles_of(voxmill, tmp_path, path)[0] == pytest.approx(np.flatnonzero(KEYS == 0))
+
+
+def test_a_scan_that_cannot_be_opened_is_still_one_of_several(voxmill, tmp_path):
+    path = tmp_path / "scan.nx"
+    frames = nxtomo(path)
+    nxtomo(path, entry="later")
+    with h5py.File(path, "a") as file:
+        del file["later/instrument/detector/data"]
+        file["later/instrument/detector/data"] = h5py.ExternalLink("moved.h5", "/data")
+    assert "moved.h5" in voxmill.error("info", path, status=1)
+    check(load(voxmill, tmp_path, f"{path}::/entry", pipeline="flatfield"), corrected(frames, KEYS))
+
+
+@pytest.mark.parametrize(
+    ("keys", "reason"),
+    [
+        ([1, 1, 0, 0], "flats but no darks"),
+        ([1, 1], "flats but no darks"),
+        ([2, 2, 0, 0], "darks but no flats"),
+    ],
+)
+def test_a_named_scan_must_have_the_field(voxmill, tmp_path, keys, reason):
+    other = tmp_path / "other.nx"
+    nxtomo(tmp_path / "scan.nx")
+    nxtomo(other, np.array(keys))
+    job = ("run", tmp_path / "scan.nx", "-o", tmp_path / "o.h5")
+    line = voxmill.error(*job, f"flatfield {other} dark={other}", status=2)
+    assert f"other.nx is a scan with {reason}" in line
+
+
+def test_a_scan_of_nothing_but_projections_serves_as_flats(voxmill, tmp_path):
+    keys = np.array([2, 2, 0, 0])
+    data = nxtomo(tmp_path / "scan.nx", keys)
+    flats = nxtomo(tmp_path / "open.nx", np.zeros(2, int))
+    found = load(voxmill, tmp_path, tmp_path / "scan.nx", pipeline=f"flatfield {tmp_path}/open.nx")
+    check(found, corrected(np.concatenate([data, flats]), np.array([*keys, 1, 1])))
 
 
 def test_flats_and_darks_in_another_file(voxmill, tmp_path):

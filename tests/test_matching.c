@@ -127,22 +127,34 @@ static void check_argmax(const char *label, const problem *p, const image *index
     }
 }
 
+enum { CAP_LEVELS = 6 };
+static vxm_context *capped_contexts[MOST_BACKENDS][CAP_LEVELS];
+
 /* With two workers, and the first cap from a small one up that holds a tile. */
 static outcome run_capped(const job *work, const backend *target)
 {
     const phrase devices = phrase_of("%s,%s", target->device, target->device);
-    for (uint64_t cap = 1 << 15;; cap *= 2) {
+    for (int level = 0;; level++) {
+        const uint64_t cap = (uint64_t)1 << (16 + 2 * level);
         const vxm_context_options options = {sizeof options, devices.text,        cap, cap,
                                              .threads = 3,   .simd = target->simd};
-        vxm_context *context;
+        vxm_context **context = &capped_contexts[target - backends][level];
         vxm_error error;
-        assert_ok(vxm_context_create(&options, &context, &error), &error);
-        outcome got = job_run(work, context);
-        vxm_context_free(context);
-        if (got.status != VXM_ERROR_MEMORY || cap > 1 << 28)
+        if (!*context)
+            assert_ok(vxm_context_create(&options, context, &error), &error);
+        outcome got = job_run(work, *context);
+        if (got.status != VXM_ERROR_MEMORY || level == CAP_LEVELS - 1)
             return got;
         image_free(&got.result);
     }
+}
+
+static int close_contexts(void **state)
+{
+    for (size_t b = 0; b < backend_count; b++)
+        for (int level = 0; level < CAP_LEVELS; level++)
+            vxm_context_free(capped_contexts[b][level]);
+    return close_backends(state);
 }
 
 /* Back ends with fused multiply-add must give the bits of the first such, `fused`. */
@@ -244,5 +256,5 @@ int main(void)
         NOTING_TEST(lengths_and_counts_around_the_tiles),
         NOTING_TEST(a_dictionary_larger_than_the_cap),
     };
-    return cmocka_run_group_tests(tests, open_backends, close_backends);
+    return cmocka_run_group_tests(tests, open_backends, close_contexts);
 }

@@ -31,6 +31,7 @@ typedef struct vxm_scan {
     vxm_reader *flats, *darks; /* either may be NULL */
     /* The number in the scan of each projection and each flat; NULL if the file does not say. */
     int64_t *projection_frames, *flat_frames;
+    bool is_joined; /* the image is the projections of several scans, whose fields are left out */
 } vxm_scan;
 
 struct vxm_reader {

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "io/nifti/sidecar.h"
+#include "io/placement.h"
 
 void vxm_metadata_clear(vxm_metadata *metadata)
 {
@@ -137,6 +138,7 @@ vxm_status vxm_metadata_regrid(const vxm_metadata *from, const vxm_image_info *s
     trace_renaming(stored, letters, was);
     *to = (vxm_metadata){.qform = regrid_form(&from->qform, xyz, was),
                          .sform = regrid_form(&from->sform, xyz, was),
+                         .cell = vxm_cell_regrid(from->cell, stored, letters, grids),
                          .was_nifti2 = from->was_nifti2,
                          .has_origin = from->has_origin};
     for (int now = 0; now < 3; now++) {
@@ -153,6 +155,8 @@ vxm_status vxm_metadata_regrid(const vxm_metadata *from, const vxm_image_info *s
 #ifdef VXM_HAVE_NIFTI
     if (from->sidecar)
         VXM_TRY(vxm_sidecar_regrid(from->sidecar, stored, grids, &to->sidecar, error));
+    if (to->sidecar)
+        VXM_TRY(vxm_sidecar_rename(&to->sidecar, stored, letters, error));
 #endif
     if (to->sidecar && !strcmp(to->sidecar, "{}")) {
         free(to->sidecar);

@@ -269,7 +269,8 @@ static vxm_status survey_files(series *made, vxm_strings *warnings, vxm_error *e
                                    : check_fit(made, i, &first, info, join_given, error);
         if (status == VXM_OK)
             status = include_file(made, i, opened.reader, error);
-        if (status == VXM_OK && i == 0 && (opened.reader->scan.flats || opened.reader->scan.darks))
+        made->reader.scan.is_joined |= opened.reader->scan.flats || opened.reader->scan.darks;
+        if (status == VXM_OK && i == 0 && made->reader.scan.is_joined)
             status = vxm_strings_add(warnings, error,
                                      "%s: the flats and darks of joined scans are not used: "
                                      "correct each scan with batch",

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "io/partial_folder.h"
-#include "io/placement.h"
 #include "io/raw.h"
 #include "io/series.h"
 #include "io/spill.h"
@@ -105,10 +104,8 @@ static vxm_status cut_metadata(const series *to, int64_t file, vxm_metadata *met
     for (int a = 0; a < to->info.ndim; a++)
         grids[a] =
             (vxm_grid){.first = (double)index[a], .step = 1, .count = to->file_info.shape[a]};
-    VXM_TRY(
-        vxm_metadata_regrid(to->each->metadata, &to->info, to->info.axes, grids, metadata, error));
-    metadata->cell = vxm_cell_regrid(to->each->metadata->cell, &to->info, to->info.axes, grids);
-    return VXM_OK;
+    return vxm_metadata_regrid(to->each->metadata, &to->info, to->info.axes, grids, metadata,
+                               error);
 }
 
 static vxm_status begin_member(const series *to, int64_t index, vxm_strings *warnings, member *file,

@@ -42,6 +42,8 @@ typedef ulong uint64_t;
 #define ATOMIC_ADD64(address, value) atom_add(address, (uint64_t)(value))
 #define LEADING_ZEROS(bits) ((int)clz(bits))
 #define PREFETCH(address) ((void)0)
+/* Of what is not read again, so that it leaves the cache first. */
+#define STORE_ONCE(address, value) (*(address) = (value))
 /* To a few last bits, which differ between devices. */
 #define ROUGH_EXP2(value) native_exp2(value)
 /* Two uint16 in one register. */
@@ -77,6 +79,7 @@ typedef ushort2 pair;
     atomicAdd((unsigned long long *)(address), (unsigned long long)(value))
 #define LEADING_ZEROS(bits) __clz(bits)
 #define PREFETCH(address) asm volatile("prefetch.global.L2 [%0];" ::"l"(address))
+#define STORE_ONCE(address, value) __stcs(address, value)
 INLINE float ROUGH_EXP2(float value)
 {
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));

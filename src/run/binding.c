@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/units.h"
+#include "io/placement.h"
 #include "run/job.h"
 
 static vxm_status add_input(vxm_job *job, const vxm_source *source, vxm_error *error)
@@ -40,6 +40,10 @@ static vxm_status check_field(const vxm_source *source, const vxm_parameter *par
                               vxm_error *error)
 {
     const vxm_scan *scan = &source->reader->scan;
+    if (parameter->field && scan->is_joined)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s %s is several scans: name one, or a dataset after ::", parameter->name,
+                        source->name);
     if (!parameter->field || field_of(source, parameter) || !(scan->flats || scan->darks))
         return VXM_OK;
     return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
@@ -48,39 +52,22 @@ static vxm_status check_field(const vxm_source *source, const vxm_parameter *par
                     scan->flats ? "flats but no darks" : "darks but no flats");
 }
 
-static const vxm_form *best_form(const vxm_metadata *metadata)
-{
-    return metadata->sform.code ? &metadata->sform : metadata->qform.code ? &metadata->qform : NULL;
-}
-
 static vxm_status check_place(const vxm_job *job, const vxm_source *map, const char *name,
                               vxm_error *error)
 {
-    /* Headers hold float32, and a qform loses more. */
-    static const double share_of_a_voxel = 0.01;
-    if (!best_form(&map->reader->metadata))
+    const vxm_form *theirs = vxm_best_form(&map->reader->metadata);
+    if (!theirs)
         return VXM_OK;
     vxm_metadata data;
     const vxm_status status = vxm_job_metadata(job, &data, error);
-    const vxm_form *ours = best_form(&data), *theirs = best_form(&map->reader->metadata);
-    const double ratio = vxm_length_ratio(map->info.unit, job->image.unit),
-                 scale = ratio > 0 ? ratio : 1;
-    double apart = 0, voxel = INFINITY;
-    for (int c = 0; c < 3 && ours; c++) {
-        voxel = fmin(voxel,
-                     hypot(hypot(ours->columns[c][0], ours->columns[c][1]), ours->columns[c][2]));
-        apart = fmax(apart, fabs(ours->origin[c] - scale * theirs->origin[c]));
-        for (int i = 0; i < 3; i++)
-            apart = fmax(apart, fabs(ours->columns[c][i] - scale * theirs->columns[c][i]) *
-                                    (double)(vxm_length_along(&map->info, (char)('x' + c)) - 1));
-    }
+    const vxm_form *ours = vxm_best_form(&data);
+    const bool agree = !ours || vxm_forms_agree(ours, job->image.unit, theirs, &map->info, true);
     vxm_metadata_clear(&data);
-    if (status != VXM_OK || apart <= share_of_a_voxel * voxel)
+    if (status != VXM_OK || agree)
         return status;
     return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                    "%s %s has another affine than the data, with voxels up to %.3g apart: "
-                    "resample it onto the data's grid",
-                    name, map->name, apart);
+                    "%s %s has another affine than the data: resample it onto the data's grid",
+                    name, map->name);
 }
 
 static vxm_status open_operand(vxm_job *job, const vxm_parameter *parameter, vxm_value *value,

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "io/nifti/sidecar.h"
 #include "io/placement.h"
 
 /* However many threads there are, they share the memory bus. */
@@ -90,15 +89,8 @@ vxm_status vxm_job_metadata(const vxm_job *job, vxm_metadata *metadata, vxm_erro
     for (int a = 0; a < source->info.ndim; a++)
         grids[a] = vxm_job_grid(job, job->chain.count, job->image.order[a]);
     const vxm_reader *reader = source->reader;
-    VXM_TRY(vxm_metadata_regrid(&reader->metadata, &reader->info, source->info.axes, grids,
-                                metadata, error));
-    metadata->cell =
-        vxm_cell_regrid(reader->metadata.cell, &reader->info, source->info.axes, grids);
-#ifdef VXM_HAVE_NIFTI
-    if (metadata->sidecar)
-        VXM_TRY(vxm_sidecar_rename(&metadata->sidecar, &reader->info, source->info.axes, error));
-#endif
-    return VXM_OK;
+    return vxm_metadata_regrid(&reader->metadata, &reader->info, source->info.axes, grids, metadata,
+                               error);
 }
 
 vxm_status vxm_job_warn_of_place(vxm_job *job, const vxm_source *operand,

@@ -221,6 +221,13 @@ def test_a_named_scan_must_have_the_field(voxmill, tmp_path, keys, reason):
     assert f"other.nx is a scan with {reason}" in line
 
 
+def test_several_scans_are_no_flats(voxmill, tmp_path):
+    for name in ("a1.nx", "a2.nx"):
+        nxtomo(tmp_path / name)
+    line = voxmill.error("run", "a1.nx", "-o", "o.h5", "flatfield a*.nx", status=2, cwd=tmp_path)
+    assert "is several scans" in line
+
+
 def test_a_scan_of_nothing_but_projections_serves_as_flats(voxmill, tmp_path):
     keys = np.array([2, 2, 0, 0])
     data = nxtomo(tmp_path / "scan.nx", keys)

@@ -10,7 +10,6 @@ static struct {
     int (*cuInit)(unsigned flags);
     int (*cuDeviceGet)(int *device, int ordinal);
     int (*cuDevicePrimaryCtxRetain)(void **context, int device);
-    int (*cuDevicePrimaryCtxRelease_v2)(int device);
     int (*cuCtxPushCurrent_v2)(void *context);
     int (*cuCtxPopCurrent_v2)(void **context);
     int (*cuCtxSynchronize)(void);
@@ -45,7 +44,6 @@ static void load_driver(void)
     LOAD(cuInit);
     LOAD(cuDeviceGet);
     LOAD(cuDevicePrimaryCtxRetain);
-    LOAD(cuDevicePrimaryCtxRelease_v2);
     LOAD(cuCtxPushCurrent_v2);
     LOAD(cuCtxPopCurrent_v2);
     LOAD(cuCtxSynchronize);
@@ -56,8 +54,8 @@ static void load_driver(void)
     CALL(cuInit, 0);
 }
 
-/* The library's own context keeps the primary context, and so the memory, alive in between. */
-static int enter_device(int ordinal)
+/* The primary context is never released: its memory would go with it. */
+static void enter_device(int ordinal)
 {
     if (!driver.cuInit)
         load_driver();
@@ -66,31 +64,29 @@ static int enter_device(int ordinal)
     CALL(cuDeviceGet, &device, ordinal);
     CALL(cuDevicePrimaryCtxRetain, &context, device);
     CALL(cuCtxPushCurrent_v2, context);
-    return device;
 }
 
-static void leave_device(int device)
+static void leave_device(void)
 {
     void *context;
     CALL(cuCtxPopCurrent_v2, &context);
-    CALL(cuDevicePrimaryCtxRelease_v2, device);
 }
 
 char *cuda_copy_of(int ordinal, const void *host, size_t bytes)
 {
-    const int device = enter_device(ordinal);
+    enter_device(ordinal);
     char *memory;
     CALL(cuMemAlloc_v2, &memory, bytes);
     CALL(cuMemcpyHtoD_v2, memory, host, bytes);
     check(driver.cuCtxSynchronize(), "cuCtxSynchronize");
-    leave_device(device);
+    leave_device();
     return memory;
 }
 
 void cuda_take_back(int ordinal, void *host, char *memory, size_t bytes)
 {
-    const int device = enter_device(ordinal);
+    enter_device(ordinal);
     CALL(cuMemcpyDtoH_v2, host, memory, bytes);
     CALL(cuMemFree_v2, memory);
-    leave_device(device);
+    leave_device();
 }

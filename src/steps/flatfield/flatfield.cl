@@ -142,6 +142,10 @@ KERNEL(flatfield_correct_wide, VXM_BLOCK_THREADS, const vxm_flatfield_arguments 
     GLOBAL char *to = out + offset_at(&a.out, index);
     NO_UNROLL
     for (int left = min(a.depth, a.frames - (int)index[VXM_Z]); left > 0; left -= 4) {
+        if (left >= 8) {
+            EACH(z, 4)
+                PREFETCH(from + (4 + z) * a.in.stride[VXM_Z]);
+        }
         float values[16];
         if (a.in_type == VXM_UINT16) {
             EACH(z, 4) {
@@ -167,7 +171,8 @@ KERNEL(flatfield_correct_wide, VXM_BLOCK_THREADS, const vxm_flatfield_arguments 
             values[i] = settle_nan(values[i]);
         EACH(z, 4)
             if (z < left)
-                *(GLOBAL float4 *)(to + z * a.out.stride[VXM_Z]) = four_of(values + 4 * z);
+                STORE_ONCE((GLOBAL float4 *)(to + z * a.out.stride[VXM_Z]),
+                           four_of(values + 4 * z));
         from += 4 * a.in.stride[VXM_Z];
         to += 4 * a.out.stride[VXM_Z];
     }

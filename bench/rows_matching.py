@@ -149,8 +149,8 @@ def on_cpu(machine: Machine, size: Size) -> Measurement:
     ours, theirs = np.empty(size.voxels, np.int32), np.empty(size.voxels, np.int64)
     run = partial(vm.run, problem.signals, problem.pipeline, ours, **machine.cpu)
     free = Problem(problem.signals, problem.rows)
-    _, peer, peer_seconds = in_turns(run, peer_forms(np, "NumPy", free, (32, 256), theirs), 3)
-    result = measured(size, median_seconds(run, 21), peer, peer_seconds)
+    seconds, peer, peer_seconds = in_turns(run, peer_forms(np, "NumPy", free, (32, 256), theirs), 3)
+    result = measured(size, seconds, peer, peer_seconds)
     if size.keyed:
         grouped = median_seconds(partial(grouped_by_key, np, problem, theirs), 21)
         result = replace(result, details={**result.details, "NumPy grouped ms": 1000 * grouped})
@@ -190,6 +190,7 @@ ROWS = (
     Row("gpu/command/water-t2", partial(leg_scan, backend="cuda"), None),
     Row("cpu/match", partial(on_cpu, size=Size(1 << 14)), 2),
     Row("cpu/match-keyed", partial(on_cpu, size=Size(1 << 14, keyed=True)), 100),
+    Row("cpu/match-1000", partial(on_cpu, size=Size(1 << 11, 1 << 13, 1000)), None),
     Row("cpu/water-t2-dictionary", dictionary_building, 1),
     Row("cpu/command/water-t2", partial(leg_scan, backend="cpu"), None),
 )

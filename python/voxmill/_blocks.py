@@ -25,7 +25,7 @@ from . import _core
 from ._ends import Named, names_of, refuse_mask
 from ._image import Image
 from ._job import Job, run_here
-from ._steps import Steps, crop_step, operand_name, with_operands
+from ._steps import SEARCHES, Steps, crop_step, operand_name, operands_of, with_operands
 from ._types import DTYPES, library_of
 
 Box = tuple[slice, ...]
@@ -46,7 +46,7 @@ os.register_at_fork(after_in_child=_new_turn)
 
 def run_in_turn(steps: Steps, source: Any, options: dict[str, Any]) -> Any:
     with _turn:
-        return run_here(steps, source, **options)
+        return run_here(steps, source, is_part=True, **options)
 
 
 class Patchwork:
@@ -153,6 +153,11 @@ def blockwise(
     given = Job(steps, array, axes)
     inputs = [array, *map(_as_dask, given.inputs[1:])]
     letters = [given.axes_of(number) for number in range(len(inputs))]
+    # A map without names counts by place, so it must not get any.
+    owners = [step.name for step in steps for _ in operands_of((step,))]
+    for number, (owner, operand) in enumerate(zip(owners, given.inputs[1:], strict=True), 1):
+        if owner in SEARCHES and not isinstance(operand, (Image, list, tuple)):
+            letters[number] = ""
     steps = with_operands(steps, list(map(Named, inputs[1:], letters[1:])))
     bare = with_operands(steps, [0] * len(inputs[1:]))
     name = "voxmill-" + tokenize(bare, reduce, inputs, letters, options)

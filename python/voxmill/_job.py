@@ -169,6 +169,7 @@ def run_here(
     progress: Progress | None = None,
     explain: bool = False,
     report: dict[str, Any] | Path | None = None,
+    is_part: bool = False,
     **options: Any,
 ) -> Any:
     settings = settings_of(**options) if options else DEFAULT_SETTINGS
@@ -215,5 +216,6 @@ def run_here(
     if report is not None:
         _deliver(found, report)
     if found["warnings"]:
-        warn(found["warnings"])
+        # One block of an image may well be all background.
+        warn(text for text in found["warnings"] if not (is_part and "no voxel was" in text))
     return out

@@ -44,6 +44,7 @@ struct vxm_reader {
     /* A chunk that is read from top to bottom in several calls is still decoded only once. */
     bool resumes;
     bool streams;     /* the same for the whole file, read from start to end */
+    bool is_bare;     /* the file could name its axes, but does not */
     bool joins_files; /* it has found the other files of its set, so they are no series */
     /* What the file says of these axes even if it lacks them, as one frame of a series does. */
     double z_spacing, t_spacing;

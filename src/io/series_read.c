@@ -142,6 +142,7 @@ static vxm_status begin_with(series *made, const vxm_opened_file *first, vxm_err
     const vxm_image_info *file = &first->reader->info;
     vxm_image_info *info = &made->reader.info;
     made->reader.format = first->reader->format;
+    made->reader.is_bare = first->reader->is_bare;
     made->reader.z_spacing = first->reader->z_spacing;
     made->reader.t_spacing = first->reader->t_spacing;
     *info = *file;

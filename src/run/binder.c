@@ -160,6 +160,13 @@ static vxm_status sidecar_numbers(vxm_binder *binder, const char *key, double **
     return status;
 }
 
+static bool keeps_start(const vxm_binder *binder, int axis)
+{
+    const vxm_job *job = (const vxm_job *)binder;
+    const vxm_grid grid = vxm_job_grid(job, job->chain.count, axis);
+    return grid.first == 0 && grid.step == 1 && !grid.blends;
+}
+
 vxm_binder vxm_job_binder(vxm_job *job)
 {
     return (vxm_binder){derive,
@@ -171,6 +178,8 @@ vxm_binder vxm_job_binder(vxm_job *job)
                         generate,
                         fetch,
                         sidecar_numbers,
+                        keeps_start,
+                        .reads_nifti = vxm_source_is_nifti(job->inputs[0]),
                         .axes_are_guessed = job->inputs[0]->axes_are_guessed,
                         .findings = &job->findings};
 }

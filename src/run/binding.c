@@ -65,9 +65,32 @@ static vxm_status check_place(const vxm_job *job, const vxm_source *map, const c
     vxm_metadata_clear(&data);
     if (status != VXM_OK || agree)
         return status;
-    return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                    "%s %s has another affine than the data: resample it onto the data's grid",
-                    name, map->name);
+    return VXM_FAIL(
+        error, VXM_ERROR_ARGUMENT, "%s %s has another affine than the data: %s", name, map->name,
+        job->binder.steps_before ? "take it through the same crop or bin, or resample it"
+                                 : "resample it onto the data's grid");
+}
+
+/* nibabel's arrays have a file's axes in reverse, and some shapes fit either way round. */
+static vxm_status warn_of_order(vxm_job *job, const vxm_source *map, const char *name,
+                                vxm_error *error)
+{
+    const vxm_source *data = job->inputs[0];
+    int64_t lengths[VXM_MAX_AXES];
+    int count = 0;
+    for (int a = 0; a < map->info.ndim; a++)
+        if (map->info.shape[a] > 1)
+            lengths[count++] = map->info.shape[a];
+    bool doubtful = count > 1 && ((vxm_source_is_nifti(data) && map->axes_are_guessed) ||
+                                  (vxm_source_is_nifti(map) && data->axes_are_guessed));
+    for (int i = 0; i < count; i++)
+        doubtful &= lengths[i] == lengths[count - 1 - i];
+    if (!doubtful)
+        return VXM_OK;
+    return vxm_strings_add(&job->warnings, error,
+                           "%s: the array beside the NIfTI file is taken in z, y, x order: "
+                           "transpose one that nibabel gave, or give both as files",
+                           name);
 }
 
 static vxm_status open_operand(vxm_job *job, const vxm_parameter *parameter, vxm_value *value,
@@ -102,8 +125,9 @@ static vxm_status open_operand(vxm_job *job, const vxm_parameter *parameter, vxm
     if (skipped >= 0 && !strcmp(info->axes, source->reader->info.axes) &&
         !strcmp(info->axes, before + skipped))
         VXM_TRY(vxm_rename_axes(info, input->info.axes + skipped, error));
-    if (!parameter->is_map)
-        VXM_TRY(vxm_job_warn_of_place(job, source, info, error));
+    VXM_TRY(parameter->is_map ? warn_of_order(job, source, parameter->name, error)
+                              : vxm_job_warn_of_place(job, source, info, error));
+    value->axes_are_guessed = source->axes_are_guessed;
     value->image = info;
     value->input = job->input_count;
     return add_input(job, source, error);

@@ -59,6 +59,11 @@ static vxm_status deliver_source(vxm_source *made, vxm_status status, vxm_source
     return status == VXM_OK ? VXM_FAIL_MEMORY(error) : status;
 }
 
+bool vxm_source_is_nifti(const vxm_source *source)
+{
+    return source->reader->format && !strncmp(source->reader->format, "nifti", strlen("nifti"));
+}
+
 static vxm_status open_files(const char *const *names, size_t count,
                              const vxm_open_options *options, vxm_source *made, vxm_error *error)
 {
@@ -70,8 +75,9 @@ static vxm_status open_files(const char *const *names, size_t count,
                             &made->warnings, &made->reader, error));
     made->info = made->reader->info;
     made->axes_are_guessed =
-        !options->axes &&
-        vxm_find_name(made->reader->format, (const char *const[]){"npy", "raw", "csv", NULL}) >= 0;
+        !options->axes && (made->reader->is_bare ||
+                           vxm_find_name(made->reader->format,
+                                         (const char *const[]){"npy", "raw", "csv", NULL}) >= 0);
     snprintf(made->name, sizeof made->name, "%s", names[0]);
     if (options->axes)
         VXM_TRY(vxm_rename_axes(&made->info, options->axes, error));

@@ -58,4 +58,6 @@ vxm_status vxm_callback_reader(const vxm_image_info *info, vxm_box_fn read, void
 vxm_status vxm_callback_writer(const vxm_image_info *info, vxm_box_fn write, void *user,
                                vxm_writer **writer, vxm_error *error);
 
+bool vxm_source_is_nifti(const vxm_source *source);
+
 #endif

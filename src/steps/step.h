@@ -61,6 +61,7 @@ typedef struct vxm_value {
     /* An operand image is opened before the step is bound. */
     const vxm_image_info *image;
     int input;             /* its number among the job's inputs */
+    bool axes_are_guessed; /* nothing has named them */
     bool is_own;           /* it came with the input */
     const int64_t *frames; /* then the number in the scan of each flat, if the file says */
 } vxm_value;
@@ -144,7 +145,10 @@ typedef struct vxm_binder {
      * left them. `count` is 0 if there are none. The caller frees them. */
     vxm_status (*sidecar_numbers)(struct vxm_binder *binder, const char *key, double **numbers,
                                   int64_t *count, vxm_error *error);
+    /* Whether the steps so far have left that axis of the input as it was, but for its end. */
+    bool (*keeps_start)(const struct vxm_binder *binder, int axis);
     bool axes_are_guessed; /* nothing has named the input's */
+    bool reads_nifti;      /* whose z is always a direction in space */
     int steps_before;
     vxm_findings *findings;
 } vxm_binder;

@@ -211,6 +211,7 @@ static vxm_status open_block(const dataset_reader *made, haddr_t offset, vxm_rea
     const vxm_block block = {"hdf5", made->reader.info, made->stored, (int64_t)offset, false};
     VXM_TRY(vxm_direct_open(vxm_file_open(vxm_hdf5_file_name(made->dataset).text, &file, error),
                             &file, &block, &opened, error));
+    opened.reader->is_bare = made->reader.is_bare;
     *reader = opened.reader;
     return VXM_OK;
 }
@@ -230,7 +231,7 @@ static vxm_status describe(dataset_reader *made, const vxm_hdf5_input *input, co
         return VXM_FAIL(error, VXM_ERROR_IO, "%s: has more than %d axes: reshape it", made->name,
                         VXM_MAX_AXES);
     const bool as_stored = choose_type(made);
-    vxm_hdf5_read_axes(input, path, made->dataset, info);
+    vxm_hdf5_read_axes(input, path, made->dataset, &made->reader);
     VXM_HANDLE settings = H5Dget_create_plist(made->dataset);
     const bool is_virtual = H5Pget_layout(settings) == H5D_VIRTUAL,
                is_inside = H5Pget_external_count(settings) == 0;

@@ -67,8 +67,9 @@ static void read_positions(hid_t group, const char *name, int a, vxm_image_info 
 }
 
 void vxm_hdf5_read_axes(const vxm_hdf5_input *input, const char *path, hid_t dataset,
-                        vxm_image_info *info)
+                        vxm_reader *reader)
 {
+    vxm_image_info *info = &reader->info;
     VXM_HANDLE group = H5Gopen2(input->file, vxm_hdf5_parent(path).text, H5P_DEFAULT);
     const int ndim = info->ndim;
     const bool is_signal =
@@ -84,6 +85,7 @@ void vxm_hdf5_read_axes(const vxm_hdf5_input *input, const char *path, hid_t dat
              read_axis_tags(dataset, ndim, words) ||
              (is_signal && read_names(group, "axes", ndim, words)))
         vxm_name_axes(info, names);
+    reader->is_bare = !info->axes[0];
     vxm_image_info named = *info;
     if (vxm_check_info(&named, NULL) != VXM_OK)
         return;

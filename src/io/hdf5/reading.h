@@ -29,7 +29,7 @@ vxm_status vxm_hdf5_open_dataset(const vxm_hdf5_input *input, const char *path, 
                                  vxm_error *error);
 /* Gives an image the names and spacing of its axes, from its attributes. */
 void vxm_hdf5_read_axes(const vxm_hdf5_input *input, const char *path, hid_t dataset,
-                        vxm_image_info *info);
+                        vxm_reader *reader);
 /* Gives it what we store besides: its place in the world, and its angles. */
 vxm_status vxm_hdf5_read_metadata(const vxm_hdf5_input *input, const char *path, vxm_reader *reader,
                                   vxm_error *error);

@@ -231,6 +231,7 @@ vxm_status vxm_zarr_describe(const vxm_zarr_node *node, vxm_image_info *info,
         layout->per_file[a] = 1;
     }
     vxm_name_axes(info, names);
+    layout->names_axes = info->axes[0];
     VXM_TRY(vxm_settle_info(info, &layout->stored, self.name, error));
     VXM_TRY(node->version == 2 ? read_version_2(&self, node->array)
                                : read_version_3(&self, node->array));

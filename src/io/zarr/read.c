@@ -176,6 +176,7 @@ static vxm_status describe(zarr_reader *made, const vxm_zarr_node *array,
     VXM_TRY(vxm_describe_chunks(&layout->grid, name, reader, error));
     const json_t *level = vxm_ngff_level(image, name);
     reader->format = level ? "ome-zarr" : "zarr";
+    reader->is_bare = !level && !layout->names_axes;
     if (level)
         VXM_TRY(vxm_ngff_read(image, level, reader, error));
     VXM_TRY(vxm_reader_note_path(

@@ -36,6 +36,7 @@ typedef struct vxm_zarr_layout {
     vxm_chunk_grid grid;
     double fill;
     char separator;
+    bool names_axes;
     bool has_prefix; /* names start with c */
     /* A file holds this many chunks along each axis. If it is a shard, an index says where. */
     int64_t per_file[VXM_MAX_AXES];

@@ -51,6 +51,8 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
     if (!values[RESULT].text)
         node->more_results[node->more_result_count++] = results[VXM_SCORE];
     const bool keyed = values[KEYS].text;
+    if (keyed)
+        node->unless_alarm = "no voxel was matched: check that key-map holds the integers of keys";
     return vxm_match_bind(node, axis, &values[DICTIONARY], keyed ? &values[KEYS] : NULL,
                           keyed ? &values[KEY_MAP] : NULL, "key-map", error);
 }
@@ -63,7 +65,7 @@ const vxm_step vxm_step_match = {
             "They are -1 and NaN if the signal is zero or not finite, or no row has its key; such "
             "voxels cost no time. A row that is zero or not finite never wins. "
             "Rows are compared in float32, so the winner's cosine is within 2e-6 of the best, or "
-            "1e-5 for signals of over 64 samples. "
+            "1e-5 for signals of 65 to 2,000 samples; beyond that the gap grows with the length. "
             "No matrix of scores is stored, and the dictionary need not fit in memory.",
     .example = "match dictionary.csv result=index",
     VXM_PARAMETERS(parameters),

@@ -97,7 +97,7 @@ KERNEL(match_place_groups, VXM_BLOCK_THREADS, const vxm_match_arguments a)
     group->first_voxel = ATOMIC_ADD(&totals->first_voxel, group->voxels);
     group->first_item =
         ATOMIC_ADD(&totals->first_item, (group->voxels + VXM_MATCH_TILE - 1) / VXM_MATCH_TILE);
-    if (a.matching.squares)
+    if (a.matching.squares || a.matching.keyed)
         ATOMIC_MAX((GLOBAL uint32_t *)(table + a.alarm), 1U);
 }
 

@@ -10,7 +10,7 @@
 #include "kernel/shared.h"
 
 /* The last two are no results, but what water-t2's checks sum: whether a voxel is fat, and 1 or -1
- * for whether its key looks like a percentage. */
+ * for whether its key looks like a percentage. In a map of percentages there is no -1. */
 enum { VXM_INDEX, VXM_SCORE, VXM_T2, VXM_B1, VXM_FF, VXM_IS_FAT, VXM_VOTE };
 enum { VXM_DICTIONARY, VXM_KEYS, VXM_KEY_MAP };
 enum { VXM_FAT_FRACTIONS = 101, VXM_MATCH_TILE = 128 };
@@ -180,7 +180,7 @@ INLINE double result_of(const vxm_matching *matching, int result, uint64_t winne
     if (result == VXM_VOTE) {
         const bool fitted = map_value - map_value == 0 &&
                             scale_of(from, step, type, matching->length, matching->noise) != 0;
-        return !fitted ? 0 : map_value > 1.5 ? 1 : -1;
+        return !fitted ? 0 : map_value > 1.5 ? 1 : matching->key_scale == 1 ? 0 : -1;
     }
     if (!winner)
         return result == VXM_INDEX ? -1 : result == VXM_IS_FAT ? 0 : quiet_nan();

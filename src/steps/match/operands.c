@@ -7,6 +7,10 @@ vxm_status vxm_signal_axis(const vxm_node *node, const vxm_value *value, int *ax
 {
     const vxm_image *in = &node->in;
     const bool has_time = memchr(in->letter, 't', VXM_AXES) != NULL;
+    if (!value->text && !has_time && node->binder->reads_nifti)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "the scan, %s, has no t axis: join its files with --join t, or give axis=",
+                        vxm_image_words(in).text);
     if (value->text || has_time || in->ndim > 2 || !in->ndim)
         return vxm_image_axis(in,
                               (char)(value->text ? value->choice
@@ -70,27 +74,27 @@ vxm_status vxm_add_list(vxm_node *node, const vxm_value *value, const char *name
                         "%s %s is %s, but %lld keys are needed: give one list of that many", name,
                         value->text, vxm_shape_words(info).text, (long long)entries);
     if (!suits)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "%s %s is %s, but the signals in %s have %lld samples: %s", name,
-                        value->text, vxm_shape_words(info).text, vxm_image_words(&node->in).text,
-                        (long long)length,
-                        count == 2 && info->shape[positions[0]] == length
-                            ? "transpose it, so that each row is an entry"
-                            : "give a row of that length for each entry, or choose another axis");
+        return VXM_FAIL(
+            error, VXM_ERROR_ARGUMENT, "%s %s is %s, but the signals in %s have %lld samples: %s",
+            name, value->text, vxm_shape_words(info).text, vxm_image_words(&node->in).text,
+            (long long)length,
+            count == 2 && info->shape[positions[0]] == length
+                ? "transpose it, so that each row is an entry"
+            : count > 2 ? "reshape it to two axes, with a row for each entry"
+                        : "give a row of that length for each entry, or choose another axis");
     vxm_side *side =
         add_side(node, value, positions, (const int[]){rows ? VXM_Y : VXM_X, VXM_X}, count);
     side->whole = (1U << VXM_AXES) - 1;
     return VXM_OK;
 }
 
-/* Whether the operand's long axes have the names of the result's, though not in the order that a
- * bare array would get. Otherwise they count by their places. */
-static bool goes_by_name(const vxm_image_info *map, const int *positions, int count,
+/* Whether the operand's long axes have the names of the result's. Otherwise they count by their
+ * places. */
+static bool goes_by_name(const vxm_value *value, const int *positions, int count,
                          const vxm_image_info *result)
 {
-    vxm_image_info bare = *map;
-    bare.axes[0] = '\0';
-    bool named = vxm_check_info(&bare, NULL) == VXM_OK && strcmp(bare.axes, map->axes) != 0;
+    const vxm_image_info *map = value->image;
+    bool named = !value->axes_are_guessed;
     for (int i = 0; i < count; i++)
         named &= vxm_length_along(result, map->axes[positions[i]]) > 1;
     return named;
@@ -101,7 +105,7 @@ vxm_status vxm_add_map(vxm_node *node, const vxm_value *value, const char *name,
     const vxm_image_info *map = value->image, result = vxm_image_to_info(&node->out);
     int positions[VXM_MAX_AXES], ours[VXM_MAX_AXES], axes[VXM_MAX_AXES];
     const int count = long_axes(map, positions);
-    const bool by_name = goes_by_name(map, positions, count, &result);
+    const bool by_name = goes_by_name(value, positions, count, &result);
     bool suits = count == long_axes(&result, ours);
     for (int i = 0; i < count && suits; i++) {
         axes[i] =
@@ -112,7 +116,7 @@ vxm_status vxm_add_map(vxm_node *node, const vxm_value *value, const char *name,
     if (!suits)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s %s is %s, but the data without its %c axis is %s: give one value for "
-                        "each of those voxels",
+                        "each of those voxels, in that order",
                         name, value->text, vxm_shape_words(map).text,
                         node->in.letter[node->fold.axis], vxm_shape_words(&result).text);
     add_side(node, value, positions, axes, count);

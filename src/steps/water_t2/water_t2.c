@@ -101,7 +101,8 @@ static vxm_status check(const vxm_value *values, vxm_error *error)
 {
     for (int p = T2; p <= B1; p++) {
         const double *numbers = values[p].numbers;
-        if (values[p].count != 3 || numbers[2] != floor(numbers[2]) || numbers[0] > numbers[1])
+        if (values[p].count != 3 || numbers[2] != floor(numbers[2]) || numbers[0] > numbers[1] ||
+            (numbers[2] == 1 && numbers[0] != numbers[1]))
             return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                             "%s must be first,last,count in rising order, such as %s, not %s",
                             parameters[p].name, parameters[p].default_text, values[p].text);
@@ -296,12 +297,20 @@ static vxm_status derive_fat(vxm_node *node, const vxm_value *values, vxm_error 
 static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
                        vxm_error *error)
 {
-    if (node->binder->axes_are_guessed && !values[AXIS].text)
+    /* A scan has fewer echoes than columns, so such a t is the x of an array from nibabel. */
+    const bool is_doubtful =
+        !values[AXIS].text ||
+        (values[AXIS].choice == 't' && node->in.shape[node->in.order[0]] > node->in.shape[VXM_X]);
+    if (node->binder->axes_are_guessed && is_doubtful)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "the array does not say which axis has the echoes: name its axes "
-                        "(nibabel's are xyzt), or give axis=");
+                        "(nibabel's are xyzt), or give axis=x for the last");
     int axis;
     VXM_TRY(vxm_signal_axis(node, &values[AXIS], &axis, error));
+    if (values[RESULT].choice < IS_FAT && !node->binder->keeps_start(node->binder, axis))
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "the model needs every echo from the first on, but a step before has "
+                        "skipped or moved some: remove it; echoes= leaves out the last ones");
     VXM_TRY(make_table(node, values, axis, error));
     VXM_TRY(bind_search(node, values, axis, error));
     node->out.type = VXM_FLOAT32;
@@ -319,7 +328,8 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
               "ff-map"
             : "no voxel was fitted, since each has its largest echo below noise: lower that";
     vxm_tissues *tissues = node->table;
-    tissues->checks_unit = values[FF_MAP].text && values[FF_UNIT].choice == FRACTION;
+    tissues->checks_unit =
+        values[FF_MAP].image || (values[FF_MAP].text && values[FF_UNIT].choice == FRACTION);
     tissues->fits_fat = !values[FAT_T2].count;
     if (tissues->checks_unit) {
         vxm_side votes = {.input = 0};
@@ -333,10 +343,15 @@ static vxm_status settle(vxm_node *node, double *const *figures, vxm_findings *f
                          vxm_error *error)
 {
     vxm_tissues *tissues = node->table;
-    if (tissues->checks_unit && **figures++ > 0)
+    if (tissues->checks_unit && tissues->matching.key_scale == 1) {
+        if (**figures++ == 0)
+            VXM_TRY(vxm_strings_add(findings->warnings, error,
+                                    "water-t2: ff-map is nowhere above 1.5: leave out "
+                                    "ff-unit=percent if it is a fraction"));
+    } else if (tissues->checks_unit && **figures++ > 0)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "ff-map is above 1.5 in most of the fitted voxels, so it is no fraction: "
-                        "say ff-unit=percent");
+                        "say ff-unit=percent if it goes to 100, or else rescale it");
     if (!tissues->fits_fat)
         return VXM_OK;
     const long long count = (long long)*figures[0];

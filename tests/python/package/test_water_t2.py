@@ -2,6 +2,8 @@
 
 import json
 
+import dask.array as da
+import h5py
 import nibabel
 import numpy as np
 import pytest
@@ -190,6 +192,45 @@ def test_arrays_from_nibabel(tmp_path):
         vm.water_t2(voxels, 10)
 
 
+def test_a_square_slice_keeps_its_map_the_right_way_round(tmp_path):
+    signals, truth = phantom()
+    signals, truth = signals.reshape(6, 6, 1, 17), [values.reshape(6, 6, 1) for values in truth]
+    scan, ff = tmp_path / "s.nii", tmp_path / "ff.nii"
+    nibabel.save(nibabel.Nifti1Image(signals, np.eye(4)), scan)
+    nibabel.save(nibabel.Nifti1Image(truth[2], np.eye(4)), ff)
+    for voxels in (signals, da.from_array(signals, (3, 4, 1, 17))):
+        for ff_map in (ff, vm.open(ff), truth[2]):
+            assert_recovered(vm.water_t2(voxels, 10, ff_map=ff_map, axes="xyzt", **COARSE), truth)
+    with pytest.warns(Warning, match="transpose one that nibabel gave"):
+        maps = vm.water_t2(scan, 10, ff_map=truth[2].T, **COARSE)
+    assert_recovered(maps, [values.T for values in truth])
+
+
+def test_a_dataset_without_names_does_not_say_where_the_echoes_are(tmp_path):
+    with h5py.File(tmp_path / "s.h5", "w") as file:
+        file["scan"] = phantom()[0].reshape(18, 2, 1, 17)
+    for axis in (None, "t"):
+        with pytest.raises(ValueError, match="which axis has the echoes"):
+            vm.water_t2(tmp_path / "s.h5", 10, axis=axis)
+
+
+def test_keys_in_another_unit_draw_a_warning(device):
+    signals, truth = phantom()
+    with pytest.warns(Warning, match="nowhere above 1.5"):
+        fit(signals, ff_map=truth[2], ff_unit="percent", devices=device, **COARSE)
+    with pytest.warns(Warning, match="no voxel was matched"):
+        index, _ = vm.match(signals, signals[:2], [10, 25], truth[2], devices=device)
+    assert (index == -1).all()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_block_of_background_draws_no_warning():
+    signals, truth = phantom()
+    lazy = da.from_array(np.concatenate([signals, 0 * signals]), signals.shape)
+    ff = fit(lazy, result="ff", **COARSE).compute()
+    np.testing.assert_allclose(ff, [*truth[2], *np.full(len(signals), np.nan)], rtol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("times", "step", "words"),
     [
@@ -200,6 +241,11 @@ def test_arrays_from_nibabel(tmp_path):
         (10, "water-t2 ff-map=moved.nii", "affine"),
         (10, "water-t2 ff-map=small.nii", "give one value for each of those voxels"),
         (10, "water-t2 echoes=18", "more echoes are asked for"),
+        (10, "water-t2 t2=20,80,1", "first,last,count"),
+        (10, "crop t=1: ! water-t2 echo-spacing=10", "every echo from the first on"),
+        (10, "crop t=::-1 ! water-t2", "every echo from the first on"),
+        (10, "crop t=0 ! water-t2", "has no t axis"),
+        (10, "crop x=1: ! water-t2 ff-map=percent.nii", "same crop or bin"),
         (10, "match short.csv", "have 17 samples"),
         (10, "match columns.csv", "transpose it"),
         (10, "match rows.csv keys=short.csv key-map=1", "3 keys are needed"),

@@ -150,6 +150,9 @@ def on_cpu(machine: Machine, size: Size) -> Measurement:
     run = partial(vm.run, problem.signals, problem.pipeline, ours, **machine.cpu)
     free = Problem(problem.signals, problem.rows)
     seconds, peer, peer_seconds = in_turns(run, peer_forms(np, "NumPy", free, (32, 256), theirs), 3)
+    if size.keyed:
+        # Straight after a product, NumPy's threads spin for longer than this call takes.
+        seconds = median_seconds(run, 41)
     result = measured(size, seconds, peer, peer_seconds)
     if size.keyed:
         grouped = median_seconds(partial(grouped_by_key, np, problem, theirs), 21)

@@ -29,6 +29,18 @@ static double map_value_at(const search *job, const int64_t *index)
                                    : job->a.matching.key;
 }
 
+/* Whether the entry can win. Only the squares of float64 need scaling to stay in range, and a power
+ * of two changes no bit of the row. */
+INLINE bool prepare_entry(float *restrict row, const char *from, int64_t step, int type, int length)
+{
+    const double scale = type == VXM_FLOAT64 ? scale_of(from, step, type, length, -INFINITY) : 1,
+                 norm = norm_of(from, step, type, length, scale, 0), factor = 1 / norm;
+    if (!(norm > 0 && norm < INFINITY))
+        return false;
+    WITH_ANY_TYPE(type, EACH(k, length) row[k] = narrowed(scaled(SAMPLE(k), scale, 0) * factor))
+    return true;
+}
+
 static vxm_status prepare_entries(void *user, int64_t task, int lane, vxm_error *error)
 {
     const search *job = user;
@@ -36,15 +48,14 @@ static vxm_status prepare_entries(void *user, int64_t task, int lane, vxm_error 
     const int length = job->a.matching.length, type = dictionary->type;
     const int64_t step = dictionary->layout.stride[VXM_X],
                   end = vxm_min(job->a.places.counts[ENTRIES], (task + 1) * job->share);
+    const char *first = vxm_view_at(dictionary, NULL);
     for (int64_t entry = task * job->share; entry < end; entry++) {
-        const char *from = vxm_view_at(dictionary, NULL) + entry * dictionary->layout.stride[VXM_Y];
-        const double scale = scale_of(from, step, type, length, -INFINITY);
-        PLACE(vxm_mark, marks[ENTRIES])[entry].group = scale != 0 ? 0 : -1;
-        if (scale == 0)
-            continue;
-        const double factor = 1 / norm_of(from, step, type, length, scale, 0);
+        const char *from = first + entry * dictionary->layout.stride[VXM_Y];
         float *row = PLACE(float, rows[ENTRIES]) + entry * length;
-        WITH_ANY_TYPE(type, EACH(k, length) row[k] = narrowed(scaled(SAMPLE(k), scale, 0) * factor))
+        const bool counts = type == VXM_FLOAT32 && step == sizeof(float)
+                                ? prepare_entry(row, from, sizeof(float), VXM_FLOAT32, length)
+                                : prepare_entry(row, from, step, type, length);
+        PLACE(vxm_mark, marks[ENTRIES])[entry].group = counts ? 0 : -1;
     }
     return VXM_OK;
 }

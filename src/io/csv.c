@@ -24,6 +24,16 @@ typedef struct parsing {
     vxm_error *error;
 } parsing;
 
+/* Not a row that starts with a spreadsheet's error, such as #N/A, #NV, #DIV/0! or #NAME?. */
+static bool is_comment(const char *line)
+{
+    if (*line != '#')
+        return false;
+    const char *end = line + 1 + strspn(line + 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZ/0");
+    return *end != '!' && *end != '?' && strncmp(line, "#N/A", 4) != 0 &&
+           strncmp(line, "#NV", 3) != 0;
+}
+
 static char *past_blanks(char *text, char separator)
 {
     while (*text != separator && vxm_blank_length(text))
@@ -196,7 +206,7 @@ static vxm_status parse(parsing *self, char *text, vxm_strings *warnings)
         const bool is_empty = !line[strspn(line, " \t,;")];
         if (is_empty && self->separator && self->separator != ' ' && strchr(line, self->separator))
             self->empty_line = self->line;
-        if (is_empty || *past_blanks(line, '\0') == '#')
+        if (is_empty || is_comment(past_blanks(line, '\0')))
             continue;
         self->gap_line = self->gap_line ? self->gap_line : self->empty_line;
         if (!self->separator)

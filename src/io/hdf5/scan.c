@@ -180,7 +180,7 @@ static vxm_status sort_frames(const vxm_hdf5_input *input, const int *keys, vxm_
 {
     vxm_reader *all = *reader;
     const int64_t total = all->info.shape[0];
-    int64_t *frames = malloc((size_t)total * sizeof *frames), count = 0;
+    int64_t *frames = calloc((size_t)total, sizeof *frames), count = 0;
     int shown = PROJECTION;
     while (frames && shown < INVALID && !(count = list_frames(keys, total, shown, frames)))
         shown++;

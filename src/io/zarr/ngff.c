@@ -105,7 +105,9 @@ vxm_status vxm_ngff_read(const vxm_zarr_node *group, const json_t *level, vxm_re
     double scale[VXM_MAX_AXES] = {1, 1, 1, 1, 1, 1}, shift[VXM_MAX_AXES] = {0};
     reader->metadata.has_origin = apply_transformations(level, info->ndim, scale, shift);
     reader->metadata.has_origin |= apply_transformations(multiscale, info->ndim, scale, shift);
-    for (int a = info->ndim - 1; a >= 0; a--) {
+    for (int a = VXM_MAX_AXES - 1; a >= 0; a--) {
+        if (a >= info->ndim)
+            continue;
         const char *unit = vxm_json_string(json_array_get(axes, (size_t)a), "unit");
         const int spatial = vxm_spatial_number(info->axes[a]);
         /* The format demands a scale, so 1 without a unit is its way to say nothing. */

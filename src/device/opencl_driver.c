@@ -32,15 +32,27 @@ static void add_devices(cl_platform_id platform, bool gpus)
             found.ids[found.count++] = ids[i];
 }
 
+/* Khronos's loader cuts this list apart where it lies, which would hide all but the first driver
+ * from child processes. */
+static cl_uint list_platforms(cl_platform_id *platforms)
+{
+    char *drivers = getenv("OCL_ICD_FILENAMES"), *whole = drivers ? strdup(drivers) : NULL;
+    cl_uint count = 0;
+    if (vxm_cl.clGetPlatformIDs(MOST_PLATFORMS, platforms, &count))
+        count = 0;
+    if (whole && strcmp(drivers, whole) != 0)
+        memcpy(drivers, whole, strlen(whole) + 1);
+    free(whole);
+    return count;
+}
+
 static void load_driver(void)
 {
     static const char *const names[] = {VXM_OPENCL_FUNCTIONS(VXM_OPENCL_NAME) NULL};
     found.process = getpid();
     found.loaded = vxm_load_driver("libOpenCL.so.1", names, &vxm_cl);
     cl_platform_id platforms[MOST_PLATFORMS];
-    cl_uint count = 0;
-    if (!found.loaded || vxm_cl.clGetPlatformIDs(MOST_PLATFORMS, platforms, &count))
-        return;
+    const cl_uint count = found.loaded ? list_platforms(platforms) : 0;
     for (int gpus = 1; gpus >= 0; gpus--)
         for (cl_uint i = 0; i < count && i < MOST_PLATFORMS; i++)
             add_devices(platforms[i], gpus);

@@ -2,7 +2,9 @@
 file(GLOB_RECURSE simd_sources CONFIGURE_DEPENDS src/*_simd.c)
 
 set(instruction_sets baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+option(VOXMILL_AVX "Build the AVX2 and AVX-512 kernels on x86-64" ON)
+if(VOXMILL_AVX AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_compile_definitions(voxmill_internal INTERFACE VXM_HAVE_AVX)
   list(APPEND instruction_sets avx2 avx512)
   set(flags_avx2 -mavx2 -mfma)
   set(flags_avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mprefer-vector-width=512)

@@ -20,7 +20,7 @@ static const char *const isa_names[] = {"generic", NULL};
 
 static vxm_isa best_isa(void)
 {
-#if defined(__x86_64__)
+#ifdef VXM_HAVE_AVX
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
         return VXM_ISA_AVX512;

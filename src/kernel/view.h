@@ -40,7 +40,7 @@ typedef struct vxm_site {
     ((bits) == 64 ? &vxm_module_##name##_64 : &vxm_module_##name##_32)
 
 /* Declares, and picks from, the builds of a function that a *_simd.c defines as VXM_SIMD(name). */
-#if defined(__x86_64__)
+#ifdef VXM_HAVE_AVX
 #define VXM_SIMD_VERSIONS(type, name)                                                              \
     type name##_baseline_32, name##_baseline_64, name##_avx2_32, name##_avx2_64, name##_avx512_32, \
         name##_avx512_64

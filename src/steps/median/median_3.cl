@@ -6,10 +6,13 @@
 #if VXM_BITS == 32
 enum { WORDS = VXM_WIDE_COLUMNS / 2 };
 
-#define BESIDE_AT(list, i) PAIR_OF((i) == 1 ? words[y][w + 1] : words[y][w + (i) / 2] >> 16 | words[y][w + (i) / 2 + 1] << 16)
+#define BESIDE_AT(list, i)             \
+    PAIR_OF((i) == 1 ? words[y][w + 1] \
+                     : words[y][w + (i) / 2] >> 16 | words[y][w + (i) / 2 + 1] << 16)
 #define ABOVE_AT(list, rank) lists[y - 2 + (list)][w][rank]
 
-/* For 16-bit rows that are aligned to 16 bytes: a thread moves that many at once, and needs no tile. */
+/* For 16-bit rows that are aligned to 16 bytes: a thread moves that many at once, and needs no
+ * tile. */
 KERNEL(wide_median_3, VXM_BLOCK_THREADS, const vxm_median_arguments a)
 {
     uint32_t index[VXM_AXES], words[VXM_WIDE_ROWS + 2][WORDS + 2];
@@ -24,9 +27,15 @@ KERNEL(wide_median_3, VXM_BLOCK_THREADS, const vxm_median_arguments a)
                    flip = a.median.small_flip * 0x10001U;
     GLOBAL const char *from = in + offset_at(&a.in, frame);
     EACH(y, VXM_WIDE_ROWS + 2) {
-        GLOBAL const uint16_t *row = (GLOBAL const uint16_t *)(from + max(rows[y], 0) * a.in.stride[VXM_Y]);
+        GLOBAL const uint16_t *row =
+            (GLOBAL const uint16_t *)(from + max(rows[y], 0) * a.in.stride[VXM_Y]);
         const int4 own = *(GLOBAL const int4 *)(row + first);
-        const uint32_t bits[WORDS + 2] = {left < 0 ? 0 : (uint32_t)row[left] << 16, (uint32_t)own.x, (uint32_t)own.y, (uint32_t)own.z, (uint32_t)own.w, right < 0 ? 0U : row[right]};
+        const uint32_t bits[WORDS + 2] = {left < 0 ? 0 : (uint32_t)row[left] << 16,
+                                          (uint32_t)own.x,
+                                          (uint32_t)own.y,
+                                          (uint32_t)own.z,
+                                          (uint32_t)own.w,
+                                          right < 0 ? 0U : row[right]};
         EACH(w, WORDS + 2)
             words[y][w] = (rows[y] < 0 ? 0 : bits[w]) ^ flip;
     }

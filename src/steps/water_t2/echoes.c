@@ -23,8 +23,10 @@ static void add_train(int echoes, double excitation, double refocusing, double e
                       double *signal)
 {
     double plus[VXM_MOST_ECHOES + 2], minus[VXM_MOST_ECHOES + 2], stored[VXM_MOST_ECHOES + 2];
-    for (int j = 0; j < echoes + 2; j++)
-        plus[j] = minus[j] = stored[j] = 0;
+    const size_t used = (size_t)(echoes + 2) * sizeof(double);
+    memset(plus, 0, used);
+    memset(minus, 0, used);
+    memset(stored, 0, used);
     const double sine = sin(refocusing), cosine = cos(refocusing), kept = (1 + cosine) / 2,
                  turned = (1 - cosine) / 2;
     plus[0] = sin(excitation) * e2;

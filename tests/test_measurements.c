@@ -196,6 +196,8 @@ static int close_crews(void **state)
 static void check_capped(measuring work, crew *team, expectation *wanted)
 {
     const phrase start = work.label;
+    /* The CPU reads most arrays where they lie, in one tile whatever the cap. */
+    work.layout = team->runs % 2 ? work.layout : LAYOUT_CALLBACK;
     for (int level = 0; level < CAP_LEVELS; level++) {
         vxm_context_options options = VXM_INIT(vxm_context_options);
         options.devices = team->devices.text;

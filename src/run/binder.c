@@ -20,7 +20,8 @@ static vxm_status replay(vxm_job *job, vxm_chain *chain, bool whole, vxm_error *
         if (!copy.step->for_frames || !copy.step->for_frames(copy.values, &chain->image))
             return VXM_FAIL(
                 error, VXM_ERROR_ARGUMENT,
-                "flats and darks cannot go through the %s before it, only through crop, bin and "
+                "flats and darks cannot go through the %s before it, only through crop and bin "
+                "along y and x, and "
                 "filters of single frames: move that step behind, or prepare them alike and say "
                 "prepared=true",
                 copy.step->name);

@@ -45,7 +45,8 @@ static const vxm_parameter parameters[] = {
     [PREPARED] = {.name = "prepared",
                   .kind = VXM_FLAG,
                   .default_text = "false",
-                  .help = "Take the flats and darks as they are, not through the steps before."},
+                  .help = "Take the flats and darks as they are, not through the steps before. A "
+                          "number is always taken so."},
 };
 
 static vxm_status check(const vxm_value *values, vxm_error *error)
@@ -104,6 +105,13 @@ static vxm_status bind_field(vxm_node *node, const vxm_value *values, int field,
             warnings, error,
             "flatfield: %s %s is %s, but the data has no channels, so they were taken as frames",
             name, value->text, shape.text));
+    if (reduces && node->in.shape[VXM_C] > 1 && !side->image.letter[VXM_C] &&
+        side->image.shape[VXM_Z] == node->in.shape[VXM_C])
+        VXM_TRY(
+            vxm_strings_add(warnings, error,
+                            "flatfield: %s %s is %s, so its frames were merged for all channels: "
+                            "save it with a c axis if they are one for each",
+                            name, value->text, shape.text));
     if (reduces)
         VXM_TRY(reduce_frames(node, side, values[REDUCE].choice, name, error));
     const vxm_image_info info = vxm_image_to_info(&side->image);

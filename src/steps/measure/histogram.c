@@ -144,7 +144,7 @@ const vxm_step vxm_step_histogram = {
     .help = "Exactly numpy.histogram of the finite values as float64, for an image of any size. It "
             "also counts the voxels below and "
             "above the range, infinities among them, and NaN. It ends the pipeline: write it to "
-            ".json, .csv, a plot in .png or .svg, or - for JSON on stdout.",
+            ".json, .csv, .h5, a plot in .png or .svg, or - for JSON on stdout.",
     .example = "histogram 1000 range=0,4096",
     VXM_PARAMETERS(parameters),
     .check = check,

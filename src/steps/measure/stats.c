@@ -67,7 +67,7 @@ const vxm_step vxm_step_stats = {
             "finite values, and counts those that are nan or infinite. "
             "8- and 16-bit voxels in up to 16 groups take one pass, and others two, or four for "
             "percentiles of "
-            "float64. It ends the pipeline: write it to .json, .csv, or - for JSON on stdout.",
+            "float64. It ends the pipeline: write it to .json, .csv, .h5, or - for JSON on stdout.",
     .example = "stats 1,50,99",
     VXM_PARAMETERS(parameters),
     .bind = bind,

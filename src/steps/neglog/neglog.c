@@ -6,7 +6,7 @@ static const vxm_parameter parameters[] = {
      .highest = 1e30,
      .default_text = "1e-6",
      .bare = true,
-     .help = "Lower values count as this, so that the result is finite."},
+     .help = "Lower values count as this, so that the result is finite unless this is 0."},
 };
 
 static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,

@@ -70,7 +70,8 @@ const vxm_step vxm_step_normalize = {
         "Divides each frame by its own mean over a rectangle, such as a patch of open beam, and "
         "multiplies it by `to`. "
         "A NaN in a rectangle spreads to its frame and, with to=mean, to its volume: put fill-nan "
-        "first. A first pass reads the rectangles. The result is float32, or float64 for float64 "
+        "first. A mean of 0 makes its frame infinite or NaN. A first pass reads the rectangles. "
+        "The result is float32, or float64 for float64 "
         "data.",
     .example = "normalize y=0:100 x=0:20",
     VXM_PARAMETERS(parameters),

@@ -157,6 +157,7 @@ const vxm_step vxm_step_switch_time = {
             "first of the new level. "
             "A pixel with a NaN or infinite value has step NaN and time -1, and counts as 0 in the "
             "mean. "
+            "The sums are running ones, so clip huge fill values such as 3e38 first. "
             "Put {name} in the output's name to get both results.",
     .example = "switch-time 5 threshold=mean result=time",
     VXM_PARAMETERS(parameters),

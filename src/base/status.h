@@ -10,6 +10,8 @@
 void vxm_set_message(vxm_error *error, const char *format, ...) VXM_PRINTF(2);
 /* The same, followed by ": " and the system's words for the errno value `code`. */
 void vxm_set_system_message(vxm_error *error, int code, const char *format, ...) VXM_PRINTF(3);
+/* Both this and the last may note a mishap, even if `error` is NULL: see mishap.h. */
+void vxm_set_memory_message(vxm_error *error);
 /* Puts "SUBJECT: " before the message. */
 void vxm_prefix_message(vxm_error *error, const char *subject);
 
@@ -17,7 +19,7 @@ void vxm_prefix_message(vxm_error *error, const char *subject);
 #define VXM_FAIL(error, status, ...) (vxm_set_message(error, __VA_ARGS__), (status))
 #define VXM_FAIL_SYSTEM(error, code, ...) \
     (vxm_set_system_message(error, code, __VA_ARGS__), VXM_ERROR_IO)
-#define VXM_FAIL_MEMORY(error) VXM_FAIL(error, VXM_ERROR_MEMORY, "out of memory")
+#define VXM_FAIL_MEMORY(error) (vxm_set_memory_message(error), VXM_ERROR_MEMORY)
 #define VXM_FAIL_CANCELLED(error) VXM_FAIL(error, VXM_CANCELLED, "interrupted")
 
 #define VXM_TRY(call)                     \

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "io/gunzip.h"
+#include "io/probe.h"
 
 void vxm_set_write_message(vxm_error *error, int code, const char *name)
 {
@@ -102,10 +103,8 @@ vxm_status vxm_file_resume(vxm_file *file, vxm_error *error)
     return same ? VXM_OK : VXM_FAIL_CHANGED(error, file->name);
 }
 
-int64_t vxm_file_read_some(const vxm_file *file, void *data, int64_t bytes, int64_t offset)
+static int64_t read_plain(const vxm_file *file, void *data, int64_t bytes, int64_t offset)
 {
-    if (file->gunzip)
-        return vxm_gunzip_read(file, data, bytes, offset);
     int64_t done = 0;
     while (done < bytes) {
         const ssize_t got =
@@ -120,12 +119,26 @@ int64_t vxm_file_read_some(const vxm_file *file, void *data, int64_t bytes, int6
     return done;
 }
 
+int64_t vxm_file_read_some(const vxm_file *file, void *data, int64_t bytes, int64_t offset)
+{
+    const int64_t got = (file->gunzip ? vxm_gunzip_read : read_plain)(file, data, bytes, offset);
+    if (got < 0 && errno == ENOMEM) {
+        (void)VXM_FAIL_MEMORY(NULL);
+        errno = ENOMEM;
+    } else if (got < 0) {
+        vxm_note_failed_read(file->name);
+    }
+    return got;
+}
+
 vxm_status vxm_file_read(const vxm_file *file, void *data, int64_t bytes, int64_t offset,
                          vxm_error *error)
 {
     const int64_t got = vxm_file_read_some(file, data, bytes, offset);
     if (got < 0 && file->gunzip && errno == EBADMSG)
         return VXM_FAIL_DAMAGED(error, file->name, "its gzip data");
+    if (got < 0 && errno == ENOMEM)
+        return VXM_FAIL_MEMORY(error);
     if (got < 0)
         return VXM_FAIL_SYSTEM(error, errno, "%s: cannot read", file->name);
     return got < bytes ? VXM_FAIL_TRUNCATED(error, file->name) : VXM_OK;

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "io/gunzip.h"
+#include "io/probe.h"
 
 enum { SNIFFED_BYTES = 1024 };
 
@@ -151,7 +152,7 @@ const char *vxm_zarr_marker(const char *folder)
         char path[PATH_MAX];
         struct stat facts;
         if (snprintf(path, sizeof path, "%s/%s", folder, *marker) < PATH_MAX &&
-            stat(path, &facts) == 0)
+            vxm_stat(path, &facts) == 0)
             return *marker;
     }
     return NULL;
@@ -287,7 +288,7 @@ static vxm_status open_part(const char *path, const char *part, vxm_strings *war
         return status;
     }
     VXM_TRY(opened->format->ops->open(&file, part, warnings, opened, error));
-    status = vxm_reader_note_file(opened->reader, &facts, error);
+    status = vxm_mishap_or(vxm_reader_note_file(opened->reader, &facts, error), error);
     vxm_reader_sort_files(opened->reader);
     if (status != VXM_OK)
         vxm_reader_free(opened->reader);
@@ -297,6 +298,7 @@ static vxm_status open_part(const char *path, const char *part, vxm_strings *war
 vxm_status vxm_format_open(const char *name, vxm_strings *warnings, vxm_opened_file *opened,
                            vxm_error *error)
 {
+    VXM_WATCH;
     char *path, *part;
     VXM_TRY(vxm_split_name(name, &path, &part, error));
     vxm_strings unwanted = {0};
@@ -304,7 +306,7 @@ vxm_status vxm_format_open(const char *name, vxm_strings *warnings, vxm_opened_f
     vxm_strings_clear(&unwanted);
     free(path);
     free(part);
-    return status;
+    return status == VXM_OK ? VXM_OK : vxm_mishap_or(status, error);
 }
 
 static vxm_status check_options(const vxm_format *format, const char *compress, const char *version,

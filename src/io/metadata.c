@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/mishap.h"
 #include "io/nifti/sidecar.h"
 #include "io/placement.h"
 
@@ -153,10 +154,12 @@ vxm_status vxm_metadata_regrid(const vxm_metadata *from, const vxm_image_info *s
         !grids[stack].dropped)
         VXM_TRY(regrid_angles(from, &grids[stack], to, error));
 #ifdef VXM_HAVE_NIFTI
+    VXM_WATCH;
     if (from->sidecar)
         VXM_TRY(vxm_sidecar_regrid(from->sidecar, stored, grids, &to->sidecar, error));
     if (to->sidecar)
         VXM_TRY(vxm_sidecar_rename(&to->sidecar, stored, letters, error));
+    VXM_TRY(vxm_mishap_or(VXM_OK, error));
 #endif
     if (to->sidecar && !strcmp(to->sidecar, "{}")) {
         free(to->sidecar);

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/hdf5/driver.h"
+
 /* Not every build of the library can take several threads. */
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
@@ -75,11 +77,8 @@ void vxm_set_hdf5_message(vxm_error *error, const char *name, const char *doing)
     const vxm_words why = vxm_hdf5_reason();
     if (strstr(why.text, "truncated file"))
         (void)VXM_FAIL_TRUNCATED(error, name);
-    else if (strstr(why.text, "unable to lock") || strstr(why.text, "already open"))
-        vxm_set_message(error,
-                        "%s: a program has it open, or died while writing it: close it there, or "
-                        "run h5clear -s on it",
-                        name);
+    else if (strstr(why.text, "already open"))
+        (void)VXM_FAIL_IN_USE(error, name);
     else
         vxm_set_message(error, "%s: HDF5 cannot %s it (%s): check the file and the disk", name,
                         doing, why.text);
@@ -88,7 +87,8 @@ void vxm_set_hdf5_message(vxm_error *error, const char *name, const char *doing)
 hid_t vxm_hdf5_file(const char *path, unsigned access, bool locks)
 {
     VXM_HANDLE settings = H5Pcreate(H5P_FILE_ACCESS);
-    if (H5Pset_file_locking(settings, locks, true) < 0)
+    if (H5Pset_driver(settings, vxm_hdf5_driver(), NULL) < 0 ||
+        H5Pset_file_locking(settings, locks, true) < 0)
         return H5I_INVALID_HID;
     if (access != H5F_ACC_TRUNC)
         return H5Fopen(path, access, settings);
@@ -168,6 +168,8 @@ vxm_hdf5_text vxm_hdf5_get_text(hid_t object, const char *name, int index)
                           : H5I_INVALID_HID;
     const size_t size = type < 0 ? 0 : H5Tget_size(type);
     char *items = size ? calloc((size_t)count, size) : NULL;
+    if (size && !items)
+        (void)VXM_FAIL_MEMORY(NULL);
     if (items && H5Aread(attribute, type, items) >= 0) {
         const bool by_pointer = H5Tis_variable_str(type) > 0;
         const char *item = by_pointer ? ((char **)items)[index] : items + (size_t)index * size;
@@ -213,6 +215,8 @@ bool vxm_hdf5_set_texts(hid_t object, const char *name, const char *const *texts
 bool vxm_hdf5_set_text(hid_t object, const char *name, const char *text)
 {
     char *valid = vxm_valid_utf8(text);
+    if (!valid)
+        (void)VXM_FAIL_MEMORY(NULL);
     const bool done = valid && vxm_hdf5_set_texts(object, name, (const char *const *)&valid, 0);
     free(valid);
     return done;

@@ -7,6 +7,7 @@
 #define H5_USE_110_API
 #include <hdf5.h>
 
+#include "base/mishap.h"
 #include "io/direct.h"
 
 typedef struct vxm_hdf5_turn {
@@ -16,8 +17,9 @@ typedef struct vxm_hdf5_turn {
 
 vxm_hdf5_turn vxm_hdf5_enter(void);
 void vxm_hdf5_leave(const vxm_hdf5_turn *turn);
-/* The library is the caller's until the end of the block. Turns may nest. */
+/* The library is the caller's until the end of the block, which is a watch too. Turns may nest. */
 #define VXM_HDF5_TURN \
+    VXM_WATCH;        \
     __attribute__((cleanup(vxm_hdf5_leave))) const vxm_hdf5_turn turn_ = vxm_hdf5_enter()
 
 /* Takes a failed handle too. */
@@ -27,9 +29,16 @@ void vxm_hdf5_release(const hid_t *handle);
 
 /* The library's own words for its last failure. */
 vxm_words vxm_hdf5_reason(void);
-/* Words the library's last failure. `doing` is a verb, such as "read". */
+/* Words the library's last failure, or the mishap behind it. `doing` is a verb, such as "read". */
 void vxm_set_hdf5_message(vxm_error *error, const char *name, const char *doing);
-#define VXM_FAIL_HDF5(error, name, doing) (vxm_set_hdf5_message(error, name, doing), VXM_ERROR_IO)
+#define VXM_FAIL_HDF5(error, name, doing)      \
+    (vxm_set_hdf5_message(error, name, doing), \
+     vxm_mishap_or(VXM_ERROR_IO, error) == VXM_ERROR_MEMORY ? VXM_ERROR_MEMORY : VXM_ERROR_IO)
+#define VXM_FAIL_IN_USE(error, name)                                                    \
+    VXM_FAIL(error, VXM_ERROR_IO,                                                       \
+             "%s: a program has it open, or died while writing it: close it there, or " \
+             "run h5clear -s on it",                                                    \
+             name)
 
 /* With H5F_ACC_TRUNC it makes the file. Only reading takes the library's lock on it, and only if
  * `locks`: we hold our own on files that we write. */

@@ -1,0 +1,15 @@
+/* The way from libhdf5 to a file. The library's own reads zeros past the end of a file that has
+ * shrunk, and after a failed write it can neither close the file nor end the process without a
+ * crash. Here each failure is noted as a mishap, and a file that was being added to is put back as
+ * it was. */
+#ifndef VXM_IO_HDF5_DRIVER_H
+#define VXM_IO_HDF5_DRIVER_H
+
+#include "io/hdf5/library.h"
+
+/* Both are called within a turn. */
+hid_t vxm_hdf5_driver(void);
+/* How many files could not be opened so far. For a virtual dataset the library hides that. */
+uint64_t vxm_hdf5_failed_opens(void);
+
+#endif

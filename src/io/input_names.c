@@ -8,18 +8,19 @@
 #include <string.h>
 
 #include "io/format.h"
+#include "io/probe.h"
 
 static bool exists(const char *path)
 {
     struct stat facts;
-    return lstat(path, &facts) == 0;
+    return vxm_lstat(path, &facts) == 0;
 }
 
 /* A Zarr store counts as a file. */
 static bool is_folder(const char *path)
 {
     struct stat facts;
-    return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode) && !vxm_zarr_marker(path);
+    return vxm_stat(path, &facts) == 0 && S_ISDIR(facts.st_mode) && !vxm_zarr_marker(path);
 }
 
 /* Hidden names cover .DS_Store, the ._ twins that macOS leaves, and our own unfinished outputs. */
@@ -96,7 +97,7 @@ static vxm_status keep_images(const char *name, bool headerless, vxm_strings *pa
 
 static vxm_status add_folder(const char *folder, vxm_strings *paths, vxm_error *error)
 {
-    DIR *listing = opendir(folder);
+    DIR *listing = vxm_opendir(folder);
     if (!listing)
         return VXM_FAIL_SYSTEM(error, errno, "%s: cannot list", folder);
     const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";

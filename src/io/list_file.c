@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "io/probe.h"
 
 static char *trimmed_and_unquoted(char *line)
 {
@@ -33,7 +34,7 @@ static bool names_something(const char *name, bool as_pattern)
     struct stat status;
     glob_t found = {0};
     const bool matches =
-        as_pattern ? glob(path, GLOB_NOSORT, NULL, &found) == 0 : lstat(path, &status) == 0;
+        as_pattern ? glob(path, GLOB_NOSORT, NULL, &found) == 0 : vxm_lstat(path, &status) == 0;
     globfree(&found);
     free(path);
     free(part);

@@ -5,11 +5,12 @@
 
 #include "io/format.h"
 #include "io/name_pattern.h"
+#include "io/probe.h"
 
 static bool exists(const char *path)
 {
     struct stat facts;
-    return lstat(path, &facts) == 0;
+    return vxm_lstat(path, &facts) == 0;
 }
 
 /* The length of the separator at `at`, if the text from `name` up to there can take one. */
@@ -25,7 +26,7 @@ static size_t separator_length(char *name, char *at)
     *at = '\0';
     const vxm_format *format = vxm_format_of_name(name);
     struct stat facts;
-    const bool found = stat(name, &facts) == 0;
+    const bool found = vxm_stat(name, &facts) == 0;
     /* A question mark may as well belong to a pattern, and two colons to a folder's name. */
     const bool splits =
         first == '?'

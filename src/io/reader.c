@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/probe.h"
 #include "io/series.h"
 #include "io/stored.h"
 
@@ -56,7 +57,7 @@ vxm_status vxm_reader_note_file(vxm_reader *reader, const struct stat *file, vxm
 vxm_status vxm_reader_note_path(vxm_reader *reader, const char *path, vxm_error *error)
 {
     struct stat file;
-    return stat(path, &file) == 0 ? vxm_reader_note_file(reader, &file, error) : VXM_OK;
+    return vxm_stat(path, &file) == 0 ? vxm_reader_note_file(reader, &file, error) : VXM_OK;
 }
 
 vxm_status vxm_reader_note_files_of(vxm_reader *reader, const vxm_reader *other, vxm_error *error)
@@ -94,7 +95,7 @@ static bool belongs_to(const vxm_reader *set, const char *set_name, const char *
         return false;
     struct stat file;
     const char *colons = strstr(set_name, "::");
-    const bool belongs = !strcmp(part, colons ? colons + 2 : "") && stat(path, &file) == 0 &&
+    const bool belongs = !strcmp(part, colons ? colons + 2 : "") && vxm_stat(path, &file) == 0 &&
                          vxm_reader_uses_file(set, &file);
     free(path);
     free(part);

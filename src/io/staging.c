@@ -9,6 +9,8 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "io/probe.h"
+
 enum { MOST_ATTEMPTS = 100 };
 
 static const char partial_suffix[] = ".voxmill-partial";
@@ -16,7 +18,7 @@ static const char partial_suffix[] = ".voxmill-partial";
 bool vxm_is_input(const vxm_output_request *request, const char *path)
 {
     struct stat facts;
-    if (!request->input_count || stat(path, &facts) != 0)
+    if (!request->input_count || vxm_stat(path, &facts) != 0)
         return false;
     for (size_t i = 0; i < request->input_count; i++) {
         const vxm_reader *input = request->inputs[i];
@@ -36,9 +38,9 @@ vxm_status vxm_check_replaceable(const char *path, const vxm_output_request *req
                         "%s: an input has the name under which the output grows: rename it",
                         partial);
     struct stat facts;
-    if (lstat(path, &facts) != 0)
+    if (vxm_lstat(path, &facts) != 0)
         return errno == ENOENT ? VXM_OK : VXM_FAIL_WRITE(error, errno, path);
-    if (stat(path, &facts) == 0) {
+    if (vxm_stat(path, &facts) == 0) {
         if (!S_ISREG(facts.st_mode))
             return VXM_FAIL(error, VXM_ERROR_IO,
                             "%s: exists and is not a regular file, so it is never replaced: choose "
@@ -153,7 +155,7 @@ vxm_status vxm_move_into_place(const char *from, const char *to, bool overwrite,
 bool vxm_is_at(int fd, const char *path)
 {
     struct stat ours, named;
-    return fstat(fd, &ours) == 0 && lstat(path, &named) == 0 && ours.st_dev == named.st_dev &&
+    return fstat(fd, &ours) == 0 && vxm_lstat(path, &named) == 0 && ours.st_dev == named.st_dev &&
            ours.st_ino == named.st_ino;
 }
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "io/hdf5/reading.h"
+#include "io/probe.h"
 
 enum { DEEPEST = 24, MOST_LISTED = 8 };
 
@@ -46,7 +47,7 @@ static object *recall(search *self, hid_t handle, bool *is_new)
     H5O_info_t about = {0};
     struct stat file = {0};
     H5Oget_info2(handle, &about, H5O_INFO_BASIC);
-    stat(vxm_hdf5_file_name(handle).text, &file);
+    vxm_stat(vxm_hdf5_file_name(handle).text, &file);
     object *made = malloc(sizeof *made);
     if (made)
         *made = (object){.device = file.st_dev, .inode = file.st_ino, .address = about.addr};

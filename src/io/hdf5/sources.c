@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 
 #include "io/hdf5/reading.h"
+#include "io/probe.h"
 
 enum { DEEPEST = 8, SPARE_DESCRIPTORS = 64 };
 
@@ -76,7 +77,7 @@ static bool try_path(vxm_hdf5_text *path, const char *folder, int folder_length,
     struct stat facts;
     return snprintf(path->text, sizeof path->text, "%.*s%s%s", folder_length, folder,
                     folder_length ? "/" : "", name) < (int)sizeof path->text &&
-           stat(path->text, &facts) == 0;
+           vxm_stat(path->text, &facts) == 0;
 }
 
 static bool try_beside(vxm_hdf5_text *path, const char *file, const char *name)
@@ -168,7 +169,7 @@ static vxm_status inspect_raw_files(inspection *self, hid_t dataset, hid_t setti
         bytes = bytes < left ? bytes : left;
         left -= bytes;
         const int length = *name.text == '/' ? 0 : (int)strlen(prefix.text);
-        if (!try_path(&path, prefix.text, length, name.text) || stat(path.text, &facts) != 0)
+        if (!try_path(&path, prefix.text, length, name.text) || vxm_stat(path.text, &facts) != 0)
             return VXM_FAIL(self->error, VXM_ERROR_IO,
                             "%s: its raw file %s is missing: put it back, or set "
                             "HDF5_EXTFILE_PREFIX to its folder",

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "io/json.h"
+#include "io/probe.h"
 
 /* The keys that may have an entry for each volume. */
 static const struct {
@@ -70,7 +71,7 @@ char *vxm_sidecar_name(const char *image)
 static bool exists(const char *path)
 {
     struct stat facts;
-    return stat(path, &facts) == 0;
+    return vxm_stat(path, &facts) == 0;
 }
 
 vxm_status vxm_sidecar_read(const char *image, vxm_reader *reader, vxm_strings *warnings,

@@ -8,6 +8,7 @@
 
 #include "io/format.h"
 #include "io/input_names.h"
+#include "io/probe.h"
 
 const char *vxm_tiff_base_name(const char *path)
 {
@@ -29,13 +30,13 @@ vxm_status vxm_tiff_list_neighbours(const char *path, size_t length, vxm_strings
 {
     char *folder;
     VXM_TRY(path_beside(path, ".", &folder, error));
-    DIR *listing = opendir(folder);
+    DIR *listing = vxm_opendir(folder);
     vxm_status status = listing ? VXM_OK : VXM_FAIL_SYSTEM(error, errno, "%s: cannot list", folder);
     free(folder);
     VXM_TRY(status);
     const char *base = vxm_tiff_base_name(path);
     const vxm_format *tiff = vxm_format_of_name(".tif");
-    for (const struct dirent *entry; status == VXM_OK && (entry = readdir(listing));)
+    for (const struct dirent *entry; status == VXM_OK && (entry = vxm_readdir(listing, folder));)
         if (entry->d_name[0] != '.' && !strncmp(entry->d_name, base, length) &&
             vxm_format_of_name(entry->d_name) == tiff)
             status =
@@ -49,7 +50,7 @@ vxm_status vxm_tiff_list_neighbours(const char *path, size_t length, vxm_strings
 static bool exists(const char *path)
 {
     struct stat facts;
-    return stat(path, &facts) == 0 || (errno != ENOENT && errno != ENOTDIR);
+    return vxm_stat(path, &facts) == 0 || (errno != ENOENT && errno != ENOTDIR);
 }
 
 static bool same_uuid(const char *a, const char *b)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/probe.h"
 #include "io/units.h"
 #include "io/zarr/zarr.h"
 
@@ -23,10 +24,10 @@ const json_t *vxm_ngff_level(const vxm_zarr_node *group, const char *folder)
 {
     const json_t *levels = json_object_get(vxm_ngff_multiscale(group), "datasets");
     struct stat wanted, listed;
-    for (size_t l = 0; l < json_array_size(levels) && stat(folder, &wanted) == 0; l++) {
+    for (size_t l = 0; l < json_array_size(levels) && vxm_stat(folder, &wanted) == 0; l++) {
         const vxm_path path =
             vxm_path_join(group->folder.text, vxm_json_string(json_array_get(levels, l), "path"));
-        if (stat(path.text, &listed) == 0 && listed.st_ino == wanted.st_ino &&
+        if (vxm_stat(path.text, &listed) == 0 && listed.st_ino == wanted.st_ino &&
             listed.st_dev == wanted.st_dev)
             return json_array_get(levels, l);
     }

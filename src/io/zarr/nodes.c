@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "io/input_names.h"
+#include "io/probe.h"
 #include "io/zarr/zarr.h"
 
 enum { DEEPEST = 5, MOST_LISTED = 8 };
@@ -39,8 +40,8 @@ vxm_status vxm_zarr_load(const char *folder, vxm_zarr_node *node, vxm_error *err
     if (*marker == '.') {
         const vxm_path path = vxm_path_join(folder, ".zattrs");
         struct stat facts;
-        return stat(path.text, &facts) == 0 ? vxm_json_load(path.text, &node->attributes, error)
-                                            : VXM_OK;
+        return vxm_stat(path.text, &facts) == 0 ? vxm_json_load(path.text, &node->attributes, error)
+                                                : VXM_OK;
     }
     node->version = 3;
     node->attributes = json_incref(json_object_get(node->array, "attributes"));
@@ -55,9 +56,10 @@ vxm_status vxm_zarr_load(const char *folder, vxm_zarr_node *node, vxm_error *err
 static vxm_status list_images(const char *folder, size_t skipped, int depth, vxm_strings *found,
                               vxm_error *error)
 {
-    DIR *listing = opendir(folder);
+    DIR *listing = vxm_opendir(folder);
     vxm_status status = VXM_OK;
-    for (const struct dirent *entry; listing && status == VXM_OK && (entry = readdir(listing));) {
+    for (const struct dirent *entry;
+         listing && status == VXM_OK && (entry = vxm_readdir(listing, folder));) {
         const vxm_path path = vxm_path_join(folder, entry->d_name);
         if (*entry->d_name == '.' || !vxm_zarr_marker(path.text))
             continue;

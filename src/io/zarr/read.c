@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/probe.h"
 #include "io/zarr/zarr.h"
 
 enum { ENTRY_BYTES = 16, REMEMBERED_SHARDS = 256 };
@@ -111,7 +112,7 @@ static vxm_status read_part(void *user, const vxm_chunk_part *part, vxm_error *e
     struct stat link;
     /* A dangling link stands for a chunk that git-annex has not fetched. */
     if (fd < 0 &&
-        ((code != ENOENT && code != ENOTDIR) || !*path.text || lstat(path.text, &link) == 0))
+        ((code != ENOENT && code != ENOTDIR) || !*path.text || vxm_lstat(path.text, &link) == 0))
         return VXM_FAIL_SYSTEM(error, code, "%s: cannot open", path.text);
     if (fd < 0)
         return vxm_zarr_marker(from->folder.text) ? fill_part(from, part, error)
@@ -146,9 +147,9 @@ static const vxm_reader_ops reader_ops = {read_box, close_reader, rest};
 /* Whether a file lies `levels` folders down, with that many dots in its name. */
 static bool holds_a_chunk(const char *folder, int levels, int dots)
 {
-    DIR *listing = opendir(folder);
+    DIR *listing = vxm_opendir(folder);
     bool found = false;
-    for (const struct dirent *entry; listing && !found && (entry = readdir(listing));) {
+    for (const struct dirent *entry; listing && !found && (entry = vxm_readdir(listing, folder));) {
         const char *name = entry->d_name;
         int counted = 0;
         for (const char *at = name; *at; at++)
@@ -158,7 +159,7 @@ static bool holds_a_chunk(const char *folder, int levels, int dots)
         const vxm_path path = vxm_path_join(folder, name);
         struct stat facts;
         found = levels ? holds_a_chunk(path.text, levels - 1, dots)
-                       : lstat(path.text, &facts) == 0 && !S_ISDIR(facts.st_mode);
+                       : vxm_lstat(path.text, &facts) == 0 && !S_ISDIR(facts.st_mode);
     }
     if (listing)
         closedir(listing);

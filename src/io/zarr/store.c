@@ -7,6 +7,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "io/probe.h"
 #include "io/zarr/zarr.h"
 
 typedef bool visit_fn(const char *path, bool is_folder, const void *user);
@@ -14,13 +15,13 @@ typedef bool visit_fn(const char *path, bool is_folder, const void *user);
 /* Visits all below the folder, contents first, and follows no link. Stops at a true answer. */
 static bool walk(const char *folder, visit_fn *visit, const void *user)
 {
-    DIR *listing = opendir(folder);
+    DIR *listing = vxm_opendir(folder);
     bool stop = false;
-    for (const struct dirent *entry; listing && !stop && (entry = readdir(listing));) {
+    for (const struct dirent *entry; listing && !stop && (entry = vxm_readdir(listing, folder));) {
         const vxm_path path = vxm_path_join(folder, entry->d_name);
         struct stat facts;
         if (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") ||
-            lstat(path.text, &facts) != 0)
+            vxm_lstat(path.text, &facts) != 0)
             continue;
         stop = (S_ISDIR(facts.st_mode) && walk(path.text, visit, user)) ||
                visit(path.text, S_ISDIR(facts.st_mode), user);
@@ -57,7 +58,7 @@ static vxm_path partial_path(const char *name)
 static vxm_status check_older(const char *name, bool overwrite, vxm_error *error)
 {
     struct stat facts;
-    if (lstat(name, &facts) != 0)
+    if (vxm_lstat(name, &facts) != 0)
         return errno == ENOENT ? VXM_OK : VXM_FAIL_WRITE(error, errno, name);
     if (!vxm_zarr_marker(name))
         return VXM_FAIL(

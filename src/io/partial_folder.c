@@ -10,6 +10,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "base/mishap.h"
 #include "io/format.h"
 
 static const char new_prefix[] = "new-", old_prefix[] = "old-";
@@ -131,7 +132,7 @@ vxm_status vxm_partial_folder_publish(vxm_partial_folder *folder, int64_t count,
                                       vxm_error *error)
 {
     /* Another job may have added to them in the meantime. */
-    VXM_TRY(check_older(folder, error));
+    VXM_TRY(vxm_mishap_or(check_older(folder, error), error));
     vxm_status status = VXM_OK;
     entry_path aside;
     size_t set_aside = 0;

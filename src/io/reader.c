@@ -140,6 +140,7 @@ static vxm_status open_expanded(vxm_input_files *files, char join, vxm_strings *
     for (size_t i = 0; i < files->lists.count && status == VXM_OK; i++)
         status = vxm_reader_note_path(opened.reader, files->lists.items[i], error);
     vxm_reader_sort_files(opened.reader);
+    status = vxm_mishap_or(status, error);
     if (status == VXM_OK)
         *reader = opened.reader;
     else
@@ -155,11 +156,12 @@ vxm_status vxm_reader_open(const char *const *names, size_t count, char join, co
     if (join && !strchr("ptczyx", join))
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "cannot join files along '%c': use one of p, t, c, z, y and x", join);
+    VXM_WATCH;
     vxm_input_files files = {0};
     vxm_status status = vxm_expand_inputs(names, count, raw, warnings, &files, error);
     if (status == VXM_OK)
         status = open_expanded(&files, join, warnings, reader, error);
     vxm_strings_clear(&files.images);
     vxm_strings_clear(&files.lists);
-    return status;
+    return status == VXM_OK ? VXM_OK : vxm_mishap_or(status, error);
 }

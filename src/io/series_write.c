@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/mishap.h"
 #include "io/partial_folder.h"
 #include "io/raw.h"
 #include "io/series.h"
@@ -138,6 +139,7 @@ static void end_member(member *file)
 static vxm_status write_file(series *to, int64_t index, const void *data, const int64_t *strides,
                              const vxm_crew *crew, vxm_error *error)
 {
+    VXM_WATCH;
     member file = {0};
     vxm_strings repeated_warnings = {0};
     const vxm_box box = whole_file(to);
@@ -149,6 +151,7 @@ static vxm_status write_file(series *to, int64_t index, const void *data, const 
         status = file.content->ops->commit(file.content, crew, error);
     end_member(&file);
     vxm_strings_clear(&repeated_warnings);
+    status = vxm_mishap_or(status, error);
     to->written[index] = status == VXM_OK;
     return status;
 }
@@ -261,6 +264,8 @@ static vxm_status divide_into_files(series *to, vxm_error *error)
 static vxm_status rehearse(series *to, vxm_strings *warnings, vxm_error *error)
 {
     member file = {.name = strdup(to->each->name)};
+    if (!file.name)
+        return VXM_FAIL_MEMORY(error);
     const vxm_status status = begin_member(to, 0, warnings, &file, error);
     if (status == VXM_OK) {
         to->writer.codec_bytes = file.content->codec_bytes;

@@ -143,7 +143,8 @@ vxm_status vxm_move_into_place(const char *from, const char *to, bool overwrite,
 {
     if (overwrite) {
         /* Something else may have taken the name while the job ran. */
-        VXM_TRY(vxm_check_replaceable(to, &(vxm_output_request){.overwrite = true}, error));
+        VXM_TRY(vxm_mishap_or(
+            vxm_check_replaceable(to, &(vxm_output_request){.overwrite = true}, error), error));
         return rename(from, to) == 0 ? VXM_OK : VXM_FAIL_WRITE(error, errno, to);
     }
     const int code = rename_unless_taken(from, to);
@@ -155,7 +156,11 @@ vxm_status vxm_move_into_place(const char *from, const char *to, bool overwrite,
 bool vxm_is_at(int fd, const char *path)
 {
     struct stat ours, named;
-    return fstat(fd, &ours) == 0 && vxm_lstat(path, &named) == 0 && ours.st_dev == named.st_dev &&
+    if (fstat(fd, &ours) != 0) {
+        vxm_note_failed_read(path);
+        return false;
+    }
+    return vxm_lstat(path, &named) == 0 && ours.st_dev == named.st_dev &&
            ours.st_ino == named.st_ino;
 }
 
@@ -210,6 +215,7 @@ vxm_status vxm_partial_file_publish(vxm_partial_file *partial, const char *name,
             error, VXM_ERROR_IO,
             "%s: removed or replaced while it was written: give each job an output of its own",
             partial->path);
+    VXM_TRY(vxm_mishap_or(VXM_OK, error));
     VXM_TRY(vxm_move_into_place(partial->path, name, overwrite, error));
     partial->path[0] = '\0';
     return VXM_OK;

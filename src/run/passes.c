@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/mishap.h"
 #include "run/performance.h"
 
 static vxm_status derive_from_own_input(vxm_performance *self, const vxm_derivation *derived,
@@ -162,7 +163,7 @@ static vxm_status perform(vxm_performance *self, vxm_error *error)
 {
     const vxm_job *job = self->job;
     /* First, so that an output that exists is refused before a GPU has started. */
-    VXM_TRY(vxm_open_outputs(self, error));
+    VXM_TRY(vxm_mishap_or(vxm_open_outputs(self, error), error));
     VXM_TRY(choose_team(self, error));
     if (!job->rehearses)
         VXM_TRY(vxm_spill_inputs(self, error));
@@ -173,7 +174,7 @@ static vxm_status perform(vxm_performance *self, vxm_error *error)
         const vxm_leg leg = vxm_main_leg(self, job->chain.count, self->results, "");
         VXM_TRY(vxm_take_pass(self, &leg, error));
     }
-    VXM_TRY(answer_alarms(self, error));
+    VXM_TRY(vxm_mishap_or(answer_alarms(self, error), error));
     return vxm_commit_outputs(self, error);
 }
 
@@ -202,7 +203,10 @@ vxm_status vxm_job_perform(vxm_job *job, vxm_context *context, vxm_monitor *moni
     self->course.isa = context->isa;
     self->course.monitor = monitor;
     pthread_mutex_lock(&context->lock);
-    const vxm_status status = perform(self, error);
+    VXM_WATCH;
+    vxm_status status = perform(self, error);
+    if (status != VXM_OK)
+        status = vxm_mishap_or(status, error);
     pthread_mutex_unlock(&context->lock);
     vxm_free_stashes(self);
     vxm_close_outputs(self);

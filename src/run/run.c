@@ -1,6 +1,7 @@
 /* The public functions that take a source and a pipeline. */
 #include <stdlib.h>
 
+#include "base/mishap.h"
 #include "run/job.h"
 
 /* Less work than this is over before a progress report would be due. */
@@ -53,6 +54,13 @@ static bool is_brief(const vxm_job *job, const vxm_workload *workload)
                   : workload->cpu_seconds < BRIEF_SECONDS && workload->bytes < BRIEF_BYTES;
 }
 
+static vxm_status bind_job(vxm_job *job, const vxm_source *source, const vxm_pipeline *pipeline,
+                           const vxm_sink *sink, vxm_error *error)
+{
+    VXM_WATCH;
+    return vxm_mishap_or(vxm_job_init(job, source, pipeline, sink, error), error);
+}
+
 static vxm_status monitor_run(run *self, vxm_error *error)
 {
     const vxm_job *job = &self->job;
@@ -77,7 +85,7 @@ vxm_status vxm_run(vxm_context *context, const vxm_source *source, const vxm_pip
                 .report = calloc(1, sizeof *self.report)};
     if (!self.report)
         return VXM_FAIL_MEMORY(error);
-    vxm_status status = vxm_job_init(&self.job, source, pipeline, sink, error);
+    vxm_status status = bind_job(&self.job, source, pipeline, sink, error);
     if (status == VXM_OK)
         status = monitor_run(&self, error);
     self.report->warnings = self.job.warnings;

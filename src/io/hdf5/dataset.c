@@ -37,7 +37,7 @@ static vxm_status read_through_library(const dataset_reader *from, const vxm_box
                   H5Sselect_hyperslab(in_memory, H5S_SELECT_SET, zeros, NULL, count, NULL) < 0)) ||
         H5Dread(from->dataset, from->type, in_memory, in_file, H5P_DEFAULT, data) < 0)
         return VXM_FAIL_HDF5(error, from->name, "read");
-    return VXM_OK;
+    return vxm_mishap_or(VXM_OK, error);
 }
 
 static vxm_status read_block(const dataset_reader *from, const vxm_box *box, char *data,

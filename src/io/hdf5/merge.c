@@ -10,6 +10,7 @@
 
 #include "io/hdf5/making.h"
 #include "io/hdf5/output.h"
+#include "io/probe.h"
 
 /* Another job may be adding its own output. At the end there is more to lose. */
 #define SECONDS_OF_PATIENCE_AT_FIRST 3.0
@@ -19,7 +20,13 @@ static bool is_hdf5(const char *path)
 {
     VXM_HDF5_TURN;
     struct stat facts;
-    return stat(path, &facts) == 0 && S_ISREG(facts.st_mode) && H5Fis_hdf5(path) > 0;
+    const htri_t answer =
+        vxm_stat(path, &facts) == 0 && S_ISREG(facts.st_mode) ? H5Fis_hdf5(path) : 0;
+    /* Taking it for another kind of file would replace all that it holds. */
+    vxm_error why;
+    if (answer < 0)
+        vxm_note_mishap(VXM_FAIL_HDF5(&why, path, "read"), &why);
+    return answer > 0;
 }
 
 /* With the lock that the library itself takes. */
@@ -31,11 +38,13 @@ static vxm_status open_locked(const char *name, double seconds, const atomic_boo
         const int fd = open(name, O_RDWR | O_CLOEXEC);
         if (fd < 0)
             return VXM_FAIL_WRITE(error, errno, name);
-        struct stat ours, named;
-        if ((flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) && fstat(fd, &ours) == 0 &&
-            stat(name, &named) == 0 && ours.st_ino == named.st_ino)
-            return vxm_file_adopt(fd, name, file, error);
-        close(fd);
+        const bool locked = flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+        VXM_TRY(vxm_file_adopt(fd, name, file, error));
+        struct stat named;
+        if (locked && vxm_stat(name, &named) == 0 && file->id.inode == named.st_ino)
+            return VXM_OK;
+        vxm_file_close(file);
+        VXM_TRY(vxm_mishap_or(VXM_OK, error));
         if (cancel && atomic_load(cancel))
             return VXM_FAIL_CANCELLED(error);
         if (vxm_now() > end)
@@ -273,8 +282,8 @@ static vxm_status merge(vxm_partial_file *partial, const vxm_file_request *reque
         keep_permissions(locked, partial->path);
         return vxm_partial_file_publish(partial, request->name, true, error);
     }
-    VXM_TRY(vxm_hdf5_check_room(locked, (int64_t)bytes, error));
-    return copy_datasets(staged, request->name, paths, error);
+    VXM_TRY(vxm_mishap_or(vxm_hdf5_check_room(locked, (int64_t)bytes, error), error));
+    return vxm_mishap_or(copy_datasets(staged, request->name, paths, error), error);
 }
 
 vxm_status vxm_hdf5_publish(vxm_partial_file *partial, const vxm_file_request *request,

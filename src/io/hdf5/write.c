@@ -183,7 +183,7 @@ static vxm_status store_chunk(vxm_chunk_writer *chunks, const int64_t *index,
     VXM_TRY(vxm_hdf5_check_room(&to->file, bytes->size, error));
     if (H5Dwrite_chunk(to->dataset, H5P_DEFAULT, 0, corner, (size_t)bytes->size, bytes->data) < 0)
         return VXM_FAIL_HDF5(error, to->file.name, "write");
-    return VXM_OK;
+    return vxm_mishap_or(VXM_OK, error);
 }
 
 static vxm_status commit(vxm_writer *writer, const vxm_crew *crew, vxm_error *error)

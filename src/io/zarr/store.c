@@ -124,6 +124,7 @@ vxm_status vxm_partial_store_publish(vxm_partial_store *store, const char *name,
 {
     VXM_TRY(check_older(name, overwrite, error));
     const bool replaces = vxm_zarr_marker(name) != NULL;
+    VXM_TRY(vxm_mishap_or(VXM_OK, error));
     const int code = replaces                              ? exchange(store->path.text, name)
                      : rename(store->path.text, name) == 0 ? 0
                                                            : errno;

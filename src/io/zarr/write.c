@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/mishap.h"
 #include "io/zarr/zarr.h"
 
 static const vxm_compression compressions[] = {{"blosc", VXM_BLOSC, 5, 9},
@@ -29,10 +30,12 @@ static vxm_status write_file(const zarr_writer *to, vxm_path *path, const void *
     char *slash = strrchr(path->text, '/');
     if (fd < 0 && errno == ENOENT && slash) {
         vxm_strings made = {0};
+        VXM_WATCH;
         if (!vxm_is_at(to->store.fd, to->store.path.text))
-            return VXM_FAIL(error, VXM_ERROR_IO,
-                            "%s: removed while it was written: run the job again",
-                            to->store.path.text);
+            return vxm_mishap_or(VXM_FAIL(error, VXM_ERROR_IO,
+                                          "%s: removed while it was written: run the job again",
+                                          to->store.path.text),
+                                 error);
         *slash = '\0';
         const vxm_status status = vxm_make_folders(path->text, name, &made, error);
         *slash = '/';

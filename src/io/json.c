@@ -25,6 +25,15 @@ static void add_without_bare_words(vxm_text *strict, const char *text)
     vxm_text_add(strict, "%s", unsent);
 }
 
+json_t *vxm_json_parse(const char *text, size_t flags, json_error_t *why)
+{
+    json_t *root = json_loads(text, flags, why);
+    /* jansson gives a reason for every other failure. */
+    if (!root && !*why->text)
+        (void)VXM_FAIL_MEMORY(NULL);
+    return root;
+}
+
 vxm_status vxm_json_load(const char *path, json_t **root, vxm_error *error)
 {
     char *text;
@@ -34,10 +43,10 @@ vxm_status vxm_json_load(const char *path, json_t **root, vxm_error *error)
     free(text);
     VXM_TRY(vxm_text_finish(&strict, &text, error));
     json_error_t why;
-    *root = json_loads(text, 0, &why);
+    *root = vxm_json_parse(text, 0, &why);
     /* For integers beyond 64 bits. */
     if (!*root)
-        *root = json_loads(text, JSON_DECODE_INT_AS_REAL, &why);
+        *root = vxm_json_parse(text, JSON_DECODE_INT_AS_REAL, &why);
     free(text);
     if (json_is_object(*root))
         return VXM_OK;
@@ -54,8 +63,10 @@ vxm_status vxm_json_dump(json_t *root, size_t flags, char **text, vxm_error *err
     /* Into memory of our own: a host program may have given jansson another allocator. */
     const size_t length = root ? json_dumpb(root, NULL, 0, flags | JSON_ENSURE_ASCII) : 0;
     *text = length ? calloc(length + 1, 1) : NULL;
-    if (*text)
-        json_dumpb(root, *text, length, flags | JSON_ENSURE_ASCII);
+    if (*text && json_dumpb(root, *text, length, flags | JSON_ENSURE_ASCII) != length) {
+        free(*text);
+        *text = NULL;
+    }
     json_decref(root);
     return *text ? VXM_OK : VXM_FAIL_MEMORY(error);
 }

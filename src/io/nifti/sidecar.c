@@ -58,6 +58,19 @@ static char phase_axis(const json_t *root)
     return axis ? axis : direction_of(root, PHASE_AXIS).axis;
 }
 
+static json_t *parse(const char *sidecar)
+{
+    return vxm_json_parse(sidecar, 0, &(json_error_t){0});
+}
+
+/* For the calls that return -1 only when memory is short. */
+static bool succeeds(int result)
+{
+    if (result != 0)
+        (void)VXM_FAIL_MEMORY(NULL);
+    return result == 0;
+}
+
 char *vxm_sidecar_name(const char *image)
 {
     const char *slash = strrchr(image, '/'), *base = slash ? slash + 1 : image;
@@ -96,7 +109,7 @@ vxm_status vxm_sidecar_read(const char *image, vxm_reader *reader, vxm_strings *
 vxm_status vxm_sidecar_numbers(const char *sidecar, const char *key, double **numbers,
                                int64_t *count, vxm_error *error)
 {
-    json_t *root = json_loads(sidecar, 0, NULL);
+    json_t *root = parse(sidecar);
     const json_t *value = json_object_get(root, key);
     *count = json_is_number(value) ? 1 : (int64_t)json_array_size(value);
     *numbers = root ? calloc((size_t)*count + 1, sizeof **numbers) : NULL;
@@ -119,14 +132,18 @@ static void cut_list(json_t *root, const char *key, const vxm_grid *grid, int64_
     const json_t *list = json_object_get(root, key);
     if (!json_is_array(list) || is_whole(grid, length))
         return;
-    json_t *picked = grid->blends || json_array_size(list) != (size_t)length ? NULL : json_array();
+    if (grid->blends || json_array_size(list) != (size_t)length) {
+        json_object_del(root, key);
+        return;
+    }
+    json_t *picked = json_array();
     for (int64_t i = 0; picked && i < grid->count; i++) {
         const int64_t at =
             (int64_t)(grid->first + (double)(backwards ? grid->count - 1 - i : i) * grid->step);
-        json_array_append(picked, json_array_get(list, (size_t)(backwards ? length - 1 - at : at)));
+        succeeds(json_array_append(
+            picked, json_array_get(list, (size_t)(backwards ? length - 1 - at : at))));
     }
-    if (json_object_set_new(root, key, picked) != 0)
-        json_object_del(root, key);
+    succeeds(json_object_set_new(root, key, picked));
 }
 
 /* The one of t, c and p that is as long as the list, or -1. */
@@ -205,7 +222,7 @@ static void regrid_phase(json_t *root, const vxm_image_info *stored, const vxm_g
 vxm_status vxm_sidecar_regrid(const char *sidecar, const vxm_image_info *stored,
                               const vxm_grid *grids, char **result, vxm_error *error)
 {
-    json_t *root = json_loads(sidecar, 0, NULL);
+    json_t *root = parse(sidecar);
     regrid_volumes(root, stored, grids);
     regrid_slices(root, stored, grids);
     regrid_phase(root, stored, grids);
@@ -223,7 +240,7 @@ vxm_status vxm_sidecar_rename(char **sidecar, const vxm_image_info *stored, cons
                               vxm_error *error)
 {
     static const char *const keys[] = {SLICE_DIRECTION, PHASE_DIRECTION, PHASE_AXIS};
-    json_t *root = json_loads(*sidecar, 0, NULL);
+    json_t *root = parse(*sidecar);
     for (size_t k = 0; k < VXM_COUNT_OF(keys); k++) {
         const bool times_slices = k == 0 && json_object_get(root, SLICE_TIMES);
         const direction was = times_slices ? slice_direction(root) : direction_of(root, keys[k]);
@@ -252,8 +269,8 @@ static bool covers(const json_t *value, int64_t length)
 static bool add_entries(json_t *list, json_t *value, int64_t length)
 {
     for (int64_t i = 0; i < length; i++)
-        if (json_array_append(list,
-                              json_is_array(value) ? json_array_get(value, (size_t)i) : value) != 0)
+        if (!succeeds(json_array_append(
+                list, json_is_array(value) ? json_array_get(value, (size_t)i) : value)))
             return false;
     return true;
 }
@@ -288,7 +305,7 @@ static json_t *join_values(json_t *first, int64_t first_length, json_t *second,
 vxm_status vxm_sidecar_join(char **sidecar, char join, int64_t length_before, const char *next,
                             int64_t length, vxm_error *error)
 {
-    json_t *all = json_loads(*sidecar, 0, NULL), *more = next ? json_loads(next, 0, NULL) : NULL;
+    json_t *all = parse(*sidecar), *more = next ? parse(next) : NULL;
     json_t *joined = json_object();
     const direction slices = slice_direction(all), next_slices = slice_direction(more);
     for (void *at = json_object_iter(all); at; at = json_object_iter_next(all, at)) {
@@ -299,13 +316,15 @@ vxm_status vxm_sidecar_join(char **sidecar, char join, int64_t length_before, co
             (slices.axis != next_slices.axis || slices.backwards != next_slices.backwards))
             continue;
         /* A list of another length is along another axis. */
+        json_t *value = NULL;
         if (runs_along(all, key, join) && (of_slices || covers(theirs, length)))
-            json_object_set_new(joined, key,
-                                of_slices && slices.backwards
-                                    ? join_values(theirs, length, ours, length_before)
-                                    : join_values(ours, length_before, theirs, length));
+            value = of_slices && slices.backwards
+                        ? join_values(theirs, length, ours, length_before)
+                        : join_values(ours, length_before, theirs, length);
         else if (same_value(ours, theirs))
-            json_object_set(joined, key, ours);
+            value = json_incref(ours);
+        if (value)
+            succeeds(json_object_set_new(joined, key, value));
     }
     /* Each file counts these from its own start. */
     if (join == 't')
@@ -322,7 +341,7 @@ vxm_status vxm_sidecar_join(char **sidecar, char join, int64_t length_before, co
 /* As when scan.nii.gz is unpacked to scan.nii. */
 static bool says_the_same(const char *path, const char *sidecar)
 {
-    json_t *theirs = NULL, *ours = json_loads(sidecar, 0, NULL);
+    json_t *theirs = NULL, *ours = parse(sidecar);
     const bool same =
         exists(path) && vxm_json_load(path, &theirs, NULL) == VXM_OK && json_equal(ours, theirs);
     json_decref(ours);
@@ -353,7 +372,7 @@ static vxm_status stage_sidecar(const char *name, const vxm_file_request *reques
 {
     char *text;
     /* Fifteen digits give back the decimals that scanners write. */
-    VXM_TRY(vxm_json_dump(json_loads(request->metadata->sidecar, 0, NULL),
+    VXM_TRY(vxm_json_dump(parse(request->metadata->sidecar),
                           JSON_INDENT(2) | JSON_REAL_PRECISION(15), &text, error));
     const size_t length = strlen(text);
     text[length] = '\n';

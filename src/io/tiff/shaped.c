@@ -62,8 +62,9 @@ void vxm_shaped_parse(const char *description, const vxm_tiff_tags *tags, const 
     if (!old_form && (*description != '{' || !strstr(description, "\"shape\":")))
         return;
     metadata->source = "tifffile";
-    json_t *root = old_form ? load_old_form(description + 7)
-                            : json_loads(description, JSON_DECODE_INT_AS_REAL, NULL);
+    json_t *root = old_form
+                       ? load_old_form(description + 7)
+                       : vxm_json_parse(description, JSON_DECODE_INT_AS_REAL, &(json_error_t){0});
     if (parse_shape(root, metadata)) {
         const int64_t voxels = vxm_product(metadata->shape, metadata->ndim);
         const int64_t on_a_page = page->height * page->width * page->samples;

@@ -187,15 +187,14 @@ static json_t *describe_multiscale(const vxm_file_request *request, const int *o
         const bool known = info->spacing[order[i]] > 0 && letter != 'c';
         scale[i] = known ? info->spacing[order[i]] : 1;
         shift[i] = spatial >= 0 ? request->metadata->origin[spatial] : 0;
-        failures |=
-            json_array_append_new(axes, json_pack("{ss# ss ss*}", "name", &letter, 1, "type",
-                                                  spatial >= 0    ? "space"
-                                                  : letter == 't' ? "time"
-                                                                  : "channel",
-                                                  "unit",
-                                                  !known         ? NULL
-                                                  : spatial >= 0 ? unit_name(info->unit)
-                                                                 : "second"));
+        const char *unit = !known ? NULL : spatial >= 0 ? unit_name(info->unit) : "second";
+        json_t *axis = json_pack("{ss# ss}", "name", &letter, 1, "type",
+                                 spatial >= 0    ? "space"
+                                 : letter == 't' ? "time"
+                                                 : "channel");
+        if (unit)
+            failures |= json_object_set_new(axis, "unit", json_string(unit));
+        failures |= json_array_append_new(axes, axis);
     }
     json_t *moves = json_pack("[{ss so}]", "type", "scale", "scale", vxm_json_numbers(scale, ndim));
     if (request->metadata->has_origin)

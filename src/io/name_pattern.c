@@ -1,8 +1,11 @@
 #include "io/name_pattern.h"
 
+#include <errno.h>
 #include <glob.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "base/mishap.h"
 
 enum { WIDEST_FIELD = 20 };
 
@@ -171,6 +174,11 @@ static vxm_status add_frames(const vxm_name_pattern *pattern, const glob_t *foun
     return VXM_OK;
 }
 
+static int stops_glob(const char *folder, int code)
+{
+    return vxm_is_mishap(code);
+}
+
 vxm_status vxm_name_pattern_find(const vxm_name_pattern *pattern, vxm_strings *paths,
                                  vxm_error *error)
 {
@@ -183,9 +191,11 @@ vxm_status vxm_name_pattern_find(const vxm_name_pattern *pattern, vxm_strings *p
     char *wildcards = NULL;
     VXM_TRY(vxm_text_finish(&text, &wildcards, error));
     glob_t found = {0};
-    const int code = glob(wildcards, GLOB_NOSORT, NULL, &found);
-    const vxm_status status =
-        code == GLOB_NOSPACE ? VXM_FAIL_MEMORY(error) : add_frames(pattern, &found, paths, error);
+    const int code = glob(wildcards, GLOB_NOSORT, stops_glob, &found);
+    const vxm_status status = code == GLOB_NOSPACE ? VXM_FAIL_MEMORY(error)
+                              : code == GLOB_ABORTED
+                                  ? VXM_FAIL_SYSTEM(error, errno, "%s: cannot list", wildcards)
+                                  : add_frames(pattern, &found, paths, error);
     globfree(&found);
     free(wildcards);
     return status;

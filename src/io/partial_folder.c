@@ -127,9 +127,8 @@ static vxm_status place(vxm_partial_folder *folder, int64_t index, const char *n
     return vxm_move_into_place(path.text, name, false, error);
 }
 
-vxm_status vxm_partial_folder_publish(vxm_partial_folder *folder, int64_t count,
-                                      vxm_final_name_fn final_name, const void *user,
-                                      vxm_error *error)
+static vxm_status place_all(vxm_partial_folder *folder, char *const *names, int64_t count,
+                            vxm_error *error)
 {
     /* Another job may have added to them in the meantime. */
     VXM_TRY(vxm_mishap_or(check_older(folder, error), error));
@@ -142,27 +141,37 @@ vxm_status vxm_partial_folder_publish(vxm_partial_folder *folder, int64_t count,
             status = VXM_FAIL_WRITE(error, errno, folder->older.items[set_aside]);
     }
     int64_t placed = 0;
-    for (; placed < count && status == VXM_OK; placed += status == VXM_OK) {
-        char *name = NULL;
-        status = final_name(user, placed, &name, error);
-        if (status == VXM_OK)
-            status = place(folder, placed, name, error);
-        free(name);
-    }
+    for (; placed < count && status == VXM_OK; placed += status == VXM_OK)
+        status = place(folder, placed, names[placed], error);
     if (status == VXM_OK) {
         remove_entries(folder, old_prefix);
         return VXM_OK;
     }
-    while (placed-- > 0) {
-        char *name = NULL;
-        if (final_name(user, placed, &name, NULL) == VXM_OK)
-            unlink(name);
-        free(name);
-    }
+    while (placed-- > 0)
+        unlink(names[placed]);
     while (set_aside-- > 0) {
         name_entry(&aside, folder, old_prefix, (int64_t)set_aside);
         (void)vxm_move_into_place(aside.text, folder->older.items[set_aside], false, NULL);
     }
+    return status;
+}
+
+/* The names are made first, so that taking the frames back needs no memory. */
+vxm_status vxm_partial_folder_publish(vxm_partial_folder *folder, int64_t count,
+                                      vxm_final_name_fn final_name, const void *user,
+                                      vxm_error *error)
+{
+    char **names = calloc((size_t)count, sizeof *names);
+    if (!names)
+        return VXM_FAIL_MEMORY(error);
+    vxm_status status = VXM_OK;
+    for (int64_t i = 0; i < count && status == VXM_OK; i++)
+        status = final_name(user, i, &names[i], error);
+    if (status == VXM_OK)
+        status = place_all(folder, names, count, error);
+    for (int64_t i = 0; i < count; i++)
+        free(names[i]);
+    free(names);
     return status;
 }
 

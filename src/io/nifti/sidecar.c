@@ -1,9 +1,12 @@
 #include "io/nifti/sidecar.h"
 
+#include <errno.h>
+#include <limits.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "io/json.h"
 #include "io/probe.h"
@@ -390,6 +393,28 @@ static vxm_status stage_sidecar(const char *name, const vxm_file_request *reques
     return status;
 }
 
+/* The sidecar goes first, so that no new image ever stands without it. */
+static vxm_status publish_both(vxm_partial_file *image, vxm_partial_file *sidecar, const char *name,
+                               const vxm_file_request *request, vxm_error *error)
+{
+    char aside[PATH_MAX + 32];
+    snprintf(aside, sizeof aside, "%s.older.voxmill-partial", name);
+    const bool replaces = request->overwrite && exists(name);
+    if (replaces && rename(name, aside) != 0)
+        return VXM_FAIL_WRITE(error, errno, name);
+    vxm_status status = vxm_partial_file_publish(sidecar, name, request->overwrite, error);
+    if (status == VXM_OK) {
+        status = vxm_partial_file_publish(image, request->name, request->overwrite, error);
+        if (status != VXM_OK)
+            unlink(name);
+    }
+    if (replaces && status == VXM_OK)
+        unlink(aside);
+    else if (replaces)
+        (void)vxm_move_into_place(aside, name, false, NULL);
+    return status;
+}
+
 vxm_status vxm_sidecar_publish(vxm_partial_file *image, const vxm_file_request *request,
                                const atomic_bool *cancel, vxm_error *error)
 {
@@ -399,9 +424,9 @@ vxm_status vxm_sidecar_publish(vxm_partial_file *image, const vxm_file_request *
     if (name && request->metadata->sidecar && !says_the_same(name, request->metadata->sidecar))
         status = stage_sidecar(name, request, &partial, error);
     if (status == VXM_OK)
-        status = vxm_partial_file_publish(image, request->name, request->overwrite, error);
-    if (status == VXM_OK && partial.path)
-        status = vxm_partial_file_publish(&partial, name, request->overwrite, error);
+        status = partial.path
+                     ? publish_both(image, &partial, name, request, error)
+                     : vxm_partial_file_publish(image, request->name, request->overwrite, error);
     vxm_partial_file_close(&partial);
     free(name);
     return status;

@@ -53,6 +53,7 @@ vxm_status vxm_file_adopt(int fd, const char *name, vxm_file *file, vxm_error *e
     file->id = (vxm_file_id){facts.st_dev, facts.st_ino};
     file->size = facts.st_size;
     file->fingerprint = vxm_fingerprint(&facts);
+    file->changed_at = vxm_time_of_change(&facts);
     struct rlimit limit;
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < INT64_MAX)
         file->size_limit = (int64_t)limit.rlim_cur;

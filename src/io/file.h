@@ -11,6 +11,7 @@ typedef struct vxm_file {
     vxm_file_id id;
     int64_t size; /* when it was opened */
     uint64_t fingerprint;
+    int64_t changed_at;        /* see vxm_time_of_change */
     int64_t size_limit;        /* writing beyond it would raise SIGXFSZ */
     struct vxm_gunzip *gunzip; /* if set, reads see what the file decompresses to */
 } vxm_file;
@@ -47,6 +48,10 @@ void vxm_set_write_message(vxm_error *error, int code, const char *name);
 #define VXM_FAIL_CHANGED(error, name) \
     VXM_FAIL(error, VXM_ERROR_IO,     \
              "%s: the file changed while it was being read: run the job again", name)
+#define VXM_FAIL_VANISHED(error, name)                                                            \
+    VXM_FAIL(error, VXM_ERROR_IO,                                                                 \
+             "%s: removed or renamed while it was being read: put it back and run the job again", \
+             name)
 #define VXM_FAIL_DAMAGED(error, name, what) \
     VXM_FAIL(error, VXM_ERROR_IO, "%s: %s is damaged: copy or export the file again", name, what)
 #define VXM_FAIL_TRUNCATED(error, name) \

@@ -288,7 +288,10 @@ static vxm_status open_part(const char *path, const char *part, vxm_strings *war
         return status;
     }
     VXM_TRY(opened->format->ops->open(&file, part, warnings, opened, error));
-    status = vxm_mishap_or(vxm_reader_note_file(opened->reader, &facts, error), error);
+    status = vxm_reader_note_file(opened->reader, &facts, error);
+    if (status == VXM_OK && !opened->format->is_folder)
+        status = vxm_origins_add(&opened->reader->origins, path, &facts, error);
+    status = vxm_mishap_or(status, error);
     vxm_reader_sort_files(opened->reader);
     if (status != VXM_OK)
         vxm_reader_free(opened->reader);

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "io/metadata.h"
+#include "io/origins.h"
 
 typedef struct vxm_reader vxm_reader;
 
@@ -53,6 +54,7 @@ struct vxm_reader {
     uint64_t fingerprint; /* of its files' sizes and times of change */
     vxm_file_id *ids;     /* of those files; sorted once it is open */
     size_t id_count;
+    vxm_origins origins; /* checked when a job ends; a series checks each file as it is read */
     vxm_metadata metadata;
     vxm_scan scan;
 };
@@ -63,7 +65,7 @@ vxm_status vxm_read_doubles(vxm_reader *reader, double *values, vxm_error *error
 void vxm_reader_free(vxm_reader *reader);
 /* Records a file that the image comes from, so that no output replaces it. */
 vxm_status vxm_reader_note_file(vxm_reader *reader, const struct stat *file, vxm_error *error);
-/* The same by name. A file that is not there is left out. */
+/* The same by name, and as one of its origins. A file that is not there is left out. */
 vxm_status vxm_reader_note_path(vxm_reader *reader, const char *path, vxm_error *error);
 /* The same for all the files of another reader. */
 vxm_status vxm_reader_note_files_of(vxm_reader *reader, const vxm_reader *other, vxm_error *error);

@@ -16,6 +16,7 @@ void vxm_reader_free(vxm_reader *reader)
     free(reader->scan.flat_frames);
     vxm_metadata_clear(&reader->metadata);
     free(reader->ids);
+    vxm_origins_clear(&reader->origins);
     reader->ops->close(reader);
 }
 
@@ -57,7 +58,10 @@ vxm_status vxm_reader_note_file(vxm_reader *reader, const struct stat *file, vxm
 vxm_status vxm_reader_note_path(vxm_reader *reader, const char *path, vxm_error *error)
 {
     struct stat file;
-    return vxm_stat(path, &file) == 0 ? vxm_reader_note_file(reader, &file, error) : VXM_OK;
+    if (vxm_stat(path, &file) != 0)
+        return VXM_OK;
+    VXM_TRY(vxm_origins_add(&reader->origins, path, &file, error));
+    return vxm_reader_note_file(reader, &file, error);
 }
 
 vxm_status vxm_reader_note_files_of(vxm_reader *reader, const vxm_reader *other, vxm_error *error)
@@ -65,7 +69,7 @@ vxm_status vxm_reader_note_files_of(vxm_reader *reader, const vxm_reader *other,
     reader->fingerprint = vxm_mix_hash(reader->fingerprint, other->fingerprint);
     for (size_t i = 0; i < other->id_count; i++)
         VXM_TRY(add_id(reader, other->ids[i], error));
-    return VXM_OK;
+    return vxm_origins_add_all(&reader->origins, &other->origins, error);
 }
 
 static int compare_ids(const void *left, const void *right)
@@ -137,8 +141,10 @@ static vxm_status open_expanded(vxm_input_files *files, char join, vxm_strings *
                 ? vxm_format_open(files->images.items[0], warnings, &opened, error)
                 : vxm_series_reader_open(&files->images, join, warnings, &opened.reader, error));
     vxm_status status = VXM_OK;
+    struct stat list;
     for (size_t i = 0; i < files->lists.count && status == VXM_OK; i++)
-        status = vxm_reader_note_path(opened.reader, files->lists.items[i], error);
+        if (vxm_stat(files->lists.items[i], &list) == 0)
+            status = vxm_reader_note_file(opened.reader, &list, error);
     vxm_reader_sort_files(opened.reader);
     status = vxm_mishap_or(status, error);
     if (status == VXM_OK)

@@ -13,7 +13,8 @@ typedef struct series {
     vxm_reader reader;
     vxm_strings paths;
     char join;
-    int64_t *starts; /* of each file along the joined axis, and then the end */
+    int64_t *starts;        /* of each file along the joined axis, and then the end */
+    uint64_t *fingerprints; /* of each file */
     vxm_open_files *open;
 } series;
 
@@ -44,7 +45,8 @@ static vxm_status read_from(const series_read *job, size_t index, vxm_reader *fi
                             vxm_selection part, char *data, vxm_error *error)
 {
     const series *from = job->from;
-    if (!fit_together(&file->info, &from->reader.info, from->join) ||
+    if (file->fingerprint != from->fingerprints[index] ||
+        !fit_together(&file->info, &from->reader.info, from->join) ||
         vxm_length_along(&file->info, from->join) != from->starts[index + 1] - from->starts[index])
         return VXM_FAIL_CHANGED(error, from->paths.items[index]);
     vxm_box box = {0};
@@ -57,7 +59,8 @@ static vxm_status read_from(const series_read *job, size_t index, vxm_reader *fi
         box.step[a] = job->box->step[ours];
         strides[a] = job->strides[ours];
     }
-    return file->ops->read(file, &box, data, strides, job->crew, error);
+    VXM_TRY(file->ops->read(file, &box, data, strides, job->crew, error));
+    return vxm_origins_check(&file->origins, error);
 }
 
 static vxm_status read_file(void *user, int64_t task, int lane, vxm_error *error)
@@ -113,6 +116,7 @@ static void close_series(vxm_reader *reader)
     vxm_open_files_free(from->open);
     vxm_strings_clear(&from->paths);
     free(from->starts);
+    free(from->fingerprints);
     free(from);
 }
 
@@ -249,6 +253,9 @@ static vxm_status include_file(series *made, size_t index, vxm_reader *file, vxm
         made->reader.chunk[a] = vxm_max(made->reader.chunk[a], theirs < 0 ? 1 : chunk[theirs]);
     }
     VXM_TRY(include_metadata(made, index, file, error));
+    made->fingerprints[index] = file->fingerprint;
+    /* A job that reads one frame should not have to look at every file. */
+    vxm_origins_clear(&file->origins);
     return vxm_reader_note_files_of(&made->reader, file, error);
 }
 
@@ -310,9 +317,11 @@ vxm_status vxm_series_reader_open(vxm_strings *names, char join, vxm_strings *wa
     made->paths = *names;
     *names = (vxm_strings){0};
     made->starts = calloc(made->paths.count + 1, sizeof *made->starts);
+    made->fingerprints = calloc(made->paths.count, sizeof *made->fingerprints);
     made->open = vxm_open_files_create(&made->paths);
-    const vxm_status status =
-        made->starts && made->open ? survey_files(made, warnings, error) : VXM_FAIL_MEMORY(error);
+    const vxm_status status = made->starts && made->fingerprints && made->open
+                                  ? survey_files(made, warnings, error)
+                                  : VXM_FAIL_MEMORY(error);
     if (status == VXM_OK)
         *reader = &made->reader;
     else

@@ -175,6 +175,8 @@ static vxm_status perform(vxm_performance *self, vxm_error *error)
         VXM_TRY(vxm_take_pass(self, &leg, error));
     }
     VXM_TRY(vxm_mishap_or(answer_alarms(self, error), error));
+    for (int i = 0; i < job->input_count; i++)
+        VXM_TRY(vxm_origins_check(&job->inputs[i]->reader->origins, error));
     return vxm_commit_outputs(self, error);
 }
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "io/chunks.h"
+#include "io/hdf5/driver.h"
 #include "io/hdf5/reading.h"
 
 #define BLOCK_BYTES (4 * VXM_MIB)
@@ -33,11 +34,15 @@ static vxm_status read_through_library(const dataset_reader *from, const vxm_box
     }
     VXM_HANDLE in_file = H5Dget_space(from->dataset);
     VXM_HANDLE in_memory = H5Screate_simple(ndim, extents, NULL);
-    if ((ndim && (H5Sselect_hyperslab(in_file, H5S_SELECT_SET, start, step, count, NULL) < 0 ||
+    const uint64_t failed_opens = vxm_hdf5_failed_opens();
+    const bool failed =
+        (ndim && (H5Sselect_hyperslab(in_file, H5S_SELECT_SET, start, step, count, NULL) < 0 ||
                   H5Sselect_hyperslab(in_memory, H5S_SELECT_SET, zeros, NULL, count, NULL) < 0)) ||
-        H5Dread(from->dataset, from->type, in_memory, in_file, H5P_DEFAULT, data) < 0)
-        return VXM_FAIL_HDF5(error, from->name, "read");
-    return vxm_mishap_or(VXM_OK, error);
+        H5Dread(from->dataset, from->type, in_memory, in_file, H5P_DEFAULT, data) < 0;
+    /* The library fills in for a source that has gone. */
+    if (failed || vxm_hdf5_failed_opens() != failed_opens)
+        VXM_TRY(vxm_origins_check(&from->reader.origins, error));
+    return failed ? VXM_FAIL_HDF5(error, from->name, "read") : vxm_mishap_or(VXM_OK, error);
 }
 
 static vxm_status read_block(const dataset_reader *from, const vxm_box *box, char *data,

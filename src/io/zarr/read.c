@@ -14,6 +14,7 @@ typedef struct zarr_reader {
     vxm_reader reader;
     vxm_path folder;
     vxm_zarr_layout layout;
+    int64_t opened_at;
     _Atomic uint64_t checked[REMEMBERED_SHARDS]; /* hashes of shards whose index was sound */
 } zarr_reader;
 
@@ -99,6 +100,29 @@ static vxm_status read_from_file(zarr_reader *from, const vxm_file *file,
                            NULL, error);
 }
 
+/* A chunk that was never written holds the fill value. Removing one changes the nearest folder that
+ * is left. */
+static vxm_status check_never_written(const zarr_reader *from, const vxm_path *chunk,
+                                      vxm_error *error)
+{
+    vxm_path folder = *chunk;
+    struct stat facts;
+    while (strlen(folder.text) > strlen(from->folder.text)) {
+        *strrchr(folder.text, '/') = '\0';
+        if (stat(folder.text, &facts) == 0)
+            return vxm_time_of_change(&facts) <= from->opened_at
+                       ? VXM_OK
+                       : VXM_FAIL(
+                             error, VXM_ERROR_IO,
+                             "%s: is missing, and its folder changed while the store was being "
+                             "read: run the job again",
+                             chunk->text);
+        if (errno != ENOENT && errno != ENOTDIR)
+            return VXM_FAIL_SYSTEM(error, errno, "%s: cannot read", folder.text);
+    }
+    return VXM_FAIL_VANISHED(error, from->folder.text);
+}
+
 static vxm_status read_part(void *user, const vxm_chunk_part *part, vxm_error *error)
 {
     zarr_reader *from = user;
@@ -114,12 +138,15 @@ static vxm_status read_part(void *user, const vxm_chunk_part *part, vxm_error *e
     if (fd < 0 &&
         ((code != ENOENT && code != ENOTDIR) || !*path.text || vxm_lstat(path.text, &link) == 0))
         return VXM_FAIL_SYSTEM(error, code, "%s: cannot open", path.text);
-    if (fd < 0)
-        return vxm_zarr_marker(from->folder.text) ? fill_part(from, part, error)
-                                                  : VXM_FAIL_CHANGED(error, from->folder.text);
+    if (fd < 0) {
+        VXM_TRY(check_never_written(from, &path, error));
+        return fill_part(from, part, error);
+    }
     vxm_file file = {0};
     VXM_TRY(vxm_file_adopt(fd, path.text, &file, error));
-    const vxm_status status = read_from_file(from, &file, part, error);
+    const vxm_status status = file.changed_at > from->opened_at
+                                  ? VXM_FAIL_CHANGED(error, path.text)
+                                  : read_from_file(from, &file, part, error);
     vxm_file_close(&file);
     return status;
 }
@@ -173,6 +200,7 @@ static vxm_status describe(zarr_reader *made, const vxm_zarr_node *array,
     const vxm_zarr_layout *layout = &made->layout;
     const char *name = array->folder.text;
     made->folder = array->folder;
+    made->opened_at = vxm_time_in(name);
     VXM_TRY(vxm_zarr_describe(array, &reader->info, &made->layout, error));
     VXM_TRY(vxm_describe_chunks(&layout->grid, name, reader, error));
     const json_t *level = vxm_ngff_level(image, name);

@@ -130,9 +130,11 @@ static vxm_status add_matches(const char *pattern, vxm_strings *paths, vxm_error
     else if (code == GLOB_NOMATCH)
         status = VXM_FAIL(error, VXM_ERROR_IO, "%s: no file matches: check the pattern", pattern);
     else if (code != 0)
-        status =
-            VXM_FAIL(error, VXM_ERROR_IO,
-                     "%s: a folder on the way cannot be listed: check its permissions", pattern);
+        status = vxm_is_mishap(errno)
+                     ? VXM_FAIL_SYSTEM(error, errno, "%s: cannot list", pattern)
+                     : VXM_FAIL(error, VXM_ERROR_IO,
+                                "%s: a folder on the way cannot be listed: check its permissions",
+                                pattern);
     for (size_t i = 0; status == VXM_OK && i < found.gl_pathc; i++)
         status = vxm_strings_add(paths, error, "%s", found.gl_pathv[i]);
     globfree(&found);

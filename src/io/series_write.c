@@ -1,6 +1,7 @@
 /* One file for each index of the axes that the output's name numbers. A box that covers files whole
  * writes them at once. Any other goes to a spool, from which the commit makes the remaining files,
  * so that no more than one file a lane is ever open. */
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -266,10 +267,11 @@ static vxm_status rehearse(series *to, vxm_strings *warnings, vxm_error *error)
     member file = {.name = strdup(to->each->name)};
     if (!file.name)
         return VXM_FAIL_MEMORY(error);
-    const vxm_status status = begin_member(to, 0, warnings, &file, error);
+    vxm_status status = begin_member(to, 0, warnings, &file, error);
     if (status == VXM_OK) {
         to->writer.codec_bytes = file.content->codec_bytes;
-        unlink(file.path);
+        if (unlink(file.path) != 0)
+            status = VXM_FAIL_WRITE(error, errno, file.name);
     }
     end_member(&file);
     return status;

@@ -136,7 +136,7 @@ static int rename_unless_taken(const char *from, const char *to)
     struct stat facts;
     if (lstat(to, &facts) == 0)
         return EEXIST;
-    return rename(from, to) == 0 ? 0 : errno;
+    return errno == ENOENT && rename(from, to) == 0 ? 0 : errno;
 }
 
 vxm_status vxm_move_into_place(const char *from, const char *to, bool overwrite, vxm_error *error)

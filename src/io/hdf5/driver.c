@@ -27,10 +27,19 @@ typedef struct driven_file {
 } driven_file;
 
 static uint64_t failed_opens;
+static bool is_copying;
 
 uint64_t vxm_hdf5_failed_opens(void)
 {
     return failed_opens;
+}
+
+bool vxm_hdf5_copy(hid_t from, const char *path, hid_t to, const char *new_path)
+{
+    is_copying = true;
+    const bool done = H5Ocopy(from, path, to, new_path, H5P_DEFAULT, H5P_DEFAULT) >= 0;
+    is_copying = false;
+    return done && vxm_mishap_or(VXM_OK, NULL) == VXM_OK;
 }
 
 static herr_t refuse(const char *why)
@@ -144,8 +153,10 @@ static herr_t read_bytes(H5FD_t *base, H5FD_mem_t kind, hid_t transfer, haddr_t 
     const int64_t at = (int64_t)address,
                   held = vxm_clamp(self->size_on_disk - at, 0, (int64_t)size);
     vxm_error error;
-    if (!record(self, vxm_file_read(&self->file, data, held, at, &error), &error))
-        return refuse(error.message);
+    if (!record(self, vxm_file_read(&self->file, data, held, at, &error), &error)) {
+        memset(data, 0, size);
+        return is_copying && kind == H5FD_MEM_DRAW ? 0 : refuse(error.message);
+    }
     memset((char *)data + held, 0, size - (size_t)held);
     /* The oldest first. */
     for (const patch *laid = NULL, *piece; laid != self->withheld; laid = piece) {

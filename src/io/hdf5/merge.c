@@ -8,6 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "io/hdf5/driver.h"
 #include "io/hdf5/making.h"
 #include "io/hdf5/output.h"
 #include "io/probe.h"
@@ -247,6 +248,32 @@ static bool remove_older(hid_t file, const char *path)
            remove_link(file, path);
 }
 
+static herr_t touch_attribute(hid_t object, const char *name, const H5A_info_t *about, void *user)
+{
+    (void)vxm_hdf5_get_text(object, name, 0);
+    return 0;
+}
+
+static herr_t touch_link(hid_t group, const char *name, const H5L_info_t *link, void *user)
+{
+    return 0;
+}
+
+/* The library does not recover if a read fails while it copies a dataset or links an object, so
+ * what those need is brought into its cache first. */
+static void read_ahead(hid_t staged, hid_t file, const char *path)
+{
+    VXM_HANDLE dataset = H5Dopen2(staged, path, H5P_DEFAULT);
+    H5Aiterate2(dataset, H5_INDEX_NAME, H5_ITER_NATIVE, NULL, touch_attribute, NULL);
+    /* This walks the index of the chunks. */
+    H5Dget_storage_size(dataset);
+    vxm_hdf5_text at = vxm_hdf5_parent(path);
+    while (at.text[1] && !is_group(file, at.text))
+        at = vxm_hdf5_parent(at.text);
+    H5Literate_by_name(file, at.text, H5_INDEX_NAME, H5_ITER_NATIVE, NULL, touch_link, NULL,
+                       H5P_DEFAULT);
+}
+
 static vxm_status copy_datasets(hid_t staged, const char *name, const vxm_strings *paths,
                                 vxm_error *error)
 {
@@ -254,9 +281,11 @@ static vxm_status copy_datasets(hid_t staged, const char *name, const vxm_string
     bool done = file >= 0;
     for (size_t p = 0; p < paths->count && done; p++) {
         const vxm_hdf5_text partial = partial_path(paths->items[p]);
-        done = copy_group(staged, file, vxm_hdf5_parent(partial.text).text) &&
+        read_ahead(staged, file, paths->items[p]);
+        done = vxm_mishap_or(VXM_OK, NULL) == VXM_OK &&
+               copy_group(staged, file, vxm_hdf5_parent(partial.text).text) &&
                remove_link(file, partial.text) &&
-               H5Ocopy(staged, paths->items[p], file, partial.text, H5P_DEFAULT, H5P_DEFAULT) >= 0;
+               vxm_hdf5_copy(staged, paths->items[p], file, partial.text);
     }
     done = done && H5Fflush(file, H5F_SCOPE_LOCAL) >= 0;
     for (size_t p = 0; p < paths->count && done; p++)

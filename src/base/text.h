@@ -45,9 +45,8 @@ vxm_words vxm_number_words(double value);
 /* Reads a file as UTF-8 with \n line ends, from UTF-8, UTF-16 or Windows-1252, with any BOM and
  * line ending. The caller frees the text. */
 vxm_status vxm_read_text_file(const char *path, char **text, vxm_error *error);
-
-/* The same for a table of numbers, which may be far larger. */
-vxm_status vxm_read_table_file(const char *path, char **text, vxm_error *error);
+/* The same with a limit of its own on the file's bytes. */
+vxm_status vxm_read_text_up_to(const char *path, int64_t largest, char **text, vxm_error *error);
 
 /* The length of the valid UTF-8 character at `text`, or 0. */
 int vxm_utf8_decode(const char *text, uint32_t *code);

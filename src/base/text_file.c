@@ -4,28 +4,48 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/text.h"
 
-#define LARGEST_TEXT_FILE (64 * VXM_MIB)
-#define LARGEST_TABLE_FILE (2 * VXM_GIB)
+/* The consolidated metadata of a Zarr plate can pass 100 MB. */
+#define LARGEST_TEXT_FILE (256 * VXM_MIB)
+
+#define FAIL_TOO_LARGE(error, path, largest)                                                   \
+    VXM_FAIL(error, VXM_ERROR_IO,                                                              \
+             "%s: too large for a text file of its kind (over %s): check that it is the file " \
+             "you meant",                                                                      \
+             path, vxm_size_words(largest).text)
+#define FAIL_NO_TEXT(error, path) \
+    VXM_FAIL(error, VXM_ERROR_IO, "%s: not a text file: save it as UTF-8", path)
+
+static bool is_utf16(const char *bytes, size_t length)
+{
+    return length >= 2 && (!memcmp(bytes, "\xff\xfe", 2) || !memcmp(bytes, "\xfe\xff", 2));
+}
 
 /* Reads to the end rather than by size, so that pipes work. Leaves room for a terminator. */
 static vxm_status read_stream(FILE *file, const char *path, int64_t largest, char **bytes,
                               size_t *length, vxm_error *error)
 {
-    for (size_t capacity = 4096;; capacity *= 2) {
-        if (capacity > (size_t)largest)
-            return VXM_FAIL(error, VXM_ERROR_IO, "%s: too large for a text file (over %s)", path,
-                            vxm_size_words(largest).text);
-        char *grown = realloc(*bytes, capacity + 1);
+    struct stat facts;
+    if (fstat(fileno(file), &facts) == 0 && facts.st_size > largest)
+        return FAIL_TOO_LARGE(error, path, largest);
+    for (int64_t capacity = 4096;; capacity = vxm_min(2 * capacity, largest + 1)) {
+        char *grown = realloc(*bytes, (size_t)capacity + 1);
         if (!grown)
             return VXM_FAIL_MEMORY(error);
         *bytes = grown;
-        *length += fread(grown + *length, 1, capacity - *length, file);
+        const size_t before = *length;
+        *length += fread(grown + before, 1, (size_t)capacity - before, file);
         if (ferror(file))
             return VXM_FAIL_SYSTEM(error, errno, "%s: cannot read", path);
-        if (*length < capacity)
+        if (*length > (size_t)largest)
+            return FAIL_TOO_LARGE(error, path, largest);
+        /* An image that was named by mistake is not read to its end. */
+        if (!is_utf16(grown, *length) && memchr(grown + before, 0, *length - before))
+            return FAIL_NO_TEXT(error, path);
+        if (*length < (size_t)capacity)
             return VXM_OK;
     }
 }
@@ -60,9 +80,8 @@ static bool is_utf8(const char *text)
 
 static bool normalise(char **bytes, size_t length)
 {
-    const bool utf16 =
-        length >= 2 && (!memcmp(*bytes, "\xff\xfe", 2) || !memcmp(*bytes, "\xfe\xff", 2));
-    if ((utf16 && !convert_from("UTF-16", bytes, &length)) || memchr(*bytes, 0, length))
+    if (is_utf16(*bytes, length) &&
+        (!convert_from("UTF-16", bytes, &length) || memchr(*bytes, 0, length)))
         return false;
     (*bytes)[length] = '\0';
     /* What Notepad calls ANSI, and what Excel saves CSV in. */
@@ -80,7 +99,7 @@ static bool normalise(char **bytes, size_t length)
     return true;
 }
 
-static vxm_status read_text(const char *path, int64_t largest, char **text, vxm_error *error)
+vxm_status vxm_read_text_up_to(const char *path, int64_t largest, char **text, vxm_error *error)
 {
     FILE *file = fopen(path, "rbe");
     if (!file)
@@ -90,7 +109,7 @@ static vxm_status read_text(const char *path, int64_t largest, char **text, vxm_
     vxm_status status = read_stream(file, path, largest, &bytes, &length, error);
     fclose(file);
     if (status == VXM_OK && !normalise(&bytes, length))
-        status = VXM_FAIL(error, VXM_ERROR_IO, "%s: not a text file: save it as UTF-8", path);
+        status = FAIL_NO_TEXT(error, path);
     if (status == VXM_OK)
         *text = bytes;
     else
@@ -100,10 +119,5 @@ static vxm_status read_text(const char *path, int64_t largest, char **text, vxm_
 
 vxm_status vxm_read_text_file(const char *path, char **text, vxm_error *error)
 {
-    return read_text(path, LARGEST_TEXT_FILE, text, error);
-}
-
-vxm_status vxm_read_table_file(const char *path, char **text, vxm_error *error)
-{
-    return read_text(path, LARGEST_TABLE_FILE, text, error);
+    return vxm_read_text_up_to(path, LARGEST_TEXT_FILE, text, error);
 }

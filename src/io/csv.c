@@ -6,6 +6,7 @@
 #include "io/format.h"
 
 #define DIGITS "0123456789"
+#define LARGEST_TABLE (2 * VXM_GIB)
 
 typedef struct table {
     vxm_reader reader;
@@ -266,8 +267,8 @@ vxm_status vxm_csv_open(vxm_file *file, const char *part, vxm_strings *warnings,
     static const vxm_reader_ops ops = {.read = read_box, .close = close_reader};
     table *made = calloc(1, sizeof *made);
     char *text = NULL;
-    vxm_status status =
-        made ? vxm_read_table_file(file->name, &text, error) : VXM_FAIL_MEMORY(error);
+    vxm_status status = made ? vxm_read_text_up_to(file->name, LARGEST_TABLE, &text, error)
+                             : VXM_FAIL_MEMORY(error);
     if (status == VXM_OK) {
         made->reader = (vxm_reader){.ops = &ops, .format = "csv", .chunk = {1, 1, 1, 1, 1, 1}};
         status =

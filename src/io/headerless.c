@@ -39,8 +39,8 @@ static vxm_status describe(const vxm_file *file, const char *text, vxm_block *bl
     if (!parse(text, block))
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "--raw %s: give TYPE:Z,Y,X or TYPE:Z,Y,X:OFFSET, as in "
-                        "uint16:100,2048,2048 (uint16be is big-endian)",
-                        text);
+                        "uint16:100,2048,2048 (uint16be is big-endian), with up to %d axes",
+                        text, VXM_MAX_AXES);
     const int64_t end =
         vxm_size_add(block->offset, vxm_size_mul(vxm_product(block->info.shape, block->info.ndim),
                                                  block->stored.bytes));

@@ -55,7 +55,10 @@ static vxm_status describe(const vxm_file *file, vxm_block *block, vxm_error *er
     for (int i = first - 1; i >= 8; i--)
         length = length << 8 | start[i];
     if (length > LONGEST_HEADER)
-        return VXM_FAIL_DAMAGED(error, file->name, "its header");
+        return VXM_FAIL(error, VXM_ERROR_IO,
+                        "%s: its header is over %s, so it is damaged or describes records: save "
+                        "an array of numbers",
+                        file->name, vxm_size_words(LONGEST_HEADER).text);
     char *header = calloc((size_t)length + 1, 1);
     vxm_status status =
         header ? vxm_file_read(file, header, length, first, error) : VXM_FAIL_MEMORY(error);

@@ -151,10 +151,23 @@ static vxm_status build(const vxm_step *const *registry, vxm_status status, vxm_
     return status;
 }
 
+static vxm_status check_length(const char *const *words, size_t count, vxm_error *error)
+{
+    size_t length = 0;
+    for (size_t i = 0; i < count && words[i]; i++)
+        length += (i > 0) + strlen(words[i]);
+    if (length <= VXM_LONGEST_PIPELINE)
+        return VXM_OK;
+    return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                    "a pipeline's text has at most %s, not %zu bytes: shorten it",
+                    vxm_size_words(VXM_LONGEST_PIPELINE).text, length);
+}
+
 vxm_status vxm_pipeline_parse_with(const vxm_step *const *registry, const char *text,
                                    vxm_pipeline **pipeline, vxm_error *error)
 {
     VXM_REQUIRE(text && pipeline, error);
+    VXM_TRY(check_length(&text, 1, error));
     vxm_strings tokens = {0};
     return build(registry, vxm_split_text(text, false, &tokens, error), &tokens, pipeline, error);
 }
@@ -168,6 +181,7 @@ vxm_status vxm_pipeline_from_words(const char *const *words, size_t count, vxm_p
                                    vxm_error *error)
 {
     VXM_REQUIRE((words || !count) && pipeline, error);
+    VXM_TRY(check_length(words, count, error));
     vxm_strings tokens = {0};
     return build(vxm_steps, vxm_split_words(words, count, &tokens, error), &tokens, pipeline,
                  error);
@@ -177,7 +191,7 @@ vxm_status vxm_pipeline_load(const char *path, vxm_pipeline **pipeline, vxm_erro
 {
     VXM_REQUIRE(path && pipeline, error);
     char *text;
-    VXM_TRY(vxm_read_text_file(path, &text, error));
+    VXM_TRY(vxm_read_text_up_to(path, VXM_LONGEST_PIPELINE, &text, error));
     vxm_strings tokens = {0};
     const vxm_status status =
         build(vxm_steps, vxm_split_text(text, true, &tokens, error), &tokens, pipeline, error);

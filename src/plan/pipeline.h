@@ -4,7 +4,7 @@
 
 #include "steps/step.h"
 
-enum { VXM_MOST_STEPS = 256 };
+enum { VXM_MOST_STEPS = 256, VXM_LONGEST_PIPELINE = 1 << 20 };
 
 typedef struct vxm_invocation {
     const vxm_step *step;

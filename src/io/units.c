@@ -73,6 +73,11 @@ double vxm_length_ratio(const char *from, const char *to)
     return micrometres_in(to) > 0 ? micrometres_in(from) / micrometres_in(to) : 0;
 }
 
+double vxm_usable_spacing(double spacing)
+{
+    return spacing > 0 && spacing < 1e300 ? spacing : 0;
+}
+
 void vxm_spell_unit(const char *name, char unit[VXM_UNIT_BYTES])
 {
     static const char *const ours[] = {"um", "nm", "mm", "cm", "m", "pm", "angstrom"};

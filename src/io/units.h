@@ -11,4 +11,7 @@ double vxm_seconds_in(const char *unit);
 /* Our spelling of a known unit of length; of any other, as many printable characters as fit. */
 void vxm_spell_unit(const char *name, char unit[VXM_UNIT_BYTES]);
 
+/* 0, for unknown, in place of a spacing that is negative or that a change of unit made endless. */
+double vxm_usable_spacing(double spacing);
+
 #endif

@@ -259,8 +259,9 @@ static vxm_status describe(dataset_reader *made, const vxm_hdf5_input *input, co
     }
     if (!is_virtual)
         VXM_TRY(vxm_hdf5_check_sources(made->dataset, made->name, &made->reader, error));
+    const int64_t block = vxm_product(made->reader.chunk, info->ndim) * made->stored.bytes;
     made->reader.lane_bytes =
-        BLOCK_BYTES + 3 * vxm_product(made->reader.chunk, info->ndim) * made->stored.bytes;
+        vxm_size_add(BLOCK_BYTES + block, vxm_max(made->reader.lane_bytes, 2 * block));
     return VXM_OK;
 }
 

@@ -117,6 +117,11 @@ vxm_status vxm_hdf5_read_angles(hid_t file, const char *path, int64_t count, dou
     int64_t shape[VXM_MAX_AXES];
     if (vxm_hdf5_shape(dataset, shape) != 1 || *shape != count)
         return VXM_OK;
+    if (count > VXM_MOST_SCAN_FRAMES)
+        return VXM_FAIL(error, VXM_ERROR_IO,
+                        "%s: %s has %lld angles, but a scan has at most 2^24 frames: split it, or "
+                        "remove the angles",
+                        vxm_hdf5_file_name(dataset).text, path, (long long)count);
     *angles = calloc((size_t)count, sizeof **angles);
     if (!*angles)
         return VXM_FAIL_MEMORY(error);

@@ -5,6 +5,9 @@
 #include "io/codec.h"
 #include "io/hdf5/library.h"
 
+/* A scan's keys and angles are held in memory, and a tiny file can claim any number of them. */
+enum { VXM_MOST_SCAN_FRAMES = 1 << 24 };
+
 vxm_open_fn vxm_hdf5_open;
 
 typedef struct vxm_hdf5_input {
@@ -42,7 +45,7 @@ vxm_status vxm_hdf5_read_angles(hid_t file, const char *path, int64_t count, dou
 vxm_codec vxm_codec_of_filter(H5Z_filter_t filter);
 H5Z_filter_t vxm_filter_of_codec(vxm_codec codec);
 /* For a dataset that the library is to read: fails if it lacks a filter or a source, and
- * tells the reader of the chunks and files behind it. */
+ * tells the reader of the chunks, their memory and the files behind it. */
 vxm_status vxm_hdf5_check_sources(hid_t dataset, const char *name, vxm_reader *reader,
                                   vxm_error *error);
 

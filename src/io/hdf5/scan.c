@@ -141,13 +141,17 @@ static vxm_status find_angles(const vxm_hdf5_input *input, const vxm_hdf5_choice
 static vxm_status read_keys(const vxm_hdf5_input *input, const char *path, int64_t frames,
                             int **keys, int64_t *count, vxm_error *error)
 {
-    enum { MOST_KEYS = 1 << 26 };
     VXM_HANDLE dataset = H5Dopen2(input->file, path, H5P_DEFAULT);
     int64_t shape[VXM_MAX_AXES];
     if (dataset < 0)
         return vxm_set_missing_message(error, input, path), VXM_ERROR_IO;
     *count = vxm_hdf5_shape(dataset, shape) == 1 ? *shape : 0;
-    if (*count < frames || *count > MOST_KEYS)
+    if (*count > VXM_MOST_SCAN_FRAMES)
+        return VXM_FAIL(error, VXM_ERROR_IO,
+                        "%s: %s has %lld keys, but a scan has at most 2^24 frames: name the "
+                        "dataset after :: to read it unsorted",
+                        input->name, path, (long long)*count);
+    if (*count < frames)
         return VXM_FAIL(
             error, VXM_ERROR_IO,
             "%s: %s has %lld keys for %lld frames: name the dataset after :: to read it unsorted",

@@ -225,6 +225,12 @@ static vxm_status inspect(inspection *self, hid_t dataset, int depth)
     const int ndim =
         H5Pget_nfilters(settings) > 0 ? H5Pget_chunk(settings, H5S_MAX_RANK, chunk) : 0;
     reader->compressed |= ndim > 0;
+    /* The library decodes a chunk whole, however little of it lies in the image. */
+    VXM_HANDLE type = H5Dget_type(dataset);
+    int64_t chunk_bytes = ndim > 0 ? (int64_t)H5Tget_size(type) : 0;
+    for (int a = 0; a < ndim; a++)
+        chunk_bytes = vxm_size_mul(chunk_bytes, (int64_t)chunk[a]);
+    reader->lane_bytes = vxm_max(reader->lane_bytes, vxm_size_mul(chunk_bytes, 2));
     for (int back = 1; back <= ndim && back <= reader->info.ndim; back++)
         reader->chunk[reader->info.ndim - back] =
             vxm_min((int64_t)chunk[ndim - back], reader->info.shape[reader->info.ndim - back]);

@@ -56,6 +56,23 @@ static vxm_status give_up(png_reader *from, vxm_error *error)
     return VXM_FAIL(error, from->channel.status, "%s", from->channel.why.message);
 }
 
+/* Before libpng allocates its rows. */
+static vxm_status check_size(const png_reader *from, vxm_error *error)
+{
+    /* Deflate shrinks nothing by more than this. */
+    enum { BEST_RATIO = 1032 };
+    const long long height = png_get_image_height(from->png, from->about),
+                    width = png_get_image_width(from->png, from->about);
+    if (vxm_max(height, width) > PNG_USER_WIDTH_MAX)
+        return VXM_FAIL(
+            error, VXM_ERROR_IO,
+            "%s: is %lld x %lld, but a PNG's side has at most %d pixels: save it as TIFF",
+            from->file.name, height, width, PNG_USER_WIDTH_MAX);
+    if (height * (int64_t)png_get_rowbytes(from->png, from->about) / BEST_RATIO > from->file.size)
+        return VXM_FAIL_TRUNCATED(error, from->file.name);
+    return VXM_OK;
+}
+
 static vxm_status start(png_reader *from, vxm_error *error)
 {
     rest(&from->reader);
@@ -70,7 +87,12 @@ static vxm_status start(png_reader *from, vxm_error *error)
         return give_up(from, error);
     png_set_read_fn(from->png, &from->channel, fetch);
     png_set_keep_unknown_chunks(from->png, PNG_HANDLE_CHUNK_ALWAYS, (png_const_bytep) "acTL", 1);
+    /* Its own refusal would not say why. */
+    png_set_user_limits(from->png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     png_read_info(from->png, from->about);
+    from->channel.status = check_size(from, &from->channel.why);
+    if (from->channel.status != VXM_OK)
+        return give_up(from, error);
     png_set_packing(from->png);
     if (!VXM_BIG_ENDIAN)
         png_set_swap(from->png);
@@ -195,8 +217,8 @@ static void calibrate(const png_reader *from, vxm_image_info *info)
     png_uint_32 across = 0, down = 0;
     if (png_get_sCAL_s(from->png, from->about, &unit, &width, &height) && unit == PNG_SCALE_METER &&
         vxm_parse_number(height, &info->spacing[0]) && vxm_parse_number(width, &info->spacing[1])) {
-        info->spacing[0] *= 1e6;
-        info->spacing[1] *= 1e6;
+        info->spacing[0] = vxm_usable_spacing(info->spacing[0] * 1e6);
+        info->spacing[1] = vxm_usable_spacing(info->spacing[1] * 1e6);
     } else if (png_get_pHYs(from->png, from->about, &across, &down, &unit) &&
                unit == PNG_RESOLUTION_METER && across && down) {
         if (across == down && is_usual_dpi(across))

@@ -9,6 +9,9 @@
 #include "io/tiff/chain.h"
 #include "io/tiff/list.h"
 
+/* Its lists of images and pages are held in memory. */
+#define LONGEST_XML (2 * VXM_GIB)
+
 enum { PIECE_BYTES = 16384, UUID_BYTES = 128 };
 
 /* How far the open elements follow the path below. */
@@ -375,6 +378,10 @@ static vxm_status read_xml(const vxm_file *file, bool uuid_only, vxm_ome *ome, v
     vxm_tiff_span text = {0, file->size};
     if (vxm_tiff_has_header(file))
         VXM_TRY(vxm_tiff_find_description(file, &text, error));
+    if (text.bytes > LONGEST_XML)
+        return VXM_FAIL(error, VXM_ERROR_IO,
+                        "%s: its description or OME-XML is over %s: export fewer images at a time",
+                        file->name, vxm_size_words(LONGEST_XML).text);
     return text.bytes ? parse(file, text, NULL, uuid_only, ome, error) : VXM_OK;
 }
 

@@ -181,6 +181,25 @@ vxm_status vxm_tiff_check_decodable(const vxm_tiff_handle *handle, const vxm_tif
     return status;
 }
 
+/* No stream of that kind decodes to more than this many times its size. */
+static int64_t best_ratio(int compression)
+{
+    switch (compression) {
+    case COMPRESSION_PACKBITS:
+        return 64;
+    case COMPRESSION_DEFLATE:
+    case COMPRESSION_ADOBE_DEFLATE:
+        return 1032;
+    case COMPRESSION_LZW:
+        return 4096;
+    case COMPRESSION_ZSTD:
+    case COMPRESSION_LZMA:
+        return 32768;
+    default:
+        return INT64_MAX;
+    }
+}
+
 vxm_status vxm_tiff_survey_chunks(vxm_tiff_handle *handle, int64_t index, const vxm_tiff_page *page,
                                   vxm_tiff_pages *pages, vxm_error *error)
 {
@@ -208,6 +227,12 @@ vxm_status vxm_tiff_survey_chunks(vxm_tiff_handle *handle, int64_t index, const 
                 error, VXM_ERROR_IO,
                 "%s: part of page %lld was never written: copy or export the file again",
                 handle->file->name, (long long)index + 1);
+        if (rows * page->row_bytes > vxm_size_mul((int64_t)needed, best_ratio(page->compression)))
+            return VXM_FAIL(error, VXM_ERROR_IO,
+                            "%s: page %lld is damaged (%lld bytes cannot decompress to %s): copy "
+                            "or export the file again",
+                            handle->file->name, (long long)index + 1, (long long)needed,
+                            vxm_size_words(rows * page->row_bytes).text);
         pages->direct &= offset == run_end;
         run_end = offset + needed;
         largest = needed > largest ? needed : largest;

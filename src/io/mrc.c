@@ -52,8 +52,8 @@ static vxm_status read_type(const mrc_header *header, const char *name, vxm_stor
 
 static double voxel_size(const mrc_header *header, int axis)
 {
-    return header->intervals[axis] > 0 && header->cell[axis] > 0
-               ? header->cell[axis] / (float)header->intervals[axis]
+    return header->intervals[axis] > 0
+               ? vxm_usable_spacing(header->cell[axis] / (float)header->intervals[axis])
                : 0;
 }
 

@@ -188,7 +188,7 @@ vxm_status vxm_nifti_open(vxm_file *file, const char *part, vxm_strings *warning
     read_forms(&found.header, &reader->metadata);
     find_origin(&found.header, &reader->metadata);
     reader->metadata.was_nifti2 = found.is_second;
-    reader->z_spacing = isfinite(found.header.pixdim[3]) ? spacing_of(&found.header, 3) : 0;
+    reader->z_spacing = vxm_usable_spacing(spacing_of(&found.header, 3));
     status = found.in_two_files ? vxm_reader_note_path(reader, opened->file->name, error) : VXM_OK;
     if (status == VXM_OK)
         status = vxm_sidecar_read(opened->file->name, reader, warnings, error);

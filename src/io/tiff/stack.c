@@ -122,7 +122,7 @@ static double spacing_of(const vxm_tiff_metadata *metadata, char name)
                                metadata->x_spacing};
     static const char names[] = "tzyx";
     const char *at = strchr(names, name);
-    return at ? spacings[at - names] : 0;
+    return at ? vxm_usable_spacing(spacings[at - names]) : 0;
 }
 
 static void describe_image(const dimensions *found, const vxm_tiff_metadata *metadata,
@@ -143,8 +143,8 @@ static void describe_image(const dimensions *found, const vxm_tiff_metadata *met
         if (at->role == VXM_TIFF_PAGES)
             stack->page_strides[a] = page_stride /= at->length;
     }
-    stack->z_spacing = metadata->z_spacing;
-    stack->t_spacing = metadata->t_spacing;
+    stack->z_spacing = spacing_of(metadata, 'z');
+    stack->t_spacing = spacing_of(metadata, 't');
 }
 
 static const char *unread_metadata(const vxm_tiff_tags *tags)

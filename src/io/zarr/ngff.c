@@ -117,10 +117,15 @@ vxm_status vxm_ngff_read(const vxm_zarr_node *group, const json_t *level, vxm_re
             vxm_spell_unit(unit, info->unit);
         if (*unit)
             ratio = spatial >= 0 ? vxm_length_ratio(unit, info->unit) : vxm_seconds_in(unit);
-        if ((spatial >= 0 || info->axes[a] == 't') && scale[a] > 0 && isfinite(scale[a] * ratio))
-            info->spacing[a] = scale[a] * ratio;
+        if ((spatial >= 0 || info->axes[a] == 't'))
+            info->spacing[a] = vxm_usable_spacing(scale[a] * ratio);
         if (spatial >= 0)
             reader->metadata.origin[spatial] = shift[a] * (ratio > 0 ? ratio : 1);
+    }
+    double *origin = reader->metadata.origin;
+    if (!isfinite(origin[0] + origin[1] + origin[2])) {
+        reader->metadata.has_origin = false;
+        origin[0] = origin[1] = origin[2] = 0;
     }
     const bool is_full = level == json_array_get(json_object_get(multiscale, "datasets"), 0);
     return is_full ? read_our_own(json_object_get(group->attributes, "voxmill"), reader, error)

@@ -4,11 +4,12 @@
 #   make demo    generate a phantom stack and run the first job on it
 #   make test    run the C and Python tests
 #   make lint    check formatting, and run the static analysers
+#   make fuzz    fuzz each parser, or TARGETS="A B", for SECONDS=60, or for RUNS=N repeatable runs
 #   make bench   run the benchmarks, or those that match FILTER=REGEX, and save $(BUILD)/bench.json
 #   make docs    regenerate docs/steps.md from the step registry
 #   make clean   remove what the compiler made
 #
-# demo, test, lint and bench first install the packages that they lack, on Debian and Ubuntu.
+# demo, test, lint, fuzz and bench first install the packages that they lack, on Debian and Ubuntu.
 
 BUILD ?= build
 JOBS ?= $(shell nproc 2>/dev/null || echo 2)
@@ -21,7 +22,7 @@ WITH_PYTHON = -DVOXMILL_PYTHON=ON -DPython_EXECUTABLE="$(abspath $(VENV))/bin/py
 export VOXMILL = $(abspath $(BUILD))/voxmill
 PACKAGE = $(abspath $(BUILD))/python
 
-.PHONY: all demo test lint bench docs clean
+.PHONY: all demo test lint fuzz bench docs clean
 # The targets share one build folder; CMake does the parallel work.
 .NOTPARALLEL:
 
@@ -37,7 +38,7 @@ demo:
 	@scripts/demo "$(BUILD)"
 
 test:
-	@scripts/packages install build test python
+	@scripts/packages install build test python mpi
 	@scripts/venv "$(VENV)" test
 	$(CONFIGURE) -DVOXMILL_TESTS=ON $(WITH_PYTHON)
 	$(COMPILE)
@@ -45,7 +46,7 @@ test:
 	PYTHONPATH="$(PACKAGE)" "$(VENV)/bin/python" -m pytest -q -ra -n $(JOBS) tests/python
 
 lint:
-	@scripts/packages install build test python lint
+	@scripts/packages install build test python lint mpi
 	@scripts/venv "$(VENV)" test lint
 	$(CONFIGURE) -DVOXMILL_TESTS=ON $(WITH_PYTHON)
 	git ls-files -z --cached --others --exclude-standard '*.c' '*.h' '*.cl' \
@@ -54,7 +55,23 @@ lint:
 	"$(VENV)/bin/ruff" format --check
 	$(COMPILE) --target voxmill_python
 	"$(VENV)/bin/mypy" "$(PACKAGE)/voxmill" python/generate.py bench examples scripts
+	"$(VENV)/bin/mypy" --no-site-packages --cache-dir=/dev/null fuzz
 	"$(VENV)/bin/python" scripts/tidy.py "$(BUILD)" --jobs $(JOBS)
+
+# HDF5 and PNG are parsed by their own libraries, so this build leaves them out.
+SECONDS ?= 60
+FUZZ_BUILD = $(BUILD)/fuzzing
+fuzz:
+	@scripts/packages install build python fuzz
+	@scripts/venv "$(VENV)" test
+	$(CONFIGURE)
+	$(COMPILE) --target voxmill
+	cmake -S . -B "$(FUZZ_BUILD)" $(CMAKE_FLAGS) --log-level=WARNING -DCMAKE_C_COMPILER=clang \
+	    -DCMAKE_C_FLAGS_RELEASE=-O0 -DVOXMILL_FUZZ=ON -DVOXMILL_SANITIZE=address,undefined \
+	    $(foreach part,AVX CUDA OPENCL HDF5 PNG,-DVOXMILL_$(part)=OFF)
+	MAKEFLAGS=--no-print-directory cmake --build "$(FUZZ_BUILD)" --parallel $(JOBS) --target voxmill-fuzz
+	"$(VENV)/bin/python" fuzz/run.py "$(FUZZ_BUILD)/voxmill-fuzz" "$(VOXMILL)" $(TARGETS) \
+	    --jobs $(JOBS) $(if $(RUNS),--runs $(RUNS),--seconds $(SECONDS))
 
 # The GPU's peers are too large to install unasked: they come from a Python that has CuPy.
 PYTHON ?= $(shell python3 -c 'import cupy' 2>/dev/null && echo python3 || echo $(VENV)/bin/python)

@@ -1,0 +1,22 @@
+/* Keeps the library inside the working folder. Names come from inputs in many encodings, so it is
+ * the calls that are guarded: the build renames the library's own to these. */
+#ifndef FUZZ_CONFINEMENT_H
+#define FUZZ_CONFINEMENT_H
+
+#include <dirent.h>
+#include <glob.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+bool stays_inside(const char *path);
+
+/* For these, nothing outside exists. */
+int confined_open(const char *path, int flags, ...);
+int confined_stat(const char *path, struct stat *facts);
+int confined_lstat(const char *path, struct stat *facts);
+FILE *confined_fopen(const char *path, const char *mode);
+DIR *confined_opendir(const char *path);
+int confined_glob(const char *pattern, int flags, int (*stops)(const char *, int), glob_t *found);
+
+#endif

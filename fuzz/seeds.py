@@ -1,0 +1,202 @@
+"""Makes each target's first inputs, from what voxmill and the formats' own libraries write.
+
+folder.h says how one input holds several files.
+"""
+
+import gzip
+import io
+import json
+import re
+import struct
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+import tifffile
+import zarr
+
+# 12 pages of 3 x 4 uint16, as targets.c puts under a description.
+VOXELS = np.arange(144, dtype=np.uint16).reshape(2, 3, 2, 3, 4)
+FRAME = VOXELS[0, 0, 0]
+
+
+def bundle(head: str | bytes, files: dict[str, bytes]) -> bytes:
+    start = head.encode() if isinstance(head, str) else head
+    return start + b"".join(f"\n==> {name}\n".encode() + data for name, data in files.items())
+
+
+def npy_of(voxels: np.ndarray) -> bytes:
+    stream = io.BytesIO()
+    np.save(stream, voxels)
+    return stream.getvalue()
+
+
+def tiff_of(voxels: np.ndarray, **options: Any) -> bytes:
+    stream = io.BytesIO()
+    tifffile.imwrite(stream, voxels, **options)
+    return stream.getvalue()
+
+
+def description_of(tiff: bytes) -> bytes:
+    text = tifffile.tiffcomment(io.BytesIO(tiff)) or ""
+    return without_chance(text.encode())
+
+
+def without_chance(data: bytes) -> bytes:
+    return re.sub(rb"urn:uuid:[-0-9a-f]{36}", b"urn:uuid:" + b"0" * 36, data)
+
+
+def micromanager_stack() -> bytes:
+    """A header, the plan of the run and an index, before two pages."""
+    plan = b'{"Frames": 2, "Slices": "1", "TimeFirst": false, "PixelSize_um": 0.5, "UUID": "a"}'
+    index_at = 40 + len(plan)
+    voxels_at = index_at + 48
+    pages = [voxels_at + FRAME.nbytes + 78 * t for t in range(2)]
+    marks = (54773648, index_at, 0, 0, 0, 0, 2355492, len(plan))
+    data = struct.pack("<4s9I", b"II*\0", pages[0], *marks) + plan + struct.pack("<2I", 3453623, 2)
+    data += b"".join(struct.pack("<5I", 0, 0, t, 0, at) for t, at in enumerate(pages))
+    tags = {256: 4, 257: 3, 258: 16, 262: 1, 273: voxels_at, 279: FRAME.nbytes}
+    entries = b"".join(struct.pack("<2H2I", tag, 4, 1, value) for tag, value in tags.items())
+    directories = (struct.pack("<H", 6) + entries + struct.pack("<I", to) for to in (pages[1], 0))
+    return data + FRAME.tobytes() + b"".join(directories)
+
+
+class Seeds:
+    """One method for each target."""
+
+    def __init__(self, voxmill: Path, folder: Path) -> None:
+        self.voxmill, self.folder = voxmill, folder
+        about = {"axes": "TZCYX", "unit": "um", "spacing": 2, "finterval": 0.5}
+        self.source = tiff_of(VOXELS, imagej=True, resolution=(2, 2), metadata=about)
+        (folder / "source.tif").write_bytes(self.source)
+
+    def of(self, target: str) -> Iterator[bytes]:
+        return getattr(self, target.replace("-", "_"))()
+
+    def convert(self, name: str, *words: str) -> Path:
+        command = [str(self.voxmill), "run", "source.tif", "-o", name, "--devices", "cpu"]
+        subprocess.run([*command, "--overwrite", *words], cwd=self.folder, check=True)
+        return self.folder / name
+
+    def written(self, name: str, *words: str) -> bytes:
+        return without_chance(self.convert(name, *words).read_bytes())
+
+    def store(self, path: Path, part: str = "") -> bytes:
+        names = sorted(file for file in path.rglob("*") if file.is_file())
+        files = {str(name.relative_to(self.folder)): name.read_bytes() for name in names}
+        return bundle(path.name + part, files)
+
+    def pipeline(self) -> Iterator[bytes]:
+        tables = {"dictionary.csv": b"1,2,3,4,5,6,7,8\n" * 2, "keys.csv": b"1\n2\n" * 4}
+        for step in json.loads(subprocess.check_output([self.voxmill, "steps", "--json"])):
+            named = re.findall(r"[\w.]+\.(?:tif|csv)", step["example"])
+            files = {name: tables.get(name) or npy_of(FRAME) for name in named}
+            yield bundle(step["example"], files)
+            for parameter in step["parameters"]:
+                value = (parameter["choices"] or [parameter["default"] or "2"])[-1]
+                yield bundle(f"{step['example']} {parameter['name']}={value}", files)
+        yield b"crop z=1:-1 y=::-2 x=0 ! bin 2,1,1 ! median 3 ! project max ! convert uint8"
+        for encoding in "utf-8-sig", "utf-16", "cp1252":
+            yield "# é\r\ngaussian '1, 2'\r\nsubtract \"a b\"\r\n".encode(encoding)
+
+    def input_names(self) -> Iterator[bytes]:
+        frames = dict.fromkeys(("d/t1_z09.npy", "d/t1_z10.npy", "d/t2_z12.npy"), npy_of(FRAME))
+        listed = '# frames\r\n"t1_z09.npy"\r\n d\\t1_z10.npy\r\nt2*\r\n'
+        names = ["d", "d/t[12]_*.np?", "d/t1_z10.npy\nd/t1_z09.npy", "silx:d/t1_z09.npy?path=/a"]
+        for name in [*names, "d/*::raw=uint16be:2,3,4:8", "d/t1_z09.npy::raw=<f4:3"]:
+            yield bundle(name, frames)
+        for encoding in "utf-8", "utf-16":
+            yield bundle("@d/list.txt", frames | {"d/list.txt": listed.encode(encoding)})
+        stacks = dict.fromkeys(("1.nii", "2.nii"), self.written("a.nii", "crop t=0 c=0"))
+        yield bundle("*.nii", stacks | {f"{n}.json": b'{"EchoTime": %d}' % n for n in (1, 2)})
+
+    def output_names(self) -> Iterator[bytes]:
+        older = dict.fromkeys(("o/f_0009.tif", "o/f_10000.tif", "1/{2}_3.png"), b"")
+        for name in "o/f_{z:04d}.tif", "{t}/{{{C:d}}}_{z:01}.png", "{name}.h5::/a/{{", "a.zarr/":
+            yield bundle(name, older)
+
+    def imagej(self) -> Iterator[bytes]:
+        yield description_of(self.written("a.tif"))
+        yield description_of(self.written("a.tif", "convert int32"))
+        yield description_of(self.source) + b"order=zct\nyunit=\\u00B5m\nzunit=nm\ntunit=ms\ncf=0\n"
+        yield b"shape=(12L, 3, 4)"
+
+    def ome(self) -> Iterator[bytes]:
+        yield description_of(self.written("a.ome.tif"))
+        yield description_of(self.written("a.ome.tif", "--axes", "pzcyx"))
+        image = (
+            '<Image Name="{}"><Pixels DimensionOrder="XYZCT" Type="uint16" SizeX="4" SizeY="3" '
+            'SizeZ="7" SizeC="1" SizeT="1" PhysicalSizeX="1" PhysicalSizeXUnit="nm" '
+            'PhysicalSizeZ="2" TimeIncrement="3" TimeIncrementUnit="h"><TiffData IFD="{}" '
+            'PlaneCount="6"><UUID FileName="a.ome.tif">a</UUID></TiffData><TiffData FirstZ="6">'
+            '<UUID FileName="b.tif">b</UUID></TiffData></Pixels></Image>'
+        )
+        xml = f'<OME UUID="a">{image.format("A", 0)}{image.format("B", 6)}</OME>'
+        other = {"b.tif": tiff_of(FRAME, description='<OME UUID="b"/>', metadata=None)}
+        yield bundle(xml, other)
+        pointer = '<OME UUID="a"><BinaryOnly MetadataFile="a.ome"/></OME>'
+        yield bundle(pointer, other | {"a.ome": xml.encode()})
+
+    def tiff(self) -> Iterator[bytes]:
+        yield micromanager_stack()
+        yield bundle(micromanager_stack(), {"a_MMStack_1.ome.tif": micromanager_stack()})
+        yield self.written("a.tif", "crop t=0 c=0")
+        yield self.written("a.ome.tif", "--compress", "lzw", "crop t=0 c=0")
+        yield tiff_of(FRAME, tile=(16, 16), compression="zlib", bigtiff=True, byteorder=">")
+        yield tiff_of(VOXELS[0, :, 0], photometric="rgb", planarconfig="separate", rowsperstrip=2)
+        yield tiff_of(FRAME > 5)
+
+    def npy(self) -> Iterator[bytes]:
+        yield self.written("a.npy")
+        yield gzip.compress(npy_of(FRAME), mtime=0)
+        for kind in ">f2", "<i8", "?":
+            yield npy_of(FRAME.astype(kind).T)
+
+    def mrc(self) -> Iterator[bytes]:
+        for pipeline in "crop c=0", "crop t=0 c=0 ! convert float32", "crop t=0 z=0 c=0":
+            yield self.written("a.mrc", pipeline)
+
+    def nifti(self) -> Iterator[bytes]:
+        sidecar = {
+            "EchoTime": [1, 2],
+            "RepetitionTime": 2,
+            "SliceTiming": [0, 1, 2],
+            "SliceEncodingDirection": "k-",
+            "PhaseEncodingDirection": "j",
+            "Note": float("nan"),
+        }
+        for version in "1", "2":
+            image = self.written("a.nii", "--format-version", version, "crop c=0")
+            yield bundle(image, {"a.json": json.dumps(sidecar).encode()})
+        scaled = nibabel.Nifti1Image(FRAME / 7, np.diag([2.0, -1, 3, 1]), dtype=np.int16)
+        yield gzip.compress(scaled.to_bytes(), mtime=0)
+        yield scaled.to_bytes()
+
+    def csv(self) -> Iterator[bytes]:
+        yield self.written("a.csv", "histogram 4")
+        yield b',a,b\n0,1.5,nan\n1,"2",1e3\n'
+        yield b"# note\n0 1 2\n3 4.5 6\n"
+        yield "sep=;\r\n1,5;2\r\n;\r\n1,234;4\r\n".encode("utf-16")
+
+    def zarr(self) -> Iterator[bytes]:
+        for version, codec in ("2", "none"), ("3", "zstd"):
+            options = ("--format-version", version, "--compress", codec)
+            for part in "", "::0":
+                yield self.store(self.convert("a.zarr", *options, "crop t=0 c=0"), part)
+        moved = self.store(self.folder / "a.zarr")
+        yield moved.replace(
+            b'"scale",', b'"translation", "translation": [1, 2, 3]}, {"type": "scale",'
+        )
+        forms: list[dict[str, Any]] = [
+            {"zarr_format": 2, "order": "F", "compressors": {"id": "blosc"}},
+            {"shards": (4, 4), "compressors": None, "dimension_names": ("y", "x")},
+            {"filters": zarr.codecs.TransposeCodec(order=(1, 0)), "fill_value": float("nan")},
+        ]
+        for form in forms:
+            path = self.folder / "b.zarr"
+            group = zarr.create_group(path, zarr_format=form.pop("zarr_format", 3), overwrite=True)
+            group.create_array("a", shape=(3, 4), chunks=(2, 4), dtype="f4", **form)[:2] = 1
+            yield self.store(path)

@@ -1,0 +1,140 @@
+#include "targets.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <tiff.h>
+
+#include "checks.h"
+#include "expect.h"
+#include "io/name_pattern.h"
+#include "io/tiff/directory.h"
+
+enum { MOST_NAMES = 4 };
+
+static int never_read(void *user, const vxm_box *box, void *data, vxm_error *error)
+{
+    abort();
+}
+
+static void bind_to_images(const vxm_pipeline *pipeline)
+{
+    static const vxm_image_info images[] = {
+        {.size = sizeof *images, .type = VXM_UINT16, .ndim = 3, .shape = {8, 3, 4}},
+        {.size = sizeof *images,
+         .type = VXM_FLOAT64,
+         .ndim = 6,
+         .shape = {2, 8, 3, 1, 5, 1 << 30}}};
+    for (size_t i = 0; i < VXM_COUNT_OF(images); i++) {
+        vxm_source *source;
+        vxm_image_info result = {.size = sizeof result};
+        vxm_error error = {""};
+        EXPECT(vxm_source_from_callback(&images[i], never_read, NULL, &source, NULL) == VXM_OK);
+        if (succeeded(vxm_result_info(source, pipeline, &result, &error), &error))
+            EXPECT(vxm_check_info(&result, NULL) == VXM_OK);
+        vxm_source_free(source);
+    }
+}
+
+static void check_own_text(const vxm_pipeline *pipeline)
+{
+    vxm_pipeline *again;
+    EXPECT(vxm_pipeline_parse(vxm_pipeline_text(pipeline), &again, NULL) == VXM_OK);
+    EXPECT(!strcmp(vxm_pipeline_text(pipeline), vxm_pipeline_text(again)));
+    vxm_pipeline_free(again);
+}
+
+static void take_pipeline(const target *self, bytes head, char *text)
+{
+    vxm_pipeline *pipeline;
+    vxm_error error = {""};
+    if (succeeded(vxm_pipeline_parse(text, &pipeline, &error), &error)) {
+        check_own_text(pipeline);
+        bind_to_images(pipeline);
+        vxm_pipeline_free(pipeline);
+    }
+    write_file(self->file, head);
+    if (succeeded(vxm_pipeline_load(self->file, &pipeline, &error), &error)) {
+        check_own_text(pipeline);
+        vxm_pipeline_free(pipeline);
+    }
+}
+
+static void take_input_names(const target *self, bytes head, char *text)
+{
+    const char *names[MOST_NAMES];
+    size_t count = 0;
+    while (text && count < MOST_NAMES)
+        names[count++] = strsep(&text, "\n");
+    check_image(names, count);
+}
+
+static void take_output_name(const target *self, bytes head, char *text)
+{
+    vxm_sink *sink;
+    vxm_error error = {""};
+    if (succeeded(vxm_sink_to_file(text, NULL, &sink, &error), &error))
+        vxm_sink_free(sink);
+    vxm_output_name name;
+    if (succeeded(vxm_output_name_parse(text, &name, &error), &error)) {
+        const int64_t numbers[VXM_MOST_FIELDS] = {0, 7, INT64_MAX};
+        char *filled;
+        vxm_strings older = {0};
+        EXPECT(vxm_name_pattern_fill(&name.pattern, numbers, &filled, NULL) == VXM_OK);
+        EXPECT(vxm_name_pattern_find(&name.pattern, &older, NULL) == VXM_OK);
+        vxm_strings_clear(&older);
+        free(filled);
+    }
+    vxm_output_name_clear(&name);
+}
+
+static void take_file(const target *self, bytes head, char *text)
+{
+    write_file(self->file, head);
+    check_image(&self->file, 1);
+}
+
+/* The head describes 12 pages of 3 x 4 uint16, so it may change its length and leave them sound. */
+static void take_description(const target *self, bytes head, char *text)
+{
+    enum { PAGES = 12, HEIGHT = 3, WIDTH = 4 };
+    const vxm_tiff_form form = {.height = HEIGHT,
+                                .width = WIDTH,
+                                .samples = 1,
+                                .type = VXM_UINT16,
+                                .strip_height = HEIGHT,
+                                .compression = COMPRESSION_NONE,
+                                .predictor = PREDICTOR_NONE,
+                                .description = text,
+                                .x_resolution = {2, 1},
+                                .y_resolution = {2, 1},
+                                .start = VXM_TIFF_HEADER_BYTES};
+    const int64_t first_at = form.start + PAGES * HEIGHT * vxm_tiff_row_bytes(&form);
+    vxm_file file = {0};
+    const int fd = open(self->file, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    /* One of the input's folders may have taken the name. */
+    if (fd < 0)
+        return;
+    EXPECT(vxm_file_adopt(fd, self->file, &file, NULL) == VXM_OK);
+    EXPECT(vxm_tiff_write_directories(&file, &form, PAGES, first_at,
+                                      first_at + vxm_tiff_directory_bytes(&form, 0),
+                                      NULL) == VXM_OK);
+    vxm_file_close(&file);
+    char series[NAME_MAX];
+    snprintf(series, sizeof series, "%s::1", self->file);
+    if (check_image(&self->file, 1) && *text == '<')
+        check_image((const char *[]){series}, 1);
+}
+
+const target targets[] = {{"pipeline", take_pipeline, "pipeline.txt"},
+                          {"input-names", take_input_names, NULL},
+                          {"output-names", take_output_name, NULL},
+                          {"imagej", take_description, "a.tif"},
+                          {"ome", take_description, "a.ome.tif"},
+                          {"tiff", take_file, "a_MMStack.ome.tif"},
+                          {"npy", take_file, "a.npy"},
+                          {"mrc", take_file, "a.mrc"},
+                          {"nifti", take_file, "a.nii"},
+                          {"csv", take_file, "a.csv"},
+                          {"zarr", take_input_names, NULL},
+                          {NULL, NULL, NULL}};

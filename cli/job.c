@@ -111,7 +111,9 @@ exit_status job_settings_read(const arguments *given, job_settings *settings)
     *settings = (job_settings){.writing = {.size = sizeof settings->writing,
                                            .overwrite = given->values[OPTION_OVERWRITE] != NULL,
                                            .compress = given->values[OPTION_COMPRESS],
-                                           .format_version = given->values[OPTION_FORMAT_VERSION]},
+                                           .format_version = given->values[OPTION_FORMAT_VERSION],
+                                           .resume = given->values[OPTION_RESUME] != NULL,
+                                           .keep_receipt = given->command->run == command_batch},
                                .explain = given->values[OPTION_EXPLAIN] != NULL};
     TRY(check_word_order(given));
     TRY(read_open_options(given, &settings->opening));

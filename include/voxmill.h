@@ -36,7 +36,8 @@ typedef enum vxm_status {
     VXM_ERROR_IO = 2,
     VXM_ERROR_DEVICE = 3,
     VXM_ERROR_MEMORY = 4, /* an allocation failed, or a cap is too small for one tile */
-    VXM_CANCELLED = 5
+    VXM_CANCELLED = 5,
+    VXM_ERROR_MISMATCH = 6 /* what was to be resumed is of another pipeline or other inputs */
 } vxm_status;
 
 typedef struct vxm_error {
@@ -164,6 +165,12 @@ typedef struct vxm_file_options {
     int overwrite;
     const char *compress;       /* "NAME" or "NAME:LEVEL" */
     const char *format_version; /* "2" or "3" for Zarr, "1" or "2" for NIfTI */
+    /* Continues an unfinished Zarr store or series, and leaves an output alone that the same
+     * pipeline has already made of the same files. All inputs must be files. */
+    int resume;
+    /* Lets `resume` know the finished output even on a file system without extended attributes, by
+     * a hidden file beside it. `resume` implies this. */
+    int keep_receipt;
 } vxm_file_options;
 
 /* Checks the name and options; nothing is created until a run. "f_{z:04d}.tif" is a series, and
@@ -344,8 +351,9 @@ typedef struct vxm_run_options {
     void *progress_user;
 } vxm_run_options;
 
-/* Returns once the sink holds the whole result. After a failure a file sink has left nothing, and
- * an older file of its name is intact. `report` may be NULL, and is set only on success. */
+/* Returns once the sink holds the whole result. After a failure a file sink has left nothing but,
+ * of a Zarr store or a series, a folder NAME.partial to resume; an older file of its name is
+ * intact. `report` may be NULL, and is set only on success. */
 VXM_API vxm_status vxm_run(vxm_context *context, const vxm_source *source,
                            const vxm_pipeline *pipeline, const vxm_sink *sink,
                            const vxm_run_options *options, vxm_report **report, vxm_error *error);
@@ -361,6 +369,8 @@ VXM_API vxm_status vxm_explain(vxm_context *context, const vxm_source *source,
 
 VXM_API double vxm_report_seconds(const vxm_report *report);
 VXM_API int vxm_report_passes(const vxm_report *report);
+/* Whether `resume` found the output finished, so that nothing was run. */
+VXM_API int vxm_report_skipped(const vxm_report *report);
 /* The id of a worker's device and, if `tiles` is not NULL, how many it took; NULL past the last. */
 VXM_API const char *vxm_report_device(const vxm_report *report, size_t index, int64_t *tiles);
 /* The time that a worker spent in kernels, rather than waiting for data. */

@@ -42,6 +42,7 @@ OPTIONS = {
     "join": "str",
     "raw": "str",
     "overwrite": "bool",
+    "resume": "bool",
     "compress": "str",
     "format_version": "int | str",
     "scratch": "Path",

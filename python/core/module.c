@@ -9,6 +9,7 @@ static PyObject *device_error;
 static PyObject *in_python_words(const char *text)
 {
     static const char *const words[][2] = {{" --overwrite", " overwrite=True"},
+                                           {" --resume", " resume=True"},
                                            {" --memory", " memory="},
                                            {" --device-memory", " device_memory="},
                                            {"--axes ", "axes= "},
@@ -39,7 +40,8 @@ PyObject *raise_status(vxm_status status, const vxm_error *error)
                                [VXM_ERROR_IO] = kind_of_os_error(error->message),
                                [VXM_ERROR_DEVICE] = device_error,
                                [VXM_ERROR_MEMORY] = PyExc_MemoryError,
-                               [VXM_CANCELLED] = PyExc_KeyboardInterrupt};
+                               [VXM_CANCELLED] = PyExc_KeyboardInterrupt,
+                               [VXM_ERROR_MISMATCH] = PyExc_FileExistsError};
     PyObject *message = in_python_words(error->message);
     if (message)
         PyErr_SetObject(kinds[status], message);

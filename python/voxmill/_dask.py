@@ -83,6 +83,7 @@ def run_lazily(steps: Steps, array: Any, axes: str | None = None, **options: Any
         "join",
         "raw",
         "overwrite",
+        "resume",
         "compress",
         "format_version",
     ):

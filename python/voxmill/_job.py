@@ -164,6 +164,7 @@ def run_here(
     join: str | None = None,
     raw: str | None = None,
     overwrite: bool = False,
+    resume: bool = False,
     compress: str | None = None,
     format_version: int | str | None = None,
     progress: Progress | None = None,
@@ -185,7 +186,9 @@ def run_here(
     measuring = None
     if is_file:
         version = None if format_version is None else str(format_version)
-        sinks = [End(_core.sink_to_file(os.fsencode(out), overwrite, compress, version), None)]
+        sinks = [
+            End(_core.sink_to_file(os.fsencode(out), overwrite, resume, compress, version), None)
+        ]
         out = None
     elif library_of(out) == "cupy" and not explain:
         # The library checks by itself that the result suits a GPU array.

@@ -5,6 +5,7 @@
 
 #include "io/chunks.h"
 #include "io/compression.h"
+#include "io/journal.h"
 #include "io/spill.h"
 
 /* The most that HDF5's default cache holds; also what viewers of Zarr fetch in good time. */
@@ -80,16 +81,25 @@ static vxm_status spool_part(vxm_chunk_writer *to, const vxm_chunk_part *part, i
     return VXM_OK;
 }
 
+int64_t vxm_chunk_number(const vxm_chunk_grid *grid, const int64_t *index)
+{
+    int64_t number = 0;
+    for (int a = 0; a < grid->ndim; a++)
+        number = number * vxm_ceil_div(grid->shape[a], grid->chunk[a]) + index[a];
+    return number;
+}
+
 static vxm_status write_part(void *user, const vxm_chunk_part *part, vxm_error *error)
 {
     vxm_chunk_writer *to = user;
     const vxm_chunk_grid *grid = &to->grid;
     vxm_workspace *space = part->workspace;
-    int64_t number = 0, voxels = 1;
-    for (int a = 0; a < grid->ndim; a++) {
-        number = number * vxm_ceil_div(grid->shape[a], grid->chunk[a]) + part->index[a];
+    const int64_t number = vxm_chunk_number(grid, part->index);
+    if (to->writer.journal && vxm_journal_has(to->writer.journal, number))
+        return VXM_OK;
+    int64_t voxels = 1;
+    for (int a = 0; a < grid->ndim; a++)
         voxels *= vxm_min(grid->chunk[a], grid->shape[a] - part->index[a] * grid->chunk[a]);
-    }
     VXM_TRY(vxm_buffer_resize(&space->bytes, grid->bytes, error));
     bool complete = vxm_product(part->box.count, grid->ndim) == voxels;
     if (complete && voxels * grid->layout.item < grid->bytes)

@@ -74,6 +74,8 @@ struct vxm_chunk_writer {
 
 /* Chooses the chunks, for a writer with all else set. Clear it after a failure too. */
 vxm_status vxm_chunk_writer_init(vxm_chunk_writer *to, const int *order, vxm_error *error);
+/* Counts the chunks in C order. */
+int64_t vxm_chunk_number(const vxm_chunk_grid *grid, const int64_t *index);
 /* The `write` of such a writer. */
 vxm_status vxm_write_chunks(vxm_writer *writer, const vxm_box *box, const void *data,
                             const int64_t *strides, const vxm_crew *crew, vxm_error *error);

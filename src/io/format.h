@@ -26,6 +26,7 @@ typedef struct vxm_file_request {
     bool overwrite;
     vxm_image_info info;
     const vxm_metadata *metadata;
+    vxm_resumption resumption;
 } vxm_file_request;
 
 /* Takes over `file`, also on failure. `part` is what followed :: in the name, or empty. */
@@ -46,6 +47,8 @@ typedef struct vxm_format_ops {
                                vxm_strings *warnings, vxm_error *error);
     vxm_status (*publish)(vxm_partial_file *partial, const vxm_file_request *request,
                           const atomic_bool *cancel, vxm_error *error);
+    /* Stands in for vxm_find_receipt and vxm_judge_receipt, again except in a series. */
+    vxm_status (*is_finished)(const vxm_file_request *request, bool *finished, vxm_error *error);
     /* A series replaces its older files whole: fails if this one holds more than `part`. */
     vxm_status (*check_older)(const char *name, const char *part, vxm_error *error);
 } vxm_format_ops;

@@ -9,6 +9,7 @@
 
 #include "io/format.h"
 #include "io/probe.h"
+#include "io/unfinished.h"
 
 static bool exists(const char *path)
 {
@@ -152,6 +153,7 @@ static vxm_status add_path(const char *path, bool headerless, vxm_strings *paths
     const size_t first = paths->count;
     if (!*path)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "an input's name is empty: name a file");
+    VXM_TRY(vxm_refuse_partial(path, error));
     if (is_folder(path) && (vxm_ends_with(path, ".zarr") || vxm_ends_with(path, ".zarr/")))
         return VXM_FAIL(error, VXM_ERROR_IO,
                         "%s: not a Zarr store, having no zarr.json, .zarray or .zgroup: copy it "
@@ -163,7 +165,11 @@ static vxm_status add_path(const char *path, bool headerless, vxm_strings *paths
         VXM_TRY(add_matches(path, paths, error));
     else
         return vxm_strings_add(paths, error, "%s", path);
-    return keep_images(path, headerless, paths, first, warnings, error);
+    VXM_TRY(keep_images(path, headerless, paths, first, warnings, error));
+    for (size_t i = first; i < paths->count; i++)
+        VXM_TRY(vxm_refuse_partial(paths->items[i], error));
+    /* The caller sees to longer series, however they were named. */
+    return paths->count == first + 1 ? vxm_refuse_half_placed(paths->items[first], error) : VXM_OK;
 }
 
 typedef struct expansion {

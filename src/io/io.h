@@ -8,8 +8,10 @@
 
 #include <sys/stat.h>
 
+#include "base/hash.h"
 #include "io/metadata.h"
 #include "io/origins.h"
+#include "io/receipt.h"
 
 typedef struct vxm_reader vxm_reader;
 
@@ -55,6 +57,8 @@ struct vxm_reader {
     vxm_file_id *ids;     /* of those files; sorted once it is open */
     size_t id_count;
     vxm_origins origins; /* checked when a job ends; a series checks each file as it is read */
+    uint64_t names_hash; /* of the full names under which they were opened */
+    vxm_strings stores;  /* those of the names that are folders of chunks */
     vxm_metadata metadata;
     vxm_scan scan;
 };
@@ -71,12 +75,6 @@ vxm_status vxm_reader_note_path(vxm_reader *reader, const char *path, vxm_error 
 vxm_status vxm_reader_note_files_of(vxm_reader *reader, const vxm_reader *other, vxm_error *error);
 void vxm_reader_sort_files(vxm_reader *reader);
 bool vxm_reader_uses_file(const vxm_reader *reader, const struct stat *file);
-
-static inline uint64_t vxm_mix_hash(uint64_t hash, uint64_t more)
-{
-    hash = (hash ^ more) * 0x9e3779b97f4a7c15U;
-    return hash ^ hash >> 29;
-}
 
 /* Opens what the names stand for as one image. `join` is an axis letter, or 0 for the default.
  * `raw` describes headerless files, or is NULL. */
@@ -99,6 +97,9 @@ struct vxm_writer {
     const vxm_writer_ops *ops;
     int64_t codec_bytes; /* what each lane holds to compress, if more than the usual below */
     int64_t chunk[VXM_MAX_AXES]; /* boxes that are made of these go fastest; 0 counts as 1 */
+    /* Set if each chunk is a file of its own, so that it can be resumed and ranks can share it. */
+    struct vxm_journal *journal;
+    bool is_finished; /* by an earlier run of the job, so that it drops what it is given */
 };
 
 /* The memory that each lane of a write or commit may hold besides the caller's buffer. */
@@ -116,6 +117,7 @@ typedef struct vxm_output_request {
     vxm_reader *const *inputs;    /* their files are never replaced */
     size_t input_count;
     const char *part; /* of a series: vxm_writer_open moves what follows :: in `path` here */
+    vxm_resumption resumption;
 } vxm_output_request;
 
 /* Checks what needs no image: the format that the name asks for, its fields, the compression. */
@@ -125,6 +127,8 @@ vxm_status vxm_output_check(const char *path, const char *compress, const char *
 bool vxm_is_image_name(const char *path);
 /* Whether it is that of a format whose files hold several things by name. */
 bool vxm_holds_parts(const char *path);
+/* Whether it is that of a series or a store, whose writer has a journal. */
+bool vxm_grows_in_folder(const char *path);
 /* Where the image called `name` goes if the output is a file that holds several; otherwise `path`
  * is NULL. The caller frees it. */
 vxm_status vxm_name_within(const char *output, const char *name, char **path, vxm_error *error);

@@ -3,26 +3,27 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "base/mishap.h"
 #include "io/format.h"
+#include "io/unfinished.h"
 
 static const char new_prefix[] = "new-", old_prefix[] = "old-";
 
-typedef struct entry_path {
-    char text[PATH_MAX + 32];
-} entry_path;
-
-static void name_entry(entry_path *path, const vxm_partial_folder *folder, const char *prefix,
-                       int64_t index)
+static vxm_path entry_path(const vxm_partial_folder *folder, const char *prefix, int64_t index)
 {
-    snprintf(path->text, sizeof path->text, "%s/%s%lld", folder->path, prefix, (long long)index);
+    char name[32];
+    snprintf(name, sizeof name, "%s%lld", prefix, (long long)index);
+    return vxm_path_join(folder->path, name);
+}
+
+static vxm_path path_of_new(const void *folder, int64_t index)
+{
+    return entry_path(folder, new_prefix, index);
 }
 
 static void remove_entries(const vxm_partial_folder *folder, const char *prefix)
@@ -33,7 +34,7 @@ static void remove_entries(const vxm_partial_folder *folder, const char *prefix)
     const size_t length = strlen(prefix);
     for (const struct dirent *entry = readdir(listing); entry; entry = readdir(listing)) {
         const char *name = entry->d_name;
-        if (!strncmp(name, prefix, length) && !name[length + strspn(name + length, "0123456789")])
+        if (!strncmp(name, prefix, length) && !name[length + strspn(name + length, "-0123456789")])
             unlinkat(folder->fd, name, 0);
     }
     closedir(listing);
@@ -70,8 +71,8 @@ static vxm_status check_older(const vxm_partial_folder *folder, vxm_error *error
     return VXM_OK;
 }
 
-vxm_status vxm_partial_folder_open(vxm_partial_folder *folder, const vxm_name_pattern *pattern,
-                                   const vxm_output_request *request, vxm_error *error)
+static vxm_status find_older(vxm_partial_folder *folder, const vxm_name_pattern *pattern,
+                             const vxm_output_request *request, vxm_error *error)
 {
     VXM_TRY(vxm_name_pattern_find(pattern, &folder->older, error));
     /* First what --overwrite would not help with. */
@@ -79,109 +80,163 @@ vxm_status vxm_partial_folder_open(vxm_partial_folder *folder, const vxm_name_pa
     lenient.overwrite = true;
     for (size_t i = 0; i < folder->older.count; i++)
         VXM_TRY(vxm_check_replaceable(folder->older.items[i], &lenient, error));
-    folder->part = request->part;
     VXM_TRY(check_older(folder, error));
-    if (folder->older.count)
-        VXM_TRY(vxm_check_replaceable(folder->older.items[0], request, error));
-    VXM_TRY(choose_path(folder, pattern, request->path, error));
-    VXM_TRY(vxm_make_folders(folder->path, request->path, &folder->made_folders, error));
-    folder->fd = open(folder->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (folder->fd < 0)
-        return VXM_FAIL_WRITE(error, errno, folder->path);
-    if (flock(folder->fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-        close(folder->fd);
-        vxm_strings_clear(&folder->made_folders);
-        return VXM_FAIL(error, VXM_ERROR_IO,
-                        "%s: another job is writing this series: wait for it or choose another "
-                        "name",
-                        request->path);
+    return folder->older.count ? vxm_check_replaceable(folder->older.items[0], request, error)
+                               : VXM_OK;
+}
+
+/* The first file has the receipt, and gets its name last. */
+static vxm_status look_for_receipt(vxm_partial_folder *folder, const vxm_output_request *request,
+                                   vxm_error *error)
+{
+    folder->is_finished = true;
+    for (int64_t index = 0; index < folder->count && folder->is_finished; index++) {
+        char *name = NULL;
+        vxm_status status = folder->final_name(folder->user, index, &name, error);
+        if (status == VXM_OK && !index)
+            status = vxm_judge_receipt(vxm_find_receipt(name).text, name, folder->job,
+                                       request->overwrite, &folder->is_finished, error);
+        folder->is_finished &= status == VXM_OK && access(name, F_OK) == 0;
+        free(name);
+        VXM_TRY(status);
     }
-    folder->claimed = true;
-    /* A job that was killed may have left some. */
-    remove_entries(folder, new_prefix);
     return VXM_OK;
+}
+
+static vxm_status claim(vxm_partial_folder *folder, const char *name, vxm_error *error)
+{
+    VXM_TRY(
+        vxm_claim_folder(folder->path, name, "series", &folder->made_folders, &folder->fd, error));
+    folder->claimed = true;
+    return VXM_OK;
+}
+
+/* Returns the files from `first` on to the folder, as far as they have left it. */
+static vxm_status take_back(const vxm_partial_folder *folder, int64_t first, vxm_error *error)
+{
+    vxm_status outcome = VXM_OK;
+    for (int64_t index = first; index < folder->count; index++) {
+        const vxm_path path = path_of_new(folder, index);
+        if (access(path.text, F_OK) == 0)
+            continue;
+        char *name = NULL;
+        vxm_status status = folder->final_name(folder->user, index, &name, error);
+        if (status == VXM_OK && rename(name, path.text) != 0 && errno != ENOENT &&
+            unlink(name) != 0)
+            status = VXM_FAIL_WRITE(error, errno, name);
+        free(name);
+        outcome = status == VXM_OK ? outcome : status;
+    }
+    return outcome;
+}
+
+vxm_status vxm_partial_folder_open(vxm_partial_folder *folder, const vxm_name_pattern *pattern,
+                                   const vxm_output_request *request, vxm_journal_request listing,
+                                   vxm_strings *warnings, vxm_error *error)
+{
+    folder->job = listing.job;
+    folder->part = request->part;
+    VXM_TRY(choose_path(folder, pattern, request->path, error));
+    listing.folder = folder->path;
+    listing.path_of = path_of_new;
+    listing.user = folder;
+    if (folder->job->rank)
+        return vxm_journal_open(&listing, warnings, &folder->journal, &folder->continues, error);
+
+    /* If a job was killed while it named its files, those are no older output. */
+    const bool recovers = folder->job->resumes && vxm_is_placing(folder->path);
+    if (folder->job->resumes && !recovers)
+        VXM_TRY(look_for_receipt(folder, request, error));
+    if (folder->is_finished) {
+        if (access(folder->path, F_OK) == 0 && !vxm_folder_is_of_another(folder->path, folder->job))
+            (void)claim(folder, request->path, NULL);
+        return VXM_OK;
+    }
+    if (!recovers)
+        VXM_TRY(find_older(folder, pattern, request, error));
+    VXM_TRY(claim(folder, request->path, error));
+    VXM_TRY(vxm_journal_open(&listing, warnings, &folder->journal, &folder->continues, error));
+    if (recovers && folder->continues)
+        VXM_TRY(take_back(folder, 0, error));
+    if (recovers)
+        VXM_TRY(find_older(folder, pattern, request, error));
+    if (folder->continues)
+        return VXM_OK;
+    remove_entries(folder, new_prefix);
+    return vxm_journal_begin(folder->journal, error);
 }
 
 vxm_status vxm_partial_folder_add(const vxm_partial_folder *folder, int64_t index, const char *name,
                                   char **path, vxm_file *file, vxm_error *error)
 {
-    entry_path entry;
-    name_entry(&entry, folder, new_prefix, index);
-    *path = strdup(entry.text);
+    *path = strdup(path_of_new(folder, index).text);
     if (!*path)
         return VXM_FAIL_MEMORY(error);
-    const int fd = open(entry.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (folder->continues)
+        unlink(*path);
+    const int fd = open(*path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     return fd < 0 ? VXM_FAIL_WRITE(error, errno, name) : vxm_file_adopt(fd, name, file, error);
 }
 
-static vxm_status place(vxm_partial_folder *folder, int64_t index, const char *name,
-                        vxm_error *error)
+static vxm_status place(vxm_partial_folder *folder, int64_t index, vxm_error *error)
 {
+    char *name = NULL;
+    VXM_TRY(folder->final_name(folder->user, index, &name, error));
     char *parent = vxm_folder_of(name);
-    const vxm_status status = parent ? vxm_make_folders(parent, name, &folder->made_folders, error)
-                                     : VXM_FAIL_MEMORY(error);
+    vxm_status status = parent ? vxm_make_folders(parent, name, &folder->made_folders, error)
+                               : VXM_FAIL_MEMORY(error);
+    const vxm_path path = path_of_new(folder, index);
+    if (status == VXM_OK && !index)
+        vxm_leave_receipt(path.text, name, folder->job);
+    if (status == VXM_OK)
+        status = vxm_move_into_place(path.text, name, false, error);
     free(parent);
-    VXM_TRY(status);
-    entry_path path;
-    name_entry(&path, folder, new_prefix, index);
-    return vxm_move_into_place(path.text, name, false, error);
-}
-
-static vxm_status place_all(vxm_partial_folder *folder, char *const *names, int64_t count,
-                            vxm_error *error)
-{
-    /* Another job may have added to them in the meantime. */
-    VXM_TRY(vxm_mishap_or(check_older(folder, error), error));
-    vxm_status status = VXM_OK;
-    entry_path aside;
-    size_t set_aside = 0;
-    for (; set_aside < folder->older.count && status == VXM_OK; set_aside += status == VXM_OK) {
-        name_entry(&aside, folder, old_prefix, (int64_t)set_aside);
-        if (rename(folder->older.items[set_aside], aside.text) != 0 && errno != ENOENT)
-            status = VXM_FAIL_WRITE(error, errno, folder->older.items[set_aside]);
-    }
-    int64_t placed = 0;
-    for (; placed < count && status == VXM_OK; placed += status == VXM_OK)
-        status = place(folder, placed, names[placed], error);
-    if (status == VXM_OK) {
-        remove_entries(folder, old_prefix);
-        return VXM_OK;
-    }
-    while (placed-- > 0)
-        unlink(names[placed]);
-    while (set_aside-- > 0) {
-        name_entry(&aside, folder, old_prefix, (int64_t)set_aside);
-        (void)vxm_move_into_place(aside.text, folder->older.items[set_aside], false, NULL);
-    }
+    free(name);
     return status;
 }
 
-/* The names are made first, so that taking the frames back needs no memory. */
-vxm_status vxm_partial_folder_publish(vxm_partial_folder *folder, int64_t count,
-                                      vxm_final_name_fn final_name, const void *user,
+vxm_status vxm_partial_folder_publish(vxm_partial_folder *folder, const char *name,
                                       vxm_error *error)
 {
-    char **names = calloc((size_t)count, sizeof *names);
-    if (!names)
-        return VXM_FAIL_MEMORY(error);
+    /* Another job may have added to them in the meantime. */
+    VXM_TRY(vxm_mishap_or(check_older(folder, error), error));
+    const bool was_marked = vxm_is_placing(folder->path);
+    VXM_TRY(vxm_mark_placing(folder->path, name, error));
     vxm_status status = VXM_OK;
-    for (int64_t i = 0; i < count && status == VXM_OK; i++)
-        status = final_name(user, i, &names[i], error);
-    if (status == VXM_OK)
-        status = place_all(folder, names, count, error);
-    for (int64_t i = 0; i < count; i++)
-        free(names[i]);
-    free(names);
+    size_t set_aside = 0;
+    for (; set_aside < folder->older.count && status == VXM_OK; set_aside += status == VXM_OK) {
+        const char *older = folder->older.items[set_aside];
+        if (rename(older, entry_path(folder, old_prefix, (int64_t)set_aside).text) != 0 &&
+            errno != ENOENT)
+            status = VXM_FAIL_WRITE(error, errno, older);
+    }
+    /* Backwards, so that other programs miss the first frame of an unfinished series. */
+    int64_t waiting = folder->count;
+    for (; waiting > 0 && status == VXM_OK; waiting -= status == VXM_OK)
+        status = place(folder, waiting - 1, error);
+    folder->is_finished = status == VXM_OK;
+    bool is_whole =
+        folder->is_finished || (take_back(folder, waiting, NULL) == VXM_OK && !was_marked);
+    while (!folder->is_finished && set_aside-- > 0)
+        is_whole &= vxm_move_into_place(entry_path(folder, old_prefix, (int64_t)set_aside).text,
+                                        folder->older.items[set_aside], false, NULL) == VXM_OK;
+    if (is_whole)
+        vxm_unmark_placing(folder->path);
     return status;
 }
 
 void vxm_partial_folder_close(vxm_partial_folder *folder)
 {
-    if (folder->claimed) {
+    vxm_journal_free(folder->journal);
+    if (folder->claimed && (folder->is_finished || !vxm_folder_has_work(folder->path))) {
+        if (folder->is_finished)
+            remove_entries(folder, old_prefix);
         remove_entries(folder, new_prefix);
+        vxm_remove_journal(folder->path);
         rmdir(folder->path);
-        close(folder->fd);
     }
+    if (folder->claimed)
+        close(folder->fd);
     /* After a success these hold the frames, and so stay. */
     vxm_remove_folders(&folder->made_folders);
     vxm_strings_clear(&folder->older);

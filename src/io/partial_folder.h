@@ -2,32 +2,42 @@
 #ifndef VXM_IO_PARTIAL_FOLDER_H
 #define VXM_IO_PARTIAL_FOLDER_H
 
-#include "io/file.h"
+#include "io/journal.h"
 #include "io/name_pattern.h"
 
-/* Start from {0}. */
+/* Gives the final name of a file of the series. The caller frees it. */
+typedef vxm_status (*vxm_final_name_fn)(const void *user, int64_t index, char **name,
+                                        vxm_error *error);
+
+/* Start with the first three set, and the rest zero. */
 typedef struct vxm_partial_folder {
+    int64_t count; /* of files */
+    vxm_final_name_fn final_name;
+    const void *user;
+
     char *path;
     bool claimed;
     int fd;            /* once claimed; holds the lock */
     vxm_strings older; /* the frames of an earlier output, which this one replaces */
     const char *part;  /* the request's */
     vxm_strings made_folders;
+    const vxm_resumption *job;
+    vxm_journal *journal;
+    bool continues;   /* what an earlier run began */
+    bool is_finished; /* by this run or an earlier one */
 } vxm_partial_folder;
 
-/* Gives the final name of a file of the series. The caller frees it. */
-typedef vxm_status (*vxm_final_name_fn)(const void *user, int64_t index, char **name,
-                                        vxm_error *error);
-
+/* Fills in the folder and the paths of `listing`. */
 vxm_status vxm_partial_folder_open(vxm_partial_folder *folder, const vxm_name_pattern *pattern,
-                                   const vxm_output_request *request, vxm_error *error);
-/* The caller frees `path`, also after a failure. */
+                                   const vxm_output_request *request, vxm_journal_request listing,
+                                   vxm_strings *warnings, vxm_error *error);
+/* The caller frees `path`, also after a failure. An index below 0 is for a trial. */
 vxm_status vxm_partial_folder_add(const vxm_partial_folder *folder, int64_t index, const char *name,
                                   char **path, vxm_file *file, vxm_error *error);
-/* Swaps the older frames for files 0 to count - 1. After a failure they are back in place. */
-vxm_status vxm_partial_folder_publish(vxm_partial_folder *folder, int64_t count,
-                                      vxm_final_name_fn final_name, const void *user,
+/* Swaps the older frames for the new ones. After a failure they are back in place. */
+vxm_status vxm_partial_folder_publish(vxm_partial_folder *folder, const char *name,
                                       vxm_error *error);
+/* Removes the folder, unless it holds something to resume. */
 void vxm_partial_folder_close(vxm_partial_folder *folder);
 
 #endif

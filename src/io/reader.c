@@ -2,9 +2,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/identity.h"
 #include "io/probe.h"
 #include "io/series.h"
 #include "io/stored.h"
+#include "io/unfinished.h"
 
 void vxm_reader_free(vxm_reader *reader)
 {
@@ -17,6 +19,7 @@ void vxm_reader_free(vxm_reader *reader)
     vxm_metadata_clear(&reader->metadata);
     free(reader->ids);
     vxm_origins_clear(&reader->origins);
+    vxm_strings_clear(&reader->stores);
     reader->ops->close(reader);
 }
 
@@ -136,11 +139,22 @@ static vxm_status open_expanded(vxm_input_files *files, char join, vxm_strings *
     VXM_TRY(keep_one_of_each_set(&files->images, error));
     if (!files->lists.count && files->images.count == named)
         VXM_TRY(vxm_warn_of_gaps(&files->images, warnings, error));
+    if (files->images.count > 1)
+        VXM_TRY(vxm_refuse_half_placed(files->images.items[0], error));
+    vxm_reader noted = {.names_hash = 0};
     vxm_opened_file opened = {.reader = NULL};
-    VXM_TRY(files->images.count == 1
+    vxm_status status = vxm_reader_note_names(&noted, &files->images, error);
+    if (status == VXM_OK)
+        status =
+            files->images.count == 1
                 ? vxm_format_open(files->images.items[0], warnings, &opened, error)
-                : vxm_series_reader_open(&files->images, join, warnings, &opened.reader, error));
-    vxm_status status = VXM_OK;
+                : vxm_series_reader_open(&files->images, join, warnings, &opened.reader, error);
+    if (status != VXM_OK) {
+        vxm_strings_clear(&noted.stores);
+        return status;
+    }
+    opened.reader->names_hash = noted.names_hash;
+    opened.reader->stores = noted.stores;
     struct stat list;
     for (size_t i = 0; i < files->lists.count && status == VXM_OK; i++)
         if (vxm_stat(files->lists.items[i], &list) == 0)

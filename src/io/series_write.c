@@ -1,7 +1,8 @@
 /* One file for each index of the axes that the output's name numbers. A box that covers files whole
- * writes them at once. Any other goes to a spool, from which the commit makes the remaining files,
- * so that no more than one file a lane is ever open. */
+ * writes them at once. Other parts wait in a spool until their file is complete, so that no more
+ * than one file a lane is ever open. */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -21,14 +22,12 @@ typedef struct series {
     vxm_name_pattern pattern;
     int field_axes[VXM_MOST_FIELDS];
     vxm_image_info info;
-    vxm_image_info file_info;   /* with the numbered axes at length 1 */
-    int64_t grid[VXM_MAX_AXES]; /* the files along each axis */
-    int64_t file_count;
-    bool *written;
+    vxm_image_info file_info;     /* with the numbered axes at length 1 */
+    int64_t grid[VXM_MAX_AXES];   /* the files along each axis */
+    atomic_int_fast64_t *arrived; /* the voxels of each file in the spool */
     vxm_partial_folder folder;
     pthread_mutex_t spool_lock;
     vxm_file spool;
-    vxm_raw_layout spool_layout;
 } series;
 
 static void unravel(int64_t flat, int ndim, const int64_t *count, int64_t *index)
@@ -56,36 +55,34 @@ static vxm_box whole_file(const series *to)
     return box;
 }
 
-static vxm_status copy_from_spool(const series *to, int64_t file, vxm_writer *content,
-                                  vxm_error *error)
+static vxm_raw_layout place_in_spool(const series *to, int64_t file)
 {
-    const int ndim = to->info.ndim;
-    const int64_t *shape = to->file_info.shape;
-    int64_t share[VXM_MAX_AXES], shares[VXM_MAX_AXES], strides[VXM_MAX_AXES];
-    int64_t origin[VXM_MAX_AXES] = {0}, index[VXM_MAX_AXES] = {0};
-    int64_t room = COPY_BYTES / to->spool_layout.item;
-    for (int a = ndim - 1; a >= 0; a--) {
-        share[a] = vxm_min(room, shape[a]);
-        shares[a] = vxm_ceil_div(shape[a], share[a]);
-        room /= share[a];
-    }
-    unravel(file, ndim, to->grid, origin);
+    vxm_raw_layout layout = vxm_raw_dense(&to->file_info);
+    layout.offset = file * vxm_image_bytes(&to->file_info);
+    return layout;
+}
+
+static vxm_status copy_from_spool(const series *to, int64_t file, vxm_writer *content,
+                                  const vxm_crew *crew, vxm_error *error)
+{
+    const vxm_raw_layout layout = place_in_spool(to, file);
+    vxm_blocks blocks =
+        vxm_cut_blocks(layout.ndim, to->file_info.shape, NULL, COPY_BYTES / layout.item);
     char *buffer = malloc(COPY_BYTES);
     vxm_status status = buffer ? VXM_OK : VXM_FAIL_MEMORY(error);
-    for (bool more = true; more && status == VXM_OK; more = vxm_next_index(ndim, shares, index)) {
-        vxm_box in_file = whole_file(to), in_spool = in_file;
-        for (int a = 0; a < ndim; a++) {
-            in_file.start[a] = index[a] * share[a];
-            in_spool.start[a] = in_file.start[a] + origin[a];
-            in_file.count[a] = in_spool.count[a] = vxm_min(share[a], shape[a] - in_file.start[a]);
-        }
-        vxm_dense_strides(ndim, in_file.count, to->spool_layout.item, strides);
-        status =
-            vxm_raw_read(&to->spool, &to->spool_layout, &in_spool, buffer, strides, NULL, error);
+    for (bool more = true; more && status == VXM_OK; more = vxm_next_block(&blocks)) {
+        vxm_box box = whole_file(to);
+        int64_t strides[VXM_MAX_AXES];
+        memcpy(box.start, blocks.first, sizeof box.start);
+        memcpy(box.count, blocks.count, sizeof box.count);
+        vxm_dense_strides(layout.ndim, box.count, layout.item, strides);
+        status = vxm_raw_read(&to->spool, &layout, &box, buffer, strides, crew, error);
         if (status == VXM_OK)
-            status = content->ops->write(content, &in_file, buffer, strides, NULL, error);
+            status = content->ops->write(content, &box, buffer, strides, crew, error);
     }
     free(buffer);
+    (void)fallocate(to->spool.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, layout.offset,
+                    vxm_image_bytes(&to->file_info));
     return status;
 }
 
@@ -115,7 +112,7 @@ static vxm_status begin_member(const series *to, int64_t index, vxm_strings *war
 {
     if (!file->name)
         VXM_TRY(final_name(to, index, &file->name, error));
-    VXM_TRY(cut_metadata(to, index, &file->metadata, error));
+    VXM_TRY(cut_metadata(to, vxm_max(index, 0), &file->metadata, error));
     vxm_file empty = {0};
     VXM_TRY(vxm_partial_folder_add(&to->folder, index, file->name, &file->path, &empty, error));
     file->request = *to->each;
@@ -124,6 +121,7 @@ static vxm_status begin_member(const series *to, int64_t index, vxm_strings *war
     file->request.folder = to->folder.path;
     file->request.info = to->file_info;
     file->request.metadata = &file->metadata;
+    file->request.resumption = (vxm_resumption){.rank = 0};
     return to->format->ops->create(&empty, &file->request, warnings, &file->content, error);
 }
 
@@ -147,23 +145,44 @@ static vxm_status write_file(series *to, int64_t index, const void *data, const 
     vxm_status status = begin_member(to, index, &repeated_warnings, &file, error);
     if (status == VXM_OK)
         status = data ? file.content->ops->write(file.content, &box, data, strides, crew, error)
-                      : copy_from_spool(to, index, file.content, error);
+                      : copy_from_spool(to, index, file.content, crew, error);
     if (status == VXM_OK)
         status = file.content->ops->commit(file.content, crew, error);
     end_member(&file);
     vxm_strings_clear(&repeated_warnings);
-    status = vxm_mishap_or(status, error);
-    to->written[index] = status == VXM_OK;
-    return status;
+    VXM_TRY(vxm_mishap_or(status, error));
+    return vxm_journal_add(to->folder.journal, index, NULL, 0, error);
 }
 
 typedef struct file_batch {
     series *to;
     int64_t start[VXM_MAX_AXES], count[VXM_MAX_AXES]; /* in the grid of files */
+    vxm_box part;                                     /* of each file */
     const char *data;
     const int64_t *strides;
     const vxm_crew *crew; /* for each file's own work */
 } file_batch;
+
+static vxm_status write_part(const file_batch *job, int64_t file, const char *data,
+                             vxm_error *error)
+{
+    series *to = job->to;
+    const int64_t voxels = vxm_product(job->part.count, to->info.ndim),
+                  all = vxm_product(to->file_info.shape, to->info.ndim);
+    if (voxels == all)
+        return write_file(to, file, data, job->strides, job->crew, error);
+    pthread_mutex_lock(&to->spool_lock);
+    const vxm_status status =
+        to->spool.name ? VXM_OK
+                       : vxm_open_nameless(to->folder.path, to->each->name, &to->spool, error);
+    pthread_mutex_unlock(&to->spool_lock);
+    VXM_TRY(status);
+    const vxm_raw_layout layout = place_in_spool(to, file);
+    VXM_TRY(vxm_raw_write(&to->spool, &layout, &job->part, data, job->strides, job->crew, error));
+    return atomic_fetch_add(&to->arrived[file], voxels) + voxels == all
+               ? write_file(to, file, NULL, NULL, job->crew, error)
+               : VXM_OK;
+}
 
 static vxm_status write_task(void *user, int64_t task, int lane, vxm_error *error)
 {
@@ -173,56 +192,40 @@ static vxm_status write_task(void *user, int64_t task, int lane, vxm_error *erro
     unravel(task, job->to->info.ndim, job->count, index);
     for (int a = 0; a < job->to->info.ndim; a++) {
         file = file * job->to->grid[a] + job->start[a] + index[a];
-        if (data)
-            data += index[a] * job->strides[a];
+        data += index[a] * job->strides[a];
     }
-    if (job->to->written[file])
-        return VXM_OK;
-    return write_file(job->to, file, data, job->strides, job->crew, error);
-}
-
-static vxm_status write_batch(file_batch *job, const vxm_crew *crew, vxm_error *error)
-{
-    const int64_t files = vxm_product(job->count, job->to->info.ndim);
-    const vxm_crew alone = {.lanes = 1, .cancel = crew ? crew->cancel : NULL};
-    job->crew = files > 1 ? &alone : crew;
-    return vxm_parallel(crew, files, write_task, job, error);
+    return vxm_journal_has(job->to->folder.journal, file) ? VXM_OK
+                                                          : write_part(job, file, data, error);
 }
 
 static vxm_status write_box(vxm_writer *writer, const vxm_box *box, const void *data,
                             const int64_t *strides, const vxm_crew *crew, vxm_error *error)
 {
     series *to = (series *)writer;
-    file_batch job = {.to = to, .data = data, .strides = strides};
-    bool whole = true;
+    file_batch job = {.to = to, .part = *box, .data = data, .strides = strides};
     for (int a = 0; a < to->info.ndim; a++) {
-        job.start[a] = box->start[a];
-        job.count[a] = to->grid[a] > 1 ? box->count[a] : 1;
-        whole &= box->count[a] >= to->file_info.shape[a];
+        job.count[a] = 1;
+        if (to->grid[a] > 1) {
+            job.start[a] = box->start[a];
+            job.count[a] = box->count[a];
+            job.part.start[a] = 0;
+            job.part.count[a] = 1;
+        }
     }
-    if (whole)
-        return write_batch(&job, crew, error);
-    pthread_mutex_lock(&to->spool_lock);
-    const vxm_status status =
-        to->spool.name ? VXM_OK
-                       : vxm_open_nameless(to->folder.path, to->each->name, &to->spool, error);
-    pthread_mutex_unlock(&to->spool_lock);
-    VXM_TRY(status);
-    return vxm_raw_write(&to->spool, &to->spool_layout, box, data, strides, crew, error);
+    const int64_t files = vxm_product(job.count, to->info.ndim);
+    const vxm_crew alone = {.lanes = 1, .cancel = crew ? crew->cancel : NULL};
+    job.crew = files > 1 ? &alone : crew;
+    return vxm_parallel(crew, files, write_task, &job, error);
 }
 
 static vxm_status commit(vxm_writer *writer, const vxm_crew *crew, vxm_error *error)
 {
     series *to = (series *)writer;
-    if (to->spool.name) {
-        file_batch job = {.to = to};
-        memcpy(job.count, to->grid, sizeof job.count);
-        VXM_TRY(write_batch(&job, crew, error));
+    if (to->spool.name)
         VXM_TRY(vxm_file_finish(&to->spool, error));
-    }
     if (crew && crew->cancel && atomic_load(crew->cancel))
         return VXM_FAIL_CANCELLED(error);
-    return vxm_partial_folder_publish(&to->folder, to->file_count, final_name, to, error);
+    return vxm_partial_folder_publish(&to->folder, to->each->name, error);
 }
 
 static void close_series(vxm_writer *writer)
@@ -232,7 +235,7 @@ static void close_series(vxm_writer *writer)
     vxm_partial_folder_close(&to->folder);
     vxm_strings_clear(&to->pattern.texts);
     pthread_mutex_destroy(&to->spool_lock);
-    free(to->written);
+    free(to->arrived);
     free(to);
 }
 
@@ -256,9 +259,11 @@ static vxm_status divide_into_files(series *to, vxm_error *error)
         to->grid[a] = to->info.shape[a];
         to->file_info.shape[a] = 1;
     }
-    to->file_count = vxm_product(to->grid, to->info.ndim);
-    to->written = calloc((size_t)to->file_count, sizeof *to->written);
-    return to->written ? VXM_OK : VXM_FAIL_MEMORY(error);
+    memcpy(to->writer.chunk, to->file_info.shape, sizeof to->writer.chunk);
+    to->folder = (vxm_partial_folder){
+        .count = vxm_product(to->grid, to->info.ndim), .final_name = final_name, .user = to};
+    to->arrived = calloc((size_t)to->folder.count, sizeof *to->arrived);
+    return to->arrived ? VXM_OK : VXM_FAIL_MEMORY(error);
 }
 
 /* Beginning one file shows what the format has to say about all of them. */
@@ -267,12 +272,11 @@ static vxm_status rehearse(series *to, vxm_strings *warnings, vxm_error *error)
     member file = {.name = strdup(to->each->name)};
     if (!file.name)
         return VXM_FAIL_MEMORY(error);
-    vxm_status status = begin_member(to, 0, warnings, &file, error);
-    if (status == VXM_OK) {
+    vxm_status status = begin_member(to, -1 - to->each->resumption.rank, warnings, &file, error);
+    if (status == VXM_OK)
         to->writer.codec_bytes = file.content->codec_bytes;
-        if (unlink(file.path) != 0)
-            status = VXM_FAIL_WRITE(error, errno, file.name);
-    }
+    if (file.path && unlink(file.path) != 0 && status == VXM_OK)
+        status = VXM_FAIL_WRITE(error, errno, file.name);
     end_member(&file);
     return status;
 }
@@ -284,10 +288,20 @@ static vxm_status begin_series(series *to, const vxm_output_request *request, vx
     VXM_TRY(divide_into_files(to, error));
     for (int f = 0; f < to->pattern.field_count; f++)
         to->pattern.fields[f].count = to->grid[to->field_axes[f]];
-    VXM_TRY(vxm_partial_folder_open(&to->folder, &to->pattern, request, error));
-    if (vxm_same_name(to->each->compress, "none") ||
-        (!*to->each->compress && !vxm_ends_with(to->each->name, ".png") &&
-         !vxm_ends_with(to->each->name, ".gz")))
+    const vxm_journal_request listing = {.name = to->each->name,
+                                         .job = &to->each->resumption,
+                                         .info = &to->info,
+                                         .unit = to->file_info.shape,
+                                         .encoding = "series"};
+    VXM_TRY(vxm_partial_folder_open(&to->folder, &to->pattern, request, listing, warnings, error));
+    to->writer.is_finished = to->folder.is_finished;
+    to->writer.journal = to->folder.journal;
+    if (to->folder.is_finished)
+        return VXM_OK;
+    const bool is_plain = vxm_same_name(to->each->compress, "none") ||
+                          (!*to->each->compress && !vxm_ends_with(to->each->name, ".png") &&
+                           !vxm_ends_with(to->each->name, ".gz"));
+    if (is_plain && !to->folder.continues)
         VXM_TRY(vxm_check_room(to->folder.fd, to->each->name, vxm_image_bytes(&to->info), error));
     return rehearse(to, warnings, error);
 }
@@ -303,7 +317,6 @@ vxm_status vxm_series_writer_open(const vxm_file_request *each, const vxm_output
     to->format = format;
     to->each = each;
     to->info = each->info;
-    to->spool_layout = vxm_raw_dense(&to->info);
     pthread_mutex_init(&to->spool_lock, NULL);
     const vxm_status status = begin_series(to, output, warnings, error);
     if (status == VXM_OK)

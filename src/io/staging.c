@@ -1,5 +1,6 @@
 #include "io/staging.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -13,7 +14,7 @@
 
 enum { MOST_ATTEMPTS = 100 };
 
-static const char partial_suffix[] = ".voxmill-partial";
+static const char partial_suffix[] = VXM_PARTIAL_SUFFIX;
 
 bool vxm_is_input(const vxm_output_request *request, const char *path)
 {
@@ -92,6 +93,49 @@ void vxm_remove_folders(vxm_strings *made)
     for (size_t i = made->count; i-- > 0;)
         rmdir(made->items[i]);
     vxm_strings_clear(made);
+}
+
+vxm_path vxm_path_join(const char *folder, const char *name)
+{
+    vxm_path path;
+    if (snprintf(path.text, sizeof path.text, "%s%s%s", folder, *name ? "/" : "",
+                 name + (*name == '/')) >= PATH_MAX)
+        *path.text = '\0';
+    return path;
+}
+
+bool vxm_walk(const char *folder, vxm_visit_fn *visit, void *user)
+{
+    DIR *listing = vxm_opendir(folder);
+    bool stop = false;
+    for (const struct dirent *entry; listing && !stop && (entry = vxm_readdir(listing, folder));) {
+        const vxm_path path = vxm_path_join(folder, entry->d_name);
+        struct stat facts;
+        if (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") ||
+            vxm_lstat(path.text, &facts) != 0)
+            continue;
+        stop = (S_ISDIR(facts.st_mode) && vxm_walk(path.text, visit, user)) ||
+               visit(path.text, &facts, user);
+    }
+    if (listing)
+        closedir(listing);
+    return stop;
+}
+
+vxm_status vxm_claim_folder(const char *folder, const char *name, const char *what,
+                            vxm_strings *made_folders, int *fd, vxm_error *error)
+{
+    VXM_TRY(vxm_make_folders(folder, name, made_folders, error));
+    *fd = open(folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (*fd < 0)
+        return VXM_FAIL_WRITE(error, errno, folder);
+    if (flock(*fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+        return VXM_OK;
+    close(*fd);
+    vxm_strings_clear(made_folders);
+    return VXM_FAIL(error, VXM_ERROR_IO,
+                    "%s: another job is writing this %s: wait for it or choose another name", name,
+                    what);
 }
 
 vxm_status vxm_create_temporary(const char *folder, const char *name, vxm_strings *made_folders,

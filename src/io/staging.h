@@ -2,10 +2,20 @@
 #ifndef VXM_IO_STAGING_H
 #define VXM_IO_STAGING_H
 
+#include <limits.h>
+
 #include "io/file.h"
 
+#define VXM_PARTIAL_SUFFIX ".voxmill-partial"
 #define VXM_FAIL_EXISTS(error, path) \
     VXM_FAIL(error, VXM_ERROR_IO, "%s: already exists: use --overwrite to replace it", path)
+
+typedef struct vxm_path {
+    char text[PATH_MAX];
+} vxm_path;
+
+/* A path that is too long comes out empty, and so names nothing. */
+vxm_path vxm_path_join(const char *folder, const char *name);
 
 bool vxm_is_input(const vxm_output_request *request, const char *path);
 /* Whether the open file still has that name. */
@@ -23,6 +33,15 @@ vxm_status vxm_make_folders(const char *folder, const char *name, vxm_strings *m
                             vxm_error *error);
 /* Removes those that are empty, and clears the list. */
 void vxm_remove_folders(vxm_strings *made);
+
+/* Visits all below the folder, contents first, and follows no link. Stops at a true answer. */
+typedef bool vxm_visit_fn(const char *path, const struct stat *facts, void *user);
+bool vxm_walk(const char *folder, vxm_visit_fn *visit, void *user);
+
+/* Makes the folder in which a store or a series grows, and takes its lock.
+ * `what` is "store" or "series". */
+vxm_status vxm_claim_folder(const char *folder, const char *name, const char *what,
+                            vxm_strings *made_folders, int *fd, vxm_error *error);
 
 /* Creates a hidden file of a new name in `folder`, and the folder if need be. The caller removes
  * and frees `path`, which is set only on success. */

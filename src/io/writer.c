@@ -20,6 +20,8 @@ static vxm_status write_box(vxm_writer *writer, const vxm_box *box, const void *
                             const int64_t *strides, const vxm_crew *crew, vxm_error *error)
 {
     vxm_writer *content = ((output *)writer)->content;
+    if (writer->is_finished)
+        return VXM_OK;
     return content->ops->write(content, box, data, strides, crew, error);
 }
 
@@ -27,11 +29,15 @@ static vxm_status commit(vxm_writer *writer, const vxm_crew *crew, vxm_error *er
 {
     output *self = (output *)writer;
     const atomic_bool *cancel = crew ? crew->cancel : NULL;
+    if (writer->is_finished)
+        return VXM_OK;
     VXM_TRY(self->content->ops->commit(self->content, crew, error));
     if (!self->partial.path)
         return VXM_OK;
     if (cancel && atomic_load(cancel))
         return VXM_FAIL_CANCELLED(error);
+    if (!self->format->ops->is_finished)
+        vxm_leave_receipt(self->partial.path, self->request.name, &self->request.resumption);
     VXM_TRY(self->format->ops->publish
                 ? self->format->ops->publish(&self->partial, &self->request, cancel, error)
                 : vxm_partial_file_publish(&self->partial, self->request.name,
@@ -73,7 +79,8 @@ static vxm_status take_request(output *self, const vxm_output_request *request, 
                            .note = self->texts.items[3],
                            .overwrite = request->overwrite,
                            .info = request->info,
-                           .metadata = request->metadata ? request->metadata : &no_metadata};
+                           .metadata = request->metadata ? request->metadata : &no_metadata,
+                           .resumption = request->resumption};
     VXM_TRY(vxm_format_for_output(self->name.file, self->request.compress, self->request.version,
                                   &self->format, error));
     if (is_series && self->format->is_folder)
@@ -81,6 +88,16 @@ static vxm_status take_request(output *self, const vxm_output_request *request, 
                         "%s: a %s store holds the whole image: leave out the field", request->path,
                         self->format->title);
     return VXM_OK;
+}
+
+static vxm_status look_for_receipt(output *self, vxm_error *error)
+{
+    const vxm_file_request *request = &self->request;
+    bool *finished = &self->writer.is_finished;
+    if (self->format->ops->is_finished)
+        return self->format->ops->is_finished(request, finished, error);
+    return vxm_judge_receipt(vxm_find_receipt(request->name).text, request->name,
+                             &request->resumption, request->overwrite, finished, error);
 }
 
 static vxm_status begin(output *self, const vxm_output_request *request, vxm_strings *warnings,
@@ -98,8 +115,14 @@ static vxm_status begin(output *self, const vxm_output_request *request, vxm_str
     char *name = self->name.pattern.texts.items[0];
     if (vxm_ends_with(name, "/"))
         name[strlen(name) - 1] = '\0';
-    VXM_TRY(ops->check_target ? ops->check_target(&self->request, request, warnings, error)
-                              : vxm_check_replaceable(name, request, error));
+    const bool leads = !request->resumption.rank;
+    if (leads && request->resumption.resumes)
+        VXM_TRY(look_for_receipt(self, error));
+    if (self->writer.is_finished)
+        return VXM_OK;
+    if (leads)
+        VXM_TRY(ops->check_target ? ops->check_target(&self->request, request, warnings, error)
+                                  : vxm_check_replaceable(name, request, error));
     self->request.folder = self->folder = vxm_folder_of(name);
     if (!self->folder)
         return VXM_FAIL_MEMORY(error);
@@ -124,6 +147,16 @@ vxm_status vxm_output_check(const char *path, const char *compress, const char *
     return status;
 }
 
+bool vxm_grows_in_folder(const char *path)
+{
+    output trial = {.content = NULL};
+    const bool grows = take_request(&trial, &(vxm_output_request){.path = path}, NULL) == VXM_OK &&
+                       (trial.name.pattern.field_count || trial.format->is_folder);
+    vxm_strings_clear(&trial.texts);
+    vxm_output_name_clear(&trial.name);
+    return grows;
+}
+
 vxm_status vxm_writer_open(const vxm_output_request *request, vxm_strings *warnings,
                            vxm_writer **writer, vxm_error *error)
 {
@@ -135,7 +168,8 @@ vxm_status vxm_writer_open(const vxm_output_request *request, vxm_strings *warni
         close_output(&self->writer);
         return status;
     }
-    self->writer = *self->content;
+    if (self->content)
+        self->writer = *self->content;
     self->writer.ops = &output_ops;
     *writer = &self->writer;
     return VXM_OK;

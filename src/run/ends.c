@@ -204,7 +204,9 @@ vxm_status vxm_sink_to_file(const char *path, const vxm_file_options *options, v
     const vxm_sink made = {.path = strdup(path),
                            .compress = ours.compress ? strdup(ours.compress) : NULL,
                            .version = ours.format_version ? strdup(ours.format_version) : NULL,
-                           .overwrite = ours.overwrite};
+                           .overwrite = ours.overwrite,
+                           .resume = ours.resume,
+                           .keep_receipt = ours.keep_receipt || ours.resume};
     if (made.path && (made.compress || !ours.compress) && (made.version || !ours.format_version) &&
         deliver_sink(&made, sink, error) == VXM_OK)
         return VXM_OK;

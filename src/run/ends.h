@@ -22,7 +22,7 @@ struct vxm_source {
 
 struct vxm_sink {
     char *path, *compress, *version;
-    bool overwrite;
+    bool overwrite, resume, keep_receipt;
     vxm_image_info info;
     vxm_resident resident;
     vxm_box_fn write;

@@ -45,6 +45,7 @@ typedef struct vxm_job {
 struct vxm_report {
     double seconds;
     int passes;
+    bool skipped;
     vxm_strings devices, warnings;
     vxm_tally tallies[VXM_MOST_DEVICES];
     vxm_measurements measurements;

@@ -37,7 +37,7 @@ static vxm_status name_sink(vxm_job *job, int r, const vxm_sink *sink, bool is_s
     if (!path)
         return VXM_OK;
     const vxm_file_options options = {sizeof options, sink->overwrite, sink->compress,
-                                      sink->version};
+                                      sink->version,  sink->resume,    sink->keep_receipt};
     const vxm_status status =
         name ? vxm_sink_to_file(path, &options, &job->named[r], error)
              : VXM_FAIL(error, VXM_ERROR_ARGUMENT,
@@ -88,7 +88,8 @@ static vxm_output_request request_for(const vxm_performance *self, const vxm_sin
                                 .pipeline = job->pipeline->text,
                                 .note = self->job->findings.note.data,
                                 .inputs = readers,
-                                .input_count = (size_t)job->input_count};
+                                .input_count = (size_t)job->input_count,
+                                .resumption = vxm_resumption_for(self, sink)};
 }
 
 static vxm_status open_output(vxm_performance *self, int r, vxm_strings *warnings, vxm_error *error)
@@ -99,7 +100,9 @@ static vxm_status open_output(vxm_performance *self, int r, vxm_strings *warning
     vxm_output_request request = request_for(self, sink, readers);
     request.info = vxm_image_to_info(&port->image);
     if (self->job->kind != VXM_IMAGES)
-        return sink->path ? vxm_table_check(&request, self->job->kind, error) : VXM_OK;
+        return sink->path
+                   ? vxm_table_check(&request, self->job->kind, &self->report->skipped, error)
+                   : VXM_OK;
     if (sink->write)
         return vxm_callback_writer(&request.info, sink->write, sink->user, &port->writer, error);
     if (!sink->path)
@@ -112,12 +115,16 @@ vxm_status vxm_open_outputs(vxm_performance *self, vxm_error *error)
     vxm_job *job = self->job;
     if (job->sinks[0] && job->sinks[0]->path)
         VXM_TRY(vxm_job_metadata(job, &self->metadata, error));
+    VXM_TRY(vxm_identify_inputs(self, error));
+    int finished = 0;
     for (int r = 0; r < job->result_count; r++) {
         self->results[r].image = vxm_job_result(job, r);
         self->results[r].resident = job->sinks[r] ? &job->sinks[r]->resident : NULL;
         if (job->sinks[r] && !self->explanation)
             VXM_TRY(open_output(self, r, &job->warnings, error));
+        finished += self->results[r].writer && self->results[r].writer->is_finished;
     }
+    self->report->skipped |= finished == job->result_count;
     return VXM_OK;
 }
 

@@ -164,6 +164,8 @@ static vxm_status perform(vxm_performance *self, vxm_error *error)
     const vxm_job *job = self->job;
     /* First, so that an output that exists is refused before a GPU has started. */
     VXM_TRY(vxm_mishap_or(vxm_open_outputs(self, error), error));
+    if (self->report->skipped)
+        return VXM_OK;
     VXM_TRY(choose_team(self, error));
     if (!job->rehearses)
         VXM_TRY(vxm_spill_inputs(self, error));
@@ -207,8 +209,10 @@ vxm_status vxm_job_perform(vxm_job *job, vxm_context *context, vxm_monitor *moni
     pthread_mutex_lock(&context->lock);
     VXM_WATCH;
     vxm_status status = perform(self, error);
-    if (status != VXM_OK)
+    if (status != VXM_OK) {
         status = vxm_mishap_or(status, error);
+        vxm_point_to_kept_work(self, error);
+    }
     pthread_mutex_unlock(&context->lock);
     vxm_free_stashes(self);
     vxm_close_outputs(self);

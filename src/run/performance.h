@@ -31,6 +31,7 @@ typedef struct vxm_performance {
     /* What passes read: the job's inputs or, once they are stashed, their stashes. */
     vxm_port inputs[VXM_MOST_INPUTS], results[VXM_MOST_RESULTS];
     vxm_metadata metadata; /* of the results */
+    uint64_t identity;     /* of the inputs; 0 unless they are files */
     int first_node;        /* those before it have made inputs[0] */
     int64_t source_bytes;  /* what a pass over inputs[0] counts for in the progress */
     vxm_stash *stashes;
@@ -57,6 +58,12 @@ vxm_status vxm_stack_stashes(vxm_performance *self, int count, int input, vxm_er
 /* Spills each compressed input that the first long pass would decode over and over. */
 vxm_status vxm_spill_inputs(vxm_performance *self, vxm_error *error);
 void vxm_free_stashes(vxm_performance *self);
+
+/* Sets the identity, where an output can keep it. */
+vxm_status vxm_identify_inputs(vxm_performance *self, vxm_error *error);
+vxm_resumption vxm_resumption_for(const vxm_performance *self, const vxm_sink *sink);
+/* Adds to the message of a failure where its work is kept, if it can be resumed. */
+void vxm_point_to_kept_work(const vxm_performance *self, vxm_error *error);
 
 vxm_status vxm_open_outputs(vxm_performance *self, vxm_error *error);
 /* Begins them afresh if the surveys have found something to store in them. */

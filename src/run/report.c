@@ -12,6 +12,11 @@ int vxm_report_passes(const vxm_report *report)
     return report ? report->passes : 0;
 }
 
+int vxm_report_skipped(const vxm_report *report)
+{
+    return report && report->skipped;
+}
+
 const char *vxm_report_device(const vxm_report *report, size_t index, int64_t *tiles)
 {
     if (!report || index >= report->devices.count)

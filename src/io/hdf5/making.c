@@ -29,7 +29,9 @@ hid_t vxm_hdf5_make_dataset(hid_t file, const char *path, hid_t type, int ndim,
     VXM_HANDLE space = H5Screate_simple(ndim, extents, NULL);
     const hid_t dataset = H5Dcreate2(file, path, type, space, linking, settings, H5P_DEFAULT);
     if (dataset >= 0 && vxm_hdf5_set_text(dataset, "voxmill_version", VXM_VERSION) &&
-        vxm_hdf5_set_text(dataset, "voxmill_pipeline", request->pipeline))
+        vxm_hdf5_set_text(dataset, "voxmill_pipeline", request->pipeline) &&
+        (!vxm_is_identified(&request->resumption) ||
+         vxm_hdf5_set_text(dataset, VXM_HDF5_RECEIPT, vxm_job_record(&request->resumption).text)))
         return dataset;
     vxm_hdf5_release(&dataset);
     return H5I_INVALID_HID;

@@ -4,6 +4,8 @@
 
 #include "io/hdf5/library.h"
 
+#define VXM_HDF5_RECEIPT "voxmill_job"
+
 /* The library does not recover from a write that fails, so this is asked before each large one.
  * `bytes` are to be added to the file. */
 vxm_status vxm_hdf5_check_room(const vxm_file *file, int64_t bytes, vxm_error *error);

@@ -124,6 +124,24 @@ vxm_status vxm_hdf5_check_paths(const vxm_file_request *request, const vxm_outpu
     return status;
 }
 
+static vxm_hdf5_text find_receipt(const char *name, const char *path)
+{
+    VXM_HDF5_TURN;
+    VXM_HANDLE file = vxm_hdf5_file(name, H5F_ACC_RDONLY, false);
+    VXM_HANDLE dataset = file < 0 ? file : H5Dopen2(file, path, H5P_DEFAULT);
+    return vxm_hdf5_get_text(dataset, VXM_HDF5_RECEIPT, 0);
+}
+
+vxm_status vxm_hdf5_is_finished(const vxm_file_request *request, const char *path, bool *finished,
+                                vxm_error *error)
+{
+    *finished = false;
+    if (!is_hdf5(request->name))
+        return VXM_OK;
+    return vxm_judge_receipt(find_receipt(request->name, path).text, request->name,
+                             &request->resumption, request->overwrite, finished, error);
+}
+
 static herr_t list_dataset(hid_t file, const char *path, const H5L_info_t *link, void *paths)
 {
     return link->type == H5L_TYPE_HARD && !is_group(file, path) &&

@@ -10,12 +10,17 @@
  * them, and never replace a dataset that is not ours. */
 vxm_status vxm_hdf5_check_paths(const vxm_file_request *request, const vxm_output_request *output,
                                 const vxm_strings *paths, size_t own, vxm_error *error);
+/* Judges the receipt of the dataset at `path`, which holds its own since files are shared. */
+vxm_status vxm_hdf5_is_finished(const vxm_file_request *request, const char *path, bool *finished,
+                                vxm_error *error);
 vxm_status vxm_hdf5_publish(vxm_partial_file *partial, const vxm_file_request *request,
                             const atomic_bool *cancel, vxm_error *error);
 
 /* The request's image, compression and metadata are not used for these. */
 vxm_status vxm_hdf5_check_table(const vxm_file_request *request, const vxm_output_request *output,
                                 vxm_result_kind kind, vxm_error *error);
+vxm_status vxm_hdf5_table_is_finished(const vxm_file_request *request, vxm_result_kind kind,
+                                      bool *finished, vxm_error *error);
 vxm_status vxm_hdf5_write_table(const vxm_file *file, const vxm_file_request *request,
                                 const vxm_measurements *found, vxm_error *error);
 

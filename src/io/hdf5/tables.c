@@ -65,6 +65,16 @@ vxm_status vxm_hdf5_check_table(const vxm_file_request *request, const vxm_outpu
     return status;
 }
 
+vxm_status vxm_hdf5_table_is_finished(const vxm_file_request *request, vxm_result_kind kind,
+                                      bool *finished, vxm_error *error)
+{
+    *finished = true;
+    for (const column *next = columns_of(kind); next->name && *finished; next++)
+        VXM_TRY(vxm_hdf5_is_finished(request, vxm_hdf5_join(request->part, next->name).text,
+                                     finished, error));
+    return VXM_OK;
+}
+
 typedef union cell {
     uint64_t count;
     double figure;

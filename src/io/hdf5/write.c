@@ -46,6 +46,11 @@ static vxm_status check_target(const vxm_file_request *request, const vxm_output
     return status;
 }
 
+static vxm_status is_finished(const vxm_file_request *request, bool *finished, vxm_error *error)
+{
+    return vxm_hdf5_is_finished(request, data_path(request).text, finished, error);
+}
+
 static bool describe_axes(hid_t dataset, const vxm_image_info *info)
 {
     char letters[VXM_MAX_AXES][2] = {{0}};
@@ -288,4 +293,5 @@ const vxm_format_ops vxm_hdf5_ops = {vxm_hdf5_open,
                                      compressions,
                                      .check_target = check_target,
                                      .publish = vxm_hdf5_publish,
+                                     .is_finished = is_finished,
                                      .check_older = check_older};

@@ -83,7 +83,19 @@ typedef struct table_file {
     const table_format *format;
     vxm_output_name name;
     vxm_file_request request;
+    bool is_finished;
 } table_file;
+
+static vxm_status look_for_receipt(table_file *table, vxm_result_kind kind, vxm_error *error)
+{
+    const vxm_file_request *request = &table->request;
+#ifdef VXM_HAVE_HDF5
+    if (table->format == &hdf5)
+        return vxm_hdf5_table_is_finished(request, kind, &table->is_finished, error);
+#endif
+    return vxm_judge_receipt(vxm_find_receipt(request->name).text, request->name,
+                             &request->resumption, request->overwrite, &table->is_finished, error);
+}
 
 /* The caller clears the table's name, also after a failure. */
 static vxm_status check_request(const vxm_output_request *request, vxm_result_kind kind,
@@ -101,7 +113,12 @@ static vxm_status check_request(const vxm_output_request *request, vxm_result_ki
     table->request = (vxm_file_request){.name = table->name.pattern.texts.items[0],
                                         .part = table->name.part,
                                         .pipeline = request->pipeline ? request->pipeline : "",
-                                        .overwrite = request->overwrite};
+                                        .overwrite = request->overwrite,
+                                        .resumption = request->resumption};
+    if (request->resumption.resumes)
+        VXM_TRY(look_for_receipt(table, kind, error));
+    if (table->is_finished)
+        return VXM_OK;
 #ifdef VXM_HAVE_HDF5
     if (table->format == &hdf5)
         return vxm_hdf5_check_table(&table->request, request, kind, error);
@@ -109,11 +126,13 @@ static vxm_status check_request(const vxm_output_request *request, vxm_result_ki
     return vxm_check_replaceable(table->request.name, request, error);
 }
 
-vxm_status vxm_table_check(const vxm_output_request *request, vxm_result_kind kind,
+vxm_status vxm_table_check(const vxm_output_request *request, vxm_result_kind kind, bool *finished,
                            vxm_error *error)
 {
     table_file table = {.format = NULL};
     const vxm_status status = check_request(request, kind, &table, error);
+    if (finished)
+        *finished = table.is_finished;
     vxm_output_name_clear(&table.name);
     return status;
 }
@@ -146,6 +165,7 @@ static vxm_status fill_and_publish(table_file *table, vxm_partial_file *partial,
     free(out.data);
     VXM_TRY(status);
     VXM_TRY(vxm_file_finish(file, error));
+    vxm_leave_receipt(partial->path, table->request.name, &table->request.resumption);
     return vxm_partial_file_publish(partial, table->request.name, table->request.overwrite, error);
 }
 
@@ -177,7 +197,7 @@ vxm_status vxm_table_write(const vxm_output_request *request, const vxm_measurem
     VXM_TRY(check_measurements(found, error));
     table_file table = {.format = NULL};
     vxm_status status = check_request(request, found->each[0].kind, &table, error);
-    if (status == VXM_OK)
+    if (status == VXM_OK && !table.is_finished)
         status = write_file(&table, found, title, cancel, error);
     vxm_output_name_clear(&table.name);
     return status;

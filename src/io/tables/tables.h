@@ -8,8 +8,9 @@
 /* Whether the name's extension is that of a table or a plot. */
 bool vxm_is_table_name(const char *path);
 /* Fails, before any work is done, unless a measurement of this kind can go to the request's path.
- * The request's info is not used. */
-vxm_status vxm_table_check(const vxm_output_request *request, vxm_result_kind kind,
+ * The request's info is not used. `finished`, which may be NULL, tells a job that resumes to stop.
+ */
+vxm_status vxm_table_check(const vxm_output_request *request, vxm_result_kind kind, bool *finished,
                            vxm_error *error);
 /* Whole or not at all, like any output. `title` names the input, and may be empty. */
 vxm_status vxm_table_write(const vxm_output_request *request, const vxm_measurements *found,

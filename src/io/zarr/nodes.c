@@ -10,15 +10,6 @@
 
 enum { DEEPEST = 5, MOST_LISTED = 8 };
 
-vxm_path vxm_path_join(const char *folder, const char *name)
-{
-    vxm_path path;
-    if (snprintf(path.text, sizeof path.text, "%s%s%s", folder, *name ? "/" : "",
-                 name + (*name == '/')) >= PATH_MAX)
-        *path.text = '\0';
-    return path;
-}
-
 void vxm_zarr_clear(vxm_zarr_node *node)
 {
     json_decref(node->array);

@@ -1,48 +1,39 @@
 /* Putting a store in place, and an older one out of the way. */
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "io/probe.h"
 #include "io/zarr/zarr.h"
 
-typedef bool visit_fn(const char *path, bool is_folder, const void *user);
-
-/* Visits all below the folder, contents first, and follows no link. Stops at a true answer. */
-static bool walk(const char *folder, visit_fn *visit, const void *user)
-{
-    DIR *listing = vxm_opendir(folder);
-    bool stop = false;
-    for (const struct dirent *entry; listing && !stop && (entry = vxm_readdir(listing, folder));) {
-        const vxm_path path = vxm_path_join(folder, entry->d_name);
-        struct stat facts;
-        if (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..") ||
-            vxm_lstat(path.text, &facts) != 0)
-            continue;
-        stop = (S_ISDIR(facts.st_mode) && walk(path.text, visit, user)) ||
-               visit(path.text, S_ISDIR(facts.st_mode), user);
-    }
-    if (listing)
-        closedir(listing);
-    return stop;
-}
-
-static bool remove_entry(const char *path, bool is_folder, const void *user)
+static bool remove_entry(const char *path, const struct stat *facts, void *cancel)
 {
     (void)remove(path);
-    return false;
+    return cancel && atomic_load((const atomic_bool *)cancel);
 }
 
-static bool is_input(const char *path, bool is_folder, const void *output)
+/* What makes it a store goes first, lest missing chunks be read as zeros. False if cancelled. */
+static bool empty_folder(const char *folder, const atomic_bool *cancel)
 {
-    return !is_folder && vxm_is_input(output, path);
+    static const char *const markers[] = {"zarr.json", ".zgroup", ".zarray", "0/zarr.json",
+                                          "0/.zarray"};
+    for (size_t m = 0; m < VXM_COUNT_OF(markers); m++) {
+        struct stat facts;
+        if (*markers[m] != '0' ||
+            (lstat(vxm_path_join(folder, "0").text, &facts) == 0 && S_ISDIR(facts.st_mode)))
+            unlink(vxm_path_join(folder, markers[m]).text);
+    }
+    return !vxm_walk(folder, remove_entry, (void *)cancel);
 }
 
-static bool is_foreign(const char *path, bool is_folder, const void *user)
+static bool is_input(const char *path, const struct stat *facts, void *output)
+{
+    return !S_ISDIR(facts->st_mode) && vxm_is_input(output, path);
+}
+
+static bool is_foreign(const char *path, const struct stat *facts, void *user)
 {
     const char *name = strrchr(path, '/') + 1;
     return *name != '.' && name[strspn(name, "c0123456789")] && strcmp(name, "zarr.json") != 0;
@@ -72,11 +63,12 @@ vxm_status vxm_zarr_check_target(const vxm_file_request *request, const vxm_outp
                                  vxm_strings *warnings, vxm_error *error)
 {
     const vxm_path partial = partial_path(request->name);
-    if (walk(request->name, is_input, output) || walk(partial.text, is_input, output))
+    if (vxm_walk(request->name, is_input, (void *)output) ||
+        vxm_walk(partial.text, is_input, (void *)output))
         return VXM_FAIL(error, VXM_ERROR_IO,
                         "%s: the output is also an input, or holds one: choose another name",
                         request->name);
-    if (!vxm_zarr_marker(partial.text) && walk(partial.text, is_foreign, NULL))
+    if (!vxm_zarr_marker(partial.text) && vxm_walk(partial.text, is_foreign, NULL))
         return VXM_FAIL(
             error, VXM_ERROR_IO,
             "%s: the output grows under this name, but other files lie there: move them",
@@ -84,24 +76,58 @@ vxm_status vxm_zarr_check_target(const vxm_file_request *request, const vxm_outp
     return check_older(request->name, request->overwrite, error);
 }
 
-vxm_status vxm_partial_store_open(vxm_partial_store *store, const char *name, vxm_error *error)
+/* A job that was killed just after the store got its name has left these. */
+static void finish_tidying(const vxm_file_request *request)
 {
-    store->path = partial_path(name);
-    VXM_TRY(vxm_make_folders(store->path.text, name, &store->made_folders, error));
-    store->fd = open(store->path.text, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (store->fd < 0)
-        return VXM_FAIL_WRITE(error, errno, store->path.text);
-    if (flock(store->fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-        close(store->fd);
-        vxm_strings_clear(&store->made_folders);
-        return VXM_FAIL(error, VXM_ERROR_IO,
-                        "%s: another job is writing this store: wait for it or choose another name",
-                        name);
-    }
-    store->claimed = true;
-    /* What a killed job left. */
-    walk(store->path.text, remove_entry, NULL);
+    vxm_partial_store left = {.path = partial_path(request->name), .job = &request->resumption};
+    vxm_remove_journal(request->name);
+    if (access(left.path.text, F_OK) != 0 ||
+        access(vxm_path_join(left.path.text, VXM_JOB_FILE).text, F_OK) == 0 ||
+        vxm_zarr_marker(left.path.text) || vxm_walk(left.path.text, is_foreign, NULL))
+        return;
+    left.claimed = vxm_claim_folder(left.path.text, request->name, "store", &left.made_folders,
+                                    &left.fd, NULL) == VXM_OK;
+    left.is_spent = true;
+    vxm_partial_store_close(&left);
+}
+
+vxm_status vxm_zarr_is_finished(const vxm_file_request *request, bool *finished, vxm_error *error)
+{
+    const char *marker = vxm_zarr_marker(request->name);
+    if (!marker)
+        return VXM_OK;
+    VXM_TRY(vxm_judge_receipt(vxm_find_receipt(vxm_path_join(request->name, marker).text).text,
+                              request->name, &request->resumption, request->overwrite, finished,
+                              error));
+    if (*finished)
+        finish_tidying(request);
     return VXM_OK;
+}
+
+vxm_status vxm_partial_store_open(vxm_partial_store *store, vxm_journal_request request,
+                                  vxm_strings *warnings, vxm_error *error)
+{
+    store->path = partial_path(request.name);
+    store->job = request.job;
+    request.folder = store->path.text;
+    if (!request.job->rank) {
+        VXM_TRY(vxm_claim_folder(request.folder, request.name, "store", &store->made_folders,
+                                 &store->fd, error));
+        store->claimed = true;
+    }
+    VXM_TRY(vxm_journal_open(&request, warnings, &store->journal, &store->continues, error));
+    if (store->continues)
+        return VXM_OK;
+    return empty_folder(request.folder, request.job->cancel)
+               ? vxm_journal_begin(store->journal, error)
+               : VXM_FAIL_CANCELLED(error);
+}
+
+bool vxm_partial_store_is_there(const vxm_partial_store *store)
+{
+    struct stat facts;
+    return vxm_stat(vxm_path_join(store->path.text, VXM_JOB_FILE).text, &facts) == 0 &&
+           (!store->claimed || vxm_is_at(store->fd, store->path.text));
 }
 
 /* Returns 0 or an errno value. The older store ends up under our partial name. */
@@ -123,6 +149,11 @@ vxm_status vxm_partial_store_publish(vxm_partial_store *store, const char *name,
                                      vxm_error *error)
 {
     VXM_TRY(check_older(name, overwrite, error));
+    const char *marker = vxm_zarr_marker(store->path.text);
+    if (marker) {
+        const vxm_path path = vxm_path_join(store->path.text, marker);
+        vxm_leave_receipt(path.text, path.text, store->job);
+    }
     const bool replaces = vxm_zarr_marker(name) != NULL;
     VXM_TRY(vxm_mishap_or(VXM_OK, error));
     const int code = replaces                              ? exchange(store->path.text, name)
@@ -130,6 +161,8 @@ vxm_status vxm_partial_store_publish(vxm_partial_store *store, const char *name,
                                                            : errno;
     if (code)
         return VXM_FAIL_WRITE(error, code, name);
+    store->is_spent = true;
+    vxm_remove_journal(name);
     if (!replaces)
         *store->path.text = '\0';
     vxm_strings_clear(&store->made_folders);
@@ -138,10 +171,12 @@ vxm_status vxm_partial_store_publish(vxm_partial_store *store, const char *name,
 
 void vxm_partial_store_close(vxm_partial_store *store)
 {
+    vxm_journal_free(store->journal);
     if (store->claimed) {
         /* If a link was replaced, only that goes. */
-        if (*store->path.text && unlink(store->path.text) != 0) {
-            walk(store->path.text, remove_entry, NULL);
+        if (*store->path.text && (store->is_spent || !vxm_folder_has_work(store->path.text)) &&
+            unlink(store->path.text) != 0) {
+            empty_folder(store->path.text, store->is_spent ? NULL : store->job->cancel);
             rmdir(store->path.text);
         }
         close(store->fd);

@@ -2,6 +2,7 @@
  * no store. */
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -22,26 +23,32 @@ typedef struct zarr_writer {
     int version, ndim, order[VXM_MAX_AXES];
 } zarr_writer;
 
+static vxm_status check_presence(const zarr_writer *to, vxm_error *error)
+{
+    VXM_WATCH;
+    if (vxm_partial_store_is_there(&to->store))
+        return VXM_OK;
+    return vxm_mishap_or(VXM_FAIL(error, VXM_ERROR_IO,
+                                  "%s: removed while it was written: run the job again",
+                                  to->store.path.text),
+                         error);
+}
+
 static vxm_status write_file(const zarr_writer *to, vxm_path *path, const void *data, int64_t bytes,
                              vxm_error *error)
 {
     const char *name = to->chunks.request->name;
-    int fd = open(path->text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    int fd = open(path->text, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
     char *slash = strrchr(path->text, '/');
     if (fd < 0 && errno == ENOENT && slash) {
         vxm_strings made = {0};
-        VXM_WATCH;
-        if (!vxm_is_at(to->store.fd, to->store.path.text))
-            return vxm_mishap_or(VXM_FAIL(error, VXM_ERROR_IO,
-                                          "%s: removed while it was written: run the job again",
-                                          to->store.path.text),
-                                 error);
+        VXM_TRY(check_presence(to, error));
         *slash = '\0';
         const vxm_status status = vxm_make_folders(path->text, name, &made, error);
         *slash = '/';
         vxm_strings_clear(&made);
         VXM_TRY(status);
-        fd = open(path->text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        fd = open(path->text, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
     }
     vxm_file file = {0};
     VXM_TRY(fd < 0 ? VXM_FAIL_WRITE(error, errno, name) : vxm_file_adopt(fd, name, &file, error));
@@ -50,15 +57,29 @@ static vxm_status write_file(const zarr_writer *to, vxm_path *path, const void *
     return status == VXM_OK ? closed : status;
 }
 
+static vxm_path path_of_chunk(const void *user, int64_t number)
+{
+    const zarr_writer *to = user;
+    const vxm_chunk_grid *grid = &to->chunks.grid;
+    int64_t index[VXM_MAX_AXES], ordered[VXM_MAX_AXES];
+    for (int a = grid->ndim - 1; a >= 0; a--) {
+        const int64_t count = vxm_ceil_div(grid->shape[a], grid->chunk[a]);
+        index[a] = number % count;
+        number /= count;
+    }
+    for (int i = 0; i < to->ndim; i++)
+        ordered[i] = index[to->order[i]];
+    return vxm_zarr_chunk_path(to->array.text, to->version == 3, '/', to->ndim, ordered);
+}
+
 static vxm_status store_chunk(vxm_chunk_writer *chunks, const int64_t *index,
                               const vxm_buffer *bytes, vxm_error *error)
 {
     const zarr_writer *to = (zarr_writer *)chunks;
-    int64_t ordered[VXM_MAX_AXES];
-    for (int i = 0; i < to->ndim; i++)
-        ordered[i] = index[to->order[i]];
-    vxm_path path = vxm_zarr_chunk_path(to->array.text, to->version == 3, '/', to->ndim, ordered);
-    return write_file(to, &path, bytes->data, bytes->size, error);
+    const int64_t number = vxm_chunk_number(&chunks->grid, index);
+    vxm_path path = path_of_chunk(to, number);
+    VXM_TRY(write_file(to, &path, bytes->data, bytes->size, error));
+    return vxm_journal_add(to->store.journal, number, bytes->data, bytes->size, error);
 }
 
 static vxm_status write_json(const zarr_writer *to, const char *name, json_t *root,
@@ -147,6 +168,7 @@ static vxm_status write_descriptions(const zarr_writer *to, vxm_error *error)
 static vxm_status commit(vxm_writer *writer, const vxm_crew *crew, vxm_error *error)
 {
     zarr_writer *to = (zarr_writer *)writer;
+    VXM_TRY(check_presence(to, error));
     VXM_TRY(write_descriptions(to, error));
     return vxm_partial_store_publish(&to->store, to->chunks.request->name,
                                      to->chunks.request->overwrite, error);
@@ -174,11 +196,23 @@ static vxm_status begin(zarr_writer *to, const vxm_file_request *request, vxm_st
     codecs->count = codecs->each[0] != VXM_NO_CODEC;
     VXM_TRY(vxm_ngff_order(request, to->order, &to->ndim, warnings, error));
     VXM_TRY(vxm_chunk_writer_init(&to->chunks, to->order, error));
-    VXM_TRY(vxm_partial_store_open(&to->store, request->name, error));
+    char encoding[32];
+    snprintf(encoding, sizeof encoding, "zarr%d-%s", to->version, to->compression->name);
+    VXM_TRY(vxm_partial_store_open(&to->store,
+                                   (vxm_journal_request){.name = request->name,
+                                                         .job = &request->resumption,
+                                                         .info = &request->info,
+                                                         .unit = to->chunks.grid.chunk,
+                                                         .encoding = encoding,
+                                                         .path_of = path_of_chunk,
+                                                         .user = to},
+                                   warnings, error));
+    to->chunks.writer.journal = to->store.journal;
     to->array = vxm_path_join(to->store.path.text, "0");
-    return codecs->count ? VXM_OK
-                         : vxm_check_room(to->store.fd, request->name,
-                                          vxm_image_bytes(&request->info), error);
+    return codecs->count || to->store.continues
+               ? VXM_OK
+               : vxm_check_room(to->store.fd, request->name, vxm_image_bytes(&request->info),
+                                error);
 }
 
 static vxm_status create_zarr(vxm_file *file, const vxm_file_request *request,
@@ -200,4 +234,5 @@ static vxm_status create_zarr(vxm_file *file, const vxm_file_request *request,
 }
 
 const vxm_format_ops vxm_zarr_ops = {vxm_zarr_open, create_zarr, compressions,
-                                     .check_target = vxm_zarr_check_target};
+                                     .check_target = vxm_zarr_check_target,
+                                     .is_finished = vxm_zarr_is_finished};

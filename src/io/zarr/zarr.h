@@ -2,17 +2,9 @@
 #ifndef VXM_IO_ZARR_ZARR_H
 #define VXM_IO_ZARR_ZARR_H
 
-#include <limits.h>
-
 #include "io/chunks.h"
+#include "io/journal.h"
 #include "io/json.h"
-
-typedef struct vxm_path {
-    char text[PATH_MAX];
-} vxm_path;
-
-/* A path that is too long comes out empty, and so names nothing. */
-vxm_path vxm_path_join(const char *folder, const char *name);
 
 /* An array or a group. */
 typedef struct vxm_zarr_node {
@@ -69,14 +61,22 @@ typedef struct vxm_partial_store {
     bool claimed;
     int fd; /* once claimed; holds the lock */
     vxm_strings made_folders;
+    const vxm_resumption *job;
+    vxm_journal *journal;
+    bool continues; /* what an earlier run began */
+    bool is_spent;  /* published, so that the folder is gone or holds the older store */
 } vxm_partial_store;
 
 vxm_status vxm_zarr_check_target(const vxm_file_request *request, const vxm_output_request *output,
                                  vxm_strings *warnings, vxm_error *error);
-vxm_status vxm_partial_store_open(vxm_partial_store *store, const char *name, vxm_error *error);
+vxm_status vxm_zarr_is_finished(const vxm_file_request *request, bool *finished, vxm_error *error);
+/* Fills in the request's folder. */
+vxm_status vxm_partial_store_open(vxm_partial_store *store, vxm_journal_request request,
+                                  vxm_strings *warnings, vxm_error *error);
+bool vxm_partial_store_is_there(const vxm_partial_store *store);
 vxm_status vxm_partial_store_publish(vxm_partial_store *store, const char *name, bool overwrite,
                                      vxm_error *error);
-/* Removes what was not published, or the older store that it replaced. */
+/* Removes the older store that it replaced, or an unfinished one with nothing to resume. */
 void vxm_partial_store_close(vxm_partial_store *store);
 
 vxm_open_fn vxm_zarr_open;

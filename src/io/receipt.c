@@ -1,0 +1,104 @@
+/* A receipt is an extended attribute, which costs no file and gets its name along with the output.
+ * Where the file system has none, it is a hidden file beside the output. */
+#include "io/receipt.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "io/file.h"
+
+#define ATTRIBUTE "user.voxmill"
+#define RECORD_START "voxmill-job 1 "
+
+vxm_words vxm_job_record(const vxm_resumption *job)
+{
+    vxm_words record;
+    snprintf(record.text, sizeof record.text,
+             RECORD_START "pipeline=%016" PRIx64 " inputs=%016" PRIx64, job->pipeline, job->inputs);
+    return record;
+}
+
+const char *vxm_record_differs(const char *text, const vxm_resumption *job)
+{
+    const vxm_words ours = vxm_job_record(job);
+    if (strncmp(text, RECORD_START, strlen(RECORD_START)) != 0)
+        return "recorded in a way that this release of voxmill does not know";
+    if (strncmp(text, ours.text, (size_t)(strstr(ours.text, " inputs") - ours.text)) != 0)
+        return "of another pipeline, or other options for the output";
+    if (strncmp(text, ours.text, strlen(ours.text)) != 0 || !vxm_is_identified(job))
+        return "of other inputs, or they have been changed or moved since";
+    return NULL;
+}
+
+/* How a receipt ends, so that it is void once the file has changed. */
+static vxm_words ending_for(const char *path)
+{
+    vxm_words ending = {""};
+    struct stat facts;
+    if (stat(path, &facts) == 0)
+        snprintf(ending.text, sizeof ending.text, " output=%016" PRIx64 "\n",
+                 vxm_fingerprint(&facts));
+    return ending;
+}
+
+static int open_beside(const char *name, int flags)
+{
+    const char *slash = strrchr(name, '/'), *leaf = slash ? slash + 1 : name;
+    char path[PATH_MAX];
+    if (snprintf(path, sizeof path, "%.*s.%s.voxmill-receipt", (int)(leaf - name), name, leaf) >=
+        (int)sizeof path)
+        return -1;
+    return open(path, flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0666);
+}
+
+void vxm_leave_receipt(const char *path, const char *name, const vxm_resumption *job)
+{
+    if (!vxm_is_identified(job))
+        return;
+    char text[2 * sizeof(vxm_words)];
+    const size_t length = (size_t)snprintf(text, sizeof text, "%s%s", vxm_job_record(job).text,
+                                           ending_for(path).text);
+    if (setxattr(path, ATTRIBUTE, text, length, 0) == 0 || !job->keeps_receipt)
+        return;
+    const int fd = open_beside(name, O_WRONLY | O_CREAT | O_TRUNC);
+    if (fd < 0)
+        return;
+    const ssize_t written = pwrite(fd, text, length, 0);
+    (void)written;
+    close(fd);
+}
+
+vxm_words vxm_find_receipt(const char *name)
+{
+    const vxm_words ending = ending_for(name), none = {""};
+    vxm_words found = none;
+    if (!*ending.text)
+        return none;
+    if (getxattr(name, ATTRIBUTE, found.text, sizeof found.text - 1) <= 0) {
+        const int fd = open_beside(name, O_RDONLY);
+        if (fd < 0)
+            return none;
+        if (pread(fd, found.text, sizeof found.text - 1, 0) < 0)
+            found = none;
+        close(fd);
+    }
+    return vxm_ends_with(found.text, ending.text) ? found : none;
+}
+
+vxm_status vxm_judge_receipt(const char *receipt, const char *name, const vxm_resumption *job,
+                             bool overwrite, bool *finished, vxm_error *error)
+{
+    const char *difference = vxm_record_differs(receipt, job);
+    *finished = !difference;
+    if (!*receipt || !difference || overwrite)
+        return VXM_OK;
+    return VXM_FAIL(error, VXM_ERROR_MISMATCH,
+                    "%s: cannot resume: this output is %s: use --overwrite to replace it, or "
+                    "choose another name",
+                    name, difference);
+}

@@ -1,0 +1,38 @@
+/* Which job an output is of. docs/resuming.md has the formats, which every release must read. */
+#ifndef VXM_IO_RECEIPT_H
+#define VXM_IO_RECEIPT_H
+
+#include "base/pool.h"
+#include "base/sizes.h"
+
+typedef struct vxm_resumption {
+    /* Hashes of the steps and output options, and of the inputs; both 0 if those are no files. */
+    uint64_t pipeline, inputs;
+    bool resumes;
+    bool keeps_receipt; /* even if that takes a file of its own */
+    int rank;           /* all but 0 only add files to the folder that 0 has begun */
+    const atomic_bool *cancel;
+} vxm_resumption;
+
+static inline bool vxm_is_identified(const vxm_resumption *job)
+{
+    return job->pipeline || job->inputs;
+}
+
+/* The record of a job, which starts a receipt or a journal. */
+vxm_words vxm_job_record(const vxm_resumption *job);
+/* NULL if the text starts with this job's record; otherwise what differs, as in "of another
+ * pipeline". */
+const char *vxm_record_differs(const char *text, const vxm_resumption *job);
+
+/* Gives the finished file at `path`, which is about to be `name`, its receipt. Without one it is
+ * merely not skipped, so a failure is no error. */
+void vxm_leave_receipt(const char *path, const char *name, const vxm_resumption *job);
+/* Empty if the file has none, or has changed since. */
+vxm_words vxm_find_receipt(const char *name);
+/* Whether a job that resumes is done with the output that has this receipt, which may be empty.
+ * Fails if it is another job's, unless that is to be replaced. */
+vxm_status vxm_judge_receipt(const char *receipt, const char *name, const vxm_resumption *job,
+                             bool overwrite, bool *finished, vxm_error *error);
+
+#endif

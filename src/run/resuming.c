@@ -1,0 +1,69 @@
+/* Telling a job from any other, so that it takes up only its own unfinished outputs. */
+#include <string.h>
+
+#include "io/identity.h"
+#include "io/journal.h"
+#include "run/performance.h"
+
+static uint64_t hash_image(uint64_t hash, const vxm_image *image)
+{
+    return vxm_hash_text(vxm_hash_text(hash, vxm_image_words(image).text),
+                         vxm_type_name(image->type));
+}
+
+vxm_status vxm_identify_inputs(vxm_performance *self, vxm_error *error)
+{
+    const vxm_job *job = self->job;
+    bool resumes = false, is_wanted = false;
+    for (int r = 0; r < job->result_count; r++) {
+        const vxm_sink *sink = job->sinks[r];
+        resumes |= sink && sink->resume;
+        is_wanted |= sink && sink->path && (sink->keep_receipt || vxm_grows_in_folder(sink->path));
+    }
+    if (self->explanation || !job->sinks[0]->path)
+        return VXM_OK;
+    uint64_t all = 1;
+    for (int i = 0; i < job->input_count; i++) {
+        const vxm_reader *reader = job->inputs[i]->reader;
+        /* Other operands follow from the pipeline's text, or from the source. */
+        const bool is_implied =
+            job->inputs[i] == job->opened[i] || job->inputs[i] == job->fields[i];
+        if (!reader->names_hash && !is_implied)
+            return resumes ? VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                                      "only a job whose inputs are all files can be resumed: save "
+                                      "the arrays, or leave out --resume")
+                           : VXM_OK;
+        if (reader->stores.count && !is_wanted)
+            return VXM_OK;
+        uint64_t files = 0;
+        if (reader->names_hash)
+            VXM_TRY(vxm_reader_identity(reader, &self->course.monitor->stop, &files, error));
+        all = hash_image(vxm_mix_hash(all, files), &self->inputs[i].image);
+    }
+    self->identity = all;
+    return VXM_OK;
+}
+
+vxm_resumption vxm_resumption_for(const vxm_performance *self, const vxm_sink *sink)
+{
+    const char *const texts[] = {self->job->pipeline->text, sink->compress, sink->version};
+    uint64_t pipeline = self->identity != 0;
+    for (size_t i = 0; pipeline && i < VXM_COUNT_OF(texts); i++)
+        pipeline = vxm_hash_text(pipeline, texts[i]);
+    return (vxm_resumption){.pipeline = pipeline,
+                            .inputs = self->identity,
+                            .resumes = sink->resume,
+                            .keeps_receipt = sink->keep_receipt,
+                            .cancel = &self->course.monitor->stop};
+}
+
+void vxm_point_to_kept_work(const vxm_performance *self, vxm_error *error)
+{
+    const vxm_writer *writer = self->results[0].writer;
+    if (!error || !writer || !writer->journal ||
+        !vxm_folder_has_work(vxm_journal_folder(writer->journal)))
+        return;
+    const vxm_error cause = *error;
+    vxm_set_message(error, "%s; what is done is kept in %s: add --resume to go on", cause.message,
+                    vxm_journal_folder(writer->journal));
+}

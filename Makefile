@@ -29,7 +29,7 @@ PACKAGE = $(abspath $(BUILD))/python
 all:
 	@scripts/packages check build
 	$(CONFIGURE)
-	$(COMPILE) --target voxmill voxmill_shared voxmill_documents
+	$(COMPILE) --target voxmill_programs voxmill_shared voxmill_documents
 
 demo:
 	@scripts/packages install build
@@ -68,7 +68,7 @@ fuzz:
 	$(COMPILE) --target voxmill
 	cmake -S . -B "$(FUZZ_BUILD)" $(CMAKE_FLAGS) --log-level=WARNING -DCMAKE_C_COMPILER=clang \
 	    -DCMAKE_C_FLAGS_RELEASE=-O0 -DVOXMILL_FUZZ=ON -DVOXMILL_SANITIZE=address,undefined \
-	    $(foreach part,AVX CUDA OPENCL HDF5 PNG,-DVOXMILL_$(part)=OFF)
+	    $(foreach part,AVX CUDA OPENCL HDF5 PNG MPI,-DVOXMILL_$(part)=OFF)
 	MAKEFLAGS=--no-print-directory cmake --build "$(FUZZ_BUILD)" --parallel $(JOBS) --target voxmill-fuzz
 	"$(VENV)/bin/python" fuzz/run.py "$(FUZZ_BUILD)/voxmill-fuzz" "$(VOXMILL)" $(TARGETS) \
 	    --jobs $(JOBS) $(if $(RUNS),--runs $(RUNS),--seconds $(SECONDS))

@@ -1,262 +1,262 @@
 /* voxmill batch: each worker pulls the next whole input. */
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "batch_devices.h"
-#include "batch_names.h"
+#include "batch_ranks.h"
 #include "interrupt.h"
+#include "ranks.h"
 #include "report.h"
-
-enum { FAILURES_NAMED = 10 };
 
 typedef struct batch batch;
 
 typedef struct batch_worker {
     batch *all;
-    const char *device;
+    batch_tally identity; /* with no work counted */
     vxm_context *context;
     pthread_t thread;
     bool has_thread;
+    bool is_lost;    /* its device has failed */
     double fraction; /* of the job in hand */
     uint64_t bytes;  /* of the job in hand */
-    int64_t tiles;
-    double compute_seconds;
-    int64_t jobs;
 } batch_worker;
 
+/* The part of a batch that is in this process. */
 struct batch {
     const job_settings *settings;
-    const batch_names *names;
+    batch_ledger ledger; /* empty except on the leader */
+    int ranks_working;
     batch_worker *workers;
     size_t worker_count;
 
     pthread_mutex_t lock; /* guards what follows, and the workers' figures */
-    size_t taken;
-    size_t finished; /* failures included */
-    size_t failed;
     uint64_t bytes;
-    int passes;
-    json_t *warnings;
-    char **errors; /* one for each job; NULL unless it failed */
+    size_t workers_left;
+    batch_task *orphans; /* of the lost workers */
+    size_t orphan_count;
+    bool has_no_device;
 };
 
-/* Every job counts the same, since inputs are not opened ahead. Call with the lock held. */
-static void show_progress(const batch *all)
+static void note_progress(batch_worker *worker, double fraction, uint64_t bytes)
 {
-    const size_t count = all->names->inputs.count;
-    double jobs = (double)all->finished;
-    for (size_t i = 0; i < all->worker_count; i++)
-        jobs += all->workers[i].fraction;
-    char remark[64];
-    snprintf(remark, sizeof remark, "%zu of %zu", all->finished, count);
-    progress_show(jobs / (double)count, all->bytes, remark);
-}
-
-static int on_progress(void *user, uint64_t done, uint64_t total)
-{
-    batch_worker *worker = user;
     batch *all = worker->all;
     pthread_mutex_lock(&all->lock);
-    all->bytes += done - worker->bytes;
-    worker->bytes = done;
-    worker->fraction = total ? (double)done / (double)total : 0;
-    show_progress(all);
+    all->bytes += bytes > worker->bytes ? bytes - worker->bytes : 0;
+    worker->bytes = bytes;
+    worker->fraction = fraction;
+    double unfinished = 0;
+    for (size_t i = 0; i < all->worker_count; i++)
+        unfinished += all->workers[i].fraction;
+    ledger_show_progress(&all->ledger, unfinished, all->bytes);
     pthread_mutex_unlock(&all->lock);
+}
+
+static int on_progress(void *worker, uint64_t done, uint64_t total)
+{
+    note_progress(worker, total ? (double)done / (double)total : 0, done);
     return interrupt_pending();
 }
 
-/* Among many jobs, a message must say which input it is about. */
-static char *about_input(const char *input, const char *message)
+static void take_figures(const vxm_report *report, batch_result *result, text_list *messages)
 {
-    if (!strncmp(message, input, strlen(input)) && message[strlen(input)] == ':')
-        return allocated(strdup(message));
-    return text_format("%s: %s", input, message);
-}
-
-static void record_success(batch_worker *worker, const char *input, const vxm_report *report)
-{
-    batch *all = worker->all;
     int64_t tiles = 0;
     for (size_t i = 0; vxm_report_device(report, i, &tiles); i++) {
-        worker->tiles += tiles;
-        worker->compute_seconds += vxm_report_compute_seconds(report, i);
+        result->tally.tiles += tiles;
+        result->tally.compute_seconds += vxm_report_compute_seconds(report, i);
     }
-    worker->jobs++;
-    if (all->passes < vxm_report_passes(report))
-        all->passes = vxm_report_passes(report);
-    for (size_t i = 0; vxm_report_warning(report, i); i++) {
-        char *warning = about_input(input, vxm_report_warning(report, i));
-        console_warning(warning);
-        json_array_append_new(all->warnings, text_to_json(warning));
-        free(warning);
-    }
+    result->is_skipped = vxm_report_skipped(report);
+    result->tally.jobs = !result->is_skipped;
+    result->passes = vxm_report_passes(report);
+    for (size_t i = 0; vxm_report_warning(report, i); i++)
+        text_list_take(messages, allocated(strdup(vxm_report_warning(report, i))));
 }
 
-static void carry_out(batch_worker *worker, size_t index)
+/* Returns whether another worker will do the task. A rank without a working device would take and
+ * fail the jobs of all the others, so it fails itself. */
+static bool lose_device(batch_worker *worker, const batch_task *task, const vxm_error *why)
 {
     batch *all = worker->all;
-    const char *input = all->names->inputs.items[index];
-    const job task = {.inputs = &input,
-                      .input_count = 1,
-                      .output = all->names->outputs.items[index],
-                      .progress = on_progress,
-                      .progress_user = worker};
-    vxm_error error;
-    vxm_report *report = NULL;
-    const vxm_status status = job_carry_out(&task, all->settings, worker->context, &report, &error);
-
     pthread_mutex_lock(&all->lock);
-    worker->fraction = 0;
-    worker->bytes = 0;
-    all->finished += status != VXM_CANCELLED;
-    if (report) {
-        record_success(worker, input, report);
-    } else if (status != VXM_OK && status != VXM_CANCELLED) {
-        all->failed++;
-        all->errors[index] = about_input(input, error.message);
-        console_message("%s", all->errors[index]);
+    const bool hands_on = all->workers_left > 1 && !all->settings->explain;
+    if (hands_on) {
+        all->workers_left--;
+        all->orphans[all->orphan_count++] = *task;
+    } else if (ranks_count() > 1 && !all->settings->explain) {
+        all->has_no_device = true;
+        if (ranks_own())
+            console_message("%s", why->message);
     }
-    show_progress(all);
+    worker->is_lost = hands_on || all->has_no_device;
     pthread_mutex_unlock(&all->lock);
-    vxm_report_free(report);
+    return hands_on;
 }
 
-static bool take_job(batch *all, size_t *index)
+/* Takes over the task. */
+static void carry_out(batch_worker *worker, batch_task task)
 {
+    batch *all = worker->all;
+    const job running = {.inputs = (const char *const *)&task.input,
+                         .input_count = 1,
+                         .output = task.output,
+                         .progress = on_progress,
+                         .progress_user = worker};
+    vxm_error error;
+    vxm_report *report = NULL;
+    batch_result result = {.index = task.index, .tally = worker->identity};
+    result.status = job_carry_out(&running, all->settings, worker->context, &report, &error);
+    result.is_handed_on = result.status == VXM_ERROR_DEVICE && lose_device(worker, &task, &error);
+
+    text_list messages = {0};
+    if (report)
+        take_figures(report, &result, &messages);
+    else if (result.status != VXM_OK)
+        text_list_take(&messages,
+                       text_format("%s%s", error.message,
+                                   result.is_handed_on ? ": the other devices did its work" : ""));
+    if (ranks_own())
+        batch_tell_leader(&result, &messages);
+    else
+        ledger_record(&all->ledger, &result, &messages);
+    note_progress(worker, 0, 0);
+    text_list_clear(&messages);
+    vxm_report_free(report);
+    if (!result.is_handed_on) {
+        free(task.input);
+        free(task.output);
+    }
+}
+
+static bool take_task(batch_worker *worker, batch_task *task)
+{
+    batch *all = worker->all;
     pthread_mutex_lock(&all->lock);
-    const bool found = all->taken < all->names->inputs.count && !interrupt_pending();
-    *index = all->taken;
-    all->taken += found;
+    const bool adopts = all->orphan_count;
+    if (adopts)
+        *task = all->orphans[--all->orphan_count];
     pthread_mutex_unlock(&all->lock);
-    return found;
+    return adopts || (ranks_own() ? batch_ask_leader(&worker->identity, task)
+                                  : ledger_take(&all->ledger, task));
 }
 
 static void *work(void *user)
 {
     batch_worker *worker = user;
-    size_t index;
-    while (take_job(worker->all, &index))
-        carry_out(worker, index);
+    batch_task task;
+    while (!worker->is_lost && take_task(worker, &task))
+        carry_out(worker, task);
     return NULL;
 }
 
-static void run_jobs(batch *all)
+static void run_workers(batch *all)
 {
     for (size_t i = 1; i < all->worker_count; i++) {
         batch_worker *worker = &all->workers[i];
         const int code = pthread_create(&worker->thread, NULL, work, worker);
         worker->has_thread = code == 0;
         if (code != 0)
-            console_message("warning: %s stays idle: cannot start a thread: %s", worker->device,
-                            strerror(code));
+            console_message("warning: %s stays idle: cannot start a thread: %s",
+                            worker->identity.device, strerror(code));
     }
     work(&all->workers[0]);
     for (size_t i = 1; i < all->worker_count; i++)
         if (all->workers[i].has_thread)
             pthread_join(all->workers[i].thread, NULL);
+    /* A device may have failed after the others had run out of jobs. */
+    for (size_t i = 0; i < all->worker_count; i++)
+        work(&all->workers[i]);
+}
+
+static void *serve_ranks(void *user)
+{
+    batch *all = user;
+    while (batch_serve(&all->ledger, &all->ranks_working))
+        ;
+    return NULL;
+}
+
+static exit_status lead(const arguments *given, batch *all)
+{
+    const double started = clock_seconds();
+    pthread_t server;
+    const int code = all->ranks_working ? pthread_create(&server, NULL, serve_ranks, all) : 0;
+    if (code != 0)
+        return FAIL(EXIT_FAILED, "cannot start a thread: %s", strerror(code));
+    if (!given->values[OPTION_QUIET])
+        progress_start();
+    run_workers(all);
+    if (all->has_no_device)
+        interrupt_raise();
+    if (ranks_count() > 1)
+        pthread_join(server, NULL);
+    progress_stop();
+    return all->has_no_device ? EXIT_FAILED
+                              : ledger_conclude(&all->ledger, given, clock_seconds() - started);
+}
+
+static exit_status follow(batch *all)
+{
+    run_workers(all);
+    if (all->has_no_device)
+        return EXIT_FAILED;
+    batch_leave_leader();
+    return interrupt_pending() ? FAIL(EXIT_INTERRUPTED, "interrupted") : EXIT_DONE;
 }
 
 /* Which worker gets a job is decided while running, so the plans take the workers in turn. */
-static void explain_jobs(batch *all)
+static exit_status explain_jobs(batch *all)
 {
-    const size_t count = all->names->inputs.count;
+    const size_t count = all->ledger.names->inputs.count;
     printf("%zu job%s on %zu worker%s:", count, plural(count), all->worker_count,
            plural(all->worker_count));
     for (size_t i = 0; i < all->worker_count; i++)
-        printf("%s %s", i ? "," : "", all->workers[i].device);
-    putchar('\n');
-    for (size_t i = 0, worker = 0; i < count; i++) {
-        printf("\n%s -> %s\n", all->names->inputs.items[i], all->names->outputs.items[i]);
+        printf("%s %s", i ? "," : "", all->workers[i].identity.device);
+    puts(ranks_count() > 1 ? ", and those of the other ranks" : "");
+    batch_task task;
+    for (size_t worker = 0; take_task(all->workers, &task);) {
+        printf("\n%s -> %s\n", task.input, task.output);
         fflush(stdout);
-        carry_out(&all->workers[worker], i);
+        carry_out(&all->workers[worker], task);
         worker = worker + 1 < all->worker_count ? worker + 1 : 0;
     }
-}
-
-static json_t *batch_report(const batch *all, double seconds)
-{
-    json_t *devices = json_array(), *failures = json_array();
-    for (size_t i = 0; i < all->worker_count; i++) {
-        json_t *device = report_device(all->workers[i].device, all->workers[i].tiles,
-                                       all->workers[i].compute_seconds);
-        json_object_set_new(device, "jobs", json_integer(all->workers[i].jobs));
-        json_array_append_new(devices, device);
-    }
-    for (size_t i = 0; i < all->names->inputs.count; i++)
-        if (all->errors[i])
-            json_array_append_new(failures, json_pack("{so so}", "input",
-                                                      text_to_json(all->names->inputs.items[i]),
-                                                      "error", text_to_json(all->errors[i])));
-    json_t *report = report_create(seconds, all->passes, devices, json_incref(all->warnings));
-    json_object_set_new(report, "jobs", json_integer((json_int_t)all->names->inputs.count));
-    json_object_set_new(report, "failures", failures);
-    return report;
-}
-
-static exit_status list_failures(const batch *all)
-{
-    const text_list *inputs = &all->names->inputs;
-    char *names = NULL;
-    for (size_t i = 0, named = 0; i < inputs->count && named < FAILURES_NAMED; i++) {
-        if (!all->errors[i])
-            continue;
-        char *longer =
-            text_format("%s%s%s", names ? names : "", named ? ", " : "", inputs->items[i]);
-        free(names);
-        names = longer;
-        named++;
-    }
-    if (!names)
-        return EXIT_DONE;
-    console_message("%zu of %zu input%s failed: %s%s", all->failed, inputs->count,
-                    plural(inputs->count), names, all->failed > FAILURES_NAMED ? ", ..." : "");
-    free(names);
-    return EXIT_FAILED;
-}
-
-static exit_status run_or_explain(const arguments *given, batch *all)
-{
-    if (all->settings->explain) {
-        explain_jobs(all);
-        return list_failures(all);
-    }
-    const size_t count = all->names->inputs.count;
-    const double started = clock_seconds();
-    interrupt_defer();
-    if (!given->values[OPTION_QUIET])
-        progress_start();
-    run_jobs(all);
-    progress_stop();
-    if (all->finished < count)
-        return FAIL(EXIT_INTERRUPTED, "interrupted, with %zu of %zu input%s done",
-                    all->finished - all->failed, count, plural(count));
-    const exit_status reported = report_write(given, batch_report(all, clock_seconds() - started));
-    TRY(list_failures(all));
-    return reported;
+    return ledger_list_failures(&all->ledger);
 }
 
 static exit_status run_on(const arguments *given, const job_settings *settings,
                           const batch_names *names, const batch_devices *devices)
 {
+    const size_t count = devices->ids.count;
     batch all = {.settings = settings,
-                 .names = names,
-                 .workers = allocated(calloc(devices->ids.count, sizeof *all.workers)),
-                 .worker_count = devices->ids.count,
+                 .ranks_working = ranks_count() - 1,
+                 .workers = allocated(calloc(count, sizeof *all.workers)),
+                 .worker_count = count,
                  .lock = PTHREAD_MUTEX_INITIALIZER,
-                 .warnings = allocated(json_array()),
-                 .errors = allocated(calloc(names->inputs.count, sizeof *all.errors))};
-    for (size_t i = 0; i < all.worker_count; i++)
-        all.workers[i] = (batch_worker){
-            .all = &all, .device = devices->ids.items[i], .context = devices->contexts[i]};
-
-    const exit_status status = run_or_explain(given, &all);
-    for (size_t i = 0; i < names->inputs.count; i++)
-        free(all.errors[i]);
-    free(all.errors);
-    json_decref(all.warnings);
+                 .workers_left = count,
+                 .orphans = allocated(calloc(count, sizeof *all.orphans))};
+    ledger_init(&all.ledger, names);
+    for (size_t i = 0; i < count; i++) {
+        batch_worker *worker = &all.workers[i];
+        *worker = (batch_worker){.all = &all,
+                                 .identity = {.rank = ranks_own(), .worker = (int)i},
+                                 .context = devices->contexts[i]};
+        snprintf(worker->identity.device, sizeof worker->identity.device, "%s",
+                 devices->ids.items[i]);
+        ledger_add_tally(&all.ledger, &worker->identity);
+    }
+    if (!settings->explain)
+        interrupt_defer();
+    const exit_status status = settings->explain ? explain_jobs(&all)
+                               : ranks_own()     ? follow(&all)
+                                                 : lead(given, &all);
+    ledger_clear(&all.ledger);
+    free(all.orphans);
     free(all.workers);
     return status;
+}
+
+static exit_status list_jobs(const arguments *given, batch_names *names)
+{
+    TRY(batch_names_collect(given, names));
+    return report_check(given, (const char *const *)names->outputs.items, names->outputs.count);
 }
 
 exit_status command_batch(const arguments *given)
@@ -269,10 +269,8 @@ exit_status command_batch(const arguments *given)
     char *sample_output = batch_output_name(given->values[OPTION_OUTPUT], "STEM");
     exit_status status = job_check_output(&settings, sample_output);
     free(sample_output);
-    if (status == EXIT_DONE)
-        status = batch_names_collect(given, &names);
-    if (status == EXIT_DONE)
-        status = report_check(given, (const char *const *)names.outputs.items, names.outputs.count);
+    if (status == EXIT_DONE && !ranks_own())
+        status = list_jobs(given, &names);
     if (status == EXIT_DONE)
         status = batch_devices_open(&settings, &names.inputs, &devices);
     if (status == EXIT_DONE)

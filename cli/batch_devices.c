@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ranks.h"
+
 /* Judges the jobs by the first input that the pipeline can run on. */
 static vxm_status choose(vxm_context *context, const job_settings *settings,
                          const text_list *inputs, char **chosen, vxm_error *error)
@@ -28,9 +30,12 @@ static vxm_status choose_ids(const job_settings *settings, const text_list *inpu
     vxm_context *context = NULL;
     char *chosen = NULL;
     vxm_status status = vxm_context_create(&settings->context, &context, error);
-    if (status == VXM_OK)
+    if (status == VXM_OK) {
+        ranks_join(context);
         status = choose(context, settings, inputs, &chosen, error);
-    for (char *rest = chosen; status == VXM_OK && rest && ids->count < inputs->count;)
+    }
+    for (char *rest = chosen;
+         status == VXM_OK && rest && (ranks_own() || ids->count < inputs->count);)
         text_list_take(ids, allocated(strdup(strsep(&rest, ","))));
     vxm_free(chosen);
     vxm_context_free(context);

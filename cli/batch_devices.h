@@ -10,8 +10,8 @@ typedef struct batch_devices {
     vxm_context **contexts; /* one for each id */
 } batch_devices;
 
-/* Gives no more workers than inputs. `devices` starts from {0}, and the caller closes it whatever
- * the outcome. */
+/* Gives no more workers than inputs, except on a rank that has no list of them. `devices` starts
+ * from {0}, and the caller closes it whatever the outcome. */
 exit_status batch_devices_open(const job_settings *settings, const text_list *inputs,
                                batch_devices *devices);
 void batch_devices_close(batch_devices *devices);

@@ -23,6 +23,9 @@ static struct {
     double drawn;
 } bar;
 
+static bool is_holding;
+static char *held;
+
 /* With spaces rather than an escape code, which not every terminal knows. */
 static void erase_bar(void)
 {
@@ -45,9 +48,23 @@ void console_message(const char *format, ...)
 
     pthread_mutex_lock(&lock);
     erase_bar();
-    fprintf(stderr, "voxmill: %s\n", line ? line : "out of memory");
+    if (!is_holding)
+        fprintf(stderr, "voxmill: %s\n", line ? line : "out of memory");
+    free(held);
+    held = line;
     pthread_mutex_unlock(&lock);
-    free(line);
+}
+
+void console_hold(void)
+{
+    pthread_mutex_lock(&lock);
+    is_holding = true;
+    pthread_mutex_unlock(&lock);
+}
+
+const char *console_held(void)
+{
+    return held ? held : "";
 }
 
 void console_warning(const char *text)
@@ -135,7 +152,8 @@ void progress_show(double fraction, uint64_t bytes, const char *remark)
 {
     pthread_mutex_lock(&lock);
     const double now = clock_seconds();
-    if (bar.active && (bar.width == 0 || fraction >= 1 || now - bar.drawn >= REDRAW_SECONDS)) {
+    if (bar.active && !is_holding &&
+        (bar.width == 0 || fraction >= 1 || now - bar.drawn >= REDRAW_SECONDS)) {
         draw_bar(fraction < 1 ? fraction : 1, bytes, remark, now - bar.started);
         bar.drawn = now;
     }

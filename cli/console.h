@@ -15,6 +15,9 @@ typedef enum exit_status {
 
 /* Erases the bar and prints one line, whatever characters the arguments hold. */
 void console_message(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* From then on nothing is printed, and the last message is kept; it is empty if there was none. */
+void console_hold(void);
+const char *console_held(void);
 void console_warning(const char *text);
 void console_source_warnings(const vxm_source *source);
 

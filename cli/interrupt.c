@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-#include "console.h"
+#include "ranks.h"
 
 static atomic_bool deferred, pending;
 
@@ -41,5 +41,10 @@ void interrupt_defer(void)
 
 bool interrupt_pending(void)
 {
-    return atomic_load(&pending);
+    return ranks_have_failed() || atomic_load(&pending);
+}
+
+void interrupt_raise(void)
+{
+    atomic_store(&pending, true);
 }

@@ -8,6 +8,8 @@
 void interrupt_install(void);
 /* From now on there are files to clean up, so a signal is only noted. */
 void interrupt_defer(void);
+/* After a signal, interrupt_raise, or the failure of another rank. */
 bool interrupt_pending(void);
+void interrupt_raise(void);
 
 #endif

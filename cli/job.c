@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "interrupt.h"
+#include "ranks.h"
 #include "text.h"
 
 enum { MOST_THREADS = 4096 };
@@ -62,7 +63,8 @@ static exit_status read_context_options(const arguments *given, vxm_context_opti
                                      .scratch = given->values[OPTION_SCRATCH]};
     TRY(read_size(given, OPTION_MEMORY, &context->memory));
     TRY(read_size(given, OPTION_DEVICE_MEMORY, &context->device_memory));
-    return read_threads(given->values[OPTION_THREADS], &context->threads);
+    TRY(read_threads(given->values[OPTION_THREADS], &context->threads));
+    return ranks_share_node(context);
 }
 
 static bool is_misplaced_step(const char *word)
@@ -177,7 +179,7 @@ vxm_status job_carry_out(const job *task, const job_settings *settings, vxm_cont
     } else if (status == VXM_OK) {
         interrupt_defer();
         status = vxm_run(context, source, settings->pipeline, sink, &running, report, error);
-        if (status == VXM_OK && !strcmp(task->output, "-"))
+        if (status == VXM_OK && !strcmp(task->output, "-") && !ranks_own())
             status = print_measurement(*report, error);
     }
     vxm_sink_free(sink);

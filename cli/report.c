@@ -101,16 +101,17 @@ exit_status report_check(const arguments *given, const char *const *outputs, siz
     return code ? fail_to_write(path, code) : EXIT_DONE;
 }
 
-json_t *report_create(double seconds, int passes, json_t *devices, json_t *warnings)
+json_t *report_create(double seconds, int passes, int64_t skipped, json_t *devices,
+                      json_t *warnings)
 {
-    return allocated(json_pack("{sf si so so}", "seconds", seconds, "passes", passes, "devices",
-                               devices, "warnings", warnings));
+    return allocated(json_pack("{sf si sI so so}", "seconds", seconds, "passes", passes, "skipped",
+                               (json_int_t)skipped, "devices", devices, "warnings", warnings));
 }
 
-json_t *report_device(const char *id, int64_t tiles, double compute_seconds)
+json_t *report_device(const char *id, int rank, int64_t tiles, double compute_seconds)
 {
-    return json_pack("{ss sI sf}", "name", id, "tiles", (json_int_t)tiles, "compute_seconds",
-                     compute_seconds);
+    return json_pack("{ss si sI sf}", "name", id, "rank", rank, "tiles", (json_int_t)tiles,
+                     "compute_seconds", compute_seconds);
 }
 
 /* A failure here shows when the file is opened. */

@@ -10,8 +10,9 @@
 exit_status report_check(const arguments *given, const char *const *outputs, size_t output_count);
 
 /* The keys that every report has. Takes over `devices` and `warnings`, which are arrays. */
-json_t *report_create(double seconds, int passes, json_t *devices, json_t *warnings);
-json_t *report_device(const char *id, int64_t tiles, double compute_seconds);
+json_t *report_create(double seconds, int passes, int64_t skipped, json_t *devices,
+                      json_t *warnings);
+json_t *report_device(const char *id, int rank, int64_t tiles, double compute_seconds);
 
 /* Writes the report if the command line asks for one, and releases it. */
 exit_status report_write(const arguments *given, json_t *report);

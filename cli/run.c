@@ -1,6 +1,7 @@
 /* voxmill run */
 #include "interrupt.h"
 #include "job.h"
+#include "ranks.h"
 #include "report.h"
 
 /* Never freed after a success: the process is about to end, and closing a GPU takes time. */
@@ -18,14 +19,16 @@ static exit_status conclude(const arguments *given, const vxm_report *report)
     int64_t tiles = 0;
     const char *text;
     for (size_t i = 0; (text = vxm_report_device(report, i, &tiles)); i++)
-        json_array_append_new(devices,
-                              report_device(text, tiles, vxm_report_compute_seconds(report, i)));
+        json_array_append_new(devices, report_device(text, ranks_of_device(report, i), tiles,
+                                                     vxm_report_compute_seconds(report, i)));
     for (size_t i = 0; (text = vxm_report_warning(report, i)); i++) {
         console_warning(text);
         json_array_append_new(warnings, text_to_json(text));
     }
+    if (vxm_report_skipped(report) && !given->values[OPTION_QUIET])
+        console_message("%s: is finished already", given->values[OPTION_OUTPUT]);
     return report_write(given, report_create(vxm_report_seconds(report), vxm_report_passes(report),
-                                             devices, warnings));
+                                             vxm_report_skipped(report), devices, warnings));
 }
 
 static exit_status run_with(const arguments *given, const job_settings *settings)
@@ -36,8 +39,10 @@ static exit_status run_with(const arguments *given, const job_settings *settings
                       .progress = on_progress};
     vxm_error error;
     TRY(job_check_output(settings, task.output));
-    TRY(report_check(given, &task.output, 1));
+    if (!ranks_own())
+        TRY(report_check(given, &task.output, 1));
     TRY(console_outcome(vxm_context_create(&settings->context, &context, &error), &error));
+    ranks_join(context);
 
     vxm_report *report = NULL;
     if (!given->values[OPTION_QUIET])
@@ -47,8 +52,9 @@ static exit_status run_with(const arguments *given, const job_settings *settings
     if (ran != VXM_OK)
         vxm_context_free(context);
 
-    const exit_status status =
-        ran == VXM_OK && report ? conclude(given, report) : console_outcome(ran, &error);
+    const exit_status status = ran == VXM_OK && report && !ranks_own()
+                                   ? conclude(given, report)
+                                   : console_outcome(ran, &error);
     vxm_report_free(report);
     return status;
 }

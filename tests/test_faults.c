@@ -1,5 +1,6 @@
 /* The runner under late copies, tight caps, failing devices and callbacks, and other threads. */
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "run/testing.h"
@@ -256,6 +257,11 @@ static void a_failed_allocation_shrinks_the_tiles(void **state)
     }
 }
 
+static int64_t next_fault(int64_t number)
+{
+    return number + (getenv("VOXMILL_TEST_LARGE") ? 1 : quick_run() ? 2 * number : 1 + number / 4);
+}
+
 /* Returns whether the run got as far as that call. */
 static bool check_failing_call(size_t sample, mock_call kind, int64_t number, int variant)
 {
@@ -295,10 +301,62 @@ static void any_failing_call_gives_an_error_or_the_right_result(void **state)
         for (size_t s = 0; s < (quick_run() ? 2 : SAMPLE_COUNT); s++)
             for (int variant = 0; variant < 4; variant += quick_run() ? 3 : 1)
                 for (int64_t n = 1; check_failing_call(s, (mock_call)kind, n, variant);
-                     n += quick_run() ? 2 * n : 1 + n / 4)
+                     n = next_fault(n))
                     faults++;
         if (faults == 0)
             note_failure("no run called %s", mock_call_names[kind]);
+    }
+}
+
+static const char *const redone_pipelines[] = {"gaussian 1,1,1", "gaussian 1 ! project mean",
+                                               "gaussian 1 ! rescale uint8 percentiles=1,99"};
+
+/* The sink notes a failure unless each voxel comes once. Returns as the above does. */
+static bool check_lost_devices(job work, const image *wanted, mock_call kind, int64_t number,
+                               int faulty_count, int *redone)
+{
+    const bool surveys = strstr(work.pipeline, "rescale");
+    rig r = {phrase_of("%s, %d of 3 mocks fail from %s %" PRId64, work.pipeline, faulty_count,
+                       mock_call_names[kind], number),
+             .mock_count = 3, .memory = (surveys ? 16 : 6) * TIGHT_CAP};
+    rig_open(&r);
+    for (int m = 0; m < faulty_count; m++) {
+        r.mocks[m].failing_call[kind] = number * (1 + m);
+        r.mocks[m].keeps_failing = true;
+    }
+    r.mocks[2].longest_delay_us = 50;
+    outcome got = rig_run(&r, work);
+    const bool reached = r.mocks[0].calls[kind] >= number;
+    /* A survey that is lost after its last tile, or a tile that is lost twice, is not redone. */
+    const bool must_succeed = faulty_count == 1 && !surveys;
+    if (got.status == VXM_OK || must_succeed)
+        expect_bits(r.label.text, &got, wanted, NAN_BITS_COUNT);
+    else
+        expect_error(r.label.text, got.status, &got.error, VXM_ERROR_DEVICE, MOCK_COMPLAINT);
+    *redone += got.status == VXM_OK && strstr(got.warning.text, MOCK_COMPLAINT);
+    image_free(&got.result);
+    rig_close(&r);
+    return reached;
+}
+
+static void the_other_devices_redo_the_tiles_of_one_that_fails(void **state)
+{
+    for (size_t p = 0; p < COUNT_OF(redone_pipelines); p++) {
+        job work = {.pipeline = redone_pipelines[p], .input = &stack};
+        image wanted = result_on_cpu(&work);
+        work.output_layout = LAYOUT_CALLBACK;
+        for (int kind = MOCK_UPLOAD; kind < MOCK_CALL_COUNT; kind++) {
+            int redone = 0;
+            for (int faulty = 1; faulty <= 2; faulty++)
+                for (int64_t n = 1;
+                     check_lost_devices(work, &wanted, (mock_call)kind, n, faulty, &redone);
+                     n = next_fault(n))
+                    ;
+            if (!redone)
+                note_failure("%s: no failure of %s was made up for", work.pipeline,
+                             mock_call_names[kind]);
+        }
+        image_free(&wanted);
     }
 }
 
@@ -433,6 +491,7 @@ int main(void)
         NOTING_TEST(a_second_run_allocates_nothing),
         NOTING_TEST(a_failed_allocation_shrinks_the_tiles),
         NOTING_TEST(any_failing_call_gives_an_error_or_the_right_result),
+        NOTING_TEST(the_other_devices_redo_the_tiles_of_one_that_fails),
         NOTING_TEST(a_failing_callback_fails_the_run),
         NOTING_TEST(progress_can_cancel_a_run),
         NOTING_TEST(threads_may_share_a_context),

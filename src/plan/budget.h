@@ -26,6 +26,9 @@ typedef struct vxm_setting {
     int worker_count;
     int64_t host_memory;
     int compute_lanes, read_lanes;
+    int rank_count;         /* of the processes that share the tiles; each has such workers */
+    int64_t unit[VXM_AXES]; /* of the results: what one process must write whole */
+    int64_t largest_tile[VXM_AXES];
 } vxm_setting;
 
 /* How voxels get between an end and a worker's kernels. */

@@ -2,7 +2,7 @@
  * and to tell a short job from a long one. Times are in nanoseconds. */
 #include <stdlib.h>
 
-#include "plan/budget.h"
+#include "plan/lots.h"
 
 #define STAGED_BYTE 0.03
 #define COPIED_BYTE 0.1
@@ -59,7 +59,7 @@ static bool keeps_overlap(const vxm_pass *pass, const vxm_setting *setting)
         if (vxm_stage_folds(stage) && stage->depth < vxm_fold_length(&stage->node))
             return stage->node.fold.axis == VXM_Z;
     }
-    return setting->worker_count == 1;
+    return setting->worker_count == 1 && setting->rank_count == 1;
 }
 
 typedef struct traffic {
@@ -168,8 +168,12 @@ vxm_estimate vxm_estimate_pass(const vxm_pass *pass, const vxm_setting *setting,
         estimate.compute_nanoseconds = compute;
     }
     const bool on_host = setting->workers[0].device->spends_host_memory;
+    /* The others wait while the last tile, or the last lot, is made. */
+    const double waiting =
+        setting->rank_count > 1 ? 1 / rate / (double)vxm_smallest_lots(pass, setting).count / 2 : 0;
     estimate.nanoseconds =
-        1 / rate + (setting->worker_count > 1 ? slowest / tiles / 2 : 0) +
+        1 / rate / setting->rank_count +
+        fmax(waiting, setting->worker_count > 1 ? slowest / tiles / 2 : 0) +
         (double)first_demand->device_bytes * (on_host ? HOST_BUFFER_BYTE : GPU_BUFFER_BYTE);
     return estimate;
 }

@@ -1,5 +1,5 @@
 /* A planned pass in words. */
-#include "plan/budget.h"
+#include "plan/lots.h"
 
 static void explain_steps(const vxm_pass *pass, const vxm_node *nodes, vxm_text *text)
 {
@@ -52,6 +52,9 @@ void vxm_explain_plan(const vxm_plan *plan, const vxm_node *nodes, vxm_text *tex
     const vxm_setting *setting = &plan->setting;
     explain_steps(&plan->pass, nodes, text);
     explain_tiles(plan, text);
+    if (setting->rank_count > 1)
+        vxm_text_add(text, "  ranks:   %d, which share the tiles in %lld lots\n",
+                     setting->rank_count, (long long)vxm_choose_lots(plan).count);
     vxm_text_add(text, "  halo:    %ld%% more read, %ld%% more computed\n",
                  percent_more(plan->estimate.read_bytes, plan->uncut.read_bytes),
                  percent_more(plan->estimate.operations, plan->uncut.operations));

@@ -71,10 +71,18 @@ static inline bool vxm_stage_folds(const vxm_stage *stage)
     return stage->node.fold.planes && !stage->surveys;
 }
 
+static inline int64_t vxm_tiles_along(const vxm_pass *pass, int axis)
+{
+    return vxm_ceil_div(vxm_pass_shape(pass)[axis], pass->tile[axis]);
+}
+
 int64_t vxm_tile_count(const vxm_pass *pass);
 int64_t vxm_pieces_per_tile(const vxm_pass *pass);
 /* Whether neighbours along the stack axis share input, and so are taken one after the other. */
 bool vxm_overlaps_along_z(const vxm_pass *pass);
+/* The axes as tiles are numbered, fastest first. */
+const int *vxm_tile_order(const vxm_pass *pass);
+vxm_region vxm_locate_tile(const vxm_pass *pass, int64_t tile);
 
 /* Fills regions[s] with the input of stage s, and regions[stage_count] with the tile. Returns how
  * many stages the piece goes through: all of them, or up to a fold that awaits more pieces. */

@@ -10,7 +10,7 @@ int64_t vxm_tile_count(const vxm_pass *pass)
 {
     int64_t count = 1;
     for (int a = 0; a < VXM_AXES; a++)
-        count *= vxm_ceil_div(vxm_pass_shape(pass)[a], pass->tile[a]);
+        count *= vxm_tiles_along(pass, a);
     return count;
 }
 
@@ -35,16 +35,21 @@ static vxm_span cut(int64_t index, int64_t extent, int64_t length)
     return vxm_span_of(index * extent, vxm_min(extent, length - index * extent));
 }
 
-static vxm_region locate_tile(const vxm_pass *pass, int64_t tile)
+const int *vxm_tile_order(const vxm_pass *pass)
 {
     static const int file_order[] = {VXM_X, VXM_Y, VXM_Z, VXM_C, VXM_T, VXM_P};
     static const int z_fastest[] = {VXM_Z, VXM_X, VXM_Y, VXM_C, VXM_T, VXM_P};
-    const int *order = vxm_overlaps_along_z(pass) ? z_fastest : file_order;
+    return vxm_overlaps_along_z(pass) ? z_fastest : file_order;
+}
+
+vxm_region vxm_locate_tile(const vxm_pass *pass, int64_t tile)
+{
+    const int *order = vxm_tile_order(pass);
     vxm_region region;
     for (int i = 0; i < VXM_AXES; i++) {
         const int a = order[i];
-        const int64_t length = vxm_pass_shape(pass)[a], cuts = vxm_ceil_div(length, pass->tile[a]);
-        region.along[a] = cut(tile % cuts, pass->tile[a], length);
+        const int64_t cuts = vxm_tiles_along(pass, a);
+        region.along[a] = cut(tile % cuts, pass->tile[a], vxm_pass_shape(pass)[a]);
         tile /= cuts;
     }
     return region;
@@ -52,7 +57,7 @@ static vxm_region locate_tile(const vxm_pass *pass, int64_t tile)
 
 int vxm_locate_piece(const vxm_pass *pass, int64_t tile, int64_t piece, vxm_region *regions)
 {
-    regions[pass->stage_count] = locate_tile(pass, tile);
+    regions[pass->stage_count] = vxm_locate_tile(pass, tile);
     int reached = pass->stage_count;
     /* An earlier fold runs through all its pieces for each piece of a later one. */
     int64_t inner_pieces = vxm_pieces_per_tile(pass);

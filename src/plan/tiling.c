@@ -2,7 +2,7 @@
  * memory most cheaply while a cap is exceeded, and then any that saves time. */
 #include <stdlib.h>
 
-#include "plan/budget.h"
+#include "plan/lots.h"
 
 /* Pieces are kept below these sizes unless that costs much, so that memory does not grow with the
  * job and progress is steady. */
@@ -83,35 +83,50 @@ typedef struct knob {
     bool of_tile;
 } knob;
 
-static knob knob_of(vxm_pass *pass, int axis)
+static knob knob_of(vxm_plan *plan, int axis)
 {
+    vxm_pass *pass = &plan->pass;
     for (int s = 0; s < pass->stage_count; s++) {
         vxm_stage *stage = &pass->stages[s];
         if (vxm_stage_folds(stage) && stage->node.fold.axis == axis)
             return (knob){&stage->depth, vxm_fold_length(&stage->node), false};
     }
-    return (knob){&pass->tile[axis], vxm_pass_shape(pass)[axis], true};
+    return (knob){&pass->tile[axis], plan->setting.largest_tile[axis], true};
 }
 
-static void set_extents(vxm_pass *pass, bool smallest)
+static void set_extents(vxm_plan *plan, bool smallest)
 {
     for (int a = 0; a < VXM_AXES; a++) {
-        const knob turned = knob_of(pass, a);
+        const knob turned = knob_of(plan, a);
         *turned.extent = smallest ? 1 : turned.length;
     }
 }
 
 static int64_t halved(const vxm_plan *plan, int axis, int64_t extent)
 {
-    const int64_t half = vxm_ceil_div(extent, 2), chunk = plan->setting.feeds[0].chunk[axis];
+    const int64_t unit = plan->setting.rank_count > 1 ? plan->setting.unit[axis] : 1;
+    const int64_t chunk = unit > 1 && extent > unit ? unit : plan->setting.feeds[0].chunk[axis];
+    const int64_t half = vxm_ceil_div(extent, 2);
     return extent > chunk ? vxm_round_up(half, chunk) : half;
+}
+
+static bool leaves_worker_idle(const vxm_plan *plan)
+{
+    return vxm_tile_count(&plan->pass) <
+           (int64_t)plan->setting.worker_count * plan->setting.rank_count;
+}
+
+static bool leaves_rank_idle(const vxm_plan *plan)
+{
+    return plan->setting.rank_count > 1 &&
+           vxm_smallest_lots(&plan->pass, &plan->setting).count < plan->setting.rank_count;
 }
 
 /* Halves an extent; with `until_smaller`, as often as it takes to free a fair share of the memory,
  * since a tile whose halo spans the axis needs as much input as the whole. */
 static verdict shrink(vxm_plan *plan, int axis, const verdict *now, bool until_smaller)
 {
-    int64_t *extent = knob_of(&plan->pass, axis).extent;
+    int64_t *extent = knob_of(plan, axis).extent;
     verdict then;
     do {
         *extent = halved(plan, axis, *extent);
@@ -123,20 +138,22 @@ static verdict shrink(vxm_plan *plan, int axis, const verdict *now, bool until_s
 /* Shrinks the best extent other than `spared`, if there is one that must or should be. */
 static bool cut_once(vxm_plan *plan, verdict *now, int spared)
 {
-    const bool needs_tiles = vxm_tile_count(&plan->pass) < plan->setting.worker_count;
+    const bool needs_lots = leaves_rank_idle(plan),
+               needs_tiles = !needs_lots && leaves_worker_idle(plan);
     const bool must_shrink = now->shortage != NONE;
     double best_score = INFINITY;
     int64_t *best = NULL, best_extent = 0;
     verdict best_verdict = *now;
     for (int a = 0; a < VXM_AXES; a++) {
-        const knob turned = knob_of(&plan->pass, a);
+        const knob turned = knob_of(plan, a);
         const int64_t extent = *turned.extent;
         if (extent == 1 || a == spared)
             continue;
         const verdict then = shrink(plan, a, now, must_shrink);
         const double slowdown = then.estimate.nanoseconds / now->estimate.nanoseconds;
         /* A cut that brings second slots may not fit, but further cuts then will. */
-        const bool wanted = must_shrink || slowdown < 1 || (needs_tiles && turned.of_tile) ||
+        const bool spreads = needs_tiles || (needs_lots && extent > plan->setting.unit[a]);
+        const bool wanted = must_shrink || slowdown < 1 || (spreads && turned.of_tile) ||
                             (now->oversized && slowdown < TOLERATED_SLOWDOWN);
         /* Among equals, outer axes go first, which keeps frames whole. */
         const double loss = slowdown - 1 + 1e-4 * (a + 1);
@@ -160,9 +177,9 @@ static bool trade_once(vxm_plan *plan, verdict *now)
 {
     int64_t before[VXM_AXES];
     for (int a = 0; a < VXM_AXES; a++)
-        before[a] = *knob_of(&plan->pass, a).extent;
+        before[a] = *knob_of(plan, a).extent;
     for (int a = 0; a < VXM_AXES; a++) {
-        const knob grown = knob_of(&plan->pass, a);
+        const knob grown = knob_of(plan, a);
         if (before[a] == grown.length)
             continue;
         *grown.extent = vxm_min(2 * before[a], grown.length);
@@ -170,13 +187,13 @@ static bool trade_once(vxm_plan *plan, verdict *now)
         while (then.shortage != NONE && cut_once(plan, &then, a))
             ;
         if (then.shortage == NONE && then.oversized <= now->oversized &&
-            vxm_tile_count(&plan->pass) >= plan->setting.worker_count &&
+            !leaves_worker_idle(plan) && !leaves_rank_idle(plan) &&
             then.estimate.nanoseconds < WORTHWHILE_TRADE * now->estimate.nanoseconds) {
             *now = then;
             return true;
         }
         for (int b = 0; b < VXM_AXES; b++)
-            *knob_of(&plan->pass, b).extent = before[b];
+            *knob_of(plan, b).extent = before[b];
     }
     return false;
 }
@@ -225,7 +242,7 @@ static void limit_lanes(vxm_plan *plan)
 
 vxm_status vxm_choose_tiles(vxm_plan *plan, vxm_error *error)
 {
-    set_extents(&plan->pass, false);
+    set_extents(plan, false);
     verdict now = judge(plan);
     plan->uncut = now.estimate;
     const bool whole_fits = now.shortage == NONE;
@@ -235,10 +252,10 @@ vxm_status vxm_choose_tiles(vxm_plan *plan, vxm_error *error)
         return VXM_OK;
     }
     if (!whole_fits) {
-        set_extents(&plan->pass, true);
+        set_extents(plan, true);
         vxm_measure_extents(&plan->pass, &plan->extents);
         limit_lanes(plan);
-        set_extents(&plan->pass, false);
+        set_extents(plan, false);
         now = judge(plan);
     }
     while (cut_once(plan, &now, -1))
@@ -248,7 +265,7 @@ vxm_status vxm_choose_tiles(vxm_plan *plan, vxm_error *error)
     if (now.shortage != NONE && !whole_fits)
         return refuse(plan, &now, error);
     if (now.shortage != NONE)
-        set_extents(&plan->pass, false);
+        set_extents(plan, false);
     plan->estimate = judge(plan).estimate;
     return VXM_OK;
 }

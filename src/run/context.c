@@ -104,6 +104,30 @@ vxm_status vxm_context_adopt(const vxm_context_options *options, vxm_device *con
     return status;
 }
 
+/* With fewer GPUs than ranks, each rank gets one, and shares it. */
+static void keep_share_of_gpus(vxm_context *context)
+{
+    vxm_device_list *list = &context->selected;
+    const vxm_cluster *cluster = context->cluster;
+    int gpus = 0, kept = 0;
+    for (int i = 0; i < list->count; i++)
+        gpus += list->entries[i].backend && list->entries[i].backend != &vxm_cpu_backend;
+    if (!cluster || !gpus)
+        return;
+    const int shares = (int)vxm_min(gpus, cluster->gpu_seats);
+    for (int i = 0, gpu = 0; i < list->count; i++)
+        if (list->entries[i].backend == &vxm_cpu_backend ||
+            gpu++ % shares == cluster->gpu_seat % shares)
+            list->entries[kept++] = list->entries[i];
+    list->count = kept;
+}
+
+void vxm_context_join(vxm_context *context, const vxm_cluster *cluster)
+{
+    context->cluster = cluster->count > 1 ? cluster : NULL;
+    keep_share_of_gpus(context);
+}
+
 vxm_status vxm_context_check_process(const vxm_context *context, vxm_error *error)
 {
     if (context->process == getpid())
@@ -152,8 +176,10 @@ vxm_status vxm_context_choose(vxm_context *context, const vxm_workload *workload
     const bool started = context->workers[0] || context->seconds_lost > GPU_START_SECONDS;
     if (context->automatic && ordinal < 0 && vxm_cpu_ends_first(workload, started))
         return VXM_OK;
-    if (context->automatic && !context->selected.count)
+    if (context->automatic && !context->selected.count) {
         VXM_TRY(vxm_select_devices("auto", &context->selected, error));
+        keep_share_of_gpus(context);
+    }
     bool any = false;
     for (int i = 0; i < context->selected.count; i++) {
         const vxm_device_entry *entry = &context->selected.entries[i];

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "device/catalog.h"
+#include "run/cluster.h"
 #include "run/worker.h"
 
 /* The workers of one pass. */
@@ -24,6 +25,7 @@ struct vxm_context {
     bool automatic;
     double seconds_lost; /* by jobs that a GPU would have done sooner, had it been started */
     pid_t process;
+    const vxm_cluster *cluster; /* NULL for a process on its own */
     vxm_device_list selected;
     vxm_worker *workers[VXM_MOST_DEVICES]; /* for each selected device, once it has been opened */
     vxm_worker *cpu;                       /* for short jobs and spills, whatever is selected */

@@ -42,12 +42,19 @@ typedef struct vxm_job {
     bool rehearses;                          /* only enough of each pass is run to pay its set-up */
 } vxm_job;
 
+typedef struct vxm_reported_device {
+    char id[24];
+    int rank;
+    vxm_tally tally;
+} vxm_reported_device;
+
 struct vxm_report {
     double seconds;
     int passes;
     bool skipped;
-    vxm_strings devices, warnings;
-    vxm_tally tallies[VXM_MOST_DEVICES];
+    vxm_strings warnings;
+    vxm_reported_device *devices;
+    size_t device_count;
     vxm_measurements measurements;
 };
 
@@ -80,6 +87,8 @@ vxm_status vxm_job_take_sink(vxm_job *job, const vxm_sink *sink, vxm_error *erro
 /* Runs the job's passes into its sinks or, given `explanation`, only plans and describes them. */
 vxm_status vxm_job_perform(vxm_job *job, vxm_context *context, vxm_monitor *monitor,
                            vxm_text *explanation, vxm_report *report, vxm_error *error);
+vxm_status vxm_report_add_device(vxm_report *report, const char *id, int rank, vxm_tally tally,
+                                 vxm_error *error);
 void vxm_report_clear(vxm_report *report);
 
 #endif

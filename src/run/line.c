@@ -188,13 +188,14 @@ vxm_status vxm_line_compute(vxm_line *line, int64_t turn, int64_t tile_turn, vxm
     return VXM_OK;
 }
 
-vxm_status vxm_line_store(vxm_line *line, int64_t tile_turn, vxm_error *error)
+vxm_status vxm_line_store(vxm_line *line, int64_t tile_turn, vxm_ticket *ticket, vxm_error *error)
 {
     const vxm_finished_tile *tile = &line->tiles[tile_turn % 2];
-    for (int r = 0; r < line->course->plan->pass.result_count; r++) {
+    for (int r = ticket->results_stored; r < line->course->plan->pass.result_count; r++) {
         const vxm_channel channel = result_channel(line, r);
         if (channel.route != VXM_IN_PLACE)
-            VXM_TRY(vxm_store_box(&channel, tile->first, &tile->views[r], error));
+            VXM_TRY(vxm_store_box(&channel, tile->first, &tile->views[r], &ticket->of_next, error));
+        *ticket = (vxm_ticket){ticket->tile, .results_stored = r + 1};
     }
     return VXM_OK;
 }

@@ -1,4 +1,6 @@
 /* Planning one pass within the caps, getting its buffers, and running it. */
+#include <string.h>
+
 #include "run/performance.h"
 
 /* Readers and writers each get this much for their lanes without charge to the cap. */
@@ -44,7 +46,7 @@ vxm_leg vxm_main_leg(const vxm_performance *self, int end, const vxm_port *resul
                      const char *purpose)
 {
     const vxm_node *nodes = end ? self->job->chain.nodes + self->first_node : NULL;
-    return (vxm_leg){&self->team, 0, nodes, end - self->first_node, results, false, purpose};
+    return (vxm_leg){&self->team, 0, nodes, end - self->first_node, results, false, purpose, true};
 }
 
 static int64_t survey_bytes(const vxm_leg *leg)
@@ -55,8 +57,8 @@ static int64_t survey_bytes(const vxm_leg *leg)
 /* The host's memory that is not for tiles. A survey's state is fetched and merged there. */
 static int64_t memory_taken(const vxm_performance *self, const vxm_leg *leg)
 {
-    return self->stashed_bytes +
-           vxm_max(0, survey_bytes(leg) * vxm_min(leg->team->count, 2) - FREE_LANE_BYTES);
+    const int states = leg->team->count > 1 || self->link.cluster ? 2 : 1;
+    return self->stashed_bytes + vxm_max(0, survey_bytes(leg) * states - FREE_LANE_BYTES);
 }
 
 /* No smaller tile shrinks a survey's tables. */
@@ -71,6 +73,17 @@ static void blame_tables(const vxm_performance *self, const vxm_leg *leg, vxm_er
                         "%s: its counting tables do not fit the memory cap: raise --memory to "
                         "at least %lldM, or ask for fewer bins, percentiles or groups",
                         leg->nodes[leg->count - 1].step->name, enough);
+}
+
+static void share_among_ranks(vxm_performance *self, const vxm_leg *leg)
+{
+    vxm_setting *setting = &self->plan.setting;
+    const int results = leg->results ? self->plan.pass.result_count : 0;
+    self->course.link = (vxm_link){leg->is_shared ? self->link.cluster : NULL, self->link.stop};
+    setting->rank_count = vxm_rank_count(&self->course.link);
+    memcpy(setting->largest_tile, vxm_pass_shape(&self->plan.pass), sizeof setting->largest_tile);
+    vxm_find_unit(leg->results, setting->rank_count > 1 && !self->writes_in_parallel ? 0 : results,
+                  setting->unit);
 }
 
 vxm_status vxm_plan_pass(vxm_performance *self, const vxm_leg *leg, vxm_error *error)
@@ -122,12 +135,23 @@ vxm_status vxm_plan_pass(vxm_performance *self, const vxm_leg *leg, vxm_error *e
     if (!team->workers[0]->device->in_host_memory && setting->read_lanes > SPARED_FROM)
         setting->read_lanes = (int)vxm_min(setting->read_lanes, self->context->threads - 2);
     course->workers = team->workers;
+    share_among_ranks(self, leg);
     const vxm_status status = vxm_choose_tiles(&self->plan, error);
     if (status != VXM_OK) {
         blame_tables(self, leg, error);
         blame_codec(self, costliest, read_bytes, write_bytes, error);
     }
     return status;
+}
+
+static void dismiss(vxm_performance *self, int worker)
+{
+    self->plan.setting.worker_count = --self->team.count;
+    for (int w = worker; w < self->team.count; w++) {
+        self->team.workers[w] = self->team.workers[w + 1];
+        self->allowances[w] = self->allowances[w + 1];
+        self->places[w] = self->places[w + 1];
+    }
 }
 
 /* Gets every worker its buffers. After a failure, lowers the limit that proved too high. */
@@ -144,6 +168,12 @@ static vxm_status try_to_provide(vxm_performance *self, const vxm_team *team, vx
         if (status == VXM_OK)
             continue;
         vxm_worker_release(team->workers[w]);
+        if (status == VXM_ERROR_DEVICE && team->count > 1) {
+            const vxm_error why = *error;
+            VXM_TRY(vxm_warn_of_loss(&self->job->warnings, team->workers[w], &why, error));
+            dismiss(self, w--);
+            continue;
+        }
         if (staging_failed)
             plan->setting.host_memory =
                 vxm_min(plan->setting.host_memory, demand.host_bytes * team->count) / 2;
@@ -164,6 +194,37 @@ static vxm_status provide(vxm_performance *self, const vxm_team *team, vxm_error
     while (status == VXM_ERROR_MEMORY && vxm_choose_tiles(&self->plan, NULL) == VXM_OK)
         status = try_to_provide(self, team, &why);
     return status == VXM_OK ? VXM_OK : VXM_FAIL(error, status, "%s", why.message);
+}
+
+/* Ranks may differ in devices and memory, but must number the same tiles. */
+static vxm_status provide_alike(vxm_performance *self, const vxm_team *team, vxm_error *error)
+{
+    for (;;) {
+        bool agreed;
+        VXM_TRY(provide(self, team, error));
+        VXM_TRY(vxm_compare_tiles(self, &agreed, error));
+        if (agreed)
+            return VXM_OK;
+        VXM_TRY(vxm_choose_tiles(&self->plan, error));
+    }
+}
+
+static vxm_status run_pass(vxm_performance *self, bool is_reported, vxm_error *error)
+{
+    vxm_outcome outcome = {.tiles_skipped = 0};
+    self->course.lots = vxm_choose_lots(&self->plan);
+    VXM_TRY(vxm_broadcast(&self->course.link, &self->course.lots, sizeof self->course.lots, error));
+    VXM_TRY(vxm_run_course(&self->course, &outcome, &self->job->warnings, error));
+    bool has_gaps = outcome.tiles_skipped > 0;
+    for (int w = self->plan.setting.worker_count - 1; w >= 0; w--) {
+        vxm_tally *tally = &self->report->devices[self->places[w]].tally;
+        tally->tiles += is_reported ? outcome.tallies[w].tiles : 0;
+        tally->compute_seconds += is_reported ? outcome.tallies[w].compute_seconds : 0;
+        has_gaps |= outcome.is_lost[w];
+        if (outcome.is_lost[w])
+            dismiss(self, w);
+    }
+    return vxm_fetch_alarms(&self->course, has_gaps, error);
 }
 
 static vxm_status warn_of_waste(const vxm_performance *self, vxm_error *error)
@@ -203,12 +264,9 @@ vxm_status vxm_take_pass(vxm_performance *self, const vxm_leg *leg, vxm_error *e
         vxm_explain_plan(&self->plan, leg->nodes, self->explanation);
         return warn_of_waste(self, error);
     }
-    VXM_TRY(provide(self, team, error));
+    VXM_TRY(provide_alike(self, team, error));
     VXM_TRY(warn_of_waste(self, error));
     if (self->job->rehearses)
         return vxm_rehearse_course(&self->course, error);
-    vxm_tally uncounted[VXM_MOST_DEVICES] = {{0}};
-    VXM_TRY(vxm_run_course(&self->course,
-                           counts && !leg->spills ? self->report->tallies : uncounted, error));
-    return vxm_fetch_alarms(&self->course, error);
+    return run_pass(self, counts && !leg->spills, error);
 }

@@ -4,6 +4,7 @@
 
 #include "io/name_pattern.h"
 #include "io/tables/tables.h"
+#include "plan/lots.h"
 #include "run/performance.h"
 
 static vxm_status take_measurement_sink(vxm_job *job, const vxm_sink *sink, vxm_error *error)
@@ -92,7 +93,7 @@ static vxm_output_request request_for(const vxm_performance *self, const vxm_sin
                                 .resumption = vxm_resumption_for(self, sink)};
 }
 
-static vxm_status open_output(vxm_performance *self, int r, vxm_strings *warnings, vxm_error *error)
+vxm_status vxm_open_output(vxm_performance *self, int r, vxm_strings *warnings, vxm_error *error)
 {
     const vxm_sink *sink = self->job->sinks[r];
     vxm_port *port = &self->results[r];
@@ -115,30 +116,44 @@ vxm_status vxm_open_outputs(vxm_performance *self, vxm_error *error)
     vxm_job *job = self->job;
     if (job->sinks[0] && job->sinks[0]->path)
         VXM_TRY(vxm_job_metadata(job, &self->metadata, error));
-    VXM_TRY(vxm_identify_inputs(self, error));
+    const bool leads = !vxm_rank(&self->link);
+    if (leads)
+        VXM_TRY(vxm_identify_inputs(self, error));
     int finished = 0;
     for (int r = 0; r < job->result_count; r++) {
         self->results[r].image = vxm_job_result(job, r);
         self->results[r].resident = job->sinks[r] ? &job->sinks[r]->resident : NULL;
-        if (job->sinks[r] && !self->explanation)
-            VXM_TRY(open_output(self, r, &job->warnings, error));
+        if (job->sinks[r] && !self->explanation && leads)
+            VXM_TRY(vxm_open_output(self, r, &job->warnings, error));
         finished += self->results[r].writer && self->results[r].writer->is_finished;
     }
     self->report->skipped |= finished == job->result_count;
     return VXM_OK;
 }
 
+void vxm_find_unit(const vxm_port *results, int count, int64_t *unit)
+{
+    for (int a = 0; a < VXM_AXES; a++)
+        unit[a] = 1;
+    for (const vxm_port *result = results; count--; result++) {
+        const vxm_end end = vxm_port_end(result);
+        for (int a = 0; a < VXM_AXES && result->writer && result->writer->journal; a++)
+            unit[a] = vxm_common_extent(unit[a], end.chunk[a], result->image.shape[a]);
+    }
+}
+
 vxm_status vxm_annotate_outputs(vxm_performance *self, vxm_error *error)
 {
     if (self->job->findings.note.failed)
         return VXM_FAIL_MEMORY(error);
-    if (!self->job->findings.note.length || !self->job->sinks[0] || !self->job->sinks[0]->path)
+    if (!self->job->findings.note.length || !self->job->sinks[0] || !self->job->sinks[0]->path ||
+        vxm_rank(&self->link))
         return VXM_OK;
     vxm_close_outputs(self);
     vxm_strings repeated = {0};
     vxm_status status = VXM_OK;
     for (int r = 0; r < self->job->result_count && !self->explanation && status == VXM_OK; r++)
-        status = open_output(self, r, &repeated, error);
+        status = vxm_open_output(self, r, &repeated, error);
     vxm_strings_clear(&repeated);
     return status;
 }

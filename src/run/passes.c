@@ -105,9 +105,9 @@ static vxm_status answer_alarms(vxm_performance *self, vxm_error *error)
     const int write_lanes = self->course.write_lanes;
     for (int n = 0; n < self->job->chain.count; n++) {
         const vxm_node *node = &self->job->chain.nodes[n];
-        if (node->surveys_sides && *(const int32_t *)node->table)
+        if (node->surveys_sides && *vxm_alarm_of(node))
             VXM_TRY(take_surveys(self, n, error));
-        if (node->unless_alarm && !*(const int32_t *)node->table && !self->explanation &&
+        if (node->unless_alarm && !*vxm_alarm_of(node) && !self->explanation &&
             !self->job->rehearses)
             VXM_TRY(vxm_strings_add(&self->job->warnings, error, "%s: %s", node->step->name,
                                     node->unless_alarm));
@@ -127,6 +127,7 @@ static vxm_status keep_one_model(vxm_performance *self, vxm_error *error)
             varying = job->chain.nodes[n].step->name;
     if (!varying)
         return VXM_OK;
+    VXM_TRY(vxm_check_rank_models(self, varying, error));
     const vxm_device *first = team->workers[0]->device;
     const int before = team->count;
     team->count = 0;
@@ -153,9 +154,11 @@ static vxm_status choose_team(vxm_performance *self, vxm_error *error)
     if (!self->explanation)
         vxm_context_note(self->context, &workload);
     VXM_TRY(keep_one_model(self, error));
-    for (int w = 0; w < self->team.count; w++)
-        VXM_TRY(vxm_strings_add(&self->report->devices, error, "%s",
-                                self->team.workers[w]->device->id));
+    for (int w = 0; w < self->team.count; w++) {
+        self->places[w] = w;
+        VXM_TRY(vxm_report_add_device(self->report, self->team.workers[w]->device->id,
+                                      vxm_rank(&self->link), (vxm_tally){0}, error));
+    }
     return VXM_OK;
 }
 
@@ -164,6 +167,7 @@ static vxm_status perform(vxm_performance *self, vxm_error *error)
     const vxm_job *job = self->job;
     /* First, so that an output that exists is refused before a GPU has started. */
     VXM_TRY(vxm_mishap_or(vxm_open_outputs(self, error), error));
+    VXM_TRY(vxm_meet_ranks(self, error));
     if (self->report->skipped)
         return VXM_OK;
     VXM_TRY(choose_team(self, error));
@@ -173,13 +177,20 @@ static vxm_status perform(vxm_performance *self, vxm_error *error)
         VXM_TRY(prepare_node(self, n, error));
     if (job->kind == VXM_IMAGES) {
         VXM_TRY(vxm_annotate_outputs(self, error));
+        VXM_TRY(vxm_share_outputs(self, error));
         const vxm_leg leg = vxm_main_leg(self, job->chain.count, self->results, "");
         VXM_TRY(vxm_take_pass(self, &leg, error));
     }
-    VXM_TRY(vxm_mishap_or(answer_alarms(self, error), error));
+    const bool leads = !vxm_rank(&self->link);
+    VXM_TRY(vxm_share_alarms(self, error));
+    VXM_TRY(vxm_mishap_or(leads ? answer_alarms(self, error) : VXM_OK, error));
     for (int i = 0; i < job->input_count; i++)
         VXM_TRY(vxm_origins_check(&job->inputs[i]->reader->origins, error));
-    return vxm_commit_outputs(self, error);
+    /* On a network file system, the leader sees the others' files once they are closed. */
+    if (!leads)
+        vxm_close_outputs(self);
+    VXM_TRY(vxm_gather_reports(self, error));
+    return leads ? vxm_commit_outputs(self, error) : VXM_OK;
 }
 
 vxm_status vxm_job_perform(vxm_job *job, vxm_context *context, vxm_monitor *monitor,
@@ -193,6 +204,7 @@ vxm_status vxm_job_perform(vxm_job *job, vxm_context *context, vxm_monitor *moni
     self->context = context;
     self->explanation = explanation;
     self->report = report;
+    self->link = (vxm_link){context->cluster, &monitor->stop};
     for (int i = 0; i < job->input_count; i++) {
         const vxm_source *source = job->inputs[i];
         self->inputs[i] = (vxm_port){source->reader, NULL, &source->resident,

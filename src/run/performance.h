@@ -20,6 +20,7 @@ typedef struct vxm_leg {
     const vxm_port *results; /* NULL if the last node gathers its survey */
     bool spills;
     const char *purpose;
+    bool is_shared; /* by the ranks; otherwise each that wants it takes all of it */
 } vxm_leg;
 
 typedef struct vxm_performance {
@@ -27,13 +28,16 @@ typedef struct vxm_performance {
     vxm_context *context;
     vxm_text *explanation;
     vxm_report *report;
-    vxm_team team;
+    vxm_link link;
+    vxm_team team;                /* it shrinks as devices fail */
+    int places[VXM_MOST_DEVICES]; /* of its workers in the report */
     /* What passes read: the job's inputs or, once they are stashed, their stashes. */
     vxm_port inputs[VXM_MOST_INPUTS], results[VXM_MOST_RESULTS];
-    vxm_metadata metadata; /* of the results */
-    uint64_t identity;     /* of the inputs; 0 unless they are files */
-    int first_node;        /* those before it have made inputs[0] */
-    int64_t source_bytes;  /* what a pass over inputs[0] counts for in the progress */
+    vxm_metadata metadata;   /* of the results */
+    uint64_t identity;       /* of the inputs; 0 unless they are files */
+    bool writes_in_parallel; /* if there are several ranks, and not all through the leader */
+    int first_node;          /* those before it have made inputs[0] */
+    int64_t source_bytes;    /* what a pass over inputs[0] counts for in the progress */
     vxm_stash *stashes;
     int64_t stashed_bytes; /* in memory */
 
@@ -65,7 +69,27 @@ vxm_resumption vxm_resumption_for(const vxm_performance *self, const vxm_sink *s
 /* Adds to the message of a failure where its work is kept, if it can be resumed. */
 void vxm_point_to_kept_work(const vxm_performance *self, vxm_error *error);
 
+/* What ranks do in step. A process on its own passes through all of these. */
+
+/* Checks that all have the same job, and tells them what the leader has found of its outputs. */
+vxm_status vxm_meet_ranks(vxm_performance *self, vxm_error *error);
+vxm_status vxm_check_rank_models(vxm_performance *self, const char *varying, vxm_error *error);
+/* Whether all have planned the same tile. If not, it lowers the setting's largest to the least. */
+vxm_status vxm_compare_tiles(vxm_performance *self, bool *agreed, vxm_error *error);
+/* Gives the others their ways into the leader's outputs. */
+vxm_status vxm_share_outputs(vxm_performance *self, vxm_error *error);
+/* Copies the leader's stash into those of the others. */
+vxm_status vxm_share_stash(vxm_performance *self, const vxm_port *stash, vxm_error *error);
+vxm_status vxm_share_alarms(vxm_performance *self, vxm_error *error);
+/* Once this returns on the leader, all have done their part, and its report tells of it. */
+vxm_status vxm_gather_reports(vxm_performance *self, vxm_error *error);
+
+/* Only the leader's: the other ranks open each output once it has been begun. */
 vxm_status vxm_open_outputs(vxm_performance *self, vxm_error *error);
+vxm_status vxm_open_output(vxm_performance *self, int result, vxm_strings *warnings,
+                           vxm_error *error);
+/* The box of the results that one process must write whole: all 1 unless they are sets of files. */
+void vxm_find_unit(const vxm_port *results, int count, int64_t *unit);
 /* Begins them afresh if the surveys have found something to store in them. */
 vxm_status vxm_annotate_outputs(vxm_performance *self, vxm_error *error);
 vxm_status vxm_commit_outputs(vxm_performance *self, vxm_error *error);

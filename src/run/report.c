@@ -1,4 +1,7 @@
 /* The report of a run. */
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "io/tables/tables.h"
 #include "run/job.h"
 
@@ -19,16 +22,36 @@ int vxm_report_skipped(const vxm_report *report)
 
 const char *vxm_report_device(const vxm_report *report, size_t index, int64_t *tiles)
 {
-    if (!report || index >= report->devices.count)
+    if (!report || index >= report->device_count)
         return NULL;
     if (tiles)
-        *tiles = report->tallies[index].tiles;
-    return report->devices.items[index];
+        *tiles = report->devices[index].tally.tiles;
+    return report->devices[index].id;
+}
+
+int vxm_report_rank(const vxm_report *report, size_t index)
+{
+    return index < report->device_count ? report->devices[index].rank : 0;
+}
+
+vxm_status vxm_report_add_device(vxm_report *report, const char *id, int rank, vxm_tally tally,
+                                 vxm_error *error)
+{
+    vxm_reported_device *devices =
+        realloc(report->devices, (report->device_count + 1) * sizeof *devices);
+    if (!devices)
+        return VXM_FAIL_MEMORY(error);
+    report->devices = devices;
+    vxm_reported_device *added = &devices[report->device_count++];
+    *added = (vxm_reported_device){.rank = rank, .tally = tally};
+    snprintf(added->id, sizeof added->id, "%.*s", (int)sizeof added->id - 1, id);
+    return VXM_OK;
 }
 
 double vxm_report_compute_seconds(const vxm_report *report, size_t index)
 {
-    return report && index < report->devices.count ? report->tallies[index].compute_seconds : 0;
+    return report && index < report->device_count ? report->devices[index].tally.compute_seconds
+                                                  : 0;
 }
 
 const char *vxm_report_warning(const vxm_report *report, size_t index)
@@ -62,7 +85,7 @@ vxm_status vxm_report_measurement_json(const vxm_report *report, char **text, vx
 
 void vxm_report_clear(vxm_report *report)
 {
-    vxm_strings_clear(&report->devices);
+    free(report->devices);
     vxm_strings_clear(&report->warnings);
     vxm_measurements_clear(&report->measurements);
 }

@@ -54,6 +54,7 @@ vxm_resumption vxm_resumption_for(const vxm_performance *self, const vxm_sink *s
                             .inputs = self->identity,
                             .resumes = sink->resume,
                             .keeps_receipt = sink->keep_receipt,
+                            .rank = vxm_rank(&self->link),
                             .cancel = &self->course.monitor->stop};
 }
 

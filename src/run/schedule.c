@@ -1,30 +1,46 @@
-/* Running a pass. Workers pull tiles from one queue. Each has a thread that loads, one that
- * computes and one that stores, so that all of these overlap. */
+/* Running a pass. Workers pull tiles from one dealer. Each has a thread that loads, one that
+ * computes and one that stores, so that all of these overlap. If a device fails, the others make
+ * its tiles in a further round. */
 #include <stdlib.h>
 
-#include "run/line.h"
+#include "run/dealer.h"
 
 enum { LOADER, COMPUTER, STORER, ROLES };
+/* Each role is at most two tiles ahead of the next. */
+enum { MOST_IN_HAND = 2 * ROLES };
 
 typedef struct schedule schedule;
+
+/* What a worker has done in one round. */
+typedef struct counts {
+    int64_t tiles_taken;
+    /* Guarded by the schedule's lock. */
+    int64_t pieces_loaded, pieces_computed, tiles_computed, tiles_stored;
+    bool ended[ROLES];
+} counts;
 
 typedef struct shift {
     vxm_line line;
     schedule *all;
-    int64_t first_tile;
-    /* Guarded by the schedule's lock. */
-    int64_t pieces_loaded, pieces_computed, tiles_computed, tiles_stored;
-    bool ended[ROLES];
+    counts round;
+    vxm_ticket in_hand[MOST_IN_HAND];
+    vxm_tickets gathered; /* into its survey, which is lost with the device */
+    int64_t tiles_made;
+    bool is_lost; /* guarded by the lock */
+    vxm_error why_lost;
     pthread_t threads[ROLES];
     int thread_count;
 } shift;
 
 struct schedule {
     const vxm_course *course;
+    vxm_dealer dealer;
+    shift *shifts;
+    int shift_count;
     int64_t tile_count, pieces_per_tile;
-    atomic_int_fast64_t next_tile;
     pthread_mutex_t lock;
     pthread_cond_t changed;
+    int shifts_left;
     int64_t pieces_done, progress_before;
     vxm_status status;
     vxm_error *error;
@@ -39,14 +55,14 @@ static void advance(schedule *all, int64_t *counter)
 }
 
 /* Waits until `*counter` is above `value`. False if it never will be, because the role that counts
- * has ended or the pass has failed. */
+ * has ended, or the device or the pass has failed. */
 static bool await(shift *self, const int64_t *counter, int64_t value, int role)
 {
     schedule *all = self->all;
     pthread_mutex_lock(&all->lock);
-    while (*counter <= value && !self->ended[role] && all->status == VXM_OK)
+    while (*counter <= value && !self->round.ended[role] && !self->is_lost && all->status == VXM_OK)
         pthread_cond_wait(&all->changed, &all->lock);
-    const bool reached = *counter > value && all->status == VXM_OK;
+    const bool reached = *counter > value && !self->is_lost && all->status == VXM_OK;
     pthread_mutex_unlock(&all->lock);
     return reached;
 }
@@ -55,8 +71,14 @@ static void end_role(shift *self, int role, vxm_status status, const vxm_error *
 {
     schedule *all = self->all;
     pthread_mutex_lock(&all->lock);
-    self->ended[role] = true;
-    if (status != VXM_OK && all->status == VXM_OK) {
+    self->round.ended[role] = true;
+    if (status == VXM_ERROR_DEVICE && !self->is_lost && all->shifts_left > 1) {
+        self->is_lost = true;
+        self->why_lost = *error;
+        all->shifts_left--;
+    }
+    const bool is_borne = status == VXM_OK || (status == VXM_ERROR_DEVICE && self->is_lost);
+    if (!is_borne && all->status == VXM_OK) {
         all->status = status;
         if (all->error)
             *all->error = *error;
@@ -66,6 +88,45 @@ static void end_role(shift *self, int role, vxm_status status, const vxm_error *
     pthread_cond_broadcast(&all->changed);
 }
 
+static vxm_ticket *ticket_of(shift *self, int64_t tile_turn)
+{
+    return &self->in_hand[tile_turn % MOST_IN_HAND];
+}
+
+static vxm_status take_tile(shift *self, vxm_error *error)
+{
+    schedule *all = self->all;
+    vxm_ticket *ticket = ticket_of(self, self->round.tiles_taken);
+    VXM_TRY(vxm_deal(&all->dealer, ticket, error));
+    if (ticket->tile < 0)
+        return VXM_OK;
+    self->round.tiles_taken++;
+    return all->course->plan->pass.result_count || all->shift_count == 1
+               ? VXM_OK
+               : vxm_tickets_add(&self->gathered, *ticket, error);
+}
+
+/* Takes the next tile if the piece starts one. Sets `loaded` unless there is none. */
+static vxm_status load_piece(shift *self, int64_t turn, bool *loaded, vxm_error *error)
+{
+    const int64_t tile_turn = turn / self->all->pieces_per_tile;
+    const int64_t piece = turn % self->all->pieces_per_tile;
+    /* A tile is taken only when there is room for it, so that a faster worker gets more. */
+    if (turn && !piece)
+        VXM_TRY(take_tile(self, error));
+    *loaded = tile_turn < self->round.tiles_taken;
+    return *loaded
+               ? vxm_line_load(&self->line, turn, ticket_of(self, tile_turn)->tile, piece, error)
+               : VXM_OK;
+}
+
+static vxm_status store_tile(shift *self, int64_t tile_turn, vxm_error *error)
+{
+    VXM_TRY(vxm_line_store(&self->line, tile_turn, ticket_of(self, tile_turn), error));
+    advance(self->all, &self->round.tiles_stored);
+    return VXM_OK;
+}
+
 static vxm_status compute_piece(schedule *all, shift *self, int64_t turn, vxm_error *error)
 {
     vxm_monitor *monitor = all->course->monitor;
@@ -73,10 +134,11 @@ static vxm_status compute_piece(schedule *all, shift *self, int64_t turn, vxm_er
         return VXM_FAIL_CANCELLED(error);
     VXM_TRY(vxm_line_compute(&self->line, turn, turn / all->pieces_per_tile, error));
     pthread_mutex_lock(&all->lock);
-    self->pieces_computed++;
-    self->tiles_computed = self->pieces_computed / all->pieces_per_tile;
+    self->round.pieces_computed++;
+    self->round.tiles_computed = self->round.pieces_computed / all->pieces_per_tile;
     const double share =
-        (double)++all->pieces_done / (double)(all->tile_count * all->pieces_per_tile);
+        fmin(1, vxm_share_spared(&all->dealer) +
+                    (double)++all->pieces_done / (double)(all->tile_count * all->pieces_per_tile));
     atomic_store(&monitor->done,
                  all->progress_before + (int64_t)(share * (double)all->course->progress_bytes));
     pthread_mutex_unlock(&all->lock);
@@ -86,17 +148,12 @@ static vxm_status compute_piece(schedule *all, shift *self, int64_t turn, vxm_er
 
 static vxm_status load_all(shift *self, vxm_error *error)
 {
-    schedule *all = self->all;
-    int64_t tile = self->first_tile;
-    for (int64_t turn = 0; await(self, &self->pieces_computed, turn - 2, COMPUTER); turn++) {
-        const int64_t piece = turn % all->pieces_per_tile;
-        /* A tile is taken only when there is room for it, so that a faster worker gets more. */
-        if (turn && !piece)
-            tile = atomic_fetch_add(&all->next_tile, 1);
-        if (tile >= all->tile_count)
+    for (int64_t turn = 0; await(self, &self->round.pieces_computed, turn - 2, COMPUTER); turn++) {
+        bool loaded;
+        VXM_TRY(load_piece(self, turn, &loaded, error));
+        if (!loaded)
             break;
-        VXM_TRY(vxm_line_load(&self->line, turn, tile, piece, error));
-        advance(all, &self->pieces_loaded);
+        advance(self->all, &self->round.pieces_loaded);
     }
     return VXM_OK;
 }
@@ -104,9 +161,9 @@ static vxm_status load_all(shift *self, vxm_error *error)
 static vxm_status compute_all(shift *self, vxm_error *error)
 {
     const int64_t pieces = self->all->pieces_per_tile;
-    for (int64_t turn = 0; await(self, &self->pieces_loaded, turn, LOADER); turn++) {
+    for (int64_t turn = 0; await(self, &self->round.pieces_loaded, turn, LOADER); turn++) {
         if ((turn + 1) % pieces == 0 &&
-            !await(self, &self->tiles_stored, turn / pieces - 2, STORER))
+            !await(self, &self->round.tiles_stored, turn / pieces - 2, STORER))
             break;
         VXM_TRY(compute_piece(self->all, self, turn, error));
     }
@@ -115,10 +172,8 @@ static vxm_status compute_all(shift *self, vxm_error *error)
 
 static vxm_status store_all(shift *self, vxm_error *error)
 {
-    for (int64_t turn = 0; await(self, &self->tiles_computed, turn, COMPUTER); turn++) {
-        VXM_TRY(vxm_line_store(&self->line, turn, error));
-        advance(self->all, &self->tiles_stored);
-    }
+    for (int64_t turn = 0; await(self, &self->round.tiles_computed, turn, COMPUTER); turn++)
+        VXM_TRY(store_tile(self, turn, error));
     return VXM_OK;
 }
 
@@ -134,72 +189,136 @@ ROLE_THREAD(loader, LOADER, load_all)
 ROLE_THREAD(computer, COMPUTER, compute_all)
 ROLE_THREAD(storer, STORER, store_all)
 
-static void run_overlapped(shift *shifts, int count)
+static void start_threads(shift *self)
 {
     static void *(*const bodies[ROLES])(void *) = {loader, computer, storer};
-    for (shift *self = shifts; self < shifts + count; self++) {
-        while (self->thread_count < ROLES && vxm_thread_start(&self->threads[self->thread_count],
-                                                              bodies[self->thread_count], self))
-            self->thread_count++;
-        vxm_error error;
-        if (self->thread_count < ROLES)
-            end_role(self, self->thread_count, VXM_FAIL_THREAD(&error), &error);
-    }
-    for (shift *self = shifts; self < shifts + count; self++)
-        for (int t = 0; t < self->thread_count; t++)
-            pthread_join(self->threads[t], NULL);
+    while (self->thread_count < ROLES &&
+           vxm_thread_start(&self->threads[self->thread_count], bodies[self->thread_count], self))
+        self->thread_count++;
+    vxm_error error;
+    if (self->thread_count < ROLES)
+        end_role(self, self->thread_count, VXM_FAIL_THREAD(&error), &error);
 }
 
-/* With nothing to overlap, threads would only add latency. */
-static vxm_status run_in_turn(schedule *all, shift *self, vxm_error *error)
+static vxm_status run_in_turn(shift *self, vxm_error *error)
 {
-    const int64_t pieces = all->pieces_per_tile;
-    for (int64_t turn = 0; turn < all->tile_count * pieces; turn++) {
-        VXM_TRY(vxm_line_load(&self->line, turn, turn / pieces, turn % pieces, error));
-        VXM_TRY(compute_piece(all, self, turn, error));
+    const int64_t pieces = self->all->pieces_per_tile;
+    for (int64_t turn = 0;; turn++) {
+        bool loaded;
+        VXM_TRY(load_piece(self, turn, &loaded, error));
+        if (!loaded)
+            return VXM_OK;
+        VXM_TRY(compute_piece(self->all, self, turn, error));
         if ((turn + 1) % pieces == 0)
-            VXM_TRY(vxm_line_store(&self->line, turn / pieces, error));
+            VXM_TRY(store_tile(self, turn / pieces, error));
+    }
+}
+
+/* Ends when the dealer has no tile left. */
+static vxm_status run_round(schedule *all, vxm_error *error)
+{
+    shift *const end = all->shifts + all->shift_count;
+    for (shift *self = all->shifts; self < end; self++) {
+        self->round = (counts){.tiles_taken = 0};
+        if (!self->is_lost)
+            VXM_TRY(take_tile(self, error));
+    }
+    /* With nothing to overlap, threads would only add latency. */
+    const bool in_turn = all->tile_count * all->pieces_per_tile == 1 ||
+                         (all->shift_count == 1 && !vxm_line_moves_data(&all->shifts->line));
+    for (shift *self = all->shifts; self < end; self++) {
+        vxm_error why;
+        if (self->round.tiles_taken && in_turn)
+            end_role(self, COMPUTER, run_in_turn(self, &why), &why);
+        else if (self->round.tiles_taken)
+            start_threads(self);
+    }
+    for (shift *self = all->shifts; self < end; self++)
+        while (self->thread_count)
+            pthread_join(self->threads[--self->thread_count], NULL);
+    return all->status;
+}
+
+static vxm_status end_round(shift *self, vxm_error *error)
+{
+    vxm_tickets *returned = &self->all->dealer.returned;
+    self->tiles_made += self->round.tiles_stored;
+    if (!self->is_lost)
+        return VXM_OK;
+    if (!self->all->course->plan->pass.result_count) {
+        for (self->tiles_made = 0; self->gathered.count; self->gathered.count--)
+            VXM_TRY(
+                vxm_tickets_add(returned, self->gathered.items[self->gathered.count - 1], error));
+        return VXM_OK;
+    }
+    for (int64_t turn = self->round.tiles_stored; turn < self->round.tiles_taken; turn++) {
+        if (ticket_of(self, turn)->of_next.is_unknown)
+            return VXM_FAIL(error, VXM_ERROR_DEVICE, "%s", self->why_lost.message);
+        VXM_TRY(vxm_tickets_add(returned, *ticket_of(self, turn), error));
     }
     return VXM_OK;
 }
 
-static vxm_status run_shifts(schedule *all, shift *shifts, int count, vxm_error *error)
+static vxm_status run_shifts(schedule *all, vxm_error *error)
 {
-    for (int w = 0; w < count; w++) {
-        shifts[w].all = all;
-        shifts[w].first_tile = w;
-        VXM_TRY(vxm_line_init(&shifts[w].line, all->course, all->course->workers[w], error));
+    for (int w = 0; w < all->shift_count && all->status == VXM_OK; w++) {
+        vxm_error why;
+        shift *self = &all->shifts[w];
+        self->all = all;
+        end_role(self, LOADER,
+                 vxm_line_init(&self->line, all->course, all->course->workers[w], &why), &why);
     }
-    if (all->tile_count * all->pieces_per_tile == 1 ||
-        (count == 1 && !vxm_line_moves_data(&shifts[0].line)))
-        return run_in_turn(all, &shifts[0], error);
-    run_overlapped(shifts, count);
-    return all->status;
+    VXM_TRY(all->status);
+    do {
+        VXM_TRY(run_round(all, error));
+        for (int w = 0; w < all->shift_count; w++)
+            VXM_TRY(end_round(&all->shifts[w], error));
+    } while (all->dealer.returned.count);
+    return VXM_OK;
 }
 
-vxm_status vxm_run_course(const vxm_course *course, vxm_tally *tallies, vxm_error *error)
+vxm_status vxm_warn_of_loss(vxm_strings *warnings, const vxm_worker *worker, const vxm_error *why,
+                            vxm_error *error)
+{
+    return vxm_strings_add(warnings, error, "%s: the other devices did the work of %s",
+                           why->message, worker->device->id);
+}
+
+vxm_status vxm_run_course(const vxm_course *course, vxm_outcome *outcome, vxm_strings *warnings,
+                          vxm_error *error)
 {
     const int count = course->plan->setting.worker_count;
-    shift *shifts = calloc((size_t)count, sizeof *shifts);
-    if (!shifts)
-        return VXM_FAIL_MEMORY(error);
     schedule all = {.course = course,
+                    .shifts = calloc((size_t)count, sizeof *all.shifts),
+                    .shift_count = count,
+                    .shifts_left = count,
                     .tile_count = vxm_tile_count(&course->plan->pass),
                     .pieces_per_tile = vxm_pieces_per_tile(&course->plan->pass),
-                    .next_tile = count,
                     .progress_before = atomic_load(&course->monitor->done),
                     .error = error};
+    if (!all.shifts)
+        return VXM_FAIL_MEMORY(error);
     pthread_mutex_init(&all.lock, NULL);
     pthread_cond_init(&all.changed, NULL);
-    const vxm_status status = run_shifts(&all, shifts, count, error);
+    vxm_status status = vxm_dealer_open(&all.dealer, course, error);
+    if (status == VXM_OK)
+        status = run_shifts(&all, error);
+    outcome->tiles_skipped = atomic_load(&all.dealer.tiles_skipped);
     for (int w = 0; w < count; w++) {
-        tallies[w].tiles += shifts[w].tiles_computed;
-        tallies[w].compute_seconds += shifts[w].line.compute_seconds;
-        vxm_line_clear(&shifts[w].line);
+        shift *self = &all.shifts[w];
+        outcome->tallies[w] = (vxm_tally){self->tiles_made, self->line.compute_seconds};
+        outcome->is_lost[w] = self->is_lost;
+        if (self->is_lost && status == VXM_OK)
+            status = vxm_warn_of_loss(warnings, course->workers[w], &self->why_lost, error);
+        vxm_line_clear(&self->line);
+        free(self->gathered.items);
     }
+    status = vxm_dealer_close(&all.dealer, status, error);
+    if (status == VXM_OK)
+        atomic_store(&course->monitor->done, all.progress_before + course->progress_bytes);
     pthread_cond_destroy(&all.changed);
     pthread_mutex_destroy(&all.lock);
-    free(shifts);
+    free(all.shifts);
     return status;
 }
 
@@ -210,7 +329,7 @@ static vxm_status rehearse(vxm_line *line, vxm_error *error)
         VXM_TRY(vxm_line_load(line, turn, 0, turn * last, error));
         VXM_TRY(vxm_line_compute(line, turn, 0, error));
     }
-    return vxm_line_store(line, 0, error);
+    return vxm_line_store(line, 0, &(vxm_ticket){.tile = 0}, error);
 }
 
 vxm_status vxm_rehearse_course(const vxm_course *course, vxm_error *error)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "run/desk.h"
 #include "run/performance.h"
 
 /* Decoding this many times over is slower than writing the image once and reading it back. */
@@ -52,6 +53,21 @@ static vxm_image result_of(const vxm_performance *self, const vxm_leg *leg)
     return leg->count ? leg->nodes[leg->count - 1].out : self->inputs[leg->input].image;
 }
 
+/* The ranks send their tiles to the leader, and then get the whole from it. */
+static vxm_status fill_stash(vxm_performance *self, vxm_leg leg, const vxm_port *stash,
+                             vxm_error *error)
+{
+    const bool is_shared = leg.is_shared && self->link.cluster && !self->explanation;
+    vxm_port funnel = {.image = stash->image};
+    if (is_shared && vxm_rank(&self->link))
+        VXM_TRY(vxm_funnel_open(&self->link, 0, &funnel.image, NULL, &funnel.writer, error));
+    leg.results = funnel.writer ? &funnel : stash;
+    const vxm_status status = vxm_take_pass(self, &leg, error);
+    if (funnel.writer)
+        funnel.writer->ops->close(funnel.writer);
+    return status == VXM_OK && is_shared ? vxm_share_stash(self, stash, error) : status;
+}
+
 vxm_status vxm_stash_pass(vxm_performance *self, vxm_leg leg, int input, vxm_error *error)
 {
     vxm_stash *stash = calloc(1, sizeof *stash);
@@ -65,8 +81,7 @@ vxm_status vxm_stash_pass(vxm_performance *self, vxm_leg leg, int input, vxm_err
     self->stashed_bytes += in_memory ? bytes : 0;
     if (!self->explanation)
         VXM_TRY(in_memory ? open_in_memory(stash, error) : open_spill(self, &stash->port, error));
-    leg.results = &stash->port;
-    VXM_TRY(vxm_take_pass(self, &leg, error));
+    VXM_TRY(fill_stash(self, leg, &stash->port, error));
     self->inputs[input] = stash->port;
     if (self->explanation)
         self->inputs[input].reader = (vxm_reader *)&vxm_plain_reader;
@@ -145,7 +160,8 @@ static vxm_status spill_if_quicker(vxm_performance *self, int input, double deco
                          &planned,
                          true,
                          input ? "spill an operand, so as not to decompress it again and again"
-                               : "spill the input, so as not to decompress it again and again"};
+                               : "spill the input, so as not to decompress it again and again",
+                         false};
     planned.image = result_of(self, &leg);
     if (decoded <= SPILL_THRESHOLD * (double)vxm_image_size(&planned.image))
         return VXM_OK;
@@ -181,7 +197,8 @@ vxm_status vxm_spill_inputs(vxm_performance *self, vxm_error *error)
     double decoded[VXM_MOST_INPUTS] = {0};
     for (int f = 0; f < self->plan.pass.feed_count; f++)
         decoded[self->plan.pass.feeds[f].input] += self->plan.estimate.decoded_bytes[f];
+    /* A rank would spill all of an input, of which it decodes only its share. */
     for (int i = 0; i < job->input_count; i++)
-        VXM_TRY(spill_if_quicker(self, i, decoded[i], error));
+        VXM_TRY(spill_if_quicker(self, i, decoded[i] / vxm_rank_count(&self->link), error));
     return VXM_OK;
 }

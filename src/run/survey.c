@@ -27,6 +27,11 @@ static vxm_status copy_counts_on_device(const vxm_course *course, int64_t count,
     return vxm_copy_view(&site, &to, &from, error);
 }
 
+static void merge_states(const void *node, void *state, const void *other)
+{
+    ((const vxm_node *)node)->step->survey->merge(node, state, other);
+}
+
 vxm_status vxm_finish_survey(const vxm_course *course, vxm_node *node, const vxm_sink *sink,
                              vxm_findings *findings, vxm_error *error)
 {
@@ -44,9 +49,11 @@ vxm_status vxm_finish_survey(const vxm_course *course, vxm_node *node, const vxm
     for (int w = 0; w < workers && status == VXM_OK; w++) {
         status = fetch_state(course, course->workers[w], w ? other : merged, bytes, error);
         if (w && status == VXM_OK)
-            node->step->survey->merge(node, merged, other);
+            merge_states(node, merged, other);
     }
     free(other);
+    if (status == VXM_OK)
+        status = vxm_merge_over_ranks(&course->link, merged, bytes, merge_states, node, error);
     findings->state = merged;
     if (status == VXM_OK)
         status = node->step->survey->finish(node, findings, error);
@@ -77,12 +84,13 @@ vxm_status vxm_deliver_counts(const vxm_worker *worker, const vxm_sink *sink,
     return worker->device->ops->finish(worker->device, VXM_UPLOAD, error);
 }
 
-vxm_status vxm_fetch_alarms(const vxm_course *course, vxm_error *error)
+vxm_status vxm_fetch_alarms(const vxm_course *course, bool has_gaps, vxm_error *error)
 {
     const vxm_pass *pass = &course->plan->pass;
     for (const vxm_stage *stage = pass->stages; stage < pass->stages + pass->stage_count; stage++) {
-        int32_t *alarm =
-            stage->node.surveys_sides || stage->node.unless_alarm ? stage->node.table : NULL;
+        int32_t *alarm = vxm_alarm_of(&stage->node);
+        if (alarm && has_gaps)
+            *alarm = 1;
         for (int w = 0; alarm && w < course->plan->setting.worker_count; w++) {
             vxm_worker *worker = course->workers[w];
             vxm_device *device = worker->device;

@@ -53,17 +53,24 @@ typedef struct staged_block {
     void **fence;
 } staged_block;
 
+static vxm_view view_of_block(const vxm_blocks *blocks, const int64_t *first, vxm_view view,
+                              int64_t *block_first)
+{
+    for (int a = 0; a < VXM_AXES; a++) {
+        block_first[a] = first[a] + blocks->first[a];
+        vxm_view_narrow(&view, a, blocks->first[a], blocks->count[a]);
+    }
+    return view;
+}
+
 static staged_block take_block(vxm_ring *ring, const vxm_blocks *blocks, const int64_t *first,
                                const vxm_view *view)
 {
     staged_block block = {.on_host = vxm_dense_view(ring->staging.host, ring->next * ring->capacity,
                                                     view->type, blocks->count),
-                          .on_device = *view,
+
                           .fence = &ring->fences[ring->next]};
-    for (int a = 0; a < VXM_AXES; a++) {
-        block.first[a] = first[a] + blocks->first[a];
-        vxm_view_narrow(&block.on_device, a, blocks->first[a], blocks->count[a]);
-    }
+    block.on_device = view_of_block(blocks, first, *view, block.first);
     ring->next = (ring->next + 1) % VXM_RING_BLOCKS;
     return block;
 }
@@ -103,12 +110,12 @@ static vxm_status load_staged(const vxm_channel *channel, const int64_t *first,
 }
 
 static vxm_status store_staged(const vxm_channel *channel, const int64_t *first,
-                               const vxm_view *view, vxm_error *error)
+                               const vxm_view *view, vxm_stored_part *stored, vxm_error *error)
 {
     vxm_ring *ring = &channel->worker->downloads;
     const vxm_end end = vxm_port_end(channel->port);
-    vxm_blocks blocks =
-        vxm_cut_blocks(VXM_AXES, view->count, end.chunk, ring->block / vxm_item_bytes(view->type));
+    stored->block_voxels = ring->block / vxm_item_bytes(view->type);
+    vxm_blocks blocks = vxm_cut_blocks(VXM_AXES, view->count, end.chunk, stored->block_voxels);
     staged_block flying[VXM_RING_BLOCKS];
     bool more = true;
     for (int64_t sent = 0, written = 0; more || written < sent; written++) {
@@ -119,6 +126,7 @@ static vxm_status store_staged(const vxm_channel *channel, const int64_t *first,
         const staged_block *block = &flying[written % VXM_RING_BLOCKS];
         VXM_TRY(vxm_await_fence(channel->site.device, *block->fence, error));
         VXM_TRY(move_on_host(channel, block->first, block->on_host, error));
+        stored->blocks++;
     }
     return VXM_OK;
 }
@@ -134,14 +142,36 @@ vxm_status vxm_load_box(const vxm_channel *channel, const int64_t *first, const 
     return vxm_copy_view(&channel->site, view, &array, error);
 }
 
-vxm_status vxm_store_box(const vxm_channel *channel, const int64_t *first, const vxm_view *view,
-                         vxm_error *error)
+static vxm_status store_whole(const vxm_channel *channel, const int64_t *first,
+                              const vxm_view *view, vxm_stored_part *stored, vxm_error *error)
 {
     if (channel->route == VXM_THROUGH_STAGING)
-        return store_staged(channel, first, view, error);
+        return store_staged(channel, first, view, stored, error);
     if (channel->route == VXM_THROUGH_MEMORY)
         return move_on_host(channel, first, *view, error);
     const vxm_view array = vxm_channel_view(channel, first, view->count);
     VXM_TRY(vxm_copy_view(&channel->site, &array, view, error));
     return channel->site.device->ops->finish(channel->site.device, channel->site.queue, error);
+}
+
+vxm_status vxm_store_box(const vxm_channel *channel, const int64_t *first, const vxm_view *view,
+                         vxm_stored_part *stored, vxm_error *error)
+{
+    if (!stored->blocks)
+        return store_whole(channel, first, view, stored, error);
+    const vxm_end end = vxm_port_end(channel->port);
+    vxm_blocks blocks = vxm_cut_blocks(VXM_AXES, view->count, end.chunk, stored->block_voxels);
+    int64_t number = 0;
+    do {
+        if (number++ < stored->blocks)
+            continue;
+        int64_t block_first[VXM_AXES];
+        const vxm_view block = view_of_block(&blocks, first, *view, block_first);
+        vxm_stored_part of_block = {.blocks = 0};
+        const vxm_status status = store_whole(channel, block_first, &block, &of_block, error);
+        stored->is_unknown = status != VXM_OK && of_block.blocks;
+        VXM_TRY(status);
+        stored->blocks++;
+    } while (vxm_next_block(&blocks));
+    return VXM_OK;
 }

@@ -198,6 +198,12 @@ typedef struct vxm_node {
     int64_t table_bytes;
 } vxm_node;
 
+/* NULL if the node has none. */
+static inline int32_t *vxm_alarm_of(const vxm_node *node)
+{
+    return node->surveys_sides || node->unless_alarm ? node->table : NULL;
+}
+
 static inline int64_t vxm_fold_length(const vxm_node *node)
 {
     return node->fold.entries ? node->fold.entries : node->in.shape[node->fold.axis];

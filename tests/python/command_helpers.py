@@ -102,3 +102,40 @@ def left_on_screen(written):
             shown = part + shown[len(part) :]
         lines.append(shown.rstrip())
     return [line for line in lines if line]
+
+
+def files_of(path):
+    """The bytes of a file, or of each file below a folder."""
+    if path.is_file():
+        return path.read_bytes()
+    assert path.is_dir(), f"{path} is missing"
+    files = (file for file in path.rglob("*") if file.is_file())
+    return {
+        str(file.relative_to(path)): file.read_bytes()
+        for file in files
+        if not file.name.endswith(".voxmill-receipt")
+    }
+
+
+def await_condition(condition, process):
+    """Returns once the condition holds, which it must before the process ends."""
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert process.poll() is None, "the command ended too soon"
+        assert time.monotonic() < deadline, "the command never got that far"
+        time.sleep(0.002)
+
+
+def finished_files(partial):
+    """How many files the journals of an unfinished output list."""
+    try:
+        return sum(path.stat().st_size // 16 for path in partial.glob(".voxmill-done-*"))
+    except FileNotFoundError:
+        return 0
+
+
+def with_broken_opencl(folder):
+    """An environment in which PoCL opens its device, but then fails to build any kernel."""
+    folder = str(folder)
+    broken = {"POCL_EXTRA_BUILD_FLAGS": "-Dfor=broken", "POCL_CACHE_DIR": folder}
+    return os.environ | broken | {"XDG_CACHE_HOME": folder}

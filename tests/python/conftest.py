@@ -85,3 +85,12 @@ def device(request, voxmill):
                 pytest.skip(reason)
             pytest.fail(reason)
     pytest.fail(f"there is no device named {request.param}")
+
+
+@pytest.fixture(scope="session")
+def pocl(voxmill):
+    """Skips the test unless opencl:0 is PoCL, whose builds can be made to fail."""
+    for found in voxmill.json("devices"):
+        if found["id"] == "opencl:0" and found["name"].startswith(("pthread", "cpu")):
+            return
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("opencl:0 is not PoCL")

@@ -11,6 +11,8 @@ static void count_tiles(const vxm_report *report, outcome *out)
         out->tiles += tiles;
         out->busy_workers += tiles > 0;
     }
+    if (vxm_report_warning(report, 0))
+        out->warning = phrase_of("%s", vxm_report_warning(report, 0));
 }
 
 static end end_for(const job *work, layout kind, int64_t failing_call)

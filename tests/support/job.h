@@ -22,6 +22,7 @@ typedef struct outcome {
     image result; /* the caller frees it, whatever the status */
     int64_t tiles;
     int busy_workers;
+    phrase warning; /* the first */
 } outcome;
 
 outcome job_run(const job *work, vxm_context *context);

@@ -1,0 +1,186 @@
+"""--resume after a kill, and devices that fail under the command."""
+
+import json
+import os
+import random
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from command_helpers import (
+    await_condition,
+    files_of,
+    finished_files,
+    names_in,
+    random_stack,
+    with_broken_opencl,
+)
+
+STEPS = ("--memory", "4M", "--threads", 1, "median", "3,3,3", "!", "gaussian", "1,4,4")
+FRAMES = 240
+PARTIALS = {"out.zarr": "out.zarr.partial", "{z:03}.tif": "{z_03}.tif.partial"}
+each_output = pytest.mark.parametrize("output", PARTIALS)
+
+
+@pytest.fixture(autouse=True)
+def stack(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return random_stack(tmp_path / "in.tif", (FRAMES, 200, 180))
+
+
+def run(voxmill, *words, **options):
+    return json.loads(voxmill(*words, "--report", "-", **options).stdout)
+
+
+def tiles(report):
+    return sum(device["tiles"] for device in report["devices"])
+
+
+def stop_when(words, condition, number=signal.SIGKILL):
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
+        await_condition(condition, process)
+        process.send_signal(number)
+        return process.communicate(timeout=120)[1]
+
+
+def begin(voxmill, output, number=signal.SIGKILL):
+    """Leaves a job with at least a quarter of its files, and returns its words and its folder."""
+    job, partial = ("run", "in.tif", "-o", f"cut/{output}", *STEPS), Path("cut", PARTIALS[output])
+    stderr = stop_when(voxmill.words(*job), lambda: finished_files(partial) > FRAMES // 4, number)
+    assert names_in(Path("cut")) == [partial.name]
+    assert number == signal.SIGKILL or f"kept in {partial}: add --resume" in stderr
+    return job, partial
+
+
+@each_output
+def test_twenty_kills_at_random_moments_change_no_bit(voxmill, output):
+    started = time.monotonic()
+    voxmill("run", "in.tif", "-o", f"whole/{output}", *STEPS)
+    seconds, whole = time.monotonic() - started, files_of(Path("whole"))
+    dice, kills, jobs = random.Random(output), 0, 0
+    while kills < 20:
+        jobs += 1
+        folder = Path(f"cut{jobs}")
+        job = ["run", "in.tif", "-o", folder / output, "--resume", *STEPS]
+        while True:
+            # The tiles need not be those of the run before.
+            job[job.index("--memory") + 1] = dice.choice(["2M", "4M", "9M"])
+            with subprocess.Popen(voxmill.words(*job)) as process:
+                time.sleep(dice.uniform(0, seconds * (0.6 + kills / 40)))
+                process.kill()
+            if process.returncode == 0:
+                break
+            assert process.returncode == -signal.SIGKILL
+            kills += 1
+            name = folder / output.replace("{z:03}", "*")
+            if voxmill("info", name, status=None).returncode == 0:
+                assert whole.items() <= files_of(folder).items()
+        assert files_of(folder) == whole
+
+
+@each_output
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_only_the_unfinished_part_is_redone(voxmill, output, number):
+    whole = run(voxmill, "run", "in.tif", "-o", f"whole/{output}", *STEPS)
+    job, partial = begin(voxmill, output, number)
+    assert "unfinished" in voxmill.error("info", partial, status=1)
+    left = 1 - finished_files(partial) / FRAMES
+    assert tiles(run(voxmill, *job, "--resume")) <= (left + 0.15) * tiles(whole)
+    assert files_of(Path("cut")) == files_of(Path("whole"))
+
+    again = voxmill(*job, "--resume", "--report", "-")
+    assert json.loads(again.stdout)["skipped"] == 1
+    assert "finished already" in again.stderr
+
+
+@each_output
+def test_files_that_a_crash_has_damaged_are_made_again(voxmill, output):
+    voxmill("run", "in.tif", "-o", f"whole/{output}", *STEPS)
+    job, partial = begin(voxmill, output)
+    files = [path for path in partial.rglob("*") if path.is_file() and path.name[0] != "."]
+    lost, cut, zeroed = sorted(files, key=lambda path: path.stat().st_mtime_ns)[:3]
+    lost.unlink()
+    os.truncate(cut, 100)
+    zeroed.write_bytes(bytes(zeroed.stat().st_size))
+    with (partial / ".voxmill-done-0").open("ab") as journal:
+        journal.write(bytes(21))
+    voxmill(*job, "--resume")
+    assert files_of(Path("cut")) == files_of(Path("whole"))
+
+
+@each_output
+def test_the_state_of_another_job_is_refused_and_kept(voxmill, output):
+    job, partial = begin(voxmill, output)
+    kept = files_of(partial)
+    assert "another pipeline" in voxmill.error(*job, "!", "add", 1, "--resume", status=1)
+    random_stack(Path("in.tif"), (FRAMES, 200, 180), seed=1)
+    assert "other inputs" in voxmill.error(*job, "--resume", status=1)
+    record = partial / ".voxmill-job"
+    record.write_text(record.read_text().replace("voxmill-job 1", "voxmill-job 99"))
+    assert "does not know" in voxmill.error(*job, "--resume", status=1)
+    assert files_of(partial) | {record.name: kept[record.name]} == kept
+
+    assert "discarded" in voxmill(*job).stderr
+    voxmill("run", "in.tif", "-o", f"whole/{output}", *STEPS)
+    assert files_of(Path("cut")) == files_of(Path("whole"))
+
+
+def test_limits_from_a_survey_are_those_of_the_whole_image(voxmill):
+    steps = (*STEPS, "!", "rescale", "uint8", "percentiles=1,99")
+    voxmill("run", "in.tif", "-o", "whole/out.zarr", *steps)
+    job = ("run", "in.tif", "-o", "cut/out.zarr", "--resume", *steps)
+    stop_when(voxmill.words(*job), lambda: finished_files(Path("cut/out.zarr.partial")) > 10)
+    voxmill(*job)
+    assert files_of(Path("cut/out.zarr")) == files_of(Path("whole/out.zarr"))
+
+
+@pytest.mark.parametrize(("name", "last"), [("{stem}.tif", ""), ("{stem}.csv", "! stats")])
+def test_a_killed_batch_skips_its_finished_inputs(voxmill, name, last):
+    for n in range(12):
+        random_stack(Path(f"in/{n:02}.tif"), (30, 200, 180), n)
+    steps = (*STEPS, *last.split())
+    voxmill("batch", "in/*.tif", "-o", f"whole/{name}", *steps)
+    job = ("batch", "in/*.tif", "-o", f"cut/{name}", *steps)
+    stop_when(voxmill.words(*job), Path("cut", name.format(stem="03")).exists)
+    finished = {path: path.stat().st_mtime_ns for path in Path("cut").glob(name.format(stem="??"))}
+    report = run(voxmill, *job, "--resume")
+    assert report["skipped"] == len(finished) < 12
+    assert report["devices"][0]["jobs"] == 12 - len(finished)
+    assert all(path.stat().st_mtime_ns == before for path, before in finished.items())
+    assert files_of(Path("cut")) == files_of(Path("whole"))
+
+    os.utime("in/05.tif", (1, 1))
+    refusal = voxmill(*job, "--resume", status=1).stderr
+    assert "other inputs" in refusal
+    assert "stopped at an output of another job, with 5 of 12" in refusal
+    assert run(voxmill, *job, "--resume", "--overwrite")["skipped"] == 11
+
+
+def test_a_file_of_unknown_origin_is_not_taken_for_finished(voxmill):
+    random_stack(Path("out.tif"))
+    assert "already exists" in voxmill.error("run", "in.tif", "-o", "out.tif", "--resume", status=1)
+
+
+def test_the_other_devices_do_the_work_of_one_that_fails(voxmill, stack, pocl, tmp_path):
+    broken = with_broken_opencl(tmp_path / "cache")
+    job = ("run", "in.tif", "-o", "out.tif", "add 1", "--devices")
+    assert "opencl:0" in voxmill(*job, "opencl", status=1, env=broken).stderr
+    assert not Path("out.tif").exists()
+    report = run(voxmill, *job, "opencl,cpu", env=broken)
+    assert [device["tiles"] > 0 for device in report["devices"]] == [False, True]
+    assert "the other devices did the work of opencl:0" in report["warnings"][0]
+    np.testing.assert_array_equal(tifffile.imread("out.tif"), stack + 1)
+
+
+def test_a_batch_outlives_a_device(voxmill, pocl, tmp_path):
+    stacks = [random_stack(Path(f"in/{n}.tif"), seed=n) for n in range(4)]
+    job = ("batch", "in/*.tif", "-o", "out/{stem}.tif", "add 1", "--devices", "opencl,cpu")
+    report = run(voxmill, *job, env=with_broken_opencl(tmp_path / "cache"))
+    assert [device["jobs"] for device in report["devices"]] == [0, 4]
+    assert len(report["warnings"]) == 1
+    for n, voxels in enumerate(stacks):
+        np.testing.assert_array_equal(tifffile.imread(f"out/{n}.tif"), voxels + 1)

@@ -70,16 +70,16 @@ static PyObject *from_report(const vxm_report *report)
     int64_t tiles;
     for (size_t i = 0; (text = vxm_report_device(report, i, &tiles)); i++)
         append_to(&devices,
-                  Py_BuildValue("{ss sL sd}", "name", text, "tiles", (long long)tiles,
+                  Py_BuildValue("{ss si sL sd}", "name", text, "rank", 0, "tiles", (long long)tiles,
                                 "compute_seconds", vxm_report_compute_seconds(report, i)));
     for (size_t i = 0; (text = vxm_report_warning(report, i)); i++)
         append_to(&warnings, from_text(text));
     PyObject *measurements = PyList_New(0);
     for (size_t group = 0; measurements && group < vxm_report_measurement_count(report); group++)
         append_to(&measurements, from_measurement(report, group));
-    return Py_BuildValue("{sd si sN sN}N", "seconds", vxm_report_seconds(report), "passes",
-                         vxm_report_passes(report), "devices", devices, "warnings", warnings,
-                         measurements);
+    return Py_BuildValue("{sd si si sN sN}N", "seconds", vxm_report_seconds(report), "passes",
+                         vxm_report_passes(report), "skipped", vxm_report_skipped(report),
+                         "devices", devices, "warnings", warnings, measurements);
 }
 
 static PyObject *run(PyObject *module, PyObject *arguments)

@@ -10,6 +10,8 @@
 #define LARGE_PIECE (256 * VXM_MIB)
 #define RESIDENT_PIECE (2 * VXM_GIB)
 #define TOLERATED_SLOWDOWN 1.25
+/* A GPU cannot be interrupted within a piece. */
+#define LONGEST_GPU_PIECE_NS 50e6
 
 #define FAIR_SHRINKING 0.8
 #define WORTHWHILE_TRADE 0.98
@@ -72,6 +74,9 @@ static verdict judge(vxm_plan *plan)
         found.needed = host_bytes;
     }
     found.estimate = vxm_estimate_pass(pass, setting, &plan->extents, &demand);
+    const double pieces = (double)vxm_tile_count(pass) * (double)vxm_pieces_per_tile(pass);
+    found.oversized |= !setting->workers[0].device->runs_on_host &&
+                       found.estimate.compute_nanoseconds > pieces * LONGEST_GPU_PIECE_NS;
     return found;
 }
 

@@ -28,15 +28,18 @@ typedef struct driven_file {
 
 static uint64_t failed_opens;
 static bool is_copying;
+static const atomic_bool *copy_cancel;
 
 uint64_t vxm_hdf5_failed_opens(void)
 {
     return failed_opens;
 }
 
-bool vxm_hdf5_copy(hid_t from, const char *path, hid_t to, const char *new_path)
+bool vxm_hdf5_copy(hid_t from, const char *path, hid_t to, const char *new_path,
+                   const atomic_bool *cancel)
 {
     is_copying = true;
+    copy_cancel = cancel;
     const bool done = H5Ocopy(from, path, to, new_path, H5P_DEFAULT, H5P_DEFAULT) >= 0;
     is_copying = false;
     return done && vxm_mishap_or(VXM_OK, NULL) == VXM_OK;
@@ -57,6 +60,14 @@ static bool record(driven_file *self, vxm_status status, const vxm_error *error)
     self->has_failed |= self->is_writable;
     vxm_note_mishap(status, error);
     return false;
+}
+
+/* A copy cannot be stopped, but it is soon over once no voxels are moved. */
+static bool skips_voxels(driven_file *self, H5FD_mem_t kind)
+{
+    vxm_error error;
+    return is_copying && kind == H5FD_MEM_DRAW && copy_cancel && atomic_load(copy_cancel) &&
+           !record(self, VXM_FAIL_CANCELLED(&error), &error);
 }
 
 static patch *add_patch(patch **list, int64_t at, int64_t size)
@@ -149,6 +160,11 @@ static herr_t read_bytes(H5FD_t *base, H5FD_mem_t kind, hid_t transfer, haddr_t 
     driven_file *self = (driven_file *)base;
     if (address > INT64_MAX || size > INT64_MAX - address)
         return refuse("an address is out of range");
+    if (skips_voxels(self, kind)) {
+        /* It may be a heap of texts, which is then refused by its start. */
+        memset(data, 0, (size_t)vxm_min((int64_t)size, VXM_KIB));
+        return 0;
+    }
     /* The library reads ahead, also past the end. */
     const int64_t at = (int64_t)address,
                   held = vxm_clamp(self->size_on_disk - at, 0, (int64_t)size);
@@ -197,7 +213,7 @@ static herr_t write_bytes(H5FD_t *base, H5FD_mem_t kind, hid_t transfer, haddr_t
     const bool is_raw = kind == H5FD_MEM_DRAW;
     vxm_error error;
     self->size = vxm_max(self->size, at + size);
-    if (!self->has_failed)
+    if (!self->has_failed && !skips_voxels(self, kind))
         record(self, store(self, is_raw && size >= BULK_BYTES, data, size, at, &error), &error);
     if (self->has_failed && !is_raw && add_patch(&self->withheld, at, size))
         memcpy(self->withheld->bytes, data, bytes);

@@ -12,6 +12,7 @@ hid_t vxm_hdf5_driver(void);
 /* How many files could not be opened so far. For a virtual dataset the library hides that. */
 uint64_t vxm_hdf5_failed_opens(void);
 /* As H5Ocopy, which would crash if it heard that voxels could not be read. */
-bool vxm_hdf5_copy(hid_t from, const char *path, hid_t to, const char *new_path);
+bool vxm_hdf5_copy(hid_t from, const char *path, hid_t to, const char *new_path,
+                   const atomic_bool *cancel);
 
 #endif

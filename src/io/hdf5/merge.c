@@ -293,7 +293,7 @@ static void read_ahead(hid_t staged, hid_t file, const char *path)
 }
 
 static vxm_status copy_datasets(hid_t staged, const char *name, const vxm_strings *paths,
-                                vxm_error *error)
+                                const atomic_bool *cancel, vxm_error *error)
 {
     VXM_HANDLE file = vxm_hdf5_file(name, H5F_ACC_RDWR, false);
     bool done = file >= 0;
@@ -303,7 +303,7 @@ static vxm_status copy_datasets(hid_t staged, const char *name, const vxm_string
         done = vxm_mishap_or(VXM_OK, NULL) == VXM_OK &&
                copy_group(staged, file, vxm_hdf5_parent(partial.text).text) &&
                remove_link(file, partial.text) &&
-               vxm_hdf5_copy(staged, paths->items[p], file, partial.text);
+               vxm_hdf5_copy(staged, paths->items[p], file, partial.text, cancel);
     }
     done = done && H5Fflush(file, H5F_SCOPE_LOCAL) >= 0;
     for (size_t p = 0; p < paths->count && done; p++)
@@ -316,7 +316,8 @@ static vxm_status copy_datasets(hid_t staged, const char *name, const vxm_string
 }
 
 static vxm_status merge(vxm_partial_file *partial, const vxm_file_request *request,
-                        const vxm_file *locked, vxm_strings *paths, vxm_error *error)
+                        const vxm_file *locked, vxm_strings *paths, const atomic_bool *cancel,
+                        vxm_error *error)
 {
     VXM_HDF5_TURN;
     VXM_HANDLE staged = vxm_hdf5_file(partial->path, H5F_ACC_RDONLY, false);
@@ -330,7 +331,7 @@ static vxm_status merge(vxm_partial_file *partial, const vxm_file_request *reque
         return vxm_partial_file_publish(partial, request->name, true, error);
     }
     VXM_TRY(vxm_mishap_or(vxm_hdf5_check_room(locked, (int64_t)bytes, error), error));
-    return vxm_mishap_or(copy_datasets(staged, request->name, paths, error), error);
+    return vxm_mishap_or(copy_datasets(staged, request->name, paths, cancel, error), error);
 }
 
 vxm_status vxm_hdf5_publish(vxm_partial_file *partial, const vxm_file_request *request,
@@ -346,7 +347,7 @@ vxm_status vxm_hdf5_publish(vxm_partial_file *partial, const vxm_file_request *r
         vxm_strings paths = {0};
         status = open_locked(request->name, SECONDS_OF_PATIENCE_AT_LAST, cancel, &locked, error);
         if (status == VXM_OK)
-            status = merge(partial, request, &locked, &paths, error);
+            status = merge(partial, request, &locked, &paths, cancel, error);
         vxm_strings_clear(&paths);
         vxm_file_close(&locked);
     }

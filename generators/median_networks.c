@@ -1,16 +1,20 @@
 /* Writes the median's networks of minima and maxima as C macros.
  *
  * A window is a few lists, each sorted once by Batcher's odd-even merges as it enters. For each
- * output the lists are merged into two, the middle of those is picked, and whatever does not lead
- * there is left out. */
+ * output they are sorted across as well, which leaves a band of candidates along the diagonal.
+ * Those are sorted along slanting lines and then all together. Whatever does not lead to their
+ * middle, or never changes it, is left out. No work but the sorted lists is shared between outputs.
+ */
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
+#include <string.h>
 
-enum { LONGEST = 81, MOST_NODES = 4096 };
+enum { SIDE = 9, LONGEST = SIDE * SIDE, MOST_NODES = 4096, CASE_WORDS = 53 };
 
-typedef enum operation { INPUT, LOWER, HIGHER } operation;
+typedef enum operation { INPUT, LOWER, HIGHER, SAME } operation;
 
-/* An input is element b of list a. */
+/* An input is element b of list a. A node that is the SAME is just a. */
 static struct node {
     operation operation;
     int a, b;
@@ -77,50 +81,148 @@ static list input(int which, int length)
     return made;
 }
 
-static list merge_inputs(int first, int count, int length)
+/* A network is right if it is so for all zeros and ones. Each bit here is one such case. */
+typedef struct cases {
+    uint64_t bits[CASE_WORDS];
+} cases;
+
+static cases cells[SIDE][SIDE], values[MOST_NODES];
+static int case_count;
+
+static void clear_cases(void)
 {
-    if (count == 1)
-        return input(first, length);
-    const list left = merge_inputs(first, count / 2, length);
-    return merge(left, merge_inputs(first + count / 2, count - count / 2, length));
+    memset(cells, 0, sizeof cells);
+    case_count = 0;
 }
 
-/* The lowest of the highest values of every way to take half of them from the two starts. */
-static int middle(const list *a, const list *b)
+static void set_cell(int which, int rank)
 {
-    const int half = (a->count + b->count + 1) / 2;
-    int best = -1;
-    for (int i = 0; i <= a->count && i <= half; i++) {
-        const int j = half - i;
-        if (j > b->count)
-            continue;
-        const int last = !i   ? b->at[j - 1]
-                         : !j ? a->at[i - 1]
-                              : add(HIGHER, a->at[i - 1], b->at[j - 1]);
-        best = best < 0 ? last : add(LOWER, best, last);
+    cells[which][rank].bits[case_count / 64] |= (uint64_t)1 << case_count % 64;
+}
+
+/* The matrices that are sorted both ways, with just too few ones for a majority or just enough. */
+static void add_close_cases(int lists, int length, int *ones, int done, int total)
+{
+    const int excess = total - lists * length / 2;
+    for (int n = done ? ones[done - 1] : 0; done < lists && n <= length; n++) {
+        ones[done] = n;
+        add_close_cases(lists, length, ones, done + 1, total + n);
     }
-    return best;
+    if (done < lists || excess < 0 || excess > 1)
+        return;
+    for (int l = 0; l < lists; l++)
+        for (int rank = length - ones[l]; rank < length; rank++)
+            set_cell(l, rank);
+    case_count++;
 }
 
-static int middle_of_three(int a, int b, int c)
+static void evaluate(int first)
 {
-    const int low = add(LOWER, a, b), high = add(HIGHER, a, b);
-    return add(HIGHER, low, add(LOWER, high, c));
+    for (int n = first; n < node_count; n++) {
+        const struct node *node = &nodes[n];
+        for (int w = 0; w < CASE_WORDS; w++) {
+            const uint64_t a = values[node->a].bits[w], b = values[node->b].bits[w];
+            values[n].bits[w] = node->operation == INPUT    ? cells[node->a][node->b].bits[w]
+                                : node->operation == LOWER  ? a & b
+                                : node->operation == HIGHER ? a | b
+                                                            : a;
+        }
+    }
 }
 
-/* With `split` 0, the shorter way that only 3 x 3 has. */
-static int select_median(int lists, int length, int split)
+static int origin(int n)
 {
+    return nodes[n].operation == SAME ? nodes[n].a : n;
+}
+
+/* Replaces each node from `first` on by one of its inputs, if that changes no result in any case.
+ */
+static void thin_out(int first, list *results)
+{
+    static cases right[SIDE];
+    evaluate(0);
+    for (int r = 0; r < results->count; r++)
+        right[r] = values[results->at[r]];
+    for (int n = first; n < node_count; n++) {
+        const int a = origin(nodes[n].a), b = origin(nodes[n].b);
+        const struct node forms[] = {
+            {SAME, a, 0, false}, {SAME, b, 0, false}, {nodes[n].operation, a, b, false}};
+        for (int f = 0, wrong = 1; wrong && f < 3; f++) {
+            nodes[n] = forms[f];
+            evaluate(n);
+            wrong = 0;
+            for (int r = 0; r < results->count; r++)
+                wrong |= memcmp(&values[results->at[r]], &right[r], sizeof *right);
+        }
+    }
+    for (int r = 0; r < results->count; r++)
+        results->at[r] = origin(results->at[r]);
+}
+
+/* Places [first, end) of the lists' elements of one rank, in order. */
+static list sort_across(int lists, int rank, int first, int end)
+{
+    list across = {0};
+    for (; across.count < lists; across.count++)
+        across.at[across.count] = add(INPUT, across.count, rank);
+    for (clear_cases(); case_count < 1 << lists; case_count++)
+        for (int l = 0; l < lists; l++)
+            if (case_count >> l & 1)
+                set_cell(l, rank);
+    const int first_node = node_count;
+    across = sort(across);
+    across = every(1, &across, first, end);
+    thin_out(first_node, &across);
+    return across;
+}
+
+/* The lines on which `of_rank` * rank + `of_list` * list is the same. */
+typedef struct slope {
+    int of_rank, of_list;
+} slope;
+
+static void sort_along(slope along, list *band, const int *ranks, const int *lists)
+{
+    for (int line = 0; line <= (along.of_rank + along.of_list) * SIDE; line++) {
+        list places = {0}, taken = {0};
+        for (int i = 0; i < band->count; i++) {
+            if (along.of_rank * ranks[i] + along.of_list * lists[i] == line) {
+                places.at[places.count++] = i;
+                taken.at[taken.count++] = band->at[i];
+            }
+        }
+        taken = sort(taken);
+        for (int i = 0; i < taken.count; i++)
+            band->at[places.at[i]] = taken.at[i];
+    }
+}
+
+static int select_median(int lists, int length)
+{
+    const int most = lists * length / 2 + 1;
+    int ones[SIDE], band_ranks[LONGEST], band_lists[LONGEST];
     node_count = 0;
-    if (split) {
-        const list a = merge_inputs(0, split, length),
-                   b = merge_inputs(split, lists - split, length);
-        return middle(&a, &b);
+    list band = {0};
+    for (int rank = 0; rank < length; rank++) {
+        /* Any other has too many below it, or above it, to be the middle. */
+        const int start = lists - most / (length - rank), end = most / (rank + 1);
+        const int first = start > 0 ? start : 0;
+        const list across = sort_across(lists, rank, first, end < lists ? end : lists);
+        for (int i = 0; i < across.count; i++) {
+            band_ranks[band.count] = rank;
+            band_lists[band.count] = first + i;
+            band.at[band.count++] = across.at[i];
+        }
     }
-    const list a = input(0, 3), b = input(1, 3), c = input(2, 3);
-    const int low = add(HIGHER, add(HIGHER, a.at[0], b.at[0]), c.at[0]);
-    const int high = add(LOWER, add(LOWER, a.at[2], b.at[2]), c.at[2]);
-    return middle_of_three(low, high, middle_of_three(a.at[1], b.at[1], c.at[1]));
+    const int first_node = node_count;
+    sort_along((slope){1, length / lists}, &band, band_ranks, band_lists);
+    if (lists == length)
+        sort_along((slope){2, 1}, &band, band_ranks, band_lists);
+    list middle = {1, {sort(band).at[band.count / 2]}};
+    clear_cases();
+    add_close_cases(lists, length, ones, 0, 0);
+    thin_out(first_node, &middle);
+    return middle.at[0];
 }
 
 /* Returns the operations that this adds. */
@@ -132,16 +234,31 @@ static int need(int n)
     return nodes[n].operation == INPUT ? 0 : 1 + need(nodes[n].a) + need(nodes[n].b);
 }
 
+/* The needed node that is the lower of the same two, or -1. */
+static int lower_twin(int n)
+{
+    const struct node *twin = &nodes[n - 1];
+    return nodes[n].operation == HIGHER && twin->operation == LOWER && twin->needed &&
+                   twin->a == nodes[n].a && twin->b == nodes[n].b
+               ? n - 1
+               : -1;
+}
+
 static void print_nodes(void)
 {
     puts("    do { \\");
-    for (int n = 0; n < node_count; n++) {
+    for (int n = 0, pairs = 0; n < node_count; n++) {
         const struct node *node = &nodes[n];
-        if (node->needed && node->operation == INPUT)
-            printf("        const item n%d = AT(%d, %d); \\\n", n, node->a, node->b);
-        else if (node->needed)
-            printf("        const item n%d = %s(n%d, n%d); \\\n", n,
-                   node->operation == LOWER ? "LOWER" : "HIGHER", node->a, node->b);
+        if (!node->needed)
+            continue;
+        printf("        const item n%d = ", n);
+        if (node->operation == INPUT)
+            printf("AT(%d, %d); \\\n", node->a, node->b);
+        else if (lower_twin(n) >= 0)
+            printf("OTHER(n%d, n%d, n%d, %d); \\\n", node->a, node->b, lower_twin(n), pairs++);
+        else
+            printf("%s(n%d, n%d); \\\n", node->operation == LOWER ? "LOWER" : "HIGHER", node->a,
+                   node->b);
     }
 }
 
@@ -161,15 +278,7 @@ static void print_sort(int length)
 
 static void print_selection(int lists, int length)
 {
-    int best = 1, fewest = MOST_NODES;
-    for (int split = lists * length == 9 ? 0 : 1; split < lists; split++) {
-        const int operations = need(select_median(lists, length, split));
-        if (operations < fewest) {
-            fewest = operations;
-            best = split;
-        }
-    }
-    const int result = select_median(lists, length, best);
+    const int result = select_median(lists, length);
     printf("\n/* %d operations */\n#define SELECT_%d_OF_%d(median, AT) \\\n", need(result), lists,
            length);
     print_nodes();
@@ -179,6 +288,8 @@ static void print_selection(int lists, int length)
 int main(void)
 {
     puts("/* Generated by generators/median_networks.c. The user defines item, LOWER and HIGHER.\n"
+         " * OTHER(a, b, lower, count) is HIGHER(a, b) too, for the count-th pair whose lower is "
+         "known.\n"
          " * AT(list, rank) gives an input; for a sort, the list is 0. */");
     for (int size = 3; size <= 9; size += 2) {
         print_sort(size);

@@ -1,13 +1,16 @@
 /* A network of minima and maxima that is right for every input of zeros and ones is right for all
  * inputs. Here the 64 bits of a word are 64 such inputs at once. */
+#include <string.h>
+
 #include "median_networks.h"
 #include "support/harness.h"
 
-enum { MOST_INPUTS = 81, WORD_INPUTS = 6, RANDOM_WORDS = 20000 };
+enum { MOST_INPUTS = 27, WORD_INPUTS = 6, LONGEST = 9 };
 
 typedef uint64_t item;
 #define LOWER(a, b) ((a) & (b))
 #define HIGHER(a, b) ((a) | (b))
+#define OTHER(a, b, lower, count) ((a) ^ (b) ^ (lower))
 #define ROW_AT(list, i) row[i]
 #define LIST_AT(list, rank) lists[list][rank]
 
@@ -25,8 +28,6 @@ typedef uint64_t item;
 
 DEFINE_MEDIAN(3, 3)
 DEFINE_MEDIAN(5, 5)
-DEFINE_MEDIAN(7, 7)
-DEFINE_MEDIAN(9, 9)
 DEFINE_MEDIAN(3, 9)
 
 /* The first inputs run through all their cases within a word, and the others from word to word. */
@@ -48,22 +49,63 @@ static void prove(item (*median)(const item *), int count)
     }
 }
 
-/* On inputs with just too few ones for a majority, or just enough. */
-static void sample(item (*median)(const item *), int count)
+/* Every way to fill sorted lists so that they hold just too few ones for a majority, or just
+ * enough. A network that is right for those is right for all, since more ones never give it a lower
+ * result. */
+typedef struct trial {
+    item (*select)(item lists[][LONGEST]);
+    int side, ones[LONGEST], cases;
+    item lists[LONGEST][LONGEST], majority;
+    int64_t total;
+} trial;
+
+static void try_cases(trial *t)
 {
-    dice d = {(uint64_t)count};
-    for (int word = 0; word < RANDOM_WORDS; word++) {
-        item inputs[MOST_INPUTS] = {0};
-        for (int bit = 0; bit < 64; bit++)
-            for (int i = 0, lacking = count / 2 + bit % 2; i < count; i++)
-                if (dice_between(&d, 1, count - i) <= lacking) {
-                    inputs[i] |= (item)1 << bit;
-                    lacking--;
-                }
-        assert_true(median(inputs) == 0xaaaaaaaaaaaaaaaaU);
-        if (quick_run())
-            return;
+    assert_true(t->select(t->lists) == t->majority);
+    memset(t->lists, 0, sizeof t->lists);
+    t->total += t->cases;
+    t->majority = 0;
+    t->cases = 0;
+}
+
+static void fill_lists(trial *t, int list, int lacking)
+{
+    for (int ones = 0; list < t->side && ones <= t->side; ones++) {
+        t->ones[list] = ones;
+        if (ones <= lacking && lacking - ones - 1 <= (t->side - 1 - list) * t->side)
+            fill_lists(t, list + 1, lacking - ones);
     }
+    if (list < t->side)
+        return;
+    for (int l = 0; l < t->side; l++)
+        if (t->ones[l])
+            t->lists[l][t->side - t->ones[l]] |= (item)1 << t->cases;
+    t->majority |= (item)!lacking << t->cases;
+    if (++t->cases == 64)
+        try_cases(t);
+}
+
+/* A trial marks only the first one of each list. */
+#define DEFINE_SELECTION(SIDE)                              \
+    static item select_##SIDE(item lists[][LONGEST])        \
+    {                                                       \
+        for (int list = 0; list < SIDE; list++)             \
+            for (int rank = 1; rank < SIDE; rank++)         \
+                lists[list][rank] |= lists[list][rank - 1]; \
+        item median;                                        \
+        SELECT_##SIDE##_OF_##SIDE(median, LIST_AT);         \
+        return median;                                      \
+    }
+
+DEFINE_SELECTION(7)
+DEFINE_SELECTION(9)
+
+static int64_t prove_selection(item (*select)(item lists[][LONGEST]), int side)
+{
+    trial t = {.select = select, .side = side};
+    fill_lists(&t, 0, side * side / 2 + 1);
+    try_cases(&t);
+    return t.total;
 }
 
 static void small_networks_are_right_for_every_input(void **state)
@@ -73,15 +115,26 @@ static void small_networks_are_right_for_every_input(void **state)
     prove(median_3_of_9, 27);
 }
 
-static void large_networks_are_right_at_random(void **state)
+/* The counts are the two middle coefficients of (1 + x + ... + x^n)^n. The sort of 9 is proved with
+ * 3 x 3 x 3. */
+static void large_networks_are_right_for_every_input(void **state)
 {
-    sample(median_7_of_7, 49);
-    sample(median_9_of_9, 81);
+    for (unsigned bits = 0; bits < 1 << 7; bits++) {
+        item row[7], sorted[7];
+        for (int i = 0; i < 7; i++)
+            row[i] = bits >> i & 1;
+        SORT_7(sorted, ROW_AT);
+        for (int i = 0; i < 7; i++)
+            assert_int_equal(sorted[i], i >= 7 - __builtin_popcount(bits));
+    }
+    assert_int_equal(prove_selection(select_7, 7), 269024);
+    if (!quick_run())
+        assert_int_equal(prove_selection(select_9, 9), 90867600);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(small_networks_are_right_for_every_input),
-                                       cmocka_unit_test(large_networks_are_right_at_random)};
+                                       cmocka_unit_test(large_networks_are_right_for_every_input)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

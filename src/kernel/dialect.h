@@ -40,7 +40,12 @@ typedef ulong uint64_t;
 #define ATOMIC_CLAIM(address, value) atomic_cmpxchg(address, 0, value)
 #define ATOMIC_MAX64(address, value) atom_max(address, (uint64_t)(value))
 #define ATOMIC_ADD64(address, value) atom_add(address, (uint64_t)(value))
+#define ATOMIC_OR(address, value) atomic_or(address, value)
 #define LEADING_ZEROS(bits) ((int)clz(bits))
+#define ONES_IN_32(bits) ((int)popcount(bits))
+#define ONES_IN_64(bits) ((int)popcount(bits))
+/* Of uint32, as one instruction that is not rearranged. */
+#define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))
 #define PREFETCH(address) ((void)0)
 /* Of what is not read again, so that it leaves the cache first. */
 #define STORE_ONCE(address, value) (*(address) = (value))
@@ -77,7 +82,15 @@ typedef ushort2 pair;
     atomicMax((unsigned long long *)(address), (unsigned long long)(value))
 #define ATOMIC_ADD64(address, value) \
     atomicAdd((unsigned long long *)(address), (unsigned long long)(value))
+#define ATOMIC_OR(address, value) atomicOr(address, value)
 #define LEADING_ZEROS(bits) __clz(bits)
+#define ONES_IN_32(bits) __popc(bits)
+#define ONES_IN_64(bits) __popcll(bits)
+INLINE uint32_t MULTIPLY_ADD(uint32_t a, uint32_t b, uint32_t c)
+{
+    asm("mad.lo.u32 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
+    return c;
+}
 #define PREFETCH(address) asm volatile("prefetch.global.L2 [%0];" ::"l"(address))
 #define STORE_ONCE(address, value) __stcs(address, value)
 INLINE float ROUGH_EXP2(float value)

@@ -136,6 +136,27 @@ DEFINE_UNSIGNED_LANES(8)
 DEFINE_UNSIGNED_LANES(16)
 DEFINE_UNSIGNED_LANES(32)
 
+/* The higher of two, given the lower. Intel's cores take 512-bit maxima on one port only. */
+#if VECTOR_BYTES == 64
+#define OTHER_LANES(higher, a, b, lower) _mm512_ternarylogic_epi32(a, b, lower, 0x96)
+#else
+#define OTHER_LANES(higher, a, b, lower) higher(a, b)
+#endif
+
+typedef int16_t short_vector __attribute__((vector_size(VECTOR_BYTES)));
+
+/* Adds one in the lanes whose value is below their limit. */
+INLINE short_vector count_below(short_vector counts, short_vector values, short_vector limits)
+{
+#if VECTOR_BYTES == 64
+    return (short_vector)_mm512_mask_sub_epi16(
+        (__m512i)counts, _mm512_cmpgt_epi16_mask((__m512i)limits, (__m512i)values), (__m512i)counts,
+        _mm512_set1_epi16(-1));
+#else
+    return counts - (values < limits);
+#endif
+}
+
 /* Into the second-level cache. Any address will do. */
 INLINE void prefetch(uintptr_t address)
 {

@@ -49,16 +49,28 @@ enum { WIDE = VECTOR_BYTES == 64 ? 4 : 2 };
 /* 2^t for t <= 0, to 2e-7; exactly 0 where it would be subnormal and slow. */
 INLINE vector power_of_two(vector t)
 {
+#if VECTOR_BYTES == 64
+    /* For fractions from 0 to 1. */
+    static const float terms[] = {0.00186713127F, 0.00901702776F, 0.055799915F,
+                                  0.24016445F,    0.693151312F,   1};
+    const vector fraction = _mm512_reduce_ps(t, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+#else
+    /* For fractions from -1/2 to 1/2. */
     static const float terms[] = {0.00132647238F, 0.00967151299F, 0.0555073358F,
                                   0.240222424F,   0.693147004F,   1};
     const float rounder = ROUNDER + 127;
     t = higher_reals(t, splat(-127));
     const vector whole = t + rounder, fraction = t - (whole - rounder);
+#endif
     vector power = splat(terms[0]);
     UNROLL
     for (size_t k = 1; k < VXM_COUNT_OF(terms); k++)
         power = multiply_add_vector(power, fraction, splat(terms[k]));
+#if VECTOR_BYTES == 64
+    return _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(t, splat(-126), _CMP_GE_OQ), power, t);
+#else
     return power * (vector)((key_vector)whole << 23);
+#endif
 }
 
 static void fill_line(const vxm_block *block, float *line, int64_t y, int64_t length)

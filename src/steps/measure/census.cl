@@ -191,6 +191,40 @@ KERNEL(count_wide_bins, VXM_BLOCK_THREADS, const vxm_census_arguments a)
     CLOSE_WINDOW();
 }
 
+/* The same for 16-bit voxels, with a counter for each value. */
+KERNEL(count_wide_digits, VXM_BLOCK_THREADS, const vxm_census_arguments a)
+{
+    OPEN_WINDOW(DIGIT);
+    const uint32_t flip = a.gathering.type == VXM_INT16 ? 0x80008000U : 0;
+    EACH_RUN(run)
+    {
+        GLOBAL const int4 *eights = (GLOBAL const int4 *)(in + a.in.offset) +
+                                    run * (VXM_WARP * VXM_BATCH / 8) + THREAD % VXM_WARP;
+        if (run + a.grid_warps < a.warps)
+            PREFETCH(eights + a.grid_warps * (VXM_WARP * VXM_BATCH / 8) + THREAD % VXM_WARP);
+        int32_t found[VXM_BATCH];
+        EACH(q, VXM_BATCH / 8) {
+            const int4 eight = eights[q * VXM_WARP];
+            const int32_t pairs[4] = {eight.x, eight.y, eight.z, eight.w};
+            EACH(i, 8)
+                found[8 * q + i] =
+                    (int32_t)(((uint32_t)pairs[i / 2] ^ flip) >> i % 2 * 16 & 0xffff);
+        }
+        uint32_t furthest = 0;
+        EACH(i, VXM_BATCH) {
+            const uint32_t place = (uint32_t)(found[i] - start);
+            ATOMIC_ADD(counters + min(place, window), 1U);
+            furthest = max(furthest, place);
+        }
+        if (furthest < window)
+            continue;
+        EACH(i, VXM_BATCH)
+            if ((uint32_t)(found[i] - start) >= window)
+                ATOMIC_ADD64(counts + found[i], 1);
+    }
+    CLOSE_WINDOW();
+}
+
 #else
 
 /* Merges each thread's words `first` to `first + count` into the head. */

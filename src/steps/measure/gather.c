@@ -39,9 +39,11 @@ static double margin_for(const vxm_bins *bins, int bits)
            (fabs(bins->low - rounded) + 4 * DBL_EPSILON * reach) * bins->scale;
 }
 
-static bool suits_wide_kernel(const vxm_view *in, int work)
+static bool suits_wide_kernel(const vxm_view *in, const vxm_gathering *gathering, int work)
 {
-    return work == VXM_TAKE_BINS && in->type == VXM_FLOAT32 &&
+    const bool counts_values =
+        work == VXM_TAKE_DIGITS && vxm_type_size(in->type) == 2 && gathering->bins.count == 1 << 16;
+    return (counts_values || (work == VXM_TAKE_BINS && in->type == VXM_FLOAT32)) &&
            vxm_view_voxels(in) == in->count[VXM_X] && in->count[VXM_X] >= RUN &&
            vxm_view_is_aligned(in, 0, 16);
 }
@@ -51,7 +53,7 @@ static vxm_status launch_kernel(const vxm_call *call, const vxm_gathering *gathe
                                 int bits, vxm_error *error)
 {
     vxm_view rows = call->in;
-    const bool wide = suits_wide_kernel(&rows, work);
+    const bool wide = suits_wide_kernel(&rows, gathering, work);
     const int64_t rest = wide ? rows.count[VXM_X] % RUN : 0;
     if (rest) {
         vxm_call end = *call;
@@ -72,9 +74,8 @@ static vxm_status launch_kernel(const vxm_call *call, const vxm_gathering *gathe
     for (int a = 0; a < VXM_AXES; a++)
         arguments.count[a] = (uint32_t)rows.count[a];
     arguments.warps = (uint32_t)vxm_view_voxels(&rows);
-    const char *kernel = wide                      ? "count_wide_bins"
-                         : work == VXM_TAKE_BINS   ? "count_bins"
-                         : work == VXM_TAKE_DIGITS ? "count_digits"
+    const char *kernel = work == VXM_TAKE_BINS     ? (wide ? "count_wide_bins" : "count_bins")
+                         : work == VXM_TAKE_DIGITS ? (wide ? "count_wide_digits" : "count_digits")
                          : work == VXM_TAKE_SUMS   ? "take_sums"
                                                    : "take_extremes";
     vxm_launch launch =

@@ -1,68 +1,13 @@
 /* The median of any window on the CPU. It keeps a count of each value in the window as that slides,
- * and moves the median a little at each step. Wide voxels are first replaced by their ranks. */
-#include "kernel/rows.h"
-#include "steps/blocks.h"
-#include "steps/median/median.h"
+ * and moves the median a little at each step. */
+#include "steps/median/codes.h"
 
 enum { COARSE = VXM_COARSE_CODES };
-
-typedef struct entry {
-    key value;
-    uint32_t position;
-} __attribute__((packed, aligned(4))) entry;
 
 typedef struct tally {
     uint32_t *fine, *coarse;
     uint32_t middle, below; /* how many of the window's codes are below the one called middle */
 } tally;
-
-/* By bytes, lowest first. Returns the one of the two arrays that ends up in order. */
-static entry *sort_entries(entry *from, entry *to, int64_t count, int bytes)
-{
-    for (int shift = 0; shift < 8 * bytes; shift += 8) {
-        uint32_t starts[256] = {0};
-        EACH(i, count)
-            starts[from[i].value >> shift & 255]++;
-        if (starts[from[0].value >> shift & 255] == count)
-            continue;
-        for (uint32_t digit = 0, before = 0; digit < 256; digit++) {
-            before += starts[digit];
-            starts[digit] = before - starts[digit];
-        }
-        EACH(i, count)
-            to[starts[from[i].value >> shift & 255]++] = from[i];
-        entry *const sorted = to;
-        to = from;
-        from = sorted;
-    }
-    return from;
-}
-
-/* Writes a code for each position. Returns the key of each code, or NULL if that is the code. */
-static const entry *encode(const vxm_block *block, uint32_t *codes, const int64_t *count,
-                           entry *entries)
-{
-    const vxm_median median = *(const vxm_median *)block->call->node->table;
-    uint32_t at = 0;
-    for (int64_t line = 0; line < count[0] * count[1]; line++) {
-        const char *row = vxm_block_row(block, line / count[1], line % count[1]);
-        for (int64_t x = 0; x < count[2]; x++, at++) {
-            const int64_t column = block->columns[x];
-            const key value = row && column >= 0 ? load_key(row + column * median.item, &median)
-                                                 : key_of_zero(&median);
-            if (entries)
-                entries[at] = (entry){value, at};
-            else
-                codes[at] = (uint32_t)value;
-        }
-    }
-    if (!entries)
-        return NULL;
-    entries = sort_entries(entries, entries + at, at, median.item);
-    EACH(rank, at)
-        codes[entries[rank].position] = (uint32_t)rank;
-    return entries;
-}
 
 /* The codes of the window at one position along the direction in which it slides. */
 typedef struct face {
@@ -134,11 +79,8 @@ static void filter_block(const vxm_block *block)
                 count_face(&counts, start + (i + size[along] - 1) * steps[along], shape, 1);
             if (i >= 0 && i < outputs[along]) {
                 find_middle(&counts, rank);
-                const uint32_t own = start[i * steps[along] + centre];
-                store_key(block->out + line * out_stride[across] + i * out_stride[along],
-                          keys ? choose_key(keys[own].value, keys[counts.middle].value, &median)
-                               : choose_key(own, counts.middle, &median),
-                          &median);
+                store_code(block->out + line * out_stride[across] + i * out_stride[along], keys,
+                           start[i * steps[along] + centre], counts.middle, &median);
             }
             if (i >= 0)
                 count_face(&counts, start + i * steps[along], shape, UINT32_MAX);

@@ -1,15 +1,6 @@
 /* median and outliers. */
 #include "steps/median/median.h"
 
-#include <string.h>
-
-VXM_GPU_MODULES(median);
-VXM_GPU_MODULES(median_333);
-VXM_GPU_MODULES(median_3);
-VXM_GPU_MODULES(median_5);
-VXM_GPU_MODULES(median_7);
-VXM_GPU_MODULES(median_9);
-
 enum { SIZE, BORDER };
 enum { THRESHOLD, OUTLIER_SIZE, KIND, OUTLIER_BORDER };
 
@@ -136,7 +127,7 @@ static bool suits_columns(const vxm_median *median)
 
 vxm_median_lane vxm_median_lay_out_lane(const vxm_median *median, const int64_t *out)
 {
-    enum { LINE = 64, BYTES_A_RANK = 32 };
+    enum { LINE = 64, BYTES_A_RANK = 32, LONGEST_BISECTED = 27 };
     const int64_t deep = median->size[0], high = median->size[1], wide = median->size[2];
     vxm_median_lane lane = {.height = vxm_min(out[VXM_Y], 256)};
     if (vxm_median_has_network(median)) {
@@ -155,39 +146,33 @@ vxm_median_lane vxm_median_lay_out_lane(const vxm_median *median, const int64_t 
         lane.bytes = (lane.width + wide - 1) * VXM_BYTE_KEYS;
         return lane;
     }
-    lane.height = vxm_min(out[VXM_Y], vxm_max(128, 2 * high));
-    lane.width = vxm_min(out[VXM_X], vxm_max(128, 2 * wide));
+    const int64_t widest = vxm_max(128, 2 * wide);
+    /* Its time grows with the window's voxels, and that of counting with those of one face. */
+    const int64_t rows_in_16_bits = (1 << 16) / (deep * (widest + wide - 1)) - high + 1;
+    lane.bisects = high >= 3 && vxm_max(high, wide) <= LONGEST_BISECTED &&
+                   rows_in_16_bits >= high && deep * high * wide <= INT16_MAX;
+    lane.height =
+        vxm_min(out[VXM_Y], lane.bisects ? vxm_min(128, rows_in_16_bits) : vxm_max(128, 2 * high));
+    lane.width = vxm_min(out[VXM_X], widest);
     lane.padded = deep * (lane.height + high - 1) * (lane.width + wide - 1);
     const int64_t keys = median->item > 2 ? INT64_MAX : (int64_t)1 << 8 * median->item;
     const int64_t for_keys = vxm_size_mul(keys, 5), for_ranks = lane.padded * BYTES_A_RANK;
-    lane.ranks = for_ranks < for_keys;
+    lane.ranks = lane.bisects ? median->item > 2 : for_ranks < for_keys;
+    if (lane.bisects) {
+        lane.bytes = vxm_round_up(4 * lane.padded + lane.ranks * for_ranks, LINE) +
+                     2 * VXM_BISECTED_ROWS * (widest + wide) / LINE * LINE + 8 * LINE;
+        return lane;
+    }
     lane.codes = vxm_round_up(lane.ranks ? lane.padded : keys, VXM_COARSE_CODES);
     lane.bytes = vxm_round_up(4 * lane.padded + vxm_min(for_keys, for_ranks), LINE) + 8 * LINE;
     return lane;
 }
 
-/* For the GPU's search: the keys of every position, with rows to spare for its last thread. */
-static vxm_view padded_view(const vxm_node *node, const int64_t *out, void *scratch, int64_t offset)
-{
-    const vxm_median *median = node->table;
-    int64_t count[VXM_AXES];
-    memcpy(count, out, sizeof count);
-    for (int w = 0; w < 3; w++)
-        count[VXM_Z + w] += median->size[w] - 1 + (w == 1 ? VXM_SEARCH_ROWS - 1 : 0);
-    return vxm_dense_view(scratch, offset, node->bits == 64 ? VXM_FLOAT64 : VXM_UINT32, count);
-}
-
 static int64_t scratch_bytes(const vxm_node *node, const int64_t *in, const int64_t *out, int lanes)
 {
     const int64_t indices = vxm_indices_bytes(node, out);
-    if (lanes)
-        return vxm_size_add(indices, lanes * vxm_median_lay_out_lane(node->table, out).bytes);
-    if (vxm_median_has_network(node->table))
-        return indices;
-    const vxm_view padded = padded_view(node, out, NULL, 0);
-    /* The GPU counts them in 32 bits, so more must not fit. */
-    const int64_t voxels = vxm_view_voxels(&padded), penalty = voxels > INT32_MAX ? 1024 : 1;
-    return vxm_size_add(indices, vxm_size_mul(voxels, penalty * node->bits / 8));
+    return vxm_size_add(indices, lanes ? lanes * vxm_median_lay_out_lane(node->table, out).bytes
+                                       : vxm_median_gpu_scratch(node, out));
 }
 
 static vxm_status run_cpu(const vxm_call *call, vxm_error *error)
@@ -196,63 +181,10 @@ static vxm_status run_cpu(const vxm_call *call, vxm_error *error)
         return VXM_SIMD_OF(vxm_median_by_network, call->site.isa, 32)(call, error);
     if (suits_columns(call->node->table))
         return VXM_SIMD_OF(vxm_median_by_columns, call->site.isa, 32)(call, error);
+    if (vxm_median_lay_out_lane(call->node->table, call->out[0].count).bisects)
+        return VXM_SIMD_PICK(vxm_median_by_bisecting, call->site.isa, call->node->bits)(call,
+                                                                                        error);
     return VXM_SIMD_PICK(vxm_median_by_counting, call->site.isa, call->node->bits)(call, error);
-}
-
-static bool suits_wide_kernel(const vxm_call *call)
-{
-    const vxm_median *median = call->node->table;
-    return median->item == 2 && !median->outliers && median->size[0] == 1 && median->size[1] == 3 &&
-           call->out[0].count[VXM_X] % VXM_WIDE_COLUMNS == 0 &&
-           vxm_view_is_aligned(&call->out[0], 0, 16) &&
-           vxm_view_is_aligned(&call->in, vxm_window_index(&call->window[VXM_X], 1), 16);
-}
-
-static vxm_status run_gpu(const vxm_call *call, vxm_error *error)
-{
-    static const char *const networks[][5] = {
-        {"median_333", "median_3", "median_5", "median_7", "median_9"},
-        {"packed_median_333", "packed_median_3", "packed_median_5", "packed_median_7",
-         "packed_median_9"}};
-    const vxm_median *median = call->node->table;
-    vxm_indices indices;
-    VXM_TRY(vxm_write_indices(&call->site, &call->window[VXM_Z], call->scratch, &indices, error));
-    vxm_view out = call->out[0];
-    const vxm_view padded = padded_view(call->node, out.count, call->scratch, indices.bytes);
-    vxm_median_arguments arguments = {
-        .median = *median,
-        .in = call->in.layout,
-        .out = out.layout,
-        .padded = padded.layout,
-        .indices = {indices.offset[0], indices.offset[1], indices.offset[2]},
-        .height = (int32_t)out.count[VXM_Y],
-        .width = (int32_t)out.count[VXM_X]};
-    vxm_launch launch = vxm_call_launch(call, VXM_GPU_MODULE(median, call->node->bits), "pad_keys",
-                                        &arguments, sizeof arguments);
-    if (!vxm_median_has_network(median)) {
-        VXM_TRY(vxm_launch_over(&call->site, &launch, padded.count, 1, arguments.count, error));
-        launch.kernel = "search_medians";
-        out.count[VXM_Y] = vxm_ceil_div(arguments.height, VXM_SEARCH_ROWS);
-        return vxm_launch_over(&call->site, &launch, out.count, 1, arguments.count, error);
-    }
-    const bool deep = median->size[0] > 1, packed = median->item < 4;
-    const vxm_gpu_module *modules[] = {VXM_GPU_MODULE(median_333, 32), VXM_GPU_MODULE(median_3, 32),
-                                       VXM_GPU_MODULE(median_5, 32), VXM_GPU_MODULE(median_7, 32),
-                                       VXM_GPU_MODULE(median_9, 32)};
-    const int window = deep ? 0 : median->size[1] / 2;
-    launch.module = modules[window];
-    if (suits_wide_kernel(call)) {
-        launch.kernel = "wide_median_3";
-        out.count[VXM_Y] = vxm_ceil_div(arguments.height, VXM_WIDE_ROWS);
-        out.count[VXM_X] /= VXM_WIDE_COLUMNS;
-        return vxm_launch_over(&call->site, &launch, out.count, 1, arguments.count, error);
-    }
-    launch.kernel = networks[packed][window];
-    launch.threads = VXM_MEDIAN_THREADS(median->size[1], median->size[0]);
-    out.count[VXM_Y] =
-        vxm_ceil_div(arguments.height, VXM_MEDIAN_ROWS(median->size[1]) * (1 + packed));
-    out.count[VXM_X] = vxm_ceil_div(arguments.width, launch.threads);
-    return vxm_launch_over(&call->site, &launch, out.count, launch.threads, arguments.count, error);
 }
 
 const vxm_step vxm_step_median = {
@@ -268,7 +200,7 @@ const vxm_step vxm_step_median = {
     .bind = bind_median,
     .for_frames = median_for_frames,
     .scratch_bytes = scratch_bytes,
-    .run = {run_cpu, run_gpu},
+    .run = {run_cpu, vxm_median_on_gpu},
 };
 
 const vxm_step vxm_step_outliers = {
@@ -283,5 +215,5 @@ const vxm_step vxm_step_outliers = {
     .bind = bind_outliers,
     .for_frames = outliers_for_frames,
     .scratch_bytes = scratch_bytes,
-    .run = {run_cpu, run_gpu},
+    .run = {run_cpu, vxm_median_on_gpu},
 };

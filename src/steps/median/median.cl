@@ -1,4 +1,4 @@
-/* A search by halves, for the windows that have no network. */
+/* A search by halves, for float64 and for windows too large for bit planes. */
 #include "kernel/gpu.h"
 #include "steps/median/median_shared.h"
 

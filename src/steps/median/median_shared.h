@@ -13,6 +13,11 @@ enum { VXM_BRIGHT = 1, VXM_DARK = 2 };
 #define VXM_MEDIAN_THREADS(size, depth) ((size) == 3 && (depth) == 1 ? 256 : 128)
 #define VXM_MEDIAN_ROWS(size) ((size) == 3 ? 16 : 32)
 enum { VXM_WIDE_ROWS = 8, VXM_WIDE_COLUMNS = 8 }; /* of one thread of wide_median_3 */
+/* Bit planes: a block's words, and the most columns of a window in each kernel, with words of 32
+ * and of 64 rows. */
+enum { VXM_PLANE_WORDS = 6016 };
+#define VXM_PLANE_KERNELS(X) \
+    X(32, 8) X(32, 12) X(32, 16) X(32, 25) X(32, 32) X(32, 52) X(64, 42) X(64, 52) X(64, 64)
 /* The outputs of one GPU thread for any other window. */
 enum { VXM_SEARCH_ROWS = 4 };
 
@@ -32,6 +37,8 @@ typedef struct vxm_median_arguments {
     int64_t indices[3];
     uint32_t count[VXM_AXES];
     int32_t height, width;
+    int32_t strip;                   /* the columns of outputs of a block, for bit planes */
+    uint32_t one, minus_one, unused; /* factors that the compiler cannot see through */
 } vxm_median_arguments;
 
 #ifdef VXM_BITS

@@ -131,6 +131,13 @@ INLINE void finish(GLOBAL char *top, int y, int rows_left, uint32_t centre, uint
     }
 }
 
+/* Minima and maxima run at half the rate of which a GPU is capable. Most of the higher values are
+ * therefore a + b - lower, by the multiply-add units, which would stand idle. */
+#define OTHER(first, second, lower, count)                                             \
+    (WINDOW_SIZE * WINDOW_DEPTH > 3 && (count) % 3 < 2                                 \
+         ? ITEM_OF(MULTIPLY_ADD(WORD_OF(lower), a.minus_one,                           \
+                                MULTIPLY_ADD(WORD_OF(first), a.one, WORD_OF(second)))) \
+         : HIGHER(first, second))
 #define ROW_AT(list, i) \
     ITEM_OF(row[(i) / t.size * (t.rows + t.size - 1) * PITCH(t.size) + (i) % t.size])
 #define LIST_AT(list, rank) lists[list][rank]

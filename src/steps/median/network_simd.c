@@ -10,6 +10,7 @@
 #define NARROW NAMED(unsigned)
 #define LOWER NAMED(lower)
 #define HIGHER NAMED(higher)
+#define OTHER(a, b, lower, count) OTHER_LANES(HIGHER, a, b, lower)
 #define RING_AT(list, i) load_bits(lines + (i)*pitch + at)
 #define SORTED_AT(list, rank) load_bits(sorted + (rank)*pitch + at + (list) * sizeof(NARROW))
 

@@ -183,6 +183,8 @@ def run_here(
     if not is_file and (compress is not None or format_version is not None):
         name = "format_version" if compress is None else "compress"
         raise ValueError(f"{name} is for files, and out is not one")
+    if resume and not is_file:
+        raise ValueError("resume is for files, and out is not one")
     measuring = None
     if is_file:
         version = None if format_version is None else str(format_version)

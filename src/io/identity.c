@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/probe.h"
 #include "io/staging.h"
 
 vxm_status vxm_reader_note_names(vxm_reader *reader, const vxm_strings *names, vxm_error *error)
@@ -20,7 +21,7 @@ vxm_status vxm_reader_note_names(vxm_reader *reader, const vxm_strings *names, v
         snprintf(name.text, sizeof name.text, "%.*s", length, names->items[i]);
         struct stat facts;
         /* A series is of one format, and a long one is spared the calls. */
-        if (reader->stores.count == i && stat(name.text, &facts) == 0 && S_ISDIR(facts.st_mode))
+        if (reader->stores.count == i && vxm_stat(name.text, &facts) == 0 && S_ISDIR(facts.st_mode))
             VXM_TRY(vxm_strings_add(&reader->stores, error, "%s", name.text));
         char *slash = strrchr(name.text, '/');
         if (slash)
@@ -28,8 +29,10 @@ vxm_status vxm_reader_note_names(vxm_reader *reader, const vxm_strings *names, v
         const char *parent = !slash ? "." : slash == name.text ? "/" : name.text;
         if (strcmp(parent, folder.text) != 0) {
             snprintf(folder.text, sizeof folder.text, "%s", parent);
-            if (!realpath(folder.text, resolved.text))
+            if (!realpath(folder.text, resolved.text)) {
+                vxm_note_failed_read(names->items[i]);
                 resolved = folder;
+            }
         }
         const char *const words[] = {resolved.text, slash ? slash + 1 : name.text, part};
         for (size_t w = 0; w < VXM_COUNT_OF(words); w++)
@@ -42,11 +45,22 @@ typedef struct inventory {
     size_t root_length;
     const atomic_bool *cancel;
     uint64_t sum; /* since folders are listed in no fixed order */
+    bool is_behind_link;
 } inventory;
 
 static bool add_file(const char *path, const struct stat *facts, void *user)
 {
     inventory *self = user;
+    struct stat target;
+    if (S_ISLNK(facts->st_mode) && vxm_stat(path, &target) == 0) {
+        facts = &target;
+        /* Through one link to a folder at a time, since they may form a loop. */
+        if (S_ISDIR(target.st_mode) && !self->is_behind_link) {
+            self->is_behind_link = true;
+            vxm_walk(path, add_file, self);
+            self->is_behind_link = false;
+        }
+    }
     if (!S_ISDIR(facts->st_mode))
         self->sum += vxm_hash_text(vxm_fingerprint(facts), path + self->root_length);
     return self->cancel && atomic_load(self->cancel);
@@ -57,7 +71,7 @@ vxm_status vxm_reader_identity(const vxm_reader *reader, const atomic_bool *canc
 {
     *identity = vxm_mix_hash(reader->names_hash, reader->fingerprint);
     for (size_t i = 0; i < reader->stores.count; i++) {
-        inventory files = {strlen(reader->stores.items[i]), cancel, 0};
+        inventory files = {strlen(reader->stores.items[i]), cancel, 0, false};
         if (vxm_walk(reader->stores.items[i], add_file, &files))
             return VXM_FAIL_CANCELLED(error);
         *identity = vxm_mix_hash(*identity, files.sum);

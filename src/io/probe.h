@@ -10,6 +10,8 @@
 
 int vxm_stat(const char *path, struct stat *facts);
 int vxm_lstat(const char *path, struct stat *facts);
+/* Follows links. */
+bool vxm_exists(const char *path);
 DIR *vxm_opendir(const char *folder);
 const struct dirent *vxm_readdir(DIR *listing, const char *folder);
 /* For any other call on `path` that has just failed. Keeps errno. */

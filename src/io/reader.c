@@ -155,6 +155,11 @@ static vxm_status open_expanded(vxm_input_files *files, char join, vxm_strings *
     }
     opened.reader->names_hash = noted.names_hash;
     opened.reader->stores = noted.stores;
+    /* These may be all that a job takes from the file. */
+    vxm_reader *const fields[] = {opened.reader->scan.flats, opened.reader->scan.darks};
+    for (size_t f = 0; f < VXM_COUNT_OF(fields); f++)
+        if (fields[f])
+            fields[f]->names_hash = vxm_mix_hash(noted.names_hash, opened.reader->fingerprint);
     struct stat list;
     for (size_t i = 0; i < files->lists.count && status == VXM_OK; i++)
         if (vxm_stat(files->lists.items[i], &list) == 0)

@@ -5,10 +5,14 @@
 #include "io/journal.h"
 #include "run/performance.h"
 
+/* Later releases must arrive at the same hash, so it takes no message and no enumerator. */
 static uint64_t hash_image(uint64_t hash, const vxm_image *image)
 {
-    return vxm_hash_text(vxm_hash_text(hash, vxm_image_words(image).text),
-                         vxm_type_name(image->type));
+    const vxm_image_info info = vxm_image_to_info(image);
+    for (int a = 0; a < info.ndim; a++)
+        hash =
+            vxm_mix_hash(vxm_mix_hash(hash, (unsigned char)info.axes[a]), (uint64_t)info.shape[a]);
+    return vxm_hash_text(hash, vxm_type_name(info.type));
 }
 
 vxm_status vxm_identify_inputs(vxm_performance *self, vxm_error *error)
@@ -20,14 +24,13 @@ vxm_status vxm_identify_inputs(vxm_performance *self, vxm_error *error)
         resumes |= sink && sink->resume;
         is_wanted |= sink && sink->path && (sink->keep_receipt || vxm_grows_in_folder(sink->path));
     }
-    if (self->explanation || !job->sinks[0]->path)
+    if (self->explanation || !job->sinks[0] || !job->sinks[0]->path)
         return VXM_OK;
     uint64_t all = 1;
     for (int i = 0; i < job->input_count; i++) {
         const vxm_reader *reader = job->inputs[i]->reader;
-        /* Other operands follow from the pipeline's text, or from the source. */
-        const bool is_implied =
-            job->inputs[i] == job->opened[i] || job->inputs[i] == job->fields[i];
+        /* One that a step generates follows from the pipeline's text and the other inputs. */
+        const bool is_implied = job->inputs[i] == job->opened[i];
         if (!reader->names_hash && !is_implied)
             return resumes ? VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                                       "only a job whose inputs are all files can be resumed: save "
@@ -46,6 +49,7 @@ vxm_status vxm_identify_inputs(vxm_performance *self, vxm_error *error)
 
 vxm_resumption vxm_resumption_for(const vxm_performance *self, const vxm_sink *sink)
 {
+    /* The text has only the values that were given, so a parameter may be added to a step. */
     const char *const texts[] = {self->job->pipeline->text, sink->compress, sink->version};
     uint64_t pipeline = self->identity != 0;
     for (size_t i = 0; pipeline && i < VXM_COUNT_OF(texts); i++)

@@ -113,7 +113,7 @@ static vxm_status explain_job(vxm_job *job, vxm_context *context, vxm_text *text
     vxm_report_clear(&report);
     const vxm_sink *sink = job->sinks[0];
     struct stat existing;
-    if (sink && sink->path && !sink->overwrite && !vxm_holds_parts(sink->path) &&
+    if (sink && sink->path && !sink->overwrite && !sink->resume && !vxm_holds_parts(sink->path) &&
         lstat(sink->path, &existing) == 0)
         vxm_text_add(text, "warning:   %s already exists, so the run needs --overwrite\n",
                      sink->path);

@@ -78,12 +78,10 @@ static void take_output_name(const target *self, bytes head, char *text)
     vxm_output_name name;
     if (succeeded(vxm_output_name_parse(text, &name, &error), &error)) {
         const int64_t numbers[VXM_MOST_FIELDS] = {0, 7, INT64_MAX};
-        char *filled;
         vxm_strings older = {0};
-        EXPECT(vxm_name_pattern_fill(&name.pattern, numbers, &filled, NULL) == VXM_OK);
+        EXPECT(strlen(vxm_name_pattern_fill(&name.pattern, numbers).text) < PATH_MAX);
         EXPECT(vxm_name_pattern_find(&name.pattern, &older, NULL) == VXM_OK);
         vxm_strings_clear(&older);
-        free(filled);
     }
     vxm_output_name_clear(&name);
 }

@@ -51,6 +51,8 @@ typedef struct vxm_format_ops {
     vxm_status (*is_finished)(const vxm_file_request *request, bool *finished, vxm_error *error);
     /* A series replaces its older files whole: fails if this one holds more than `part`. */
     vxm_status (*check_older)(const char *name, const char *part, vxm_error *error);
+    /* Removes what a job that was killed just after `publish` has left. */
+    void (*tidy)(const char *name);
 } vxm_format_ops;
 
 struct vxm_format {

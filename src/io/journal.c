@@ -36,44 +36,66 @@ struct vxm_journal {
     int64_t end;
 };
 
-typedef vxm_status list_fn(const char *path, void *user, vxm_error *error);
+typedef vxm_status file_fn(const char *path, void *user, vxm_error *error);
 
-static vxm_status each_list(const char *folder, list_fn *take, void *user, vxm_error *error)
+static vxm_status each_file(const char *folder, const char *prefix, const char *suffix,
+                            file_fn *take, void *user, vxm_error *error)
 {
     DIR *listing = opendir(folder);
     if (!listing)
         return VXM_FAIL_SYSTEM(error, errno, "%s: cannot list", folder);
     vxm_status status = VXM_OK;
-    for (const struct dirent *found; status == VXM_OK && (found = readdir(listing));)
-        if (!strncmp(found->d_name, DONE_PREFIX, strlen(DONE_PREFIX)))
+    while (status == VXM_OK) {
+        errno = 0;
+        const struct dirent *found = readdir(listing);
+        if (!found) {
+            status = errno ? VXM_FAIL_SYSTEM(error, errno, "%s: cannot list", folder) : VXM_OK;
+            break;
+        }
+        if (!strncmp(found->d_name, prefix, strlen(prefix)) && vxm_ends_with(found->d_name, suffix))
             status = take(vxm_path_join(folder, found->d_name).text, user, error);
+    }
     closedir(listing);
     return status;
+}
+
+static vxm_status each_list(const char *folder, file_fn *take, void *user, vxm_error *error)
+{
+    return each_file(folder, DONE_PREFIX, "", take, user, error);
 }
 
 static vxm_status note_entries(const char *path, void *found, vxm_error *error)
 {
     struct stat facts;
-    *(bool *)found |= stat(path, &facts) == 0 && facts.st_size >= (off_t)sizeof(entry);
+    if (stat(path, &facts) != 0)
+        return errno == ENOENT ? VXM_OK : VXM_FAIL_SYSTEM(error, errno, "%s: cannot read", path);
+    *(bool *)found |= facts.st_size >= (off_t)sizeof(entry);
     return VXM_OK;
+}
+
+static bool is_absent(const char *path)
+{
+    struct stat facts;
+    return stat(path, &facts) != 0 && errno == ENOENT;
 }
 
 bool vxm_folder_has_work(const char *folder)
 {
     bool found = false;
     /* In doubt it is kept. */
-    return each_list(folder, note_entries, &found, NULL) == VXM_OK ? found
-                                                                   : access(folder, F_OK) == 0;
+    return each_list(folder, note_entries, &found, NULL) == VXM_OK ? found : !is_absent(folder);
 }
 
-static vxm_status remove_list(const char *path, void *user, vxm_error *error)
+static vxm_status remove_file(const char *path, void *user, vxm_error *error)
 {
     return unlink(path) == 0 || errno == ENOENT ? VXM_OK : VXM_FAIL_WRITE(error, errno, path);
 }
 
 void vxm_remove_journal(const char *folder)
 {
-    (void)each_list(folder, remove_list, NULL, NULL);
+    /* A spool has a name for a moment, in which its job may have been killed. */
+    (void)each_file(folder, ".voxmill-", ".partial", remove_file, NULL, NULL);
+    (void)each_list(folder, remove_file, NULL, NULL);
     unlink(vxm_path_join(folder, VXM_JOB_FILE).text);
 }
 
@@ -82,7 +104,7 @@ static vxm_status read_job_file(const char *folder, job_text *found, vxm_error *
 {
     const vxm_path path = vxm_path_join(folder, VXM_JOB_FILE);
     *found = (job_text){""};
-    if (access(path.text, F_OK) != 0 && errno == ENOENT)
+    if (is_absent(path.text))
         return VXM_OK;
     vxm_file file = {0};
     VXM_TRY(vxm_file_open(path.text, &file, error));
@@ -177,7 +199,9 @@ static vxm_status look_at_folder(vxm_journal *self, vxm_strings *warnings, bool 
                         "%s: rank 0 has made this folder, but it is not to be seen here: write to "
                         "a file system that all nodes share",
                         folder);
-    const bool has_work = !job->rank && vxm_folder_has_work(folder);
+    bool has_work = false;
+    if (!job->rank)
+        VXM_TRY(each_list(folder, note_entries, &has_work, error));
     *continues = *found.text && (has_work || job->rank);
     if (*continues)
         return take_up(self, found.text, error);
@@ -187,7 +211,7 @@ static vxm_status look_at_folder(vxm_journal *self, vxm_strings *warnings, bool 
                                 "to continue one",
                                 folder));
     /* No entry may outlive the job that it is of. */
-    return each_list(folder, remove_list, NULL, error);
+    return each_list(folder, remove_file, NULL, error);
 }
 
 vxm_status vxm_journal_open(const vxm_journal_request *request, vxm_strings *warnings,

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <glob.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -91,15 +92,17 @@ vxm_status vxm_fill_result_name(const char *path, const char *name, char **fille
     return VXM_OK;
 }
 
-vxm_status vxm_name_pattern_fill(const vxm_name_pattern *pattern, const int64_t *numbers,
-                                 char **name, vxm_error *error)
+vxm_path vxm_name_pattern_fill(const vxm_name_pattern *pattern, const int64_t *numbers)
 {
-    vxm_text text = {0};
-    vxm_text_add(&text, "%s", pattern->texts.items[0]);
-    for (int f = 0; f < pattern->field_count; f++)
-        vxm_text_add(&text, "%0*lld%s", pattern->fields[f].width, (long long)numbers[f],
-                     pattern->texts.items[f + 1]);
-    return vxm_text_finish(&text, name, error);
+    vxm_path name;
+    size_t length = (size_t)snprintf(name.text, sizeof name.text, "%s", pattern->texts.items[0]);
+    for (int f = 0; f < pattern->field_count && length < sizeof name.text; f++)
+        length += (size_t)snprintf(name.text + length, sizeof name.text - length, "%0*lld%s",
+                                   pattern->fields[f].width, (long long)numbers[f],
+                                   pattern->texts.items[f + 1]);
+    if (length >= sizeof name.text)
+        *name.text = '\0';
+    return name;
 }
 
 /* Returns the end of `text` in `name`, or NULL. glob may give one slash for several. */

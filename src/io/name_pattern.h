@@ -2,7 +2,7 @@
 #ifndef VXM_IO_NAME_PATTERN_H
 #define VXM_IO_NAME_PATTERN_H
 
-#include "io/io.h"
+#include "io/staging.h"
 
 enum { VXM_MOST_FIELDS = 8 };
 
@@ -35,9 +35,8 @@ vxm_status vxm_name_pattern_parse(const char *path, vxm_name_pattern *pattern, v
  */
 vxm_status vxm_fill_result_name(const char *path, const char *name, char **filled,
                                 vxm_error *error);
-/* The name with one number for each field. The caller frees it. */
-vxm_status vxm_name_pattern_fill(const vxm_name_pattern *pattern, const int64_t *numbers,
-                                 char **name, vxm_error *error);
+/* The name with one number for each field; empty if it is too long. */
+vxm_path vxm_name_pattern_fill(const vxm_name_pattern *pattern, const int64_t *numbers);
 /* Adds the existing paths that a series of this pattern could have left. A number that outgrows
  * both its padding and its count must follow on from the others: a date is no frame number. */
 vxm_status vxm_name_pattern_find(const vxm_name_pattern *pattern, vxm_strings *paths,

@@ -8,8 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/mishap.h"
 #include "io/format.h"
+#include "io/probe.h"
 #include "io/unfinished.h"
 
 static const char new_prefix[] = "new-", old_prefix[] = "old-";
@@ -89,18 +89,14 @@ static vxm_status find_older(vxm_partial_folder *folder, const vxm_name_pattern 
 static vxm_status look_for_receipt(vxm_partial_folder *folder, const vxm_output_request *request,
                                    vxm_error *error)
 {
-    folder->is_finished = true;
-    for (int64_t index = 0; index < folder->count && folder->is_finished; index++) {
-        char *name = NULL;
-        vxm_status status = folder->final_name(folder->user, index, &name, error);
-        if (status == VXM_OK && !index)
-            status = vxm_judge_receipt(vxm_find_receipt(name).text, name, folder->job,
-                                       request->overwrite, &folder->is_finished, error);
-        folder->is_finished &= status == VXM_OK && access(name, F_OK) == 0;
-        free(name);
-        VXM_TRY(status);
-    }
-    return VXM_OK;
+    const vxm_path first = folder->final_name(folder->user, 0);
+    bool finished;
+    VXM_TRY(vxm_judge_receipt(vxm_find_receipt(first.text).text, first.text, folder->job,
+                              request->overwrite, &finished, error));
+    for (int64_t index = 1; index < folder->count && finished; index++)
+        finished = vxm_exists(folder->final_name(folder->user, index).text);
+    folder->is_finished = finished;
+    return vxm_mishap_or(VXM_OK, error);
 }
 
 static vxm_status claim(vxm_partial_folder *folder, const char *name, vxm_error *error)
@@ -111,23 +107,35 @@ static vxm_status claim(vxm_partial_folder *folder, const char *name, vxm_error 
     return VXM_OK;
 }
 
-/* Returns the files from `first` on to the folder, as far as they have left it. */
-static vxm_status take_back(const vxm_partial_folder *folder, int64_t first, vxm_error *error)
+/* Returns a file that has its name to the folder, or else removes it. */
+static vxm_status unplace(const vxm_partial_folder *folder, int64_t index, vxm_error *error)
 {
-    vxm_status outcome = VXM_OK;
-    for (int64_t index = first; index < folder->count; index++) {
-        const vxm_path path = path_of_new(folder, index);
-        if (access(path.text, F_OK) == 0)
+    const vxm_path name = folder->final_name(folder->user, index);
+    return rename(name.text, path_of_new(folder, index).text) == 0 || errno == ENOENT ||
+                   unlink(name.text) == 0
+               ? VXM_OK
+               : VXM_FAIL_WRITE(error, errno, name.text);
+}
+
+/* Undoes what a killed job had done to name its files. Any other file of such a name is older. */
+static vxm_status take_back(const vxm_partial_folder *folder, vxm_error *error)
+{
+    for (int64_t index = 0; index < folder->count; index++) {
+        const vxm_path path = path_of_new(folder, index),
+                       name = folder->final_name(folder->user, index);
+        struct stat ours, named;
+        if (lstat(path.text, &ours) != 0) {
+            VXM_TRY(errno == ENOENT ? unplace(folder, index, error)
+                                    : VXM_FAIL_SYSTEM(error, errno, "%s: cannot read", path.text));
             continue;
-        char *name = NULL;
-        vxm_status status = folder->final_name(folder->user, index, &name, error);
-        if (status == VXM_OK && rename(name, path.text) != 0 && errno != ENOENT &&
-            unlink(name) != 0)
-            status = VXM_FAIL_WRITE(error, errno, name);
-        free(name);
-        outcome = status == VXM_OK ? outcome : status;
+        }
+        /* On NFS a file has both names for a moment. */
+        const bool has_both = ours.st_nlink > 1 && vxm_lstat(name.text, &named) == 0 &&
+                              named.st_dev == ours.st_dev && named.st_ino == ours.st_ino;
+        if (has_both && unlink(name.text) != 0)
+            return VXM_FAIL_WRITE(error, errno, name.text);
     }
-    return outcome;
+    return VXM_OK;
 }
 
 vxm_status vxm_partial_folder_open(vxm_partial_folder *folder, const vxm_name_pattern *pattern,
@@ -148,7 +156,7 @@ vxm_status vxm_partial_folder_open(vxm_partial_folder *folder, const vxm_name_pa
     if (folder->job->resumes && !recovers)
         VXM_TRY(look_for_receipt(folder, request, error));
     if (folder->is_finished) {
-        if (access(folder->path, F_OK) == 0 && !vxm_folder_is_of_another(folder->path, folder->job))
+        if (vxm_exists(folder->path) && !vxm_folder_is_of_another(folder->path, folder->job))
             (void)claim(folder, request->path, NULL);
         return VXM_OK;
     }
@@ -157,7 +165,7 @@ vxm_status vxm_partial_folder_open(vxm_partial_folder *folder, const vxm_name_pa
     VXM_TRY(claim(folder, request->path, error));
     VXM_TRY(vxm_journal_open(&listing, warnings, &folder->journal, &folder->continues, error));
     if (recovers && folder->continues)
-        VXM_TRY(take_back(folder, 0, error));
+        VXM_TRY(take_back(folder, error));
     if (recovers)
         VXM_TRY(find_older(folder, pattern, request, error));
     if (folder->continues)
@@ -172,35 +180,35 @@ vxm_status vxm_partial_folder_add(const vxm_partial_folder *folder, int64_t inde
     *path = strdup(path_of_new(folder, index).text);
     if (!*path)
         return VXM_FAIL_MEMORY(error);
-    if (folder->continues)
-        unlink(*path);
-    const int fd = open(*path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    const int flags = O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC;
+    int fd = open(*path, flags, 0666);
+    if (fd < 0 && errno == EEXIST && unlink(*path) == 0)
+        fd = open(*path, flags, 0666);
     return fd < 0 ? VXM_FAIL_WRITE(error, errno, name) : vxm_file_adopt(fd, name, file, error);
 }
 
 static vxm_status place(vxm_partial_folder *folder, int64_t index, vxm_error *error)
 {
-    char *name = NULL;
-    VXM_TRY(folder->final_name(folder->user, index, &name, error));
-    char *parent = vxm_folder_of(name);
-    vxm_status status = parent ? vxm_make_folders(parent, name, &folder->made_folders, error)
-                               : VXM_FAIL_MEMORY(error);
-    const vxm_path path = path_of_new(folder, index);
-    if (status == VXM_OK && !index)
-        vxm_leave_receipt(path.text, name, folder->job);
-    if (status == VXM_OK)
-        status = vxm_move_into_place(path.text, name, false, error);
+    const vxm_path path = path_of_new(folder, index),
+                   name = folder->final_name(folder->user, index);
+    char *parent = vxm_folder_of(name.text);
+    const vxm_status status =
+        parent ? vxm_make_folders(parent, name.text, &folder->made_folders, error)
+               : VXM_FAIL_MEMORY(error);
     free(parent);
-    free(name);
-    return status;
+    VXM_TRY(status);
+    if (!index)
+        vxm_leave_receipt(path.text, name.text, folder->job);
+    VXM_TRY(vxm_mishap_or(VXM_OK, error));
+    return vxm_move_into_place(path.text, name.text, false, error);
 }
 
 vxm_status vxm_partial_folder_publish(vxm_partial_folder *folder, const char *name,
                                       vxm_error *error)
 {
+    const bool was_marked = vxm_is_placing(folder->path);
     /* Another job may have added to them in the meantime. */
     VXM_TRY(vxm_mishap_or(check_older(folder, error), error));
-    const bool was_marked = vxm_is_placing(folder->path);
     VXM_TRY(vxm_mark_placing(folder->path, name, error));
     vxm_status status = VXM_OK;
     size_t set_aside = 0;
@@ -214,14 +222,20 @@ vxm_status vxm_partial_folder_publish(vxm_partial_folder *folder, const char *na
     int64_t waiting = folder->count;
     for (; waiting > 0 && status == VXM_OK; waiting -= status == VXM_OK)
         status = place(folder, waiting - 1, error);
+    if (status == VXM_OK)
+        status = vxm_unmark_placing(folder->path, error);
     folder->is_finished = status == VXM_OK;
-    bool is_whole =
-        folder->is_finished || (take_back(folder, waiting, NULL) == VXM_OK && !was_marked);
-    while (!folder->is_finished && set_aside-- > 0)
-        is_whole &= vxm_move_into_place(entry_path(folder, old_prefix, (int64_t)set_aside).text,
-                                        folder->older.items[set_aside], false, NULL) == VXM_OK;
-    if (is_whole)
-        vxm_unmark_placing(folder->path);
+    if (folder->is_finished)
+        return VXM_OK;
+
+    bool is_as_before = !was_marked;
+    for (; waiting < folder->count; waiting++)
+        is_as_before &= unplace(folder, waiting, NULL) == VXM_OK;
+    while (set_aside-- > 0)
+        is_as_before &= vxm_move_into_place(entry_path(folder, old_prefix, (int64_t)set_aside).text,
+                                            folder->older.items[set_aside], false, NULL) == VXM_OK;
+    if (is_as_before)
+        (void)vxm_unmark_placing(folder->path, NULL);
     return status;
 }
 

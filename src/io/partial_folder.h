@@ -5,9 +5,9 @@
 #include "io/journal.h"
 #include "io/name_pattern.h"
 
-/* Gives the final name of a file of the series. The caller frees it. */
-typedef vxm_status (*vxm_final_name_fn)(const void *user, int64_t index, char **name,
-                                        vxm_error *error);
+/* Gives the final name of a file of the series. It cannot fail, since undoing a failure needs it.
+ */
+typedef vxm_path (*vxm_final_name_fn)(const void *user, int64_t index);
 
 /* Start with the first three set, and the rest zero. */
 typedef struct vxm_partial_folder {

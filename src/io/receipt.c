@@ -4,13 +4,13 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "io/file.h"
+#include "io/probe.h"
+#include "io/staging.h"
 
 #define ATTRIBUTE "user.voxmill"
 #define RECORD_START "voxmill-job 1 "
@@ -40,20 +40,26 @@ static vxm_words ending_for(const char *path)
 {
     vxm_words ending = {""};
     struct stat facts;
-    if (stat(path, &facts) == 0)
+    if (vxm_stat(path, &facts) == 0)
         snprintf(ending.text, sizeof ending.text, " output=%016" PRIx64 "\n",
                  vxm_fingerprint(&facts));
     return ending;
 }
 
-static int open_beside(const char *name, int flags)
+/* A path that is too long comes out empty. */
+static vxm_path path_beside(const char *name)
 {
     const char *slash = strrchr(name, '/'), *leaf = slash ? slash + 1 : name;
-    char path[PATH_MAX];
-    if (snprintf(path, sizeof path, "%.*s.%s.voxmill-receipt", (int)(leaf - name), name, leaf) >=
-        (int)sizeof path)
-        return -1;
-    return open(path, flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0666);
+    vxm_path path;
+    if (snprintf(path.text, sizeof path.text, "%.*s.%s.voxmill-receipt", (int)(leaf - name), name,
+                 leaf) >= (int)sizeof path.text)
+        *path.text = '\0';
+    return path;
+}
+
+static int open_beside(const char *name, int flags)
+{
+    return open(path_beside(name).text, flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0666);
 }
 
 void vxm_leave_receipt(const char *path, const char *name, const vxm_resumption *job)
@@ -68,9 +74,9 @@ void vxm_leave_receipt(const char *path, const char *name, const vxm_resumption 
     const int fd = open_beside(name, O_WRONLY | O_CREAT | O_TRUNC);
     if (fd < 0)
         return;
-    const ssize_t written = pwrite(fd, text, length, 0);
-    (void)written;
-    close(fd);
+    const bool is_written = pwrite(fd, text, length, 0) == (ssize_t)length;
+    if (close(fd) != 0 || !is_written)
+        unlink(path_beside(name).text);
 }
 
 vxm_words vxm_find_receipt(const char *name)
@@ -79,20 +85,24 @@ vxm_words vxm_find_receipt(const char *name)
     vxm_words found = none;
     if (!*ending.text)
         return none;
-    if (getxattr(name, ATTRIBUTE, found.text, sizeof found.text - 1) <= 0) {
-        const int fd = open_beside(name, O_RDONLY);
-        if (fd < 0)
-            return none;
-        if (pread(fd, found.text, sizeof found.text - 1, 0) < 0)
-            found = none;
+    if (getxattr(name, ATTRIBUTE, found.text, sizeof found.text - 1) < 0)
+        vxm_note_failed_read(name);
+    if (vxm_ends_with(found.text, ending.text))
+        return found;
+    found = none;
+    const int fd = open_beside(name, O_RDONLY);
+    if (fd < 0 || pread(fd, found.text, sizeof found.text - 1, 0) < 0)
+        vxm_note_failed_read(name);
+    if (fd >= 0)
         close(fd);
-    }
     return vxm_ends_with(found.text, ending.text) ? found : none;
 }
 
 vxm_status vxm_judge_receipt(const char *receipt, const char *name, const vxm_resumption *job,
                              bool overwrite, bool *finished, vxm_error *error)
 {
+    *finished = false;
+    VXM_TRY(vxm_mishap_or(VXM_OK, error));
     const char *difference = vxm_record_differs(receipt, job);
     *finished = !difference;
     if (!*receipt || !difference || overwrite)

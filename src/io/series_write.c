@@ -38,14 +38,14 @@ static void unravel(int64_t flat, int ndim, const int64_t *count, int64_t *index
     }
 }
 
-static vxm_status final_name(const void *user, int64_t file, char **name, vxm_error *error)
+static vxm_path final_name(const void *user, int64_t file)
 {
     const series *to = user;
     int64_t index[VXM_MAX_AXES] = {0}, numbers[VXM_MOST_FIELDS] = {0};
     unravel(file, to->info.ndim, to->grid, index);
     for (int f = 0; f < to->pattern.field_count; f++)
         numbers[f] = index[to->field_axes[f]];
-    return vxm_name_pattern_fill(&to->pattern, numbers, name, error);
+    return vxm_name_pattern_fill(&to->pattern, numbers);
 }
 
 static vxm_box whole_file(const series *to)
@@ -110,8 +110,9 @@ static vxm_status cut_metadata(const series *to, int64_t file, vxm_metadata *met
 static vxm_status begin_member(const series *to, int64_t index, vxm_strings *warnings, member *file,
                                vxm_error *error)
 {
+    file->name = strdup(index < 0 ? to->each->name : final_name(to, index).text);
     if (!file->name)
-        VXM_TRY(final_name(to, index, &file->name, error));
+        return VXM_FAIL_MEMORY(error);
     VXM_TRY(cut_metadata(to, vxm_max(index, 0), &file->metadata, error));
     vxm_file empty = {0};
     VXM_TRY(vxm_partial_folder_add(&to->folder, index, file->name, &file->path, &empty, error));
@@ -269,9 +270,7 @@ static vxm_status divide_into_files(series *to, vxm_error *error)
 /* Beginning one file shows what the format has to say about all of them. */
 static vxm_status rehearse(series *to, vxm_strings *warnings, vxm_error *error)
 {
-    member file = {.name = strdup(to->each->name)};
-    if (!file.name)
-        return VXM_FAIL_MEMORY(error);
+    member file = {0};
     vxm_status status = begin_member(to, -1 - to->each->resumption.rank, warnings, &file, error);
     if (status == VXM_OK)
         to->writer.codec_bytes = file.content->codec_bytes;
@@ -288,6 +287,8 @@ static vxm_status begin_series(series *to, const vxm_output_request *request, vx
     VXM_TRY(divide_into_files(to, error));
     for (int f = 0; f < to->pattern.field_count; f++)
         to->pattern.fields[f].count = to->grid[to->field_axes[f]];
+    if (!*final_name(to, to->folder.count - 1).text)
+        return VXM_FAIL_WRITE(error, ENAMETOOLONG, to->each->name);
     const vxm_journal_request listing = {.name = to->each->name,
                                          .job = &to->each->resumption,
                                          .info = &to->info,

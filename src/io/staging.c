@@ -77,6 +77,8 @@ vxm_status vxm_make_folders(const char *folder, const char *name, vxm_strings *m
         path[end] = '\0';
         if (mkdir(path, 0777) == 0) {
             status = vxm_strings_add(made, error, "%s", path);
+            if (status != VXM_OK)
+                rmdir(path);
         } else {
             const int code = errno;
             if (code != EEXIST && stat(path, &facts) != 0)
@@ -223,6 +225,29 @@ static int open_locked(const char *path, int flags)
     return -1;
 }
 
+static vxm_path with_suffix(const char *name, const char *suffix)
+{
+    vxm_path path;
+    if (snprintf(path.text, sizeof path.text, "%s%s", name, suffix) >= PATH_MAX)
+        *path.text = '\0';
+    return path;
+}
+
+vxm_path vxm_aside_of(const char *name)
+{
+    return with_suffix(name, ".older" VXM_PARTIAL_SUFFIX);
+}
+
+void vxm_remove_abandoned(const char *name)
+{
+    const vxm_path path = with_suffix(name, partial_suffix);
+    const int abandoned = open_locked(path.text, 0);
+    if (abandoned >= 0) {
+        unlink(path.text);
+        close(abandoned);
+    }
+}
+
 vxm_status vxm_partial_file_create(vxm_partial_file *partial, const char *folder, const char *name,
                                    vxm_strings *made_folders, vxm_file *file, vxm_error *error)
 {
@@ -230,11 +255,7 @@ vxm_status vxm_partial_file_create(vxm_partial_file *partial, const char *folder
     char *path;
     if (asprintf(&path, "%s%s", name, partial_suffix) < 0)
         return VXM_FAIL_MEMORY(error);
-    const int abandoned = open_locked(path, 0);
-    if (abandoned >= 0) {
-        unlink(path);
-        close(abandoned);
-    }
+    vxm_remove_abandoned(name);
     partial->lock = open_locked(path, O_CREAT | O_EXCL);
     if (partial->lock < 0) {
         free(path);

@@ -54,6 +54,10 @@ typedef struct vxm_partial_file {
     int lock;
 } vxm_partial_file;
 
+/* Removes NAME.voxmill-partial if a killed job has left it. */
+void vxm_remove_abandoned(const char *name);
+/* Where an older output waits while a new one that takes several steps gets its name. */
+vxm_path vxm_aside_of(const char *name);
 /* Creates NAME.voxmill-partial, in place of any that a killed job left, or else a temporary. */
 vxm_status vxm_partial_file_create(vxm_partial_file *partial, const char *folder, const char *name,
                                    vxm_strings *made_folders, vxm_file *file, vxm_error *error);

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "io/journal.h"
+#include "io/probe.h"
 #include "io/staging.h"
 
 /* One name for all series, so that a reader need not list the folders above its files. */
@@ -46,13 +47,16 @@ vxm_status vxm_mark_placing(const char *partial, const char *name, vxm_error *er
 
 bool vxm_is_placing(const char *partial)
 {
-    return access(mark_path(partial, false).text, F_OK) == 0;
+    return vxm_exists(mark_path(partial, false).text);
 }
 
-void vxm_unmark_placing(const char *partial)
+vxm_status vxm_unmark_placing(const char *partial, vxm_error *error)
 {
-    unlink(mark_path(partial, false).text);
+    const vxm_path mark = mark_path(partial, false);
+    if (unlink(mark.text) != 0 && errno != ENOENT)
+        return VXM_FAIL_WRITE(error, errno, mark.text);
     rmdir(mark_path(partial, true).text);
+    return VXM_OK;
 }
 
 vxm_status vxm_refuse_partial(const char *path, vxm_error *error)
@@ -63,7 +67,7 @@ vxm_status vxm_refuse_partial(const char *path, vxm_error *error)
         at += strlen(suffix);
         vxm_path job;
         snprintf(job.text, sizeof job.text, "%.*s/" VXM_JOB_FILE, (int)(at - path), path);
-        unfinished = (!*at || *at == '/') && access(job.text, F_OK) == 0;
+        unfinished = (!*at || *at == '/') && vxm_exists(job.text);
     }
     if (!unfinished)
         return VXM_OK;
@@ -75,9 +79,9 @@ vxm_status vxm_refuse_partial(const char *path, vxm_error *error)
 /* A mark is named like its series, up to the first field. */
 static bool is_marked(const char *marks, const char *rest)
 {
-    DIR *listing = opendir(marks);
+    DIR *listing = vxm_opendir(marks);
     bool marked = false;
-    for (const struct dirent *mark; listing && !marked && (mark = readdir(listing));) {
+    for (const struct dirent *mark; listing && !marked && (mark = vxm_readdir(listing, marks));) {
         size_t same = 0;
         while (rest[same] && (rest[same] == ':' ? '_' : rest[same]) == mark->d_name[same])
             same++;
@@ -91,8 +95,10 @@ static bool is_marked(const char *marks, const char *rest)
 vxm_status vxm_refuse_half_placed(const char *path, vxm_error *error)
 {
     char full[PATH_MAX];
-    if (!realpath(path, full))
+    if (!realpath(path, full)) {
+        vxm_note_failed_read(path);
         return VXM_OK;
+    }
     for (const char *slash = full; slash; slash = strchr(slash + 1, '/')) {
         vxm_path marks;
         snprintf(marks.text, sizeof marks.text, "%.*s/" MARKS, (int)(slash - full), full);

@@ -8,7 +8,7 @@
  * folder that they come from. */
 vxm_status vxm_mark_placing(const char *partial, const char *name, vxm_error *error);
 bool vxm_is_placing(const char *partial);
-void vxm_unmark_placing(const char *partial);
+vxm_status vxm_unmark_placing(const char *partial, vxm_error *error);
 
 /* Fails if a path is where an output grows, or lies in there. */
 vxm_status vxm_refuse_partial(const char *path, vxm_error *error);

@@ -118,8 +118,12 @@ static vxm_status begin(output *self, const vxm_output_request *request, vxm_str
     const bool leads = !request->resumption.rank;
     if (leads && request->resumption.resumes)
         VXM_TRY(look_for_receipt(self, error));
-    if (self->writer.is_finished)
+    if (self->writer.is_finished) {
+        vxm_remove_abandoned(name);
+        if (ops->tidy)
+            ops->tidy(name);
         return VXM_OK;
+    }
     if (leads)
         VXM_TRY(ops->check_target ? ops->check_target(&self->request, request, warnings, error)
                                   : vxm_check_replaceable(name, request, error));

@@ -349,5 +349,7 @@ def test_an_operand_is_renamed_with_the_input(voxmill):
 
 def test_a_partial_file_that_is_an_input_stays(voxmill, stack):
     os.rename("in.tif", "out.tif.voxmill-partial")
-    assert "rename" in voxmill.error("run", "out.tif.voxmill-partial", "-o", "out.tif", status=1)
+    assert "unfinished" in voxmill.error("run", "out.tif.voxmill-partial", "-o", "a.tif", status=1)
+    os.symlink("out.tif.voxmill-partial", "in.tif")
+    assert "rename" in voxmill.error("run", "in.tif", "-o", "out.tif", status=1)
     assert_written(stack, "out.tif.voxmill-partial")

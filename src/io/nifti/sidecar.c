@@ -84,24 +84,18 @@ char *vxm_sidecar_name(const char *image)
     return asprintf(&name, "%.*s.json", (int)length, image) < 0 ? NULL : name;
 }
 
-static bool exists(const char *path)
-{
-    struct stat facts;
-    return vxm_stat(path, &facts) == 0;
-}
-
 vxm_status vxm_sidecar_read(const char *image, vxm_reader *reader, vxm_strings *warnings,
                             vxm_error *error)
 {
     char *name = vxm_sidecar_name(image);
     if (!name)
         return VXM_FAIL_MEMORY(error);
-    if (!exists(name))
+    if (!vxm_exists(name))
         memcpy(name + strlen(name) - 4, "JSON", 5);
     json_t *root = NULL;
     vxm_error why;
     vxm_status status = vxm_reader_note_path(reader, name, error);
-    if (status == VXM_OK && exists(name))
+    if (status == VXM_OK && vxm_exists(name))
         status = vxm_json_load(name, &root, &why) == VXM_OK
                      ? vxm_json_dump(root, 0, &reader->metadata.sidecar, error)
                      : vxm_strings_add(warnings, error, "the sidecar is not used: %s", why.message);
@@ -341,12 +335,24 @@ vxm_status vxm_sidecar_join(char **sidecar, char join, int64_t length_before, co
     return replace(sidecar, joined, error);
 }
 
-/* As when scan.nii.gz is unpacked to scan.nii. */
+static vxm_status spell_out(json_t *root, char **text, vxm_error *error)
+{
+    /* Fifteen digits give back the decimals that scanners write. */
+    return vxm_json_dump(root, JSON_INDENT(2) | JSON_REAL_PRECISION(15), text, error);
+}
+
+/* As when scan.nii.gz is unpacked to scan.nii, or a killed job has got as far as the sidecar. */
 static bool says_the_same(const char *path, const char *sidecar)
 {
-    json_t *theirs = NULL, *ours = parse(sidecar);
-    const bool same =
-        exists(path) && vxm_json_load(path, &theirs, NULL) == VXM_OK && json_equal(ours, theirs);
+    json_t *theirs = NULL;
+    if (!vxm_exists(path) || vxm_json_load(path, &theirs, NULL) != VXM_OK)
+        return false;
+    char *written;
+    json_t *ours = parse(sidecar);
+    json_t *rounded = spell_out(parse(sidecar), &written, NULL) == VXM_OK ? parse(written) : NULL;
+    const bool same = json_equal(ours, theirs) || json_equal(rounded, theirs);
+    free(written);
+    json_decref(rounded);
     json_decref(ours);
     json_decref(theirs);
     return same;
@@ -361,7 +367,7 @@ vxm_status vxm_sidecar_check(const vxm_file_request *request, const vxm_output_r
     vxm_status status = name ? VXM_OK : VXM_FAIL_MEMORY(error);
     if (name && sidecar && !says_the_same(name, sidecar))
         status = vxm_check_replaceable(name, output, error);
-    else if (name && !sidecar && exists(name))
+    else if (name && !sidecar && vxm_exists(name))
         status = vxm_strings_add(warnings, error,
                                  "%s: stays as it is, and will be taken as the output's sidecar: "
                                  "remove it unless it is one",
@@ -374,9 +380,7 @@ static vxm_status stage_sidecar(const char *name, const vxm_file_request *reques
                                 vxm_partial_file *partial, vxm_error *error)
 {
     char *text;
-    /* Fifteen digits give back the decimals that scanners write. */
-    VXM_TRY(vxm_json_dump(parse(request->metadata->sidecar),
-                          JSON_INDENT(2) | JSON_REAL_PRECISION(15), &text, error));
+    VXM_TRY(spell_out(parse(request->metadata->sidecar), &text, error));
     const size_t length = strlen(text);
     text[length] = '\n';
     vxm_strings made_folders = {0};
@@ -393,25 +397,47 @@ static vxm_status stage_sidecar(const char *name, const vxm_file_request *reques
     return status;
 }
 
-/* The sidecar goes first, so that no new image ever stands without it. */
+static vxm_status set_aside(const char *name, bool *moved, vxm_error *error)
+{
+    VXM_TRY(vxm_mishap_or(
+        vxm_check_replaceable(name, &(vxm_output_request){.overwrite = true}, error), error));
+    *moved = rename(name, vxm_aside_of(name).text) == 0;
+    return *moved || errno == ENOENT ? VXM_OK : VXM_FAIL_WRITE(error, errno, name);
+}
+
+static void remove_older(const char *image, const char *sidecar)
+{
+    unlink(vxm_aside_of(sidecar).text);
+    unlink(vxm_aside_of(image).text);
+}
+
+void vxm_sidecar_tidy(const char *image)
+{
+    char *sidecar = vxm_sidecar_name(image);
+    if (sidecar)
+        remove_older(image, sidecar);
+    free(sidecar);
+}
+
+/* In an order in which no image ever stands without its sidecar, or beside another's. */
 static vxm_status publish_both(vxm_partial_file *image, vxm_partial_file *sidecar, const char *name,
                                const vxm_file_request *request, vxm_error *error)
 {
-    char aside[PATH_MAX + 32];
-    snprintf(aside, sizeof aside, "%s.older.voxmill-partial", name);
-    const bool replaces = request->overwrite && exists(name);
-    if (replaces && rename(name, aside) != 0)
-        return VXM_FAIL_WRITE(error, errno, name);
-    vxm_status status = vxm_partial_file_publish(sidecar, name, request->overwrite, error);
+    const char *const names[] = {request->name, name};
+    bool moved[] = {false, false};
+    vxm_status status = VXM_OK;
+    for (int i = 0; i < 2 && request->overwrite && status == VXM_OK; i++)
+        status = set_aside(names[i], &moved[i], error);
+    if (status == VXM_OK)
+        status = vxm_partial_file_publish(sidecar, name, request->overwrite, error);
     if (status == VXM_OK) {
         status = vxm_partial_file_publish(image, request->name, request->overwrite, error);
         if (status != VXM_OK)
             unlink(name);
     }
-    if (replaces && status == VXM_OK)
-        unlink(aside);
-    else if (replaces)
-        (void)vxm_move_into_place(aside, name, false, NULL);
+    for (int i = 1; i >= 0 && status != VXM_OK; i--)
+        if (moved[i])
+            (void)vxm_move_into_place(vxm_aside_of(names[i]).text, names[i], false, NULL);
     return status;
 }
 
@@ -427,6 +453,10 @@ vxm_status vxm_sidecar_publish(vxm_partial_file *image, const vxm_file_request *
         status = partial.path
                      ? publish_both(image, &partial, name, request, error)
                      : vxm_partial_file_publish(image, request->name, request->overwrite, error);
+    if (status == VXM_OK && request->overwrite)
+        remove_older(request->name, name);
+    if (status == VXM_OK && !partial.path && request->metadata->sidecar)
+        vxm_remove_abandoned(name);
     vxm_partial_file_close(&partial);
     free(name);
     return status;

@@ -31,5 +31,7 @@ vxm_status vxm_sidecar_check(const vxm_file_request *request, const vxm_output_r
 /* Puts the image and its sidecar in place. */
 vxm_status vxm_sidecar_publish(vxm_partial_file *image, const vxm_file_request *request,
                                const atomic_bool *cancel, vxm_error *error);
+/* Removes the older image and sidecar that were set aside for that. */
+void vxm_sidecar_tidy(const char *image);
 
 #endif

@@ -176,6 +176,9 @@ static vxm_status create_nifti(vxm_file *file, const vxm_file_request *request,
     return status;
 }
 
-const vxm_format_ops vxm_nifti_ops = {vxm_nifti_open, create_nifti, compressions,
+const vxm_format_ops vxm_nifti_ops = {vxm_nifti_open,
+                                      create_nifti,
+                                      compressions,
                                       .check_target = vxm_sidecar_check,
-                                      .publish = vxm_sidecar_publish};
+                                      .publish = vxm_sidecar_publish,
+                                      .tidy = vxm_sidecar_tidy};

@@ -117,8 +117,10 @@ static vxm_status check_request(const vxm_output_request *request, vxm_result_ki
                                         .resumption = request->resumption};
     if (request->resumption.resumes)
         VXM_TRY(look_for_receipt(table, kind, error));
-    if (table->is_finished)
+    if (table->is_finished) {
+        vxm_remove_abandoned(table->request.name);
         return VXM_OK;
+    }
 #ifdef VXM_HAVE_HDF5
     if (table->format == &hdf5)
         return vxm_hdf5_check_table(&table->request, request, kind, error);

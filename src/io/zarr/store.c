@@ -8,24 +8,46 @@
 #include "io/probe.h"
 #include "io/zarr/zarr.h"
 
-static bool remove_entry(const char *path, const struct stat *facts, void *cancel)
+typedef struct removal {
+    const atomic_bool *cancel;
+    vxm_status status;
+    vxm_error *error;
+} removal;
+
+static bool remove_entry(const char *path, const struct stat *facts, void *user)
 {
-    (void)remove(path);
-    return cancel && atomic_load((const atomic_bool *)cancel);
+    removal *self = user;
+    if (remove(path) != 0 && errno != ENOENT && self->status == VXM_OK)
+        self->status = VXM_FAIL_WRITE(self->error, errno, path);
+    return self->cancel && atomic_load(self->cancel);
 }
 
-/* What makes it a store goes first, lest missing chunks be read as zeros. False if cancelled. */
-static bool empty_folder(const char *folder, const atomic_bool *cancel)
+/* What makes it a store goes first, lest missing chunks be read as zeros. */
+static vxm_status empty_folder(const char *folder, const atomic_bool *cancel, vxm_error *error)
 {
     static const char *const markers[] = {"zarr.json", ".zgroup", ".zarray", "0/zarr.json",
                                           "0/.zarray"};
     for (size_t m = 0; m < VXM_COUNT_OF(markers); m++) {
+        const vxm_path path = vxm_path_join(folder, markers[m]);
         struct stat facts;
-        if (*markers[m] != '0' ||
-            (lstat(vxm_path_join(folder, "0").text, &facts) == 0 && S_ISDIR(facts.st_mode)))
-            unlink(vxm_path_join(folder, markers[m]).text);
+        if (*markers[m] == '0' &&
+            (vxm_lstat(vxm_path_join(folder, "0").text, &facts) != 0 || !S_ISDIR(facts.st_mode)))
+            continue;
+        if (remove(path.text) != 0 && errno != ENOENT && errno != ENOTEMPTY)
+            return VXM_FAIL_WRITE(error, errno, path.text);
     }
-    return !vxm_walk(folder, remove_entry, (void *)cancel);
+    removal all = {cancel, VXM_OK, error};
+    return vxm_walk(folder, remove_entry, &all) ? VXM_FAIL_CANCELLED(error) : all.status;
+}
+
+static bool remove_store(const char *path, const atomic_bool *cancel)
+{
+    /* If it is a link, only that goes. */
+    if (unlink(path) == 0 || errno == ENOENT || errno == ENAMETOOLONG)
+        return true;
+    struct stat facts;
+    return lstat(path, &facts) == 0 && S_ISDIR(facts.st_mode) &&
+           empty_folder(path, cancel, NULL) == VXM_OK && rmdir(path) == 0;
 }
 
 static bool is_input(const char *path, const struct stat *facts, void *output)
@@ -64,7 +86,8 @@ vxm_status vxm_zarr_check_target(const vxm_file_request *request, const vxm_outp
 {
     const vxm_path partial = partial_path(request->name);
     if (vxm_walk(request->name, is_input, (void *)output) ||
-        vxm_walk(partial.text, is_input, (void *)output))
+        vxm_walk(partial.text, is_input, (void *)output) ||
+        vxm_walk(vxm_aside_of(request->name).text, is_input, (void *)output))
         return VXM_FAIL(error, VXM_ERROR_IO,
                         "%s: the output is also an input, or holds one: choose another name",
                         request->name);
@@ -80,14 +103,15 @@ vxm_status vxm_zarr_check_target(const vxm_file_request *request, const vxm_outp
 static void finish_tidying(const vxm_file_request *request)
 {
     vxm_partial_store left = {.path = partial_path(request->name), .job = &request->resumption};
-    vxm_remove_journal(request->name);
-    if (access(left.path.text, F_OK) != 0 ||
-        access(vxm_path_join(left.path.text, VXM_JOB_FILE).text, F_OK) == 0 ||
-        vxm_zarr_marker(left.path.text) || vxm_walk(left.path.text, is_foreign, NULL))
+    /* The journal goes last, so it shows that what lies under the partial name was replaced. */
+    const bool holds_older = vxm_exists(vxm_path_join(request->name, VXM_JOB_FILE).text) &&
+                             vxm_exists(left.path.text) &&
+                             !vxm_exists(vxm_path_join(left.path.text, VXM_JOB_FILE).text);
+    if (vxm_mishap_or(VXM_OK, NULL) != VXM_OK)
         return;
-    left.claimed = vxm_claim_folder(left.path.text, request->name, "store", &left.made_folders,
-                                    &left.fd, NULL) == VXM_OK;
-    left.is_spent = true;
+    left.claimed = holds_older && vxm_claim_folder(left.path.text, request->name, "store",
+                                                   &left.made_folders, &left.fd, NULL) == VXM_OK;
+    left.published_as = left.claimed || !holds_older ? request->name : NULL;
     vxm_partial_store_close(&left);
 }
 
@@ -118,9 +142,8 @@ vxm_status vxm_partial_store_open(vxm_partial_store *store, vxm_journal_request 
     VXM_TRY(vxm_journal_open(&request, warnings, &store->journal, &store->continues, error));
     if (store->continues)
         return VXM_OK;
-    return empty_folder(request.folder, request.job->cancel)
-               ? vxm_journal_begin(store->journal, error)
-               : VXM_FAIL_CANCELLED(error);
+    VXM_TRY(vxm_mishap_or(empty_folder(request.folder, request.job->cancel, error), error));
+    return vxm_journal_begin(store->journal, error);
 }
 
 bool vxm_partial_store_is_there(const vxm_partial_store *store)
@@ -130,18 +153,23 @@ bool vxm_partial_store_is_there(const vxm_partial_store *store)
            (!store->claimed || vxm_is_at(store->fd, store->path.text));
 }
 
-/* Returns 0 or an errno value. The older store ends up under our partial name. */
-static int exchange(const char *partial, const char *name)
+/* Returns 0 or an errno value. The older store ends up under the partial name or else aside, and
+ * then that name is cleared. */
+static int exchange(char *partial, const char *name)
 {
     if (renameat2(AT_FDCWD, partial, AT_FDCWD, name, RENAME_EXCHANGE) == 0)
         return 0;
     /* Network file systems cannot do that in one step. */
-    vxm_path aside;
-    snprintf(aside.text, sizeof aside.text, "%s.replaced-%d", name, (int)getpid());
+    const vxm_path aside = vxm_aside_of(name);
+    remove_store(aside.text, NULL);
     if (rename(name, aside.text) != 0)
         return errno;
-    const int code = rename(partial, name) == 0 ? 0 : errno;
-    (void)rename(aside.text, code ? name : partial);
+    if (rename(partial, name) == 0) {
+        *partial = '\0';
+        return 0;
+    }
+    const int code = errno;
+    (void)rename(aside.text, name);
     return code;
 }
 
@@ -161,8 +189,7 @@ vxm_status vxm_partial_store_publish(vxm_partial_store *store, const char *name,
                                                            : errno;
     if (code)
         return VXM_FAIL_WRITE(error, code, name);
-    store->is_spent = true;
-    vxm_remove_journal(name);
+    store->published_as = name;
     if (!replaces)
         *store->path.text = '\0';
     vxm_strings_clear(&store->made_folders);
@@ -171,15 +198,16 @@ vxm_status vxm_partial_store_publish(vxm_partial_store *store, const char *name,
 
 void vxm_partial_store_close(vxm_partial_store *store)
 {
+    const char *path = store->path.text;
     vxm_journal_free(store->journal);
-    if (store->claimed) {
-        /* If a link was replaced, only that goes. */
-        if (*store->path.text && (store->is_spent || !vxm_folder_has_work(store->path.text)) &&
-            unlink(store->path.text) != 0) {
-            empty_folder(store->path.text, store->is_spent ? NULL : store->job->cancel);
-            rmdir(store->path.text);
-        }
-        close(store->fd);
+    if (store->published_as) {
+        if ((!store->claimed || !*path || remove_store(path, NULL)) &&
+            remove_store(vxm_aside_of(store->published_as).text, NULL))
+            vxm_remove_journal(store->published_as);
+    } else if (store->claimed && !vxm_folder_has_work(path)) {
+        remove_store(path, store->job->cancel);
     }
+    if (store->claimed)
+        close(store->fd);
     vxm_remove_folders(&store->made_folders);
 }

@@ -64,7 +64,8 @@ typedef struct vxm_partial_store {
     const vxm_resumption *job;
     vxm_journal *journal;
     bool continues; /* what an earlier run began */
-    bool is_spent;  /* published, so that the folder is gone or holds the older store */
+    /* Once this is set, the folder is gone or holds the older store. */
+    const char *published_as;
 } vxm_partial_store;
 
 vxm_status vxm_zarr_check_target(const vxm_file_request *request, const vxm_output_request *output,

@@ -16,6 +16,17 @@ target_link_libraries(reference PRIVATE m)
 
 set(engine_tests test_api test_descriptor test_faults test_random_pipelines)
 file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
+# These two take every format and codec in turn.
+set(system_tests test_changing_inputs test_system_faults)
+foreach(part TIFF HDF5 ZARR PNG ZLIB DEFLATE ZSTD BLOSC NIFTI)
+  get_target_property(parts voxmill_internal INTERFACE_COMPILE_DEFINITIONS)
+  if(system_tests AND NOT VXM_HAVE_${part} IN_LIST parts)
+    message(STATUS "Leaving out ${system_tests}: they need ${part}")
+    list(FILTER test_sources EXCLUDE REGEX "test_changing_inputs|test_system_faults")
+    set(system_tests "")
+  endif()
+endforeach()
+
 foreach(source ${test_sources})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
@@ -27,3 +38,18 @@ foreach(source ${test_sources})
     set_tests_properties(${name} PROPERTIES LABELS engine)
   endif()
 endforeach()
+
+if(system_tests)
+  add_library(test_files STATIC system/folders.c system/hdf5_files.c system/sample_files.c)
+  target_link_libraries(test_files PUBLIC test_support)
+  foreach(name ${system_tests})
+    target_link_libraries(${name} PRIVATE test_files)
+  endforeach()
+  target_sources(test_system_faults PRIVATE system/failing_calls.c system/failing_files.c
+                                            system/failing_memory.c)
+  foreach(call malloc calloc realloc free posix_memalign strdup strndup asprintf vasprintf
+               __asprintf_chk __vasprintf_chk mmap64 munmap pthread_create pthread_join json_loads
+               realpath __realpath_chk)
+    target_link_options(test_system_faults PRIVATE LINKER:--wrap=${call})
+  endforeach()
+endif()

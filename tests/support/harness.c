@@ -9,10 +9,20 @@ enum { FAILURES_SHOWN = 20 };
 
 static atomic_int failure_count;
 
+static bool is_set(const char *variable)
+{
+    const char *value = getenv(variable);
+    return value && strcmp(value, "1") == 0;
+}
+
 bool quick_run(void)
 {
-    const char *value = getenv("VOXMILL_TEST_QUICK");
-    return value && strcmp(value, "1") == 0;
+    return is_set("VOXMILL_TEST_QUICK");
+}
+
+bool large_run(void)
+{
+    return is_set("VOXMILL_TEST_LARGE");
 }
 
 bool case_is_wanted(const char *label)

@@ -14,6 +14,8 @@
 
 /* $VOXMILL_TEST_QUICK=1 asks for a subset that takes a few seconds. */
 bool quick_run(void);
+/* $VOXMILL_TEST_LARGE=1 asks for what takes minutes, or gigabytes of disk, too. */
+bool large_run(void);
 /* Whether a case's label holds $VOXMILL_TEST_CASE, if that is set. */
 bool case_is_wanted(const char *label);
 bool all_cases_are_wanted(void);

@@ -1,6 +1,5 @@
 /* The runner under late copies, tight caps, failing devices and callbacks, and other threads. */
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "run/testing.h"
@@ -259,7 +258,7 @@ static void a_failed_allocation_shrinks_the_tiles(void **state)
 
 static int64_t next_fault(int64_t number)
 {
-    return number + (getenv("VOXMILL_TEST_LARGE") ? 1 : quick_run() ? 2 * number : 1 + number / 4);
+    return number + (large_run() ? 1 : quick_run() ? 2 * number : 1 + number / 4);
 }
 
 /* Returns whether the run got as far as that call. */

@@ -291,8 +291,10 @@ static void every_type_and_kind_of_data(void **state)
         for (int kind = 0; kind < FILL_COUNT; kind++) {
             const fill usual = traits[type].is_float ? FILL_FEW_NON_FINITE : FILL_WIDE;
             if (kind == (int)usual)
-                check_random("histogram 5000;histogram 65536 range=0,65536;histogram 1e6",
-                             (vxm_type)type, "z3 y37 x131", usual, WHOLE);
+                check_random(
+                    "histogram 5000;histogram 65536 range=0,65536;histogram 1e6;"
+                    "histogram 65536 range=-32768,32768 per=z;histogram 256 range=-128,128",
+                    (vxm_type)type, "z3 y37 x131", usual, WHOLE);
             if (kind == (int)usual || !quick_run())
                 check_random("histogram;histogram 1;histogram 7 range=-1,2.5;"
                              "histogram 256 range=0,256;histogram width=2.5 range=-10,1100;"

@@ -91,6 +91,7 @@ static const row table[] = {
     {BLURS, "1,5,5;2,2,2", volumes, EACH_ONCE},
     {BLURS, "0,0,0;0,1,1;0.25,0,0;3,0,1;1,2,0;8,1,1;8.25,0,0;12,9,9", few_volumes, EACH_ONCE},
     {BLURS, "0,130", long_rows, EACH_ONCE},
+    {BLURS, "0,16;0,16.25;30", wide_frames, EACH_ONCE},
     {BLURS, "130,0.5", long_columns, EACH_ONCE},
     {BLURS, "130,0,0", long_stacks, EACH_ONCE},
     {"project", PROJECTIONS(""), stacks_to_project, EACH_ONCE},

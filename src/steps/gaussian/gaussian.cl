@@ -60,13 +60,18 @@ enum {
     WINDOW = VXM_BATCH + LAST_TAP + 4
 };
 
-INLINE void take_two_taps(float *sums, const float *weights, const float *window, const int k)
-{
-    EACH(i, VXM_BATCH)
-        sums[i] = fma(weights[k], window[i + k], sums[i]);
-    EACH(i, VXM_BATCH)
-        sums[i] = fma(weights[k + 1], window[i + k + 1], sums[i]);
-}
+/* A macro, since OpenCL's pointers to weights differ by where those lie. */
+#define TAKE_TWO_TAPS(sums, weights, window, k) \
+    EACH(tap, 2)                                \
+        EACH(i, VXM_BATCH)                      \
+    (sums)[i] = fma((weights)[(k) + tap], (window)[i + (k) + tap], (sums)[i])
+/* Up to LAST_TAP of them, after the first. */
+#define TAKE_ROW_TAPS(sums, weights, window, row, pairs)    \
+    EACH_BELOW(pair, pairs, {                               \
+        if (pair % 2 == 0)                                  \
+            load_four(window, row, pair / 2 + 5);           \
+        TAKE_TWO_TAPS(sums, weights, window, 2 * pair + 1); \
+    })
 
 INLINE void load_four(float *window, IN_SHARED const float4 *row, const int four_at)
 {
@@ -85,11 +90,7 @@ INLINE void filter_row(IN_SHARED float4 *to, IN_SHARED const float4 *row, const 
         load_four(window, row, four_at);
     EACH(i, VXM_BATCH)
         sums[i] = weights[0] * window[i];
-    EACH_BELOW(pair, radius, {
-        if (pair % 2 == 0)
-            load_four(window, row, pair / 2 + 5);
-        take_two_taps(sums, weights, window, 2 * pair + 1);
-    });
+    TAKE_ROW_TAPS(sums, weights, window, row, radius);
     EACH(four_at, VXM_BATCH / 4) {
         float4 four;
         four.x = sums[4 * four_at];
@@ -120,8 +121,57 @@ INLINE void filter_column(float *sums, IN_SHARED const float *column, int batch,
         const int row = 2 * pair + VXM_BATCH + 2;
         window[row] = ring_value(column, batch, row);
         window[row + 1] = ring_value(column, batch, row + 1);
-        take_two_taps(sums, weights, window, 2 * pair + 1);
+        TAKE_TWO_TAPS(sums, weights, window, 2 * pair + 1);
     });
+}
+
+/* Along x, at any radius, where the lanes of blur_lines would each read a cache line of their own.
+ * A block brings in the voxels for LAST_TAP taps at a time. */
+KERNEL(blur_rows, VXM_PLANE_THREADS, const vxm_line_arguments a)
+{
+    SHARED float4 raw[VXM_PLANE_ROWS * RAW_PITCH / 4];
+    uint32_t index[VXM_AXES];
+    unflatten(BLOCK, a.pass.count, index);
+    const int top = (int)index[VXM_Y] * VXM_PLANE_ROWS,
+              left = (int)index[VXM_X] * VXM_PLANE_COLUMNS;
+    const int row = THREAD % VXM_PLANE_ROWS, first = THREAD / VXM_PLANE_ROWS * VXM_BATCH;
+    index[VXM_Y] = top;
+    index[VXM_X] = 0;
+    GLOBAL const char *from = in + offset_at(&a.pass.in, index);
+    GLOBAL const int32_t *columns = (GLOBAL const int32_t *)(scratch + a.indices) + left + THREAD;
+    GLOBAL const float *weights = (GLOBAL const float *)(table + a.weights);
+    IN_SHARED const float4 *own = raw + (row * RAW_PITCH + first) / 4;
+    float sums[VXM_BATCH], window[WINDOW];
+    for (int done = 0; done < 2 * a.radius; done += LAST_TAP) {
+        const int32_t column = left + THREAD + done < a.length + 2 * a.radius ? columns[done] : -1;
+        EACH(part, VXM_PLANE_ROWS / VXM_BATCH) {
+            float values[VXM_BATCH];
+            load_batch(values,
+                       from + column * a.in_step + part * VXM_BATCH * a.pass.in.stride[VXM_Y],
+                       a.pass.in_type, a.pass.in.stride[VXM_Y],
+                       column < 0 ? 0 : a.height - top - part * VXM_BATCH);
+            EACH(i, VXM_BATCH)
+                ((IN_SHARED float *)raw)[(part * VXM_BATCH + i) * RAW_PITCH + THREAD] = values[i];
+        }
+        BARRIER();
+        EACH(four_at, 5)
+            load_four(window, own, four_at);
+        if (!done) {
+            EACH(i, VXM_BATCH)
+                sums[i] = weights[0] * window[i];
+        }
+        TAKE_ROW_TAPS(sums, weights + done, window, own, a.radius - done / 2);
+        BARRIER();
+    }
+    if (top + row >= a.height || left + first >= a.length)
+        return;
+    index[VXM_Y] += row;
+    index[VXM_X] = left + first;
+    if (a.pass.original_type >= 0)
+        subtract_from(sums, side0 + offset_at(&a.pass.original, index), a.pass.original_type,
+                      a.original_step, a.length - left - first);
+    emit_batch(out + offset_at(&a.pass.out, index), a.out_step, a.length - left - first, sums,
+               table, &a.pass.tail);
 }
 
 /* x and y at once. A block marches down a strip of a frame, and keeps the rows that it has
@@ -156,6 +206,10 @@ KERNEL(blur_planes, VXM_PLANE_THREADS, const vxm_plane_arguments a)
                        VXM_PLANE_ROWS);
             EACH(i, VXM_PLANE_ROWS)
                 ((IN_SHARED float *)raw)[i * RAW_PITCH + THREAD] = values[i];
+            /* Each lane asks for another row of the next band. */
+            if (top + taken + VXM_PLANE_ROWS - lead < bottom)
+                PREFETCH(from +
+                         max(rows[taken + VXM_PLANE_ROWS + row], 0) * a.pass.in.stride[VXM_Y]);
         }
         BARRIER();
         filter_row(ring + (taken % RING_ROWS + row) * (RING_PITCH / 4) + four_at,

@@ -90,7 +90,17 @@ static vxm_status filter_lines(const vxm_call *call, pass_views views, int axis,
                                     .weights = call->table_offset + blur->weights[axis - VXM_Z],
                                     .slot = axis == VXM_X ? VXM_X : VXM_Y,
                                     .length = (int32_t)views.out.count[axis],
-                                    .radius = (int32_t)blur->radius[axis - VXM_Z]};
+                                    .radius = (int32_t)blur->radius[axis - VXM_Z],
+                                    .height = (int32_t)views.out.count[VXM_Y]};
+    vxm_launch launch = vxm_call_launch(call, VXM_GPU_MODULE(gaussian, call->node->bits),
+                                        "blur_lines", &arguments, sizeof arguments);
+    if (axis == VXM_X && call->node->bits == 32 && arguments.height >= VXM_PLANE_ROWS / 4) {
+        launch.kernel = "blur_rows";
+        launch.threads = VXM_PLANE_THREADS;
+        views.out.count[VXM_Y] = vxm_ceil_div(arguments.height, VXM_PLANE_ROWS);
+        views.out.count[VXM_X] = vxm_ceil_div(arguments.length, VXM_PLANE_COLUMNS);
+        return launch_pass(call, &views, launch, &arguments.pass, views.out.count, error);
+    }
     views.in.layout.stride[axis] = 0;
     views.out.layout.stride[axis] *= VXM_BATCH;
     views.original.layout.stride[axis] *= VXM_BATCH;
@@ -99,10 +109,7 @@ static vxm_status filter_lines(const vxm_call *call, pass_views views, int axis,
     swap_axes(&views.in, axis, arguments.slot);
     swap_axes(&views.out, axis, arguments.slot);
     swap_axes(&views.original, axis, arguments.slot);
-    return launch_pass(call, &views,
-                       vxm_call_launch(call, VXM_GPU_MODULE(gaussian, call->node->bits),
-                                       "blur_lines", &arguments, sizeof arguments),
-                       &arguments.pass, views.out.count, error);
+    return launch_pass(call, &views, launch, &arguments.pass, views.out.count, error);
 }
 
 static vxm_status filter_planes(const vxm_call *call, const pass_views *views,

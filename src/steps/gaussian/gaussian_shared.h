@@ -22,12 +22,13 @@ typedef struct vxm_blur_pass {
     int32_t original_type; /* -1 if nothing is subtracted */
 } vxm_blur_pass;
 
-/* The pass's layouts step a batch at a time along the filtered axis, which comes at `slot`. */
+/* Except in blur_rows, the pass's layouts step a batch at a time along the filtered axis, which
+ * comes at `slot`. */
 typedef struct vxm_line_arguments {
     vxm_blur_pass pass;
     int64_t in_step, out_step, original_step;
     int64_t indices, weights; /* offsets in the scratch and table buffers */
-    int32_t slot, length, radius, unused;
+    int32_t slot, length, radius, height;
 } vxm_line_arguments;
 
 /* The pass counts blocks, in the order p, t, c, y, x, z. */

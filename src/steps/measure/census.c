@@ -49,6 +49,30 @@ static int work_of(const vxm_census *census, int round)
            (asked->lay_out_bins && round == asked->extremes ? VXM_TAKE_BINS : 0);
 }
 
+static double value_of(uint64_t key, vxm_type type)
+{
+    const uint64_t sign = (uint64_t)1 << (8 * vxm_type_size(type) - 1);
+    const uint64_t bits = key & sign ? key ^ sign : ~key;
+    if (type == VXM_FLOAT64)
+        return (vxm_double_bits){.bits = bits}.value;
+    if (type != VXM_FLOAT32)
+        return (double)key -
+               (type == VXM_INT8 || type == VXM_INT16 || type == VXM_INT32 ? (double)sign : 0);
+    const uint32_t narrow = (uint32_t)bits;
+    float value;
+    memcpy(&value, &narrow, sizeof value);
+    return value;
+}
+
+/* Then the counts of the values are the result, and need not leave the device. */
+static bool has_a_bin_for_each_value(const vxm_census *census)
+{
+    const vxm_bins *bins = &census->figures[0].bins;
+    return census->by_value && census->questions.lay_out_bins && !census->questions.extremes &&
+           bins->step == 1 && bins->low == value_of(0, census->groups.type) &&
+           bins->count == 1 << census->digit_bits;
+}
+
 static vxm_status plan_round(vxm_node *node, vxm_error *error)
 {
     vxm_census *census = node->table;
@@ -68,7 +92,8 @@ static vxm_status plan_round(vxm_node *node, vxm_error *error)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%lld groups would need more than 2^30 counters: name fewer axes in per",
                         (long long)census->group_count);
-    node->survey_counts = census->work & VXM_TAKE_BINS ? counts : 0;
+    node->survey_counts =
+        census->work & VXM_TAKE_BINS || has_a_bin_for_each_value(census) ? counts : 0;
     node->survey_bytes = census->work ? 8 * (census->group_count * VXM_HEAD_WORDS + counts) : 0;
     return VXM_OK;
 }
@@ -149,21 +174,6 @@ vxm_gathering vxm_census_gathering(const vxm_census *census, int64_t group, int 
                       VXM_LIMB_BITS / 2);
     }
     return gathering;
-}
-
-static double value_of(uint64_t key, vxm_type type)
-{
-    const uint64_t sign = (uint64_t)1 << (8 * vxm_type_size(type) - 1);
-    const uint64_t bits = key & sign ? key ^ sign : ~key;
-    if (type == VXM_FLOAT64)
-        return (vxm_double_bits){.bits = bits}.value;
-    if (type != VXM_FLOAT32)
-        return (double)key -
-               (type == VXM_INT8 || type == VXM_INT16 || type == VXM_INT32 ? (double)sign : 0);
-    const uint32_t narrow = (uint32_t)bits;
-    float value;
-    memcpy(&value, &narrow, sizeof value);
-    return value;
 }
 
 static void note_extremes(vxm_figures *figures, const uint64_t *head, uint64_t voxels)
@@ -288,7 +298,7 @@ static void note_group(vxm_node *node, int64_t group, const char *state)
                       (uint64_t)(vxm_product(node->in.shape, VXM_AXES) / census->group_count));
     if (census->work & VXM_TAKE_SUMS && figures->count)
         note_sums(figures, head, &gathering);
-    if (census->by_value)
+    if (census->by_value && !node->survey_counts)
         note_values(figures, (const uint64_t *)(state + gathering.counts), census->table_length,
                     node->in.type);
     if (census->work & VXM_TAKE_DIGITS)
@@ -301,10 +311,10 @@ static vxm_status finish_round(vxm_node *node, vxm_findings *findings, vxm_error
     for (int64_t group = 0; group < census->group_count; group++)
         note_group(node, group, findings->state);
     const uint64_t *counts = NULL;
-    if (census->by_value && census->questions.lay_out_bins) {
+    if (census->by_value && census->questions.lay_out_bins && !node->survey_counts) {
         VXM_TRY(bin_values(census, findings, error));
         counts = findings->state;
-    } else if (census->work & VXM_TAKE_BINS && !findings->counts_left) {
+    } else if (node->survey_counts && !findings->counts_left) {
         counts = (const uint64_t *)findings->state + census->group_count * VXM_HEAD_WORDS;
     }
     census->round++;

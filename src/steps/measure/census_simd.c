@@ -4,7 +4,7 @@
 #include "kernel/rows.h"
 #include "steps/measure/census.h"
 
-enum { TASK_VOXELS = 64 * STRETCH };
+enum { TASK_VOXELS = 64 * STRETCH, CACHED_COUNTS = 1 << 16, AHEAD = 32 };
 
 typedef struct census_job {
     const vxm_call *call;
@@ -81,26 +81,42 @@ static int64_t find_digits(int32_t *restrict found, const char *from, const vxm_
     return kept;
 }
 
+typedef double doubles __attribute__((vector_size(VECTOR_BYTES)));
+typedef int64_t longs __attribute__((vector_size(VECTOR_BYTES)));
+typedef int32_t narrowed __attribute__((vector_size(VECTOR_BYTES / 2)));
+
+INLINE longs choose(longs where, longs these, longs others)
+{
+    return (these & where) | (others & ~where);
+}
+
 /* Checks every estimate against its edges at once, and looks again at the few that fail. */
 static void find_bins(int32_t *restrict found, const char *from, const vxm_gathering gathering,
                       int64_t count)
 {
+    enum { AT_ONCE = VECTOR_BYTES / 8 };
+    const double rounder = 0x1.8p52;
     _Alignas(64) real values[STRETCH];
     const vxm_bins bins = gathering.bins;
+    const longs beyond = (longs){0} + bins.count;
     load_reals(values, from, gathering.type, size_of_type(gathering.type), count);
-    int32_t doubts = 0;
-    EACH(i, count) {
-        const double value = values[i], estimate = (value - bins.low) * bins.scale,
-                     last = bins.count - 1;
-        const double positive = estimate > 0 ? estimate : 0;
-        const int32_t bin = (int32_t)(positive < last ? positive : last);
-        const bool holds = (value >= vxm_edge_of(&bins, bin)) &
-                           (value < vxm_edge_of(&bins, bin + 1)) & (value <= bins.high);
-        found[i] = holds ? bin : -1;
-        doubts |= found[i];
+    longs doubts = {0};
+    int64_t done = 0;
+    for (; VXM_BITS == 64 && done + AT_ONCE <= count; done += AT_ONCE) {
+        const doubles value = (doubles)load_bits((const char *)(values + done));
+        const doubles shifted = (value - bins.low) * bins.scale - 0.5 + rounder,
+                      bin = shifted - rounder;
+        const longs holds = (value >= bin * bins.step + bins.low) &
+                            (value < (bin + 1) * bins.step + bins.low) & (bin < bins.count);
+        longs counter = (longs)shifted | ~holds;
+        counter = choose(value < bins.low, beyond + VXM_BELOW, counter);
+        counter = choose(value > bins.high, beyond + VXM_ABOVE, counter);
+        const narrowed counters = __builtin_convertvector(counter, narrowed);
+        memcpy(found + done, &counters, sizeof counters);
+        doubts |= counter;
     }
-    for (int64_t i = 0; doubts < 0 && i < count; i++)
-        if (found[i] < 0)
+    for (int64_t i = any_bits((bit_vector)(doubts & 0x80000000)) ? 0 : done; i < count; i++)
+        if (i >= done || found[i] < 0)
             found[i] = vxm_bin_of(&bins, values[i]);
 }
 
@@ -121,19 +137,26 @@ static void count_stretch(const census_job *job, uint64_t *head, const char *fro
 {
     _Alignas(64) int32_t found[STRETCH];
     const int32_t length = job->gathering.bins.count;
+    const bool is_long = length > CACHED_COUNTS;
     if (job->work == VXM_TAKE_BINS)
         find_bins(found, from, job->gathering, count);
     else
         count = find_digits(found, from, job->gathering, count);
     if (lane) {
         uint32_t *table = table_of(job, lane);
-        EACH(i, count)
+        EACH(i, count) {
+            if (is_long && i + AHEAD < count)
+                __builtin_prefetch(&table[found[i + AHEAD]], 1);
             table[found[i]]++;
+        }
         return;
     }
     uint64_t *counts = state_at(job, job->gathering.counts);
-    EACH(i, count)
+    EACH(i, count) {
+        if (is_long && i + AHEAD < count)
+            __builtin_prefetch(&counts[vxm_min(found[i + AHEAD], length)], 1);
         ++*(found[i] < length ? &counts[found[i]] : &head[found[i] - length]);
+    }
 }
 
 static vxm_status census_task(void *user, int64_t task, int lane, vxm_error *error)

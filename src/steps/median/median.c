@@ -127,7 +127,7 @@ static bool suits_columns(const vxm_median *median)
 
 vxm_median_lane vxm_median_lay_out_lane(const vxm_median *median, const int64_t *out)
 {
-    enum { LINE = 64, BYTES_A_RANK = 32, LONGEST_BISECTED = 27 };
+    enum { LINE = 64, BYTES_A_RANK = 32, LONGEST_BISECTED = 23 };
     const int64_t deep = median->size[0], high = median->size[1], wide = median->size[2];
     vxm_median_lane lane = {.height = vxm_min(out[VXM_Y], 256)};
     if (vxm_median_has_network(median)) {

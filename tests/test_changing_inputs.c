@@ -1,4 +1,5 @@
-/* Inputs that shrink, vanish or are rewritten after they were opened. */
+/* Inputs that shrink, vanish or are rewritten after they were opened, and a file that must not
+ * change. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -6,8 +7,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "io/hdf5/driver.h"
 #include "support/harness.h"
 #include "system/folders.h"
+#include "system/hdf5_files.h"
 #include "system/sample_files.h"
 
 typedef enum change { HALVED, EMPTIED, REMOVED, REWRITTEN, REPLACED, CHANGE_COUNT } change;
@@ -173,6 +176,27 @@ static void another_current_folder_is_no_change(void **state)
     assert_ok(status, &error);
 }
 
+static void an_interrupted_copy_into_an_hdf5_file_is_undone(void **state)
+{
+    static uint16_t voxels[3 * 12 * 16] = {1};
+    static const int64_t shape[] = {3, 12, 16};
+    assert_int_equal(mkdir("kept", 0777), 0);
+    write_plain_chunks("new.h5", voxels, shape);
+    write_plain_chunks("kept/old.h5", voxels, shape);
+    const listing before = list_files("kept");
+    for (int interrupted = 1; interrupted >= 0; interrupted--) {
+        {
+            VXM_HDF5_TURN;
+            const atomic_bool cancel = interrupted;
+            VXM_HANDLE from = vxm_hdf5_file("new.h5", H5F_ACC_RDONLY, false);
+            VXM_HANDLE to = vxm_hdf5_file("kept/old.h5", H5F_ACC_RDWR, false);
+            assert_int_equal(vxm_hdf5_copy(from, "/data", to, "/added", &cancel), !interrupted);
+            assert_int_equal(vxm_mishap_or(VXM_OK, NULL), interrupted ? VXM_CANCELLED : VXM_OK);
+        }
+        assert_int_equal(listing_has(&before, list_files("kept").files), interrupted);
+    }
+}
+
 static int set_up(void **state)
 {
     if (enter_scratch_folder(state) != 0)
@@ -188,6 +212,7 @@ int main(void)
         NOTING_TEST(a_removed_folder_is_an_error_that_names_it),
         NOTING_TEST(a_chunk_that_was_never_there_is_the_fill_value),
         NOTING_TEST(another_current_folder_is_no_change),
+        NOTING_TEST(an_interrupted_copy_into_an_hdf5_file_is_undone),
     };
     return cmocka_run_group_tests(tests, set_up, leave_scratch_folder);
 }

@@ -1,7 +1,6 @@
 /* The passes of a job, in order: spills; for each step its derived inputs, its surveys and its
  * checkpoint; and the pass that writes the results. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/mishap.h"
 #include "run/performance.h"
@@ -116,61 +115,19 @@ static vxm_status answer_alarms(vxm_performance *self, vxm_error *error)
     return VXM_OK;
 }
 
-/* Passes that compute the same voxels must agree on them, whichever worker takes a tile. */
-static vxm_status keep_one_model(vxm_performance *self, vxm_error *error)
-{
-    vxm_job *job = self->job;
-    vxm_team *team = &self->team;
-    const char *varying = NULL;
-    for (int n = 0; n < job->chain.count; n++)
-        if (job->chain.nodes[n].varies && vxm_job_readings(job, n) > 1)
-            varying = job->chain.nodes[n].step->name;
-    if (!varying)
-        return VXM_OK;
-    VXM_TRY(vxm_check_rank_models(self, varying, error));
-    const vxm_device *first = team->workers[0]->device;
-    const int before = team->count;
-    team->count = 0;
-    for (int w = 0; w < before; w++)
-        if (team->workers[w]->device->ops == first->ops &&
-            !strcmp(team->workers[w]->device->name, first->name))
-            team->workers[team->count++] = team->workers[w];
-    if (team->count == before)
-        return VXM_OK;
-    return vxm_strings_add(
-        &job->warnings, error,
-        "only devices like %s were used, so that %s gave the same bits in every pass", first->id,
-        varying);
-}
-
-static vxm_status choose_team(vxm_performance *self, vxm_error *error)
-{
-    vxm_workload workload;
-    bool chosen[VXM_MOST_DEVICES];
-    VXM_TRY(vxm_job_workload(self->job, self->context, &workload, error));
-    workload.wants_gpu = self->job->rehearses;
-    VXM_TRY(vxm_context_choose(self->context, &workload, chosen, error));
-    VXM_TRY(vxm_context_muster(self->context, chosen, &self->team, error));
-    if (!self->explanation)
-        vxm_context_note(self->context, &workload);
-    VXM_TRY(keep_one_model(self, error));
-    for (int w = 0; w < self->team.count; w++) {
-        self->places[w] = w;
-        VXM_TRY(vxm_report_add_device(self->report, self->team.workers[w]->device->id,
-                                      vxm_rank(&self->link), (vxm_tally){0}, error));
-    }
-    return VXM_OK;
-}
-
 static vxm_status perform(vxm_performance *self, vxm_error *error)
 {
     const vxm_job *job = self->job;
-    /* First, so that an output that exists is refused before a GPU has started. */
-    VXM_TRY(vxm_mishap_or(vxm_open_outputs(self, error), error));
+    pthread_t starter;
+    const bool starts_early = vxm_start_team_early(self, &starter);
+    const vxm_status opened = vxm_mishap_or(vxm_open_outputs(self, error), error);
+    if (starts_early)
+        pthread_join(starter, NULL);
+    VXM_TRY(opened);
     VXM_TRY(vxm_meet_ranks(self, error));
     if (self->report->skipped)
         return VXM_OK;
-    VXM_TRY(choose_team(self, error));
+    VXM_TRY(vxm_choose_team(self, error));
     if (!job->rehearses)
         VXM_TRY(vxm_spill_inputs(self, error));
     for (int n = self->first_node; n < job->chain.count; n++)

@@ -46,6 +46,11 @@ typedef struct vxm_performance {
     vxm_plan plan;
 } vxm_performance;
 
+/* Starts the devices on a new thread while a large output is opened, unless that is likely to be
+ * refused or skipped. If it returns true, join the thread before any other use of the context. */
+bool vxm_start_team_early(vxm_performance *self, pthread_t *thread);
+vxm_status vxm_choose_team(vxm_performance *self, vxm_error *error);
+
 /* A pass of the data through the job's nodes up to `end`. */
 vxm_leg vxm_main_leg(const vxm_performance *self, int end, const vxm_port *results,
                      const char *purpose);

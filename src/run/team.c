@@ -1,0 +1,79 @@
+/* The workers of a job. */
+#include <string.h>
+
+#include "run/performance.h"
+
+/* Reserving this much in memory-backed files takes a good part of a GPU's start. */
+#define SLOW_TO_RESERVE (256 * VXM_MIB)
+
+/* Passes that compute the same voxels must agree on them, whichever worker takes a tile. */
+static vxm_status keep_one_model(vxm_performance *self, vxm_error *error)
+{
+    vxm_job *job = self->job;
+    vxm_team *team = &self->team;
+    const char *varying = NULL;
+    for (int n = 0; n < job->chain.count; n++)
+        if (job->chain.nodes[n].varies && vxm_job_readings(job, n) > 1)
+            varying = job->chain.nodes[n].step->name;
+    if (!varying)
+        return VXM_OK;
+    VXM_TRY(vxm_check_rank_models(self, varying, error));
+    const vxm_device *first = team->workers[0]->device;
+    const int before = team->count;
+    team->count = 0;
+    for (int w = 0; w < before; w++)
+        if (team->workers[w]->device->ops == first->ops &&
+            !strcmp(team->workers[w]->device->name, first->name))
+            team->workers[team->count++] = team->workers[w];
+    if (team->count == before)
+        return VXM_OK;
+    return vxm_strings_add(
+        &job->warnings, error,
+        "only devices like %s were used, so that %s gave the same bits in every pass", first->id,
+        varying);
+}
+
+static vxm_status muster(const vxm_performance *self, vxm_workload *workload, vxm_team *team,
+                         vxm_error *error)
+{
+    bool chosen[VXM_MOST_DEVICES];
+    VXM_TRY(vxm_job_workload(self->job, self->context, workload, error));
+    workload->wants_gpu = self->job->rehearses;
+    VXM_TRY(vxm_context_choose(self->context, workload, chosen, error));
+    return vxm_context_muster(self->context, chosen, team, error);
+}
+
+vxm_status vxm_choose_team(vxm_performance *self, vxm_error *error)
+{
+    vxm_workload workload;
+    VXM_TRY(muster(self, &workload, &self->team, error));
+    if (!self->explanation)
+        vxm_context_note(self->context, &workload);
+    VXM_TRY(keep_one_model(self, error));
+    for (int w = 0; w < self->team.count; w++) {
+        self->places[w] = w;
+        VXM_TRY(vxm_report_add_device(self->report, self->team.workers[w]->device->id,
+                                      vxm_rank(&self->link), (vxm_tally){0}, error));
+    }
+    return VXM_OK;
+}
+
+/* What fails here fails again, and is reported, when the team is chosen. */
+static void *start_devices(void *user)
+{
+    vxm_workload workload;
+    vxm_team team;
+    (void)muster(user, &workload, &team, NULL);
+    return NULL;
+}
+
+bool vxm_start_team_early(vxm_performance *self, pthread_t *thread)
+{
+    const vxm_sink *sink = self->job->sinks[0];
+    struct stat older;
+    return !self->explanation && sink && sink->path && !sink->resume &&
+           self->job->kind == VXM_IMAGES &&
+           vxm_image_size(&self->job->chain.image) >= SLOW_TO_RESERVE &&
+           (sink->overwrite || lstat(sink->path, &older) != 0) &&
+           vxm_thread_start(thread, start_devices, self);
+}

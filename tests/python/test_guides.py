@@ -1,0 +1,250 @@
+"""The guides' commands, Python blocks and tables work as written, and so do the manual's jobs."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+import h5py
+import nibabel
+import numpy as np
+import pytest
+import tifffile
+import zarr
+from PIL import Image
+from scipy import ndimage
+
+import voxmill as vm
+
+from command_helpers import random_stack, save
+
+DOCS = Path(__file__).resolve().parents[2] / "docs"
+FRAME = (32, 48)
+ECHO_TIMES = 11.0 * np.arange(1, 9)
+# Of each column of the movie. Those of -1 never switch.
+SWITCH_TIMES = np.r_[[-1] * 16, np.arange(32) // 2 + 12]
+
+
+def counts(level, *shape):
+    return np.random.default_rng(level).normal(level, 8, (*shape, *FRAME)).astype(np.uint16)
+
+
+def write_cells(path):
+    path.parent.mkdir(exist_ok=True)
+    metadata = {"axes": "TZCYX", "spacing": 0.4, "unit": "um"}
+    tifffile.imwrite(path, counts(500, 2, 6, 2), imagej=True, resolution=(8, 8), metadata=metadata)
+
+
+def write_frames(folder, level=1000):
+    folder.mkdir(parents=True)
+    for z, frame in enumerate(counts(level, 4)):
+        save(folder / f"{z}.tif", frame)
+
+
+def write_scan(path):
+    path.parent.mkdir(exist_ok=True)
+    parts = [counts(100, 2), counts(2000, 3), counts(1000, 6), counts(2100, 3)]
+    keys = np.repeat([2, 1, 0, 1], [len(part) for part in parts])
+    with h5py.File(path, "w") as file:
+        file["entry/instrument/detector/data"] = np.concatenate(parts)
+        file["entry/instrument/detector/image_key"] = keys
+        file["entry/sample/rotation_angle"] = 30.0 * (keys == 0).cumsum()
+
+
+def write_volume(path):
+    with h5py.File(path, "w") as file:
+        file["data"] = counts(1000, 4) / np.float32(1e5)
+
+
+def write_movie(path):
+    switched = (SWITCH_TIMES >= 0) & (np.arange(40)[:, None, None] >= SWITCH_TIMES)
+    save(path, (counts(1000, 40) + 100 * switched).astype(np.uint16), "TYX")
+
+
+def decays(t2):
+    return 2000 * np.exp(-ECHO_TIMES / np.array(t2)[..., None])
+
+
+def leg():
+    """Half muscle and half fat, in x, y, z, t order."""
+    return np.broadcast_to(decays([30, 30, 200, 200])[:, None, None], (4, 4, 2, len(ECHO_TIMES)))
+
+
+def write_nifti(path, voxels, echo_time=None):
+    nibabel.save(nibabel.Nifti1Image(np.asarray(voxels, np.int16), np.eye(4)), path)
+    if echo_time is not None:
+        sidecar = path.with_name(path.name.replace(".nii.gz", ".json"))
+        sidecar.write_text(json.dumps({"EchoTime": echo_time}))
+
+
+def write_echoes(pattern):
+    for echo, time in enumerate(ECHO_TIMES):
+        write_nifti(pattern.with_name(f"echo_{echo + 1}.nii.gz"), leg()[..., echo], time / 1000)
+
+
+# What each name in the pages stands for.
+INPUTS = {
+    "stack.tif": lambda path: random_stack(path, (6, *FRAME)),
+    "dark.tif": lambda path: save(path, counts(100)),
+    "cells.tif": write_cells,
+    "raw/*.tif": lambda path: [random_stack(path.with_name(f"{n}.tif")) for n in "ab"],
+    "frames/": write_frames,
+    "scans/*/": lambda path: [write_frames(path.with_name(n)) for n in "ab"],
+    "projections/": write_frames,
+    "flats/": lambda path: write_frames(path, 2000),
+    "darks/": lambda path: write_frames(path, 100),
+    "scan.nxs": write_scan,
+    "scans/*.nxs": lambda path: [write_scan(path.with_name(f"{n}.nxs")) for n in "ab"],
+    "volume.h5": write_volume,
+    "movie.tif": write_movie,
+    "leg_mese.nii.gz": lambda path: write_nifti(path, leg(), list(ECHO_TIMES)),
+    "echo_*.nii.gz": write_echoes,
+    "dixon.nii.gz": lambda path: write_nifti(path, np.full((4, 4, 2), 10)),
+    "scan.nii.gz": lambda path: write_nifti(path, leg()),
+    "labels.nii.gz": lambda path: write_nifti(path, np.ones((4, 4, 2))),
+    "dictionary.csv": lambda path: np.savetxt(path, decays([30, 80, 200]), delimiter=","),
+    "dictionary.npy": lambda path: np.save(path, decays([30, 80, 200])),
+    "keys.csv": lambda path: path.write_text("1\n1\n2\n"),
+}
+
+
+def read_hdf5(path):
+    with h5py.File(path) as file:
+        return file["data" if "data" in file else "entry/histogram/results/data"][:]
+
+
+# By extension: each opens a file without voxmill, and gives something that has a length.
+READERS = {
+    ".tif": tifffile.imread,
+    ".png": lambda path: Image.open(path).tobytes(),
+    ".svg": lambda path: ElementTree.parse(path).getroot(),
+    ".gz": lambda path: nibabel.load(path).get_fdata(),
+    ".h5": read_hdf5,
+    ".zarr": lambda path: zarr.open_group(path, mode="r")["0"][:],
+    ".json": lambda path: json.loads(path.read_text()),
+    ".csv": lambda path: np.loadtxt(path, delimiter=",", skiprows=1),
+}
+
+
+def assert_written(output):
+    paths = list(Path().glob(re.sub(r"\{[^}]*\}", "*", output)))
+    assert len(paths) >= (2 if "{" in output else 1), output
+    for path in paths:
+        assert len(READERS[path.suffix](path)), path
+
+
+@pytest.fixture
+def shell(voxmill, tmp_path, monkeypatch):
+    """Runs a line in an empty folder, after making the inputs it names, and opens its outputs."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{voxmill.path.parent}{os.pathsep}{os.environ['PATH']}")
+    made = set()
+
+    def run(line):
+        words = shlex.split(line)
+        output = words.pop(words.index("-o") + 1) if "-o" in words else None
+        for name in {word.split("=")[-1] for word in words} & INPUTS.keys() - made:
+            INPUTS[name](Path(name))
+            made.add(name)
+        result = subprocess.run(["sh", "-c", line], capture_output=True, text=True, timeout=300)
+        assert result.returncode == 0, f"{line}: {result.stderr}"
+        assert not result.stderr or "used fat-t2=" in result.stderr, f"{line}: {result.stderr}"
+        if output == "-":
+            assert json.loads(result.stdout)
+        elif output:
+            assert_written(output)
+
+    return run
+
+
+def follow(page, shell):
+    """Runs a page's blocks in order, as a reader would. Returns its Python variables."""
+    blocks = re.findall(r"^```(\w*)\n(.*?)^```$", (DOCS / page).read_text("utf-8"), re.M | re.S)
+    variables = {}
+    for language, code in blocks:
+        assert language in ("sh", "python")
+        if language == "sh":
+            for line in code.splitlines():
+                shell(line)
+        else:
+            exec(code, variables)
+            for output in re.findall(r'out="([^"]+)"', code):
+                assert_written(output)
+    return variables
+
+
+def rows(heading):
+    """The first two cells of each row of the table under a heading of coming-from.md."""
+    page = (DOCS / "guides" / "coming-from.md").read_text("utf-8")
+    section = page.split(f"# {heading}\n")[1].split("\n#")[0]
+    found = re.findall(r"^\| (.+?) \| (.+?) \|", section, re.M)[2:]
+    assert found
+    return [(theirs.strip("`"), ours.strip("`")) for theirs, ours in found]
+
+
+def jobs(page):
+    found = re.findall(
+        r"^    (voxmill (?:run|batch) +(?!INPUT)\S.*)", (DOCS / page).read_text("utf-8"), re.M
+    )
+    assert found
+    return found
+
+
+def test_every_guide_is_followed():
+    names = {path.stem for path in (DOCS / "guides").glob("*.md")}
+    assert names == {"microscopy", "tomography", "movies", "coming-from"}
+
+
+def test_microscopy(shell):
+    assert follow("guides/microscopy.md", shell)["sigma"] == pytest.approx([5, 16, 16])
+    assert tifffile.imread("clean.tif").shape == (2, 2, *FRAME)
+
+
+def test_tomography(shell):
+    follow("guides/tomography.md", shell)
+    assert tifffile.imread("attenuation.tif").mean() == pytest.approx(np.log(19 / 9), abs=0.01)
+    with h5py.File("steady.h5") as file:
+        assert file["data"][:, :, :20].mean() == pytest.approx(0, abs=0.01)
+        assert len(file["rotation_angle"]) == len(file["data"])
+
+
+def test_movies(shell):
+    switched = follow("guides/movies.md", shell)["switched"]
+    assert np.array_equal(np.median(tifffile.imread("time.tif"), axis=0), SWITCH_TIMES)
+    assert len(READERS[".csv"]("area.csv")) == 40
+    assert switched[-1] == pytest.approx(np.mean(SWITCH_TIMES >= 0), abs=0.02)
+
+
+def test_mri(shell):
+    variables = follow("mri.md", shell)
+    written = nibabel.load("maps/ff.nii.gz").get_fdata()
+    assert np.array_equal(variables["ff"].T, written)
+    assert np.array_equal(variables["maps"].ff, written)
+    assert nibabel.load("match/index.nii.gz").get_fdata()[:, 0, 0].tolist() == [0, 0, 2, 2]
+
+
+@pytest.mark.parametrize("line", [*jobs("command-line.md"), *jobs("resuming.md")])
+def test_manual(shell, line):
+    shell(line)
+
+
+@pytest.mark.parametrize(("theirs", "ours"), rows("SciPy and NumPy"))
+def test_same_as_scipy(theirs, ours):
+    a = np.random.default_rng(0).integers(0, 4096, (6, *FRAME), np.uint16)
+    names = {"a": a, "f": a.astype("float32"), "ndi": ndimage, "np": np, "vm": vm}
+    expected = eval(theirs, names)
+    tolerance = 1e-5 * a.max() if expected.dtype.kind == "f" else 0
+    actual = eval(ours, names)
+    assert np.shape(actual) == expected.shape
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance)
+
+
+@pytest.mark.parametrize("tool", ["CLIJ", "scikit-image", "Mantid Imaging", "nabu"])
+def test_translations_run(shell, tool):
+    for number, (_, pipeline) in enumerate(rows(tool)):
+        source = "scan.nxs" if re.match(r"flatfield(?! flats/)", pipeline) else "stack.tif"
+        suffix = "h5" if pipeline.startswith("histogram") else "tif"
+        shell(f"voxmill run {source} -o {number}.{suffix} {pipeline}")

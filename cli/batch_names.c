@@ -170,7 +170,8 @@ static exit_status check_output(const batch_names *names, const claim *claims, s
     return EXIT_DONE;
 }
 
-static exit_status check_collisions(const batch_names *names)
+/* Two for each job. */
+static claim *list_claims(const batch_names *names)
 {
     const size_t count = 2 * names->inputs.count;
     claim *claims = allocated(calloc(count + 1, sizeof *claims));
@@ -181,15 +182,51 @@ static exit_status check_collisions(const batch_names *names)
         claims[2 * i + 1] = (claim){path_pattern(names->outputs.items[i]), i, true};
     }
     qsort(claims, count, sizeof *claims, compare_claims);
+    return claims;
+}
 
+static void free_claims(claim *claims)
+{
+    for (claim *each = claims; each->path; each++)
+        free(each->path);
+    free(claims);
+}
+
+static exit_status check_collisions(const batch_names *names)
+{
+    const size_t count = 2 * names->inputs.count;
+    claim *claims = list_claims(names);
     exit_status status = EXIT_DONE;
     for (size_t i = 0; i < count && status == EXIT_DONE; i++)
         if (claims[i].written)
             status = check_output(names, claims, count, &claims[i]);
-    for (size_t i = 0; i < count; i++)
-        free(claims[i].path);
-    free(claims);
+    free_claims(claims);
     return status;
+}
+
+/* A pattern may match what an earlier run has written beside its inputs. If such a file is no
+ * output of this batch after all, the job that it belongs to fails. */
+static void leave_out_outputs(batch_names *names)
+{
+    const size_t jobs = names->inputs.count;
+    claim *claims = list_claims(names);
+    bool *is_output = allocated(calloc(jobs + 1, sizeof *is_output));
+    for (size_t i = 1; i < 2 * jobs; i++)
+        if (claims[i].written != claims[i - 1].written && claims[i].job != claims[i - 1].job &&
+            !strcmp(claims[i].path, claims[i - 1].path))
+            is_output[claims[i - claims[i].written].job] = true;
+    names->inputs.count = names->outputs.count = 0;
+    for (size_t i = 0; i < jobs; i++) {
+        if (is_output[i]) {
+            free(names->inputs.items[i]);
+            free(names->outputs.items[i]);
+        } else {
+            names->inputs.items[names->inputs.count++] = names->inputs.items[i];
+            names->outputs.items[names->outputs.count++] = names->outputs.items[i];
+        }
+    }
+    free(is_output);
+    free_claims(claims);
 }
 
 exit_status batch_names_collect(const arguments *given, batch_names *names)
@@ -208,6 +245,8 @@ exit_status batch_names_collect(const arguments *given, batch_names *names)
         text_list_take(&names->outputs, batch_output_name(given->values[OPTION_OUTPUT], stem));
         free(stem);
     }
+    if (given->values[OPTION_RESUME] && !given->values[OPTION_OVERWRITE])
+        leave_out_outputs(names);
     return check_collisions(names);
 }
 

@@ -11,6 +11,7 @@
 /* The most that HDF5's default cache holds; also what viewers of Zarr fetch in good time. */
 #define LARGEST_CHUNK VXM_MIB
 #define SMALLEST_CHUNK (64 * VXM_KIB)
+#define MOST_CHUNKS ((int64_t)1 << 31)
 
 static int64_t even_share(int64_t length, int64_t most)
 {
@@ -40,13 +41,17 @@ vxm_status vxm_chunk_writer_init(vxm_chunk_writer *to, const int *order, vxm_err
     vxm_chunk_grid_init(grid, info, grid->codecs.item, order);
     memcpy(to->writer.chunk, grid->chunk, sizeof grid->chunk);
     to->writer.codec_bytes = 3 * grid->bytes;
-    int64_t count = 1;
+    to->count = 1;
     for (int a = 0; a < info->ndim; a++)
-        count *= vxm_ceil_div(info->shape[a], grid->chunk[a]);
+        to->count *= vxm_ceil_div(info->shape[a], grid->chunk[a]);
     for (int c = 0; c < grid->codecs.count; c++)
         to->writer.codec_bytes +=
             grid->codecs.each[c] == VXM_ZSTD ? vxm_zstd_bytes(grid->codecs.level) : 0;
-    to->arrived = calloc((size_t)count, sizeof *to->arrived);
+    if (to->count > MOST_CHUNKS)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s: would have more than 2^31 chunks: crop or bin the image",
+                        to->request->name);
+    to->arrived = calloc((size_t)to->count, sizeof *to->arrived);
     return to->arrived ? vxm_check_codecs(&grid->codecs, to->request->name, error)
                        : VXM_FAIL_MEMORY(error);
 }

@@ -69,6 +69,7 @@ struct vxm_chunk_writer {
                         vxm_error *error);
     const char *spool_folder;
     vxm_file spool;
+    int64_t count;       /* of chunks */
     atomic_int *arrived; /* the voxels of each chunk in the spool */
 };
 

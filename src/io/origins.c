@@ -13,8 +13,10 @@
 #include "io/file.h"
 
 #define NS_PER_SECOND INT64_C(1000000000)
-/* How far a file server's clock may be ahead of ours. */
-#define SKEW_SECONDS 60
+/* How far a file server's clock may be ahead of ours. That matters only for a store that has just
+ * been written. */
+#define SKEW (60 * NS_PER_SECOND)
+#define JUST_NOW (600 * NS_PER_SECOND)
 
 /* Takes over the path, which may be NULL. */
 static vxm_status add(vxm_origins *all, vxm_origin origin, vxm_error *error)
@@ -108,7 +110,10 @@ int64_t vxm_time_in(const char *folder)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    return nanoseconds(now) + (keeps_our_time(folder) ? 0 : SKEW_SECONDS * NS_PER_SECOND);
+    struct stat facts;
+    const bool is_settled =
+        stat(folder, &facts) == 0 && nanoseconds(facts.st_ctim) < nanoseconds(now) - JUST_NOW;
+    return nanoseconds(now) + (is_settled || keeps_our_time(folder) ? 0 : SKEW);
 }
 
 /* An archive may set the first of these in the future, and chmod moves the second. */

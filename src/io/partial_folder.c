@@ -203,6 +203,15 @@ static vxm_status place(vxm_partial_folder *folder, int64_t index, vxm_error *er
     return vxm_move_into_place(path.text, name.text, false, error);
 }
 
+/* Going back would take as long as going on, so a long series is left for a run that resumes. */
+static bool is_to_stop(const vxm_partial_folder *folder, int64_t renames_left)
+{
+    enum { FEW_RENAMES = 1000 };
+    const atomic_bool *cancel = folder->job->cancel;
+    return renames_left > FEW_RENAMES && vxm_is_identified(folder->job) && cancel &&
+           atomic_load(cancel);
+}
+
 vxm_status vxm_partial_folder_publish(vxm_partial_folder *folder, const char *name,
                                       vxm_error *error)
 {
@@ -213,6 +222,8 @@ vxm_status vxm_partial_folder_publish(vxm_partial_folder *folder, const char *na
     vxm_status status = VXM_OK;
     size_t set_aside = 0;
     for (; set_aside < folder->older.count && status == VXM_OK; set_aside += status == VXM_OK) {
+        if (is_to_stop(folder, folder->count + (int64_t)(folder->older.count - set_aside)))
+            return VXM_FAIL_CANCELLED(error);
         const char *older = folder->older.items[set_aside];
         if (rename(older, entry_path(folder, old_prefix, (int64_t)set_aside).text) != 0 &&
             errno != ENOENT)
@@ -220,8 +231,11 @@ vxm_status vxm_partial_folder_publish(vxm_partial_folder *folder, const char *na
     }
     /* Backwards, so that other programs miss the first frame of an unfinished series. */
     int64_t waiting = folder->count;
-    for (; waiting > 0 && status == VXM_OK; waiting -= status == VXM_OK)
+    for (; waiting > 0 && status == VXM_OK; waiting -= status == VXM_OK) {
+        if (is_to_stop(folder, waiting))
+            return VXM_FAIL_CANCELLED(error);
         status = place(folder, waiting - 1, error);
+    }
     if (status == VXM_OK)
         status = vxm_unmark_placing(folder->path, error);
     folder->is_finished = status == VXM_OK;

@@ -238,9 +238,17 @@ vxm_path vxm_aside_of(const char *name)
     return with_suffix(name, ".older" VXM_PARTIAL_SUFFIX);
 }
 
-void vxm_remove_abandoned(const char *name)
+/* Jobs that add different parts to one file run side by side. */
+static vxm_path partial_path(const char *name, const char *part)
 {
-    const vxm_path path = with_suffix(name, partial_suffix);
+    char suffix[64];
+    snprintf(suffix, sizeof suffix, ".%08x%s", (unsigned)vxm_hash_text(1, part), partial_suffix);
+    return with_suffix(name, part && *part ? suffix : partial_suffix);
+}
+
+void vxm_remove_abandoned(const char *name, const char *part)
+{
+    const vxm_path path = partial_path(name, part);
     const int abandoned = open_locked(path.text, 0);
     if (abandoned >= 0) {
         unlink(path.text);
@@ -249,13 +257,14 @@ void vxm_remove_abandoned(const char *name)
 }
 
 vxm_status vxm_partial_file_create(vxm_partial_file *partial, const char *folder, const char *name,
-                                   vxm_strings *made_folders, vxm_file *file, vxm_error *error)
+                                   const char *part, vxm_strings *made_folders, vxm_file *file,
+                                   vxm_error *error)
 {
     VXM_TRY(vxm_make_folders(folder, name, made_folders, error));
-    char *path;
-    if (asprintf(&path, "%s%s", name, partial_suffix) < 0)
+    char *path = strdup(partial_path(name, part).text);
+    if (!path)
         return VXM_FAIL_MEMORY(error);
-    vxm_remove_abandoned(name);
+    vxm_remove_abandoned(name, part);
     partial->lock = open_locked(path, O_CREAT | O_EXCL);
     if (partial->lock < 0) {
         free(path);

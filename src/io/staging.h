@@ -55,12 +55,13 @@ typedef struct vxm_partial_file {
 } vxm_partial_file;
 
 /* Removes NAME.voxmill-partial if a killed job has left it. */
-void vxm_remove_abandoned(const char *name);
+void vxm_remove_abandoned(const char *name, const char *part);
 /* Where an older output waits while a new one that takes several steps gets its name. */
 vxm_path vxm_aside_of(const char *name);
 /* Creates NAME.voxmill-partial, in place of any that a killed job left, or else a temporary. */
 vxm_status vxm_partial_file_create(vxm_partial_file *partial, const char *folder, const char *name,
-                                   vxm_strings *made_folders, vxm_file *file, vxm_error *error);
+                                   const char *part, vxm_strings *made_folders, vxm_file *file,
+                                   vxm_error *error);
 vxm_status vxm_partial_file_publish(vxm_partial_file *partial, const char *name, bool overwrite,
                                     vxm_error *error);
 /* Removes the file, unless it was published. */

@@ -119,7 +119,7 @@ static vxm_status begin(output *self, const vxm_output_request *request, vxm_str
     if (leads && request->resumption.resumes)
         VXM_TRY(look_for_receipt(self, error));
     if (self->writer.is_finished) {
-        vxm_remove_abandoned(name);
+        vxm_remove_abandoned(name, self->request.part);
         if (ops->tidy)
             ops->tidy(name);
         return VXM_OK;
@@ -133,8 +133,8 @@ static vxm_status begin(output *self, const vxm_output_request *request, vxm_str
     if (self->format->is_folder)
         return ops->create(NULL, &self->request, warnings, &self->content, error);
     vxm_file file = {0};
-    VXM_TRY(vxm_partial_file_create(&self->partial, self->folder, name, &self->made_folders, &file,
-                                    error));
+    VXM_TRY(vxm_partial_file_create(&self->partial, self->folder, name, self->request.part,
+                                    &self->made_folders, &file, error));
     self->request.path = self->partial.path;
     return ops->create(&file, &self->request, warnings, &self->content, error);
 }

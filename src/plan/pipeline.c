@@ -13,6 +13,10 @@ vxm_status vxm_find_step(const vxm_step *const *registry, const char *name, size
     for (int i = 0; i < VXM_MOST_STEPS && registry[i]; i++)
         names[i] = registry[i]->name;
     const int found = vxm_find_name(name, names);
+    if (found < 0 && strchr(name, ' '))
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "unknown step '%s': quote the whole pipeline as one word, or none of it",
+                        name);
     if (found < 0)
         return VXM_FAIL_UNKNOWN(error, "step", name, names);
     *index = (size_t)found;

@@ -59,6 +59,13 @@ static vxm_status deliver_source(vxm_source *made, vxm_status status, vxm_source
     return status == VXM_OK ? VXM_FAIL_MEMORY(error) : status;
 }
 
+vxm_status vxm_check_sources(const vxm_source *const *sources, int count, vxm_error *error)
+{
+    for (int i = 0; i < count; i++)
+        VXM_TRY(vxm_origins_check(&sources[i]->reader->origins, error));
+    return VXM_OK;
+}
+
 bool vxm_source_is_nifti(const vxm_source *source)
 {
     return source->reader->format && !strncmp(source->reader->format, "nifti", strlen("nifti"));

@@ -58,6 +58,8 @@ vxm_status vxm_callback_reader(const vxm_image_info *info, vxm_box_fn read, void
 vxm_status vxm_callback_writer(const vxm_image_info *info, vxm_box_fn write, void *user,
                                vxm_writer **writer, vxm_error *error);
 
+/* Fails if any of their files has changed since they were opened. */
+vxm_status vxm_check_sources(const vxm_source *const *sources, int count, vxm_error *error);
 bool vxm_source_is_nifti(const vxm_source *source);
 
 #endif

@@ -191,6 +191,7 @@ vxm_status vxm_line_compute(vxm_line *line, int64_t turn, int64_t tile_turn, vxm
 vxm_status vxm_line_store(vxm_line *line, int64_t tile_turn, vxm_ticket *ticket, vxm_error *error)
 {
     const vxm_finished_tile *tile = &line->tiles[tile_turn % 2];
+    VXM_TRY(vxm_check_sources(line->course->guarded, line->course->guarded_count, error));
     for (int r = ticket->results_stored; r < line->course->plan->pass.result_count; r++) {
         const vxm_channel channel = result_channel(line, r);
         if (channel.route != VXM_IN_PLACE)

@@ -20,6 +20,9 @@ typedef struct vxm_course {
     vxm_isa isa;
     int write_lanes;
     vxm_monitor *monitor;
+    /* Checked before each tile is stored, since a job that resumes will trust what it finds. */
+    const vxm_source *const *guarded;
+    int guarded_count;
     vxm_link link;          /* to the ranks that share this pass */
     int64_t progress_bytes; /* what the whole pass counts for */
 } vxm_course;

@@ -135,14 +135,16 @@ static vxm_status perform(vxm_performance *self, vxm_error *error)
     if (job->kind == VXM_IMAGES) {
         VXM_TRY(vxm_annotate_outputs(self, error));
         VXM_TRY(vxm_share_outputs(self, error));
+        self->course.guarded = job->inputs;
+        if (self->identity && vxm_grows_in_folder(job->sinks[0]->path))
+            self->course.guarded_count = job->input_count;
         const vxm_leg leg = vxm_main_leg(self, job->chain.count, self->results, "");
         VXM_TRY(vxm_take_pass(self, &leg, error));
     }
     const bool leads = !vxm_rank(&self->link);
     VXM_TRY(vxm_share_alarms(self, error));
     VXM_TRY(vxm_mishap_or(leads ? answer_alarms(self, error) : VXM_OK, error));
-    for (int i = 0; i < job->input_count; i++)
-        VXM_TRY(vxm_origins_check(&job->inputs[i]->reader->origins, error));
+    VXM_TRY(vxm_check_sources(job->inputs, job->input_count, error));
     /* On a network file system, the leader sees the others' files once they are closed. */
     if (!leads)
         vxm_close_outputs(self);

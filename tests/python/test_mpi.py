@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
+
 from command_helpers import (
     SLOW_JOB,
     await_condition,

@@ -1,9 +1,12 @@
 """--resume after a kill, and devices that fail under the command."""
 
+import fcntl
 import json
 import os
 import random
+import shutil
 import signal
+import struct
 import subprocess
 import time
 from pathlib import Path
@@ -11,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
+
 from command_helpers import (
     await_condition,
     files_of,
@@ -184,3 +188,67 @@ def test_a_batch_outlives_a_device(voxmill, pocl, tmp_path):
     assert len(report["warnings"]) == 1
     for n, voxels in enumerate(stacks):
         np.testing.assert_array_equal(tifffile.imread(f"out/{n}.tif"), voxels + 1)
+
+
+@each_output
+def test_nothing_made_from_a_changed_input_is_kept(voxmill, output):
+    voxmill("run", "in.tif", "-o", f"whole/{output}", *STEPS)
+    shutil.copy2("in.tif", "backup.tif")
+    job = ("run", "in.tif", "-o", f"cut/{output}", "--resume", *STEPS)
+    with subprocess.Popen(voxmill.words(*job), stderr=subprocess.PIPE, text=True) as process:
+        await_condition(lambda: finished_files(Path("cut", PARTIALS[output])), process)
+        process.send_signal(signal.SIGSTOP)
+        tifffile.memmap("in.tif")[FRAMES // 2 :] = 0
+        os.utime("in.tif", (1, 1))
+        process.send_signal(signal.SIGCONT)
+        assert "in.tif: the file changed" in process.communicate(timeout=120)[1]
+    shutil.copy2("backup.tif", "in.tif")
+    voxmill(*job)
+    assert files_of(Path("cut")) == files_of(Path("whole"))
+
+
+def test_a_store_that_has_lost_a_chunk_gets_no_name(voxmill):
+    voxmill("run", "in.tif", "-o", "whole/out.zarr", *STEPS)
+    job = ("run", "in.tif", "-o", "cut/out.zarr", "--resume", *STEPS)
+    with subprocess.Popen(voxmill.words(*job), stderr=subprocess.PIPE, text=True) as process:
+        await_condition(Path("cut/out.zarr.partial/0/9").exists, process)
+        Path("cut/out.zarr.partial/0/0/0/0").unlink()
+        assert "0/0/0/0: has been removed" in process.communicate(timeout=120)[1]
+    assert not Path("cut/out.zarr").exists()
+    voxmill(*job)
+    assert files_of(Path("cut")) == files_of(Path("whole"))
+
+
+def test_a_batch_beside_its_inputs_can_be_resumed(voxmill):
+    for n in range(3):
+        random_stack(Path(f"raw/{n}.tif"), seed=n)
+    job = ("batch", "raw/*.tif", "-o", "raw/{stem}_m.tif", "--resume", "median 3")
+    voxmill(*job)
+    Path("raw/1_m.tif").unlink()
+    report = run(voxmill, *job)
+    assert (report["jobs"], report["skipped"]) == (3, 2)
+    assert "would replace the input" in voxmill.error(*job, "--overwrite", status=2)
+
+
+def test_what_a_killed_job_began_for_one_dataset_goes(voxmill):
+    jobs = [("run", "in.tif", "-o", f"cut/all.h5::/{name}", *STEPS) for name in "ab"]
+    with subprocess.Popen(voxmill.words(*jobs[0])) as first:
+        await_condition(lambda: names_in(Path("cut")), first)
+        first.send_signal(signal.SIGSTOP)
+        stop_when(voxmill.words(*jobs[1]), lambda: len(names_in(Path("cut"))) == 2)
+        first.kill()
+    for job in jobs:
+        voxmill(*job)
+    assert names_in(Path("cut")) == ["all.h5"]
+
+
+def test_a_job_waits_for_one_that_is_adding_to_the_same_file(voxmill):
+    voxmill("run", "in.tif", "-o", "all.h5::/a", "project max")
+    sign = struct.pack("hhqqi4x", fcntl.F_RDLCK, os.SEEK_SET, 2**63 - 2, 1, 0)
+    with Path("all.h5").open("rb") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        fcntl.fcntl(held, fcntl.F_OFD_SETLK, sign)
+        process = subprocess.Popen(voxmill.words("run", "in.tif", "-o", "all.h5::/b", "bin 9"))
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(timeout=3.5)
+    assert process.wait(timeout=120) == 0

@@ -13,7 +13,7 @@
 #include "io/hdf5/output.h"
 #include "io/probe.h"
 
-/* Another job may be adding its own output. At the end there is more to lose. */
+/* With another program that has the file open. At the end there is more to lose. */
 #define SECONDS_OF_PATIENCE_AT_FIRST 3.0
 #define SECONDS_OF_PATIENCE_AT_LAST 600.0
 
@@ -30,16 +30,33 @@ static bool is_hdf5(const char *path)
     return answer > 0;
 }
 
-/* With the lock that the library itself takes. */
+/* A second lock, far beyond the file's end, tells a job that is adding its output from a viewer. */
+static struct flock sign_of_work(short kind)
+{
+    return (struct flock){
+        .l_type = kind, .l_whence = SEEK_SET, .l_start = INT64_MAX - 1, .l_len = 1};
+}
+
+static bool is_being_added_to(int fd)
+{
+    struct flock found = sign_of_work(F_WRLCK);
+    return fcntl(fd, F_OFD_GETLK, &found) == 0 && found.l_type != F_UNLCK && found.l_start > 0;
+}
+
+/* With the lock that the library itself takes. The seconds count from when the last job let go. */
 static vxm_status open_locked(const char *name, double seconds, const atomic_bool *cancel,
                               vxm_file *file, vxm_error *error)
 {
-    for (const double end = vxm_now() + seconds;;
-         nanosleep(&(struct timespec){0, 20000000}, NULL)) {
+    for (double end = vxm_now() + seconds;; nanosleep(&(struct timespec){0, 20000000}, NULL)) {
         const int fd = open(name, O_RDWR | O_CLOEXEC);
         if (fd < 0)
             return VXM_FAIL_WRITE(error, errno, name);
         const bool locked = flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+        struct flock sign = sign_of_work(F_RDLCK);
+        if (locked)
+            (void)fcntl(fd, F_OFD_SETLK, &sign);
+        else if (is_being_added_to(fd))
+            end = vxm_now() + seconds;
         VXM_TRY(vxm_file_adopt(fd, name, file, error));
         struct stat named;
         if (locked && vxm_stat(name, &named) == 0 && file->id.inode == named.st_ino)
@@ -118,7 +135,8 @@ vxm_status vxm_hdf5_check_paths(const vxm_file_request *request, const vxm_outpu
     if (!merges)
         return VXM_OK;
     vxm_file locked = {0};
-    VXM_TRY(open_locked(request->name, SECONDS_OF_PATIENCE_AT_FIRST, NULL, &locked, error));
+    VXM_TRY(open_locked(request->name, SECONDS_OF_PATIENCE_AT_FIRST, request->resumption.cancel,
+                        &locked, error));
     const vxm_status status = check_paths(request, paths, own, error);
     vxm_file_close(&locked);
     return status;

@@ -386,7 +386,7 @@ static vxm_status stage_sidecar(const char *name, const vxm_file_request *reques
     vxm_strings made_folders = {0};
     vxm_file file = {0};
     vxm_status status =
-        vxm_partial_file_create(partial, request->folder, name, &made_folders, &file, error);
+        vxm_partial_file_create(partial, request->folder, name, NULL, &made_folders, &file, error);
     if (status == VXM_OK)
         status = vxm_file_write(&file, text, (int64_t)length + 1, 0, error);
     if (status == VXM_OK)
@@ -456,7 +456,7 @@ vxm_status vxm_sidecar_publish(vxm_partial_file *image, const vxm_file_request *
     if (status == VXM_OK && request->overwrite)
         remove_older(request->name, name);
     if (status == VXM_OK && !partial.path && request->metadata->sidecar)
-        vxm_remove_abandoned(name);
+        vxm_remove_abandoned(name, NULL);
     vxm_partial_file_close(&partial);
     free(name);
     return status;

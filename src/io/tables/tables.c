@@ -118,7 +118,7 @@ static vxm_status check_request(const vxm_output_request *request, vxm_result_ki
     if (request->resumption.resumes)
         VXM_TRY(look_for_receipt(table, kind, error));
     if (table->is_finished) {
-        vxm_remove_abandoned(table->request.name);
+        vxm_remove_abandoned(table->request.name, table->request.part);
         return VXM_OK;
     }
 #ifdef VXM_HAVE_HDF5
@@ -180,8 +180,8 @@ static vxm_status write_file(table_file *table, const vxm_measurements *found, c
     vxm_partial_file partial = {0};
     vxm_strings made_folders = {0};
     vxm_file file = {0};
-    vxm_status status =
-        vxm_partial_file_create(&partial, folder, table->request.name, &made_folders, &file, error);
+    vxm_status status = vxm_partial_file_create(&partial, folder, table->request.name,
+                                                table->request.part, &made_folders, &file, error);
     if (status == VXM_OK)
         status = fill_and_publish(table, &partial, &file, found, title, cancel, error);
     if (status == VXM_OK)

@@ -165,10 +165,26 @@ static vxm_status write_descriptions(const zarr_writer *to, vxm_error *error)
                       error);
 }
 
+/* A missing chunk would be read as zeros. */
+static vxm_status check_chunk(void *user, int64_t number, int lane, vxm_error *error)
+{
+    const vxm_path path = path_of_chunk(user, number);
+    struct stat facts;
+    if (stat(path.text, &facts) == 0)
+        return VXM_OK;
+    return errno != ENOENT
+               ? VXM_FAIL_WRITE(error, errno, path.text)
+               : VXM_FAIL(
+                     error, VXM_ERROR_IO,
+                     "%s: has been removed, or another rank has written it to a disk of its own",
+                     path.text);
+}
+
 static vxm_status commit(vxm_writer *writer, const vxm_crew *crew, vxm_error *error)
 {
     zarr_writer *to = (zarr_writer *)writer;
     VXM_TRY(check_presence(to, error));
+    VXM_TRY(vxm_parallel(crew, to->chunks.count, check_chunk, to, error));
     VXM_TRY(write_descriptions(to, error));
     return vxm_partial_store_publish(&to->store, to->chunks.request->name,
                                      to->chunks.request->overwrite, error);

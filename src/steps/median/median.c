@@ -194,7 +194,7 @@ const vxm_step vxm_step_median = {
             "forwards, and takes the upper of "
             "its two middle values. NaN sorts below every number, and a NaN voxel stays NaN. The "
             "type is kept. "
-            "Squares of 3, 5, 7 and 9, and 3,3,3, are by far the fastest.",
+            "Squares of 3, 5, 7 and 9, and 3,3,3, are the fastest.",
     .example = "median 3",
     VXM_PARAMETERS(median_parameters),
     .bind = bind_median,

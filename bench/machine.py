@@ -1,8 +1,11 @@
 """The build under test, the machine's devices, and their ceilings."""
 
 import os
+import shutil
+import statistics
 import subprocess
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -25,6 +28,18 @@ def run_process(*words: object) -> str:
     return done.stdout
 
 
+def process_seconds(words: Sequence[object], outputs: Sequence[Path], repeats: int) -> float:
+    """After a warm-up. Freeing a RAM-backed file is slow, so that is outside the time taken."""
+    times = []
+    for _ in range(1 + repeats):
+        for output in outputs:
+            output.unlink(missing_ok=True)
+        start = time.perf_counter()
+        run_process(*words)
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[1:])
+
+
 def poison(out: Array) -> None:
     out.fill(float("nan") if out.dtype.kind == "f" else 0)
 
@@ -44,6 +59,10 @@ class Machine:
             if device.backend == backend and device.available and device.gpu:
                 return {"devices": device.id}
         raise Absent(f"no GPU through {backend}")
+
+    def need_room(self, size: int) -> None:
+        if shutil.disk_usage(self.scratch).free < 1.1 * size:
+            raise Absent(f"too little room in {self.scratch}: choose another with --scratch")
 
     @cached_property
     def cupy(self) -> Any:
@@ -91,10 +110,36 @@ def seconds_of(
 
 
 @dataclass(frozen=True)
+class OfCeiling:
+    """A goal that is a share of the hardware's limit."""
+
+    share: float
+
+
+@dataclass(frozen=True)
 class Row:
     """The ratio of our rate to the peer's must reach `bar`, and stay under any `highest`."""
 
     name: str
+    pipeline: str
     measure: Callable[[Machine], Measurement]
-    bar: float | None
+    bar: float | None = None
+    goal: float | OfCeiling | None = None
     highest: float = float("inf")
+
+    def goal_ratio(self, result: Measurement) -> float | None:
+        if not isinstance(self.goal, OfCeiling):
+            return self.goal
+        if result.ceiling is None or result.peer_rate is None:
+            return None
+        return self.goal.share * result.ceiling / result.peer_rate
+
+    def way(self, result: Measurement) -> float | None:
+        """0 at the bar and 1 at the goal."""
+        goal = self.goal_ratio(result)
+        if goal is None or self.bar is None or result.ratio is None:
+            return None
+        # A peer that comes near the ceiling can put the goal below the bar.
+        if goal <= self.bar:
+            return float(result.ratio >= self.bar)
+        return (result.ratio - self.bar) / (goal - self.bar)

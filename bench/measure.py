@@ -18,6 +18,9 @@ BACKGROUND_PROJECTION = f"{BACKGROUND} ! project max"
 # A NumPy or a CuPy array.
 Array = Any
 Work = Callable[[], object]
+# Of our result, a peer's, and the peer's name.
+Check = Callable[[Array, Array, str], object]
+Window = tuple[int, int, int]
 
 
 class Absent(Exception):
@@ -42,6 +45,16 @@ class Measurement:
     @property
     def ratio(self) -> float | None:
         return None if self.peer_rate is None else self.rate / self.peer_rate
+
+
+def figure(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.0%}"
 
 
 def optional_module(name: str) -> Any:
@@ -71,10 +84,14 @@ def median_seconds(work: Work, repeats: int) -> float:
     return statistics.median(times)
 
 
-def peer_seconds(peer: str, prepare: Callable[[], Work], repeats: int) -> float | None:
+def peer_seconds(
+    peer: str, prepare: Callable[[], Work], repeats: int, check: Work = lambda: None
+) -> float | None:
     """None for a peer that is missing or fails, so that the row still shows our own rate."""
     try:
-        return median_seconds(prepare(), repeats)
+        seconds = median_seconds(prepare(), repeats)
+        check()
+        return seconds
     except Exception as error:
         print(f"{peer} is left out: {type(error).__name__}: {error}", flush=True)
         return None

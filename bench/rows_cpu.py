@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import cache, partial
 from typing import Any
 
+import corners
 import numpy as np
 from machine import CPU_THREADS, Machine, Row, poison, seconds_of
 from measure import (
@@ -18,7 +19,6 @@ from measure import (
     median_seconds,
     moved_bytes,
     optional_module,
-    required_module,
 )
 
 import voxmill as vm
@@ -109,23 +109,24 @@ def background_projection(machine: Machine) -> Measurement:
 
 
 def ten_times_the_frames(machine: Machine) -> Measurement:
-    ndimage = required_module("scipy.ndimage")
     short = noise(machine.frame).astype(np.uint16)
     long = np.tile(short, (10, 1, 1))
     short_rate, _ = projection_rate(machine, short, 9)
     long_rate, ours = projection_rate(machine, long, 5)
-    # SciPy would take long over the whole stack, so check one corner of it.
-    checked, radius = 64, 20
-    corner = long[:, : checked + radius, : checked + radius].astype(float)
-    theirs = (corner - ndimage.gaussian_filter(corner, (1, 5, 5), mode="nearest")).max(axis=0)
-    check_close(ours[:checked, :checked], theirs[:checked, :checked], "SciPy")
+    corners.check_background(long, ours)
     return Measurement(
         UNIT, long_rate, f"{FRAMES} frames", short_rate, copy_ceiling(machine, long, ours)
     )
 
 
 ROWS = (
-    Row("cpu/gaussian", gaussian, 3),
-    Row("cpu/background", background_projection, 10),
-    Row("cpu/background-10x-frames", ten_times_the_frames, 1 / 1.15, highest=1 / 0.85),
+    Row("cpu/gaussian", "gaussian 5", gaussian, 3, 8),
+    Row("cpu/background", BACKGROUND_PROJECTION, background_projection, 10, 30),
+    Row(
+        "cpu/background-10x-frames",
+        BACKGROUND_PROJECTION,
+        ten_times_the_frames,
+        1 / 1.15,
+        highest=1 / 0.85,
+    ),
 )

@@ -7,7 +7,7 @@ from functools import partial
 
 import corners
 import numpy as np
-from machine import CPU_THREADS, Machine, Row
+from machine import CPU_THREADS, Machine, OfCeiling, Row
 from measure import (
     Array,
     Measurement,
@@ -19,7 +19,7 @@ from measure import (
     optional_module,
 )
 from rows_cpu import MILLION, UNIT, against, copy_ceiling, noise, opencv
-from rows_filters import flat_and_dark, flatfield_of
+from rows_filters import FLATFIELD, flat_and_dark, flatfield_of
 
 import voxmill as vm
 
@@ -107,21 +107,28 @@ def histogram(machine: Machine) -> Measurement:
     return Measurement(UNIT, rate, peer, peer_rate, copy_ceiling(machine, data))
 
 
+def median_row(
+    size: int,
+    dtype: str,
+    measure: Callable[..., Measurement],
+    bar: float,
+    goal: float | OfCeiling | None = None,
+) -> Row:
+    name, pipeline = f"cpu/median-{size}-{dtype}", f"median {size}"
+    return Row(name, pipeline, partial(measure, size=size), bar, goal)
+
+
 ROWS = (
-    Row("cpu/flatfield", flatfield, 2),
+    Row("cpu/flatfield", FLATFIELD, flatfield, 2, OfCeiling(1)),
     *(
-        Row(
-            f"cpu/median-{size}-{dtype}",
-            partial(median_against_opencv, size=size, dtype=dtype, frames=8),
-            1.2,
-        )
-        for size in (3, 5)
+        median_row(size, dtype, partial(median_against_opencv, dtype=dtype, frames=8), 1.2, goal)
+        for size, goal in ((3, OfCeiling(1)), (5, 3))
         for dtype in ("float32", "uint16")
     ),
-    Row("cpu/median-7-uint16", partial(median_against_scipy, size=7, frames=8, rows=256), 100),
-    Row("cpu/median-15-uint16", partial(median_against_scipy, size=15, frames=2, rows=64), 30),
-    Row("cpu/median-51-uint16", partial(median_against_scipy, size=51, frames=1, rows=32), 1),
-    Row("cpu/median-51-uint8", partial(median_against_opencv, size=51, dtype="uint8", frames=1), 1),
-    Row("cpu/bilateral", bilateral, 2),
-    Row("cpu/histogram-1000000", histogram, 6),
+    median_row(7, "uint16", partial(median_against_scipy, frames=8, rows=256), 100, 400),
+    median_row(15, "uint16", partial(median_against_scipy, frames=2, rows=64), 30, 200),
+    median_row(51, "uint16", partial(median_against_scipy, frames=1, rows=32), 1),
+    median_row(51, "uint8", partial(median_against_opencv, dtype="uint8", frames=1), 1),
+    Row("cpu/bilateral", corners.BILATERAL, bilateral, 2, 5),
+    Row("cpu/histogram-1000000", "histogram 1000000 range=500,1500", histogram, 6, 20),
 )

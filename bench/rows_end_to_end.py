@@ -1,17 +1,16 @@
 """Background subtraction and projection on a GPU, from NumPy to NumPy and from file to file."""
 
-import shutil
 import sys
 import tempfile
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import cupy_peer
 import numpy as np
-from machine import Machine, Row, run_process, seconds_of
+from machine import Machine, OfCeiling, Row, run_process, seconds_of
 from measure import (
     BACKGROUND_PROJECTION,
-    Absent,
     Array,
     Measurement,
     check_close,
@@ -72,8 +71,7 @@ def file_voxels(machine: Machine) -> int:
 def stack_file(machine: Machine) -> Path:
     machine.gpu("cuda")
     tifffile = required_module("tifffile")
-    if shutil.disk_usage(machine.scratch).free < 1.1 * 2 * file_voxels(machine):
-        raise Absent(f"too little room in {machine.scratch}: choose another with --scratch")
+    machine.need_room(2 * file_voxels(machine))
     folder = tempfile.TemporaryDirectory(prefix="voxmill-bench-", dir=machine.scratch)
     path = Path(machine.owner.enter_context(folder)) / "stack.tif"
     slabs = (device_noise(machine, "uint16", seed).get() for seed in range(FILE_FRAMES // FRAMES))
@@ -134,12 +132,14 @@ def capped_files(machine: Machine) -> Measurement:
     return file_measurement(machine, seconds, "uncapped", file_seconds(machine, "--devices cuda"))
 
 
-ROWS = (
-    Row("gpu/numpy/cuda", partial(arrays, backend="cuda"), 6),
-    Row("gpu/numpy/cuda-256M", partial(capped_arrays, backend="cuda"), 0.7),
-    Row("gpu/numpy/opencl", partial(arrays, backend="opencl"), None),
-    Row("gpu/numpy/opencl-256M", partial(capped_arrays, backend="opencl"), 0.7),
-    Row("gpu/tiff/cuda", partial(files, options="--devices cuda"), 3),
-    Row("gpu/tiff/default-devices", partial(files, options=""), 3),
-    Row("gpu/tiff/cuda-256M", capped_files, 0.7),
+JOBS: tuple[tuple[Any, ...], ...] = (
+    ("numpy/cuda", partial(arrays, backend="cuda"), 6, OfCeiling(0.9)),
+    ("numpy/cuda-256M", partial(capped_arrays, backend="cuda"), 0.7, 0.95),
+    ("numpy/opencl", partial(arrays, backend="opencl")),
+    ("numpy/opencl-256M", partial(capped_arrays, backend="opencl"), 0.7, 0.95),
+    ("tiff/cuda", partial(files, options="--devices cuda"), 3, 7),
+    ("tiff/default-devices", partial(files, options=""), 3, 7),
+    ("tiff/cuda-256M", capped_files, 0.7, 0.95),
 )
+
+ROWS = tuple(Row(f"gpu/{name}", BACKGROUND_PROJECTION, *rest) for name, *rest in JOBS)

@@ -1,10 +1,7 @@
 """A 3 × 3 median on a GPU, from NumPy to a new NumPy array and from file to file."""
 
 import os
-import shutil
-import statistics
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
@@ -12,8 +9,8 @@ from typing import Any
 
 import cupy_peer
 import numpy as np
-from machine import Machine, Row, run_process, seconds_of
-from measure import Absent, Array, Measurement, check_same, median_seconds, required_module
+from machine import Machine, OfCeiling, Row, process_seconds, seconds_of
+from measure import Array, Measurement, check_same, median_seconds, required_module
 from rows_end_to_end import DEVICE_CAP, file_measurement, stack_file
 from rows_kernels import BILLION, UNIT, host_result, host_stack
 
@@ -69,20 +66,15 @@ def arrays(machine: Machine, device_memory: int | None) -> Measurement:
     return Measurement(UNIT, rate, peer, peer_rate, array_ceiling(machine), details)
 
 
-def time_process(words: list[object], target: Path, repeats: int) -> tuple[float, Array]:
-    """The seconds after a warm-up, and the frames that are checked. Freeing a RAM-backed file is
-    slow, so each run's output is removed outside the time taken."""
-    if shutil.disk_usage(target.parent).free < 1.1 * target.with_name("stack.tif").stat().st_size:
-        raise Absent(f"too little room in {target.parent}: choose another with --scratch")
-    times = []
+def time_process(
+    machine: Machine, words: list[object], target: Path, repeats: int
+) -> tuple[float, Array]:
+    """The seconds, and the frames that are checked."""
+    machine.need_room(stack_file(machine).stat().st_size)
     try:
-        for _ in range(1 + repeats):
-            target.unlink(missing_ok=True)
-            start = time.perf_counter()
-            run_process(*words)
-            times.append(time.perf_counter() - start)
+        seconds = process_seconds(words, [target], repeats)
         written = required_module("tifffile").imread(target, out="memmap")
-        return statistics.median(times[1:]), np.array(written[CHECKED])
+        return seconds, np.array(written[CHECKED])
     finally:
         target.unlink(missing_ok=True)
 
@@ -92,7 +84,7 @@ def files_by_cupy(machine: Machine) -> tuple[float, Array]:
     source = stack_file(machine)
     target = source.with_name("cupy-median.tif")
     words = [sys.executable, cupy_peer.__file__, "memmap", source, target, "median"]
-    return time_process(words, target, 2)
+    return time_process(machine, words, target, 2)
 
 
 @cache
@@ -100,7 +92,7 @@ def file_seconds(machine: Machine, options: str) -> float:
     source = stack_file(machine)
     target = source.with_name("voxmill-median.tif")
     words = [machine.command, "run", source, "-o", target, *options.split(), MEDIAN]
-    seconds, frames = time_process(words, target, 3)
+    seconds, frames = time_process(machine, words, target, 3)
     check_same(frames, files_by_cupy(machine)[1], "CuPy")
     return seconds
 
@@ -116,8 +108,8 @@ def capped_files(machine: Machine) -> Measurement:
 
 
 ROWS = (
-    Row("gpu/numpy/median-3", partial(arrays, device_memory=None), 6),
-    Row("gpu/numpy/median-3-256M", partial(arrays, device_memory=DEVICE_CAP), 0.7),
-    Row("gpu/tiff/median-3", files, 2),
-    Row("gpu/tiff/median-3-256M", capped_files, 0.7),
+    Row("gpu/numpy/median-3", MEDIAN, partial(arrays, device_memory=None), 6, OfCeiling(0.9)),
+    Row("gpu/numpy/median-3-256M", MEDIAN, partial(arrays, device_memory=DEVICE_CAP), 0.7, 0.95),
+    Row("gpu/tiff/median-3", MEDIAN, files, 2, 5),
+    Row("gpu/tiff/median-3-256M", MEDIAN, capped_files, 0.7, 0.95),
 )

@@ -110,11 +110,13 @@ FORMATS = (
 
 ROWS = (
     *(
-        Row(f"files/read/{name}", partial(reading, name=name, write=write), bar)
+        Row(f"files/read/{name}", "(read only)", partial(reading, name=name, write=write), bar)
         for name, write, bar in FORMATS
     ),
     *(
-        Row(f"files/across/{name}", partial(across_chunks, name=name, write=write), None)
+        Row(
+            f"files/across/{name}", "project median", partial(across_chunks, name=name, write=write)
+        )
         for name, write, _ in FORMATS
     ),
 )

@@ -7,10 +7,12 @@ from typing import Any
 
 import cub_peer
 import numpy as np
+from further_peers import with_clesperanto
 from machine import Machine, Row
 from measure import (
     DEVIATION,
     MEAN,
+    Absent,
     Array,
     Measurement,
     Work,
@@ -122,26 +124,45 @@ def opencl(machine: Machine, binning: Binning) -> Measurement:
     counts, _ = vm.run(part, binning.pipeline, **options)
     check_same(counts, checked_counts(machine, data[: len(part)], binning), "CUDA")
     seconds = kernel_seconds(binning.pipeline, part, None, options) * len(data) / len(part)
-    return resident(machine, (data,), seconds, "our CUDA", cuda_seconds(machine, data, binning))
+    found = resident(machine, (data,), seconds, "our CUDA", cuda_seconds(machine, data, binning))
+    half = (binning.high - binning.low) / binning.bins / 2
+    centres = (binning.low + half, binning.high - half)
+
+    def prepare(cle: Any, values: Array, out: Array) -> Work:
+        if binning.bins > 1024:
+            raise Absent("it keeps every bin in each thread, and crashes with so many")
+        # It takes the outer bins' centres, and a value beyond the last would overrun its table.
+        inside = cle.clip(values, None, *centres)
+        return partial(cle.histogram, inside, out, binning.bins, *centres)
+
+    expected = counts.astype(np.uint32)
+    return with_clesperanto(machine, found, prepare, part, expected, check_same_distribution)
 
 
 HISTOGRAMS = (
-    (Binning(256, 500, 1500, "float32"), "CUB", by_cub, 0.7),
-    (Binning(65536, 0, 65536, "uint16"), "CuPy bincount", by_cupy, 3),
-    (Binning(1000000, 500, 1500, "float32"), "torch.histc", by_torch, 0.9),
+    (Binning(256, 500, 1500, "float32"), "CUB", by_cub, 0.7, 1),
+    (Binning(65536, 0, 65536, "uint16"), "CuPy bincount", by_cupy, 3, 15),
+    (Binning(1000000, 500, 1500, "float32"), "torch.histc", by_torch, 0.9, 3),
 )
 
 ROWS = (
     *(
         Row(
             f"gpu/resident/histogram-{binning.bins}",
+            binning.pipeline,
             partial(histogram, binning=binning, name=name, peer=peer),
             bar,
+            goal,
         )
-        for binning, name, peer, bar in HISTOGRAMS
+        for binning, name, peer, bar, goal in HISTOGRAMS
     ),
     *(
-        Row(f"gpu/opencl/histogram-{binning.bins}", partial(opencl, binning=binning), 0.5)
+        Row(
+            f"gpu/opencl/histogram-{binning.bins}",
+            binning.pipeline,
+            partial(opencl, binning=binning),
+            0.5,
+        )
         for binning, *_ in HISTOGRAMS
     ),
 )

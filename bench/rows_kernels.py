@@ -6,15 +6,18 @@ from functools import cache, partial
 from typing import Any
 from unittest.mock import patch
 
+import corners
 import cupy_peer
 import numpy as np
-from machine import Machine, Row, poison, seconds_of
+from further_peers import Prepare, with_clesperanto, with_cucim
+from machine import Machine, OfCeiling, Row, poison, seconds_of
 from measure import (
     BACKGROUND_PROJECTION,
     DEVIATION,
     MEAN,
     Array,
     Measurement,
+    Work,
     check_close,
     fastest,
     median_seconds,
@@ -29,6 +32,9 @@ FRAMES = 64
 OPENCL_FRAMES = 16
 UNIT, BILLION = "Gvoxel/s", 1e9
 OVERHEAD_ALLOWED = 100e-6
+GAUSSIAN = "gaussian 2,2,2"
+# The voxels that a border affects, and the frames that leave some that it does not.
+GAUSSIAN_WINDOW, GAUSSIAN_FRAMES = (17, 17, 17), 20
 
 
 def device_noise(machine: Machine, dtype: str, seed: int = 1) -> Array:
@@ -65,14 +71,20 @@ def background_projection(machine: Machine) -> Measurement:
     peer = machine.finished(lambda: cupy_peer.background_projection(stack, scratch, theirs))
     peer_seconds = median_seconds(peer, 5)
     check_close(ours, theirs, "CuPy")
-    return resident(machine, (stack, ours), seconds, "CuPy", peer_seconds)
+
+    def by_cucim(filters: Any, out: Array) -> None:
+        filters.gaussian(stack, (1, 5, 5), preserve_range=True, out=scratch)
+        cupy.subtract(stack, scratch, out=scratch).max(axis=0, out=out)
+
+    found = resident(machine, (stack, ours), seconds, "CuPy", peer_seconds)
+    return with_cucim(machine, found, by_cucim, stack, ours, check_close)
 
 
 def gaussian(machine: Machine) -> Measurement:
     cupy, data = machine.cupy, device_noise(machine, "float32")
     ndimage = required_module("cupyx.scipy.ndimage")
     ours, theirs = cupy.empty_like(data), cupy.empty_like(data)
-    seconds = seconds_of("gaussian 2,2,2", data, ours, 21, machine.gpu("cuda"))
+    seconds = seconds_of(GAUSSIAN, data, ours, 21, machine.gpu("cuda"))
     # Our own border comes last, so that its result is the one checked.
     forms = {
         f"CuPy, {mode}": machine.finished(
@@ -82,7 +94,13 @@ def gaussian(machine: Machine) -> Measurement:
     }
     peer, peer_seconds = fastest(forms, 5)
     check_close(ours, theirs, "CuPy")
-    return resident(machine, (data, ours), seconds, peer, peer_seconds)
+
+    def by_cucim(filters: Any, out: Array) -> None:
+        filters.gaussian(data, 2, preserve_range=True, out=out)
+
+    found = resident(machine, (data, ours), seconds, peer, peer_seconds)
+    check = corners.in_interior(check_close, GAUSSIAN_WINDOW)
+    return with_cucim(machine, found, by_cucim, data, ours, check)
 
 
 def against_copy(
@@ -139,28 +157,54 @@ def host_result(shape: tuple[int, ...], dtype: Any) -> Array:
     return np.empty(shape, dtype)
 
 
-def opencl_against_cuda(machine: Machine, pipeline: str, dtype: str) -> Measurement:
+def clesperanto_background(cle: Any, stack: Array, out: Array) -> Work:
+    scratch = cle.create(stack.shape, np.float32)
+
+    def run() -> None:
+        cle.subtract_gaussian_background(stack, scratch, sigma_x=5, sigma_y=5, sigma_z=1)
+        cle.maximum_z_projection(scratch, out)
+
+    return run
+
+
+def clesperanto_gaussian(cle: Any, data: Array, out: Array) -> Work:
+    return partial(cle.gaussian_blur, data, out, sigma_x=2, sigma_y=2, sigma_z=2)
+
+
+def clesperanto_add(cle: Any, data: Array, out: Array) -> Work:
+    return partial(cle.add_image_and_scalar, data, out, scalar=5)
+
+
+def opencl_against_cuda(machine: Machine, pipeline: str, dtype: str, peer: Prepare) -> Measurement:
     opencl, data = machine.gpu("opencl"), device_noise(machine, dtype)
     theirs = vm.run(data, pipeline, **machine.gpu("cuda"))
     cuda_seconds = seconds_of(pipeline, data, theirs, 11, machine.gpu("cuda"))
     ours = host_result(theirs.shape, theirs.dtype)
     seconds = kernel_seconds(pipeline, host_stack(machine, dtype), ours, opencl)
     check_close(machine.cupy.asarray(ours), theirs, "CUDA")
-    return resident(machine, (data, theirs), seconds, "our CUDA", cuda_seconds)
+    found = resident(machine, (data, theirs), seconds, "our CUDA", cuda_seconds)
+    stack = host_stack(machine, dtype)
+    if ours.ndim == 2:
+        return with_clesperanto(machine, found, peer, stack, ours, check_close)
+    part, check = slice(GAUSSIAN_FRAMES), corners.in_interior(check_close, GAUSSIAN_WINDOW)
+    return with_clesperanto(machine, found, peer, stack[part], ours[part], check)
 
 
-def opencl_row(name: str, pipeline: str, dtype: str) -> Row:
-    measure = partial(opencl_against_cuda, pipeline=pipeline, dtype=dtype)
-    return Row(f"gpu/opencl/{name}", measure, 0.5)
+def opencl_row(name: str, pipeline: str, dtype: str, peer: Prepare) -> Row:
+    measure = partial(opencl_against_cuda, pipeline=pipeline, dtype=dtype, peer=peer)
+    return Row(f"gpu/opencl/{name}", pipeline, measure, 0.5)
 
 
 ROWS = (
-    Row("gpu/resident/background", background_projection, 6),
-    Row("gpu/resident/gaussian", gaussian, 5),
-    Row("gpu/resident/add-number", partial(add, with_array=False), 0.8),
-    Row("gpu/resident/add-array", partial(add, with_array=True), 0.8),
-    *(Row(f"gpu/call/{name}", partial(small_call, library=name), 1) for name in ("cupy", "torch")),
-    opencl_row("background", BACKGROUND_PROJECTION, "uint16"),
-    opencl_row("gaussian", "gaussian 2,2,2", "float32"),
-    opencl_row("add", "add 5", "float32"),
+    Row("gpu/resident/background", BACKGROUND_PROJECTION, background_projection, 6, 12),
+    Row("gpu/resident/gaussian", GAUSSIAN, gaussian, 5, OfCeiling(0.6)),
+    Row("gpu/resident/add-number", "add 5", partial(add, with_array=False), 0.8, 0.95),
+    Row("gpu/resident/add-array", "add STACK", partial(add, with_array=True), 0.8, 0.95),
+    *(
+        Row(f"gpu/call/{name}", "add 5", partial(small_call, library=name), 1)
+        for name in ("cupy", "torch")
+    ),
+    opencl_row("background", BACKGROUND_PROJECTION, "uint16", clesperanto_background),
+    opencl_row("gaussian", GAUSSIAN, "float32", clesperanto_gaussian),
+    opencl_row("add", "add 5", "float32", clesperanto_add),
 )

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -139,7 +140,7 @@ def on_opencl(machine: Machine, size: Size) -> Measurement:
     cuda_seconds, theirs = cuda_run(machine, problem.converted(machine.cupy.asarray))
     ours = np.empty_like(theirs)
     seconds = kernel_seconds(problem.pipeline, problem.signals, ours, opencl)
-    check_same(ours, theirs, "CUDA")
+    check_winners(problem, ours, theirs, "CUDA")
     return measured(size, seconds, "our CUDA", cuda_seconds)
 
 
@@ -185,15 +186,28 @@ def leg_scan(machine: Machine, backend: str) -> Measurement:
     return Measurement("s", seconds, "none", None, None, {"fitted": np.isfinite(ours).sum().item()})
 
 
+def match_row(
+    name: str,
+    measure: Callable[..., Measurement],
+    size: Size,
+    bar: float | None = None,
+    goal: float | None = None,
+) -> Row:
+    keys = f", {KEY_COUNT} keys" if size.keyed else ""
+    text = f"match ({size.voxels:,} × {size.entries:,} × {size.length:,}{keys})"
+    return Row(name, text, partial(measure, size=size), bar, goal)
+
+
 ROWS = (
-    Row("gpu/resident/match", partial(on_cuda, size=Size(1 << 20)), 3),
-    Row("gpu/resident/match-keyed", partial(on_cuda, size=Size(1 << 20, keyed=True)), 3),
-    Row("gpu/resident/match-1000", partial(on_cuda, size=Size(1 << 16, 1 << 15, 1000)), None),
-    Row("gpu/opencl/match", partial(on_opencl, size=Size(1 << 20)), 0.5),
-    Row("gpu/command/water-t2", partial(leg_scan, backend="cuda"), None),
-    Row("cpu/match", partial(on_cpu, size=Size(1 << 14)), 2),
-    Row("cpu/match-keyed", partial(on_cpu, size=Size(1 << 14, keyed=True)), 100),
-    Row("cpu/match-1000", partial(on_cpu, size=Size(1 << 11, 1 << 13, 1000)), None),
-    Row("cpu/water-t2-dictionary", dictionary_building, 1),
-    Row("cpu/command/water-t2", partial(leg_scan, backend="cpu"), None),
+    match_row("gpu/resident/match", on_cuda, Size(1 << 20), 3, 12),
+    match_row("gpu/resident/match-keyed", on_cuda, Size(1 << 20, keyed=True), 3, 8),
+    match_row("gpu/resident/match-1000", on_cuda, Size(1 << 16, 1 << 15, 1000)),
+    match_row("gpu/opencl/match", on_opencl, Size(1 << 20), 0.5),
+    match_row("gpu/opencl/match-keyed", on_opencl, Size(1 << 20, keyed=True), 0.5),
+    Row("gpu/command/water-t2", "water-t2", partial(leg_scan, backend="cuda")),
+    match_row("cpu/match", on_cpu, Size(1 << 14), 2, 5),
+    match_row("cpu/match-keyed", on_cpu, Size(1 << 14, keyed=True), 100, 400),
+    match_row("cpu/match-1000", on_cpu, Size(1 << 11, 1 << 13, 1000)),
+    Row("cpu/water-t2-dictionary", "water-t2 (one voxel)", dictionary_building, 1),
+    Row("cpu/command/water-t2", "water-t2", partial(leg_scan, backend="cpu")),
 )

@@ -7,13 +7,17 @@ import argparse
 import json
 import os
 import re
+import shlex
 import shutil
 import sys
+import time
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import rows_chains
+import rows_cliffs
 import rows_cpu
 import rows_cpu_filters
 import rows_end_to_end
@@ -23,8 +27,9 @@ import rows_filters
 import rows_histograms
 import rows_kernels
 import rows_matching
-from machine import Machine, Row
-from measure import Absent, Measurement, WrongResult
+from further_peers import CLESPERANTO
+from machine import CPU_THREADS, Machine, Row
+from measure import Absent, Measurement, WrongResult, figure, percent
 
 ROWS = (
     *rows_kernels.ROWS,
@@ -36,8 +41,10 @@ ROWS = (
     *rows_cpu_filters.ROWS,
     *rows_matching.ROWS,
     *rows_files.ROWS,
+    *rows_chains.ROWS,
+    *rows_cliffs.ROWS,
 )
-LINE = "{:<35}{:>8} {:<9}{:>8} {:<23}{:>6}{:>6}{:>9}  {}"
+LINE = "{:<35}{:>8} {:<9}{:>8} {:<26}{:>9}{:>6}{:>6}{:>6}{:>9}  {}"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -61,18 +68,13 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def verdict_of(row: Row, ratio: float | None) -> str:
+def verdict_of(row: Row, result: Measurement) -> str:
     if row.bar is None:
         return "no bar"
-    if ratio is None:
+    if result.ratio is None:
         return "peer absent"
-    return "met" if row.bar <= ratio <= row.highest else "MISSED"
-
-
-def figure(value: float | None) -> str:
-    if value is None:
-        return "-"
-    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+    ahead = result.rate > result.details.get(CLESPERANTO, 0)
+    return "met" if ahead and row.bar <= result.ratio <= row.highest else "MISSED"
 
 
 def table_line(row: Row, result: Measurement, verdict: str) -> str:
@@ -85,13 +87,15 @@ def table_line(row: Row, result: Measurement, verdict: str) -> str:
         result.peer,
         figure(result.ratio),
         figure(row.bar),
-        f"{result.rate / result.ceiling:.0%}" if result.ceiling else "-",
+        figure(row.goal_ratio(result)),
+        percent(row.way(result)),
+        percent(result.ceiling and result.rate / result.ceiling),
         verdict + details,
     )
 
 
 def run_row(row: Row, machine: Machine) -> dict[str, Any]:
-    record: dict[str, Any] = {"name": row.name, "bar": row.bar}
+    record: dict[str, Any] = {"name": row.name, "pipeline": row.pipeline, "bar": row.bar}
     try:
         result = row.measure(machine)
     except Exception as error:
@@ -100,9 +104,21 @@ def run_row(row: Row, machine: Machine) -> dict[str, Any]:
         reason = f"{type(error).__name__}: {error}" if verdict == "FAILED" else str(error)
         print(f"{row.name:<35}{verdict}: {reason}", flush=True)
         return record | {"verdict": verdict, "reason": reason}
-    verdict = verdict_of(row, result.ratio)
+    verdict = verdict_of(row, result)
     print(table_line(row, result, verdict), flush=True)
-    return record | asdict(result) | {"ratio": result.ratio, "verdict": verdict}
+    reached = {"ratio": result.ratio, "goal": row.goal_ratio(result), "way": row.way(result)}
+    return record | asdict(result) | reached | {"verdict": verdict}
+
+
+def summary(rows: list[Row], records: list[dict[str, Any]]) -> str:
+    """Only the rows that this machine cannot run are left out of the counts."""
+    tried = [pair for pair in zip(rows, records, strict=False) if pair[1]["verdict"] != "skipped"]
+    met = [record["verdict"] == "met" for row, record in tried if row.bar]
+    half = [(record.get("way") or 0) >= 0.5 for row, record in tried if row.goal]
+    return (
+        f"{sum(met)} of {len(met)} bars met; {sum(half)} of {len(half)} rows with a goal are at "
+        f"least half way; {len(records) - len(tried)} skipped"
+    )
 
 
 def versions() -> dict[str, str]:
@@ -114,6 +130,8 @@ def versions() -> dict[str, str]:
         "cv2",
         "cupy",
         "torch",
+        "cucim",
+        "pyclesperanto",
         "tifffile",
         "h5py",
         "zarr",
@@ -131,15 +149,25 @@ def main() -> int:
         )
         devices = {found.id: found.name for found in machine.devices if found.available}
         print("; ".join(f"{device} {name}" for device, name in devices.items()))
-        print(LINE.format("row", "rate", "", "peer", "", "ratio", "bar", "ceiling", "").rstrip())
-        saved = {"devices": devices, "simd": arguments.simd, "edge": arguments.edge}
+        heads = ("row", "rate", "", "peer", "", "ratio", "bar", "goal", "way", "ceiling", "")
+        print(LINE.format(*heads).rstrip())
+        saved = {
+            "command": shlex.join(["python", *sys.argv]),
+            "devices": devices,
+            "threads": len(os.sched_getaffinity(0)),
+            "cpu_row_threads": CPU_THREADS,
+            "simd": arguments.simd,
+            "edge": arguments.edge,
+        }
         for row in arguments.rows:
-            records.append(run_row(row, machine))
+            start = time.perf_counter()
+            record = run_row(row, machine)
+            records.append(record | {"elapsed": round(time.perf_counter() - start, 2)})
             # After every row, so that a crash keeps the earlier ones.
             if arguments.json:
-                arguments.json.write_text(
-                    json.dumps(saved | {"versions": versions(), "rows": records}, indent=2) + "\n"
-                )
+                saved |= {"versions": versions(), "summary": summary(arguments.rows, records)}
+                arguments.json.write_text(json.dumps(saved | {"rows": records}, indent=2) + "\n")
+    print(summary(arguments.rows, records))
     return int(any(record["verdict"] in ("WRONG", "FAILED") for record in records))
 
 

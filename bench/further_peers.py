@@ -7,7 +7,16 @@ from functools import cache, partial
 from typing import Any
 
 from machine import Machine
-from measure import Array, Check, Measurement, Work, peer_seconds, required_module
+from measure import (
+    Array,
+    Check,
+    Measurement,
+    Window,
+    Work,
+    check_close,
+    peer_seconds,
+    required_module,
+)
 
 # A row misses its bar unless it is ahead of the detail with this name.
 CLESPERANTO = "pyclesperanto"
@@ -23,6 +32,7 @@ def with_cucim(
     data: Array,
     ours: Array,
     check: Check,
+    name: str = "cuCIM",
 ) -> Measurement:
     """`run` gets cuCIM's filters and the output. The slower peer becomes a detail."""
     theirs = machine.cupy.zeros_like(ours)
@@ -30,14 +40,46 @@ def with_cucim(
     def prepare() -> Work:
         return machine.finished(partial(run, required_module("cucim.skimage.filters"), theirs))
 
-    seconds = peer_seconds("cuCIM", prepare, 5, partial(check, ours, theirs, "cuCIM"))
+    seconds = peer_seconds(name, prepare, 5, partial(check, ours, theirs, name))
     if seconds is None:
         return found
-    rates = {"cuCIM": data.size / BILLION / seconds}
+    rates = {name: data.size / BILLION / seconds}
     if found.peer_rate:
         rates[found.peer] = found.peer_rate
     peer = max(rates, key=rates.__getitem__)
     return replace(found, peer=peer, peer_rate=rates.pop(peer), details={**found.details, **rates})
+
+
+def with_cucim_gaussian(
+    machine: Machine,
+    found: Measurement,
+    data: Array,
+    ours: Array,
+    sigmas: Window,
+) -> Measurement:
+    """If `ours` is a frame, the blur is subtracted and the rest projected. cuCIM's fast kernels
+    are for 2-D images, so it also gets the stack as one wide image for z, and one tall one."""
+    cupy, projected = machine.cupy, ours.ndim == 2
+    along_z, blurred = (cupy.empty(data.shape, "float32") for _ in range(2))
+    wide, tall = (len(data), -1), (-1, data.shape[2])
+
+    def run(filters: Any, out: Array, as_2d: bool) -> None:
+        blur, to = partial(filters.gaussian, preserve_range=True), blurred if projected else out
+        if as_2d:
+            blur(data.reshape(wide), (sigmas[0], 0), out=along_z.reshape(wide))
+            blur(along_z.reshape(tall), sigmas[1:], out=to.reshape(tall))
+        else:
+            blur(data, sigmas, out=to)
+        if projected:
+            cupy.subtract(data, to, out=to).max(axis=0, out=out)
+
+    def check(ours: Array, theirs: Array, peer: str) -> None:
+        inner = tuple(slice(4 * sigma, -4 * sigma) for sigma in sigmas[-ours.ndim :])
+        check_close(ours[inner], theirs[inner], peer)
+
+    for name, as_2d in (("cuCIM", False), ("cuCIM, as 2-D images", True)):
+        found = with_cucim(machine, found, partial(run, as_2d=as_2d), data, ours, check, name)
+    return found
 
 
 @cache

@@ -9,7 +9,7 @@ from unittest.mock import patch
 import corners
 import cupy_peer
 import numpy as np
-from further_peers import Prepare, with_clesperanto, with_cucim
+from further_peers import Prepare, with_clesperanto, with_cucim_gaussian
 from machine import Machine, OfCeiling, Row, poison, seconds_of
 from measure import (
     BACKGROUND_PROJECTION,
@@ -33,8 +33,6 @@ OPENCL_FRAMES = 16
 UNIT, BILLION = "Gvoxel/s", 1e9
 OVERHEAD_ALLOWED = 100e-6
 GAUSSIAN = "gaussian 2,2,2"
-# The voxels that a border affects, and the frames that leave some that it does not.
-GAUSSIAN_WINDOW, GAUSSIAN_FRAMES = (17, 17, 17), 20
 
 
 def device_noise(machine: Machine, dtype: str, seed: int = 1) -> Array:
@@ -71,13 +69,8 @@ def background_projection(machine: Machine) -> Measurement:
     peer = machine.finished(lambda: cupy_peer.background_projection(stack, scratch, theirs))
     peer_seconds = median_seconds(peer, 5)
     check_close(ours, theirs, "CuPy")
-
-    def by_cucim(filters: Any, out: Array) -> None:
-        filters.gaussian(stack, (1, 5, 5), preserve_range=True, out=scratch)
-        cupy.subtract(stack, scratch, out=scratch).max(axis=0, out=out)
-
     found = resident(machine, (stack, ours), seconds, "CuPy", peer_seconds)
-    return with_cucim(machine, found, by_cucim, stack, ours, check_close)
+    return with_cucim_gaussian(machine, found, stack, ours, (1, 5, 5))
 
 
 def gaussian(machine: Machine) -> Measurement:
@@ -94,13 +87,8 @@ def gaussian(machine: Machine) -> Measurement:
     }
     peer, peer_seconds = fastest(forms, 5)
     check_close(ours, theirs, "CuPy")
-
-    def by_cucim(filters: Any, out: Array) -> None:
-        filters.gaussian(data, 2, preserve_range=True, out=out)
-
     found = resident(machine, (data, ours), seconds, peer, peer_seconds)
-    check = corners.in_interior(check_close, GAUSSIAN_WINDOW)
-    return with_cucim(machine, found, by_cucim, data, ours, check)
+    return with_cucim_gaussian(machine, found, data, ours, (2, 2, 2))
 
 
 def against_copy(
@@ -186,7 +174,8 @@ def opencl_against_cuda(machine: Machine, pipeline: str, dtype: str, peer: Prepa
     stack = host_stack(machine, dtype)
     if ours.ndim == 2:
         return with_clesperanto(machine, found, peer, stack, ours, check_close)
-    part, check = slice(GAUSSIAN_FRAMES), corners.in_interior(check_close, GAUSSIAN_WINDOW)
+    # Enough frames that some lie beyond the Gaussian's reach from either end.
+    part, check = slice(24), corners.in_interior(check_close, (17, 17, 17))
     return with_clesperanto(machine, found, peer, stack[part], ours[part], check)
 
 

@@ -140,7 +140,7 @@ def on_opencl(machine: Machine, size: Size) -> Measurement:
     cuda_seconds, theirs = cuda_run(machine, problem.converted(machine.cupy.asarray))
     ours = np.empty_like(theirs)
     seconds = kernel_seconds(problem.pipeline, problem.signals, ours, opencl)
-    check_winners(problem, ours, theirs, "CUDA")
+    (partial(check_winners, problem) if size.keyed else check_same)(ours, theirs, "CUDA")
     return measured(size, seconds, "our CUDA", cuda_seconds)
 
 

@@ -106,6 +106,7 @@ def test_the_order_of_a_list_counts(job, tmp_path):
     listing = tmp_path / "list.txt"
     listing.write_text("f0.npy\nf1.npy\nf2.npy\n")
     first = job("@list.txt").finish()
+    os.utime(listing, (1, 1))
     first.assert_skipped()
     written = listing.stat().st_mtime_ns
     listing.write_text("f0.npy\nf2.npy\nf1.npy\n")

@@ -89,6 +89,8 @@ static const row table[] = {
     {BLURS, "0;0.1;0,2;2,0;8;8.25;1,20;20,1", few_frames, EACH_ONCE},
     {BLURS, "1.3,2.6 truncate=3;2 truncate=0.7;0.9 truncate=6", few_frames, EACH_ONCE},
     {BLURS, "1,5,5;2,2,2", volumes, EACH_ONCE},
+    {BLURS, "0.25,1,1;0.5,1,0;0.75,1,1;1,0,1;1.25,1,1;1.5,1,1;1.75,1,1;2,1,1", aligned_stacks,
+     EACH_KERNEL},
     {BLURS, "0,0,0;0,1,1;0.25,0,0;3,0,1;1,2,0;8,1,1;8.25,0,0;12,9,9", few_volumes, EACH_ONCE},
     {BLURS, "0,130", long_rows, EACH_ONCE},
     {BLURS, "0,16;0,16.25;30", wide_frames, EACH_ONCE},

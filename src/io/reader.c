@@ -161,7 +161,10 @@ static vxm_status open_expanded(vxm_input_files *files, char join, vxm_strings *
         if (fields[f])
             fields[f]->names_hash = vxm_mix_hash(noted.names_hash, opened.reader->fingerprint);
     struct stat list;
-    /* Only its names count in the identity: a job script may write the list anew. */
+    /* Of a list only the names count, since a job script may write it anew. */
+    for (size_t i = 0; files->lists.count && i < files->images.count && status == VXM_OK; i++)
+        opened.reader->fingerprint =
+            vxm_hash_text(opened.reader->fingerprint, basename(files->images.items[i]));
     for (size_t i = 0; i < files->lists.count && status == VXM_OK; i++)
         if (vxm_stat(files->lists.items[i], &list) == 0)
             status = add_id(opened.reader, (vxm_file_id){list.st_dev, list.st_ino}, error);

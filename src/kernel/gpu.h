@@ -88,6 +88,17 @@ INLINE void load_doubles(double *values, GLOBAL const char *from, int type, int6
     WITH_ANY_TYPE(type, EACH(i, VXM_BATCH)
                             values[i] = (double)(i < count ? VOXEL_AT(from + i * step) : (voxel)0))}
 
+/* Reads a constant count of voxels that lie `step` bytes apart. */
+INLINE
+    void load_run_of(real *values, GLOBAL const char *from, int type, int64_t step, const int count)
+{
+    WITH_VOXEL_TYPE(
+        type, EACH(i, count) {
+            values[i] = (real)VOXEL_AT(from);
+            from += step;
+        })
+}
+
 /* Reads the voxels at index[0 .. count) times `step`, with zero for an index of -1. The count is a
  * constant multiple of 4 up to two batches, and the indices are aligned to 16 bytes. */
 INLINE void gather(real *values, GLOBAL const char *from, int type, int64_t step,
@@ -95,12 +106,7 @@ INLINE void gather(real *values, GLOBAL const char *from, int type, int64_t step
 {
     /* Indices rise by at most 1, so this holds just where no border intervenes. */
     if (index[0] >= 0 && index[count - 1] == index[0] + count - 1) {
-        from += index[0] * step;
-        WITH_VOXEL_TYPE(
-            type, EACH(i, count) {
-                values[i] = (real)VOXEL_AT(from);
-                from += step;
-            })
+        load_run_of(values, from + index[0] * step, type, step, count);
         return;
     }
     int32_t at[2 * VXM_BATCH];
@@ -143,6 +149,14 @@ INLINE void emit_batch(GLOBAL char *to, int64_t step, int count, real *values,
 #if VXM_BITS == 32
     if (tail->extremum) {
         const key flip = tail->extremum < 0 ? KEY_NAN : 0;
+        /* A test for each atomic becomes a branch, which would double their cost. */
+        if (count >= VXM_BATCH) {
+            EACH(i, VXM_BATCH) {
+                ATOMIC_MAX((GLOBAL key *)to, key_of_real(values[i], flip));
+                to += step;
+            }
+            return;
+        }
         EACH(i, VXM_BATCH)
             if (i < count)
                 ATOMIC_MAX((GLOBAL key *)(to + i * step), key_of_real(values[i], flip));
@@ -151,7 +165,14 @@ INLINE void emit_batch(GLOBAL char *to, int64_t step, int count, real *values,
 #endif
     EACH(i, VXM_BATCH)
         values[i] = settle_nan(values[i]);
-    store_batch(to, tail->type, step, count, values);
+    if (count < VXM_BATCH || tail->type != REAL_TYPE) {
+        store_batch(to, tail->type, step, count, values);
+        return;
+    }
+    EACH(i, VXM_BATCH) {
+        *(GLOBAL real *)to = values[i];
+        to += step;
+    }
 }
 
 #endif

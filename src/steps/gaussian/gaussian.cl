@@ -8,7 +8,10 @@ INLINE void subtract_from(real *values, GLOBAL const char *original, int type, i
                           int count)
 {
     real originals[VXM_BATCH];
-    load_batch(originals, original, type, step, count);
+    if (count >= VXM_BATCH)
+        load_run_of(originals, original, type, step, VXM_BATCH);
+    else
+        load_batch(originals, original, type, step, count);
     EACH(i, VXM_BATCH)
         values[i] = originals[i] - values[i];
 }
@@ -49,6 +52,69 @@ KERNEL(blur_lines, VXM_BLOCK_THREADS, const vxm_line_arguments a)
 }
 
 #if VXM_BITS == 32
+
+/* Four columns of uint16 or float32, at an aligned address. */
+INLINE void load_columns(float *values, GLOBAL const char *from, int32_t frame, const bool is_float,
+                         const vxm_stack_arguments *a)
+{
+    from += max(frame, 0) * a->in_step;
+    if (is_float) {
+        spread_four(values, *(GLOBAL const float4 *)from);
+    } else {
+        const uint2 bits = *(GLOBAL const uint2 *)from;
+        EACH(i, 4)
+            values[i] = (float)((i < 2 ? bits.x : bits.y) >> i % 2 * 16 & 0xffff);
+    }
+    EACH(i, 4)
+        values[i] = frame < 0 ? 0 : values[i];
+}
+
+/* Each frame is one tap of every sum under way, and sums[0] is the next to be complete. They start
+ * as -0, which changes nothing that it is added to. */
+INLINE void take_frame(float sums[][4], const float *values, const int radius,
+                       const vxm_stack_arguments *a)
+{
+    EACH(k, 2 * radius + 1)
+        EACH(i, 4)
+            sums[k][i] = fma(a->weights[k], values[i], k < 2 * radius ? sums[k + 1][i] : -0.0F);
+}
+
+/* Along z into scratch memory, for aligned rows. A thread takes four columns through a run of
+ * frames, and so loads each voxel once. */
+#define STACK_KERNEL(RADIUS)                                                                       \
+    KERNEL(blur_stacks_##RADIUS, VXM_BLOCK_THREADS, const vxm_stack_arguments a)                   \
+    {                                                                                              \
+        uint32_t index[VXM_AXES];                                                                  \
+        if (!unflatten(GRID_THREAD, a.pass.count, index))                                          \
+            return;                                                                                \
+        const int first = (int)index[VXM_Z] * a.depth, count = min(a.depth, a.frames - first);     \
+        index[VXM_Z] = 0;                                                                          \
+        index[VXM_X] *= 4;                                                                         \
+        GLOBAL const char *from = in + offset_at(&a.pass.in, index);                               \
+        GLOBAL char *to = out + offset_at(&a.pass.out, index) + (first - 2 * RADIUS) * a.out_step; \
+        GLOBAL const int32_t *frames = (GLOBAL const int32_t *)(scratch + a.indices) + first;      \
+        float sums[2 * RADIUS + 1][4] = {{0}};                                                     \
+        NO_UNROLL for (int z = 0; z < count + 2 * RADIUS; z += FRAMES_AT_ONCE)                     \
+        {                                                                                          \
+            float values[FRAMES_AT_ONCE][4];                                                       \
+            if (a.pass.in_type == VXM_FLOAT32) {                                                   \
+                EACH(f, FRAMES_AT_ONCE)                                                            \
+                    load_columns(values[f], from, frames[z + f], true, &a);                        \
+            } else {                                                                               \
+                EACH(f, FRAMES_AT_ONCE)                                                            \
+                    load_columns(values[f], from, frames[z + f], false, &a);                       \
+            }                                                                                      \
+            EACH(f, FRAMES_AT_ONCE) {                                                              \
+                take_frame(sums, values[f], RADIUS, &a);                                           \
+                if ((uint32_t)(z + f - 2 * RADIUS) < (uint32_t)count)                              \
+                    *(GLOBAL float4 *)to = four_of(sums[0]);                                       \
+                to += a.out_step;                                                                  \
+            }                                                                                      \
+        }                                                                                          \
+    }
+
+enum { FRAMES_AT_ONCE = 4 };
+VXM_STACK_RADII(STACK_KERNEL)
 
 /* Pitches of an odd number of float4s let each thread of a warp take a row of its own. */
 enum {

@@ -112,6 +112,43 @@ static vxm_status filter_lines(const vxm_call *call, pass_views views, int axis,
     return launch_pass(call, &views, launch, &arguments.pass, views.out.count, error);
 }
 
+static bool suits_stack_kernel(const vxm_call *call)
+{
+    const vxm_view *in = &call->in;
+    return call->node->bits == 32 &&
+           ((const vxm_blur *)call->node->table)->radius[0] <= VXM_STACK_RADIUS &&
+           (in->type == VXM_UINT16 || in->type == VXM_FLOAT32) && in->count[VXM_X] % 4 == 0 &&
+           vxm_view_is_aligned(in, 0, 4 * vxm_item_bytes(in->type));
+}
+
+static vxm_status filter_stacks(const vxm_call *call, const pass_views *views,
+                                const vxm_indices *indices, vxm_error *error)
+{
+#define NAME(radius) "blur_stacks_" #radius,
+    static const char *const kernels[] = {VXM_STACK_RADII(NAME)};
+    const vxm_blur *blur = call->node->table;
+    const int64_t radius = blur->radius[0], frames = views->out.count[VXM_Z];
+    vxm_view grid = views->out;
+    grid.count[VXM_X] /= 4;
+    grid.count[VXM_Z] = 1;
+    const int64_t runs =
+        vxm_ceil_div((int64_t)ENOUGH_BLOCKS * VXM_PLANE_THREADS, vxm_view_voxels(&grid));
+    vxm_stack_arguments arguments = {.in_step = views->in.layout.stride[VXM_Z],
+                                     .out_step = views->out.layout.stride[VXM_Z],
+                                     .indices = indices->offset[0],
+                                     .frames = (int32_t)frames,
+                                     .depth =
+                                         (int32_t)vxm_max(vxm_ceil_div(frames, runs), 8 * radius)};
+    for (int64_t k = 0; k <= 2 * radius; k++)
+        arguments.weights[k] =
+            ((const float *)((const char *)blur + blur->weights[0]))[2 * radius - k];
+    grid.count[VXM_Z] = vxm_ceil_div(frames, arguments.depth);
+    return launch_pass(call, views,
+                       vxm_call_launch(call, VXM_GPU_MODULE(gaussian, 32), kernels[radius - 1],
+                                       &arguments, sizeof arguments),
+                       &arguments.pass, grid.count, error);
+}
+
 static vxm_status filter_planes(const vxm_call *call, const pass_views *views,
                                 const vxm_indices *indices, vxm_error *error)
 {
@@ -165,7 +202,9 @@ vxm_status vxm_blur_gpu(const vxm_call *call, vxm_error *error)
             views.tail = call->tail;
             views.subtracts = blur->subtracts;
         }
+        const bool marches = axis == VXM_Z && p + 1 < passes.count && suits_stack_kernel(call);
         VXM_TRY(axis == PLANE ? filter_planes(call, &views, &indices, error)
+                : marches     ? filter_stacks(call, &views, &indices, error)
                               : filter_lines(call, views, axis, &indices, error));
     }
     return VXM_OK;

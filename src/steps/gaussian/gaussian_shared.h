@@ -13,7 +13,7 @@ enum {
     VXM_PLANE_THREADS = 128
 };
 
-/* What both GPU kernels need. The unfiltered voxels, to subtract from, are in the buffer side0. */
+/* What all GPU kernels need. The unfiltered voxels, to subtract from, are in the buffer side0. */
 typedef struct vxm_blur_pass {
     vxm_layout in, out, original;
     vxm_tail tail;
@@ -30,6 +30,17 @@ typedef struct vxm_line_arguments {
     int64_t indices, weights; /* offsets in the scratch and table buffers */
     int32_t slot, length, radius, height;
 } vxm_line_arguments;
+
+#define VXM_STACK_RADII(X) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8)
+enum { VXM_STACK_RADIUS = 8 };
+
+/* The pass counts runs of `depth` frames, and fours of columns. */
+typedef struct vxm_stack_arguments {
+    vxm_blur_pass pass;
+    int64_t in_step, out_step, indices;
+    int32_t frames, depth;
+    float weights[2 * VXM_STACK_RADIUS + 2]; /* from the last tap to the first */
+} vxm_stack_arguments;
 
 /* The pass counts blocks, in the order p, t, c, y, x, z. */
 typedef struct vxm_plane_arguments {

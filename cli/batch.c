@@ -178,7 +178,8 @@ static exit_status lead(const arguments *given, batch *all)
 {
     const double started = clock_seconds();
     pthread_t server;
-    const int code = all->ranks_working ? pthread_create(&server, NULL, serve_ranks, all) : 0;
+    const bool serves = all->ranks_working;
+    const int code = serves ? pthread_create(&server, NULL, serve_ranks, all) : 0;
     if (code != 0)
         return FAIL(EXIT_FAILED, "cannot start a thread: %s", strerror(code));
     if (!given->values[OPTION_QUIET])
@@ -186,7 +187,7 @@ static exit_status lead(const arguments *given, batch *all)
     run_workers(all);
     if (all->has_no_device)
         interrupt_raise();
-    if (ranks_count() > 1)
+    if (serves)
         pthread_join(server, NULL);
     progress_stop();
     return all->has_no_device ? EXIT_FAILED

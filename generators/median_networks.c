@@ -152,7 +152,7 @@ static void thin_out(int first, list *results)
             evaluate(n);
             wrong = 0;
             for (int r = 0; r < results->count; r++)
-                wrong |= memcmp(&values[results->at[r]], &right[r], sizeof *right);
+                wrong |= memcmp(&values[results->at[r]], &right[r], sizeof *right) != 0;
         }
     }
     for (int r = 0; r < results->count; r++)

@@ -73,9 +73,11 @@ static void meet_neighbours(void)
 static bool has_missed_its_launcher(void)
 {
     static const char *const sizes[] = {"SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"};
-    for (size_t i = 0; i < sizeof sizes / sizeof *sizes && world.count == 1; i++)
-        if (getenv(sizes[i]) && strtol(getenv(sizes[i]), NULL, 10) > 1)
+    for (size_t i = 0; i < sizeof sizes / sizeof *sizes && world.count == 1; i++) {
+        const char *size = getenv(sizes[i]);
+        if (size && strtol(size, NULL, 10) > 1)
             return true;
+    }
     return false;
 }
 

@@ -48,7 +48,7 @@ vxm_status vxm_broadcast(const vxm_link *link, void *data, int64_t bytes, vxm_er
 static vxm_status merge_at_leader(const vxm_link *link, void *data, int64_t bytes,
                                   vxm_merge_fn *merge, const void *user, vxm_error *error)
 {
-    void *other = malloc((size_t)bytes);
+    void *other = calloc(1, (size_t)bytes);
     vxm_status status = other ? VXM_OK : VXM_FAIL_MEMORY(error);
     for (int rank = 1; rank < vxm_rank_count(link) && status == VXM_OK; rank++) {
         status = vxm_receive(link, rank, VXM_IN_STEP, other, bytes, error);

@@ -4,6 +4,8 @@ import os
 import resource
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -64,3 +66,17 @@ def test_ten_times_the_frames_take_no_more_memory(voxmill, tmp_path, name, compr
         peaks.append([peak_memory(voxmill, *job, *options) for job in (writing, reading)])
     for few, many in zip(*peaks, strict=True):
         assert many < few + 6 * MIB
+
+
+@pytest.mark.parametrize("name", ["out.npy", "out.tif", "out.mrc"])
+def test_many_threads_write_a_file_in_memory(voxmill, tmp_path, name):
+    if not os.access("/dev/shm", os.W_OK):
+        pytest.skip("there is no /dev/shm")
+    voxels = np.random.default_rng(0).integers(0, 60000, (5, 1501, 1499), np.uint16)
+    np.save(tmp_path / "in.npy", voxels)
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        for place in (tmp_path, Path(folder)):
+            voxmill(
+                "run", tmp_path / "in.npy", "-o", place / name, "--threads", 5, "--devices", "cpu"
+            )
+        assert Path(folder, name).read_bytes() == (tmp_path / name).read_bytes()

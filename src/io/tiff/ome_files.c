@@ -32,16 +32,17 @@ vxm_status vxm_tiff_list_neighbours(const char *path, size_t length, vxm_strings
     VXM_TRY(path_beside(path, ".", &folder, error));
     DIR *listing = vxm_opendir(folder);
     vxm_status status = listing ? VXM_OK : VXM_FAIL_SYSTEM(error, errno, "%s: cannot list", folder);
-    free(folder);
-    VXM_TRY(status);
     const char *base = vxm_tiff_base_name(path);
     const vxm_format *tiff = vxm_format_of_name(".tif");
-    for (const struct dirent *entry; status == VXM_OK && (entry = vxm_readdir(listing, folder));)
+    for (const struct dirent *entry;
+         listing && status == VXM_OK && (entry = vxm_readdir(listing, folder));)
         if (entry->d_name[0] != '.' && !strncmp(entry->d_name, base, length) &&
             vxm_format_of_name(entry->d_name) == tiff)
             status =
                 vxm_strings_add(paths, error, "%.*s%s", (int)(base - path), path, entry->d_name);
-    closedir(listing);
+    if (listing)
+        closedir(listing);
+    free(folder);
     if (paths->count)
         vxm_sort_naturally(paths, 0);
     return status;

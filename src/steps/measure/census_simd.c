@@ -98,7 +98,7 @@ static void find_bins(int32_t *restrict found, const char *from, const vxm_gathe
     const double rounder = 0x1.8p52;
     _Alignas(64) real values[STRETCH];
     const vxm_bins bins = gathering.bins;
-    const longs beyond = (longs){0} + bins.count;
+
     load_reals(values, from, gathering.type, size_of_type(gathering.type), count);
     longs doubts = {0};
     int64_t done = 0;
@@ -108,6 +108,7 @@ static void find_bins(int32_t *restrict found, const char *from, const vxm_gathe
                       bin = shifted - rounder;
         const longs holds = (value >= bin * bins.step + bins.low) &
                             (value < (bin + 1) * bins.step + bins.low) & (bin < bins.count);
+        const longs beyond = (longs){0} + bins.count;
         longs counter = (longs)shifted | ~holds;
         counter = choose(value < bins.low, beyond + VXM_BELOW, counter);
         counter = choose(value > bins.high, beyond + VXM_ABOVE, counter);

@@ -41,9 +41,9 @@ static void NAMED(finish_line)(NARROW *restrict to, const NARROW *restrict centr
             to[i] = NAMED(bits_of)(replace_whole_outlier(centres[i], middles[i], &median), &median);
     } else {
         EACH(i, width) {
-            const NARROW centre = centres[i], middle = middles[i];
+            const NARROW middle = middles[i];
             to[i] = NAMED(bits_of)(
-                KEY_BITS == 32 ? median_unless_nan(centre, middle, &median) : middle, &median);
+                KEY_BITS == 32 ? median_unless_nan(centres[i], middle, &median) : middle, &median);
         }
     }
 }

@@ -11,9 +11,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
-#include "io/io.h"
+#include "io/mapped.h"
 
 enum { LANES = 3, POISON = 0xa5 };
 
@@ -495,12 +496,35 @@ static int remove_folder(void **state)
     return code;
 }
 
+/* From an odd offset, over several windows, and on past the file's end. */
+static void a_file_in_memory_is_written_through_a_mapping(void **state)
+{
+    enum { START = 4099, SIZE = START + (17 << 20), BYTES = (33 << 20) + 5 };
+    const vxm_crew many = {crew.pool, 2 * LANES, NULL};
+    vxm_file file = {0};
+    ASSERT_OK(vxm_file_adopt(memfd_create("test", 0), "test", &file, &error));
+    assert_true(vxm_suits_mapping(&file, BYTES, &many));
+    char *data = malloc(2 * (size_t)BYTES), *back = data + BYTES;
+    uint64_t seed = 1;
+    for (int64_t size = SIZE; size < 2 * (int64_t)BYTES; size += BYTES) {
+        for (int64_t i = 0; i < BYTES; i += 61)
+            memset(data + i, (int)random_below(&seed, 256), (size_t)vxm_min(61, BYTES - i));
+        ASSERT_OK(vxm_file_reserve(&file, size, &error));
+        ASSERT_OK(vxm_write_mapped(&file, data, BYTES, START, &many, &error));
+        ASSERT_OK(vxm_file_read(&file, back, BYTES, START, &error));
+        assert_int_equal(memcmp(data, back, BYTES), 0);
+    }
+    free(data);
+    vxm_file_close(&file);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, enter_new_folder, remove_folder)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(spill_gives_back_any_box),
+        TEST(a_file_in_memory_is_written_through_a_mapping),
 #ifdef VXM_HAVE_TIFF
         TEST(files_take_and_give_any_box),
         TEST(every_format_takes_and_gives_any_box),

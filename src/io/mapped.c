@@ -8,7 +8,7 @@
 
 /* What is mapped counts as the process's memory. */
 #define WINDOW_BYTES (16 * VXM_MIB)
-#define TASK_BYTES (512 * VXM_KIB)
+#define TASK_BYTES (256 * VXM_KIB)
 
 enum { FEWEST_LANES = 4 };
 

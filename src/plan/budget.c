@@ -6,8 +6,6 @@
 
 /* Large enough to share among threads, small enough to pin quickly. */
 #define STAGING_BLOCK (16 * VXM_MIB)
-/* Each block waits for its slowest thread, and a program with arrays pins only once. */
-#define ARRAY_BLOCK (32 * VXM_MIB)
 #define LARGEST_DECODING_BLOCK (64 * VXM_MIB)
 
 static vxm_route route_of(const vxm_end *end, bool in_place, const vxm_device *device)
@@ -156,16 +154,11 @@ static int64_t take_slots(int64_t *slots, vxm_route route, const vxm_extent *alo
     return route == VXM_THROUGH_STAGING ? slots[0] : 0;
 }
 
-static int64_t usual_block(const vxm_end *end)
-{
-    return end->place == VXM_IN_HOST_ARRAY ? ARRAY_BLOCK : STAGING_BLOCK;
-}
-
-static int64_t block_for(int64_t bytes, int64_t usual, int64_t wanted, int64_t affordable)
+static int64_t block_for(int64_t bytes, int64_t wanted, int64_t affordable)
 {
     /* Little data goes in one block; more goes in several, so that filling overlaps sending. */
     const int64_t share = vxm_max(vxm_min(bytes, VXM_MIB), bytes / VXM_RING_BLOCKS);
-    const int64_t block = vxm_min(vxm_round_up(wanted > usual ? bytes : share, 64), wanted);
+    const int64_t block = vxm_min(vxm_round_up(wanted > STAGING_BLOCK ? bytes : share, 64), wanted);
     return vxm_min(block, vxm_max(64, affordable / 64 * 64));
 }
 
@@ -178,8 +171,7 @@ void vxm_measure_demand(const vxm_pass *pass, const vxm_setting *setting,
                    demand->buffers);
     demand->buffers[VXM_TABLES] = device->runs_on_host ? 0 : pass->table_bytes;
 
-    const int64_t usual = usual_block(setting->feeds), outgoing = usual_block(setting->results);
-    int64_t uploaded = 0, downloaded = 0, wanted = usual;
+    int64_t uploaded = 0, downloaded = 0, wanted = STAGING_BLOCK;
     for (int f = 0; f < pass->feed_count; f++) {
         const vxm_type type = pass->feeds[f].image.type;
         vxm_extent along[VXM_AXES];
@@ -199,8 +191,8 @@ void vxm_measure_demand(const vxm_pass *pass, const vxm_setting *setting,
                                            extents->of[pass->stage_count], pass->result_types[r]));
     const int64_t affordable = setting->host_memory / setting->worker_count / VXM_RING_BLOCKS /
                                (device->spends_host_memory ? 8 : 2);
-    demand->upload_block = block_for(uploaded, usual, vxm_round_up(wanted, 64), affordable);
-    demand->download_block = block_for(downloaded, outgoing, outgoing, affordable);
+    demand->upload_block = block_for(uploaded, vxm_round_up(wanted, 64), affordable);
+    demand->download_block = block_for(downloaded, STAGING_BLOCK, affordable);
 
     for (int b = 0; b < VXM_FEED_SLOTS + 2 * pass->feed_count; b++) {
         demand->device_bytes = vxm_size_add(demand->device_bytes, demand->buffers[b]);

@@ -72,7 +72,7 @@ def test_ten_times_the_frames_take_no_more_memory(voxmill, tmp_path, name, compr
 def test_many_threads_write_a_file_in_memory(voxmill, tmp_path, name):
     if not os.access("/dev/shm", os.W_OK):
         pytest.skip("there is no /dev/shm")
-    voxels = np.random.default_rng(0).integers(0, 60000, (5, 1501, 1499), np.uint16)
+    voxels = np.random.default_rng(0).integers(0, 60000, (1, 4001, 4099), np.uint16)
     np.save(tmp_path / "in.npy", voxels)
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         for place in (tmp_path, Path(folder)):

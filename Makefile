@@ -42,7 +42,7 @@ test:
 	@scripts/venv "$(VENV)" test
 	$(CONFIGURE) -DVOXMILL_TESTS=ON $(WITH_PYTHON)
 	$(COMPILE)
-	cd "$(BUILD)" && ctest --output-on-failure --no-tests=error --parallel $(JOBS)
+	cd "$(BUILD)" && ctest --output-on-failure --no-tests=error --parallel $$(($(JOBS) + 1))
 	PYTHONPATH="$(PACKAGE)" "$(VENV)/bin/python" -m pytest -q -ra -n $(JOBS) tests/python
 
 lint:

@@ -87,15 +87,10 @@ def gaussian(machine: Machine) -> Measurement:
     return found
 
 
-def projection_rate(machine: Machine, stack: Array, repeats: int) -> tuple[float, Array]:
-    out = np.empty(machine.frame, np.float32)
-    seconds = seconds_of(BACKGROUND_PROJECTION, stack, out, repeats, machine.cpu)
-    return stack.size / MILLION / seconds, out
-
-
 def background_projection(machine: Machine) -> Measurement:
     stack = noise(machine.frame).astype(np.uint16)
-    rate, ours = projection_rate(machine, stack, 9)
+    ours = np.empty(machine.frame, np.float32)
+    rate = stack.size / MILLION / seconds_of(BACKGROUND_PROJECTION, stack, ours, 9, machine.cpu)
     peer, ceiling = "SciPy, Gaussian alone", copy_ceiling(machine, stack, ours)
     ndimage = optional_module("scipy.ndimage")
     if ndimage is None:
@@ -111,8 +106,13 @@ def background_projection(machine: Machine) -> Measurement:
 def ten_times_the_frames(machine: Machine) -> Measurement:
     short = noise(machine.frame).astype(np.uint16)
     long = np.tile(short, (10, 1, 1))
-    short_rate, _ = projection_rate(machine, short, 9)
-    long_rate, ours = projection_rate(machine, long, 5)
+    ours, spare = (np.empty(machine.frame, np.float32) for _ in range(2))
+    run = partial(vm.run, pipeline=BACKGROUND_PROJECTION, **machine.cpu)
+    # Ten short runs, so that both sides meet as much of the machine's drift.
+    forms = {"short": lambda: [run(short, out=spare) for _ in range(10)]}
+    poison(ours)
+    seconds, _, short_seconds = in_turns(partial(run, long, out=ours), forms, 5)
+    long_rate, short_rate = (long.size / MILLION / taken for taken in (seconds, short_seconds))
     corners.check_background(long, ours)
     return Measurement(
         UNIT, long_rate, f"{FRAMES} frames", short_rate, copy_ceiling(machine, long, ours)

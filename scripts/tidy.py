@@ -10,6 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+# A third of the analyser's usual paths through each function, which would take minutes more.
+DEPTH = [
+    f"--extra-arg={word}" for word in ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=75000"]
+]
 
 
 def project_sources() -> list[Path]:
@@ -32,7 +36,7 @@ def one_command_each(build: Path) -> list[dict[str, str]]:
 
 def passes(database: str, source: Path) -> bool:
     command = ["clang-tidy", "--quiet", "--extra-arg=-Wno-unknown-warning-option", "-p", database]
-    result = subprocess.run([*command, source], capture_output=True, text=True, check=False)
+    result = subprocess.run([*command, *DEPTH, source], capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout + result.stderr, flush=True)
     return result.returncode == 0

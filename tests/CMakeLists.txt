@@ -15,6 +15,8 @@ target_link_options(reference PRIVATE -fno-sanitize=all)
 target_link_libraries(reference PRIVATE m)
 
 set(engine_tests test_api test_descriptor test_faults test_random_pipelines)
+# These start first, so that no core stands idle at the end.
+set(long_tests test_faults test_matching test_measurements test_random_pipelines test_steps)
 file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
 # These two take every format and codec in turn.
 set(system_tests test_changing_inputs test_system_faults)
@@ -34,6 +36,9 @@ foreach(source ${test_sources})
   add_test(NAME ${name} COMMAND ${name})
   # The limit turns a deadlock into a failure.
   set_tests_properties(${name} PROPERTIES TIMEOUT 900)
+  if(name IN_LIST long_tests)
+    set_tests_properties(${name} PROPERTIES COST 100)
+  endif()
   if(name IN_LIST engine_tests)
     set_tests_properties(${name} PROPERTIES LABELS engine)
   endif()

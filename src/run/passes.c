@@ -118,6 +118,7 @@ static vxm_status answer_alarms(vxm_performance *self, vxm_error *error)
 static vxm_status perform(vxm_performance *self, vxm_error *error)
 {
     const vxm_job *job = self->job;
+    VXM_TRY(vxm_await_ranks(self, error));
     pthread_t starter;
     const bool starts_early = vxm_start_team_early(self, &starter);
     const vxm_status opened = vxm_mishap_or(vxm_open_outputs(self, error), error);

@@ -76,6 +76,8 @@ void vxm_point_to_kept_work(const vxm_performance *self, vxm_error *error);
 
 /* What ranks do in step. A process on its own passes through all of these. */
 
+/* Returns once all have got this far, and so will clean up after a signal. */
+vxm_status vxm_await_ranks(vxm_performance *self, vxm_error *error);
 /* Checks that all have the same job, and tells them what the leader has found of its outputs. */
 vxm_status vxm_meet_ranks(vxm_performance *self, vxm_error *error);
 vxm_status vxm_check_rank_models(vxm_performance *self, const char *varying, vxm_error *error);

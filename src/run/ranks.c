@@ -11,6 +11,12 @@ static bool has_company(const vxm_performance *self)
     return self->link.cluster && !self->explanation;
 }
 
+vxm_status vxm_await_ranks(vxm_performance *self, vxm_error *error)
+{
+    int64_t nothing = 0;
+    return has_company(self) ? vxm_least_over_ranks(&self->link, &nothing, 1, error) : VXM_OK;
+}
+
 typedef struct greeting {
     uint64_t command, inputs, identity;
     int64_t skipped;

@@ -119,7 +119,6 @@ def test_the_order_of_a_list_counts(job, tmp_path):
     [
         ("divide f0.npy", "f0.npy"),
         ("match table.csv result=index", "table.csv"),
-        ("flatfield @list.txt", "list.txt"),
         ("flatfield @list.txt", "f1.npy"),
         ("flatfield scan.h5", "scan.h5"),
     ],

@@ -1,14 +1,12 @@
 /* Adding a finished output to a file that holds other things. That file is only opened for writing
  * at the very end, and an older dataset goes only once its successor is in. */
-#include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "io/hdf5/driver.h"
+#include "io/hdf5/locking.h"
 #include "io/hdf5/making.h"
 #include "io/hdf5/output.h"
 #include "io/probe.h"
@@ -28,49 +26,6 @@ static bool is_hdf5(const char *path)
     if (answer < 0)
         vxm_note_mishap(VXM_FAIL_HDF5(&why, path, "read"), &why);
     return answer > 0;
-}
-
-/* A second lock, far beyond the file's end, tells a job that is adding its output from a viewer. */
-static struct flock sign_of_work(short kind)
-{
-    return (struct flock){
-        .l_type = kind, .l_whence = SEEK_SET, .l_start = INT64_MAX - 1, .l_len = 1};
-}
-
-static bool is_being_added_to(int fd)
-{
-    struct flock found = sign_of_work(F_WRLCK);
-    return fcntl(fd, F_OFD_GETLK, &found) == 0 && found.l_type != F_UNLCK && found.l_start > 0;
-}
-
-/* With the lock that the library itself takes. The seconds count from when the last job let go. */
-static vxm_status open_locked(const char *name, double seconds, const atomic_bool *cancel,
-                              vxm_file *file, vxm_error *error)
-{
-    for (double end = vxm_now() + seconds;; nanosleep(&(struct timespec){0, 20000000}, NULL)) {
-        const int fd = open(name, O_RDWR | O_CLOEXEC);
-        if (fd < 0)
-            return VXM_FAIL_WRITE(error, errno, name);
-        const bool locked = flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
-        struct flock sign = sign_of_work(F_RDLCK);
-        if (locked)
-            (void)fcntl(fd, F_OFD_SETLK, &sign);
-        else if (is_being_added_to(fd))
-            end = vxm_now() + seconds;
-        VXM_TRY(vxm_file_adopt(fd, name, file, error));
-        struct stat named;
-        if (locked && vxm_stat(name, &named) == 0 && file->id.inode == named.st_ino)
-            return VXM_OK;
-        vxm_file_close(file);
-        VXM_TRY(vxm_mishap_or(VXM_OK, error));
-        if (cancel && atomic_load(cancel))
-            return VXM_FAIL_CANCELLED(error);
-        if (vxm_now() > end)
-            return VXM_FAIL(error, VXM_ERROR_IO,
-                            "%s: a program has it open, so nothing can be added: close it there, "
-                            "or write to another file",
-                            name);
-    }
 }
 
 static bool is_ours(hid_t file, const char *path)
@@ -135,8 +90,8 @@ vxm_status vxm_hdf5_check_paths(const vxm_file_request *request, const vxm_outpu
     if (!merges)
         return VXM_OK;
     vxm_file locked = {0};
-    VXM_TRY(open_locked(request->name, SECONDS_OF_PATIENCE_AT_FIRST, request->resumption.cancel,
-                        &locked, error));
+    VXM_TRY(vxm_hdf5_open_locked(request->name, SECONDS_OF_PATIENCE_AT_FIRST,
+                                 request->resumption.cancel, &locked, error));
     const vxm_status status = check_paths(request, paths, own, error);
     vxm_file_close(&locked);
     return status;
@@ -363,7 +318,8 @@ vxm_status vxm_hdf5_publish(vxm_partial_file *partial, const vxm_file_request *r
     if (status != VXM_OK && is_hdf5(request->name)) {
         vxm_file locked = {0};
         vxm_strings paths = {0};
-        status = open_locked(request->name, SECONDS_OF_PATIENCE_AT_LAST, cancel, &locked, error);
+        status = vxm_hdf5_open_locked(request->name, SECONDS_OF_PATIENCE_AT_LAST, cancel, &locked,
+                                      error);
         if (status == VXM_OK)
             status = merge(partial, request, &locked, &paths, cancel, error);
         vxm_strings_clear(&paths);

@@ -6,6 +6,8 @@
 
 /* The caller frees it; NULL if memory is short. */
 char *vxm_sidecar_name(const char *image);
+/* NULL if memory is short. */
+struct json_t *vxm_sidecar_parse(const char *sidecar);
 /* Gives the reader the sidecar of that image, if it has one. */
 vxm_status vxm_sidecar_read(const char *image, vxm_reader *reader, vxm_strings *warnings,
                             vxm_error *error);

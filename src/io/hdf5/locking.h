@@ -1,0 +1,11 @@
+/* Taking turns at a file that several jobs add to. */
+#ifndef VXM_IO_HDF5_LOCKING_H
+#define VXM_IO_HDF5_LOCKING_H
+
+#include "io/file.h"
+
+/* With the lock that the library itself takes. The seconds count from when the last job let go. */
+vxm_status vxm_hdf5_open_locked(const char *name, double seconds, const atomic_bool *cancel,
+                                vxm_file *file, vxm_error *error);
+
+#endif

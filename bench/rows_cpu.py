@@ -107,11 +107,14 @@ def ten_times_the_frames(machine: Machine) -> Measurement:
     short = noise(machine.frame).astype(np.uint16)
     long = np.tile(short, (10, 1, 1))
     ours, spare = (np.empty(machine.frame, np.float32) for _ in range(2))
-    run = partial(vm.run, pipeline=BACKGROUND_PROJECTION, **machine.cpu)
+
+    def run(stack: Array, out: Array) -> object:
+        return vm.run(stack, BACKGROUND_PROJECTION, out, **machine.cpu)
+
     # Ten short runs, so that both sides meet as much of the machine's drift.
-    forms = {"short": lambda: [run(short, out=spare) for _ in range(10)]}
+    forms = {"short": lambda: [run(short, spare) for _ in range(10)]}
     poison(ours)
-    seconds, _, short_seconds = in_turns(partial(run, long, out=ours), forms, 5)
+    seconds, _, short_seconds = in_turns(partial(run, long, ours), forms, 5)
     long_rate, short_rate = (long.size / MILLION / taken for taken in (seconds, short_seconds))
     corners.check_background(long, ours)
     return Measurement(

@@ -111,7 +111,7 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
 
 static int64_t scratch_bytes(const vxm_node *node, const int64_t *in, const int64_t *out, int lanes)
 {
-    const int64_t lines = node->bits == 32 ? node->reach[VXM_Y].width : 0;
+    const int64_t lines = node->bits == 32 ? vxm_bilateral_lines(node->table) : 0;
     return vxm_indices_bytes(node, out) + lanes * lines * vxm_bilateral_pitch(node->table, out);
 }
 

@@ -7,12 +7,23 @@
 /* Beyond that radius, float32 sums could pass the accuracy promised. */
 enum { VXM_BILATERAL_STRIP = 512, VXM_LARGEST_FLOAT32_RADIUS = 40 };
 
-/* The bytes of one of the lines that a CPU lane keeps, one for each row of the window. */
+/* A CPU lane's lines: three for each row of the window's upper half, and one for each column. */
+static inline int64_t vxm_bilateral_lines(const vxm_bilateral *filter)
+{
+    return 3 * (filter->radius[0] + 1) + 2 * filter->radius[1] + 1;
+}
+
+/* The floats before a line's first window position. */
+static inline int64_t vxm_bilateral_margin(const vxm_bilateral *filter)
+{
+    return vxm_round_up(filter->radius[1], 16);
+}
+
+/* The bytes of a line, with both margins and a last vector. */
 static inline int64_t vxm_bilateral_pitch(const vxm_bilateral *filter, const int64_t *out)
 {
-    return vxm_round_up((vxm_min(out[VXM_X], VXM_BILATERAL_STRIP) + 2 * filter->radius[1]) * 4,
-                        128) +
-           320;
+    const int64_t positions = vxm_min(out[VXM_X], VXM_BILATERAL_STRIP) + 2 * filter->radius[1];
+    return vxm_round_up((positions + 2 * vxm_bilateral_margin(filter)) * 4, 128) + 64;
 }
 
 /* Every output, as if the border were not `flip`. Only the 32-bit ones exist. */

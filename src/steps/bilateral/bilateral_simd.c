@@ -73,81 +73,142 @@ INLINE vector power_of_two(vector t)
 #endif
 }
 
-static void fill_line(const vxm_block *block, float *line, int64_t y, int64_t length)
+/* A row of window positions, with what has been added up for each so far. */
+typedef struct line {
+    float *values, *sums, *totals;
+} line;
+
+/* Two pixels give each other the same weight, so it is computed once: for the upper line's pixel at
+ * x and the lower one's at x + j, it is kept at weights[j * pitch + x]. */
+typedef struct pair {
+    line upper, lower;
+    float *weights;
+    int64_t pitch;
+    int apart, first_offset;
+    const vxm_bilateral *filter;
+} pair;
+
+INLINE vector load_floats(const float *from)
+{
+    return (vector)load_bits((const char *)from);
+}
+
+/* Adds to the upper line's pixels from `at` on, or else to the lower line's. */
+INLINE void add_neighbours(const pair *lines, int64_t at, const bool to_upper, const int vectors)
+{
+    const line own = to_upper ? lines->upper : lines->lower;
+    const float *others = (to_upper ? lines->lower : lines->upper).values;
+    const float spatial = (float)lines->filter->spatial, range = (float)lines->filter->range;
+    const int apart = lines->apart, radius = lines->filter->radius[1];
+    const int64_t pitch = lines->pitch;
+    float *weights = lines->weights + lines->first_offset * pitch + at;
+    vector centres[WIDE], sums[WIDE] = {{0}}, totals[WIDE] = {{0}};
+    UNROLL
+    for (int v = 0; v < vectors; v++)
+        centres[v] = load_floats(own.values + at + v * LANES);
+    for (int j = lines->first_offset; j <= radius; j++, weights += pitch) {
+        const vector exponent = splat(spatial * (float)(apart * apart + j * j));
+        UNROLL
+        for (int v = 0; v < vectors; v++) {
+            const vector difference =
+                load_floats(others + at + v * LANES + (to_upper ? j : -j)) - centres[v];
+            const vector scaled = difference * range;
+            const vector weight = to_upper
+                                      ? power_of_two(multiply_add_vector(-scaled, scaled, exponent))
+                                      : load_floats(weights + v * LANES - j);
+            if (to_upper)
+                store_vector(weights + v * LANES, weight);
+            sums[v] = multiply_add_vector(weight, difference, sums[v]);
+            totals[v] += weight;
+        }
+    }
+    UNROLL
+    for (int v = 0; v < vectors; v++) {
+        const int64_t x = at + v * LANES;
+        store_vector(own.sums + x, load_floats(own.sums + x) + sums[v]);
+        store_vector(own.totals + x, load_floats(own.totals + x) + totals[v]);
+    }
+}
+
+INLINE void add_along(const pair *lines, int64_t at, int64_t end, const bool to_upper)
+{
+    for (; at + (WIDE - 1) * LANES < end; at += WIDE * LANES)
+        add_neighbours(lines, at, to_upper, WIDE);
+    for (; at < end; at += LANES)
+        add_neighbours(lines, at, to_upper, 1);
+}
+
+static line line_at(const vxm_block *block, int64_t y)
+{
+    const vxm_bilateral *filter = block->call->node->table;
+    const int64_t pitch = *(const int64_t *)block->user / 4;
+    float *values = (float *)block->memory + vxm_bilateral_margin(filter) +
+                    y % (filter->radius[0] + 1) * 3 * pitch;
+    return (line){values, values + pitch, values + 2 * pitch};
+}
+
+static void fill_line(const vxm_block *block, const line to, int64_t y, int64_t positions)
 {
     const vxm_view *in = &block->call->in;
     const char *row = vxm_block_row(block, 0, y);
-    const int64_t halo = block->call->node->reach[VXM_X].width - 1, item = size_of_type(in->type);
-    memset(line, 0, (size_t)length * sizeof *line);
-    for (int64_t j = 0, count; row && j < block->width + halo; j += count) {
-        count = j == block->run_start ? block->run_end - j : 1;
-        if (block->columns[j] >= 0)
-            load_reals(line + j, row + block->columns[j] * item, in->type, item, count);
+    const int64_t item = size_of_type(in->type);
+    for (int64_t j = 0, count; j < positions; j += count) {
+        count = row && j == block->run_start ? block->run_end - j : 1;
+        if (row && block->columns[j] >= 0)
+            load_reals(to.values + j, row + block->columns[j] * item, in->type, item, count);
+        else
+            to.values[j] = 0;
     }
-    EACH(j, length)
-        line[j] /= 2;
+    /* Each pixel is its own neighbour, of weight 1. */
+    EACH(j, positions) {
+        to.values[j] /= 2;
+        to.sums[j] = to.values[j] * 0;
+        to.totals[j] = 1;
+    }
 }
 
-INLINE void filter_vectors(float *to, const char *const *lines, int64_t at,
-                           const vxm_bilateral *filter)
+static void finish_line(float *restrict to, const line from, int64_t first, int64_t count)
 {
-    const int y_radius = filter->radius[0], x_radius = filter->radius[1];
-    const float spatial = (float)filter->spatial, range = (float)filter->range;
-    vector centres[WIDE], sums[WIDE] = {{0}}, totals[WIDE] = {{0}};
-    UNROLL
-    for (int v = 0; v < WIDE; v++)
-        centres[v] = load_vector(lines[y_radius] + (at + v * LANES + x_radius) * 4, REAL_TYPE);
-    for (int i = -y_radius; i <= y_radius; i++) {
-        const char *from = lines[y_radius + i] + at * 4;
-        vector row_sums[WIDE] = {{0}}, row_totals[WIDE] = {{0}};
-        for (int j = -x_radius; j <= x_radius; j++, from += 4) {
-            const vector exponent = splat(spatial * (float)(i * i + j * j));
-            UNROLL
-            for (int v = 0; v < WIDE; v++) {
-                const vector difference =
-                    load_vector(from + v * VECTOR_BYTES, REAL_TYPE) - centres[v];
-                const vector scaled = difference * range;
-                const vector weight = power_of_two(multiply_add_vector(-scaled, scaled, exponent));
-                row_sums[v] = multiply_add_vector(weight, difference, row_sums[v]);
-                row_totals[v] += weight;
-            }
-        }
-        UNROLL
-        for (int v = 0; v < WIDE; v++) {
-            sums[v] += row_sums[v];
-            totals[v] += row_totals[v];
-        }
-    }
-    UNROLL
-    for (int v = 0; v < WIDE; v++)
-        store_vector(to + at + v * LANES, settle_nans(2 * (centres[v] + sums[v] / totals[v])));
+    EACH(i, count)
+        to[i] = settle_nan(
+            2 * (from.values[first + i] + from.sums[first + i] / from.totals[first + i]));
 }
 
+/* A pixel gets its rows of neighbours from the top down, wherever the block starts. */
 static void filter_block(const vxm_block *block)
 {
-    enum { MOST_ROWS = 2 * VXM_LARGEST_FLOAT32_RADIUS + 1 };
     const vxm_bilateral *filter = block->call->node->table;
-    const int64_t size = 2 * filter->radius[0] + 1, pitch = *(const int64_t *)block->user;
-    _Alignas(64) float results[VXM_BILATERAL_STRIP];
-    for (int64_t y = 0; y < block->height + size - 1 && !vxm_block_cancelled(block); y++) {
-        fill_line(block, (float *)(block->memory + y % size * pitch), y, pitch / 4);
-        if (y < size - 1)
-            continue;
-        const char *lines[MOST_ROWS] = {NULL};
-        EACH(i, size)
-            lines[i] = block->memory + (y + 1 + i) % size * pitch;
-        for (int64_t at = 0; at < block->width; at += WIDE * LANES)
-            filter_vectors(results, lines, at, filter);
-        memcpy(block->out + (y - size + 1) * block->call->out[0].layout.stride[VXM_Y], results,
-               (size_t)block->width * 4);
+    const int above = filter->radius[0], left = filter->radius[1];
+    const int64_t bytes = *(const int64_t *)block->user, end = above + block->height,
+                  positions = block->width + 2 * left;
+    pair lines = {.pitch = bytes / 4, .filter = filter};
+    lines.weights = line_at(block, above).totals + (1 + left) * lines.pitch;
+    /* Vectors run past the lines' ends, where stale values could be slow denormals. */
+    memset(block->memory, 0, (size_t)(vxm_bilateral_lines(filter) * bytes));
+    for (int64_t y = 0; y < end + above && !vxm_block_cancelled(block); y++) {
+        lines.lower = line_at(block, y);
+        fill_line(block, lines.lower, y, positions);
+        for (int64_t upper = y - above; upper >= 0 && upper <= y && upper < end; upper++) {
+            lines.upper = line_at(block, upper);
+            lines.apart = (int)(y - upper);
+            lines.first_offset = lines.apart ? -left : 1;
+            add_along(&lines, 0, positions, true);
+            if (y < end)
+                add_along(&lines, left, left + block->width, false);
+        }
+        if (y >= 2 * above)
+            finish_line(
+                (float *)(block->out + (y - 2 * above) * block->call->out[0].layout.stride[VXM_Y]),
+                line_at(block, y - above), left, block->width);
     }
 }
 
 vxm_status VXM_SIMD(vxm_bilateral_frames)(const vxm_call *call, vxm_error *error)
 {
     const int64_t pitch = vxm_bilateral_pitch(call->node->table, call->out[0].count);
-    return vxm_filter_blocks(call, 256, VXM_BILATERAL_STRIP, pitch * call->node->reach[VXM_Y].width,
-                             filter_block, &pitch, error);
+    return vxm_filter_blocks(call, 256, VXM_BILATERAL_STRIP,
+                             pitch * vxm_bilateral_lines(call->node->table), filter_block, &pitch,
+                             error);
 }
 
 #endif

@@ -262,16 +262,19 @@ static void print_nodes(void)
     }
 }
 
-static void print_sort(int length)
+/* Of one list, or of two that are sorted already. */
+static void print_sort(int lists, int length)
 {
     node_count = 0;
-    const list sorted = sort(input(0, length));
+    const list first = input(0, length);
+    const list sorted = lists == 1 ? sort(first) : merge(first, input(1, length));
     int operations = 0;
-    for (int i = 0; i < length; i++)
+    for (int i = 0; i < sorted.count; i++)
         operations += need(sorted.at[i]);
-    printf("\n/* %d operations */\n#define SORT_%d(sorted, AT) \\\n", operations, length);
+    printf("\n/* %d operations */\n#define %s_%d(sorted, AT) \\\n", operations,
+           lists == 1 ? "SORT" : "MERGE", length);
     print_nodes();
-    for (int i = 0; i < length; i++)
+    for (int i = 0; i < sorted.count; i++)
         printf("        (sorted)[%d] = n%d; \\\n", i, sorted.at[i]);
     puts("    } while (0)");
 }
@@ -292,9 +295,11 @@ int main(void)
          "known.\n"
          " * AT(list, rank) gives an input; for a sort, the list is 0. */");
     for (int size = 3; size <= 9; size += 2) {
-        print_sort(size);
+        print_sort(1, size);
         print_selection(size, size);
     }
     print_selection(3, 9);
+    print_sort(1, 8);
+    print_sort(2, 8);
     return fflush(stdout) != 0;
 }

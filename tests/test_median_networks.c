@@ -2,7 +2,9 @@
  * inputs. Here the 64 bits of a word are 64 such inputs at once. */
 #include <string.h>
 
+#include "base/sizes.h"
 #include "median_networks.h"
+#include "steps/median/merges.h"
 #include "support/harness.h"
 
 enum { MOST_INPUTS = 27, WORD_INPUTS = 6, LONGEST = 9 };
@@ -132,9 +134,60 @@ static void large_networks_are_right_for_every_input(void **state)
         assert_int_equal(prove_selection(select_9, 9), 90867600);
 }
 
+static void runs_are_sorted_and_merged_for_every_input(void **state)
+{
+    for (unsigned bits = 0; bits < 1 << 16; bits++) {
+        item lists[2][8], both[16];
+        for (int list = 0; list < 2; list++) {
+            item row[8];
+            for (int i = 0; i < 8; i++)
+                row[i] = bits >> (8 * list + i) & 1;
+            SORT_8(lists[list], ROW_AT);
+        }
+        MERGE_8(both, LIST_AT);
+        for (int i = 0; i < 16; i++)
+            assert_int_equal(both[i], i >= 16 - __builtin_popcount(bits));
+    }
+}
+
+/* A sorted run of zeros and ones is known by its number of zeros. The ones are spread at random,
+ * and are just a majority, or just not. */
+static void lists_of_merges_find_the_middle(void **state)
+{
+    enum { RUN = VXM_MERGED_RUN };
+    static vxm_merge room[VXM_MOST_MERGED * 4];
+    uint64_t random = 1;
+    for (int keys = 1; keys <= VXM_MOST_MERGED; keys += keys < 200 || keys > 2030 ? 1 : 7) {
+        assert_true(vxm_most_merges(keys) <= (int64_t)VXM_COUNT_OF(room));
+        const vxm_merges merges = vxm_list_merges(keys, room);
+        assert_true(merges.end - room <= vxm_most_merges(keys));
+        for (int trial_number = 0; trial_number < 40; trial_number++) {
+            int zeros[VXM_MOST_MERGED / RUN] = {0};
+            const int middle_is_zero = trial_number % 2;
+            for (int left = keys / 2 + middle_is_zero; left;) {
+                random = random * 6364136223846793005U + 1442695040888963407U;
+                const int run = (int)((random >> 33) % (unsigned)keys) / RUN;
+                const int free_places = (int)vxm_min(RUN, keys - run * RUN) - zeros[run];
+                const int added =
+                    (int)vxm_min(vxm_min(left, free_places), 1 + trial_number / 2 % RUN);
+                zeros[run] += added;
+                left -= added;
+            }
+            for (const vxm_merge *merge = merges.first; merge < merges.end; merge++) {
+                const int both = zeros[merge->low] + zeros[merge->high];
+                zeros[merge->low] = (int)vxm_min(both, RUN);
+                zeros[merge->high] = both - zeros[merge->low];
+            }
+            assert_int_equal(zeros[keys / 2 / RUN] > keys / 2 % RUN, middle_is_zero);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(small_networks_are_right_for_every_input),
-                                       cmocka_unit_test(large_networks_are_right_for_every_input)};
+                                       cmocka_unit_test(large_networks_are_right_for_every_input),
+                                       cmocka_unit_test(runs_are_sorted_and_merged_for_every_input),
+                                       cmocka_unit_test(lists_of_merges_find_the_middle)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -122,7 +122,7 @@ static const row table[] = {
     {"median", "3,1,1;2,3,4;5,5,5", tiled_volumes, EACH_KERNEL | ODD_FLOATS},
     {"median", "5,1;3,5;1,3,3;6;11;24;31;32,41;51;63,64;2,130;255,1;256,1", small_frames,
      EACH_KERNEL | ODD_FLOATS},
-    {"median", "1,1,1;7,7,7;9,9,9;20,1,1", small_volumes, ODD_FLOATS},
+    {"median", "1,1,1;7,7,7;9,9,9;20,1,1;3,5,5;2,3,23;3,30,5;2048,1,1", small_volumes, ODD_FLOATS},
     {"outliers", "30;0 kind=both", tiled_frames, EACH_PAIR | EACH_KERNEL | ODD_FLOATS},
     {"outliers", "1 size=5 kind=dark;30.5 size=2 kind=both;20 size=3,3,3 kind=both", tiled_volumes,
      EACH_KERNEL | ODD_FLOATS},

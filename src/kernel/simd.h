@@ -62,13 +62,23 @@ INLINE vector higher_reals(vector a, vector b)
 #endif
 }
 
-/* Unsigned integers of 8, 16 or 32 bits. */
+/* Unsigned integers of any width. */
 typedef long long bit_vector __attribute__((vector_size(VECTOR_BYTES)));
 
 INLINE bit_vector load_bits(const char *from)
 {
     bit_vector bits;
     memcpy(&bits, from, sizeof bits);
+    return bits;
+}
+
+/* For a value with several uses, which GCC would load again for each. */
+INLINE bit_vector load_once(const char *from)
+{
+    bit_vector bits = load_bits(from);
+#if defined(X86)
+    __asm__("" : "+v"(bits));
+#endif
     return bits;
 }
 
@@ -110,14 +120,15 @@ INLINE bool any_bits(bit_vector bits)
 #endif
 }
 
+#define PICK_BY_MASK(bits, which, comparison, a, b) \
+    ((b) ^ (((a) ^ (b)) & (bit_vector)((lanes_##bits)(a)comparison(lanes_##bits)(b))))
 #if defined(X86)
 #define PICK_LANES(bits, which, comparison, a, b) X86(which##_epu##bits)(a, b)
 #elif defined(__aarch64__)
 #define PICK_LANES(bits, which, comparison, a, b) \
     (bit_vector) v##which##q_u##bits((lanes_##bits)(a), (lanes_##bits)(b))
 #else
-#define PICK_LANES(bits, which, comparison, a, b) \
-    ((b) ^ (((a) ^ (b)) & (bit_vector)((lanes_##bits)(a)comparison(lanes_##bits)(b))))
+#define PICK_LANES PICK_BY_MASK
 #endif
 
 #define DEFINE_UNSIGNED_LANES(bits)                                                  \
@@ -135,6 +146,11 @@ INLINE bool any_bits(bit_vector bits)
 DEFINE_UNSIGNED_LANES(8)
 DEFINE_UNSIGNED_LANES(16)
 DEFINE_UNSIGNED_LANES(32)
+#if VECTOR_BYTES < 64
+#undef PICK_LANES
+#define PICK_LANES PICK_BY_MASK
+#endif
+DEFINE_UNSIGNED_LANES(64)
 
 /* The higher of two, given the lower. Intel's cores take 512-bit maxima on one port only. */
 #if VECTOR_BYTES == 64

@@ -118,73 +118,11 @@ static bool outliers_for_frames(vxm_value *values, const vxm_image *frames)
     return vxm_drop_z(&values[OUTLIER_SIZE], 1);
 }
 
-/* A column's counts are uint8, and a window's int16. */
-static bool suits_columns(const vxm_median *median)
-{
-    const int64_t column = (int64_t)median->size[0] * median->size[1];
-    return median->item == 1 && column <= UINT8_MAX && column * median->size[2] <= INT16_MAX;
-}
-
-vxm_median_lane vxm_median_lay_out_lane(const vxm_median *median, const int64_t *out)
-{
-    enum { LINE = 64, BYTES_A_RANK = 32, LONGEST_BISECTED = 23 };
-    const int64_t deep = median->size[0], high = median->size[1], wide = median->size[2];
-    vxm_median_lane lane = {.height = vxm_min(out[VXM_Y], 256)};
-    if (vxm_median_has_network(median)) {
-        /* Its lines, of which there are two for each row of the window, fit the first cache. */
-        const int64_t lines = 2 * deep * high + 1;
-        lane.width = vxm_min(out[VXM_X], (lines < 8    ? 4096
-                                          : lines < 12 ? 2048
-                                                       : 1024) /
-                                             median->item);
-        lane.line_bytes = vxm_round_up((lane.width + wide) * median->item, 2 * LINE) + 3 * LINE;
-        lane.bytes = lines * lane.line_bytes;
-        return lane;
-    }
-    if (suits_columns(median)) {
-        lane.width = vxm_min(out[VXM_X], vxm_max(512, 2 * wide));
-        lane.bytes = (lane.width + wide - 1) * VXM_BYTE_KEYS;
-        return lane;
-    }
-    const int64_t widest = vxm_max(128, 2 * wide);
-    /* Its time grows with the window's voxels, and that of counting with those of one face. */
-    const int64_t rows_in_16_bits = (1 << 16) / (deep * (widest + wide - 1)) - high + 1;
-    lane.bisects = high >= 3 && vxm_max(high, wide) <= LONGEST_BISECTED &&
-                   rows_in_16_bits >= high && deep * high * wide <= INT16_MAX;
-    lane.height =
-        vxm_min(out[VXM_Y], lane.bisects ? vxm_min(128, rows_in_16_bits) : vxm_max(128, 2 * high));
-    lane.width = vxm_min(out[VXM_X], widest);
-    lane.padded = deep * (lane.height + high - 1) * (lane.width + wide - 1);
-    const int64_t keys = median->item > 2 ? INT64_MAX : (int64_t)1 << 8 * median->item;
-    const int64_t for_keys = vxm_size_mul(keys, 5), for_ranks = lane.padded * BYTES_A_RANK;
-    lane.ranks = lane.bisects ? median->item > 2 : for_ranks < for_keys;
-    if (lane.bisects) {
-        lane.bytes = vxm_round_up(4 * lane.padded + lane.ranks * for_ranks, LINE) +
-                     2 * VXM_BISECTED_ROWS * (widest + wide) / LINE * LINE + 8 * LINE;
-        return lane;
-    }
-    lane.codes = vxm_round_up(lane.ranks ? lane.padded : keys, VXM_COARSE_CODES);
-    lane.bytes = vxm_round_up(4 * lane.padded + vxm_min(for_keys, for_ranks), LINE) + 8 * LINE;
-    return lane;
-}
-
 static int64_t scratch_bytes(const vxm_node *node, const int64_t *in, const int64_t *out, int lanes)
 {
     const int64_t indices = vxm_indices_bytes(node, out);
     return vxm_size_add(indices, lanes ? lanes * vxm_median_lay_out_lane(node->table, out).bytes
                                        : vxm_median_gpu_scratch(node, out));
-}
-
-static vxm_status run_cpu(const vxm_call *call, vxm_error *error)
-{
-    if (vxm_median_has_network(call->node->table))
-        return VXM_SIMD_OF(vxm_median_by_network, call->site.isa, 32)(call, error);
-    if (suits_columns(call->node->table))
-        return VXM_SIMD_OF(vxm_median_by_columns, call->site.isa, 32)(call, error);
-    if (vxm_median_lay_out_lane(call->node->table, call->out[0].count).bisects)
-        return VXM_SIMD_PICK(vxm_median_by_bisecting, call->site.isa, call->node->bits)(call,
-                                                                                        error);
-    return VXM_SIMD_PICK(vxm_median_by_counting, call->site.isa, call->node->bits)(call, error);
 }
 
 const vxm_step vxm_step_median = {
@@ -200,7 +138,7 @@ const vxm_step vxm_step_median = {
     .bind = bind_median,
     .for_frames = median_for_frames,
     .scratch_bytes = scratch_bytes,
-    .run = {run_cpu, vxm_median_on_gpu},
+    .run = {vxm_median_on_cpu, vxm_median_on_gpu},
 };
 
 const vxm_step vxm_step_outliers = {
@@ -215,5 +153,5 @@ const vxm_step vxm_step_outliers = {
     .bind = bind_outliers,
     .for_frames = outliers_for_frames,
     .scratch_bytes = scratch_bytes,
-    .run = {run_cpu, vxm_median_on_gpu},
+    .run = {vxm_median_on_cpu, vxm_median_on_gpu},
 };

@@ -1,0 +1,155 @@
+/* The 3 x 3 median for keys of KEY_BITS bits, straight from the input, a pair of rows at a time.
+ * lines_template.h includes this. */
+
+INLINE item NAMED(flip_negatives)(item bits, const vxm_median *median)
+{
+    return bits ^ (item)((0 - ((lanes_32)bits >> 31)) & (uint32_t)median->negative_flip);
+}
+
+INLINE item NAMED(load_keys_of)(const char *from, const vxm_median *median)
+{
+    if (KEY_BITS < 32)
+        return (item)((NAMED(lanes))load_bits(from) ^ (NARROW)median->small_flip);
+    return (item)((lanes_32)NAMED(flip_negatives)(load_bits(from), median) +
+                  (uint32_t)median->offset);
+}
+
+/* One vector of each of PAIR rows of 3 x 3 medians, straight from the input's PAIR + 2 rows.
+ * `plainly` takes the voxels' bits for their keys. Returns the highest key in each lane. */
+INLINE item NAMED(filter_pair)(const char *const *rows, int64_t at, item *middles,
+                               const vxm_median *median, const bool plainly)
+{
+    item lists[PAIR + 2][3], middle, highest = {0};
+    UNROLL
+    for (int y = 0; y < PAIR + 2; y++) {
+        SORT_3(lists[y], BESIDE_AT);
+        highest = HIGHER(highest, lists[y][2]);
+        if (y < 2)
+            continue;
+        SELECT_3_OF_3(middle, ABOVE_AT);
+        if (!plainly && KEY_BITS < 32) {
+            middle = (item)((NAMED(lanes))middle ^ (NARROW)median->small_flip);
+        } else if (!plainly) {
+            const item centre = NAMED(load_keys_of)(rows[y - 1] + at + 4, median);
+            const item number = (item)((lanes_32)centre >= (uint32_t)median->nan_end);
+            middle = (middle & number) | (centre & ~number);
+            middle =
+                NAMED(flip_negatives)((item)((lanes_32)middle - (uint32_t)median->offset), median);
+        }
+        middles[y - 2] = middle;
+    }
+    return highest;
+}
+
+/* The windows of the first and the last column, which may reach past the image. A vector holds at
+ * least four keys, and so these two at 0 and at 3. */
+typedef NARROW NAMED(ends)[PAIR + 2][VECTOR_BYTES / sizeof(NARROW) + 2];
+
+INLINE void NAMED(gather_ends)(NAMED(ends) ends, const vxm_block *block, const char *row, int y)
+{
+    UNROLL
+    for (int i = 0; i < 6; i++) {
+        const int32_t column = block->columns[i < 3 ? i : block->width + i - 4];
+        ends[y][i] = column < 0 ? 0 : ((const NARROW *)row)[column];
+    }
+}
+
+INLINE void NAMED(filter_ends)(NAMED(ends) ends, int64_t width, char *to, int64_t step,
+                               const vxm_median *median)
+{
+    const char *const rows[] = {(char *)ends[0], (char *)ends[1], (char *)ends[2], (char *)ends[3]};
+    item middles[PAIR];
+    NAMED(filter_pair)(rows, 0, middles, median, false);
+    EACH(y, PAIR) {
+        ((NARROW *)(to + y * step))[0] = ((NAMED(lanes))middles[y])[0];
+        ((NARROW *)(to + y * step))[width - 1] = ((NAMED(lanes))middles[y])[3];
+    }
+}
+
+/* All of a pair but its first and last column. The last vector overlaps the one before. The bytes
+ * `ahead` of the rows are what a later pair reads.
+ * Only voxels from 0 to `highest_plain` are in the order of their bits: `plainly`, any other makes
+ * the results void, and this false. */
+INLINE bool NAMED(filter_pair_inside)(const char *const *rows, int64_t left, int64_t last,
+                                      int64_t ahead, char *to, int64_t step,
+                                      const vxm_median *median, const bool plainly)
+{
+    item highest = {0}, middles[PAIR];
+    for (int64_t x = 0; x < last + VECTOR_BYTES; x += VECTOR_BYTES) {
+        const int64_t at = vxm_min(x, last);
+        highest = HIGHER(highest, NAMED(filter_pair)(rows, left + at, middles, median, plainly));
+        UNROLL
+        for (int y = 0; y < PAIR; y++) {
+            prefetch((uintptr_t)rows[y + 2] + (uintptr_t)(ahead + left + at));
+            memcpy(to + y * step + sizeof(NARROW) + at, &middles[y], sizeof(item));
+        }
+    }
+    return !any_bits((item)((NAMED(lanes))highest > (NARROW)median->highest_plain));
+}
+
+/* Turns a row of medians into that of `outliers`. */
+static void NAMED(keep_inliers)(NARROW *restrict middles, const NARROW *restrict centres,
+                                int64_t width, const vxm_median median)
+{
+    if (KEY_BITS == 32 && median.nan_end) {
+        /* With these, a float's key is its bits. */
+        const vxm_median plain = {.threshold = median.threshold, .outliers = median.outliers};
+        EACH(i, width)
+            middles[i] = (NARROW)replace_real_outlier(centres[i], middles[i], &plain);
+    } else {
+        EACH(i, width)
+            middles[i] =
+                NAMED(bits_of)(NAMED(replace_outlier)(NAMED(key_of)(centres[i], &median),
+                                                      NAMED(key_of)(middles[i], &median), &median),
+                               &median);
+    }
+}
+
+/* For 3 x 3, copying rows would cost as much as the network. False if the block needs that. */
+static bool NAMED(filter_directly)(const vxm_block *block)
+{
+    const vxm_median median = *(const vxm_median *)block->call->node->table;
+    const int64_t item_bytes = sizeof(NARROW),
+                  last = (block->width - 2) * item_bytes - VECTOR_BYTES;
+    if (median.size[0] > 1 || median.size[1] > 3 || last < 0 || block->height < PAIR)
+        return false;
+    EACH(y, block->height + 2)
+        if (!vxm_block_row(block, 0, y))
+            return false;
+    const vxm_view *out = &block->call->out[0];
+    const bool streams = CAN_STREAM && last >= SHORTEST_STREAMED &&
+                         vxm_view_voxels(out) * item_bytes >= BYTES_BEYOND_CACHE;
+    const int64_t out_step = out->layout.stride[VXM_Y],
+                  step = streams ? ((const vxm_median_lane *)block->user)->line_bytes : out_step;
+    const int64_t left = block->columns[1] * item_bytes,
+                  ahead = vxm_max(PAIR, LEAST_AHEAD / (block->width * item_bytes)) *
+                          block->call->in.layout.stride[VXM_Y];
+    NAMED(ends) ends = {0};
+    bool plain = true;
+    for (int64_t top = 0; top < block->height; top += PAIR) {
+        /* The last pair overlaps the one before. */
+        const int64_t y = vxm_min(top, block->height - PAIR);
+        const char *rows[PAIR + 2];
+        for (int i = 0; i < PAIR + 2; i++) {
+            rows[i] = vxm_block_row(block, 0, y + i);
+            NAMED(gather_ends)(ends, block, rows[i], i);
+        }
+        /* Streaming from the loop itself would stall the loads that share the stores' low address
+         * bits. */
+        char *to = streams ? block->memory : block->out + y * step;
+
+        plain =
+            plain && NAMED(filter_pair_inside)(rows, left, last, ahead, to, step, &median, true);
+        if (!plain)
+            NAMED(filter_pair_inside)(rows, left, last, ahead, to, step, &median, false);
+        /* By now the gathered keys have reached the cache, and load without a stall. */
+        NAMED(filter_ends)(ends, block->width, to, step, &median);
+        for (int i = 0; median.outliers && i < PAIR; i++)
+            NAMED(keep_inliers)
+        ((NARROW *)(to + i * step), (const NARROW *)(rows[i + 1] + left), block->width, median);
+        for (int i = 0; streams && i < PAIR; i++)
+            stream_row(block->out + (y + i) * out_step, to + i * step, block->width * item_bytes);
+    }
+    end_streaming();
+    return true;
+}

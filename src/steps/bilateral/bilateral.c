@@ -109,10 +109,18 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
     return VXM_OK;
 }
 
+static bool has_fast_kernel(const vxm_node *node, bool on_host)
+{
+    const vxm_bilateral *filter = node->table;
+    const int64_t radius = vxm_max(filter->radius[0], filter->radius[1]);
+    return on_host ? radius <= VXM_LARGEST_FLOAT32_RADIUS
+                   : node->bits == 32 && radius <= VXM_TILED_RADIUS;
+}
+
 static int64_t scratch_bytes(const vxm_node *node, const int64_t *in, const int64_t *out, int lanes)
 {
-    const int64_t lines = node->bits == 32 ? vxm_bilateral_lines(node->table) : 0;
-    return vxm_indices_bytes(node, out) + lanes * lines * vxm_bilateral_pitch(node->table, out);
+    const int64_t lines = has_fast_kernel(node, true) ? vxm_bilateral_lines(node->table) : 0;
+    return vxm_indices_bytes(node, out) + lanes * lines * vxm_bilateral_pitch(node, out);
 }
 
 static vxm_status launch_kernel(const vxm_call *call, const vxm_bilateral_part *part,
@@ -169,10 +177,11 @@ static vxm_status run(const vxm_call *call, vxm_error *error)
     const vxm_bilateral_part all = part_of(call, (int64_t[]){0, 0}, shape);
     vxm_indices indices;
     VXM_TRY(vxm_write_indices(&call->site, &call->window[VXM_Z], call->scratch, &indices, error));
-    if (call->node->bits == 64 || (!on_host && vxm_max(top, left) > VXM_TILED_RADIUS))
+    if (!has_fast_kernel(call->node, on_host))
         return filter_pixels(call, all, &indices, error);
-    VXM_TRY(on_host ? VXM_SIMD_OF(vxm_bilateral_frames, call->site.isa, 32)(call, error)
-                    : launch_kernel(call, &all, &indices, true, error));
+    VXM_TRY(on_host
+                ? VXM_SIMD_PICK(vxm_bilateral_frames, call->site.isa, call->node->bits)(call, error)
+                : launch_kernel(call, &all, &indices, true, error));
     const int64_t bottom = shape[0] - top, right = shape[1] - left;
     const int64_t rims[][4] = {{0, 0, top, shape[1]},
                                {bottom, 0, shape[0], shape[1]},

@@ -13,20 +13,21 @@ static inline int64_t vxm_bilateral_lines(const vxm_bilateral *filter)
     return 3 * (filter->radius[0] + 1) + 2 * filter->radius[1] + 1;
 }
 
-/* The floats before a line's first window position. */
+/* The values before a line's first window position. */
 static inline int64_t vxm_bilateral_margin(const vxm_bilateral *filter)
 {
     return vxm_round_up(filter->radius[1], 16);
 }
 
 /* The bytes of a line, with both margins and a last vector. */
-static inline int64_t vxm_bilateral_pitch(const vxm_bilateral *filter, const int64_t *out)
+static inline int64_t vxm_bilateral_pitch(const vxm_node *node, const int64_t *out)
 {
+    const vxm_bilateral *filter = node->table;
     const int64_t positions = vxm_min(out[VXM_X], VXM_BILATERAL_STRIP) + 2 * filter->radius[1];
-    return vxm_round_up((positions + 2 * vxm_bilateral_margin(filter)) * 4, 128) + 64;
+    return vxm_round_up((positions + 2 * vxm_bilateral_margin(filter)) * node->bits / 8, 128) + 64;
 }
 
-/* Every output, as if the border were not `flip`. Only the 32-bit ones exist. */
+/* Every output, as if the border were not `flip`. Up to VXM_LARGEST_FLOAT32_RADIUS. */
 VXM_SIMD_VERSIONS(vxm_kernel, vxm_bilateral_frames);
 
 typedef vxm_status vxm_bilateral_part_fn(const vxm_call *call, const vxm_bilateral_part *part,

@@ -41,54 +41,72 @@ vxm_status VXM_SIMD(vxm_bilateral_pixels)(const vxm_call *call, const vxm_bilate
     return vxm_parallel(&call->site.crew, vxm_product(job.rows, VXM_AXES), pixel_task, &job, error);
 }
 
-#if VXM_BITS == 32
-
 /* Vectors at a time: enough to hide the polynomial's latency. */
-enum { WIDE = VECTOR_BYTES == 64 ? 4 : 2 };
+enum { WIDE = VECTOR_BYTES == 64 ? 4 : 2, ITEM = sizeof(real) };
 
-/* 2^t for t <= 0, to 2e-7; exactly 0 where it would be subnormal and slow. */
+#define HAS_SCALING (VECTOR_BYTES == 64 && VXM_BITS == 32)
+
+/* 2^t for t <= 0, to 2e-7 or in float64 5e-16; exactly 0 where it would be subnormal and slow. */
 INLINE vector power_of_two(vector t)
 {
-#if VECTOR_BYTES == 64
+#if HAS_SCALING
     /* For fractions from 0 to 1. */
-    static const float terms[] = {0.00186713127F, 0.00901702776F, 0.055799915F,
-                                  0.24016445F,    0.693151312F,   1};
+    static const real terms[] = {0.00186713127F, 0.00901702776F, 0.055799915F,
+                                 0.24016445F,    0.693151312F,   1};
     const vector fraction = _mm512_reduce_ps(t, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
 #else
     /* For fractions from -1/2 to 1/2. */
-    static const float terms[] = {0.00132647238F, 0.00967151299F, 0.0555073358F,
-                                  0.240222424F,   0.693147004F,   1};
-    const float rounder = ROUNDER + 127;
-    t = higher_reals(t, splat(-127));
+#if VXM_BITS == 32
+    enum { BIAS = 127, MANTISSA_BITS = 23 };
+    static const real terms[] = {0.00132647238F, 0.00967151299F, 0.0555073358F,
+                                 0.240222424F,   0.693147004F,   1};
+#else
+    enum { BIAS = 1023, MANTISSA_BITS = 52 };
+    static const real terms[] = {2.5678435993488196e-11,
+                                 4.44553827187081e-10,
+                                 7.054911620801121e-09,
+                                 1.0178086009239696e-07,
+                                 1.3215486790144305e-06,
+                                 1.5252733804059838e-05,
+                                 0.00015403530393381606,
+                                 0.0013333558146428441,
+                                 0.009618129107628477,
+                                 0.055504108664821576,
+                                 0.2402265069591007,
+                                 0.6931471805599453,
+                                 1};
+#endif
+    const real rounder = ROUNDER + BIAS;
+    t = higher_reals(t, splat(-BIAS));
     const vector whole = t + rounder, fraction = t - (whole - rounder);
 #endif
     vector power = splat(terms[0]);
     UNROLL
     for (size_t k = 1; k < VXM_COUNT_OF(terms); k++)
         power = multiply_add_vector(power, fraction, splat(terms[k]));
-#if VECTOR_BYTES == 64
+#if HAS_SCALING
     return _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(t, splat(-126), _CMP_GE_OQ), power, t);
 #else
-    return power * (vector)((key_vector)whole << 23);
+    return power * (vector)((key_vector)whole << MANTISSA_BITS);
 #endif
 }
 
 /* A row of window positions, with what has been added up for each so far. */
 typedef struct line {
-    float *values, *sums, *totals;
+    real *values, *sums, *totals;
 } line;
 
 /* Two pixels give each other the same weight, so it is computed once: for the upper line's pixel at
  * x and the lower one's at x + j, it is kept at weights[j * pitch + x]. */
 typedef struct pair {
     line upper, lower;
-    float *weights;
+    real *weights;
     int64_t pitch;
     int apart, first_offset;
     const vxm_bilateral *filter;
 } pair;
 
-INLINE vector load_floats(const float *from)
+INLINE vector load_reals_at(const real *from)
 {
     return (vector)load_bits((const char *)from);
 }
@@ -97,25 +115,25 @@ INLINE vector load_floats(const float *from)
 INLINE void add_neighbours(const pair *lines, int64_t at, const bool to_upper, const int vectors)
 {
     const line own = to_upper ? lines->upper : lines->lower;
-    const float *others = (to_upper ? lines->lower : lines->upper).values;
-    const float spatial = (float)lines->filter->spatial, range = (float)lines->filter->range;
+    const real *others = (to_upper ? lines->lower : lines->upper).values;
+    const real spatial = (real)lines->filter->spatial, range = (real)lines->filter->range;
     const int apart = lines->apart, radius = lines->filter->radius[1];
     const int64_t pitch = lines->pitch;
-    float *weights = lines->weights + lines->first_offset * pitch + at;
+    real *weights = lines->weights + lines->first_offset * pitch + at;
     vector centres[WIDE], sums[WIDE] = {{0}}, totals[WIDE] = {{0}};
     UNROLL
     for (int v = 0; v < vectors; v++)
-        centres[v] = load_floats(own.values + at + v * LANES);
+        centres[v] = load_reals_at(own.values + at + v * LANES);
     for (int j = lines->first_offset; j <= radius; j++, weights += pitch) {
-        const vector exponent = splat(spatial * (float)(apart * apart + j * j));
+        const vector exponent = splat(spatial * (real)(apart * apart + j * j));
         UNROLL
         for (int v = 0; v < vectors; v++) {
             const vector difference =
-                load_floats(others + at + v * LANES + (to_upper ? j : -j)) - centres[v];
+                load_reals_at(others + at + v * LANES + (to_upper ? j : -j)) - centres[v];
             const vector scaled = difference * range;
             const vector weight = to_upper
                                       ? power_of_two(multiply_add_vector(-scaled, scaled, exponent))
-                                      : load_floats(weights + v * LANES - j);
+                                      : load_reals_at(weights + v * LANES - j);
             if (to_upper)
                 store_vector(weights + v * LANES, weight);
             sums[v] = multiply_add_vector(weight, difference, sums[v]);
@@ -125,8 +143,8 @@ INLINE void add_neighbours(const pair *lines, int64_t at, const bool to_upper, c
     UNROLL
     for (int v = 0; v < vectors; v++) {
         const int64_t x = at + v * LANES;
-        store_vector(own.sums + x, load_floats(own.sums + x) + sums[v]);
-        store_vector(own.totals + x, load_floats(own.totals + x) + totals[v]);
+        store_vector(own.sums + x, load_reals_at(own.sums + x) + sums[v]);
+        store_vector(own.totals + x, load_reals_at(own.totals + x) + totals[v]);
     }
 }
 
@@ -141,9 +159,9 @@ INLINE void add_along(const pair *lines, int64_t at, int64_t end, const bool to_
 static line line_at(const vxm_block *block, int64_t y)
 {
     const vxm_bilateral *filter = block->call->node->table;
-    const int64_t pitch = *(const int64_t *)block->user / 4;
-    float *values = (float *)block->memory + vxm_bilateral_margin(filter) +
-                    y % (filter->radius[0] + 1) * 3 * pitch;
+    const int64_t pitch = *(const int64_t *)block->user / ITEM;
+    real *values = (real *)block->memory + vxm_bilateral_margin(filter) +
+                   y % (filter->radius[0] + 1) * 3 * pitch;
     return (line){values, values + pitch, values + 2 * pitch};
 }
 
@@ -167,7 +185,7 @@ static void fill_line(const vxm_block *block, const line to, int64_t y, int64_t 
     }
 }
 
-static void finish_line(float *restrict to, const line from, int64_t first, int64_t count)
+static void finish_line(real *restrict to, const line from, int64_t first, int64_t count)
 {
     EACH(i, count)
         to[i] = settle_nan(
@@ -181,7 +199,7 @@ static void filter_block(const vxm_block *block)
     const int above = filter->radius[0], left = filter->radius[1];
     const int64_t bytes = *(const int64_t *)block->user, end = above + block->height,
                   positions = block->width + 2 * left;
-    pair lines = {.pitch = bytes / 4, .filter = filter};
+    pair lines = {.pitch = bytes / ITEM, .filter = filter};
     lines.weights = line_at(block, above).totals + (1 + left) * lines.pitch;
     /* Vectors run past the lines' ends, where stale values could be slow denormals. */
     memset(block->memory, 0, (size_t)(vxm_bilateral_lines(filter) * bytes));
@@ -198,17 +216,15 @@ static void filter_block(const vxm_block *block)
         }
         if (y >= 2 * above)
             finish_line(
-                (float *)(block->out + (y - 2 * above) * block->call->out[0].layout.stride[VXM_Y]),
+                (real *)(block->out + (y - 2 * above) * block->call->out[0].layout.stride[VXM_Y]),
                 line_at(block, y - above), left, block->width);
     }
 }
 
 vxm_status VXM_SIMD(vxm_bilateral_frames)(const vxm_call *call, vxm_error *error)
 {
-    const int64_t pitch = vxm_bilateral_pitch(call->node->table, call->out[0].count);
+    const int64_t pitch = vxm_bilateral_pitch(call->node, call->out[0].count);
     return vxm_filter_blocks(call, 256, VXM_BILATERAL_STRIP,
                              pitch * vxm_bilateral_lines(call->node->table), filter_block, &pitch,
                              error);
 }
-
-#endif

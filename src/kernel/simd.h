@@ -85,19 +85,26 @@ INLINE bit_vector load_once(const char *from)
 /* A result this large will not be in a cache when it is next read, and is better streamed. */
 enum { CACHE_LINE = 64, BYTES_BEYOND_CACHE = 16 << 20, CAN_STREAM = VECTOR_BYTES > 16 };
 
-/* Copies without first fetching the cache lines that it fills. */
+/* Fills whole cache lines without first fetching them. */
+INLINE void stream_lines(char *to, const char *from, int64_t bytes)
+{
+#if defined(X86)
+    for (int64_t done = 0; done < bytes; done += VECTOR_BYTES)
+        X86(stream_ps)((float *)(to + done), X86(loadu_ps)((const float *)(from + done)));
+#else
+    memcpy(to, from, (size_t)bytes);
+#endif
+}
+
 INLINE void stream_row(char *to, const char *from, int64_t bytes)
 {
-    int64_t done = 0;
-#if defined(X86)
     const int64_t head = (int64_t)(-(uintptr_t)to % CACHE_LINE);
+    int64_t done = 0;
     if (bytes >= head + CACHE_LINE) {
         memcpy(to, from, (size_t)head);
-        const int64_t end = bytes - (bytes - head) % CACHE_LINE;
-        for (done = head; done < end; done += VECTOR_BYTES)
-            X86(stream_ps)((float *)(to + done), X86(loadu_ps)((const float *)(from + done)));
+        done = bytes - (bytes - head) % CACHE_LINE;
+        stream_lines(to + head, from + head, done - head);
     }
-#endif
     memcpy(to + done, from + done, (size_t)(bytes - done));
 }
 

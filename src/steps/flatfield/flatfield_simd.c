@@ -66,6 +66,26 @@ static void correct_plainly(real *restrict to, const char *restrict from, int ty
                               (double)((const voxel *)from)[i], darks[i], gains[i])))
 }
 
+/* The same, past the caches. Streamed in between, the results do not hold up later stores. */
+static void correct_streaming(real *restrict to, const char *restrict from, int type,
+                              const double *restrict darks, const double *restrict gains,
+                              int64_t count)
+{
+    enum { GROUP = 4 * LANES };
+    const int64_t item = size_of_type(type);
+    int64_t at = vxm_min(count, (int64_t)(-(uintptr_t)to % CACHE_LINE / sizeof(real)));
+    correct_plainly(to, from, type, darks, gains, at);
+    WITH_VOXEL_TYPE(
+        type, for (; at + GROUP <= count; at += GROUP) {
+            _Alignas(64) real group[GROUP];
+            EACH(i, GROUP)
+                group[i] = settle_nan((real)corrected((double)((const voxel *)from)[at + i],
+                                                      darks[at + i], gains[at + i]));
+            stream_lines((char *)(to + at), (const char *)group, sizeof group);
+        })
+    correct_plainly(to + at, from + at * item, type, darks + at, gains + at, count - at);
+}
+
 /* The hardware loses track of so many frames in turn. */
 INLINE void prefetch_next_stretch(const vxm_view *view, const int64_t *index, int64_t count)
 {
@@ -103,10 +123,8 @@ static void take_stretch(field_job *job, int64_t *index, int64_t frames, int64_t
         if (z < 2 && job->views[z])
             prefetch_next_stretch(job->views[z], index, count);
         if (!tail->op_count && !tail->extremum && tail->type == REAL_TYPE) {
-            correct_plainly(job->streams ? values : (real *)to, from, in->type, darks, gains,
-                            count);
-            if (job->streams)
-                stream_row(to, (const char *)values, count * (int64_t)sizeof(real));
+            (job->streams ? correct_streaming : correct_plainly)((real *)to, from, in->type, darks,
+                                                                 gains, count);
             continue;
         }
         WITH_VOXEL_TYPE(in->type, EACH(i, count) values[i] = (real)corrected(

@@ -8,7 +8,7 @@
 enum { ENTRIES, VOXELS };
 /* As many sums as fit in the registers beside their operands. */
 enum { VECTORS = VECTOR_BYTES == 64 ? 4 : 2, AT_ONCE = 6, BLOCK = VECTORS * LANES };
-enum { TASK_VALUES = 1 << 16, ENTRIES_BETWEEN_GLANCES = AT_ONCE << 14 };
+enum { SAMPLES_AHEAD = 32, TASK_VALUES = 1 << 16, ENTRIES_BETWEEN_GLANCES = AT_ONCE << 14 };
 
 _Static_assert((int)BLOCK <= (int)VXM_MATCH_BLOCK, "a block must fit its scratch memory");
 
@@ -63,7 +63,8 @@ static vxm_status prepare_entries(void *user, int64_t task, int lane, vxm_error 
 static void group_entries(const search *job)
 {
     const vxm_match_arguments *a = &job->a;
-    int32_t *slots = PLACE(int32_t, slots);
+    int32_t *slots = PLACE(int32_t, slots), last_group = -1;
+    double last_key = NAN;
     for (int32_t entry = 0; entry < a->places.counts[ENTRIES] && a->matching.keyed; entry++) {
         vxm_mark *mark = PLACE(vxm_mark, marks[ENTRIES]) + entry;
         const double own = value_at(job->keys + entry * a->key_step, a->keys_type);
@@ -71,8 +72,12 @@ static void group_entries(const search *job)
             mark->group = -1;
             continue;
         }
-        mark->group =
-            find_group(slots, a->places.slot_mask, job->keys, a->key_step, a->keys_type, own);
+        /* Entries mostly come sorted by key. */
+        mark->group = own == last_key ? last_group
+                                      : find_group(slots, a->places.slot_mask, job->keys,
+                                                   a->key_step, a->keys_type, own);
+        last_key = own;
+        last_group = mark->group >= 0 ? mark->group : entry;
         if (mark->group >= 0)
             continue;
         uint32_t slot = slot_of(own, a->places.slot_mask);
@@ -198,15 +203,22 @@ static vxm_status search_block(void *user, int64_t task, int lane, vxm_error *er
     uint64_t *states[BLOCK];
     if (count < BLOCK)
         memset(block, 0, (size_t)length * BLOCK * sizeof *block);
+    /* A group's voxels are scattered. */
+    const char *signals[BLOCK];
     EACH(i, count) {
         int64_t index[VXM_AXES];
         vxm_unflatten(PLACE(int32_t, lists[VOXELS])[group.first_voxel + item.rank + i],
                       call->state.count, index);
-        const char *from = vxm_view_at(&call->in, index);
+        signals[i] = vxm_view_at(&call->in, index);
+        states[i] = (uint64_t *)vxm_view_at(&call->state, index);
+        EACH(k, vxm_min(length, SAMPLES_AHEAD))
+            prefetch((uintptr_t)(signals[i] + k * step));
+    }
+    EACH(i, count) {
+        const char *from = signals[i];
         const double scale = scale_of(from, step, type, length, matching->noise);
         WITH_ANY_TYPE(type, EACH(k, length) block[k * BLOCK + i] =
                                 narrowed(scaled(SAMPLE(k), scale, matching->squares)))
-        states[i] = (uint64_t *)vxm_view_at(&call->state, index);
     }
     leaders best = {0};
     EACH(v, VECTORS)
@@ -216,11 +228,13 @@ static vxm_status search_block(void *user, int64_t task, int lane, vxm_error *er
             return VXM_FAIL_CANCELLED(error);
         const int32_t *list = PLACE(int32_t, lists[ENTRIES]) + group.first_entry + first,
                       taken = (int32_t)vxm_min(ENTRIES_BETWEEN_GLANCES, group.entries - first);
-        if (count > BLOCK / 2)
-            score_entries(&best, block, PLACE(float, rows[ENTRIES]), list, taken, length, VECTORS);
+        const float *rows = PLACE(float, rows[ENTRIES]);
+        if (count <= BLOCK / 2)
+            score_entries(&best, block, rows, list, taken, length, VECTORS / 2);
+        else if (count <= BLOCK - LANES)
+            score_entries(&best, block, rows, list, taken, length, VECTORS - 1);
         else
-            score_entries(&best, block, PLACE(float, rows[ENTRIES]), list, taken, length,
-                          VECTORS / 2);
+            score_entries(&best, block, rows, list, taken, length, VECTORS);
     }
     EACH(i, count) {
         const uint64_t winner = winner_of(best.scores[i / LANES][i % LANES],

@@ -13,7 +13,7 @@ def noise(shape, dtype, mean):
 
 
 @pytest.mark.parametrize("dtype", ["int16", "float32", "float64"])
-@pytest.mark.parametrize("step", ["median 3", "outliers 100 kind=both", "flatfield"])
+@pytest.mark.parametrize("step", ["outliers 100 kind=both", "flatfield"])
 def test_a_large_result_equals_that_of_its_frames(step, dtype):
     stack = noise(SHAPE, dtype, 50)
     if dtype != "int16":

@@ -25,9 +25,9 @@ def corner_slices(margins: Sequence[int]) -> Iterator[tuple[tuple[slice, ...], t
 def check_corners(
     data: Array, ours: Array, window: Window, reduce: Callable[[Array], Array], check: Check
 ) -> None:
-    """The window is odd, and `reduce` gets its values along the last axis."""
+    """`reduce` gets the window's values along the last axis. An even one reaches further back."""
     for read, kept in corner_slices(window):
-        padded = np.pad(on_host(data[read]), [(size // 2,) * 2 for size in window], "symmetric")
+        padded = np.pad(on_host(data[read]), [(n // 2, (n - 1) // 2) for n in window], "symmetric")
         windows = sliding_window_view(padded, window)[kept]
         values = windows.reshape(*windows.shape[:3], -1).astype(float)
         check(on_host(ours[kept]), reduce(values), "NumPy in float64")
@@ -50,7 +50,8 @@ def check_background(data: Array, ours: Array) -> None:
 
 
 def check_median(data: Array, ours: Array, window: Window) -> None:
-    check_corners(data, ours, window, lambda values: np.median(values, axis=-1), check_same)
+    middle = int(np.prod(window)) // 2
+    check_corners(data, ours, window, lambda values: np.sort(values)[..., middle], check_same)
 
 
 def check_bilateral(data: Array, ours: Array) -> None:

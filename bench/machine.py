@@ -52,6 +52,7 @@ class Machine:
         self.frame = (edge, edge)
         self.cpu: dict[str, Any] = {"devices": "cpu", "threads": CPU_THREADS, "simd": simd}
         self.devices = vm.devices()
+        self.best_simd = next(d.note for d in self.devices if d.id == "cpu").split()[-1]
 
     def gpu(self, backend: str) -> dict[str, Any]:
         """The options that pick the back end's first GPU."""

@@ -42,9 +42,8 @@ def hardware(run: Saved) -> str:
 def machine_text(run: Saved) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in run["versions"].items())
     command = re.sub(r" --(json|command)[ =]('[^']*'|\S+)", "", run["command"])
-    return (
-        f"{hardware(run)}; {run['threads']} threads. {versions}.\n`{command}`: {run['summary']}.\n"
-    )
+    simd = f", {run['simd']}" if run.get("simd") else ""
+    return f"{hardware(run)}; {run['threads']} threads{simd}. {versions}.\n`{command}`: {run['summary']}.\n"
 
 
 def cells_of(row: Saved, prefix: str) -> list[str]:
@@ -58,7 +57,8 @@ def cells_of(row: Saved, prefix: str) -> list[str]:
         figure(row["ratio"]),
         figure(row["bar"]) + (" **missed**" if row["verdict"] == "MISSED" else ""),
         figure(row["goal"]),
-        percent(row["way"]),
+        # Rounded down, so that 50% means half way.
+        percent(row["way"] and math.floor(100 * row["way"]) / 100),
         percent(row["ceiling"] and row["rate"] / row["ceiling"]),
         "; ".join(f"{name}: {figure(value)}" for name, value in row["details"].items()) or "-",
     ]

@@ -148,6 +148,8 @@ CLIFFS: tuple[Cliff, ...] = (
         for n in (11, 25, 51)
     ),
     ("median-5x5x5", Case("median", (3, 3, 3), share=1 / 2), {"size": (5, 5, 5)}, "median 3,3,3"),
+    ("median-4", MEDIAN_3, {"size": (1, 4, 4)}, "median 3"),
+    ("median-5x1x1", MEDIAN_3, {"size": (5, 1, 1)}, "median 3"),
     ("deep-32M", Case("gaussian", (2, 2, 2), layout="deep"), {"capped": True}, "uncapped"),
 )
 THREADS: tuple[Cliff, ...] = tuple(

@@ -15,7 +15,6 @@ from measure import (
     check_quotients,
     check_same,
     in_turns,
-    median_seconds,
     optional_module,
 )
 from rows_cpu import MILLION, UNIT, against, copy_ceiling, noise, opencv
@@ -29,12 +28,6 @@ def noise_of(machine: Machine, dtype: str) -> Array:
     return (data / 8 if dtype == "uint8" else data).astype(dtype, copy=False)
 
 
-def pooled_rate(function: Callable[[Array, Array], object], data: Array, out: Array) -> float:
-    with ThreadPoolExecutor(CPU_THREADS) as pool:
-        seconds = median_seconds(lambda: list(pool.map(function, data, out)), 5)
-    return float(data.size / MILLION / seconds)
-
-
 def median_against_opencv(machine: Machine, size: int, dtype: str, frames: int) -> Measurement:
     data, cv2, window = noise_of(machine, dtype)[:frames], opencv(), (1, size, size)
     ours, theirs = np.empty_like(data), np.empty_like(data)
@@ -42,14 +35,17 @@ def median_against_opencv(machine: Machine, size: int, dtype: str, frames: int) 
     def blur(frame: Array, out: Array) -> None:
         cv2.medianBlur(frame, size, out)
 
-    forms = cv2 and {"OpenCV": lambda: list(map(blur, data, theirs))}
-    found = against(machine, f"median {size}", (data, ours), "OpenCV", forms, 1 + frames * 2)
+    # medianBlur need not use OpenCV's threads, so a caller's own may be faster.
+    with ThreadPoolExecutor(CPU_THREADS) as pool:
+        forms = cv2 and {
+            "OpenCV": lambda: list(map(blur, data, theirs)),
+            "OpenCV, a frame a thread": lambda: list(pool.map(blur, data, theirs)),
+        }
+        found = against(machine, f"median {size}", (data, ours), "OpenCV", forms, 1 + frames * 4)
     corners.check_median(data, ours, window)
-    if not cv2:
-        return found
-    check_same(corners.interior(ours, window), corners.interior(theirs, window), "OpenCV")
-    # medianBlur need not use OpenCV's threads, so show what a caller's own would give.
-    return replace(found, details={"OpenCV on a pool of threads": pooled_rate(blur, data, theirs)})
+    if cv2:
+        check_same(corners.interior(ours, window), corners.interior(theirs, window), "OpenCV")
+    return found
 
 
 def median_against_scipy(machine: Machine, size: int, frames: int, rows: int) -> Measurement:

@@ -147,7 +147,11 @@ def main() -> int:
         machine = Machine(
             owner, arguments.command, arguments.scratch, arguments.edge, arguments.simd
         )
-        devices = {found.id: found.name for found in machine.devices if found.available}
+        devices = {
+            found.id: found.name
+            for found in machine.devices
+            if found.available and (found.gpu or found.id == "cpu")
+        }
         print("; ".join(f"{device} {name}" for device, name in devices.items()))
         heads = ("row", "rate", "", "peer", "", "ratio", "bar", "goal", "way", "ceiling", "")
         print(LINE.format(*heads).rstrip())
@@ -156,7 +160,7 @@ def main() -> int:
             "devices": devices,
             "threads": len(os.sched_getaffinity(0)),
             "cpu_row_threads": CPU_THREADS,
-            "simd": arguments.simd,
+            "simd": arguments.simd or machine.best_simd,
             "edge": arguments.edge,
         }
         for row in arguments.rows:

@@ -53,6 +53,7 @@ static const char *const aligned_frames[] = {"z2 y11 x16", "y1 x8", "t2 z3 y8 x2
 static const char *const aligned_stacks[] = {"z37 y3 x8", "y1 x4", "t2 z3 c2 y2 x12", "z6 y5 x1028",
                                              NULL};
 static const char *const small_frames[] = {"z2 y5 x3", "y1 x1", "y19 x37", NULL};
+static const char *const tiny_frames[] = {"z2 y3 x5", NULL};
 static const char *const small_volumes[] = {"z3 y2 x5", "z7 y9 x11", NULL};
 static const char *const wide_frames[] = {"y9 x7", "y32 x133", NULL};
 static const char *const plain_frames[] = {
@@ -135,6 +136,7 @@ static const row table[] = {
     {"bilateral", "1 delta=50 radius=1", frames, EACH_PAIR},
     {"bilateral", "2 delta=50", tiled_frames, EACH_PAIR | EACH_KERNEL},
     {"bilateral", "6 delta=100;5 delta=100 radius=16", wide_frames, EACH_KERNEL},
+    {"bilateral", "20 delta=100 radius=41;50 delta=100 radius=129", tiny_frames, EACH_KERNEL},
     {"bilateral",
      "1.5 delta=15 radius=2 presmooth=true;0.3 delta=1e-30;1 delta=1e30 presmooth=false;"
      "2 delta=1e9 radius=3;1 delta=80 iterations=2;2 delta=60 iterations=3 presmooth=true",

@@ -113,7 +113,7 @@ static bool has_fast_kernel(const vxm_node *node, bool on_host)
 {
     const vxm_bilateral *filter = node->table;
     const int64_t radius = vxm_max(filter->radius[0], filter->radius[1]);
-    return on_host ? radius <= VXM_LARGEST_FLOAT32_RADIUS
+    return on_host ? radius <= VXM_LARGEST_LINED_RADIUS
                    : node->bits == 32 && radius <= VXM_TILED_RADIUS;
 }
 

@@ -4,8 +4,13 @@
 #include "steps/bilateral/bilateral_shared.h"
 #include "steps/step.h"
 
-/* Beyond that radius, float32 sums could pass the accuracy promised. */
-enum { VXM_BILATERAL_STRIP = 512, VXM_LARGEST_FLOAT32_RADIUS = 40 };
+enum {
+    VXM_BILATERAL_STRIP = 512,
+    /* Beyond it, float32 sums could pass the accuracy promised. */
+    VXM_LARGEST_FLOAT32_RADIUS = 40,
+    /* A CPU lane's lines grow with the square of the radius, and take 5 MiB at this one. */
+    VXM_LARGEST_LINED_RADIUS = 128
+};
 
 /* A CPU lane's lines: three for each row of the window's upper half, and one for each column. */
 static inline int64_t vxm_bilateral_lines(const vxm_bilateral *filter)
@@ -27,7 +32,7 @@ static inline int64_t vxm_bilateral_pitch(const vxm_node *node, const int64_t *o
     return vxm_round_up((positions + 2 * vxm_bilateral_margin(filter)) * node->bits / 8, 128) + 64;
 }
 
-/* Every output, as if the border were not `flip`. Up to VXM_LARGEST_FLOAT32_RADIUS. */
+/* Every output, as if the border were not `flip`. Up to VXM_LARGEST_LINED_RADIUS. */
 VXM_SIMD_VERSIONS(vxm_kernel, vxm_bilateral_frames);
 
 typedef vxm_status vxm_bilateral_part_fn(const vxm_call *call, const vxm_bilateral_part *part,

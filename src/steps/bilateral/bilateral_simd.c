@@ -185,11 +185,13 @@ static void fill_line(const vxm_block *block, const line to, int64_t y, int64_t 
     }
 }
 
-static void finish_line(real *restrict to, const line from, int64_t first, int64_t count)
+static void finish_line(const vxm_block *block, int64_t y, const line from, int64_t first)
 {
-    EACH(i, count)
-        to[i] = settle_nan(
-            2 * (from.values[first + i] + from.sums[first + i] / from.totals[first + i]));
+    const vxm_view *out = &block->call->out[0];
+    real *restrict sums = from.sums + first;
+    EACH(i, block->width)
+        sums[i] = settle_nan(2 * (from.values[first + i] + sums[i] / from.totals[first + i]));
+    store_reals(block->out + y * out->layout.stride[VXM_Y], out->type, sums, block->width);
 }
 
 /* A pixel gets its rows of neighbours from the top down, wherever the block starts. */
@@ -215,9 +217,7 @@ static void filter_block(const vxm_block *block)
                 add_along(&lines, left, left + block->width, false);
         }
         if (y >= 2 * above)
-            finish_line(
-                (real *)(block->out + (y - 2 * above) * block->call->out[0].layout.stride[VXM_Y]),
-                line_at(block, y - above), left, block->width);
+            finish_line(block, y - 2 * above, line_at(block, y - above), left);
     }
 }
 

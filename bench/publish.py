@@ -42,8 +42,8 @@ def hardware(run: Saved) -> str:
 def machine_text(run: Saved) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in run["versions"].items())
     command = re.sub(r" --(json|command)[ =]('[^']*'|\S+)", "", run["command"])
-    simd = f", {run['simd']}" if run.get("simd") else ""
-    return f"{hardware(run)}; {run['threads']} threads{simd}. {versions}.\n`{command}`: {run['summary']}.\n"
+    cpu = f"{run['threads']} threads" + (f", {run['simd']}" if run.get("simd") else "")
+    return f"{hardware(run)}; {cpu}. {versions}.\n`{command}`: {run['summary']}.\n"
 
 
 def cells_of(row: Saved, prefix: str) -> list[str]:

@@ -156,7 +156,7 @@ static void lists_of_merges_find_the_middle(void **state)
 {
     enum { RUN = VXM_MERGED_RUN };
     static vxm_merge room[VXM_MOST_MERGED * 4];
-    uint64_t random = 1;
+    dice d = dice_from_text("merges");
     for (int keys = 1; keys <= VXM_MOST_MERGED; keys += keys < 200 || keys > 2030 ? 1 : 7) {
         assert_true(vxm_most_merges(keys) <= (int64_t)VXM_COUNT_OF(room));
         const vxm_merges merges = vxm_list_merges(keys, room);
@@ -165,8 +165,7 @@ static void lists_of_merges_find_the_middle(void **state)
             int zeros[VXM_MOST_MERGED / RUN] = {0};
             const int middle_is_zero = trial_number % 2;
             for (int left = keys / 2 + middle_is_zero; left;) {
-                random = random * 6364136223846793005U + 1442695040888963407U;
-                const int run = (int)((random >> 33) % (unsigned)keys) / RUN;
+                const int run = (int)dice_between(&d, 0, keys - 1) / RUN;
                 const int free_places = (int)vxm_min(RUN, keys - run * RUN) - zeros[run];
                 const int added =
                     (int)vxm_min(vxm_min(left, free_places), 1 + trial_number / 2 % RUN);

@@ -108,7 +108,7 @@ typedef struct pair {
 
 INLINE vector load_reals_at(const real *from)
 {
-    return (vector)load_bits((const char *)from);
+    return load_vector((const char *)from, REAL_TYPE);
 }
 
 /* Adds to the upper line's pixels from `at` on, or else to the lower line's. */

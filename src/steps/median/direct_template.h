@@ -144,9 +144,10 @@ static bool NAMED(filter_directly)(const vxm_block *block)
             NAMED(filter_pair_inside)(rows, left, last, ahead, to, step, &median, false);
         /* By now the gathered keys have reached the cache, and load without a stall. */
         NAMED(filter_ends)(ends, block->width, to, step, &median);
-        for (int i = 0; median.outliers && i < PAIR; i++)
-            NAMED(keep_inliers)
-        ((NARROW *)(to + i * step), (const NARROW *)(rows[i + 1] + left), block->width, median);
+        for (int i = 0; median.outliers && i < PAIR; i++) {
+            const NARROW *centres = (const NARROW *)(rows[i + 1] + left);
+            NAMED(keep_inliers)((NARROW *)(to + i * step), centres, block->width, median);
+        }
         for (int i = 0; streams && i < PAIR; i++)
             stream_row(block->out + (y + i) * out_step, to + i * step, block->width * item_bytes);
     }

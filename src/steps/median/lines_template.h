@@ -110,19 +110,22 @@ static void NAMED(filter_bands)(const vxm_block *block, band_fn *select)
                     (size_t)(halo * depth * pitch));
         rows.count = vxm_min(lane->band, block->height - top);
         for (int64_t y = top ? halo : 0; y < rows.count + halo; y++)
-            EACH(z, depth)
-                NAMED(fill_line)
-        (block, (NARROW *)(rows.lines + (y * depth + z) * pitch), z, top + y);
+            EACH(z, depth) {
+                NARROW *line = (NARROW *)(rows.lines + (y * depth + z) * pitch);
+                NAMED(fill_line)(block, line, z, top + y);
+            }
         char *to = block->out + top * rows.out_step;
         rows.out = (uintptr_t)to;
         rows.next_in =
             (uintptr_t)vxm_block_row(block, depth - 1, top + rows.count + halo - 1) +
             (uintptr_t)(rows.in_step + block->columns[block->run_start] * in_stride[VXM_X]);
         select(&rows);
-        EACH(y, rows.count)
-            NAMED(finish_line)
-        ((NARROW *)(to + y * rows.out_step), (const NARROW *)(centres + y * depth * pitch),
-         (const NARROW *)(rows.middles + y * pitch), block->width, *median);
+        EACH(y, rows.count) {
+            const NARROW *own = (const NARROW *)(centres + y * depth * pitch);
+            const NARROW *middles = (const NARROW *)(rows.middles + y * pitch);
+            NARROW *line = (NARROW *)(to + y * rows.out_step);
+            NAMED(finish_line)(line, own, middles, block->width, *median);
+        }
     }
 }
 

@@ -85,8 +85,9 @@ struct vxm_device {
     bool in_host_memory;
     /* Its memory is the machine's, and so counts against the host's cap. */
     bool spends_host_memory;
-    int cuda_ordinal;    /* -1 on other back ends */
-    int multiprocessors; /* of a GPU */
+    int cuda_ordinal;       /* -1 on other back ends */
+    int multiprocessors;    /* of a GPU */
+    bool has_255_registers; /* for each thread, and 48 KiB of shared memory for a block */
     int64_t largest_allocation;
     double operations_per_ns; /* on the CPU, of one thread */
 };

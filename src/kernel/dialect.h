@@ -46,6 +46,14 @@ typedef ulong uint64_t;
 #define ONES_IN_64(bits) ((int)popcount(bits))
 /* Of uint32, as one instruction that is not rearranged. */
 #define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))
+/* The same, of floats, if `on`: with no branch. */
+#define FMA_IF(on, a, b, c, otherwise) ((on) ? fma(a, b, c) : (otherwise))
+/* An int64 that the compiler does not take apart and add up in another order. */
+#define AS_IT_IS(value) (value)
+/* What is computed from this uint32 is computed here, and not before the loop in more registers. */
+#define KEEP_IN_LOOP(variable) ((void)0)
+/* A uint16 as a uint32, with no instruction more wherever it is used. */
+#define LOAD_WIDENED(address) ((uint32_t) * (address))
 #define PREFETCH(address) ((void)0)
 /* Of what is not read again, so that it leaves the cache first. */
 #define STORE_ONCE(address, value) (*(address) = (value))
@@ -90,6 +98,25 @@ INLINE uint32_t MULTIPLY_ADD(uint32_t a, uint32_t b, uint32_t c)
 {
     asm("mad.lo.u32 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
     return c;
+}
+INLINE float FMA_IF(bool on, float a, float b, float c, float otherwise)
+{
+    asm("{.reg .pred on; setp.ne.s32 on, %1, 0; @on fma.rn.f32 %0, %2, %3, %4;}"
+        : "+f"(otherwise)
+        : "r"((int)on), "f"(a), "f"(b), "f"(c));
+    return otherwise;
+}
+INLINE int64_t AS_IT_IS(int64_t value)
+{
+    asm("" : "+l"(value));
+    return value;
+}
+#define KEEP_IN_LOOP(variable) asm volatile("" : "+r"(variable))
+INLINE uint32_t LOAD_WIDENED(const uint16_t *address)
+{
+    uint32_t value;
+    asm volatile("ld.global.nc.u16 %0, [%1];" : "=r"(value) : "l"(address));
+    return value;
 }
 #define PREFETCH(address) asm volatile("prefetch.global.L2 [%0];" ::"l"(address))
 #define STORE_ONCE(address, value) __stcs(address, value)

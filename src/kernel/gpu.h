@@ -122,10 +122,16 @@ INLINE void gather(real *values, GLOBAL const char *from, int type, int64_t step
                         (real)(at[i] >= 0 ? VOXEL_AT(from + (uint32_t)at[i] * step) : (voxel)0))
 }
 
+/* The first `count` of a constant number of values. */
+INLINE void store_some(GLOBAL char *to, int type, int64_t step, int count, const real *values,
+                       const int size)
+{
+    WITH_VOXEL_TYPE(type, EACH(i, size) if (i < count) VOXEL_AT(to + i * step) = (voxel)values[i])
+}
+
 INLINE void store_batch(GLOBAL char *to, int type, int64_t step, int count, const real *values)
 {
-    WITH_VOXEL_TYPE(type,
-                    EACH(i, VXM_BATCH) if (i < count) VOXEL_AT(to + i * step) = (voxel)values[i])
+    store_some(to, type, step, count, values, VXM_BATCH);
 }
 
 INLINE void store_value(GLOBAL char *to, int type, double value)
@@ -138,17 +144,43 @@ INLINE vxm_op op_at(GLOBAL const char *table, const vxm_tail *tail, int index)
     return ((GLOBAL const vxm_op *)(table + tail->program))[index];
 }
 
-/* Hands on a kernel's results as its tail says. The program has no side inputs. */
-INLINE void emit_batch(GLOBAL char *to, int64_t step, int count, real *values,
-                       GLOBAL const char *table, const vxm_tail *tail)
+/* The program has no side inputs. */
+INLINE void apply_tail(real *values, const int size, GLOBAL const char *table, const vxm_tail *tail)
 {
     for (int n = 0; n < tail->op_count; n++) {
         const vxm_op op = op_at(table, tail, n);
-        APPLY_OP(op, values, VXM_BATCH, low, EACH);
+        APPLY_OP(op, values, size, low, EACH);
     }
+}
+
+INLINE key extremum_flip(const vxm_tail *tail)
+{
+    return tail->extremum < 0 ? KEY_NAN : 0;
+}
+
+INLINE void store_results(GLOBAL char *to, int64_t step, int count, real *values, const int size,
+                          const vxm_tail *tail)
+{
+    EACH(i, size)
+        values[i] = settle_nan(values[i]);
+    if (count < size || tail->type != REAL_TYPE) {
+        store_some(to, tail->type, step, count, values, size);
+        return;
+    }
+    EACH(i, size) {
+        *(GLOBAL real *)to = values[i];
+        to += step;
+    }
+}
+
+/* Hands on a kernel's results as its tail says. */
+INLINE void emit_batch(GLOBAL char *to, int64_t step, int count, real *values,
+                       GLOBAL const char *table, const vxm_tail *tail)
+{
+    apply_tail(values, VXM_BATCH, table, tail);
 #if VXM_BITS == 32
     if (tail->extremum) {
-        const key flip = tail->extremum < 0 ? KEY_NAN : 0;
+        const key flip = extremum_flip(tail);
         /* A test for each atomic becomes a branch, which would double their cost. */
         if (count >= VXM_BATCH) {
             EACH(i, VXM_BATCH) {
@@ -163,16 +195,7 @@ INLINE void emit_batch(GLOBAL char *to, int64_t step, int count, real *values,
         return;
     }
 #endif
-    EACH(i, VXM_BATCH)
-        values[i] = settle_nan(values[i]);
-    if (count < VXM_BATCH || tail->type != REAL_TYPE) {
-        store_batch(to, tail->type, step, count, values);
-        return;
-    }
-    EACH(i, VXM_BATCH) {
-        *(GLOBAL real *)to = values[i];
-        to += step;
-    }
+    store_results(to, step, count, values, VXM_BATCH, tail);
 }
 
 #endif

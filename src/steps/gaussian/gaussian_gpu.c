@@ -5,6 +5,7 @@
 #include "steps/gaussian/gaussian_shared.h"
 
 VXM_GPU_MODULES(gaussian);
+VXM_GPU_MODULES(gaussian_volumes);
 
 /* Several times what the largest cards run at once, so that the last wave costs little. */
 enum { ENOUGH_BLOCKS = 6000, PLANE = -1 };
@@ -149,6 +150,12 @@ static vxm_status filter_stacks(const vxm_call *call, const pass_views *views,
                        &arguments.pass, grid.count, error);
 }
 
+static void copy_weights(float *to, const vxm_blur *blur, int w)
+{
+    memcpy(to, (const char *)blur + blur->weights[w],
+           (size_t)(2 * blur->radius[w] + 1) * sizeof *to);
+}
+
 static vxm_status filter_planes(const vxm_call *call, const pass_views *views,
                                 const vxm_indices *indices, vxm_error *error)
 {
@@ -165,10 +172,8 @@ static vxm_status filter_planes(const vxm_call *call, const pass_views *views,
                                      .y_radius = (int32_t)blur->radius[1],
                                      .x_radius = (int32_t)blur->radius[2],
                                      .block_height = (int32_t)block_height};
-    memcpy(arguments.y_weights, (const char *)blur + blur->weights[1],
-           (size_t)(2 * blur->radius[1] + 1) * sizeof(float));
-    memcpy(arguments.x_weights, (const char *)blur + blur->weights[2],
-           (size_t)(2 * blur->radius[2] + 1) * sizeof(float));
+    copy_weights(arguments.y_weights, blur, 1);
+    copy_weights(arguments.x_weights, blur, 2);
     vxm_launch launch = vxm_call_launch(call, VXM_GPU_MODULE(gaussian, 32), "blur_planes",
                                         &arguments, sizeof arguments);
     launch.threads = VXM_PLANE_THREADS;
@@ -179,6 +184,106 @@ static vxm_status filter_planes(const vxm_call *call, const pass_views *views,
     return launch_pass(call, views, launch, &arguments.pass, count, error);
 }
 
+typedef struct volume_kernel {
+    const char *for_floats, *for_uint16;
+    int radius, z_radius, columns, frames, percent;
+} volume_kernel;
+
+static bool suits_volume_kernels(const vxm_call *call)
+{
+    const vxm_blur *blur = call->node->table;
+    const vxm_view *in = &call->in;
+    const int64_t item = vxm_item_bytes(in->type), frame = in->layout.stride[VXM_Z];
+    return call->site.device->has_255_registers && call->node->bits == 32 &&
+           (in->type == VXM_UINT16 || in->type == VXM_FLOAT32) && blur->radius[0] &&
+           call->window[VXM_Z].border != VXM_CONSTANT && in->layout.stride[VXM_X] == item &&
+           frame >= 0 && frame % item == 0 && frame / item * in->count[VXM_Z] <= UINT32_MAX &&
+
+           blur->radius[1] == blur->radius[2] &&
+           !memcmp((const char *)blur + blur->weights[1], (const char *)blur + blur->weights[2],
+                   (size_t)(2 * blur->radius[1] + 1) * sizeof(float));
+}
+
+/* A multiprocessor runs one block at a time. Returns 0 if no height keeps them busy enough. */
+static int64_t volume_block_height(const vxm_call *call, const volume_kernel *kernel)
+{
+    const int64_t *out = call->out[0].count, units = call->site.device->multiprocessors;
+    const int64_t run_up = 2 * ((const vxm_blur *)call->node->table)->radius[1] + VXM_VOLUME_STAGES;
+    const int64_t blocks = vxm_product(out, VXM_Z) * vxm_ceil_div(out[VXM_Z], kernel->frames) *
+                           vxm_ceil_div(out[VXM_X], kernel->columns);
+    const int64_t useful_turns = vxm_product(out, VXM_AXES) / kernel->frames / kernel->columns;
+    int64_t best = 0, fewest_turns = 100 * useful_turns / kernel->percent / units;
+    /* More cuts fill the waves better, until their run-ups alone cost too much. */
+    for (int64_t cuts = 1; blocks * (out[VXM_Y] + cuts * run_up) < fewest_turns * units; cuts++) {
+        const int64_t height = vxm_ceil_div(out[VXM_Y], cuts);
+        const int64_t turns = vxm_ceil_div(blocks * cuts, units) * (height + run_up);
+        if (turns < fewest_turns) {
+            fewest_turns = turns;
+            best = height;
+        }
+    }
+    return best;
+}
+
+/* NULL where separate passes are needed, or faster. */
+static const volume_kernel *choose_volume_kernel(const vxm_call *call, int64_t *block_height)
+{
+#define KERNEL_OF(radius, z_radius, columns, frames, percent) \
+    {"blur_volumes_" #radius "_" #z_radius "_float",          \
+     "blur_volumes_" #radius "_" #z_radius "_uint16_t",       \
+     radius,                                                  \
+     z_radius,                                                \
+     columns,                                                 \
+     frames,                                                  \
+     percent},
+    static const volume_kernel kernels[] = {VXM_VOLUME_SHAPES(KERNEL_OF)};
+    const int64_t *radius = ((const vxm_blur *)call->node->table)->radius,
+                  *out = call->out[0].count;
+    if (!suits_volume_kernels(call))
+        return NULL;
+    for (const volume_kernel *k = kernels; k < kernels + sizeof kernels / sizeof *k; k++) {
+        if (radius[0] > k->z_radius || radius[1] > k->radius ||
+            radius[1] < k->radius - VXM_VOLUME_SLACK || out[VXM_X] < k->columns ||
+            out[VXM_Z] < k->frames)
+            continue;
+        *block_height = volume_block_height(call, k);
+        return *block_height ? k : NULL;
+    }
+    return NULL;
+}
+
+static vxm_status filter_volumes(const vxm_call *call, const volume_kernel *kernel,
+                                 int64_t block_height, const vxm_indices *indices, vxm_error *error)
+{
+    const vxm_blur *blur = call->node->table;
+    const int64_t *out = call->out[0].count;
+    const pass_views views = {call->in, call->out[0], vxm_blur_original(call), call->tail,
+                              blur->subtracts};
+    vxm_volume_arguments arguments = {
+        .indices = {indices->offset[0], indices->offset[1], indices->offset[2]},
+        .frames = (int32_t)out[VXM_Z],
+        .height = (int32_t)out[VXM_Y],
+        .width = (int32_t)out[VXM_X],
+        .z_radius = (int32_t)blur->radius[0],
+        .radius = (int32_t)blur->radius[1],
+        .block_height = (int32_t)block_height,
+        .frame_voxels = (uint32_t)(call->in.layout.stride[VXM_Z] / vxm_item_bytes(call->in.type))};
+    copy_weights(arguments.z_weights, blur, 0);
+    copy_weights(arguments.weights, blur, 1);
+    vxm_launch launch =
+        vxm_call_launch(call, VXM_GPU_MODULE(gaussian_volumes, 32),
+                        call->in.type == VXM_FLOAT32 ? kernel->for_floats : kernel->for_uint16,
+                        &arguments, sizeof arguments);
+    launch.threads = VXM_BLOCK_THREADS;
+    const int64_t count[VXM_AXES] = {out[VXM_P],
+                                     out[VXM_T],
+                                     out[VXM_C],
+                                     vxm_ceil_div(out[VXM_Y], block_height),
+                                     vxm_ceil_div(out[VXM_X], kernel->columns),
+                                     vxm_ceil_div(out[VXM_Z], kernel->frames)};
+    return launch_pass(call, &views, launch, &arguments.pass, count, error);
+}
+
 vxm_status vxm_blur_gpu(const vxm_call *call, vxm_error *error)
 {
     const vxm_node *node = call->node;
@@ -187,6 +292,10 @@ vxm_status vxm_blur_gpu(const vxm_call *call, vxm_error *error)
     const pass_list passes = choose_passes(node);
     vxm_indices indices;
     VXM_TRY(vxm_write_indices(&call->site, &call->window[VXM_Z], call->scratch, &indices, error));
+    int64_t block_height;
+    const volume_kernel *kernel = choose_volume_kernel(call, &block_height);
+    if (kernel)
+        return filter_volumes(call, kernel, block_height, &indices, error);
     pass_views views = {.out = call->in, .original = vxm_blur_original(call)};
     int64_t used = indices.bytes;
     for (int p = 0; p < passes.count; p++) {

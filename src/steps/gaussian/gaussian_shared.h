@@ -52,4 +52,27 @@ typedef struct vxm_plane_arguments {
     float y_weights[2 * VXM_PLANE_RADIUS + 1], x_weights[2 * VXM_PLANE_RADIUS + 1];
 } vxm_plane_arguments;
 
+/* The volume kernels: the largest radius in a frame and along z, the columns and frames of a block,
+ * and the percentage of the card's work that must be of use for two passes to be slower. Each
+ * also takes radii in a frame that are up to VXM_VOLUME_SLACK smaller. */
+#define VXM_VOLUME_SHAPES(X) \
+    X(4, 4, 64, 32, 55)      \
+    X(8, 8, 64, 32, 55)      \
+    X(12, 4, 128, 8, 80) X(12, 12, 128, 8, 80) X(16, 4, 128, 8, 80) X(20, 4, 128, 8, 80)
+enum {
+    VXM_VOLUME_RADIUS = 20,
+    VXM_VOLUME_Z_RADIUS = 12,
+    VXM_VOLUME_SLACK = 3,
+    VXM_VOLUME_STAGES = 3
+};
+
+/* The pass counts blocks, in the order p, t, c, y, x, z. */
+typedef struct vxm_volume_arguments {
+    vxm_blur_pass pass;
+    int64_t indices[3];
+    int32_t frames, height, width, z_radius, radius, block_height;
+    uint32_t frame_voxels, unused; /* from one frame of the input to the next */
+    float z_weights[2 * VXM_VOLUME_Z_RADIUS + 2], weights[2 * VXM_VOLUME_RADIUS + 2];
+} vxm_volume_arguments;
+
 #endif

@@ -1,9 +1,11 @@
 /* The Gaussian's one-pass kernels, which only large volumes on large cards would reach. A device is
  * told that it is small, and must give the bits of its separate passes, which test_steps.c checks.
  */
+#include <stdlib.h>
 #include <string.h>
 
 #include "run/context.h"
+#include "steps/gaussian/gaussian_shared.h"
 #include "support/backends.h"
 #include "support/harness.h"
 #include "support/job.h"
@@ -14,13 +16,13 @@ static phrase launched;
 static vxm_status watch_launch(vxm_device *device, vxm_queue queue, const vxm_launch *launch,
                                vxm_error *error)
 {
-    if (strncmp(launch->kernel, "blur_", strlen("blur_")) == 0)
-        launched = phrase_of("%s", launch->kernel + strlen("blur_"));
+    if (strncmp(launch->kernel, "blur_volumes_", strlen("blur_volumes_")) == 0)
+        launched = phrase_of("%s", launch->kernel + strlen("blur_volumes_"));
     return real_ops->launch(device, queue, launch, error);
 }
 
 typedef struct blur_case {
-    const char *kernel; /* the last to run */
+    const char *kernel; /* how its name goes on; NULL for separate passes */
     const char *pipeline;
     vxm_type type;
     const char *shape;
@@ -32,32 +34,29 @@ typedef struct blur_case {
 
 /* A quick run takes only the first. */
 static const blur_case cases[] = {
-    {"volumes_4_4_float", "subtract-background 0.75,0.75,0.75", F32, "z59 y35 x127", 1},
-    {"volumes_4_4_float", "gaussian 1,1,1 border=wrap", F32, "z32 y101 x64", 3},
-    {"volumes_4_4_float", "gaussian 0.25,0.25,0.25 ! project min", F32, "z61 y23 x125", 1},
-    {"volumes_4_4_float", "gaussian 1,0.5,0.5 border=mirror", F32, "t2 z32 c2 y15 x64", 1},
-    {"volumes_4_4_uint16_t", "gaussian 0.5,1,1 ! add 7 ! convert uint8", U16, "z32 y41 x120", 1},
-    {"volumes_4_4_float", "gaussian 1,1,1 ! project max axis=y", F32, "z32 y41 x64", 1},
-    {"volumes_8_8_float", "gaussian 2,2,2", F32, "z32 y99 x123", 4},
-    {"volumes_8_8_float", "subtract-background 0.25,1.25,1.25", F32, "z59 y30 x64", 1},
-    {"volumes_8_8_uint16_t", "subtract-background 1.5,1.75,1.75", U16, "z32 y61 x64", 2},
-    {"volumes_12_4_float", "gaussian 1,2.25,2.25 border=nearest", F32, "z8 y120 x128", 1},
-    {"volumes_12_4_uint16_t", "gaussian 0.5,3,3 ! convert int16", U16, "z23 y301 x128", 1},
-    {"volumes_12_12_float", "gaussian 3,3,3 border=mirror", F32, "z8 y140 x253", 1},
-    {"volumes_12_12_uint16_t", "subtract-background 1.25,2.5,2.5", U16, "z16 y110 x128", 1},
-    {"volumes_16_4_float", "subtract-background 0.75,3.25,3.25", F32, "z8 y301 x128", 2},
-    {"volumes_16_4_uint16_t", "gaussian 1,4,4 border=wrap", U16, "z8 y170 x255", 1},
-    {"volumes_20_4_float", "gaussian 0.25,4.25,4.25", F32, "z8 y170 x128", 1},
-    {"volumes_20_4_uint16_t", "subtract-background 1,5,5 border=nearest ! project max", U16,
+    {"4_4_float_ANY", "subtract-background 0.75,0.75,0.75", F32, "z59 y35 x127", 1},
+    {"4_4_float_STORED", "gaussian 1,1,1 border=wrap", F32, "z32 y101 x64", 3},
+    {"4_4_float_ANY", "gaussian 0.25,0.25,0.25 ! project min", F32, "z61 y23 x125", 1},
+    {"4_4_float_STORED", "gaussian 1,0.5,0.5 border=mirror", F32, "t2 z32 c2 y15 x64", 1},
+    {"4_4_float_STORED", "gaussian 1,1,1 ! project max axis=y", F32, "z32 y41 x64", 1},
+    {"4_4_float_ANY", "subtract-background 1,1,1 ! multiply -2 ! project max", F32, "z32 y41 x64",
+     1},
+    {"4_4_uint16_t_ANY", "gaussian 0.5,1,1 ! add 7 ! convert int16", U16, "z32 y41 x120", 1},
+    {"8_8_float_STORED", "gaussian 2,2,2", F32, "z32 y99 x123", 4},
+    {"8_8_float_STORED", "gaussian 0.25,1.25,1.25", F32, "z59 y40 x64", 1},
+    {"12_4_float_SUBTRACTED", "subtract-background 1,2.25,2.25 ! project min", F32, "z8 y140 x128",
+     1},
+    {"16_4_uint16_t_STORED", "gaussian 0.75,3.25,3.25", U16, "z23 y301 x255", 1},
+    {"20_4_uint16_t_SUBTRACTED", "subtract-background 1,5,5 border=nearest ! project max", U16,
      "z16 y401 x128", 4},
     /* What they cannot do, or would do slowly. */
-    {"planes", "gaussian 1,1,1 border=constant", F32, "z32 y41 x64", 1},
-    {"planes", "gaussian 1,1,1.1", F32, "z32 y41 x64", 1},
-    {"planes", "gaussian 1.25,1,1", F32, "z32 y41 x64", 1},
-    {"planes", "gaussian 1,1,1", VXM_INT16, "z32 y41 x64", 1},
-    {"planes", "gaussian 1,1,1", F32, "z31 y41 x64", 1},
-    {"planes", "gaussian 1,1,1", F32, "z32 y41 x63", 1},
-    {"planes", "gaussian 1,1,1", F32, "z32 y41 x64", 100},
+    {NULL, "gaussian 1,1,1 border=constant", F32, "z32 y41 x64", 1},
+    {NULL, "gaussian 1,1,1.1", F32, "z32 y41 x64", 1},
+    {NULL, "gaussian 1.25,1,1", F32, "z32 y41 x64", 1},
+    {NULL, "gaussian 1,1,1", VXM_INT16, "z32 y41 x64", 1},
+    {NULL, "gaussian 1,1,1", F32, "z31 y41 x64", 1},
+    {NULL, "gaussian 1,1,1", F32, "z32 y41 x63", 1},
+    {NULL, "gaussian 1,1,1", F32, "z32 y41 x64", 100},
 
 };
 
@@ -79,15 +78,17 @@ static void check_case(const blur_case *c, const backend *tested, vxm_device *de
                 .pipeline = c->pipeline,
                 .input = &input,
                 .cuda_ordinal = tested->cuda_ordinal};
-    device->has_255_registers = false;
+    device->suits_large_kernels = false;
     outcome wanted = job_run(&work, tested->context);
     expect_ok(label.text, wanted.status, &wanted.error);
 
-    device->has_255_registers = true;
+    device->suits_large_kernels = true;
     device->multiprocessors = c->multiprocessors;
+    launched = phrase_of("passes");
     expect_run(&work, tested->context, &wanted.result);
-    if (strcmp(launched.text, c->kernel) != 0)
-        note_failure("%s: ran %s, not %s", label.text, launched.text, c->kernel);
+    const char *kernel = c->kernel ? c->kernel : "passes";
+    if (strncmp(launched.text, kernel, strlen(kernel)) != 0)
+        note_failure("%s: ran %s, not %s", label.text, launched.text, kernel);
     /* Only arrays on the card reach a kernel with their own strides. */
     for (layout l = LAYOUT_CUDA_DENSE; tested->cuda_ordinal >= 0 && l < LAYOUT_COUNT; l++) {
         work.input_layout = l;
@@ -96,6 +97,31 @@ static void check_case(const blur_case *c, const backend *tested, vxm_device *de
     }
     image_free(&wanted.result);
     image_free(&input);
+}
+
+/* At the least and the greatest radius. PoCL takes minutes to compile them all. */
+static void check_every_kernel(const backend *tested, vxm_device *device)
+{
+    static const char *const endings[][3] = {
+        {"STORED", "gaussian", ""},
+        {"SUBTRACTED", "subtract-background", " ! project max"},
+        {"ANY", "subtract-background", " ! add 1"}};
+#define RADII(radius, z_radius, columns, frames, percent) {radius, z_radius},
+    static const int shapes[][2] = {VXM_VOLUME_SHAPES(RADII)};
+    for (size_t s = 0; s < COUNT_OF(shapes); s++)
+        for (size_t form = 0; form < 4 * COUNT_OF(endings); form++) {
+            const bool is_float = form & 1, least = form & 2;
+            const char *const *ending = endings[form / 4];
+            const double sigma = (shapes[s][0] - (least ? VXM_VOLUME_SLACK : 0)) / 4.0;
+            const phrase kernel = phrase_of("%d_%d_%s_%s", shapes[s][0], shapes[s][1],
+                                            is_float ? "float" : "uint16_t", ending[0]);
+            const phrase pipeline =
+                phrase_of("%s %g,%g,%g%s", ending[1], least ? 0.25 : shapes[s][1] / 4.0, sigma,
+                          sigma, ending[2]);
+            check_case(
+                &(blur_case){kernel.text, pipeline.text, is_float ? F32 : U16, "z63 y241 x255", 1},
+                tested, device);
+        }
 }
 
 static void one_pass_gives_the_bits_of_several(void **state)
@@ -114,12 +140,15 @@ static void one_pass_gives_the_bits_of_several(void **state)
         device->ops = &watching;
         for (size_t i = 0; i < (quick_run() ? 1 : COUNT_OF(cases)); i++)
             check_case(&cases[i], b, device);
+        if (!quick_run() && (b->cuda_ordinal >= 0 || large_run()))
+            check_every_kernel(b, device);
         device->ops = real_ops;
     }
 }
 
 int main(void)
 {
+    setenv("VOXMILL_ONE_TILE", "1", 1);
     const struct CMUnitTest tests[] = {NOTING_TEST(one_pass_gives_the_bits_of_several)};
     return cmocka_run_group_tests(tests, open_backends, close_backends);
 }

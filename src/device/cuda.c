@@ -257,7 +257,7 @@ static vxm_status open_device(const vxm_device_entry *entry, vxm_device **device
         .spends_host_memory = attribute(self->handle, CU_DEVICE_ATTRIBUTE_INTEGRATED),
         .cuda_ordinal = entry->index,
         .multiprocessors = attribute(self->handle, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
-        .has_255_registers = true,
+        .suits_large_kernels = true,
         .largest_allocation = entry->memory,
         .operations_per_ns = VXM_GPU_OPERATIONS_PER_NS};
     snprintf(self->base.id, sizeof self->base.id, "%s", entry->id);

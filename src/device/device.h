@@ -85,9 +85,11 @@ struct vxm_device {
     bool in_host_memory;
     /* Its memory is the machine's, and so counts against the host's cap. */
     bool spends_host_memory;
-    int cuda_ordinal;       /* -1 on other back ends */
-    int multiprocessors;    /* of a GPU */
-    bool has_255_registers; /* for each thread, and 48 KiB of shared memory for a block */
+    int cuda_ordinal;    /* -1 on other back ends */
+    int multiprocessors; /* of a GPU */
+    /* Kernels that fill 255 registers pay off. Through NVIDIA's OpenCL they are slower than smaller
+     * ones, and take seconds to compile. */
+    bool suits_large_kernels;
     int64_t largest_allocation;
     double operations_per_ns; /* on the CPU, of one thread */
 };

@@ -54,6 +54,8 @@ typedef ulong uint64_t;
 #define KEEP_IN_LOOP(variable) ((void)0)
 /* A uint16 as a uint32, with no instruction more wherever it is used. */
 #define LOAD_WIDENED(address) ((uint32_t) * (address))
+/* Of what no kernel is writing, where the compiler cannot see that. */
+#define LOAD_FLOAT(address) (*(address))
 #define PREFETCH(address) ((void)0)
 /* Of what is not read again, so that it leaves the cache first. */
 #define STORE_ONCE(address, value) (*(address) = (value))
@@ -116,6 +118,12 @@ INLINE uint32_t LOAD_WIDENED(const uint16_t *address)
 {
     uint32_t value;
     asm volatile("ld.global.nc.u16 %0, [%1];" : "=r"(value) : "l"(address));
+    return value;
+}
+INLINE float LOAD_FLOAT(const float *address)
+{
+    float value;
+    asm volatile("ld.global.nc.f32 %0, [%1];" : "=f"(value) : "l"(address));
     return value;
 }
 #define PREFETCH(address) asm volatile("prefetch.global.L2 [%0];" ::"l"(address))

@@ -158,13 +158,13 @@ INLINE key extremum_flip(const vxm_tail *tail)
     return tail->extremum < 0 ? KEY_NAN : 0;
 }
 
-INLINE void store_results(GLOBAL char *to, int64_t step, int count, real *values, const int size,
-                          const vxm_tail *tail)
+INLINE void store_results(GLOBAL char *to, int type, int64_t step, int count, real *values,
+                          const int size)
 {
     EACH(i, size)
         values[i] = settle_nan(values[i]);
-    if (count < size || tail->type != REAL_TYPE) {
-        store_some(to, tail->type, step, count, values, size);
+    if (count < size || type != REAL_TYPE) {
+        store_some(to, type, step, count, values, size);
         return;
     }
     EACH(i, size) {
@@ -195,7 +195,7 @@ INLINE void emit_batch(GLOBAL char *to, int64_t step, int count, real *values,
         return;
     }
 #endif
-    store_results(to, step, count, values, VXM_BATCH, tail);
+    store_results(to, tail->type, step, count, values, VXM_BATCH);
 }
 
 #endif

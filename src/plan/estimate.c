@@ -15,6 +15,8 @@
 /* Getting a byte of buffer, which keeps tiles from growing for no gain. */
 #define HOST_BUFFER_BYTE 0.05
 #define GPU_BUFFER_BYTE 0.0001
+/* An array on the card has no copies to hide a cut behind. */
+#define RESIDENT_BUFFER_BYTE 0.00002
 /* Starting on a row costs as much as this many voxels of it. */
 #define ROW_VOXELS 48.0
 #define PREPARED_VALUE 200.0
@@ -167,13 +169,14 @@ vxm_estimate vxm_estimate_pass(const vxm_pass *pass, const vxm_setting *setting,
         slowest = fmax(slowest, alone);
         estimate.compute_nanoseconds = compute;
     }
-    const bool on_host = setting->workers[0].device->spends_host_memory;
+    const double buffer_byte = setting->workers[0].device->spends_host_memory ? HOST_BUFFER_BYTE
+                               : setting->feeds[0].place == VXM_IN_CUDA_ARRAY ? RESIDENT_BUFFER_BYTE
+                                                                              : GPU_BUFFER_BYTE;
     /* The others wait while the last tile, or the last lot, is made. */
     const double waiting =
         setting->rank_count > 1 ? 1 / rate / (double)vxm_smallest_lots(pass, setting).count / 2 : 0;
-    estimate.nanoseconds =
-        1 / rate / setting->rank_count +
-        fmax(waiting, setting->worker_count > 1 ? slowest / tiles / 2 : 0) +
-        (double)first_demand->device_bytes * (on_host ? HOST_BUFFER_BYTE : GPU_BUFFER_BYTE);
+    estimate.nanoseconds = 1 / rate / setting->rank_count +
+                           fmax(waiting, setting->worker_count > 1 ? slowest / tiles / 2 : 0) +
+                           (double)first_demand->device_bytes * buffer_byte;
     return estimate;
 }

@@ -11,7 +11,7 @@
 #define RESIDENT_PIECE (2 * VXM_GIB)
 #define TOLERATED_SLOWDOWN 1.25
 /* A GPU cannot be interrupted within a piece. */
-#define LONGEST_GPU_PIECE_NS 50e6
+#define LONGEST_GPU_PIECE_NS 150e6
 
 #define FAIR_SHRINKING 0.8
 #define WORTHWHILE_TRADE 0.98

@@ -185,7 +185,7 @@ static vxm_status filter_planes(const vxm_call *call, const pass_views *views,
 }
 
 typedef struct volume_kernel {
-    const char *for_floats, *for_uint16;
+    const char *names[2 * VXM_ENDINGS];
     int radius, z_radius, columns, frames, percent;
 } volume_kernel;
 
@@ -194,7 +194,7 @@ static bool suits_volume_kernels(const vxm_call *call)
     const vxm_blur *blur = call->node->table;
     const vxm_view *in = &call->in;
     const int64_t item = vxm_item_bytes(in->type), frame = in->layout.stride[VXM_Z];
-    return call->site.device->has_255_registers && call->node->bits == 32 &&
+    return call->site.device->suits_large_kernels && call->node->bits == 32 &&
            (in->type == VXM_UINT16 || in->type == VXM_FLOAT32) && blur->radius[0] &&
            call->window[VXM_Z].border != VXM_CONSTANT && in->layout.stride[VXM_X] == item &&
            frame >= 0 && frame % item == 0 && frame / item * in->count[VXM_Z] <= UINT32_MAX &&
@@ -228,13 +228,14 @@ static int64_t volume_block_height(const vxm_call *call, const volume_kernel *ke
 /* NULL where separate passes are needed, or faster. */
 static const volume_kernel *choose_volume_kernel(const vxm_call *call, int64_t *block_height)
 {
-#define KERNEL_OF(radius, z_radius, columns, frames, percent) \
-    {"blur_volumes_" #radius "_" #z_radius "_float",          \
-     "blur_volumes_" #radius "_" #z_radius "_uint16_t",       \
-     radius,                                                  \
-     z_radius,                                                \
-     columns,                                                 \
-     frames,                                                  \
+#define NAME_OF(radius, z_radius, columns, frames, type, ending) \
+    "blur_volumes_" #radius "_" #z_radius "_" #type "_" #ending,
+#define KERNEL_OF(radius, z_radius, columns, frames, percent)        \
+    {{VXM_VOLUME_FORMS(NAME_OF, radius, z_radius, columns, frames)}, \
+     radius,                                                         \
+     z_radius,                                                       \
+     columns,                                                        \
+     frames,                                                         \
      percent},
     static const volume_kernel kernels[] = {VXM_VOLUME_SHAPES(KERNEL_OF)};
     const int64_t *radius = ((const vxm_blur *)call->node->table)->radius,
@@ -250,6 +251,16 @@ static const volume_kernel *choose_volume_kernel(const vxm_call *call, int64_t *
         return *block_height ? k : NULL;
     }
     return NULL;
+}
+
+static int ending_of(const pass_views *views)
+{
+    const vxm_tail *tail = &views->tail;
+    if (!tail->op_count && views->subtracts && tail->extremum)
+        return VXM_SUBTRACTED_AND_PROJECTED;
+    return tail->op_count || views->subtracts || tail->extremum || tail->type != VXM_FLOAT32
+               ? VXM_ANY_ENDING
+               : VXM_STORED;
 }
 
 static vxm_status filter_volumes(const vxm_call *call, const volume_kernel *kernel,
@@ -270,10 +281,10 @@ static vxm_status filter_volumes(const vxm_call *call, const volume_kernel *kern
         .frame_voxels = (uint32_t)(call->in.layout.stride[VXM_Z] / vxm_item_bytes(call->in.type))};
     copy_weights(arguments.z_weights, blur, 0);
     copy_weights(arguments.weights, blur, 1);
-    vxm_launch launch =
-        vxm_call_launch(call, VXM_GPU_MODULE(gaussian_volumes, 32),
-                        call->in.type == VXM_FLOAT32 ? kernel->for_floats : kernel->for_uint16,
-                        &arguments, sizeof arguments);
+    vxm_launch launch = vxm_call_launch(
+        call, VXM_GPU_MODULE(gaussian_volumes, 32),
+        kernel->names[(call->in.type == VXM_FLOAT32) * VXM_ENDINGS + ending_of(&views)], &arguments,
+        sizeof arguments);
     launch.threads = VXM_BLOCK_THREADS;
     const int64_t count[VXM_AXES] = {out[VXM_P],
                                      out[VXM_T],

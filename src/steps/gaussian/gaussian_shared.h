@@ -57,11 +57,18 @@ typedef struct vxm_plane_arguments {
  * also takes radii in a frame that are up to VXM_VOLUME_SLACK smaller. */
 #define VXM_VOLUME_SHAPES(X) \
     X(4, 4, 64, 32, 55)      \
-    X(8, 8, 64, 32, 55)      \
-    X(12, 4, 128, 8, 80) X(12, 12, 128, 8, 80) X(16, 4, 128, 8, 80) X(20, 4, 128, 8, 80)
+    X(8, 8, 64, 32, 60) X(12, 4, 128, 8, 85) X(16, 4, 128, 8, 80) X(20, 4, 128, 8, 75)
+/* A choice within the loop costs a sixth of the time, so the commonest endings have their own
+ * kernels. Each shape comes in these forms, in this order. */
+enum { VXM_STORED, VXM_SUBTRACTED_AND_PROJECTED, VXM_ANY_ENDING, VXM_ENDINGS };
+#define VXM_VOLUME_ENDINGS(X, r, z, c, f, type) \
+    X(r, z, c, f, type, STORED)                 \
+    X(r, z, c, f, type, SUBTRACTED_AND_PROJECTED) X(r, z, c, f, type, ANY_ENDING)
+#define VXM_VOLUME_FORMS(X, r, z, c, f) \
+    VXM_VOLUME_ENDINGS(X, r, z, c, f, uint16_t) VXM_VOLUME_ENDINGS(X, r, z, c, f, float)
 enum {
     VXM_VOLUME_RADIUS = 20,
-    VXM_VOLUME_Z_RADIUS = 12,
+    VXM_VOLUME_Z_RADIUS = 8,
     VXM_VOLUME_SLACK = 3,
     VXM_VOLUME_STAGES = 3
 };

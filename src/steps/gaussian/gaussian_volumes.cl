@@ -36,6 +36,7 @@ enum {
 typedef struct shape {
     int radius, z_radius, columns, frames, owned, z_outputs;
     bool is_float;
+    int ending;
 } shape;
 
 /* Voxels are converted a turn after they are loaded, so that nothing waits for them. */
@@ -43,7 +44,7 @@ INLINE real_bits load_raw(GLOBAL const char *from, uint32_t at, const shape s)
 {
     real_bits raw;
     if (s.is_float)
-        raw.value = ((GLOBAL const float *)from)[at];
+        raw.value = LOAD_FLOAT((GLOBAL const float *)from + at);
     else
         raw.bits = LOAD_WIDENED((GLOBAL const uint16_t *)from + at);
     return raw;
@@ -109,9 +110,11 @@ INLINE void filter_along_y(float sums[][MOST_OWNED], const float *row, const sha
 INLINE void hand_on(GLOBAL char *to, float *values, GLOBAL const char *table, const shape s,
                     const vxm_blur_pass *pass)
 {
-    apply_tail(values, s.owned, table, &pass->tail);
-    if (!pass->tail.extremum) {
-        store_results(to, pass->out.stride[VXM_Z], s.owned, values, s.owned, &pass->tail);
+    if (s.ending == VXM_ANY_ENDING)
+        apply_tail(values, s.owned, table, &pass->tail);
+    if (s.ending == VXM_ANY_ENDING ? !pass->tail.extremum : s.ending == VXM_STORED) {
+        store_results(to, s.ending == VXM_STORED ? REAL_TYPE : pass->tail.type,
+                      pass->out.stride[VXM_Z], s.owned, values, s.owned);
         return;
     }
     key best = 0;
@@ -179,8 +182,8 @@ INLINE void blur_volume(VXM_BUFFERS, IN_SHARED float *turns, const shape s,
         now ^= TURN_FLOATS(s.radius, s.columns, s.frames);
         filter_along_z(z_sums + now, raw, s, a);
 
-        const int64_t down = row * pass->in.stride[VXM_Y];
-        row = max(*++rows, 0);
+        const int64_t down = max(row, 0) * pass->in.stride[VXM_Y];
+        row = *++rows;
         PREFETCH(in + ahead + down);
         GLOBAL const char *next = in + AS_IT_IS(from + down);
         EACH(k, s.z_outputs + 2 * s.z_radius) {
@@ -196,7 +199,8 @@ INLINE void blur_volume(VXM_BUFFERS, IN_SHARED float *turns, const shape s,
         EACH(four_at, s.owned / 4)
             ((IN_SHARED float4 *)(y_sums + now))[four_at] = four_of(sums[0] + 4 * four_at);
 
-        if (pass->original_type >= 0) {
+        if (s.ending == VXM_ANY_ENDING ? pass->original_type >= 0
+                                       : s.ending == VXM_SUBTRACTED_AND_PROJECTED) {
             EACH(i, s.owned) {
                 values[i] = value_of(originals[i], s) - values[i];
                 originals[i] = load_raw(original, i * a->frame_voxels, s);
@@ -211,23 +215,23 @@ INLINE void blur_volume(VXM_BUFFERS, IN_SHARED float *turns, const shape s,
     }
 }
 
-#define VOLUME_KERNEL(type, RADIUS, Z_RADIUS, COLUMNS, FRAMES)                               \
-    CROWDED_KERNEL(blur_volumes_##RADIUS##_##Z_RADIUS##_##type, VXM_BLOCK_THREADS, 1,        \
-                   const vxm_volume_arguments a)                                             \
-    {                                                                                        \
-        SHARED float4 turns[2 * TURN_FLOATS(RADIUS, COLUMNS, FRAMES) / 4];                   \
-        const shape s = {RADIUS,                                                             \
-                         Z_RADIUS,                                                           \
-                         COLUMNS,                                                            \
-                         FRAMES,                                                             \
-                         OWNED(COLUMNS, FRAMES),                                             \
-                         Z_OUTPUTS(RADIUS, COLUMNS, FRAMES),                                 \
-                         sizeof(type) == 4};                                                 \
-        blur_volume(in, out, table, scratch, side0, side1, (IN_SHARED float *)turns, s, &a); \
+#define VOLUME_KERNEL(radius, z_radius, columns, frames, type, ending)                           \
+    CROWDED_KERNEL(blur_volumes_##radius##_##z_radius##_##type##_##ending, VXM_BLOCK_THREADS, 1, \
+                   const vxm_volume_arguments a)                                                 \
+    {                                                                                            \
+        SHARED float4 turns[2 * TURN_FLOATS(radius, columns, frames) / 4];                       \
+        const shape s = {radius,                                                                 \
+                         z_radius,                                                               \
+                         columns,                                                                \
+                         frames,                                                                 \
+                         OWNED(columns, frames),                                                 \
+                         Z_OUTPUTS(radius, columns, frames),                                     \
+                         sizeof(type) == 4,                                                      \
+                         VXM_##ending};                                                          \
+        blur_volume(in, out, table, scratch, side0, side1, (IN_SHARED float *)turns, s, &a);     \
     }
 #define VOLUME_KERNELS(radius, z_radius, columns, frames, percent) \
-    VOLUME_KERNEL(float, radius, z_radius, columns, frames)        \
-    VOLUME_KERNEL(uint16_t, radius, z_radius, columns, frames)
+    VXM_VOLUME_FORMS(VOLUME_KERNEL, radius, z_radius, columns, frames)
 
 VXM_VOLUME_SHAPES(VOLUME_KERNELS)
 

@@ -497,12 +497,44 @@ static void known_vectors_hold(void **state)
     }
 }
 
+/* The CPU writes results of 16 MiB and more past its caches. SSE2 never does, and sets the bits. */
+static void streamed_medians_are_the_same(void **state)
+{
+    static const struct {
+        const char *pipeline, *shape;
+        vxm_type type;
+        fill kind;
+    } cases[] = {{"median 3", "y4099 x1031", VXM_FLOAT32, FILL_FEW_NON_FINITE},
+                 {"median 3", "z2 y2050 x2048", VXM_UINT16, FILL_WIDE},
+                 {"median 3", "y8193 x1025", VXM_INT16, FILL_WIDE},
+                 {"median 3", "y27001 x641", VXM_UINT8, FILL_WIDE},
+                 {"outliers 50", "y2050 x4099", VXM_UINT16, FILL_NOISE}};
+    for (size_t c = 0; backends[0].simd && c < (quick_run() ? 1 : COUNT_OF(cases)); c++) {
+        dice d = dice_from_text(cases[c].shape);
+        const phrase label = phrase_of("%s on %s", cases[c].pipeline, cases[c].shape);
+        if (!case_is_wanted(label.text))
+            continue;
+        image input = image_random(info_of(cases[c].type, cases[c].shape), cases[c].kind, &d);
+        job work = {.label = label.text, .pipeline = cases[c].pipeline, .input = &input};
+        outcome wanted = job_run(&work, backends[0].context);
+        for (size_t b = 1; b < backend_count && backends[b].simd; b++) {
+            work.output_layout = b % 2 ? LAYOUT_SHIFTED : LAYOUT_DENSE;
+            outcome got = job_run(&work, backends[b].context);
+            expect_bits(label.text, &got, &wanted.result, NAN_BITS_COUNT);
+            image_free(&got.result);
+        }
+        image_free(&wanted.result);
+        image_free(&input);
+    }
+}
+
 int main(void)
 {
     enum { MOST_TESTS = 128 };
     struct CMUnitTest tests[MOST_TESTS] = {
         NOTING_TEST(rows_name_registered_steps),
         NOTING_TEST(known_vectors_hold),
+        NOTING_TEST(streamed_medians_are_the_same),
         NOTING_TEST(every_small_radius_reaches_exactly_as_far),
         NOTING_TEST(every_small_window_reaches_exactly_as_far),
     };

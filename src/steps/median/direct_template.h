@@ -1,4 +1,4 @@
-/* The 3 x 3 median for keys of KEY_BITS bits, straight from the input, a pair of rows at a time.
+/* The 3 x 3 median for keys of KEY_BITS bits, straight from the input, a group of rows at a time.
  * lines_template.h includes this. */
 
 INLINE item NAMED(flip_negatives)(item bits, const vxm_median *median)
@@ -14,14 +14,14 @@ INLINE item NAMED(load_keys_of)(const char *from, const vxm_median *median)
                   (uint32_t)median->offset);
 }
 
-/* One vector of each of PAIR rows of 3 x 3 medians, straight from the input's PAIR + 2 rows.
+/* One vector of each of GROUP rows of 3 x 3 medians, straight from the input's GROUP + 2 rows.
  * `plainly` takes the voxels' bits for their keys. Returns the highest key in each lane. */
-INLINE item NAMED(filter_pair)(const char *const *rows, int64_t at, item *middles,
-                               const vxm_median *median, const bool plainly)
+INLINE item NAMED(filter_group)(const char *const *rows, int64_t at, item *middles,
+                                const vxm_median *median, const bool plainly)
 {
-    item lists[PAIR + 2][3], middle, highest = {0};
+    item lists[GROUP + 2][3], middle, highest = {0};
     UNROLL
-    for (int y = 0; y < PAIR + 2; y++) {
+    for (int y = 0; y < GROUP + 2; y++) {
         SORT_3(lists[y], BESIDE_AT);
         highest = HIGHER(highest, lists[y][2]);
         if (y < 2)
@@ -43,7 +43,7 @@ INLINE item NAMED(filter_pair)(const char *const *rows, int64_t at, item *middle
 
 /* The windows of the first and the last column, which may reach past the image. A vector holds at
  * least four keys, and so these two at 0 and at 3. */
-typedef NARROW NAMED(ends)[PAIR + 2][VECTOR_BYTES / sizeof(NARROW) + 2];
+typedef NARROW NAMED(ends)[GROUP + 2][VECTOR_BYTES / sizeof(NARROW) + 2];
 
 INLINE void NAMED(gather_ends)(NAMED(ends) ends, const vxm_block *block, const char *row, int y)
 {
@@ -57,33 +57,43 @@ INLINE void NAMED(gather_ends)(NAMED(ends) ends, const vxm_block *block, const c
 INLINE void NAMED(filter_ends)(NAMED(ends) ends, int64_t width, char *to, int64_t step,
                                const vxm_median *median)
 {
-    const char *const rows[] = {(char *)ends[0], (char *)ends[1], (char *)ends[2], (char *)ends[3]};
-    item middles[PAIR];
-    NAMED(filter_pair)(rows, 0, middles, median, false);
-    EACH(y, PAIR) {
+    const char *rows[GROUP + 2];
+    EACH(y, GROUP + 2)
+        rows[y] = (const char *)ends[y];
+    item middles[GROUP];
+    NAMED(filter_group)(rows, 0, middles, median, false);
+    EACH(y, GROUP) {
         ((NARROW *)(to + y * step))[0] = ((NAMED(lanes))middles[y])[0];
         ((NARROW *)(to + y * step))[width - 1] = ((NAMED(lanes))middles[y])[3];
     }
 }
 
-/* All of a pair but its first and last column. The last vector overlaps the one before. The bytes
- * `ahead` of the rows are what a later pair reads.
+/* All of a group but its first and last column. The last vector overlaps the one before. The bytes
+ * `ahead` of the rows are what a later group reads.
  * Only voxels from 0 to `highest_plain` are in the order of their bits: `plainly`, any other makes
  * the results void, and this false. */
-INLINE bool NAMED(filter_pair_inside)(const char *const *rows, int64_t left, int64_t last,
-                                      int64_t ahead, char *to, int64_t step,
-                                      const vxm_median *median, const bool plainly)
+INLINE bool NAMED(filter_group_inside)(const char *const *rows, int64_t left, int64_t last,
+                                       int64_t ahead, char *to, int64_t step, trail *behind,
+                                       const vxm_median *median, const bool plainly)
 {
-    item highest = {0}, middles[PAIR];
+    item highest = {0}, middles[GROUP];
+    trail streamed = *behind;
+    streamed.bytes = 0;
     for (int64_t x = 0; x < last + VECTOR_BYTES; x += VECTOR_BYTES) {
         const int64_t at = vxm_min(x, last);
-        highest = HIGHER(highest, NAMED(filter_pair)(rows, left + at, middles, median, plainly));
+        highest = HIGHER(highest, NAMED(filter_group)(rows, left + at, middles, median, plainly));
         UNROLL
-        for (int y = 0; y < PAIR; y++) {
+        for (int y = 0; y < GROUP; y++) {
             prefetch((uintptr_t)rows[y + 2] + (uintptr_t)(ahead + left + at));
             memcpy(to + y * step + sizeof(NARROW) + at, &middles[y], sizeof(item));
         }
+        if (x >= streamed.bytes + streamed.lag)
+            extend_trail(&streamed, to, step);
     }
+    behind->bytes = streamed.bytes;
+    /* The ends are gathered first, and would wait for it. */
+    prefetch((uintptr_t)rows[GROUP + 1] + (uintptr_t)(ahead + left + last + VECTOR_BYTES) +
+             sizeof(NARROW));
     return !any_bits((item)((NAMED(lanes))highest > (NARROW)median->highest_plain));
 }
 
@@ -111,7 +121,7 @@ static bool NAMED(filter_directly)(const vxm_block *block)
     const vxm_median median = *(const vxm_median *)block->call->node->table;
     const int64_t item_bytes = sizeof(NARROW),
                   last = (block->width - 2) * item_bytes - VECTOR_BYTES;
-    if (median.size[0] > 1 || median.size[1] > 3 || last < 0 || block->height < PAIR)
+    if (median.size[0] > 1 || median.size[1] > 3 || last < 0 || block->height < GROUP)
         return false;
     EACH(y, block->height + 2)
         if (!vxm_block_row(block, 0, y))
@@ -122,34 +132,34 @@ static bool NAMED(filter_directly)(const vxm_block *block)
     const int64_t out_step = out->layout.stride[VXM_Y],
                   step = streams ? ((const vxm_median_lane *)block->user)->line_bytes : out_step;
     const int64_t left = block->columns[1] * item_bytes,
-                  ahead = vxm_max(PAIR, LEAST_AHEAD / (block->width * item_bytes)) *
+                  ahead = vxm_max(GROUP, LEAST_AHEAD / (block->width * item_bytes)) *
                           block->call->in.layout.stride[VXM_Y];
+    char *const aligned_inside = block->memory + CACHE_LINE - item_bytes;
     NAMED(ends) ends = {0};
     bool plain = true;
-    for (int64_t top = 0; top < block->height; top += PAIR) {
-        /* The last pair overlaps the one before. */
-        const int64_t y = vxm_min(top, block->height - PAIR);
-        const char *rows[PAIR + 2];
-        for (int i = 0; i < PAIR + 2; i++) {
+    for (int64_t top = 0; top < block->height; top += GROUP) {
+        /* The last group overlaps the one before. */
+        const int64_t y = vxm_min(top, block->height - GROUP);
+        const char *rows[GROUP + 2];
+        for (int i = 0; i < GROUP + 2; i++) {
             rows[i] = vxm_block_row(block, 0, y + i);
             NAMED(gather_ends)(ends, block, rows[i], i);
         }
-        /* Streaming from the loop itself would stall the loads that share the stores' low address
-         * bits. */
-        char *to = streams ? block->memory : block->out + y * step;
+        char *out_rows = block->out + y * out_step, *to = streams ? aligned_inside : out_rows;
+        trail behind = start_trail(out_rows, out_step, item_bytes, streams && !median.outliers);
 
-        plain =
-            plain && NAMED(filter_pair_inside)(rows, left, last, ahead, to, step, &median, true);
+        plain = plain && NAMED(filter_group_inside)(rows, left, last, ahead, to, step, &behind,
+                                                    &median, true);
         if (!plain)
-            NAMED(filter_pair_inside)(rows, left, last, ahead, to, step, &median, false);
+            NAMED(filter_group_inside)(rows, left, last, ahead, to, step, &behind, &median, false);
         /* By now the gathered keys have reached the cache, and load without a stall. */
         NAMED(filter_ends)(ends, block->width, to, step, &median);
-        for (int i = 0; median.outliers && i < PAIR; i++) {
+        for (int i = 0; median.outliers && i < GROUP; i++) {
             const NARROW *centres = (const NARROW *)(rows[i + 1] + left);
             NAMED(keep_inliers)((NARROW *)(to + i * step), centres, block->width, median);
         }
-        for (int i = 0; streams && i < PAIR; i++)
-            stream_row(block->out + (y + i) * out_step, to + i * step, block->width * item_bytes);
+        if (streams)
+            finish_trail(&behind, to, step, block->width * item_bytes);
     }
     end_streaming();
     return true;

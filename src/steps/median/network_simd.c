@@ -5,6 +5,7 @@
 #include "steps/blocks.h"
 #include "steps/median/median.h"
 #include "steps/median/merges.h"
+#include "steps/median/trail.h"
 
 #define NAMED(name) VXM_JOIN_EXPANDED(name, KEY_BITS)
 #define NARROW NAMED(unsigned)
@@ -19,7 +20,7 @@
 
 typedef bit_vector item;
 
-enum { PAIR = 2, RUN = VXM_MERGED_RUN };
+enum { GROUP = TRAILED_ROWS, RUN = VXM_MERGED_RUN };
 /* In bytes: the shortest row worth streaming, and the shortest useful lead of a prefetch. */
 enum { SHORTEST_STREAMED = 512, LEAST_AHEAD = 2048 };
 

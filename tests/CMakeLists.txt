@@ -16,7 +16,8 @@ target_link_libraries(reference PRIVATE m)
 
 set(engine_tests test_api test_descriptor test_faults test_random_pipelines)
 # These start first, so that no core stands idle at the end.
-set(long_tests test_faults test_matching test_measurements test_random_pipelines test_steps)
+set(long_tests test_faults test_matching test_measurements test_random_pipelines test_steps
+               test_volume_blurs)
 file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
 # These two take every format and codec in turn.
 set(system_tests test_changing_inputs test_system_faults)

@@ -497,7 +497,7 @@ static void known_vectors_hold(void **state)
     }
 }
 
-/* The CPU writes results of 16 MiB and more past its caches. SSE2 never does, and sets the bits. */
+/* The CPU writes results of 16 MiB and more past its caches, except with SSE2: the reference. */
 static void streamed_medians_are_the_same(void **state)
 {
     static const struct {
@@ -517,12 +517,13 @@ static void streamed_medians_are_the_same(void **state)
         image input = image_random(info_of(cases[c].type, cases[c].shape), cases[c].kind, &d);
         job work = {.label = label.text, .pipeline = cases[c].pipeline, .input = &input};
         outcome wanted = job_run(&work, backends[0].context);
-        for (size_t b = 1; b < backend_count && backends[b].simd; b++) {
-            work.output_layout = b % 2 ? LAYOUT_SHIFTED : LAYOUT_DENSE;
-            outcome got = job_run(&work, backends[b].context);
-            expect_bits(label.text, &got, &wanted.result, NAN_BITS_COUNT);
-            image_free(&got.result);
-        }
+        for (size_t b = 1; b < backend_count && backends[b].simd; b++)
+            for (int shifted = 0; shifted < 2; shifted++) {
+                work.output_layout = shifted ? LAYOUT_SHIFTED : LAYOUT_DENSE;
+                outcome got = job_run(&work, backends[b].context);
+                expect_bits(label.text, &got, &wanted.result, NAN_BITS_COUNT);
+                image_free(&got.result);
+            }
         image_free(&wanted.result);
         image_free(&input);
     }

@@ -12,12 +12,15 @@
 
 static const vxm_device_ops *real_ops;
 static phrase launched;
+static int launches;
 
 static vxm_status watch_launch(vxm_device *device, vxm_queue queue, const vxm_launch *launch,
                                vxm_error *error)
 {
-    if (strncmp(launch->kernel, "blur_volumes_", strlen("blur_volumes_")) == 0)
+    if (strncmp(launch->kernel, "blur_volumes_", strlen("blur_volumes_")) == 0) {
         launched = phrase_of("%s", launch->kernel + strlen("blur_volumes_"));
+        launches++;
+    }
     return real_ops->launch(device, queue, launch, error);
 }
 
@@ -57,8 +60,13 @@ static const blur_case cases[] = {
     {NULL, "gaussian 1,1,1", F32, "z31 y41 x64", 1},
     {NULL, "gaussian 1,1,1", F32, "z32 y41 x63", 1},
     {NULL, "gaussian 1,1,1", F32, "z32 y41 x64", 100},
-
 };
+
+#define DEVICE_CAP (8 << 20)
+
+static const blur_case capped_cases[] = {
+    {"4_4_float_STORED", "gaussian 1,1,1 border=wrap", F32, "z256 y150 x64", 1},
+    {"4_4_float_ANY", "gaussian 1,1,1 ! project min", F32, "z256 y150 x64", 1}};
 
 static void expect_run(const job *work, vxm_context *context, const image *wanted)
 {
@@ -67,11 +75,12 @@ static void expect_run(const job *work, vxm_context *context, const image *wante
     image_free(&got.result);
 }
 
-static void check_case(const blur_case *c, const backend *tested, vxm_device *device)
+/* False if the case is not wanted. */
+static bool check_case(const blur_case *c, const backend *tested, vxm_device *device)
 {
     const phrase label = phrase_of("%s: %s on %s", tested->name, c->pipeline, c->shape);
     if (!case_is_wanted(label.text))
-        return;
+        return false;
     dice d = dice_from_text(label.text);
     image input = image_random(info_of(c->type, c->shape), FILL_FEW_NON_FINITE, &d);
     job work = {.label = label.text,
@@ -85,6 +94,7 @@ static void check_case(const blur_case *c, const backend *tested, vxm_device *de
     device->suits_large_kernels = true;
     device->multiprocessors = c->multiprocessors;
     launched = phrase_of("passes");
+    launches = 0;
     expect_run(&work, tested->context, &wanted.result);
     const char *kernel = c->kernel ? c->kernel : "passes";
     if (strncmp(launched.text, kernel, strlen(kernel)) != 0)
@@ -97,6 +107,7 @@ static void check_case(const blur_case *c, const backend *tested, vxm_device *de
     }
     image_free(&wanted.result);
     image_free(&input);
+    return true;
 }
 
 /* At the least and the greatest radius. PoCL takes minutes to compile them all. */
@@ -124,20 +135,26 @@ static void check_every_kernel(const backend *tested, vxm_device *device)
         }
 }
 
+static vxm_device *watch(vxm_context *context)
+{
+    static vxm_device_ops watching;
+    vxm_team team;
+    vxm_error error;
+    assert_ok(vxm_context_muster(context, (bool[VXM_MOST_DEVICES]){true}, &team, &error), &error);
+    vxm_device *device = context->workers[0]->device;
+    real_ops = device->ops;
+    watching = *real_ops;
+    watching.launch = watch_launch;
+    device->ops = &watching;
+    return device;
+}
+
 static void one_pass_gives_the_bits_of_several(void **state)
 {
     for (const backend *b = backends; b < backends + backend_count; b++) {
         if (b->simd)
             continue;
-        vxm_team team;
-        vxm_error error;
-        assert_ok(vxm_context_muster(b->context, (bool[VXM_MOST_DEVICES]){true}, &team, &error),
-                  &error);
-        vxm_device *device = b->context->workers[0]->device;
-        real_ops = device->ops;
-        vxm_device_ops watching = *real_ops;
-        watching.launch = watch_launch;
-        device->ops = &watching;
+        vxm_device *device = watch(b->context);
         for (size_t i = 0; i < (quick_run() ? 1 : COUNT_OF(cases)); i++)
             check_case(&cases[i], b, device);
         if (!quick_run() && (b->cuda_ordinal >= 0 || large_run()))
@@ -146,9 +163,29 @@ static void one_pass_gives_the_bits_of_several(void **state)
     }
 }
 
+static void so_it_does_on_the_parts_of_a_capped_job(void **state)
+{
+    for (const backend *b = backends; b < backends + backend_count && !quick_run(); b++) {
+        if (b->simd)
+            continue;
+        backend capped = *b;
+        capped.cuda_ordinal = -1;
+        vxm_error error;
+        const vxm_context_options options = {
+            .size = sizeof options, .devices = b->device, .device_memory = DEVICE_CAP};
+        assert_ok(vxm_context_create(&options, &capped.context, &error), &error);
+        vxm_device *device = watch(capped.context);
+        for (size_t i = 0; i < COUNT_OF(capped_cases); i++)
+            if (check_case(&capped_cases[i], &capped, device) && launches < 2)
+                note_failure("%s: %s was not cut", b->name, capped_cases[i].pipeline);
+        vxm_context_free(capped.context);
+    }
+}
+
 int main(void)
 {
     setenv("VOXMILL_ONE_TILE", "1", 1);
-    const struct CMUnitTest tests[] = {NOTING_TEST(one_pass_gives_the_bits_of_several)};
+    const struct CMUnitTest tests[] = {NOTING_TEST(one_pass_gives_the_bits_of_several),
+                                       NOTING_TEST(so_it_does_on_the_parts_of_a_capped_job)};
     return cmocka_run_group_tests(tests, open_backends, close_backends);
 }

@@ -270,7 +270,6 @@ vxm_status vxm_opencl_open(const vxm_device_entry *entry, cl_device_id id, vxm_d
         .spends_host_memory = vxm_opencl_number(id, CL_DEVICE_HOST_UNIFIED_MEMORY),
         .cuda_ordinal = -1,
         .multiprocessors = (int)vxm_opencl_number(id, CL_DEVICE_MAX_COMPUTE_UNITS),
-
         .largest_allocation = (int64_t)vxm_opencl_number(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
         .operations_per_ns =
             entry->is_gpu ? VXM_GPU_OPERATIONS_PER_NS : VXM_THREAD_OPERATIONS_PER_NS};

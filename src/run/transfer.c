@@ -68,7 +68,6 @@ static staged_block take_block(vxm_ring *ring, const vxm_blocks *blocks, const i
 {
     staged_block block = {.on_host = vxm_dense_view(ring->staging.host, ring->next * ring->capacity,
                                                     view->type, blocks->count),
-
                           .fence = &ring->fences[ring->next]};
     block.on_device = view_of_block(blocks, first, *view, block.first);
     ring->next = (ring->next + 1) % VXM_RING_BLOCKS;

@@ -200,7 +200,7 @@ def test_every_guide_is_followed():
 
 def test_microscopy(shell):
     assert follow("guides/microscopy.md", shell)["sigma"] == pytest.approx([5, 16, 16])
-    assert tifffile.imread("clean.tif").shape == (2, 2, *FRAME)
+    assert tifffile.imread("cells_clean.tif").shape == (2, 2, *FRAME)
 
 
 def test_tomography(shell):

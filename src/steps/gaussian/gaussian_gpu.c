@@ -37,6 +37,7 @@ static int64_t intermediate_bytes(const vxm_node *node, const int64_t *count)
     return vxm_round_up(vxm_size_mul(vxm_product(count, VXM_AXES), node->bits / 8), 256);
 }
 
+/* A volume kernel needs none, but whether one suits is known only at the call. */
 int64_t vxm_blur_gpu_scratch(const vxm_node *node, const int64_t *in, const int64_t *out)
 {
     const pass_list passes = choose_passes(node);
@@ -186,7 +187,7 @@ static vxm_status filter_planes(const vxm_call *call, const pass_views *views,
 
 typedef struct volume_kernel {
     const char *names[2 * VXM_ENDINGS];
-    int radius, z_radius, columns, frames, percent;
+    int radius, z_radius, columns, frames, least_useful_percent;
 } volume_kernel;
 
 static bool suits_volume_kernels(const vxm_call *call)
@@ -198,7 +199,6 @@ static bool suits_volume_kernels(const vxm_call *call)
            (in->type == VXM_UINT16 || in->type == VXM_FLOAT32) && blur->radius[0] &&
            call->window[VXM_Z].border != VXM_CONSTANT && in->layout.stride[VXM_X] == item &&
            frame >= 0 && frame % item == 0 && frame / item * in->count[VXM_Z] <= UINT32_MAX &&
-
            blur->radius[1] == blur->radius[2] &&
            !memcmp((const char *)blur + blur->weights[1], (const char *)blur + blur->weights[2],
                    (size_t)(2 * blur->radius[1] + 1) * sizeof(float));
@@ -212,7 +212,7 @@ static int64_t volume_block_height(const vxm_call *call, const volume_kernel *ke
     const int64_t blocks = vxm_product(out, VXM_Z) * vxm_ceil_div(out[VXM_Z], kernel->frames) *
                            vxm_ceil_div(out[VXM_X], kernel->columns);
     const int64_t useful_turns = vxm_product(out, VXM_AXES) / kernel->frames / kernel->columns;
-    int64_t best = 0, fewest_turns = 100 * useful_turns / kernel->percent / units;
+    int64_t best = 0, fewest_turns = 100 * useful_turns / kernel->least_useful_percent / units;
     /* More cuts fill the waves better, until their run-ups alone cost too much. */
     for (int64_t cuts = 1; blocks * (out[VXM_Y] + cuts * run_up) < fewest_turns * units; cuts++) {
         const int64_t height = vxm_ceil_div(out[VXM_Y], cuts);

@@ -20,13 +20,7 @@ typedef struct vxm_median_lane {
     int64_t bytes;
 } vxm_median_lane;
 
-enum {
-
-    VXM_MEDIAN_BAND = 16,
-    VXM_COARSE_CODES = 32,
-    VXM_BYTE_KEYS = 256,
-    VXM_BISECTED_ROWS = 4
-};
+enum { VXM_MEDIAN_BAND = 16, VXM_COARSE_CODES = 32, VXM_BYTE_KEYS = 256, VXM_BISECTED_ROWS = 4 };
 
 vxm_median_lane vxm_median_lay_out_lane(const vxm_median *median, const int64_t *out);
 

@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { SIDE = 9, LONGEST = SIDE * SIDE, MOST_NODES = 4096, CASE_WORDS = 53 };
+enum { MOST_LISTS = 11, MOST_RANKS = 25, LONGEST = 125, MOST_NODES = 4096, CASE_WORDS = 566 };
 
 typedef enum operation { INPUT, LOWER, HIGHER, SAME } operation;
 
@@ -81,23 +81,24 @@ static list input(int which, int length)
     return made;
 }
 
-/* A network is right if it is so for all zeros and ones. Each bit here is one such case. */
-typedef struct cases {
-    uint64_t bits[CASE_WORDS];
-} cases;
-
-static cases cells[SIDE][SIDE], values[MOST_NODES];
+/* A network is right if it is so for all zeros and ones. Each bit of a word is one such case. */
+static uint64_t cells[CASE_WORDS][MOST_LISTS][MOST_RANKS];
 static int case_count;
+
+static int case_words(void)
+{
+    return (case_count + 63) / 64;
+}
 
 static void clear_cases(void)
 {
-    memset(cells, 0, sizeof cells);
+    memset(cells, 0, (size_t)case_words() * sizeof *cells);
     case_count = 0;
 }
 
 static void set_cell(int which, int rank)
 {
-    cells[which][rank].bits[case_count / 64] |= (uint64_t)1 << case_count % 64;
+    cells[case_count / 64][which][rank] |= (uint64_t)1 << case_count % 64;
 }
 
 /* The matrices that are sorted both ways, with just too few ones for a majority or just enough. */
@@ -116,44 +117,56 @@ static void add_close_cases(int lists, int length, int *ones, int done, int tota
     case_count++;
 }
 
-static void evaluate(int first)
+static uint64_t value_of(const struct node *node, const uint64_t *values, int word)
 {
-    for (int n = first; n < node_count; n++) {
-        const struct node *node = &nodes[n];
-        for (int w = 0; w < CASE_WORDS; w++) {
-            const uint64_t a = values[node->a].bits[w], b = values[node->b].bits[w];
-            values[n].bits[w] = node->operation == INPUT    ? cells[node->a][node->b].bits[w]
-                                : node->operation == LOWER  ? a & b
-                                : node->operation == HIGHER ? a | b
-                                                            : a;
-        }
-    }
+    const uint64_t a = values[node->a], b = values[node->b];
+    return node->operation == INPUT    ? cells[word][node->a][node->b]
+           : node->operation == LOWER  ? a & b
+           : node->operation == HIGHER ? a | b
+                                       : a;
 }
+
+static uint64_t values[CASE_WORDS][MOST_NODES], right[CASE_WORDS][MOST_LISTS];
 
 static int origin(int n)
 {
     return nodes[n].operation == SAME ? nodes[n].a : n;
 }
 
+/* The values of the nodes before n must be known. */
+static bool can_stand_for(int other, int n, const list *results)
+{
+    for (int w = 0; w < case_words(); w++) {
+        uint64_t *value = values[w];
+        value[n] = value[other];
+        if (value[n] == value_of(&nodes[n], value, w))
+            continue;
+        for (int later = n + 1; later < node_count; later++)
+            value[later] = value_of(&nodes[later], value, w);
+        for (int r = 0; r < results->count; r++)
+            if (value[results->at[r]] != right[w][r])
+                return false;
+    }
+    return true;
+}
+
 /* Replaces each node from `first` on by one of its inputs, if that changes no result in any case.
  */
 static void thin_out(int first, list *results)
 {
-    static cases right[SIDE];
-    evaluate(0);
-    for (int r = 0; r < results->count; r++)
-        right[r] = values[results->at[r]];
+    for (int w = 0; w < case_words(); w++) {
+        for (int n = 0; n < node_count; n++)
+            values[w][n] = value_of(&nodes[n], values[w], w);
+        for (int r = 0; r < results->count; r++)
+            right[w][r] = values[w][results->at[r]];
+    }
     for (int n = first; n < node_count; n++) {
         const int a = origin(nodes[n].a), b = origin(nodes[n].b);
-        const struct node forms[] = {
-            {SAME, a, 0, false}, {SAME, b, 0, false}, {nodes[n].operation, a, b, false}};
-        for (int f = 0, wrong = 1; wrong && f < 3; f++) {
-            nodes[n] = forms[f];
-            evaluate(n);
-            wrong = 0;
-            for (int r = 0; r < results->count; r++)
-                wrong |= memcmp(&values[results->at[r]], &right[r], sizeof *right) != 0;
-        }
+        nodes[n] = can_stand_for(a, n, results)   ? (struct node){SAME, a, 0, false}
+                   : can_stand_for(b, n, results) ? (struct node){SAME, b, 0, false}
+                                                  : (struct node){nodes[n].operation, a, b, false};
+        for (int w = 0; w < case_words(); w++)
+            values[w][n] = value_of(&nodes[n], values[w], w);
     }
     for (int r = 0; r < results->count; r++)
         results->at[r] = origin(results->at[r]);
@@ -183,7 +196,7 @@ typedef struct slope {
 
 static void sort_along(slope along, list *band, const int *ranks, const int *lists)
 {
-    for (int line = 0; line <= (along.of_rank + along.of_list) * SIDE; line++) {
+    for (int line = 0; line <= (along.of_rank + along.of_list) * MOST_RANKS; line++) {
         list places = {0}, taken = {0};
         for (int i = 0; i < band->count; i++) {
             if (along.of_rank * ranks[i] + along.of_list * lists[i] == line) {
@@ -200,7 +213,7 @@ static void sort_along(slope along, list *band, const int *ranks, const int *lis
 static int select_median(int lists, int length)
 {
     const int most = lists * length / 2 + 1;
-    int ones[SIDE], band_ranks[LONGEST], band_lists[LONGEST];
+    int ones[MOST_LISTS], band_ranks[LONGEST], band_lists[LONGEST];
     node_count = 0;
     list band = {0};
     for (int rank = 0; rank < length; rank++) {
@@ -218,6 +231,8 @@ static int select_median(int lists, int length)
     sort_along((slope){1, length / lists}, &band, band_ranks, band_lists);
     if (lists == length)
         sort_along((slope){2, 1}, &band, band_ranks, band_lists);
+    else if (lists > 3)
+        sort_along((slope){1, 3}, &band, band_ranks, band_lists);
     list middle = {1, {sort(band).at[band.count / 2]}};
     clear_cases();
     add_close_cases(lists, length, ones, 0, 0);
@@ -288,12 +303,20 @@ static void print_selection(int lists, int length)
     printf("        (median) = n%d; \\\n    } while (0)\n", result);
 }
 
-int main(void)
+/* With any argument, the networks that only the CPU has room for. */
+int main(int count, char **arguments)
 {
     puts("/* Generated by generators/median_networks.c. The user defines item, LOWER and HIGHER.\n"
          " * OTHER(a, b, lower, count) is HIGHER(a, b) too, for the count-th pair whose lower is "
          "known.\n"
          " * AT(list, rank) gives an input; for a sort, the list is 0. */");
+    if (count > 1) {
+        print_sort(1, 11);
+        print_selection(11, 11);
+        print_sort(1, 25);
+        print_selection(5, 25);
+        return fflush(stdout) != 0;
+    }
     for (int size = 3; size <= 9; size += 2) {
         print_sort(1, size);
         print_selection(size, size);

@@ -4,10 +4,11 @@
 
 #include "base/sizes.h"
 #include "median_networks.h"
+#include "median_networks_cpu.h"
 #include "steps/median/merges.h"
 #include "support/harness.h"
 
-enum { MOST_INPUTS = 27, WORD_INPUTS = 6, LONGEST = 9 };
+enum { MOST_INPUTS = 27, WORD_INPUTS = 6, MOST_LISTS = 11, LONGEST = 25 };
 
 typedef uint64_t item;
 #define LOWER(a, b) ((a) & (b))
@@ -16,26 +17,26 @@ typedef uint64_t item;
 #define ROW_AT(list, i) row[i]
 #define LIST_AT(list, rank) lists[list][rank]
 
-#define DEFINE_MEDIAN(LISTS, LENGTH)                             \
-    static item median_##LISTS##_of_##LENGTH(const item *inputs) \
-    {                                                            \
-        item lists[LISTS][LENGTH], median;                       \
-        for (int list = 0; list < LISTS; list++) {               \
-            const item *row = inputs + list * LENGTH;            \
-            SORT_##LENGTH(lists[list], ROW_AT);                  \
-        }                                                        \
-        SELECT_##LISTS##_OF_##LENGTH(median, LIST_AT);           \
-        return median;                                           \
+#define DEFINE_MEDIAN(LISTS, LENGTH)                                           \
+    static void median_##LISTS##_of_##LENGTH(item *median, const item *inputs) \
+    {                                                                          \
+        item lists[LISTS][LENGTH];                                             \
+        for (int list = 0; list < LISTS; list++) {                             \
+            const item *row = inputs + list * LENGTH;                          \
+            SORT_##LENGTH(lists[list], ROW_AT);                                \
+        }                                                                      \
+        SELECT_##LISTS##_OF_##LENGTH(*median, LIST_AT);                        \
     }
 
 DEFINE_MEDIAN(3, 3)
 DEFINE_MEDIAN(5, 5)
 DEFINE_MEDIAN(3, 9)
 
-/* The first inputs run through all their cases within a word, and the others from word to word. */
-static void prove(item (*median)(const item *), int count)
+/* The first inputs run through all their cases within a word, and the others from word to word. The
+ * network gives the ranks from `first` to `last` of the sorted inputs. */
+static void prove(void (*network)(item *ranks, const item *inputs), int count, int first, int last)
 {
-    item inputs[MOST_INPUTS] = {0}, with_at_least[MOST_INPUTS] = {0};
+    item inputs[MOST_INPUTS] = {0}, with_at_least[MOST_INPUTS + 1] = {0}, ranks[MOST_INPUTS];
     for (int bit = 0; bit < 64; bit++) {
         for (int i = 0; i < WORD_INPUTS; i++)
             inputs[i] |= (item)(bit >> i & 1) << bit;
@@ -45,9 +46,12 @@ static void prove(item (*median)(const item *), int count)
     for (uint32_t rest = 0; rest < 1U << (count - WORD_INPUTS); rest++) {
         for (int i = WORD_INPUTS; i < count; i++)
             inputs[i] = (item)0 - (rest >> (i - WORD_INPUTS) & 1);
-        const int lacking = count / 2 + 1 - __builtin_popcount(rest);
-        if (median(inputs) != with_at_least[lacking > 0 ? lacking : 0])
-            fail_msg("the median of %d is wrong where the later inputs are %x", count, rest);
+        network(ranks, inputs);
+        for (int rank = first; rank <= last; rank++) {
+            const int lacking = count - rank - __builtin_popcount(rest);
+            if (ranks[rank - first] != with_at_least[lacking > 0 ? lacking : 0])
+                fail_msg("rank %d of %d is wrong where the later inputs are %x", rank, count, rest);
+        }
     }
 }
 
@@ -56,9 +60,12 @@ static void prove(item (*median)(const item *), int count)
  * result. */
 typedef struct trial {
     item (*select)(item lists[][LONGEST]);
-    int side, ones[LONGEST], cases;
-    item lists[LONGEST][LONGEST], majority;
+    int count, length;
+    int orders; /* 0 for every order of the lists, or so many at random */
+    int ones[MOST_LISTS], cases;
+    item lists[MOST_LISTS][LONGEST], majority;
     int64_t total;
+    dice d;
 } trial;
 
 static void try_cases(trial *t)
@@ -70,68 +77,105 @@ static void try_cases(trial *t)
     t->cases = 0;
 }
 
-static void fill_lists(trial *t, int list, int lacking)
+static void add_case(trial *t, const int *ones, bool is_majority)
 {
-    for (int ones = 0; list < t->side && ones <= t->side; ones++) {
-        t->ones[list] = ones;
-        if (ones <= lacking && lacking - ones - 1 <= (t->side - 1 - list) * t->side)
-            fill_lists(t, list + 1, lacking - ones);
-    }
-    if (list < t->side)
-        return;
-    for (int l = 0; l < t->side; l++)
-        if (t->ones[l])
-            t->lists[l][t->side - t->ones[l]] |= (item)1 << t->cases;
-    t->majority |= (item)!lacking << t->cases;
+    for (int l = 0; l < t->count; l++)
+        if (ones[l])
+            t->lists[l][t->length - ones[l]] |= (item)1 << t->cases;
+    t->majority |= (item)is_majority << t->cases;
     if (++t->cases == 64)
         try_cases(t);
 }
 
+static void add_shuffled_case(trial *t, bool is_majority)
+{
+    int ones[MOST_LISTS] = {0};
+    for (int l = 0; l < t->count; l++) {
+        const int64_t place = dice_between(&t->d, 0, l);
+        ones[l] = ones[place];
+        ones[place] = t->ones[l];
+    }
+    add_case(t, ones, is_majority);
+}
+
+static void fill_lists(trial *t, int list, int lacking)
+{
+    const int fewest = t->orders && list ? t->ones[list - 1] : 0;
+    for (int ones = fewest; list < t->count && ones <= t->length; ones++) {
+        t->ones[list] = ones;
+        if (ones <= lacking && lacking - ones - 1 <= (t->count - 1 - list) * t->length)
+            fill_lists(t, list + 1, lacking - ones);
+    }
+    if (list < t->count)
+        return;
+    if (!t->orders)
+        add_case(t, t->ones, !lacking);
+    for (int order = 0; order < t->orders; order++)
+        add_shuffled_case(t, !lacking);
+}
+
 /* A trial marks only the first one of each list. */
-#define DEFINE_SELECTION(SIDE)                              \
-    static item select_##SIDE(item lists[][LONGEST])        \
-    {                                                       \
-        for (int list = 0; list < SIDE; list++)             \
-            for (int rank = 1; rank < SIDE; rank++)         \
-                lists[list][rank] |= lists[list][rank - 1]; \
-        item median;                                        \
-        SELECT_##SIDE##_OF_##SIDE(median, LIST_AT);         \
-        return median;                                      \
+#define DEFINE_SELECTION(LISTS, LENGTH)                             \
+    static item select_##LISTS##_of_##LENGTH(item lists[][LONGEST]) \
+    {                                                               \
+        for (int list = 0; list < LISTS; list++)                    \
+            for (int rank = 1; rank < LENGTH; rank++)               \
+                lists[list][rank] |= lists[list][rank - 1];         \
+        item median;                                                \
+        SELECT_##LISTS##_OF_##LENGTH(median, LIST_AT);              \
+        return median;                                              \
     }
 
-DEFINE_SELECTION(7)
-DEFINE_SELECTION(9)
+DEFINE_SELECTION(7, 7)
+DEFINE_SELECTION(9, 9)
+DEFINE_SELECTION(11, 11)
+DEFINE_SELECTION(5, 25)
 
-static int64_t prove_selection(item (*select)(item lists[][LONGEST]), int side)
+/* Returns the number of cases. */
+static int64_t try_selection(item (*select)(item lists[][LONGEST]), int count, int length,
+                             int orders)
 {
-    trial t = {.select = select, .side = side};
-    fill_lists(&t, 0, side * side / 2 + 1);
+    trial t = {select, count, length, orders, .d = dice_from_text("orders")};
+    fill_lists(&t, 0, count * length / 2 + 1);
     try_cases(&t);
     return t.total;
 }
 
+#define DEFINE_SORT(LENGTH)                                  \
+    static void sort_##LENGTH(item *sorted, const item *row) \
+    {                                                        \
+        SORT_##LENGTH(sorted, ROW_AT);                       \
+    }
+
+DEFINE_SORT(7)
+DEFINE_SORT(11)
+DEFINE_SORT(25)
+
 static void small_networks_are_right_for_every_input(void **state)
 {
-    prove(median_3_of_3, 9);
-    prove(median_5_of_5, 25);
-    prove(median_3_of_9, 27);
+    prove(median_3_of_3, 9, 4, 4);
+    prove(median_5_of_5, 25, 12, 12);
+    prove(median_3_of_9, 27, 13, 13);
 }
 
-/* The counts are the two middle coefficients of (1 + x + ... + x^n)^n. The sort of 9 is proved with
- * 3 x 3 x 3. */
+/* The counts are the two middle coefficients of (1 + x + ... + x^length)^lists. The sort of 9 is
+ * proved with 3 x 3 x 3. */
 static void large_networks_are_right_for_every_input(void **state)
 {
-    for (unsigned bits = 0; bits < 1 << 7; bits++) {
-        item row[7], sorted[7];
-        for (int i = 0; i < 7; i++)
-            row[i] = bits >> i & 1;
-        SORT_7(sorted, ROW_AT);
-        for (int i = 0; i < 7; i++)
-            assert_int_equal(sorted[i], i >= 7 - __builtin_popcount(bits));
-    }
-    assert_int_equal(prove_selection(select_7, 7), 269024);
+    prove(sort_7, 7, 0, 6);
+    prove(sort_25, 25, 0, 24);
+    assert_int_equal(try_selection(select_7_of_7, 7, 7, 0), 269024);
+    assert_int_equal(try_selection(select_5_of_25, 5, 25, 0), 547560);
     if (!quick_run())
-        assert_int_equal(prove_selection(select_9, 9), 90867600);
+        assert_int_equal(try_selection(select_9_of_9, 9, 9, 0), 90867600);
+}
+
+/* Every order would be 10^10 cases and more. There are 18,084 partitions of 60, and of 61, in a
+ * square of 11. */
+static void the_network_of_11_is_right_for_lists_in_random_orders(void **state)
+{
+    prove(sort_11, 11, 0, 10);
+    assert_int_equal(try_selection(select_11_of_11, 11, 11, 64), 2 * 18084 * 64);
 }
 
 static void runs_are_sorted_and_merged_for_every_input(void **state)
@@ -184,9 +228,11 @@ static void lists_of_merges_find_the_middle(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(small_networks_are_right_for_every_input),
-                                       cmocka_unit_test(large_networks_are_right_for_every_input),
-                                       cmocka_unit_test(runs_are_sorted_and_merged_for_every_input),
-                                       cmocka_unit_test(lists_of_merges_find_the_middle)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(small_networks_are_right_for_every_input),
+        cmocka_unit_test(large_networks_are_right_for_every_input),
+        cmocka_unit_test(the_network_of_11_is_right_for_lists_in_random_orders),
+        cmocka_unit_test(runs_are_sorted_and_merged_for_every_input),
+        cmocka_unit_test(lists_of_merges_find_the_middle)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -141,18 +141,22 @@ NETWORK(3, 3)
 NETWORK(5, 5)
 NETWORK(7, 7)
 NETWORK(9, 9)
+NETWORK(11, 11)
 NETWORK(3, 9)
+NETWORK(5, 25)
 
 static void NAMED(filter_block)(const vxm_block *block)
 {
-    static band_fn *const networks[] = {NAMED(select_3_of_9), NAMED(select_3_of_3),
-                                        NAMED(select_5_of_5), NAMED(select_7_of_7),
-                                        NAMED(select_9_of_9)};
+    static band_fn *const squares[] = {NAMED(select_3_of_3), NAMED(select_5_of_5),
+                                       NAMED(select_7_of_7), NAMED(select_9_of_9),
+                                       NAMED(select_11_of_11)};
+    static band_fn *const cubes[] = {NAMED(select_3_of_9), NAMED(select_5_of_25)};
     const vxm_median *median = block->call->node->table;
-    if (!vxm_median_has_network(median))
+    if (!vxm_median_has_cpu_network(median))
         NAMED(filter_bands)(block, NAMED(select_by_merging));
     else if (!NAMED(filter_directly)(block))
-        NAMED(filter_bands)(block, networks[median->size[0] > 1 ? 0 : median->size[1] / 2]);
+        NAMED(filter_bands)
+    (block, (median->size[0] > 1 ? cubes : squares)[median->size[1] / 2 - 1]);
 }
 #endif
 

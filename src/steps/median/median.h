@@ -6,6 +6,8 @@
 
 /* Whether the window is a square of 3 to 9, or 3 x 3 x 3, of keys up to 32 bits. */
 bool vxm_median_has_network(const vxm_median *median);
+/* The CPU also has them for 11 x 11 and 5 x 5 x 5. */
+bool vxm_median_has_cpu_network(const vxm_median *median);
 
 vxm_kernel vxm_median_on_cpu, vxm_median_on_gpu;
 int64_t vxm_median_gpu_scratch(const vxm_node *node, const int64_t *out);

@@ -4,6 +4,14 @@
 
 enum { LINE = 64, TALLEST = 256 };
 
+bool vxm_median_has_cpu_network(const vxm_median *median)
+{
+    const int32_t *size = median->size;
+    return vxm_median_has_network(median) ||
+           (median->item <= 4 && size[1] == size[2] &&
+            (size[0] == 1 ? size[1] == 11 : size[0] == 5 && size[1] == 5));
+}
+
 /* A column's counts are uint8, and a window's int16. */
 static bool suits_columns(const vxm_median *median)
 {
@@ -34,7 +42,7 @@ static vxm_median_lane lay_out_lines(const vxm_median *median, const int64_t *ou
         .band = vxm_min(out[VXM_Y], band)};
     lane.line_bytes = vxm_round_up((lane.width + size[2]) * median->item, 2 * LINE) + 3 * LINE;
     lane.bytes = ((lane.band + size[1] - 1) * size[0] + lane.band) * lane.line_bytes;
-    if (!vxm_median_has_network(median))
+    if (!vxm_median_has_cpu_network(median))
         lane.bytes += lane.line_bytes + vxm_round_up(voxels, VXM_MERGED_RUN) * LINE +
                       vxm_round_up(vxm_most_merges(voxels) * (int64_t)sizeof(vxm_merge), LINE);
     return lane;
@@ -43,7 +51,7 @@ static vxm_median_lane lay_out_lines(const vxm_median *median, const int64_t *ou
 vxm_median_lane vxm_median_lay_out_lane(const vxm_median *median, const int64_t *out)
 {
     enum { BYTES_A_RANK = 32, LONGEST_BISECTED = 23 };
-    if (vxm_median_has_network(median) || suits_merging(median))
+    if (vxm_median_has_cpu_network(median) || suits_merging(median))
         return lay_out_lines(median, out);
     const int64_t deep = median->size[0], high = median->size[1], wide = median->size[2];
     vxm_median_lane lane = {.height = vxm_min(out[VXM_Y], TALLEST)};
@@ -76,7 +84,7 @@ vxm_median_lane vxm_median_lay_out_lane(const vxm_median *median, const int64_t 
 
 vxm_status vxm_median_on_cpu(const vxm_call *call, vxm_error *error)
 {
-    if (vxm_median_has_network(call->node->table) || suits_merging(call->node->table))
+    if (vxm_median_has_cpu_network(call->node->table) || suits_merging(call->node->table))
         return VXM_SIMD_PICK(vxm_median_by_network, call->site.isa, call->node->bits)(call, error);
     if (suits_columns(call->node->table))
         return VXM_SIMD_OF(vxm_median_by_columns, call->site.isa, 32)(call, error);

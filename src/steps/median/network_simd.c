@@ -2,6 +2,7 @@
  * usual windows, and for the others a list of merges. */
 #include "kernel/rows.h"
 #include "median_networks.h"
+#include "median_networks_cpu.h"
 #include "steps/blocks.h"
 #include "steps/median/median.h"
 #include "steps/median/merges.h"

@@ -14,6 +14,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/bulk_copy.h"
 #include "io/mapped.h"
 
 enum { LANES = 3, POISON = 0xa5 };
@@ -415,8 +416,9 @@ static void a_cancelled_output_leaves_nothing(void **state)
     for (int i = 0; i < 4; i++) {
         vxm_writer *writer = begin(paths[i % 2], i / 2 ? "lzw" : NULL, &info, false);
         write_tiles(writer, &info, i / 2 ? "y" : "z");
-        assert_int_equal(writer->ops->commit(writer, &(vxm_crew){NULL, 1, &cancel}, &error),
-                         VXM_CANCELLED);
+        assert_int_equal(
+            writer->ops->commit(writer, &(vxm_crew){.lanes = 1, .cancel = &cancel}, &error),
+            VXM_CANCELLED);
         writer->ops->close(writer);
         assert_int_equal(entries_in("."), 0);
     }
@@ -500,7 +502,7 @@ static int remove_folder(void **state)
 static void a_file_in_memory_is_written_through_a_mapping(void **state)
 {
     enum { START = 4099, SIZE = START + (17 << 20), BYTES = (33 << 20) + 5 };
-    const vxm_crew many = {crew.pool, 2 * LANES, NULL};
+    const vxm_crew many = {.pool = crew.pool, .lanes = 2 * LANES};
     vxm_file file = {0};
     ASSERT_OK(vxm_file_adopt(memfd_create("test", 0), "test", &file, &error));
     assert_true(vxm_suits_mapping(&file, BYTES, &many));
@@ -520,9 +522,26 @@ static void a_file_in_memory_is_written_through_a_mapping(void **state)
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, enter_new_folder, remove_folder)
 
+static void a_bulk_copy_takes_any_length_and_alignment(void **state)
+{
+    enum { ROOM = 5000, LINE = 64 };
+    static _Alignas(LINE) char from[ROOM], to[ROOM], wanted[ROOM];
+    for (int i = 0; i < ROOM; i++)
+        from[i] = (char)(i % 251);
+    for (size_t bytes = 0; bytes + 2 * LINE < ROOM; bytes += 7)
+        for (size_t offset = 0; offset <= LINE; offset++) {
+            memset(to, POISON, ROOM);
+            memset(wanted, POISON, ROOM);
+            memcpy(wanted + offset, from + bytes % LINE, bytes);
+            vxm_copy_past_cache(to + offset, from + bytes % LINE, bytes);
+            assert_int_equal(memcmp(to, wanted, ROOM), 0);
+        }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        TEST(a_bulk_copy_takes_any_length_and_alignment),
         TEST(spill_gives_back_any_box),
         TEST(a_file_in_memory_is_written_through_a_mapping),
 #ifdef VXM_HAVE_TIFF

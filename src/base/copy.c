@@ -18,6 +18,7 @@ typedef struct copy_job {
     int64_t fronts, tasks_a_front;
     char *to;
     const char *from;
+    void *(*copy)(void *, const void *, size_t);
 } copy_job;
 
 /* A size known at compile time turns each memcpy into one move. */
@@ -29,10 +30,12 @@ static inline void copy_items(char *to, const char *from, const copy_axis *axis,
         memcpy(to + i * to_stride, from + i * from_stride, item);
 }
 
-static void copy_row(char *to, const char *from, const copy_axis *axis, int64_t count, int64_t item)
+static void copy_row(const copy_job *job, char *to, const char *from, int64_t count)
 {
+    const copy_axis *axis = &job->axes[0];
+    const int64_t item = job->item;
     if (axis->to_stride == item && axis->from_stride == item)
-        memcpy(to, from, (size_t)(count * item));
+        job->copy(to, from, (size_t)(count * item));
     else if (item == 1)
         copy_items(to, from, axis, count, 1);
     else if (item == 2)
@@ -58,7 +61,7 @@ static vxm_status copy_task(void *user, int64_t task, int lane, vxm_error *error
             from += index * job->axes[a].from_stride;
         }
         const int64_t count = vxm_min(end - at, job->axes[0].count - at % job->axes[0].count);
-        copy_row(job->to + to, job->from + from, &job->axes[0], count, job->item);
+        copy_row(job, job->to + to, job->from + from, count);
         at += count;
     }
     return VXM_OK;
@@ -100,7 +103,8 @@ vxm_status vxm_copy_strided(const vxm_crew *crew, int ndim, const int64_t *count
                     .item = (int64_t)item,
                     .total = vxm_product(count, ndim),
                     .to = to,
-                    .from = from};
+                    .from = from,
+                    .copy = crew && crew->copy ? crew->copy : memcpy};
     for (int a = ndim - 1; a >= 0; a--)
         if (count[a] > 1)
             job.axes[job.ndim++] = (copy_axis){count[a], to_strides[a], from_strides[a]};

@@ -19,6 +19,7 @@ typedef struct vxm_crew {
     vxm_pool *pool;            /* NULL for the calling thread alone */
     int lanes;                 /* the most tasks that may run at once */
     const atomic_bool *cancel; /* may be NULL; once true, no further task starts */
+    void *(*copy)(void *, const void *, size_t); /* for vxm_copy_strided; NULL for memcpy */
 } vxm_crew;
 
 /* `lane` is below the crew's lanes, and no two tasks of one call have the same lane at once. */

@@ -46,7 +46,7 @@ static vxm_status result_has_tile(const vxm_course *course, const vxm_port *resu
         box.start[i] = range.start;
         box.count[i] = range.count;
     }
-    const vxm_crew crew = {course->pool, course->write_lanes, &course->monitor->stop};
+    const vxm_crew crew = {course->pool, course->write_lanes, .cancel = &course->monitor->stop};
     return vxm_journal_holds(writer->journal, &box, &crew, has, error);
 }
 

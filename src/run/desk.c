@@ -15,7 +15,7 @@ typedef struct slip {
 static vxm_status write_for_rank(const vxm_course *course, const slip *asked, vxm_error *error)
 {
     const vxm_port *port = &course->results[asked->result];
-    const vxm_crew crew = {course->pool, course->write_lanes, course->link.stop};
+    const vxm_crew crew = {course->pool, course->write_lanes, .cancel = course->link.stop};
     int64_t strides[VXM_MAX_AXES] = {0};
     vxm_dense_strides(port->image.ndim, asked->box.count, vxm_item_bytes(port->image.type),
                       strides);

@@ -11,7 +11,7 @@ static vxm_site site_of(const vxm_line *line, vxm_queue queue)
                          [VXM_DOWNLOAD] = course->write_lanes};
     return (vxm_site){.device = line->worker->device,
                       .queue = queue,
-                      .crew = {course->pool, lanes[queue], &course->monitor->stop},
+                      .crew = {course->pool, lanes[queue], .cancel = &course->monitor->stop},
                       .isa = course->isa,
                       .held = &line->worker->indices};
 }

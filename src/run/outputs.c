@@ -175,7 +175,7 @@ static vxm_status commit_measurements(vxm_performance *self, vxm_error *error)
 vxm_status vxm_commit_outputs(vxm_performance *self, vxm_error *error)
 {
     const vxm_crew crew = {self->context->pool, self->course.write_lanes,
-                           &self->course.monitor->stop};
+                           .cancel = &self->course.monitor->stop};
     if (atomic_load(crew.cancel))
         return VXM_FAIL_CANCELLED(error);
     if (self->job->findings.measurements.count)

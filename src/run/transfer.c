@@ -1,5 +1,10 @@
 #include "run/transfer.h"
 
+#include "base/bulk_copy.h"
+
+/* Less is over before the kind of copy matters, and a small result is better left in the cache. */
+#define SMALLEST_BULK VXM_MIB
+
 static void source_index(const vxm_channel *channel, int axis, int64_t first, int64_t *start,
                          int64_t *step)
 {
@@ -41,9 +46,13 @@ static vxm_status move_on_host(const vxm_channel *channel, const int64_t *first,
         }
     }
     char *data = vxm_view_at(&view, NULL);
-    const vxm_crew *crew = &channel->site.crew;
-    return channel->feed ? port->reader->ops->read(port->reader, &box, data, strides, crew, error)
-                         : port->writer->ops->write(port->writer, &box, data, strides, crew, error);
+    vxm_crew crew = channel->site.crew;
+    if (channel->route == VXM_THROUGH_STAGING && vxm_port_end(port).place == VXM_IN_HOST_ARRAY &&
+        vxm_view_voxels(&view) * vxm_item_bytes(view.type) >= SMALLEST_BULK)
+        crew.copy = vxm_copy_past_cache;
+    return channel->feed
+               ? port->reader->ops->read(port->reader, &box, data, strides, &crew, error)
+               : port->writer->ops->write(port->writer, &box, data, strides, &crew, error);
 }
 
 /* One block of a box on its way through a ring. */

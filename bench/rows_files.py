@@ -69,7 +69,7 @@ def stored(
 def reading(machine: Machine, name: str, write: Writer) -> Measurement:
     with stored(machine, name, write) as (path, data, theirs, forms):
         ours = np.zeros_like(data)
-        seconds, peer, taken = in_turns(partial(vm.run, path, out=ours, **machine.cpu), forms, 3)
+        seconds, peer, taken = in_turns(partial(vm.run, path, out=ours, **machine.cpu), forms, 9)
     check_same(ours, data, "what was written")
     check_same(theirs, data, "what was written")
     return Measurement(UNIT, data.size / MILLION / seconds, peer, data.size / MILLION / taken, None)

@@ -29,7 +29,8 @@ if(VOXMILL_WERROR)
   add_compile_options(-Werror)
 endif()
 if(VOXMILL_SANITIZE)
-  add_compile_options(-fsanitize=${VOXMILL_SANITIZE} -fno-sanitize-recover=all -g
+  # Reports need only line numbers, and tracking variables doubles the time to compile the networks.
+  add_compile_options(-fsanitize=${VOXMILL_SANITIZE} -fno-sanitize-recover=all -g1
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${VOXMILL_SANITIZE})
 endif()

@@ -154,9 +154,10 @@ static void NAMED(filter_block)(const vxm_block *block)
     const vxm_median *median = block->call->node->table;
     if (!vxm_median_has_cpu_network(median))
         NAMED(filter_bands)(block, NAMED(select_by_merging));
+    else if (median->size[0] > 1)
+        NAMED(filter_bands)(block, cubes[median->size[1] / 2 - 1]);
     else if (!NAMED(filter_directly)(block))
-        NAMED(filter_bands)
-    (block, (median->size[0] > 1 ? cubes : squares)[median->size[1] / 2 - 1]);
+        NAMED(filter_bands)(block, squares[median->size[1] / 2 - 1]);
 }
 #endif
 

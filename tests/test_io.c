@@ -522,9 +522,9 @@ static void a_file_in_memory_is_written_through_a_mapping(void **state)
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, enter_new_folder, remove_folder)
 
-static void a_bulk_copy_takes_any_length_and_alignment(void **state)
+static void check_bulk_copy(void *(*copy)(void *, const void *, size_t))
 {
-    enum { ROOM = 5000, LINE = 64 };
+    enum { ROOM = 6000, LINE = 64 };
     static _Alignas(LINE) char from[ROOM], to[ROOM], wanted[ROOM];
     for (int i = 0; i < ROOM; i++)
         from[i] = (char)(i % 251);
@@ -533,15 +533,21 @@ static void a_bulk_copy_takes_any_length_and_alignment(void **state)
             memset(to, POISON, ROOM);
             memset(wanted, POISON, ROOM);
             memcpy(wanted + offset, from + bytes % LINE, bytes);
-            vxm_copy_past_cache(to + offset, from + bytes % LINE, bytes);
+            copy(to + offset, from + bytes % LINE, bytes);
             assert_int_equal(memcmp(to, wanted, ROOM), 0);
         }
+}
+
+static void bulk_copies_take_any_length_and_alignment(void **state)
+{
+    check_bulk_copy(vxm_copy_past_cache);
+    check_bulk_copy(vxm_copy_prefetching);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(a_bulk_copy_takes_any_length_and_alignment),
+        TEST(bulk_copies_take_any_length_and_alignment),
         TEST(spill_gives_back_any_box),
         TEST(a_file_in_memory_is_written_through_a_mapping),
 #ifdef VXM_HAVE_TIFF

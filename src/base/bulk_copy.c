@@ -3,11 +3,28 @@
 #include <stdint.h>
 #include <string.h>
 
+enum { LINE = 64 };
+
+void *vxm_copy_prefetching(void *to, const void *from, size_t bytes)
+{
+    enum { SOURCE_AHEAD = 4096, TARGET_AHEAD = 2048 };
+    char *target = to;
+    const char *source = from;
+    size_t at = 0;
+    for (; at + SOURCE_AHEAD < bytes; at += LINE) {
+        __builtin_prefetch(source + at + SOURCE_AHEAD, 0, 2);
+        __builtin_prefetch(target + at + TARGET_AHEAD, 1);
+        memcpy(target + at, source + at, LINE);
+    }
+    memcpy(target + at, source + at, bytes - at);
+    return to;
+}
+
 #if defined(__SSE2__)
 #include <emmintrin.h>
 
 /* The hardware prefetches within each page, so several fronts keep more reads in flight. */
-enum { LINE = 64, FRONTS = 4, AHEAD = 1024, SHORTEST = 2048 };
+enum { FRONTS = 4, AHEAD = 1024, SHORTEST = 2048 };
 
 static inline void stream_line(char *to, const char *from)
 {

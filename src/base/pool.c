@@ -7,8 +7,9 @@
 
 #include "base/sizes.h"
 
-/* Waking a sleeper takes about as long as filling a transfer block, so threads linger a little. */
-#define LINGER_SECONDS 100e-6
+/* Waking a sleeper takes about as long as filling a transfer block, so threads linger for as long
+ * as the bus takes to empty one. */
+#define LINGER_SECONDS 500e-6
 
 enum { LOCK_TRIES = 100 };
 

@@ -19,9 +19,13 @@ static vxm_site site_of(const vxm_line *line, vxm_queue queue)
 static vxm_channel feed_channel(const vxm_line *line, int feed)
 {
     const vxm_plan *plan = line->course->plan;
-    return (vxm_channel){&line->course->feeds[feed], &plan->pass.feeds[feed],
+    return (vxm_channel){&line->course->feeds[feed],
+                         &plan->pass.feeds[feed],
                          vxm_feed_route(&plan->pass, &plan->setting, feed, line->worker->device),
-                         line->worker, site_of(line, VXM_UPLOAD)};
+                         line->worker,
+                         site_of(line, VXM_UPLOAD),
+                         .is_one_way =
+                             !plan->pass.result_count || vxm_pieces_per_tile(&plan->pass) > 1};
 }
 
 static vxm_channel result_channel(const vxm_line *line, int result)
@@ -29,7 +33,7 @@ static vxm_channel result_channel(const vxm_line *line, int result)
     return (vxm_channel){
         &line->course->results[result], NULL,
         vxm_result_route(&line->course->plan->setting, result, line->worker->device), line->worker,
-        site_of(line, VXM_DOWNLOAD)};
+        .site = site_of(line, VXM_DOWNLOAD)};
 }
 
 vxm_status vxm_line_init(vxm_line *line, const vxm_course *course, vxm_worker *worker,

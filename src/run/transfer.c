@@ -4,6 +4,9 @@
 
 /* Less is over before the kind of copy matters, and a small result is better left in the cache. */
 #define SMALLEST_BULK VXM_MIB
+/* Such a block has left the cores' own caches by the time that it is sent. A card reads it fastest
+ * from the shared one, unless traffic the other way drives it out. */
+#define SMALLEST_CACHED (12 * VXM_MIB)
 
 static void source_index(const vxm_channel *channel, int axis, int64_t first, int64_t *start,
                          int64_t *step)
@@ -47,9 +50,11 @@ static vxm_status move_on_host(const vxm_channel *channel, const int64_t *first,
     }
     char *data = vxm_view_at(&view, NULL);
     vxm_crew crew = channel->site.crew;
+    const int64_t bytes = vxm_view_voxels(&view) * vxm_item_bytes(view.type);
     if (channel->route == VXM_THROUGH_STAGING && vxm_port_end(port).place == VXM_IN_HOST_ARRAY &&
-        vxm_view_voxels(&view) * vxm_item_bytes(view.type) >= SMALLEST_BULK)
-        crew.copy = vxm_copy_past_cache;
+        bytes >= SMALLEST_BULK)
+        crew.copy = channel->is_one_way && bytes >= SMALLEST_CACHED ? vxm_copy_prefetching
+                                                                    : vxm_copy_past_cache;
     return channel->feed
                ? port->reader->ops->read(port->reader, &box, data, strides, &crew, error)
                : port->writer->ops->write(port->writer, &box, data, strides, &crew, error);

@@ -11,6 +11,7 @@ typedef struct vxm_channel {
     vxm_route route;
     vxm_worker *worker;
     vxm_site site;
+    bool is_one_way; /* little comes back for what is sent */
 } vxm_channel;
 
 /* How far a box has been stored. Writers take each voxel once, so whoever makes the box again after

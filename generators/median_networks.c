@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 
+/* Room for the largest: 11 lists of 11 have 36,168 cases, and 5 of 25 the longest lists. */
 enum { MOST_LISTS = 11, MOST_RANKS = 25, LONGEST = 125, MOST_NODES = 4096, CASE_WORDS = 566 };
 
 typedef enum operation { INPUT, LOWER, HIGHER, SAME } operation;

@@ -185,6 +185,9 @@ static void so_it_does_on_the_parts_of_a_capped_job(void **state)
 int main(void)
 {
     setenv("VOXMILL_ONE_TILE", "1", 1);
+    /* No cache folder: to hand over a binary, PoCL compiles all 30 kernels, used or not. */
+    unsetenv("XDG_CACHE_HOME");
+    unsetenv("HOME");
     const struct CMUnitTest tests[] = {NOTING_TEST(one_pass_gives_the_bits_of_several),
                                        NOTING_TEST(so_it_does_on_the_parts_of_a_capped_job)};
     return cmocka_run_group_tests(tests, open_backends, close_backends);

@@ -117,6 +117,10 @@ typedef struct vxm_open_options {
     const char *axes; /* new names for the axes, such as "tyx" */
     const char *join; /* the axis letter along which several files are joined */
     const char *raw;  /* "TYPE:Z,Y,X" or "TYPE:Z,Y,X:OFFSET", for files without a header */
+    /* The axes that a TIFF's pages stand for, slowest first, such as "t=6,c=2". */
+    const char *pages;
+    /* For frames that an HDF5 dataset lacks: "refuse" (default) or "fill", its fill value. */
+    const char *missing;
 } vxm_open_options;
 
 /* Takes "file.h5::/path", or one of silx's forms of it, apart. `part` is empty for a plain name.

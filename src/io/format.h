@@ -8,7 +8,15 @@
 
 typedef struct vxm_format vxm_format;
 
+/* How the user wants a file read. A name carries these as "::pages=t=6,c=2" and "::missing=fill".
+ */
+typedef struct vxm_reading {
+    char pages[64];     /* the axes that a TIFF's pages stand for, slowest first; may be empty */
+    bool fills_missing; /* frames that an HDF5 dataset lacks are read as its fill value */
+} vxm_reading;
+
 typedef struct vxm_opened_file {
+    vxm_reading reading; /* set, like `format`, before the format's `open` is called */
     const vxm_format *format;
     vxm_reader *reader;
     vxm_file *file; /* the reader's only one, which may be suspended while it rests; or NULL */

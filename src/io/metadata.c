@@ -140,6 +140,7 @@ vxm_status vxm_metadata_regrid(const vxm_metadata *from, const vxm_image_info *s
     *to = (vxm_metadata){.qform = regrid_form(&from->qform, xyz, was),
                          .sform = regrid_form(&from->sform, xyz, was),
                          .cell = vxm_cell_regrid(from->cell, stored, letters, grids),
+                         .display = from->display,
                          .was_nifti2 = from->was_nifti2,
                          .has_origin = from->has_origin};
     for (int now = 0; now < 3; now++) {

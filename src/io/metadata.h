@@ -23,6 +23,14 @@ typedef struct vxm_cell {
     float angles[3];
 } vxm_cell;
 
+/* How a viewer is to show the voxels, which stay as stored. All 0 if the file does not say. */
+typedef struct vxm_display {
+    bool min_is_white;
+    int orientation;          /* TIFF's, 1 to 8 */
+    int palette_size;         /* up to 256 */
+    uint16_t palette[3][256]; /* red, green and blue for each value, from 0 to 65535 */
+} vxm_display;
+
 /* Start from {0}. */
 typedef struct vxm_metadata {
     vxm_form qform, sform;
@@ -33,6 +41,7 @@ typedef struct vxm_metadata {
     int64_t angle_count;
     char *sidecar; /* the JSON beside a NIfTI file; may be NULL */
     vxm_cell cell;
+    vxm_display display;
 } vxm_metadata;
 
 void vxm_metadata_clear(vxm_metadata *metadata);

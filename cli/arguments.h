@@ -10,6 +10,8 @@ typedef enum option_id {
     OPTION_AXES,
     OPTION_JOIN,
     OPTION_RAW,
+    OPTION_PAGES,
+    OPTION_MISSING,
     OPTION_DEVICES,
     OPTION_MEMORY,
     OPTION_DEVICE_MEMORY,

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "interrupt.h"
@@ -30,8 +31,15 @@ exit_status read_open_options(const arguments *given, vxm_open_options *opening)
                     axis_letters);
     if (join && (join[1] || !are_distinct_axes(join)))
         return FAIL(EXIT_USAGE, "--join %s: give one axis letter, such as z or t", join);
-    *opening = (vxm_open_options){
-        .size = sizeof *opening, .axes = axes, .join = join, .raw = given->values[OPTION_RAW]};
+    const char *missing = given->values[OPTION_MISSING];
+    if (missing && strcasecmp(missing, "refuse") != 0 && strcasecmp(missing, "fill") != 0)
+        return FAIL(EXIT_USAGE, "--missing %s: give refuse or fill", missing);
+    *opening = (vxm_open_options){.size = sizeof *opening,
+                                  .axes = axes,
+                                  .join = join,
+                                  .raw = given->values[OPTION_RAW],
+                                  .pages = given->values[OPTION_PAGES],
+                                  .missing = missing};
     return EXIT_DONE;
 }
 

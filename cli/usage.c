@@ -19,6 +19,11 @@ const option options[OPTION_COUNT] = {
     [OPTION_RAW] =
         {"raw", 0, "TYPE:Z,Y,X[:OFFSET]",
          "Read files that have no header, as in uint16:100,2048,2048. uint16be is big-endian."},
+    [OPTION_PAGES] = {"pages", 0, "AXIS=N,...",
+                      "The axes that a TIFF's pages stand for, slowest first, as in t=6,c=2."},
+    [OPTION_MISSING] = {"missing", 0, "refuse|fill",
+                        "For frames that an HDF5 dataset lacks: refuse (default), or read them as "
+                        "its fill value."},
     [OPTION_DEVICES] = {"devices", 0, "LIST",
                         "auto (default), all, cpu, cuda, opencl, cuda:N or opencl:N, "
                         "comma-separated. A device named twice gets two workers."},
@@ -76,7 +81,7 @@ const command commands[COMMAND_COUNT] = {
      "the same inputs.",
      "info frames/ --json",
      OPTION_BIT(OPTION_AXES) | OPTION_BIT(OPTION_JOIN) | OPTION_BIT(OPTION_RAW) |
-         OPTION_BIT(OPTION_JSON),
+         OPTION_BIT(OPTION_PAGES) | OPTION_BIT(OPTION_MISSING) | OPTION_BIT(OPTION_JSON),
      command_info},
     {"devices", "[--json]", "List the devices",
      "Prints the devices that were found and, for a back end without one, why and what to install.",

@@ -41,6 +41,8 @@ OPTIONS = {
     "progress": "Progress",
     "join": "str",
     "raw": "str",
+    "pages": "str",
+    "missing": "str",
     "overwrite": "bool",
     "resume": "bool",
     "compress": "str",

@@ -82,6 +82,8 @@ def run_lazily(steps: Steps, array: Any, axes: str | None = None, **options: Any
         "report",
         "join",
         "raw",
+        "pages",
+        "missing",
         "overwrite",
         "resume",
         "compress",

@@ -81,12 +81,16 @@ def names_of(source: Any) -> tuple[bytes, ...] | None:
     return None
 
 
-def headerless(source: Any, raw: str) -> list[str]:
-    """The names of files, each with the description of its bare voxels."""
+def with_reading(source: Any, **options: str | None) -> Any:
+    """The source, with those of raw, pages and missing that are given added to its files' names."""
+    given = {key: value for key, value in options.items() if value is not None}
+    if not given:
+        return source
     names = names_of(source)
     if names is None:
-        raise ValueError("raw is for files, and the source is an array")
-    return [f"{os.fsdecode(name)}::raw={raw}" for name in names]
+        raise ValueError(f"{next(iter(given))} is for files, and the source is an array")
+    suffix = "".join(f"::{key}={value}" for key, value in given.items())
+    return [os.fsdecode(name) + suffix for name in names]
 
 
 def _place(array: NDArray[Any]) -> _core.Place | None:

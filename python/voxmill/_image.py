@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from . import _core
 from ._contexts import settings_of
-from ._ends import Opened, headerless, names_of, sink_of
+from ._ends import Opened, names_of, sink_of, with_reading
 from ._job import Job
 from ._steps import crop_step
 from ._types import DTYPES, Path, warn
@@ -145,14 +145,17 @@ def open(
     axes: str | None = None,
     join: str | None = None,
     raw: str | None = None,
+    pages: str | None = None,
+    missing: str | None = None,
 ) -> Image:
     """Opens a file, a folder, a glob pattern, "@list.txt" or several files, and reads no voxel.
 
     `axes` renames the axes. `join` is the axis along which several files are joined. `raw`
-    describes files without a header, as in "uint16:100,2048,2048".
-    "file.h5::/path" names a dataset.
+    describes files without a header, as in "uint16:100,2048,2048". `pages` gives the axes that a
+    TIFF's pages stand for, slowest first, as in "t=6,c=2". `missing="fill"` reads frames that an
+    HDF5 dataset lacks as its fill value. "file.h5::/path" names a dataset.
     """
-    names = names_of(path if raw is None else headerless(path, raw))
+    names = names_of(with_reading(path, raw=raw, pages=pages, missing=missing))
     if names is None:
         raise TypeError(f"open takes a path or a list of paths, not {type(path).__name__}")
     image = Image(names, axes, join)

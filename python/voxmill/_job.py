@@ -15,11 +15,11 @@ from ._ends import (
     End,
     Named,
     Opened,
-    headerless,
     new_sink,
     sink_of,
     sink_on_gpu,
     source_of,
+    with_reading,
 )
 from ._pages import fault_in
 from ._progress import Bar
@@ -163,6 +163,8 @@ def run_here(
     axes: str | None = None,
     join: str | None = None,
     raw: str | None = None,
+    pages: str | None = None,
+    missing: str | None = None,
     overwrite: bool = False,
     resume: bool = False,
     compress: str | None = None,
@@ -178,7 +180,7 @@ def run_here(
         raise TypeError(f"progress must be True or a function of (done, total), not {progress!r}")
     if report is not None:
         _check_report(report)
-    job = Job(steps, source if raw is None else headerless(source, raw), axes, join)
+    job = Job(steps, with_reading(source, raw=raw, pages=pages, missing=missing), axes, join)
     is_file = out is not None and is_path(out)
     if not is_file and (compress is not None or format_version is not None):
         name = "format_version" if compress is None else "compress"

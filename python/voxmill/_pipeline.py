@@ -128,7 +128,7 @@ def run(
         Default: the CPUs that this process may use.
     progress : bool or callable
         True for a bar. A function gets (done, total) in bytes, and cancels the job by raising.
-    join, raw, overwrite, resume, compress, format_version, scratch
+    join, raw, pages, missing, overwrite, resume, compress, format_version, scratch
         For files, as on the command line.
     report : dict or path
         A dict to fill, or a .json file to write: seconds, passes, devices and warnings.

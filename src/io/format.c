@@ -57,6 +57,7 @@ static const vxm_format formats[] = {
         .ops = &vxm_tiff_ops,
 #endif
         .package = "libtiff-dev, libjansson-dev, libexpat1-dev",
+        .reads_pages = true,
         .reads_parts = true,
     },
     {
@@ -268,11 +269,12 @@ static vxm_status open_and_detect(const char *path, const char *part, vxm_file *
     return strncmp(part, VXM_RAW_PART, strlen(VXM_RAW_PART)) ? detect(file, format, error) : VXM_OK;
 }
 
-static vxm_status open_part(const char *path, const char *part, vxm_strings *warnings,
+static vxm_status open_part(const char *path, char *part, vxm_strings *warnings,
                             vxm_opened_file *opened, vxm_error *error)
 {
     vxm_file file = {0};
     *opened = (vxm_opened_file){.reader = NULL};
+    VXM_TRY(vxm_take_reading(part, &opened->reading, error));
     vxm_status status = open_and_detect(path, part, &file, &opened->format, error);
     if (status == VXM_OK)
         status = check_built(opened->format, path, error);
@@ -280,6 +282,10 @@ static vxm_status open_part(const char *path, const char *part, vxm_strings *war
         status =
             VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s: a %s file holds one image: leave out ::%s",
                      path, opened->format->title, part);
+    if (status == VXM_OK && *opened->reading.pages && !opened->format->reads_pages)
+        status = VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                          "%s: only a TIFF has pages, and this is %s: leave out --pages", path,
+                          opened->format->title);
     struct stat facts;
     if (status == VXM_OK && fstat(file.fd, &facts) != 0)
         status = VXM_FAIL_SYSTEM(error, errno, "%s: cannot open", path);

@@ -4,16 +4,10 @@
 #define VXM_IO_FORMAT_H
 
 #include "io/compression.h"
+#include "io/reading.h"
 #include "io/staging.h"
 
 typedef struct vxm_format vxm_format;
-
-/* How the user wants a file read. A name carries these as "::pages=t=6,c=2" and "::missing=fill".
- */
-typedef struct vxm_reading {
-    char pages[64];     /* the axes that a TIFF's pages stand for, slowest first; may be empty */
-    bool fills_missing; /* frames that an HDF5 dataset lacks are read as its fill value */
-} vxm_reading;
 
 typedef struct vxm_opened_file {
     vxm_reading reading; /* set, like `format`, before the format's `open` is called */
@@ -71,14 +65,13 @@ struct vxm_format {
     const char *package;
     const char *const *versions; /* that can be asked for; NULL-terminated, or NULL */
     bool is_folder, may_be_gzipped;
+    bool reads_pages;               /* heeds vxm_reading's `pages` */
     bool reads_parts, writes_parts; /* after :: in a name */
 };
 
 extern const vxm_format_ops vxm_tiff_ops, vxm_hdf5_ops, vxm_zarr_ops, vxm_nifti_ops, vxm_png_ops,
     vxm_npy_ops, vxm_mrc_ops;
 vxm_open_fn vxm_headerless_open, vxm_csv_open;
-/* Starts the part of a name that describes a headerless file. */
-#define VXM_RAW_PART "raw="
 
 /* The format that the extension stands for, or NULL. */
 const vxm_format *vxm_format_of_name(const char *path);

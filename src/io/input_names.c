@@ -176,7 +176,7 @@ typedef struct expansion {
     vxm_input_files *files;
     vxm_strings *warnings;
     const char *list; /* that is being read, or NULL */
-    const char *part; /* for names that have none */
+    const char *part; /* with any options, for names that lack their own */
 } expansion;
 
 static vxm_status add_name(const expansion *self, const char *name, vxm_error *error);
@@ -216,22 +216,25 @@ static vxm_status add_with_part(const expansion *self, const char *path, const c
 
 static vxm_status add_name(const expansion *self, const char *name, vxm_error *error)
 {
-    char *path, *part;
-    VXM_TRY(vxm_split_name(name, &path, &part, error));
-    const vxm_status status = add_with_part(self, path, *part ? part : self->part, error);
+    char *path, *own, *part = NULL;
+    VXM_TRY(vxm_split_name(name, &path, &own, error));
+    vxm_status status = vxm_merge_suffixes(own, self->part, &part, error);
+    if (status == VXM_OK)
+        status = add_with_part(self, path, part, error);
     free(path);
+    free(own);
     free(part);
     return status;
 }
 
-vxm_status vxm_expand_inputs(const char *const *names, size_t count, const char *raw,
-                             vxm_strings *warnings, vxm_input_files *files, vxm_error *error)
+vxm_status vxm_expand_inputs(const char *const *names, size_t count,
+                             const vxm_open_options *options, vxm_strings *warnings,
+                             vxm_input_files *files, vxm_error *error)
 {
     if (count == 0)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "no input: name a file, folder or pattern");
     char *part;
-    if (asprintf(&part, "%s%s", raw ? VXM_RAW_PART : "", raw ? raw : "") < 0)
-        return VXM_FAIL_MEMORY(error);
+    VXM_TRY(vxm_suffix_of_options(options, &part, error));
     vxm_status status = VXM_OK;
     for (size_t i = 0; i < count && status == VXM_OK; i++)
         status = add_name(&(expansion){files, warnings, NULL, part}, names[i], error);

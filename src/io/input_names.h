@@ -10,10 +10,11 @@ typedef struct vxm_input_files {
     vxm_strings lists;  /* the text files that named some of them */
 } vxm_input_files;
 
-/* A part after :: goes to each file that its name stands for, and so does `raw` unless it is NULL.
- */
-vxm_status vxm_expand_inputs(const char *const *names, size_t count, const char *raw,
-                             vxm_strings *warnings, vxm_input_files *files, vxm_error *error);
+/* A part after :: goes to each file that its name stands for, and so do the `raw`, `pages` and
+ * `missing` of `options`, which may be NULL. */
+vxm_status vxm_expand_inputs(const char *const *names, size_t count,
+                             const vxm_open_options *options, vxm_strings *warnings,
+                             vxm_input_files *files, vxm_error *error);
 
 /* Sorts the names from `first` on so that 9 comes before 10, whatever the case or zero padding. */
 void vxm_sort_naturally(vxm_strings *names, size_t first);

@@ -77,9 +77,10 @@ void vxm_reader_sort_files(vxm_reader *reader);
 bool vxm_reader_uses_file(const vxm_reader *reader, const struct stat *file);
 
 /* Opens what the names stand for as one image. `join` is an axis letter, or 0 for the default.
- * `raw` describes headerless files, or is NULL. */
-vxm_status vxm_reader_open(const char *const *names, size_t count, char join, const char *raw,
-                           vxm_strings *warnings, vxm_reader **reader, vxm_error *error);
+ * Of `options`, which may be NULL, only `raw`, `pages` and `missing` are used. */
+vxm_status vxm_reader_open(const char *const *names, size_t count, char join,
+                           const vxm_open_options *options, vxm_strings *warnings,
+                           vxm_reader **reader, vxm_error *error);
 
 typedef struct vxm_writer vxm_writer;
 

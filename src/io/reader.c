@@ -177,8 +177,9 @@ static vxm_status open_expanded(vxm_input_files *files, char join, vxm_strings *
     return status;
 }
 
-vxm_status vxm_reader_open(const char *const *names, size_t count, char join, const char *raw,
-                           vxm_strings *warnings, vxm_reader **reader, vxm_error *error)
+vxm_status vxm_reader_open(const char *const *names, size_t count, char join,
+                           const vxm_open_options *options, vxm_strings *warnings,
+                           vxm_reader **reader, vxm_error *error)
 {
     if (join >= 'A' && join <= 'Z')
         join = (char)(join - 'A' + 'a');
@@ -187,7 +188,7 @@ vxm_status vxm_reader_open(const char *const *names, size_t count, char join, co
                         "cannot join files along '%c': use one of p, t, c, z, y and x", join);
     VXM_WATCH;
     vxm_input_files files = {0};
-    vxm_status status = vxm_expand_inputs(names, count, raw, warnings, &files, error);
+    vxm_status status = vxm_expand_inputs(names, count, options, warnings, &files, error);
     if (status == VXM_OK)
         status = open_expanded(&files, join, warnings, reader, error);
     vxm_strings_clear(&files.images);

@@ -78,7 +78,7 @@ static vxm_status open_files(const char *const *names, size_t count,
     const int join = options->join ? vxm_find_name(options->join, axes) : -1;
     if (options->join && join < 0)
         return VXM_FAIL_UNKNOWN(error, "axis to join along", options->join, axes);
-    VXM_TRY(vxm_reader_open(names, count, (char)(join < 0 ? 0 : axes[join][0]), options->raw,
+    VXM_TRY(vxm_reader_open(names, count, (char)(join < 0 ? 0 : axes[join][0]), options,
                             &made->warnings, &made->reader, error));
     made->info = made->reader->info;
     made->axes_are_guessed =

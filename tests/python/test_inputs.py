@@ -248,3 +248,16 @@ def test_accents_in_lists_and_pipeline_files_as_windows_saves_them(voxmill, tmp_
     (tmp_path / "steps.txt").write_text('# µ\nadd "prépa €.tif"\n', encoding, newline="\r\n")
     voxmill("run", "@list.txt", "-o", "out.npy", "--pipeline", "steps.txt", cwd=tmp_path)
     np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), 2 * voxels)
+
+
+def test_reading_options_travel_in_names(voxmill, order, tmp_path):
+    for value in range(2):
+        save(f"in/{value}.tif", value)
+    (tmp_path / "list.txt").write_text("in/1.tif\nin/0.tif::missing=refuse\n")
+    assert order("in", "--missing", "fill") == order("in::missing=fill") == [0, 1]
+    assert order("@list.txt::missing=fill") == [1, 0]
+    assert "refuse" in voxmill.error("info", "in::missing=zeros", status=2)
+    assert "refuse or fill" in voxmill.error("info", "in", "--missing", "zeros", status=2)
+    np.save("a.npy", np.zeros((4, 3, 5), "u2"))
+    for words in ["a.npy", "--pages", "t=4"], ["a.npy::missing=fill::pages=t=4"]:
+        assert "only a TIFF has pages" in voxmill.error("info", *words, status=2)

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "io/format.h"
+#include "io/name_series.h"
 #include "io/probe.h"
 #include "io/unfinished.h"
 
@@ -166,6 +167,7 @@ static vxm_status add_path(const char *path, bool headerless, vxm_strings *paths
     else
         return vxm_strings_add(paths, error, "%s", path);
     VXM_TRY(keep_images(path, headerless, paths, first, warnings, error));
+    VXM_TRY(vxm_sort_by_numbers(paths, first, error));
     for (size_t i = first; i < paths->count; i++)
         VXM_TRY(vxm_refuse_partial(paths->items[i], error));
     /* The caller sees to longer series, however they were named. */
@@ -204,6 +206,8 @@ static vxm_status add_with_part(const expansion *self, const char *path, const c
     size_t i = images->count;
     VXM_TRY(add_path(path, !strncmp(part, VXM_RAW_PART, strlen(VXM_RAW_PART)), images,
                      self->warnings, error));
+    if (!self->list && !*self->files->mixture.message)
+        VXM_TRY(vxm_find_mixture(images, i, &self->files->mixture, error));
     for (; *part && i < images->count; i++) {
         char *whole;
         if (asprintf(&whole, "%s::%s", images->items[i], part) < 0)
@@ -240,6 +244,6 @@ vxm_status vxm_expand_inputs(const char *const *names, size_t count,
         status = add_name(&(expansion){files, warnings, NULL, part}, names[i], error);
     free(part);
     if (status == VXM_OK && count > 1 && !files->lists.count)
-        vxm_sort_naturally(&files->images, 0);
+        status = vxm_sort_by_numbers(&files->images, 0, error);
     return status;
 }

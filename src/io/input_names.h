@@ -4,10 +4,12 @@
 
 #include "io/io.h"
 
-/* Start from {0}; the caller clears both, also after a failure. */
+/* Start from {0}; the caller clears both lists, also after a failure. */
 typedef struct vxm_input_files {
     vxm_strings images; /* in order; at least one */
     vxm_strings lists;  /* the text files that named some of them */
+    /* Why the first folder or pattern that holds more than one series does so; or empty. */
+    vxm_error mixture;
 } vxm_input_files;
 
 /* A part after :: goes to each file that its name stands for, and so do the `raw`, `pages` and
@@ -18,11 +20,8 @@ vxm_status vxm_expand_inputs(const char *const *names, size_t count,
 
 /* Sorts the names from `first` on so that 9 comes before 10, whatever the case or zero padding. */
 void vxm_sort_naturally(vxm_strings *names, size_t first);
-/* Adds one warning if the numbers in sorted names skip some. */
-vxm_status vxm_warn_of_gaps(const vxm_strings *names, vxm_strings *warnings, vxm_error *error);
-/* Adds one warning if names such as t1_z9 and t2_z0 show that the files are not one run of frames.
- */
-vxm_status vxm_warn_of_two_counters(const vxm_strings *names, char join, vxm_strings *warnings,
-                                    vxm_error *error);
+/* The same with signs, fractions and exponents, and with a name that lacks the number first. Fails
+ * if the numbers can be read in two ways that give different orders. */
+vxm_status vxm_sort_by_numbers(vxm_strings *names, size_t first, vxm_error *error);
 
 #endif

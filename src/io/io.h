@@ -59,6 +59,8 @@ struct vxm_reader {
     vxm_origins origins; /* checked when a job ends; a series checks each file as it is read */
     uint64_t names_hash; /* of the full names under which they were opened */
     vxm_strings stores;  /* those of the names that are folders of chunks */
+    /* If only `join` let several series in a folder or pattern be joined, the refusal it lifted. */
+    vxm_strings mixture;
     vxm_metadata metadata;
     vxm_scan scan;
 };

@@ -1,8 +1,10 @@
-/* The numbers in file names: their order, and gaps in them. */
+/* The order of file names. */
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "io/input_names.h"
+#include "io/name_numbers.h"
 
 static const char digits[] = "0123456789";
 
@@ -48,76 +50,81 @@ void vxm_sort_naturally(vxm_strings *names, size_t first)
         qsort(names->items + first, names->count - first, sizeof *names->items, compare_naturally);
 }
 
-/* How much one number grows from `a` to `b`, if nothing else tells them apart; otherwise 0. */
-static int64_t number_step(const char *a, const char *b)
+/* Reads two names from left to right, so that z1_DAPI and z1_GFP both come before z2_DAPI. */
+static int compare_across_groups(const void *left, const void *right)
 {
-    int64_t step = 0;
-    while (*a || *b) {
-        if (is_digit(*a) && is_digit(*b)) {
-            const int64_t difference = strtoll(b, NULL, 10) - strtoll(a, NULL, 10);
-            if (difference && step)
-                return 0;
-            step += difference;
-            a += strspn(a, digits);
-            b += strspn(b, digits);
-        } else if (folded(*a++) != folded(*b++)) {
-            return 0;
-        }
+    const vxm_numbered_name *a = left, *b = right;
+    const vxm_name_number *ours = a->numbers, *theirs = b->numbers;
+    for (size_t at = 0; a->words[at] || b->words[at]; at++) {
+        if (a->words[at] != b->words[at])
+            return (unsigned char)a->words[at] - (unsigned char)b->words[at];
+        if (a->words[at] != VXM_NUMBER_MARK)
+            continue;
+        if (ours->value != theirs->value)
+            return ours->value < theirs->value ? -1 : 1;
+        ours++;
+        theirs++;
     }
-    return step;
+    return strcmp(a->name, b->name);
 }
 
-vxm_status vxm_warn_of_gaps(const vxm_strings *names, vxm_strings *warnings, vxm_error *error)
+/* The first column in which the names' numbers differ, or their count if there is none. */
+static int deciding_column(const vxm_numbered_name *a, const vxm_numbered_name *b)
 {
-    /* Every tenth frame is a series too, but two files show no such rhythm. */
-    int64_t usual = names->count > 2 ? INT64_MAX : 1;
-    for (size_t i = 1; i < names->count; i++) {
-        const int64_t step = number_step(names->items[i - 1], names->items[i]);
-        if (step > 0)
-            usual = vxm_min(usual, step);
-    }
-    size_t first_gap = 0;
-    int64_t missing = 0;
-    for (size_t i = names->count; i-- > 1;) {
-        const int64_t step = number_step(names->items[i - 1], names->items[i]);
-        if (step > usual) {
-            first_gap = i;
-            missing = vxm_size_add(missing, vxm_ceil_div(step, usual) - 1);
-        }
-    }
-    if (!missing)
-        return VXM_OK;
-    return vxm_strings_add(warnings, error,
-                           "%s: a gap in the numbering after %s: %lld %s missing from the series",
-                           names->items[first_gap], names->items[first_gap - 1], (long long)missing,
-                           missing == 1 ? "file seems" : "files seem");
+    int column = 0;
+    while (column < a->count && a->numbers[column].value == b->numbers[column].value &&
+           a->numbers[column].fraction == b->numbers[column].fraction)
+        column++;
+    return column;
 }
 
-/* Whether `b` is the first name but for one number that has grown, and `a` had a later number
- * higher: a counter has started again. */
-static bool starts_again(const char *first, const char *a, const char *b)
+static vxm_status refuse_two_orders(vxm_name_group group, vxm_error *error)
 {
-    if (number_step(first, b) <= 0)
-        return false;
-    while (*a && *b) {
-        if (is_digit(*a) && is_digit(*b)) {
-            if (compare_numbers(&a, &b) > 0)
-                return true;
-        } else if (folded(*a++) != folded(*b++)) {
-            break;
+    for (int column = 0; column < group.names->count; column++) {
+        if (!vxm_column_is_doubtful(group, column))
+            continue;
+        for (size_t i = 1; i < group.count; i++) {
+            const vxm_numbered_name *a = &group.names[i - 1], *b = &group.names[i];
+            const vxm_name_number *ours = &a->numbers[column], *theirs = &b->numbers[column];
+            if (deciding_column(a, b) == column && floorl(ours->value) == floorl(theirs->value) &&
+                ours->fraction > theirs->fraction)
+                return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                                "%s: comes before %s if their numbers are fractions, but after it "
+                                "if they count as versions do: give the order in a list, as "
+                                "@list.txt",
+                                a->name, b->name);
         }
     }
-    return false;
-}
-
-vxm_status vxm_warn_of_two_counters(const vxm_strings *names, char join, vxm_strings *warnings,
-                                    vxm_error *error)
-{
-    for (size_t i = 2; i < names->count; i++)
-        if (starts_again(names->items[0], names->items[i - 1], names->items[i]))
-            return vxm_strings_add(warnings, error,
-                                   "%s: the names count two things, yet all the files are joined "
-                                   "along %c: pick one stack with a pattern, or say --join %c",
-                                   names->items[i], join, join);
     return VXM_OK;
+}
+
+static vxm_status put_in_order(vxm_numbering *numbering, char **names, vxm_error *error)
+{
+    for (size_t first = 0; first < numbering->count;) {
+        const vxm_name_group group = vxm_group_at(numbering, first);
+        VXM_TRY(refuse_two_orders(group, error));
+        first += group.count;
+    }
+    const vxm_numbered_name *unnumbered = vxm_unnumbered_name(numbering);
+    if (unnumbered)
+        *names++ = unnumbered->name;
+    else if (vxm_group_at(numbering, 0).count < numbering->count)
+        qsort(numbering->names, numbering->count, sizeof *numbering->names, compare_across_groups);
+    for (size_t i = 0; i < numbering->count; i++)
+        if (&numbering->names[i] != unnumbered)
+            *names++ = numbering->names[i].name;
+    return VXM_OK;
+}
+
+vxm_status vxm_sort_by_numbers(vxm_strings *names, size_t first, vxm_error *error)
+{
+    if (names->count < first + 2)
+        return VXM_OK;
+    vxm_numbering numbering;
+    vxm_status status =
+        vxm_numbering_read(names->items + first, names->count - first, &numbering, error);
+    if (status == VXM_OK)
+        status = put_in_order(&numbering, names->items + first, error);
+    vxm_numbering_clear(&numbering);
+    return status;
 }

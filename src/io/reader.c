@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "io/identity.h"
+#include "io/name_series.h"
 #include "io/probe.h"
 #include "io/series.h"
 #include "io/stored.h"
@@ -20,6 +21,7 @@ void vxm_reader_free(vxm_reader *reader)
     free(reader->ids);
     vxm_origins_clear(&reader->origins);
     vxm_strings_clear(&reader->stores);
+    vxm_strings_clear(&reader->mixture);
     reader->ops->close(reader);
 }
 
@@ -137,10 +139,15 @@ static vxm_status open_expanded(vxm_input_files *files, char join, vxm_strings *
 {
     const size_t named = files->images.count;
     VXM_TRY(keep_one_of_each_set(&files->images, error));
-    if (!files->lists.count && files->images.count == named)
-        VXM_TRY(vxm_warn_of_gaps(&files->images, warnings, error));
     if (files->images.count > 1)
         VXM_TRY(vxm_refuse_half_placed(files->images.items[0], error));
+    /* A set's metadata say what its files are, so only the name that stands for it counts. */
+    if (*files->mixture.message && files->images.count < named)
+        VXM_TRY(vxm_find_mixture(&files->images, 0, &files->mixture, error));
+    if (*files->mixture.message && !join)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s", files->mixture.message);
+    if (!files->lists.count && files->images.count == named)
+        VXM_TRY(vxm_warn_of_gaps(&files->images, warnings, error));
     vxm_reader noted = {.names_hash = 0};
     vxm_opened_file opened = {.reader = NULL};
     vxm_status status = vxm_reader_note_names(&noted, &files->images, error);
@@ -155,6 +162,8 @@ static vxm_status open_expanded(vxm_input_files *files, char join, vxm_strings *
     }
     opened.reader->names_hash = noted.names_hash;
     opened.reader->stores = noted.stores;
+    if (*files->mixture.message)
+        status = vxm_strings_add(&opened.reader->mixture, error, "%s", files->mixture.message);
     /* These may be all that a job takes from the file. */
     vxm_reader *const fields[] = {opened.reader->scan.flats, opened.reader->scan.darks};
     for (size_t f = 0; f < VXM_COUNT_OF(fields); f++)

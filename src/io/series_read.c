@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/name_series.h"
 #include "io/nifti/sidecar.h"
 #include "io/open_files.h"
 #include "io/placement.h"
@@ -124,6 +125,12 @@ static const vxm_reader_ops series_ops = {.read = read_box, .close = close_serie
 
 static vxm_status choose_join(series *made, const vxm_image_info *first, vxm_error *error)
 {
+    bool channels;
+    VXM_TRY(vxm_names_count_channels(&made->paths, &channels, error));
+    if (channels && vxm_length_along(first, 'c') == 1) {
+        made->join = 'c';
+        return VXM_OK;
+    }
     /* Files that are one slice, time point or position each go on along that axis. */
     for (const char *letter = "ztp"; *letter; letter++) {
         if (vxm_axis_position(first, *letter) >= 0 && vxm_length_along(first, *letter) == 1) {
@@ -293,8 +300,6 @@ static vxm_status survey_files(series *made, vxm_strings *warnings, vxm_error *e
     const int a = vxm_axis_position(&made->reader.info, made->join);
     if (a >= 0)
         made->reader.info.shape[a] = made->starts[made->paths.count];
-    if (!join_given)
-        VXM_TRY(vxm_warn_of_two_counters(&made->paths, made->join, warnings, error));
     if (other_place && other_place != other_voxel_size)
         VXM_TRY(vxm_strings_add(warnings, error,
                                 "%s: has another affine than %s, whose own is used: the voxels "

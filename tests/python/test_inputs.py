@@ -1,6 +1,7 @@
 """Folders, patterns and lists, and how their files are joined."""
 
 import os
+import re
 import resource
 
 import numpy as np
@@ -220,11 +221,137 @@ def test_more_files_than_may_be_open(voxmill, order):
     assert order("in", *options, preexec_fn=limit) == list(voxels[:, 0, 0])
 
 
-def test_names_that_count_two_things_warn(order):
-    for t in range(2):
-        for z in range(3):
-            save(f"in/t{t}_z{z}.tif", 3 * t + z)
-    assert order("in", warning="count two things") == list(range(6))
+def save_frames(names):
+    """Saves each frame with its place among the names."""
+    paths = [f"in/{name}" if ".tif" in name.lower() else f"in/{name}.tif" for name in names]
+    for place, path in enumerate(paths):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        save(path, place)
+    return paths
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "tilt_-4|tilt_-2|tilt_0|tilt_2|tilt_4",
+        "tilt-10|tilt-5|tilt0|tilt+5|tilt10",
+        "tilt--2|tilt--1|tilt-0|tilt-1",
+        "B=-3|B=-2|B=-1",
+        "-3|-2|-1",
+        "z\u22122|z\u22121|z0",
+        "img-8|img-9|img-10",
+        "p_0deg|p_0.25deg|p_0.5deg|p_1deg|p_10deg",
+        "p_-1.5|p_-1.25|p_-0.5|p_0.0|p_0.5",
+        "p_0.25|p_0.5|p_1.0|p_2.0",
+        "p_0.12|p_0.16|p_0.2|p_0.24",
+        "p_0.05|p_0.1|p_0.12",
+        "p_0.8|p_0.9|p_1.0|p_1.1",
+        "p_0.10|p_0.90|p_1.00",
+        "p_0|p_0,25|p_0,5|p_1",
+        "B0T|B0p25T|B0p5T|B1T",
+        "f1p8|f1p9|f1p10",
+        "run007.9|run007.10|run007.11",
+        "d_5e-05|d_0.0001|d_2E-3|d_1|d_5e3|d_1e4",
+        "s1e1|s1e2|s1e3",
+        "v1.2.9|v1.2.10|v1.2.11",
+        "img|img-1|img-2",
+        "img|img (2)|img (3)",
+        "s3_raw|s3_1_raw|s3_2_raw",
+        "f_9.tif|F_10.TIFF|f_011.tif",
+        "f_1_-3.0|f_2_0.0|f_3_3.0",
+        "-3deg_1|0deg_2|3deg_3",
+        "f1_0mT|f2_5mT|f3_9mT|f4_5mT|f5_0mT|f6_-5mT",
+        "f1_103059|f2_103059|f3_103100",
+        "2023-12-31_23-59-58|2024-01-01_00-00-03|2024-01-01_00-01-01",
+        "2024.01.30|2024.01.31|2024.02.01",
+        "05-01-2024 23.30.00|06-01-2024 00.00.00|06-01-2024 00.30.00",
+        "20240105T235930_870|20240106T000000_120|20240106T000030_005",
+        "10h58m59.5s|10h59m00.0s|10h59m00.5s",
+        "10-59-58|10-59-59|11-00-00|11-00-01",
+        "1704450659123456788|1704450659123456789|1704450659123456800",
+        "t9/img|t10/img|t11/img",
+        "0/f_8|0/f_9|1/f_10|1/f_11",
+    ],
+)
+def test_names_are_in_numerical_order(order, names):
+    paths = save_frames(names.split("|"))
+    expected = list(range(len(paths)))
+    assert order("in/*/*" if "/" in names else "in") == expected
+    assert order(*sorted(paths)) == expected
+
+
+@pytest.mark.parametrize("names", ["v1.9|v1.10", "v1.8|v1.9|v1.11", "v1|v1.1|v1.2|v1.10"])
+def test_two_possible_orders_are_refused(voxmill, order, tmp_path, names):
+    paths = save_frames(names.split("|"))
+    for inputs in ["in"], paths:
+        assert "@list.txt" in voxmill.error("info", *inputs, status=2)
+    (tmp_path / "list.txt").write_text("\n".join(paths))
+    assert order("@list.txt") == list(range(len(paths)))
+
+
+@pytest.mark.parametrize(
+    "groups",
+    [
+        ["proj_0|proj_1|proj_2", "dark_0|dark_1", "flat_0|flat_1"],
+        ["z0_DAPI|z1_DAPI", "z0_GFP|z1_GFP"],
+        ["rod_9|rod_10|rod_11", "rod_180deg"],
+        ["f_01|f_02|f_03", "f_dark_01|f_dark_02"],
+        ["0|1|2", "max"],
+        ["scan_0|scan_1", "scan"],
+        ["a[1]_0|a[1]_1", "b"],
+        ["t0_z0|t0_z1|t0_z2", "t1_z0|t1_z1|t1_z2"],
+        ["z0_488|z1_488|z2_488", "z0_561|z1_561|z2_561"],
+        ["01_01|01_02|01_03", "02_01|02_02|02_03"],
+        ["20240105_001|20240105_002", "20240106_001|20240106_002"],
+        ["t0/z0|t0/z1", "t1/z0|t1/z1"],
+    ],
+)
+def test_several_series_are_refused_with_a_pattern_for_each(voxmill, order, tmp_path, groups):
+    groups = [group.split("|") for group in groups]
+    names = [name for group in groups for name in group]
+    paths = save_frames(names)
+    source = "in/*/*" if "/" in names[0] else "in"
+    patterns = re.findall(r"'([^']+)' \(", voxmill.error("info", source, status=2))
+    offered = [[names[place] for place in order(f"in/{pattern}")] for pattern in patterns]
+    assert sorted(offered) == sorted(groups)
+    (tmp_path / "list.txt").write_text(source)
+    for inputs in [source, "--join", "z"], paths, ["@list.txt"]:
+        assert voxmill.json("info", *inputs)["shape"][0] == len(names)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "c1.1|c1.2|c2.1|c2.2",
+        "f1_488nm|f2_561nm|f3_488nm|f4_561nm",
+        "f1_0.0|f2_3.0|f3_-3.0|f4_6.0",
+        "a1_b3|a2_b2|a3_b1",
+        "31-01-2024|01-02-2024|02-02-2024",
+        "f_1|f_01|f_2",
+        "f_1.tif|f_1.tiff|f_2.tif",
+    ],
+)
+def test_numbers_that_give_no_one_order_are_refused(voxmill, names):
+    save_frames(names.split("|"))
+    assert "in a list" in voxmill.error("info", "in", status=2)
+
+
+@pytest.mark.parametrize(
+    ("names", "axes"),
+    [
+        ("s1_ch00|s1_ch01", "cyx"),
+        ("C1-a|C2-a", "cyx"),
+        ("ch1_0|ch1_1", "zyx"),
+        ("arch1|arch2", "zyx"),
+    ],
+)
+def test_numbered_channels_are_joined_along_c(voxmill, names, axes):
+    save_frames(names.split("|"))
+    assert voxmill.json("info", "in")["axes"] == axes
+
+
+def test_joined_groups_take_turns(order):
+    save_frames(["z-1_DAPI", "z-1_GFP", "z0_DAPI", "z0_GFP", "z1_DAPI", "z1_GFP"])
     assert order("in", "--join", "z") == list(range(6))
 
 

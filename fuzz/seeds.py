@@ -64,6 +64,25 @@ def micromanager_stack() -> bytes:
     return data + FRAME.tobytes() + b"".join(directories)
 
 
+def maker_files() -> Iterator[bytes]:
+    """Two pages under the header of each acquisition program that voxmill interprets."""
+
+    def pages(*tags: tuple[int, str, int, Any], **options: Any) -> bytes:
+        return tiff_of(VOXELS[:, 0, 0], extratags=tags, metadata=None, **options)
+
+    lsm = struct.pack("<4s6i12x3d24xH", b"LI\0\4", 272, 4, 3, 1, 1, 2, 1e-7, 1e-7, 1e-6, 3)
+    yield pages((34412, "B", 272, lsm.ljust(272, b"\0")), compression="lzw")
+    axes = (struct.pack("<16si8xd64s", *a, 2, b"um") for a in ((b"X", 4), (b"Y", 3), (b"Z", 2)))
+    yield pages((34361, "B", 1284, (bytes(284) + b"".join(axes)).ljust(1284, b"\0")))
+    planes = (33629, "2I", 2, (1, 2, 3, 4)), (33630, "2I", 2, (450, 1, 520, 1))
+    yield pages((33628, "I", 4, (3, 1, 4, 8)), *planes)
+    props = {"spatial-calibration-state": "on", "acquisition-time-local": "20240131 01:02:03.4"}
+    listed = "".join(f'<prop id="{key}" value="{value}"/>' for key, value in props.items())
+    yield pages((270, "s", 0, f"<MetaData>{listed}</MetaData>"))
+    yield pages((33445, "I", 1, 2), (33446, "2I", 1, (1, 9)), (274, "H", 1, 6))
+    yield pages(description="<PerkinElmer-QPI-ImageDescription/>")
+
+
 class Seeds:
     """One method for each target."""
 
@@ -122,11 +141,20 @@ class Seeds:
         yield description_of(self.written("a.tif"))
         yield description_of(self.written("a.tif", "convert int32"))
         yield description_of(self.source) + b"order=zct\nyunit=\\u00B5m\nzunit=nm\ntunit=ms\ncf=0\n"
+        yield b"ImageJ=1\nchannels=2\nframes=40\ncf=7\nc0=1\nc1=2\nc2=3\nc3=4\nzeroclip=true\n"
+        yield (
+            b"frameNumbers = 1\nSI.hChannels.channelSave = [1;2]\nSI.hFastZ.enable = true\n"
+            b"SI.hFastZ.numDiscardFlybackFrames = 1\nSI.hFastZ.numFramesPerVolume = 3\n"
+            b"SI.hStackManager.numSlices = 2\nSI.hStackManager.framesPerSlice = Inf\n"
+            b"SI.hScan2D.logAverageFactor = 1\nSI.hRoiManager.scanFrameRate = 30\n"
+        )
         yield b"shape=(12L, 3, 4)"
 
     def ome(self) -> Iterator[bytes]:
         yield description_of(self.written("a.ome.tif"))
         yield description_of(self.written("a.ome.tif", "--axes", "pzcyx"))
+        modulo = b'<ModuloAlongZ Start="0" End="1"/><ModuloAlongT><Label/></ModuloAlongT></OME>'
+        yield description_of(self.written("a.ome.tif")).replace(b"</OME>", modulo)
         image = (
             '<Image Name="{}"><Pixels DimensionOrder="XYZCT" Type="uint16" SizeX="4" SizeY="3" '
             'SizeZ="7" SizeC="1" SizeT="1" PhysicalSizeX="1" PhysicalSizeXUnit="nm" '
@@ -148,6 +176,9 @@ class Seeds:
         yield tiff_of(FRAME, tile=(16, 16), compression="zlib", bigtiff=True, byteorder=">")
         yield tiff_of(VOXELS[0, :, 0], photometric="rgb", planarconfig="separate", rowsperstrip=2)
         yield tiff_of(FRAME > 5)
+        yield tiff_of(FRAME.astype("i8"))
+        yield tiff_of(FRAME.astype("u1"), colormap=np.arange(768, dtype="u2").reshape(3, 256))
+        yield from maker_files()
 
     def npy(self) -> Iterator[bytes]:
         yield self.written("a.npy")

@@ -133,7 +133,7 @@ def test_kinds_of_page(check_like_tifffile, path, axes, shape, dtype, options):
 def test_channels_of_colour_pages_take_another_axis(check, path):
     voxels = noise((2, 6, 7, 3), "uint8")
     tifffile.imwrite(path, voxels, photometric="rgb", metadata={"axes": "CYXS"})
-    check(path, voxels, "zyxc", "--axes")
+    check(path, voxels, "pyxc", "--axes")
 
 
 def test_pyramid_gives_full_resolution(check, path):
@@ -177,10 +177,14 @@ def test_prefixes_latin_1_and_long_xml(check, path):
     assert check(path, voxels, "tcyx")["unit"] == "um"
 
 
-def test_folded_axes_warn(check, path):
+def test_folded_axes_are_kept_apart(check, path):
     voxels = noise((2, 3, 4, 5))
     tifffile.imwrite(path, voxels, metadata={"axes": "THYX"}, **GREY)
-    check(path, voxels.reshape(6, 4, 5), "tyx", "Modulo")
+    check(path, voxels, "tpyx", "--axes")
+    for labels, expected, axes in (3, voxels, "zpyx"), (6, voxels.reshape(6, 4, 5), "zyx"):
+        modulo = f'<ModuloAlongZ Type="angle">{"<Label>0</Label>" * labels}</ModuloAlongZ><Label/>'
+        write_pages(path, voxels, ome_xml(image_xml((1, 1, 6, 4, 5)) + modulo))
+        check(path, expected, axes, "--axes" if "p" in axes else None)
 
 
 def test_choosing_a_series(voxmill, check, path):
@@ -189,12 +193,79 @@ def test_choosing_a_series(voxmill, check, path):
         for voxels, axes, name in zip(images, ["CYX", "ZYX", "YX"], ["a", "é b", "a"], strict=True):
             tiff.write(voxels, metadata={"axes": axes, "Name": name}, **GREY)
     listed = "0 'a', 1 'é b', 2 'a'"
-    check(path, images[0], "cyx", listed)
+    assert listed in voxmill.error("info", path, status=2)
     check(f"{path}::0", images[0], "cyx")
     check(f"{path}::é b", images[1], "zyx")
     check(f"{path}::2", images[2], "yx")
-    for wrong in ("3", "-1", "a", "9" * 30):
+    for wrong in ("3", "-1", "a", "9" * 30, "0,3", "1,0", "0,"):
         assert listed in voxmill.error("info", f"{path}::{wrong}", status=2)
+
+
+def test_alike_series_are_positions(voxmill, check, path):
+    voxels = noise((3, 2, 3, 4, 5))
+    size = 'PhysicalSizeX="0.5"'
+
+    def write(last_size):
+        xml = image_xml((1, 2, 3, 4, 5), tiff_data(IFD=0, PlaneCount=6), extra=size)
+        xml += image_xml((1, 3, 2, 4, 5), tiff_data(IFD=6, PlaneCount=6), "TZC", size)
+        xml += image_xml((1, 2, 3, 4, 5), tiff_data(IFD=12, PlaneCount=6), extra=last_size)
+        pages = [voxels[0], voxels[1].swapaxes(0, 1), voxels[2]]
+        write_pages(path, np.concatenate([p.reshape(6, 4, 5) for p in pages]), ome_xml(xml))
+
+    write('PhysicalSizeX="500" PhysicalSizeXUnit="nm"')
+    assert check(path, voxels, "pczyx")["spacing"] == {"x": 0.5}
+    check(f"{path}::0,2", voxels[::2], "pczyx")
+    write('PhysicalSizeX="0.25"')
+    assert "differ in shape, type or voxel size" in voxmill.error("info", path, status=2)
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((6, 7), {"metadata": {"Name": "a.czi - Thumbnail"}}),
+        ((6, 7), {"subfiletype": 1}),
+        ((6, 7, 3), {}),
+        ((9, 30, 3), {"metadata": {"Name": "label image"}}),
+    ],
+)
+def test_thumbnails_are_no_series(check, path, shape, options, is_first):
+    voxels, small = noise((2, 16, 20)), noise(shape, "uint8")
+    writes = [(small, options), (voxels, {"metadata": {"axes": "ZYX"}})]
+    with tifffile.TiffWriter(path, ome=True) as tiff:
+        for image, own in writes if is_first else writes[::-1]:
+            tiff.write(image, **own)
+    check(path, voxels, "zyx")
+    check(f"{path}::{int(not is_first)}", small, "yxc"[: small.ndim])
+
+
+def test_an_image_without_planes_is_no_series(voxmill, check, path):
+    voxels = noise((3, 4, 5))
+    images = [image_xml((1, 1, 3, 4, 5), tiff_data(PlaneCount=count)) for count in (0, 3)]
+    write_pages(path, voxels, ome_xml("".join(images)))
+    check(path, voxels, "zyx")
+    assert "no planes" in voxmill.error("info", f"{path}::0", status=2)
+
+
+def write_wells(folder, wells):
+    """Saves a series of two slices for each well, with one file a slice."""
+    names = [[f"{well}_{z}.ome.tif" for z in "ab"] for well in "ABC"]
+    xml = "".join(
+        image_xml((1, 1, *voxels.shape), tiff_data(a) + tiff_data(b, FirstZ=1), name=a[0])
+        for voxels, (a, b) in zip(wells, names, strict=True)
+    )
+    for voxels, pair in zip(wells, names, strict=True):
+        for frame, name in zip(voxels, pair, strict=True):
+            write_pages(folder / name, frame, ome_xml(xml, name))
+
+
+def test_a_file_opens_its_own_series(check, folder):
+    voxels = noise((3, 2, 4, 5))
+    write_wells(folder, voxels)
+    check(folder / "B_b.ome.tif", voxels[1], "zyx")
+    check(folder.parent / "run*" / "C_*", voxels[2], "zyx")
+    check(f"{folder}/B_b.ome.tif::C", voxels[2], "zyx")
+    check(f"{folder}::1", voxels[1], "zyx")
 
 
 def test_plain_tiff_has_no_series(voxmill, path):
@@ -211,26 +282,44 @@ def test_renamed_file_is_not_taken_for_its_original(check, folder):
 
 
 @pytest.mark.parametrize(
+    ("xml", "spacing"),
+    [
+        (image_xml((2, 1, 3, 8, 10), extra='PhysicalSizeX="2" PhysicalSizeZ="3"'), {"z": 3}),
+        (image_xml((2, 1, 3, 4, 2_000_000_000)), {}),
+        (
+            image_xml((2, 1, 3, 4, 5), extra='PhysicalSizeX="2"').replace("uint16", "float"),
+            {"x": 2},
+        ),
+        (image_xml((2, 1, 3, 4, 5), ""), {}),
+    ],
+    ids=itertools.count(),
+)
+def test_stale_description_still_gives_the_axes(check, path, xml, spacing):
+    voxels = noise((2, 3, 4, 5))
+    write_pages(path, voxels, ome_xml(xml))
+    assert check(path, voxels, "tzyx", kind="tiff")["spacing"] == spacing
+
+
+@pytest.mark.parametrize(
     "xml",
     [
-        ome_xml(image_xml((2, 1, 3, 8, 10))),
-        ome_xml(image_xml((2, 1, 3, 4, 2_000_000_000))),
-        ome_xml(image_xml((2, 1, 3, 4, 5))).replace("uint16", "float"),
+        ome_xml(image_xml((2, 1, 3, 8, 10), tiff_data(IFD=3) + tiff_data(IFD=0, FirstT=1))),
         ome_xml(image_xml((2, 1, 2, 4, 5))),
         ome_xml(image_xml((2, 0, 3, 4, 5))),
         ome_xml(image_xml((2, 1, 3, 4, 5), tiff_data(FirstT=2))),
         ome_xml(image_xml((2, 1, 3, 4, 5), tiff_data(IFD=-1))),
-        ome_xml(image_xml((2, 1, 3, 4, 5), "")),
-        ome_xml(image_xml((2, 1, 3, 4, 5), tiff_data("a") + tiff_data("b", FirstT=1))),
         ome_xml(image_xml((2, 1, 3, 4, 5)))[:-9],
         ome_xml(image_xml(("&n;", 1, 3, 4, 5))).replace("?>", '?><!DOCTYPE OME [<!ENTITY n "2">]>'),
     ],
     ids=itertools.count(),
 )
-def test_stale_or_damaged_description(check, path, xml):
-    voxels = noise((6, 4, 5))
+def test_damaged_description_leaves_the_axes_open(voxmill, check, path, xml):
+    voxels = noise((2, 3, 4, 5))
     write_pages(path, voxels, xml)
-    check(path, voxels, "zyx", "does not fit its pages", "tiff")
+    assert "--pages" in voxmill.error("info", path, status=1)
+    check(f"{path}::pages=t=2,z=3", voxels, "tzyx", kind="tiff")
+    write_pages(path, voxels[0, 0, :2], xml)
+    check(path, voxels[0, 0, :2], "yx", kind="tiff")
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import struct
 import numpy as np
 import pytest
 import tifffile
+from PIL import Image
 
 TYPES = ["uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64"]
 GREY = {"photometric": "minisblack"}
@@ -190,14 +191,66 @@ def write_described(path, stack, description, **options):
         ("min=0", "zyx", (6,), None),
         ("images=6\r\nchannels=2\r\nframes=3\r\n", "tcyx", (3, 2), None),
         ("images=6\nchannels=2\nslices=3\norder=zct", "czyx", (2, 3), None),
-        ("images=6\nchannels=2\nslices=2", "zyx", (6,), "does not fit"),
-        ("images=6\ncf=0\nc0=-32768\nc1=1", "zyx", (6,), "not applied"),
+        ("images=4\nframes=4", "tyx", (6,), "does not fit"),
+        ("images=9\nframes=9", "tyx", (6,), "does not fit"),
+        ("images=80\nchannels=2\nframes=40", "tcyx", (3, 2), "does not fit"),
+        ("images=24\nchannels=4\nslices=6", "zyx", (6,), "does not fit"),
     ],
 )
 def test_imagej_descriptions(check, path, lines, axes, shape, warning):
     stack = noise((6, 5, 7))
     write_described(path, stack, f"ImageJ=1.54f\n{lines}")
     check(path, stack.reshape(*shape, 5, 7), axes, warning)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "images=6\nchannels=2\nslices=2",
+        "images=2\nchannels=2",
+        "images=12\nchannels=2\nslices=6",
+        "images=40\nchannels=4\nslices=10",
+    ],
+)
+def test_a_description_that_leaves_the_axes_open(check, refusal, path, lines):
+    stack = noise((6, 5, 7))
+    write_described(path, stack, f"ImageJ=1.54f\n{lines}")
+    assert "--pages t=3,c=2" in refusal(path)
+    check(f"{path}::pages=c=2,t=3", stack.reshape(2, 3, 5, 7), "ctyx")
+
+
+def test_json_of_another_program(check, path):
+    stack = noise((6, 5, 7))
+    write_described(path, stack, json.dumps({"roi": {"shape": "circle"}}))
+    check(path, stack, "zyx")
+
+
+def test_resized_pages_keep_their_axes(check, path):
+    stack = noise((6, 5, 7))
+    about = {"shape": [3, 2, 10, 14], "axes": "TCYX", "spacing": {"t": 2, "x": 1}, "unit": "um"}
+    write_described(path, stack, json.dumps(about))
+    assert check(path, stack.reshape(3, 2, 5, 7), "tcyx", "does not fit")["spacing"] == {"t": 2}
+
+
+@pytest.mark.parametrize("options", [{"truncate": True}, {"compression": "zlib"}], ids=str)
+def test_pages_option_overrides_the_description(voxmill, check, path, options):
+    stack = noise((12, 5, 7))
+    about = {"axes": "ZYX", "unit": "um", "spacing": 3}
+    tifffile.imwrite(path, stack, imagej=True, metadata=about, resolution=(2, 2), **options)
+    info = voxmill.json("info", path, "--pages", "t=3, Z=2,p=1,c=2")
+    assert (info["axes"], info["spacing"]) == ("tzcyx", {"z": 3, "y": 0.5, "x": 0.5})
+    check(f"{path}::pages=c=2,t=6", stack.reshape(2, 6, 5, 7), "ctyx")
+    for wrong in "t=6", "t=24", f"t={10**30},c=2":
+        assert "product is 12" in voxmill.error("info", path, "--pages", wrong, status=2)
+    for wrong in "12", "y=12", "t=6,t=2", "t=12,", "t=0", "t=-12", "t=6;c=2", "t":
+        assert "t=6,c=2" in voxmill.error("info", path, "--pages", wrong, status=2)
+
+
+def test_pages_option_with_colour_pages(voxmill, check, path):
+    stack = noise((4, 5, 7, 3), "uint8")
+    tifffile.imwrite(path, stack, photometric="rgb")
+    check(f"{path}::pages=t=4", stack, "tyxc")
+    assert "leave c out" in voxmill.error("info", path, "--pages", "t=2,c=2", status=2)
 
 
 def test_one_directory_over_4_gib(voxmill, path, tmp_path):
@@ -266,13 +319,34 @@ def test_ome_is_known_by_content(check, path):
     assert check(path, image, "czyx")["format"] == "ome-tiff"
 
 
-def test_metamorph_planes_share_a_directory(check, path):
-    stack = noise((4, 6, 7))
-    planes = (33629, "2I", 4, [1] * 8, True)
-    tifffile.imwrite(path, stack[0], extratags=[planes], **BARE)
-    with path.open("ab") as file:
-        file.write(stack[1:].tobytes())
-    check(path, stack, "zyx", "MetaMorph")
+@pytest.mark.parametrize("is_first", [True, False])
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [((20, 32, 3), "uint16"), ((15, 24), "float32"), ((15, 24, 3), "uint8"), ((5, 8), "uint8")],
+)
+def test_an_unmarked_preview_is_left_out(check, path, shape, dtype, is_first):
+    stack = noise((2, 20, 32), dtype)
+    writes = [(noise(shape, "uint8"), {}), (stack, GREY | {"metadata": {"axes": "TYX"}})]
+    for image, options in writes if is_first else writes[::-1]:
+        tifffile.imwrite(path, image, append=True, **options)
+    check(path, stack, "tyx", "preview")
+
+
+@pytest.mark.parametrize(
+    "pages",
+    [
+        [((20, 32), "uint8"), ((20, 32), "uint16")],
+        [((20, 32, 3), "uint8"), ((20, 32), "uint8")],
+        [((5, 8), "uint16"), ((20, 32), "uint16")],
+        [((5, 8), "uint8"), ((5, 8), "uint8"), ((20, 32), "uint16")],
+        [((20, 32), "uint16"), ((5, 8), "uint8"), ((5, 8), "uint8")],
+        [((20, 32), "int64"), ((20, 32), "float64")],
+    ],
+)
+def test_other_images_are_no_previews(refusal, path, pages):
+    for shape, dtype in pages:
+        tifffile.imwrite(path, noise(shape, dtype), append=True, metadata=None)
+    assert "form no stack" in refusal(path)
 
 
 def test_thumbnails_are_skipped(check, path):
@@ -332,7 +406,17 @@ def test_imagej_calibration(voxmill, path, lines, unit, spacing):
 
 @pytest.mark.parametrize(
     ("resolution", "unit", "pixel"),
-    [(20000, "centimeter", 0.5), (2540, "inch", 10), (72, "inch", None), (1, "none", None)],
+    [
+        (20000, "centimeter", 0.5),
+        (2540, "inch", 10),
+        (301, "inch", 25400 / 301),
+        ((1477, 10), "inch", 25400 / 147.7),
+        (100, "centimeter", 100),
+        ((10000, 172), "centimeter", 172),
+        (1, "none", None),
+        *((dpi, "inch", None) for dpi in (64, 72, 93, 254, 300, (2999994, 10000))),
+        *((dots, "centimeter", None) for dots in ((9300, 254), (11811, 100), (4724, 100), 28)),
+    ],
 )
 def test_resolution_tags(voxmill, path, resolution, unit, pixel):
     tifffile.imwrite(path, noise((5, 7)), resolution=(resolution, resolution), resolutionunit=unit)
@@ -371,9 +455,32 @@ def test_missing_frames_are_counted(refusal, path, truncate):
 @pytest.mark.parametrize(
     "description", ["ImageJ=1.54f\nimages=9", json.dumps({"shape": [9, 5, 7]})]
 )
-def test_aborted_acquisition(refusal, path, description):
-    write_described(path, noise((5, 5, 7)), description)
-    assert "4 of its 9 frames are missing" in refusal(path)
+@pytest.mark.parametrize("pages", [1, 5])
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_a_stale_count_is_no_truncation(check, refusal, path, description, pages, compression):
+    stack = noise((pages, 5, 7))
+    write_described(path, stack, description, compression=compression)
+    check(path, stack.squeeze(), "zyx"[pages == 1 :], "does not fit" if pages > 1 else None)
+    path.write_bytes(path.read_bytes() + bytes(40))
+    assert f"{9 - pages} of its 9 frames are missing" in refusal(path)
+
+
+def test_a_stale_count_with_the_directory_last(check, path):
+    frame = noise((5, 7))
+    text = "ImageJ=1.54f\nimages=3\n" + "#" * 500
+    Image.fromarray(frame).save(path, description=text, compression="tiff_lzw")
+    check(path, frame, "yx")
+    write_described(path, frame, "short")
+    tifffile.tiffcomment(path, text)
+    check(path, frame, "yx")
+
+
+def test_one_directory_cut_between_frames(check, refusal, path):
+    stack = noise((10, 20, 30))
+    tifffile.imwrite(path, stack, imagej=True, metadata={"axes": "ZYX"}, truncate=True)
+    path.write_bytes(path.read_bytes()[: -3 * stack[0].nbytes])
+    assert "3 of its 10 frames are missing" in refusal(path)
+    check(f"{path}::pages=z=7", stack[:7], "zyx")
 
 
 @pytest.mark.parametrize("compression", ["lzw", "zlib", "zstd", "packbits", "jpeg"])
@@ -404,7 +511,6 @@ def test_pages_that_form_a_loop(refusal, path):
 @pytest.mark.parametrize(
     ("dtype", "options", "words"),
     [
-        ("int64", {}, "64-bit integer"),
         ("complex64", {}, "complex"),
         ("uint8", {"volumetric": True}, "volumetric"),
         ("uint8", {"compression": "png"}, "compression 34933"),

@@ -19,4 +19,8 @@ typedef struct vxm_png_channel {
 void vxm_png_fail(png_structp png, png_const_charp message);
 void vxm_png_ignore(png_structp png, png_const_charp message);
 
+/* TIFF's orientation, which PNG keeps in its Exif chunk; 0 for none. */
+int vxm_png_get_orientation(png_structp png, png_infop about);
+void vxm_png_set_orientation(png_structp png, png_infop about, int orientation);
+
 #endif

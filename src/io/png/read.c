@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "io/png/frames.h"
+#include "io/screen_dpi.h"
 #include "io/stored.h"
 #include "io/units.h"
 
@@ -16,6 +17,8 @@ typedef struct png_reader {
     png_infop about;
     unsigned char *row;
     int64_t next_row;
+    bool maps_greys; /* the pixels are indices into `greys` */
+    unsigned char greys[PNG_MAX_PALETTE_LENGTH];
 } png_reader;
 
 void vxm_png_fail(png_structp png, png_const_charp message)
@@ -97,7 +100,7 @@ static vxm_status start(png_reader *from, vxm_error *error)
     if (!VXM_BIG_ENDIAN)
         png_set_swap(from->png);
     png_read_update_info(from->png, from->about);
-    from->row = malloc(png_get_rowbytes(from->png, from->about));
+    from->row = calloc(png_get_rowbytes(from->png, from->about), 1);
     if (!from->row)
         return rest(&from->reader), VXM_FAIL_MEMORY(error);
     return VXM_OK;
@@ -143,6 +146,8 @@ static void next_row(png_reader *from, const png_read *job)
         png_longjmp(from->png, 1);
     }
     png_read_row(from->png, from->row, NULL);
+    for (int64_t x = 0; from->maps_greys && x < from->reader.info.shape[1]; x++)
+        from->row[x] = from->greys[from->row[x]];
 }
 
 static void decode_rows(png_reader *from, const png_read *job)
@@ -221,7 +226,8 @@ static void calibrate(const png_reader *from, vxm_image_info *info)
         info->spacing[1] = vxm_usable_spacing(info->spacing[1] * 1e6);
     } else if (png_get_pHYs(from->png, from->about, &across, &down, &unit) &&
                unit == PNG_RESOLUTION_METER && across && down) {
-        if (across == down && is_usual_dpi(across))
+        if ((across == down && is_usual_dpi(across)) ||
+            (vxm_is_screen_dots_per_cm(across / 100.0) && vxm_is_screen_dots_per_cm(down / 100.0)))
             return;
         info->spacing[0] = 1e6 / down;
         info->spacing[1] = 1e6 / across;
@@ -229,6 +235,34 @@ static void calibrate(const png_reader *from, vxm_image_info *info)
         return;
     }
     vxm_spell_unit("um", info->unit);
+}
+
+/* Programs that shrink PNG files store a grey image as a palette of the greys that occur, in any
+ * order. The indices of a palette of colours are taken for the values, as in a mask of labels. */
+static void read_palette(png_reader *from)
+{
+    png_colorp colours;
+    int count;
+    if (png_get_color_type(from->png, from->about) != PNG_COLOR_TYPE_PALETTE ||
+        !png_get_PLTE(from->png, from->about, &colours, &count))
+        return;
+    vxm_display *display = &from->reader.metadata.display;
+    bool is_grey = true, is_identity = true;
+    for (int i = 0; i < count; i++) {
+        is_grey &= colours[i].red == colours[i].green && colours[i].red == colours[i].blue;
+        is_identity &= colours[i].red == i;
+        from->greys[i] = colours[i].red;
+    }
+    from->maps_greys = is_grey && !is_identity;
+    /* Release 0.1.0 read the indices, so its chunks must not be resumed. */
+    if (from->maps_greys)
+        from->reader.fingerprint = vxm_hash_text(0, "palette of greys");
+    display->palette_size = is_grey ? 0 : count;
+    for (int i = 0; i < display->palette_size; i++) {
+        display->palette[0][i] = (uint16_t)(257 * colours[i].red);
+        display->palette[1][i] = (uint16_t)(257 * colours[i].green);
+        display->palette[2][i] = (uint16_t)(257 * colours[i].blue);
+    }
 }
 
 static vxm_status describe(png_reader *from, vxm_error *error)
@@ -249,6 +283,8 @@ static vxm_status describe(png_reader *from, vxm_error *error)
         .shape = {png_get_image_height(from->png, from->about),
                   png_get_image_width(from->png, from->about), channels > 1 ? channels : 0}};
     calibrate(from, &reader->info);
+    read_palette(from);
+    reader->metadata.display.orientation = vxm_png_get_orientation(from->png, from->about);
     memcpy(reader->chunk, reader->info.shape, sizeof reader->chunk);
     reader->compressed = true;
     reader->resumes = png_get_interlace_type(from->png, from->about) == PNG_INTERLACE_NONE;

@@ -51,6 +51,8 @@ static void add_metadata(const encoder *self, const vxm_file_request *request)
     png_set_text(self->png, self->about, texts, 2 + (*request->note != '\0'));
     const vxm_image_info *info = &request->info;
     const int x = vxm_axis_position(info, 'x'), y = vxm_axis_position(info, 'y');
+    if (request->metadata && x >= 0 && y >= 0)
+        vxm_png_set_orientation(self->png, self->about, request->metadata->display.orientation);
     const double metres = vxm_length_ratio(info->unit, "m");
     const double width = x < 0 ? 0 : info->spacing[x] * metres,
                  height = y < 0 ? 0 : info->spacing[y] * metres;
@@ -70,20 +72,47 @@ static int64_t height_of(const vxm_image_info *info)
            vxm_length_along(info, 'c');
 }
 
+/* Returns whether the image is to have a palette. One of greys is left out, since a reader would
+ * take the greys for the values. */
+static bool convert_palette(const vxm_file_request *request, png_color *colours)
+{
+    if (!request->metadata || request->info.type != VXM_UINT8 ||
+        vxm_length_along(&request->info, 'c') > 1)
+        return false;
+    const vxm_display *display = &request->metadata->display;
+    const uint16_t(*map)[256] = display->palette;
+    /* Some programs fill TIFF's 16-bit palette with 8-bit numbers. */
+    int shift = 0;
+    for (int i = 0; i < display->palette_size; i++)
+        if ((map[0][i] | map[1][i] | map[2][i]) > UINT8_MAX)
+            shift = 8;
+    bool has_colour = false;
+    for (int i = 0; i < display->palette_size; i++) {
+        colours[i] = (png_color){(png_byte)(map[0][i] >> shift), (png_byte)(map[1][i] >> shift),
+                                 (png_byte)(map[2][i] >> shift)};
+        has_colour |= colours[i].red != colours[i].green || colours[i].red != colours[i].blue;
+    }
+    return has_colour;
+}
+
 static void write_frame(encoder *self, const vxm_direct_writer *to, const atomic_bool *cancel)
 {
     static const int colours[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA,
                                   PNG_COLOR_TYPE_RGB, PNG_COLOR_TYPE_RGB_ALPHA};
     const vxm_image_info *info = &to->request->info;
     const int64_t height = height_of(info), row_bytes = vxm_image_bytes(info) / height;
+    png_color palette[PNG_MAX_PALETTE_LENGTH] = {{0}};
+    const bool has_palette = convert_palette(to->request, palette);
     png_set_write_fn(self->png, &self->channel, put, flush);
     png_set_compression_level(self->png, self->level);
     png_set_compression_buffer_size(self->png, 1 << 16);
     png_set_IHDR(self->png, self->about,
                  (png_uint_32)(row_bytes / to->layout.item / vxm_length_along(info, 'c')),
                  (png_uint_32)height, 8 * (int)to->layout.item,
-                 colours[vxm_length_along(info, 'c') - 1], PNG_INTERLACE_NONE,
-                 PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
+                 has_palette ? PNG_COLOR_TYPE_PALETTE : colours[vxm_length_along(info, 'c') - 1],
+                 PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
+    if (has_palette)
+        png_set_PLTE(self->png, self->about, palette, PNG_MAX_PALETTE_LENGTH);
     add_metadata(self, to->request);
     png_write_info(self->png, self->about);
     if (!VXM_BIG_ENDIAN)

@@ -110,6 +110,23 @@ static int sample_format(vxm_type type)
                                                                       : SAMPLEFORMAT_UINT;
 }
 
+/* It has an entry for each 8-bit value, however few the source had. */
+static void add_palette(builder *out, const vxm_display *display)
+{
+    const int64_t size = VXM_COUNT_OF(display->palette[0]);
+    const int64_t at = add_entry(out, TIFFTAG_COLORMAP, TIFF_SHORT, 3 * size, 2);
+    for (int64_t c = 0; c < 3 && out->bytes; c++)
+        memcpy(out->bytes + at + 2 * c * size, display->palette[c],
+               2 * (size_t)display->palette_size);
+}
+
+static int photometric(const vxm_display *display)
+{
+    return display->palette_size   ? PHOTOMETRIC_PALETTE
+           : display->min_is_white ? PHOTOMETRIC_MINISWHITE
+                                   : PHOTOMETRIC_MINISBLACK;
+}
+
 /* In the order of the tags' numbers, as TIFF demands. */
 static void add_entries(builder *out, const vxm_tiff_form *form, int64_t page)
 {
@@ -117,10 +134,12 @@ static void add_entries(builder *out, const vxm_tiff_form *form, int64_t page)
     add_long(out, TIFFTAG_IMAGELENGTH, form->height);
     add_shorts(out, TIFFTAG_BITSPERSAMPLE, form->samples, 8 * (int64_t)vxm_type_size(form->type));
     add_shorts(out, TIFFTAG_COMPRESSION, 1, form->compression);
-    add_shorts(out, TIFFTAG_PHOTOMETRIC, 1, PHOTOMETRIC_MINISBLACK);
+    add_shorts(out, TIFFTAG_PHOTOMETRIC, 1, photometric(&form->display));
     if (page == 0)
         add_text(out, TIFFTAG_IMAGEDESCRIPTION, form->description);
     add_strips(out, TIFFTAG_STRIPOFFSETS, form, page);
+    if (form->display.orientation)
+        add_shorts(out, TIFFTAG_ORIENTATION, 1, form->display.orientation);
     add_shorts(out, TIFFTAG_SAMPLESPERPIXEL, 1, form->samples);
     add_long(out, TIFFTAG_ROWSPERSTRIP, form->strip_height);
     add_strips(out, TIFFTAG_STRIPBYTECOUNTS, form, page);
@@ -132,6 +151,8 @@ static void add_entries(builder *out, const vxm_tiff_form *form, int64_t page)
         add_text(out, TIFFTAG_SOFTWARE, software);
     if (form->predictor != PREDICTOR_NONE)
         add_shorts(out, TIFFTAG_PREDICTOR, 1, form->predictor);
+    if (form->display.palette_size)
+        add_palette(out, &form->display);
     if (form->samples > 1)
         add_shorts(out, TIFFTAG_EXTRASAMPLES, form->samples - 1, EXTRASAMPLE_UNSPECIFIED);
     add_shorts(out, TIFFTAG_SAMPLEFORMAT, form->samples, sample_format(form->type));

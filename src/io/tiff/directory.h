@@ -16,6 +16,7 @@ typedef struct vxm_tiff_form {
     int compression, predictor;
     uint32_t y_resolution[2], x_resolution[2]; /* fractions; 0 where unknown */
     char *description;
+    vxm_display display; /* only marks that are valid for these pages */
     /* Strip s of the whole file runs from strip_offsets[s] to the next or, where that is NULL, each
      * page is one strip and they follow each other from `start`. */
     int64_t *strip_offsets;

@@ -194,6 +194,7 @@ vxm_status vxm_tiff_handle_read(vxm_tiff_handle *handle, const vxm_file *file, v
     handle->big = header[2] == '+' || header[3] == '+';
     /* m: no mapping. c: strips as they are stored. */
     handle->tiff = open_quietly(handle, "rmc");
+    handle->is_lsm = handle->tiff && TIFFFindField(handle->tiff, VXM_TIFF_TAG_LSM, TIFF_ANY);
     return handle->tiff ? VXM_OK : VXM_FAIL_TIFF(error, handle, 0);
 }
 

@@ -6,11 +6,14 @@
 
 #include "io/file.h"
 
+enum { VXM_TIFF_TAG_LSM = 34412 };
+
 /* Start from {0}. It must not move while it is open. */
 typedef struct vxm_tiff_handle {
     TIFF *tiff;
     const vxm_file *file; /* NULL for one that writes to `bytes` */
     bool big;             /* BigTIFF */
+    bool is_lsm;
     int64_t position;
     /* All that was written or, when reading, the part of the file from `bytes_at` on. */
     char *bytes;

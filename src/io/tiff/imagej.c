@@ -68,12 +68,6 @@ static int64_t count_of(const char *description, const char *key)
     return (int64_t)fmax(1, fmin(size_of(description, key), 1e15));
 }
 
-static void add_dimension(vxm_tiff_metadata *metadata, char letter, int64_t length)
-{
-    metadata->letters[metadata->ndim] = letter;
-    metadata->shape[metadata->ndim++] = length;
-}
-
 static void parse_shape(const char *description, const vxm_tiff_page *page,
                         vxm_tiff_metadata *metadata)
 {
@@ -91,17 +85,25 @@ static void parse_shape(const char *description, const vxm_tiff_page *page,
     const char *fastest_first = is_order ? stated.text : "czt";
     for (int i = 2; i >= 0; i--) {
         const int which = fastest_first[i] == 'c' ? 0 : fastest_first[i] == 'z' ? 1 : 2;
-        add_dimension(metadata, "CZT"[which], lengths[which]);
+        vxm_tiff_add_dimension(metadata, "CZT"[which], lengths[which]);
     }
-    metadata->promised_pages = vxm_product(lengths, 3);
+    vxm_tiff_end_dimensions(metadata, page);
     if (!page->planar && images > metadata->promised_pages)
         metadata->promised_pages = images;
-    if (page->planar)
-        add_dimension(metadata, 'S', page->samples);
-    add_dimension(metadata, 'Y', page->height);
-    add_dimension(metadata, 'X', page->width);
-    if (!page->planar && page->samples > 1)
-        add_dimension(metadata, 'S', page->samples);
+}
+
+/* Analyze > Calibrate, which is also how ImageJ keeps signed 16-bit images in unsigned pages. */
+static void parse_curve(const char *description, vxm_tiff_curve *curve)
+{
+    double function;
+    if (!vxm_parse_number(text_of(description, "cf").text, &function))
+        return;
+    curve->is_given = true;
+    curve->function = function >= 0 && function < 1000 ? (int)function : -1;
+    curve->clips_at_zero = !strcmp(text_of(description, "zeroclip").text, "true");
+    for (char key[] = "c0"; curve->count < VXM_TIFF_MOST_COEFFICIENTS; key[1]++, curve->count++)
+        if (!vxm_parse_number(text_of(description, key).text, &curve->coefficients[curve->count]))
+            break;
 }
 
 /* y and z may have units of their own. */
@@ -118,7 +120,7 @@ void vxm_imagej_parse(const char *description, const vxm_tiff_tags *tags, const 
         return;
     metadata->source = "ImageJ";
     metadata->may_share_directory = true;
-    metadata->has_value_calibration = text_of(description, "cf").text[0] != '\0';
+    parse_curve(description, &metadata->curve);
     parse_shape(description, page, metadata);
     vxm_tiff_calibrate(text_of(description, "unit").text, size_of(description, "spacing"), tags,
                        metadata);

@@ -1,26 +1,38 @@
-/* What a TIFF file says about its axes and voxel size, in ImageJ's words or in tifffile's. */
+/* What a TIFF file says about its axes and voxel size, in the words of whatever wrote it. */
 #ifndef VXM_IO_TIFF_METADATA_H
 #define VXM_IO_TIFF_METADATA_H
 
 #include "io/tiff/pages.h"
 #include "io/tiff/tags.h"
+#include "io/tiff/values.h"
 #include "io/units.h"
 
 enum { VXM_TIFF_MOST_DIMENSIONS = 32 };
 
 typedef struct vxm_tiff_metadata {
-    const char *source; /* "ImageJ" or "tifffile"; NULL if neither speaks */
-    /* A shape that the pages fill in C order. Letters are as the source has them; Q is unnamed. */
+    const char *source; /* the program, such as "ImageJ"; NULL if none speaks */
+    /* A shape that the pages fill in C order. Letters are tifffile's: Q is unnamed, and M is kept
+     * apart like a position. */
     int ndim;
     int64_t shape[VXM_TIFF_MOST_DIMENSIONS];
+    int64_t skipped[VXM_TIFF_MOST_DIMENSIONS]; /* steps after the last, which hold no image */
     char letters[VXM_TIFF_MOST_DIMENSIONS + 1];
     int64_t promised_pages; /* 0 if the shape cannot be made of such pages */
+    /* Pages after the last step of the slowest axis; negative if the file ends among that step's
+     * skipped ones. */
+    int64_t spare_pages;
+    bool is_cut_off; /* some of those are of a step that was not completed */
     bool may_share_directory;
     bool must_share_directory;
-    bool has_value_calibration;
+    vxm_tiff_curve curve;
     double t_spacing, z_spacing, y_spacing, x_spacing;
     char unit[32];
 } vxm_tiff_metadata;
+
+void vxm_tiff_add_dimension(vxm_tiff_metadata *metadata, char letter, int64_t length);
+/* Takes the dimensions so far for those of the pages, and adds the ones within a page. */
+void vxm_tiff_end_dimensions(vxm_tiff_metadata *metadata, const vxm_tiff_page *page);
+void vxm_tiff_clear_dimensions(vxm_tiff_metadata *metadata);
 
 /* Both leave `source` NULL for a description of another kind. */
 void vxm_imagej_parse(const char *description, const vxm_tiff_tags *tags, const vxm_tiff_page *page,
@@ -38,5 +50,8 @@ vxm_status vxm_shaped_describe(const vxm_image_info *info, const char *pipeline,
  * `unit` may be NULL or empty, which leaves it to the tags. */
 void vxm_tiff_calibrate(const char *unit, double z_spacing, const vxm_tiff_tags *tags,
                         vxm_tiff_metadata *metadata);
+/* Replaces one of the metadata's spacings in space by `size`, unless that is 0 or `unit` is no
+ * known unit of length. */
+void vxm_tiff_set_spacing(vxm_tiff_metadata *metadata, char letter, double size, const char *unit);
 
 #endif

@@ -345,6 +345,15 @@ static vxm_status open_run(const vxm_file *file, const header *own, const char *
     return vxm_tiff_set_stack(set, &calibration, warnings, stack, error);
 }
 
+vxm_status vxm_micromanager_recognise(const vxm_file *file, bool *found, vxm_error *error)
+{
+    header own;
+    const vxm_status status = read_header(file, &own, error);
+    *found = own.summary != NULL;
+    json_decref(own.summary);
+    return status;
+}
+
 vxm_status vxm_micromanager_open(const vxm_file *file, const char *part, vxm_strings *warnings,
                                  vxm_tiff_set *set, vxm_tiff_stack *stack, vxm_error *error)
 {

@@ -160,7 +160,7 @@ vxm_status vxm_ome_describe(const vxm_file_request *request, char **description,
         add_annotation(&xml, "voxmill_rescale", request->note);
     add_annotation(&xml, "voxmill_version", VXM_VERSION);
     if (positions > 1)
-        add_annotation(&xml, VXM_OME_POSITIONS_KEY, vxm_number_words((double)positions).text);
+        add_annotation(&xml, "voxmill_positions", vxm_number_words((double)positions).text);
     vxm_text_add(&xml, "</Value></MapAnnotation></StructuredAnnotations></OME>");
     return vxm_text_finish(&xml, description, error);
 }

@@ -1,10 +1,9 @@
 /* From OME-XML to the frames of one image. */
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/tiff/chain.h"
 #include "io/tiff/ome.h"
-#include "io/tiff/ome_files.h"
 
 /* Runs may overlap, but not so much that a small file lists a huge number of frames. */
 enum { MOST_USES_OF_A_PAGE = 4 };
@@ -21,6 +20,7 @@ typedef struct opening {
     vxm_tiff_chain own_chain;
     int64_t own_pages_used; /* up to the last that a run takes */
     int64_t pages_seen;
+    vxm_ome_choice choice;
     vxm_tiff_set *set;
 } opening;
 
@@ -57,7 +57,7 @@ static bool describes_own_file(const opening *self)
     return false;
 }
 
-static bool is_consistent(const vxm_ome *ome, const vxm_ome_image *image)
+bool vxm_ome_is_consistent(const vxm_ome *ome, const vxm_ome_image *image)
 {
     for (size_t r = image->first_run; r < image->first_run + image->run_count; r++)
         for (int a = 0; a < 3; a++)
@@ -66,16 +66,9 @@ static bool is_consistent(const vxm_ome *ome, const vxm_ome_image *image)
     return !image->malformed;
 }
 
-static bool are_positions(const vxm_ome *ome)
+static const vxm_ome_image *image_at(const opening *self, size_t position)
 {
-    const vxm_ome_image *first = ome->images;
-    for (const vxm_ome_image *image = first; image < first + ome->image_count; image++)
-        if (strcmp(image->order, first->order) != 0 ||
-            memcmp(image->shape, first->shape, sizeof first->shape) != 0 ||
-            image->height != first->height || image->width != first->width ||
-            image->samples != first->samples || image->type != first->type)
-            return false;
-    return ome->images_are_positions;
+    return &self->files.ome.images[self->choice.numbers[position]];
 }
 
 static vxm_status list_source(opening *self, size_t index, vxm_error *error)
@@ -96,46 +89,51 @@ static vxm_status list_source(opening *self, size_t index, vxm_error *error)
     return status;
 }
 
-static vxm_status add_run(opening *self, const vxm_ome_run *run, int64_t position, vxm_error *error)
+static vxm_status add_run(opening *self, const vxm_ome_run *run, size_t position, vxm_error *error)
 {
+    const vxm_ome_image *image = image_at(self, position);
     vxm_tiff_set *set = self->set;
     const source *from = &self->sources[run->file];
     if (!from->listed)
         VXM_TRY(list_source(self, run->file, error));
     const vxm_tiff_chain *chain = from->member ? &from->chain : &self->own_chain;
-    const int64_t end = run->count ? run->page + run->count : chain->count;
+    const int64_t end = run->count > 0 ? run->page + run->count : chain->count;
     if (end > chain->count || !chain->count)
         set->cut_short = set->members[from->member].name;
-    vxm_tiff_frame frame = {.at = {position, run->first[0], run->first[1], run->first[2]},
-                            .member = from->member};
+    vxm_tiff_frame frame = {.at = {(int64_t)position}, .member = from->member};
+    int64_t at[] = {run->first[0], run->first[1], run->first[2]};
     for (int64_t page = run->page; page < vxm_min(end, chain->count); page++) {
         if (set->frame_count >
             MOST_USES_OF_A_PAGE * self->pages_seen + (int64_t)self->files.ome.run_count)
             return VXM_FAIL_DAMAGED(error, set->members[0].name, "its OME-XML's list of pages");
+        for (int a = 0; a < 3; a++)
+            frame.at[strchr(set->letters, image->order[a]) - set->letters] = at[a];
         frame.directory = chain->offsets[page];
         VXM_TRY(vxm_tiff_set_add_frame(set, frame, error));
         if (!from->member)
             self->own_pages_used = vxm_max(self->own_pages_used, page + 1);
-        if (!vxm_next_index(3, set->shape + 1, frame.at + 1))
+        if (!vxm_next_index(3, image->shape, at))
             break;
     }
     return VXM_OK;
 }
 
-static vxm_status list_frames(opening *self, const vxm_ome_image *images, size_t positions,
-                              vxm_error *error)
+static vxm_status list_frames(opening *self, vxm_error *error)
 {
+    const vxm_ome *ome = &self->files.ome;
+    const vxm_ome_image *first = image_at(self, 0);
     vxm_tiff_set *set = self->set;
     set->letters[0] = 'P';
-    set->shape[0] = (int64_t)positions;
-    memcpy(set->letters + 1, images->order, sizeof images->order);
-    memcpy(set->shape + 1, images->shape, sizeof images->shape);
+    set->shape[0] = (int64_t)self->choice.count;
+    memcpy(set->letters + 1, first->order, sizeof first->order);
+    memcpy(set->shape + 1, first->shape, sizeof first->shape);
+    for (int a = 0; a < 3; a++)
+        set->folded[strchr(set->letters, "TCZ"[a]) - set->letters] = ome->folded[a];
     VXM_TRY(vxm_tiff_set_add_member(set, self->files.own, error));
     VXM_TRY(vxm_tiff_set_check_shape(set, error));
-    for (size_t p = 0; p < positions; p++)
-        for (size_t r = 0; r < images[p].run_count; r++)
-            VXM_TRY(
-                add_run(self, &self->files.ome.runs[images[p].first_run + r], (int64_t)p, error));
+    for (size_t p = 0; p < self->choice.count; p++)
+        for (size_t r = 0; r < image_at(self, p)->run_count; r++)
+            VXM_TRY(add_run(self, &ome->runs[image_at(self, p)->first_run + r], p, error));
     return VXM_OK;
 }
 
@@ -158,24 +156,30 @@ static vxm_status note_other_files(opening *self, vxm_error *error)
 }
 
 /* Frames after the last that it knows of show that a description is out of date. */
-static bool has_later_frames(const opening *self, size_t positions)
+static bool has_later_frames(const opening *self)
 {
     const vxm_ome *ome = &self->files.ome;
-    return ome->file_count == 1 && ome->image_count == positions &&
+    return ome->file_count == 1 && ome->image_count == self->choice.count &&
            self->own_pages_used < self->own_chain.count &&
            could_be_frame(self, self->own_chain.offsets[self->own_pages_used]);
 }
 
-static vxm_status open_images(opening *self, const vxm_ome_image *images, size_t positions,
-                              vxm_strings *warnings, vxm_tiff_stack *stack, vxm_error *error)
+static vxm_status open_images(opening *self, vxm_strings *warnings, vxm_tiff_stack *stack,
+                              vxm_error *error)
 {
     vxm_tiff_set *set = self->set;
-    for (size_t p = 0; p < positions; p++)
-        if (!is_consistent(&self->files.ome, &images[p]))
+    const vxm_ome_image *first = image_at(self, 0);
+    vxm_tiff_metadata calibration = first->calibration;
+    for (size_t p = 0; p < self->choice.count; p++) {
+        if (!vxm_ome_is_consistent(&self->files.ome, image_at(self, p)))
             return VXM_OK;
-    VXM_TRY(list_frames(self, images, positions, error));
+        const double interval = image_at(self, p)->calibration.t_spacing;
+        if (fabs(interval - calibration.t_spacing) > 0.01 * interval)
+            calibration.t_spacing = 0;
+    }
+    VXM_TRY(list_frames(self, error));
     VXM_TRY(vxm_tiff_set_survey(set, &stack->pages, error));
-    if (set->frame_count && !page_fits(&stack->pages.first, images))
+    if (set->frame_count && !page_fits(&stack->pages.first, first))
         return set->member_count == 1
                    ? VXM_OK
                    : VXM_FAIL(error, VXM_ERROR_IO,
@@ -183,17 +187,16 @@ static vxm_status open_images(opening *self, const vxm_ome_image *images, size_t
                               "the original files",
                               set->members[set->frames->member].name,
                               vxm_tiff_page_words(&stack->pages.first).text);
-    if (has_later_frames(self, positions))
+    if (has_later_frames(self))
         return VXM_OK;
     VXM_TRY(note_other_files(self, error));
-    return vxm_tiff_set_stack(set, &images->calibration, warnings, stack, error);
+    return vxm_tiff_set_stack(set, &calibration, warnings, stack, error);
 }
 
 static vxm_status open_described(opening *self, const char *part, vxm_strings *warnings,
                                  vxm_tiff_stack *stack, vxm_error *error)
 {
     const vxm_ome *ome = &self->files.ome;
-    const char *name = self->files.own->name;
     self->sources = calloc(ome->file_count, sizeof *self->sources);
     if (!self->sources)
         return VXM_FAIL_MEMORY(error);
@@ -201,19 +204,9 @@ static vxm_status open_described(opening *self, const char *part, vxm_strings *w
     self->pages_seen = self->own_chain.count;
     if (!describes_own_file(self))
         return VXM_OK;
-    size_t chosen = 0;
-    if (*part)
-        VXM_TRY(vxm_ome_choose_series(name, ome, ome->image_count, part, &chosen, error));
-    const size_t positions = !*part && are_positions(ome) ? ome->image_count : 1;
-    VXM_TRY(open_images(self, &ome->images[chosen], positions, warnings, stack, error));
-    if (stack->pages.count && !*part && positions < ome->image_count)
-        VXM_TRY(vxm_ome_warn_of_series(name, ome, warnings, error));
-    if (!stack->pages.count || !ome->has_folded_axes)
-        return VXM_OK;
-    return vxm_strings_add(warnings, error,
-                           "%s: further axes (OME's Modulo) stay folded into z, t or c, so it is "
-                           "taken as %s: check that the steps may mix them",
-                           name, vxm_shape_words(&stack->info).text);
+    VXM_TRY(vxm_ome_choose_images(&self->files, &self->own_chain, part, &self->choice, error));
+    self->set->skips_first_series = !*part && self->choice.numbers[0] > 0;
+    return open_images(self, warnings, stack, error);
 }
 
 vxm_status vxm_ome_open(const vxm_file *file, const char *part, vxm_strings *warnings,
@@ -221,11 +214,12 @@ vxm_status vxm_ome_open(const vxm_file *file, const char *part, vxm_strings *war
 {
     opening self = {.set = set};
     vxm_status status = vxm_ome_files_read(file, true, &self.files, error);
-    if (status == VXM_OK && self.files.ome.image_count)
+    if (status == VXM_OK && self.files.ome.run_count)
         status = open_described(&self, part, warnings, stack, error);
     for (size_t i = 0; self.sources && i < self.files.ome.file_count; i++)
         free(self.sources[i].chain.offsets);
     free(self.sources);
+    free(self.choice.numbers);
     free(self.own_chain.offsets);
     vxm_ome_files_clear(&self.files);
     return status;

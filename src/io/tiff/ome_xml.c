@@ -26,6 +26,7 @@ typedef struct parser {
     int level;
     char *file_name; /* of the open TiffData, as is the UUID */
     char uuid[UUID_BYTES];
+    int64_t *modulo; /* the length of the open Modulo axis, if its labels are to be counted */
 } parser;
 
 const char *vxm_ome_type_name(vxm_type type)
@@ -170,8 +171,9 @@ static void begin_run(parser *self, const char **attributes)
     ome->runs = runs;
     vxm_ome_run *run = &runs[ome->run_count++];
     open_image(self)->run_count++;
+    open_image(self)->has_tiff_data = true;
     const int64_t page = count_of(self, attributes, "IFD", -1);
-    const int64_t old_count = count_of(self, attributes, "NumPlanes", page >= 0);
+    const int64_t old_count = count_of(self, attributes, "NumPlanes", page >= 0 ? 1 : -1);
     *run = (vxm_ome_run){.page = vxm_max(page, 0),
                          .count = count_of(self, attributes, "PlaneCount", old_count)};
     for (int a = 0; a < 3; a++) {
@@ -193,6 +195,11 @@ static int compare_files(const void *left, const void *right)
 static void end_run(parser *self)
 {
     vxm_ome *ome = self->ome;
+    if (!ome->runs[ome->run_count - 1].count) {
+        ome->run_count--;
+        open_image(self)->run_count--;
+        return;
+    }
     const vxm_ome_file file = {self->file_name, self->uuid};
     if (!ome->file_count || compare_files(&file, &ome->files[ome->file_count - 1]) != 0) {
         vxm_ome_file *files = allocated(self, VXM_TIFF_GROWN(ome->files, ome->file_count));
@@ -208,14 +215,32 @@ static void end_run(parser *self)
 static void end_image(parser *self)
 {
     vxm_ome_image *image = open_image(self);
-    if (!image->run_count) {
-        free(image->name);
-        self->ome->image_count--;
-        return;
-    }
     image->samples = vxm_max(image->samples, 1);
     int64_t *channels = &image->shape[strcspn(image->order, "C")];
     *channels = vxm_ceil_div(*channels, image->samples);
+    if (!image->has_tiff_data) {
+        free(image->name);
+        image->name = NULL;
+        self->ome->unlisted = *image;
+        self->ome->unlisted_count++;
+        self->ome->image_count--;
+    }
+}
+
+/* A Modulo axis has either a range or a Label for each step. */
+static void begin_modulo(parser *self, char along, const char **attributes)
+{
+    static const char letters[] = "TCZ";
+    const char *letter = along ? strchr(letters, along) : NULL;
+    if (!letter)
+        return;
+    int64_t *length = &self->ome->folded[letter - letters];
+    double start, end, step;
+    const bool has_range = parse_padded(text_of(attributes, "Start", ""), &start) &&
+                           parse_padded(text_of(attributes, "End", ""), &end) &&
+                           parse_padded(text_of(attributes, "Step", "1"), &step) && step != 0;
+    *length = has_range ? (int64_t)fmin(round(fabs((end - start) / step)) + 1, INT32_MAX) : 0;
+    self->modulo = has_range ? NULL : length;
 }
 
 static void begin_on_path(parser *self, const char **attributes)
@@ -258,15 +283,17 @@ static void begin_element(void *user, const char *name, const char **attributes)
         keep_text(self, &self->ome->metadata_file, text_of(attributes, "MetadataFile", ""));
     else if (self->level == IN_PIXELS && !strcmp(name, "Channel") && !open_image(self)->samples)
         open_image(self)->samples = count_of(self, attributes, "SamplesPerPixel", 1);
-    else if (!strcmp(name, "M") && !strcmp(text_of(attributes, "K", ""), VXM_OME_POSITIONS_KEY))
-        self->ome->images_are_positions = true;
     else if (!strncmp(name, "ModuloAlong", strlen("ModuloAlong")))
-        self->ome->has_folded_axes = true;
+        begin_modulo(self, name[strlen("ModuloAlong")], attributes);
+    else if (self->modulo && !strcmp(name, "Label"))
+        ++*self->modulo;
 }
 
 static void end_element(void *user, const char *name)
 {
     parser *self = user;
+    if (strstr(name, "ModuloAlong"))
+        self->modulo = NULL;
     if (self->depth-- != self->level || self->stopped)
         return;
     if (self->level == IN_TIFF_DATA)

@@ -12,7 +12,7 @@ typedef struct vxm_ome_file {
 /* A TiffData element: consecutive pages of one file that are consecutive frames. */
 typedef struct vxm_ome_run {
     size_t file;
-    int64_t page, count; /* the count is 0 for all of the file's */
+    int64_t page, count; /* the count is -1 for all of the file's */
     int64_t first[3];    /* in the image's `order` */
 } vxm_ome_run;
 
@@ -24,7 +24,8 @@ typedef struct vxm_ome_image {
     int64_t height, width, samples;
     int type;                      /* a vxm_type, or -1 for one that we do not know */
     vxm_tiff_metadata calibration; /* only its spacings and unit are set */
-    size_t first_run, run_count;
+    size_t first_run, run_count;   /* an image without planes has no runs */
+    bool has_tiff_data;
 } vxm_ome_image;
 
 /* Start from {0}. Images without TiffData are left out. */
@@ -35,12 +36,10 @@ typedef struct vxm_ome {
     vxm_ome_run *runs;
     vxm_ome_file *files; /* each once */
     size_t image_count, run_count, file_count;
-    bool images_are_positions;
-    bool has_folded_axes;
+    vxm_ome_image unlisted; /* the last that was left out, without its name */
+    size_t unlisted_count;
+    int64_t folded[3]; /* the length of a Modulo axis within T, C and Z, or 0 */
 } vxm_ome;
-
-/* The annotation by which our own files say that their Images are one image's p axis. */
-#define VXM_OME_POSITIONS_KEY "voxmill_positions"
 
 /* Reads a TIFF file's description, or a file of XML. Whatever is not well-formed OME-XML leaves
  * `ome` empty. The caller clears it, also after a failure. */

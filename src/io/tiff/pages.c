@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "io/raw.h"
 #include "io/tiff/tags.h"
@@ -36,9 +37,12 @@ static bool find_type(int format, int bits, vxm_type *type)
         *type = is_signed ? VXM_INT8 : VXM_UINT8;
     else if (bits <= 16)
         *type = is_signed ? VXM_INT16 : VXM_UINT16;
-    else
+    else if (bits <= 32)
         *type = is_signed ? VXM_INT32 : VXM_UINT32;
-    return bits == 8 || bits == 16 || bits == 32 || (!is_signed && bits > 0 && bits < 16);
+    else
+        *type = VXM_FLOAT64;
+    return bits == 8 || bits == 16 || bits == 32 || bits == 64 ||
+           (!is_signed && bits > 0 && bits < 16);
 }
 
 static vxm_status describe_samples(vxm_tiff_handle *handle, vxm_tiff_page *page, vxm_error *error)
@@ -55,6 +59,8 @@ static vxm_status describe_samples(vxm_tiff_handle *handle, vxm_tiff_page *page,
                         "32-bit integers, or as floats",
                         name, page->bits, kind);
     }
+    if (page->bits == 64 && format != SAMPLEFORMAT_IEEEFP)
+        page->wide_kind = format == SAMPLEFORMAT_INT ? 'i' : 'u';
     if (!TIFFIsCODECConfigured((uint16_t)page->compression))
         return VXM_FAIL(error, VXM_ERROR_IO,
                         "%s: compression %d is not supported by this libtiff: save the image with "
@@ -87,6 +93,23 @@ static bool decodes_rows(int compression)
            compression == COMPRESSION_JPEG;
 }
 
+/* LSM gives a compressed strip the byte count that it had before compression. An LZW stream marks
+ * its own end, so libtiff's count becomes the longest that the stream can be within the file. */
+static void correct_lsm_counts(const vxm_tiff_handle *handle, int64_t chunk_bytes)
+{
+    TIFF *tiff = handle->tiff;
+    const uint64_t size = (uint64_t)handle->file->size,
+                   longest = (uint64_t)chunk_bytes * 3 / 2 + 16;
+    uint64_t *counts;
+    if (!TIFFGetField(tiff, TIFFTAG_STRIPBYTECOUNTS, &counts) || !counts)
+        return;
+    for (uint32_t s = 0; s < TIFFNumberOfStrips(tiff); s++) {
+        const uint64_t offset = TIFFGetStrileOffset(tiff, s);
+        if (TIFFGetStrileByteCount(tiff, s) && offset < size)
+            counts[s] = longest < size - offset ? longest : size - offset;
+    }
+}
+
 vxm_status vxm_tiff_describe_page(vxm_tiff_handle *handle, int64_t index, vxm_tiff_page *page,
                                   vxm_error *error)
 {
@@ -112,6 +135,8 @@ vxm_status vxm_tiff_describe_page(vxm_tiff_handle *handle, int64_t index, vxm_ti
         decoded_row != (uint64_t)page->row_bytes ||
         vxm_max(chunk_bytes, vxm_tiff_page_bytes(page)) > (int64_t)1 << 48)
         return VXM_FAIL_TIFF(error, handle, index);
+    if (handle->is_lsm && page->compression == COMPRESSION_LZW && !page->tiled)
+        correct_lsm_counts(handle, chunk_bytes);
     page->plain_bytes = page->compression == COMPRESSION_NONE &&
                         short_tag(tiff, TIFFTAG_FILLORDER, FILLORDER_MSB2LSB) == FILLORDER_MSB2LSB;
     page->by_scanline =
@@ -129,7 +154,37 @@ int64_t vxm_tiff_page_bytes(const vxm_tiff_page *page)
 bool vxm_tiff_pages_match(const vxm_tiff_page *a, const vxm_tiff_page *b)
 {
     return a->height == b->height && a->width == b->width && a->samples == b->samples &&
-           a->planar == b->planar && a->type == b->type;
+           a->planar == b->planar && a->type == b->type && a->wide_kind == b->wide_kind;
+}
+
+void vxm_tiff_note_display(TIFF *tiff, const vxm_tiff_page *page, bool is_first,
+                           vxm_display *display)
+{
+    const int colours = page->samples == 1
+                            ? short_tag(tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK)
+                            : PHOTOMETRIC_MINISBLACK;
+    const int orientation = short_tag(tiff, TIFFTAG_ORIENTATION, ORIENTATION_TOPLEFT);
+    uint16_t *map[3];
+    const int size = colours == PHOTOMETRIC_PALETTE && page->type == VXM_UINT8 &&
+                             TIFFGetField(tiff, TIFFTAG_COLORMAP, &map[0], &map[1], &map[2])
+                         ? 1 << page->bits
+                         : 0;
+    const size_t bytes = (size_t)size * sizeof **map;
+    if (is_first) {
+        *display = (vxm_display){.min_is_white = true, .palette_size = size};
+        display->orientation = orientation == ORIENTATION_TOPLEFT ? 0 : orientation;
+        for (int c = 0; c < 3 && size; c++)
+            memcpy(display->palette[c], map[c], bytes);
+    }
+    display->min_is_white &= colours == PHOTOMETRIC_MINISWHITE;
+    if (display->orientation != orientation)
+        display->orientation = 0;
+    for (int c = 0; c < 3 && display->palette_size; c++) {
+        if (size != display->palette_size || memcmp(display->palette[c], map[c], bytes) != 0) {
+            display->palette_size = 0;
+            memset(display->palette, 0, sizeof display->palette);
+        }
+    }
 }
 
 bool vxm_tiff_is_thumbnail_or_mask(TIFF *tiff)
@@ -251,7 +306,10 @@ vxm_words vxm_tiff_page_words(const vxm_tiff_page *page)
         snprintf(samples.text, sizeof samples.text, " x %d%s", (int)page->samples,
                  page->planar ? " planar" : "");
     snprintf(words.text, sizeof words.text, "%lld x %lld%.32s %s", (long long)page->height,
-             (long long)page->width, samples.text, vxm_type_name(page->type));
+             (long long)page->width, samples.text,
+             !page->wide_kind         ? vxm_type_name(page->type)
+             : page->wide_kind == 'i' ? "int64"
+                                      : "uint64");
     return words;
 }
 
@@ -263,22 +321,20 @@ static bool grow(int64_t **offsets, int64_t capacity)
     return grown != NULL;
 }
 
-static vxm_status add_page(vxm_tiff_handle *handle, vxm_tiff_pages *pages, vxm_error *error)
+static vxm_status add_page(vxm_tiff_handle *handle, const vxm_tiff_page *page,
+                           vxm_tiff_pages *pages, vxm_error *error)
 {
-    vxm_tiff_page page;
     const vxm_tiff_page *first = &pages->first;
-    VXM_TRY(vxm_tiff_describe_page(handle, pages->count, &page, error));
-    if (pages->count == 0)
-        pages->first = page;
-    if (!vxm_tiff_pages_match(&page, first))
+    if (!vxm_tiff_pages_match(page, first))
         return VXM_FAIL(error, VXM_ERROR_IO,
                         "%s: page %lld is %s but page 1 is %s, so they form no stack: save pages "
                         "of different size or type as separate files",
                         handle->file->name, (long long)pages->count + 1,
-                        vxm_tiff_page_words(&page).text, vxm_tiff_page_words(first).text);
-    VXM_TRY(vxm_tiff_survey_chunks(handle, pages->count, &page, pages, error));
+                        vxm_tiff_page_words(page).text, vxm_tiff_page_words(first).text);
+    VXM_TRY(vxm_tiff_survey_chunks(handle, pages->count, page, pages, error));
     if (pages->truncated)
         return VXM_OK;
+    vxm_tiff_note_display(handle->tiff, page, pages->count == 0, &pages->display);
     if (pages->count == pages->capacity) {
         pages->capacity = 2 * pages->capacity + 1;
         if (!grow(&pages->directories, pages->capacity) || !grow(&pages->voxels, pages->capacity))
@@ -298,15 +354,41 @@ static bool is_frame(TIFF *tiff, const vxm_tiff_page *first)
             long_tag(tiff, TIFFTAG_IMAGEWIDTH, 0) == first->width);
 }
 
-static vxm_status add_later_pages(vxm_tiff_handle *handle, vxm_tiff_pages *pages, vxm_error *error)
+/* Cameras and electron microscopes add an 8-bit picture for viewers that cannot show their data,
+ * and do not always mark it. A page that could be an image in its own right is none. */
+static bool is_preview(const vxm_tiff_page *page, const vxm_tiff_page *data)
+{
+    const bool is_smaller = page->height < data->height && page->width < data->width;
+    const bool is_tiny = 4 * page->height <= data->height && 4 * page->width <= data->width;
+    const bool is_shallower = data->bits > 8;
+    const bool adds_colour = page->samples >= 3 && data->samples == 1;
+    return page->bits == 8 && (is_tiny || is_smaller + is_shallower + adds_colour >= 2);
+}
+
+static vxm_status add_later_pages(vxm_tiff_handle *handle, const vxm_tiff_promise *promise,
+                                  vxm_tiff_pages *pages, vxm_error *error)
 {
     while (!pages->truncated && !handle->hit_end && !TIFFLastDirectory(handle->tiff)) {
         vxm_tiff_forget(handle);
         const bool read = TIFFReadDirectory(handle->tiff);
         if (handle->system_error || (!read && !handle->hit_end))
             return VXM_FAIL_TIFF(error, handle, pages->count);
-        if (!handle->hit_end && is_frame(handle->tiff, &pages->first))
-            VXM_TRY(add_page(handle, pages, error));
+        if (handle->hit_end || !is_frame(handle->tiff, &pages->first))
+            continue;
+        vxm_tiff_page page;
+        VXM_TRY(vxm_tiff_describe_page(handle, pages->count, &page, error));
+        if (promise->ends_at_other_page && !vxm_tiff_pages_match(&page, &pages->first))
+            break;
+        if (!pages->has_preview && pages->count == 1 && is_preview(&pages->first, &page)) {
+            vxm_tiff_clear_pages(pages);
+            *pages = (vxm_tiff_pages){.has_preview = true};
+            break;
+        }
+        if (!pages->has_preview && TIFFLastDirectory(handle->tiff) &&
+            is_preview(&page, &pages->first))
+            pages->has_preview = true;
+        else
+            VXM_TRY(add_page(handle, &page, pages, error));
     }
     /* libtiff takes a link that is cut short for the end of the chain. */
     pages->truncated |= handle->hit_end;
@@ -314,11 +396,11 @@ static vxm_status add_later_pages(vxm_tiff_handle *handle, vxm_tiff_pages *pages
 }
 
 /* Frames with no directory of their own follow the first one's voxels. */
-static void add_following_frames(const vxm_file *file, int64_t promised, vxm_tiff_pages *pages)
+static void add_following_frames(const vxm_tiff_promise *promise, vxm_tiff_pages *pages)
 {
-    const int64_t start = pages->voxels[0], directory = pages->directories[0];
-    const int64_t room = (directory > start ? directory : file->size) - start;
-    pages->count = vxm_clamp(room / vxm_tiff_page_bytes(&pages->first), 1, promised);
+    const int64_t start = pages->voxels[0];
+    pages->count = vxm_clamp((promise->room_end - start) / vxm_tiff_page_bytes(&pages->first), 1,
+                             promise->pages);
     free(pages->voxels);
     pages->voxels = NULL;
     pages->share_directory = true;
@@ -349,26 +431,27 @@ void vxm_tiff_end_list(vxm_tiff_pages *pages)
     find_even_spacing(pages);
 }
 
-vxm_status vxm_tiff_list_pages(vxm_tiff_handle *handle, int64_t promised, bool may_share_directory,
+vxm_status vxm_tiff_list_pages(vxm_tiff_handle *handle, const vxm_tiff_promise *promise,
                                vxm_tiff_pages *pages, vxm_error *error)
 {
     pages->direct = true;
     pages->swapped = TIFFIsByteSwapped(handle->tiff);
-    VXM_TRY(add_page(handle, pages, error));
+    VXM_TRY(vxm_tiff_describe_page(handle, 0, &pages->first, error));
+    VXM_TRY(add_page(handle, &pages->first, pages, error));
     if (pages->count == 0)
         return VXM_OK;
     /* Beyond 4 GiB, some versions of ImageJ link to a second directory at a wrapped offset. */
-    const int64_t end =
-        vxm_size_add(pages->voxels[0], vxm_size_mul(promised, vxm_tiff_page_bytes(&pages->first)));
-    const bool unlinkable = may_share_directory && pages->direct && end > UINT32_MAX &&
+    const int64_t end = vxm_size_add(
+        pages->voxels[0], vxm_size_mul(promise->pages, vxm_tiff_page_bytes(&pages->first)));
+    const bool unlinkable = promise->may_share_directory && pages->direct && end > UINT32_MAX &&
                             !handle->big && handle->file->size > UINT32_MAX;
     if (!unlinkable)
-        VXM_TRY(add_later_pages(handle, pages, error));
+        VXM_TRY(add_later_pages(handle, promise, pages, error));
     if (!pages->direct)
         return VXM_OK;
     pages->lane_bytes = VXM_RAW_LANE_BYTES;
-    if (may_share_directory && pages->count == 1 && promised > 1)
-        add_following_frames(handle->file, promised, pages);
+    if (promise->may_share_directory && pages->count == 1 && promise->pages > 1)
+        add_following_frames(promise, pages);
     else
         find_even_spacing(pages);
     return VXM_OK;

@@ -186,15 +186,25 @@ static vxm_status gather_box(const tiff_reader *from, const vxm_box *box, void *
     return vxm_parallel(by_frame ? crew : &alone, frames, gather_frame, &job, error);
 }
 
-static vxm_status read_box(vxm_reader *reader, const vxm_box *box, void *data,
-                           const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+static vxm_status read_stored(tiff_reader *from, const vxm_box *box, void *data,
+                              const int64_t *strides, const vxm_crew *crew, vxm_error *error)
 {
-    tiff_reader *from = (tiff_reader *)reader;
     if (from->stack.pages.direct && from->set.frames)
         return gather_box(from, box, data, strides, crew, error);
     if (from->stack.pages.direct)
         return vxm_raw_read(&from->file, &from->layout, box, data, strides, crew, error);
     return decode_box(from, box, data, strides, crew, error);
+}
+
+static vxm_status read_box(vxm_reader *reader, const vxm_box *box, void *data,
+                           const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+{
+    tiff_reader *from = (tiff_reader *)reader;
+    const vxm_tiff_stack *stack = &from->stack;
+    VXM_TRY(read_stored(from, box, data, strides, crew, error));
+    return vxm_tiff_convert_values(from->set.frames ? from->set.members->name : from->file.name,
+                                   &stack->values, &stack->pages.first, stack->info.ndim,
+                                   box->count, data, strides, crew, error);
 }
 
 static void rest(vxm_reader *reader)
@@ -211,7 +221,7 @@ static void close_reader(vxm_reader *reader)
 {
     tiff_reader *from = (tiff_reader *)reader;
     rest(reader);
-    vxm_tiff_clear_pages(&from->stack.pages);
+    vxm_tiff_stack_clear(&from->stack);
     vxm_tiff_set_clear(&from->set);
     vxm_file_close(&from->file);
     pthread_mutex_destroy(&from->lock);
@@ -255,14 +265,20 @@ static void report_chunk(const vxm_tiff_stack *stack, int64_t *chunk)
 static void start_again(tiff_reader *made)
 {
     vxm_tiff_set_clear(&made->set);
-    vxm_tiff_clear_pages(&made->stack.pages);
-    made->stack = (vxm_tiff_stack){0};
+    vxm_tiff_stack_clear(&made->stack);
 }
 
-static vxm_status find_image(tiff_reader *made, const char *part, vxm_strings *warnings,
-                             vxm_error *error)
+static vxm_status find_image(tiff_reader *made, const char *part, const char *page_axes,
+                             vxm_strings *warnings, vxm_error *error)
 {
     const vxm_file *file = &made->file;
+    if (*page_axes && *part)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s: --pages describes all the pages of a file, not one series: leave out "
+                        "::%s, or rename that series' axes with --axes",
+                        file->name, part);
+    if (*page_axes)
+        return vxm_tiff_stack_open(file, page_axes, warnings, &made->stack, error);
     VXM_TRY(vxm_micromanager_open(file, part, warnings, &made->set, &made->stack, error));
     if (made->stack.pages.count)
         return VXM_OK;
@@ -276,7 +292,7 @@ static vxm_status find_image(tiff_reader *made, const char *part, vxm_strings *w
                         "%s: has no OME description that fits it, and so no series to choose from: "
                         "leave out ::%s",
                         file->name, part);
-    return vxm_tiff_stack_open(file, warnings, &made->stack, error);
+    return vxm_tiff_stack_open(file, "", warnings, &made->stack, error);
 }
 
 /* libtiff reads and copies a file's description for each decoder, and OME's can be long. */
@@ -317,7 +333,7 @@ vxm_status vxm_tiff_open(vxm_file *file, const char *part, vxm_strings *warnings
     }
     made->file = *file;
     pthread_mutex_init(&made->lock, NULL);
-    vxm_status status = find_image(made, part, warnings, error);
+    vxm_status status = find_image(made, part, opened->reading.pages, warnings, error);
     if (status == VXM_OK)
         status = budget_description(made, error);
     if (status != VXM_OK) {
@@ -332,6 +348,10 @@ vxm_status vxm_tiff_open(vxm_file *file, const char *part, vxm_strings *warnings
                                 .z_spacing = made->stack.z_spacing,
                                 .t_spacing = made->stack.t_spacing,
                                 .lane_bytes = made->stack.pages.lane_bytes};
+    made->reader.metadata.display = made->stack.pages.display;
+    /* Release 0.1.0 read the first series here, so its chunks must not be resumed. */
+    if (made->set.skips_first_series)
+        made->reader.fingerprint = vxm_hash_text(0, "series of the named file");
     report_chunk(&made->stack, made->reader.chunk);
     made->layout = direct_layout(&made->stack);
     status = keep_files(made, error);

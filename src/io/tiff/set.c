@@ -98,6 +98,7 @@ static vxm_status survey_frame(survey *self, vxm_tiff_handle *handle, int64_t nu
     }
     VXM_TRY(vxm_tiff_describe_page(handle, number, &page, error));
     VXM_TRY(vxm_tiff_check_decodable(handle, &page, error));
+    vxm_tiff_note_display(handle->tiff, &page, !self->first_name, &pages->display);
     if (!self->first_name) {
         self->first_name = name;
         pages->first = page;
@@ -233,24 +234,17 @@ static vxm_status list_pages(const vxm_tiff_set *set, vxm_tiff_pages *pages, vxm
     return VXM_OK;
 }
 
-static void add_dimension(vxm_tiff_metadata *metadata, char letter, int64_t length)
-{
-    metadata->letters[metadata->ndim] = letter;
-    metadata->shape[metadata->ndim++] = length;
-}
-
 static void add_dimensions(const vxm_tiff_set *set, const vxm_tiff_page *page,
                            vxm_tiff_metadata *metadata)
 {
-    metadata->promised_pages = set->frame_count;
-    for (int a = 0; a < VXM_TIFF_SET_AXES; a++)
-        add_dimension(metadata, set->letters[a], set->shape[a]);
-    if (page->planar)
-        add_dimension(metadata, 'S', page->samples);
-    add_dimension(metadata, 'Y', page->height);
-    add_dimension(metadata, 'X', page->width);
-    if (!page->planar && page->samples > 1)
-        add_dimension(metadata, 'S', page->samples);
+    for (int a = 0; a < VXM_TIFF_SET_AXES; a++) {
+        const int64_t inner = set->folded[a];
+        const bool unfolds = inner > 1 && inner < set->shape[a] && set->shape[a] % inner == 0;
+        vxm_tiff_add_dimension(metadata, set->letters[a], set->shape[a] / (unfolds ? inner : 1));
+        if (unfolds)
+            vxm_tiff_add_dimension(metadata, 'M', inner);
+    }
+    vxm_tiff_end_dimensions(metadata, page);
 }
 
 vxm_status vxm_tiff_set_stack(vxm_tiff_set *set, const vxm_tiff_metadata *calibration,

@@ -18,12 +18,14 @@ typedef struct vxm_tiff_frame {
 typedef struct vxm_tiff_set {
     char letters[VXM_TIFF_SET_AXES + 1]; /* P, T, C and Z, slowest first */
     int64_t shape[VXM_TIFF_SET_AXES];    /* as promised */
+    int64_t folded[VXM_TIFF_SET_AXES];   /* the length of a faster axis within each, or 0 */
     vxm_file *members;                   /* suspended; the first is the file that was named */
     size_t member_count;
     vxm_tiff_frame *frames; /* once it is stacked, one for each of the stack's pages */
     int64_t frame_count;
-    const char *cut_short; /* the name of a member that lacks pages, or NULL */
-    vxm_strings others;    /* files that belong to it, but hold none of these frames */
+    const char *cut_short;   /* the name of a member that lacks pages, or NULL */
+    vxm_strings others;      /* files that belong to it, but hold none of these frames */
+    bool skips_first_series; /* although none was asked for */
 } vxm_tiff_set;
 
 void vxm_tiff_set_clear(vxm_tiff_set *set);

@@ -71,6 +71,9 @@ void vxm_shaped_parse(const char *description, const vxm_tiff_tags *tags, const 
         metadata->promised_pages = voxels % on_a_page ? 0 : voxels / on_a_page;
         metadata->may_share_directory = true;
         metadata->must_share_directory = json_is_true(json_object_get(root, "truncated"));
+    } else if (!strstr(description, "\"axes\":")) {
+        /* Some other program's JSON, or a shape with nothing to lose. */
+        metadata->source = NULL;
     }
     parse_calibration(root, tags, metadata);
     json_decref(root);

@@ -8,9 +8,12 @@
 #define LONGEST_DESCRIPTION (4 * VXM_MIB)
 
 enum {
-    TAG_METAMORPH_PLANES = 33629,
+    TAG_GEL_ENCODING = 33445,
+    TAG_GEL_SCALE = 33446,
+    TAG_STK_SETTINGS = 33628,
+    TAG_STK_PLANES = 33629,
+    TAG_STK_WAVELENGTHS = 33630,
     TAG_FLUOVIEW = 34361,
-    TAG_ZEISS_LSM = 34412,
     TAG_MICRO_MANAGER = 51123,
     MOST_ENTRIES = 4096
 };
@@ -19,7 +22,22 @@ typedef struct directory {
     const vxm_file *file;
     bool big_endian;
     int word; /* the bytes of an offset or a count */
+    int64_t voxels;
 } directory;
+
+int32_t vxm_tiff_int32_at(const unsigned char *bytes)
+{
+    return (int32_t)(uint32_t)vxm_tiff_number(bytes, 4, false);
+}
+
+double vxm_tiff_double_at(const unsigned char *bytes)
+{
+    const uint64_t bits = (uint64_t)vxm_tiff_number(bytes + 4, 4, false) << 32 |
+                          (uint64_t)vxm_tiff_number(bytes, 4, false);
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
 
 static int64_t number_at(const directory *from, const unsigned char *bytes, int size)
 {
@@ -44,14 +62,21 @@ static vxm_status read_text(const directory *from, const unsigned char *field, i
     return *text ? read_value(from, field, count, *text, length, error) : VXM_FAIL_MEMORY(error);
 }
 
-static vxm_status read_pixel_size(const directory *from, const unsigned char *field, double *size,
-                                  vxm_error *error)
+static vxm_status read_inverse(const directory *from, const unsigned char *field, double *inverse,
+                               vxm_error *error)
 {
     unsigned char fraction[8];
     VXM_TRY(read_value(from, field, sizeof fraction, fraction, sizeof fraction, error));
-    const int64_t pixels = number_at(from, fraction, 4), units = number_at(from, fraction + 4, 4);
-    *size = pixels ? (double)units / (double)pixels : 0;
+    const int64_t above = number_at(from, fraction, 4), below = number_at(from, fraction + 4, 4);
+    *inverse = above ? (double)below / (double)above : 0;
     return VXM_OK;
+}
+
+static void note_extent(const directory *from, int64_t at, int64_t bytes, vxm_tiff_tags *tags)
+{
+    tags->end = vxm_max(tags->end, at + bytes);
+    if (at > from->voxels)
+        tags->after_voxels = vxm_min(tags->after_voxels, at);
 }
 
 static vxm_status read_entry(const directory *from, const unsigned char *entry, vxm_tiff_tags *tags,
@@ -62,34 +87,56 @@ static vxm_status read_entry(const directory *from, const unsigned char *entry, 
     const unsigned char *field = entry + 4 + from->word;
     const int small = (int)number_at(from, field, type == TIFF_LONG ? 4 : 2);
     char **description = &tags->descriptions[tags->descriptions[0] != NULL];
+    const vxm_tiff_record record = {number_at(from, field, from->word), count};
+    const int64_t bytes = type <= TIFF_IFD8 ? count * TIFFDataWidth((TIFFDataType)type) : 0;
+    const bool is_in_file = bytes <= from->word || bytes <= from->file->size - record.at;
+    if (bytes > from->word && is_in_file) {
+        note_extent(from, record.at, bytes, tags);
+        tags->value_bytes += bytes;
+    }
     switch (tag) {
+    case TIFFTAG_SOFTWARE:
+        return tags->software || !is_in_file
+                   ? VXM_OK
+                   : read_text(from, field, vxm_min(count, bytes), &tags->software, error);
     case TIFFTAG_IMAGEDESCRIPTION:
         return *description ? VXM_OK : read_text(from, field, count, description, error);
     case TIFFTAG_XRESOLUTION:
     case TIFFTAG_YRESOLUTION:
         if (type != TIFF_RATIONAL || count != 1)
             break;
-        return read_pixel_size(from, field,
-                               tag == TIFFTAG_XRESOLUTION ? &tags->x_pixel : &tags->y_pixel, error);
+        return read_inverse(from, field,
+                            tag == TIFFTAG_XRESOLUTION ? &tags->x_pixel : &tags->y_pixel, error);
     case TIFFTAG_RESOLUTIONUNIT:
         tags->resolution_unit = small;
         break;
     case TIFFTAG_PREDICTOR:
         tags->predictor = small;
         break;
-    case TAG_METAMORPH_PLANES:
-        tags->maker = "MetaMorph";
-        tags->metamorph_planes = count;
+    case TAG_GEL_ENCODING:
+        tags->gel_encoding = small;
+        break;
+    case TAG_GEL_SCALE:
+        return type == TIFF_RATIONAL && count == 1
+                   ? read_inverse(from, field, &tags->gel_divisor, error)
+                   : VXM_OK;
+    case TAG_STK_SETTINGS:
+        tags->stk_settings = record;
+        break;
+    case TAG_STK_PLANES:
+        tags->stk_planes = record;
+        break;
+    case TAG_STK_WAVELENGTHS:
+        tags->stk_wavelengths = record;
         break;
     case TAG_FLUOVIEW:
-        tags->maker = "FluoView";
+        tags->fluoview = record;
         break;
-    case TAG_ZEISS_LSM:
-        tags->maker = "Zeiss LSM";
-        tags->offsets_may_wrap = true;
+    case VXM_TIFF_TAG_LSM:
+        tags->lsm = record;
         break;
     case TAG_MICRO_MANAGER:
-        tags->maker = "Micro-Manager";
+        tags->is_micromanager = true;
         break;
     }
     return VXM_OK;
@@ -97,13 +144,16 @@ static vxm_status read_entry(const directory *from, const unsigned char *entry, 
 
 vxm_status vxm_tiff_read_tags(const vxm_tiff_handle *handle, vxm_tiff_tags *tags, vxm_error *error)
 {
-    *tags = (vxm_tiff_tags){0};
+    *tags = (vxm_tiff_tags){.after_voxels = handle->file->size};
     unsigned char counted[8];
-    const directory from = {handle->file, TIFFIsBigEndian(handle->tiff), handle->big ? 8 : 4};
+    const directory from = {handle->file, TIFFIsBigEndian(handle->tiff), handle->big ? 8 : 4,
+                            (int64_t)(TIFFGetStrileOffset(handle->tiff, 0) & INT64_MAX)};
     const int count_size = handle->big ? 8 : 2, entry_size = 4 + 2 * from.word;
     const int64_t offset = (int64_t)TIFFCurrentDirOffset(handle->tiff);
     VXM_TRY(vxm_file_read(from.file, counted, count_size, offset, error));
     const int64_t count = vxm_min(number_at(&from, counted, count_size), MOST_ENTRIES);
+    const int64_t bytes = count_size + count * entry_size + from.word;
+    note_extent(&from, offset, bytes, tags);
     unsigned char *entries = calloc((size_t)count + 1, (size_t)entry_size);
     vxm_status status =
         entries ? vxm_file_read(from.file, entries, count * entry_size, offset + count_size, error)
@@ -111,9 +161,8 @@ vxm_status vxm_tiff_read_tags(const vxm_tiff_handle *handle, vxm_tiff_tags *tags
     for (int64_t i = 0; i < count && status == VXM_OK; i++)
         status = read_entry(&from, entries + i * entry_size, tags, error);
     free(entries);
-    const char *software = NULL;
-    if (TIFFGetField(handle->tiff, TIFFTAG_SOFTWARE, &software) && !strncmp(software, "SI.", 3))
-        tags->maker = "ScanImage";
+    /* tifffile puts a copy of the values after each directory, even if that uses earlier ones. */
+    tags->end = vxm_max(tags->end, offset + bytes + tags->value_bytes);
     return status;
 }
 
@@ -121,4 +170,5 @@ void vxm_tiff_clear_tags(vxm_tiff_tags *tags)
 {
     free(tags->descriptions[0]);
     free(tags->descriptions[1]);
+    free(tags->software);
 }

@@ -7,5 +7,7 @@
 vxm_open_fn vxm_tiff_open;
 vxm_create_fn vxm_tiff_create;
 vxm_status vxm_tiff_check_compression(const char *compress, vxm_error *error);
+vxm_status vxm_tiff_part_covering(const char *path, const vxm_reader *named, char **part,
+                                  vxm_error *error);
 
 #endif

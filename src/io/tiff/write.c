@@ -113,6 +113,19 @@ static vxm_status set_resolution(const tiff_writer *to, const vxm_image_info *in
         to->file.name, vxm_number_words(info->spacing[axis]).text, info->axes[axis]);
 }
 
+static void keep_display(const vxm_file_request *request, int rows, int columns,
+                         vxm_tiff_form *form)
+{
+    if (!request->metadata)
+        return;
+    const char *axes = request->info.axes;
+    form->display = request->metadata->display;
+    if (form->type != VXM_UINT8 || form->samples > 1)
+        form->display.palette_size = 0;
+    if (rows < 0 || axes[rows] != 'y' || axes[columns] != 'x')
+        form->display.orientation = 0;
+}
+
 static vxm_status choose_form(tiff_writer *to, const vxm_file_request *request,
                               vxm_strings *warnings, vxm_error *error)
 {
@@ -126,6 +139,7 @@ static vxm_status choose_form(tiff_writer *to, const vxm_file_request *request,
         to->ome && !vxm_ends_with(request->name, ".tif") && !vxm_ends_with(request->name, ".tiff");
     arrange(to, info, &rows, &columns);
     form->type = info->type;
+    keep_display(request, rows, columns, form);
     form->strip_height = form->height = rows < 0 ? 1 : info->shape[rows];
     form->width = columns < 0 ? 1 : info->shape[columns];
     if (form->height > UINT32_MAX || form->width > UINT32_MAX)

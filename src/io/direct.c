@@ -27,8 +27,34 @@ typedef struct conversion {
     const vxm_box *box;
     char *data;
     const int64_t *strides;
+    bool has_four_bits;
     vxm_blocks blocks;
 } conversion;
+
+/* The box of the bytes that hold a box of 4-bit voxels. */
+static vxm_box bytes_of_four_bits(vxm_box box, int last)
+{
+    const int64_t end = box.start[last] + (box.count[last] - 1) * box.step[last];
+    box.start[last] /= 2;
+    box.count[last] = end / 2 - box.start[last] + 1;
+    box.step[last] = 1;
+    return box;
+}
+
+static void unpack_four_bits(const vxm_box *box, int last, char *to, const int64_t *to_strides,
+                             const char *from, int64_t row_bytes)
+{
+    const int64_t count = box->count[last], step = box->step[last], stride = to_strides[last];
+    int64_t index[VXM_MAX_AXES] = {0};
+    do {
+        char *row = to;
+        for (int a = 0; a < last; a++)
+            row += index[a] * to_strides[a];
+        for (int64_t i = 0, x = box->start[last] % 2; i < count; i++, x += step)
+            row[i * stride] = (char)((unsigned char)from[x >> 1] >> 4 * (x & 1) & 15);
+        from += row_bytes;
+    } while (vxm_next_index(last, box->count, index));
+}
 
 static vxm_status convert_block(void *user, int64_t task, int lane, vxm_error *error)
 {
@@ -44,41 +70,48 @@ static vxm_status convert_block(void *user, int64_t task, int lane, vxm_error *e
         box.count[a] = vxm_min(extent, box.count[a] - first);
         to += first * job->strides[a];
     }
+    const vxm_box stored = job->has_four_bits ? bytes_of_four_bits(box, ndim - 1) : box;
     int64_t dense[VXM_MAX_AXES];
-    vxm_dense_strides(ndim, box.count, job->layout->item, dense);
-    char *bounce = malloc((size_t)(vxm_product(box.count, ndim) * job->layout->item));
-    vxm_status status = bounce
-                            ? vxm_raw_read(job->file, job->layout, &box, bounce, dense, NULL, error)
-                            : VXM_FAIL_MEMORY(error);
-    if (status == VXM_OK)
+    vxm_dense_strides(ndim, stored.count, job->layout->item, dense);
+    char *bounce = malloc((size_t)(vxm_product(stored.count, ndim) * job->layout->item));
+    vxm_status status =
+        bounce ? vxm_raw_read(job->file, job->layout, &stored, bounce, dense, NULL, error)
+               : VXM_FAIL_MEMORY(error);
+    if (status == VXM_OK && job->has_four_bits)
+        unpack_four_bits(&box, ndim - 1, to, job->strides, bounce, stored.count[ndim - 1]);
+    else if (status == VXM_OK)
         status = vxm_unpack(job->stored, job->file->name, ndim, box.count, to, job->strides, bounce,
                             dense, error);
     free(bounce);
     return status;
 }
 
+static vxm_status read_converting(conversion job, const vxm_crew *crew, vxm_error *error)
+{
+    /* One lane keeps to the order of the stream. */
+    const vxm_crew alone = {.lanes = 1, .cancel = crew ? crew->cancel : NULL};
+    if (job.file->gunzip)
+        crew = &alone;
+    if (!vxm_stored_converts(job.stored) && !job.has_four_bits)
+        return vxm_raw_read(job.file, job.layout, job.box, job.data, job.strides, crew, error);
+    const int ndim = job.layout->ndim;
+    /* Of 4-bit voxels, the bytes that a step skips are read too. */
+    const int64_t voxel_bytes = job.has_four_bits ? job.box->step[ndim - 1] : job.layout->item;
+    job.blocks =
+        vxm_cut_blocks(ndim, job.box->count, NULL, vxm_max(1, VXM_RAW_LANE_BYTES / voxel_bytes));
+    int64_t tasks = 1;
+    for (int a = 0; a < ndim; a++)
+        tasks *= vxm_ceil_div(job.box->count[a], job.blocks.shape[a]);
+    return vxm_parallel(crew, tasks, convert_block, &job, error);
+}
+
 vxm_status vxm_direct_read(const vxm_file *file, const vxm_raw_layout *layout,
                            const vxm_stored *stored, const vxm_box *box, void *data,
                            const int64_t *strides, const vxm_crew *crew, vxm_error *error)
 {
-    /* One lane keeps to the order of the stream. */
-    const vxm_crew alone = {.lanes = 1, .cancel = crew ? crew->cancel : NULL};
-    if (file->gunzip)
-        crew = &alone;
-    if (!vxm_stored_converts(stored))
-        return vxm_raw_read(file, layout, box, data, strides, crew, error);
-    conversion job = {
-        file,
-        layout,
-        stored,
-        box,
-        data,
-        strides,
-        vxm_cut_blocks(layout->ndim, box->count, NULL, VXM_RAW_LANE_BYTES / layout->item)};
-    int64_t tasks = 1;
-    for (int a = 0; a < layout->ndim; a++)
-        tasks *= vxm_ceil_div(box->count[a], job.blocks.shape[a]);
-    return vxm_parallel(crew, tasks, convert_block, &job, error);
+    return read_converting(
+        (conversion){file, layout, stored, box, data, strides, .has_four_bits = false}, crew,
+        error);
 }
 
 typedef struct direct_reader {
@@ -86,14 +119,16 @@ typedef struct direct_reader {
     vxm_file file;
     vxm_raw_layout layout;
     vxm_stored stored;
+    bool has_four_bits;
 } direct_reader;
 
 static vxm_status read_box(vxm_reader *reader, const vxm_box *box, void *data,
                            const int64_t *strides, const vxm_crew *crew, vxm_error *error)
 {
     const direct_reader *from = (direct_reader *)reader;
-    return vxm_direct_read(&from->file, &from->layout, &from->stored, box, data, strides, crew,
-                           error);
+    return read_converting((conversion){&from->file, &from->layout, &from->stored, box, data,
+                                        strides, .has_four_bits = from->has_four_bits},
+                           crew, error);
 }
 
 static void close_reader(vxm_reader *reader)
@@ -116,7 +151,11 @@ static vxm_status lay_out(direct_reader *made, const vxm_block *block, vxm_error
     vxm_reader *reader = &made->reader;
     VXM_TRY(vxm_settle_info(&reader->info, &block->stored, made->file.name, error));
     const int ndim = reader->info.ndim;
-    const int64_t bytes = vxm_product(reader->info.shape, ndim) * block->stored.bytes;
+    int64_t shape[VXM_MAX_AXES];
+    memcpy(shape, reader->info.shape, sizeof shape);
+    if (made->has_four_bits)
+        shape[ndim - 1] = vxm_ceil_div(shape[ndim - 1], 2);
+    const int64_t bytes = vxm_product(shape, ndim) * block->stored.bytes;
     reader->compressed = reader->streams = made->file.gunzip != NULL;
     if (vxm_size_add(block->offset, bytes) >
         vxm_size_mul(made->file.size, reader->streams ? BEST_RATIO : 1))
@@ -134,10 +173,11 @@ static vxm_status lay_out(direct_reader *made, const vxm_block *block, vxm_error
     const int64_t run = reader->streams ? vxm_gunzip_spacing(bytes) : 0;
     int64_t stride = block->stored.bytes;
     for (int i = 0; i < ndim; i++) {
-        const int a = block->reversed ? i : ndim - 1 - i;
+        const int a = block->packing == VXM_FORTRAN_ORDER ? i : ndim - 1 - i;
         made->layout.strides[a] = stride;
-        reader->chunk[a] = vxm_clamp(run / stride, 1, reader->info.shape[a]);
-        stride *= reader->info.shape[a];
+        reader->chunk[a] =
+            run / stride >= shape[a] ? reader->info.shape[a] : vxm_max(run / stride, 1);
+        stride *= shape[a];
     }
     reader->lane_bytes = 2 * VXM_RAW_LANE_BYTES + (reader->streams ? VXM_GUNZIP_BYTES : 0);
     return VXM_OK;
@@ -154,7 +194,8 @@ vxm_status vxm_direct_open(vxm_status status, vxm_file *file, const vxm_block *b
     *made = (direct_reader){
         .reader = {.ops = &reader_ops, .format = block->format, .info = block->info},
         .file = *file,
-        .stored = block->stored};
+        .stored = block->stored,
+        .has_four_bits = block->packing == VXM_FOUR_BITS};
     status = lay_out(made, block, error);
     if (status != VXM_OK) {
         close_reader(&made->reader);

@@ -6,12 +6,18 @@
 #include "io/raw.h"
 #include "io/stored.h"
 
+typedef enum vxm_packing {
+    VXM_C_ORDER,
+    VXM_FORTRAN_ORDER, /* the first axis is the fastest */
+    VXM_FOUR_BITS, /* C order, two voxels a byte with the low half first; rows start on a byte */
+} vxm_packing;
+
 typedef struct vxm_block {
     const char *format;
     vxm_image_info info; /* but for the type */
     vxm_stored stored;
     int64_t offset;
-    bool reversed; /* the first axis is the fastest */
+    vxm_packing packing;
 } vxm_block;
 
 /* Gives a description that was read from the file `name` its type and any missing names of axes,

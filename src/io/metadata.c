@@ -122,6 +122,49 @@ static vxm_status regrid_angles(const vxm_metadata *from, const vxm_grid *grid, 
     return VXM_OK;
 }
 
+/* A source without an origin starts at 0, so that a crop of it lies where it was cut from. */
+static void regrid_origin(const vxm_metadata *from, const vxm_grid *xyz, const double *spacing,
+                          const int *was, vxm_metadata *to)
+{
+    bool moves = false, reverses = false;
+    for (int now = 0; now < 3; now++) {
+        const int before = was[now];
+        const double step = from->steps[before] > 0 ? from->steps[before] : 1;
+        to->origin[now] = (from->has_origin ? from->origin[before] : 0) +
+                          xyz[before].first * (spacing[before] > 0 ? spacing[before] : step);
+        to->steps[now] = step * fabs(xyz[before].step);
+        moves |= xyz[before].first != 0 && !xyz[before].dropped;
+        reverses |= xyz[before].step < 0;
+    }
+    /* An origin and a positive spacing cannot describe a reversed axis. */
+    to->has_origin = (from->has_origin || moves) && !reverses;
+    to->origin_is_assumed = from->origin_is_assumed || !from->has_origin;
+}
+
+static vxm_fourth_axis regrid_fourth_axis(vxm_fourth_axis axis, const vxm_image_info *stored,
+                                          const char *letters, const vxm_grid *grids)
+{
+    for (int a = 0; a < stored->ndim; a++) {
+        if (stored->axes[a] != 't' && letters[a] != 't')
+            continue;
+        /* A time interval is positive, so no offset describes a reversed series. */
+        if (stored->axes[a] != letters[a] || (!axis.spectral_unit && grids[a].step < 0))
+            return (vxm_fourth_axis){0};
+        axis.offset +=
+            grids[a].first * (axis.spectral_unit ? axis.spectral_step : stored->spacing[a]);
+        axis.spectral_step *= grids[a].step;
+    }
+    return axis;
+}
+
+/* Whether the result has that axis of the source, under the same name. */
+static bool keeps_axis(const vxm_image_info *stored, const char *letters, const vxm_grid *grids,
+                       char letter)
+{
+    const int a = vxm_axis_position(stored, letter);
+    return a >= 0 && letters[a] == letter && !grids[a].dropped;
+}
+
 vxm_status vxm_metadata_regrid(const vxm_metadata *from, const vxm_image_info *stored,
                                const char *letters, const vxm_grid *grids, vxm_metadata *to,
                                vxm_error *error)
@@ -142,12 +185,14 @@ vxm_status vxm_metadata_regrid(const vxm_metadata *from, const vxm_image_info *s
                          .cell = vxm_cell_regrid(from->cell, stored, letters, grids),
                          .display = from->display,
                          .was_nifti2 = from->was_nifti2,
-                         .has_origin = from->has_origin};
-    for (int now = 0; now < 3; now++) {
-        to->origin[now] = from->origin[was[now]] + xyz[was[now]].first * spacing[was[now]];
-        /* An origin and a positive spacing cannot describe a reversed axis. */
-        to->has_origin &= xyz[now].step > 0;
-    }
+                         .fourth_axis =
+                             regrid_fourth_axis(from->fourth_axis, stored, letters, grids)};
+    regrid_origin(from, xyz, spacing, was, to);
+    /* These marks say which way the stored rows and columns run. */
+    const bool keeps_y = keeps_axis(stored, letters, grids, 'y');
+    to->cell.inverts_y &= keeps_y;
+    if (!keeps_y || !keeps_axis(stored, letters, grids, 'x'))
+        to->display.orientation = 0;
     const int stack = vxm_stack_position(stored);
     vxm_image_info renamed = *stored;
     memcpy(renamed.axes, letters, (size_t)stored->ndim);

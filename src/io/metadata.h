@@ -15,6 +15,8 @@ typedef struct vxm_form {
 /* What an MRC header says of the kind of its data. All 0 for a plain volume. */
 typedef struct vxm_cell {
     bool is_stack;   /* of images that are no slices of a volume */
+    bool has_bytes;  /* of mode 0 or 101, so that uint8 may be written as mode 0 again */
+    bool inverts_y;  /* IMOD shows its first row at the top, as Thermo Fisher's programs mean it */
     bool is_crystal; /* the rest is set */
     bool by_start;   /* it is placed by `start`, not by an origin */
     bool resampled;  /* the space group no longer holds */
@@ -31,13 +33,27 @@ typedef struct vxm_display {
     uint16_t palette[3][256]; /* red, green and blue for each value, from 0 to 65535 */
 } vxm_display;
 
+/* What NIfTI says of its fourth axis, t here, beyond the time interval. */
+typedef struct vxm_fourth_axis {
+    int spectral_unit;    /* NIfTI's code for Hz, ppm or rad/s; 0 if the axis is time */
+    double spectral_step; /* in that unit, and of either sign */
+    double offset;        /* of the first volume, in that unit or in seconds */
+} vxm_fourth_axis;
+
 /* Start from {0}. */
 typedef struct vxm_metadata {
     vxm_form qform, sform;
     bool was_nifti2;
     bool has_origin;
     double origin[3]; /* of the first voxel along x, y and z, where there are no forms */
-    double *angles;   /* in degrees, one for each frame of the stack axis; may be NULL */
+    /* The source had no origin and was taken to start at 0, which says nothing of its orientation.
+     */
+    bool origin_is_assumed;
+    /* The source's voxels for each of the result's along x, y and z; 0 counts as 1. A format that
+     * needs a scale uses it where the voxel size is unknown, as `origin` does. */
+    double steps[3];
+    vxm_fourth_axis fourth_axis;
+    double *angles; /* in degrees, one for each frame of the stack axis; may be NULL */
     int64_t angle_count;
     char *sidecar; /* the JSON beside a NIfTI file; may be NULL */
     vxm_cell cell;

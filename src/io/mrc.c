@@ -9,14 +9,18 @@
 #include "io/units.h"
 
 enum { LABELS = 10, LABEL_BYTES = 80, VOLUME = 1, VOLUME_STACK = 401, IMOD_STAMP = 1146047817 };
+enum { BYTE_MODE = 0, FOUR_BIT_MODE = 101, MRC2014 = 20140 };
+/* The bits of `imod_flags`. */
+enum { IMOD_SIGNED_BYTES = 1, IMOD_STANDARD_ORIGIN = 4, IMOD_FOUR_BITS = 16 };
 
 typedef struct mrc_header {
     int32_t count[3], mode, start[3], intervals[3]; /* columns, rows, sections; then x, y, z */
     float cell[3], angles[3];
     int32_t axis[3]; /* 1 to 3 for x to z, of columns, rows and sections */
     float lowest, highest, mean;
-    int32_t space_group, extended_bytes, spare[3], version, spare_too[10], imod_stamp, imod_flags,
-        spare_again[9];
+    int32_t space_group, extended_bytes, spare[2];
+    char extended_type[4];
+    int32_t version, spare_too[10], imod_stamp, imod_flags, spare_again[9];
     float origin[3];
     char magic[4];
     unsigned char machine[4];
@@ -33,17 +37,52 @@ static const struct {
 } modes[] = {{0, "int8"},      {1, "int16"},  {2, "float32"}, {3, "complex32"},
              {4, "complex64"}, {6, "uint16"}, {12, "float16"}};
 
-static vxm_status read_type(const mrc_header *header, const char *name, vxm_stored *stored,
+static bool has_imod_flag(const mrc_header *header, int flag)
+{
+    return header->imod_stamp == IMOD_STAMP && header->imod_flags & flag;
+}
+
+/* Older files may have anything in the place of the version. */
+static bool is_mrc2014(const mrc_header *header)
+{
+    return header->version >= MRC2014 && header->version < 21000;
+}
+
+/* MRC2014's bytes are signed, but many programs write unsigned ones. IMOD has a flag for that; for
+ * the others the header's minimum and maximum tell. If these fit both, the version does. */
+static bool has_signed_bytes(const mrc_header *header)
+{
+    if (header->imod_stamp == IMOD_STAMP)
+        return has_imod_flag(header, IMOD_SIGNED_BYTES);
+    if (!(header->lowest >= 0 && header->highest >= header->lowest && header->highest > 0))
+        return true;
+    return header->highest <= INT8_MAX && is_mrc2014(header);
+}
+
+/* Before mode 101, SerialEM saved 4-bit frames as bytes of half the width, with a flag or at first
+ * with only a label. A program that unpacks them adds a label of its own. */
+static bool is_half_width(const mrc_header *header)
+{
+    static const char label[] = "4 bits packed";
+    return header->mode == BYTE_MODE &&
+           (has_imod_flag(header, IMOD_FOUR_BITS) ||
+            (header->label_count == 1 &&
+             memmem(header->labels[0], LABEL_BYTES, label, strlen(label))));
+}
+
+static vxm_status read_type(const mrc_header *header, const char *name, vxm_block *block,
                             vxm_error *error)
 {
-    for (size_t m = 0; m < VXM_COUNT_OF(modes); m++) {
-        if (modes[m].mode == header->mode && vxm_parse_dtype(modes[m].type, stored)) {
-            /* IMOD's bytes are unsigned unless it says otherwise. */
-            if (header->mode == 0 && header->imod_stamp == IMOD_STAMP && !(header->imod_flags & 1))
-                stored->kind = 'u';
-            return VXM_OK;
-        }
+    if (header->mode == FOUR_BIT_MODE || is_half_width(header))
+        block->packing = VXM_FOUR_BITS;
+    if (block->packing == VXM_FOUR_BITS ||
+        (header->mode == BYTE_MODE && !has_signed_bytes(header))) {
+        block->stored = vxm_stored_of(VXM_UINT8);
+        return VXM_OK;
     }
+    for (size_t m = 0; m < VXM_COUNT_OF(modes); m++)
+        if (modes[m].mode == header->mode && vxm_parse_dtype(modes[m].type, &block->stored))
+            return VXM_OK;
     return VXM_FAIL(
         error, VXM_ERROR_IO,
         "%s: voxmill does not read MRC mode %d: convert it with IMOD's newstack -mode 2", name,
@@ -72,15 +111,32 @@ static vxm_status describe(const vxm_file *file, mrc_header *header, vxm_block *
     VXM_TRY(vxm_file_read(file, header, sizeof *header, 0, error));
     /* Many programs get the machine stamp wrong, but these numbers are small. */
     const bool swapped = (uint32_t)(header->mode | header->axis[0]) > UINT16_MAX;
-    if (swapped)
-        vxm_swap_bytes(header, offsetof(mrc_header, magic), 4);
-    VXM_TRY(read_type(header, file->name, &block->stored, error));
+    /* A file from before 2000 has its origin, as z, x and y, where the magic came to be. */
+    const bool is_old = memcmp(header->magic, "MAP", 3) != 0;
+    if (is_old) {
+        memcpy(&header->origin[0], header->machine, sizeof(float));
+        header->origin[1] = header->deviation;
+        memcpy(&header->origin[2], header->magic, sizeof(float));
+    }
+    if (swapped) {
+        vxm_swap_bytes(header, offsetof(mrc_header, extended_type), 4);
+        vxm_swap_bytes(&header->version,
+                       offsetof(mrc_header, magic) - offsetof(mrc_header, version), 4);
+        vxm_swap_bytes(&header->label_count, sizeof header->label_count, 4);
+    }
+    /* IMOD's own origin, which it wrote before version 4.7, has the opposite sign. */
+    if ((is_old || header->imod_stamp == IMOD_STAMP) &&
+        !has_imod_flag(header, IMOD_STANDARD_ORIGIN) && !is_mrc2014(header))
+        for (int i = 0; i < 3; i++)
+            header->origin[i] = 0 - header->origin[i];
+    VXM_TRY(read_type(header, file->name, block, error));
     if (header->extended_bytes < 0)
         return VXM_FAIL_DAMAGED(error, file->name, "its header");
     block->stored.swapped = swapped;
     block->offset = (int64_t)sizeof *header + header->extended_bytes;
     vxm_image_info *info = &block->info;
-    int32_t count[3] = {header->count[0], header->count[1], header->count[2]};
+    int64_t count[3] = {(int64_t)header->count[0] * (is_half_width(header) ? 2 : 1),
+                        header->count[1], header->count[2]};
     const int32_t depth = header->intervals[2];
     if (header->space_group >= VOLUME_STACK && depth > 0 && count[2] % depth == 0) {
         info->axes[0] = 't';
@@ -110,12 +166,23 @@ static bool is_skewed(const float *angles)
     return skewed;
 }
 
+/* MRC's first row is the bottom one, but for the files that IMOD knows by these signs. */
+static bool inverts_y(const mrc_header *header)
+{
+    const bool thermo_fisher =
+        !memcmp(header->extended_type, "FEI", 3) && header->version == MRC2014;
+    return header->imod_stamp != IMOD_STAMP && axis_of(header, 1) == 1 &&
+           (thermo_fisher || header->axis[1] == -2);
+}
+
 static vxm_cell cell_of(const mrc_header *header)
 {
     const int32_t group =
         header->space_group - (header->space_group >= VOLUME_STACK ? VOLUME_STACK - VOLUME : 0);
     const bool skewed = is_skewed(header->angles);
     vxm_cell cell = {.is_stack = group == 0 && header->count[2] > 1,
+                     .has_bytes = header->mode == BYTE_MODE || header->mode == FOUR_BIT_MODE,
+                     .inverts_y = inverts_y(header),
                      .is_crystal = group > VOLUME || skewed,
                      .by_start =
                          header->origin[0] == 0 && header->origin[1] == 0 && header->origin[2] == 0,
@@ -254,8 +321,9 @@ static vxm_status calibrate(const vxm_file_request *request, mrc_header *header,
             continue;
         lost |= info->spacing[a] > 0 && angstroms == 0;
         header->cell[i] = (float)(info->spacing[a] * angstroms * header->intervals[i]);
-        header->origin[i] =
-            request->metadata->has_origin ? (float)(request->metadata->origin[i] * angstroms) : 0;
+        header->origin[i] = request->metadata->has_origin && info->spacing[a] > 0
+                                ? (float)(request->metadata->origin[i] * angstroms)
+                                : 0;
     }
     if (!lost)
         return VXM_OK;
@@ -302,8 +370,10 @@ static vxm_status make_header(const vxm_file_request *request, mrc_header *heade
                               vxm_strings *warnings, vxm_error *error)
 {
     const vxm_image_info *info = &request->info;
+    const bool is_unsigned = info->type == VXM_UINT8 && request->metadata->cell.has_bytes;
     size_t m = 0;
-    while (m < VXM_COUNT_OF(modes) && strcmp(modes[m].type, vxm_type_name(info->type)) != 0)
+    while (m < VXM_COUNT_OF(modes) &&
+           strcmp(modes[m].type, vxm_type_name(is_unsigned ? VXM_INT8 : info->type)) != 0)
         m++;
     if (m == VXM_COUNT_OF(modes))
         return VXM_FAIL(
@@ -346,6 +416,17 @@ static vxm_status make_header(const vxm_file_request *request, mrc_header *heade
     }
     if (is_stack)
         header->intervals[2] = 1;
+    if (request->metadata->cell.inverts_y) {
+        /* Marked as Thermo Fisher's. IMOD's stamp would undo that, so here only the maximum shows
+         * that bytes are unsigned. */
+        memcpy(header->extended_type, "FEI1", sizeof header->extended_type);
+        header->version = MRC2014;
+    } else if (is_unsigned) {
+        /* MRC2014 has no unsigned bytes, so these are marked as IMOD marks them. */
+        header->version = 0;
+        header->imod_stamp = IMOD_STAMP;
+        header->imod_flags = IMOD_STANDARD_ORIGIN;
+    }
     add_label(header, "voxmill_version", VXM_VERSION);
     if (*request->note)
         add_label(header, "voxmill_rescale", request->note);

@@ -31,7 +31,7 @@ static vxm_status parse_header(const char *header, const char *name, vxm_block *
         return VXM_FAIL(error, VXM_ERROR_IO,
                         "%s: holds text, objects or records, not voxels: save an array of numbers",
                         name);
-    block->reversed = *order == 'T';
+    block->packing = *order == 'T' ? VXM_FORTRAN_ORDER : VXM_C_ORDER;
     /* Python 2 put L after long integers. */
     for (at++; *(at += strspn(at, ", L")) != ')';) {
         if (block->info.ndim == VXM_MAX_AXES)

@@ -24,6 +24,7 @@
         (to).bitpix = (from).bitpix;                   \
         (to).scl_slope = (from).scl_slope;             \
         (to).scl_inter = (from).scl_inter;             \
+        (to).toffset = (from).toffset;                 \
         (to).xyzt_units = (from).xyzt_units;           \
         (to).qform_code = (from).qform_code;           \
         (to).sform_code = (from).sform_code;           \

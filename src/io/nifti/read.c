@@ -52,6 +52,9 @@ static vxm_status read_header(const vxm_file *file, nifti *found, vxm_error *err
             nifti_swap_as_nifti2(&found->header);
     } else {
         VXM_COPY_NIFTI_HEADER(found->header, first);
+        /* FreeSurfer puts the length of a surface in glmin if it is too long for dim[1]. */
+        if (first.dim[1] == -1 && first.glmin > 0)
+            found->header.dim[1] = first.glmin;
         found->header.vox_offset = fabsf(first.vox_offset) < 1e15F ? (int64_t)first.vox_offset : -1;
     }
     found->in_two_files = (found->is_second ? found->header.magic : first.magic)[1] == 'i';
@@ -112,6 +115,16 @@ static vxm_status describe(const nifti *found, const char *name, vxm_block *bloc
     block->stored.swapped = found->swapped;
     block->offset = header->vox_offset;
     return VXM_OK;
+}
+
+static vxm_fourth_axis fourth_axis_of(const nifti_2_header *header)
+{
+    const int unit = XYZT_TO_TIME(header->xyzt_units);
+    const double offset = isfinite(header->toffset) ? header->toffset : 0;
+    if (unit == NIFTI_UNITS_HZ || unit == NIFTI_UNITS_PPM || unit == NIFTI_UNITS_RADS)
+        return (vxm_fourth_axis){unit, isfinite(header->pixdim[4]) ? header->pixdim[4] : 0, offset};
+    return (vxm_fourth_axis){.offset = offset *
+                                       (unit ? vxm_seconds_in(name_of(vxm_nifti_units, unit)) : 1)};
 }
 
 static void read_forms(const nifti_2_header *header, vxm_metadata *metadata)
@@ -187,6 +200,7 @@ vxm_status vxm_nifti_open(vxm_file *file, const char *part, vxm_strings *warning
     vxm_reader *reader = opened->reader;
     read_forms(&found.header, &reader->metadata);
     find_origin(&found.header, &reader->metadata);
+    reader->metadata.fourth_axis = fourth_axis_of(&found.header);
     reader->metadata.was_nifti2 = found.is_second;
     reader->z_spacing = vxm_usable_spacing(spacing_of(&found.header, 3));
     status = found.in_two_files ? vxm_reader_note_path(reader, opened->file->name, error) : VXM_OK;

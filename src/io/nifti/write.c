@@ -25,7 +25,9 @@ static double length_of(const double *column)
 static void set_forms(const vxm_metadata *metadata, double scale, nifti_2_header *header)
 {
     vxm_form sform = metadata->sform;
-    if (!sform.code && !metadata->qform.code && metadata->has_origin) {
+    /* An sform would claim an orientation, and viewers would mirror the crop against its source. */
+    if (!sform.code && !metadata->qform.code && metadata->has_origin &&
+        !metadata->origin_is_assumed) {
         sform.code = NIFTI_XFORM_ALIGNED_ANAT;
         for (int i = 0; i < 3; i++) {
             sform.columns[i][i] = header->pixdim[1 + i] / scale;
@@ -86,6 +88,12 @@ static vxm_status describe(const vxm_file_request *request, nifti_2_header *head
             header->pixdim[d] = info->spacing[a] * (d < 4 ? scale : 1);
         if (info->spacing[a] > 0 && d == 4)
             header->xyzt_units |= NIFTI_UNITS_SEC;
+    }
+    const vxm_fourth_axis *fourth = &request->metadata->fourth_axis;
+    header->toffset = fourth->offset;
+    if (fourth->spectral_unit) {
+        header->pixdim[4] = fourth->spectral_step;
+        header->xyzt_units = XYZT_TO_SPACE(header->xyzt_units) | fourth->spectral_unit;
     }
     set_forms(request->metadata, scale, header);
     if (!*info->unit || XYZT_TO_SPACE(header->xyzt_units))

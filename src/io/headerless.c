@@ -50,10 +50,16 @@ static vxm_status describe(const vxm_file *file, const char *text, vxm_block *bl
                         file->name, (long long)file->size, text, (long long)end);
     if (end == file->size)
         return VXM_OK;
-    return vxm_strings_add(
-        warnings, error,
-        "%s: has %lld bytes more than --raw %s takes: check the type, the shape and the offset",
-        file->name, (long long)(file->size - end), text);
+    /* Bytes left over usually mean a wrong type or shape, or a header that was not skipped. */
+    if (strchr(text, ':') == strrchr(text, ':'))
+        return VXM_FAIL(
+            error, VXM_ERROR_IO,
+            "%s: has %lld bytes more than --raw %s takes: check the type and the shape, "
+            "or add the offset, :%lld if they are a header or :0 if they come last",
+            file->name, (long long)(file->size - end), text, (long long)(file->size - end));
+    return vxm_strings_add(warnings, error,
+                           "%s: has %lld bytes more than --raw %s takes, which are not read",
+                           file->name, (long long)(file->size - end), text);
 }
 
 vxm_status vxm_headerless_open(vxm_file *file, const char *part, vxm_strings *warnings,

@@ -33,8 +33,9 @@ static bool is_candidate(const char *path)
 }
 
 /* The format that most of the names have, or NULL. So a preview.png is no frame of a TIFF series.
- */
-static const vxm_format *commonest_format(const vxm_strings *paths, size_t first)
+ * `rival` is another one that may as well be meant, or NULL. */
+static const vxm_format *commonest_format(const vxm_strings *paths, size_t first,
+                                          const vxm_format **rival)
 {
     enum { MOST_FORMATS = 16 };
     const vxm_format *seen[MOST_FORMATS] = {NULL};
@@ -51,6 +52,11 @@ static const vxm_format *commonest_format(const vxm_strings *paths, size_t first
         if (++counts[f] > counts[best] || (counts[f] == counts[best] && format < seen[best]))
             best = f;
     }
+    /* PNG files are often previews: they are no rival, and win only by a clear majority. */
+    const vxm_format *png = vxm_format_of_name(".png");
+    for (size_t f = 0; seen[f]; f++)
+        if (f != best && seen[f] != png && (seen[best] == png ? 2 : 1) * counts[f] >= counts[best])
+            *rival = seen[f];
     return seen[best];
 }
 
@@ -70,7 +76,14 @@ static vxm_status refuse_imageless(const char *name, const vxm_strings *paths, s
 static vxm_status keep_images(const char *name, bool headerless, vxm_strings *paths, size_t first,
                               vxm_strings *warnings, vxm_error *error)
 {
-    const vxm_format *format = headerless ? NULL : commonest_format(paths, first);
+    const vxm_format *rival = NULL,
+                     *format = headerless ? NULL : commonest_format(paths, first, &rival);
+    if (rival)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s: holds both %s and %s images: pick one format with a pattern, such as "
+                        "'*%s' or '*%s'",
+                        name, format->title, rival->title, format->extensions[0],
+                        rival->extensions[0]);
     vxm_sort_naturally(paths, first);
     bool warned = false;
     size_t kept = first;

@@ -1,14 +1,13 @@
 /* Several files joined along one axis. */
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "io/name_series.h"
 #include "io/nifti/sidecar.h"
 #include "io/open_files.h"
-#include "io/placement.h"
 #include "io/selection.h"
 #include "io/series.h"
+#include "io/series_checks.h"
 
 typedef struct series {
     vxm_reader reader;
@@ -188,31 +187,6 @@ static vxm_status check_fit(const series *made, size_t index, const vxm_image_in
                                        : "leave out the files that do not belong to the series");
 }
 
-static bool same_voxel_size(const vxm_image_info *first, const vxm_image_info *file)
-{
-    for (int a = 0; a < first->ndim; a++) {
-        const int b = vxm_axis_position(file, first->axes[a]);
-        if (b >= 0 && fabs(first->spacing[a] - file->spacing[b]) > 1e-4 * first->spacing[a])
-            return false;
-    }
-    return !strcmp(first->unit, file->unit);
-}
-
-/* Whether the file lies where the first does, or where the joined axis has got to. */
-static bool same_place(const series *made, size_t index, const vxm_reader *file)
-{
-    const vxm_form *first = vxm_best_form(&made->reader.metadata),
-                   *own = vxm_best_form(&file->metadata);
-    if (!first || !own)
-        return true;
-    vxm_form next = *first;
-    const int along = vxm_spatial_number(made->join);
-    for (int i = 0; i < 3 && along >= 0; i++)
-        next.origin[i] += (double)made->starts[index] * first->columns[along][i];
-    return vxm_forms_agree(first, made->reader.info.unit, own, &file->info, true) ||
-           vxm_forms_agree(&next, made->reader.info.unit, own, &file->info, true);
-}
-
 /* The first file's place in the world stands for all. Angles go on along a joined stack axis. */
 static vxm_status include_metadata(series *made, size_t index, vxm_reader *file, vxm_error *error)
 {
@@ -271,7 +245,7 @@ static vxm_status survey_files(series *made, vxm_strings *warnings, vxm_error *e
     const bool join_given = made->join != 0;
     const size_t earlier_warnings = warnings->count;
     vxm_image_info first = {0};
-    size_t other_voxel_size = 0, other_place = 0;
+    vxm_series_checks checks = {&made->reader, &made->paths, .join_given = join_given};
     for (size_t i = 0; i < made->paths.count; i++) {
         /* What is odd about one file is usually odd about thousands: say it once. */
         vxm_strings *heard = warnings->count == earlier_warnings ? warnings : NULL;
@@ -290,25 +264,16 @@ static vxm_status survey_files(series *made, vxm_strings *warnings, vxm_error *e
                                      "%s: the flats and darks of joined scans are not used: "
                                      "correct each scan with batch",
                                      made->paths.items[0]);
-        if (!other_voxel_size && !same_voxel_size(&first, info))
-            other_voxel_size = i;
-        if (status == VXM_OK && !other_place && !same_place(made, i, opened.reader))
-            other_place = i;
+        if (status == VXM_OK && i > 0)
+            status = vxm_series_check_file(&checks, i, opened.reader, made->join, made->starts[i],
+                                           error);
         vxm_reader_free(opened.reader);
         VXM_TRY(status);
     }
     const int a = vxm_axis_position(&made->reader.info, made->join);
     if (a >= 0)
         made->reader.info.shape[a] = made->starts[made->paths.count];
-    if (other_place && other_place != other_voxel_size)
-        VXM_TRY(vxm_strings_add(warnings, error,
-                                "%s: has another affine than %s, whose own is used: the voxels "
-                                "are joined as stored, so resample it if they should match",
-                                made->paths.items[other_place], made->paths.items[0]));
-    if (!other_voxel_size)
-        return VXM_OK;
-    return vxm_strings_add(warnings, error, "%s: has another voxel size than %s, whose own is used",
-                           made->paths.items[other_voxel_size], made->paths.items[0]);
+    return vxm_series_checks_finish(&checks, warnings, error);
 }
 
 vxm_status vxm_series_reader_open(vxm_strings *names, char join, vxm_strings *warnings,

@@ -7,6 +7,7 @@ import resource
 import numpy as np
 import pytest
 import tifffile
+from format_helpers import calibrated_stack
 
 
 @pytest.fixture(autouse=True)
@@ -76,6 +77,14 @@ def test_a_backup_copy_is_left_out_with_a_warning(order):
     for value, name in enumerate(["0.tif", "1.tif", "1.tif.bak"]):
         save(f"in/{name}", value)
     assert order("in", warning="1.tif.bak: left out") == [0, 1]
+
+
+@pytest.mark.parametrize("others", [["1.png", "2.png"], ["a.npy"]])
+def test_a_folder_without_a_main_format_is_refused(voxmill, others):
+    save("in/stack.tif", 0)
+    for name in others:
+        voxmill("run", "in/stack.tif", "-o", f"in/{name}")
+    assert "'*.tif'" in voxmill.error("info", "in", status=2)
 
 
 @pytest.mark.parametrize("name", ["a[1].tif", "*.tif", "@a.tif"])
@@ -204,11 +213,19 @@ def test_stacks_never_merge_unasked(voxmill, axes, lengths, status, words):
     assert words in voxmill.error("info", "in", status=status)
 
 
-def test_differing_voxel_sizes_warn(read):
+def test_files_of_differing_voxel_sizes_give_a_series_without_one(voxmill, read):
     for i in range(3):
         frame = np.zeros((5, 7), "uint8")
         tifffile.imwrite(f"in/{i}.tif", frame, imagej=True, resolution=(2 + i, 2 + i))
     read("in", warning="in/1.tif: has another voxel size")
+    assert not voxmill.json("info", "out.tif")["spacing"]
+
+
+def test_one_voxel_size_in_two_units(voxmill):
+    for i, (size, unit) in enumerate([(0.5, "um"), (500, "nm")]):
+        calibrated_stack(f"in/{i}.h5", np.zeros((5, 7), "uint8"), "yx", [size, size], unit)
+    assert not voxmill("info", "in").stderr
+    assert voxmill.json("info", "in")["spacing"] == {"y": 0.5, "x": 0.5}
 
 
 def test_more_files_than_may_be_open(voxmill, order):

@@ -253,11 +253,9 @@ def test_joined_lists_are_as_long_as_their_axis(voxmill, tmp_path, join, expecte
 
 def test_another_affine_is_a_warning(voxmill, tmp_path):
     first, twin = placed(tmp_path / "a.nii", SFORM), placed(tmp_path / "twin.nii", SFORM)
-    voxels = VOXELS[..., 0].T
     for affine in SFORM @ np.diag([-1, 1, 1, 1]), SFORM + np.outer([1, 0, 0, 0], [0, 0, 0, 5]):
         other = placed(tmp_path / "b.nii", affine)
         words = "b.nii: has another affine"
-        same(load(voxmill, tmp_path, first, other, warning=words), np.stack([voxels] * 2))
         assert not load(voxmill, tmp_path, first, pipeline=f"subtract {other}", warning=words).any()
     for options in (), ("--axes", "zxy"):
         assert not load(
@@ -272,7 +270,48 @@ def test_slices_join_into_their_volume_unless_one_is_missing(voxmill, tmp_path):
     assert not voxmill("run", tmp_path / "f", "-o", tmp_path / "b.nii").stderr
     assert nibabel.load(tmp_path / "b.nii").affine == pytest.approx(SFORM)
     (tmp_path / "f" / "2.nii").unlink()
-    assert "3.nii: has another affine" in voxmill("info", tmp_path / "f").stderr
+    assert "3.nii: has another affine" in voxmill.error("info", tmp_path / "f", status=1)
+
+
+def test_files_that_lie_elsewhere_are_joined_only_if_asked(voxmill, tmp_path):
+    first, both = placed(tmp_path / "a.nii", SFORM), np.stack([VOXELS[..., 0].T] * 2)
+    shifted = placed(tmp_path / "b.nii", SFORM + np.outer([1, 0, 0, 0], [0, 0, 0, 5]))
+    flipped = placed(tmp_path / "c.nii", SFORM @ np.diag([-1, 1, 1, 1]))
+    assert "--join t" in voxmill.error("info", first, shifted, status=1)
+    assert "another orientation" in voxmill.error("info", first, flipped, "--join", "t", status=1)
+    for other, join in (shifted, "t"), (flipped, "p"):
+        options = ("--join", join)
+        same(load(voxmill, tmp_path, first, other, options=options, warning="affine"), both)
+
+
+@pytest.mark.parametrize(
+    ("unit", "words", "expected"),
+    [
+        ("sec", [], ("sec", 2, 3)),
+        ("msec", ["crop t=1::2"], ("sec", 0.004, 0.005)),
+        ("hz", [], ("hz", 2, 3)),
+        ("ppm", ["crop t=::-1"], ("ppm", -2, 9)),
+        ("rads", ["crop t=1::2"], ("rads", 4, 5)),
+        ("hz", ["--axes", "ztyx"], ("unknown", 1, 0)),
+    ],
+)
+def test_the_fourth_axis_keeps_its_unit_and_offset(voxmill, tmp_path, unit, words, expected):
+    image = nibabel.Nifti1Image(VOXELS, SFORM)
+    image.header.set_xyzt_units("mm", unit)
+    image.header["pixdim"][4], image.header["toffset"] = 2, 3
+    image.to_filename(tmp_path / "a.nii")
+    assert ("t" in voxmill.json("info", tmp_path / "a.nii")["spacing"]) == unit.endswith("sec")
+    voxmill("run", tmp_path / "a.nii", "-o", tmp_path / "b.nii", *words)
+    header = nibabel.load(tmp_path / "b.nii").header
+    found = header.get_xyzt_units()[1], header["pixdim"][4], float(header["toffset"])
+    assert found == pytest.approx(expected)
+
+
+@pytest.mark.filterwarnings("ignore:Using large vector Freesurfer hack")
+def test_a_long_freesurfer_surface(voxmill, tmp_path):
+    voxels = noise((40000, 1, 1, 2), "float32")
+    nibabel.Nifti1Image(voxels, np.eye(4)).to_filename(tmp_path / "a.nii.gz")
+    same(load(voxmill, tmp_path, tmp_path / "a.nii.gz"), voxels.T)
 
 
 def test_an_affine_that_only_scales_and_shifts_gives_the_origin(voxmill, tmp_path):

@@ -1,5 +1,6 @@
 """Reading NumPy, MRC, PNG, tables and headerless files, and refusing other formats."""
 
+import gzip
 import struct
 import zlib
 
@@ -98,6 +99,105 @@ def test_mrc_with_other_axes_an_origin_and_imod_bytes(voxmill, tmp_path):
         file.seek(152)
         file.write(b"IMOD")
     same(load(voxmill, tmp_path, path), voxels.view("uint8"))
+
+
+def patched_mrc(path, voxels, fields):
+    """`fields` gives new bytes for the header, by their offset."""
+    with mrcfile.new(path, voxels) as file:
+        file.voxel_size = 2
+    with path.open("r+b") as file:
+        for offset, value in fields.items():
+            file.seek(offset)
+            file.write(value)
+    return path
+
+
+NO_VERSION = {108: bytes(4)}
+
+
+def imod(flags):
+    return NO_VERSION | {152: b"IMOD" + struct.pack("<i", flags)}
+
+
+def limits(lowest, highest):
+    return {76: struct.pack("<2f", lowest, highest)}
+
+
+@pytest.mark.parametrize(
+    ("fields", "dtype"),
+    [
+        (limits(0, 255), "uint8"),
+        (limits(3, 128) | NO_VERSION, "uint8"),
+        (limits(0, 255) | {104: b"FEI1" + struct.pack("<i", 20140)}, "uint8"),
+        (limits(-128, 127) | NO_VERSION, "int8"),
+        (limits(0, -1), "int8"),
+        (limits(0, 255) | imod(1), "int8"),
+    ],
+)
+def test_mrc_bytes_have_the_sign_that_the_header_shows(voxmill, tmp_path, fields, dtype):
+    voxels = noise(SHAPE, dtype)
+    path = patched_mrc(tmp_path / "a.mrc", voxels.view("int8"), fields)
+    voxmill("run", path, "-o", tmp_path / "b.mrc")
+    for name in path, tmp_path / "b.mrc":
+        same(load(voxmill, tmp_path, name), voxels)
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize(
+    ("width", "fields"),
+    [
+        (68, {0: struct.pack("<i", 68), 12: struct.pack("<i", 101)}),
+        (67, {0: struct.pack("<i", 67), 12: struct.pack("<i", 101)}),
+        (68, imod(16)),
+        (68, {224: b"SerialEMCCD: Dose frac. image, 4 bits packed"}),
+    ],
+)
+def test_mrc_of_four_bits(voxmill, tmp_path, width, fields, packed):
+    voxels = noise((*SHAPE[:2], 68), "uint8") % 16
+    pairs = voxels[..., ::2] + 16 * voxels[..., 1::2]
+    path = patched_mrc(tmp_path / "a.mrc", pairs.view("int8"), fields)
+    if packed:
+        path.write_bytes(gzip.compress(path.read_bytes()))
+    check_reads(voxmill, tmp_path, path, voxels[..., :width])
+    assert voxmill.json("info", path)["spacing"]["x"] == 2
+
+
+@pytest.mark.parametrize(
+    ("fields", "origin"),
+    [
+        (imod(0), (-8, -20, -30)),
+        (imod(4), (12, 20, 30)),
+        (NO_VERSION, (12, 20, 30)),
+        (NO_VERSION | {208: struct.pack("<3f", 3, 1, 2)}, (1, -2, -3)),
+    ],
+)
+def test_imods_older_origin_has_the_other_sign(voxmill, tmp_path, fields, origin):
+    path = patched_mrc(
+        tmp_path / "a.mrc", noise(SHAPE), fields | {196: struct.pack("<3f", 10, 20, 30)}
+    )
+    voxmill("run", path, "-o", tmp_path / "b.mrc", "crop x=1:")
+    with mrcfile.open(tmp_path / "b.mrc") as file:
+        assert file.header.origin.item() == origin
+
+
+THERMO_FISHER = {104: b"FEI2" + struct.pack("<i", 20140)}
+
+
+@pytest.mark.parametrize(
+    ("fields", "words", "inverted"),
+    [
+        (THERMO_FISHER, ["bin 2"], True),
+        ({68: struct.pack("<i", -2)}, [], True),
+        (THERMO_FISHER, ["--axes", "zxy"], False),
+        (THERMO_FISHER | {152: b"IMOD"}, [], False),
+    ],
+)
+def test_mrc_keeps_its_mark_of_inverted_rows(voxmill, tmp_path, fields, words, inverted):
+    path = patched_mrc(tmp_path / "a.mrc", noise(SHAPE), fields)
+    voxmill("run", path, "-o", tmp_path / "b.mrc", *words)
+    assert mrcfile.validate(tmp_path / "b.mrc")
+    with mrcfile.open(tmp_path / "b.mrc") as file:
+        assert ((file.header.exttyp, file.header.nversion) == (b"FEI1", 20140)) == inverted
 
 
 @pytest.mark.parametrize(
@@ -229,6 +329,9 @@ def test_headerless(voxmill, tmp_path):
         ),
         voxels[0],
     )
+    assert ":6 if they are a header" in voxmill.error(
+        "info", path, "--raw", "int16be:5,21,34", status=1
+    )
     assert "takes 14280" in voxmill.error("info", path, "--raw", "float32:5,21,34", status=1)
     for wrong in "uint16", "uint16:", "word:5,5", "uint16:0,5", "uint16:5x5", "uint16:5,5:-1":
         assert "TYPE:Z,Y,X" in voxmill.error("info", path, "--raw", wrong, status=2)
@@ -268,7 +371,10 @@ TABLE = [[1.5, -2, 300], [0.25, 5, 6e-7]]
         ("a\tb\tc\r\n1.5\t-2\t300\r\n0.25\t5\t6E-07\r\n", "utf-16"),
         ('"T2, ms",b,c\n"1,5",-2,300\n"0,25",5,6e-7\n', "utf-8"),
         ("1.5, -2, 300,\r0.25, 5, 6e-7,\r", "utf-8"),
+        ("1.5;\u22122;300\n\n# note\n0.25;5;6e\u221207\n\n", "utf-8"),
+        ("#Made by a program\n#\n\n,,\nNA,\u6642\u9593,10 ms\n1.5,-2,300\n0.25,5,6e-7\n", "utf-8"),
         # pandas, without and with names, and R.
+        (",10,20,30\n0,1.5,-2.0,300.0\n1,0.25,5.0,6e-07\n", "utf-8"),
         (",0,1,2\n0,1.5,-2.0,300.0\n1,0.25,5.0,6e-07\n", "utf-8"),
         ("\ta\tb\tc\nleft\t1.5\t-2.0\t300.0\nright\t0.25\t5.0\t6e-07\n", "utf-8"),
         ('"","V1","V2","V3"\n"1",1.5,-2,300\n"2",0.25,5,6e-07\n', "utf-8"),
@@ -293,13 +399,15 @@ def test_tables_from_savetxt(voxmill, tmp_path, name, delimiter):
         ("Winkel\n12,5\n90\n", [[12.5], [90]], None),
         ("0\n12.5\n90\n", [[0], [12.5], [90]], None),
         ("12,5\n80,25\n", [[12, 5], [80, 25]], "two columns of whole numbers"),
-        ('"1,234",5\n6,7\n', [[1.234, 5], [6, 7]], "if they part thousands"),
+        ("sep=,\n12,05\n", [[12, 5]], None),
+        ("sep=;\n12,05\n", [[12.05]], None),
+        ("1,234;5\n6;7\n", [[1.234, 5], [6, 7]], None),
+        ("0,1,2,3\n4,5,6,7\n", [[0, 1, 2, 3], [4, 5, 6, 7]], None),
+        ("a,b\n0,1\n1.5,2.5\n", [[0, 1], [1.5, 2.5]], None),
         ("0,1\n1.5,2.0\n", [[1.5, 2]], "taken as the columns' names"),
         ("0,1,2\n5,6,7\n", [[0, 1, 2], [5, 6, 7]], "taken as data"),
         ("0\n1.5\n2.0\n", [[0], [1.5], [2]], "its first row is 0"),
         ("n,a\n0,5.5\n1,6\n2,7\n", [[0, 5.5], [1, 6], [2, 7]], "first column counts the rows"),
-        (",2.5\n3.5,4.5\n", [[4.5]], "starts with an empty cell"),
-        ("1.5,2\n,\n3,4\n", [[1.5, 2], [3, 4]], "line 2 has only empty cells"),
     ],
 )
 def test_a_table_with_two_readings_says_which(voxmill, tmp_path, text, expected, warning):
@@ -315,6 +423,26 @@ def test_a_table_with_two_readings_says_which(voxmill, tmp_path, text, expected,
         ("a,b\n1,2\n3,#DIV/0!\n", "line 3: '#DIV/0!' is no number"),
         ("a,b\n#DIV/0!,2\n3,4\n", "line 2: '#DIV/0!' is no number"),
         ("1\n#N/A\n3\n", "line 2: '#N/A' is no number"),
+        ("1\n#N/D\n3\n", "line 2: '#N/D' is no number"),
+        ("#N/D\n3\n", "line 1: '#N/D' is no number"),
+        ("1,2\n#3,4\n5,6\n", "line 2: '#3' is no number"),
+        ("NA,NA\n1,2\n", "line 1: 'NA' is no number"),
+        ("-,?\n1,2\n", "line 1: '-' is no number"),
+        ("1e999\n1\n", "line 1: '1e999' is no number"),
+        ("key\n1\n\n3\n", "line 3 has an empty cell"),
+        ("key\n\n1\n", "line 2 has an empty cell"),
+        ("\n1\n3\n", "line 1 has an empty cell"),
+        ('""\n1\n3\n', "line 1 has an empty cell"),
+        (",\n1.5,2\n", "line 1 has an empty cell"),
+        ("1.5,2\n,\n3,4\n", "line 2 has an empty cell"),
+        ("1.5\t2\n\t\n3\t4\n", "line 2 has an empty cell"),
+        (",2.5\n3.5,4.5\n", "line 1 starts with an empty cell"),
+        (",2\n1,4\n", "line 1 starts with an empty cell"),
+        ("0,1\n1.5,2.5\n", "line 1 counts from 0"),
+        ("0,1,2,3\n9,7,5,4\n", "line 1 counts from 0"),
+        ('"a" "b"\n"1" 5 6\n"2" 7 8\n', "line 1 has no name for a first column"),
+        ('"1,234",5\n6,7\n', "line 1: a comma as in 1,234"),
+        ("12,5\n80,05\n", "line 2: its comma"),
         ("1.234;0,5\n", "one decimal mark"),
         ("a,b\n", "holds no numbers"),
         ("a.tif\nb.tif\n", "put @ before"),

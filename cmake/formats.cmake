@@ -33,6 +33,7 @@ optional_part(PNG "libpng>=1.6.22" libpng-dev "/src/io/(png/|tables/(png|raster)
 optional_part(ZLIB zlib zlib1g-dev "")
 optional_part(DEFLATE libdeflate libdeflate-dev "")
 optional_part(ZSTD libzstd libzstd-dev "")
+optional_part(LZ4 liblz4 liblz4-dev "")
 optional_part(LZF liblzf liblzf-dev "")
 optional_part(BLOSC "blosc>=1.16" libblosc-dev "")
 

@@ -3,11 +3,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/delta.h"
+
 #ifdef VXM_HAVE_BLOSC
 #include <blosc.h>
 #endif
 #ifdef VXM_HAVE_DEFLATE
 #include <libdeflate.h>
+#endif
+#ifdef VXM_HAVE_LZ4
+#include <lz4.h>
 #endif
 #ifdef VXM_HAVE_LZF
 #include <lzf.h>
@@ -37,6 +42,10 @@ const char *vxm_codec_lacks(vxm_codec codec)
 #ifndef VXM_HAVE_DEFLATE
     if (codec == VXM_GZIP || codec == VXM_ZLIB)
         return "libdeflate-dev";
+#endif
+#ifndef VXM_HAVE_LZ4
+    if (codec == VXM_LZ4)
+        return "liblz4-dev";
 #endif
 #ifndef VXM_HAVE_LZF
     if (codec == VXM_LZF)
@@ -123,7 +132,8 @@ static inline int64_t shuffle(char *to, const char *from, int64_t bytes, int ite
 }
 
 /* These return the size of their result, or a negative number. */
-static int64_t decode_one(vxm_codec codec, int item, const vxm_buffer *from, char *to, int64_t room)
+static int64_t decode_one(vxm_codec codec, const vxm_codecs *all, const vxm_buffer *from, char *to,
+                          int64_t room)
 {
     size_t made = 0;
     switch (codec) {
@@ -157,8 +167,22 @@ static int64_t decode_one(vxm_codec codec, int item, const vxm_buffer *from, cha
                                                     (unsigned)vxm_min(room, UINT32_MAX))
                           : -1;
 #endif
+#ifdef VXM_HAVE_LZ4
+    case VXM_LZ4:
+        if (from->size < 4 || from->size > INT32_MAX)
+            return -1;
+        return LZ4_decompress_safe(from->data + 4, to, (int)from->size - 4,
+                                   (int)vxm_min(room, INT32_MAX));
+#endif
+    case VXM_DELTA: {
+        const int64_t count = from->size / all->differences.bytes;
+        if (from->size % all->differences.bytes || count > room / all->sums.bytes)
+            return -1;
+        vxm_undo_delta(&all->sums, to, &all->differences, from->data, count);
+        return count * all->sums.bytes;
+    }
     case VXM_SHUFFLE:
-        return from->size > room ? -1 : shuffle(to, from->data, from->size, item, true);
+        return from->size > room ? -1 : shuffle(to, from->data, from->size, all->item, true);
     case VXM_CRC32C:
     case VXM_FLETCHER32: {
         if (from->size < 4 || from->size - 4 > room)
@@ -222,14 +246,13 @@ bool vxm_decode(const vxm_codecs *codecs, vxm_buffer *bytes, vxm_buffer *spare, 
                 int64_t size)
 {
     for (int c = codecs->count - 1; c > 0; c--) {
-        spare->size =
-            decode_one(codecs->each[c], codecs->item, bytes, spare->data, spare->capacity);
+        spare->size = decode_one(codecs->each[c], codecs, bytes, spare->data, spare->capacity);
         if (spare->size < 0)
             return false;
         swap(bytes, spare);
     }
     if (codecs->count)
-        return decode_one(codecs->each[0], codecs->item, bytes, to, size) == size;
+        return decode_one(codecs->each[0], codecs, bytes, to, size) == size;
     if (bytes->size == size)
         memcpy(to, bytes->data, (size_t)size);
     return bytes->size == size;

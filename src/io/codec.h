@@ -2,7 +2,7 @@
 #ifndef VXM_IO_CODEC_H
 #define VXM_IO_CODEC_H
 
-#include "base/image.h"
+#include "io/stored.h"
 
 typedef enum vxm_codec {
     VXM_NO_CODEC,
@@ -13,7 +13,9 @@ typedef enum vxm_codec {
     VXM_SHUFFLE,
     VXM_CRC32C,
     VXM_FLETCHER32,
-    VXM_LZF
+    VXM_LZF,
+    VXM_LZ4, /* as numcodecs frames it: the decoded size in 4 bytes, then one block */
+    VXM_DELTA
 } vxm_codec;
 
 enum { VXM_MOST_CODECS = 4 };
@@ -22,6 +24,7 @@ typedef struct vxm_codecs {
     int count;
     vxm_codec each[VXM_MOST_CODECS]; /* in the order of encoding */
     int item, level;
+    vxm_stored sums, differences; /* the types that VXM_DELTA gives and takes */
 } vxm_codecs;
 
 /* Start from {0}, and free `data`. */
@@ -44,7 +47,7 @@ int64_t vxm_encoded_bound(int64_t bytes);
  * codecs, both must have room for the bound of `size`. */
 bool vxm_decode(const vxm_codecs *codecs, vxm_buffer *bytes, vxm_buffer *spare, void *to,
                 int64_t size);
-/* The result is in `bytes`. There are no encoders for checksums and LZF. */
+/* The result is in `bytes`. There are no encoders for checksums, LZF, LZ4 and differences. */
 vxm_status vxm_encode(const vxm_codecs *codecs, vxm_buffer *bytes, vxm_buffer *spare,
                       vxm_error *error);
 

@@ -1,5 +1,6 @@
 #include "io/stored.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -49,6 +50,32 @@ vxm_words vxm_dtype_words(vxm_type type)
     return words;
 }
 
+vxm_status vxm_stored_scale(vxm_stored *stored, double slope, double intercept, const char *name,
+                            vxm_error *error)
+{
+    if (slope == 0 || !isfinite(slope) || !isfinite(intercept + stored->offset))
+        return VXM_FAIL(error, VXM_ERROR_IO,
+                        "%s: its scale factor must be one finite number other than 0, and its "
+                        "offset one finite number: correct or remove them",
+                        name);
+    if (slope != 1 || intercept != 0 || stored->offset != 0) {
+        stored->slope = slope;
+        stored->intercept = intercept;
+    }
+    return VXM_OK;
+}
+
+void vxm_stored_add_blank(vxm_stored *stored, double number)
+{
+    const double range = ldexp(1, 8 * stored->bytes);
+    if (stored->kind == 'u' && number < 0 && number >= -range / 2)
+        number += range;
+    if (stored->kind == 'f' && stored->bytes == 4 && fabs(number) <= FLT_MAX)
+        number = (float)number;
+    if (stored->blank_count < (int)VXM_COUNT_OF(stored->blanks))
+        stored->blanks[stored->blank_count++] = number;
+}
+
 bool vxm_stored_converts(const vxm_stored *stored)
 {
     return stored->slope != 0 || stored->bytes == (stored->kind == 'f' ? 2 : 8);
@@ -92,17 +119,40 @@ static float widen_half(uint16_t half)
         const to_type made = expression;                      \
         memcpy(to + i * to_stride, &made, sizeof made);       \
     }
-#define SCALE_ROW(type) CONVERT_ROW(type, double, (double)value *slope + intercept)
-#define WIDEN_ROW(type, limit)                                                     \
-    CONVERT_ROW(type, double,                                                      \
-                (exact &= (double)value < (limit) && (type)(double)value == value, \
-                 (double)value * slope + intercept))
+#define VALUE_OF(number) \
+    (is_plain ? (number)*scale.slope + scale.intercept : value_of(&scale, number))
+#define SCALE_ROW(type) CONVERT_ROW(type, double, VALUE_OF((double)value))
+#define WIDEN_ROW(type, limit)                                                         \
+    CONVERT_ROW(type, double,                                                          \
+                (exact &= ((double)value < (limit) && (type)(double)value == value) || \
+                          (!is_plain && is_blank(&scale, (double)value)),              \
+                 VALUE_OF((double)value)))
 
-/* Returns whether every integer was kept exactly. */
-static bool convert_row(const vxm_stored *stored, char *to, int64_t to_stride, const char *from,
-                        int64_t from_stride, int64_t count)
+static inline bool is_blank(const vxm_stored *scale, double number)
 {
-    const double slope = stored->slope != 0 ? stored->slope : 1, intercept = stored->intercept;
+    return (scale->blank_count > 0 && number == scale->blanks[0]) ||
+           (scale->blank_count > 1 && number == scale->blanks[1]);
+}
+
+static inline double value_of(const vxm_stored *scale, double number)
+{
+    return is_blank(scale, number) ? NAN
+                                   : (number + scale->offset) * scale->slope + scale->intercept;
+}
+
+double vxm_stored_value(const vxm_stored *stored, double number)
+{
+    return value_of(stored, number);
+}
+
+/* Returns whether every integer was kept exactly. It is compiled twice, so that the usual loops,
+ * which are `is_plain`, pay for no offset and no blanks. */
+__attribute__((always_inline)) static inline bool
+convert_row_as(const bool is_plain, const vxm_stored *stored, char *to, int64_t to_stride,
+               const char *from, int64_t from_stride, int64_t count)
+{
+    vxm_stored scale = *stored;
+    scale.slope = scale.slope != 0 ? scale.slope : 1;
     bool exact = true;
     switch (stored->kind * 16 + stored->bytes) {
     case 'u' * 16 + 1:
@@ -123,7 +173,7 @@ static bool convert_row(const vxm_stored *stored, char *to, int64_t to_stride, c
         WIDEN_ROW(int64_t, 0x1p63) break;
     case 'f' * 16 + 2:
         if (stored->slope != 0) {
-            CONVERT_ROW(uint16_t, double, widen_half(value) * slope + intercept)
+            CONVERT_ROW(uint16_t, double, VALUE_OF(widen_half(value)))
         } else {
             CONVERT_ROW(uint16_t, float, widen_half(value))
         }
@@ -134,6 +184,14 @@ static bool convert_row(const vxm_stored *stored, char *to, int64_t to_stride, c
         SCALE_ROW(double) break;
     }
     return exact;
+}
+
+static bool convert_row(const vxm_stored *stored, char *to, int64_t to_stride, const char *from,
+                        int64_t from_stride, int64_t count)
+{
+    if (stored->offset == 0 && !stored->blank_count)
+        return convert_row_as(true, stored, to, to_stride, from, from_stride, count);
+    return convert_row_as(false, stored, to, to_stride, from, from_stride, count);
 }
 
 vxm_status vxm_unpack(const vxm_stored *stored, const char *name, int ndim, const int64_t *count,

@@ -10,8 +10,25 @@ typedef struct vxm_stored {
     char kind; /* NumPy's: u, i, f, b for truth values, or c for complex numbers */
     int bytes;
     bool swapped;
-    double slope, intercept; /* applied on reading unless the slope is 0 */
+    /* Unless the slope is 0, a number n is read as (n + offset) * slope + intercept, or as NaN if
+     * it is one of the blanks. */
+    double slope, intercept, offset;
+    int blank_count;
+    double blanks[2];
 } vxm_stored;
+
+/* Mixed into the fingerprint of a reader that applies such a scale from an array's attributes.
+ * Release 0.1.0 read the numbers as stored, so its unfinished outputs must not be resumed. */
+#define VXM_UNPACKED_MARK 0x7363616c65U
+
+/* Sets the slope and intercept, unless they would change nothing. Fails if they are unusable. */
+vxm_status vxm_stored_scale(vxm_stored *stored, double slope, double intercept, const char *name,
+                            vxm_error *error);
+/* Adds a number that stands for no value, if there is room. It may be given with the other sign, as
+ * netCDF gives it for integers that are marked `_Unsigned`. */
+void vxm_stored_add_blank(vxm_stored *stored, double number);
+/* What a number is read as, if there is a slope. */
+double vxm_stored_value(const vxm_stored *stored, double number);
 
 vxm_stored vxm_stored_of(vxm_type type);
 /* Reads NumPy's names, such as "<u2" and "uint16", and "uint16be" and "uint16le". */

@@ -36,6 +36,18 @@ STORES = {
     "2 zstd": version_2(numcodecs.Zstd(), dtype="float32", fill_value=np.nan),
     "2 gzip": version_2(numcodecs.GZip(), chunk_key_encoding={"name": "v2", "separator": "/"}),
     "2 zlib": version_2(numcodecs.Zlib(), dtype=">f8", order="F", filters=[numcodecs.Shuffle(8)]),
+    "2 lz4": version_2(numcodecs.LZ4()),
+    "2 delta": version_2(numcodecs.LZ4(), filters=[numcodecs.Delta("<u2")]),
+    "2 delta alone": version_2(dtype=">i4", order="F", filters=[numcodecs.Delta(">i4")]),
+    "2 float delta": version_2(
+        numcodecs.Zlib(), dtype="<f4", filters=[numcodecs.Delta("<f4"), numcodecs.Shuffle(4)]
+    ),
+    "2 narrow float delta": version_2(dtype="<f8", filters=[numcodecs.Delta("<f8", "<f4")]),
+    "3 delta": {
+        "filters": [{"name": "numcodecs.delta", "configuration": {"dtype": "uint16"}}],
+        "compressors": [{"name": "numcodecs.lz4", "configuration": {}}],
+        "shards": (4, 16, 18),
+    },
     "3 default": {"dtype": "int8", "fill_value": -3},
     "3 none": {"compressors": None, "serializer": codecs.BytesCodec(endian="big")},
     "3 blosc": {"compressors": codecs.BloscCodec(), "dtype": "float64", "fill_value": -np.inf},
@@ -51,9 +63,16 @@ STORES = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:Numcodecs codecs")
 @pytest.mark.parametrize("kind", STORES)
 def test_storage(voxmill, tmp_path, kind):
     check_reads(voxmill, tmp_path, tmp_path / "a.zarr", store(tmp_path / "a.zarr", **STORES[kind]))
+
+
+def test_differences_in_a_narrower_type(voxmill, tmp_path):
+    voxels, delta = noise(SHAPE, "int8").astype("int32") // 2, numcodecs.Delta("<i4", "i1")
+    zarr.create_array(tmp_path / "a", data=voxels, **version_2(chunks=CHUNKS, filters=[delta]))
+    check_reads(voxmill, tmp_path, tmp_path / "a", voxels)
 
 
 @pytest.mark.parametrize(
@@ -72,7 +91,7 @@ def test_no_chunk_under_the_stated_separator(voxmill, tmp_path, written, claimed
     assert not load(voxmill, tmp_path, tmp_path / "a", warning="no chunk exists").any()
 
 
-@pytest.mark.parametrize("kind", ["2 none", "2 blosc", "2 gzip", "3 default", "3 shards"])
+@pytest.mark.parametrize("kind", ["2 none", "2 blosc", "2 gzip", "2 lz4", "3 default", "3 shards"])
 def test_a_chunk_cut_short_is_an_error(voxmill, tmp_path, kind):
     store(tmp_path / "a", **STORES[kind])
     chunk = max(path for path in (tmp_path / "a").rglob("*[0-9]") if path.is_file())
@@ -141,7 +160,96 @@ def test_groups_of_images(voxmill, tmp_path):
     pyramid(path / "1", 2)
     assert "holds 2 images (0, 1): choose one" in voxmill.error("info", path, status=1)
     group.attrs["bioformats2raw.layout"] = 3
-    same(load(voxmill, tmp_path, path, warning="the first is read"), levels[0])
+    check_reads(voxmill, tmp_path, path, np.stack([levels[0]] * 2))
+    assert voxmill.json("info", path)["axes"] == "ptyx"
+    store(path / "2", zarr_format=2)
+    line = voxmill.error("info", path, status=1)
+    assert "3 series that differ" in line
+    assert "2 is 5 x 21 x 34 (zyx) uint16" in line
+    same(load(voxmill, tmp_path, f"{path}::1"), levels[0])
+
+
+def image_of_version(path, version, **multiscale):
+    zarr.create_group(path, attributes={"ome": {"version": version, "multiscales": [multiscale]}})
+    return store(path / "s0")
+
+
+def system(name, unit=None):
+    space = [{"name": axis, "type": "space"} | ({"unit": unit} if unit else {}) for axis in "yx"]
+    return {"name": name, "axes": [{"name": "stain", "type": "channel"}, *space]}
+
+
+def leading(start, end, *steps):
+    return [{"type": "sequence", "input": start, "output": end, "transformations": steps}]
+
+
+SCALE = {"type": "scale", "scale": [1, 2, 3]}
+SHIFT = {"type": "translation", "translation": [0, 5, 7]}
+
+
+@pytest.mark.parametrize(
+    ("version", "own"), [("0.6", {"name": "own"}), ("0.6rc0", {"name": "own"}), ("0.6.dev2", "own")]
+)
+@pytest.mark.parametrize("units_come_later", [False, True])
+def test_coordinate_systems(voxmill, tmp_path, version, own, units_come_later):
+    path, other = tmp_path / "a.zarr", {"name": "other"}
+    first, later = ([{"type": "identity"}], [SCALE, SHIFT])[:: 1 if units_come_later else -1]
+    voxels = image_of_version(
+        path,
+        version,
+        coordinateSystems=[
+            system("other", "nanometer" if units_come_later else "meter"),
+            system("own", None if units_come_later else "nanometer"),
+        ],
+        datasets=[{"path": "s0", "coordinateTransformations": leading("s0", own, *first)}],
+        coordinateTransformations=leading(own, other, *(later if units_come_later else [SCALE])),
+    )
+    same(load(voxmill, tmp_path, path), voxels)
+    info = voxmill.json("info", path)
+    assert (info["axes"], info["spacing"], info["unit"]) == ("cyx", {"y": 2, "x": 3}, "nm")
+    voxmill("run", path, "-o", tmp_path / "o.zarr")
+    level = read_json(tmp_path / "o.zarr" / ".zattrs")["multiscales"][0]["datasets"][0]
+    assert level["coordinateTransformations"] == [SCALE, SHIFT]
+
+
+@pytest.mark.parametrize("version", ["0.1", "0.4-dev", 0.4, "0.5", "0.6", "0.7", "0.10", "1.0"])
+def test_versions(voxmill, tmp_path, version):
+    path = tmp_path / "a.zarr"
+    voxels = image_of_version(path, version, axes=system("")["axes"], datasets=[{"path": "s0"}])
+    for name in path, path / "s0":
+        if version in ("0.7", "0.10", "1.0"):
+            assert f"is OME-Zarr {version}," in voxmill.error("info", name, status=1)
+        else:
+            same(load(voxmill, tmp_path, name), voxels)
+
+
+def test_a_scale_that_is_kept_elsewhere_is_unknown(voxmill, tmp_path):
+    level = {"path": "s0", "coordinateTransformations": [{"type": "scale", "path": "sizes"}]}
+    image_of_version(tmp_path / "a", "0.5", axes=system("", "meter")["axes"], datasets=[level])
+    assert voxmill.json("info", tmp_path / "a")["spacing"] == {}
+
+
+def test_nested_chunks_without_a_stated_separator(voxmill, tmp_path):
+    voxels = store(tmp_path / "a", **STORES["2 gzip"])
+    about = read_json(tmp_path / "a" / ".zarray")
+    del about["dimension_separator"]
+    (tmp_path / "a" / ".zarray").write_text(json.dumps(about))
+    same(load(voxmill, tmp_path, tmp_path / "a"), voxels)
+
+
+@pytest.mark.parametrize(
+    ("version", "marks", "fill_is_blank"),
+    [
+        (2, {}, False),
+        (2, {"_ARRAY_DIMENSIONS": ["z", "y", "x"]}, True),
+        (3, {"_FillValue": -9}, True),
+    ],
+)
+def test_packed_values(voxmill, tmp_path, version, marks, fill_is_blank):
+    attributes = {"scale_factor": 0.1, "add_offset": 4} | marks
+    stored = store(tmp_path / "a", "i2", zarr_format=version, fill_value=-9, attributes=attributes)
+    values = np.where((stored == -9) & fill_is_blank, np.nan, stored * 0.1 + 4)
+    check_reads(voxmill, tmp_path, tmp_path / "a", values)
 
 
 def test_stores_in_a_series_and_a_batch(voxmill, tmp_path):

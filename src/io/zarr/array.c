@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/delta.h"
 #include "io/zarr/zarr.h"
 
 typedef struct reading {
@@ -60,18 +61,33 @@ static const json_t *settings_of(const json_t *thing)
     return json_object_get(thing, "configuration");
 }
 
+static vxm_status read_delta(reading *self, const char *name, const json_t *settings)
+{
+    vxm_codecs *codecs = &self->layout->grid.codecs;
+    const char *type = vxm_json_string(settings, "dtype"),
+               *narrow = vxm_json_string(settings, "astype");
+    if (codecs->sums.bytes || !vxm_parse_dtype(type, &codecs->sums) ||
+        !vxm_parse_dtype(*narrow ? narrow : type, &codecs->differences) ||
+        !vxm_can_undo_delta(&codecs->sums, &codecs->differences))
+        return FAIL_UNSUPPORTED(self, "codec, with these types,", name);
+    return VXM_OK;
+}
+
 static vxm_status add_codec(reading *self, const char *name, const json_t *settings)
 {
-    static const char *const names[] = {"gzip", "zlib", "zstd", "blosc", "shuffle", "crc32c", NULL};
+    static const char *const names[] = {"gzip",   "zlib", "zstd",  "blosc", "shuffle",
+                                        "crc32c", "lz4",  "delta", NULL};
+    static const vxm_codec known[] = {VXM_GZIP,    VXM_ZLIB,   VXM_ZSTD, VXM_BLOSC,
+                                      VXM_SHUFFLE, VXM_CRC32C, VXM_LZ4,  VXM_DELTA};
     vxm_codecs *codecs = &self->layout->grid.codecs;
     const int found = vxm_find_name(name + (strncmp(name, "numcodecs.", 10) ? 0 : 10), names);
     if (found < 0 || codecs->count == VXM_MOST_CODECS)
         return FAIL_UNSUPPORTED(self, "codec", name);
-    codecs->each[codecs->count++] = (vxm_codec)(VXM_GZIP + found);
+    codecs->each[codecs->count++] = known[found];
     const json_t *item = json_object_get(settings, "elementsize");
-    if (VXM_GZIP + found == VXM_SHUFFLE)
+    if (known[found] == VXM_SHUFFLE)
         codecs->item = item ? (int)vxm_clamp(json_integer_value(item), 1, 1 << 20) : 4;
-    return VXM_OK;
+    return known[found] == VXM_DELTA ? read_delta(self, name, settings) : VXM_OK;
 }
 
 static vxm_status read_version_2(reading *self, const json_t *array)
@@ -153,7 +169,7 @@ static vxm_status read_codecs(reading *self, const json_t *codecs)
             self->layout->stored.swapped =
                 !strcmp(vxm_json_string(settings, "endian"), VXM_BIG_ENDIAN ? "little" : "big");
         else if (!strcmp(name, "sharding_indexed") && !self->layout->is_sharded &&
-                 c + 1 == json_array_size(codecs))
+                 !self->layout->grid.codecs.count && c + 1 == json_array_size(codecs))
             VXM_TRY(read_sharding(self, settings));
         else
             VXM_TRY(add_codec(self, name, settings));
@@ -180,7 +196,15 @@ static vxm_status read_version_3(reading *self, const json_t *array)
         return FAIL_UNSUPPORTED(self, "key encoding", name_of(keys));
     const char *separator = vxm_json_string(settings_of(keys), "separator");
     layout->separator = (*separator ? *separator == '/' : layout->has_prefix) ? '/' : '.';
-    return read_codecs(self, json_object_get(array, "codecs"));
+    VXM_TRY(read_codecs(self, json_object_get(array, "codecs")));
+    /* Here differences are an array, to which `bytes` gives its byte order. After a transposition,
+     * the order in which they were taken depends on the writer's memory layout. */
+    vxm_codecs *codecs = &layout->grid.codecs;
+    codecs->sums.swapped = codecs->differences.swapped = layout->stored.swapped;
+    for (int a = 0; a < self->ndim && codecs->sums.bytes; a++)
+        if (self->order[a] != a)
+            return FAIL_UNSUPPORTED(self, "codec, beside a transposition,", "numcodecs.delta");
+    return VXM_OK;
 }
 
 static vxm_status read_fill(reading *self, const json_t *fill)
@@ -190,8 +214,8 @@ static vxm_status read_fill(reading *self, const json_t *fill)
     layout->fill = json_is_true(fill) ? 1 : json_number_value(fill);
     if (!strncmp(text, "0x", 2)) {
         const uint64_t bits = strtoull(text, NULL, 16);
-        vxm_stored as_float64 = layout->stored;
-        as_float64.slope = 1;
+        const vxm_stored as_float64 = {
+            .kind = layout->stored.kind, .bytes = layout->stored.bytes, .slope = 1};
         return vxm_unpack(&as_float64, self->name, 0, NULL, &layout->fill, NULL,
                           (const char *)&bits + (VXM_BIG_ENDIAN ? 8 - as_float64.bytes : 0), NULL,
                           self->error);
@@ -202,6 +226,38 @@ static vxm_status read_fill(reading *self, const json_t *fill)
         layout->fill = *text == '-' ? -INFINITY : INFINITY;
     else if (*text)
         return FAIL_DESCRIPTION(self, "fill value");
+    return VXM_OK;
+}
+
+/* NaN if the attribute is there but is not one number. */
+static double attribute_or(const vxm_zarr_node *node, const char *name, double otherwise)
+{
+    const json_t *given = json_object_get(node->attributes, name);
+    const json_t *number = json_array_size(given) == 1 ? json_array_get(given, 0) : given;
+    return !given ? otherwise : json_is_number(number) ? json_number_value(number) : NAN;
+}
+
+/* CF's attributes, as xarray writes them. In Zarr 2 it keeps `_FillValue` as the array's own. */
+static vxm_status read_packing(reading *self, const vxm_zarr_node *node)
+{
+    vxm_zarr_layout *layout = self->layout;
+    vxm_stored *stored = &layout->stored;
+    if (stored->kind == 'i' &&
+        vxm_same_name(vxm_json_string(node->attributes, "_Unsigned"), "true")) {
+        stored->kind = 'u';
+        layout->fill += layout->fill < 0 ? ldexp(1, 8 * stored->bytes) : 0;
+    }
+    VXM_TRY(vxm_stored_scale(stored, attribute_or(node, "scale_factor", 1),
+                             attribute_or(node, "add_offset", 0), self->name, self->error));
+    if (stored->slope == 0)
+        return VXM_OK;
+    const bool fill_is_blank = node->version == 2 &&
+                               json_object_get(node->attributes, "_ARRAY_DIMENSIONS") &&
+                               json_is_number(json_object_get(node->array, "fill_value"));
+    vxm_stored_add_blank(stored,
+                         attribute_or(node, "_FillValue", fill_is_blank ? layout->fill : NAN));
+    vxm_stored_add_blank(stored, attribute_or(node, "missing_value", NAN));
+    layout->fill = vxm_stored_value(stored, layout->fill);
     return VXM_OK;
 }
 
@@ -236,5 +292,7 @@ vxm_status vxm_zarr_describe(const vxm_zarr_node *node, vxm_image_info *info,
     VXM_TRY(node->version == 2 ? read_version_2(&self, node->array)
                                : read_version_3(&self, node->array));
     vxm_chunk_grid_init(&layout->grid, info, layout->stored.bytes, self.order);
-    return read_fill(&self, json_object_get(node->array, "fill_value"));
+    VXM_TRY(read_fill(&self, json_object_get(node->array, "fill_value")));
+    VXM_TRY(read_packing(&self, node));
+    return vxm_stored_type(&layout->stored, self.name, &info->type, error);
 }

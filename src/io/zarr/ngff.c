@@ -1,4 +1,5 @@
 /* OME-Zarr's attributes, in both directions, and beside them what only we read. */
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,25 +35,106 @@ const json_t *vxm_ngff_level(const vxm_zarr_node *group, const char *folder)
     return NULL;
 }
 
-/* Returns whether any of them moves the image. */
-static bool apply_transformations(const json_t *holder, int ndim, double *scale, double *shift)
+vxm_status vxm_ngff_check_version(const vxm_zarr_node *group, vxm_error *error)
 {
-    const json_t *list = json_object_get(holder, "coordinateTransformations");
-    bool moves = false;
-    for (size_t t = 0; t < json_array_size(list); t++) {
-        double numbers[VXM_MAX_AXES];
-        const bool scales =
-            vxm_json_read_numbers(json_object_get(json_array_get(list, t), "scale"), numbers, ndim);
-        if (!scales && !vxm_json_read_numbers(
-                           json_object_get(json_array_get(list, t), "translation"), numbers, ndim))
-            continue;
-        moves |= !scales;
-        for (int a = 0; a < ndim; a++) {
-            scale[a] *= scales ? numbers[a] : 1;
-            shift[a] = scales ? shift[a] * numbers[a] : shift[a] + numbers[a];
+    const json_t *given = json_object_get(json_object_get(group->attributes, "ome"), "version");
+    if (!given)
+        given = json_object_get(vxm_ngff_multiscale(group), "version");
+    const vxm_words number = vxm_number_words(json_number_value(given));
+    const char *version = json_is_string(given) ? json_string_value(given) : number.text;
+    /* Drafts go on after the number, as in 0.5-dev and 0.6rc0. */
+    if (!given || json_is_null(given) ||
+        (!strncmp(version, "0.", 2) && version[2] >= '1' && version[2] <= '6' &&
+         !isdigit((unsigned char)version[3])))
+        return VXM_OK;
+    return VXM_FAIL(error, VXM_ERROR_IO,
+                    "%s: is OME-Zarr %s, and voxmill reads 0.1 to 0.6: save it in one of those, or "
+                    "get a later voxmill",
+                    group->folder.text, version);
+}
+
+/* Where a voxel lies: its index times `scale`, plus `shift`. */
+typedef struct placement {
+    int ndim;
+    double scale[VXM_MAX_AXES], shift[VXM_MAX_AXES];
+    bool moves;      /* there was a translation */
+    bool is_unknown; /* there was one that we cannot apply, such as an affine */
+} placement;
+
+static void apply_all(placement *place, const json_t *transformations);
+
+static void apply(placement *place, const json_t *transformation)
+{
+    const char *type = vxm_json_string(transformation, "type");
+    double numbers[VXM_MAX_AXES];
+    const bool scales =
+        vxm_json_read_numbers(json_object_get(transformation, "scale"), numbers, place->ndim);
+    if (scales || vxm_json_read_numbers(json_object_get(transformation, "translation"), numbers,
+                                        place->ndim)) {
+        place->moves |= !scales;
+        for (int a = 0; a < place->ndim; a++) {
+            place->scale[a] *= scales ? numbers[a] : 1;
+            place->shift[a] = scales ? place->shift[a] * numbers[a] : place->shift[a] + numbers[a];
+        }
+    } else if (!strcmp(type, "sequence")) {
+        apply_all(place, json_object_get(transformation, "transformations"));
+    } else if (strcmp(type, "identity") != 0 && strcmp(type, "translation") != 0) {
+        place->is_unknown = true;
+    }
+}
+
+static void apply_all(placement *place, const json_t *transformations)
+{
+    for (size_t t = 0; t < json_array_size(transformations); t++)
+        apply(place, json_array_get(transformations, t));
+}
+
+/* The coordinate system at a transformation's "input" or "output". Drafts give its name alone. */
+static const json_t *system_at(const json_t *multiscale, const json_t *transformation,
+                               const char *end)
+{
+    const json_t *systems = json_object_get(multiscale, "coordinateSystems"),
+                 *given = json_object_get(transformation, end);
+    const char *name =
+        json_is_string(given) ? json_string_value(given) : vxm_json_string(given, "name");
+    for (size_t s = 0; s < json_array_size(systems); s++)
+        if (!strcmp(vxm_json_string(json_array_get(systems, s), "name"), name))
+            return json_array_get(systems, s);
+    return NULL;
+}
+
+static bool has_unit_of_length(const json_t *system)
+{
+    const json_t *axes = json_object_get(system, "axes");
+    for (size_t a = 0; a < json_array_size(axes); a++)
+        if (vxm_length_ratio(vxm_json_string(json_array_get(axes, a), "unit"), "um") > 0)
+            return true;
+    return false;
+}
+
+/* From 0.6 on, the levels lead to a coordinate system that has the axes. The image's own
+ * transformations lead on to others, such as an atlas, and count only if they bring the units. */
+static const json_t *find_system(const json_t *multiscale, const json_t *level, placement *place)
+{
+    const json_t *systems = json_object_get(multiscale, "coordinateSystems"),
+                 *own = json_object_get(level, "coordinateTransformations"),
+                 *further = json_object_get(multiscale, "coordinateTransformations");
+    const json_t *system =
+        system_at(multiscale, json_array_get(own, json_array_size(own) - 1), "output");
+    if (!system && json_array_size(systems) == 1)
+        system = json_array_get(systems, 0);
+    for (size_t t = 0; t < json_array_size(further) && system && !has_unit_of_length(system); t++) {
+        const json_t *step = json_array_get(further, t),
+                     *next = system_at(multiscale, step, "output");
+        placement moved = *place;
+        apply(&moved, step);
+        if (system_at(multiscale, step, "input") == system && has_unit_of_length(next) &&
+            !moved.is_unknown) {
+            *place = moved;
+            system = next;
         }
     }
-    return moves;
+    return system;
 }
 
 static void read_axes(const json_t *axes, vxm_image_info *info)
@@ -98,15 +180,23 @@ vxm_status vxm_ngff_read(const vxm_zarr_node *group, const json_t *level, vxm_re
     const json_t *multiscale = vxm_ngff_multiscale(group),
                  *axes = json_object_get(multiscale, "axes");
     vxm_image_info *info = &reader->info;
+    placement place = {.ndim = info->ndim, .scale = {1, 1, 1, 1, 1, 1}};
+    apply_all(&place, json_object_get(level, "coordinateTransformations"));
+    if (!axes && json_object_get(multiscale, "coordinateSystems")) {
+        axes = json_object_get(find_system(multiscale, level, &place), "axes");
+        if (!axes)
+            return VXM_FAIL_DAMAGED(error, group->folder.text, "its list of coordinate systems");
+    } else {
+        apply_all(&place, json_object_get(multiscale, "coordinateTransformations"));
+    }
     if (axes && json_array_size(axes) != (size_t)info->ndim)
         return VXM_FAIL(error, VXM_ERROR_IO,
                         "%s: names %zu axes, but its array has %d: correct its attributes",
                         group->folder.text, json_array_size(axes), info->ndim);
     read_axes(axes, info);
-    double scale[VXM_MAX_AXES] = {1, 1, 1, 1, 1, 1}, shift[VXM_MAX_AXES] = {0};
-    reader->metadata.has_origin = apply_transformations(level, info->ndim, scale, shift);
-    reader->metadata.has_origin |= apply_transformations(multiscale, info->ndim, scale, shift);
-    for (int a = VXM_MAX_AXES - 1; a >= 0; a--) {
+    const double *scale = place.scale, *shift = place.shift;
+    reader->metadata.has_origin = place.moves && !place.is_unknown;
+    for (int a = VXM_MAX_AXES - 1; a >= 0 && !place.is_unknown; a--) {
         if (a >= info->ndim)
             continue;
         const char *unit = vxm_json_string(json_array_get(axes, (size_t)a), "unit");

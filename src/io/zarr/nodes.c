@@ -68,8 +68,8 @@ static vxm_status list_images(const char *folder, size_t skipped, int depth, vxm
     return status;
 }
 
-static vxm_status choose_among(const vxm_zarr_node *group, vxm_strings *found,
-                               vxm_strings *warnings, vxm_error *error)
+static vxm_status choose_among(const vxm_zarr_node *group, vxm_strings *found, vxm_strings *series,
+                               vxm_error *error)
 {
     const char *name = group->folder.text;
     if (!found->count)
@@ -78,6 +78,15 @@ static vxm_status choose_among(const vxm_zarr_node *group, vxm_strings *found,
     if (found->count == 1)
         return VXM_OK;
     vxm_sort_naturally(found, 0);
+    /* The series of one file, as bioformats2raw writes them, have an order. A plate's wells do not.
+     */
+    if (!strcmp(found->items[0], "0") &&
+        (json_object_get(group->attributes, "bioformats2raw.layout") ||
+         json_object_get(json_object_get(group->attributes, "ome"), "bioformats2raw.layout"))) {
+        for (size_t i = 0; i < found->count; i++)
+            VXM_TRY(vxm_strings_add(series, error, "%s::%s", name, found->items[i]));
+        return VXM_OK;
+    }
     vxm_text text = {0};
     vxm_text_add(&text, "%s: holds %zu images (", name, found->count);
     for (size_t i = 0; i < found->count && i < MOST_LISTED; i++)
@@ -85,20 +94,9 @@ static vxm_status choose_among(const vxm_zarr_node *group, vxm_strings *found,
     vxm_text_add(&text, "%s)", found->count > MOST_LISTED ? ", ..." : "");
     char *list;
     VXM_TRY(vxm_text_finish(&text, &list, error));
-    /* The series of one file, as bioformats2raw writes them, have an order. A plate's wells do not.
-     */
-    const bool are_series =
-        !strcmp(found->items[0], "0") &&
-        (json_object_get(group->attributes, "bioformats2raw.layout") ||
-         json_object_get(json_object_get(group->attributes, "ome"), "bioformats2raw.layout"));
-    const vxm_status status =
-        are_series ? vxm_strings_add(warnings, error,
-                                     "%s, of which the first is read: choose another as in %s::1",
-                                     list, name)
-                   : VXM_FAIL(error, VXM_ERROR_IO, "%s: choose one, as in %s::%s", list, name,
-                              found->items[0]);
+    vxm_set_message(error, "%s: choose one, as in %s::%s", list, name, found->items[0]);
     free(list);
-    return status;
+    return VXM_ERROR_IO;
 }
 
 static vxm_status descend(vxm_zarr_node *node, const char *child, vxm_error *error)
@@ -121,23 +119,26 @@ static void find_parent(const vxm_zarr_node *array, vxm_zarr_node *image)
     }
 }
 
-vxm_status vxm_zarr_find_array(vxm_zarr_node *node, vxm_zarr_node *image, vxm_strings *warnings,
+vxm_status vxm_zarr_find_array(vxm_zarr_node *node, vxm_zarr_node *image, vxm_strings *series,
                                vxm_error *error)
 {
+    VXM_TRY(vxm_ngff_check_version(node, error));
     if (!node->array && !vxm_ngff_multiscale(node)) {
         vxm_strings found = {0};
         vxm_status status =
             list_images(node->folder.text, strlen(node->folder.text) + 1, 1, &found, error);
         if (status == VXM_OK)
-            status = choose_among(node, &found, warnings, error);
-        if (status == VXM_OK)
+            status = choose_among(node, &found, series, error);
+        if (status == VXM_OK && !series->count)
             status = descend(node, found.items[0], error);
         vxm_strings_clear(&found);
-        VXM_TRY(status);
+        if (status != VXM_OK || series->count)
+            return status;
+        VXM_TRY(vxm_ngff_check_version(node, error));
     }
     if (node->array) {
         find_parent(node, image);
-        return VXM_OK;
+        return vxm_ngff_check_version(image, error);
     }
     *image = *node;
     node->attributes = NULL;

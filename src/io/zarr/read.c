@@ -210,14 +210,39 @@ static vxm_status describe(zarr_reader *made, const vxm_zarr_node *array,
         VXM_TRY(vxm_ngff_read(image, level, reader, error));
     VXM_TRY(vxm_reader_note_path(
         reader, vxm_path_join(name, array->version == 2 ? ".zarray" : "zarr.json").text, error));
+    if (layout->stored.slope != 0)
+        reader->fingerprint = vxm_mix_hash(reader->fingerprint, VXM_UNPACKED_MARK);
     const int separators = (int)vxm_max(0, reader->info.ndim - 1 + layout->has_prefix);
     if (layout->separator == '/' ? holds_a_chunk(name, separators, 0)
                                  : holds_a_chunk(name, 0, separators))
         return VXM_OK;
+    /* Stores from before Zarr 2 had `dimension_separator`, as of OME-Zarr 0.2, nest their chunks
+     * without saying so. Release 0.1.0 read them as empty, so its outputs must not be resumed. */
+    if (array->version == 2 && !*vxm_json_string(array->array, "dimension_separator") &&
+        holds_a_chunk(name, separators, 0)) {
+        made->layout.separator = '/';
+        reader->fingerprint = vxm_mix_hash(reader->fingerprint, '/');
+        return VXM_OK;
+    }
     return vxm_strings_add(warnings, error,
                            "%s: no chunk exists, so every voxel is the fill value: check that the "
                            "store was written whole, and that '%c' is its separator",
                            name, layout->separator);
+}
+
+static vxm_status open_array(const vxm_zarr_node *array, const vxm_zarr_node *image,
+                             vxm_strings *warnings, vxm_reader **reader, vxm_error *error)
+{
+    zarr_reader *made = calloc(1, sizeof *made);
+    if (!made)
+        return VXM_FAIL_MEMORY(error);
+    made->reader.ops = &reader_ops;
+    const vxm_status status = describe(made, array, image, warnings, error);
+    if (status == VXM_OK)
+        *reader = &made->reader;
+    else
+        vxm_reader_free(&made->reader);
+    return status;
 }
 
 vxm_status vxm_zarr_open(vxm_file *file, const char *part, vxm_strings *warnings,
@@ -226,21 +251,17 @@ vxm_status vxm_zarr_open(vxm_file *file, const char *part, vxm_strings *warnings
     *strrchr(file->name, '/') = '\0';
     const vxm_path folder = vxm_path_join(file->name, part);
     vxm_file_close(file);
-    zarr_reader *made = calloc(1, sizeof *made);
-    if (!made)
-        return VXM_FAIL_MEMORY(error);
-    made->reader.ops = &reader_ops;
     vxm_zarr_node array, image = {.array = NULL};
+    vxm_strings series = {0};
     vxm_status status = vxm_zarr_load(folder.text, &array, error);
     if (status == VXM_OK)
-        status = vxm_zarr_find_array(&array, &image, warnings, error);
+        status = vxm_zarr_find_array(&array, &image, &series, error);
     if (status == VXM_OK)
-        status = describe(made, &array, &image, warnings, error);
+        status = series.count ? vxm_zarr_join_series(array.folder.text, &series, warnings,
+                                                     &opened->reader, error)
+                              : open_array(&array, &image, warnings, &opened->reader, error);
+    vxm_strings_clear(&series);
     vxm_zarr_clear(&array);
     vxm_zarr_clear(&image);
-    if (status == VXM_OK)
-        opened->reader = &made->reader;
-    else
-        vxm_reader_free(&made->reader);
     return status;
 }

@@ -1,4 +1,4 @@
-/* Zarr 2 and 3, and OME-Zarr 0.4 and 0.5 on top of them. */
+/* Zarr 2 and 3, and OME-Zarr on top of them. */
 #ifndef VXM_IO_ZARR_ZARR_H
 #define VXM_IO_ZARR_ZARR_H
 
@@ -18,8 +18,9 @@ typedef struct vxm_zarr_node {
 vxm_status vxm_zarr_load(const char *folder, vxm_zarr_node *node, vxm_error *error);
 void vxm_zarr_clear(vxm_zarr_node *node);
 /* Goes from a group to the array that it stands for. `image` becomes the OME-Zarr group that lists
- * that array, if there is one. */
-vxm_status vxm_zarr_find_array(vxm_zarr_node *node, vxm_zarr_node *image, vxm_strings *warnings,
+ * that array, if there is one. For a group of several series, it only adds their names to `series`.
+ */
+vxm_status vxm_zarr_find_array(vxm_zarr_node *node, vxm_zarr_node *image, vxm_strings *series,
                                vxm_error *error);
 
 /* How an array's chunks are named and encoded. */
@@ -44,6 +45,8 @@ vxm_path vxm_zarr_chunk_path(const char *folder, bool has_prefix, char separator
 
 /* The OME-Zarr multiscales of a group; NULL if it has none. */
 const json_t *vxm_ngff_multiscale(const vxm_zarr_node *group);
+/* Fails if the group is of a version of OME-Zarr that we do not know. */
+vxm_status vxm_ngff_check_version(const vxm_zarr_node *group, vxm_error *error);
 /* The entry of its `datasets` that is the array in `folder`, or NULL. */
 const json_t *vxm_ngff_level(const vxm_zarr_node *group, const char *folder);
 vxm_status vxm_ngff_read(const vxm_zarr_node *group, const json_t *level, vxm_reader *reader,
@@ -81,5 +84,8 @@ vxm_status vxm_partial_store_publish(vxm_partial_store *store, const char *name,
 void vxm_partial_store_close(vxm_partial_store *store);
 
 vxm_open_fn vxm_zarr_open;
+/* Joins the series of the store `name` along p, or fails if they are not alike. */
+vxm_status vxm_zarr_join_series(const char *name, vxm_strings *series, vxm_strings *warnings,
+                                vxm_reader **reader, vxm_error *error);
 
 #endif

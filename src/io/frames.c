@@ -19,8 +19,16 @@ static vxm_status read_box(vxm_reader *reader, const vxm_box *box, void *data,
     vxm_box run = *box;
     for (int64_t done = 0; done < box->count[0]; done += run.count[0]) {
         run.start[0] = frames[done * step];
-        run.step[0] = done + 1 < box->count[0] ? frames[(done + 1) * step] - run.start[0] : 1;
+        run.step[0] =
+            done + 1 < box->count[0] ? vxm_max(1, frames[(done + 1) * step] - run.start[0]) : 1;
         run.count[0] = 1;
+        if (run.start[0] < 0) {
+            VXM_TRY(vxm_copy_strided(crew, reader->info.ndim, run.count,
+                                     vxm_type_size(reader->info.type),
+                                     (char *)data + done * strides[0], strides, &(const double){0},
+                                     (const int64_t[VXM_MAX_AXES]){0}, error));
+            continue;
+        }
         while (done + run.count[0] < box->count[0] &&
                frames[(done + run.count[0]) * step] == run.start[0] + run.count[0] * run.step[0])
             run.count[0]++;

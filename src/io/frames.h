@@ -4,8 +4,8 @@
 
 #include "io/io.h"
 
-/* `frames` rise along the first axis of `all`, and are copied. With `owns`, it frees `all` in the
- * end, but not after a failure. */
+/* `frames` rise along the first axis of `all`, and are copied; -1 gives a frame of zeros. With
+ * `owns`, it frees `all` in the end, but not after a failure. */
 vxm_status vxm_frames_reader(vxm_reader *all, const int64_t *frames, int64_t count, bool owns,
                              vxm_reader **reader, vxm_error *error);
 

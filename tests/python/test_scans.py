@@ -272,3 +272,75 @@ def test_keys_that_do_not_fit_the_frames(voxmill, tmp_path):
         del file[f"{detector}/data"]
         file[f"{detector}/data"] = h5py.ExternalLink("moved.h5", "/data")
     assert "moved.h5" in voxmill.error("info", path, status=1)
+
+
+def test_esrf_scan(voxmill, data, tmp_path):
+    scan = data / "tomography" / "esrf_synthetic.nx"
+    with h5py.File(scan) as given:
+        entry = given["entry0000"]
+        keys = entry["instrument/detector/image_key_control"][...]
+        assert (keys == -1).any()
+        expected = corrected(entry["data/data"][...], keys)
+        angles = entry["sample/rotation_angle"][...][keys == 0]
+    check(load(voxmill, tmp_path, scan, pipeline="flatfield"), expected)
+    same(angles_of(voxmill, tmp_path, scan)[0], angles)
+    assert voxmill.json("info", scan)["spacing"] == pytest.approx({"y": 1.3, "x": 1.3})
+
+
+@pytest.mark.parametrize("listed", [KEYS >= 0, KEYS == 0, (KEYS == 0) & (np.arange(25) < 23)])
+def test_alignment_frames_are_left_out(voxmill, tmp_path, listed):
+    path, control = tmp_path / "scan.nx", np.array([*KEYS[:-2], -1, -1])
+    frames = nxtomo(path)
+    with h5py.File(path, "a") as file:
+        file["entry/instrument/detector/image_key_control"] = control
+        file["entry/data/image_key"] = h5py.SoftLink("/entry/instrument/detector/image_key")
+        del file["entry/sample/rotation_angle"]
+        file["entry/sample/rotation_angle"] = np.flatnonzero(listed)
+    check(load(voxmill, tmp_path, path, pipeline="flatfield"), corrected(frames, control))
+    assert angles_of(voxmill, tmp_path, path)[0] == pytest.approx(np.flatnonzero(control == 0))
+
+
+@pytest.mark.parametrize(
+    ("size", "unit", "expected"), [(650, "nm", 0.65), (np.nan, "m", 6.5), (0.65, "", None)]
+)
+def test_the_pixel_size_is_the_samples(voxmill, tmp_path, size, unit, expected):
+    nxtomo(tmp_path / "scan.nx")
+    with h5py.File(tmp_path / "scan.nx", "a") as file:
+        for axis in "xy":
+            file.create_dataset(f"entry/sample/{axis}_pixel_size", data=size).attrs["units"] = unit
+    spacing = voxmill.json("info", tmp_path / "scan.nx")["spacing"]
+    assert spacing == pytest.approx(dict.fromkeys("yx", expected) if expected else {})
+
+
+def rewrite(path, name, frames, written):
+    with h5py.File(path, "a") as file:
+        file.pop(name, None)
+        chunks = (1, *frames.shape[1:])
+        data = file.create_dataset(name, frames.shape, frames.dtype, chunks=chunks, fillvalue=0)
+        for frame in written:
+            data[frame] = frames[frame]
+
+
+def test_frames_that_were_never_written(voxmill, tmp_path):
+    path, name = tmp_path / "scan.nx", "entry/instrument/detector/data"
+    frames = nxtomo(path)
+    rewrite(path, name, frames, np.flatnonzero(KEYS != 3))
+    check(load(voxmill, tmp_path, path, pipeline="flatfield"), corrected(frames, KEYS))
+    rewrite(path, name, frames, range(10))
+    found = load(voxmill, tmp_path, path, pipeline="flatfield", warning="first 10 of its 25")
+    check(found, corrected(frames[:10], KEYS[:10]))
+    assert angles_of(voxmill, tmp_path, path)[0] == pytest.approx(range(5, 10))
+    rewrite(path, name, frames, [0, 1, 2, *range(4, 25)])
+    assert "frame 3 of 25 is missing" in voxmill.error("info", path, status=1)
+
+
+def test_an_aborted_data_exchange_scan(voxmill, tmp_path):
+    path, frames = tmp_path / "scan.h5", noise((9, 4, 5)) | 1
+    rewrite(path, "exchange/data", frames, range(6))
+    rewrite(path, "exchange/data_white", frames, range(2))
+    rewrite(path, "exchange/data_dark", frames, [])
+    with h5py.File(path, "a") as file:
+        file["exchange/theta"] = np.arange(9.0)
+    found = load(voxmill, tmp_path, path, pipeline="flatfield", warning="first 6 of its 9")
+    check(found, frames[:6] / frames[:2].mean(0))
+    same(angles_of(voxmill, tmp_path, path)[0], np.arange(6.0))

@@ -22,6 +22,8 @@ typedef struct search {
     void *seen;
     object *images, **end;
     vxm_hdf5_text unopened; /* of all that cannot be opened, what is most likely the image */
+    vxm_hdf5_text blocks;   /* the first group with the blocks of a Dectris master */
+    int block_groups;
     vxm_strings lost_scans; /* the data of scans that cannot be opened */
     const char *group;
     int depth;
@@ -68,7 +70,13 @@ static bool is_image(hid_t handle)
 {
     int64_t shape[VXM_MAX_AXES];
     const int ndim = vxm_hdf5_shape(handle, shape);
-    return ndim >= 2 && ndim <= VXM_MAX_AXES && vxm_product(shape, ndim) > 1 && !is_table(handle);
+    if (ndim < 2 || ndim > VXM_MAX_AXES || is_table(handle))
+        return false;
+    if (vxm_product(shape, ndim))
+        return vxm_product(shape, ndim) > 1;
+    /* A virtual dataset that may grow is empty while its first source is missing. */
+    VXM_HANDLE settings = H5Dget_create_plist(handle);
+    return H5Pget_layout(settings) == H5D_VIRTUAL;
 }
 
 static vxm_status add_image(search *self, hid_t handle, const char *path, const char *scan)
@@ -124,13 +132,20 @@ static herr_t visit_link(hid_t group, const char *name, const H5L_info_t *link, 
 static vxm_status visit(search *self, hid_t handle, const char *path)
 {
     if (H5Iget_type(handle) != H5I_GROUP)
-        return is_image(handle) ? add_image(self, handle, path, NULL) : VXM_OK;
+        return is_image(handle) && !vxm_is_bdv_table(path) &&
+                       !vxm_is_velox_record(self->input->file, path, handle)
+                   ? add_image(self, handle, path, NULL)
+                   : VXM_OK;
     bool is_new;
     if (!recall(self, handle, &is_new))
         return VXM_FAIL_MEMORY(self->error);
     if (!is_new || self->depth == DEEPEST)
         return VXM_OK;
     VXM_TRY(look_for_scan(self, handle, path));
+    /* A virtual `data` beside the blocks may join them in another way. */
+    if (vxm_is_dectris_group(self->input->file, path) && !vxm_hdf5_has_link(handle, "data") &&
+        !self->block_groups++)
+        self->blocks = vxm_hdf5_join(path, "");
     const char *outer = self->group;
     self->group = path;
     self->depth++;
@@ -159,6 +174,32 @@ static herr_t count_child(hid_t group, const char *name, const H5L_info_t *link,
     return 0;
 }
 
+/* Before 2014, NeXus marked the dataset itself. Higher numbers are for lesser signals. */
+static bool has_signal_mark(hid_t dataset)
+{
+    double rank;
+    return vxm_hdf5_get_number(dataset, "signal", &rank) && rank == 1;
+}
+
+bool vxm_hdf5_is_signal(hid_t file, const char *path)
+{
+    VXM_HANDLE group = H5Gopen2(file, vxm_hdf5_parent(path).text, H5P_DEFAULT);
+    const vxm_hdf5_text signal = vxm_hdf5_get_text(group, "signal", 0);
+    if (*signal.text)
+        return !strcmp(signal.text, strrchr(path, '/') + 1);
+    VXM_HANDLE dataset = H5Oopen(file, path, H5P_DEFAULT);
+    return has_signal_mark(dataset);
+}
+
+static herr_t count_marked_signal(hid_t group, const char *name, const H5L_info_t *link, void *user)
+{
+    only_child *found = user;
+    VXM_HANDLE child = H5Oopen(group, name, H5P_DEFAULT);
+    if (has_signal_mark(child) && is_image(child) && !found->count++)
+        snprintf(found->name.text, sizeof found->name.text, "%s", name);
+    return 0;
+}
+
 /* Follows NeXus's `default` attributes, or an only entry or data group, to a `signal`. */
 static vxm_hdf5_text default_signal(hid_t file, const char *start)
 {
@@ -168,7 +209,11 @@ static vxm_hdf5_text default_signal(hid_t file, const char *start)
         only_child next = {vxm_hdf5_get_text(group, "signal", 0), 0};
         if (*next.name.text)
             return vxm_hdf5_join(path.text, next.name.text);
-        next.name = vxm_hdf5_get_text(group, "default", 0);
+        if (vxm_hdf5_is_class(group, "NXdata") &&
+            H5Literate(group, H5_INDEX_NAME, H5_ITER_INC, NULL, count_marked_signal, &next) >= 0 &&
+            next.count == 1)
+            return vxm_hdf5_join(path.text, next.name.text);
+        next = (only_child){vxm_hdf5_get_text(group, "default", 0), 0};
         if (!*next.name.text &&
             (H5Literate(group, H5_INDEX_NAME, H5_ITER_INC, NULL, count_child, &next) < 0 ||
              next.count != 1))
@@ -277,6 +322,29 @@ static bool in_one_entry(const char *path, const char *other)
     return !strncmp(path, other, length) && (!other[length] || other[length] == '/');
 }
 
+/* An older NeXus entry has no default among its NXdata groups, but often only one with an image.
+ * NULL unless just one image has signal=1. */
+static object *only_marked_signal(const search *self)
+{
+    object *found = NULL;
+    for (object *image = self->images; image; image = image->next_image) {
+        VXM_HANDLE dataset = H5Oopen(self->input->file, image->paths.items[0], H5P_DEFAULT);
+        if (has_signal_mark(dataset) && found)
+            return NULL;
+        found = has_signal_mark(dataset) ? image : found;
+    }
+    return found;
+}
+
+/* NXdata's scaling lies beside only one of the links to a dataset. */
+static const char *best_path(hid_t file, const object *image)
+{
+    for (size_t i = 0; i < image->paths.count; i++)
+        if (vxm_hdf5_has_nexus_scaling(file, image->paths.items[i]))
+            return image->paths.items[i];
+    return image->paths.items[0];
+}
+
 static vxm_status decide(search *self, const char *group, vxm_hdf5_choice *choice)
 {
     const vxm_hdf5_input *input = self->input;
@@ -294,12 +362,24 @@ static vxm_status decide(search *self, const char *group, vxm_hdf5_choice *choic
     if (!scans) {
         choice->data = default_signal(input->file, group);
         VXM_HANDLE signal = H5Oopen(input->file, choice->data.text, H5P_DEFAULT);
-        if (is_image(signal))
+        const vxm_hdf5_text plot = vxm_hdf5_parent(choice->data.text);
+        if (*choice->data.text && vxm_is_dectris_block(strrchr(choice->data.text, '/') + 1) &&
+            vxm_is_dectris_group(input->file, plot.text))
+            choice->blocks = plot;
+        else if (!is_image(signal) && self->block_groups == 1)
+            choice->blocks = self->blocks;
+        /* A stack without frames is an error, rather than a reason to read its mask instead. */
+        int64_t shape[VXM_MAX_AXES];
+        const bool is_empty = vxm_hdf5_shape(signal, shape) == 3 && !shape[0];
+        if (*choice->blocks.text || is_image(signal) || is_empty)
             return VXM_OK;
         if (signal < 0 && vxm_hdf5_has_link(input->file, choice->data.text))
             return refuse_to_guess(self, choice->data.text);
         if (images <= 1 && *self->unopened.text)
             return refuse_to_guess(self, self->unopened.text);
+        object *marked = *self->unopened.text ? NULL : only_marked_signal(self);
+        chosen = marked ? marked : chosen;
+        images = marked ? 1 : images;
     }
     if (!chosen)
         return VXM_FAIL(self->error, VXM_ERROR_IO,
@@ -308,7 +388,7 @@ static vxm_status decide(search *self, const char *group, vxm_hdf5_choice *choic
                         input->name, input->name);
     if (!scans && images > 1)
         return refuse_several(self, false, images);
-    choice->data = vxm_hdf5_join(chosen->paths.items[0], "");
+    choice->data = vxm_hdf5_join(best_path(input->file, chosen), "");
     if (chosen->scan)
         choice->scan = vxm_hdf5_join(chosen->scan, "");
     choice->aliases = chosen->paths;

@@ -16,6 +16,10 @@ typedef struct dataset_reader {
     hid_t dataset, type; /* that of `stored` */
     vxm_stored stored;
     vxm_chunk_grid grid;
+    vxm_frame_map frames;
+    bool has_short_source; /* some frames are VXM_FRAME_OUT_OF_RANGE */
+    char fill[16];         /* for those */
+    int64_t block_gap;
 } dataset_reader;
 
 /* Into an array of the extents `room`, from its start. */
@@ -45,6 +49,44 @@ static vxm_status read_through_library(const dataset_reader *from, const vxm_box
     return failed ? VXM_FAIL_HDF5(error, from->name, "read") : vxm_mishap_or(VXM_OK, error);
 }
 
+/* The library fails on a frame past the end of a source, so a box that has one is read frame by
+ * frame. `data` is dense. */
+static vxm_status read_around_short_sources(const dataset_reader *from, const vxm_box *box,
+                                            char *data, vxm_error *error)
+{
+    const int rank = from->frames.rank;
+    const int64_t item = from->stored.bytes,
+                  voxels = vxm_product(box->count + rank, from->frames.ndim - rank);
+    int64_t index[VXM_MAX_AXES] = {0};
+    vxm_box frame = *box;
+    do {
+        for (int a = 0; a < rank; a++) {
+            frame.start[a] = box->start[a] + index[a] * box->step[a];
+            frame.count[a] = 1;
+        }
+        if (vxm_layer_state(&from->frames, vxm_layer_at(&from->frames, frame.start)) ==
+            VXM_FRAME_OUT_OF_RANGE)
+            for (int64_t i = 0; i < voxels; i++)
+                memcpy(data + i * item, from->fill, (size_t)item);
+        else
+            VXM_TRY(read_through_library(from, &frame, frame.count, data, error));
+        data += voxels * item;
+    } while (vxm_next_index(rank, box->count, index));
+    return VXM_OK;
+}
+
+static bool meets_short_source(const dataset_reader *from, const vxm_box *box)
+{
+    if (!from->has_short_source)
+        return false;
+    int64_t last[VXM_MAX_AXES];
+    for (int a = 0; a < from->frames.rank; a++)
+        last[a] = box->start[a] + (box->count[a] - 1) * box->step[a];
+    const int64_t first = vxm_layer_at(&from->frames, box->start);
+    return memchr(from->frames.states + first, VXM_FRAME_OUT_OF_RANGE,
+                  (size_t)(vxm_layer_at(&from->frames, last) - first + 1));
+}
+
 static vxm_status read_block(const dataset_reader *from, const vxm_box *box, char *data,
                              const int64_t *strides, vxm_buffer *bounce, vxm_error *error)
 {
@@ -60,7 +102,9 @@ static vxm_status read_block(const dataset_reader *from, const vxm_box *box, cha
     char *voxels = in_place ? data : bounce->data;
     /* Where nothing was written and the file has no fill value, the library leaves memory alone. */
     memset(voxels, 0, (size_t)bytes);
-    VXM_TRY(read_through_library(from, box, box->count, voxels, error));
+    VXM_TRY(meets_short_source(from, box)
+                ? read_around_short_sources(from, box, voxels, error)
+                : read_through_library(from, box, box->count, voxels, error));
     if (from->stored.swapped)
         vxm_swap_bytes(voxels, bytes, from->stored.bytes);
     return in_place ? VXM_OK
@@ -140,6 +184,15 @@ static vxm_status read_chunks(vxm_reader *reader, const vxm_box *box, void *data
                           reader, error);
 }
 
+static vxm_status refuse_to_read(vxm_reader *reader, const vxm_box *box, void *data,
+                                 const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+{
+    return VXM_FAIL(error, VXM_ERROR_IO,
+                    "%s: nothing was ever written to it: name another dataset, or use --missing "
+                    "fill to read it as its fill value",
+                    ((dataset_reader *)reader)->name);
+}
+
 static void rest(vxm_reader *reader)
 {
     vxm_chunk_grid_rest(&((dataset_reader *)reader)->grid);
@@ -152,12 +205,19 @@ static void close_reader(vxm_reader *reader)
     rest(reader);
     vxm_hdf5_release(&from->type);
     vxm_hdf5_release(&from->dataset);
+    vxm_frame_map_clear(&from->frames);
     free(from->name);
     free(from);
 }
 
 static const vxm_reader_ops block_ops = {read_blocks, close_reader, rest},
-                            chunk_ops = {read_chunks, close_reader, rest};
+                            chunk_ops = {read_chunks, close_reader, rest},
+                            unwritten_ops = {refuse_to_read, close_reader, rest};
+
+bool vxm_hdf5_is_unwritten(const vxm_reader *reader)
+{
+    return reader->ops == &unwritten_ops;
+}
 
 /* Says whether the file's bytes are voxels as they stand; if not, the library converts them. */
 static bool choose_type(dataset_reader *made)
@@ -221,9 +281,8 @@ static vxm_status open_block(const dataset_reader *made, haddr_t offset, vxm_rea
     return VXM_OK;
 }
 
-/* `reader` becomes `made`, or one that does without it. */
 static vxm_status describe(dataset_reader *made, const vxm_hdf5_input *input, const char *path,
-                           vxm_reader **reader, vxm_error *error)
+                           hid_t access, bool *as_stored, vxm_error *error)
 {
     vxm_image_info *info = &made->reader.info;
     info->ndim = vxm_hdf5_shape(made->dataset, info->shape);
@@ -235,21 +294,34 @@ static vxm_status describe(dataset_reader *made, const vxm_hdf5_input *input, co
     if (info->ndim > VXM_MAX_AXES)
         return VXM_FAIL(error, VXM_ERROR_IO, "%s: has more than %d axes: reshape it", made->name,
                         VXM_MAX_AXES);
-    const bool as_stored = choose_type(made);
+    *as_stored = choose_type(made);
+    VXM_TRY(vxm_hdf5_read_packing(input->file, path, made->dataset, &made->stored, error));
     vxm_hdf5_read_axes(input, path, made->dataset, &made->reader);
-    VXM_HANDLE settings = H5Dget_create_plist(made->dataset);
-    const bool is_virtual = H5Pget_layout(settings) == H5D_VIRTUAL,
-               is_inside = H5Pget_external_count(settings) == 0;
+    vxm_frame_map *frames = &made->frames;
+    VXM_TRY(vxm_frame_map_init(frames, made->dataset, *info->axes ? info->axes : NULL, made->name,
+                               error));
+    if (!frames->is_virtual)
+        return VXM_OK;
+    return vxm_hdf5_check_sources(made->dataset, access, made->name, &made->reader, frames,
+                                  &made->block_gap, error);
+}
+
+/* `reader` becomes `made`, or one that does without it. */
+static vxm_status choose_way_to_read(dataset_reader *made, bool as_stored, vxm_reader **reader,
+                                     vxm_error *error)
+{
+    vxm_image_info *info = &made->reader.info;
+    const vxm_frame_map *frames = &made->frames;
     /* Without its sources, a virtual dataset that may grow looks empty. */
-    if (is_virtual)
-        VXM_TRY(vxm_hdf5_check_sources(made->dataset, made->name, &made->reader, error));
+    if (frames->cause && !vxm_product(info->shape, info->ndim))
+        return VXM_FAIL(error, VXM_ERROR_IO,
+                        "%s: the virtual dataset's %s: put it back, or set HDF5_VDS_PREFIX to its "
+                        "folder",
+                        made->name, frames->cause);
     VXM_TRY(vxm_settle_info(info, &made->stored, made->name, error));
-    const bool is_written = is_virtual || !is_inside || H5Dget_storage_size(made->dataset) > 0;
-    if (!is_written)
-        VXM_TRY(vxm_strings_add(
-            input->warnings, error,
-            "%s: nothing was ever written to it, so every voxel is the fill value", made->name));
-    if (as_stored && is_written && is_inside && H5Pget_layout(settings) == H5D_CONTIGUOUS)
+    VXM_HANDLE settings = H5Dget_create_plist(made->dataset);
+    if (as_stored && frames->is_complete && H5Pget_external_count(settings) == 0 &&
+        H5Pget_layout(settings) == H5D_CONTIGUOUS)
         return open_block(made, H5Dget_offset(made->dataset), reader, error);
     if (as_stored && find_codecs(settings, &made->grid)) {
         made->reader.ops = &chunk_ops;
@@ -257,16 +329,38 @@ static vxm_status describe(dataset_reader *made, const vxm_hdf5_input *input, co
         vxm_chunk_grid_init(&made->grid, info, made->stored.bytes, NULL);
         return vxm_describe_chunks(&made->grid, made->name, &made->reader, error);
     }
-    if (!is_virtual)
-        VXM_TRY(vxm_hdf5_check_sources(made->dataset, made->name, &made->reader, error));
+    if (!frames->is_virtual)
+        VXM_TRY(vxm_hdf5_check_sources(made->dataset, H5P_DEFAULT, made->name, &made->reader,
+                                       &made->frames, &made->block_gap, error));
+    made->has_short_source = frames->is_virtual && memchr(frames->states, VXM_FRAME_OUT_OF_RANGE,
+                                                          (size_t)frames->state_count);
+    /* If the dataset has no fill value this fails, and 0 stands in. */
+    if (made->has_short_source)
+        H5Pget_fill_value(settings, made->type, made->fill);
     const int64_t block = vxm_product(made->reader.chunk, info->ndim) * made->stored.bytes;
     made->reader.lane_bytes =
         vxm_size_add(BLOCK_BYTES + block, vxm_max(made->reader.lane_bytes, 2 * block));
     return VXM_OK;
 }
 
-vxm_status vxm_hdf5_open_dataset(const vxm_hdf5_input *input, const char *path, vxm_reader **reader,
-                                 vxm_error *error)
+/* Leaves out the padding and the frames that are missing. */
+static vxm_status crop(dataset_reader *made, const vxm_hdf5_input *input, const char *path,
+                       vxm_reader *reader, vxm_error *error)
+{
+    bool is_unwritten = false;
+    VXM_TRY(vxm_imaris_crop(input, path, reader, error));
+    VXM_TRY(vxm_hdf5_drop_missing_frames(input, path, made->dataset, &made->frames, reader,
+                                         &is_unwritten, error));
+    if (is_unwritten)
+        reader->ops = &unwritten_ops;
+    for (int a = 0; a < reader->info.ndim; a++)
+        reader->chunk[a] = vxm_min(reader->chunk[a], reader->info.shape[a]);
+    return VXM_OK;
+}
+
+/* `block_gap` is how many numbered sources of a virtual dataset may be missing in a row. */
+static vxm_status open_with_gap(const vxm_hdf5_input *input, const char *path, int64_t block_gap,
+                                vxm_reader **reader, vxm_error *error)
 {
     dataset_reader *made = calloc(1, sizeof *made);
     if (!made || asprintf(&made->name, "%s::%s", input->name, path) < 0) {
@@ -277,13 +371,31 @@ vxm_status vxm_hdf5_open_dataset(const vxm_hdf5_input *input, const char *path, 
     /* Tiles follow the chunks, so a cache would only make a partial read fetch them whole. */
     VXM_HANDLE access = H5Pcreate(H5P_DATASET_ACCESS);
     H5Pset_chunk_cache(access, 1, 0, 1);
+    H5Pset_virtual_printf_gap(access, (hsize_t)block_gap);
     made->dataset = H5Dopen2(input->file, path, access);
     vxm_reader *result = &made->reader;
+    bool as_stored = false;
     vxm_status status = made->dataset < 0
                             ? (vxm_set_missing_message(error, input, path), VXM_ERROR_IO)
-                            : describe(made, input, path, &result, error);
+                            : describe(made, input, path, access, &as_stored, error);
+    const int64_t needed_gap = made->block_gap;
+    if (status == VXM_OK && needed_gap > block_gap) {
+        vxm_reader_free(result);
+        return open_with_gap(input, path, needed_gap, reader, error);
+    }
+    if (status == VXM_OK && needed_gap)
+        status = VXM_FAIL(error, VXM_ERROR_IO,
+                          "%s: some of the virtual dataset's numbered sources are missing: put "
+                          "them back",
+                          made->name);
+    if (status == VXM_OK)
+        status = choose_way_to_read(made, as_stored, &result, error);
     if (status == VXM_OK)
         status = vxm_reader_note_path(result, vxm_hdf5_file_name(made->dataset).text, error);
+    if (status == VXM_OK)
+        status = crop(made, input, path, result, error);
+    if (status == VXM_OK && made->stored.slope != 0)
+        result->fingerprint = vxm_mix_hash(result->fingerprint, VXM_UNPACKED_MARK);
     if (result != &made->reader)
         vxm_reader_free(&made->reader);
     if (status == VXM_OK)
@@ -291,4 +403,10 @@ vxm_status vxm_hdf5_open_dataset(const vxm_hdf5_input *input, const char *path, 
     else
         vxm_reader_free(result);
     return status;
+}
+
+vxm_status vxm_hdf5_open_dataset(const vxm_hdf5_input *input, const char *path, vxm_reader **reader,
+                                 vxm_error *error)
+{
+    return open_with_gap(input, path, 0, reader, error);
 }

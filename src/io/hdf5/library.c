@@ -142,6 +142,22 @@ bool vxm_hdf5_has_link(hid_t file, const char *path)
     return H5Lexists(file, path, H5P_DEFAULT) > 0;
 }
 
+vxm_hdf5_text vxm_hdf5_find_above(hid_t file, const char *group, const char *name)
+{
+    for (vxm_hdf5_text at = vxm_hdf5_join(group, "");; at = vxm_hdf5_parent(at.text)) {
+        const vxm_hdf5_text path = vxm_hdf5_join(at.text, name);
+        if (H5Oexists_by_name(file, path.text, H5P_DEFAULT) > 0)
+            return path;
+        if (!at.text[1])
+            return (vxm_hdf5_text){""};
+    }
+}
+
+bool vxm_hdf5_is_class(hid_t group, const char *nexus_class)
+{
+    return !strcmp(vxm_hdf5_get_text(group, "NX_class", 0).text, nexus_class);
+}
+
 int vxm_hdf5_shape(hid_t object, int64_t *shape)
 {
     if (object < 0 || H5Iget_type(object) != H5I_DATASET)
@@ -157,6 +173,14 @@ int vxm_hdf5_shape(hid_t object, int64_t *shape)
     for (int a = 0; a < ndim && ndim <= VXM_MAX_AXES; a++)
         shape[a] = (int64_t)extents[a];
     return ndim;
+}
+
+bool vxm_hdf5_read_number(hid_t dataset, double *number)
+{
+    int64_t shape[VXM_MAX_AXES];
+    const int ndim = vxm_hdf5_shape(dataset, shape);
+    return ndim >= 0 && ndim <= VXM_MAX_AXES && vxm_product(shape, ndim) == 1 &&
+           H5Dread(dataset, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, number) >= 0;
 }
 
 static hid_t open_attribute(hid_t object, const char *name, int64_t *count)
@@ -209,6 +233,12 @@ bool vxm_hdf5_get_numbers(hid_t object, const char *name, double *numbers, int c
     int64_t held;
     VXM_HANDLE attribute = open_attribute(object, name, &held);
     return held == count && count && H5Aread(attribute, H5T_NATIVE_DOUBLE, numbers) >= 0;
+}
+
+bool vxm_hdf5_get_number(hid_t object, const char *name, double *number)
+{
+    return vxm_hdf5_get_numbers(object, name, number, 1) ||
+           vxm_parse_number(vxm_hdf5_get_text(object, name, 0).text, number);
 }
 
 static bool set_attribute(hid_t object, const char *name, hid_t type, const void *values, int count)

@@ -57,9 +57,14 @@ vxm_hdf5_text vxm_hdf5_parent(const char *path);
 vxm_hdf5_text vxm_hdf5_file_name(hid_t object);
 /* Whether there is a link, even a dangling one. */
 bool vxm_hdf5_has_link(hid_t file, const char *path);
+/* The path of `name` in the group or the nearest one above it; empty if none has it. */
+vxm_hdf5_text vxm_hdf5_find_above(hid_t file, const char *group, const char *name);
+bool vxm_hdf5_is_class(hid_t group, const char *nexus_class);
 /* The number of axes of a dataset of numbers, with their extents if there are at most VXM_MAX_AXES;
  * -1 for anything else. */
 int vxm_hdf5_shape(hid_t object, int64_t *shape);
+/* False unless the dataset holds just one. */
+bool vxm_hdf5_read_number(hid_t dataset, double *number);
 
 /* Item `index` of a text attribute; empty if there is none. */
 vxm_hdf5_text vxm_hdf5_get_text(hid_t object, const char *name, int index);
@@ -67,6 +72,8 @@ vxm_hdf5_text vxm_hdf5_get_text(hid_t object, const char *name, int index);
 vxm_hdf5_text vxm_hdf5_get_unit(hid_t object);
 /* False unless the attribute holds just that many. */
 bool vxm_hdf5_get_numbers(hid_t object, const char *name, double *numbers, int count);
+/* One number, which may be written as text. */
+bool vxm_hdf5_get_number(hid_t object, const char *name, double *number);
 /* With a count of 0, one that is no list. */
 bool vxm_hdf5_set_texts(hid_t object, const char *name, const char *const *texts, int count);
 bool vxm_hdf5_set_text(hid_t object, const char *name, const char *text);

@@ -41,19 +41,32 @@ static bool read_axis_tags(hid_t dataset, int ndim, vxm_words *names)
     return found == ndim;
 }
 
+/* The values that a list of `count` numbers stands for. */
+static vxm_status read_list(hid_t file, const char *path, hid_t dataset, int64_t count,
+                            double *values, vxm_error *error)
+{
+    vxm_stored stored = vxm_stored_of(VXM_FLOAT64);
+    VXM_TRY(vxm_hdf5_read_packing(file, path, dataset, &stored, error));
+    if (H5Dread(dataset, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) < 0)
+        return VXM_FAIL_HDF5(error, path, "read");
+    const int64_t stride = sizeof *values;
+    if (stored.slope == 0)
+        return VXM_OK;
+    return vxm_unpack(&stored, path, 1, &count, values, &stride, values, &stride, error);
+}
+
 /* From an NXdata axis whose positions are evenly spaced. */
-static void read_positions(hid_t group, const char *name, int a, vxm_image_info *info)
+static void read_positions(hid_t file, const char *path, int a, vxm_image_info *info)
 {
     enum { MOST = 1 << 20 };
-    VXM_HANDLE axis = H5Dopen2(group, name, H5P_DEFAULT);
+    VXM_HANDLE axis = H5Dopen2(file, path, H5P_DEFAULT);
     const vxm_hdf5_text unit = vxm_hdf5_get_unit(axis);
     int64_t count[VXM_MAX_AXES];
     if (!*unit.text || vxm_hdf5_shape(axis, count) != 1 || *count != info->shape[a] || *count < 2 ||
         *count > MOST)
         return;
     double *places = malloc((size_t)*count * sizeof *places);
-    bool even =
-        places && H5Dread(axis, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, places) >= 0;
+    bool even = places && read_list(file, path, axis, *count, places, NULL) == VXM_OK;
     const double step = even ? (places[*count - 1] - places[0]) / (double)(*count - 1) : 0;
     for (int64_t i = 0; even && i < *count; i++)
         even = fabs(places[i] - places[0] - (double)i * step) <= 0.01 * fabs(step);
@@ -72,14 +85,15 @@ void vxm_hdf5_read_axes(const vxm_hdf5_input *input, const char *path, hid_t dat
     vxm_image_info *info = &reader->info;
     VXM_HANDLE group = H5Gopen2(input->file, vxm_hdf5_parent(path).text, H5P_DEFAULT);
     const int ndim = info->ndim;
-    const bool is_signal =
-        !strcmp(vxm_hdf5_get_text(group, "signal", 0).text, strrchr(path, '/') + 1);
+    const bool is_signal = vxm_hdf5_is_signal(input->file, path);
     vxm_words words[VXM_MAX_AXES] = {{""}};
     const char *const names[] = {words[0].text, words[1].text, words[2].text,
                                  words[3].text, words[4].text, words[5].text};
     if (ndim == 3 &&
         !strcmp(vxm_hdf5_get_text(dataset, "INTERLACE_MODE", 0).text, "INTERLACE_PIXEL"))
         memcpy(info->axes, "yxc", 4);
+    else if (vxm_is_velox_image(input->file, path, dataset))
+        memcpy(info->axes, "yxt", 4);
     else if (read_names(dataset, "axes", ndim, words) ||
              read_names(dataset, "DIMENSION_LABELS", ndim, words) ||
              read_axis_tags(dataset, ndim, words) ||
@@ -105,9 +119,11 @@ void vxm_hdf5_read_axes(const vxm_hdf5_input *input, const char *path, hid_t dat
             vxm_spell_unit("um", info->unit);
         }
     }
-    if (is_signal && !*info->unit && read_names(group, "axes", ndim, words))
+    if (is_signal && !*info->unit &&
+        (read_names(group, "axes", ndim, words) || read_names(dataset, "axes", ndim, words)))
         for (int a = 0; a < ndim; a++)
-            read_positions(group, names[a], a, info);
+            read_positions(input->file, vxm_hdf5_join(vxm_hdf5_parent(path).text, names[a]).text, a,
+                           info);
 }
 
 vxm_status vxm_hdf5_read_angles(hid_t file, const char *path, int64_t count, double **angles,
@@ -122,11 +138,13 @@ vxm_status vxm_hdf5_read_angles(hid_t file, const char *path, int64_t count, dou
                         "%s: %s has %lld angles, but a scan has at most 2^24 frames: split it, or "
                         "remove the angles",
                         vxm_hdf5_file_name(dataset).text, path, (long long)count);
+    VXM_HANDLE settings = H5Dget_create_plist(dataset);
+    if (H5Pget_layout(settings) != H5D_VIRTUAL && !H5Dget_storage_size(dataset))
+        return VXM_OK;
     *angles = calloc((size_t)count, sizeof **angles);
     if (!*angles)
         return VXM_FAIL_MEMORY(error);
-    if (H5Dread(dataset, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, *angles) < 0)
-        return VXM_FAIL_HDF5(error, path, "read");
+    VXM_TRY(read_list(file, path, dataset, count, *angles, error));
     const bool in_radians = !strncasecmp(vxm_hdf5_get_unit(dataset).text, "rad", 3);
     for (int64_t i = 0; i < count && in_radians; i++)
         (*angles)[i] *= 180 / M_PI;
@@ -177,6 +195,13 @@ vxm_status vxm_hdf5_read_metadata(const vxm_hdf5_input *input, const char *path,
     return read_own_angles(input->file, path, dataset, angles.text, metadata, error);
 }
 
+/* A dataset that is still open would keep its settings when it is opened with ours. */
+static bool is_group(hid_t file, const char *path)
+{
+    VXM_HANDLE named = H5Oopen(file, path, H5P_DEFAULT);
+    return named >= 0 && H5Iget_type(named) == H5I_GROUP;
+}
+
 static vxm_status open_image(const vxm_hdf5_input *input, const char *part, vxm_hdf5_choice *choice,
                              vxm_reader **reader, vxm_error *error)
 {
@@ -184,10 +209,11 @@ static vxm_status open_image(const vxm_hdf5_input *input, const char *part, vxm_
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s: a name takes no slice: start the pipeline with crop", input->name);
     const vxm_hdf5_text path = vxm_hdf5_join(part, "");
-    VXM_HANDLE named = H5Oopen(input->file, path.text, H5P_DEFAULT);
     choice->data = path;
-    if (named >= 0 && H5Iget_type(named) == H5I_GROUP)
+    if (is_group(input->file, path.text))
         VXM_TRY(vxm_hdf5_choose(input, path.text, choice, error));
+    if (*choice->blocks.text)
+        return vxm_dectris_open(input, choice->blocks.text, reader, error);
     VXM_TRY(*choice->scan.text ? vxm_hdf5_open_scan(input, choice, reader, error)
                                : vxm_hdf5_open_dataset(input, choice->data.text, reader, error));
     return vxm_hdf5_read_metadata(input, choice->data.text, *reader, error);
@@ -199,10 +225,13 @@ vxm_status vxm_hdf5_open(vxm_file *file, const char *part, vxm_strings *warnings
     VXM_HDF5_TURN;
     VXM_HANDLE handle = vxm_hdf5_file(file->name, H5F_ACC_RDONLY, true);
     vxm_hdf5_choice choice = {.data = {""}};
+    const vxm_hdf5_input input = {.file = handle,
+                                  .name = file->name,
+                                  .warnings = warnings,
+                                  .fills_missing = opened->reading.fills_missing};
     const vxm_status status = handle < 0
                                   ? VXM_FAIL_HDF5(error, file->name, "open")
-                                  : open_image(&(vxm_hdf5_input){handle, file->name, warnings},
-                                               part, &choice, &opened->reader, error);
+                                  : open_image(&input, part, &choice, &opened->reader, error);
     if (status != VXM_OK)
         vxm_reader_free(opened->reader);
     vxm_strings_clear(&choice.aliases);

@@ -5,8 +5,8 @@
 #include "arguments.h"
 #include "json.h"
 
-/* Refuses, before any work is done, a report that could not be written or would replace one of
- * the command's inputs or `outputs`. */
+/* Refuses, before any work is done, a report that could not be written or would replace
+ * anything but an older report, such as one of the command's `outputs`. */
 exit_status report_check(const arguments *given, const char *const *outputs, size_t output_count);
 
 /* The keys that every report has. Takes over `devices` and `warnings`, which are arrays. */

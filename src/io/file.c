@@ -11,6 +11,11 @@
 #include "io/gunzip.h"
 #include "io/probe.h"
 
+#define COPY_BYTES (16 * VXM_MIB)
+#define WRITE_BACK_BYTES (8 * VXM_MIB)
+/* Shorter writes are rows of a tile, whose pages the next tile would dirty again. */
+#define BULK_WRITE_BYTES (16 * VXM_KIB)
+
 void vxm_set_write_message(vxm_error *error, int code, const char *name)
 {
     const char *advice = "check the path and the disk";
@@ -69,8 +74,28 @@ vxm_status vxm_file_open(const char *path, vxm_file *file, vxm_error *error)
     return vxm_file_adopt(fd, path, file, error);
 }
 
+/* The disk then works while the job does, and the final sync has little left to wait for. That sync
+ * also reports any failure. */
+static void start_write_back(const vxm_file *file)
+{
+    (void)sync_file_range(file->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+}
+
+static void note_written(const vxm_file *file, int64_t bytes)
+{
+    if (file->is_scratch || bytes < BULK_WRITE_BYTES)
+        return;
+    /* Threads share the file, in which nothing else changes. */
+    const int64_t before =
+        __atomic_fetch_add((int64_t *)&file->bulk_bytes, bytes, __ATOMIC_RELAXED);
+    if (before / WRITE_BACK_BYTES != (before + bytes) / WRITE_BACK_BYTES)
+        start_write_back(file);
+}
+
 vxm_status vxm_file_finish(vxm_file *file, vxm_error *error)
 {
+    if (file->bulk_bytes)
+        start_write_back(file);
     const bool failed = file->fd >= 0 && close(file->fd) != 0 && errno != EINTR;
     const vxm_status status = failed ? VXM_FAIL_WRITE(error, errno, file->name) : VXM_OK;
     vxm_gunzip_free(file->gunzip);
@@ -81,6 +106,7 @@ vxm_status vxm_file_finish(vxm_file *file, vxm_error *error)
 
 void vxm_file_close(vxm_file *file)
 {
+    file->bulk_bytes = 0;
     if (file->name)
         (void)vxm_file_finish(file, NULL);
 }
@@ -157,6 +183,27 @@ vxm_status vxm_file_write(const vxm_file *file, const void *data, int64_t bytes,
             done += put;
         else if (put == 0 || errno != EINTR)
             return VXM_FAIL_WRITE(error, put == 0 ? ENOSPC : errno, file->name);
+    }
+    note_written(file, bytes);
+    return VXM_OK;
+}
+
+vxm_status vxm_file_copy(const vxm_file *from, const vxm_file *to, const atomic_bool *cancel,
+                         vxm_error *error)
+{
+    if (from->size > to->size_limit)
+        return VXM_FAIL_WRITE(error, EFBIG, to->name);
+    for (off_t read_at = 0, write_at = 0; read_at < from->size;) {
+        if (cancel && atomic_load(cancel))
+            return VXM_FAIL_CANCELLED(error);
+        const int64_t wanted = vxm_min(COPY_BYTES, from->size - read_at);
+        const ssize_t copied =
+            copy_file_range(from->fd, &read_at, to->fd, &write_at, (size_t)wanted, 0);
+        if (copied == 0)
+            return VXM_FAIL_CHANGED(error, from->name);
+        if (copied < 0 && errno != EINTR)
+            return VXM_FAIL_WRITE(error, errno, to->name);
+        note_written(to, copied);
     }
     return VXM_OK;
 }

@@ -13,6 +13,8 @@ typedef struct vxm_file {
     uint64_t fingerprint;
     int64_t changed_at;        /* see vxm_time_of_change */
     int64_t size_limit;        /* writing beyond it would raise SIGXFSZ */
+    int64_t bulk_bytes;        /* written so far in long runs; it paces the write-back */
+    bool is_scratch;           /* it need never reach the disk */
     struct vxm_gunzip *gunzip; /* if set, reads see what the file decompresses to */
 } vxm_file;
 
@@ -22,7 +24,8 @@ uint64_t vxm_fingerprint(const struct stat *file);
 vxm_status vxm_file_open(const char *path, vxm_file *file, vxm_error *error);
 /* Takes over `fd`, also on failure. */
 vxm_status vxm_file_adopt(int fd, const char *name, vxm_file *file, vxm_error *error);
-/* Closes a file that was written: network file systems report a full disk only then. */
+/* Closes a file that was written: network file systems report a full disk only then. Its write-back
+ * is started, but not awaited. */
 vxm_status vxm_file_finish(vxm_file *file, vxm_error *error);
 void vxm_file_close(vxm_file *file);
 
@@ -37,6 +40,9 @@ vxm_status vxm_file_read(const vxm_file *file, void *data, int64_t bytes, int64_
                          vxm_error *error);
 vxm_status vxm_file_write(const vxm_file *file, const void *data, int64_t bytes, int64_t offset,
                           vxm_error *error);
+/* Copies a file into an empty one on the same file system, which may let them share its blocks. */
+vxm_status vxm_file_copy(const vxm_file *from, const vxm_file *to, const atomic_bool *cancel,
+                         vxm_error *error);
 /* Grows an empty file, so that a full disk shows before any work is done. */
 vxm_status vxm_file_reserve(const vxm_file *file, int64_t bytes, vxm_error *error);
 /* Fails if the file system of `fd` is known to have less room than `bytes`. */

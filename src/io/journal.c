@@ -158,9 +158,10 @@ static vxm_status take_up(vxm_journal *self, const char *found, vxm_error *error
     if (difference)
         return VXM_FAIL(error, VXM_ERROR_MISMATCH,
                         "%s: cannot resume: the unfinished output is %s: give the same command as "
-                        "before, or leave out --resume to start afresh",
-                        request->folder, difference);
-    if (!request->job->resumes)
+                        "before, or use --overwrite%s to discard it",
+                        request->folder, difference,
+                        request->job->resumes ? " without --resume" : "");
+    if (request->job->starts_afresh)
         return VXM_OK;
     self->checksums = calloc((size_t)self->count, sizeof *self->checksums);
     self->states = calloc((size_t)self->count, sizeof *self->states);
@@ -192,7 +193,7 @@ static vxm_status look_at_folder(vxm_journal *self, vxm_strings *warnings, bool 
     const char *folder = self->request.folder;
     const vxm_resumption *job = self->request.job;
     job_text found = {""};
-    if (job->resumes || job->rank)
+    if (!job->starts_afresh || job->rank)
         VXM_TRY(read_job_file(folder, &found, error));
     if (job->rank && !*found.text)
         return VXM_FAIL(error, VXM_ERROR_IO,
@@ -205,9 +206,9 @@ static vxm_status look_at_folder(vxm_journal *self, vxm_strings *warnings, bool 
     *continues = *found.text && (has_work || job->rank);
     if (*continues)
         return take_up(self, found.text, error);
-    if (has_work && !job->resumes)
+    if (has_work && job->starts_afresh)
         VXM_TRY(vxm_strings_add(warnings, error,
-                                "%s: held an unfinished output, which was discarded: use --resume "
+                                "%s: held an unfinished output, which was discarded: add --resume "
                                 "to continue one",
                                 folder));
     /* No entry may outlive the job that it is of. */
@@ -267,10 +268,14 @@ const char *vxm_journal_folder(const vxm_journal *journal)
 }
 
 static vxm_status checksum_of_file(const vxm_journal *self, int64_t number,
-                                   const atomic_bool *cancel, uint64_t *checksum, vxm_error *error)
+                                   bool is_from_earlier_run, const atomic_bool *cancel,
+                                   uint64_t *checksum, vxm_error *error)
 {
     vxm_file file = {0};
     VXM_TRY(vxm_file_open(self->request.path_of(self->request.user, number).text, &file, error));
+    /* After a failed sync, the cache holds pages that the disk lacks. */
+    if (is_from_earlier_run)
+        (void)posix_fadvise(file.fd, 0, 0, POSIX_FADV_DONTNEED);
     char *block = malloc((size_t)vxm_clamp(file.size, 1, CHECKSUM_BLOCK));
     vxm_status status = block ? VXM_OK : VXM_FAIL_MEMORY(error);
     *checksum = 1;
@@ -306,7 +311,8 @@ vxm_status vxm_journal_add(vxm_journal *journal, int64_t number, const void *dat
         return VXM_OK;
     uint64_t checksum = 1;
     if (!data)
-        VXM_TRY(checksum_of_file(journal, number, journal->request.job->cancel, &checksum, error));
+        VXM_TRY(checksum_of_file(journal, number, false, journal->request.job->cancel, &checksum,
+                                 error));
     for (int64_t at = 0; data && at < bytes; at += CHECKSUM_BLOCK)
         checksum =
             vxm_hash_bytes(checksum, (const char *)data + at, vxm_min(CHECKSUM_BLOCK, bytes - at));
@@ -336,7 +342,8 @@ static vxm_status check_file(void *user, int64_t task, int lane, vxm_error *erro
     char state = atomic_load(&self->states[number]);
     if (state == UNCHECKED) {
         uint64_t checksum;
-        const vxm_status status = checksum_of_file(self, number, asked->cancel, &checksum, error);
+        const vxm_status status =
+            checksum_of_file(self, number, true, asked->cancel, &checksum, error);
         if (status == VXM_CANCELLED)
             return status;
         /* The first verdict stands: another worker may be writing the file anew by now. */

@@ -21,8 +21,9 @@ typedef struct vxm_journal_request {
 
 typedef struct vxm_journal vxm_journal;
 
-/* Takes up what the folder holds if the job resumes, and fails if that is another job's. Otherwise
- * the caller is to empty the folder, and then to call vxm_journal_begin. */
+/* Takes up the finished files in the folder unless the job starts afresh, and fails if they are
+ * another job's. Unless it `continues`, the caller empties the folder and calls vxm_journal_begin.
+ */
 vxm_status vxm_journal_open(const vxm_journal_request *request, vxm_strings *warnings,
                             vxm_journal **journal, bool *continues, vxm_error *error);
 vxm_status vxm_journal_begin(const vxm_journal *journal, vxm_error *error);

@@ -8,8 +8,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "io/file_set.h"
 #include "io/format.h"
+#include "io/permissions.h"
 #include "io/probe.h"
+#include "io/sync.h"
 #include "io/unfinished.h"
 
 static const char new_prefix[] = "new-", old_prefix[] = "old-";
@@ -90,13 +93,12 @@ static vxm_status look_for_receipt(vxm_partial_folder *folder, const vxm_output_
                                    vxm_error *error)
 {
     const vxm_path first = folder->final_name(folder->user, 0);
-    bool finished;
-    VXM_TRY(vxm_judge_receipt(vxm_find_receipt(first.text).text, first.text, folder->job,
-                              request->overwrite, &finished, error));
-    for (int64_t index = 1; index < folder->count && finished; index++)
-        finished = vxm_exists(folder->final_name(folder->user, index).text);
-    folder->is_finished = finished;
-    return vxm_mishap_or(VXM_OK, error);
+    const vxm_finished_output series = {.name = request->path,
+                                        .carrier = first.text,
+                                        .files = {folder->count, folder->final_name, folder->user},
+                                        .part = folder->part};
+    return vxm_judge_file_set(&series, folder->job, request->overwrite, &folder->is_finished,
+                              error);
 }
 
 static vxm_status claim(vxm_partial_folder *folder, const char *name, vxm_error *error)
@@ -144,6 +146,8 @@ vxm_status vxm_partial_folder_open(vxm_partial_folder *folder, const vxm_name_pa
 {
     folder->job = listing.job;
     folder->part = request->part;
+    for (int f = 1; f <= pattern->field_count; f++)
+        folder->has_subfolders |= strchr(pattern->texts.items[f], '/') != NULL;
     VXM_TRY(choose_path(folder, pattern, request->path, error));
     listing.folder = folder->path;
     listing.path_of = path_of_new;
@@ -152,7 +156,7 @@ vxm_status vxm_partial_folder_open(vxm_partial_folder *folder, const vxm_name_pa
         return vxm_journal_open(&listing, warnings, &folder->journal, &folder->continues, error);
 
     /* If a job was killed while it named its files, those are no older output. */
-    const bool recovers = folder->job->resumes && vxm_is_placing(folder->path);
+    const bool recovers = !folder->job->starts_afresh && vxm_is_placing(folder->path);
     if (folder->job->resumes && !recovers)
         VXM_TRY(look_for_receipt(folder, request, error));
     if (folder->is_finished) {
@@ -168,6 +172,8 @@ vxm_status vxm_partial_folder_open(vxm_partial_folder *folder, const vxm_name_pa
         VXM_TRY(take_back(folder, error));
     if (recovers)
         VXM_TRY(find_older(folder, pattern, request, error));
+    if (folder->older.count)
+        VXM_TRY(vxm_make_private(folder->path, error));
     if (folder->continues)
         return VXM_OK;
     remove_entries(folder, new_prefix);
@@ -187,20 +193,20 @@ vxm_status vxm_partial_folder_add(const vxm_partial_folder *folder, int64_t inde
     return fd < 0 ? VXM_FAIL_WRITE(error, errno, name) : vxm_file_adopt(fd, name, file, error);
 }
 
+static vxm_status make_parent(vxm_partial_folder *folder, const char *name, vxm_error *error)
+{
+    char *parent = vxm_folder_of(name);
+    const vxm_status status = parent ? vxm_make_folders(parent, name, &folder->made_folders, error)
+                                     : VXM_FAIL_MEMORY(error);
+    free(parent);
+    return vxm_mishap_or(status, error);
+}
+
 static vxm_status place(vxm_partial_folder *folder, int64_t index, vxm_error *error)
 {
-    const vxm_path path = path_of_new(folder, index),
-                   name = folder->final_name(folder->user, index);
-    char *parent = vxm_folder_of(name.text);
-    const vxm_status status =
-        parent ? vxm_make_folders(parent, name.text, &folder->made_folders, error)
-               : VXM_FAIL_MEMORY(error);
-    free(parent);
-    VXM_TRY(status);
-    if (!index)
-        vxm_leave_receipt(path.text, name.text, folder->job);
-    VXM_TRY(vxm_mishap_or(VXM_OK, error));
-    return vxm_move_into_place(path.text, name.text, false, error);
+    const vxm_path name = folder->final_name(folder->user, index);
+    VXM_TRY(make_parent(folder, name.text, error));
+    return vxm_move_into_place(path_of_new(folder, index).text, name.text, false, error);
 }
 
 /* Going back would take as long as going on, so a long series is left for a run that resumes. */
@@ -212,9 +218,53 @@ static bool is_to_stop(const vxm_partial_folder *folder, int64_t renames_left)
            atomic_load(cancel);
 }
 
-vxm_status vxm_partial_folder_publish(vxm_partial_folder *folder, const char *name,
-                                      vxm_error *error)
+static bool is_absent(const char *path)
 {
+    return access(path, F_OK) != 0 && errno == ENOENT;
+}
+
+/* A file that replaces none gets the permissions of the older series' first, or else of any. */
+static vxm_status copy_permissions(void *user, int64_t index, int lane, vxm_error *error)
+{
+    const vxm_partial_folder *folder = user;
+    vxm_path older = folder->final_name(folder->user, index);
+    if (is_absent(older.text))
+        older = folder->final_name(folder->user, 0);
+    return vxm_copy_permissions(is_absent(older.text) ? folder->older.items[0] : older.text,
+                                path_of_new(folder, index).text, error);
+}
+
+static vxm_status sync_files(vxm_partial_folder *folder, const char *name, const vxm_crew *crew,
+                             vxm_error *error)
+{
+    uint64_t sizes;
+    VXM_TRY(
+        vxm_hash_sizes(&(vxm_file_set){folder->count, path_of_new, folder}, crew, &sizes, error));
+    /* The receipt may have to be a file beside the first. */
+    const vxm_path first = folder->final_name(folder->user, 0);
+    VXM_TRY(make_parent(folder, first.text, error));
+    vxm_leave_set_receipt(path_of_new(folder, 0).text, first.text, folder->job, sizes);
+    if (folder->older.count)
+        VXM_TRY(vxm_parallel(crew, folder->count, copy_permissions, folder, error));
+    return vxm_sync_tree(folder->path, folder->count, name, error);
+}
+
+/* The mark goes only once all names are on the disk. After a failure it is still there. */
+static vxm_status sync_names(const vxm_partial_folder *folder, const char *name, vxm_error *error)
+{
+    VXM_TRY(folder->has_subfolders ? vxm_sync_file_system(folder->path, name, error)
+                                   : vxm_sync_parent(folder->path, name, error));
+    VXM_TRY(vxm_unmark_placing(folder->path, error));
+    const vxm_status status = vxm_sync_parent(folder->path, name, error);
+    if (status != VXM_OK)
+        (void)vxm_mark_placing(folder->path, name, NULL);
+    return status;
+}
+
+vxm_status vxm_partial_folder_publish(vxm_partial_folder *folder, const char *name,
+                                      const vxm_crew *crew, vxm_error *error)
+{
+    VXM_TRY(sync_files(folder, name, crew, error));
     const bool was_marked = vxm_is_placing(folder->path);
     /* Another job may have added to them in the meantime. */
     VXM_TRY(vxm_mishap_or(check_older(folder, error), error));
@@ -237,7 +287,7 @@ vxm_status vxm_partial_folder_publish(vxm_partial_folder *folder, const char *na
         status = place(folder, waiting - 1, error);
     }
     if (status == VXM_OK)
-        status = vxm_unmark_placing(folder->path, error);
+        status = sync_names(folder, name, error);
     folder->is_finished = status == VXM_OK;
     if (folder->is_finished)
         return VXM_OK;

@@ -16,6 +16,7 @@ typedef struct vxm_partial_folder {
     const void *user;
 
     char *path;
+    bool has_subfolders; /* a field stands in the name of a folder */
     bool claimed;
     int fd;            /* once claimed; holds the lock */
     vxm_strings older; /* the frames of an earlier output, which this one replaces */
@@ -36,7 +37,7 @@ vxm_status vxm_partial_folder_add(const vxm_partial_folder *folder, int64_t inde
                                   char **path, vxm_file *file, vxm_error *error);
 /* Swaps the older frames for the new ones. After a failure they are back in place. */
 vxm_status vxm_partial_folder_publish(vxm_partial_folder *folder, const char *name,
-                                      vxm_error *error);
+                                      const vxm_crew *crew, vxm_error *error);
 /* Removes the folder, unless it holds something to resume. */
 void vxm_partial_folder_close(vxm_partial_folder *folder);
 

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -13,6 +14,7 @@
 #include "io/staging.h"
 
 #define ATTRIBUTE "user.voxmill"
+#define SIZES_KEY " sizes="
 #define RECORD_START "voxmill-job 1 "
 
 vxm_words vxm_job_record(const vxm_resumption *job)
@@ -62,13 +64,16 @@ static int open_beside(const char *name, int flags)
     return open(path_beside(name).text, flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0666);
 }
 
-void vxm_leave_receipt(const char *path, const char *name, const vxm_resumption *job)
+void vxm_leave_set_receipt(const char *path, const char *name, const vxm_resumption *job,
+                           uint64_t sizes)
 {
     if (!vxm_is_identified(job))
         return;
-    char text[2 * sizeof(vxm_words)];
-    const size_t length = (size_t)snprintf(text, sizeof text, "%s%s", vxm_job_record(job).text,
-                                           ending_for(path).text);
+    char text[3 * sizeof(vxm_words)], field[32] = "";
+    if (sizes)
+        snprintf(field, sizeof field, SIZES_KEY "%016" PRIx64, sizes);
+    const size_t length = (size_t)snprintf(text, sizeof text, "%s%s%s", vxm_job_record(job).text,
+                                           field, ending_for(path).text);
     if (setxattr(path, ATTRIBUTE, text, length, 0) == 0 || !job->keeps_receipt)
         return;
     const int fd = open_beside(name, O_WRONLY | O_CREAT | O_TRUNC);
@@ -77,6 +82,17 @@ void vxm_leave_receipt(const char *path, const char *name, const vxm_resumption 
     const bool is_written = pwrite(fd, text, length, 0) == (ssize_t)length;
     if (close(fd) != 0 || !is_written)
         unlink(path_beside(name).text);
+}
+
+void vxm_leave_receipt(const char *path, const char *name, const vxm_resumption *job)
+{
+    vxm_leave_set_receipt(path, name, job, 0);
+}
+
+uint64_t vxm_receipt_sizes(const char *receipt)
+{
+    const char *field = strstr(receipt, SIZES_KEY);
+    return field ? strtoull(field + strlen(SIZES_KEY), NULL, 16) : 0;
 }
 
 vxm_words vxm_find_receipt(const char *name)

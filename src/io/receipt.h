@@ -8,7 +8,8 @@
 typedef struct vxm_resumption {
     /* Hashes of the steps and output options, and of the inputs; both 0 if those are no files. */
     uint64_t pipeline, inputs;
-    bool resumes;
+    bool resumes;       /* a finished output of this job is left alone */
+    bool starts_afresh; /* an unfinished output of any job is discarded */
     bool keeps_receipt; /* even if that takes a file of its own */
     int rank;           /* all but 0 only add files to the folder that 0 has begun */
     const atomic_bool *cancel;
@@ -28,6 +29,11 @@ const char *vxm_record_differs(const char *text, const vxm_resumption *job);
 /* Gives the finished file at `path`, which is about to be `name`, its receipt. Without one it is
  * merely not skipped, so a failure is no error. */
 void vxm_leave_receipt(const char *path, const char *name, const vxm_resumption *job);
+/* The same for the file that stands for a store or a series. `sizes` is from vxm_hash_sizes. */
+void vxm_leave_set_receipt(const char *path, const char *name, const vxm_resumption *job,
+                           uint64_t sizes);
+/* 0 if the receipt has none. */
+uint64_t vxm_receipt_sizes(const char *receipt);
 /* Empty if the file has none, or has changed since. */
 vxm_words vxm_find_receipt(const char *name);
 /* Whether a job that resumes is done with the output that has this receipt, which may be empty.

@@ -226,7 +226,7 @@ static vxm_status commit(vxm_writer *writer, const vxm_crew *crew, vxm_error *er
         VXM_TRY(vxm_file_finish(&to->spool, error));
     if (crew && crew->cancel && atomic_load(crew->cancel))
         return VXM_FAIL_CANCELLED(error);
-    return vxm_partial_folder_publish(&to->folder, to->each->name, error);
+    return vxm_partial_folder_publish(&to->folder, to->each->name, crew, error);
 }
 
 static void close_series(vxm_writer *writer)

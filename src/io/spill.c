@@ -20,9 +20,12 @@ vxm_status vxm_open_nameless(const char *folder, const char *name, vxm_file *fil
 {
     vxm_strings made_folders = {0};
     char *path = NULL;
-    const vxm_status status = vxm_create_temporary(folder, name, &made_folders, file, &path, error);
-    if (path)
+    const vxm_status status =
+        vxm_create_temporary(folder, name, 0600, &made_folders, file, &path, error);
+    if (path) {
         unlink(path);
+        file->is_scratch = true;
+    }
     free(path);
     vxm_remove_folders(&made_folders);
     return status;

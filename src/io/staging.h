@@ -45,23 +45,30 @@ vxm_status vxm_claim_folder(const char *folder, const char *name, const char *wh
 
 /* Creates a hidden file of a new name in `folder`, and the folder if need be. The caller removes
  * and frees `path`, which is set only on success. */
-vxm_status vxm_create_temporary(const char *folder, const char *name, vxm_strings *made_folders,
-                                vxm_file *file, char **path, vxm_error *error);
+vxm_status vxm_create_temporary(const char *folder, const char *name, mode_t mode,
+                                vxm_strings *made_folders, vxm_file *file, char **path,
+                                vxm_error *error);
 
 /* The name under which an output grows. Its lock tells a running job's from a killed one's. */
 typedef struct vxm_partial_file {
     char *path; /* NULL if there is none */
     int lock;
+    bool is_temporary; /* no other job can take its name */
+    bool is_synced;
 } vxm_partial_file;
 
 /* Removes NAME.voxmill-partial if a killed job has left it. */
 void vxm_remove_abandoned(const char *name, const char *part);
 /* Where an older output waits while a new one that takes several steps gets its name. */
 vxm_path vxm_aside_of(const char *name);
-/* Creates NAME.voxmill-partial, in place of any that a killed job left, or else a temporary. */
+/* Creates NAME.voxmill-partial, in place of any that a killed job left, or else a temporary. If it
+ * is to replace a file, only its owner can read it until it is synced. */
 vxm_status vxm_partial_file_create(vxm_partial_file *partial, const char *folder, const char *name,
                                    const char *part, vxm_strings *made_folders, vxm_file *file,
                                    vxm_error *error);
+/* Gives the complete file the permissions of any older one called `name`, and syncs it. */
+vxm_status vxm_partial_file_sync(vxm_partial_file *partial, const char *name, vxm_error *error);
+/* Syncs the file unless that is done, renames it, and syncs the name. */
 vxm_status vxm_partial_file_publish(vxm_partial_file *partial, const char *name, bool overwrite,
                                     vxm_error *error);
 /* Removes the file, unless it was published. */

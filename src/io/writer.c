@@ -36,8 +36,11 @@ static vxm_status commit(vxm_writer *writer, const vxm_crew *crew, vxm_error *er
         return VXM_OK;
     if (cancel && atomic_load(cancel))
         return VXM_FAIL_CANCELLED(error);
-    if (!self->format->ops->is_finished)
+    /* A part may yet be copied into another file, and holds its receipt itself. */
+    if (!self->format->writes_parts) {
         vxm_leave_receipt(self->partial.path, self->request.name, &self->request.resumption);
+        VXM_TRY(vxm_partial_file_sync(&self->partial, self->request.name, error));
+    }
     VXM_TRY(self->format->ops->publish
                 ? self->format->ops->publish(&self->partial, &self->request, cancel, error)
                 : vxm_partial_file_publish(&self->partial, self->request.name,

@@ -50,6 +50,11 @@ static vxm_status take_argument(const vxm_step *const *registry, vxm_invocation 
     return vxm_parse_value(&step->parameters[p], word, &invocation->values[p], error);
 }
 
+static bool is_given(const vxm_parameter *parameter, const vxm_value *value)
+{
+    return value->text && value->text != parameter->default_text;
+}
+
 static void write_text(const vxm_invocation *invocation, vxm_text *text)
 {
     const vxm_step *step = invocation->step;
@@ -57,7 +62,7 @@ static void write_text(const vxm_invocation *invocation, vxm_text *text)
     for (int p = 0; p < step->parameter_count; p++) {
         const vxm_parameter *parameter = &step->parameters[p];
         const vxm_value *value = &invocation->values[p];
-        if (!value->text)
+        if (!is_given(parameter, value))
             continue;
         if (parameter->bare && !vxm_key_length(value->text))
             vxm_text_add(text, " ");
@@ -243,6 +248,32 @@ const char *vxm_pipeline_text(const vxm_pipeline *pipeline)
     return pipeline ? pipeline->text : NULL;
 }
 
+vxm_status vxm_pipeline_text_renaming(const vxm_pipeline *pipeline, vxm_rename_fn *rename_image,
+                                      char **written, vxm_error *error)
+{
+    vxm_text text = {0};
+    vxm_status status = VXM_OK;
+    for (int s = 0; s < pipeline->step_count && status == VXM_OK; s++) {
+        vxm_invocation copy = pipeline->steps[s];
+        char *names[VXM_MOST_PARAMETERS] = {NULL};
+        for (int p = 0; p < copy.step->parameter_count && status == VXM_OK; p++) {
+            if (!vxm_names_image(&copy.step->parameters[p], &copy.values[p]) ||
+                !is_given(&copy.step->parameters[p], &copy.values[p]))
+                continue;
+            status = rename_image(copy.values[p].text, &names[p], error);
+            copy.values[p].text = names[p];
+        }
+        if (status == VXM_OK)
+            write_text(&copy, &text);
+        for (int p = 0; p < VXM_MOST_PARAMETERS; p++)
+            free(names[p]);
+    }
+    if (status == VXM_OK)
+        status = vxm_text_finish(&text, written, error);
+    free(text.data);
+    return status;
+}
+
 size_t vxm_pipeline_step(const vxm_pipeline *pipeline, size_t position)
 {
     size_t step = SIZE_MAX;
@@ -260,7 +291,7 @@ const char *vxm_pipeline_value(const vxm_pipeline *pipeline, size_t position, si
         return NULL;
     const vxm_parameter *described = &invocation->step->parameters[parameter];
     const vxm_value *value = &invocation->values[parameter];
-    if (!value->text || value->text == described->default_text)
+    if (!is_given(described, value))
         return NULL;
     return described->choices && !value->count ? described->choices[value->choice] : value->text;
 }

@@ -29,6 +29,12 @@ vxm_status vxm_find_step(const vxm_step *const *registry, const char *name, size
 /* NULL if the name is not bound. */
 const vxm_source *vxm_pipeline_bound(const vxm_pipeline *pipeline, const char *name);
 
+/* Allocates `renamed`, on success only. */
+typedef vxm_status vxm_rename_fn(const char *name, char **renamed, vxm_error *error);
+/* The pipeline's text with another name for each image that it names. The caller frees it. */
+vxm_status vxm_pipeline_text_renaming(const vxm_pipeline *pipeline, vxm_rename_fn *rename_image,
+                                      char **written, vxm_error *error);
+
 static inline bool vxm_names_image(const vxm_parameter *parameter, const vxm_value *value)
 {
     return parameter->kind == VXM_OPERAND && value->text && !value->count;

@@ -3,6 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/journal.h"
+#include "io/sync.h"
+
 typedef enum errand { DRAW, WRITE, LEAVE } errand;
 
 /* Starts each message to the desk. The voxels of a box follow it, in C order. */
@@ -69,11 +72,23 @@ static vxm_status ask(const vxm_link *link, errand wanted, vxm_error *error)
     return vxm_send(link, 0, VXM_TO_DESK, &asked, sizeof asked, error);
 }
 
+/* Rank 0 names the outputs, but it cannot sync the files that lie in another machine's cache. */
+static vxm_status sync_and_leave(const vxm_course *course, vxm_error *error)
+{
+    for (int r = 0; r < course->plan->pass.result_count; r++) {
+        const vxm_writer *writer = course->results[r].writer;
+        const char *folder = writer && writer->journal ? vxm_journal_folder(writer->journal) : NULL;
+        if (folder)
+            VXM_TRY(vxm_sync_file_system(folder, folder, error));
+    }
+    return ask(&course->link, LEAVE, error);
+}
+
 vxm_status vxm_desk_close(vxm_desk *desk, vxm_status status, vxm_error *error)
 {
     const vxm_link *link = &desk->course->link;
     if (!desk->has_thread)
-        return status == VXM_OK && vxm_rank(link) ? ask(link, LEAVE, error) : status;
+        return status == VXM_OK && vxm_rank(link) ? sync_and_leave(desk->course, error) : status;
     if (status != VXM_OK)
         atomic_store(&desk->course->monitor->stop, true);
     pthread_join(desk->thread, NULL);

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/base_name.h"
 #include "io/name_pattern.h"
 #include "io/tables/tables.h"
 #include "plan/lots.h"
@@ -76,7 +77,7 @@ vxm_status vxm_job_take_sink(vxm_job *job, const vxm_sink *sink, vxm_error *erro
 }
 
 static vxm_output_request request_for(const vxm_performance *self, const vxm_sink *sink,
-                                      vxm_reader **readers)
+                                      const char *pipeline, vxm_reader **readers)
 {
     const vxm_job *job = self->job;
     for (int i = 0; i < job->input_count; i++)
@@ -86,11 +87,17 @@ static vxm_output_request request_for(const vxm_performance *self, const vxm_sin
                                 .version = sink->version,
                                 .overwrite = sink->overwrite,
                                 .metadata = &self->metadata,
-                                .pipeline = job->pipeline->text,
+                                .pipeline = pipeline,
                                 .note = self->job->findings.note.data,
                                 .inputs = readers,
                                 .input_count = (size_t)job->input_count,
                                 .resumption = vxm_resumption_for(self, sink)};
+}
+
+/* The pipeline as outputs record it. The caller frees it. */
+static vxm_status stored_pipeline(const vxm_job *job, char **text, vxm_error *error)
+{
+    return vxm_pipeline_text_renaming(job->pipeline, vxm_base_name, text, error);
 }
 
 vxm_status vxm_open_output(vxm_performance *self, int r, vxm_strings *warnings, vxm_error *error)
@@ -98,7 +105,7 @@ vxm_status vxm_open_output(vxm_performance *self, int r, vxm_strings *warnings, 
     const vxm_sink *sink = self->job->sinks[r];
     vxm_port *port = &self->results[r];
     vxm_reader *readers[VXM_MOST_FEEDS];
-    vxm_output_request request = request_for(self, sink, readers);
+    vxm_output_request request = request_for(self, sink, NULL, readers);
     request.info = vxm_image_to_info(&port->image);
     if (self->job->kind != VXM_IMAGES)
         return sink->path
@@ -108,7 +115,12 @@ vxm_status vxm_open_output(vxm_performance *self, int r, vxm_strings *warnings, 
         return vxm_callback_writer(&request.info, sink->write, sink->user, &port->writer, error);
     if (!sink->path)
         return vxm_array_writer(&request.info, &sink->resident.array, &port->writer, error);
-    return vxm_writer_open(&request, warnings, &port->writer, error);
+    char *pipeline;
+    VXM_TRY(stored_pipeline(self->job, &pipeline, error));
+    request.pipeline = pipeline;
+    const vxm_status status = vxm_writer_open(&request, warnings, &port->writer, error);
+    free(pipeline);
+    return status;
 }
 
 vxm_status vxm_open_outputs(vxm_performance *self, vxm_error *error)
@@ -167,9 +179,16 @@ static vxm_status commit_measurements(vxm_performance *self, vxm_error *error)
     if (!sink->path)
         return vxm_deliver_counts(self->team.workers[0], sink, found, error);
     vxm_reader *readers[VXM_MOST_FEEDS];
-    const vxm_output_request request = request_for(self, sink, readers);
-    return vxm_table_write(&request, found, self->job->inputs[0]->name, &self->course.monitor->stop,
-                           error);
+    char *pipeline = NULL, *title = NULL;
+    vxm_status status = stored_pipeline(self->job, &pipeline, error);
+    if (status == VXM_OK)
+        status = vxm_base_name(self->job->inputs[0]->name, &title, error);
+    const vxm_output_request request = request_for(self, sink, pipeline, readers);
+    if (status == VXM_OK)
+        status = vxm_table_write(&request, found, title, &self->course.monitor->stop, error);
+    free(pipeline);
+    free(title);
+    return status;
 }
 
 vxm_status vxm_commit_outputs(vxm_performance *self, vxm_error *error)

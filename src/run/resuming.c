@@ -57,6 +57,7 @@ vxm_resumption vxm_resumption_for(const vxm_performance *self, const vxm_sink *s
     return (vxm_resumption){.pipeline = pipeline,
                             .inputs = self->identity,
                             .resumes = sink->resume,
+                            .starts_afresh = sink->overwrite && !sink->resume,
                             .keeps_receipt = sink->keep_receipt,
                             .rank = vxm_rank(&self->link),
                             .cancel = &self->course.monitor->stop};

@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import random
+import re
 import shutil
 import signal
 import struct
@@ -87,13 +88,15 @@ def test_twenty_kills_at_random_moments_change_no_bit(voxmill, output):
 
 
 @each_output
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
-def test_only_the_unfinished_part_is_redone(voxmill, output, number):
+@pytest.mark.parametrize(
+    ("number", "options"), [(signal.SIGKILL, ()), (signal.SIGTERM, ("--resume", "--overwrite"))]
+)
+def test_only_the_unfinished_part_is_redone(voxmill, output, number, options):
     whole = run(voxmill, "run", "in.tif", "-o", f"whole/{output}", *STEPS)
     job, partial = begin(voxmill, output, number)
     assert "unfinished" in voxmill.error("info", partial, status=1)
     left = 1 - finished_files(partial) / FRAMES
-    assert tiles(run(voxmill, *job, "--resume")) <= (left + 0.15) * tiles(whole)
+    assert tiles(run(voxmill, *job, *options)) <= (left + 0.15) * tiles(whole)
     assert files_of(Path("cut")) == files_of(Path("whole"))
 
     again = voxmill(*job, "--resume", "--report", "-")
@@ -120,7 +123,8 @@ def test_files_that_a_crash_has_damaged_are_made_again(voxmill, output):
 def test_the_state_of_another_job_is_refused_and_kept(voxmill, output):
     job, partial = begin(voxmill, output)
     kept = files_of(partial)
-    assert "another pipeline" in voxmill.error(*job, "!", "add", 1, "--resume", status=1)
+    for options in (), ("--resume",), ("--resume", "--overwrite"):
+        assert "another pipeline" in voxmill.error(*job, "!", "add", 1, *options, status=1)
     random_stack(Path("in.tif"), (FRAMES, 200, 180), seed=1)
     assert "other inputs" in voxmill.error(*job, "--resume", status=1)
     record = partial / ".voxmill-job"
@@ -128,9 +132,77 @@ def test_the_state_of_another_job_is_refused_and_kept(voxmill, output):
     assert "does not know" in voxmill.error(*job, "--resume", status=1)
     assert files_of(partial) | {record.name: kept[record.name]} == kept
 
-    assert "discarded" in voxmill(*job).stderr
+    assert "discarded" in voxmill(*job, "--overwrite").stderr
     voxmill("run", "in.tif", "-o", f"whole/{output}", *STEPS)
     assert files_of(Path("cut")) == files_of(Path("whole"))
+
+
+@each_output
+def test_a_job_from_an_array_keeps_the_work_of_another(voxmill, stack, output):
+    package = pytest.importorskip("voxmill")
+    _, partial = begin(voxmill, output)
+    kept = files_of(partial)
+    with pytest.raises(FileExistsError, match="overwrite"):
+        package.run(stack[:2], out=f"cut/{output}")
+    assert files_of(partial) == kept
+    with pytest.warns(package.VoxmillWarning, match="discarded"):
+        package.run(stack[:2], out=f"cut/{output}", overwrite=True)
+    np.testing.assert_array_equal(package.open("cut/" + output.replace("{z:03}", "*")), stack[:2])
+
+
+def drop_sizes(carrier):
+    """Leaves the receipt as release 0.1.0 wrote it."""
+    try:
+        receipt = os.getxattr(carrier, "user.voxmill")
+    except OSError:
+        pytest.skip("the file system has no extended attributes")
+    os.setxattr(carrier, "user.voxmill", re.sub(rb" sizes=\w+", b"", receipt))
+
+
+@pytest.mark.parametrize("has_sizes", [True, False])
+@pytest.mark.parametrize("length", [None, 0, 0.9])
+@pytest.mark.parametrize(
+    ("output", "carrier", "damaged"),
+    [
+        ("a.zarr", "a.zarr/.zgroup", "a.zarr/0/2/0/0"),
+        ("a.zarr --compress zstd --format-version 3", "a.zarr/zarr.json", "a.zarr/0/c/1/0/0"),
+        ("a.zarr --compress none", "a.zarr/.zgroup", "a.zarr/0/.zarray"),
+        ("f{z}.tif", "f0.tif", "f2.tif"),
+        ("f{z}.png", "f0.png", "f1.png"),
+        ("f{z}.h5::/g/frame", "f0.h5", "f1.h5"),
+    ],
+)
+def test_a_finished_output_that_has_been_damaged(
+    voxmill, output, carrier, damaged, length, has_sizes
+):
+    job = ("run", "in.tif", "-o", *f"out/{output}".split(), "--resume", "crop z=:3")
+    voxmill(*job)
+    path = Path("out", damaged)
+    size = path.stat().st_size
+    if not has_sizes:
+        drop_sizes(Path("out", carrier))
+    assert run(voxmill, *job)["skipped"] == 1
+    if not has_sizes:
+        drop_sizes(Path("out", carrier))
+    if length is None:
+        path.unlink()
+    else:
+        os.truncate(path, int(size * length))
+    assert "missing or have changed size" in voxmill.error(*job, status=1)
+    if path.suffix == ".h5":
+        path.unlink(missing_ok=True)  # It may hold other data, so it is never replaced unread.
+    assert run(voxmill, *job, "--overwrite")["skipped"] == 0
+    assert path.stat().st_size == size
+    assert run(voxmill, *job)["skipped"] == 1
+
+
+def test_labels_do_not_make_a_finished_store_another(voxmill):
+    job = ("run", "in.tif", "-o", "a.zarr", "--resume", "crop z=:3")
+    voxmill(*job)
+    voxmill("run", "in.tif", "-o", "a.zarr/labels/cells.zarr", "crop z=:3")
+    attributes = Path("a.zarr/.zattrs")
+    attributes.write_text(json.dumps(json.loads(attributes.read_text()) | {"note": "good"}))
+    assert run(voxmill, *job)["skipped"] == 1
 
 
 def test_limits_from_a_survey_are_those_of_the_whole_image(voxmill):

@@ -7,9 +7,6 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-/* Writes of this size are voxels on their way into free space, which need no undoing. */
-#define BULK_BYTES VXM_MIB
-
 typedef struct patch {
     struct patch *earlier;
     int64_t at, size;
@@ -22,8 +19,7 @@ typedef struct driven_file {
     int64_t addressed, size; /* as the library sees it */
     int64_t size_on_disk;
     bool is_writable, has_failed;
-    patch *overwritten; /* what the file held when it was opened */
-    patch *withheld;    /* structures that were written after the failure, and may be read again */
+    patch *withheld; /* structures that were written after the failure, and may be read again */
 } driven_file;
 
 static uint64_t failed_opens;
@@ -115,33 +111,15 @@ static H5FD_t *open_file(const char *name, unsigned flags, hid_t settings, haddr
     return &self->base;
 }
 
-/* Network file systems report a full disk when any descriptor is closed, and undoing needs one. */
-static vxm_status settle(const vxm_file *file, vxm_error *error)
-{
-    const int twin = fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
-    return twin >= 0 && (close(twin) == 0 || errno == EINTR)
-               ? VXM_OK
-               : VXM_FAIL_WRITE(error, errno, file->name);
-}
-
 /* A close that fails would leave the library with a handle to freed memory. */
 static herr_t close_file(H5FD_t *base)
 {
     driven_file *self = (driven_file *)base;
     vxm_error error;
-    const bool is_changed = self->overwritten || self->size_on_disk != self->file.size;
-    const bool undoes =
-        is_changed && (self->has_failed || !record(self, settle(&self->file, &error), &error) ||
-                       vxm_mishap_or(VXM_OK, NULL) != VXM_OK);
-    for (; self->overwritten; drop_patch(&self->overwritten))
-        if (undoes)
-            (void)vxm_file_write(&self->file, self->overwritten->bytes, self->overwritten->size,
-                                 self->overwritten->at, NULL);
     while (self->withheld)
         drop_patch(&self->withheld);
-    /* Spare bytes at the end do no harm. */
-    if (undoes || (is_changed && self->size < self->size_on_disk))
-        (void)!ftruncate(self->file.fd, undoes ? self->file.size : self->size);
+    if (self->is_writable)
+        record(self, vxm_file_finish(&self->file, &error), &error);
     vxm_file_close(&self->file);
     free(self);
     return 0;
@@ -183,22 +161,9 @@ static herr_t read_bytes(H5FD_t *base, H5FD_mem_t kind, hid_t transfer, haddr_t 
     return 0;
 }
 
-static vxm_status save_older(driven_file *self, int64_t at, int64_t size, vxm_error *error)
-{
-    patch *older = add_patch(&self->overwritten, at, size);
-    if (!older)
-        return VXM_FAIL_MEMORY(error);
-    const vxm_status status = vxm_file_read(&self->file, older->bytes, size, at, error);
-    if (status != VXM_OK)
-        drop_patch(&self->overwritten);
-    return status;
-}
-
-static vxm_status store(driven_file *self, bool is_bulk, const void *data, int64_t size, int64_t at,
+static vxm_status store(driven_file *self, const void *data, int64_t size, int64_t at,
                         vxm_error *error)
 {
-    if (at < self->file.size && !is_bulk)
-        VXM_TRY(save_older(self, at, vxm_min(size, self->file.size - at), error));
     VXM_TRY(vxm_file_write(&self->file, data, size, at, error));
     self->size_on_disk = vxm_max(self->size_on_disk, at + size);
     return VXM_OK;
@@ -214,7 +179,7 @@ static herr_t write_bytes(H5FD_t *base, H5FD_mem_t kind, hid_t transfer, haddr_t
     vxm_error error;
     self->size = vxm_max(self->size, at + size);
     if (!self->has_failed && !skips_voxels(self, kind))
-        record(self, store(self, is_raw && size >= BULK_BYTES, data, size, at, &error), &error);
+        record(self, store(self, data, size, at, &error), &error);
     if (self->has_failed && !is_raw && add_patch(&self->withheld, at, size))
         memcpy(self->withheld->bytes, data, bytes);
     return 0;
@@ -225,7 +190,7 @@ static herr_t flush(H5FD_t *base, hid_t transfer, hbool_t closing)
     return ((driven_file *)base)->has_failed && !closing ? refuse("an earlier write failed") : 0;
 }
 
-static vxm_status grow(driven_file *self, vxm_error *error)
+static vxm_status resize(driven_file *self, vxm_error *error)
 {
     if (self->size > self->file.size_limit)
         return VXM_FAIL_WRITE(error, EFBIG, self->file.name);
@@ -235,14 +200,13 @@ static vxm_status grow(driven_file *self, vxm_error *error)
     return VXM_OK;
 }
 
-/* Shrinking cannot be undone, so it waits for the close. */
 static herr_t fit_size(H5FD_t *base, hid_t transfer, hbool_t closing)
 {
     driven_file *self = (driven_file *)base;
     vxm_error error;
     self->size = self->addressed;
-    if (self->size > self->size_on_disk && !self->has_failed)
-        record(self, grow(self, &error), &error);
+    if (self->size != self->size_on_disk && !self->has_failed)
+        record(self, resize(self, &error), &error);
     return 0;
 }
 

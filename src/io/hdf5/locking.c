@@ -15,6 +15,12 @@ static struct flock sign_of_work(short kind)
         .l_type = kind, .l_whence = SEEK_SET, .l_start = INT64_MAX - 1, .l_len = 1};
 }
 
+void vxm_hdf5_show_work(int fd)
+{
+    struct flock sign = sign_of_work(F_RDLCK);
+    (void)fcntl(fd, F_OFD_SETLK, &sign);
+}
+
 static bool is_being_added_to(int fd)
 {
     struct flock found = sign_of_work(F_WRLCK);
@@ -29,9 +35,8 @@ vxm_status vxm_hdf5_open_locked(const char *name, double seconds, const atomic_b
         if (fd < 0)
             return VXM_FAIL_WRITE(error, errno, name);
         const bool locked = flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
-        struct flock sign = sign_of_work(F_RDLCK);
         if (locked)
-            (void)fcntl(fd, F_OFD_SETLK, &sign);
+            vxm_hdf5_show_work(fd);
         else if (is_being_added_to(fd))
             end = vxm_now() + seconds;
         VXM_TRY(vxm_file_adopt(fd, name, file, error));

@@ -1,6 +1,9 @@
-/* Adding a finished output to a file that holds other things. That file is only opened for writing
- * at the very end, and an older dataset goes only once its successor is in. */
+/* Adding a finished output to a file that holds other things. That file is never written to: under
+ * its lock it is copied, the datasets are added to the copy, and the copy takes its name. */
+#include <errno.h>
+#include <libgen.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -9,11 +12,16 @@
 #include "io/hdf5/locking.h"
 #include "io/hdf5/making.h"
 #include "io/hdf5/output.h"
+#include "io/permissions.h"
 #include "io/probe.h"
 
 /* With another program that has the file open. At the end there is more to lose. */
 #define SECONDS_OF_PATIENCE_AT_FIRST 3.0
 #define SECONDS_OF_PATIENCE_AT_LAST 600.0
+
+/* Stands in for a dataset's path in the partial name of the copy. Only one job at a time has one.
+ */
+#define COPY_PART "::copy"
 
 static bool is_hdf5(const char *path)
 {
@@ -80,8 +88,46 @@ static vxm_status check_paths(const vxm_file_request *request, const vxm_strings
     return VXM_OK;
 }
 
+/* A symbolic link stays, and the file that it leads to is added to. */
+static vxm_status resolve(const char *name, vxm_path *target, vxm_error *error)
+{
+    struct stat facts;
+    *target = vxm_path_join(name, "");
+    if (lstat(name, &facts) != 0 || (S_ISLNK(facts.st_mode) && !realpath(name, target->text)))
+        return VXM_FAIL_SYSTEM(error, errno, "%s: cannot open", name);
+    return VXM_OK;
+}
+
+static herr_t is_other_dataset(hid_t file, const char *path, const H5L_info_t *link, void *user)
+{
+    const vxm_strings *paths = user;
+    for (size_t p = 0; p < paths->count; p++)
+        if (!strcmp(paths->items[p] + 1, path))
+            return 0;
+    return link->type == H5L_TYPE_HARD && !is_group(file, path);
+}
+
+static bool holds_other_datasets(const char *name, const vxm_strings *paths)
+{
+    VXM_HDF5_TURN;
+    VXM_HANDLE file = vxm_hdf5_file(name, H5F_ACC_RDONLY, false);
+    return H5Lvisit(file, H5_INDEX_NAME, H5_ITER_NATIVE, is_other_dataset, (void *)paths) > 0;
+}
+
+/* `added` bytes go into the copy, and `more` are needed besides. */
+static vxm_status check_room_for_copy(const vxm_file *older, int64_t added, int64_t more,
+                                      vxm_error *error)
+{
+    VXM_TRY(vxm_hdf5_check_room(older, added, error));
+    char name[sizeof error->message / 2];
+    snprintf(name, sizeof name, "%s, which is copied to be added to", older->name);
+    return vxm_check_room(older->fd, name, vxm_size_add(vxm_size_add(older->size, added), more),
+                          error);
+}
+
 vxm_status vxm_hdf5_check_paths(const vxm_file_request *request, const vxm_output_request *output,
-                                const vxm_strings *paths, size_t own, vxm_error *error)
+                                const vxm_strings *paths, size_t own, int64_t bytes,
+                                vxm_error *error)
 {
     vxm_output_request lenient = *output;
     const bool merges = is_hdf5(request->name);
@@ -92,7 +138,9 @@ vxm_status vxm_hdf5_check_paths(const vxm_file_request *request, const vxm_outpu
     vxm_file locked = {0};
     VXM_TRY(vxm_hdf5_open_locked(request->name, SECONDS_OF_PATIENCE_AT_FIRST,
                                  request->resumption.cancel, &locked, error));
-    const vxm_status status = check_paths(request, paths, own, error);
+    vxm_status status = check_paths(request, paths, own, error);
+    if (status == VXM_OK && holds_other_datasets(request->name, paths))
+        status = check_room_for_copy(&locked, bytes, bytes, error);
     vxm_file_close(&locked);
     return status;
 }
@@ -111,8 +159,14 @@ vxm_status vxm_hdf5_is_finished(const vxm_file_request *request, const char *pat
     *finished = false;
     if (!is_hdf5(request->name))
         return VXM_OK;
-    return vxm_judge_receipt(find_receipt(request->name, path).text, request->name,
-                             &request->resumption, request->overwrite, finished, error);
+    VXM_TRY(vxm_judge_receipt(find_receipt(request->name, path).text, request->name,
+                              &request->resumption, request->overwrite, finished, error));
+    if (!*finished)
+        return VXM_OK;
+    vxm_path target;
+    VXM_TRY(resolve(request->name, &target, error));
+    vxm_remove_abandoned(target.text, COPY_PART);
+    return VXM_OK;
 }
 
 static herr_t list_dataset(hid_t file, const char *path, const H5L_info_t *link, void *paths)
@@ -183,23 +237,6 @@ vxm_status vxm_hdf5_check_nothing_else(const vxm_file_request *request, vxm_hdf5
                     request->name);
 }
 
-static bool can_be_replaced(const char *name, hid_t staged)
-{
-    VXM_HANDLE file = vxm_hdf5_file(name, H5F_ACC_RDONLY, false);
-    return holds_nothing_else(file, staged);
-}
-
-/* As if it had been added to. Some file systems have no permissions, so this may fail. */
-static void keep_permissions(const vxm_file *older, const char *path)
-{
-    struct stat facts;
-    if (fstat(older->fd, &facts) != 0)
-        return;
-    /* What the older group could do is not for another one. */
-    const bool same_group = chown(path, (uid_t)-1, facts.st_gid) == 0;
-    chmod(path, facts.st_mode & (same_group ? 0777 : 0707));
-}
-
 static bool copy_group(hid_t staged, hid_t file, const char *path)
 {
     static const char *const marks[] = {"NX_class", "default", "signal"};
@@ -215,13 +252,6 @@ static bool copy_group(hid_t staged, hid_t file, const char *path)
         done = !*mark.text || vxm_hdf5_set_text(group, marks[m], mark.text);
     }
     return done;
-}
-
-static vxm_hdf5_text partial_path(const char *path)
-{
-    vxm_hdf5_text partial;
-    snprintf(partial.text, sizeof partial.text, "%.4000s.voxmill-partial", path);
-    return partial;
 }
 
 static bool remove_link(hid_t file, const char *path)
@@ -265,68 +295,141 @@ static void read_ahead(hid_t staged, hid_t file, const char *path)
                        H5P_DEFAULT);
 }
 
-static vxm_status copy_datasets(hid_t staged, const char *name, const vxm_strings *paths,
-                                const atomic_bool *cancel, vxm_error *error)
+/* The older datasets go first, so that the new ones can take their room. */
+static vxm_status copy_datasets(const char *from, const char *to, const char *name,
+                                const vxm_strings *paths, const atomic_bool *cancel,
+                                vxm_error *error)
 {
-    VXM_HANDLE file = vxm_hdf5_file(name, H5F_ACC_RDWR, false);
+    VXM_HDF5_TURN;
+    VXM_HANDLE staged = vxm_hdf5_file(from, H5F_ACC_RDONLY, false);
+    VXM_HANDLE file = staged < 0 ? staged : vxm_hdf5_file(to, H5F_ACC_RDWR, false);
     bool done = file >= 0;
     for (size_t p = 0; p < paths->count && done; p++) {
-        const vxm_hdf5_text partial = partial_path(paths->items[p]);
         read_ahead(staged, file, paths->items[p]);
-        done = vxm_mishap_or(VXM_OK, NULL) == VXM_OK &&
-               copy_group(staged, file, vxm_hdf5_parent(partial.text).text) &&
-               remove_link(file, partial.text) &&
-               vxm_hdf5_copy(staged, paths->items[p], file, partial.text, cancel);
+        done = vxm_mishap_or(VXM_OK, NULL) == VXM_OK && remove_older(file, paths->items[p]);
     }
-    done = done && H5Fflush(file, H5F_SCOPE_LOCAL) >= 0;
-    for (size_t p = 0; p < paths->count && done; p++)
-        done = remove_older(file, paths->items[p]);
-    for (size_t p = 0; p < paths->count && done; p++)
-        done = H5Lmove(file, partial_path(paths->items[p]).text, file, paths->items[p], H5P_DEFAULT,
-                       H5P_DEFAULT) >= 0;
+    for (size_t p = 0; p < paths->count && done; p++) {
+        const char *path = paths->items[p];
+        read_ahead(staged, file, path);
+        done = vxm_mishap_or(VXM_OK, NULL) == VXM_OK &&
+               copy_group(staged, file, vxm_hdf5_parent(path).text) &&
+               vxm_hdf5_copy(staged, path, file, path, cancel);
+    }
     return done && H5Fflush(file, H5F_SCOPE_LOCAL) >= 0 ? VXM_OK
                                                         : VXM_FAIL_HDF5(error, name, "write");
 }
 
-static vxm_status merge(vxm_partial_file *partial, const vxm_file_request *request,
-                        const vxm_file *locked, vxm_strings *paths, const atomic_bool *cancel,
-                        vxm_error *error)
+/* What is to be added to the older file. */
+typedef struct addition {
+    const char *staged; /* the output as a file of its own */
+    vxm_strings paths;  /* of its datasets */
+    int64_t bytes;
+    bool replaces_all; /* that the older file holds */
+} addition;
+
+static vxm_status inspect(addition *added, const vxm_file_request *request, vxm_error *error)
 {
     VXM_HDF5_TURN;
-    VXM_HANDLE staged = vxm_hdf5_file(partial->path, H5F_ACC_RDONLY, false);
+    VXM_HANDLE staged = vxm_hdf5_file(added->staged, H5F_ACC_RDONLY, false);
     hsize_t bytes;
     if (staged < 0 || H5Fget_filesize(staged, &bytes) < 0 ||
-        H5Lvisit(staged, H5_INDEX_NAME, H5_ITER_NATIVE, list_dataset, paths) < 0)
-        return VXM_FAIL_HDF5(error, partial->path, "read");
-    VXM_TRY(check_paths(request, paths, paths->count, error));
-    if (can_be_replaced(request->name, staged)) {
-        keep_permissions(locked, partial->path);
-        return vxm_partial_file_publish(partial, request->name, true, error);
-    }
-    VXM_TRY(vxm_mishap_or(vxm_hdf5_check_room(locked, (int64_t)bytes, error), error));
-    return vxm_mishap_or(copy_datasets(staged, request->name, paths, cancel, error), error);
+        H5Lvisit(staged, H5_INDEX_NAME, H5_ITER_NATIVE, list_dataset, &added->paths) < 0)
+        return VXM_FAIL_HDF5(error, added->staged, "read");
+    VXM_TRY(check_paths(request, &added->paths, added->paths.count, error));
+    VXM_HANDLE older = vxm_hdf5_file(request->name, H5F_ACC_RDONLY, false);
+    added->bytes = (int64_t)bytes;
+    added->replaces_all = holds_nothing_else(older, staged);
+    return vxm_mishap_or(VXM_OK, error);
+}
+
+/* The lock does not stop a program that has turned locking off, nor any on a file system without
+ * locks. What they have written since `older` was opened would be lost. */
+static vxm_status check_unchanged(const vxm_file *older, vxm_error *error)
+{
+    struct stat now;
+    if (stat(older->name, &now) != 0)
+        return VXM_FAIL_SYSTEM(error, errno, "%s: cannot read", older->name);
+    if (now.st_ino == older->id.inode && vxm_fingerprint(&now) == older->fingerprint)
+        return VXM_OK;
+    return VXM_FAIL(error, VXM_ERROR_IO,
+                    "%s: another program wrote to it while the result was being added: run the job "
+                    "again, or write to another file",
+                    older->name);
+}
+
+static vxm_status replace(const vxm_file *older, vxm_partial_file *newer, const char *name,
+                          vxm_error *error)
+{
+    vxm_hdf5_show_work(newer->lock);
+    VXM_TRY(vxm_copy_attributes(name, newer->path, error));
+    VXM_TRY(vxm_partial_file_sync(newer, name, error));
+    VXM_TRY(check_unchanged(older, error));
+    return vxm_partial_file_publish(newer, name, true, error);
+}
+
+static vxm_status add_to_copy(const vxm_file *older, const addition *added,
+                              const atomic_bool *cancel, vxm_error *error)
+{
+    VXM_WATCH;
+    vxm_path target;
+    VXM_TRY(check_room_for_copy(older, added->bytes, 0, error));
+    VXM_TRY(resolve(older->name, &target, error));
+    vxm_path folder = target;
+    vxm_partial_file copy = {0};
+    vxm_strings made_folders = {0};
+    vxm_file file = {0};
+    vxm_status status = vxm_partial_file_create(&copy, dirname(folder.text), target.text, COPY_PART,
+                                                &made_folders, &file, error);
+    if (status == VXM_OK)
+        status = vxm_file_copy(older, &file, cancel, error);
+    if (status == VXM_OK)
+        status = vxm_file_finish(&file, error);
+    if (status == VXM_OK)
+        status = vxm_mishap_or(
+            copy_datasets(added->staged, copy.path, older->name, &added->paths, cancel, error),
+            error);
+    if (status == VXM_OK)
+        status = replace(older, &copy, target.text, error);
+    vxm_file_close(&file);
+    vxm_partial_file_close(&copy);
+    vxm_remove_folders(&made_folders);
+    return status;
+}
+
+static vxm_status merge(vxm_partial_file *partial, const vxm_file_request *request,
+                        const atomic_bool *cancel, vxm_error *error)
+{
+    vxm_file older = {0};
+    VXM_TRY(
+        vxm_hdf5_open_locked(request->name, SECONDS_OF_PATIENCE_AT_LAST, cancel, &older, error));
+    addition added = {.staged = partial->path};
+    vxm_status status = inspect(&added, request, error);
+    if (status == VXM_OK)
+        status = added.replaces_all ? replace(&older, partial, request->name, error)
+                                    : add_to_copy(&older, &added, cancel, error);
+    vxm_strings_clear(&added.paths);
+    vxm_file_close(&older);
+    return status;
 }
 
 vxm_status vxm_hdf5_publish(vxm_partial_file *partial, const vxm_file_request *request,
                             const atomic_bool *cancel, vxm_error *error)
 {
+    const char *name = request->name;
     struct stat facts;
     /* Another job may make the file at any moment, and --overwrite is not for its datasets. */
-    const bool replaces =
-        request->overwrite && lstat(request->name, &facts) == 0 && !is_hdf5(request->name);
-    vxm_status status = vxm_partial_file_publish(partial, request->name, replaces, error);
-    if (status != VXM_OK && is_hdf5(request->name)) {
-        vxm_file locked = {0};
-        vxm_strings paths = {0};
-        status = vxm_hdf5_open_locked(request->name, SECONDS_OF_PATIENCE_AT_LAST, cancel, &locked,
-                                      error);
-        if (status == VXM_OK)
-            status = merge(partial, request, &locked, &paths, cancel, error);
-        vxm_strings_clear(&paths);
-        vxm_file_close(&locked);
+    const bool is_new = vxm_lstat(name, &facts) != 0, merges = !is_new && is_hdf5(name);
+    vxm_status status = VXM_OK;
+    if (!merges) {
+        vxm_hdf5_show_work(partial->lock);
+        status = vxm_partial_file_publish(partial, name, request->overwrite && !is_new, error);
+    }
+    if (merges || (status != VXM_OK && is_new && is_hdf5(name))) {
+        partial->is_synced = false;
+        status = merge(partial, request, cancel, error);
     }
     /* The job's next result may go to the same file. */
-    if (status == VXM_OK && partial->lock >= 0)
+    if (status == VXM_OK)
         flock(partial->lock, LOCK_UN);
     return status;
 }

@@ -1,5 +1,5 @@
 /* HDF5 outputs. Each is made as a file of its own, which then either takes the output's name or is
- * copied into the file that has it. */
+ * added to a copy of the file that has it. */
 #ifndef VXM_IO_HDF5_OUTPUT_H
 #define VXM_IO_HDF5_OUTPUT_H
 
@@ -7,9 +7,11 @@
 #include "io/format.h"
 
 /* Fails unless datasets of these paths may be written. Those after the first `own` only accompany
- * them, and never replace a dataset that is not ours. */
+ * them, and never replace a dataset that is not ours. `bytes` is their size, or 0 if that is not
+ * known yet. */
 vxm_status vxm_hdf5_check_paths(const vxm_file_request *request, const vxm_output_request *output,
-                                const vxm_strings *paths, size_t own, vxm_error *error);
+                                const vxm_strings *paths, size_t own, int64_t bytes,
+                                vxm_error *error);
 /* Judges the receipt of the dataset at `path`, which holds its own since files are shared. */
 vxm_status vxm_hdf5_is_finished(const vxm_file_request *request, const char *path, bool *finished,
                                 vxm_error *error);

@@ -60,7 +60,7 @@ vxm_status vxm_hdf5_check_table(const vxm_file_request *request, const vxm_outpu
         status =
             vxm_strings_add(&paths, error, "%s", vxm_hdf5_join(request->part, next->name).text);
     if (status == VXM_OK)
-        status = vxm_hdf5_check_paths(request, output, &paths, paths.count, error);
+        status = vxm_hdf5_check_paths(request, output, &paths, paths.count, 0, error);
     vxm_strings_clear(&paths);
     return status;
 }

@@ -36,12 +36,14 @@ static vxm_hdf5_text angles_path(const vxm_file_request *request)
 static vxm_status check_target(const vxm_file_request *request, const vxm_output_request *output,
                                vxm_strings *warnings, vxm_error *error)
 {
+    const bool is_plain = !*request->compress || vxm_same_name(request->compress, "none");
     vxm_strings paths = {0};
     vxm_status status = vxm_strings_add(&paths, error, "%s", data_path(request).text);
     if (status == VXM_OK && request->metadata->angles)
         status = vxm_strings_add(&paths, error, "%s", angles_path(request).text);
     if (status == VXM_OK)
-        status = vxm_hdf5_check_paths(request, output, &paths, 1, error);
+        status = vxm_hdf5_check_paths(request, output, &paths, 1,
+                                      is_plain ? vxm_image_bytes(&request->info) : 0, error);
     vxm_strings_clear(&paths);
     return status;
 }

@@ -5,7 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "io/permissions.h"
 #include "io/probe.h"
+#include "io/sync.h"
 #include "io/zarr/zarr.h"
 
 typedef struct removal {
@@ -115,14 +117,15 @@ static void finish_tidying(const vxm_file_request *request)
     vxm_partial_store_close(&left);
 }
 
-vxm_status vxm_zarr_is_finished(const vxm_file_request *request, bool *finished, vxm_error *error)
+vxm_status vxm_zarr_is_finished(const vxm_file_request *request, const vxm_file_set *files,
+                                bool *finished, vxm_error *error)
 {
     const char *marker = vxm_zarr_marker(request->name);
     if (!marker)
         return VXM_OK;
-    VXM_TRY(vxm_judge_receipt(vxm_find_receipt(vxm_path_join(request->name, marker).text).text,
-                              request->name, &request->resumption, request->overwrite, finished,
-                              error));
+    const vxm_path carrier = vxm_path_join(request->name, marker);
+    const vxm_finished_output store = {request->name, carrier.text, *files, .store = request->name};
+    VXM_TRY(vxm_judge_file_set(&store, &request->resumption, request->overwrite, finished, error));
     if (*finished)
         finish_tidying(request);
     return VXM_OK;
@@ -140,6 +143,8 @@ vxm_status vxm_partial_store_open(vxm_partial_store *store, vxm_journal_request 
         store->claimed = true;
     }
     VXM_TRY(vxm_journal_open(&request, warnings, &store->journal, &store->continues, error));
+    if (store->claimed && vxm_exists(request.name))
+        VXM_TRY(vxm_make_private(request.folder, error));
     if (store->continues)
         return VXM_OK;
     VXM_TRY(vxm_mishap_or(empty_folder(request.folder, request.job->cancel, error), error));
@@ -153,45 +158,95 @@ bool vxm_partial_store_is_there(const vxm_partial_store *store)
            (!store->claimed || vxm_is_at(store->fd, store->path.text));
 }
 
-/* Returns 0 or an errno value. The older store ends up under the partial name or else aside, and
- * then that name is cleared. */
-static int exchange(char *partial, const char *name)
+/* Each file of the new store gets the permissions of `file`, and each folder those of `folder`. */
+typedef struct older_permissions {
+    const char *folder;
+    vxm_path file;
+    vxm_status status;
+    vxm_error *error;
+} older_permissions;
+
+static bool copy_to_entry(const char *path, const struct stat *facts, void *user)
 {
-    if (renameat2(AT_FDCWD, partial, AT_FDCWD, name, RENAME_EXCHANGE) == 0)
-        return 0;
+    older_permissions *older = user;
+    if (!S_ISLNK(facts->st_mode))
+        older->status = vxm_copy_permissions(
+            S_ISDIR(facts->st_mode) ? older->folder : older->file.text, path, older->error);
+    return older->status != VXM_OK;
+}
+
+static vxm_status copy_permissions(const char *name, const char *partial, const char *description,
+                                   vxm_error *error)
+{
+    const char *marker = vxm_zarr_marker(name);
+    if (!marker)
+        return VXM_OK;
+    older_permissions older = {name, vxm_path_join(name, marker), VXM_OK, error};
+    /* Most stores have the permissions that new files get anyway. */
+    if (!vxm_same_permissions(older.file.text, description) ||
+        !vxm_same_permissions(name, vxm_path_join(partial, "0").text))
+        vxm_walk(partial, copy_to_entry, &older);
+    VXM_TRY(vxm_mishap_or(older.status, error));
+    return vxm_copy_permissions(name, partial, error);
+}
+
+static bool exchange(const char *one, const char *other)
+{
+    return renameat2(AT_FDCWD, one, AT_FDCWD, other, RENAME_EXCHANGE) == 0;
+}
+
+static vxm_status rename_and_sync(const char *partial, const char *name, vxm_error *error)
+{
+    if (rename(partial, name) != 0)
+        return VXM_FAIL_WRITE(error, errno, name);
+    const vxm_status status = vxm_sync_parent(name, name, error);
+    if (status != VXM_OK)
+        (void)rename(name, partial);
+    return status;
+}
+
+/* The older store ends up under the partial name or else aside, and then `partial` is cleared.
+ * After a failure both stores are where they were. */
+static vxm_status replace(char *partial, const char *name, vxm_error *error)
+{
+    if (exchange(partial, name)) {
+        const vxm_status status = vxm_sync_parent(name, name, error);
+        if (status != VXM_OK)
+            exchange(partial, name);
+        return status;
+    }
     /* Network file systems cannot do that in one step. */
     const vxm_path aside = vxm_aside_of(name);
     remove_store(aside.text, NULL);
     if (rename(name, aside.text) != 0)
-        return errno;
-    if (rename(partial, name) == 0) {
+        return VXM_FAIL_WRITE(error, errno, name);
+    const vxm_status status = rename_and_sync(partial, name, error);
+    if (status == VXM_OK)
         *partial = '\0';
-        return 0;
-    }
-    const int code = errno;
-    (void)rename(aside.text, name);
-    return code;
+    else
+        (void)rename(aside.text, name);
+    return status;
 }
 
-vxm_status vxm_partial_store_publish(vxm_partial_store *store, const char *name, bool overwrite,
-                                     vxm_error *error)
+vxm_status vxm_partial_store_publish(vxm_partial_store *store, const vxm_file_request *request,
+                                     int64_t file_count, uint64_t sizes, vxm_error *error)
 {
-    VXM_TRY(check_older(name, overwrite, error));
-    const char *marker = vxm_zarr_marker(store->path.text);
+    const char *name = request->name;
+    char *partial = store->path.text;
+    const char *marker = vxm_zarr_marker(partial);
     if (marker) {
-        const vxm_path path = vxm_path_join(store->path.text, marker);
-        vxm_leave_receipt(path.text, path.text, store->job);
+        const vxm_path path = vxm_path_join(partial, marker);
+        vxm_leave_set_receipt(path.text, path.text, store->job, sizes);
+        VXM_TRY(copy_permissions(name, partial, path.text, error));
     }
+    VXM_TRY(vxm_sync_tree(partial, file_count, name, error));
+    VXM_TRY(check_older(name, request->overwrite, error));
     const bool replaces = vxm_zarr_marker(name) != NULL;
     VXM_TRY(vxm_mishap_or(VXM_OK, error));
-    const int code = replaces                              ? exchange(store->path.text, name)
-                     : rename(store->path.text, name) == 0 ? 0
-                                                           : errno;
-    if (code)
-        return VXM_FAIL_WRITE(error, code, name);
+    VXM_TRY(replaces ? replace(partial, name, error) : rename_and_sync(partial, name, error));
     store->published_as = name;
     if (!replaces)
-        *store->path.text = '\0';
+        *partial = '\0';
     vxm_strings_clear(&store->made_folders);
     return VXM_OK;
 }

@@ -165,29 +165,21 @@ static vxm_status write_descriptions(const zarr_writer *to, vxm_error *error)
                       error);
 }
 
-/* A missing chunk would be read as zeros. */
-static vxm_status check_chunk(void *user, int64_t number, int lane, vxm_error *error)
+static vxm_file_set chunks_of(const zarr_writer *to)
 {
-    const vxm_path path = path_of_chunk(user, number);
-    struct stat facts;
-    if (stat(path.text, &facts) == 0)
-        return VXM_OK;
-    return errno != ENOENT
-               ? VXM_FAIL_WRITE(error, errno, path.text)
-               : VXM_FAIL(
-                     error, VXM_ERROR_IO,
-                     "%s: has been removed, or another rank has written it to a disk of its own",
-                     path.text);
+    return (vxm_file_set){to->chunks.count, path_of_chunk, to};
 }
 
 static vxm_status commit(vxm_writer *writer, const vxm_crew *crew, vxm_error *error)
 {
     zarr_writer *to = (zarr_writer *)writer;
+    const vxm_file_set chunks = chunks_of(to);
+    uint64_t sizes;
     VXM_TRY(check_presence(to, error));
-    VXM_TRY(vxm_parallel(crew, to->chunks.count, check_chunk, to, error));
+    /* This also finds a missing chunk, which would be read as zeros. */
+    VXM_TRY(vxm_hash_sizes(&chunks, crew, &sizes, error));
     VXM_TRY(write_descriptions(to, error));
-    return vxm_partial_store_publish(&to->store, to->chunks.request->name,
-                                     to->chunks.request->overwrite, error);
+    return vxm_partial_store_publish(&to->store, to->chunks.request, chunks.count, sizes, error);
 }
 
 static void close_writer(vxm_writer *writer)
@@ -200,8 +192,8 @@ static void close_writer(vxm_writer *writer)
 
 static const vxm_writer_ops writer_ops = {vxm_write_chunks, commit, close_writer};
 
-static vxm_status begin(zarr_writer *to, const vxm_file_request *request, vxm_strings *warnings,
-                        vxm_error *error)
+static vxm_status lay_out(zarr_writer *to, const vxm_file_request *request, vxm_strings *warnings,
+                          vxm_error *error)
 {
     vxm_codecs *codecs = &to->chunks.grid.codecs;
     to->version = !strcmp(request->version, "3") || !strcmp(request->version, "0.5") ? 3 : 2;
@@ -211,7 +203,26 @@ static vxm_status begin(zarr_writer *to, const vxm_file_request *request, vxm_st
     codecs->each[0] = (vxm_codec)to->compression->code;
     codecs->count = codecs->each[0] != VXM_NO_CODEC;
     VXM_TRY(vxm_ngff_order(request, to->order, &to->ndim, warnings, error));
-    VXM_TRY(vxm_chunk_writer_init(&to->chunks, to->order, error));
+    return vxm_chunk_writer_init(&to->chunks, to->order, error);
+}
+
+static vxm_status is_finished(const vxm_file_request *request, bool *finished, vxm_error *error)
+{
+    zarr_writer older = {.chunks.request = request, .array = vxm_path_join(request->name, "0")};
+    vxm_strings repeated_warnings = {0};
+    vxm_status status = lay_out(&older, request, &repeated_warnings, error);
+    const vxm_file_set files = chunks_of(&older);
+    if (status == VXM_OK)
+        status = vxm_zarr_is_finished(request, &files, finished, error);
+    vxm_strings_clear(&repeated_warnings);
+    vxm_chunk_writer_clear(&older.chunks);
+    return status;
+}
+
+static vxm_status begin(zarr_writer *to, const vxm_file_request *request, vxm_strings *warnings,
+                        vxm_error *error)
+{
+    VXM_TRY(lay_out(to, request, warnings, error));
     char encoding[32];
     snprintf(encoding, sizeof encoding, "zarr%d-%s", to->version, to->compression->name);
     VXM_TRY(vxm_partial_store_open(&to->store,
@@ -225,7 +236,7 @@ static vxm_status begin(zarr_writer *to, const vxm_file_request *request, vxm_st
                                    warnings, error));
     to->chunks.writer.journal = to->store.journal;
     to->array = vxm_path_join(to->store.path.text, "0");
-    return codecs->count || to->store.continues
+    return to->chunks.grid.codecs.count || to->store.continues
                ? VXM_OK
                : vxm_check_room(to->store.fd, request->name, vxm_image_bytes(&request->info),
                                 error);
@@ -251,4 +262,4 @@ static vxm_status create_zarr(vxm_file *file, const vxm_file_request *request,
 
 const vxm_format_ops vxm_zarr_ops = {vxm_zarr_open, create_zarr, compressions,
                                      .check_target = vxm_zarr_check_target,
-                                     .is_finished = vxm_zarr_is_finished};
+                                     .is_finished = is_finished};

@@ -3,6 +3,7 @@
 #define VXM_IO_ZARR_ZARR_H
 
 #include "io/chunks.h"
+#include "io/file_set.h"
 #include "io/journal.h"
 #include "io/json.h"
 
@@ -73,13 +74,16 @@ typedef struct vxm_partial_store {
 
 vxm_status vxm_zarr_check_target(const vxm_file_request *request, const vxm_output_request *output,
                                  vxm_strings *warnings, vxm_error *error);
-vxm_status vxm_zarr_is_finished(const vxm_file_request *request, bool *finished, vxm_error *error);
+/* `files` are the chunks that the store of the request's name must have. */
+vxm_status vxm_zarr_is_finished(const vxm_file_request *request, const vxm_file_set *files,
+                                bool *finished, vxm_error *error);
 /* Fills in the request's folder. */
 vxm_status vxm_partial_store_open(vxm_partial_store *store, vxm_journal_request request,
                                   vxm_strings *warnings, vxm_error *error);
 bool vxm_partial_store_is_there(const vxm_partial_store *store);
-vxm_status vxm_partial_store_publish(vxm_partial_store *store, const char *name, bool overwrite,
-                                     vxm_error *error);
+/* `sizes` is for the receipt, from vxm_hash_sizes. */
+vxm_status vxm_partial_store_publish(vxm_partial_store *store, const vxm_file_request *request,
+                                     int64_t file_count, uint64_t sizes, vxm_error *error);
 /* Removes the older store that it replaced, or an unfinished one with nothing to resume. */
 void vxm_partial_store_close(vxm_partial_store *store);
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import json
 import os
-import pathlib
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -23,10 +22,11 @@ from ._ends import (
 )
 from ._pages import fault_in
 from ._progress import Bar
+from ._report import check_report, deliver_report
 from ._results import IMAGES, Measuring, named
 from ._serving import Desk
 from ._steps import SEARCHES, Steps, operand_name, operands_of, parse
-from ._storage import check_apart
+from ._storage import check_apart, check_name_apart, operand_paths
 from ._types import Path, Progress, is_path, library_of, warn
 
 
@@ -41,6 +41,7 @@ class Job:
         self.ends: list[End[Any]] = [source_of(source, axes, join)]
         self.source: _core.Source = self.ends[0].handle
         self.inputs = [source]
+        self._steps = steps
         if has_operands:
             self._bind_operands(steps)
 
@@ -75,6 +76,15 @@ class Job:
         pipeline = parse(steps, private=True)
         self._bind(pipeline)
         return _core.result_info(self.source, pipeline)
+
+    def sources(self) -> Iterator[tuple[Any, _core.Source]]:
+        """Each input as it was given, and its source. An operand's path is opened for this."""
+        yield from zip(self.inputs, (end.handle for end in self.ends), strict=True)
+        for name in operand_paths(self._steps):
+            yield name, _core.source_open((os.fsencode(name),), None, "z")
+
+    def result_names(self) -> list[str]:
+        return [name for name, _ in self.results()[1] if name]
 
     def axes_of(self, number: int) -> str:
         """Of the source, which is number 0, or of an operand."""
@@ -114,20 +124,6 @@ def _go_on(done: int, total: int) -> None:
     """Asking for this lets a failure at the desk cancel the job."""
 
 
-def _check_report(report: object) -> None:
-    if not isinstance(report, dict) and not str(report).lower().endswith(".json"):
-        raise ValueError(f"report must be a dict to fill or a .json file, not {report!r}")
-
-
-def _deliver(found: dict[str, Any], report: dict[str, Any] | Path) -> None:
-    if isinstance(report, dict):
-        report.update(found)
-        return
-    path = pathlib.Path(report)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(found, indent=2) + "\n")
-
-
 def _sinks_for(
     job: Job, images: list[tuple[Any, int]], out: Any, explain: bool
 ) -> tuple[Any, list[End[_core.Sink]]]:
@@ -148,7 +144,7 @@ def _sinks_for(
             array, sink = new_sink(job.inputs[0], job.ends[0], result)
         else:
             array = out[index] if several else out
-            check_apart(array, job.inputs + arrays, [end.handle for end in job.ends])
+            check_apart(array, job.inputs + arrays, job.sources)
             sink = sink_of(array, result)
         arrays.append(array)
         sinks.append(sink)
@@ -179,7 +175,7 @@ def run_here(
     if not (progress is None or isinstance(progress, bool) or callable(progress)):
         raise TypeError(f"progress must be True or a function of (done, total), not {progress!r}")
     if report is not None:
-        _check_report(report)
+        check_report(report, out)
     job = Job(steps, with_reading(source, raw=raw, pages=pages, missing=missing), axes, join)
     is_file = out is not None and is_path(out)
     if not is_file and (compress is not None or format_version is not None):
@@ -193,6 +189,7 @@ def run_here(
         sinks = [
             End(_core.sink_to_file(os.fsencode(out), overwrite, resume, compress, version), None)
         ]
+        check_name_apart(os.fsdecode(out), job.inputs, job.result_names)
         out = None
     elif library_of(out) == "cupy" and not explain:
         # The library checks by itself that the result suits a GPU array.
@@ -221,7 +218,7 @@ def run_here(
     if measuring:
         out = measuring.result(measurements)
     if report is not None:
-        _deliver(found, report)
+        deliver_report(found, report)
     if found["warnings"]:
         # One block of an image may well be all background.
         warn(text for text in found["warnings"] if not (is_part and "no voxel was" in text))

@@ -145,7 +145,7 @@ def write_lsm(path, pages, scan_type, height=FRAME[0], z=1, c=1, t=1, positions=
     with tifffile.TiffWriter(path) as tiff:
         for page in pages:
             tiff.write(page, extratags=[(34412, "B", 512, bytes(record))], **BARE, **layout)
-            tiff.write(noise((2, 2, 3), "uint8"), subfiletype=1, metadata=None)
+            tiff.write(page // 2, subfiletype=1, **BARE, **layout)
 
 
 def test_lsm(check, check_unsettled, path):

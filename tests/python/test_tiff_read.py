@@ -358,6 +358,15 @@ def test_thumbnails_are_skipped(check, path):
     check(path, stack, "zyx")
 
 
+def test_full_size_thumbnails_of_another_type(check, path):
+    stack = noise((3, 20, 30))
+    with tifffile.TiffWriter(path) as tiff:
+        for frame in stack:
+            tiff.write(frame, metadata=None)
+            tiff.write(frame.astype("uint8"), subfiletype=1, metadata=None)
+    check(path, stack, "zyx")
+
+
 def test_full_size_pages_are_never_thumbnails(check, path):
     stack = noise((3, 20, 30))
     with tifffile.TiffWriter(path) as tiff:

@@ -161,11 +161,11 @@ static vxm_status is_thumbnail(const vxm_ome_files *files, const vxm_tiff_chain 
 static vxm_status drop_thumbnails(const vxm_ome_files *files, const vxm_tiff_chain *chain,
                                   vxm_ome_choice *choice, vxm_error *error)
 {
-    const vxm_ome_image *images = files->ome.images, *largest = NULL;
-    for (size_t i = 0; i < choice->count; i++) {
+    const vxm_ome_image *images = files->ome.images, *largest = &images[choice->numbers[0]];
+    for (size_t i = 1; i < choice->count; i++) {
         const vxm_ome_image *image = &images[choice->numbers[i]];
-        if (!largest || vxm_size_mul(image->height, image->width) >
-                            vxm_size_mul(largest->height, largest->width))
+        if (vxm_size_mul(image->height, image->width) >
+            vxm_size_mul(largest->height, largest->width))
             largest = image;
     }
     vxm_tiff_handle handle = {0};

@@ -345,13 +345,17 @@ static vxm_status add_page(vxm_tiff_handle *handle, const vxm_tiff_page *page,
     return VXM_OK;
 }
 
-/* A page that calls itself reduced but is of full size is a frame all the same. */
-static bool is_frame(TIFF *tiff, const vxm_tiff_page *first)
+/* A page that calls itself reduced but is just like the first is a frame all the same, except in
+ * LSM, whose thumbnails are 128 pixels wide however small the frames are. */
+static bool is_frame(const vxm_tiff_handle *handle, const vxm_tiff_page *first)
 {
+    TIFF *tiff = handle->tiff;
     return !vxm_tiff_is_thumbnail_or_mask(tiff) ||
-           (!(long_tag(tiff, TIFFTAG_SUBFILETYPE, 0) & FILETYPE_MASK) &&
+           (!handle->is_lsm && !(long_tag(tiff, TIFFTAG_SUBFILETYPE, 0) & FILETYPE_MASK) &&
             long_tag(tiff, TIFFTAG_IMAGELENGTH, 0) == first->height &&
-            long_tag(tiff, TIFFTAG_IMAGEWIDTH, 0) == first->width);
+            long_tag(tiff, TIFFTAG_IMAGEWIDTH, 0) == first->width &&
+            short_tag(tiff, TIFFTAG_SAMPLESPERPIXEL, 1) == first->samples &&
+            short_tag(tiff, TIFFTAG_BITSPERSAMPLE, 1) == first->bits);
 }
 
 /* Cameras and electron microscopes add an 8-bit picture for viewers that cannot show their data,
@@ -373,7 +377,7 @@ static vxm_status add_later_pages(vxm_tiff_handle *handle, const vxm_tiff_promis
         const bool read = TIFFReadDirectory(handle->tiff);
         if (handle->system_error || (!read && !handle->hit_end))
             return VXM_FAIL_TIFF(error, handle, pages->count);
-        if (handle->hit_end || !is_frame(handle->tiff, &pages->first))
+        if (handle->hit_end || !is_frame(handle, &pages->first))
             continue;
         vxm_tiff_page page;
         VXM_TRY(vxm_tiff_describe_page(handle, pages->count, &page, error));

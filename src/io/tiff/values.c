@@ -139,6 +139,16 @@ typedef struct conversion {
     int64_t rows, rows_a_task;
 } conversion;
 
+static inline void flip_sign_bits(char *row, int64_t count, int64_t stride)
+{
+    for (int64_t i = 0; i < count; i++) {
+        uint16_t bits;
+        memcpy(&bits, row + i * stride, sizeof bits);
+        bits ^= SIGN_BIT;
+        memcpy(row + i * stride, &bits, sizeof bits);
+    }
+}
+
 static vxm_status convert_row(const conversion *job, char *at, vxm_error *error)
 {
     const int64_t count = job->count[job->last], stride = job->strides[job->last];
@@ -146,17 +156,20 @@ static vxm_status convert_row(const conversion *job, char *at, vxm_error *error)
     if (job->page->wide_kind)
         return vxm_unpack(&(vxm_stored){.kind = job->page->wide_kind, .bytes = 8}, job->name, 1,
                           &count, at, &stride, at, &stride, error);
+    if (!table) {
+        /* A constant stride lets the compiler vectorise the usual case. */
+        if (stride == sizeof(uint16_t))
+            flip_sign_bits(at, count, sizeof(uint16_t));
+        else
+            flip_sign_bits(at, count, stride);
+        return VXM_OK;
+    }
     const bool is_byte = job->page->type == VXM_UINT8;
     for (int64_t i = 0; i < count; i++, at += stride) {
         uint16_t bits = (unsigned char)*at;
         if (!is_byte)
             memcpy(&bits, at, sizeof bits);
-        if (table) {
-            memcpy(at, &table[bits], sizeof *table);
-        } else {
-            bits ^= SIGN_BIT;
-            memcpy(at, &bits, sizeof bits);
-        }
+        memcpy(at, &table[bits], sizeof *table);
     }
     return VXM_OK;
 }

@@ -50,16 +50,20 @@ static vxm_status describe(const vxm_file *file, const char *text, vxm_block *bl
                         file->name, (long long)file->size, text, (long long)end);
     if (end == file->size)
         return VXM_OK;
-    /* Bytes left over usually mean a wrong type or shape, or a header that was not skipped. */
-    if (strchr(text, ':') == strrchr(text, ':'))
+    /* A few whole frames may be left out on purpose. Other bytes mean a wrong type or shape, or a
+     * header that was not skipped, unless an offset shows that the user knows the layout. */
+    const int64_t extra = file->size - end;
+    const bool is_more_frames =
+        block->info.ndim > 2 && extra < end && extra % vxm_max(1, end / block->info.shape[0]) == 0;
+    if (!is_more_frames && strchr(text, ':') == strrchr(text, ':'))
         return VXM_FAIL(
             error, VXM_ERROR_IO,
             "%s: has %lld bytes more than --raw %s takes: check the type and the shape, "
             "or add the offset, :%lld if they are a header or :0 if they come last",
-            file->name, (long long)(file->size - end), text, (long long)(file->size - end));
+            file->name, (long long)extra, text, (long long)extra);
     return vxm_strings_add(warnings, error,
                            "%s: has %lld bytes more than --raw %s takes, which are not read",
-                           file->name, (long long)(file->size - end), text);
+                           file->name, (long long)extra, text);
 }
 
 vxm_status vxm_headerless_open(vxm_file *file, const char *part, vxm_strings *warnings,

@@ -221,6 +221,31 @@ def test_files_of_differing_voxel_sizes_give_a_series_without_one(voxmill, read)
     assert not voxmill.json("info", "out.tif")["spacing"]
 
 
+def save_marked(name, orientation):
+    tags = [(274, "H", 1, orientation, True)]
+    tifffile.imwrite(name, np.zeros((5, 7), "uint8"), photometric="miniswhite", extratags=tags)
+
+
+@pytest.mark.parametrize(
+    ("words", "orientation"),
+    [([], 4), (["project max"], 4), (["--axes", "zxy"], 1), (["project max axis=y"], 1)],
+)
+def test_a_series_keeps_its_display_marks(voxmill, words, orientation):
+    for i in range(2):
+        save_marked(f"in/{i}.tif", 4)
+    voxmill("run", "in", "-o", "out.tif", *words)
+    with tifffile.TiffFile("out.tif") as tiff:
+        assert tiff.pages[0].photometric == tifffile.PHOTOMETRIC.MINISWHITE
+        assert tiff.pages[0].tags.valueof("Orientation", 1) == orientation
+
+
+def test_files_that_are_shown_differently_are_joined_only_if_asked(voxmill, read):
+    for i in range(2):
+        save_marked(f"in/{i}.tif", 1 + 3 * i)
+    assert "in/1.tif: is marked" in voxmill.error("info", "in", status=1)
+    read("in", "--join", "z", warning="without such marks")
+
+
 def test_one_voxel_size_in_two_units(voxmill):
     for i, (size, unit) in enumerate([(0.5, "um"), (500, "nm")]):
         calibrated_stack(f"in/{i}.h5", np.zeros((5, 7), "uint8"), "yx", [size, size], unit)

@@ -340,6 +340,9 @@ def test_headerless(voxmill, tmp_path):
         frame.tofile(path.parent / f"{z + 8}.raw")
     same(load(voxmill, tmp_path, path.parent, options=("--raw", "int16be:21,34")), voxels)
     assert "--raw" in voxmill.error("info", path.parent / "9.raw", status=1)
+    voxels.tofile(path)
+    same(load(voxmill, tmp_path, f"{path}::raw=>i2:4,21,34", warning="not read"), voxels[:4])
+    assert "check the type" in voxmill.error("info", path, "--raw", "uint8:5,21,34", status=1)
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ def partly(path, written, name="data", voxels=STACK, **storage):
 
 
 def refusal(voxmill, path):
-    said = voxmill("run", path, "-o", f"{path}.npy", status=1).stderr
+    said = voxmill.error("run", path, "-o", f"{path}.npy", status=1)
     assert not os.path.exists(f"{path}.npy")
     assert "--missing fill" in said
     return said
@@ -52,6 +52,17 @@ def test_only_whole_time_points_are_kept(voxmill, tmp_path, depth):
     same(load(voxmill, tmp_path, tmp_path / "a.h5", warning="12 of its 24"), movie[:3])
     partly(tmp_path / "b.h5", [np.s_[0, :1]], voxels=movie, chunks=chunks)
     same(load(voxmill, tmp_path, tmp_path / "b.h5", warning="1 of its 24"), movie[:1, :1])
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_a_dataset_that_grew_along_an_inner_axis(voxmill, tmp_path, depth):
+    movie, chunks = noise((3, 8, *FRAME)) | 1, (1, depth, *FRAME)
+    partly(tmp_path / "a.h5", [np.s_[:, :3]], voxels=movie, chunks=chunks)
+    partly(tmp_path / "b.h5", [np.s_[:, :3], np.s_[0, 3]], voxels=movie, chunks=chunks)
+    for name in "a.h5", "b.h5":
+        same(load(voxmill, tmp_path, tmp_path / name, warning="9 of its 24"), movie[:, :3])
+    partly(tmp_path / "c.h5", [np.s_[:, :6], np.s_[1:]], voxels=movie, chunks=chunks)
+    assert "frame 6 of 24" in refusal(voxmill, tmp_path / "c.h5")
 
 
 def test_frames_are_counted_along_the_named_axis(voxmill, tmp_path):

@@ -154,7 +154,7 @@ static vxm_status fill_gaps(const master *self, int64_t count, vxm_reader **read
                         "%s: has more than 2^24 frames, of which some are missing: name each block "
                         "after :: to read it",
                         self->input->name);
-    int64_t *frames = malloc((size_t)count * sizeof *frames);
+    int64_t *frames = calloc((size_t)count + 1, sizeof *frames);
     vxm_status status = frames ? place_frames(self, frames, &count) : VXM_FAIL_MEMORY(self->error);
     if (status == VXM_OK)
         status = vxm_frames_reader(*reader, frames, count, true, reader, self->error);

@@ -64,7 +64,7 @@ static void read_regular(walk *self, hid_t space)
 static vxm_status begin_walk(walk *self, hid_t space, const vxm_frame_map *map, vxm_error *error)
 {
     *self = (walk){.map = map, .unlimited = -1, .box_count = 1};
-    for (int a = 0; a < map->ndim; a++)
+    for (int a = 0; a < H5S_MAX_RANK; a++)
         self->along[a] = (indices){0, 1, 1, map->shape[a]};
     if (H5Sget_select_type(space) != H5S_SEL_HYPERSLABS)
         return VXM_OK;

@@ -203,6 +203,28 @@ static vxm_status warn_if_short(const vxm_hdf5_input *input, const char *path,
                            frames->cause ? frames->cause : "");
 }
 
+/* Whether the dataset grew along an inner axis, as `ctyx` does along t, and stopped at `*end` or
+ * within the step before. If so, `*end` becomes the length that is whole. */
+static bool ends_along(const vxm_frame_map *frames, int axis, int64_t *end)
+{
+    const int64_t depth = frames->chunk[axis], steps = *end / depth,
+                  per_step = vxm_layer_count(frames) / vxm_ceil_div(frames->shape[axis], depth);
+    int64_t earlier = 0, last = 0, corner[VXM_MAX_AXES];
+    for (int64_t layer = 0; layer < frames->state_count; layer++) {
+        if (frames->states[layer] != VXM_FRAME_WHOLE)
+            continue;
+        vxm_layer_corner(frames, layer, corner);
+        if (corner[axis] >= *end)
+            return false;
+        ++*(corner[axis] + depth < *end ? &earlier : &last);
+    }
+    const int64_t whole_steps = steps - (last < per_step);
+    if (frames->has_later_chunks || !whole_steps || earlier < vxm_size_mul(steps - 1, per_step))
+        return false;
+    *end = whole_steps * depth;
+    return true;
+}
+
 static vxm_status drop_frames(const vxm_hdf5_input *input, const char *path,
                               const vxm_frame_map *frames, vxm_reader *reader, vxm_error *error)
 {
@@ -221,16 +243,20 @@ static vxm_status drop_frames(const vxm_hdf5_input *input, const char *path,
     for (int64_t layer = first; layer < frames->state_count; layer++)
         later_frames_exist |=
             frames->states[layer] == VXM_FRAME_WHOLE && is_used(input, frames, layer);
-    if (later_frames_exist || !first)
+    if (!first)
         return refuse(input, path, frames, corner, later_frames_exist, error);
     /* The image ends along the slowest axis that has a whole index. */
-    int i = 0;
-    while (!corner[frames->axes[i]])
-        i++;
-    const int axis = frames->axes[i];
+    int slower = 0;
+    while (!corner[frames->axes[slower]])
+        slower++;
+    const int axis = frames->axes[slower];
+    if (later_frames_exist && !ends_along(frames, axis, &corner[axis]))
+        return refuse(input, path, frames, corner, true, error);
+    for (int i = 0; i < slower && later_frames_exist; i++)
+        corner[frames->axes[i]] = shape[frames->axes[i]] - 1;
     VXM_TRY(skip_blank_frames(reader, frames, axis, corner, error));
     shape[axis] = corner[axis];
-    while (i-- > 0)
+    for (int i = 0; i < slower && !later_frames_exist; i++)
         shape[frames->axes[i]] = 1;
     return VXM_OK;
 }
@@ -243,12 +269,14 @@ vxm_status vxm_hdf5_drop_missing_frames(const vxm_hdf5_input *input, const char 
     bool is_filled = frames->is_complete || input->fills_missing;
     if (!is_filled)
         VXM_TRY(find_if_sparse(input, path, dataset, frames, &is_filled, error));
-    if (!frames->chunks) {
-        *is_unwritten = !is_filled;
-        return vxm_strings_add(input->warnings, error, "%s::%s: nothing was ever written to it%s",
-                               input->name, path,
-                               is_filled ? ", so every voxel is the fill value" : "");
-    }
+    *is_unwritten = !frames->chunks && !is_filled;
+    if (*is_unwritten)
+        return VXM_OK;
+    if (!frames->chunks)
+        return vxm_strings_add(
+            input->warnings, error,
+            "%s::%s: nothing was ever written to it, so every voxel is the fill value", input->name,
+            path);
     if (!is_filled)
         VXM_TRY(drop_frames(input, path, frames, reader, error));
     return warn_if_short(input, path, frames, planned, reader, error);

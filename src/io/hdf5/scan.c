@@ -306,7 +306,9 @@ static vxm_status open_field(const vxm_hdf5_input *input, const char *group, con
     if (vxm_hdf5_is_unwritten(*field)) {
         vxm_reader_free(*field);
         *field = NULL;
-        return VXM_OK;
+        return vxm_strings_add(input->warnings, error,
+                               "%s: nothing was ever written to %s, so it is left out", input->name,
+                               path.text);
     }
     return vxm_reader_note_files_of(data, *field, error);
 }

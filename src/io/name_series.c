@@ -319,8 +319,9 @@ static vxm_status warn_of_gaps_in(vxm_name_group group, int column, vxm_strings 
         if (number->decimals || number->has_exponent || number->digits >= 10 ||
             (number->digits == 8 && starts_with_year(number)))
             return VXM_OK;
-        if (i && lone_step(group, i, column) > 0)
-            usual = vxm_min(usual, lone_step(group, i, column));
+        const int64_t step = i ? lone_step(group, i, column) : 0;
+        if (step > 0)
+            usual = vxm_min(usual, step);
     }
     size_t first_gap = 0;
     int64_t missing = 0;

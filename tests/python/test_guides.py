@@ -90,7 +90,7 @@ INPUTS = {
     "stack.tif": lambda path: random_stack(path, (6, *FRAME)),
     "dark.tif": lambda path: save(path, counts(100)),
     "cells.tif": write_cells,
-    "raw/*.tif": lambda path: [random_stack(path.with_name(f"{n}.tif")) for n in "ab"],
+    "raw/*.tif": lambda path: [random_stack(path.with_name(f"{n}.tif")) for n in "12"],
     "frames/": write_frames,
     "scans/*/": lambda path: [write_frames(path.with_name(n)) for n in "ab"],
     "projections/": write_frames,

@@ -238,18 +238,25 @@ def test_a_signal_to_one_rank_stops_all(mpi, tmp_path, monkeypatch):
 def test_a_killed_job_resumes_on_another_number_of_ranks(voxmill, mpi, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     random_stack(tmp_path / "in.tif", (400, 256, 256))
-    steps = ["--resume", "--memory", "8M", "--threads", 1, "median 3,3,3 ! gaussian 1,9,9"]
+    steps = ["--memory", "8M", "--threads", 1, "median 3,3,3 ! gaussian 1,9,9"]
     voxmill("run", "in.tif", "-o", "one/out.zarr", *steps)
     job = ["run", "in.tif", "-o", "many/out.zarr", *steps]
     process = mpi.start(job, job, ("echo $$ > pid", job))
     partial = Path("many/out.zarr.partial")
-    await_condition(lambda: len(list(partial.glob(".voxmill-done-*"))) == 3, process)
+    await_condition(
+        lambda: sum(path.stat().st_size > 0 for path in partial.glob(".voxmill-done-*")) == 3,
+        process,
+    )
     os.kill(int(Path("pid").read_text()), signal.SIGKILL)
     assert mpi.finish(process)[0] != 0
     assert not Path("many/out.zarr").exists()
+    number = int.from_bytes((partial / ".voxmill-done-1").read_bytes()[:8], "little")
+    written = (partial / f"0/{number}/0/0").stat().st_mtime_ns
     assert finished_files(partial) > 0
 
     assert mpi.report(job, job)["skipped"] == 0
+    assert Path(f"many/out.zarr/0/{number}/0/0").stat().st_mtime_ns == written
+    job.append("--resume")
     assert files_of(Path("many/out.zarr")) == files_of(Path("one/out.zarr"))
     assert mpi.report(job, job)["skipped"] == 1
 

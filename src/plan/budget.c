@@ -42,6 +42,8 @@ static void measure_axis(const vxm_pass *pass, int a, vxm_extents *extents)
     bool wrapped = false;
     for (int s = pass->stage_count - 1; s >= 0; s--) {
         const vxm_stage *stage = &pass->stages[s];
+        const int64_t out_length = stage->node.out.shape[a];
+        a = vxm_input_axis(&stage->node, a);
         const vxm_reach *reach = &stage->node.reach[a];
         const int64_t length = stage->node.in.shape[a], step = llabs(reach->step);
         if (vxm_stage_folds(stage) && a == stage->node.fold.axis && !stage->node.fold.entries) {
@@ -55,7 +57,7 @@ static void measure_axis(const vxm_pass *pass, int a, vxm_extents *extents)
             extent.largest = (extent.largest - 1) * step + reach->width;
             extent.total =
                 (extent.total - extent.cuts) * (double)step + extent.cuts * (double)reach->width;
-            if (wrapped && length != stage->node.out.shape[a]) {
+            if (wrapped && length != out_length) {
                 runs++;
                 wrapped = false;
             }

@@ -11,8 +11,10 @@ static vxm_node identity_node(const vxm_step *step, const vxm_image *in)
 {
     vxm_node node = {
         .step = step, .in = *in, .out = *in, .bits = 32, .operations = MEMORY_OPERATIONS};
-    for (int a = 0; a < VXM_AXES; a++)
+    for (int a = 0; a < VXM_AXES; a++) {
+        node.follows[a] = a;
         node.reach[a] = (vxm_reach){.step = 1, .width = 1, .border = VXM_NO_BORDER};
+    }
     return node;
 }
 
@@ -37,6 +39,36 @@ vxm_status vxm_chain_add(vxm_chain *chain, const vxm_invocation *invocation, vxm
         chain->image = node->out;
     }
     return VXM_OK;
+}
+
+static vxm_image with_usual_places(const vxm_image *image, bool as_frames)
+{
+    const vxm_image_info info = vxm_image_to_info(image);
+    const vxm_image usual = vxm_image_from_info(&info);
+    if (!as_frames || usual.letter[VXM_Z] != 'z' || (usual.letter[VXM_Y] && usual.letter[VXM_X]))
+        return usual;
+    return vxm_image_moved(&usual, usual.letter[VXM_Y]
+                                       ? (const int[]){VXM_P, VXM_T, VXM_C, VXM_Y, VXM_X, VXM_Z}
+                                       : (const int[]){VXM_P, VXM_T, VXM_C, VXM_Y, VXM_Z, VXM_X});
+}
+
+vxm_status vxm_chain_place_axes(vxm_chain *chain, bool as_frames, vxm_error *error)
+{
+    const vxm_image *now = &chain->image, wanted = with_usual_places(now, as_frames);
+    if (!memcmp(now->letter, wanted.letter, sizeof wanted.letter))
+        return VXM_OK;
+    vxm_invocation move = {.step = &vxm_step_move_axes};
+    double *places = move.values[0].numbers;
+    for (int a = 0; a < now->ndim; a++)
+        places[now->order[a]] = wanted.order[a];
+    /* An absent axis may still be long in the stages before, so it needs a place too. */
+    for (int a = 0, spare = 0; a < VXM_AXES; a++) {
+        while (!now->letter[a] && wanted.letter[spare])
+            spare++;
+        if (!now->letter[a])
+            places[a] = spare++;
+    }
+    return vxm_chain_add(chain, &move, NULL, NULL, error);
 }
 
 void vxm_chain_clear(vxm_chain *chain)
@@ -154,9 +186,12 @@ vxm_status vxm_pass_init(vxm_pass *pass, const vxm_image *image, const vxm_node 
     vxm_feed *feed = add_feed(pass, 0, -1, image);
     pass->selected_count = vxm_count_selections(nodes, count);
     for (int n = 0; n < pass->selected_count; n++) {
+        const vxm_feed before = *feed;
+        feed->image = vxm_image_moved(&before.image, nodes[n].follows);
         for (int a = 0; a < VXM_AXES; a++) {
-            feed->origin[a] += feed->step[a] * nodes[n].reach[a].origin;
-            feed->step[a] *= nodes[n].reach[a].step;
+            const vxm_reach *reach = &nodes[n].reach[a];
+            feed->origin[nodes[n].follows[a]] = before.origin[a] + before.step[a] * reach->origin;
+            feed->step[nodes[n].follows[a]] = before.step[a] * reach->step;
         }
         image = &nodes[n].out;
     }

@@ -52,6 +52,10 @@ typedef struct vxm_chain {
 /* Binds a step to the chain's end, as one node or several. Clear the chain after a failure too. */
 vxm_status vxm_chain_add(vxm_chain *chain, const vxm_invocation *invocation, vxm_binder *binder,
                          vxm_strings *warnings, vxm_error *error);
+/* Adds a node, if one is needed, that moves the axes to where a file with those axes would have
+ * them, or with `as_frames` that moves the last two space axes to y and x. So a step does the same
+ * in a pipeline as on its own. */
+vxm_status vxm_chain_place_axes(vxm_chain *chain, bool as_frames, vxm_error *error);
 void vxm_chain_clear(vxm_chain *chain);
 int vxm_count_selections(const vxm_node *nodes, int count);
 

@@ -64,9 +64,7 @@ int vxm_locate_piece(const vxm_pass *pass, int64_t tile, int64_t piece, vxm_regi
     for (int s = pass->stage_count - 1; s >= 0; s--) {
         const vxm_stage *stage = &pass->stages[s];
         const vxm_node *node = &stage->node;
-        for (int a = 0; a < VXM_AXES; a++)
-            regions[s].along[a] =
-                vxm_needed(&node->reach[a], node->in.shape[a], &regions[s + 1].along[a]);
+        vxm_needed_region(node, &regions[s + 1], &regions[s]);
         if (vxm_stage_folds(stage)) {
             inner_pieces /= pieces_of(stage);
             const vxm_span taken = cut(piece / inner_pieces, stage->depth, vxm_fold_length(node));

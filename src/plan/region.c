@@ -108,3 +108,10 @@ vxm_span vxm_needed(const vxm_reach *reach, int64_t length, const vxm_span *out)
     }
     return span;
 }
+
+void vxm_needed_region(const vxm_node *node, const vxm_region *out, vxm_region *in)
+{
+    for (int a = 0; a < VXM_AXES; a++)
+        in->along[a] =
+            vxm_needed(&node->reach[a], node->in.shape[a], &out->along[node->follows[a]]);
+}

@@ -51,5 +51,7 @@ vxm_view vxm_view_of_part(vxm_view view, const vxm_part *part);
 vxm_range vxm_reached(const vxm_reach *reach, vxm_range out);
 /* The inputs, on an axis of that length, that these outputs need. */
 vxm_span vxm_needed(const vxm_reach *reach, int64_t length, const vxm_span *out);
+/* The same on every axis of a node. `in` must not be `out`. */
+void vxm_needed_region(const vxm_node *node, const vxm_region *out, vxm_region *in);
 
 #endif

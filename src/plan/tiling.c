@@ -81,7 +81,7 @@ static verdict judge(vxm_plan *plan)
 }
 
 /* The extents that can be chosen: the tile's on each axis, and the depth of each fold. An axis is
- * folded at most once, and has length 1 from then on, so there is one for each axis. */
+ * folded at most once, and is not cut from then on, so there is one for each axis of the result. */
 typedef struct knob {
     int64_t *extent;
     int64_t length;
@@ -91,9 +91,10 @@ typedef struct knob {
 static knob knob_of(vxm_plan *plan, int axis)
 {
     vxm_pass *pass = &plan->pass;
-    for (int s = 0; s < pass->stage_count; s++) {
+    for (int s = pass->stage_count - 1, a = axis; s >= 0; s--) {
         vxm_stage *stage = &pass->stages[s];
-        if (vxm_stage_folds(stage) && stage->node.fold.axis == axis)
+        a = vxm_input_axis(&stage->node, a);
+        if (vxm_stage_folds(stage) && stage->node.fold.axis == a)
             return (knob){&stage->depth, vxm_fold_length(&stage->node), false};
     }
     return (knob){&pass->tile[axis], plan->setting.largest_tile[axis], true};
@@ -110,6 +111,8 @@ static void set_extents(vxm_plan *plan, bool smallest)
 static int64_t halved(const vxm_plan *plan, int axis, int64_t extent)
 {
     const int64_t unit = plan->setting.rank_count > 1 ? plan->setting.unit[axis] : 1;
+    for (int s = plan->pass.stage_count - 1; s >= 0; s--)
+        axis = vxm_input_axis(&plan->pass.stages[s].node, axis);
     const int64_t chunk = unit > 1 && extent > unit ? unit : plan->setting.feeds[0].chunk[axis];
     const int64_t half = vxm_ceil_div(extent, 2);
     return extent > chunk ? vxm_round_up(half, chunk) : half;

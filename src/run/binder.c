@@ -5,6 +5,16 @@
 #include "io/nifti/sidecar.h"
 #include "run/job.h"
 
+/* Whether step `s` treats each frame on its own. If so, `copy` becomes what does that to `frames`.
+ */
+static bool does_frames_alone(const vxm_job *job, int s, vxm_invocation *copy,
+                              const vxm_image *frames)
+{
+    const vxm_image_info info = vxm_image_to_info(&job->chain.nodes[job->first_nodes[s]].in);
+    const vxm_image data = vxm_image_from_info(&info);
+    return copy->step->for_frames && copy->step->for_frames(copy->values, &data, frames);
+}
+
 static vxm_status replay(vxm_job *job, vxm_chain *chain, bool whole, vxm_error *error)
 {
     /* A crop or a bin would hide that the frames never matched. */
@@ -17,7 +27,7 @@ static vxm_status replay(vxm_job *job, vxm_chain *chain, bool whole, vxm_error *
                             vxm_image_words(&chain->image).text, vxm_image_words(&input).text);
     for (int s = 0; s < job->binder.steps_before; s++) {
         vxm_invocation copy = job->pipeline->steps[s];
-        if (!copy.step->for_frames || !copy.step->for_frames(copy.values, &chain->image))
+        if (!does_frames_alone(job, s, &copy, &chain->image))
             return VXM_FAIL(
                 error, VXM_ERROR_ARGUMENT,
                 "flats and darks cannot go through the %s before it, only through crop and bin "
@@ -25,6 +35,8 @@ static vxm_status replay(vxm_job *job, vxm_chain *chain, bool whole, vxm_error *
                 "filters of single frames: move that step behind, or prepare them alike and say "
                 "prepared=true",
                 copy.step->name);
+        if (whole)
+            VXM_TRY(vxm_chain_place_axes(chain, copy.step->filters_frames, error));
         VXM_TRY(vxm_chain_add(chain, whole ? &job->pipeline->steps[s] : &copy, NULL, &job->warnings,
                               error));
     }
@@ -36,8 +48,10 @@ static vxm_status derive(vxm_binder *binder, int from, bool replays, bool whole,
 {
     vxm_job *job = (vxm_job *)binder;
     if (job->derivation_count == VXM_MOST_DERIVED)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "a pipeline has room for %d flats, darks and means", VXM_MOST_DERIVED);
+        return VXM_FAIL(
+            error, VXM_ERROR_ARGUMENT,
+            "the pipeline needs more than %d flats, darks and means: run it in two parts",
+            VXM_MOST_DERIVED);
     side->input = VXM_MOST_FEEDS + job->derivation_count;
     vxm_derivation *made = &job->derivations[job->derivation_count++];
     *made = (vxm_derivation){.node = job->chain.count - 1, .from = from};
@@ -164,6 +178,8 @@ static vxm_status sidecar_numbers(vxm_binder *binder, const char *key, double **
 static bool keeps_start(const vxm_binder *binder, int axis)
 {
     const vxm_job *job = (const vxm_job *)binder;
+    for (int n = job->chain.count - 1; n >= 0; n--)
+        axis = vxm_input_axis(&job->chain.nodes[n], axis);
     const vxm_grid grid = vxm_job_grid(job, job->chain.count, axis);
     return grid.first == 0 && grid.step == 1 && !grid.blends;
 }

@@ -161,6 +161,8 @@ static vxm_status bind_step(vxm_job *job, vxm_invocation invocation, vxm_error *
         if (vxm_names_image(&step->parameters[p], &invocation.values[p]) ||
             (!invocation.values[p].text && field_of(job->inputs[0], &step->parameters[p])))
             VXM_TRY(open_operand(job, &step->parameters[p], &invocation.values[p], error));
+    VXM_TRY(vxm_chain_place_axes(&job->chain, step->filters_frames, error));
+    job->first_nodes[job->binder.steps_before] = job->chain.count;
     VXM_TRY(vxm_chain_add(&job->chain, &invocation, &job->binder, &job->warnings, error));
     const vxm_node *last = &job->chain.nodes[job->chain.count - 1];
     job->kind = last->measures;

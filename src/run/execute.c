@@ -38,7 +38,7 @@ static vxm_status call_on_parts(const vxm_stage *stage, const vxm_kernels *kerne
                 call.first[a] = regions[0].piece.start;
             else
                 aim_input(&call, a, &regions[0].along[a],
-                          (vxm_range){part.first[a], part.count[a]});
+                          (vxm_range){part.first[node->follows[a]], part.count[node->follows[a]]});
         }
         for (int r = 0; r <= node->more_result_count; r++)
             call.out[r] = vxm_view_of_part(call.out[r], &part);

@@ -69,9 +69,11 @@ vxm_grid vxm_job_grid(const vxm_job *job, int count, int axis)
     for (int n = 0; n < count; n++) {
         const vxm_node *node = &job->chain.nodes[n];
         vxm_reach reach = node->reach[axis];
+        const bool is_folded = node->fold.planes && node->fold.axis == axis;
+        axis = node->follows[axis];
         if (vxm_is_window(&reach))
             continue;
-        if (!reach.step || (node->fold.planes && node->fold.axis == axis))
+        if (!reach.step || is_folded)
             reach = (vxm_reach){.step = grid.count, .width = grid.count};
         grid.first += grid.step * ((double)reach.origin + (double)(reach.width - 1) / 2);
         grid.step *= (double)reach.step;

@@ -8,7 +8,7 @@
 
 /* Inputs are numbered: the source, the images that parameters name, and from VXM_MOST_FEEDS on
  * those that are derived. */
-enum { VXM_MOST_DERIVED = 16, VXM_MOST_INPUTS = VXM_MOST_FEEDS + VXM_MOST_DERIVED };
+enum { VXM_MOST_DERIVED = 80, VXM_MOST_INPUTS = VXM_MOST_FEEDS + VXM_MOST_DERIVED };
 
 /* A side input that is made by a pass of its own. */
 typedef struct vxm_derivation {
@@ -34,6 +34,7 @@ typedef struct vxm_job {
     vxm_findings findings;
     vxm_image image;
     vxm_chain chain;
+    int first_nodes[VXM_MOST_STEPS]; /* in the chain, of each step that is bound */
     vxm_strings warnings;
     vxm_result_kind kind;
     int result_count;                        /* 1 for a measurement */
@@ -67,7 +68,8 @@ const vxm_image *vxm_job_read_image(const vxm_job *job);
 vxm_image vxm_job_result(const vxm_job *job, int result);
 /* NULL for an only result that has none. */
 const char *vxm_job_result_name(const vxm_job *job, int result);
-/* Where the voxels that come out of the first `count` nodes lie in the source, along one axis. */
+/* Where the voxels that come out of the first `count` nodes lie in the source, along one of the
+ * source's axes. */
 vxm_grid vxm_job_grid(const vxm_job *job, int count, int axis);
 /* That of what comes out of the nodes so far. Clear it after a failure too. */
 vxm_status vxm_job_metadata(const vxm_job *job, vxm_metadata *metadata, vxm_error *error);

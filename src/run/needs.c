@@ -49,8 +49,8 @@ static vxm_status walk_back(const vxm_job *job, const char *operand, vxm_ranges 
             const vxm_region all = whole(&image);
             *ranges = ranges_of(uses++ || needs_whole ? &all : &region, &image);
         }
-        for (int a = 0; a < VXM_AXES; a++)
-            region.along[a] = vxm_needed(&node->reach[a], node->in.shape[a], &region.along[a]);
+        const vxm_region out = region;
+        vxm_needed_region(node, &out, &region);
         if (needs_all)
             region = whole(&node->in);
     }

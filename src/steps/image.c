@@ -4,20 +4,17 @@
 
 static const char letters[] = "ptczyx";
 
-static int axis_of_letter(char letter, char stack_letter)
+static int axis_of_letter(char letter, bool time_stacks)
 {
-    return letter == stack_letter ? VXM_Z : (int)(strchr(letters, letter) - letters);
+    return letter == 't' && time_stacks ? VXM_Z : (int)(strchr(letters, letter) - letters);
 }
 
 vxm_image vxm_image_from_info(const vxm_image_info *info)
 {
     vxm_image image = {.type = info->type, .shape = {1, 1, 1, 1, 1, 1}, .ndim = info->ndim};
-    if (vxm_axis_position(info, 'z') >= 0)
-        image.stack_letter = 'z';
-    else if (vxm_axis_position(info, 't') >= 0)
-        image.stack_letter = 't';
+    const bool time_stacks = vxm_axis_position(info, 'z') < 0;
     for (int a = 0; a < info->ndim; a++) {
-        const int axis = axis_of_letter(info->axes[a], image.stack_letter);
+        const int axis = axis_of_letter(info->axes[a], time_stacks);
         image.order[a] = axis;
         image.letter[axis] = info->axes[a];
         image.shape[axis] = info->shape[a];
@@ -47,13 +44,9 @@ vxm_words vxm_image_words(const vxm_image *image)
 
 vxm_status vxm_image_axis(const vxm_image *image, char letter, int *axis, vxm_error *error)
 {
-    *axis = axis_of_letter(letter, image->stack_letter);
+    *axis = axis_of_letter(letter, image->letter[VXM_Z] == 't');
     if (image->letter[*axis])
         return VXM_OK;
-    if (*axis == VXM_Z && image->stack_letter)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "an earlier step has dropped the stack axis (%c): the image is now %s",
-                        image->stack_letter, vxm_image_words(image).text);
     return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the image, %s, has no %s%c axis%s",
                     vxm_image_words(image).text, *axis == VXM_Z ? "t or " : "", letter,
                     image->ndim > 2 ? " (--axes renames them)" : "");
@@ -69,6 +62,27 @@ void vxm_image_drop_axis(vxm_image *image, int axis)
     image->shape[axis] = 1;
     image->spacing[axis] = 0;
     image->letter[axis] = 0;
+}
+
+vxm_image vxm_image_moved(const vxm_image *image, const int *to)
+{
+    vxm_image moved = *image;
+    for (int a = 0; a < VXM_AXES; a++) {
+        moved.shape[to[a]] = image->shape[a];
+        moved.spacing[to[a]] = image->spacing[a];
+        moved.letter[to[a]] = image->letter[a];
+    }
+    for (int a = 0; a < image->ndim; a++)
+        moved.order[a] = to[image->order[a]];
+    return moved;
+}
+
+void vxm_image_frame_axes(const vxm_image *image, int *axes)
+{
+    axes[0] = axes[1] = -1;
+    for (int a = VXM_X, left = 2; a >= VXM_Z && left; a--)
+        if (image->letter[a] && image->letter[a] != 't')
+            axes[--left] = a;
 }
 
 void vxm_type_range(vxm_type type, double *lowest, double *highest)

@@ -9,7 +9,6 @@ typedef struct vxm_image {
     int64_t shape[VXM_AXES];
     double spacing[VXM_AXES];
     char letter[VXM_AXES]; /* 0 where absent; 't' at VXM_Z where t is the stack axis */
-    char stack_letter;     /* the input's, even after a step has dropped it; 0 if it had none */
     int ndim;
     int order[VXM_AXES]; /* for each axis in the image's own order, which of the six it is */
     char unit[32];
@@ -23,6 +22,11 @@ vxm_words vxm_image_words(const vxm_image *image);
 /* The axis that a parameter means by a letter, or an error that says why the image has none. */
 vxm_status vxm_image_axis(const vxm_image *image, char letter, int *axis, vxm_error *error);
 void vxm_image_drop_axis(vxm_image *image, int axis);
+/* The same image with what is at each axis a at axis to[a]. */
+vxm_image vxm_image_moved(const vxm_image *image, const int *to);
+/* The last two space axes that the image has, of z, y and x; -1 first if it has fewer. They are y
+ * and x, except in a side view such as zx. */
+void vxm_image_frame_axes(const vxm_image *image, int *axes);
 
 static inline int64_t vxm_image_size(const vxm_image *image)
 {

@@ -13,15 +13,28 @@ vxm_status vxm_node_table(vxm_node *node, int64_t bytes, vxm_error *error)
     return node->table ? VXM_OK : VXM_FAIL_MEMORY(error);
 }
 
+static void spread(const vxm_image *image, const vxm_value *value, double neutral, double *zyx)
+{
+    for (int w = 0; w < 3; w++)
+        zyx[w] = value->count == 3 && image->letter[VXM_Z + w] ? value->numbers[w] : neutral;
+    int axes[2];
+    vxm_image_frame_axes(image, axes);
+    /* Without a z, two numbers are for y and x, whichever of them is left. */
+    if (axes[0] < 0 && axes[1] == VXM_Y) {
+        axes[0] = VXM_Y;
+        axes[1] = -1;
+    }
+    for (int i = 0; i < 2 && value->count < 3; i++)
+        if (axes[i] >= 0)
+            zyx[axes[i] - VXM_Z] = value->numbers[i ? value->count - 1 : 0];
+}
+
 vxm_status vxm_spread_zyx(const vxm_node *node, const vxm_value *value, double neutral, double *zyx,
                           vxm_error *error)
 {
-    const int last = value->count - 1;
-    zyx[0] = value->count == 3 ? value->numbers[0] : neutral;
-    zyx[1] = node->in.letter[VXM_Y] ? value->numbers[last ? last - 1 : 0] : neutral;
-    zyx[2] = node->in.letter[VXM_X] ? value->numbers[last] : neutral;
+    spread(&node->in, value, neutral, zyx);
     int axis;
-    if (value->count == 3 && (zyx[0] != neutral || node->in.stack_letter) &&
+    if (value->count == 3 && value->numbers[0] != neutral &&
         vxm_image_axis(&node->in, 'z', &axis, error) != VXM_OK)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s: give one or two numbers, not %s",
                         error ? error->message : "", value->text);
@@ -49,14 +62,14 @@ vxm_status vxm_derive_projection(const vxm_node *node, vxm_side *side, const cha
     return VXM_OK;
 }
 
-bool vxm_drop_z(vxm_value *value, double neutral)
+bool vxm_drop_z(vxm_value *value, const vxm_image *data, double neutral)
 {
-    if (value->count < 3)
-        return true;
-    const double z = value->numbers[0];
-    memmove(value->numbers, value->numbers + 1, 2 * sizeof z);
-    value->count = 2;
-    return z == neutral;
+    double zyx[3];
+    spread(data, value, neutral, zyx);
+    value->count = 3;
+    for (int w = 0; w < 3; w++)
+        value->numbers[w] = w ? zyx[w] : neutral;
+    return zyx[0] == neutral;
 }
 
 static bool lines_up(const vxm_image *operand, const vxm_image *image)
@@ -71,7 +84,7 @@ static bool lines_up(const vxm_image *operand, const vxm_image *image)
 static vxm_image align_by_name(const vxm_image_info *info, const vxm_image *image)
 {
     vxm_image operand = vxm_image_from_info(info);
-    if (operand.stack_letter == 't' && image->letter[VXM_T]) {
+    if (operand.letter[VXM_Z] == 't' && image->letter[VXM_T]) {
         for (int a = 0; a < operand.ndim; a++)
             if (operand.order[a] == VXM_Z)
                 operand.order[a] = VXM_T;

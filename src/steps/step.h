@@ -161,9 +161,13 @@ typedef struct vxm_node {
      * finds the last one at node[-1]. */
     int part;
     bool continues;
-    bool checkpoint; /* its result is small, and is kept for the passes after it */
-    bool varies;     /* its last bits depend on the back end */
+    bool checkpoint;        /* its result is small, and is kept for the passes after it */
+    bool changes_constants; /* though it has no border of zeros, it changes a frame of one number */
+    bool varies;            /* its last bits depend on the back end */
     vxm_image in, out;
+    /* For each axis of `in`: the axis of `out` that it follows, which is the same one unless the
+     * node moves axes, and what it needs for an index there. */
+    int follows[VXM_AXES];
     vxm_reach reach[VXM_AXES];
     int bits;          /* the precision of its kernels: 32 or 64 */
     double operations; /* roughly, for each input voxel */
@@ -202,6 +206,15 @@ typedef struct vxm_node {
 static inline int32_t *vxm_alarm_of(const vxm_node *node)
 {
     return node->surveys_sides || node->unless_alarm ? node->table : NULL;
+}
+
+/* The axis of the node's input that follows this axis of its output. */
+static inline int vxm_input_axis(const vxm_node *node, int output_axis)
+{
+    int axis = 0;
+    while (node->follows[axis] != output_axis)
+        axis++;
+    return axis;
 }
 
 static inline int64_t vxm_fold_length(const vxm_node *node)
@@ -254,9 +267,10 @@ struct vxm_step {
     /* Fills in the node for node->in. */
     vxm_status (*bind)(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
                        vxm_error *error);
-    /* Cuts the values down to what the step does to each of these frames; false if it mixes frames
-     * or changes their scale. NULL for a step that flats and darks never go through. */
-    bool (*for_frames)(vxm_value *values, const vxm_image *frames);
+    /* Cuts the values down to what the step, whose input is `data`, does to each frame, so that it
+     * can do the same to `frames`. False if it mixes frames or changes their scale. NULL for a step
+     * that flats and darks never go through. */
+    bool (*for_frames)(vxm_value *values, const vxm_image *data, const vxm_image *frames);
     /* For views of at most these counts, with that many CPU lanes, or 0 on a GPU. Along the axis of
      * a fold with entries, `in` counts those. May be NULL. */
     int64_t (*scratch_bytes)(const vxm_node *node, const int64_t *in, const int64_t *out,
@@ -269,7 +283,9 @@ struct vxm_step {
                          vxm_error *error);
     bool per_voxel;  /* it is just its program */
     bool takes_tail; /* its kernels hand on their results through call->tail */
-    bool selects;    /* it only picks voxels, so at the head of a pipeline the reader can do it */
+    /* Its kernels work on y and x alone, so a side view such as zx is moved to those places. */
+    bool filters_frames;
+    bool selects; /* it only picks voxels, so at the head of a pipeline the reader can do it */
 };
 
 /* ---- Help for descriptors ---- */
@@ -287,8 +303,8 @@ extern const char *const vxm_border_names[];
 
 /* Gives the node a zeroed table, which the engine frees. */
 vxm_status vxm_node_table(vxm_node *node, int64_t bytes, vxm_error *error);
-/* Spreads one, two or three numbers over z, y and x. An axis that they leave out, or a y or x that
- * the image lacks, gets `neutral`. */
+/* Spreads numbers over z, y and x. Three are for those axes, and one or two for the image's last
+ * two space axes. An axis that they leave out, or that the image lacks, gets `neutral`. */
 vxm_status vxm_spread_zyx(const vxm_node *node, const vxm_value *value, double neutral, double *zyx,
                           vxm_error *error);
 /* The scratch memory that vxm_write_indices takes for outputs of these counts. */
@@ -296,8 +312,8 @@ int64_t vxm_indices_bytes(const vxm_node *node, const int64_t *out);
 /* Takes a derived side input to its float64 "mean" or "sum" over those of the axes that it has. */
 vxm_status vxm_derive_projection(const vxm_node *node, vxm_side *side, const char *op,
                                  const char *letters, vxm_error *error);
-/* Drops the z of three numbers; false unless it was `neutral`. */
-bool vxm_drop_z(vxm_value *value, double neutral);
+/* Keeps what the numbers do to y and x of `data`; false if they also did something along z. */
+bool vxm_drop_z(vxm_value *value, const vxm_image *data, double neutral);
 /* Lines an operand up with the image by its axes' names; false unless it then has the image's
  * shape, or length 1 along axes other than y and x. */
 bool vxm_align_operand(const vxm_image_info *info, const vxm_image *image, vxm_image *operand);
@@ -308,6 +324,9 @@ vxm_launch vxm_call_launch(const vxm_call *call, const vxm_gpu_module *module, c
 /* The kernels of every per-voxel step. */
 vxm_kernel vxm_map_cpu, vxm_map_gpu;
 #define VXM_PER_VOXEL .run = {vxm_map_cpu, vxm_map_gpu}, .per_voxel = true
+
+/* Moves each axis a to place numbers[a] of its one value. Users never name it. */
+extern const vxm_step vxm_step_move_axes;
 
 /* NULL-terminated. */
 extern const vxm_step *const vxm_steps[];

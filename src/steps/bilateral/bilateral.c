@@ -205,4 +205,5 @@ const vxm_step vxm_step_bilateral = {
     .bind = bind,
     .scratch_bytes = scratch_bytes,
     .run = {run, run},
+    .filters_frames = true,
 };

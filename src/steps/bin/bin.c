@@ -42,6 +42,7 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
     }
     node->out.type = vxm_computed_type(node->in.type);
     node->bits = 64;
+    node->changes_constants = values[OP].choice == SUM;
     VXM_TRY(vxm_node_table(node, sizeof(double), error));
     *(double *)node->table = values[OP].choice == MEAN ? factors[0] * factors[1] * factors[2] : 1;
     return VXM_OK;
@@ -66,9 +67,9 @@ static vxm_status run_gpu(const vxm_call *call, vxm_error *error)
     return vxm_launch_over(&call->site, &launch, call->out[0].count, 1, arguments.count, error);
 }
 
-static bool for_frames(vxm_value *values, const vxm_image *frames)
+static bool for_frames(vxm_value *values, const vxm_image *data, const vxm_image *frames)
 {
-    return vxm_drop_z(&values[FACTOR], 1) || values[OP].choice == MEAN;
+    return vxm_drop_z(&values[FACTOR], data, 1) || values[OP].choice == MEAN;
 }
 
 const vxm_step vxm_step_bin = {

@@ -64,7 +64,7 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
     return VXM_OK;
 }
 
-static bool for_frames(vxm_value *values, const vxm_image *frames)
+static bool for_frames(vxm_value *values, const vxm_image *data, const vxm_image *frames)
 {
     for (size_t p = 0; p < VXM_COUNT_OF(parameters); p++)
         if (!strchr(frames->letter[VXM_C] ? "yxc" : "yx", parameters[p].name[0]))

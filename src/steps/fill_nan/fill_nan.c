@@ -60,9 +60,11 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
     return VXM_OK;
 }
 
-static bool for_frames(vxm_value *values, const vxm_image *frames)
+static bool for_frames(vxm_value *values, const vxm_image *data, const vxm_image *frames)
 {
-    return true;
+    int axes[2];
+    vxm_image_frame_axes(data, axes);
+    return values[0].count || (axes[0] != VXM_Z && axes[1] != VXM_Z);
 }
 
 const vxm_step vxm_step_fill_nan = {
@@ -74,5 +76,6 @@ const vxm_step vxm_step_fill_nan = {
     VXM_PARAMETERS(parameters),
     .bind = bind,
     .for_frames = for_frames,
+    .filters_frames = true,
     VXM_PER_VOXEL,
 };

@@ -129,9 +129,9 @@ static vxm_status bind_background(vxm_node *node, const vxm_value *values, vxm_s
     return bind(node, values, true, error);
 }
 
-static bool for_frames(vxm_value *values, const vxm_image *frames)
+static bool for_frames(vxm_value *values, const vxm_image *data, const vxm_image *frames)
 {
-    return vxm_drop_z(&values[SIGMA], 0);
+    return vxm_drop_z(&values[SIGMA], data, 0);
 }
 
 vxm_view vxm_blur_original(const vxm_call *call)

@@ -108,14 +108,14 @@ static vxm_status bind_outliers(vxm_node *node, const vxm_value *values, vxm_str
     return bind(node, &values[OUTLIER_SIZE], values[OUTLIER_BORDER].choice, median, error);
 }
 
-static bool median_for_frames(vxm_value *values, const vxm_image *frames)
+static bool median_for_frames(vxm_value *values, const vxm_image *data, const vxm_image *frames)
 {
-    return vxm_drop_z(&values[SIZE], 1);
+    return vxm_drop_z(&values[SIZE], data, 1);
 }
 
-static bool outliers_for_frames(vxm_value *values, const vxm_image *frames)
+static bool outliers_for_frames(vxm_value *values, const vxm_image *data, const vxm_image *frames)
 {
-    return vxm_drop_z(&values[OUTLIER_SIZE], 1);
+    return vxm_drop_z(&values[OUTLIER_SIZE], data, 1);
 }
 
 static int64_t scratch_bytes(const vxm_node *node, const int64_t *in, const int64_t *out, int lanes)

@@ -1,7 +1,8 @@
-/* A division by side inputs that other steps make of the step's own input. */
+/* A division and a multiplication by a number for each frame, which other steps make of the step's
+ * own input. Both are 1 for a blank frame: one whose mean is 0, or that has no finite value. */
 #include <stdlib.h>
 
-#include "steps/step.h"
+#include "steps/normalize/finite_mean.h"
 
 enum { Y, X, TO };
 
@@ -18,7 +19,8 @@ static const vxm_parameter parameters[] = {
                     "over the volume."},
 };
 
-/* Sums rather than means, so that whole numbers that cancel give exactly 0. */
+/* Each frame's mean times `pixels`, or NaN if it is blank. Unless a pixel is not finite, that is
+ * just the sum, so that whole numbers that cancel give exactly 0. */
 static vxm_status derive_sums(vxm_node *node, const vxm_value *values, vxm_side *sums,
                               double *pixels, vxm_error *error)
 {
@@ -36,31 +38,69 @@ static vxm_status derive_sums(vxm_node *node, const vxm_value *values, vxm_side 
     free(steps);
     VXM_TRY(status);
     *pixels = (double)vxm_product(&sums->image.shape[VXM_Y], 2);
-    return vxm_derive_projection(node, sums, "sum", "yx", error);
+    const vxm_finite_mean mean = {.scale = *pixels, .axis = VXM_Y, .zero_is_none = true};
+    return vxm_derive_finite_mean(node, sums, mean, true, error);
+}
+
+/* Starts `made` as the sums, and takes it through these steps. */
+static vxm_status derive_from(const vxm_node *node, const vxm_side *sums, const char *steps,
+                              vxm_side *made, vxm_error *error)
+{
+    VXM_TRY(node->binder->derive(node->binder, sums->input, false, false, made, error));
+    return node->binder->extend(node->binder, made, steps, error);
+}
+
+/* What each frame's sum is to become. A blank frame's NaN survives the arithmetic, and becomes 1.
+ */
+static vxm_status derive_targets(const vxm_node *node, const vxm_value *to, const vxm_side *sums,
+                                 double pixels, vxm_side *targets, vxm_error *error)
+{
+    extern const vxm_step vxm_step_add;
+    vxm_value target = {.count = 1, .numbers = {to->numbers[0] * pixels}};
+    vxm_image_info volumes;
+    if (!to->count) {
+        vxm_side means = {.input = 0};
+        VXM_TRY(derive_from(node, sums, "", &means, error));
+        VXM_TRY(vxm_derive_finite_mean(node, &means, (vxm_finite_mean){.scale = 1, .axis = VXM_Z},
+                                       false, error));
+        volumes = vxm_image_to_info(&means.image);
+        target = (vxm_value){.text = "mean", .image = &volumes, .input = means.input};
+    }
+    VXM_TRY(derive_from(node, sums, "multiply 0", targets, error));
+    VXM_TRY(node->binder->extend_by(node->binder, targets, &vxm_step_add, &target, error));
+    return node->binder->extend(node->binder, targets, "fill-nan 1", error);
 }
 
 static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
                        vxm_error *error)
 {
-    vxm_side *sums = &node->sides[node->side_count++];
+    vxm_side sums = {.input = 0}, *blanks = &node->figures[node->figure_count++];
     double pixels;
-    VXM_TRY(derive_sums(node, values, sums, &pixels, error));
+    VXM_TRY(derive_sums(node, values, &sums, &pixels, error));
+    node->side_count = 2;
+    VXM_TRY(derive_from(node, &sums, "fill-nan 1", &node->sides[0], error));
+    VXM_TRY(derive_targets(node, &values[TO], &sums, pixels, &node->sides[1], error));
+    VXM_TRY(derive_from(node, &sums, "multiply 0 ! fill-nan 1", blanks, error));
+    VXM_TRY(vxm_derive_projection(node, blanks, "sum", "zctp", error));
     node->out.type = vxm_computed_type(node->in.type);
     node->bits = 64;
-    vxm_op scale = {.code = VXM_OP_MULTIPLY,
-                    .a = values[TO].numbers[0] * pixels,
-                    .side = -1,
-                    .narrow = node->out.type == VXM_FLOAT32};
-    if (!values[TO].count) {
-        vxm_side *overall = &node->sides[node->side_count++];
-        VXM_TRY(node->binder->derive(node->binder, sums->input, false, false, overall, error));
-        VXM_TRY(vxm_derive_projection(node, overall, "mean", (char[]){node->in.letter[VXM_Z], '\0'},
-                                      error));
-        scale.side = 1;
-    }
     node->program[node->op_count++] = (vxm_op){.code = VXM_OP_DIVIDE, .side = 0};
-    node->program[node->op_count++] = scale;
+    node->program[node->op_count++] =
+        (vxm_op){.code = VXM_OP_MULTIPLY, .side = 1, .narrow = node->out.type == VXM_FLOAT32};
     return VXM_OK;
+}
+
+static vxm_status warn_of_blanks(vxm_node *node, double *const *figures, vxm_findings *findings,
+                                 vxm_error *error)
+{
+    const long long blanks = (long long)*figures[0];
+    if (!blanks)
+        return VXM_OK;
+    return vxm_strings_add(
+        findings->warnings, error,
+        "normalize: left %lld frame%s unchanged, whose rectangle has a mean of 0 "
+        "or no finite value",
+        blanks, blanks == 1 ? "" : "s");
 }
 
 const vxm_step vxm_step_normalize = {
@@ -69,12 +109,13 @@ const vxm_step vxm_step_normalize = {
     .help =
         "Divides each frame by its own mean over a rectangle, such as a patch of open beam, and "
         "multiplies it by `to`. "
-        "A NaN in a rectangle spreads to its frame and, with to=mean, to its volume: put fill-nan "
-        "first. A mean of 0 makes its frame infinite or NaN. A first pass reads the rectangles. "
+        "Means are of the finite values. A frame whose mean is 0, or that has none, is left as it "
+        "is and out of to=mean, with a warning. A first pass reads the rectangles. "
         "The result is float32, or float64 for float64 "
         "data.",
     .example = "normalize y=0:100 x=0:20",
     VXM_PARAMETERS(parameters),
     .bind = bind,
+    .settle = warn_of_blanks,
     VXM_PER_VOXEL,
 };

@@ -19,11 +19,13 @@ static const vxm_parameter parameters[] = {
                .default_text = "10",
                .bare = true,
                .help = "The frames that are averaged on each side of a step."},
-    [DIRECTION] = {.name = "direction",
-                   .kind = VXM_CHOICE,
-                   .choices = direction_names,
-                   .default_text = "auto",
-                   .help = "auto takes the one whose steps have the larger mean over the volume."},
+    [DIRECTION] =
+        {.name = "direction",
+         .kind = VXM_CHOICE,
+         .choices = direction_names,
+         .default_text = "auto",
+         .help = "auto takes the one whose steps have the larger sum over the volume. A pixel "
+                 "counts for at most 32 typical steps there, so that hot pixels do not decide."},
     [THRESHOLD] = {.name = "threshold",
                    .kind = VXM_NUMBER_OR_CHOICE,
                    .choices = threshold_names,
@@ -49,13 +51,14 @@ static vxm_status launch_kernel(const vxm_call *call, const char *kernel, const 
     vxm_switch_arguments arguments = {.switching = *switching,
                                       .in = call->in.layout,
                                       .out = out->layout,
-                                      .total = {call->side[0].layout, call->side[1].layout},
+                                      .side = {call->side[0].layout, call->side[1].layout},
                                       .in_step = call->in.layout.stride[axis],
                                       .out_step = out->layout.stride[axis],
                                       .in_type = call->in.type,
                                       .out_type = out->type,
                                       .first_figure = (int32_t)call->first[axis],
-                                      .figures = (int32_t)out->count[axis]};
+                                      .figures = (int32_t)out->count[axis],
+                                      .side_count = call->node->side_count};
     vxm_launch launch = vxm_call_launch(call, VXM_GPU_MODULE(switch_time, 64), kernel, &arguments,
                                         sizeof arguments);
     launch.buffers[VXM_OUT_BUFFER] = out->memory;
@@ -64,17 +67,23 @@ static vxm_status launch_kernel(const vxm_call *call, const char *kernel, const 
     return vxm_launch_over(&call->site, &launch, grid.count, 1, arguments.count, error);
 }
 
+/* A pick drops the axis, where a scan leaves its figures. */
+static bool picks(const vxm_node *node)
+{
+    return node->out.ndim < node->in.ndim;
+}
+
 static vxm_status run_cpu(const vxm_call *call, vxm_error *error)
 {
-    return (call->node->part ? VXM_SIMD_OF(vxm_switch_pick, call->site.isa, 64)
-                             : VXM_SIMD_OF(vxm_switch_scan, call->site.isa, 64))(call, error);
+    return (picks(call->node) ? VXM_SIMD_OF(vxm_switch_pick, call->site.isa, 64)
+                              : VXM_SIMD_OF(vxm_switch_scan, call->site.isa, 64))(call, error);
 }
 
 static vxm_status run_gpu(const vxm_call *call, vxm_error *error)
 {
     for (int r = 0; r <= call->node->more_result_count; r++)
-        VXM_TRY(launch_kernel(call, call->node->part ? "switch_pick" : "switch_scan", &call->out[r],
-                              error));
+        VXM_TRY(launch_kernel(call, picks(call->node) ? "switch_pick" : "switch_scan",
+                              &call->out[r], error));
     return VXM_OK;
 }
 
@@ -95,17 +104,87 @@ static vxm_status bind_scan(vxm_node *node, const vxm_value *values, vxm_switchi
     return VXM_OK;
 }
 
-/* Over each volume, with 0 for a pixel that has no step. Sums, unlike means of means, tie exactly.
- */
-static vxm_status derive_total(vxm_node *node, int axis, int figure, vxm_error *error)
+static vxm_status project_volumes(const vxm_node *node, vxm_side *side, const char *op,
+                                  vxm_error *error)
 {
+    return vxm_derive_projection(node, side, op, (char[]){'y', 'x', node->in.letter[VXM_Z], '\0'},
+                                 error);
+}
+
+/* A pick for a pass before. `value` has the axis as its choice, what to pick and the pixels of a
+ * volume as its numbers, and a figure of each volume as its input. */
+static vxm_status bind_summand(vxm_node *node, const vxm_value *value, vxm_strings *warnings,
+                               vxm_error *error)
+{
+    const int axis = value->choice;
+    VXM_TRY(vxm_node_table(node, sizeof(vxm_switching), error));
+    *(vxm_switching *)node->table = (vxm_switching){
+        .pixels = value->numbers[1], .axis = axis, .width = 1, .picks = (int32_t)value->numbers[0]};
+    node->bits = 64;
+    node->reach[axis] =
+        (vxm_reach){.step = 0, .width = VXM_SWITCH_FIGURES, .border = VXM_NO_BORDER};
+    vxm_image_drop_axis(&node->out, axis);
+    vxm_side *side = &node->sides[node->side_count++];
+    *side = (vxm_side){.input = value->input, .image = node->out};
+    for (int a = VXM_Z; a < VXM_AXES; a++)
+        vxm_image_drop_axis(&side->image, a);
+    return VXM_OK;
+}
+
+/* Adds a side input: the sum over each volume of what is picked with the help of `figure`. */
+static vxm_status derive_sum(vxm_node *node, int picked, const vxm_side *figure, vxm_error *error)
+{
+    static const vxm_step summand = {.name = "switch-time",
+                                     .parameter_count = 1,
+                                     .bind = bind_summand,
+                                     .run = {run_cpu, run_gpu}};
+    const vxm_switching *switching = node->table;
+    const vxm_value value = {
+        .choice = switching->axis, .numbers = {picked, switching->pixels}, .input = figure->input};
+    vxm_side *side = &node->sides[node->side_count++];
+    VXM_TRY(node->binder->derive(node->binder, VXM_OWN_INPUT, false, false, side, error));
+    VXM_TRY(node->binder->extend_by(node->binder, side, &summand, &value, error));
+    return project_volumes(node, side, "sum", error);
+}
+
+/* A volume's typical step is a median, axis by axis, of the larger of rise and fall. A grid of
+ * pixels is enough for that. */
+static vxm_status derive_direction(vxm_node *node, vxm_error *error)
+{
+    enum { SAMPLES_ALONG = 15 };
+    const int axis = ((const vxm_switching *)node->table)->axis;
+    char steps[256];
+    int length =
+        snprintf(steps, sizeof steps, "crop %c=::%d", node->in.letter[axis], VXM_FALL_STEP);
+    for (int a = VXM_Z; a < VXM_AXES; a++) {
+        const long long step = vxm_ceil_div(node->in.shape[a], SAMPLES_ALONG);
+        if (a != axis && node->in.letter[a])
+            length += snprintf(steps + length, sizeof steps - (size_t)length, " %c=%lld::%lld",
+                               node->in.letter[a], step / 2, step);
+    }
+    snprintf(steps + length, sizeof steps - (size_t)length, " ! project max axis=%c ! fill-nan 0",
+             node->in.letter[axis]);
+    vxm_side typical = {.input = 0};
+    VXM_TRY(node->binder->derive(node->binder, VXM_OWN_INPUT, false, false, &typical, error));
+    VXM_TRY(node->binder->extend(node->binder, &typical, steps, error));
+    VXM_TRY(project_volumes(node, &typical, "median", error));
+    return derive_sum(node, VXM_PICK_VOTE, &typical, error);
+}
+
+/* Of the steps of each volume, with 0 for a pixel that has none. Sums, unlike means of means, tie
+ * exactly. */
+static vxm_status derive_total(vxm_node *node, vxm_error *error)
+{
+    const vxm_switching *switching = node->table;
+    if (switching->direction == VXM_EITHER_WAY)
+        return derive_sum(node, VXM_PICK_DIFFERENCE, &node->sides[0], error);
     vxm_side *side = &node->sides[node->side_count++];
     char steps[64];
-    snprintf(steps, sizeof steps, "crop %c=%d ! fill-nan 0", node->in.letter[axis], figure);
+    snprintf(steps, sizeof steps, "crop %c=%d ! fill-nan 0", node->in.letter[switching->axis],
+             switching->direction == VXM_FALL ? VXM_FALL_STEP : VXM_RISE_STEP);
     VXM_TRY(node->binder->derive(node->binder, VXM_OWN_INPUT, false, false, side, error));
     VXM_TRY(node->binder->extend(node->binder, side, steps, error));
-    return vxm_derive_projection(node, side, "sum",
-                                 (char[]){'y', 'x', node->in.letter[VXM_Z], '\0'}, error);
+    return project_volumes(node, side, "sum", error);
 }
 
 static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
@@ -135,9 +214,10 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
         node->checkpoint = needs_means;
         return bind_scan(node, values, switching, error);
     }
-    for (int figure = VXM_RISE_STEP; needs_means && figure <= VXM_FALL_STEP;
-         figure += VXM_FALL_STEP)
-        VXM_TRY(derive_total(node, axis, figure, error));
+    if (switching->direction == VXM_EITHER_WAY)
+        VXM_TRY(derive_direction(node, error));
+    if (switching->by_mean)
+        VXM_TRY(derive_total(node, error));
     const vxm_result results[] = {{result_names[TIME], VXM_INT32},
                                   {result_names[STEP], vxm_computed_type(node[-1].in.type)}};
     vxm_image_drop_axis(&node->out, axis);
@@ -157,7 +237,6 @@ const vxm_step vxm_step_switch_time = {
             "first of the new level. "
             "A pixel with a NaN or infinite value has step NaN and time -1, and counts as 0 in the "
             "mean. "
-            "The sums are running ones, so clip huge fill values such as 3e38 first. "
             "Put {name} in the output's name to get both results.",
     .example = "switch-time 5 threshold=mean result=time",
     VXM_PARAMETERS(parameters),

@@ -28,9 +28,12 @@ KERNEL(switch_scan, VXM_BLOCK_THREADS, const vxm_switch_arguments a)
             highest = difference > highest ? difference : highest;
             lowest = difference < lowest ? difference : lowest;
         })
+    extremes found = {highest, lowest, (double)rise, (double)fall};
+    if (is_finite(difference))
+        mend_absorbed(&found, &a.switching, in + offset_at(&a.in, index), a.in_step, a.in_type);
     for (int i = 0; i < a.figures; i++)
         *(GLOBAL double *)(out + offset_at(&a.out, index) + i * a.out_step) =
-            figure_of(a.first_figure + i, difference, highest, rise, lowest, fall);
+            figure_of(a.first_figure + i, difference, &found);
 }
 
 KERNEL(switch_pick, VXM_BLOCK_THREADS, const vxm_switch_arguments a)
@@ -38,13 +41,13 @@ KERNEL(switch_pick, VXM_BLOCK_THREADS, const vxm_switch_arguments a)
     uint32_t index[VXM_AXES];
     if (!unflatten(GRID_THREAD, a.count, index))
         return;
-    const bool has_totals = a.switching.by_mean || a.switching.direction == VXM_EITHER_WAY;
-    const double rise =
-        has_totals ? *(GLOBAL const double *)(side0 + offset_at(&a.total[0], index)) : 0;
-    const double fall =
-        has_totals ? *(GLOBAL const double *)(side1 + offset_at(&a.total[1], index)) : 0;
+    double sides[2] = {0, 0};
+    if (a.side_count > 0)
+        sides[0] = *(GLOBAL const double *)(side0 + offset_at(&a.side[0], index));
+    if (a.side_count > 1)
+        sides[1] = *(GLOBAL const double *)(side1 + offset_at(&a.side[1], index));
     store_value(out + offset_at(&a.out, index), a.out_type,
-                pick_result(&a.switching, in + offset_at(&a.in, index), a.in_step, rise, fall,
+                pick_result(&a.switching, in + offset_at(&a.in, index), a.in_step, sides,
                             a.out_type == VXM_INT32));
 }
 

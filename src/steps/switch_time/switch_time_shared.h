@@ -7,21 +7,24 @@
 
 enum { VXM_RISE_STEP, VXM_RISE_TIME, VXM_FALL_STEP, VXM_FALL_TIME, VXM_SWITCH_FIGURES };
 enum { VXM_EITHER_WAY, VXM_RISE, VXM_FALL };
+/* What a pick gives. The last two are summed over each volume in passes before: how much a pixel
+ * speaks for a rise, and its step in the direction taken. */
+enum { VXM_PICK_RESULTS, VXM_PICK_VOTE, VXM_PICK_DIFFERENCE };
 
 typedef struct vxm_switching {
     double threshold;
     double pixels; /* of a volume */
     int32_t axis, width, length, direction;
     int32_t by_mean; /* the threshold is the mean step */
-    int32_t unused;
+    int32_t picks;
 } vxm_switching;
 
 typedef struct vxm_switch_arguments {
     vxm_switching switching;
-    vxm_layout in, out, total[2];
+    vxm_layout in, out, side[2];
     int64_t in_step, out_step;
     uint32_t count[VXM_AXES];
-    int32_t in_type, out_type, first_figure, figures;
+    int32_t in_type, out_type, first_figure, figures, side_count, unused;
 } vxm_switch_arguments;
 
 #ifdef VXM_BITS
@@ -34,25 +37,86 @@ INLINE double slide(double difference, double leaving, double crossing, double e
     return difference + ((entering - crossing) - (crossing - leaving));
 }
 
-INLINE double figure_of(int figure, double last, double highest, double rise, double lowest,
-                        double fall)
+/* A pixel's highest and lowest difference, and their frames. */
+typedef struct extremes {
+    double highest, lowest, rise, fall;
+} extremes;
+
+/* Beside a fill value such as 3e38, the other values vanish from a running sum, and are still
+ * missing once the fill value has left it. Such a pixel is scanned again, with each sum afresh. */
+INLINE void mend_absorbed(extremes *found, const vxm_switching *switching, GLOBAL const char *from,
+                          int64_t step, int type)
 {
-    if (figure == VXM_RISE_TIME || figure == VXM_FALL_TIME)
-        return !is_finite(last) ? -1 : figure == VXM_RISE_TIME ? rise : fall;
-    return !is_finite(last) ? quiet_nan() : figure == VXM_RISE_STEP ? highest : 0 - lowest;
+    const double high = fabs(found->highest), low = fabs(found->lowest);
+    if (type < VXM_FLOAT32 || !(high < low * 0x1p-26 || low < high * 0x1p-26))
+        return;
+#define SAMPLE(k)                                                           \
+    (type == VXM_FLOAT32 ? (double)*(GLOBAL const float *)(from + (k)*step) \
+                         : *(GLOBAL const double *)(from + (k)*step))
+    double largest = 0, smallest = (double)INFINITY;
+    for (int k = 0; k < switching->length; k++) {
+        const double size = fabs(SAMPLE(k));
+        largest = size > largest ? size : largest;
+        smallest = size < smallest && size > 0 ? size : smallest;
+    }
+    const int width = switching->width;
+    for (int k = width; k <= switching->length - width && smallest < largest * 0x1p-26; k++) {
+        double after = 0, before = 0;
+        for (int j = 0; j < width; j++) {
+            after += SAMPLE(k + j);
+            before += SAMPLE(k - width + j);
+        }
+        if (k == width || after - before > found->highest) {
+            found->highest = after - before;
+            found->rise = k;
+        }
+        if (k == width || after - before < found->lowest) {
+            found->lowest = after - before;
+            found->fall = k;
+        }
+    }
+#undef SAMPLE
 }
 
-/* `rise` and `fall` are the totals over the volume, if they are needed. */
-INLINE double pick_result(const vxm_switching *switching, GLOBAL const char *figures, int64_t step,
-                          double rise, double fall, bool time)
+/* `last` is the last running difference. */
+INLINE double figure_of(int figure, double last, const extremes *found)
 {
-    const bool falls =
-        switching->direction == VXM_EITHER_WAY ? fall > rise : switching->direction == VXM_FALL;
+    if (figure == VXM_RISE_TIME || figure == VXM_FALL_TIME)
+        return !is_finite(last) ? -1 : figure == VXM_RISE_TIME ? found->rise : found->fall;
+    return !is_finite(last)          ? quiet_nan()
+           : figure == VXM_RISE_STEP ? found->highest
+                                     : 0 - found->lowest;
+}
+
+/* A pixel's rise less its fall, limited to a multiple of the volume's `typical` step, so that hot
+ * pixels cannot outweigh the rest. If most pixels have no step, each of the others has one vote. */
+INLINE double vote_of(const vxm_switching *switching, double excess, double typical)
+{
+    const double times = clamp_value(floor(switching->pixels / 8), 1, 32),
+                 limit = typical > 0 ? times * typical : 0x1p-900;
+    return isnan(excess) ? 0 : clamp_value(excess, -limit, limit);
+}
+
+/* `sides` are figures of the volume. For a vote, its typical step. Otherwise, as far as they are
+ * needed, the sum of its votes and then the sum of its steps. */
+INLINE double pick_result(const vxm_switching *switching, GLOBAL const char *figures, int64_t step,
+                          const double *sides, bool time)
+{
+    if (switching->picks == VXM_PICK_VOTE)
+        return vote_of(switching,
+                       *(GLOBAL const double *)figures -
+                           *(GLOBAL const double *)(figures + VXM_FALL_STEP * step),
+                       sides[0]);
+    const bool votes = switching->direction == VXM_EITHER_WAY,
+               falls = votes ? sides[0] < 0 : switching->direction == VXM_FALL;
     figures += falls ? VXM_FALL_STEP * step : 0;
     const double difference = *(GLOBAL const double *)figures,
                  height = difference / switching->width;
-    const bool low = switching->by_mean ? difference < (falls ? fall : rise) / switching->pixels
-                                        : height < switching->threshold;
+    if (switching->picks == VXM_PICK_DIFFERENCE)
+        return isnan(difference) ? 0 : difference;
+    const bool low = switching->by_mean
+                         ? difference < (votes ? sides[1] : sides[0]) / switching->pixels
+                         : height < switching->threshold;
     return !time ? height : low ? -1 : *(GLOBAL const double *)(figures + step);
 }
 

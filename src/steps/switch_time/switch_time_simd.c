@@ -57,12 +57,16 @@ static vxm_status scan_task(void *user, int64_t task, int lane, vxm_error *error
             lowest[i] = now < low ? now : low;
         }
     }
-    EACH(f, out->count[switching->axis]) {
-        char *to = vxm_view_at(out, index) + f * out->layout.stride[switching->axis];
-        EACH(i, count)
-            *(double *)(to + i * out->layout.stride[job->row_axis]) =
-                figure_of((int)(job->call->first[switching->axis] + f), difference[i], highest[i],
-                          rise[i], lowest[i], fall[i]);
+    char *to = vxm_view_at(out, index);
+    from = vxm_view_at(in, index);
+    EACH(i, count) {
+        extremes found = {highest[i], lowest[i], rise[i], fall[i]};
+        if (is_finite(difference[i]))
+            mend_absorbed(&found, switching, from + i * step, frame, in->type);
+        EACH(f, out->count[switching->axis])
+            *(double *)(to + i * out->layout.stride[job->row_axis] +
+                        f * out->layout.stride[switching->axis]) =
+                figure_of((int)(job->call->first[switching->axis] + f), difference[i], &found);
     }
     return VXM_OK;
 }
@@ -74,9 +78,9 @@ static vxm_status pick_task(void *user, int64_t task, int lane, vxm_error *error
     const vxm_switching *switching = call->node->table;
     int64_t index[VXM_AXES];
     const int64_t count = locate(job, task, index);
-    double totals[2] = {0, 0};
+    double sides[2] = {0, 0};
     for (int s = 0; s < call->node->side_count; s++)
-        totals[s] = *(const double *)vxm_view_at(&call->side[s], index);
+        sides[s] = *(const double *)vxm_view_at(&call->side[s], index);
     for (const vxm_view *out = call->out; out <= call->out + call->node->more_result_count; out++) {
         const char *from = vxm_view_at(&call->in, index);
         char *to = vxm_view_at(out, index);
@@ -84,8 +88,8 @@ static vxm_status pick_task(void *user, int64_t task, int lane, vxm_error *error
                         EACH(i, count) * (voxel *)(to + i * out->layout.stride[job->row_axis]) =
                             (voxel)pick_result(switching,
                                                from + i * call->in.layout.stride[job->row_axis],
-                                               call->in.layout.stride[switching->axis], totals[0],
-                                               totals[1], out->type == VXM_INT32))
+                                               call->in.layout.stride[switching->axis], sides,
+                                               out->type == VXM_INT32))
     }
     return VXM_OK;
 }

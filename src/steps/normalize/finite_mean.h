@@ -1,0 +1,16 @@
+#ifndef VXM_STEPS_FINITE_MEAN_H
+#define VXM_STEPS_FINITE_MEAN_H
+
+#include "steps/normalize/finite_mean_shared.h"
+#include "steps/step.h"
+
+/* Takes a derived side input to its float64 mean along mean.axis, and with `also_x` along x too.
+ * Only finite values count; without any, the mean is NaN. */
+vxm_status vxm_derive_finite_mean(const vxm_node *node, vxm_side *side, vxm_finite_mean mean,
+                                  bool also_x, vxm_error *error);
+
+/* The node's table is a vxm_finite_mean. */
+VXM_SIMD_VERSIONS(vxm_kernel, vxm_sum_finite);
+VXM_SIMD_VERSIONS(vxm_kernel, vxm_divide_by_count);
+
+#endif

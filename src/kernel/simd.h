@@ -127,6 +127,21 @@ INLINE bool any_bits(bit_vector bits)
 #endif
 }
 
+/* A bit for each lane in which a comparison held. */
+INLINE unsigned lanes_set(key_vector mask)
+{
+#if VECTOR_BYTES == 64 && VXM_BITS == 32
+    return _mm512_movepi32_mask((__m512i)mask);
+#elif VECTOR_BYTES == 32 && VXM_BITS == 32
+    return (unsigned)_mm256_movemask_ps((__m256)mask);
+#else
+    unsigned bits = 0;
+    for (int i = 0; i < LANES; i++)
+        bits |= (unsigned)(mask[i] & 1) << i;
+    return bits;
+#endif
+}
+
 #define PICK_BY_MASK(bits, which, comparison, a, b) \
     ((b) ^ (((a) ^ (b)) & (bit_vector)((lanes_##bits)(a)comparison(lanes_##bits)(b))))
 #if defined(X86)

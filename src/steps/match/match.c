@@ -64,8 +64,7 @@ const vxm_step vxm_step_match = {
             "the first of equals, and score is that cosine. "
             "They are -1 and NaN if the signal is zero or not finite, or no row has its key; such "
             "voxels cost no time. A row that is zero or not finite never wins. "
-            "Rows are compared in float32, so the winner's cosine is within 2e-6 of the best, or "
-            "1e-5 for signals of 65 to 2,000 samples; beyond that the gap grows with the length. "
+            "The winner is the best in float64, on every device. "
             "No matrix of scores is stored, and the dictionary need not fit in memory.",
     .example = "match dictionary.csv result=index",
     VXM_PARAMETERS(parameters),

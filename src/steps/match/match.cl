@@ -1,6 +1,7 @@
 /* Entries and voxels are each marked with their group and copied to rows of float32. Once the
- * groups have their places in two lists, a block takes a tile of one group's voxels through its
- * entries. The order within a list depends on timing, so ties go by the entries' numbers. */
+ * groups have their places in two lists, a block screens a tile of one group's voxels against its
+ * entries, and notes in which tiles of entries the winner may lie. A last kernel judges those. The
+ * order within a list depends on timing, so ties go by the entries' numbers. */
 #include "kernel/gpu.h"
 #include "steps/match/match_shared.h"
 
@@ -11,19 +12,24 @@ enum { ENTRIES, VOXELS };
 #define PLACE(type, offset) ((GLOBAL type *)(scratch + a.places.offset))
 #define ROW(of, number) (PLACE(float4, rows[of]) + (int64_t)(number) * (a.places.pitch / 4))
 
-INLINE void write_row(GLOBAL float4 *row, GLOBAL const char *from, double scale, double factor,
-                      int squares, const vxm_match_arguments *a)
+/* Returns the sum of the squares. */
+INLINE float write_row(GLOBAL float4 *row, GLOBAL const char *from, double scale, double factor,
+                       int squares, const vxm_match_arguments *a)
 {
     const int64_t step = a->in_step;
     const int length = a->matching.length;
+    float sum = 0;
     WITH_ANY_TYPE(
         a->in_type, for (int k = 0; k < length; k += 4) {
             float values[4];
-            EACH(i, 4)
-                values[i] =
-                    narrowed(scaled(SAMPLE(min(k + i, length - 1)), scale, squares) * factor);
+            EACH(i, 4) {
+                const double sample = scaled(SAMPLE(min(k + i, length - 1)), scale, squares);
+                values[i] = k + i < length ? narrowed(sample * factor) : 0.0F;
+                sum = fma(values[i], values[i], sum);
+            }
             row[k / 4] = four_of(values);
         })
+    return sum;
 }
 
 KERNEL(match_mark_entries, VXM_BLOCK_THREADS, const vxm_match_arguments a)
@@ -47,8 +53,10 @@ KERNEL(match_mark_entries, VXM_BLOCK_THREADS, const vxm_match_arguments a)
     }
     if (mark.group >= 0) {
         mark.rank = ATOMIC_ADD(&PLACE(vxm_group, groups)[mark.group].entries, 1);
-        write_row(ROW(ENTRIES, entry), from, scale,
-                  1 / norm_of(from, a.in_step, a.in_type, a.matching.length, scale, 0), 0, &a);
+        const vxm_entry_scales scales = {
+            scale, 1 / norm_of(from, a.in_step, a.in_type, a.matching.length, scale, 0)};
+        PLACE(vxm_entry_scales, scales)[entry] = scales;
+        write_row(ROW(ENTRIES, entry), from, scale, scales.factor, 0, &a);
     }
     PLACE(vxm_mark, marks[ENTRIES])[entry] = mark;
 }
@@ -78,7 +86,10 @@ KERNEL(match_mark_voxels, VXM_BLOCK_THREADS, const vxm_match_arguments a)
         mark.group = -1;
     } else {
         mark.rank = ATOMIC_ADD(&PLACE(vxm_group, groups)[mark.group].voxels, 1);
-        write_row(ROW(VOXELS, GRID_THREAD), from, scale, 1, a.matching.squares, &a);
+        const float squares =
+            write_row(ROW(VOXELS, GRID_THREAD), from, scale, 1, a.matching.squares, &a);
+        const vxm_voxel_screen screen = {scale, margin_of(squares, a.matching.length), 0};
+        PLACE(vxm_voxel_screen, screens)[GRID_THREAD] = screen;
     }
     PLACE(vxm_mark, marks[VOXELS])[GRID_THREAD] = mark;
 }
@@ -121,7 +132,7 @@ KERNEL(match_fill_lists, VXM_BLOCK_THREADS, const vxm_match_arguments a)
 
 /* A thread scores 8 voxels by 8 entries: two runs of four in each tile, half a tile apart. Tiles
  * hold DEPTH samples at a time. */
-enum { TILE = VXM_MATCH_TILE, QUADS = TILE / 4, DEPTH = 32, ACROSS = 16 };
+enum { TILE = VXM_MATCH_TILE, QUADS = TILE / 4, DEPTH = 32, ACROSS = VXM_MATCH_SHARES };
 
 #define COLUMN(first_quad, i) (4 * (first_quad) + (i) % 4 + (i) / 4 * (TILE / 2))
 
@@ -146,11 +157,26 @@ INLINE void load_eight(float *values, IN_SHARED const float4 *from)
     spread_four(values + 4, from[QUADS / 2]);
 }
 
+/* A set of a group's tiles of entries fits in a word. With ONE_TILE, the rest is a tile's number.
+ * Otherwise it has a bit for each run of 2^shift tiles. */
+#define ONE_TILE 0x80000000U
+
+INLINE int shift_for(int entries)
+{
+    const uint32_t beyond = (uint32_t)(entries - 1) / TILE / 31;
+    return beyond ? 32 - LEADING_ZEROS(beyond) : 0;
+}
+
+INLINE uint32_t with_tile(uint32_t tiles, uint32_t tile, int shift)
+{
+    return (tiles & ONE_TILE ? 1U << ((tiles ^ ONE_TILE) >> shift) : tiles) | 1U << (tile >> shift);
+}
+
 /* A tile that is not full repeats its last voxel or entry. */
-CROWDED_KERNEL(match_search, VXM_BLOCK_THREADS, 2, const vxm_match_arguments a)
+CROWDED_KERNEL(match_screen, VXM_BLOCK_THREADS, 2, const vxm_match_arguments a)
 {
     SHARED float4 signals[DEPTH * QUADS], entries[DEPTH * QUADS];
-    SHARED int32_t numbers[TILE];
+    SHARED float margins[TILE];
     const int length = a.matching.length, down = THREAD / ACROSS, across = THREAD % ACROSS;
     for (int item = BLOCK; item < PLACE(const vxm_group, totals)->first_item; item += a.blocks) {
         const vxm_mark mark = PLACE(const vxm_mark, items)[item];
@@ -159,11 +185,12 @@ CROWDED_KERNEL(match_search, VXM_BLOCK_THREADS, 2, const vxm_match_arguments a)
         const int32_t own = PLACE(
             const int32_t,
             lists[VOXELS])[group.first_voxel + min(mark.rank + THREAD % TILE, group.voxels - 1)];
-        int32_t next = list[min(THREAD % TILE, group.entries - 1)], winners[8];
+        int32_t next = list[min(THREAD % TILE, group.entries - 1)];
+        uint32_t tiles[8];
         float best[8];
         EACH(v, 8) {
             best[v] = -INFINITY;
-            winners[v] = 0;
+            tiles[v] = 0;
         }
         for (int first = 0; first < group.entries; first += TILE) {
             const int32_t entry = next;
@@ -177,8 +204,8 @@ CROWDED_KERNEL(match_search, VXM_BLOCK_THREADS, 2, const vxm_match_arguments a)
                 load_tile(entries, ROW(ENTRIES, entry) + start / 4, depth);
                 if (!first || length > DEPTH)
                     load_tile(signals, ROW(VOXELS, own) + start / 4, depth);
-                if (THREAD < TILE)
-                    numbers[THREAD] = entry;
+                if (!first && THREAD < TILE)
+                    margins[THREAD] = PLACE(const vxm_voxel_screen, screens)[own].margin;
                 BARRIER();
                 UNROLL_BY_4
                 for (int k = 0; k < depth; k++) {
@@ -194,32 +221,151 @@ CROWDED_KERNEL(match_search, VXM_BLOCK_THREADS, 2, const vxm_match_arguments a)
                 float highest = scores[v][0];
                 EACH(e, 8)
                     highest = fmax(highest, scores[v][e]);
-                if (highest >= best[v]) {
-                    int32_t winner = highest > best[v] ? 0x7fffffff : winners[v];
-                    EACH(e, 8)
-                        winner = scores[v][e] == highest ? min(winner, numbers[COLUMN(across, e)])
-                                                         : winner;
-                    winners[v] = winner;
-                    best[v] = highest;
+                const float gain = highest - best[v], margin = margins[COLUMN(down, v)];
+                if (gain >= -margin) {
+                    const uint32_t tile = (uint32_t)first / TILE;
+                    tiles[v] = gain > margin ? ONE_TILE | tile
+                                             : with_tile(tiles[v], tile, shift_for(group.entries));
+                    best[v] = fmax(best[v], highest);
                 }
             }
         }
-        /* The entries' tile now takes each thread's winners. */
-        IN_SHARED uint64_t *found = (IN_SHARED uint64_t *)entries;
+        /* The two tiles now take what each thread has found. */
+        IN_SHARED float *bests = (IN_SHARED float *)entries;
+        IN_SHARED uint32_t *found = (IN_SHARED uint32_t *)signals;
         BARRIER();
-        EACH(v, 8)
-            found[COLUMN(down, v) * ACROSS + across] =
-                winner_of(best[v], a.first_entry + winners[v]);
+        EACH(v, 8) {
+            bests[across * (TILE + 1) + COLUMN(down, v)] = best[v];
+            found[across * (TILE + 1) + COLUMN(down, v)] = tiles[v];
+        }
         BARRIER();
         if (THREAD < min((int)TILE, group.voxels - mark.rank)) {
-            uint32_t index[VXM_AXES];
-            unflatten(own, a.voxels, index);
-            GLOBAL uint64_t *state = (GLOBAL uint64_t *)(out + offset_at(&a.state, index));
-            uint64_t winner = *state;
+            float least = -INFINITY;
             EACH(t, ACROSS)
-                winner = max(winner, found[THREAD * ACROSS + (t + THREAD) % ACROSS]);
-            *state = winner;
+                least = fmax(least, bests[t * (TILE + 1) + THREAD]);
+            least -= margins[THREAD];
+            PLACE(vxm_voxel_screen, screens)[own].least = least;
+            uint32_t kept[ACROSS];
+            EACH(t, ACROSS)
+                kept[t] =
+                    bests[t * (TILE + 1) + THREAD] >= least ? found[t * (TILE + 1) + THREAD] : 0;
+            EACH(quad, ACROSS / 4) {
+                uint4 four;
+                four.x = kept[4 * quad];
+                four.y = kept[4 * quad + 1];
+                four.z = kept[4 * quad + 2];
+                four.w = kept[4 * quad + 3];
+                PLACE(uint4, tiles)[(int64_t)own * (ACROSS / 4) + quad] = four;
+            }
         }
+    }
+}
+
+INLINE float screen_score(GLOBAL const float4 *signal, GLOBAL const float4 *entry, int quads)
+{
+    float sum = 0;
+    UNROLL_BY_4
+    for (int quad = 0; quad < quads; quad++) {
+        float samples[4], weights[4];
+        spread_four(samples, signal[quad]);
+        spread_four(weights, entry[quad]);
+        EACH(i, 4)
+            sum = fma(samples[i], weights[i], sum);
+    }
+    return sum;
+}
+
+#define EXACT_WINNER(to, own, entry)                                                               \
+    do {                                                                                           \
+        uint32_t at[VXM_AXES];                                                                     \
+        unflatten(own, a.voxels, at);                                                              \
+        (to).score = exact_score(&a, in + offset_at(&a.in, at),                                    \
+                                 PLACE(const vxm_voxel_screen, screens)[own].scale,                \
+                                 side0 + a.dictionary.offset + (entry)*a.dictionary.stride[VXM_Y], \
+                                 PLACE(const vxm_entry_scales, scales)[entry]);                    \
+        (to).place = a.first_entry + (entry) + 1;                                                  \
+    } while (0)
+
+enum { JUDGES = VXM_MATCH_JUDGES, JUDGED = VXM_BLOCK_THREADS / JUDGES };
+
+/* The judges of a voxel each take one of the 8 entries that a share has in a tile, and screen it
+ * again. Most find nothing, so the last entry that each one finds goes into a queue, where few
+ * warps spend float64 on it. */
+KERNEL(match_judge, VXM_BLOCK_THREADS, const vxm_match_arguments a)
+{
+    SHARED winner winners[VXM_BLOCK_THREADS];
+    SHARED int32_t queue[VXM_BLOCK_THREADS], waiting[VXM_BLOCK_THREADS], queued;
+    const int own = BLOCK * JUDGED + THREAD / JUDGES, judge = THREAD % JUDGES;
+    if (!THREAD)
+        queued = 0;
+    BARRIER();
+    const int32_t number =
+        own < a.places.counts[VOXELS] ? PLACE(const vxm_mark, marks[VOXELS])[own].group : -1;
+    winner best = {0, 0};
+    int32_t last = -1;
+    if (number >= 0 && PLACE(const vxm_group, groups)[number].voxels) {
+        const vxm_group group = PLACE(const vxm_group, groups)[number];
+        GLOBAL const int32_t *list = PLACE(const int32_t, lists[ENTRIES]) + group.first_entry;
+        GLOBAL const uint32_t *sets = PLACE(const uint32_t, tiles) + (int64_t)own * ACROSS;
+        const float least = PLACE(const vxm_voxel_screen, screens)[own].least;
+        const int shift = shift_for(group.entries);
+        uint32_t shares = 0, runs = 0;
+        EACH(quad, ACROSS / 4) {
+            const uint4 four = ((GLOBAL const uint4 *)sets)[quad];
+            shares |= (uint32_t)((four.x != 0) | (four.y != 0) << 1 | (four.z != 0) << 2 |
+                                 (four.w != 0) << 3)
+                      << 4 * quad;
+        }
+        /* One loop, so that the voxels of a warp screen together whatever their shares. */
+        for (int share = 0, tile = 0, end = 0; tile < end || runs || shares; tile++) {
+            if (tile >= end && !runs) {
+                share = 31 - LEADING_ZEROS(shares);
+                shares ^= 1U << share;
+                runs = sets[share];
+            }
+            if (runs & ONE_TILE) {
+                tile = (int)(runs ^ ONE_TILE);
+                end = tile + 1;
+                runs = 0;
+            } else if (tile >= end) {
+                const int run = 31 - LEADING_ZEROS(runs);
+                runs ^= 1U << run;
+                tile = run << shift;
+                end = tile + (1 << shift);
+            }
+            const int rank = tile * TILE + COLUMN(share, judge);
+            if (rank >= group.entries)
+                continue;
+            const int32_t entry = list[rank];
+            if (!(screen_score(ROW(VOXELS, own), ROW(ENTRIES, entry), a.places.pitch / 4) >= least))
+                continue;
+            if (last >= 0) {
+                winner found;
+                EXACT_WINNER(found, own, last);
+                best = better_of(best, found);
+            }
+            last = entry;
+        }
+    }
+    winners[THREAD] = best;
+    waiting[THREAD] = last;
+    if (last >= 0)
+        queue[ATOMIC_ADD(&queued, 1)] = THREAD;
+    BARRIER();
+    if (THREAD < queued) {
+        const int owner = queue[THREAD], entry = waiting[owner];
+        winner found;
+        EXACT_WINNER(found, BLOCK * JUDGED + owner / JUDGES, entry);
+        winners[owner] = better_of(winners[owner], found);
+    }
+    BARRIER();
+    uint32_t index[VXM_AXES];
+    if (THREAD < JUDGED && unflatten(BLOCK * JUDGED + THREAD, a.voxels, index)) {
+        winner found = {0, 0};
+        EACH(j, JUDGES)
+            found = better_of(found, winners[THREAD * JUDGES + (j + THREAD) % JUDGES]);
+        if (found.place)
+            raise_state(out + offset_at(&a.state, index), a.state_pitch, found);
     }
 }
 
@@ -229,7 +375,7 @@ KERNEL(match_result, VXM_BLOCK_THREADS, const vxm_match_arguments a)
     if (!unflatten(GRID_THREAD, a.voxels, index))
         return;
     const double value = result_of(&a.matching, a.result,
-                                   *(GLOBAL const uint64_t *)(scratch + offset_at(&a.state, index)),
+                                   winner_at(scratch + offset_at(&a.state, index), a.state_pitch),
                                    in + offset_at(&a.in, index), a.in_step, a.in_type,
                                    a.result == VXM_VOTE ? map_value_at(side1, index, &a) : 0);
     WITH_ANY_TYPE(a.out_type, VOXEL_AT(out + offset_at(&a.out, index)) = (voxel)value)

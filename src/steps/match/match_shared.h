@@ -1,9 +1,12 @@
-/* What decides a match, on every back end alike. Entries are scaled to length 1 and signals by a
- * power of two, both in float64, and rounded to float32. A score is then one chain of fused
- * multiply-adds from the first sample to the last, starting at 0.
+/* What decides a match, on every back end alike. The winner is the entry with the highest
+ * exact_score, which is in float64, and the lowest number among equals.
  *
- * The entries of one key are a group, known by the number of one of them. A voxel's state is its
- * best score and that entry's number in one word, which only rises. */
+ * Few entries get that far. All are first screened in float32: entries are scaled to length 1 and
+ * signals by a power of two, and a score is one chain of multiply-adds. Only those within
+ * margin_of the best such score can win, so the screen need not be the same everywhere.
+ *
+ * The entries of one key are a group, known by the number of one of them. A voxel's state has two
+ * planes: its best exact score, and 1 more than that entry's number, or 0 if it has none. */
 #ifndef VXM_STEPS_MATCH_SHARED_H
 #define VXM_STEPS_MATCH_SHARED_H
 
@@ -14,6 +17,9 @@
 enum { VXM_INDEX, VXM_SCORE, VXM_T2, VXM_B1, VXM_FF, VXM_IS_FAT, VXM_VOTE };
 enum { VXM_DICTIONARY, VXM_KEYS, VXM_KEY_MAP };
 enum { VXM_FAT_FRACTIONS = 101, VXM_MATCH_TILE = 128 };
+/* On a GPU, this many threads share out the entries for a voxel, and this many then look again at
+ * those that may win. */
+enum { VXM_MATCH_SHARES = 16, VXM_MATCH_JUDGES = 8 };
 
 typedef struct vxm_steps_between {
     double first, last;
@@ -47,11 +53,25 @@ typedef struct vxm_mark {
     int32_t group, rank;
 } vxm_mark;
 
+/* An entry times `scale`, a power of two, and then times `factor` has length 1. */
+typedef struct vxm_entry_scales {
+    double scale, factor;
+} vxm_entry_scales;
+
+/* What a GPU's kernels hand on about a voxel. An entry whose float32 score is below `least` cannot
+ * win. */
+typedef struct vxm_voxel_screen {
+    double scale;
+    float margin, least;
+} vxm_voxel_screen;
+
 /* Offsets in the scratch memory. Those up to `cleared` start as zeros. An item is the mark of the
  * first of a tile of voxels. */
 typedef struct vxm_match_places {
     int64_t totals, slots, groups, cleared;
     int64_t marks[2], lists[2], rows[2]; /* for entries, and for voxels */
+    int64_t scales;                      /* of each entry */
+    int64_t screens, tiles;              /* of each voxel and each of its shares, on a GPU */
     int64_t items, end;
     int32_t counts[2], group_count, slot_mask, pitch, unused;
 } vxm_match_places;
@@ -59,10 +79,10 @@ typedef struct vxm_match_places {
 typedef struct vxm_match_arguments {
     vxm_matching matching;
     vxm_match_places places;
-    vxm_layout in, out, state, map;
-    int64_t in_step, keys, key_step, alarm, first_entry;
+    vxm_layout in, out, state, map, dictionary;
+    int64_t in_step, keys, key_step, alarm, first_entry, state_pitch;
     uint32_t voxels[VXM_AXES];
-    int32_t in_type, out_type, keys_type, map_type, result, blocks;
+    int32_t in_type, out_type, keys_type, map_type, dictionary_type, result, blocks, unused;
 } vxm_match_arguments;
 
 typedef struct vxm_argmax_arguments {
@@ -160,21 +180,73 @@ INLINE int32_t find_group(GLOBAL const int32_t *slots, int32_t mask, GLOBAL cons
     return slots[slot] - 1;
 }
 
-typedef union score_bits {
-    float value;
-    uint32_t bits;
-} score_bits;
-
-INLINE uint64_t winner_of(float score, int64_t entry)
+/* How far the winner's float32 score can lie below the best one. A score is off by at most
+ * length + 2 roundings of 2^-24 times the signal's norm, and by what `narrowed` has dropped. Two
+ * scores are compared, and the rest is room for the roundings of `squares`, the signal's sum of
+ * squares, and of the comparison. */
+INLINE float margin_of(float squares, int length)
 {
-    score_bits both;
-    both.value = score + 0.0F;
-    return (uint64_t)(both.bits >> 31 ? ~both.bits : both.bits | 0x80000000U) << 32 |
-           (uint32_t)~entry;
+    const float roundings = (float)(length + 6) * 0x1p-23F;
+#ifdef VXM_ON_GPU
+    const float norm = sqrt(squares);
+#else
+    const float norm = sqrtf(squares);
+#endif
+    return roundings > 0.25F ? INFINITY : roundings * (norm * (1.01F + 2 * roundings) + 0x1p-30F);
+}
+
+/* Four samples from k on, with zeros past the end. */
+INLINE void load_four_doubles(double *values, GLOBAL const char *from, int64_t step, int type,
+                              int k, int length)
+{
+    WITH_ANY_TYPE(type,
+                  UNROLL for (int i = 0; i < 4; i++) values[i] = k + i < length ? SAMPLE(k + i) : 0)
+}
+
+/* The cosine times the norm of the scaled signal. Sample k goes to sum k % 4. */
+INLINE double exact_score(const vxm_match_arguments *a, GLOBAL const char *signal, double scale,
+                          GLOBAL const char *entry, vxm_entry_scales scales)
+{
+    const int length = a->matching.length;
+    double sums[4] = {0, 0, 0, 0};
+    for (int k = 0; k < length; k += 4) {
+        double samples[4], weights[4];
+        load_four_doubles(samples, signal, a->in_step, a->in_type, k, length);
+        load_four_doubles(weights, entry, a->dictionary.stride[VXM_X], a->dictionary_type, k,
+                          length);
+        UNROLL
+        for (int i = 0; i < 4; i++)
+            sums[i] += scaled(samples[i], scale, a->matching.squares) * (weights[i] * scales.scale);
+    }
+    return ((sums[0] + sums[1]) + (sums[2] + sums[3])) * scales.factor;
+}
+
+typedef struct winner {
+    double score;
+    int64_t place; /* 1 more than the entry's number; 0 for none */
+} winner;
+
+INLINE winner better_of(winner a, winner b)
+{
+    const bool first = a.score > b.score || (a.score == b.score && a.place < b.place);
+    return !b.place || (a.place && first) ? a : b;
+}
+
+INLINE winner winner_at(GLOBAL const char *state, int64_t pitch)
+{
+    const winner held = {*(GLOBAL const double *)state, *(GLOBAL const int64_t *)(state + pitch)};
+    return held;
+}
+
+INLINE void raise_state(GLOBAL char *state, int64_t pitch, winner found)
+{
+    const winner best = better_of(winner_at(state, pitch), found);
+    *(GLOBAL double *)state = best.score;
+    *(GLOBAL int64_t *)(state + pitch) = best.place;
 }
 
 /* One result of the voxel whose signal is at `from`. */
-INLINE double result_of(const vxm_matching *matching, int result, uint64_t winner,
+INLINE double result_of(const vxm_matching *matching, int result, winner best,
                         GLOBAL const char *from, int64_t step, int type, double map_value)
 {
     if (result == VXM_VOTE) {
@@ -182,17 +254,15 @@ INLINE double result_of(const vxm_matching *matching, int result, uint64_t winne
                             scale_of(from, step, type, matching->length, matching->noise) != 0;
         return !fitted ? 0 : map_value > 1.5 ? 1 : matching->key_scale == 1 ? 0 : -1;
     }
-    if (!winner)
+    if (!best.place)
         return result == VXM_INDEX ? -1 : result == VXM_IS_FAT ? 0 : quiet_nan();
-    const uint32_t entry = ~(uint32_t)winner, ordered = (uint32_t)(winner >> 32);
+    const uint32_t entry = (uint32_t)(best.place - 1);
     if (result == VXM_INDEX)
         return entry;
     if (result == VXM_SCORE) {
-        score_bits score;
-        score.bits = ordered >> 31 ? ordered & 0x7fffffffU : ~ordered;
         const double scale = scale_of(from, step, type, matching->length, matching->noise);
         const double cosine =
-            score.value / norm_of(from, step, type, matching->length, scale, matching->squares);
+            best.score / norm_of(from, step, type, matching->length, scale, matching->squares);
         return cosine > 1 ? 1 : cosine < -1 ? -1 : cosine;
     }
     const uint32_t row = entry / (uint32_t)matching->b1.count,

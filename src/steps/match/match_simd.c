@@ -1,5 +1,6 @@
 /* Entries and voxels are listed by group, in rising order. A task takes a block of one group's
- * voxels, a lane each, through that group's entries, a few at a time. */
+ * voxels, a lane each, through that group's entries, a few at a time. It lists the rounds whose
+ * scores come near a lane's best so far, and at the end judges those that are still near. */
 #include "kernel/rows.h"
 #include "steps/match/match.h"
 
@@ -8,7 +9,8 @@
 enum { ENTRIES, VOXELS };
 /* As many sums as fit in the registers beside their operands. */
 enum { VECTORS = VECTOR_BYTES == 64 ? 4 : 2, AT_ONCE = 6, BLOCK = VECTORS * LANES };
-enum { SAMPLES_AHEAD = 32, TASK_VALUES = 1 << 16, ENTRIES_BETWEEN_GLANCES = AT_ONCE << 14 };
+enum { SHORTLIST_ROUNDS = 64 };
+enum { SAMPLES_AHEAD = 32, TASK_VALUES = 1 << 16, SAMPLES_BETWEEN_GLANCES = 1 << 18 };
 
 _Static_assert((int)BLOCK <= (int)VXM_MATCH_BLOCK, "a block must fit its scratch memory");
 
@@ -31,12 +33,14 @@ static double map_value_at(const search *job, const int64_t *index)
 
 /* Whether the entry can win. Only the squares of float64 need scaling to stay in range, and a power
  * of two changes no bit of the row. */
-INLINE bool prepare_entry(float *restrict row, const char *from, int64_t step, int type, int length)
+INLINE bool prepare_entry(float *restrict row, vxm_entry_scales *scales, const char *from,
+                          int64_t step, int type, int length)
 {
     const double scale = type == VXM_FLOAT64 ? scale_of(from, step, type, length, -INFINITY) : 1,
                  norm = norm_of(from, step, type, length, scale, 0), factor = 1 / norm;
     if (!(norm > 0 && norm < INFINITY))
         return false;
+    *scales = (vxm_entry_scales){scale, factor};
     WITH_ANY_TYPE(type, EACH(k, length) row[k] = narrowed(scaled(SAMPLE(k), scale, 0) * factor))
     return true;
 }
@@ -52,9 +56,11 @@ static vxm_status prepare_entries(void *user, int64_t task, int lane, vxm_error 
     for (int64_t entry = task * job->share; entry < end; entry++) {
         const char *from = first + entry * dictionary->layout.stride[VXM_Y];
         float *row = PLACE(float, rows[ENTRIES]) + entry * length;
-        const bool counts = type == VXM_FLOAT32 && step == sizeof(float)
-                                ? prepare_entry(row, from, sizeof(float), VXM_FLOAT32, length)
-                                : prepare_entry(row, from, step, type, length);
+        vxm_entry_scales *scales = PLACE(vxm_entry_scales, scales) + entry;
+        const bool counts =
+            type == VXM_FLOAT32 && step == sizeof(float)
+                ? prepare_entry(row, scales, from, sizeof(float), VXM_FLOAT32, length)
+                : prepare_entry(row, scales, from, step, type, length);
         PLACE(vxm_mark, marks[ENTRIES])[entry].group = counts ? 0 : -1;
     }
     return VXM_OK;
@@ -142,12 +148,74 @@ static int32_t fill_lists(const search *job)
     return totals.first_item;
 }
 
-typedef struct leaders {
-    vector scores[VECTORS];
-    key_vector entries[VECTORS];
-} leaders;
+/* The rounds of AT_ONCE entries that may hold the winner of some lane of one vector. */
+typedef struct shortlist {
+    vector scores[SHORTLIST_ROUNDS][AT_ONCE], highest[SHORTLIST_ROUNDS];
+    const int32_t *entries[SHORTLIST_ROUNDS];
+    int count;
+} shortlist;
 
-INLINE void score_entries(leaders *best, const float *block, const float *rows, const int32_t *list,
+/* The search for one block of voxels. */
+typedef struct contest {
+    /* For each lane, its best float32 score, and the least that can still win. */
+    vector best[VECTORS], least[VECTORS], margins[VECTORS];
+    shortlist shortlists[VECTORS];
+    const search *job;
+    const int32_t *end; /* of the group's list of entries */
+    const char *signals[BLOCK];
+    double scales[BLOCK];
+    winner winners[BLOCK];
+} contest;
+
+INLINE bool any_reaches(vector scores, vector least)
+{
+    return any_bits((bit_vector)(scores >= least));
+}
+
+/* Scores in float64 whatever on the shortlist can still win, and empties it. */
+static void judge(contest *self, int v)
+{
+    const search *job = self->job;
+    const vxm_view *dictionary = &job->call->side[VXM_DICTIONARY];
+    const char *rows = vxm_view_at(dictionary, NULL);
+    shortlist *listed = &self->shortlists[v];
+    for (int r = 0; r < listed->count; r++) {
+        if (!any_reaches(listed->highest[r], self->least[v]))
+            continue;
+        EACH(e, vxm_min(AT_ONCE, self->end - listed->entries[r])) {
+            const int32_t entry = listed->entries[r][e];
+            for (unsigned lanes = lanes_set((key_vector)(listed->scores[r][e] >= self->least[v]));
+                 lanes; lanes &= lanes - 1) {
+                const int i = v * LANES + __builtin_ctz(lanes);
+                const double score = exact_score(&job->a, self->signals[i], self->scales[i],
+                                                 rows + entry * dictionary->layout.stride[VXM_Y],
+                                                 PLACE(vxm_entry_scales, scales)[entry]);
+                self->winners[i] =
+                    better_of(self->winners[i], (winner){score, job->a.first_entry + entry + 1});
+            }
+        }
+    }
+    listed->count = 0;
+}
+
+/* Drops the rounds that have fallen behind. Only if most remain are they judged already. */
+static __attribute__((noinline)) void make_room(contest *self, int v)
+{
+    shortlist *listed = &self->shortlists[v];
+    int kept = 0;
+    for (int r = 0; r < listed->count; r++) {
+        if (!any_reaches(listed->highest[r], self->least[v]))
+            continue;
+        memmove(listed->scores[kept], listed->scores[r], sizeof listed->scores[r]);
+        listed->highest[kept] = listed->highest[r];
+        listed->entries[kept++] = listed->entries[r];
+    }
+    listed->count = kept;
+    if (kept > SHORTLIST_ROUNDS / 4 * 3)
+        judge(self, v);
+}
+
+INLINE void score_entries(contest *self, const float *block, const float *rows, const int32_t *list,
                           int32_t count, int length, const int vectors)
 {
     for (int32_t first = 0; first < count; first += AT_ONCE) {
@@ -171,23 +239,49 @@ INLINE void score_entries(leaders *best, const float *block, const float *rows, 
                         splat(weights[e][k]), scores[e][v]);
             }
         }
+        bool is_full = false;
         UNROLL
         for (int v = 0; v < vectors; v++) {
             vector highest = scores[0][v];
             UNROLL
             for (int e = 1; e < AT_ONCE; e++)
                 highest = higher_reals(highest, scores[e][v]);
-            if (!any_bits((bit_vector)(highest > best->scores[v])))
+            if (!any_reaches(highest, self->least[v]))
                 continue;
+            self->best[v] = higher_reals(highest, self->best[v]);
+            self->least[v] = self->best[v] - self->margins[v];
+            shortlist *listed = &self->shortlists[v];
             UNROLL
-            for (int e = 0; e < AT_ONCE; e++) {
-                const key_vector leads = (key_vector)(scores[e][v] > best->scores[v]);
-                best->entries[v] = (leads & (key)list[vxm_min(first + e, count - 1)]) |
-                                   (~leads & best->entries[v]);
-                best->scores[v] = higher_reals(scores[e][v], best->scores[v]);
-            }
+            for (int e = 0; e < AT_ONCE; e++)
+                listed->scores[listed->count][e] = scores[e][v];
+            listed->highest[listed->count] = highest;
+            listed->entries[listed->count++] = list + first;
+            is_full |= listed->count == SHORTLIST_ROUNDS;
         }
+        for (int v = 0; is_full && v < vectors; v++)
+            if (self->shortlists[v].count == SHORTLIST_ROUNDS)
+                make_room(self, v);
     }
+}
+
+/* A lane without a voxel gets a best score that no entry reaches. */
+static void start_contest(contest *self, const float *block, int length, int64_t count)
+{
+    EACH(v, VECTORS) {
+        vector squares = splat(0);
+        EACH(k, length) {
+            const vector samples = (vector)load_bits((const char *)(block + k * BLOCK + v * LANES));
+            squares = multiply_add_vector(samples, samples, squares);
+        }
+        EACH(i, LANES) {
+            const bool has_voxel = v * LANES + i < count;
+            self->margins[v][i] = has_voxel ? margin_of(squares[i], length) : 0;
+            self->best[v][i] = has_voxel ? -INFINITY : INFINITY;
+        }
+        self->least[v] = self->best[v];
+        self->shortlists[v].count = 0;
+    }
+    memset(self->winners, 0, sizeof self->winners);
 }
 
 static vxm_status search_block(void *user, int64_t task, int lane, vxm_error *error)
@@ -200,47 +294,48 @@ static vxm_status search_block(void *user, int64_t task, int lane, vxm_error *er
     const int length = matching->length, type = call->in.type;
     const int64_t count = vxm_min(BLOCK, group.voxels - item.rank), step = job->a.in_step;
     float *block = PLACE(float, rows[VOXELS]) + (int64_t)lane * VXM_MATCH_BLOCK * length;
-    uint64_t *states[BLOCK];
+    char *states[BLOCK];
+    contest self;
+    self.job = job;
+    self.end = PLACE(int32_t, lists[ENTRIES]) + group.first_entry + group.entries;
     if (count < BLOCK)
         memset(block, 0, (size_t)length * BLOCK * sizeof *block);
     /* A group's voxels are scattered. */
-    const char *signals[BLOCK];
     EACH(i, count) {
         int64_t index[VXM_AXES];
         vxm_unflatten(PLACE(int32_t, lists[VOXELS])[group.first_voxel + item.rank + i],
                       call->state.count, index);
-        signals[i] = vxm_view_at(&call->in, index);
-        states[i] = (uint64_t *)vxm_view_at(&call->state, index);
+        self.signals[i] = vxm_view_at(&call->in, index);
+        states[i] = vxm_view_at(&call->state, index);
         EACH(k, vxm_min(length, SAMPLES_AHEAD))
-            prefetch((uintptr_t)(signals[i] + k * step));
+            prefetch((uintptr_t)(self.signals[i] + k * step));
     }
     EACH(i, count) {
-        const char *from = signals[i];
-        const double scale = scale_of(from, step, type, length, matching->noise);
+        const char *from = self.signals[i];
+        const double scale = self.scales[i] = scale_of(from, step, type, length, matching->noise);
         WITH_ANY_TYPE(type, EACH(k, length) block[k * BLOCK + i] =
                                 narrowed(scaled(SAMPLE(k), scale, matching->squares)))
     }
-    leaders best = {0};
-    EACH(v, VECTORS)
-        best.scores[v] = splat(-INFINITY);
-    for (int32_t first = 0; first < group.entries; first += ENTRIES_BETWEEN_GLANCES) {
+    start_contest(&self, block, length, count);
+    /* With long signals, or many near ties, the group's entries take seconds. */
+    const int32_t stretch = AT_ONCE * (1 + SAMPLES_BETWEEN_GLANCES / AT_ONCE / length);
+    for (int32_t first = 0; first < group.entries; first += stretch) {
         if (call->site.crew.cancel && atomic_load(call->site.crew.cancel))
             return VXM_FAIL_CANCELLED(error);
         const int32_t *list = PLACE(int32_t, lists[ENTRIES]) + group.first_entry + first,
-                      taken = (int32_t)vxm_min(ENTRIES_BETWEEN_GLANCES, group.entries - first);
+                      taken = (int32_t)vxm_min(stretch, group.entries - first);
         const float *rows = PLACE(float, rows[ENTRIES]);
         if (count <= BLOCK / 2)
-            score_entries(&best, block, rows, list, taken, length, VECTORS / 2);
+            score_entries(&self, block, rows, list, taken, length, VECTORS / 2);
         else if (count <= BLOCK - LANES)
-            score_entries(&best, block, rows, list, taken, length, VECTORS - 1);
+            score_entries(&self, block, rows, list, taken, length, VECTORS - 1);
         else
-            score_entries(&best, block, rows, list, taken, length, VECTORS);
+            score_entries(&self, block, rows, list, taken, length, VECTORS);
     }
-    EACH(i, count) {
-        const uint64_t winner = winner_of(best.scores[i / LANES][i % LANES],
-                                          job->a.first_entry + best.entries[i / LANES][i % LANES]);
-        *states[i] = winner > *states[i] ? winner : *states[i];
-    }
+    EACH(v, VECTORS)
+        judge(&self, (int)v);
+    EACH(i, count)
+        raise_state(states[i], call->state_pitch, self.winners[i]);
     return VXM_OK;
 }
 
@@ -279,11 +374,11 @@ static vxm_status store_results(void *user, int64_t task, int lane, vxm_error *e
     vxm_unflatten(task * job->share, count, index);
     for (int64_t number = task * job->share; number < end;
          number++, vxm_next_index(VXM_AXES, count, index)) {
-        const uint64_t winner = *(const uint64_t *)vxm_view_at(&call->state, index);
+        const winner best = winner_at(vxm_view_at(&call->state, index), call->state_pitch);
         for (int r = 0; r <= call->node->more_result_count; r++) {
-            const double value = result_of(&a->matching, a->matching.results[r], winner,
-                                           vxm_view_at(&call->in, index), a->in_step, a->in_type,
-                                           map_value_at(job, index));
+            const double value =
+                result_of(&a->matching, a->matching.results[r], best, vxm_view_at(&call->in, index),
+                          a->in_step, a->in_type, map_value_at(job, index));
             WITH_ANY_TYPE(call->out[r].type,
                           *(voxel *)vxm_view_at(&call->out[r], index) = (voxel)value)
         }

@@ -22,7 +22,7 @@ vxm_status vxm_match_bind(vxm_node *node, int axis, const vxm_value *dictionary,
             "a signal has at most 2^24 samples, but the data is %s: choose another axis",
             vxm_image_words(&node->in).text);
     node->reach[axis] = (vxm_reach){.step = 0, .width = matching->length, .border = VXM_NO_BORDER};
-    node->fold = (vxm_fold){.axis = axis, .planes = 1, .type = VXM_FLOAT64};
+    node->fold = (vxm_fold){.axis = axis, .planes = 2, .type = VXM_FLOAT64};
     vxm_image_drop_axis(&node->out, axis);
     VXM_TRY(vxm_add_list(node, dictionary, "the dictionary", 0, matching->length, error));
     node->fold.entries = node->sides[VXM_DICTIONARY].image.shape[VXM_Y];
@@ -69,6 +69,9 @@ vxm_match_places vxm_match_lay_out(const vxm_matching *matching, int64_t entries
         places.rows[of] = take(&end, of && lanes ? lanes * VXM_MATCH_BLOCK : count,
                                places.pitch * (int64_t)sizeof(float));
     }
+    places.scales = take(&end, entries, sizeof(vxm_entry_scales));
+    places.screens = take(&end, lanes ? 0 : voxels, sizeof(vxm_voxel_screen));
+    places.tiles = take(&end, lanes ? 0 : voxels, VXM_MATCH_SHARES * sizeof(uint32_t));
     /* A CPU's tiles may have as few as 8 voxels. */
     places.items = take(&end, vxm_min(voxels, voxels / 8 + places.group_count), sizeof(vxm_mark));
     places.end = end;
@@ -91,6 +94,9 @@ vxm_match_arguments vxm_match_describe(const vxm_call *call)
         .in = call->in.layout,
         .state = call->state.layout,
         .map = map->layout,
+        .dictionary = call->side[VXM_DICTIONARY].layout,
+        .dictionary_type = call->side[VXM_DICTIONARY].type,
+        .state_pitch = call->state_pitch,
         .places = vxm_match_lay_out(matching, call->side[VXM_DICTIONARY].count[VXM_Y],
                                     vxm_view_voxels(&call->state), lanes),
         .in_step = call->in.layout.stride[axis],
@@ -150,8 +156,13 @@ static vxm_status search_on_gpu(const vxm_call *call, vxm_error *error)
                           error));
     VXM_TRY(launch_kernel(call, "match_fill_lists", &for_voxels, NULL, NULL,
                           vxm_max(entries, voxels), error));
-    return launch_kernel(call, "match_search", &for_voxels, NULL, call->state.memory,
-                         (int64_t)for_voxels.blocks * VXM_BLOCK_THREADS, error);
+    VXM_TRY(launch_kernel(call, "match_screen", &for_voxels, NULL, NULL,
+                          (int64_t)for_voxels.blocks * VXM_BLOCK_THREADS, error));
+    /* This kernel finds the dictionary where the others have its keys. */
+    vxm_call judging = *call;
+    judging.side[VXM_KEYS] = *dictionary;
+    return launch_kernel(&judging, "match_judge", &for_voxels, call->in.memory, call->state.memory,
+                         voxels * VXM_MATCH_JUDGES, error);
 }
 
 vxm_status vxm_match_take(const vxm_call *call, vxm_error *error)

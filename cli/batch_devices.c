@@ -24,21 +24,22 @@ static vxm_status choose(vxm_context *context, const job_settings *settings,
                                       error);
 }
 
-static vxm_status choose_ids(const job_settings *settings, const text_list *inputs, text_list *ids,
-                             vxm_error *error)
+static vxm_status choose_ids(const job_settings *settings, const text_list *inputs,
+                             batch_devices *devices, vxm_error *error)
 {
-    vxm_context *context = NULL;
+    text_list *ids = &devices->ids;
     char *chosen = NULL;
-    vxm_status status = vxm_context_create(&settings->context, &context, error);
+    vxm_status status = vxm_context_create(&settings->context, &devices->chooser, error);
     if (status == VXM_OK) {
-        ranks_join(context);
-        status = choose(context, settings, inputs, &chosen, error);
+        ranks_join(devices->chooser);
+        status = choose(devices->chooser, settings, inputs, &chosen, error);
     }
+    for (size_t i = 0; status == VXM_OK && vxm_context_warning(devices->chooser, i); i++)
+        console_message("warning: %s", vxm_context_warning(devices->chooser, i));
     for (char *rest = chosen;
          status == VXM_OK && rest && (ranks_own() || ids->count < inputs->count);)
         text_list_take(ids, allocated(strdup(strsep(&rest, ","))));
     vxm_free(chosen);
-    vxm_context_free(context);
     return status;
 }
 
@@ -69,7 +70,7 @@ exit_status batch_devices_open(const job_settings *settings, const text_list *in
     vxm_error error;
     vxm_context_options whole = settings->context;
     TRY(console_outcome(vxm_context_defaults(&whole, &error), &error));
-    TRY(console_outcome(choose_ids(settings, inputs, &devices->ids, &error), &error));
+    TRY(console_outcome(choose_ids(settings, inputs, devices, &error), &error));
 
     devices->contexts = allocated(calloc(devices->ids.count + 1, sizeof(vxm_context *)));
     for (size_t i = 0; i < devices->ids.count; i++) {
@@ -84,5 +85,6 @@ void batch_devices_close(batch_devices *devices)
     for (size_t i = 0; devices->contexts && i < devices->ids.count; i++)
         vxm_context_free(devices->contexts[i]);
     free(devices->contexts);
+    vxm_context_free(devices->chooser);
     text_list_clear(&devices->ids);
 }

@@ -8,6 +8,7 @@
 typedef struct batch_devices {
     text_list ids;
     vxm_context **contexts; /* one for each id */
+    vxm_context *chooser;   /* kept, so that the cards that it has started stay so */
 } batch_devices;
 
 /* Gives no more workers than inputs, except on a rank that has no list of them. `devices` starts

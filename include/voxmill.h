@@ -338,10 +338,14 @@ VXM_API vxm_status vxm_context_create(const vxm_context_options *options, vxm_co
 /* Replaces each zero among `memory` and `threads` by the default that a context would take. */
 VXM_API vxm_status vxm_context_defaults(vxm_context_options *options, vxm_error *error);
 /* The devices, such as "cuda:0,cuda:1", that the context would take for `job_count` jobs like this
- * one. Without a source, the jobs count as long. Free the text with vxm_free. */
+ * one. Without a source, the jobs count as long. GPUs among "auto" and "all" are started, to leave
+ * out those that are busy or full. Free the text with vxm_free. */
 VXM_API vxm_status vxm_context_choose_devices(vxm_context *context, const vxm_source *source,
                                               const vxm_pipeline *pipeline, size_t job_count,
                                               char **devices, vxm_error *error);
+/* Why that call left a device out; NULL past the last one. It lives until the context's next use.
+ */
+VXM_API const char *vxm_context_warning(const vxm_context *context, size_t index);
 VXM_API void vxm_context_free(vxm_context *context);
 
 /* Called on the thread that called vxm_run, at the start, about ten times a second and at the

@@ -9,7 +9,7 @@ from . import _core
 from ._types import DTYPES, TYPE_NUMBERS, unsupported
 
 DLPACK_CUDA, DLPACK_CUDA_MANAGED = 2, 13
-LEGACY_DEFAULT_STREAM = 1
+LEGACY_DEFAULT_STREAM, PER_THREAD_STREAM = 1, 2
 _TYPE_NUMBERS = {
     ("iuf".index(dtype.kind), 8 * dtype.itemsize, 1): number for number, dtype in enumerate(DTYPES)
 }
@@ -36,13 +36,20 @@ def _describe(array: Any, library: str) -> tuple[Any, tuple[int, ...], Any, obje
     includes whatever made the array."""
     if library == "cupy":
         memory = array.data
-        stream = sys.modules["cupy"].cuda.get_current_stream(memory.device_id).ptr
-        place = (memory.ptr, array.strides, stream)
+        current = sys.modules["cupy"].cuda.get_current_stream(memory.device_id)
+        # This handle means another stream on each thread, and the job may be run on a new one.
+        if current.ptr == PER_THREAD_STREAM:
+            with array.device:
+                current.synchronize()
+        place = (memory.ptr, array.strides, current.ptr)
         return TYPE_NUMBERS.get(array.dtype), array.shape, place, array
     if library == "torch":
         torch = sys.modules["torch"]
         capsule = torch.to_dlpack(array)
-        stream = torch.cuda.current_stream(array.get_device()).cuda_stream
+        current = torch.cuda.current_stream(array.get_device())
+        stream = current.cuda_stream
+        if stream == PER_THREAD_STREAM:
+            current.synchronize()
     else:
         capsule, stream = array.__dlpack__(stream=LEGACY_DEFAULT_STREAM), LEGACY_DEFAULT_STREAM
     code, shape, address, strides = _core.read_dlpack(capsule)

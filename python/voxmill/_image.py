@@ -84,7 +84,9 @@ class Image(Opened):
         voxels = np.empty([len(indices) for indices in box], self.dtype)
         if voxels.size:
             slices = [slice(r.start, r.stop if r.stop >= 0 else None, r.step) for r in box]
-            job = Job((crop_step(self.axes, slices),), self, None)
+            # A slice goes by place, so it does not matter whether the last axis is of colours.
+            axes = self.axes if self.shape[-1:] in ((3,), (4,)) else None
+            job = Job((crop_step(self.axes, slices),), self, axes)
             job.run([sink_of(voxels, job.result())], settings_of("cpu"), None)
         return voxels[tuple(after)]
 

@@ -50,6 +50,13 @@ vxm_device_entry *vxm_device_list_add(vxm_device_list *list, const vxm_backend *
     return entry;
 }
 
+double vxm_gpu_rate(int64_t lanes, bool is_integrated)
+{
+    /* An integrated GPU has a lower clock, and waits for the machine's memory. */
+    const double rate = (double)vxm_max(lanes, 64) * (is_integrated ? 0.3 : 0.6);
+    return rate < VXM_GPU_OPERATIONS_PER_NS ? rate : VXM_GPU_OPERATIONS_PER_NS;
+}
+
 /* Starting a driver is slow, so each is asked only when needed, and once. */
 static void survey(vxm_device_list *found, const vxm_backend *backend)
 {
@@ -147,6 +154,27 @@ static vxm_status take_named(vxm_device_list *found, const vxm_backend *backend,
     return VXM_FAIL(error, VXM_ERROR_DEVICE, "device %s:%d: %s", backend->name, index, why);
 }
 
+static bool suits_auto(const vxm_device_entry *entry, bool cuda_works)
+{
+    const bool twin = cuda_works && entry->is_nvidia && entry->backend != &vxm_cuda_backend;
+    return entry->available && entry->is_gpu && !entry->gives_other_bits && !twin;
+}
+
+/* Nobody counts on an integrated GPU, so only a card is worth a warning. */
+static void warn_of_unused_card(const vxm_device_list *found, vxm_device_list *selected)
+{
+    for (const vxm_device_entry *entry = found->entries; entry < found->entries + found->count;
+         entry++) {
+        if (!suits_auto(entry, false) &&
+            (entry->is_nvidia || (entry->is_gpu && !entry->is_integrated))) {
+            snprintf(selected->warning, sizeof selected->warning, "device %s is not used: %s",
+                     entry->id, entry->note);
+            return;
+        }
+    }
+}
+
+/* Beside a card, an integrated GPU would only hold up the last tile and take the host's memory. */
 static vxm_status take_gpus(vxm_device_list *found, vxm_device_list *selected, vxm_error *error)
 {
     survey(found, &vxm_cuda_backend);
@@ -154,11 +182,16 @@ static vxm_status take_gpus(vxm_device_list *found, vxm_device_list *selected, v
     /* Merely loading an OpenCL CPU driver takes tens of megabytes. */
     if (vxm_machine_may_have_gpu(cuda_works))
         survey(found, &vxm_opencl_backend);
-    for (int i = 0; i < found->count; i++) {
-        const vxm_device_entry *entry = &found->entries[i];
-        const bool twin = cuda_works && entry->is_nvidia && entry->backend != &vxm_cuda_backend;
-        if (entry->available && entry->is_gpu && !twin)
-            VXM_TRY(take(selected, entry, error));
+    const int before = selected->count;
+    for (int integrated = 0; integrated < 2 && selected->count == before; integrated++) {
+        for (int i = 0; i < found->count; i++) {
+            vxm_device_entry entry = found->entries[i];
+            entry.is_optional = true;
+            if (suits_auto(&entry, cuda_works) && entry.is_integrated == integrated)
+                VXM_TRY(take(selected, &entry, error));
+        }
+        if (selected->count == before && !integrated)
+            warn_of_unused_card(found, selected);
     }
     return VXM_OK;
 }
@@ -188,6 +221,7 @@ vxm_status vxm_select_devices(const char *names, vxm_device_list *selected, vxm_
     if (!found)
         return VXM_FAIL_MEMORY(error);
     selected->count = 0;
+    selected->warning[0] = '\0';
     const vxm_status status = select_from(found, names, selected, error);
     free(found);
     return status;

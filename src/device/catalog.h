@@ -17,12 +17,18 @@ typedef struct vxm_device_entry {
     char name[128];
     char note[256];
     int64_t memory;
-    bool available, is_gpu, is_nvidia;
+    double operations_per_ns; /* of a GPU */
+    bool available, is_gpu, is_integrated;
+    bool is_nvidia; /* on the entry of index -1: such a card seems to be there all the same */
+    bool gives_other_bits; /* than the CPU, so that it is used only by name */
+    bool is_optional;      /* "auto" or "all" chose it, so a job can do without it */
 } vxm_device_entry;
 
 struct vxm_device_list {
     vxm_device_entry entries[VXM_MOST_DEVICES];
     int count;
+    /* Of a selection: why "auto" or "all" took none of the machine's GPUs; may be empty. */
+    char warning[512];
 };
 
 struct vxm_backend {
@@ -36,6 +42,9 @@ extern const vxm_backend vxm_cpu_backend, vxm_cuda_backend, vxm_opencl_backend;
 
 /* A blank entry, or NULL if the list is full. */
 vxm_device_entry *vxm_device_list_add(vxm_device_list *list, const vxm_backend *backend, int index);
+
+/* The rate of a GPU that does so many float32 operations a cycle. */
+double vxm_gpu_rate(int64_t lanes, bool is_integrated);
 
 /* Checks the spelling of a list such as "cuda:0,cpu", and touches no driver. */
 vxm_status vxm_check_device_names(const char *names, vxm_error *error);

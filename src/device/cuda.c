@@ -36,19 +36,22 @@ static const char *describe(int code)
     return words ? words : "unknown error";
 }
 
-static vxm_status start_driver(vxm_error *error)
+/* After a failure, `has_card` says whether there seems to be one all the same. */
+static vxm_status start_driver(bool *has_card, vxm_error *error)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load_driver);
+    *has_card = driver_loaded || access("/dev/nvidiactl", F_OK) == 0;
     if (!driver_loaded)
         return VXM_FAIL(error, VXM_ERROR_DEVICE,
                         "no NVIDIA driver (libcuda.so.1): install it if there is an NVIDIA card");
     VXM_TRY(vxm_check_not_forked(loading_process, error));
     const int code = driver.cuInit(0);
+    *has_card = code != CUDA_ERROR_NO_DEVICE && code != CUDA_ERROR_STUB_LIBRARY;
     if (code)
-        return VXM_FAIL(error, VXM_ERROR_DEVICE,
-                        "the NVIDIA driver says: %s; check nvidia-smi and CUDA_VISIBLE_DEVICES",
-                        describe(code));
+        return VXM_FAIL(error, VXM_ERROR_DEVICE, "the NVIDIA driver says: %s; %s", describe(code),
+                        *has_card ? "check nvidia-smi, and reboot if the driver has been updated"
+                                  : "check nvidia-smi and CUDA_VISIBLE_DEVICES");
     return VXM_OK;
 }
 
@@ -254,12 +257,14 @@ static vxm_status open_device(const vxm_device_entry *entry, vxm_device **device
     }
     self->base = (vxm_device){
         .ops = &ops,
-        .spends_host_memory = attribute(self->handle, CU_DEVICE_ATTRIBUTE_INTEGRATED),
+        .spends_host_memory = entry->is_integrated,
         .cuda_ordinal = entry->index,
         .multiprocessors = attribute(self->handle, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
         .suits_large_kernels = true,
         .largest_allocation = entry->memory,
-        .operations_per_ns = VXM_GPU_OPERATIONS_PER_NS};
+        .operations_per_ns = entry->operations_per_ns,
+        .float64_slowdown = (int)vxm_max(
+            1, attribute(self->handle, CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO))};
     snprintf(self->base.id, sizeof self->base.id, "%s", entry->id);
     vxm_kernel_cache_init(&self->kernels, &loader);
     enter(&self->base);
@@ -297,7 +302,16 @@ static void check_kernels_suit(vxm_device_entry *entry, int handle)
 
 static vxm_status list_devices(vxm_device_list *list, vxm_error *error)
 {
-    VXM_TRY(start_driver(error));
+    bool has_card;
+    vxm_error why;
+    if (start_driver(&has_card, &why) != VXM_OK) {
+        vxm_device_entry *entry = vxm_device_list_add(list, &vxm_cuda_backend, -1);
+        if (entry) {
+            entry->is_nvidia = has_card;
+            snprintf(entry->note, sizeof entry->note, "%.255s", why.message);
+        }
+        return VXM_OK;
+    }
     int count = 0;
     if (driver.cuDeviceGetCount(&count) || !count)
         return VXM_FAIL(error, VXM_ERROR_DEVICE,
@@ -313,6 +327,10 @@ static vxm_status list_devices(vxm_device_list *list, vxm_error *error)
         driver.cuDeviceTotalMem_v2(&memory, handle);
         entry->memory = (int64_t)memory;
         entry->is_gpu = entry->is_nvidia = true;
+        entry->is_integrated = attribute(handle, CU_DEVICE_ATTRIBUTE_INTEGRATED);
+        entry->operations_per_ns =
+            vxm_gpu_rate(128LL * attribute(handle, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+                         entry->is_integrated);
         check_kernels_suit(entry, handle);
     }
     return VXM_OK;
@@ -322,7 +340,8 @@ const vxm_backend vxm_cuda_backend = {"cuda", list_devices, open_device};
 
 vxm_status vxm_cuda_locate(const void *address, int *ordinal, vxm_error *error)
 {
-    VXM_TRY(start_driver(error));
+    bool has_card;
+    VXM_TRY(start_driver(&has_card, error));
     if (driver.cuPointerGetAttribute(ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address))
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the array's data is not in CUDA memory");
     return VXM_OK;

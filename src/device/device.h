@@ -73,7 +73,9 @@ typedef struct vxm_device_ops {
 
 /* Rough rates, which only steer the planner's choice of tiles. */
 #define VXM_THREAD_OPERATIONS_PER_NS 15.0
-#define VXM_GPU_OPERATIONS_PER_NS 10000.0
+#define VXM_GPU_OPERATIONS_PER_NS 10000.0 /* of the fastest */
+/* On most consumer cards. */
+enum { VXM_USUAL_FLOAT64_SLOWDOWN = 64 };
 
 struct vxm_device {
     const vxm_device_ops *ops;
@@ -92,6 +94,9 @@ struct vxm_device {
     bool suits_large_kernels;
     int64_t largest_allocation;
     double operations_per_ns; /* on the CPU, of one thread */
+    /* How many times longer a GPU takes over float64; 0 for a device that drives no display, and so
+     * may take any time over a launch. */
+    int float64_slowdown;
 };
 
 #endif

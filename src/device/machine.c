@@ -113,9 +113,11 @@ static int64_t headroom(const char *folder, const char *limit_file, const char *
     return limit - vxm_max(0, used - vxm_max(0, read_count(folder, "memory.stat", cache_key)));
 }
 
-static int64_t memory_limit_v2(const char *folder)
+/* Above memory.high, the kernel does not kill a process but all but stops it. */
+int64_t vxm_cgroup_free_bytes(const char *folder)
 {
-    return headroom(folder, "memory.max", "memory.current", "file ");
+    return vxm_min(headroom(folder, "memory.max", "memory.current", "file "),
+                   headroom(folder, "memory.high", "memory.current", "file "));
 }
 
 static int64_t memory_limit_v1(const char *folder)
@@ -155,7 +157,7 @@ int64_t vxm_machine_free_bytes(void)
     int64_t bytes = read_count("/proc", "meminfo", "MemAvailable") * VXM_KIB;
     if (bytes < 0)
         bytes = (int64_t)sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    bytes = vxm_min(bytes, tightest_limit("/sys/fs/cgroup", "0::", memory_limit_v2));
+    bytes = vxm_min(bytes, tightest_limit("/sys/fs/cgroup", "0::", vxm_cgroup_free_bytes));
     bytes = vxm_min(bytes, tightest_limit("/sys/fs/cgroup/memory", ":memory:", memory_limit_v1));
     return vxm_max(bytes, 0);
 }

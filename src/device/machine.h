@@ -15,6 +15,8 @@ const char *vxm_isa_name(vxm_isa isa);
 /* Both heed the process's cgroup. */
 int vxm_machine_threads(void);
 int64_t vxm_machine_free_bytes(void);
+/* The same for the limits of one cgroup of version 2; INT64_MAX if it has none. */
+int64_t vxm_cgroup_free_bytes(const char *folder);
 
 void vxm_machine_cpu_name(char *name, size_t size);
 

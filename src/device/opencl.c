@@ -272,7 +272,8 @@ vxm_status vxm_opencl_open(const vxm_device_entry *entry, cl_device_id id, vxm_d
         .multiprocessors = (int)vxm_opencl_number(id, CL_DEVICE_MAX_COMPUTE_UNITS),
         .largest_allocation = (int64_t)vxm_opencl_number(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
         .operations_per_ns =
-            entry->is_gpu ? VXM_GPU_OPERATIONS_PER_NS : VXM_THREAD_OPERATIONS_PER_NS};
+            entry->is_gpu ? entry->operations_per_ns : VXM_THREAD_OPERATIONS_PER_NS,
+        .float64_slowdown = entry->is_gpu ? VXM_USUAL_FLOAT64_SLOWDOWN : 0};
     snprintf(self->base.id, sizeof self->base.id, "%s", entry->id);
     self->id = id;
     self->is_pocl = vxm_opencl_is_pocl(id);

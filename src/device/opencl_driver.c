@@ -9,7 +9,7 @@
 
 #define VXM_OPENCL_NAME(name) #name,
 
-enum { MOST_PLATFORMS = 16, NVIDIA_VENDOR = 0x10de };
+enum { MOST_PLATFORMS = 16, NVIDIA_VENDOR = 0x10de, AMD_VENDOR = 0x1002 };
 
 vxm_opencl_driver vxm_cl;
 
@@ -96,6 +96,22 @@ static const char *why_unusable(cl_device_id id)
     return NULL;
 }
 
+static bool rounds_as_the_cpu(cl_device_id id)
+{
+    const uint64_t needed = CL_FP_DENORM | CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
+    return (vxm_opencl_number(id, CL_DEVICE_SINGLE_FP_CONFIG) & needed) == needed;
+}
+
+/* Each vendor calls another part of its GPU a compute unit. Intel's is the smallest. */
+static int64_t count_lanes(cl_device_id id)
+{
+    const uint64_t vendor = vxm_opencl_number(id, CL_DEVICE_VENDOR_ID);
+    return (int64_t)vxm_opencl_number(id, CL_DEVICE_MAX_COMPUTE_UNITS) *
+           (vendor == NVIDIA_VENDOR ? 128
+            : vendor == AMD_VENDOR  ? 64
+                                    : 8);
+}
+
 static vxm_status list_devices(vxm_device_list *list, vxm_error *error)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -120,9 +136,16 @@ static vxm_status list_devices(vxm_device_list *list, vxm_error *error)
         entry->is_nvidia = vxm_opencl_number(id, CL_DEVICE_VENDOR_ID) == NVIDIA_VENDOR;
         const char *why = why_unusable(id);
         entry->available = !why;
-        if (why || !entry->is_gpu)
-            snprintf(entry->note, sizeof entry->note, "%s",
-                     why ? why : "not a GPU: used only when asked for by name");
+        entry->is_integrated = vxm_opencl_number(id, CL_DEVICE_HOST_UNIFIED_MEMORY);
+        entry->operations_per_ns = vxm_gpu_rate(count_lanes(id), entry->is_integrated);
+        entry->gives_other_bits = !rounds_as_the_cpu(id);
+        snprintf(entry->note, sizeof entry->note, "%s",
+                 why              ? why
+                 : !entry->is_gpu ? "not a GPU: used only when asked for by name"
+                 : entry->gives_other_bits
+                     ? "it flushes denormals or divides inexactly, so its last bits differ: name "
+                       "it in --devices to use it all the same"
+                     : "");
     }
     return VXM_OK;
 }

@@ -10,6 +10,26 @@ const vxm_form *vxm_best_form(const vxm_metadata *metadata);
 bool vxm_forms_agree(const vxm_form *ours, const char *unit, const vxm_form *theirs,
                      const vxm_image_info *image, bool with_origin);
 
+/* Voxels in the world. */
+typedef struct vxm_lattice {
+    vxm_form form;
+    int64_t lengths[3]; /* along x, y and z */
+    const char *unit;
+} vxm_lattice;
+
+/* For each of x, y and z of one lattice: which of another's it runs along, and whether against it.
+ */
+typedef struct vxm_turn {
+    int axes[3];
+    bool reverses[3];
+} vxm_turn;
+
+/* Finds the flips and permutation that put the voxels of `theirs` on those of `ours`; false if
+ * there are none. Their place does not count along the axes of `ours` that have a bit in `free`,
+ * nor where `theirs` has one voxel to repeat. */
+bool vxm_find_turn(const vxm_lattice *theirs, const vxm_lattice *ours, unsigned free,
+                   vxm_turn *turn);
+
 /* The arguments are as for vxm_metadata_regrid. */
 vxm_cell vxm_cell_regrid(vxm_cell cell, const vxm_image_info *stored, const char *letters,
                          const vxm_grid *grids);

@@ -95,6 +95,10 @@ typedef struct vxm_estimate {
 vxm_estimate vxm_estimate_pass(const vxm_pass *pass, const vxm_setting *setting,
                                const vxm_extents *extents, const vxm_demand *first_demand);
 
+/* A high estimate of the longest kernel on that GPU; 0 for another kind of device. */
+double vxm_longest_launch_nanoseconds(const vxm_pass *pass, const vxm_extents *extents,
+                                      const vxm_device *device);
+
 /* A pass with its tiles chosen. */
 typedef struct vxm_plan {
     vxm_pass pass;

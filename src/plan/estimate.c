@@ -20,6 +20,8 @@
 /* Starting on a row costs as much as this many voxels of it. */
 #define ROW_VOXELS 48.0
 #define PREPARED_VALUE 200.0
+/* One GPU thread takes a line of a fold in order. */
+#define GPU_FOLDED_VALUE 30.0
 
 static double count_operations(const vxm_pass *pass, const vxm_extents *extents, double row_voxels)
 {
@@ -51,6 +53,27 @@ static double count_operations(const vxm_pass *pass, const vxm_extents *extents,
                      (double)in[node->fold.axis].largest);
     }
     return operations;
+}
+
+double vxm_longest_launch_nanoseconds(const vxm_pass *pass, const vxm_extents *extents,
+                                      const vxm_device *device)
+{
+    double longest = 0;
+    for (int s = 0; s < pass->stage_count && device->float64_slowdown; s++) {
+        const vxm_stage *stage = &pass->stages[s];
+        const vxm_node *node = &stage->node;
+        /* Keys may spare a search most of its entries, but need not. */
+        double operations = node->fold.entries ? (double)stage->depth / 2 : node->operations;
+        /* A filter works on its halo only along y, whose rows it first filters along x. */
+        for (int a = 0; a < VXM_AXES; a++)
+            operations *=
+                (double)extents->of[s + (a != VXM_Y && vxm_is_window(&node->reach[a]))][a].largest;
+        longest = fmax(longest, operations * (node->bits == 64 ? device->float64_slowdown : 1) /
+                                    device->operations_per_ns);
+        if (vxm_stage_folds(stage) && !node->fold.entries)
+            longest = fmax(longest, (double)stage->depth * GPU_FOLDED_VALUE);
+    }
+    return longest;
 }
 
 /* Whether a worker's next piece is its last one's neighbour along z, and keeps their overlap. */

@@ -12,6 +12,8 @@
 #define TOLERATED_SLOWDOWN 1.25
 /* A GPU cannot be interrupted within a piece. */
 #define LONGEST_GPU_PIECE_NS 150e6
+/* This holds at any cost, since the driver of a card with a display ends a kernel after 2 s. */
+#define LONGEST_LAUNCH_NS 400e6
 
 #define FAIR_SHRINKING 0.8
 #define WORTHWHILE_TRADE 0.98
@@ -23,7 +25,8 @@ typedef struct verdict {
     int worker;
     int64_t needed;
     bool oversized;
-    double bulk; /* shrinks whenever any buffer or view does */
+    double launch_ns; /* of the longest kernel on any GPU, but at least the limit */
+    double bulk;      /* shrinks whenever any buffer or view does */
     vxm_estimate estimate;
 } verdict;
 
@@ -41,7 +44,7 @@ static verdict judge(vxm_plan *plan)
 {
     const vxm_pass *pass = &plan->pass;
     const vxm_setting *setting = &plan->setting;
-    verdict found = {.shortage = NONE};
+    verdict found = {.shortage = NONE, .launch_ns = LONGEST_LAUNCH_NS};
     vxm_measure_extents(pass, &plan->extents);
     for (int s = 0; s <= pass->stage_count; s++) {
         const int64_t voxels = vxm_largest_voxels(plan->extents.of[s]);
@@ -58,6 +61,8 @@ static verdict judge(vxm_plan *plan)
         vxm_measure_demand(pass, setting, &plan->extents, w, &demand);
         host_bytes = vxm_size_add(host_bytes, demand.host_bytes);
         found.oversized |= piece_bytes > preferred_piece(plan, worker->device);
+        found.launch_ns = fmax(
+            found.launch_ns, vxm_longest_launch_nanoseconds(pass, &plan->extents, worker->device));
         /* Second slots come with the first cut, and must not make it look like no progress. */
         for (int b = 0; b < VXM_FEED_SLOTS + 2 * pass->feed_count;
              b += b < VXM_RESULT_SLOTS ? 1 : 2)
@@ -161,7 +166,11 @@ static bool cut_once(vxm_plan *plan, verdict *now, int spared)
         const double slowdown = then.estimate.nanoseconds / now->estimate.nanoseconds;
         /* A cut that brings second slots may not fit, but further cuts then will. */
         const bool spreads = needs_tiles || (needs_lots && extent > plan->setting.unit[a]);
-        const bool wanted = must_shrink || slowdown < 1 || (spreads && turned.of_tile) ||
+        const bool shortens =
+            then.launch_ns < now->launch_ns &&
+            then.launch_ns <= fmax(LONGEST_LAUNCH_NS, FAIR_SHRINKING * now->launch_ns);
+        const bool wanted = must_shrink || slowdown < 1 || shortens ||
+                            (spreads && turned.of_tile) ||
                             (now->oversized && slowdown < TOLERATED_SLOWDOWN);
         /* Among equals, outer axes go first, which keeps frames whole. */
         const double loss = slowdown - 1 + 1e-4 * (a + 1);
@@ -195,7 +204,8 @@ static bool trade_once(vxm_plan *plan, verdict *now)
         while (then.shortage != NONE && cut_once(plan, &then, a))
             ;
         if (then.shortage == NONE && then.oversized <= now->oversized &&
-            !leaves_worker_idle(plan) && !leaves_rank_idle(plan) &&
+            then.launch_ns <= now->launch_ns && !leaves_worker_idle(plan) &&
+            !leaves_rank_idle(plan) &&
             then.estimate.nanoseconds < WORTHWHILE_TRADE * now->estimate.nanoseconds) {
             *now = then;
             return true;

@@ -196,6 +196,7 @@ vxm_binder vxm_job_binder(vxm_job *job)
                         fetch,
                         sidecar_numbers,
                         keeps_start,
+                        .input = &job->inputs[0]->info,
                         .reads_nifti = vxm_source_is_nifti(job->inputs[0]),
                         .axes_are_guessed = job->inputs[0]->axes_are_guessed,
                         .findings = &job->findings};

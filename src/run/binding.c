@@ -2,7 +2,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/placement.h"
 #include "run/job.h"
 
 static vxm_status add_input(vxm_job *job, const vxm_source *source, vxm_error *error)
@@ -52,25 +51,6 @@ static vxm_status check_field(const vxm_source *source, const vxm_parameter *par
                     scan->flats ? "flats but no darks" : "darks but no flats");
 }
 
-static vxm_status check_place(const vxm_job *job, const vxm_source *map, const char *name,
-                              vxm_error *error)
-{
-    const vxm_form *theirs = vxm_best_form(&map->reader->metadata);
-    if (!theirs)
-        return VXM_OK;
-    vxm_metadata data;
-    const vxm_status status = vxm_job_metadata(job, &data, error);
-    const vxm_form *ours = vxm_best_form(&data);
-    const bool agree = !ours || vxm_forms_agree(ours, job->image.unit, theirs, &map->info, true);
-    vxm_metadata_clear(&data);
-    if (status != VXM_OK || agree)
-        return status;
-    return VXM_FAIL(
-        error, VXM_ERROR_ARGUMENT, "%s %s has another affine than the data: %s", name, map->name,
-        job->binder.steps_before ? "take it through the same crop or bin, or resample it"
-                                 : "resample it onto the data's grid");
-}
-
 /* nibabel's arrays have a file's axes in reverse, and some shapes fit either way round. */
 static vxm_status warn_of_order(vxm_job *job, const vxm_source *map, const char *name,
                                 vxm_error *error)
@@ -111,8 +91,6 @@ static vxm_status open_operand(vxm_job *job, const vxm_parameter *parameter, vxm
         VXM_TRY(vxm_source_open(&value->text, 1, &options, &job->opened[job->input_count], error));
         source = job->opened[job->input_count];
     }
-    if (parameter->is_map)
-        VXM_TRY(check_place(job, source, parameter->name, error));
     VXM_TRY(check_field(source, parameter, error));
     if (field_of(source, parameter))
         VXM_TRY(take_field(job, field_of(source, parameter), &source, error));
@@ -125,8 +103,10 @@ static vxm_status open_operand(vxm_job *job, const vxm_parameter *parameter, vxm
     if (skipped >= 0 && !strcmp(info->axes, source->reader->info.axes) &&
         !strcmp(info->axes, before + skipped))
         VXM_TRY(vxm_rename_axes(info, input->info.axes + skipped, error));
-    VXM_TRY(parameter->is_map ? warn_of_order(job, source, parameter->name, error)
-                              : vxm_job_warn_of_place(job, source, info, error));
+    if (parameter->is_placed)
+        VXM_TRY(vxm_job_orient_operand(job, source, parameter, error));
+    if (parameter->is_map)
+        VXM_TRY(warn_of_order(job, source, parameter->name, error));
     value->axes_are_guessed = source->axes_are_guessed;
     value->image = info;
     value->input = job->input_count;
@@ -147,6 +127,50 @@ static vxm_status warn_of_unused_fields(vxm_job *job, vxm_error *error)
                                          : "darks");
 }
 
+vxm_status vxm_job_check_guessed_axes(const vxm_job *job, const char *user, vxm_error *error)
+{
+    enum { SMALLEST_PICTURE = 16 };
+    const vxm_image_info *info = &job->inputs[0]->info;
+    const int last = info->ndim - 1;
+    if (!job->inputs[0]->axes_are_guessed || last < 2 || info->shape[last] < 3 ||
+        info->shape[last] > 4 ||
+        vxm_min(info->shape[last - 1], info->shape[last - 2]) < SMALLEST_PICTURE)
+        return VXM_OK;
+    static const char *const with_colours[] = {"yxc", "zyxc", "tzyxc", "ptzyxc"};
+    return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                    "%s needs the names of the axes, but the input, %s, has none, and its last may "
+                    "be colours: give --axes %s (in Python, axes=) if so, or else --axes %s",
+                    user, vxm_shape_words(info).text, with_colours[last - 2], info->axes);
+}
+
+/* Whether the node would do something else if the axes had other names. */
+static bool uses_axes(const vxm_node *node)
+{
+    bool uses = node->fold.planes || node->takes_groups;
+    for (int a = 0; a < VXM_AXES; a++) {
+        const vxm_reach *reach = &node->reach[a];
+        uses |= reach->step != 1 || reach->width != 1 || node->out.shape[a] != node->in.shape[a];
+        for (int s = 0; s < node->side_count; s++)
+            uses |= node->sides[s].image.shape[a] != node->in.shape[a];
+    }
+    return node->measures ? node->takes_groups : uses;
+}
+
+/* Takes note of what the nodes from `first` on do. */
+static vxm_status review_nodes(vxm_job *job, int first, vxm_error *error)
+{
+    for (const vxm_node *node = job->chain.nodes + first;
+         node < job->chain.nodes + job->chain.count; node++) {
+        if (uses_axes(node))
+            VXM_TRY(vxm_job_check_guessed_axes(job, "it", error));
+        job->binder.has_changed_constants |= node->changes_constants;
+        /* Alpha is known by its place, as the last of the input's channels. */
+        if (node->out.shape[VXM_C] != node->in.shape[VXM_C] || node->reach[VXM_C].step != 1)
+            job->binder.opaque = 0;
+    }
+    return VXM_OK;
+}
+
 static vxm_status bind_step(vxm_job *job, vxm_invocation invocation, vxm_error *error)
 {
     const vxm_step *step = invocation.step;
@@ -164,6 +188,7 @@ static vxm_status bind_step(vxm_job *job, vxm_invocation invocation, vxm_error *
     VXM_TRY(vxm_chain_place_axes(&job->chain, step->filters_frames, error));
     job->first_nodes[job->binder.steps_before] = job->chain.count;
     VXM_TRY(vxm_chain_add(&job->chain, &invocation, &job->binder, &job->warnings, error));
+    VXM_TRY(review_nodes(job, job->first_nodes[job->binder.steps_before], error));
     const vxm_node *last = &job->chain.nodes[job->chain.count - 1];
     job->kind = last->measures;
     job->result_count = 1 + last->more_result_count;

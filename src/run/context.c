@@ -10,11 +10,6 @@
 
 enum { MOST_THREADS = 4096 };
 
-/* What starting and shutting down add to a process, on a data-centre card. */
-#define GPU_START_SECONDS 0.3
-#define GPU_CALL_SECONDS 100e-6
-#define BUS_BYTES_PER_SECOND 20e9
-
 vxm_status vxm_context_defaults(vxm_context_options *options, vxm_error *error)
 {
     VXM_REQUIRE(options, error);
@@ -104,30 +99,6 @@ vxm_status vxm_context_adopt(const vxm_context_options *options, vxm_device *con
     return status;
 }
 
-/* With fewer GPUs than ranks, each rank gets one, and shares it. */
-static void keep_share_of_gpus(vxm_context *context)
-{
-    vxm_device_list *list = &context->selected;
-    const vxm_cluster *cluster = context->cluster;
-    int gpus = 0, kept = 0;
-    for (int i = 0; i < list->count; i++)
-        gpus += list->entries[i].backend && list->entries[i].backend != &vxm_cpu_backend;
-    if (!cluster || !gpus)
-        return;
-    const int shares = (int)vxm_min(gpus, cluster->gpu_seats);
-    for (int i = 0, gpu = 0; i < list->count; i++)
-        if (list->entries[i].backend == &vxm_cpu_backend ||
-            gpu++ % shares == cluster->gpu_seat % shares)
-            list->entries[kept++] = list->entries[i];
-    list->count = kept;
-}
-
-void vxm_context_join(vxm_context *context, const vxm_cluster *cluster)
-{
-    context->cluster = cluster->count > 1 ? cluster : NULL;
-    keep_share_of_gpus(context);
-}
-
 vxm_status vxm_context_check_process(const vxm_context *context, vxm_error *error)
 {
     if (context->process == getpid())
@@ -146,98 +117,11 @@ void vxm_context_free(vxm_context *context)
             vxm_worker_free(context->workers[i]);
     if (context->cpu)
         vxm_worker_free(context->cpu);
+    vxm_strings_clear(&context->warnings);
     vxm_pool_free(context->pool);
     pthread_mutex_destroy(&context->lock);
     free(context->scratch);
     free(context);
-}
-
-static double gpu_seconds(const vxm_workload *workload)
-{
-    return GPU_CALL_SECONDS + workload->bytes / BUS_BYTES_PER_SECOND;
-}
-
-bool vxm_cpu_ends_first(const vxm_workload *workload, bool gpu_started)
-{
-    return !workload->wants_gpu &&
-           workload->cpu_seconds < (gpu_started ? gpu_seconds(workload) : GPU_START_SECONDS);
-}
-
-void vxm_context_note(vxm_context *context, const vxm_workload *workload)
-{
-    context->seconds_lost += fmax(0, workload->cpu_seconds - gpu_seconds(workload));
-}
-
-vxm_status vxm_context_choose(vxm_context *context, const vxm_workload *workload, bool *chosen,
-                              vxm_error *error)
-{
-    const int ordinal = workload->cuda_ordinal;
-    memset(chosen, 0, VXM_MOST_DEVICES * sizeof *chosen);
-    const bool started = context->workers[0] || context->seconds_lost > GPU_START_SECONDS;
-    if (context->automatic && ordinal < 0 && vxm_cpu_ends_first(workload, started))
-        return VXM_OK;
-    if (context->automatic && !context->selected.count) {
-        VXM_TRY(vxm_select_devices("auto", &context->selected, error));
-        keep_share_of_gpus(context);
-    }
-    bool any = false;
-    for (int i = 0; i < context->selected.count; i++) {
-        const vxm_device_entry *entry = &context->selected.entries[i];
-        chosen[i] = ordinal < 0 || (entry->backend == &vxm_cuda_backend && entry->index == ordinal);
-        any |= chosen[i];
-    }
-    if (!any)
-        return VXM_FAIL(error, VXM_ERROR_DEVICE,
-                        "an array lies on cuda:%d, which is not among the devices in use: name it",
-                        ordinal);
-    return VXM_OK;
-}
-
-static vxm_status open_worker(const vxm_device_entry *entry, vxm_worker **worker, vxm_error *error)
-{
-    vxm_device *device;
-    VXM_TRY(entry->backend->open(entry, &device, error));
-    snprintf(device->id, sizeof device->id, "%s", entry->id);
-    snprintf(device->name, sizeof device->name, "%s", entry->name);
-    return vxm_worker_create(device, worker, error);
-}
-
-typedef struct opening {
-    vxm_context *context;
-    int indices[VXM_MOST_DEVICES];
-} opening;
-
-static vxm_status open_task(void *user, int64_t task, int lane, vxm_error *error)
-{
-    const opening *self = user;
-    const int i = self->indices[task];
-    return open_worker(&self->context->selected.entries[i], &self->context->workers[i], error);
-}
-
-vxm_status vxm_context_muster(vxm_context *context, const bool *chosen, vxm_team *team,
-                              vxm_error *error)
-{
-    opening closed = {.context = context};
-    int closed_count = 0;
-    for (int i = 0; chosen && i < context->selected.count; i++)
-        if (chosen[i] && !context->workers[i])
-            closed.indices[closed_count++] = i;
-    /* Each card takes a good part of a second. */
-    const vxm_crew crew = {.pool = context->pool, .lanes = context->threads};
-    VXM_TRY(vxm_parallel(&crew, closed_count, open_task, &closed, error));
-    team->count = 0;
-    for (int i = 0; chosen && i < context->selected.count; i++)
-        if (chosen[i])
-            team->workers[team->count++] = context->workers[i];
-    if (team->count)
-        return VXM_OK;
-    if (!context->cpu) {
-        vxm_device_entry entry = {.backend = &vxm_cpu_backend, .id = "cpu"};
-        vxm_machine_cpu_name(entry.name, sizeof entry.name);
-        VXM_TRY(open_worker(&entry, &context->cpu, error));
-    }
-    team->workers[team->count++] = context->cpu;
-    return VXM_OK;
 }
 
 void vxm_context_allow(const vxm_context *context, const vxm_team *team, vxm_allowance *allowances)

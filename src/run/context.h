@@ -28,7 +28,11 @@ struct vxm_context {
     const vxm_cluster *cluster; /* NULL for a process on its own */
     vxm_device_list selected;
     vxm_worker *workers[VXM_MOST_DEVICES]; /* for each selected device, once it has been opened */
-    vxm_worker *cpu;                       /* for short jobs and spills, whatever is selected */
+    /* An optional device that was busy or full is not tried again before this time. Its entry's
+     * note says why. */
+    double left_out_until[VXM_MOST_DEVICES];
+    vxm_strings warnings; /* of the last choice of devices */
+    vxm_worker *cpu;      /* for short jobs and spills, whatever is selected */
 };
 
 /* What decides where a job runs. */
@@ -43,12 +47,17 @@ vxm_status vxm_context_check_process(const vxm_context *context, vxm_error *erro
 /* Counts a job towards starting the GPUs: many short ones are worth it too. */
 void vxm_context_note(vxm_context *context, const vxm_workload *workload);
 bool vxm_cpu_ends_first(const vxm_workload *workload, bool gpu_started);
-/* Marks the selected devices that the job should use; none means the context's own CPU worker. */
-vxm_status vxm_context_choose(vxm_context *context, const vxm_workload *workload, bool *chosen,
+/* The ids of the devices that vxm_context_muster would take, parted by commas. Only optional ones
+ * are opened for this. */
+vxm_status vxm_context_name_devices(vxm_context *context, const vxm_workload *workload,
+                                    vxm_text *ids, vxm_error *error);
+/* Chooses the devices for a job, and opens those that are not open yet. Optional ones that are busy
+ * or full are left out, with a warning, unless the job's arrays lie there. Without `workload` the
+ * team is the CPU. */
+vxm_status vxm_context_muster(vxm_context *context, const vxm_workload *workload, vxm_team *team,
                               vxm_error *error);
-/* Opens the chosen devices that are not open yet. `chosen` may be NULL for the CPU. */
-vxm_status vxm_context_muster(vxm_context *context, const bool *chosen, vxm_team *team,
-                              vxm_error *error);
+/* Whether a worker has so little memory that the team is better off without it. */
+bool vxm_is_crowded(const vxm_context *context, const vxm_team *team, const vxm_worker *worker);
 /* The memory that each worker may take on its device. */
 void vxm_context_allow(const vxm_context *context, const vxm_team *team, vxm_allowance *allowances);
 /* Frees what earlier runs left, if keeping it beside this plan's buffers would exceed a cap. */

@@ -39,6 +39,7 @@ typedef struct vxm_port {
     vxm_writer *writer;
     const vxm_resident *resident;
     vxm_image image;
+    unsigned mirrored; /* a bit for each of the reader's axes that is read from its far end */
 } vxm_port;
 
 vxm_end vxm_port_end(const vxm_port *port);

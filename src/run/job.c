@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "io/placement.h"
-
 /* However many threads there are, they share the memory bus. */
 #define CPU_BYTES_PER_SECOND 30e9
 
@@ -16,7 +14,14 @@ vxm_status vxm_job_init(vxm_job *job, const vxm_source *source, const vxm_pipeli
                      .result_count = 1};
     job->chain.image = job->image;
     VXM_TRY(vxm_job_bind(job, error));
-    return sink ? vxm_job_take_sink(job, sink, error) : VXM_OK;
+    if (!sink)
+        return VXM_OK;
+    VXM_TRY(vxm_job_take_sink(job, sink, error));
+    const char *path = job->sinks[0]->path;
+    /* Every other format names its axes, or gives their places a meaning. */
+    if (path && job->kind == VXM_IMAGES && !vxm_ends_with(path, ".npy"))
+        return vxm_job_check_guessed_axes(job, path, error);
+    return VXM_OK;
 }
 
 void vxm_job_clear(vxm_job *job)
@@ -91,39 +96,12 @@ vxm_status vxm_job_metadata(const vxm_job *job, vxm_metadata *metadata, vxm_erro
     for (int a = 0; a < source->info.ndim; a++)
         grids[a] = vxm_job_grid(job, job->chain.count, job->image.order[a]);
     const vxm_reader *reader = source->reader;
-    return vxm_metadata_regrid(&reader->metadata, &reader->info, source->info.axes, grids, metadata,
-                               error);
-}
-
-vxm_status vxm_job_warn_of_place(vxm_job *job, const vxm_source *operand,
-                                 const vxm_image_info *named, vxm_error *error)
-{
-    const vxm_reader *reader = operand->reader;
-    if (!vxm_best_form(&reader->metadata))
-        return VXM_OK;
-    vxm_grid grids[VXM_MAX_AXES];
-    for (int a = 0; a < named->ndim; a++)
-        grids[a] = (vxm_grid){.step = 1, .count = named->shape[a]};
-    /* One that is repeated along an axis, as a projection is, has no one place. */
-    bool fills = true;
-    for (const char *letter = "zyx"; *letter; letter++)
-        fills &= vxm_length_along(named, *letter) > 1 ||
-                 vxm_length_along(&job->inputs[0]->info, *letter) == 1;
-    vxm_metadata ours = {.angles = NULL}, theirs = ours;
-    vxm_status status = vxm_job_metadata(job, &ours, error);
-    if (status == VXM_OK)
-        status = vxm_metadata_regrid(&reader->metadata, &reader->info, named->axes, grids, &theirs,
-                                     error);
-    if (status == VXM_OK && vxm_best_form(&ours) &&
-        !vxm_forms_agree(vxm_best_form(&ours), job->image.unit, vxm_best_form(&theirs), named,
-                         fills))
-        status = vxm_strings_add(&job->warnings, error,
-                                 "%s: has another affine than the data: the voxels are paired as "
-                                 "stored, so resample it if they should match",
-                                 operand->name);
-    vxm_metadata_clear(&ours);
-    vxm_metadata_clear(&theirs);
-    return status;
+    VXM_TRY(vxm_metadata_regrid(&reader->metadata, &reader->info, source->info.axes, grids,
+                                metadata, error));
+    /* A palette gives colours to the values as stored. */
+    if (vxm_count_selections(job->chain.nodes, job->chain.count) < job->chain.count)
+        metadata->display.palette_size = 0;
+    return VXM_OK;
 }
 
 int vxm_job_readings(const vxm_job *job, int first)

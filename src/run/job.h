@@ -28,6 +28,7 @@ typedef struct vxm_job {
     vxm_source *fields[VXM_MOST_FEEDS]; /* flats and darks, whose readers are their scan's */
     bool uses_own_fields;
     vxm_image_info operands[VXM_MOST_FEEDS];
+    unsigned mirrored[VXM_MOST_FEEDS]; /* of each operand, as in vxm_port */
     int input_count;
     vxm_derivation derivations[VXM_MOST_DERIVED];
     int derivation_count;
@@ -73,13 +74,18 @@ const char *vxm_job_result_name(const vxm_job *job, int result);
 vxm_grid vxm_job_grid(const vxm_job *job, int count, int axis);
 /* That of what comes out of the nodes so far. Clear it after a failure too. */
 vxm_status vxm_job_metadata(const vxm_job *job, vxm_metadata *metadata, vxm_error *error);
-/* Warns if an operand, with its axes as `named`, lies elsewhere than the data so far. */
-vxm_status vxm_job_warn_of_place(vxm_job *job, const vxm_source *operand,
-                                 const vxm_image_info *named, vxm_error *error);
+/* Renames and mirrors the axes of the next operand so that its voxels lie where the data's do, if
+ * both files say where that is. Fails if that cannot be done. */
+vxm_status vxm_job_orient_operand(vxm_job *job, const vxm_source *operand,
+                                  const vxm_parameter *parameter, vxm_error *error);
 /* How often a node's input is expected to be read or computed; node 0's is the source. */
 int vxm_job_readings(const vxm_job *job, int first);
 vxm_status vxm_job_workload(const vxm_job *job, const vxm_context *context, vxm_workload *workload,
                             vxm_error *error);
+
+/* Fails if the input may be a colour picture that nothing has labelled. `user` is what needs to
+ * know its axes. */
+vxm_status vxm_job_check_guessed_axes(const vxm_job *job, const char *user, vxm_error *error);
 
 /* The parts of vxm_job_init. */
 vxm_binder vxm_job_binder(vxm_job *job);

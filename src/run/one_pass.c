@@ -86,6 +86,17 @@ static void share_among_ranks(vxm_performance *self, const vxm_leg *leg)
                   setting->unit);
 }
 
+static void mirror(vxm_feed *feed, unsigned mirrored)
+{
+    for (int i = 0; i < feed->image.ndim; i++) {
+        const int a = feed->image.order[i];
+        if (mirrored >> i & 1) {
+            feed->origin[a] = feed->image.shape[a] - 1 - feed->origin[a];
+            feed->step[a] = -feed->step[a];
+        }
+    }
+}
+
 vxm_status vxm_plan_pass(vxm_performance *self, const vxm_leg *leg, vxm_error *error)
 {
     const vxm_team *team = leg->team;
@@ -111,6 +122,7 @@ vxm_status vxm_plan_pass(vxm_performance *self, const vxm_leg *leg, vxm_error *e
     for (int f = 0; f < pass->feed_count; f++) {
         course->feeds[f] = self->inputs[pass->feeds[f].input];
         course->feeds[f].image = pass->feeds[f].image;
+        mirror(&pass->feeds[f], course->feeds[f].mirrored);
         setting->feeds[f] = vxm_port_end(&course->feeds[f]);
         const int64_t lane_bytes = course->feeds[f].reader->lane_bytes;
         if (lane_bytes > self->inputs[costliest].reader->lane_bytes)
@@ -168,7 +180,12 @@ static vxm_status try_to_provide(vxm_performance *self, const vxm_team *team, vx
         if (status == VXM_OK)
             continue;
         vxm_worker_release(team->workers[w]);
-        if (status == VXM_ERROR_DEVICE && team->count > 1) {
+        vxm_worker *worker = team->workers[w];
+        /* Another program may have filled the card since it was opened. */
+        if (worker->is_optional && status == VXM_ERROR_MEMORY && !staging_failed)
+            worker->free_at_start = worker->device->ops->free_bytes(worker->device);
+        if ((status == VXM_ERROR_DEVICE || vxm_is_crowded(self->context, team, worker)) &&
+            team->count > 1) {
             const vxm_error why = *error;
             VXM_TRY(vxm_warn_of_loss(&self->job->warnings, team->workers[w], &why, error));
             dismiss(self, w--);

@@ -168,7 +168,8 @@ vxm_status vxm_job_perform(vxm_job *job, vxm_context *context, vxm_monitor *moni
     for (int i = 0; i < job->input_count; i++) {
         const vxm_source *source = job->inputs[i];
         self->inputs[i] = (vxm_port){source->reader, NULL, &source->resident,
-                                     vxm_image_from_info(i ? &job->operands[i] : &source->info)};
+                                     vxm_image_from_info(i ? &job->operands[i] : &source->info),
+                                     job->mirrored[i]};
     }
     for (int d = 0; d < job->derivation_count; d++)
         self->inputs[VXM_MOST_FEEDS + d].reader = (vxm_reader *)&vxm_plain_reader;

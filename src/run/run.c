@@ -186,16 +186,10 @@ vxm_status vxm_context_choose_devices(vxm_context *context, const vxm_source *so
         workload.cpu_seconds *= (double)job_count;
         workload.bytes *= (double)job_count;
     }
-    bool chosen[VXM_MOST_DEVICES];
     vxm_text text = {0};
     pthread_mutex_lock(&context->lock);
-    const vxm_status status = vxm_context_choose(context, &workload, chosen, error);
-    for (int i = 0; status == VXM_OK && i < context->selected.count; i++)
-        if (chosen[i])
-            vxm_text_add(&text, "%s%s", text.length ? "," : "", context->selected.entries[i].id);
+    const vxm_status status = vxm_context_name_devices(context, &workload, &text, error);
     pthread_mutex_unlock(&context->lock);
     VXM_TRY(status);
-    if (!text.length)
-        vxm_text_add(&text, "cpu");
     return vxm_text_finish(&text, devices, error);
 }

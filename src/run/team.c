@@ -36,17 +36,18 @@ static vxm_status keep_one_model(vxm_performance *self, vxm_error *error)
 static vxm_status muster(const vxm_performance *self, vxm_workload *workload, vxm_team *team,
                          vxm_error *error)
 {
-    bool chosen[VXM_MOST_DEVICES];
     VXM_TRY(vxm_job_workload(self->job, self->context, workload, error));
     workload->wants_gpu = self->job->rehearses;
-    VXM_TRY(vxm_context_choose(self->context, workload, chosen, error));
-    return vxm_context_muster(self->context, chosen, team, error);
+    return vxm_context_muster(self->context, workload, team, error);
 }
 
 vxm_status vxm_choose_team(vxm_performance *self, vxm_error *error)
 {
     vxm_workload workload;
     VXM_TRY(muster(self, &workload, &self->team, error));
+    const vxm_strings *warnings = &self->context->warnings;
+    for (size_t i = 0; i < warnings->count; i++)
+        VXM_TRY(vxm_strings_add(&self->job->warnings, error, "%s", warnings->items[i]));
     if (!self->explanation)
         vxm_context_note(self->context, &workload);
     VXM_TRY(keep_one_model(self, error));

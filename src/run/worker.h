@@ -14,6 +14,7 @@ typedef struct vxm_ring {
 
 typedef struct vxm_worker {
     vxm_device *device;
+    bool is_optional; /* the job may leave it out */
     int64_t free_at_start;
     void *buffers[VXM_BUFFER_COUNT];
     int64_t sizes[VXM_BUFFER_COUNT];

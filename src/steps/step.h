@@ -44,7 +44,10 @@ typedef struct vxm_parameter {
     /* An operand that is flats or darks. Several files are joined along z even if they are stacks,
      * a scan gives its own of that kind, and the default is the input's. */
     enum { VXM_NO_FIELD, VXM_FLATS, VXM_DARKS } field;
-    bool is_map; /* an operand that must lie where the data does, if both files say where */
+    /* An operand whose voxels pair with the data's. If both files say where theirs lie, it is
+     * turned to lie as the data does, or refused. */
+    bool is_placed;
+    bool is_map; /* an operand with a value for each signal */
 } vxm_parameter;
 
 typedef struct vxm_slice {
@@ -147,8 +150,12 @@ typedef struct vxm_binder {
                                   int64_t *count, vxm_error *error);
     /* Whether the steps so far have left that axis of the input as it was, but for its end. */
     bool (*keeps_start)(const struct vxm_binder *binder, int axis);
-    bool axes_are_guessed; /* nothing has named the input's */
-    bool reads_nifti;      /* whose z is always a direction in space */
+    const vxm_image_info *input; /* the job's */
+    /* The value of an opaque pixel, if the input's file calls its last channel alpha; else 0. */
+    double opaque;
+    bool has_changed_constants; /* a step so far would change a frame that holds one number */
+    bool axes_are_guessed;      /* nothing has named the input's */
+    bool reads_nifti;           /* whose z is always a direction in space */
     int steps_before;
     vxm_findings *findings;
 } vxm_binder;
@@ -162,7 +169,8 @@ typedef struct vxm_node {
     int part;
     bool continues;
     bool checkpoint;        /* its result is small, and is kept for the passes after it */
-    bool changes_constants; /* though it has no border of zeros, it changes a frame of one number */
+    bool changes_constants; /* it would change a frame that holds one number */
+    bool takes_groups;      /* it takes each index of some axis on its own, as per=z asks */
     bool varies;            /* its last bits depend on the back end */
     vxm_image in, out;
     /* For each axis of `in`: the axis of `out` that it follows, which is the same one unless the

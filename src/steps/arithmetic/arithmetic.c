@@ -8,6 +8,7 @@ static const vxm_parameter parameters[] = {
      .kind = VXM_OPERAND,
      .required = true,
      .bare = true,
+     .is_placed = true,
      .help = "A number, one frame (used for every frame) or an image of the same shape. An image "
              "repeats along any axis besides y and x that it lacks. Write ./5 for a file named 5."},
 };

@@ -1,6 +1,7 @@
 #include "steps/flatfield/flatfield.h"
 
 #include <stdio.h>
+#include <string.h>
 
 VXM_GPU_MODULES(flatfield);
 
@@ -14,11 +15,14 @@ static const vxm_parameter parameters[] = {
               .kind = VXM_OPERAND,
               .bare = true,
               .field = VXM_FLATS,
-              .help = "The open beam: a frame, a stack of frames, or a number. Default: the flats "
+              .is_placed = true,
+              .help = "The open beam: a frame, a stack of frames, or a number, which stands for a "
+                      "frame of it. Default: the flats "
                       "of an NXtomo or DataExchange input."},
     [DARK] = {.name = "dark",
               .kind = VXM_OPERAND,
               .field = VXM_DARKS,
+              .is_placed = true,
               .help = "The same with the beam off. Default: the input's own darks, or else 0."},
     [REDUCE] = {.name = "reduce",
                 .kind = VXM_CHOICE,
@@ -45,8 +49,7 @@ static const vxm_parameter parameters[] = {
     [PREPARED] = {.name = "prepared",
                   .kind = VXM_FLAG,
                   .default_text = "false",
-                  .help = "Take the flats and darks as they are, not through the steps before. A "
-                          "number is always taken so."},
+                  .help = "Take the flats and darks as they are, not through the steps before."},
 };
 
 static vxm_status check(const vxm_value *values, vxm_error *error)
@@ -83,9 +86,53 @@ static vxm_status reduce_frames(vxm_node *node, vxm_side *side, int how, const c
     return node->binder->extend(node->binder, side, steps, error);
 }
 
+/* Channels must never be merged as if they were repeated exposures. */
+static vxm_status check_channels(const vxm_node *node, const vxm_value *value, const char *name,
+                                 const vxm_image *frames, vxm_error *error)
+{
+    const vxm_words shape = vxm_shape_words(value->image);
+    if (frames->shape[VXM_C] > 1 && !node->in.letter[VXM_C])
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s %s is %s, but the data has no channels: save one of them, or if they "
+                        "are exposures save them along z",
+                        name, value->text, shape.text);
+    /* A step before may have kept one of the channels. */
+    const int64_t channels = vxm_length_along(node->binder->input, 'c');
+    if (channels > 1 && !value->is_own && vxm_length_along(value->image, 'c') == 1 &&
+        vxm_length_along(value->image, 'z') == channels)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s %s is %s, with as many frames as the input has channels: save it with "
+                        "a c axis (--axes cyx) if they are one for each, or else as their mean "
+                        "(project mean)",
+                        name, value->text, shape.text);
+    return VXM_OK;
+}
+
+static int fill_with_number(void *number, const vxm_box *box, void *data, vxm_error *error)
+{
+    for (int64_t i = 0; i < box->count[0] * box->count[1]; i++)
+        ((double *)data)[i] = *(const double *)number;
+    return 0;
+}
+
+/* A number stands for a frame of it. That frame is made only if the steps before would change it,
+ * as bin op=sum does. */
+static vxm_status make_frame(const vxm_node *node, double *number, vxm_value *value,
+                             vxm_error *error)
+{
+    const vxm_image_info *input = node->binder->input;
+    const vxm_image_info frame = {
+        sizeof frame, VXM_FLOAT64, 2,
+        .shape = {vxm_length_along(input, 'y'), vxm_length_along(input, 'x')}};
+    const char *text = value->text;
+    VXM_TRY(node->binder->generate(node->binder, &frame, fill_with_number, number, value, error));
+    value->text = text;
+    return VXM_OK;
+}
+
 /* `frames` is a crop that picks some of them, or empty. */
 static vxm_status bind_field(vxm_node *node, const vxm_value *values, int field, const char *frames,
-                             vxm_side *side, vxm_strings *warnings, vxm_error *error)
+                             vxm_side *side, vxm_error *error)
 {
     const vxm_value *value = &values[field];
     const char *name = parameters[field].name;
@@ -100,20 +147,10 @@ static vxm_status bind_field(vxm_node *node, const vxm_value *values, int field,
         return status;
     }
     const vxm_words shape = vxm_image_words(&side->image);
-    if (reduces && side->image.shape[VXM_C] > 1 && !node->in.letter[VXM_C])
-        VXM_TRY(vxm_strings_add(
-            warnings, error,
-            "flatfield: %s %s is %s, but the data has no channels, so they were taken as frames",
-            name, value->text, shape.text));
-    if (reduces && node->in.shape[VXM_C] > 1 && !side->image.letter[VXM_C] &&
-        side->image.shape[VXM_Z] == node->in.shape[VXM_C])
-        VXM_TRY(
-            vxm_strings_add(warnings, error,
-                            "flatfield: %s %s is %s, so its frames were merged for all channels: "
-                            "save it with a c axis if they are one for each",
-                            name, value->text, shape.text));
-    if (reduces)
+    if (reduces) {
+        VXM_TRY(check_channels(node, value, name, &side->image, error));
         VXM_TRY(reduce_frames(node, side, values[REDUCE].choice, name, error));
+    }
     const vxm_image_info info = vxm_image_to_info(&side->image);
     if (vxm_align_operand(&info, &node->in, &side->image))
         return VXM_OK;
@@ -143,7 +180,7 @@ static bool interpolates(const vxm_node *node, const vxm_value *values)
 }
 
 static vxm_status bind_series(vxm_node *node, const vxm_value *values, vxm_side *side,
-                              vxm_strings *warnings, vxm_error *error)
+                              vxm_error *error)
 {
     const vxm_value *flat = &values[FLAT];
     vxm_flatfield *fields = node->table;
@@ -157,7 +194,7 @@ static vxm_status bind_series(vxm_node *node, const vxm_value *values, vxm_side 
         snprintf(frames, sizeof frames, end - first > 1 ? "crop z=%lld:%lld" : "crop z=%lld",
                  (long long)first, (long long)end);
         vxm_side series = {.input = 0};
-        VXM_TRY(bind_field(node, values, FLAT, frames, &series, warnings, error));
+        VXM_TRY(bind_field(node, values, FLAT, frames, &series, error));
         VXM_TRY(node->binder->extend(node->binder, &series, "convert float64", error));
         VXM_TRY(node->binder->stack(node->binder, side, &series, error));
         const double middle = (double)(flat->frames[first] + flat->frames[end - 1]) / 2;
@@ -189,14 +226,17 @@ static vxm_status put_larger_first(vxm_node *node, vxm_flatfield *fields, vxm_er
         const vxm_side first = node->sides[0];
         node->sides[0] = node->sides[1];
         node->sides[1] = first;
-        *fields = (vxm_flatfield){.side = {1, 0}};
+        fields->side[FLAT] = 1;
+        fields->side[DARK] = 0;
     }
     return VXM_OK;
 }
 
-static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+static vxm_status bind(vxm_node *node, const vxm_value *given, vxm_strings *warnings,
                        vxm_error *error)
 {
+    vxm_value values[VXM_COUNT_OF(parameters)];
+    memcpy(values, given, sizeof values);
     if (!values[FLAT].text)
         return VXM_FAIL(
             error, VXM_ERROR_ARGUMENT,
@@ -213,12 +253,14 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
     vxm_flatfield *fields = node->table;
     for (int field = FLAT; field <= DARK; field++) {
         fields->number[field] = values[field].numbers[0];
+        if (fields->number[field] != 0 && !values[PREPARED].choice &&
+            node->binder->has_changed_constants)
+            VXM_TRY(make_frame(node, &fields->number[field], &values[field], error));
         fields->side[field] = values[field].image ? node->side_count : -1;
         if (blends && field == FLAT)
-            VXM_TRY(bind_series(node, values, &node->sides[node->side_count++], warnings, error));
+            VXM_TRY(bind_series(node, values, &node->sides[node->side_count++], error));
         else if (values[field].image)
-            VXM_TRY(bind_field(node, values, field, "", &node->sides[node->side_count++], warnings,
-                               error));
+            VXM_TRY(bind_field(node, values, field, "", &node->sides[node->side_count++], error));
     }
     if (values[INTERPOLATE].choice && !blends)
         VXM_TRY(vxm_strings_add(

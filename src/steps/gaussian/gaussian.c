@@ -98,6 +98,7 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, bool subtracts, 
     VXM_TRY(vxm_spread_zyx(node, &values[SIGMA], 0, sigmas, error));
     node->out.type = vxm_computed_type(node->in.type);
     node->bits = node->in.type == VXM_FLOAT64 ? 64 : 32;
+    node->changes_constants = values[BORDER].choice == VXM_CONSTANT;
     vxm_blur blur = {.subtracts = subtracts};
     int64_t bytes = sizeof blur;
     for (int w = 0; w < 3; w++) {

@@ -14,6 +14,7 @@ static const vxm_parameter parameters[] = {
         {.name = "key-map",
          .kind = VXM_OPERAND,
          .required = true,
+         .is_placed = true,
          .is_map = true,
          .help = "Each pixel's key: an image of the data's shape without the axis, or one number."},
     [AXIS] = VXM_SIGNAL_AXIS_PARAMETER("scores"),

@@ -18,6 +18,7 @@ static const vxm_parameter parameters[] = {
     [KEY_MAP] =
         {.name = "key-map",
          .kind = VXM_OPERAND,
+         .is_placed = true,
          .is_map = true,
          .help = "Each voxel's key: an image of the data's shape without the axis, or one number."},
     [AXIS] = VXM_SIGNAL_AXIS_PARAMETER("signals"),

@@ -128,6 +128,7 @@ vxm_status vxm_census_bind(vxm_node *node, const vxm_value *per, const vxm_quest
     census->questions.extremes |= questions->percent_count > 0;
     census->groups = groups;
     census->group_count = count;
+    node->takes_groups = count > 1;
     const int type_bits = 8 * (int)vxm_type_size(node->in.type);
     const int64_t tables = count * (type_bits > 16 ? questions->percent_count : 1);
     census->digit_bits = type_bits == 8 || tables > MOST_LONG_TABLES ? 8 : 16;

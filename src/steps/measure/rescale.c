@@ -1,5 +1,5 @@
-/* Each group has a per-voxel program in the census's table. With one group the step is just that
- * program, and fuses. */
+/* Each group has a per-voxel program in the census's table, and a second for its alpha. With one
+ * group the step is just that program, and fuses. */
 #include <float.h>
 #include <string.h>
 
@@ -7,6 +7,8 @@
 
 enum { TYPE, MIN, MAX, PERCENTILES, PER };
 enum { OPS = 6 };
+/* Of the census's settings, after the two limits. */
+enum { OPAQUE = 2, IS_AS_STORED };
 
 static const vxm_parameter parameters[] = {
     [TYPE] = {.name = "type",
@@ -69,16 +71,16 @@ static void write_program(vxm_op *program, double low, double high, vxm_type typ
     program[5].narrow = type == VXM_FLOAT32;
 }
 
-static void take_program(vxm_node *node, int64_t group)
+static void take_program(vxm_node *node, const vxm_op *program)
 {
-    memcpy(node->program, vxm_census_room(node->table, group), OPS * sizeof(vxm_op));
+    memcpy(node->program, program, OPS * sizeof(vxm_op));
     node->op_count = OPS;
 }
 
 static void fuse_first_program(vxm_node *node)
 {
     static const vxm_step alike = {.name = "rescale", VXM_PER_VOXEL};
-    take_program(node, 0);
+    take_program(node, vxm_census_room(node->table, 0));
     node->step = &alike;
 }
 
@@ -94,18 +96,80 @@ static double limit_of(const vxm_census *census, int64_t group, int which)
     return which ? figures->max : figures->min;
 }
 
+static bool is_usual_opaque(double value, vxm_type type)
+{
+    double lowest, highest;
+    vxm_type_range(type, &lowest, &highest);
+    /* A filter may have rounded it. */
+    return value == highest || fabs(value / 255 - 1) < 1e-5 || fabs(value / 65535 - 1) < 1e-5 ||
+           (type >= VXM_FLOAT32 && fabs(value - 1) < 1e-5);
+}
+
+/* Whether the limits are shared by all channels, of which the last is alpha. */
+static bool has_pooled_alpha(const vxm_node *node)
+{
+    const vxm_census *census = node->table;
+    return census->questions.settings[OPAQUE] != 0 && !census->groups.letter[VXM_C];
+}
+
+/* Steps before may have scaled alpha down along with the colours. */
+static double pooled_opaque(const vxm_census *census, int64_t group)
+{
+    const double *settings = census->questions.settings, highest = census->figures[group].max;
+    return settings[IS_AS_STORED] == 0 && highest > 0 ? fmin(settings[OPAQUE], highest)
+                                                      : settings[OPAQUE];
+}
+
+static bool is_last_channel(const vxm_node *node, int64_t group)
+{
+    const vxm_image *groups = &((const vxm_census *)node->table)->groups;
+    int64_t inner = 1;
+    for (int a = groups->ndim - 1; a >= 0 && groups->order[a] != VXM_C; a--)
+        inner *= groups->shape[groups->order[a]];
+    return groups->shape[VXM_C] > 1 &&
+           group / inner % groups->shape[VXM_C] == groups->shape[VXM_C] - 1;
+}
+
+/* Alpha is coverage, and is not stretched: 0 stays transparent, and opaque stays opaque. Without a
+ * file that says so, alpha is known as a last channel of 2 or 4 that is opaque everywhere. Returns
+ * whether the group is alpha, and if so sets its limits. */
+static bool find_alpha_limits(const vxm_node *node, int64_t group, double *low, double *high)
+{
+    const vxm_census *census = node->table;
+    const vxm_figures *figures = &census->figures[group];
+    const double *settings = census->questions.settings;
+    const vxm_image *in = &node->in;
+    const bool is_constant = figures->count && figures->min == figures->max;
+    const bool looks_opaque = is_constant && in->order[in->ndim - 1] == VXM_C &&
+                              (in->shape[VXM_C] == 2 || in->shape[VXM_C] == 4) &&
+                              is_usual_opaque(figures->max, in->type);
+    if (!is_last_channel(node, group) || (settings[OPAQUE] == 0 && !looks_opaque))
+        return false;
+    /* Steps before may have scaled or shifted alpha along with the colours. */
+    *high = settings[OPAQUE] != 0 && settings[IS_AS_STORED] != 0 ? settings[OPAQUE] : figures->max;
+    *low = *high > 0 ? 0 : is_constant ? *high - 1 : figures->min;
+    return true;
+}
+
 static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_findings *findings,
                            vxm_error *error)
 {
     const vxm_census *census = node->table;
     int64_t flat = 0;
     for (int64_t group = 0; group < census->group_count; group++) {
-        const double low = limit_of(census, group, 0), high = limit_of(census, group, 1);
+        double low, high;
+        if (census->group_count == 1 || !find_alpha_limits(node, group, &low, &high)) {
+            low = limit_of(census, group, 0);
+            high = limit_of(census, group, 1);
+        }
         if (low > high)
             return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                             "min comes to %s, which is above max, %s: give both",
                             vxm_number_words(low).text, vxm_number_words(high).text);
         write_program(vxm_census_room(census, group), low, high, node->out.type);
+        if (has_pooled_alpha(node))
+            write_program((vxm_op *)vxm_census_room(census, group) + OPS, 0,
+                          pooled_opaque(census, group), node->out.type);
         vxm_text_add(&findings->note, "%s%s,%s",
                      group                   ? ";"
                      : findings->note.length ? " ! "
@@ -113,7 +177,7 @@ static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_findings 
                      vxm_number_words(low).text, vxm_number_words(high).text);
         flat += low == high && census->figures[group].min != census->figures[group].max;
     }
-    if (census->group_count == 1)
+    if (census->group_count == 1 && !has_pooled_alpha(node))
         fuse_first_program(node);
     if (!flat)
         return VXM_OK;
@@ -127,32 +191,47 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
                        vxm_error *error)
 {
     const bool given = values[MIN].text && values[MAX].text;
+    const bool has_alpha = node->binder->opaque != 0,
+               surveys = !given || (has_alpha && node->binder->steps_before);
+    const vxm_value per = {.text = !given ? values[PER].text : has_alpha ? "c" : "none"};
     const vxm_questions questions = {
-        .extremes = !given,
+        .extremes = surveys,
         .percent_count = values[PERCENTILES].count,
         .percents = {values[PERCENTILES].numbers[0], values[PERCENTILES].numbers[1]},
         .conclude = conclude,
         .settings = {values[MIN].text ? values[MIN].numbers[0] : NAN,
-                     values[MAX].text ? values[MAX].numbers[0] : NAN},
-        .bytes_a_group = OPS * sizeof(vxm_op)};
+                     values[MAX].text ? values[MAX].numbers[0] : NAN,
+                     [OPAQUE] = node->binder->opaque, [IS_AS_STORED] = !node->binder->steps_before},
+        .bytes_a_group = (size_t)(1 + has_alpha) * OPS * sizeof(vxm_op)};
     node->out.type = (vxm_type)values[TYPE].choice;
     node->bits = 64;
     node->operations += 20;
-    VXM_TRY(vxm_census_bind(node, given ? &(vxm_value){.text = "none"} : &values[PER], &questions,
-                            error));
-    return given ? conclude(node, NULL, node->binder->findings, error) : VXM_OK;
+    VXM_TRY(vxm_census_bind(node, &per, &questions, error));
+    return surveys ? VXM_OK : conclude(node, NULL, node->binder->findings, error);
+}
+
+static vxm_status map_with(vxm_call call, const vxm_op *program, vxm_error *error)
+{
+    vxm_node node = *call.node;
+    take_program(&node, program);
+    call.node = &node;
+    call.tail.op_count = OPS;
+    call.tail.program = call.table_offset + ((const char *)program - (char *)node.table);
+    return (call.site.device->runs_on_host ? vxm_map_cpu : vxm_map_gpu)(&call, error);
 }
 
 static vxm_status map_group(const vxm_call *part, int64_t group, vxm_error *error)
 {
-    vxm_node node = *part->node;
-    vxm_call call = *part;
-    take_program(&node, group);
-    call.node = &node;
-    call.tail.op_count = OPS;
-    call.tail.program =
-        call.table_offset + ((char *)vxm_census_room(node.table, group) - (char *)node.table);
-    return (call.site.device->runs_on_host ? vxm_map_cpu : vxm_map_gpu)(&call, error);
+    const vxm_node *node = part->node;
+    const vxm_op *program = vxm_census_room(node->table, group);
+    VXM_TRY(map_with(*part, program, error));
+    const int64_t last = node->in.shape[VXM_C] - 1 - part->first[VXM_C];
+    if (!has_pooled_alpha(node) || last >= part->in.count[VXM_C])
+        return VXM_OK;
+    vxm_call alpha = *part;
+    vxm_view_narrow(&alpha.in, VXM_C, last, 1);
+    vxm_view_narrow(&alpha.out[0], VXM_C, last, 1);
+    return map_with(alpha, program + OPS, error);
 }
 
 static vxm_status run(const vxm_call *call, vxm_error *error)
@@ -166,7 +245,8 @@ const vxm_step vxm_step_rescale = {
     .help = "Maps min to max linearly onto an integer type's range, or onto 0 to 1 for floats, "
             "clamps, and converts. The limits hold for the whole "
             "image, not for each frame, and are stored in the output. Constant data gives the "
-            "type's lowest value. NaN becomes 0 in integers.",
+            "type's lowest value. Alpha is not stretched, so an opaque picture stays opaque. NaN "
+            "becomes 0 in integers.",
     .example = "rescale uint8 percentiles=0.1,99.9",
     VXM_PARAMETERS(parameters),
     .check = check,

@@ -83,6 +83,7 @@ static vxm_status bind(vxm_node *node, const vxm_value *size, int border, vxm_me
         median.size[w] = (int32_t)sizes[w];
         node->reach[VXM_Z + w] = (vxm_reach){-(median.size[w] / 2), 1, median.size[w] | 1, border};
     }
+    node->changes_constants = border == VXM_CONSTANT;
     node->bits = median.item == 8 ? 64 : 32;
     node->operations += vxm_median_has_network(&median)
                             ? 2 * voxels * median.item

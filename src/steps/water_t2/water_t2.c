@@ -74,6 +74,7 @@ static const vxm_parameter parameters[] = {
                 .help = "Use only the first so many. Default: all."},
     [FF_MAP] = {.name = "ff-map",
                 .kind = VXM_OPERAND,
+                .is_placed = true,
                 .is_map = true,
                 .help = "A known fat fraction for each voxel, on the scan's grid, or one for all. "
                         "Only that whole percentage is tried."},

@@ -54,20 +54,36 @@ static double bell(int64_t offset, double sigma)
 }
 
 /* Rounded weights may add up to just over 1, and turn the largest finite values, which mark missing
- * data in some files, into infinity. The middle weight gives way by the few last bits needed. */
-#define DEFINE_SETTLE(name, real, largest, fused, toward)                                \
-    static void name(real weights[], int64_t radius)                                     \
-    {                                                                                    \
-        for (real excess = 0;; excess += weights[radius] - toward(weights[radius], 0)) { \
-            real with_fma = 0, without = 0;                                              \
-            weights[radius] -= excess;                                                   \
-            for (int64_t k = 0; k <= 2 * radius; k++) {                                  \
-                with_fma = fused(weights[k], largest, with_fma);                         \
-                without += weights[k] * (largest);                                       \
-            }                                                                            \
-            if (isfinite(with_fma) && isfinite(without))                                 \
-                return;                                                                  \
-        }                                                                                \
+ * data in some files, into infinity. The middle weight gives way by the few last bits needed: by
+ * one in the first step, by two more in the second, and so on. A wide window may need thousands of
+ * steps, so their number is found by doubling and then halving. */
+#define DEFINE_SETTLE(name, real, largest, fused, toward)                                 \
+    static bool name##_after(real weights[], int64_t radius, real middle, int steps)      \
+    {                                                                                     \
+        for (real excess = 0; steps > 0; steps--) {                                       \
+            excess += middle - toward(middle, 0);                                         \
+            middle -= excess;                                                             \
+        }                                                                                 \
+        weights[radius] = middle;                                                         \
+        real with_fma = 0, without = 0;                                                   \
+        for (int64_t k = 0; k <= 2 * radius; k++) {                                       \
+            with_fma = fused(weights[k], largest, with_fma);                              \
+            without += weights[k] * (largest);                                            \
+        }                                                                                 \
+        return isfinite(with_fma) && isfinite(without);                                   \
+    }                                                                                     \
+    static void name(real weights[], int64_t radius)                                      \
+    {                                                                                     \
+        const real middle = weights[radius];                                              \
+        int too_few = -1, enough = 0;                                                     \
+        for (; !name##_after(weights, radius, middle, enough); enough = 2 * enough + 1)   \
+            too_few = enough;                                                             \
+        while (enough - too_few > 1) {                                                    \
+            const int steps = (too_few + enough) / 2;                                     \
+            *(name##_after(weights, radius, middle, steps) ? &enough : &too_few) = steps; \
+        }                                                                                 \
+        if (enough)                                                                       \
+            name##_after(weights, radius, middle, enough);                                \
     }
 
 DEFINE_SETTLE(settle_floats, float, FLT_MAX, fmaf, nextafterf)

@@ -3,7 +3,7 @@
 #include "kernel/rows.h"
 #include "steps/gaussian/taps.h"
 
-enum { BLOCK_HEIGHT = 2048, NARROW_BLOCK_WIDTH = 512 };
+enum { BLOCK_HEIGHT = 2048, NARROW_BLOCK_WIDTH = 512, TAPS_BETWEEN_GLANCES = 1 << 24 };
 
 typedef struct blur_job {
     emitter output;
@@ -12,7 +12,8 @@ typedef struct blur_job {
     taps z, y, x;
     vxm_blur_lane lane;
     char *lanes;
-    int64_t block[3];        /* z, y, x */
+    int64_t z_stretch; /* of a row, that is filtered along z between looks at the cancel flag */
+    int64_t block[3];  /* z, y, x */
     int64_t tasks[VXM_AXES]; /* p, t, c, y, x, z */
 } blur_job;
 
@@ -26,6 +27,12 @@ typedef struct block {
     const char **z_rows;
     char **y_rows;
 } block;
+
+/* With a large sigma, even one row takes seconds. What is cut short is never used. */
+static bool is_cancelled(const blur_job *job)
+{
+    return atomic_load_explicit(job->call->site.crew.cancel, memory_order_relaxed);
+}
 
 static real filter_voxel_along_z(const block *self, const int32_t *frames, const char *row,
                                  int32_t column)
@@ -55,13 +62,18 @@ static void filter_along_z(const block *self, real *line, int64_t z, int32_t y)
                   *frames = job->z.indices + index[VXM_Z] + z;
     const char *row = vxm_view_at(in, (int64_t[]){index[0], index[1], index[2], 0, y, 0});
     const int64_t run = self->run_end - self->run_start, run_column = columns[self->run_start];
-    if (run) {
+    const int64_t stretch = vxm_min(run, job->z_stretch);
+    for (int64_t done = 0; done < run; done += stretch) {
+        if (is_cancelled(job))
+            return;
+        const int64_t at = vxm_min(done, run - stretch);
         for (int64_t k = 0; k < job->z.count; k++) {
             const int32_t frame = frames[k];
-            self->z_rows[k] = frame < 0 ? self->memory + job->lane.zeros
-                                        : row + frame * stride[VXM_Z] + run_column * stride[VXM_X];
+            self->z_rows[k] = frame < 0
+                                  ? self->memory + job->lane.zeros
+                                  : row + frame * stride[VXM_Z] + (run_column + at) * stride[VXM_X];
         }
-        combine(line + self->run_start, self->z_rows, &job->z, in->type, run);
+        combine(line + self->run_start + at, self->z_rows, &job->z, in->type, stretch);
     }
     const int64_t positions = self->width + job->x.count - 1, skip = run ? self->run_start : -1;
     for (int64_t j = 0; j < positions; j++) {
@@ -71,7 +83,7 @@ static void filter_along_z(const block *self, real *line, int64_t z, int32_t y)
             line[j] = 0;
         else if (columns[j] >= run_column && columns[j] < run_column + run)
             line[j] = line[self->run_start + columns[j] - run_column];
-        else
+        else if (!is_cancelled(job))
             line[j] = filter_voxel_along_z(self, frames, row, columns[j]);
     }
 }
@@ -203,9 +215,6 @@ static vxm_status filter_block(const block *self, vxm_error *error)
 {
     const int64_t halo = self->job->y.count - 1;
     for (int64_t filled = 0, drained = 0; drained < self->height; filled += BAND) {
-        /* With a large sigma, one block takes seconds. */
-        if (atomic_load(self->job->call->site.crew.cancel))
-            return VXM_FAIL_CANCELLED(error);
         const int64_t rows = vxm_min(BAND, self->height + halo - filled),
                       ready = filled + rows - halo;
         const int64_t end = ready == self->height ? ready : vxm_max(ready, 0) / ROWS * ROWS;
@@ -213,6 +222,8 @@ static vxm_status filter_block(const block *self, vxm_error *error)
             fill_ring(self, z, filled, rows);
             drain_ring(self, z, drained, end);
         }
+        if (is_cancelled(self->job))
+            return VXM_FAIL_CANCELLED(error);
         drained = end;
     }
     return VXM_OK;
@@ -300,6 +311,7 @@ vxm_status VXM_SIMD(vxm_blur)(const vxm_call *call, vxm_error *error)
         *along[w] =
             (taps){(const real *)((const char *)blur + blur->weights[w]), 2 * blur->radius[w] + 1,
                    (const int32_t *)((char *)call->scratch + indices.offset[w])};
+    job.z_stretch = vxm_round_up(1 + TAPS_BETWEEN_GLANCES / job.z.count, GRAIN);
     choose_blocks(&job);
     return vxm_parallel(&call->site.crew, count_tasks(&job), blur_task, &job, error);
 }

@@ -21,6 +21,7 @@ typedef struct batch {
     int64_t count;
     atomic_int_fast64_t next_task;
     int lanes, lanes_taken;
+    int eligible; /* how many of the pool's first threads may help */
     atomic_int helpers;
     atomic_int status;
     vxm_error *error;
@@ -32,7 +33,7 @@ struct vxm_pool {
     batch *batches;
     atomic_int posts;
     bool stopping;
-    int started, capacity;
+    int started, numbered, capacity;
     pthread_t threads[];
 };
 
@@ -74,11 +75,11 @@ static void work_on(batch *work, int lane)
     }
 }
 
-static batch *batch_wanting_help(const vxm_pool *pool)
+static batch *batch_wanting_help(const vxm_pool *pool, int thread)
 {
     for (batch *work = pool->batches; work; work = work->next)
-        if (work->lanes_taken < work->lanes && atomic_load(&work->next_task) < work->count &&
-            atomic_load(&work->status) == VXM_OK)
+        if (thread < work->eligible && work->lanes_taken < work->lanes &&
+            atomic_load(&work->next_task) < work->count && atomic_load(&work->status) == VXM_OK)
             return work;
     return NULL;
 }
@@ -106,8 +107,9 @@ static void *serve(void *user)
 {
     vxm_pool *pool = user;
     lock_briskly(pool);
+    const int number = pool->numbered++;
     while (!pool->stopping) {
-        batch *work = batch_wanting_help(pool);
+        batch *work = batch_wanting_help(pool, number);
         if (!work) {
             const int posts = atomic_load(&pool->posts);
             pthread_mutex_unlock(&pool->lock);
@@ -167,6 +169,7 @@ vxm_status vxm_parallel(const vxm_crew *crew, int64_t count, vxm_task_fn task, v
                   .lanes_taken = 1,
                   .error = error};
     if (crew && work.lanes > 1) {
+        work.eligible = VXM_THREADS_A_LANE * crew->lanes;
         post(crew->pool, &work);
         work_on(&work, 0);
         withdraw(crew->pool, &work);

@@ -14,6 +14,11 @@ typedef struct vxm_pool vxm_pool;
 vxm_status vxm_pool_create(int threads, vxm_pool **pool, vxm_error *error);
 void vxm_pool_free(vxm_pool *pool);
 
+/* A crew keeps to this many of the pool's threads for each lane, which leaves room for a reader and
+ * a writer at once. Were all threads to take turns in a few lanes, malloc would come to hold a
+ * codec's freed buffers for every one of them. */
+enum { VXM_THREADS_A_LANE = 2 };
+
 /* A share of a pool. */
 typedef struct vxm_crew {
     vxm_pool *pool;            /* NULL for the calling thread alone */

@@ -55,6 +55,10 @@ typedef struct vxm_format_ops {
     vxm_status (*check_older)(const char *name, const char *part, vxm_error *error);
     /* Removes what a job that was killed just after `publish` has left. */
     void (*tidy)(const char *name);
+    /* For a set whose files hold different images: the part that makes the file at `path` open
+     * those in the files of `named` too, or NULL if it needs none. The caller frees it. */
+    vxm_status (*part_covering)(const char *path, const vxm_reader *named, char **part,
+                                vxm_error *error);
 } vxm_format_ops;
 
 struct vxm_format {

@@ -97,18 +97,46 @@ bool vxm_reader_uses_file(const vxm_reader *reader, const struct stat *file)
     return reader->id_count && bsearch(&id, reader->ids, reader->id_count, sizeof id, compare_ids);
 }
 
-static bool belongs_to(const vxm_reader *set, const char *set_name, const char *name)
+static bool belongs_to(const vxm_reader *set, const char *set_name, const char *name,
+                       struct stat *file)
 {
     char *path, *part;
     if (vxm_split_name(name, &path, &part, NULL) != VXM_OK)
         return false;
-    struct stat file;
     const char *colons = strstr(set_name, "::");
-    const bool belongs = !strcmp(part, colons ? colons + 2 : "") && vxm_stat(path, &file) == 0 &&
-                         vxm_reader_uses_file(set, &file);
+    const bool belongs = !strcmp(part, colons ? colons + 2 : "") && vxm_stat(path, file) == 0 &&
+                         vxm_reader_uses_file(set, file);
     free(path);
     free(part);
     return belongs;
+}
+
+/* Adds to `name` the part that also covers the images in the files of `others`. A part that the
+ * name has already stays. */
+static vxm_status cover_files(const vxm_format *format, vxm_reader *others, char **name,
+                              vxm_error *error)
+{
+    char *path, *own, *part = NULL, *suffix = NULL;
+    VXM_TRY(vxm_split_name(*name, &path, &own, error));
+    vxm_reader_sort_files(others);
+    vxm_status status = format->ops->part_covering(path, others, &part, error);
+    if (status == VXM_OK && part)
+        status = vxm_merge_suffixes(own, part, &suffix, error);
+    char *covering = NULL;
+    if (status == VXM_OK && suffix) {
+        vxm_text text = {0};
+        vxm_text_add(&text, "%s::%s", path, suffix);
+        status = vxm_text_finish(&text, &covering, error);
+    }
+    if (status == VXM_OK && covering) {
+        free(*name);
+        *name = covering;
+    }
+    free(path);
+    free(own);
+    free(part);
+    free(suffix);
+    return status;
 }
 
 /* Any file of a set opens all of it, so only the first is kept. Does nothing unless the first name
@@ -119,15 +147,25 @@ static vxm_status keep_one_of_each_set(vxm_strings *names, vxm_error *error)
         vxm_opened_file opened;
         VXM_TRY(vxm_format_open(names->items[first], NULL, &opened, error));
         const bool is_set = opened.reader->joins_files;
+        vxm_reader dropped = {.id_count = 0};
+        vxm_status status = VXM_OK;
         size_t kept = first + 1;
         for (size_t i = kept; i < names->count; i++) {
-            if (is_set && belongs_to(opened.reader, names->items[first], names->items[i]))
+            struct stat file;
+            if (status == VXM_OK && is_set &&
+                belongs_to(opened.reader, names->items[first], names->items[i], &file)) {
+                status = vxm_reader_note_file(&dropped, &file, error);
                 free(names->items[i]);
-            else
+            } else {
                 names->items[kept++] = names->items[i];
+            }
         }
         names->count = kept;
         vxm_reader_free(opened.reader);
+        if (status == VXM_OK && dropped.id_count && opened.format->ops->part_covering)
+            status = cover_files(opened.format, &dropped, &names->items[first], error);
+        free(dropped.ids);
+        VXM_TRY(status);
         if (!is_set)
             break;
     }

@@ -268,6 +268,15 @@ def test_a_file_opens_its_own_series(check, folder):
     check(f"{folder}::1", voxels[1], "zyx")
 
 
+def test_a_folder_or_pattern_opens_the_series_of_all_its_files(voxmill, check, folder):
+    voxels = noise((3, 2, 4, 5))
+    write_wells(folder, voxels)
+    check(folder, voxels, "pzyx")
+    check(folder.parent / "run*" / "[AC]_*", voxels[::2], "pzyx")
+    write_wells(folder, [voxels[0], voxels[1], voxels[2, :, :3]])
+    assert "0 'A', 1 'B', 2 'C'" in voxmill.error("info", folder, status=2)
+
+
 def test_plain_tiff_has_no_series(voxmill, path):
     tifffile.imwrite(path, noise((6, 7)), ome=False)
     assert "leave out ::0" in voxmill.error("info", f"{path}::0", status=2)

@@ -233,4 +233,5 @@ vxm_status vxm_tiff_create(vxm_file *file, const vxm_file_request *request, vxm_
 
 const vxm_format_ops vxm_tiff_ops = {.open = vxm_tiff_open,
                                      .create = vxm_tiff_create,
-                                     .check_compression = vxm_tiff_check_compression};
+                                     .check_compression = vxm_tiff_check_compression,
+                                     .part_covering = vxm_tiff_part_covering};

@@ -98,7 +98,7 @@ def peer_forms(
 
 
 def check_winners(problem: Problem, ours: Array, theirs: Array, peer: str) -> None:
-    """Near ties are common, so the cosines count."""
+    """The peers compare in float32, where near ties are common, so the cosines count."""
     if ours.min() < 0:
         raise WrongResult("a voxel has no match")
     if problem.keys is not None:
@@ -140,7 +140,7 @@ def on_opencl(machine: Machine, size: Size) -> Measurement:
     cuda_seconds, theirs = cuda_run(machine, problem.converted(machine.cupy.asarray))
     ours = np.empty_like(theirs)
     seconds = kernel_seconds(problem.pipeline, problem.signals, ours, opencl)
-    (partial(check_winners, problem) if size.keyed else check_same)(ours, theirs, "CUDA")
+    check_same(ours, theirs, "CUDA")
     return measured(size, seconds, "our CUDA", cuda_seconds)
 
 

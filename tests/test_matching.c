@@ -15,6 +15,9 @@ typedef struct search {
     fill fill;
     int entries; /* 0 for keyed-argmax */
     int keys;    /* how many different ones; 0 for none */
+    /* If not 0, entries and signals are decays whose time constants span this share. Then many
+     * entries tie in float32. */
+    double spread;
 } search;
 
 typedef struct problem {
@@ -55,6 +58,16 @@ static image random_keys(vxm_image_info info, int count, dice *d)
     return keys;
 }
 
+static void fill_with_decays(image *rows, int64_t length, int64_t stride, double spread, dice *d)
+{
+    for (int64_t row = 0; row < voxel_count(&rows->info) / length; row++) {
+        const double constant = (double)length / 3 * (1 + spread * dice_fraction(d));
+        for (int64_t k = 0; k < length; k++)
+            image_set(rows, (row / stride * length + k) * stride + row % stride,
+                      exp(-(double)k / constant));
+    }
+}
+
 static problem make_problem(const search *c, dice *d)
 {
     problem p = {.signals = image_random(info_of(c->type, c->shape), c->fill, d), .stride = 1};
@@ -70,9 +83,13 @@ static problem make_problem(const search *c, dice *d)
     p.keys = random_keys(info_of(VXM_INT32, phrase_of("x%" PRId64, entries).text),
                          c->keys + !c->keys, d);
     const vxm_image_info rows =
-        info_of((vxm_type)dice_between(d, 0, TYPE_COUNT - 1),
+        info_of(c->spread > 0 ? c->type : (vxm_type)dice_between(d, 0, TYPE_COUNT - 1),
                 phrase_of("y%" PRId64 " x%" PRId64, entries, p.length).text);
     p.dictionary = image_random(rows, c->fill, d);
+    if (c->spread > 0) {
+        fill_with_decays(&p.signals, p.length, p.stride, c->spread, d);
+        fill_with_decays(&p.dictionary, p.length, 1, c->spread, d);
+    }
     /* The last third repeats the first, so that it must never win. */
     const int64_t third = entries / 3, copies = entries - third;
     for (int64_t e = 0; e < third && c->entries; e++) {
@@ -87,7 +104,8 @@ static problem make_problem(const search *c, dice *d)
 static void check_match(const char *label, const problem *p, const image *index, const image *score)
 {
     const int64_t entries = voxel_count(&p->keys.info);
-    const double allowed = p->length > 64 ? 1e-5 : 2e-6;
+    /* The winner is the best in float64, whose own rounding this allows for. */
+    const double allowed = 1e-14, rounded = score->info.type == VXM_FLOAT32 ? 6e-8 : allowed;
     for (int64_t v = 0; v < voxel_count(&index->info); v++) {
         double best = NAN;
         for (int64_t e = 0; e < entries; e++)
@@ -98,7 +116,7 @@ static void check_match(const char *label, const problem *p, const image *index,
                                        : winner >= 0 && winner < entries - entries / 3 &&
                                              shares_key(p, v, winner) &&
                                              best - cosine(p, v, winner) <= allowed &&
-                                             fabs(claimed - best) <= allowed;
+                                             fabs(claimed - best) <= rounded;
         if (!right) {
             note_failure("%s: voxel %" PRId64 " has entry %" PRId64 " at %.9g; the best is %.9g",
                          label, v, winner, claimed, best);
@@ -157,9 +175,9 @@ static int close_contexts(void **state)
     return close_backends(state);
 }
 
-/* Back ends with fused multiply-add must give the bits of the first such, `fused`. */
+/* Every back end must give the bits of the first, `first`. */
 static void check_backend(const char *case_label, const search *c, const problem *p,
-                          const backend *target, image *fused, dice *d)
+                          const backend *target, image *first, dice *d)
 {
     const char *axis = strchr(c->shape, 't') ? "t" : "x",
                *keyed = c->keys ? "keys=image1 key-map=image2" : "";
@@ -183,18 +201,18 @@ static void check_backend(const char *case_label, const search *c, const problem
                         NANS_ARE_EQUAL);
         image_free(&capped.result);
     }
-    if (ran && target->has_fma && fused[0].data) {
+    if (ran && first[0].data) {
         for (int r = 0; r < (c->entries ? 2 : 1); r++)
-            expect_bits(label.text, &got[r], &fused[r], NANS_ARE_EQUAL);
+            expect_bits(label.text, &got[r], &first[r], NANS_ARE_EQUAL);
     } else if (ran && c->entries) {
         check_match(label.text, p, &got[0].result, &got[1].result);
     } else if (ran) {
         check_argmax(label.text, p, &got[0].result);
     }
-    const bool is_kept = ran && target->has_fma && !fused[0].data;
+    const bool is_kept = ran && !first[0].data;
     for (int r = 0; r < 2; r++) {
         if (is_kept)
-            fused[r] = got[r].result;
+            first[r] = got[r].result;
         else
             image_free(&got[r].result);
     }
@@ -208,10 +226,10 @@ static void check_case(search c)
         return;
     dice d = dice_from_text(label.text);
     problem p = make_problem(&c, &d);
-    image fused[2] = {0};
+    image first[2] = {0};
     for (size_t b = 0; b < backend_count; b++)
-        check_backend(label.text, &c, &p, &backends[b], fused, &d);
-    image *const all[] = {&p.signals, &p.dictionary, &p.keys, &p.map, &fused[0], &fused[1]};
+        check_backend(label.text, &c, &p, &backends[b], first, &d);
+    image *const all[] = {&p.signals, &p.dictionary, &p.keys, &p.map, &first[0], &first[1]};
     for (size_t i = 0; i < COUNT_OF(all); i++)
         image_free(all[i]);
 }
@@ -220,33 +238,46 @@ static void every_type_and_kind_of_data(void **state)
 {
     for (int i = 0; i < (quick_run() ? 2 : TYPE_COUNT + FILL_COUNT); i++) {
         const vxm_type type = i < TYPE_COUNT ? (vxm_type)i : i % 2 ? VXM_FLOAT32 : VXM_FLOAT64;
-        check_case((search){type, "t5 y7 x21", (fill)(i % FILL_COUNT), 150, i % 2 * 3});
-        check_case((search){type, i % 2 ? "t40 y7 x21" : "y50 x70", (fill)(i % FILL_COUNT), 0, 4});
+        check_case((search){type, "t5 y7 x21", (fill)(i % FILL_COUNT), 150, i % 2 * 3, 0});
+        check_case(
+            (search){type, i % 2 ? "t40 y7 x21" : "y50 x70", (fill)(i % FILL_COUNT), 0, 4, 0});
     }
 }
 
 static void lengths_and_counts_around_the_tiles(void **state)
 {
     static const search cases[] = {
-        {VXM_FLOAT32, "y129 x2", FILL_NOISE, 129, 0},
-        {VXM_FLOAT32, "y1 x3", FILL_NOISE, 1, 0},
-        {VXM_UINT16, "z2 t17 y3 x5", FILL_NOISE, 300, 100},
-        {VXM_INT16, "y40 x32", FILL_WIDE, 128, 1},
-        {VXM_FLOAT32, "t33 y2 x65", FILL_FEW_NON_FINITE, 130, 2},
-        {VXM_INT16, "y9 x1000", FILL_WIDE, 40, 0},
-        {VXM_FLOAT32, "t2500 y2 x3", FILL_NOISE, 20, 2},
-        {VXM_UINT8, "y3000 x4", FILL_WIDE, 1500, 1400},
-        {VXM_FLOAT32, "t3000 y5 x9", FILL_TIES, 0, 50},
-        {VXM_FLOAT32, "y9 x30000", FILL_NOISE, 0, 3},
+        {VXM_FLOAT32, "y129 x2", FILL_NOISE, 129, 0, 0},
+        {VXM_FLOAT32, "y1 x3", FILL_NOISE, 1, 0, 0},
+        {VXM_UINT16, "z2 t17 y3 x5", FILL_NOISE, 300, 100, 0},
+        {VXM_INT16, "y40 x32", FILL_WIDE, 128, 1, 0},
+        {VXM_FLOAT32, "t33 y2 x65", FILL_FEW_NON_FINITE, 130, 2, 0},
+        {VXM_INT16, "y9 x1000", FILL_WIDE, 40, 0, 0},
+        {VXM_FLOAT32, "t2500 y2 x3", FILL_NOISE, 20, 2, 0},
+        {VXM_UINT8, "y3000 x4", FILL_WIDE, 1500, 1400, 0},
+        {VXM_FLOAT32, "t3000 y5 x9", FILL_TIES, 0, 50, 0},
+        {VXM_FLOAT32, "y9 x30000", FILL_NOISE, 0, 3, 0},
     };
     for (size_t i = 0; i < (quick_run() ? 5 : COUNT_OF(cases)); i++)
         check_case(cases[i]);
 }
 
+static void entries_that_float32_cannot_tell_apart(void **state)
+{
+    static const search cases[] = {
+        {VXM_FLOAT64, "y70 x17", FILL_NOISE, 6000, 0, 0.01},
+        {VXM_FLOAT32, "t17 y3 x45", FILL_NOISE, 9000, 2, 3},
+        {VXM_FLOAT32, "y5 x300", FILL_NOISE, 4500, 0, 0.3},
+        {VXM_FLOAT64, "y130 x9", FILL_NOISE, 700, 0, 1e-4},
+    };
+    for (size_t i = 0; i < (quick_run() ? 1 : COUNT_OF(cases)); i++)
+        check_case(cases[i]);
+}
+
 static void a_dictionary_larger_than_the_cap(void **state)
 {
-    check_case((search){VXM_FLOAT32, "t8 y2 x5", FILL_WIDE, 60000, 0});
-    check_case((search){VXM_UINT16, "t8 y4 x9", FILL_NOISE, 60000, 5});
+    check_case((search){VXM_FLOAT32, "t8 y2 x5", FILL_WIDE, 60000, 0, 0});
+    check_case((search){VXM_UINT16, "t8 y4 x9", FILL_NOISE, 60000, 5, 0});
 }
 
 int main(void)
@@ -254,6 +285,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         NOTING_TEST(every_type_and_kind_of_data),
         NOTING_TEST(lengths_and_counts_around_the_tiles),
+        NOTING_TEST(entries_that_float32_cannot_tell_apart),
         NOTING_TEST(a_dictionary_larger_than_the_cap),
     };
     return cmocka_run_group_tests(tests, open_backends, close_contexts);

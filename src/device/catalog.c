@@ -174,14 +174,12 @@ static void warn_of_unused_card(const vxm_device_list *found, vxm_device_list *s
     }
 }
 
-/* Beside a card, an integrated GPU would only hold up the last tile and take the host's memory. */
-static vxm_status take_gpus(vxm_device_list *found, vxm_device_list *selected, vxm_error *error)
+vxm_status vxm_take_best_gpus(const vxm_device_list *found, vxm_device_list *selected,
+                              vxm_error *error)
 {
-    survey(found, &vxm_cuda_backend);
     const bool cuda_works = has_usable_gpu(found, &vxm_cuda_backend);
-    /* Merely loading an OpenCL CPU driver takes tens of megabytes. */
-    if (vxm_machine_may_have_gpu(cuda_works))
-        survey(found, &vxm_opencl_backend);
+    /* Beside a card, an integrated GPU would only hold up the last tile and take the host's memory.
+     */
     const int before = selected->count;
     for (int integrated = 0; integrated < 2 && selected->count == before; integrated++) {
         for (int i = 0; i < found->count; i++) {
@@ -194,6 +192,15 @@ static vxm_status take_gpus(vxm_device_list *found, vxm_device_list *selected, v
             warn_of_unused_card(found, selected);
     }
     return VXM_OK;
+}
+
+static vxm_status take_gpus(vxm_device_list *found, vxm_device_list *selected, vxm_error *error)
+{
+    survey(found, &vxm_cuda_backend);
+    /* Merely loading an OpenCL CPU driver takes tens of megabytes. */
+    if (vxm_machine_may_have_gpu(has_usable_gpu(found, &vxm_cuda_backend)))
+        survey(found, &vxm_opencl_backend);
+    return vxm_take_best_gpus(found, selected, error);
 }
 
 static vxm_status select_from(vxm_device_list *found, const char *names, vxm_device_list *selected,

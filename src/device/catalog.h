@@ -51,6 +51,11 @@ vxm_status vxm_check_device_names(const char *names, vxm_error *error);
 /* One entry for each worker that the names ask for. "auto" gives the GPUs, or else the CPU. */
 vxm_status vxm_select_devices(const char *names, vxm_device_list *selected, vxm_error *error);
 
+/* Adds the GPUs that "auto" means to `selected`: those that give the CPU's bits, each once, and
+ * integrated ones only where there is no card. */
+vxm_status vxm_take_best_gpus(const vxm_device_list *found, vxm_device_list *selected,
+                              vxm_error *error);
+
 /* The ordinal of the CUDA device whose memory holds `address`. */
 vxm_status vxm_cuda_locate(const void *address, int *ordinal, vxm_error *error);
 /* Blocks until a caller's stream on that CUDA device has done its queued work. */

@@ -40,7 +40,7 @@ vxm_status vxm_chunk_writer_init(vxm_chunk_writer *to, const int *order, vxm_err
     choose_chunk(info, grid->chunk);
     vxm_chunk_grid_init(grid, info, grid->codecs.item, order);
     memcpy(to->writer.chunk, grid->chunk, sizeof grid->chunk);
-    to->writer.codec_bytes = 3 * grid->bytes;
+    to->writer.codec_bytes = 3 * grid->bytes + vxm_codec_state_bytes(&grid->codecs, grid->bytes);
     to->count = 1;
     for (int a = 0; a < info->ndim; a++)
         to->count *= vxm_ceil_div(info->shape[a], grid->chunk[a]);

@@ -103,6 +103,7 @@ vxm_status vxm_describe_chunks(const vxm_chunk_grid *grid, const char *name, vxm
             reader->compressed && a < grid->ndim ? vxm_min(grid->chunk[a], grid->shape[a]) : 1;
     reader->lane_bytes =
         reader->compressed ? (2 + (grid->codecs.count > 1)) * grid->bytes : 2 * VXM_RAW_LANE_BYTES;
+    reader->lane_bytes += vxm_codec_state_bytes(&grid->codecs, grid->bytes);
     return vxm_check_codecs(&grid->codecs, name, error);
 }
 

@@ -1,5 +1,7 @@
 #include "io/codec.h"
 
+#include "base/pool.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -35,6 +37,16 @@ vxm_status vxm_buffer_resize(vxm_buffer *buffer, int64_t size, vxm_error *error)
 int64_t vxm_encoded_bound(int64_t bytes)
 {
     return vxm_size_add(bytes, bytes / 8 + 4 * VXM_KIB);
+}
+
+int64_t vxm_codec_state_bytes(const vxm_codecs *codecs, int64_t chunk_bytes)
+{
+    /* Blosc allocates two blocks in every call. glibc does not reuse the first few such aligned
+     * allocations of a thread, so they stay with the process. */
+    for (int c = 0; c < codecs->count; c++)
+        if (codecs->each[c] == VXM_BLOSC)
+            return VXM_THREADS_A_LANE * vxm_min(2 * chunk_bytes, VXM_MIB);
+    return 0;
 }
 
 const char *vxm_codec_lacks(vxm_codec codec)

@@ -42,6 +42,8 @@ const char *vxm_codec_lacks(vxm_codec codec);
 vxm_status vxm_check_codecs(const vxm_codecs *codecs, const char *name, vxm_error *error);
 /* The most that a chunk of this size can grow to. */
 int64_t vxm_encoded_bound(int64_t bytes);
+/* What the codecs' libraries keep for each lane, besides the buffers that they are given. */
+int64_t vxm_codec_state_bytes(const vxm_codecs *codecs, int64_t chunk_bytes);
 
 /* False unless `bytes` decode to just `size` bytes. Both buffers are spoilt. If there are several
  * codecs, both must have room for the bound of `size`. */

@@ -25,9 +25,13 @@ typedef struct vxm_cell {
     float angles[3];
 } vxm_cell;
 
+/* What a file says of its last channel. Programs mark a TIFF's fourth sample as alpha unasked. */
+typedef enum vxm_alpha { VXM_NO_ALPHA, VXM_CLAIMED_ALPHA, VXM_ALPHA } vxm_alpha;
+
 /* How a viewer is to show the voxels, which stay as stored. All 0 if the file does not say. */
 typedef struct vxm_display {
     bool min_is_white;
+    vxm_alpha alpha;
     int orientation;          /* TIFF's, 1 to 8 */
     int palette_size;         /* up to 256 */
     uint16_t palette[3][256]; /* red, green and blue for each value, from 0 to 65535 */

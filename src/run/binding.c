@@ -73,6 +73,18 @@ static vxm_status warn_of_order(vxm_job *job, const vxm_source *map, const char 
                            name);
 }
 
+/* Flats are joined along z by default, which is not the user's word that a folder's files belong
+ * together. An operand has no --join, so the refusal loses that advice. */
+static vxm_status refuse_mixture(const vxm_source *operand, vxm_error *error)
+{
+    if (!operand->reader->mixture.count)
+        return VXM_OK;
+    const char *refusal = operand->reader->mixture.items[0];
+    const char *advice = strstr(refusal, ", or say --join");
+    return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%.*s",
+                    (int)(advice ? (size_t)(advice - refusal) : strlen(refusal)), refusal);
+}
+
 static vxm_status open_operand(vxm_job *job, const vxm_parameter *parameter, vxm_value *value,
                                vxm_error *error)
 {
@@ -90,6 +102,7 @@ static vxm_status open_operand(vxm_job *job, const vxm_parameter *parameter, vxm
         const vxm_open_options options = {sizeof options, .join = parameter->field ? "z" : NULL};
         VXM_TRY(vxm_source_open(&value->text, 1, &options, &job->opened[job->input_count], error));
         source = job->opened[job->input_count];
+        VXM_TRY(refuse_mixture(source, error));
     }
     VXM_TRY(check_field(source, parameter, error));
     if (field_of(source, parameter))
@@ -198,6 +211,16 @@ static vxm_status bind_step(vxm_job *job, vxm_invocation invocation, vxm_error *
 vxm_status vxm_job_bind(vxm_job *job, vxm_error *error)
 {
     job->binder = vxm_job_binder(job);
+    const vxm_source *input = job->inputs[0];
+    const vxm_alpha alpha = input->reader->metadata.display.alpha;
+    if (alpha &&
+        vxm_axis_position(&input->info, 'c') == vxm_axis_position(&input->reader->info, 'c') &&
+        vxm_axis_position(&input->info, 'c') >= 0) {
+        double lowest;
+        vxm_type_range(input->info.type, &lowest, &job->binder.opaque);
+        job->binder.opaque = input->info.type < VXM_FLOAT32 ? job->binder.opaque : 1;
+        job->binder.doubts_alpha = alpha == VXM_CLAIMED_ALPHA;
+    }
     job->findings.warnings = &job->warnings;
     VXM_TRY(add_input(job, job->inputs[0], error));
     for (; job->binder.steps_before < job->pipeline->step_count; job->binder.steps_before++) {

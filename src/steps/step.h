@@ -153,6 +153,7 @@ typedef struct vxm_binder {
     const vxm_image_info *input; /* the job's */
     /* The value of an opaque pixel, if the input's file calls its last channel alpha; else 0. */
     double opaque;
+    bool doubts_alpha;          /* the channel may hold data all the same */
     bool has_changed_constants; /* a step so far would change a frame that holds one number */
     bool axes_are_guessed;      /* nothing has named the input's */
     bool reads_nifti;           /* whose z is always a direction in space */

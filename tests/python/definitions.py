@@ -76,8 +76,10 @@ def flatfield(data, flat, dark=0):
 
 
 def normalize(data, y, x, to):
-    means = data[..., y, x].mean(axis=(-2, -1), keepdims=True, dtype=float)
-    return data / means * (means.mean(axis=-3, keepdims=True) if to == "mean" else to)
+    means = np.ma.masked_invalid(data[..., y, x].astype(float)).mean(axis=(-2, -1), keepdims=True)
+    means = np.ma.masked_equal(means, 0)
+    target = means.mean(axis=-3, keepdims=True).filled(1) if to == "mean" else to
+    return np.where(np.ma.getmaskarray(means), data, data / means.filled(1) * target)
 
 
 def neglog(data, floor=1e-6):
@@ -101,13 +103,25 @@ def rescale(data, dtype, low, high):
     return np.where(np.isnan(data), 0, mapped).astype(dtype)
 
 
+def direction_of(rise, fall):
+    """From each pixel's largest steps, of which a grid of up to 15 x 15 gives the typical one."""
+    typical = np.maximum(rise, fall)
+    for axis in (-2, -1, -1)[: rise.ndim]:
+        stride = -(-typical.shape[axis] // 15)
+        grid = np.arange(stride // 2, typical.shape[axis], stride)
+        typical = np.median(typical.take(grid, axis), axis)
+    limit = np.clip(rise.size // 8, 1, 32) * typical
+    votes = (rise - fall).clip(-limit, limit) if limit > 0 else np.sign(rise - fall)
+    return "fall" if votes.sum() < 0 else "rise"
+
+
 def switch_time(movie, width=10, direction="auto", threshold=0):
     """The time and the step, along the first axis of one volume."""
     sums = sliding_window_view(movie.astype(float), width, axis=0).sum(axis=-1)
     usable = np.isfinite(movie).all(axis=0)
     rises = np.where(usable, sums[width:] - sums[:-width], 0) / width
     if direction == "auto":
-        direction = "fall" if (-rises).max(axis=0).mean() > rises.max(axis=0).mean() else "rise"
+        direction = direction_of(rises.max(axis=0), (-rises).max(axis=0))
     steps = -rises if direction == "fall" else rises
     step = steps.max(axis=0)
     counts = usable & (step >= (step.mean() if threshold == "mean" else threshold))

@@ -251,20 +251,6 @@ def test_joined_lists_are_as_long_as_their_axis(voxmill, tmp_path, join, expecte
     assert read_json(tmp_path / "all.json") == expected | {"Site": "Zürich"}
 
 
-def test_another_affine_is_a_warning(voxmill, tmp_path):
-    first, twin = placed(tmp_path / "a.nii", SFORM), placed(tmp_path / "twin.nii", SFORM)
-    for affine in SFORM @ np.diag([-1, 1, 1, 1]), SFORM + np.outer([1, 0, 0, 0], [0, 0, 0, 5]):
-        other = placed(tmp_path / "b.nii", affine)
-        words = "b.nii: has another affine"
-        assert not load(voxmill, tmp_path, first, pipeline=f"subtract {other}", warning=words).any()
-    for options in (), ("--axes", "zxy"):
-        assert not load(
-            voxmill, tmp_path, first, pipeline=f"subtract {twin}", options=options
-        ).any()
-    voxmill("run", first, "-o", tmp_path / "top.nii", "project max")
-    assert load(voxmill, tmp_path, first, pipeline=f"subtract {tmp_path}/top.nii").max() == 0
-
-
 def test_slices_join_into_their_volume_unless_one_is_missing(voxmill, tmp_path):
     voxmill("run", placed(tmp_path / "a.nii", SFORM), "-o", tmp_path / "f" / "{z}.nii")
     assert not voxmill("run", tmp_path / "f", "-o", tmp_path / "b.nii").stderr

@@ -8,7 +8,7 @@ typedef struct draft {
     dice dice;
     random_pipeline *pipeline;
     vxm_image_info info; /* of the next step's input */
-    char stack_axis;     /* fixed by the input, whether or not a step has dropped it since */
+    char stack_axis;     /* of that input */
 } draft;
 
 static int64_t length_of(const draft *state, char letter)
@@ -120,10 +120,25 @@ static phrase draw_crop(draft *state)
     return step;
 }
 
+/* Drops a space axis, which changes what the axes that are left mean to the steps after it. */
+static phrase draw_drop(draft *state)
+{
+    const char letter = "zzyx"[dice_between(&state->dice, 0, 3)];
+    if (!length_of(state, letter))
+        return draw_per_voxel(state);
+    return dice_one_in(&state->dice, 2)
+               ? phrase_of("project max axis=%c", letter)
+               : phrase_of("crop %c=%" PRId64, letter, length_of(state, letter) / 2);
+}
+
 static phrase draw_bin(draft *state)
 {
     const char letters[] = {state->stack_axis, 'y', 'x'};
-    const bool deep = length_of(state, state->stack_axis) && dice_one_in(&state->dice, 2);
+    /* Two numbers would be for z too in a side view. */
+    const bool is_side_view =
+        length_of(state, 'z') && !(length_of(state, 'y') && length_of(state, 'x'));
+    const bool deep =
+        is_side_view || (length_of(state, state->stack_axis) && dice_one_in(&state->dice, 2));
     phrase step = phrase_of("bin ");
     for (int i = deep ? 0 : 1; i < 3; i++) {
         const int64_t factor = dice_between(&state->dice, 1, 3);
@@ -193,8 +208,7 @@ static phrase draw_global(draft *state)
         return phrase_of("switch-time 2 axis=%c %s", state->stack_axis, DICE_PICK(d, switches));
     if (dice_one_in(d, 2))
         return phrase_of("rescale %s", DICE_PICK(d, rescalings));
-    /* Once z is dropped, a step that runs alone takes t for the stack, and so other volumes. */
-    const bool to_mean = dice_one_in(d, 2) && depth;
+    const bool to_mean = dice_one_in(d, 2);
     return phrase_of("normalize %s to=%s",
                      dice_one_in(d, 2) ? "y=:9 x=-20:" : "x=0:", to_mean ? "mean" : "100");
 }
@@ -203,9 +217,10 @@ static phrase draw_step(draft *state, char kind)
 {
     static const char any_kind[] = {'g', 'g', 'g', 'v', 'v', 'v', 'p', 'p', 'c',
                                     'c', 'b', 'r', 'r', 'e', 'f', 'f', 'w'};
+    state->stack_axis = length_of(state, 'z') ? 'z' : 't';
     if (kind == '?')
         kind = DICE_PICK(&state->dice, any_kind);
-    if (strchr("refw", kind) && !(length_of(state, 'y') && length_of(state, 'x')))
+    if (strchr("fw", kind) && !(length_of(state, 'y') && length_of(state, 'x')))
         kind = 'v';
     switch (kind) {
     case 'r':
@@ -220,6 +235,8 @@ static phrase draw_step(draft *state, char kind)
         return draw_blur(state);
     case 'v':
         return draw_per_voxel(state);
+    case 'd':
+        return draw_drop(state);
     case 'p':
         return draw_projection(state, false);
     case 'm':
@@ -248,15 +265,15 @@ random_pipeline random_pipeline_create(int seed)
 {
     /* A letter a step, as in draw_step. The fixed ones are what the planner fuses or finds hard. */
     static const char *const plots[] = {
-        "?",    "??",  "???", "???", "????", "?????", "??????", "gm",   "gvm", "gvvm",
-        "vgv",  "gmv", "gcg", "gbg", "cgcg", "pp",    "gpgp",   "pg?",  "vvv", "gp",
-        "rfrf", "ew",  "rcr", "ww",  "wgm",  "fff",   "rwr",    "cece", "gwp", "w"};
+        "?",    "??",  "???",  "???", "????", "?????", "??????", "gm",   "gvm",
+        "gvvm", "vgv", "gmv",  "gcg", "gbg",  "cgcg",  "pp",     "gpgp", "pg?",
+        "vvv",  "gp",  "rfrf", "ew",  "rcr",  "ww",    "wgm",    "fff",  "rwr",
+        "cece", "gwp", "w",    "d?",  "gd??", "de",    "dgdr",   "vdw",  "drp"};
     static const fill fills[] = {FILL_NOISE, FILL_NOISE,          FILL_NOISE,
                                  FILL_WIDE,  FILL_FEW_NON_FINITE, FILL_EDGES};
     random_pipeline p = {0};
     draft state = {.dice = {(uint64_t)seed}, .pipeline = &p};
     state.info = draw_input_info(&state.dice);
-    state.stack_axis = find_axis(&state.info, 'z') >= 0 ? 'z' : 't';
     const fill kind = DICE_PICK(&state.dice, fills);
     p.input = image_random(state.info, kind, &state.dice);
     for (const char *plot = plots[(size_t)seed % COUNT_OF(plots)]; *plot; plot++)

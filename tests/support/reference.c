@@ -55,11 +55,15 @@ bool numbers_by_axis(const char *text, const vxm_image_info *info, double *numbe
         given[count++] = strtod(text, &end);
     if (count == 0)
         give_up("a step lacks its numbers");
-    const int z = named_axis(info, 'z'), y = find_axis(info, 'y'), x = find_axis(info, 'x');
-    if (x >= 0)
-        numbers[x] = given[count - 1];
-    if (y >= 0)
-        numbers[y] = given[count == 3 ? 1 : 0];
+    const int y = find_axis(info, 'y'), x = find_axis(info, 'x'), z = named_axis(info, 'z');
+    /* In a side view, z stands in for the axis that is missing. */
+    const int depth = count < 3 ? find_axis(info, 'z') : -1;
+    const int columns = x >= 0 || depth < 0 ? x : y >= 0 ? y : depth;
+    const int rows = depth < 0 || (x >= 0 && y >= 0) ? y : columns == depth ? -1 : depth;
+    if (columns >= 0)
+        numbers[columns] = given[count - 1];
+    if (rows >= 0)
+        numbers[rows] = given[count == 3 ? 1 : 0];
     if (z >= 0 && count == 3)
         numbers[z] = given[0];
     return z >= 0 || count < 3 || given[0] == neutral;

@@ -83,6 +83,23 @@ static double *group_means(const reference *data, const char *letters)
     return means;
 }
 
+/* Of the finite values of each frame; 0 for one that has none. */
+static double *frame_means(const reference *data)
+{
+    const int64_t frames = group_count(&data->info, "ptcz");
+    double *means = allocate(frames, sizeof *means), *counts = allocate(frames, sizeof *counts);
+    for (int64_t i = 0; i < voxel_count(&data->info); i++) {
+        if (isfinite(data->values[i])) {
+            means[group_of(&data->info, "ptcz", i)] += data->values[i];
+            counts[group_of(&data->info, "ptcz", i)]++;
+        }
+    }
+    for (int64_t f = 0; f < frames; f++)
+        means[f] /= fmax(counts[f], 1);
+    free(counts);
+    return means;
+}
+
 /* The axes that tell one volume from another. */
 static const char *volume_letters(const vxm_image_info *info)
 {
@@ -102,14 +119,25 @@ bool apply_normalize(const step_call *call, reference *data)
     memcpy(region.values, data->values, (size_t)count * sizeof *data->values);
     const bool suits = apply_crop(&crop, &region);
     const char *to = call_value(call, "to", "mean"), *volumes = volume_letters(&data->info);
-    double *of_frames = group_means(&region, "ptcz"), *of_volumes = group_means(&region, volumes);
+    const int64_t volume_count = group_count(&data->info, volumes);
+    double *of_frames = frame_means(&region), *sums = allocate(volume_count, sizeof *sums),
+           *weights = allocate(volume_count, sizeof *weights);
+    /* Every frame has as many voxels, so these weigh the frames alike. */
     for (int64_t i = 0; i < count; i++) {
-        const double target = strcmp(to, "mean") == 0
-                                  ? of_volumes[group_of(&data->info, volumes, i)]
-                                  : strtod(to, NULL);
-        data->values[i] = data->values[i] / of_frames[group_of(&data->info, "ptcz", i)] * target;
+        const double mean = of_frames[group_of(&data->info, "ptcz", i)];
+        sums[group_of(&data->info, volumes, i)] += mean;
+        weights[group_of(&data->info, volumes, i)] += mean != 0;
     }
-    free(of_volumes);
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t volume = group_of(&data->info, volumes, i);
+        const double mean = of_frames[group_of(&data->info, "ptcz", i)];
+        const double target =
+            strcmp(to, "mean") == 0 ? sums[volume] / weights[volume] : strtod(to, NULL);
+        if (mean != 0)
+            data->values[i] = data->values[i] / mean * target;
+    }
+    free(sums);
+    free(weights);
     free(of_frames);
     reference_free(&region);
     mark_computed(data);
@@ -216,6 +244,49 @@ static void switches_free(switches *found)
     free(found->means);
 }
 
+/* For each volume, the median along y, then x, then z, of up to 15 of each pixel's larger step. */
+static reference typical_steps(const switches *rise, const switches *fall, char stack_axis)
+{
+    reference steps = reference_create(rise->step.info);
+    steps.info.type = VXM_FLOAT64;
+    for (int64_t i = voxel_count(&steps.info) - 1; i >= 0; i--)
+        steps.values[i] =
+            isnan(rise->step.values[i]) ? 0 : fmax(rise->step.values[i], fall->step.values[i]);
+    for (const char *letter = (char[]){'y', 'x', stack_axis, '\0'}; *letter; letter++) {
+        const int axis = find_axis(&steps.info, *letter);
+        if (axis < 0)
+            continue;
+        const long long stride = (steps.info.shape[axis] + 14) / 15;
+        phrase crop = phrase_of("crop %c=%lld::%lld", *letter, stride / 2, stride),
+               project = phrase_of("project median axis=%c", *letter);
+        const step_call calls[] = {parse_call(crop.text, NULL), parse_call(project.text, NULL)};
+        if (!apply_crop(&calls[0], &steps) || !apply_project(&calls[1], &steps))
+            give_up("the reference cannot take %s", project.text);
+    }
+    return steps;
+}
+
+/* For each volume, a sum that is below 0 if it falls. */
+static double *count_votes(const switches *rise, const switches *fall, const vxm_image_info *movie)
+{
+    const vxm_image_info *info = &rise->step.info;
+    const char *volumes = volume_letters(movie);
+    reference typical = typical_steps(rise, fall, find_axis(movie, 'z') >= 0 ? 'z' : 't');
+    const int64_t count = group_count(info, volumes), pixels = voxel_count(info) / count;
+    const int64_t times = pixels < 8 ? 1 : pixels < 256 ? pixels / 8 : 32;
+    double *votes = allocate(count, sizeof *votes);
+    for (int64_t i = 0; i < voxel_count(info); i++) {
+        const int64_t volume = group_of(info, volumes, i);
+        const double excess = rise->step.values[i] - fall->step.values[i],
+                     limit = (double)times * typical.values[volume];
+        if (!isnan(excess))
+            votes[volume] +=
+                limit > 0 ? fmin(fmax(excess, -limit), limit) : (excess > 0) - (excess < 0);
+    }
+    reference_free(&typical);
+    return votes;
+}
+
 bool apply_switch_time(const step_call *call, reference *data)
 {
     const int64_t width = call->bare ? strtoll(call->bare, NULL, 10) : 10;
@@ -228,12 +299,13 @@ bool apply_switch_time(const step_call *call, reference *data)
     const bool wants_time = strcmp(call_value(call, "result", "time"), "time") == 0;
     switches rise = find_switches(data, axis, width, 1),
              fall = find_switches(data, axis, width, -1);
+    double *votes = count_votes(&rise, &fall, &data->info);
     reference result = reference_create(wants_time ? rise.time.info : rise.step.info);
     result.precision = wants_time ? 0 : rise.step.precision;
     for (int64_t i = voxel_count(&result.info) - 1; i >= 0; i--) {
         const int64_t volume = group_of(&result.info, volume_letters(&data->info), i);
-        const bool falls = strcmp(direction, "auto") == 0 ? fall.means[volume] > rise.means[volume]
-                                                          : strcmp(direction, "fall") == 0;
+        const bool falls =
+            strcmp(direction, "auto") == 0 ? votes[volume] < 0 : strcmp(direction, "fall") == 0;
         const switches *taken = falls ? &fall : &rise;
         const double least = strcmp(threshold, "mean") == 0
                                  ? taken->means[volume]
@@ -242,6 +314,7 @@ bool apply_switch_time(const step_call *call, reference *data)
         result.values[i] = wants_time ? time : taken->step.values[i] / (double)width;
         result.magnitudes[i] = taken->step.magnitudes[i];
     }
+    free(votes);
     switches_free(&rise);
     switches_free(&fall);
     reference_replace(data, result);

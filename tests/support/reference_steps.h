@@ -23,8 +23,9 @@ const char *call_value(const step_call *call, const char *key, const char *other
 double call_number(const step_call *call, const char *key, double otherwise);
 /* The position of the axis that a parameter calls `letter` (z is the stack axis), or -1. */
 int named_axis(const vxm_image_info *info, char letter);
-/* Spreads "N", "Y,X" or "Z,Y,X" over the image's axes, and leaves the others' numbers alone.
- * They all start as the number that does nothing, the only Z that suits an image without a stack.
+/* Spreads "N" or "Y,X" over the last two space axes, or "Z,Y,X" over those, and leaves the others'
+ * numbers alone. They all start as the number that does nothing, the only Z that suits an image
+ * without a stack.
  */
 bool numbers_by_axis(const char *text, const vxm_image_info *info, double *numbers);
 /* In voxels. */

@@ -202,8 +202,10 @@ bool apply_bilateral(const step_call *call, reference *data)
     const double sigma = strtod(call->bare, NULL), delta = call_number(call, "delta", NAN);
     const int64_t radius = (int64_t)call_number(call, "radius", ceil(2.5 * sigma));
     const char *border = call_value(call, "border", "reflect");
+    double in_frame[VXM_MAX_AXES] = {0};
+    numbers_by_axis("1", &data->info, in_frame);
     for (int a = 0; a < data->info.ndim; a++) {
-        if (!strchr("yx", data->info.axes[a]))
+        if (in_frame[a] == 0)
             continue;
         if (strcmp(border, "flip") == 0 && data->info.shape[a] < 2 * radius)
             return false;

@@ -284,6 +284,7 @@ static vxm_status describe(png_reader *from, vxm_error *error)
                   png_get_image_width(from->png, from->about), channels > 1 ? channels : 0}};
     calibrate(from, &reader->info);
     read_palette(from);
+    reader->metadata.display.alpha = channels % 2 ? VXM_NO_ALPHA : VXM_ALPHA;
     reader->metadata.display.orientation = vxm_png_get_orientation(from->png, from->about);
     memcpy(reader->chunk, reader->info.shape, sizeof reader->chunk);
     reader->compressed = true;

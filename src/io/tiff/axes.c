@@ -164,6 +164,8 @@ static void describe_image(const dimensions *found, const vxm_tiff_metadata *met
         info->shape[a] = at->length;
         info->spacing[a] = spacing_of(metadata, at->name);
         stack->roles[a] = at->role;
+        stack->may_end_in_colours =
+            at->role == VXM_TIFF_COLUMNS && at->letter == 'Q' && at->length <= 4;
         if (at->role == VXM_TIFF_PAGES)
             stack->page_strides[a] = page_stride;
     }

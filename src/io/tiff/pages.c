@@ -172,6 +172,10 @@ void vxm_tiff_note_display(TIFF *tiff, const vxm_tiff_page *page, bool is_first,
     const size_t bytes = (size_t)size * sizeof **map;
     if (is_first) {
         *display = (vxm_display){.min_is_white = true, .palette_size = size};
+        uint16_t extra_count = 0, *extras = NULL;
+        if (TIFFGetField(tiff, TIFFTAG_EXTRASAMPLES, &extra_count, &extras) && extra_count == 1 &&
+            extras[0] != EXTRASAMPLE_UNSPECIFIED)
+            display->alpha = VXM_CLAIMED_ALPHA;
         display->orientation = orientation == ORIENTATION_TOPLEFT ? 0 : orientation;
         for (int c = 0; c < 3 && size; c++)
             memcpy(display->palette[c], map[c], bytes);

@@ -349,6 +349,9 @@ vxm_status vxm_tiff_open(vxm_file *file, const char *part, vxm_strings *warnings
                                 .t_spacing = made->stack.t_spacing,
                                 .lane_bytes = made->stack.pages.lane_bytes};
     made->reader.metadata.display = made->stack.pages.display;
+    if (vxm_length_along(&made->stack.info, 'c') != made->stack.pages.first.samples)
+        made->reader.metadata.display.alpha = VXM_NO_ALPHA;
+    made->reader.is_bare = made->stack.may_end_in_colours;
     /* Release 0.1.0 read the first series here, so its chunks must not be resumed. */
     if (made->set.skips_first_series)
         made->reader.fingerprint = vxm_hash_text(0, "series of the named file");

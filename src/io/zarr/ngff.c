@@ -280,7 +280,9 @@ static json_t *describe_multiscale(const vxm_file_request *request, const int *o
         const char letter = info->axes[order[i]];
         const int spatial = vxm_spatial_number(letter);
         const bool known = info->spacing[order[i]] > 0 && letter != 'c';
-        scale[i] = known ? info->spacing[order[i]] : 1;
+        /* Without a voxel size, the unit is a voxel of the source. */
+        const double step = spatial >= 0 ? request->metadata->steps[spatial] : 0;
+        scale[i] = known ? info->spacing[order[i]] : step > 0 ? step : 1;
         shift[i] = spatial >= 0 ? request->metadata->origin[spatial] : 0;
         const char *unit = !known ? NULL : spatial >= 0 ? unit_name(info->unit) : "second";
         json_t *axis = json_pack("{ss# ss}", "name", &letter, 1, "type",

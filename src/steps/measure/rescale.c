@@ -8,7 +8,8 @@
 enum { TYPE, MIN, MAX, PERCENTILES, PER };
 enum { OPS = 6 };
 /* Of the census's settings, after the two limits. */
-enum { OPAQUE = 2, IS_AS_STORED };
+enum { OPAQUE = 2, ALPHA_STATE };
+enum { AFTER_STEPS, AS_STORED, AS_STORED_BUT_DOUBTED };
 
 static const vxm_parameter parameters[] = {
     [TYPE] = {.name = "type",
@@ -116,8 +117,8 @@ static bool has_pooled_alpha(const vxm_node *node)
 static double pooled_opaque(const vxm_census *census, int64_t group)
 {
     const double *settings = census->questions.settings, highest = census->figures[group].max;
-    return settings[IS_AS_STORED] == 0 && highest > 0 ? fmin(settings[OPAQUE], highest)
-                                                      : settings[OPAQUE];
+    return settings[ALPHA_STATE] == AFTER_STEPS && highest > 0 ? fmin(settings[OPAQUE], highest)
+                                                               : settings[OPAQUE];
 }
 
 static bool is_last_channel(const vxm_node *node, int64_t group)
@@ -145,8 +146,13 @@ static bool find_alpha_limits(const vxm_node *node, int64_t group, double *low, 
                               is_usual_opaque(figures->max, in->type);
     if (!is_last_channel(node, group) || (settings[OPAQUE] == 0 && !looks_opaque))
         return false;
+    /* A channel that is nowhere opaque is more likely data that was marked by mistake. */
+    if (settings[ALPHA_STATE] == AS_STORED_BUT_DOUBTED && figures->count &&
+        figures->max != settings[OPAQUE])
+        return false;
     /* Steps before may have scaled or shifted alpha along with the colours. */
-    *high = settings[OPAQUE] != 0 && settings[IS_AS_STORED] != 0 ? settings[OPAQUE] : figures->max;
+    *high = settings[OPAQUE] != 0 && settings[ALPHA_STATE] != AFTER_STEPS ? settings[OPAQUE]
+                                                                          : figures->max;
     *low = *high > 0 ? 0 : is_constant ? *high - 1 : figures->min;
     return true;
 }
@@ -199,9 +205,12 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
         .percent_count = values[PERCENTILES].count,
         .percents = {values[PERCENTILES].numbers[0], values[PERCENTILES].numbers[1]},
         .conclude = conclude,
-        .settings = {values[MIN].text ? values[MIN].numbers[0] : NAN,
-                     values[MAX].text ? values[MAX].numbers[0] : NAN,
-                     [OPAQUE] = node->binder->opaque, [IS_AS_STORED] = !node->binder->steps_before},
+        .settings =
+            {values[MIN].text ? values[MIN].numbers[0] : NAN,
+             values[MAX].text ? values[MAX].numbers[0] : NAN, [OPAQUE] = node->binder->opaque,
+             [ALPHA_STATE] = node->binder->steps_before   ? AFTER_STEPS
+                             : node->binder->doubts_alpha ? AS_STORED_BUT_DOUBTED
+                                                          : AS_STORED},
         .bytes_a_group = (size_t)(1 + has_alpha) * OPS * sizeof(vxm_op)};
     node->out.type = (vxm_type)values[TYPE].choice;
     node->bits = 64;

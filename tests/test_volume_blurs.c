@@ -140,7 +140,8 @@ static vxm_device *watch(vxm_context *context)
     static vxm_device_ops watching;
     vxm_team team;
     vxm_error error;
-    assert_ok(vxm_context_muster(context, (bool[VXM_MOST_DEVICES]){true}, &team, &error), &error);
+    assert_ok(vxm_context_muster(context, &(vxm_workload){.cuda_ordinal = -1}, &team, &error),
+              &error);
     vxm_device *device = context->workers[0]->device;
     real_ops = device->ops;
     watching = *real_ops;

@@ -267,6 +267,11 @@ const char *vxm_journal_folder(const vxm_journal *journal)
     return journal->request.folder;
 }
 
+static uint64_t first_checksum(const vxm_journal *self)
+{
+    return 1 + (uint64_t)self->request.job->revision;
+}
+
 static vxm_status checksum_of_file(const vxm_journal *self, int64_t number,
                                    bool is_from_earlier_run, const atomic_bool *cancel,
                                    uint64_t *checksum, vxm_error *error)
@@ -278,7 +283,7 @@ static vxm_status checksum_of_file(const vxm_journal *self, int64_t number,
         (void)posix_fadvise(file.fd, 0, 0, POSIX_FADV_DONTNEED);
     char *block = malloc((size_t)vxm_clamp(file.size, 1, CHECKSUM_BLOCK));
     vxm_status status = block ? VXM_OK : VXM_FAIL_MEMORY(error);
-    *checksum = 1;
+    *checksum = first_checksum(self);
     for (int64_t at = 0; at < file.size && status == VXM_OK; at += CHECKSUM_BLOCK) {
         const int64_t bytes = vxm_min(CHECKSUM_BLOCK, file.size - at);
         status = cancel && atomic_load(cancel) ? VXM_FAIL_CANCELLED(error)
@@ -309,7 +314,7 @@ vxm_status vxm_journal_add(vxm_journal *journal, int64_t number, const void *dat
 {
     if (!vxm_is_identified(journal->request.job))
         return VXM_OK;
-    uint64_t checksum = 1;
+    uint64_t checksum = first_checksum(journal);
     if (!data)
         VXM_TRY(checksum_of_file(journal, number, false, journal->request.job->cancel, &checksum,
                                  error));

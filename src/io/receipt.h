@@ -8,6 +8,9 @@
 typedef struct vxm_resumption {
     /* Hashes of the steps and output options, and of the inputs; both 0 if those are no files. */
     uint64_t pipeline, inputs;
+    /* Rises when a release corrects what the job computes. The checksums of its files start from
+     * it, so those that an earlier release made do not hold, and the files are made again. */
+    int revision;
     bool resumes;       /* a finished output of this job is left alone */
     bool starts_afresh; /* an unfinished output of any job is discarded */
     bool keeps_receipt; /* even if that takes a file of its own */

@@ -174,8 +174,13 @@ static vxm_status review_nodes(vxm_job *job, int first, vxm_error *error)
 {
     for (const vxm_node *node = job->chain.nodes + first;
          node < job->chain.nodes + job->chain.count; node++) {
-        if (uses_axes(node))
+        if (node->step != &vxm_step_move_axes && uses_axes(node))
             VXM_TRY(vxm_job_check_guessed_axes(job, "it", error));
+        const bool is_side_view =
+            node->in.letter[VXM_Z] == 'z' && !(node->in.letter[VXM_Y] && node->in.letter[VXM_X]);
+        job->revision = (int)vxm_max(job->revision,
+                                     node->revision ? node->revision
+                                                    : is_side_view && node->reach[VXM_Z].width > 1);
         job->binder.has_changed_constants |= node->changes_constants;
         /* Alpha is known by its place, as the last of the input's channels. */
         if (node->out.shape[VXM_C] != node->in.shape[VXM_C] || node->reach[VXM_C].step != 1)
@@ -198,10 +203,11 @@ static vxm_status bind_step(vxm_job *job, vxm_invocation invocation, vxm_error *
         if (vxm_names_image(&step->parameters[p], &invocation.values[p]) ||
             (!invocation.values[p].text && field_of(job->inputs[0], &step->parameters[p])))
             VXM_TRY(open_operand(job, &step->parameters[p], &invocation.values[p], error));
+    const int first = job->chain.count;
     VXM_TRY(vxm_chain_place_axes(&job->chain, step->filters_frames, error));
     job->first_nodes[job->binder.steps_before] = job->chain.count;
     VXM_TRY(vxm_chain_add(&job->chain, &invocation, &job->binder, &job->warnings, error));
-    VXM_TRY(review_nodes(job, job->first_nodes[job->binder.steps_before], error));
+    VXM_TRY(review_nodes(job, first, error));
     const vxm_node *last = &job->chain.nodes[job->chain.count - 1];
     job->kind = last->measures;
     job->result_count = 1 + last->more_result_count;

@@ -27,6 +27,7 @@ typedef struct vxm_job {
     vxm_source *opened[VXM_MOST_FEEDS];
     vxm_source *fields[VXM_MOST_FEEDS]; /* flats and darks, whose readers are their scan's */
     bool uses_own_fields;
+    int revision; /* as in vxm_resumption: the highest of its nodes and operands */
     vxm_image_info operands[VXM_MOST_FEEDS];
     unsigned mirrored[VXM_MOST_FEEDS]; /* of each operand, as in vxm_port */
     int input_count;

@@ -76,6 +76,8 @@ vxm_status vxm_job_orient_operand(vxm_job *job, const vxm_source *operand,
     if ((parameter->field && vxm_find_turn(&theirs, &first, exposures, &how)) ||
         vxm_find_turn(&theirs, &now, exposures | projected_axes(job), &how)) {
         turn(&how, info, &job->mirrored[job->input_count]);
+        if (job->mirrored[job->input_count] || how.axes[0] != 0 || how.axes[1] != 1)
+            job->revision = (int)vxm_max(job->revision, 1);
         return VXM_OK;
     }
     return VXM_FAIL(

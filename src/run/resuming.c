@@ -56,6 +56,7 @@ vxm_resumption vxm_resumption_for(const vxm_performance *self, const vxm_sink *s
         pipeline = vxm_hash_text(pipeline, texts[i]);
     return (vxm_resumption){.pipeline = pipeline,
                             .inputs = self->identity,
+                            .revision = self->job->revision,
                             .resumes = sink->resume,
                             .starts_afresh = sink->overwrite && !sink->resume,
                             .keeps_receipt = sink->keep_receipt,

@@ -8,6 +8,7 @@ static vxm_status bind(vxm_node *node, const vxm_value *places, vxm_strings *war
     for (int a = 0; a < VXM_AXES; a++)
         node->follows[a] = (int)places->numbers[a];
     node->out = vxm_image_moved(&node->in, node->follows);
+    node->revision = 1;
     return VXM_OK;
 }
 

@@ -172,7 +172,8 @@ typedef struct vxm_node {
     bool checkpoint;        /* its result is small, and is kept for the passes after it */
     bool changes_constants; /* it would change a frame that holds one number */
     bool takes_groups;      /* it takes each index of some axis on its own, as per=z asks */
-    bool varies;            /* its last bits depend on the back end */
+    int revision; /* 1 if release 0.1.0 could give other bits for it; see vxm_resumption */
+    bool varies;  /* its last bits depend on the back end */
     vxm_image in, out;
     /* For each axis of `in`: the axis of `out` that it follows, which is the same one unless the
      * node moves axes, and what it needs for an index there. */

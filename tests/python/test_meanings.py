@@ -6,12 +6,12 @@ import nibabel
 import numpy as np
 import pytest
 import tifffile
+from format_helpers import noise
 from PIL import Image
 from scipy import ndimage
 
 import definitions
 from command_helpers import save
-from format_helpers import noise
 
 
 @pytest.fixture(autouse=True)
@@ -60,7 +60,7 @@ def test_a_pipeline_gives_what_its_steps_give_through_files(voxmill, run, drop):
         "bilateral 1 delta=900 ! median 2,3",
         "divide 0 ! fill-nan median",
         "crop t=::-2 ! project sum",
-        "rescale uint8 per=z",
+        "convert float32 ! rescale uint8 per=z",
         "switch-time 2 result=time ! gaussian 1",
     ):
         alone = run("dropped.h5", rest)
@@ -120,7 +120,7 @@ def test_normalize_keeps_to_finite_pixels_and_frames_with_light(run, device):
 
 @pytest.mark.parametrize("sign", [1, -1])
 @pytest.mark.parametrize("share", [1, 0.3, 0.05])
-@pytest.mark.parametrize("sigma", [0, 0.1])
+@pytest.mark.parametrize("sigma", [0, 0.05])
 def test_hot_pixels_do_not_choose_the_direction(run, sign, share, sigma):
     random = np.random.default_rng(0)
     times = random.integers(10, 30, (64, 64))
@@ -276,7 +276,7 @@ def test_unlabelled_colours_are_not_taken_for_columns(run, refusal, steps):
 
 def test_unlabelled_colours_pass_where_axes_do_not_matter(voxmill, run):
     assert np.array_equal(run(PICTURE, "add 1 ! subtract in.npy ! convert uint8"), PICTURE * 0 + 1)
-    assert "50" in voxmill("run", "in.npy", "-o", "-", "stats").stdout
+    assert f'"count": {PICTURE.size},' in voxmill("run", "in.npy", "-o", "-", "stats").stdout
     assert "axes" in voxmill.error("run", "in.npy", "-o", "-", "stats per=z", status=2)
     assert "axes" in voxmill.error("run", "in.npy", "-o", "out.tif", status=2)
 

@@ -113,7 +113,9 @@ hid_t vxm_hdf5_file(const char *path, unsigned access, bool locks)
 vxm_hdf5_text vxm_hdf5_join(const char *group, const char *name)
 {
     vxm_hdf5_text path;
-    snprintf(path.text, sizeof path.text, "/%s/%s", group, name);
+    /* A path that is too long must name nothing, and not what its start names. */
+    if (snprintf(path.text, sizeof path.text, "/%s/%s", group, name) >= (int)sizeof path.text)
+        memcpy(path.text + sizeof path.text - sizeof "...", "...", sizeof "...");
     char *to = path.text + 1;
     for (const char *from = to; *from; from++)
         if (*from != '/' || to[-1] != '/')

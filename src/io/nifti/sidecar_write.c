@@ -52,6 +52,23 @@ vxm_status vxm_sidecar_check(const vxm_file_request *request, const vxm_output_r
     return status;
 }
 
+vxm_status vxm_sidecar_is_finished(const vxm_file_request *request, bool *finished,
+                                   vxm_error *error)
+{
+    VXM_TRY(vxm_judge_receipt(vxm_find_receipt(request->name).text, request->name,
+                              &request->resumption, request->overwrite, finished, error));
+    if (!*finished || !request->metadata->sidecar)
+        return VXM_OK;
+    char *name = vxm_sidecar_name(request->name);
+    if (!name)
+        return VXM_FAIL_MEMORY(error);
+    /* Users add to sidecars, so it only has to be there. */
+    struct stat facts;
+    *finished = vxm_stat(name, &facts) == 0 && facts.st_size > 0;
+    free(name);
+    return vxm_mishap_or(VXM_OK, error);
+}
+
 static vxm_status stage_sidecar(const char *name, const vxm_file_request *request,
                                 vxm_partial_file *partial, vxm_error *error)
 {

@@ -189,4 +189,5 @@ const vxm_format_ops vxm_nifti_ops = {vxm_nifti_open,
                                       compressions,
                                       .check_target = vxm_sidecar_check,
                                       .publish = vxm_sidecar_publish,
+                                      .is_finished = vxm_sidecar_is_finished,
                                       .tidy = vxm_sidecar_tidy};

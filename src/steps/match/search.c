@@ -30,6 +30,7 @@ vxm_status vxm_match_bind(vxm_node *node, int axis, const vxm_value *dictionary,
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "a dictionary has at most 2^29 entries, not %lld",
                         (long long)node->fold.entries);
+    node->revision = 1;
     matching->keyed = keys != NULL;
     if (keys)
         VXM_TRY(vxm_add_list(node, keys, "keys", node->fold.entries, 1, error));

@@ -121,6 +121,12 @@ static double pooled_opaque(const vxm_census *census, int64_t group)
                                                                : settings[OPAQUE];
 }
 
+static bool may_end_in_alpha(const vxm_image *image)
+{
+    return (image->shape[VXM_C] == 2 || image->shape[VXM_C] == 4) &&
+           image->order[image->ndim - 1] == VXM_C;
+}
+
 static bool is_last_channel(const vxm_node *node, int64_t group)
 {
     const vxm_image *groups = &((const vxm_census *)node->table)->groups;
@@ -141,9 +147,8 @@ static bool find_alpha_limits(const vxm_node *node, int64_t group, double *low, 
     const double *settings = census->questions.settings;
     const vxm_image *in = &node->in;
     const bool is_constant = figures->count && figures->min == figures->max;
-    const bool looks_opaque = is_constant && in->order[in->ndim - 1] == VXM_C &&
-                              (in->shape[VXM_C] == 2 || in->shape[VXM_C] == 4) &&
-                              is_usual_opaque(figures->max, in->type);
+    const bool looks_opaque =
+        is_constant && may_end_in_alpha(in) && is_usual_opaque(figures->max, in->type);
     if (!is_last_channel(node, group) || (settings[OPAQUE] == 0 && !looks_opaque))
         return false;
     /* A channel that is nowhere opaque is more likely data that was marked by mistake. */
@@ -215,6 +220,7 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
     node->out.type = (vxm_type)values[TYPE].choice;
     node->bits = 64;
     node->operations += 20;
+    node->revision = has_alpha || may_end_in_alpha(&node->in);
     VXM_TRY(vxm_census_bind(node, &per, &questions, error));
     return surveys ? VXM_OK : conclude(node, NULL, node->binder->findings, error);
 }

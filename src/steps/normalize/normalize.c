@@ -84,6 +84,7 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
     VXM_TRY(vxm_derive_projection(node, blanks, "sum", "zctp", error));
     node->out.type = vxm_computed_type(node->in.type);
     node->bits = 64;
+    node->revision = 1;
     node->program[node->op_count++] = (vxm_op){.code = VXM_OP_DIVIDE, .side = 0};
     node->program[node->op_count++] =
         (vxm_op){.code = VXM_OP_MULTIPLY, .side = 1, .narrow = node->out.type == VXM_FLOAT32};

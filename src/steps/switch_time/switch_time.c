@@ -100,6 +100,7 @@ static vxm_status bind_scan(vxm_node *node, const vxm_value *values, vxm_switchi
     node->out.shape[switching->axis] = VXM_SWITCH_FIGURES;
     node->out.type = VXM_FLOAT64;
     node->operations += 30;
+    node->revision = switching->direction == VXM_EITHER_WAY || node->in.type >= VXM_FLOAT32;
     node->continues = true;
     return VXM_OK;
 }

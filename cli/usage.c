@@ -39,8 +39,8 @@ const option options[OPTION_COUNT] = {
                         "Default: beside the output."},
     [OPTION_OVERWRITE] = {"overwrite", 0, NULL, "Replace an existing output; never an input."},
     [OPTION_RESUME] = {"resume", 0, NULL,
-                       "Go on where the same command stopped: skip finished outputs, and complete "
-                       "a Zarr store or a series."},
+                       "Skip outputs that the same command has finished, and complete an "
+                       "unfinished Zarr store or series even with --overwrite."},
     [OPTION_COMPRESS] = {"compress", 0, "NAME[:LEVEL]",
                          "none, deflate, zstd, blosc or lzw, as far as the format has them. "
                          "Default: none, but blosc for Zarr."},

@@ -18,7 +18,7 @@
 extern "C" {
 #endif
 
-#define VXM_VERSION "0.1.0"
+#define VXM_VERSION "0.2.0"
 #define VXM_MAX_AXES 6
 #define VXM_MAX_RESULTS 8
 #define VXM_API __attribute__((visibility("default")))

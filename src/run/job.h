@@ -8,7 +8,7 @@
 
 /* Inputs are numbered: the source, the images that parameters name, and from VXM_MOST_FEEDS on
  * those that are derived. */
-enum { VXM_MOST_DERIVED = 80, VXM_MOST_INPUTS = VXM_MOST_FEEDS + VXM_MOST_DERIVED };
+enum { VXM_MOST_DERIVED = 64, VXM_MOST_INPUTS = VXM_MOST_FEEDS + VXM_MOST_DERIVED };
 
 /* A side input that is made by a pass of its own. */
 typedef struct vxm_derivation {

@@ -9,7 +9,7 @@
 
 enum {
     VXM_NODE_SIDES = 3,
-    VXM_MOST_FIGURES = 3,
+    VXM_MOST_FIGURES = 4,
     VXM_MOST_PARAMETERS = 16,
     VXM_MOST_RESULTS = 4,
     VXM_MOST_OPS = 16,

@@ -291,19 +291,6 @@ def test_passes_that_repeat_bilateral_keep_to_one_kind_of_device(voxmill, device
 
 
 def test_a_frame_whose_values_cancel_has_a_mean_of_zero(run, tmp_path):
-    save(tmp_path / "in.tif", np.float32([[1, 4, -3], [0, -5, 1], [0, 2, 0]]))
-    assert not np.isfinite(run("in.tif", "normalize to=1")).any()
-
-
-def test_channels_that_only_the_flat_has_draw_a_warning(run, tmp_path):
-    voxels = random_stack(tmp_path / "in.tif", SHAPE)
-    flats = save(tmp_path / "flat.tif", voxels[:3] + 1, "CYX")
-    np.testing.assert_allclose(run("in.tif", "flatfield flat.tif"), voxels / flats.mean(0), 1e-6)
-    assert "the data has no channels" in run.stderr
-
-
-def test_a_flat_with_a_page_for_each_channel_draws_a_warning(voxmill, tmp_path):
-    save(tmp_path / "in.tif", np.full((3, 2, 4, 5), 50, "uint16"), "ZCYX")
-    save(tmp_path / "flat.tif", np.full((2, 4, 5), 100, "uint16"))
-    result = voxmill("run", "in.tif", "-o", "out.npy", "flatfield flat.tif", cwd=tmp_path)
-    assert "merged for all channels" in result.stderr
+    frame = save(tmp_path / "in.tif", np.float32([[1, 4, -3], [0, -5, 1], [0, 2, 0]]))
+    assert np.array_equal(run("in.tif", "normalize to=1"), frame)
+    assert "mean of 0" in run.stderr

@@ -171,7 +171,7 @@ PIPELINE_LIMITS = [
         "bilateral: a pipeline has at most 256 steps",
     ),
     (chain("add stack.npy", 31), chain("add stack.npy", 32), "at most 31 images"),
-    (chain("normalize", 8), chain("normalize", 9), "normalize: a pipeline has room for 16"),
+    (chain("normalize", 12), chain("normalize", 13), "more than 64 flats, darks and means"),
     ("median 1,32767", "median 1,32768", "median: size must be at most 32767"),
     ("median 16384", "median 16385", "median: size 16385 holds more than 2^28 voxels"),
     ("outliers 1 size=1,32767", "outliers 1 size=32768", "outliers: size must be at most 32767"),
@@ -314,17 +314,15 @@ def test_absurd_header(refusal, folder, name):
 
 
 @pytest.mark.parametrize(
-    ("description", "cause"),
-    [
-        ("ImageJ=1\nimages=1000000000000\n", "truncated"),
-        ('{"shape": [1000000000000, 5, 6]}', "truncated"),
-        (ome_xml(depth=10**12), "more than 2^31 frames"),
-    ],
-    ids=["imagej", "tifffile", "ome"],
+    "description", ["ImageJ=1\nimages=1000000000000\n", '{"shape": [1000000000000, 5, 6]}']
 )
-def test_absurd_description(refusal, description, cause):
-    said = refusal("info", described_tiff(description))
-    assert "a.tif" in said and cause in said
+def test_an_absurd_count_over_whole_pages_is_stale(voxmill, description):
+    assert voxmill.json("info", described_tiff(description))["shape"] == [4, 5, 6]
+
+
+def test_absurd_description(refusal):
+    said = refusal("info", described_tiff(ome_xml(depth=10**12)))
+    assert "a.tif" in said and "more than 2^31 frames" in said
 
 
 def test_absurd_raw_shape(refusal):

@@ -1,13 +1,15 @@
 """Compressed files and small caps: spills, codecs' memory, and warnings of waste."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import tifffile
 from scipy import ndimage
 
-from command_helpers import names_in, random_stack
+from command_helpers import MIB, PEAK_MEMORY, names_in, random_stack
 
 RUN = ("run", "in.tif", "-o", "out.tif", "--devices", "cpu")
 
@@ -66,3 +68,12 @@ def test_a_codec_that_outgrows_the_cap_is_named(voxmill, tmp_path):
 def test_a_cap_without_its_suffix_warns(voxmill, tmp_path):
     random_stack(tmp_path / "in.tif", (8, 512, 512))
     assert "tiny pieces" in voxmill(*RUN, "--memory", "512", "add 1").stderr
+
+
+def test_blosc_keeps_to_the_cap_with_many_threads(voxmill):
+    np.save("in.npy", np.random.default_rng(0).integers(0, 40, (200, 1024, 1024), np.uint16))
+    options = ("--devices", "cpu", "--memory", "32M", "--threads", 128, "--compress", "blosc")
+    for source, output in ("in.npy", "out.zarr"), ("out.zarr", "out.h5"):
+        words = voxmill.words("run", source, "-o", output, *options)
+        peak = subprocess.check_output([sys.executable, "-S", "-c", PEAK_MEMORY, *words])
+        assert int(peak) <= (32 + 64) * MIB

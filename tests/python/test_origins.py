@@ -53,3 +53,11 @@ def test_other_formats_get_it_unless_it_would_claim_an_orientation(voxmill, tmp_
     with mrcfile.open(tmp_path / "b.mrc") as file:
         assert file.header.origin.item() == (5, 0, 20)
     assert nibabel.load(tmp_path / "b.nii").header["sform_code"] == 0
+
+
+def test_without_a_voxel_size_a_binned_image_still_overlays_its_source(voxmill, tmp_path):
+    np.save(tmp_path / "a.npy", VOXELS)
+    voxmill("run", tmp_path / "a.npy", "-o", tmp_path / "b.zarr", "bin 2")
+    level = read_json(tmp_path / "b.zarr" / ".zattrs")["multiscales"][0]["datasets"][0]
+    assert level["coordinateTransformations"][0]["scale"] == [1, 2, 2]
+    assert translation(tmp_path / "b.zarr") == [0, 0.5, 0.5]

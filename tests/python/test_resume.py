@@ -1,6 +1,7 @@
 """--resume after a kill, and devices that fail under the command."""
 
 import fcntl
+import functools
 import json
 import os
 import random
@@ -324,3 +325,45 @@ def test_a_job_waits_for_one_that_is_adding_to_the_same_file(voxmill):
         with pytest.raises(subprocess.TimeoutExpired):
             process.wait(timeout=3.5)
     assert process.wait(timeout=120) == 0
+
+
+def test_an_image_that_has_lost_its_sidecar_is_not_finished(voxmill, tmp_path):
+    np.save(tmp_path / "a.npy", np.ones((2, 3, 4), "u2"))
+    voxmill("run", "a.npy", "-o", "in.nii", cwd=tmp_path)
+    (tmp_path / "in.json").write_text('{"EchoTime": 0.01}')
+    job = ("run", "in.nii", "-o", "out.nii", "--resume", "add 1")
+    voxmill(*job, cwd=tmp_path)
+    (tmp_path / "out.json").unlink()
+    assert "--overwrite" in voxmill.error(*job, status=1, cwd=tmp_path)
+    voxmill(*job, "--overwrite", cwd=tmp_path)
+    assert "EchoTime" in (tmp_path / "out.json").read_text()
+
+
+def checksum_of(data, start):
+    """As every release takes it, for a file of one block."""
+
+    def mix(state, number):
+        state = (state ^ number) * 0x9E3779B97F4A7C15 % 2**64
+        return state ^ state >> 29
+
+    whole = len(data) // 64 * 64
+    lanes = list(range(1, 9))
+    for at, word in enumerate(struct.unpack(f"<{whole // 8}Q", data[:whole])):
+        lanes[at % 8] = mix(lanes[at % 8], word)
+    return functools.reduce(mix, [*lanes, *data[whole:], len(data)], start)
+
+
+@pytest.mark.parametrize(("step", "is_corrected"), [("add 1", False), ("normalize", True)])
+def test_a_file_of_the_first_release_is_kept_unless_a_step_was_corrected(
+    voxmill, step, is_corrected
+):
+    job = ("run", "in.tif", "-o", "out.zarr", *STEPS, "!", *step.split(), "!", "convert", "uint16")
+    partial = Path("out.zarr.partial")
+    stop_when(voxmill.words(*job), lambda: finished_files(partial) > 0)
+    journal = partial / ".voxmill-done-0"
+    (number,) = struct.unpack_from("<Q", journal.read_bytes())
+    older = b"what release 0.1.0 computed" * 9
+    Path(partial, f"0/{number}/0/0").write_bytes(older)
+    journal.write_bytes(struct.pack("<2Q", number, checksum_of(older, 1)))
+    voxmill(*job)
+    assert (Path(f"out.zarr/0/{number}/0/0").read_bytes() != older) == is_corrected

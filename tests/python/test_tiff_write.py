@@ -194,7 +194,8 @@ def test_overwrite(voxmill, source, tmp_path):
     out.write_text("older")
     assert "--overwrite" in voxmill.error("run", path, "-o", out, status=1)
     assert out.read_text() == "older"
-    voxmill("run", path, "-o", out, "--overwrite", umask=0o027)
+    out.chmod(0o640)
+    voxmill("run", path, "-o", out, "--overwrite", umask=0o022)
     np.testing.assert_array_equal(tifffile.imread(out), voxels)
     assert out.stat().st_mode & 0o777 == 0o640
 

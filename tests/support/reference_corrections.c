@@ -41,10 +41,25 @@ static double field_value(const step_call *call, const char *name, const vxm_ima
                          call_value(call, "reduce", "mean"));
 }
 
+/* Whether the frames of a flat or dark could be one for each of the data's channels. */
+static bool may_hold_channels(const step_call *call, const char *name, const vxm_image_info *data)
+{
+    if (strncmp(name, "image", strlen("image")) != 0 ||
+        strcmp(call_value(call, "reduce", "mean"), "none") == 0)
+        return false;
+    const vxm_image_info *field = &call->operand[strcmp(name, "image1") == 0].info;
+    const int64_t channels = group_count(data, "c");
+    return channels > 1 && group_count(field, "c") == 1 && find_axis(field, 'z') >= 0 &&
+           group_count(field, "z") == channels;
+}
+
 bool apply_flatfield(const step_call *call, reference *data)
 {
     /* Bare arrays carry no frame numbers to interpolate by. */
     if (strcmp(call_value(call, "interpolate", "false"), "true") == 0)
+        return false;
+    if (may_hold_channels(call, call->bare, &data->info) ||
+        may_hold_channels(call, call_value(call, "dark", "0"), &data->info))
         return false;
     const double low = call_number(call, "min", -INFINITY);
     const double high = call_number(call, "max", INFINITY);

@@ -377,7 +377,7 @@ KERNEL(match_result, VXM_BLOCK_THREADS, const vxm_match_arguments a)
     const double value = result_of(&a.matching, a.result,
                                    winner_at(scratch + offset_at(&a.state, index), a.state_pitch),
                                    in + offset_at(&a.in, index), a.in_step, a.in_type,
-                                   a.result == VXM_VOTE ? map_value_at(side1, index, &a) : 0);
+                                   a.result >= VXM_VOTE ? map_value_at(side1, index, &a) : 0);
     WITH_ANY_TYPE(a.out_type, VOXEL_AT(out + offset_at(&a.out, index)) = (voxel)value)
 }
 

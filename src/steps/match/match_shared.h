@@ -12,9 +12,10 @@
 
 #include "kernel/shared.h"
 
-/* The last two are no results, but what water-t2's checks sum: whether a voxel is fat, and 1 or -1
- * for whether its key looks like a percentage. In a map of percentages there is no -1. */
-enum { VXM_INDEX, VXM_SCORE, VXM_T2, VXM_B1, VXM_FF, VXM_IS_FAT, VXM_VOTE };
+/* The last three are no results, but what water-t2's checks sum. They say whether a voxel is fat;
+ * with 1 or -1 whether its key looks like a percentage, where a map of percentages has no -1; and
+ * whether it is far beyond 100, weighted so that the sum is above 0 if over a twentieth are. */
+enum { VXM_INDEX, VXM_SCORE, VXM_T2, VXM_B1, VXM_FF, VXM_IS_FAT, VXM_VOTE, VXM_EXCESS };
 enum { VXM_DICTIONARY, VXM_KEYS, VXM_KEY_MAP };
 enum { VXM_FAT_FRACTIONS = 101, VXM_MATCH_TILE = 128 };
 /* On a GPU, this many threads share out the entries for a voxel, and this many then look again at
@@ -249,9 +250,11 @@ INLINE void raise_state(GLOBAL char *state, int64_t pitch, winner found)
 INLINE double result_of(const vxm_matching *matching, int result, winner best,
                         GLOBAL const char *from, int64_t step, int type, double map_value)
 {
-    if (result == VXM_VOTE) {
+    if (result >= VXM_VOTE) {
         const bool fitted = map_value - map_value == 0 &&
                             scale_of(from, step, type, matching->length, matching->noise) != 0;
+        if (result == VXM_EXCESS)
+            return !fitted ? 0 : map_value > 150 ? 19 : -1;
         return !fitted ? 0 : map_value > 1.5 ? 1 : matching->key_scale == 1 ? 0 : -1;
     }
     if (!best.place)

@@ -168,7 +168,7 @@ static vxm_status search_on_gpu(const vxm_call *call, vxm_error *error)
 
 vxm_status vxm_match_take(const vxm_call *call, vxm_error *error)
 {
-    if (((const vxm_matching *)call->node->table)->results[0] == VXM_VOTE)
+    if (((const vxm_matching *)call->node->table)->results[0] >= VXM_VOTE)
         return VXM_OK;
     return call->site.device->runs_on_host
                ? VXM_SIMD_OF(vxm_match_search, call->site.isa, 32)(call, error)

@@ -29,10 +29,15 @@ extern const vxm_step vxm_step_water_t2;
 static const char *const auto_names[] = {"auto", NULL};
 static const char *const unit_names[] = {"fraction", "percent", NULL};
 static const char *const result_names[] = {"t2", "b1", "ff", "score", NULL};
-/* After those that users can name come two for the passes before. */
-enum { IS_FAT = 4, VOTE };
-static const int32_t result_kinds[] = {
-    VXM_T2, VXM_B1, VXM_FF, VXM_SCORE, [IS_FAT] = VXM_IS_FAT, [VOTE] = VXM_VOTE};
+/* After those that users can name come three for the passes before. */
+enum { IS_FAT = 4, VOTE, EXCESS };
+static const int32_t result_kinds[] = {VXM_T2,
+                                       VXM_B1,
+                                       VXM_FF,
+                                       VXM_SCORE,
+                                       [IS_FAT] = VXM_IS_FAT,
+                                       [VOTE] = VXM_VOTE,
+                                       [EXCESS] = VXM_EXCESS};
 
 static const vxm_parameter parameters[] = {
     [ECHO_SPACING] = {.name = "echo-spacing",
@@ -223,7 +228,7 @@ static vxm_status make_table(vxm_node *node, const vxm_value *values, int axis, 
 static vxm_status bind_search(vxm_node *node, const vxm_value *values, int axis, vxm_error *error)
 {
     const vxm_matching *matching = node->table;
-    const int64_t entries = matching->results[0] == VXM_VOTE
+    const int64_t entries = matching->results[0] >= VXM_VOTE
                                 ? 1
                                 : VXM_FAT_FRACTIONS * matching->t2.count * matching->b1.count;
     const vxm_image_info rows = {sizeof rows, VXM_FLOAT32, 2, .shape = {entries, matching->length}},
@@ -332,9 +337,10 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
     tissues->checks_unit =
         values[FF_MAP].image || (values[FF_MAP].text && values[FF_UNIT].choice == FRACTION);
     tissues->fits_fat = !values[FAT_T2].count;
-    if (tissues->checks_unit) {
+    const int last_check = values[FF_UNIT].choice == PERCENT ? EXCESS : VOTE;
+    for (int check = VOTE; tissues->checks_unit && check <= last_check; check++) {
         vxm_side votes = {.input = 0};
-        VXM_TRY(derive_map(node, values, VOTE, &votes, error));
+        VXM_TRY(derive_map(node, values, check, &votes, error));
         VXM_TRY(add_figure(node, votes, error));
     }
     return tissues->fits_fat ? derive_fat(node, values, error) : VXM_OK;
@@ -349,6 +355,10 @@ static vxm_status settle(vxm_node *node, double *const *figures, vxm_findings *f
             VXM_TRY(vxm_strings_add(findings->warnings, error,
                                     "water-t2: ff-map is nowhere above 1.5: leave out "
                                     "ff-unit=percent if it is a fraction"));
+        if (**figures++ > 0)
+            return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                            "ff-map is above 150 in many of the fitted voxels, so it is no "
+                            "percentage: rescale it, as with divide 10 if it goes to 1000");
     } else if (tissues->checks_unit && **figures++ > 0)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "ff-map is above 1.5 in most of the fitted voxels, so it is no fraction: "

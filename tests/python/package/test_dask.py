@@ -114,7 +114,7 @@ def test_an_open_image_as_a_dask_array_and_back_to_a_file(cluster, tmp_path):
 
 def test_errors_come_before_computing():
     source = da.from_array(STACK, 20)
-    with pytest.raises(ValueError, match="dropped the stack axis"):
+    with pytest.raises(ValueError, match="has no t or z axis"):
         vm.run(source, "project max ! project max")
     with pytest.raises(ValueError, match="compute_chunk_sizes"):
         vm.add(source[source > 5], 1)

@@ -239,7 +239,9 @@ def test_a_block_of_background_draws_no_warning():
         ([10, 20], "water-t2", "2 echo times, but the data has 17"),
         (10, "water-t2 ff-map=percent.nii", "say ff-unit=percent"),
         (10, "water-t2 ff-map=moved.nii", "affine"),
-        (10, "water-t2 ff-map=small.nii", "give one value for each of those voxels"),
+        (10, "water-t2 ff-map=small.nii", "another affine or size"),
+        (10, "water-t2 ff-map=rows.csv", "give one value for each of those voxels"),
+        (10, "water-t2 ff-map=thousandths.nii ff-unit=percent", "no percentage"),
         (10, "water-t2 echoes=18", "more echoes are asked for"),
         (10, "water-t2 t2=20,80,1", "first,last,count"),
         (10, "crop t=1: ! water-t2 echo-spacing=10", "every echo from the first on"),
@@ -249,7 +251,7 @@ def test_a_block_of_background_draws_no_warning():
         (10, "match short.csv", "have 17 samples"),
         (10, "match columns.csv", "transpose it"),
         (10, "match rows.csv keys=short.csv key-map=1", "3 keys are needed"),
-        (10, "match rows.csv keys=keys.csv key-map=small.nii", "give one value for each"),
+        (10, "match rows.csv keys=keys.csv key-map=rows.csv", "give one value for each"),
         (10, "match rows.csv keys=keys.csv", "give key-map too"),
     ],
 )
@@ -258,6 +260,7 @@ def test_a_mistake_is_named(voxmill, times, step, words, tmp_path):
     moved = np.diag([-1.0, 1, 1, 1])
     for name, values, affine in (
         ("percent", 100 * ff, np.eye(4)),
+        ("thousandths", 1000 * ff, np.eye(4)),
         ("moved", ff, moved),
         ("small", ff[1:], np.eye(4)),
     ):

@@ -1,7 +1,8 @@
 /* Entries and voxels are each marked with their group and copied to rows of float32. Once the
  * groups have their places in two lists, a block screens a tile of one group's voxels against its
- * entries, and notes in which tiles of entries the winner may lie. A last kernel judges those. The
- * order within a list depends on timing, so ties go by the entries' numbers. */
+ * entries. Mostly that leaves one entry that can win. Otherwise it notes in which tiles of entries
+ * the winner may lie, and a last kernel judges those. The order within a list depends on timing, so
+ * ties go by the entries' numbers. */
 #include "kernel/gpu.h"
 #include "steps/match/match_shared.h"
 
@@ -12,36 +13,42 @@ enum { ENTRIES, VOXELS };
 #define PLACE(type, offset) ((GLOBAL type *)(scratch + a.places.offset))
 #define ROW(of, number) (PLACE(float4, rows[of]) + (int64_t)(number) * (a.places.pitch / 4))
 
-/* Returns the sum of the squares. */
-INLINE float write_row(GLOBAL float4 *row, GLOBAL const char *from, double scale, double factor,
-                       int squares, const vxm_match_arguments *a)
-{
-    const int64_t step = a->in_step;
-    const int length = a->matching.length;
-    float sum = 0;
-    WITH_ANY_TYPE(
-        a->in_type, for (int k = 0; k < length; k += 4) {
-            float values[4];
-            EACH(i, 4) {
-                const double sample = scaled(SAMPLE(min(k + i, length - 1)), scale, squares);
-                values[i] = k + i < length ? narrowed(sample * factor) : 0.0F;
-                sum = fma(values[i], values[i], sum);
-            }
-            row[k / 4] = four_of(values);
+/* Writes a row whose sample k is `sample`, and adds its squares to `sum`. */
+#define WRITE_ROW(row, sample, sum)                                             \
+    WITH_ANY_TYPE(                                                              \
+        a.in_type, for (int first = 0; first < a.matching.length; first += 4) { \
+            float values[4];                                                    \
+            EACH(i, 4) {                                                        \
+                const int k = min(first + i, a.matching.length - 1);            \
+                values[i] = k == first + i ? narrowed(sample) : 0.0F;           \
+                (sum) = fma(values[i], values[i], sum);                         \
+            }                                                                   \
+            (row)[first / 4] = four_of(values);                                 \
         })
-    return sum;
+
+/* Both are 0 for an entry that cannot win. */
+INLINE vxm_entry_scales scales_of(GLOBAL const char *from, const vxm_match_arguments *a)
+{
+    const double scale =
+        scale_of(from, a->in_step, a->in_type, a->matching.length, -(double)INFINITY);
+    const vxm_entry_scales scales = {
+        scale,
+        scale != 0 ? 1 / norm_of(from, a->in_step, a->in_type, a->matching.length, scale, 0) : 0};
+    return scales;
 }
 
+/* The middle entry is subtracted from every row. That shifts all the scores of a voxel alike, and
+ * shrinks their rounding errors as far as the entries resemble each other. */
 KERNEL(match_mark_entries, VXM_BLOCK_THREADS, const vxm_match_arguments a)
 {
     const int entry = GRID_THREAD;
     if (entry >= a.places.counts[ENTRIES])
         return;
     GLOBAL const char *from = in + a.in.offset + entry * a.in.stride[VXM_Y];
-    const double scale = scale_of(from, a.in_step, a.in_type, a.matching.length, -(double)INFINITY);
+    const vxm_entry_scales scales = scales_of(from, &a);
     const double own =
         a.matching.keyed ? value_at(side0 + a.keys + entry * a.key_step, a.keys_type) : 0;
-    vxm_mark mark = {scale != 0 && own == own ? 0 : -1, 0};
+    vxm_mark mark = {scales.scale != 0 && own == own ? 0 : -1, 0};
     for (uint32_t slot = slot_of(own, a.places.slot_mask); a.matching.keyed && mark.group >= 0;
          slot = (slot + 1) & a.places.slot_mask) {
         GLOBAL int32_t *held = PLACE(int32_t, slots) + slot;
@@ -53,10 +60,20 @@ KERNEL(match_mark_entries, VXM_BLOCK_THREADS, const vxm_match_arguments a)
     }
     if (mark.group >= 0) {
         mark.rank = ATOMIC_ADD(&PLACE(vxm_group, groups)[mark.group].entries, 1);
-        const vxm_entry_scales scales = {
-            scale, 1 / norm_of(from, a.in_step, a.in_type, a.matching.length, scale, 0)};
         PLACE(vxm_entry_scales, scales)[entry] = scales;
-        write_row(ROW(ENTRIES, entry), from, scale, scales.factor, 0, &a);
+        const int64_t step = a.in_step;
+        GLOBAL const char *middle =
+            in + a.in.offset + a.places.counts[ENTRIES] / 2 * a.in.stride[VXM_Y];
+        const vxm_entry_scales its = scales_of(middle, &a);
+        real_bits squares = {0};
+        WRITE_ROW(
+            ROW(ENTRIES, entry),
+            SAMPLE(k) * scales.scale * scales.factor -
+                (its.scale != 0 ? (double)VOXEL_AT(middle + k * step) * its.scale * its.factor : 0),
+            squares.value)
+        GLOBAL uint32_t *longest = &PLACE(vxm_screen_totals, screen_totals)->longest;
+        if (squares.bits > *(volatile GLOBAL uint32_t *)longest)
+            ATOMIC_MAX(longest, squares.bits);
     }
     PLACE(vxm_mark, marks[ENTRIES])[entry] = mark;
 }
@@ -86,9 +103,14 @@ KERNEL(match_mark_voxels, VXM_BLOCK_THREADS, const vxm_match_arguments a)
         mark.group = -1;
     } else {
         mark.rank = ATOMIC_ADD(&PLACE(vxm_group, groups)[mark.group].voxels, 1);
-        const float squares =
-            write_row(ROW(VOXELS, GRID_THREAD), from, scale, 1, a.matching.squares, &a);
-        const vxm_voxel_screen screen = {scale, margin_of(squares, a.matching.length), 0};
+        const int64_t step = a.in_step;
+        float squares = 0;
+        WRITE_ROW(ROW(VOXELS, GRID_THREAD), scaled(SAMPLE(k), scale, a.matching.squares), squares)
+        real_bits longest;
+        longest.bits = PLACE(const vxm_screen_totals, screen_totals)->longest;
+        /* The floor keeps the margin above the rounding of float64. */
+        const vxm_voxel_screen screen = {
+            scale, margin_of(squares * fmax(longest.value, 0x1p-40F), a.matching.length), -1};
         PLACE(vxm_voxel_screen, screens)[GRID_THREAD] = screen;
     }
     PLACE(vxm_mark, marks[VOXELS])[GRID_THREAD] = mark;
@@ -157,9 +179,11 @@ INLINE void load_eight(float *values, IN_SHARED const float4 *from)
     spread_four(values + 4, from[QUADS / 2]);
 }
 
-/* A set of a group's tiles of entries fits in a word. With ONE_TILE, the rest is a tile's number.
- * Otherwise it has a bit for each run of 2^shift tiles. */
+/* A set of a group's tiles of entries fits in a word. With ONE_TILE, it has a tile's number, and
+ * from bit NEAR on a bit for each of a thread's 8 entries there that is near its best. Otherwise it
+ * has a bit for each run of 2^shift tiles. */
 #define ONE_TILE 0x80000000U
+enum { NEAR = 23, TILE_NUMBER = (1 << NEAR) - 1 };
 
 INLINE int shift_for(int entries)
 {
@@ -169,7 +193,8 @@ INLINE int shift_for(int entries)
 
 INLINE uint32_t with_tile(uint32_t tiles, uint32_t tile, int shift)
 {
-    return (tiles & ONE_TILE ? 1U << ((tiles ^ ONE_TILE) >> shift) : tiles) | 1U << (tile >> shift);
+    return (tiles & ONE_TILE ? 1U << ((tiles & TILE_NUMBER) >> shift) : tiles) |
+           1U << (tile >> shift);
 }
 
 /* A tile that is not full repeats its last voxel or entry. */
@@ -224,8 +249,11 @@ CROWDED_KERNEL(match_screen, VXM_BLOCK_THREADS, 2, const vxm_match_arguments a)
                 const float gain = highest - best[v], margin = margins[COLUMN(down, v)];
                 if (gain >= -margin) {
                     const uint32_t tile = (uint32_t)first / TILE;
-                    tiles[v] = gain > margin ? ONE_TILE | tile
-                                             : with_tile(tiles[v], tile, shift_for(group.entries));
+                    uint32_t near = ONE_TILE | tile;
+                    EACH(e, 8)
+                        near |= scores[v][e] >= highest - margin ? 1U << (NEAR + e) : 0;
+                    tiles[v] =
+                        gain > margin ? near : with_tile(tiles[v], tile, shift_for(group.entries));
                     best[v] = fmax(best[v], highest);
                 }
             }
@@ -244,18 +272,33 @@ CROWDED_KERNEL(match_screen, VXM_BLOCK_THREADS, 2, const vxm_match_arguments a)
             EACH(t, ACROSS)
                 least = fmax(least, bests[t * (TILE + 1) + THREAD]);
             least -= margins[THREAD];
-            PLACE(vxm_voxel_screen, screens)[own].least = least;
-            uint32_t kept[ACROSS];
-            EACH(t, ACROSS)
-                kept[t] =
-                    bests[t * (TILE + 1) + THREAD] >= least ? found[t * (TILE + 1) + THREAD] : 0;
-            EACH(quad, ACROSS / 4) {
-                uint4 four;
-                four.x = kept[4 * quad];
-                four.y = kept[4 * quad + 1];
-                four.z = kept[4 * quad + 2];
-                four.w = kept[4 * quad + 3];
-                PLACE(uint4, tiles)[(int64_t)own * (ACROSS / 4) + quad] = four;
+            uint32_t kept[ACROSS], any = 0;
+            int shares = 0, share = 0;
+            EACH(t, ACROSS) {
+                const bool reaches = bests[t * (TILE + 1) + THREAD] >= least;
+                kept[t] = reaches ? found[t * (TILE + 1) + THREAD] : 0;
+                any |= kept[t];
+                shares += reaches;
+                share = reaches ? t : share;
+            }
+            const uint32_t near = (any ^ ONE_TILE) >> NEAR;
+            GLOBAL vxm_voxel_screen *screen = PLACE(vxm_voxel_screen, screens) + own;
+            if (shares == 1 && any & ONE_TILE && ONES_IN_32(near) == 1) {
+                const int e = 31 - LEADING_ZEROS(near);
+                screen->sole = list[min((int)(any & TILE_NUMBER) * TILE + COLUMN(share, e),
+                                        group.entries - 1)];
+            } else {
+                screen->margin = least;
+                PLACE(int32_t, contested)
+                [ATOMIC_ADD(&PLACE(vxm_screen_totals, screen_totals)->contested, 1)] = own;
+                EACH(quad, ACROSS / 4) {
+                    uint4 four;
+                    four.x = kept[4 * quad];
+                    four.y = kept[4 * quad + 1];
+                    four.z = kept[4 * quad + 2];
+                    four.w = kept[4 * quad + 3];
+                    PLACE(uint4, tiles)[(int64_t)own * (ACROSS / 4) + quad] = four;
+                }
             }
         }
     }
@@ -286,86 +329,105 @@ INLINE float screen_score(GLOBAL const float4 *signal, GLOBAL const float4 *entr
         (to).place = a.first_entry + (entry) + 1;                                                  \
     } while (0)
 
+KERNEL(match_score_sole, VXM_BLOCK_THREADS, const vxm_match_arguments a)
+{
+    uint32_t index[VXM_AXES];
+    if (!unflatten(GRID_THREAD, a.voxels, index) ||
+        PLACE(const vxm_mark, marks[VOXELS])[GRID_THREAD].group < 0)
+        return;
+    const int32_t entry = PLACE(const vxm_voxel_screen, screens)[GRID_THREAD].sole;
+    if (entry < 0)
+        return;
+    winner found;
+    EXACT_WINNER(found, GRID_THREAD, entry);
+    raise_state(out + offset_at(&a.state, index), a.state_pitch, found);
+}
+
 enum { JUDGES = VXM_MATCH_JUDGES, JUDGED = VXM_BLOCK_THREADS / JUDGES };
 
-/* The judges of a voxel each take one of the 8 entries that a share has in a tile, and screen it
- * again. Most find nothing, so the last entry that each one finds goes into a queue, where few
- * warps spend float64 on it. */
+/* The judges of a contested voxel each take one of the 8 entries that a share has in a tile, and
+ * screen it again. Most find nothing, so the last entry that each one finds goes into a queue,
+ * where few warps spend float64 on it. */
 KERNEL(match_judge, VXM_BLOCK_THREADS, const vxm_match_arguments a)
 {
     SHARED winner winners[VXM_BLOCK_THREADS];
     SHARED int32_t queue[VXM_BLOCK_THREADS], waiting[VXM_BLOCK_THREADS], queued;
-    const int own = BLOCK * JUDGED + THREAD / JUDGES, judge = THREAD % JUDGES;
-    if (!THREAD)
-        queued = 0;
-    BARRIER();
-    const int32_t number =
-        own < a.places.counts[VOXELS] ? PLACE(const vxm_mark, marks[VOXELS])[own].group : -1;
-    winner best = {0, 0};
-    int32_t last = -1;
-    if (number >= 0 && PLACE(const vxm_group, groups)[number].voxels) {
-        const vxm_group group = PLACE(const vxm_group, groups)[number];
-        GLOBAL const int32_t *list = PLACE(const int32_t, lists[ENTRIES]) + group.first_entry;
-        GLOBAL const uint32_t *sets = PLACE(const uint32_t, tiles) + (int64_t)own * ACROSS;
-        const float least = PLACE(const vxm_voxel_screen, screens)[own].least;
-        const int shift = shift_for(group.entries);
-        uint32_t shares = 0, runs = 0;
-        EACH(quad, ACROSS / 4) {
-            const uint4 four = ((GLOBAL const uint4 *)sets)[quad];
-            shares |= (uint32_t)((four.x != 0) | (four.y != 0) << 1 | (four.z != 0) << 2 |
-                                 (four.w != 0) << 3)
-                      << 4 * quad;
+    const int judge = THREAD % JUDGES,
+              count = PLACE(const vxm_screen_totals, screen_totals)->contested;
+    for (int first = BLOCK * JUDGED; first < count; first += a.blocks * JUDGED) {
+        GLOBAL const int32_t *voxels = PLACE(const int32_t, contested) + first;
+        if (!THREAD)
+            queued = 0;
+        BARRIER();
+        winner best = {0, 0};
+        int32_t last = -1;
+        if (first + THREAD / JUDGES < count) {
+            const int32_t own = voxels[THREAD / JUDGES];
+            const vxm_group group =
+                PLACE(const vxm_group, groups)[PLACE(const vxm_mark, marks[VOXELS])[own].group];
+            GLOBAL const int32_t *list = PLACE(const int32_t, lists[ENTRIES]) + group.first_entry;
+            GLOBAL const uint32_t *sets = PLACE(const uint32_t, tiles) + (int64_t)own * ACROSS;
+            const float least = PLACE(const vxm_voxel_screen, screens)[own].margin;
+            const int shift = shift_for(group.entries);
+            uint32_t shares = 0, runs = 0;
+            EACH(quad, ACROSS / 4) {
+                const uint4 four = ((GLOBAL const uint4 *)sets)[quad];
+                shares |= (uint32_t)((four.x != 0) | (four.y != 0) << 1 | (four.z != 0) << 2 |
+                                     (four.w != 0) << 3)
+                          << 4 * quad;
+            }
+            /* One loop, so that the voxels of a warp screen together whatever their shares. */
+            for (int share = 0, tile = 0, end = 0; tile < end || runs || shares; tile++) {
+                if (tile >= end && !runs) {
+                    share = 31 - LEADING_ZEROS(shares);
+                    shares ^= 1U << share;
+                    runs = sets[share];
+                }
+                if (runs & ONE_TILE) {
+                    tile = (int)(runs & TILE_NUMBER);
+                    end = tile + 1;
+                    runs = 0;
+                } else if (tile >= end) {
+                    const int run = 31 - LEADING_ZEROS(runs);
+                    runs ^= 1U << run;
+                    tile = run << shift;
+                    end = tile + (1 << shift);
+                }
+                const int rank = tile * TILE + COLUMN(share, judge);
+                if (rank >= group.entries)
+                    continue;
+                const int32_t entry = list[rank];
+                if (!(screen_score(ROW(VOXELS, own), ROW(ENTRIES, entry), a.places.pitch / 4) >=
+                      least))
+                    continue;
+                if (last >= 0) {
+                    winner found;
+                    EXACT_WINNER(found, own, last);
+                    best = better_of(best, found);
+                }
+                last = entry;
+            }
         }
-        /* One loop, so that the voxels of a warp screen together whatever their shares. */
-        for (int share = 0, tile = 0, end = 0; tile < end || runs || shares; tile++) {
-            if (tile >= end && !runs) {
-                share = 31 - LEADING_ZEROS(shares);
-                shares ^= 1U << share;
-                runs = sets[share];
-            }
-            if (runs & ONE_TILE) {
-                tile = (int)(runs ^ ONE_TILE);
-                end = tile + 1;
-                runs = 0;
-            } else if (tile >= end) {
-                const int run = 31 - LEADING_ZEROS(runs);
-                runs ^= 1U << run;
-                tile = run << shift;
-                end = tile + (1 << shift);
-            }
-            const int rank = tile * TILE + COLUMN(share, judge);
-            if (rank >= group.entries)
-                continue;
-            const int32_t entry = list[rank];
-            if (!(screen_score(ROW(VOXELS, own), ROW(ENTRIES, entry), a.places.pitch / 4) >= least))
-                continue;
-            if (last >= 0) {
-                winner found;
-                EXACT_WINNER(found, own, last);
-                best = better_of(best, found);
-            }
-            last = entry;
+        winners[THREAD] = best;
+        waiting[THREAD] = last;
+        if (last >= 0)
+            queue[ATOMIC_ADD(&queued, 1)] = THREAD;
+        BARRIER();
+        if (THREAD < queued) {
+            const int owner = queue[THREAD], entry = waiting[owner];
+            winner found;
+            EXACT_WINNER(found, voxels[owner / JUDGES], entry);
+            winners[owner] = better_of(winners[owner], found);
         }
-    }
-    winners[THREAD] = best;
-    waiting[THREAD] = last;
-    if (last >= 0)
-        queue[ATOMIC_ADD(&queued, 1)] = THREAD;
-    BARRIER();
-    if (THREAD < queued) {
-        const int owner = queue[THREAD], entry = waiting[owner];
-        winner found;
-        EXACT_WINNER(found, BLOCK * JUDGED + owner / JUDGES, entry);
-        winners[owner] = better_of(winners[owner], found);
-    }
-    BARRIER();
-    uint32_t index[VXM_AXES];
-    if (THREAD < JUDGED && unflatten(BLOCK * JUDGED + THREAD, a.voxels, index)) {
-        winner found = {0, 0};
-        EACH(j, JUDGES)
-            found = better_of(found, winners[THREAD * JUDGES + (j + THREAD) % JUDGES]);
-        if (found.place)
+        BARRIER();
+        if (THREAD < min((int)JUDGED, count - first)) {
+            uint32_t index[VXM_AXES];
+            unflatten(voxels[THREAD], a.voxels, index);
+            winner found = {0, 0};
+            EACH(j, JUDGES)
+                found = better_of(found, winners[THREAD * JUDGES + (j + THREAD) % JUDGES]);
             raise_state(out + offset_at(&a.state, index), a.state_pitch, found);
+        }
     }
 }
 

@@ -59,20 +59,26 @@ typedef struct vxm_entry_scales {
     double scale, factor;
 } vxm_entry_scales;
 
-/* What a GPU's kernels hand on about a voxel. An entry whose float32 score is below `least` cannot
- * win. */
+/* What a GPU's kernels hand on about a voxel. */
 typedef struct vxm_voxel_screen {
     double scale;
-    float margin, least;
+    float margin; /* the screen puts in its place the least float32 score that can win */
+    int32_t sole; /* the only entry that can win, or -1 */
 } vxm_voxel_screen;
+
+typedef struct vxm_screen_totals {
+    uint32_t longest;  /* the bits of the highest float sum of squares of an entry's row */
+    int32_t contested; /* the voxels that several entries can win */
+} vxm_screen_totals;
 
 /* Offsets in the scratch memory. Those up to `cleared` start as zeros. An item is the mark of the
  * first of a tile of voxels. */
 typedef struct vxm_match_places {
-    int64_t totals, slots, groups, cleared;
+    int64_t totals, screen_totals, slots, groups, cleared;
     int64_t marks[2], lists[2], rows[2]; /* for entries, and for voxels */
     int64_t scales;                      /* of each entry */
     int64_t screens, tiles;              /* of each voxel and each of its shares, on a GPU */
+    int64_t contested;                   /* a list of voxels, on a GPU */
     int64_t items, end;
     int32_t counts[2], group_count, slot_mask, pitch, unused;
 } vxm_match_places;
@@ -182,9 +188,9 @@ INLINE int32_t find_group(GLOBAL const int32_t *slots, int32_t mask, GLOBAL cons
 }
 
 /* How far the winner's float32 score can lie below the best one. A score is off by at most
- * length + 2 roundings of 2^-24 times the signal's norm, and by what `narrowed` has dropped. Two
- * scores are compared, and the rest is room for the roundings of `squares`, the signal's sum of
- * squares, and of the comparison. */
+ * length + 2 roundings of 2^-24 times the norms of its two rows, and by what `narrowed` has
+ * dropped. `squares` is the product of the rows' sums of squares. Two scores are compared, and the
+ * rest is room for the roundings of `squares` and of the comparison. */
 INLINE float margin_of(float squares, int length)
 {
     const float roundings = (float)(length + 6) * 0x1p-23F;

@@ -60,6 +60,7 @@ vxm_match_places vxm_match_lay_out(const vxm_matching *matching, int64_t entries
                                .slot_mask = (int32_t)(slots - 1),
                                .pitch = (int32_t)vxm_round_up(matching->length, lanes ? 1 : 4)};
     places.totals = take(&end, 1, sizeof(vxm_group));
+    places.screen_totals = take(&end, 1, sizeof(vxm_screen_totals));
     places.slots = take(&end, slots, sizeof(int32_t));
     places.groups = take(&end, places.group_count, sizeof(vxm_group));
     places.cleared = end;
@@ -73,6 +74,7 @@ vxm_match_places vxm_match_lay_out(const vxm_matching *matching, int64_t entries
     places.scales = take(&end, entries, sizeof(vxm_entry_scales));
     places.screens = take(&end, lanes ? 0 : voxels, sizeof(vxm_voxel_screen));
     places.tiles = take(&end, lanes ? 0 : voxels, VXM_MATCH_SHARES * sizeof(uint32_t));
+    places.contested = take(&end, lanes ? 0 : voxels, sizeof(int32_t));
     /* A CPU's tiles may have as few as 8 voxels. */
     places.items = take(&end, vxm_min(voxels, voxels / 8 + places.group_count), sizeof(vxm_mark));
     places.end = end;
@@ -136,7 +138,7 @@ static vxm_status launch_kernel(const vxm_call *call, const char *kernel,
 static vxm_status search_on_gpu(const vxm_call *call, vxm_error *error)
 {
     /* Blocks beyond those for whole tiles take turns at the groups' last ones. */
-    enum { SPARE_BLOCKS = 1024 };
+    enum { SPARE_BLOCKS = 1024, MOST_JUDGING_BLOCKS = 4096 };
     vxm_match_arguments for_voxels = vxm_match_describe(call), for_entries = for_voxels;
     const vxm_match_places *places = &for_voxels.places;
     const vxm_view *dictionary = &call->side[VXM_DICTIONARY];
@@ -159,11 +161,15 @@ static vxm_status search_on_gpu(const vxm_call *call, vxm_error *error)
                           vxm_max(entries, voxels), error));
     VXM_TRY(launch_kernel(call, "match_screen", &for_voxels, NULL, NULL,
                           (int64_t)for_voxels.blocks * VXM_BLOCK_THREADS, error));
-    /* This kernel finds the dictionary where the others have its keys. */
+    /* These kernels find the dictionary where the others have its keys. */
     vxm_call judging = *call;
     judging.side[VXM_KEYS] = *dictionary;
+    VXM_TRY(launch_kernel(&judging, "match_score_sole", &for_voxels, call->in.memory,
+                          call->state.memory, voxels, error));
+    for_voxels.blocks = (int32_t)vxm_min(vxm_ceil_div(voxels * VXM_MATCH_JUDGES, VXM_BLOCK_THREADS),
+                                         MOST_JUDGING_BLOCKS);
     return launch_kernel(&judging, "match_judge", &for_voxels, call->in.memory, call->state.memory,
-                         voxels * VXM_MATCH_JUDGES, error);
+                         (int64_t)for_voxels.blocks * VXM_BLOCK_THREADS, error);
 }
 
 vxm_status vxm_match_take(const vxm_call *call, vxm_error *error)

@@ -123,7 +123,7 @@ static vxm_status bind_summand(vxm_node *node, const vxm_value *value, vxm_strin
         .pixels = value->numbers[1], .axis = axis, .width = 1, .picks = (int32_t)value->numbers[0]};
     node->bits = 64;
     node->reach[axis] =
-        (vxm_reach){.step = 0, .width = VXM_SWITCH_FIGURES, .border = VXM_NO_BORDER};
+        (vxm_reach){.step = 0, .width = node->in.shape[axis], .border = VXM_NO_BORDER};
     vxm_image_drop_axis(&node->out, axis);
     vxm_side *side = &node->sides[node->side_count++];
     *side = (vxm_side){.input = value->input, .image = node->out};
@@ -144,6 +144,10 @@ static vxm_status derive_sum(vxm_node *node, int picked, const vxm_side *figure,
         .choice = switching->axis, .numbers = {picked, switching->pixels}, .input = figure->input};
     vxm_side *side = &node->sides[node->side_count++];
     VXM_TRY(node->binder->derive(node->binder, VXM_OWN_INPUT, false, false, side, error));
+    char crop[32];
+    snprintf(crop, sizeof crop, "crop %c=::%d", node->in.letter[switching->axis],
+             picked == VXM_PICK_VOTE ? VXM_FALL_STEP : 1);
+    VXM_TRY(node->binder->extend(node->binder, side, crop, error));
     VXM_TRY(node->binder->extend_by(node->binder, side, &summand, &value, error));
     return project_volumes(node, side, "sum", error);
 }

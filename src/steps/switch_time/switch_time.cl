@@ -4,7 +4,7 @@
 
 #if VXM_BITS == 64
 
-KERNEL(switch_scan, VXM_BLOCK_THREADS, const vxm_switch_arguments a)
+CROWDED_KERNEL(switch_scan, VXM_BLOCK_THREADS, 6, const vxm_switch_arguments a)
 {
     uint32_t index[VXM_AXES];
     if (!unflatten(GRID_THREAD, a.count, index))

@@ -97,15 +97,15 @@ INLINE double vote_of(const vxm_switching *switching, double excess, double typi
     return isnan(excess) ? 0 : clamp_value(excess, -limit, limit);
 }
 
-/* `sides` are figures of the volume. For a vote, its typical step. Otherwise, as far as they are
- * needed, the sum of its votes and then the sum of its steps. */
+/* `sides` are figures of the volume. For a vote, whose figures are just the two steps, its typical
+ * step. Otherwise, as far as they are needed, the sum of its votes and then the sum of its steps.
+ */
 INLINE double pick_result(const vxm_switching *switching, GLOBAL const char *figures, int64_t step,
                           const double *sides, bool time)
 {
     if (switching->picks == VXM_PICK_VOTE)
         return vote_of(switching,
-                       *(GLOBAL const double *)figures -
-                           *(GLOBAL const double *)(figures + VXM_FALL_STEP * step),
+                       *(GLOBAL const double *)figures - *(GLOBAL const double *)(figures + step),
                        sides[0]);
     const bool votes = switching->direction == VXM_EITHER_WAY,
                falls = votes ? sides[0] < 0 : switching->direction == VXM_FALL;

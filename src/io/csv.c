@@ -18,7 +18,7 @@ typedef struct parsing {
     table *made;
     const char *name;
     char separator; /* a space stands for any run of blanks */
-    bool separator_is_stated, has_header;
+    bool separator_is_stated, has_header, has_comments;
     bool has_labels; /* the header starts with an empty cell, so the first column names the rows */
     int64_t first_line; /* of the header, or else of the first row */
     int64_t header_cells, line, rows, columns;
@@ -185,6 +185,13 @@ static void note_cell(parsing *self, const char *cell, double value, int64_t col
     self->has_later_point_zero |= self->rows && mark && !strcmp(mark + 1, "0");
 }
 
+/* 1.5ms or 20 keV, but not 2theta. Above a single column, it may as well be the first value. */
+static bool is_number_with_unit(const char *cell)
+{
+    const size_t number = strspn(cell, DIGITS "+-., ");
+    return strcspn(cell, DIGITS) < number && strlen(cell + number) <= 3;
+}
+
 static vxm_status refuse_cell(const parsing *self, int64_t line, const char *cell)
 {
     if (!*cell)
@@ -196,7 +203,7 @@ static vxm_status refuse_cell(const parsing *self, int64_t line, const char *cel
         self->error, VXM_ERROR_IO, "%s: line %lld: '%.40s' is no number: %s", self->name,
         (long long)line, cell,
         *cell == '#' ? "write nan for a missing value, or start a comment with '# '"
-        : self->rows || !is_name(cell)
+        : self->rows || !is_name(cell) || is_number_with_unit(cell)
             ? "write plain numbers, with nan for a missing value"
             : "give rows of numbers under one line of names, or put @ before a list of files");
 }
@@ -228,6 +235,7 @@ static vxm_status read_line(parsing *self, char *line)
         }
     }
     const int64_t found = self->made->count - before;
+    has_names &= column > 1 || !wrong || !is_number_with_unit(wrong);
     if (is_first && (self->has_labels || (has_names && !found))) {
         self->has_header = true;
         self->header_is_numbers &= !has_names;
@@ -263,13 +271,20 @@ static vxm_status read_lines(parsing *self, char *text)
             self->separator = line[4];
             self->separator_is_stated = true;
         } else if (!*past_blanks(line, '\0') && !(self->separator == '\t' && strchr(line, '\t'))) {
-            self->blank_line = self->blank_line ? self->blank_line : self->line;
+            /* A blank line between comments and the table is no cell. */
+            if (!self->blank_line && (self->separator || !self->has_comments))
+                self->blank_line = self->line;
             /* Before the first row, the separator is not known yet. */
             if (!self->separator && strchr(line, '\t') && !self->empty_row_line)
                 self->empty_row_line = self->line;
         } else if (!line[strspn(line, " \t,;\"")]) {
+            /* pandas writes "" for a missing value, whereas a spreadsheet pads with bare cells. */
+            if (!strcmp(line, "\"\""))
+                return refuse_cell(self, self->line, "");
             self->empty_row_line = self->empty_row_line ? self->empty_row_line : self->line;
-        } else if (!is_comment(self, past_blanks(line, '\0'))) {
+        } else if (is_comment(self, past_blanks(line, '\0'))) {
+            self->has_comments = true;
+        } else {
             if (!self->separator)
                 self->separator = separator_of(line);
             VXM_TRY(read_line(self, line));

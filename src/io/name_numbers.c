@@ -68,7 +68,10 @@ static bool scan_number(const char *name, int start, vxm_name_number *number)
     }
     const char *digits = at;
     const size_t count = strspn(digits, DIGITS);
-    if (!count)
+    /* bc writes a half as .5. In f.5 or f..5, the point is a separator. */
+    const bool is_bare_fraction = *at == '.' && (at > name + start || number->may_be_signed) &&
+                                  starts_decimals(name, digits, at);
+    if (!count && !is_bare_fraction)
         return false;
     at += count;
     const bool padded = count > 1 && *digits == '0';

@@ -60,12 +60,26 @@ static bool may_start_stamp(const vxm_name_number *number)
            (number->digits == 10 && number->value >= 1e9L);
 }
 
-static bool follows_directly(const vxm_numbered_name *name, int column)
+/* Whether what stands before the column parts the fields of a date or time. */
+static bool follows_directly(const vxm_numbered_name *name, int column, bool follows_date)
 {
+    static const char *const after_dates[] = {"__", " at ", "d_", "d ", NULL};
     const vxm_name_number *number = &name->numbers[column];
-    const int between = number->start - number[-1].end;
-    return between + number->dashes == 1 &&
-           (!between || strchr("_.: Thm", name->name[number[-1].end]));
+    const char *between = name->name + number[-1].end;
+    const int length = number->start - number[-1].end;
+    for (int i = 0; follows_date && !number->dashes && after_dates[i]; i++)
+        if (length == (int)strlen(after_dates[i]) &&
+            !strncmp(between, after_dates[i], (size_t)length))
+            return true;
+    return length + number->dashes == 1 && (!length || strchr("_.: Tydhm", *between));
+}
+
+/* Whether the column counts days, hours or minutes by its unit, as in 3h20m or 0m30s. */
+static bool starts_duration(const vxm_numbered_name *name, int column)
+{
+    static const char units[] = "dhms";
+    const char *unit = memchr(units, name->name[name->numbers[column].end], strlen(units) - 1);
+    return unit && column + 1 < name->count && name->name[name->numbers[column + 1].end] == unit[1];
 }
 
 /* Whether the column mostly goes up by 1 and then returns to 0 or 1 where no clock would. */
@@ -75,7 +89,8 @@ static bool restarts_as_a_counter(vxm_name_group group, int column, bool may_be_
     for (size_t i = 1; i < group.count; i++) {
         const long double before = number_at(group, i - 1, column)->value,
                           now = number_at(group, i, column)->value;
-        if (now < before && (now > 1 || before == 59 || (may_be_hours && before == 23)))
+        const bool ends_day = before == 23 || before == 2359 || before == 235959;
+        if (now < before && (now > 1 || before == 59 || (may_be_hours && ends_day)))
             return false;
         restarts += now < before;
         ones += now == before + 1;
@@ -89,10 +104,19 @@ static int end_of_stamp(vxm_name_group group, int first)
 {
     const vxm_name_number *start = number_at(group, 0, first);
     int digits = fixed_width(group, first, INFINITY), end = first + 1;
+    if (starts_duration(group.names, first)) {
+        while (starts_duration(group.names, end))
+            end++;
+        return end + 1;
+    }
     if (!digits || !may_start_stamp(start))
         return end;
-    for (; end < group.names->count && follows_directly(group.names, end); end++) {
-        const int width = fixed_width(group, end, INFINITY);
+    for (; end < group.names->count && follows_directly(group.names, end, digits == 8); end++) {
+        /* The hour after a date need not be padded. */
+        const bool is_hour = digits == 8 && end + 1 < group.names->count &&
+                             number_at(group, 0, end)->digits <= 2 &&
+                             fixed_width(group, end + 1, 60) == 2;
+        const int width = is_hour ? 2 : fixed_width(group, end, INFINITY);
         const vxm_name_number *number = number_at(group, 0, end);
         /* 31-01-2024 does not sort from left to right, unless only its day or its month varies. */
         const bool ends_date = digits == 4 && width == 4 && end == first + 2 &&
@@ -182,7 +206,8 @@ static bool rise_together(vxm_name_group group)
             falls |= change < 0;
             rests |= change == 0;
         }
-        if (falls ? !(has_counter && end == first + 1 && is_sweep(group, first))
+        /* After a counter, a clock may pass midnight. */
+        if (falls ? !(has_counter && (end > first + 1 || is_sweep(group, first)))
                   : is_two_counters(group, first))
             return false;
         has_leader |= !falls && !rests;

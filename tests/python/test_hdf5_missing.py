@@ -45,6 +45,30 @@ def test_frames_missing_at_the_end_are_dropped(voxmill, tmp_path, chunks, compre
     same(load(voxmill, tmp_path, path, options=FILL), filled)
 
 
+@pytest.mark.parametrize("fill", [None, 9])
+@pytest.mark.parametrize("chunks", [None, (6, 8, 10), (12, 1, 10), (6, 4, 4)])
+@pytest.mark.parametrize("name", ["exchange/data", "entry/instrument/detector/data"])
+def test_a_scan_aborted_within_its_last_chunk(voxmill, tmp_path, name, chunks, fill):
+    path = tmp_path / "a.h5"
+    filled = partly(path, [np.s_[:7]], name, STACK.astype(">u2"), chunks=chunks, fillvalue=fill)
+    same(load(voxmill, tmp_path, path, warning="first 7 of its 12 frames"), STACK[:7])
+    same(load(voxmill, tmp_path, path, options=FILL), filled.astype("u2"))
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"), [("mask", "u2"), ("exchange/data", "f4"), ("exchange/data_dark", "u2")]
+)
+def test_other_stacks_may_end_in_blank_frames(voxmill, tmp_path, name, dtype):
+    filled = partly(tmp_path / "a.h5", [np.s_[:7]], name, STACK.astype(dtype), chunks=None)
+    same(load(voxmill, tmp_path, f"{tmp_path}/a.h5::/{name}"), filled)
+
+
+def test_a_result_in_a_scans_place_may_end_in_blank_frames(voxmill, tmp_path):
+    filled = partly(tmp_path / "a.h5", [np.s_[:7]], chunks=None)
+    voxmill("run", tmp_path / "a.h5", "-o", f"{tmp_path}/b.h5::/exchange/data")
+    same(load(voxmill, tmp_path, tmp_path / "b.h5"), filled)
+
+
 @pytest.mark.parametrize("depth", [1, 2])
 def test_only_whole_time_points_are_kept(voxmill, tmp_path, depth):
     movie, chunks = noise((6, 4, *FRAME)) | 1, (depth, depth, *FRAME)

@@ -225,6 +225,7 @@ def test_alike_series_are_positions(voxmill, check, path):
     [
         ((6, 7), {"metadata": {"Name": "a.czi - Thumbnail"}}),
         ((6, 7), {"subfiletype": 1}),
+        ((6, 7), {}),
         ((6, 7, 3), {}),
         ((9, 30, 3), {"metadata": {"Name": "label image"}}),
     ],

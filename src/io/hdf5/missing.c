@@ -104,6 +104,42 @@ static void find_last_written(const vxm_blocks *block, int axis, const char *vox
     } while (vxm_next_index(block->ndim, block->count, index));
 }
 
+static bool is_searchable(const vxm_reader *reader)
+{
+    const int64_t item = (int64_t)vxm_type_size(reader->info.type);
+    return vxm_product(reader->chunk, reader->info.ndim) * item <= MAX_SEARCHED_CHUNK &&
+           reader->lane_bytes <= 4 * MAX_SEARCHED_CHUNK;
+}
+
+/* The length of `part` along `axis`, without the indices at its end that are all `blank`. */
+static vxm_status find_written_length(vxm_reader *reader, const vxm_box *part, int axis,
+                                      const char *blank, int64_t *length, vxm_error *error)
+{
+    const int ndim = reader->info.ndim;
+    const int64_t item = (int64_t)vxm_type_size(reader->info.type);
+    vxm_blocks blocks = vxm_cut_blocks(ndim, part->count, reader->chunk,
+                                       vxm_max(vxm_product(reader->chunk, ndim), VXM_MIB / item));
+    char *voxels = malloc((size_t)(vxm_product(blocks.shape, ndim) * item));
+    vxm_status status = voxels ? VXM_OK : VXM_FAIL_MEMORY(error);
+    *length = 0;
+    for (bool more = true; more && status == VXM_OK && *length < part->count[axis];
+         more = vxm_next_block(&blocks)) {
+        vxm_box box = *part;
+        int64_t strides[VXM_MAX_AXES];
+        for (int a = 0; a < ndim; a++) {
+            box.start[a] += blocks.first[a];
+            box.count[a] = blocks.count[a];
+        }
+        vxm_dense_strides(ndim, box.count, item, strides);
+        status = reader->ops->read(reader, &box, voxels, strides, NULL, error);
+        if (status == VXM_OK)
+            find_last_written(&blocks, axis, voxels, blank, (size_t)item, length);
+    }
+    free(voxels);
+    reader->ops->rest(reader);
+    return status;
+}
+
 /* A writer that stops within a chunk leaves the chunk's other frames at the fill value. Moves
  * `corner`, which is that of the first missing frame, back along `axis` over such frames. */
 static vxm_status skip_blank_frames(vxm_reader *reader, const vxm_frame_map *frames, int axis,
@@ -124,8 +160,7 @@ static vxm_status skip_blank_frames(vxm_reader *reader, const vxm_frame_map *fra
     for (int i = 0; i < frames->rank; i++)
         box.start[frames->axes[i]] = corner[frames->axes[i]];
     corner[axis] -= doubtful;
-    if (vxm_product(reader->chunk, ndim) * item > MAX_SEARCHED_CHUNK ||
-        reader->lane_bytes > 4 * MAX_SEARCHED_CHUNK)
+    if (!is_searchable(reader))
         return VXM_OK;
     vxm_dense_strides(ndim, box.count, item, strides);
     VXM_TRY(reader->ops->read(reader, &box, blank, strides, NULL, error));
@@ -140,25 +175,56 @@ static vxm_status skip_blank_frames(vxm_reader *reader, const vxm_frame_map *fra
         last.start[a] = a <= axis ? corner[a] : reader->info.shape[a] - 1;
         last.count[a] = a == axis ? doubtful : 1;
     }
-    vxm_blocks blocks = vxm_cut_blocks(ndim, last.count, reader->chunk,
-                                       vxm_max(vxm_product(reader->chunk, ndim), VXM_MIB / item));
-    char *voxels = malloc((size_t)(vxm_product(blocks.shape, ndim) * item));
-    vxm_status status = voxels ? VXM_OK : VXM_FAIL_MEMORY(error);
-    for (bool more = true; more && status == VXM_OK && end < doubtful;
-         more = vxm_next_block(&blocks)) {
-        for (int a = 0; a < ndim; a++) {
-            box.start[a] = last.start[a] + blocks.first[a];
-            box.count[a] = blocks.count[a];
-        }
-        vxm_dense_strides(ndim, box.count, item, strides);
-        status = reader->ops->read(reader, &box, voxels, strides, NULL, error);
-        if (status == VXM_OK)
-            find_last_written(&blocks, axis, voxels, blank, (size_t)item, &end);
-    }
-    free(voxels);
-    reader->ops->rest(reader);
+    VXM_TRY(find_written_length(reader, &last, axis, blank, &end, error));
     corner[axis] += end;
-    return status;
+    return VXM_OK;
+}
+
+/* Whether a blank last frame can only mean that a scan was aborted. Darks may be blank, and so may
+ * the slices of a result, which has floats or voxmill's `spacing`. */
+static bool must_end_in_counts(const vxm_hdf5_input *input, const char *path, hid_t dataset,
+                               const vxm_frame_map *frames, vxm_type type)
+{
+    const int64_t last = frames->shape[0] - 1;
+    if (type == VXM_FLOAT32 || type == VXM_FLOAT64 || strstr(strrchr(path, '/'), "dark") ||
+        H5Aexists(dataset, "spacing") > 0)
+        return false;
+    if (input->keys && last < input->key_count &&
+        (input->keys[last] < VXM_PROJECTION || input->keys[last] >= VXM_DARK))
+        return false;
+    return is_measured(input, path, dataset, frames->ndim);
+}
+
+/* A scan that is aborted within its last chunk, or within contiguous storage, lacks no chunk. */
+static vxm_status drop_blank_end(const vxm_hdf5_input *input, const char *path, hid_t dataset,
+                                 const vxm_frame_map *frames, vxm_reader *reader, vxm_error *error)
+{
+    if (frames->is_virtual || frames->rank != 1 || frames->axes[0] != 0 || !frames->shape[0])
+        return VXM_OK;
+    /* The first frame of a chunk that exists was written. */
+    const int64_t fewest = (frames->shape[0] - 1) / frames->chunk[0] * frames->chunk[0] + 1;
+    int64_t end = reader->info.shape[0], written = 0;
+    if (end <= fewest || !is_searchable(reader) ||
+        !must_end_in_counts(input, path, dataset, frames, reader->info.type))
+        return VXM_OK;
+    VXM_HANDLE settings = H5Dget_create_plist(dataset);
+    VXM_HANDLE stored = H5Dget_type(dataset);
+    VXM_HANDLE native = H5Tget_native_type(stored, H5T_DIR_DEFAULT);
+    char blank[sizeof(int64_t)] = {0};
+    if (H5Tget_size(native) != vxm_type_size(reader->info.type) ||
+        H5Pget_fill_value(settings, native, blank) < 0)
+        return VXM_OK;
+    vxm_box part = {.step = {1, 1, 1, 1, 1, 1}};
+    memcpy(part.count, reader->info.shape, sizeof part.count);
+    for (; end >= fewest && !written; end = part.start[0] + written) {
+        part.start[0] = (end - 1) / reader->chunk[0] * reader->chunk[0];
+        part.count[0] = end - part.start[0];
+        VXM_TRY(find_written_length(reader, &part, 0, blank, &written, error));
+    }
+    /* A chunk that is all blank exists only because it was written so. */
+    if (written)
+        reader->info.shape[0] = end;
+    return VXM_OK;
 }
 
 static vxm_status refuse(const vxm_hdf5_input *input, const char *path, const vxm_frame_map *frames,
@@ -279,5 +345,7 @@ vxm_status vxm_hdf5_drop_missing_frames(const vxm_hdf5_input *input, const char 
             path);
     if (!is_filled)
         VXM_TRY(drop_frames(input, path, frames, reader, error));
+    else if (frames->is_complete && !input->fills_missing)
+        VXM_TRY(drop_blank_end(input, path, dataset, frames, reader, error));
     return warn_if_short(input, path, frames, planned, reader, error);
 }

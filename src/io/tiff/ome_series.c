@@ -134,7 +134,7 @@ static int64_t own_directory(const vxm_ome_files *files, const vxm_tiff_chain *c
                : 0;
 }
 
-/* A thumbnail is smaller than the largest image. Its page, its name or its colours give it away, as
+/* A thumbnail is smaller than the largest image. Its page, name, depth or colours give it away, as
  * they do a slide scanner's pictures of the slide and its label. */
 static vxm_status is_thumbnail(const vxm_ome_files *files, const vxm_tiff_chain *chain,
                                const vxm_ome_image *image, const vxm_ome_image *largest,
@@ -143,10 +143,11 @@ static vxm_status is_thumbnail(const vxm_ome_files *files, const vxm_tiff_chain 
     *found = false;
     if (image->height >= largest->height && image->width >= largest->width)
         return VXM_OK;
-    const bool is_picture =
-        image->type == VXM_UINT8 && image->samples >= 3 && vxm_product(image->shape, 3) == 1;
+    const bool is_one_plane = image->type == VXM_UINT8 && vxm_product(image->shape, 3) == 1;
+    const bool is_picture = is_one_plane && image->samples >= 3;
     const bool is_tiny = 2 * image->height <= largest->height && 2 * image->width <= largest->width;
     *found = name_holds(image, "thumbnail") || name_holds(image, "preview") ||
+             (is_one_plane && is_tiny && largest->type != VXM_UINT8) ||
              (is_picture && ((is_tiny && largest->samples == 1) || name_holds(image, "label") ||
                              name_holds(image, "macro") || name_holds(image, "overview")));
     const int64_t directory = own_directory(files, chain, &files->ome.runs[image->first_run]);

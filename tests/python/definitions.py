@@ -104,13 +104,10 @@ def rescale(data, dtype, low, high):
 
 
 def direction_of(rise, fall):
-    """From each pixel's largest steps, of which a grid of up to 15 x 15 gives the typical one."""
-    typical = np.maximum(rise, fall)
-    for axis in (-2, -1, -1)[: rise.ndim]:
-        stride = -(-typical.shape[axis] // 15)
-        grid = np.arange(stride // 2, typical.shape[axis], stride)
-        typical = np.median(typical.take(grid, axis), axis)
-    limit = np.clip(rise.size // 8, 1, 32) * typical
+    """From each pixel's largest steps. Their highest 3 x 3 median limits the votes."""
+    grid = (..., *(slice(None, None, 1 + (length > 16)) for length in rise.shape[-2:]))
+    patches = ndimage.median_filter(np.stack([rise, fall])[grid], 3, mode="wrap", axes=(-2, -1))
+    limit = np.clip(rise.size // 8, 1, 8) * patches.max()
     votes = (rise - fall).clip(-limit, limit) if limit > 0 else np.sign(rise - fall)
     return "fall" if votes.sum() < 0 else "rise"
 

@@ -133,16 +133,28 @@ def test_hot_pixels_do_not_choose_the_direction(run, sign, share, sigma):
     assert np.array_equal(found[switches], times[switches])
 
 
-def test_a_small_bright_domain_outweighs_a_faint_drift(run):
-    movie = np.broadcast_to(1000 - 0.05 * np.arange(40)[:, None, None], (40, 64, 64)).copy()
-    movie[17:, :20, :20] += 200
-    assert (run(movie, "switch-time 5 result=time")[:20, :20] == 17).all()
+@pytest.mark.parametrize(("size", "drift", "sigma"), [(20, 1, 0), (14, 0.5, 5), (6, 0.05, 0)])
+def test_a_small_bright_domain_outweighs_a_faint_drift(run, size, drift, sigma):
+    movie = np.random.default_rng(0).normal(1000, sigma, (40, 128, 128))
+    movie -= drift * np.arange(40)[:, None, None]
+    movie[17:, 9 : 9 + size, 9 : 9 + size] += 3000
+    assert (run(movie, "switch-time 5 result=time")[9 : 9 + size, 9 : 9 + size] == 17).all()
 
 
-def test_a_fill_value_does_not_spoil_later_sums(run, device):
+@pytest.mark.parametrize("hot", range(4))
+def test_one_hot_pixel_among_four(run, hot):
+    movie = np.full((20, 4), 5000.0)
+    movie[8:] += 10
+    movie[12:, hot] = 0
+    found = run(movie.reshape(20, 2, 2), "switch-time 3 result=time")
+    assert (np.delete(found, hot) == 8).all()
+
+
+@pytest.mark.parametrize("fills", [[3e38], [3e38, 1e20], [3e38, 3e38, 1e30, 1e12]])
+def test_a_fill_value_does_not_spoil_later_sums(run, device, fills):
     movie = np.full((30, 1, 2), 10, np.float32)
     movie[12:] += 3
-    movie[0], movie[3] = 3e38, 2
+    movie[: len(fills), 0], movie[5] = np.array(fills)[:, None], 2
     time, step = definitions.switch_time(movie, 4, "rise")
     words = ("--devices", device, "switch-time", 4, "direction=rise")
     assert np.array_equal(run(movie, *words, "result=time"), time)

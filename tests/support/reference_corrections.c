@@ -259,26 +259,36 @@ static void switches_free(switches *found)
     free(found->means);
 }
 
-/* For each volume, the median along y, then x, then z, of up to 15 of each pixel's larger step. */
-static reference typical_steps(const switches *rise, const switches *fall, char stack_axis)
+static int compare_steps(const void *left, const void *right)
 {
-    reference steps = reference_create(rise->step.info);
-    steps.info.type = VXM_FLOAT64;
-    for (int64_t i = voxel_count(&steps.info) - 1; i >= 0; i--)
-        steps.values[i] =
-            isnan(rise->step.values[i]) ? 0 : fmax(rise->step.values[i], fall->step.values[i]);
-    for (const char *letter = (char[]){'y', 'x', stack_axis, '\0'}; *letter; letter++) {
-        const int axis = find_axis(&steps.info, *letter);
+    const double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+/* The median of the 3 x 3 steps round pixel i, on a grid that wraps and has every other pixel of an
+ * axis above 16. It is 0 for a pixel off the grid. */
+static double patch_step(const reference *steps, int64_t i)
+{
+    int64_t offsets[2][3] = {{0}};
+    for (int a = 0; a < 2; a++) {
+        const int axis = find_axis(&steps->info, "yx"[a]);
         if (axis < 0)
             continue;
-        const long long stride = (steps.info.shape[axis] + 14) / 15;
-        phrase crop = phrase_of("crop %c=%lld::%lld", *letter, stride / 2, stride),
-               project = phrase_of("project median axis=%c", *letter);
-        const step_call calls[] = {parse_call(crop.text, NULL), parse_call(project.text, NULL)};
-        if (!apply_crop(&calls[0], &steps) || !apply_project(&calls[1], &steps))
-            give_up("the reference cannot take %s", project.text);
+        const int64_t length = steps->info.shape[axis], apart = length > 16 ? 2 : 1;
+        const int64_t stride = axis_stride(&steps->info, axis), at = i / stride % length,
+                      samples = (length + apart - 1) / apart;
+        if (at % apart)
+            return 0;
+        for (int n = 0; n < 3; n++)
+            offsets[a][n] = ((at / apart + n - 1 + samples) % samples * apart - at) * stride;
     }
-    return steps;
+    double window[9];
+    for (int n = 0; n < 9; n++) {
+        const double step = steps->values[i + offsets[0][n / 3] + offsets[1][n % 3]];
+        window[n] = isnan(step) ? 0 : step;
+    }
+    qsort(window, 9, sizeof *window, compare_steps);
+    return window[4];
 }
 
 /* For each volume, a sum that is below 0 if it falls. */
@@ -286,19 +296,22 @@ static double *count_votes(const switches *rise, const switches *fall, const vxm
 {
     const vxm_image_info *info = &rise->step.info;
     const char *volumes = volume_letters(movie);
-    reference typical = typical_steps(rise, fall, find_axis(movie, 'z') >= 0 ? 'z' : 't');
     const int64_t count = group_count(info, volumes), pixels = voxel_count(info) / count;
-    const int64_t times = pixels < 8 ? 1 : pixels < 256 ? pixels / 8 : 32;
-    double *votes = allocate(count, sizeof *votes);
+    const int64_t times = pixels < 8 ? 1 : pixels < 64 ? pixels / 8 : 8;
+    double *votes = allocate(count, sizeof *votes), *patches = allocate(count, sizeof *patches);
+    for (int64_t i = 0; i < voxel_count(info); i++) {
+        double *patch = &patches[group_of(info, volumes, i)];
+        *patch = fmax(*patch, fmax(patch_step(&rise->step, i), patch_step(&fall->step, i)));
+    }
     for (int64_t i = 0; i < voxel_count(info); i++) {
         const int64_t volume = group_of(info, volumes, i);
         const double excess = rise->step.values[i] - fall->step.values[i],
-                     limit = (double)times * typical.values[volume];
+                     limit = (double)times * patches[volume];
         if (!isnan(excess))
             votes[volume] +=
                 limit > 0 ? fmin(fmax(excess, -limit), limit) : (excess > 0) - (excess < 0);
     }
-    reference_free(&typical);
+    free(patches);
     return votes;
 }
 

@@ -25,7 +25,8 @@ static const vxm_parameter parameters[] = {
          .choices = direction_names,
          .default_text = "auto",
          .help = "auto takes the one whose steps have the larger sum over the volume. A pixel "
-                 "counts for at most 32 typical steps there, so that hot pixels do not decide."},
+                 "counts for at most 8 times the largest step of a whole patch, so that hot pixels "
+                 "do not decide."},
     [THRESHOLD] = {.name = "threshold",
                    .kind = VXM_NUMBER_OR_CHOICE,
                    .choices = threshold_names,
@@ -152,28 +153,29 @@ static vxm_status derive_sum(vxm_node *node, int picked, const vxm_side *figure,
     return project_volumes(node, side, "sum", error);
 }
 
-/* A volume's typical step is a median, axis by axis, of the larger of rise and fall. A grid of
- * pixels is enough for that. */
+/* A volume's patch step is the largest that is not confined to a few pixels: the highest 3 x 3
+ * median of its rises or falls. Every other pixel is enough for that. */
 static vxm_status derive_direction(vxm_node *node, vxm_error *error)
 {
-    enum { SAMPLES_ALONG = 15 };
+    enum { SHORT_AXIS = 16 };
     const int axis = ((const vxm_switching *)node->table)->axis;
-    char steps[256];
-    int length =
-        snprintf(steps, sizeof steps, "crop %c=::%d", node->in.letter[axis], VXM_FALL_STEP);
-    for (int a = VXM_Z; a < VXM_AXES; a++) {
-        const long long step = vxm_ceil_div(node->in.shape[a], SAMPLES_ALONG);
-        if (a != axis && node->in.letter[a])
-            length += snprintf(steps + length, sizeof steps - (size_t)length, " %c=%lld::%lld",
-                               node->in.letter[a], step / 2, step);
+    const char *letter = node->in.letter;
+    char steps[128];
+    int sizes[VXM_AXES] = {0},
+        length = snprintf(steps, sizeof steps, "crop %c=::%d", letter[axis], VXM_FALL_STEP);
+    for (int a = VXM_Y; a <= VXM_X; a++) {
+        sizes[a] = a != axis && letter[a] ? 3 : 1;
+        if (a != axis && node->in.shape[a] > SHORT_AXIS)
+            length += snprintf(steps + length, sizeof steps - (size_t)length, " %c=::2", letter[a]);
     }
-    snprintf(steps + length, sizeof steps - (size_t)length, " ! project max axis=%c ! fill-nan 0",
-             node->in.letter[axis]);
-    vxm_side typical = {.input = 0};
-    VXM_TRY(node->binder->derive(node->binder, VXM_OWN_INPUT, false, false, &typical, error));
-    VXM_TRY(node->binder->extend(node->binder, &typical, steps, error));
-    VXM_TRY(project_volumes(node, &typical, "median", error));
-    return derive_sum(node, VXM_PICK_VOTE, &typical, error);
+    snprintf(steps + length, sizeof steps - (size_t)length,
+             " ! fill-nan 0 ! median %d,%d border=wrap ! project max axis=%c", sizes[VXM_Y],
+             sizes[VXM_X], letter[axis]);
+    vxm_side patch = {.input = 0};
+    VXM_TRY(node->binder->derive(node->binder, VXM_OWN_INPUT, false, false, &patch, error));
+    VXM_TRY(node->binder->extend(node->binder, &patch, steps, error));
+    VXM_TRY(project_volumes(node, &patch, "max", error));
+    return derive_sum(node, VXM_PICK_VOTE, &patch, error);
 }
 
 /* Of the steps of each volume, with 0 for a pixel that has none. Sums, unlike means of means, tie

@@ -43,7 +43,8 @@ typedef struct extremes {
 } extremes;
 
 /* Beside a fill value such as 3e38, the other values vanish from a running sum, and are still
- * missing once the fill value has left it. Such a pixel is scanned again, with each sum afresh. */
+ * missing once the fill value has left it. Such a pixel is scanned again, and its sum starts afresh
+ * whenever all the values near the largest one since the last start have left. */
 INLINE void mend_absorbed(extremes *found, const vxm_switching *switching, GLOBAL const char *from,
                           int64_t step, int type)
 {
@@ -53,25 +54,30 @@ INLINE void mend_absorbed(extremes *found, const vxm_switching *switching, GLOBA
 #define SAMPLE(k)                                                           \
     (type == VXM_FLOAT32 ? (double)*(GLOBAL const float *)(from + (k)*step) \
                          : *(GLOBAL const double *)(from + (k)*step))
-    double largest = 0, smallest = (double)INFINITY;
-    for (int k = 0; k < switching->length; k++) {
-        const double size = fabs(SAMPLE(k));
-        largest = size > largest ? size : largest;
-        smallest = size < smallest && size > 0 ? size : smallest;
-    }
     const int width = switching->width;
-    for (int k = width; k <= switching->length - width && smallest < largest * 0x1p-26; k++) {
-        double after = 0, before = 0;
-        for (int j = 0; j < width; j++) {
-            after += SAMPLE(k + j);
-            before += SAMPLE(k - width + j);
+    double difference = 0, largest = 0;
+    int last_large = -1;
+    for (int k = width; k <= switching->length - width; k++) {
+        const bool afresh = last_large < k - width;
+        if (afresh) {
+            difference = largest = 0;
+            for (int j = k; j < k + width; j++)
+                difference += SAMPLE(j) - SAMPLE(j - width);
+        } else {
+            difference =
+                slide(difference, SAMPLE(k - width - 1), SAMPLE(k - 1), SAMPLE(k + width - 1));
         }
-        if (k == width || after - before > found->highest) {
-            found->highest = after - before;
+        for (int j = afresh ? k - width : k + width - 1; j < k + width; j++) {
+            const double size = fabs(SAMPLE(j));
+            largest = size > largest ? size : largest;
+            last_large = size >= largest * 0x1p-16 ? j : last_large;
+        }
+        if (k == width || difference > found->highest) {
+            found->highest = difference;
             found->rise = k;
         }
-        if (k == width || after - before < found->lowest) {
-            found->lowest = after - before;
+        if (k == width || difference < found->lowest) {
+            found->lowest = difference;
             found->fall = k;
         }
     }
@@ -88,16 +94,16 @@ INLINE double figure_of(int figure, double last, const extremes *found)
                                      : 0 - found->lowest;
 }
 
-/* A pixel's rise less its fall, limited to a multiple of the volume's `typical` step, so that hot
- * pixels cannot outweigh the rest. If most pixels have no step, each of the others has one vote. */
-INLINE double vote_of(const vxm_switching *switching, double excess, double typical)
+/* A pixel's rise less its fall, limited to a multiple of the largest step of a `patch`, so that hot
+ * pixels cannot outweigh the rest. If no patch has a step, each pixel that does has one vote. */
+INLINE double vote_of(const vxm_switching *switching, double excess, double patch)
 {
-    const double times = clamp_value(floor(switching->pixels / 8), 1, 32),
-                 limit = typical > 0 ? times * typical : 0x1p-900;
+    const double times = clamp_value(floor(switching->pixels / 8), 1, 8),
+                 limit = patch > 0 ? times * patch : 0x1p-900;
     return isnan(excess) ? 0 : clamp_value(excess, -limit, limit);
 }
 
-/* `sides` are figures of the volume. For a vote, whose figures are just the two steps, its typical
+/* `sides` are figures of the volume. For a vote, whose figures are just the two steps, its patch
  * step. Otherwise, as far as they are needed, the sum of its votes and then the sum of its steps.
  */
 INLINE double pick_result(const vxm_switching *switching, GLOBAL const char *figures, int64_t step,

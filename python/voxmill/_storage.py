@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import os
 import re
+import stat
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -139,7 +141,26 @@ def _files_of(array: Any) -> list[str]:
     if _is_zarr(array) and (root := _zarr_root(array)):
         markers = [os.path.join(root, array.path, marker) for marker in ZARR_MARKERS]
         return markers if os.path.isdir(root) else [root]
-    return []
+    if _is_zarr(array) and type(array.store).__name__ == "ZarrTiffStore":
+        return [series.parent.filehandle.path for series in getattr(array.store, "_data", ())]
+    # nibabel's proxies have this.
+    name = getattr(array, "file_like", None)
+    return [name] if isinstance(name, str) else []
+
+
+def _open_files(mode: int) -> Iterator[str]:
+    """The files that this process has open for reading or for writing."""
+    for link in glob.glob("/proc/self/fd/*"):
+        with contextlib.suppress(FileNotFoundError):
+            if os.lstat(link).st_mode & mode and os.path.isfile(link):
+                yield os.path.realpath(link)
+
+
+def _possible_files(array: Any, mode: int) -> list[str]:
+    """A dataset that h5py reaches through a file object may be in any open file."""
+    if _is_hdf5(array) and array.file.driver == "fileobj":
+        return list(_open_files(mode))
+    return _files_of(array)
 
 
 def _overlap(out: Any, source: Any) -> bool:
@@ -182,7 +203,7 @@ def check_apart(out: Any, inputs: list[Any], sources: Callable[[], Iterable[Give
     """Refuses an array to fill that is an input."""
     if library_of(out) == "cupy":
         return  # The library compares addresses, which is all that can be shared on a GPU.
-    arrays, files = list(_unwrapped(inputs)), _files_of(out)
+    arrays, files = list(_unwrapped(inputs)), _possible_files(out, stat.S_IWUSR)
     is_read = any(_overlap(out, array) for array in arrays)
     for given, source in [*sources(), *_images_among(arrays)] if files else ():
         is_read |= _reads(source, files) and not (
@@ -226,7 +247,7 @@ def check_name_apart(out: str, inputs: list[Any], result_names: Callable[[], lis
     """Refuses a file to write. The library itself sees to the inputs that it has opened."""
     given = [array for array in inputs if not (isinstance(array, Opened) or names_of(array))]
     arrays = list(_unwrapped(given))
-    stored = [(array, file) for array in arrays for file in _files_of(array)]
+    stored = [(array, file) for array in arrays for file in _possible_files(array, stat.S_IRUSR)]
     images = _images_among(arrays)
     if not stored and not images:
         return

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import dask.array
 import h5py
+import nibabel
 import numpy as np
 import pytest
+import tifffile
 import zarr
 
 vm = pytest.importorskip("voxmill")
@@ -106,6 +108,23 @@ def test_an_hdf5_dataset():
         for added, source in enumerate([file["a"], file["view"]]):
             vm.add(source, added, out=file["b"])
             np.testing.assert_array_equal(file["b"], STACK + added)
+
+
+def test_handles_that_do_not_name_their_file():
+    tifffile.imwrite("a.tif", STACK, photometric="minisblack")
+    with tifffile.imread("a.tif", aszarr=True, mode="r+b") as store:
+        handle = zarr.open(store, mode="r+")
+        assert_refused("a.tif", handle)
+        assert_refused(handle, "a.tif")
+        vm.add(handle, 1, out="b.tif")
+        vm.add("b.tif", 1, out=handle)
+    assert np.array_equal(tifffile.imread("a.tif"), STACK + 2)
+    vm.add(STACK, 0, out="a.h5")
+    with open("a.h5", "r+b") as raw, h5py.File(raw, "r+") as file:
+        assert_refused("a.h5::/data", file["data"])
+        assert_refused(file["data"], "a.h5")
+    nibabel.save(nibabel.Nifti1Image(STACK, np.eye(4)), "a.nii")
+    assert_refused(nibabel.load("a.nii").dataobj, "a.nii")
 
 
 def test_datasets_of_one_file_are_apart():

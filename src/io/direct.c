@@ -97,11 +97,12 @@ static vxm_status read_converting(conversion job, const vxm_crew *crew, vxm_erro
     const int ndim = job.layout->ndim;
     /* Of 4-bit voxels, the bytes that a step skips are read too. */
     const int64_t voxel_bytes = job.has_four_bits ? job.box->step[ndim - 1] : job.layout->item;
-    job.blocks =
+    const vxm_blocks blocks =
         vxm_cut_blocks(ndim, job.box->count, NULL, vxm_max(1, VXM_RAW_LANE_BYTES / voxel_bytes));
     int64_t tasks = 1;
     for (int a = 0; a < ndim; a++)
-        tasks *= vxm_ceil_div(job.box->count[a], job.blocks.shape[a]);
+        tasks *= vxm_ceil_div(job.box->count[a], blocks.shape[a]);
+    job.blocks = blocks;
     return vxm_parallel(crew, tasks, convert_block, &job, error);
 }
 

@@ -16,7 +16,8 @@ static int times_asked;
 
 static int number(const char *name, int usual)
 {
-    return getenv(name) ? (int)strtol(getenv(name), NULL, 10) : usual;
+    const char *text = getenv(name);
+    return text ? (int)strtol(text, NULL, 10) : usual;
 }
 
 static const char *card(int index)

@@ -5,19 +5,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-cl_int clGetPlatformIDs(cl_uint room, cl_platform_id *platforms, cl_uint *count)
+cl_int clGetPlatformIDs(cl_uint num_entries, cl_platform_id *platforms, cl_uint *num_platforms)
 {
     platforms[0] = NULL;
-    *count = 1;
+    *num_platforms = 1;
     return CL_SUCCESS;
 }
 
-cl_int clGetDeviceIDs(cl_platform_id platform, cl_device_type type, cl_uint room, cl_device_id *ids,
-                      cl_uint *count)
+cl_int clGetDeviceIDs(cl_platform_id platform, cl_device_type type, cl_uint num_entries,
+                      cl_device_id *devices, cl_uint *num_devices)
 {
     char *gpus = getenv("GPUS");
-    for (*count = 0; gpus && gpus[*count]; ++*count)
-        ids[*count] = (cl_device_id)(gpus + *count);
+    for (*num_devices = 0; gpus && gpus[*num_devices]; ++*num_devices)
+        devices[*num_devices] = (cl_device_id)(gpus + *num_devices);
     return CL_SUCCESS;
 }
 
@@ -34,14 +34,15 @@ static cl_ulong number_of(char gpu, cl_device_info property)
     }
 }
 
-cl_int clGetDeviceInfo(cl_device_id id, cl_device_info property, size_t room, void *value,
-                       size_t *size)
+cl_int clGetDeviceInfo(cl_device_id device, cl_device_info param_name, size_t param_value_size,
+                       void *param_value, size_t *param_value_size_ret)
 {
     static const char text[] = "cl_khr_int64_extended_atomics";
-    const cl_ulong number = number_of(*(const char *)id, property);
-    const int is_text = room > sizeof number;
-    memcpy(value, is_text ? (const void *)text : &number, is_text ? sizeof text : sizeof number);
-    if (size)
-        *size = sizeof number;
+    const cl_ulong number = number_of(*(const char *)device, param_name);
+    const int is_text = param_value_size > sizeof number;
+    memcpy(param_value, is_text ? (const void *)text : &number,
+           is_text ? sizeof text : sizeof number);
+    if (param_value_size_ret)
+        *param_value_size_ret = sizeof number;
     return CL_SUCCESS;
 }

@@ -77,9 +77,11 @@ static bool follows_directly(const vxm_numbered_name *name, int column, bool fol
 /* Whether the column counts days, hours or minutes by its unit, as in 3h20m or 0m30s. */
 static bool starts_duration(const vxm_numbered_name *name, int column)
 {
-    static const char units[] = "dhms";
-    const char *unit = memchr(units, name->name[name->numbers[column].end], strlen(units) - 1);
-    return unit && column + 1 < name->count && name->name[name->numbers[column + 1].end] == unit[1];
+    if (column + 1 >= name->count)
+        return false;
+    const char units[] = {name->name[name->numbers[column].end],
+                          name->name[name->numbers[column + 1].end], '\0'};
+    return strlen(units) == 2 && strstr("dhms", units);
 }
 
 /* Whether the column mostly goes up by 1 and then returns to 0 or 1 where no clock would. */

@@ -11,7 +11,7 @@
 #include "ranks.h"
 #include "text.h"
 
-enum { MOST_THREADS = 4096 };
+enum { MAX_THREADS = 4096 };
 static const char axis_letters[] = "ptczyx";
 
 static bool are_distinct_axes(const char *letters)
@@ -57,9 +57,9 @@ static exit_status read_threads(const char *text, int *threads)
         return EXIT_DONE;
     char *end;
     const double value = strtod(text, &end);
-    if (*end || !(value >= 1 && value <= MOST_THREADS) || value != floor(value))
+    if (*end || !(value >= 1 && value <= MAX_THREADS) || value != floor(value))
         return FAIL(EXIT_USAGE, "--threads %s: give a whole number from 1 to %d", text,
-                    MOST_THREADS);
+                    MAX_THREADS);
     *threads = (int)value;
     return EXIT_DONE;
 }

@@ -30,7 +30,7 @@ static void check_description(const vxm_reader *reader)
     EXPECT(isfinite(reader->z_spacing) && isfinite(reader->t_spacing));
     for (int i = 0; i < 3 && reader->metadata.has_origin; i++)
         EXPECT(isfinite(reader->metadata.origin[i]));
-    EXPECT(reader->lane_bytes >= 0);
+    EXPECT(reader->thread_bytes >= 0);
 }
 
 static void read_corner(vxm_reader *reader, bool last)
@@ -77,7 +77,7 @@ bool check_image(const char *const *names, size_t count)
     if (!succeeded(status, &error))
         return false;
     check_description(reader);
-    if (reader->lane_bytes <= MEMORY_CAP) {
+    if (reader->thread_bytes <= MEMORY_CAP) {
         read_corner(reader, false);
         read_corner(reader, true);
     }

@@ -10,7 +10,7 @@
 #include "io/name_pattern.h"
 #include "io/tiff/directory.h"
 
-enum { MOST_NAMES = 4 };
+enum { MAX_NAMES = 4 };
 
 static int never_read(void *user, const vxm_box *box, void *data, vxm_error *error)
 {
@@ -62,9 +62,9 @@ static void take_pipeline(const target *self, bytes head, char *text)
 
 static void take_input_names(const target *self, bytes head, char *text)
 {
-    const char *names[MOST_NAMES];
+    const char *names[MAX_NAMES];
     size_t count = 0;
-    while (text && count < MOST_NAMES)
+    while (text && count < MAX_NAMES)
         names[count++] = strsep(&text, "\n");
     check_image(names, count);
 }
@@ -77,7 +77,7 @@ static void take_output_name(const target *self, bytes head, char *text)
         vxm_sink_free(sink);
     vxm_output_name name;
     if (succeeded(vxm_output_name_parse(text, &name, &error), &error)) {
-        const int64_t numbers[VXM_MOST_FIELDS] = {0, 7, INT64_MAX};
+        const int64_t numbers[VXM_MAX_FIELDS] = {0, 7, INT64_MAX};
         vxm_strings older = {0};
         EXPECT(strlen(vxm_name_pattern_fill(&name.pattern, numbers).text) < PATH_MAX);
         EXPECT(vxm_name_pattern_find(&name.pattern, &older, NULL) == VXM_OK);

@@ -11,7 +11,7 @@
 #include <string.h>
 
 /* Room for the largest: 11 lists of 11 have 36,168 cases, and 5 of 25 the longest lists. */
-enum { MOST_LISTS = 11, MOST_RANKS = 25, LONGEST = 125, MOST_NODES = 4096, CASE_WORDS = 566 };
+enum { MAX_LISTS = 11, MAX_RANKS = 25, LONGEST = 125, MAX_NODES = 4096, CASE_WORDS = 566 };
 
 typedef enum operation { INPUT, LOWER, HIGHER, SAME } operation;
 
@@ -20,7 +20,7 @@ static struct node {
     operation operation;
     int a, b;
     bool needed;
-} nodes[MOST_NODES];
+} nodes[MAX_NODES];
 static int node_count;
 
 typedef struct list {
@@ -83,7 +83,7 @@ static list input(int which, int length)
 }
 
 /* A network is right if it is so for all zeros and ones. Each bit of a word is one such case. */
-static uint64_t cells[CASE_WORDS][MOST_LISTS][MOST_RANKS];
+static uint64_t cells[CASE_WORDS][MAX_LISTS][MAX_RANKS];
 static int case_count;
 
 static int case_words(void)
@@ -127,7 +127,7 @@ static uint64_t value_of(const struct node *node, const uint64_t *values, int wo
                                        : a;
 }
 
-static uint64_t values[CASE_WORDS][MOST_NODES], right[CASE_WORDS][MOST_LISTS];
+static uint64_t values[CASE_WORDS][MAX_NODES], right[CASE_WORDS][MAX_LISTS];
 
 static int origin(int n)
 {
@@ -197,7 +197,7 @@ typedef struct slope {
 
 static void sort_along(slope along, list *band, const int *ranks, const int *lists)
 {
-    for (int line = 0; line <= (along.of_rank + along.of_list) * MOST_RANKS; line++) {
+    for (int line = 0; line <= (along.of_rank + along.of_list) * MAX_RANKS; line++) {
         list places = {0}, taken = {0};
         for (int i = 0; i < band->count; i++) {
             if (along.of_rank * ranks[i] + along.of_list * lists[i] == line) {
@@ -214,7 +214,7 @@ static void sort_along(slope along, list *band, const int *ranks, const int *lis
 static int select_median(int lists, int length)
 {
     const int most = lists * length / 2 + 1;
-    int ones[MOST_LISTS], band_ranks[LONGEST], band_lists[LONGEST];
+    int ones[MAX_LISTS], band_ranks[LONGEST], band_lists[LONGEST];
     node_count = 0;
     list band = {0};
     for (int rank = 0; rank < length; rank++) {

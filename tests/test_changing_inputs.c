@@ -191,7 +191,8 @@ static void an_interrupted_copy_into_an_hdf5_file_is_undone(void **state)
             VXM_HANDLE from = vxm_hdf5_file("new.h5", H5F_ACC_RDONLY, false);
             VXM_HANDLE to = vxm_hdf5_file("kept/old.h5", H5F_ACC_RDWR, false);
             assert_int_equal(vxm_hdf5_copy(from, "/data", to, "/added", &cancel), !interrupted);
-            assert_int_equal(vxm_mishap_or(VXM_OK, NULL), interrupted ? VXM_CANCELLED : VXM_OK);
+            assert_int_equal(vxm_deferred_error_or(VXM_OK, NULL),
+                             interrupted ? VXM_CANCELLED : VXM_OK);
         }
         assert_int_equal(listing_has(&before, list_files("kept").files), interrupted);
     }

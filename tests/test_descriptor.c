@@ -15,7 +15,7 @@ typedef struct mode_search {
     int high_byte; /* -1 until the first pass has ended */
 } mode_search;
 
-static vxm_status bind_mode(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+static vxm_status bind_mode(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
                             vxm_error *error)
 {
     node->out.type = VXM_FLOAT32;
@@ -62,7 +62,7 @@ static vxm_status finish_counts(vxm_node *node, vxm_findings *findings, vxm_erro
                    : VXM_FAIL(error, VXM_ERROR_ARGUMENT, "counted %lld voxels", (long long)total);
     }
     node->program[node->op_count++] =
-        (vxm_op){.code = VXM_OP_SUBTRACT, .a = search->high_byte * 256 + commonest, .side = -1};
+        (vxm_op){.code = VXM_OP_SUBTRACT, .a = search->high_byte * 256 + commonest, .operand = -1};
     node->survey_bytes = 0;
     return VXM_OK;
 }
@@ -73,10 +73,11 @@ static const vxm_step subtract_mode = {
 
 /* peak: the highest value along the whole stack axis, and its index. */
 
-static vxm_status bind_peak(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+static vxm_status bind_peak(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
                             vxm_error *error)
 {
-    node->reach[VXM_Z] = (vxm_reach){.width = node->in.shape[VXM_Z], .border = VXM_NO_BORDER};
+    node->footprint[VXM_Z] =
+        (vxm_footprint){.width = node->in.shape[VXM_Z], .border = VXM_NO_BORDER};
     vxm_image_drop_axis(&node->out, VXM_Z);
     node->more_results[node->more_result_count++] = (vxm_result){"index", VXM_INT32};
     return VXM_OK;
@@ -175,7 +176,7 @@ static void a_global_figure_takes_passes_of_its_own(void **state)
         assert_true(result[i] == 2.0F * (float)(stack[i] - 1234));
 }
 
-static void a_survey_may_follow_a_fold(void **state)
+static void a_survey_may_follow_a_reduction(void **state)
 {
     static float result[FRAME];
     vxm_sink *sink = sink_of(result, VXM_FLOAT32, 2);
@@ -224,7 +225,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_global_figure_takes_passes_of_its_own),
-        cmocka_unit_test(a_survey_may_follow_a_fold),
+        cmocka_unit_test(a_survey_may_follow_a_reduction),
         cmocka_unit_test(several_results_reach_their_own_sinks),
         NOTING_TEST(several_results_end_the_pipeline),
     };

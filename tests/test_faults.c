@@ -7,7 +7,7 @@
 #include "support/mock_device.h"
 #include "support/random_pipeline.h"
 
-enum { KIB = 1 << 10, TIGHT_CAP = 192 * KIB, MOST_MOCKS = 3 };
+enum { KIB = 1 << 10, TIGHT_CAP = 192 * KIB, MAX_MOCKS = 3 };
 
 /* ---- Jobs, and their results on the CPU ---- */
 
@@ -83,13 +83,13 @@ typedef struct rig {
     phrase label;
     int mock_count;
     uint64_t memory, device_memory;
-    mock_device mocks[MOST_MOCKS];
+    mock_device mocks[MAX_MOCKS];
     vxm_context *context;
 } rig;
 
 static void rig_open(rig *r)
 {
-    vxm_device *devices[MOST_MOCKS];
+    vxm_device *devices[MAX_MOCKS];
     for (int m = 0; m < r->mock_count; m++) {
         mock_open(&r->mocks[m], r->label.text, dice_from_text(r->label.text).state + (uint64_t)m);
         devices[m] = &r->mocks[m].device;
@@ -150,7 +150,7 @@ static void late_copies_change_no_bit(void **state)
         job work = random_pipeline_job(&p);
         image wanted = result_on_cpu(&work);
         job_shuffle_layouts(&work, -1, &d);
-        const int mock_count = 1 + seed % MOST_MOCKS, delay = dice_one_in(&d, 2) ? 0 : 100;
+        const int mock_count = 1 + seed % MAX_MOCKS, delay = dice_one_in(&d, 2) ? 0 : 100;
         bool done = !case_is_wanted(p.label.text);
         for (uint64_t cap = (uint64_t)dice_between(&d, 64, 256) * KIB; !done; cap *= 4) {
             rig r = {phrase_of("%s on %d mocks, caps of %" PRIu64 "K, delay %d, %s", p.label.text,

@@ -19,7 +19,7 @@
 
 enum { LANES = 3, POISON = 0xa5 };
 
-static vxm_crew crew = {.lanes = LANES};
+static vxm_threads threads = {.count = LANES};
 static vxm_error error;
 static vxm_strings warnings;
 
@@ -115,10 +115,10 @@ static vxm_box whole(const vxm_image_info *info)
 static vxm_status check_box(vxm_reader *reader, const vxm_box *box, uint64_t seed, vxm_error *why)
 {
     const array got = make_array(&reader->info, box, &seed);
-    vxm_status status = reader->ops->read(reader, box, got.data, got.strides, &crew, why);
+    vxm_status status = reader->ops->read(reader, box, got.data, got.strides, &threads, why);
     if (status == VXM_OK && !visit(&reader->info, box, &got, false))
         status =
-            VXM_FAIL(why, VXM_ERROR_IO, "wrong voxels in %s", vxm_shape_words(&reader->info).text);
+            VXM_FAIL(why, VXM_ERROR_IO, "wrong voxels in %s", vxm_shape_string(&reader->info).text);
     for (int64_t i = 0; status == VXM_OK && i < got.bytes; i++)
         if (got.block[i] != POISON)
             status = VXM_FAIL(why, VXM_ERROR_IO, "a gap in the array was written to");
@@ -126,7 +126,7 @@ static vxm_status check_box(vxm_reader *reader, const vxm_box *box, uint64_t see
     return status;
 }
 
-static vxm_status check_random_box(void *user, int64_t task, int lane, vxm_error *why)
+static vxm_status check_random_box(void *user, int64_t task, int thread, vxm_error *why)
 {
     vxm_reader *reader = user;
     uint64_t seed = (uint64_t)task * 7919;
@@ -144,7 +144,7 @@ static vxm_status check_random_box(void *user, int64_t task, int lane, vxm_error
 
 static void check_and_close(vxm_reader *reader, int boxes)
 {
-    ASSERT_OK(vxm_parallel(&crew, boxes, check_random_box, reader, &error));
+    ASSERT_OK(vxm_parallel(&threads, boxes, check_random_box, reader, &error));
     vxm_reader_free(reader);
 }
 
@@ -154,7 +154,7 @@ typedef struct tiling {
     int64_t size[VXM_MAX_AXES], tiles[VXM_MAX_AXES];
 } tiling;
 
-static vxm_status write_tile(void *user, int64_t task, int lane, vxm_error *why)
+static vxm_status write_tile(void *user, int64_t task, int thread, vxm_error *why)
 {
     const tiling *job = user;
     uint64_t seed = (uint64_t)task;
@@ -166,7 +166,7 @@ static vxm_status write_tile(void *user, int64_t task, int lane, vxm_error *why)
     const array voxels = make_array(&job->info, &box, &seed);
     visit(&job->info, &box, &voxels, true);
     const vxm_status status =
-        job->writer->ops->write(job->writer, &box, voxels.data, voxels.strides, &crew, why);
+        job->writer->ops->write(job->writer, &box, voxels.data, voxels.strides, &threads, why);
     free(voxels.block);
     return status;
 }
@@ -179,7 +179,7 @@ static void write_tiles(vxm_writer *writer, const vxm_image_info *info, const ch
         job.size[a] = vxm_ceil_div(info->shape[a], strchr(split, info->axes[a]) ? 3 : 1);
         job.tiles[a] = vxm_ceil_div(info->shape[a], job.size[a]);
     }
-    ASSERT_OK(vxm_parallel(&crew, vxm_product(job.tiles, info->ndim), write_tile, &job, &error));
+    ASSERT_OK(vxm_parallel(&threads, vxm_product(job.tiles, info->ndim), write_tile, &job, &error));
 }
 
 static int entries_in(const char *folder)
@@ -226,7 +226,7 @@ static void save(const char *path, const char *compress, vxm_image_info info, co
 {
     vxm_writer *writer = begin(path, compress, &info, true);
     write_tiles(writer, &info, split);
-    ASSERT_OK(writer->ops->commit(writer, &crew, &error));
+    ASSERT_OK(writer->ops->commit(writer, &threads, &error));
     writer->ops->close(writer);
 }
 
@@ -235,7 +235,7 @@ static vxm_reader *open_image(const char *name, char join, const char *shape)
     vxm_reader *reader = NULL;
     ASSERT_OK(vxm_reader_open(&name, 1, join, NULL, &warnings, &reader, &error));
     assert_int_equal(warnings.count, 0);
-    assert_string_equal(vxm_shape_words(&reader->info).text, shape);
+    assert_string_equal(vxm_shape_string(&reader->info).text, shape);
     return reader;
 }
 
@@ -264,7 +264,7 @@ static void files_take_and_give_any_box(void **state)
     assert_int_equal(entries_in("."), 1);
 }
 
-/* Frames of several chunks, so that some boxes cover one and others meet in the spool. */
+/* Frames of several chunks, so that some boxes cover one and others meet in the temporary file. */
 static void every_format_takes_and_gives_any_box(void **state)
 {
     static const char *const outputs[][2] = {
@@ -381,7 +381,7 @@ static void a_huge_strip_is_read_in_bands(void **state)
     vxm_reader *reader = open_image("a.tif", 0, "900 x 800 x 3 (yxc)");
     struct stat file;
     assert_int_equal(stat("a.tif", &file), 0);
-    assert_in_range(reader->lane_bytes, file.st_size, file.st_size + VXM_MIB);
+    assert_in_range(reader->thread_bytes, file.st_size, file.st_size + VXM_MIB);
     const int64_t tops[] = {100, 150, 700, 0, 120, 850};
     for (size_t i = 0; i < VXM_COUNT_OF(tops); i++)
         ASSERT_OK(check_box(reader, &(vxm_box){{tops[i]}, {50, 800, 3}, {1, 1, 1}}, i, &error));
@@ -417,7 +417,7 @@ static void a_cancelled_output_leaves_nothing(void **state)
         vxm_writer *writer = begin(paths[i % 2], i / 2 ? "lzw" : NULL, &info, false);
         write_tiles(writer, &info, i / 2 ? "y" : "z");
         assert_int_equal(
-            writer->ops->commit(writer, &(vxm_crew){.lanes = 1, .cancel = &cancel}, &error),
+            writer->ops->commit(writer, &(vxm_threads){.count = 1, .cancel = &cancel}, &error),
             VXM_CANCELLED);
         writer->ops->close(writer);
         assert_int_equal(entries_in("."), 0);
@@ -430,7 +430,7 @@ static void a_name_taken_during_the_job_is_not_clobbered(void **state)
     vxm_writer *writer = begin("a.tif", NULL, &info, false);
     write_tiles(writer, &info, "z");
     save("a.tif", NULL, IMAGE(VXM_UINT8, "yx", 2, 3), "");
-    assert_int_equal(writer->ops->commit(writer, &crew, &error), VXM_ERROR_IO);
+    assert_int_equal(writer->ops->commit(writer, &threads, &error), VXM_ERROR_IO);
     writer->ops->close(writer);
     check_and_close(open_image("a.tif", 0, "2 x 3 (yx)"), 1);
     assert_int_equal(entries_in("."), 1);
@@ -446,7 +446,7 @@ static void a_series_that_cannot_be_placed_restores_the_older_one(void **state)
     assert_non_null(strstr(error.message, "another job"));
     write_tiles(writer, &info, "z");
     assert_int_equal(mkdir("out/3.tif", 0777), 0);
-    assert_int_equal(writer->ops->commit(writer, &crew, &error), VXM_ERROR_IO);
+    assert_int_equal(writer->ops->commit(writer, &threads, &error), VXM_ERROR_IO);
     writer->ops->close(writer);
     assert_int_equal(entries_in("out"), 3);
     check_and_close(open_image("out", 0, "2 x 5 x 5 (zyx)"), 1);
@@ -502,7 +502,7 @@ static int remove_folder(void **state)
 static void a_file_in_memory_is_written_through_a_mapping(void **state)
 {
     enum { START = 4099, SIZE = START + (17 << 20), BYTES = (33 << 20) + 5 };
-    const vxm_crew many = {.pool = crew.pool, .lanes = 2 * LANES};
+    const vxm_threads many = {.pool = threads.pool, .count = 2 * LANES};
     vxm_file file = {0};
     ASSERT_OK(vxm_file_adopt(memfd_create("test", 0), "test", &file, &error));
     assert_true(vxm_suits_mapping(&file, BYTES, &many));
@@ -565,9 +565,9 @@ int main(void)
         TEST(a_build_without_libtiff_names_the_package),
 #endif
     };
-    if (vxm_pool_create(2 * LANES, &crew.pool, NULL) != VXM_OK)
+    if (vxm_pool_create(2 * LANES, &threads.pool, NULL) != VXM_OK)
         return 1;
     const int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    vxm_pool_free(crew.pool);
+    vxm_pool_free(threads.pool);
     return failures;
 }

@@ -18,7 +18,7 @@
 #define BEYOND_THE_CAP (40 * MIB)
 #define FILTER "median 3,3,3"
 
-enum { DEPTH = 1031, HEIGHT = 2039, WIDTH = 2053, MOST_DEVICES = 8, CUBE = 27 };
+enum { DEPTH = 1031, HEIGHT = 2039, WIDTH = 2053, MAX_DEVICES = 8, CUBE = 27 };
 
 /* ---- The volume ---- */
 
@@ -119,12 +119,12 @@ static bool write_sparse_file(void)
 
 /* ---- Running ---- */
 
-static char devices[MOST_DEVICES][24];
+static char devices[MAX_DEVICES][24];
 static int device_count;
 
 static void add_device(const char *id)
 {
-    if (device_count < MOST_DEVICES)
+    if (device_count < MAX_DEVICES)
         snprintf(devices[device_count++], sizeof *devices, "%s", id);
 }
 

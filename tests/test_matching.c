@@ -146,7 +146,7 @@ static void check_argmax(const char *label, const problem *p, const image *index
 }
 
 enum { CAP_LEVELS = 6 };
-static vxm_context *capped_contexts[MOST_BACKENDS][CAP_LEVELS];
+static vxm_context *capped_contexts[MAX_BACKENDS][CAP_LEVELS];
 
 /* With two workers, and the first cap from a small one up that holds a tile. */
 static outcome run_capped(const job *work, const backend *target)

@@ -157,43 +157,44 @@ static void judge(const char *label, vxm_status status, const vxm_error *error, 
 
 enum { CAP_LEVELS = 7, SMALLEST_CAP = 64 << 10 };
 
-typedef struct crew {
+typedef struct threads {
     phrase devices;
     const char *simd;
     int threads;
     vxm_context *contexts[CAP_LEVELS];
     int runs, tiled_runs;
-} crew;
+} threads;
 
-static crew crews[2 * MOST_BACKENDS + 1];
-static size_t crew_count;
+static threads thread_sets[2 * MAX_BACKENDS + 1];
+static size_t threads_count;
 
-static int open_crews(void **state)
+static int open_threads(void **state)
 {
     open_backends(state);
     phrase everyone = {""};
     for (size_t b = 0; b < backend_count; b++) {
         const char *device = backends[b].device;
-        crews[crew_count++] = (crew){phrase_of("%s", device), backends[b].simd, .threads = 1};
+        thread_sets[threads_count++] =
+            (threads){phrase_of("%s", device), backends[b].simd, .threads = 1};
         if (backends[b].simd && b + 1 < backend_count && backends[b + 1].simd)
             continue;
-        crews[crew_count++] = (crew){phrase_of("%s,%s", device, device), .threads = 4};
+        thread_sets[threads_count++] = (threads){phrase_of("%s,%s", device, device), .threads = 4};
         phrase_add(&everyone, "%s%s", everyone.text[0] ? "," : "", device);
     }
-    crews[crew_count++] = (crew){everyone, .threads = 3};
+    thread_sets[threads_count++] = (threads){everyone, .threads = 3};
     return 0;
 }
 
-static int close_crews(void **state)
+static int close_threads(void **state)
 {
-    for (size_t c = 0; c < crew_count; c++)
+    for (size_t c = 0; c < threads_count; c++)
         for (int level = 0; level < CAP_LEVELS; level++)
-            vxm_context_free(crews[c].contexts[level]);
+            vxm_context_free(thread_sets[c].contexts[level]);
     return close_backends(state);
 }
 
 /* Takes the first cap, from a small one up, that holds the counters and a tile. */
-static void check_capped(measuring work, crew *team, expectation *wanted)
+static void check_capped(measuring work, threads *team, expectation *wanted)
 {
     const phrase start = work.label;
     /* The CPU reads most arrays where they lie, in one tile whatever the cap. */
@@ -251,9 +252,9 @@ static void check_pipeline(const char *pipeline, const image *input, const image
             judge(work.label.text, status, &error, report, &wanted);
         }
     }
-    for (size_t c = 0; c < crew_count && cuts == ALSO_CAPPED; c++)
-        check_capped((measuring){label, pipeline, input, random_host_layout(&d), -1}, &crews[c],
-                     &wanted);
+    for (size_t c = 0; c < threads_count && cuts == ALSO_CAPPED; c++)
+        check_capped((measuring){label, pipeline, input, random_host_layout(&d), -1},
+                     &thread_sets[c], &wanted);
     vxm_report_free(wanted.first);
     measurements_free(&wanted.reference);
 }
@@ -460,10 +461,10 @@ static void any_cap_and_any_workers_give_the_same(void **state)
     for (size_t i = 0; i < (quick_run() ? 1 : COUNT_OF(inputs)); i++)
         check_random("histogram;histogram 5000 per=z;stats;stats per=tz;" STATS, inputs[i].type,
                      inputs[i].shape, inputs[i].fill, ALSO_CAPPED);
-    for (size_t c = 0; c < crew_count && all_cases_are_wanted(); c++)
-        if (4 * crews[c].tiled_runs < crews[c].runs)
-            note_failure("%s: only %d of %d runs had several tiles", crews[c].devices.text,
-                         crews[c].tiled_runs, crews[c].runs);
+    for (size_t c = 0; c < threads_count && all_cases_are_wanted(); c++)
+        if (4 * thread_sets[c].tiled_runs < thread_sets[c].runs)
+            note_failure("%s: only %d of %d runs had several tiles", thread_sets[c].devices.text,
+                         thread_sets[c].tiled_runs, thread_sets[c].runs);
 }
 
 /* With this many groups a digit has 8 bits. */
@@ -546,5 +547,5 @@ int main(void)
         NOTING_TEST(earlier_steps_are_measured),
         NOTING_TEST(counts_can_go_to_an_array),
     };
-    return cmocka_run_group_tests(tests, open_crews, close_crews);
+    return cmocka_run_group_tests(tests, open_threads, close_threads);
 }

@@ -8,7 +8,7 @@
 #include "steps/median/merges.h"
 #include "support/harness.h"
 
-enum { MOST_INPUTS = 27, WORD_INPUTS = 6, MOST_LISTS = 11, LONGEST = 25 };
+enum { MAX_INPUTS = 27, WORD_INPUTS = 6, MAX_LISTS = 11, LONGEST = 25 };
 
 typedef uint64_t item;
 #define LOWER(a, b) ((a) & (b))
@@ -36,7 +36,7 @@ DEFINE_MEDIAN(3, 9)
  * network gives the ranks from `first` to `last` of the sorted inputs. */
 static void prove(void (*network)(item *ranks, const item *inputs), int count, int first, int last)
 {
-    item inputs[MOST_INPUTS] = {0}, with_at_least[MOST_INPUTS + 1] = {0}, ranks[MOST_INPUTS];
+    item inputs[MAX_INPUTS] = {0}, with_at_least[MAX_INPUTS + 1] = {0}, ranks[MAX_INPUTS];
     for (int bit = 0; bit < 64; bit++) {
         for (int i = 0; i < WORD_INPUTS; i++)
             inputs[i] |= (item)(bit >> i & 1) << bit;
@@ -62,8 +62,8 @@ typedef struct trial {
     item (*select)(item lists[][LONGEST]);
     int count, length;
     int orders; /* 0 for every order of the lists, or so many at random */
-    int ones[MOST_LISTS], cases;
-    item lists[MOST_LISTS][LONGEST], majority;
+    int ones[MAX_LISTS], cases;
+    item lists[MAX_LISTS][LONGEST], majority;
     int64_t total;
     dice d;
 } trial;
@@ -89,7 +89,7 @@ static void add_case(trial *t, const int *ones, bool is_majority)
 
 static void add_shuffled_case(trial *t, bool is_majority)
 {
-    int ones[MOST_LISTS] = {0};
+    int ones[MAX_LISTS] = {0};
     for (int l = 0; l < t->count; l++) {
         const int64_t place = dice_between(&t->d, 0, l);
         ones[l] = ones[place];
@@ -199,14 +199,14 @@ static void runs_are_sorted_and_merged_for_every_input(void **state)
 static void lists_of_merges_find_the_middle(void **state)
 {
     enum { RUN = VXM_MERGED_RUN };
-    static vxm_merge room[VXM_MOST_MERGED * 4];
+    static vxm_merge room[VXM_MAX_MERGED * 4];
     dice d = dice_from_text("merges");
-    for (int keys = 1; keys <= VXM_MOST_MERGED; keys += keys < 200 || keys > 2030 ? 1 : 7) {
+    for (int keys = 1; keys <= VXM_MAX_MERGED; keys += keys < 200 || keys > 2030 ? 1 : 7) {
         assert_true(vxm_most_merges(keys) <= (int64_t)VXM_COUNT_OF(room));
         const vxm_merges merges = vxm_list_merges(keys, room);
         assert_true(merges.end - room <= vxm_most_merges(keys));
         for (int trial_number = 0; trial_number < 40; trial_number++) {
-            int zeros[VXM_MOST_MERGED / RUN] = {0};
+            int zeros[VXM_MAX_MERGED / RUN] = {0};
             const int middle_is_zero = trial_number % 2;
             for (int left = keys / 2 + middle_is_zero; left;) {
                 const int run = (int)dice_between(&d, 0, keys - 1) / RUN;

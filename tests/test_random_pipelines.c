@@ -8,7 +8,7 @@
 #include "support/harness.h"
 #include "support/random_pipeline.h"
 
-enum { CAP_LEVELS = 7, SMALLEST_CAP = 48 << 10, MOST_SETUPS = 64 };
+enum { CAP_LEVELS = 7, SMALLEST_CAP = 48 << 10, MAX_SETUPS = 64 };
 
 typedef enum capped { CAP_HOST = 1, CAP_DEVICE = 2, CAP_BOTH = 3 } capped;
 
@@ -24,12 +24,12 @@ typedef struct setup {
     int runs, tiled_runs, shared_runs;
 } setup;
 
-static setup setups[MOST_SETUPS];
+static setup setups[MAX_SETUPS];
 static size_t setup_count;
 
 static void add_setup(const char *first, const char *second, setup settings)
 {
-    if (setup_count == MOST_SETUPS)
+    if (setup_count == MAX_SETUPS)
         give_up("too many devices to mix");
     settings.devices = second ? phrase_of("%s,%s", first, second) : phrase_of("%s", first);
     setups[setup_count++] = settings;

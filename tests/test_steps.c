@@ -532,8 +532,8 @@ static void streamed_medians_are_the_same(void **state)
 
 int main(void)
 {
-    enum { MOST_TESTS = 128 };
-    struct CMUnitTest tests[MOST_TESTS] = {
+    enum { MAX_TESTS = 128 };
+    struct CMUnitTest tests[MAX_TESTS] = {
         NOTING_TEST(rows_name_registered_steps),
         NOTING_TEST(known_vectors_hold),
         NOTING_TEST(streamed_medians_are_the_same),
@@ -545,7 +545,7 @@ int main(void)
         count++;
     for (size_t step = 0; step < vxm_step_count(); step++) {
         vxm_step_info info = VXM_INIT(vxm_step_info);
-        if (count == MOST_TESTS || vxm_step_describe(step, &info, NULL) != VXM_OK)
+        if (count == MAX_TESTS || vxm_step_describe(step, &info, NULL) != VXM_OK)
             give_up("cannot list step %zu", step);
         tests[count++] = (struct CMUnitTest){.name = info.name,
                                              .test_func = step_matches_its_reference,

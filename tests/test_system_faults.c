@@ -15,10 +15,10 @@
 #include "system/sample_files.h"
 
 /* Where the file system has no extended attributes, or setting one fails. */
-#define RECEIPT ".voxmill-receipt"
+#define MARKER ".voxmill-receipt"
 
 /* Every n-th call is tried: by default, and in a quick run. */
-enum { USUAL_STRIDE = 7, QUICK_STRIDE = 61, QUICK_KILLING_STRIDE = 11, MOST_SECONDS_A_JOB = 60 };
+enum { USUAL_STRIDE = 7, QUICK_STRIDE = 61, QUICK_KILLING_STRIDE = 11, MAX_SECONDS_A_JOB = 60 };
 
 typedef struct scenario {
     file_job job;
@@ -57,7 +57,7 @@ static void restore_start(void)
 {
     remove_tree("out");
     copy_tree("start", "out");
-    alarm(MOST_SECONDS_A_JOB);
+    alarm(MAX_SECONDS_A_JOB);
 }
 
 /* False if the job ended before that call. */
@@ -65,7 +65,7 @@ static bool kill_job(const file_job *job, const char *call, int64_t number)
 {
     const pid_t child = fork();
     if (child == 0) {
-        alarm(MOST_SECONDS_A_JOB);
+        alarm(MAX_SECONDS_A_JOB);
         die_at_call(call, number);
         _exit(run_file_job(job, NULL, NULL) != VXM_OK);
     }
@@ -161,7 +161,7 @@ static void check_files(const scenario *given, const expectation *right, const f
         found = finished_looking(found);
     else if (!succeeded)
         found = without(found, ".partial/");
-    expect_files(without(found, RECEIPT), succeeded ? right->after : right->before,
+    expect_files(without(found, MARKER), succeeded ? right->after : right->before,
                  given->several ? &right->after : NULL, succeeded ? "success" : "an error");
 }
 
@@ -177,7 +177,7 @@ static void resume(const scenario *given, const expectation *right)
     if (!expect_ok(phrase_of("%s, resumed", label.text).text, run_file_job(&job, NULL, &error),
                    &error))
         return;
-    listing found = without(list_files("out"), RECEIPT);
+    listing found = without(list_files("out"), MARKER);
     /* A scratch file has a name for a moment, while it is empty. */
     for (int f = found.count - 1; f >= 0; f--)
         if (!found.files[f].digest && !fnmatch(".voxmill-[0-9]*.partial", found.files[f].path, 0))
@@ -248,10 +248,10 @@ static void prepare(const scenario *given, expectation *right)
     remove_tree("start");
     if (given->older.input)
         assert_ok(run_file_job(&given->older, NULL, &error), &error);
-    right->older = without(list_files("out"), RECEIPT);
+    right->older = without(list_files("out"), MARKER);
     copy_tree("out", "start");
     assert_ok(run_file_job(&given->job, NULL, &error), &error);
-    right->after = without(list_files("out"), RECEIPT);
+    right->after = without(list_files("out"), MARKER);
     assert_non_null(stray(&right->after, &right->older, &right->older));
 
     restore_start();
@@ -261,12 +261,12 @@ static void prepare(const scenario *given, expectation *right)
         remove_tree("start");
         copy_tree("out", "start");
     }
-    right->before = without(list_files("out"), RECEIPT);
+    right->before = without(list_files("out"), MARKER);
     fail_call(0, false);
     const vxm_status status = run_file_job(&given->job, &right->said, &error);
     right->calls = stop_failing().calls;
     assert_ok(status, &error);
-    expect_files(without(list_files("out"), RECEIPT), right->after, NULL, "no fault");
+    expect_files(without(list_files("out"), MARKER), right->after, NULL, "no fault");
     if (strtol(right->said.text, NULL, 10) < given->least_passes)
         note_failure("%s: only %s", label.text, right->said.text);
 }
@@ -479,7 +479,7 @@ static void a_job_killed_at_any_call_resumes(void **state)
     kill_at_each_call(after_an_earlier_run, COUNT_OF(after_an_earlier_run));
 }
 
-/* There it takes --resume from the start, or a batch, to leave a receipt. */
+/* There it takes --resume from the start, or a batch, to leave a marker. */
 static void a_job_killed_on_nfs_resumes(void **state)
 {
     acts_like_nfs = true;
@@ -497,7 +497,7 @@ static int set_up(void **state)
     signal(SIGALRM, name_the_case);
     if (enter_scratch_folder(state) != 0)
         return -1;
-    has_attributes = keeps_receipts(".");
+    has_attributes = keeps_markers(".");
     include_json_allocations();
     write_sample_files();
     return 0;

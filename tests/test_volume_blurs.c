@@ -138,10 +138,11 @@ static void check_every_kernel(const backend *tested, vxm_device *device)
 static vxm_device *watch(vxm_context *context)
 {
     static vxm_device_ops watching;
-    vxm_team team;
+    vxm_device_set device_set;
     vxm_error error;
-    assert_ok(vxm_context_muster(context, &(vxm_workload){.cuda_ordinal = -1}, &team, &error),
-              &error);
+    assert_ok(
+        vxm_context_open_devices(context, &(vxm_workload){.cuda_ordinal = -1}, &device_set, &error),
+        &error);
     vxm_device *device = context->workers[0]->device;
     real_ops = device->ops;
     watching = *real_ops;

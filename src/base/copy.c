@@ -4,7 +4,7 @@
 
 #include "base/image.h"
 
-/* Small, so that all lanes end together: a staging block waits for the slowest. */
+/* Small, so that all threads end together: a staging block waits for the slowest. */
 #define TASK_BYTES (64 * VXM_KIB)
 
 typedef struct copy_axis {
@@ -46,7 +46,7 @@ static void copy_row(const copy_job *job, char *to, const char *from, int64_t co
         copy_items(to, from, axis, count, (size_t)item);
 }
 
-static vxm_status copy_task(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status copy_task(void *user, int64_t task, int thread, vxm_error *error)
 {
     const copy_job *job = user;
     /* Threads work far apart, since at one new huge page each would wait for it to be cleared. */
@@ -95,7 +95,7 @@ static void simplify(copy_job *job)
     }
 }
 
-vxm_status vxm_copy_strided(const vxm_crew *crew, int ndim, const int64_t *count, size_t item,
+vxm_status vxm_copy_strided(const vxm_threads *threads, int ndim, const int64_t *count, size_t item,
                             void *to, const int64_t *to_strides, const void *from,
                             const int64_t *from_strides, vxm_error *error)
 {
@@ -104,13 +104,13 @@ vxm_status vxm_copy_strided(const vxm_crew *crew, int ndim, const int64_t *count
                     .total = vxm_product(count, ndim),
                     .to = to,
                     .from = from,
-                    .copy = crew && crew->copy ? crew->copy : memcpy};
+                    .copy = threads && threads->copy ? threads->copy : memcpy};
     for (int a = ndim - 1; a >= 0; a--)
         if (count[a] > 1)
             job.axes[job.ndim++] = (copy_axis){count[a], to_strides[a], from_strides[a]};
     simplify(&job);
     const int64_t tasks = vxm_ceil_div(job.total, TASK_BYTES / job.item);
-    job.fronts = vxm_max(1, vxm_min(tasks, crew ? crew->lanes : 1));
+    job.fronts = vxm_max(1, vxm_min(tasks, threads ? threads->count : 1));
     job.tasks_a_front = vxm_ceil_div(tasks, job.fronts);
-    return vxm_parallel(crew, job.fronts * job.tasks_a_front, copy_task, &job, error);
+    return vxm_parallel(threads, job.fronts * job.tasks_a_front, copy_task, &job, error);
 }

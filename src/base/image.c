@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* Leaves room to scale any offset by a voxel's size, or to double it, without overflow. */
-#define MOST_VOXELS ((int64_t)1 << 56)
+#define MAX_VOXELS ((int64_t)1 << 56)
 
 const char *const vxm_type_names[] = {"uint8", "int8",    "uint16",  "int16", "uint32",
                                       "int32", "float32", "float64", NULL};
@@ -40,7 +40,7 @@ vxm_status vxm_rename_axes(vxm_image_info *info, const char *axes, vxm_error *er
     if (strlen(axes) != (size_t)info->ndim)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "axes '%s': the image has %d axes, %s: give one letter for each", axes,
-                        info->ndim, vxm_shape_words(info).text);
+                        info->ndim, vxm_shape_string(info).text);
     char names[sizeof info->axes] = {0};
     for (int a = 0; a < info->ndim; a++) {
         const char letter = (char)tolower((unsigned char)axes[a]);
@@ -73,13 +73,13 @@ vxm_status vxm_check_info(vxm_image_info *info, vxm_error *error)
     for (int a = 0; a < info->ndim; a++) {
         if (info->shape[a] < 1)
             return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the image is empty: its shape is %s",
-                            vxm_shape_words(info).text);
+                            vxm_shape_string(info).text);
         if (a < (int)strlen(info->axes))
             info->axes[a] = (char)tolower((unsigned char)info->axes[a]);
     }
-    if (vxm_product(info->shape, info->ndim) > MOST_VOXELS)
+    if (vxm_product(info->shape, info->ndim) > MAX_VOXELS)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the shape %s holds more than 2^56 voxels",
-                        vxm_shape_words(info).text);
+                        vxm_shape_string(info).text);
     return vxm_rename_axes(info, info->axes, error);
 }
 
@@ -88,9 +88,9 @@ int64_t vxm_image_bytes(const vxm_image_info *info)
     return vxm_size_mul(vxm_product(info->shape, info->ndim), (int64_t)vxm_type_size(info->type));
 }
 
-vxm_words vxm_shape_words(const vxm_image_info *info)
+vxm_string vxm_shape_string(const vxm_image_info *info)
 {
-    vxm_words words = {"a single value"};
+    vxm_string words = {"a single value"};
     size_t length = 0;
     for (int a = 0; a < info->ndim; a++)
         length += (size_t)snprintf(words.text + length, sizeof words.text - length, "%s%lld",
@@ -118,7 +118,7 @@ bool vxm_next_index(int ndim, const int64_t *count, int64_t *index)
     return false;
 }
 
-static void shrink_blocks(vxm_blocks *blocks, const int64_t *grain, int64_t most_items)
+static void shrink_blocks(vxm_block_walk *blocks, const int64_t *grain, int64_t most_items)
 {
     for (int a = 0; a < blocks->ndim; a++) {
         const int64_t others = vxm_product(blocks->shape, blocks->ndim) / blocks->shape[a];
@@ -129,9 +129,10 @@ static void shrink_blocks(vxm_blocks *blocks, const int64_t *grain, int64_t most
     }
 }
 
-vxm_blocks vxm_cut_blocks(int ndim, const int64_t *whole, const int64_t *grain, int64_t most_items)
+vxm_block_walk vxm_cut_blocks(int ndim, const int64_t *whole, const int64_t *grain,
+                              int64_t most_items)
 {
-    vxm_blocks blocks = {.ndim = ndim};
+    vxm_block_walk blocks = {.ndim = ndim};
     for (int a = 0; a < ndim; a++)
         blocks.whole[a] = blocks.shape[a] = whole[a];
     shrink_blocks(&blocks, grain, most_items);
@@ -140,7 +141,7 @@ vxm_blocks vxm_cut_blocks(int ndim, const int64_t *whole, const int64_t *grain, 
     return blocks;
 }
 
-bool vxm_next_block(vxm_blocks *blocks)
+bool vxm_next_block(vxm_block_walk *blocks)
 {
     for (int a = blocks->ndim - 1; a >= 0; a--) {
         const bool more = blocks->first[a] + blocks->shape[a] < blocks->whole[a];

@@ -21,7 +21,7 @@ vxm_status vxm_rename_axes(vxm_image_info *info, const char *axes, vxm_error *er
 int64_t vxm_length_along(const vxm_image_info *info, char letter);
 int64_t vxm_image_bytes(const vxm_image_info *info);
 /* "41 x 139 x 139 (zyx)" */
-vxm_words vxm_shape_words(const vxm_image_info *info);
+vxm_string vxm_shape_string(const vxm_image_info *info);
 
 /* The strides of a C-ordered array whose last axis has the stride `item`. */
 void vxm_dense_strides(int ndim, const int64_t *count, int64_t item, int64_t *strides);
@@ -29,20 +29,21 @@ void vxm_dense_strides(int ndim, const int64_t *count, int64_t item, int64_t *st
 bool vxm_next_index(int ndim, const int64_t *count, int64_t *index);
 
 /* Walks a box in blocks of a limited size, last axis fastest. */
-typedef struct vxm_blocks {
+typedef struct vxm_block_walk {
     int ndim;
     int64_t whole[VXM_MAX_AXES], shape[VXM_MAX_AXES];
     int64_t first[VXM_MAX_AXES], count[VXM_MAX_AXES]; /* of the present block */
-} vxm_blocks;
+} vxm_block_walk;
 
 /* Starts at the first block. Blocks are whole multiples of `grain`, which may be NULL, if they can.
  */
-vxm_blocks vxm_cut_blocks(int ndim, const int64_t *whole, const int64_t *grain, int64_t most_items);
-bool vxm_next_block(vxm_blocks *blocks);
+vxm_block_walk vxm_cut_blocks(int ndim, const int64_t *whole, const int64_t *grain,
+                              int64_t most_items);
+bool vxm_next_block(vxm_block_walk *blocks);
 
 /* Copies count[] items of `item` bytes, with byte strides of any sign and no need of alignment.
- * Without a crew the calling thread does it all. Fails only when cancelled. */
-vxm_status vxm_copy_strided(const vxm_crew *crew, int ndim, const int64_t *count, size_t item,
+ * Without a threads the calling thread does it all. Fails only when cancelled. */
+vxm_status vxm_copy_strided(const vxm_threads *threads, int ndim, const int64_t *count, size_t item,
                             void *to, const int64_t *to_strides, const void *from,
                             const int64_t *from_strides, vxm_error *error);
 

@@ -20,7 +20,7 @@ typedef struct batch {
     const atomic_bool *cancel;
     int64_t count;
     atomic_int_fast64_t next_task;
-    int lanes, lanes_taken;
+    int thread_count, threads_taken;
     int eligible; /* how many of the pool's first threads may help */
     atomic_int helpers;
     atomic_int status;
@@ -58,7 +58,7 @@ bool vxm_thread_start(pthread_t *thread, void *(*body)(void *), void *user)
     return code == 0;
 }
 
-static void work_on(batch *work, int lane)
+static void work_on(batch *work, int thread)
 {
     while (atomic_load(&work->status) == VXM_OK) {
         const int64_t task = atomic_fetch_add(&work->next_task, 1);
@@ -67,7 +67,7 @@ static void work_on(batch *work, int lane)
         vxm_error error;
         const vxm_status status = work->cancel && atomic_load(work->cancel)
                                       ? VXM_FAIL_CANCELLED(&error)
-                                      : work->task(work->user, task, lane, &error);
+                                      : work->task(work->user, task, thread, &error);
         int expected = VXM_OK;
         if (status != VXM_OK &&
             atomic_compare_exchange_strong(&work->status, &expected, (int)status) && work->error)
@@ -78,7 +78,7 @@ static void work_on(batch *work, int lane)
 static batch *batch_wanting_help(const vxm_pool *pool, int thread)
 {
     for (batch *work = pool->batches; work; work = work->next)
-        if (thread < work->eligible && work->lanes_taken < work->lanes &&
+        if (thread < work->eligible && work->threads_taken < work->thread_count &&
             atomic_load(&work->next_task) < work->count && atomic_load(&work->status) == VXM_OK)
             return work;
     return NULL;
@@ -119,10 +119,10 @@ static void *serve(void *user)
                 pthread_cond_wait(&pool->work_posted, &pool->lock);
             continue;
         }
-        const int lane = work->lanes_taken++;
+        const int thread = work->threads_taken++;
         atomic_fetch_add(&work->helpers, 1);
         pthread_mutex_unlock(&pool->lock);
-        work_on(work, lane);
+        work_on(work, thread);
         lock_briskly(pool);
         if (atomic_fetch_sub(&work->helpers, 1) == 1)
             pthread_cond_broadcast(&pool->helper_left);
@@ -135,7 +135,7 @@ static void post(vxm_pool *pool, batch *work)
 {
     lock_briskly(pool);
     /* A thread that cannot start only costs speed. */
-    while (pool->started < vxm_min(pool->capacity, work->lanes - 1) &&
+    while (pool->started < vxm_min(pool->capacity, work->thread_count - 1) &&
            vxm_thread_start(&pool->threads[pool->started], serve, pool))
         pool->started++;
     work->next = pool->batches;
@@ -158,21 +158,22 @@ static void withdraw(vxm_pool *pool, batch *work)
     pthread_mutex_unlock(&pool->lock);
 }
 
-vxm_status vxm_parallel(const vxm_crew *crew, int64_t count, vxm_task_fn task, void *user,
+vxm_status vxm_parallel(const vxm_threads *threads, int64_t count, vxm_task_fn task, void *user,
                         vxm_error *error)
 {
     batch work = {.task = task,
                   .user = user,
-                  .cancel = crew ? crew->cancel : NULL,
+                  .cancel = threads ? threads->cancel : NULL,
                   .count = count,
-                  .lanes = crew && crew->pool ? (int)vxm_min(crew->lanes, count) : 1,
-                  .lanes_taken = 1,
+                  .thread_count =
+                      threads && threads->pool ? (int)vxm_min(threads->count, count) : 1,
+                  .threads_taken = 1,
                   .error = error};
-    if (crew && work.lanes > 1) {
-        work.eligible = VXM_THREADS_A_LANE * crew->lanes;
-        post(crew->pool, &work);
+    if (threads && work.thread_count > 1) {
+        work.eligible = VXM_POOL_THREADS_PER_SLOT * threads->count;
+        post(threads->pool, &work);
         work_on(&work, 0);
-        withdraw(crew->pool, &work);
+        withdraw(threads->pool, &work);
     } else {
         work_on(&work, 0);
     }

@@ -14,25 +14,26 @@ typedef struct vxm_pool vxm_pool;
 vxm_status vxm_pool_create(int threads, vxm_pool **pool, vxm_error *error);
 void vxm_pool_free(vxm_pool *pool);
 
-/* A crew keeps to this many of the pool's threads for each lane, which leaves room for a reader and
- * a writer at once. Were all threads to take turns in a few lanes, malloc would come to hold a
- * codec's freed buffers for every one of them. */
-enum { VXM_THREADS_A_LANE = 2 };
+/* A threads keeps to this many of the pool's threads for each thread, which leaves room for a
+ * reader and a writer at once. Were all threads to take turns in a few threads, malloc would come
+ * to hold a codec's freed buffers for every one of them. */
+enum { VXM_POOL_THREADS_PER_SLOT = 2 };
 
 /* A share of a pool. */
-typedef struct vxm_crew {
+typedef struct vxm_threads {
     vxm_pool *pool;            /* NULL for the calling thread alone */
-    int lanes;                 /* the most tasks that may run at once */
+    int count;                 /* the most tasks that may run at once */
     const atomic_bool *cancel; /* may be NULL; once true, no further task starts */
     void *(*copy)(void *, const void *, size_t); /* for vxm_copy_strided; NULL for memcpy */
-} vxm_crew;
+} vxm_threads;
 
-/* `lane` is below the crew's lanes, and no two tasks of one call have the same lane at once. */
-typedef vxm_status (*vxm_task_fn)(void *user, int64_t task, int lane, vxm_error *error);
+/* `thread` is below the threads' threads, and no two tasks of one call have the same thread at
+ * once. */
+typedef vxm_status (*vxm_task_fn)(void *user, int64_t task, int thread, vxm_error *error);
 
 /* Runs tasks 0 to count - 1, started in order, and returns when none is running. The first failure
- * stops the rest and is returned. `crew` may be NULL. */
-vxm_status vxm_parallel(const vxm_crew *crew, int64_t count, vxm_task_fn task, void *user,
+ * stops the rest and is returned. `threads` may be NULL. */
+vxm_status vxm_parallel(const vxm_threads *threads, int64_t count, vxm_task_fn task, void *user,
                         vxm_error *error);
 
 /* Starts a thread with asynchronous signals blocked, which leaves them to the host program. */

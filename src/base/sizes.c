@@ -8,7 +8,7 @@
 #include "base/status.h"
 #include "base/text.h"
 
-vxm_words vxm_size_words(int64_t bytes)
+vxm_string vxm_size_string(int64_t bytes)
 {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
     int unit = 0;
@@ -16,7 +16,7 @@ vxm_words vxm_size_words(int64_t bytes)
     for (; value >= 1024; unit++)
         value /= 1024;
     const long tenths = (long)(value * 10 + 0.5);
-    vxm_words words;
+    vxm_string words;
     if (tenths % 10)
         snprintf(words.text, sizeof words.text, "%ld.%ld %s", tenths / 10, tenths % 10,
                  units[unit]);

@@ -55,11 +55,11 @@ static inline int64_t vxm_product(const int64_t *counts, int n)
     return product;
 }
 
-/* Returned by value, for use inside a message: vxm_size_words(n).text is "1.5 GiB". */
-typedef struct vxm_words {
+/* Returned by value, for use inside a message: vxm_size_string(n).text is "1.5 GiB". */
+typedef struct vxm_string {
     char text[160];
-} vxm_words;
+} vxm_string;
 
-vxm_words vxm_size_words(int64_t bytes);
+vxm_string vxm_size_string(int64_t bytes);
 
 #endif

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/mishap.h"
+#include "base/deferred_error.h"
 
 /* No struct of any release is this large: such a size was never initialised. */
 enum { LARGEST_STRUCT = 4096 };
@@ -58,8 +58,8 @@ void vxm_set_system_message(vxm_error *error, int code, const char *format, ...)
     va_end(arguments);
     char words[128];
     vxm_set_message(error, "%s: %s", error->message, strerror_r(code, words, sizeof words));
-    if (vxm_is_mishap(code))
-        vxm_note_mishap(VXM_ERROR_IO, error);
+    if (vxm_is_deferrable(code))
+        vxm_defer_error(VXM_ERROR_IO, error);
 }
 
 void vxm_set_memory_message(vxm_error *error)
@@ -67,7 +67,7 @@ void vxm_set_memory_message(vxm_error *error)
     static const vxm_error no_memory = {"out of memory"};
     if (error)
         *error = no_memory;
-    vxm_note_mishap(VXM_ERROR_MEMORY, &no_memory);
+    vxm_defer_error(VXM_ERROR_MEMORY, &no_memory);
 }
 
 void vxm_prefix_message(vxm_error *error, const char *subject)

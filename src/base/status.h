@@ -10,7 +10,8 @@
 void vxm_set_message(vxm_error *error, const char *format, ...) VXM_PRINTF(2);
 /* The same, followed by ": " and the system's words for the errno value `code`. */
 void vxm_set_system_message(vxm_error *error, int code, const char *format, ...) VXM_PRINTF(3);
-/* Both this and the last may note a mishap, even if `error` is NULL: see mishap.h. */
+/* Both this and the last may note a deferred error, even if `error` is NULL: see deferred error.h.
+ */
 void vxm_set_memory_message(vxm_error *error);
 /* Puts "SUBJECT: " before the message. */
 void vxm_prefix_message(vxm_error *error, const char *subject);

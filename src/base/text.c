@@ -114,9 +114,9 @@ bool vxm_parse_number(const char *text, double *value)
     return end && !*end;
 }
 
-vxm_words vxm_number_words(double value)
+vxm_string vxm_number_string(double value)
 {
-    vxm_words words;
+    vxm_string words;
     locale_t previous = enter_c_locale();
     for (int digits = 15; digits <= 17; digits++) {
         snprintf(words.text, sizeof words.text, "%.*g", digits, value);

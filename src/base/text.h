@@ -40,7 +40,7 @@ const char *vxm_scan_number(const char *text, double *value);
 /* The same for a whole string. */
 bool vxm_parse_number(const char *text, double *value);
 /* The shortest text that reads back as the same number, again with a point. */
-vxm_words vxm_number_words(double value);
+vxm_string vxm_number_string(double value);
 
 /* Reads a file as UTF-8 with \n line ends, from UTF-8, UTF-16 or Windows-1252, with any BOM and
  * line ending. The caller frees the text. */

@@ -15,7 +15,7 @@
     VXM_FAIL(error, VXM_ERROR_IO,                                                              \
              "%s: too large for a text file of its kind (over %s): check that it is the file " \
              "you meant",                                                                      \
-             path, vxm_size_words(largest).text)
+             path, vxm_size_string(largest).text)
 #define FAIL_NO_TEXT(error, path) \
     VXM_FAIL(error, VXM_ERROR_IO, "%s: not a text file: save it as UTF-8", path)
 

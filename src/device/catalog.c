@@ -39,7 +39,7 @@ bool vxm_load_driver(const char *library, const char *const *names, void *functi
 
 vxm_device_entry *vxm_device_list_add(vxm_device_list *list, const vxm_backend *backend, int index)
 {
-    if (list->count == VXM_MOST_DEVICES)
+    if (list->count == VXM_MAX_DEVICES)
         return NULL;
     vxm_device_entry *entry = &list->entries[list->count++];
     *entry = (vxm_device_entry){.backend = backend, .index = index, .available = index >= 0};
@@ -113,9 +113,9 @@ vxm_status vxm_check_device_names(const char *names, vxm_error *error)
 
 static vxm_status take(vxm_device_list *selected, const vxm_device_entry *entry, vxm_error *error)
 {
-    if (selected->count == VXM_MOST_DEVICES)
+    if (selected->count == VXM_MAX_DEVICES)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "more than %d devices are named",
-                        VXM_MOST_DEVICES);
+                        VXM_MAX_DEVICES);
     selected->entries[selected->count++] = *entry;
     return VXM_OK;
 }

@@ -6,7 +6,7 @@
 
 #include "device/device.h"
 
-enum { VXM_MOST_DEVICES = 64 };
+enum { VXM_MAX_DEVICES = 64 };
 
 typedef struct vxm_backend vxm_backend;
 
@@ -25,7 +25,7 @@ typedef struct vxm_device_entry {
 } vxm_device_entry;
 
 struct vxm_device_list {
-    vxm_device_entry entries[VXM_MOST_DEVICES];
+    vxm_device_entry entries[VXM_MAX_DEVICES];
     int count;
     /* Of a selection: why "auto" or "all" took none of the machine's GPUs; may be empty. */
     char warning[512];

@@ -14,7 +14,7 @@ static vxm_status allocate(vxm_device *device, int64_t bytes, void **memory, vxm
     const bool huge = bytes >= HUGE_PAGE;
     if (posix_memalign(memory, huge ? HUGE_PAGE : 64, (size_t)bytes) != 0)
         return VXM_FAIL(error, VXM_ERROR_MEMORY, "cannot allocate %s of host memory",
-                        vxm_size_words(bytes).text);
+                        vxm_size_string(bytes).text);
     /* First-touch faults of small pages would cost more than filling the buffer. */
     if (huge)
         madvise(*memory, (size_t)(bytes / HUGE_PAGE * HUGE_PAGE), MADV_HUGEPAGE);

@@ -6,7 +6,7 @@
 #include "device/kernel_cache.h"
 #include "device/opencl_driver.h"
 
-enum { MOST_TIMED = 64 };
+enum { MAX_TIMED = 64 };
 
 typedef struct opencl_device {
     vxm_device base;
@@ -16,7 +16,7 @@ typedef struct opencl_device {
     vxm_kernel_cache kernels;
     int64_t unallocated; /* OpenCL cannot say what is free */
     bool is_pocl;
-    cl_event timed[MOST_TIMED]; /* the kernels that are not yet in `seconds` */
+    cl_event timed[MAX_TIMED]; /* the kernels that are not yet in `seconds` */
     int timed_count;
     double seconds;
 } opencl_device;
@@ -179,7 +179,7 @@ static vxm_status launch_kernel(vxm_device *device, vxm_queue queue, const vxm_l
         code = vxm_cl.clSetKernelArg(kernel, i, sizeof launch->buffers[i], &launch->buffers[i]);
     const size_t group = (size_t)launch->threads, grid = (size_t)launch->blocks * group;
     VXM_TRY(check(device, code, launch->kernel, error));
-    if (queue == VXM_COMPUTE && self->timed_count == MOST_TIMED)
+    if (queue == VXM_COMPUTE && self->timed_count == MAX_TIMED)
         count_timed(self);
     cl_event *event = queue == VXM_COMPUTE ? &self->timed[self->timed_count] : NULL;
     if (self->is_pocl)

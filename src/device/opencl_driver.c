@@ -9,7 +9,7 @@
 
 #define VXM_OPENCL_NAME(name) #name,
 
-enum { MOST_PLATFORMS = 16, NVIDIA_VENDOR = 0x10de, AMD_VENDOR = 0x1002 };
+enum { MAX_PLATFORMS = 16, NVIDIA_VENDOR = 0x10de, AMD_VENDOR = 0x1002 };
 
 vxm_opencl_driver vxm_cl;
 
@@ -18,16 +18,16 @@ static struct {
     bool loaded;
     pid_t process;
     cl_uint count;
-    cl_device_id ids[VXM_MOST_DEVICES];
+    cl_device_id ids[VXM_MAX_DEVICES];
 } found;
 
 static void add_devices(cl_platform_id platform, bool gpus)
 {
-    cl_device_id ids[VXM_MOST_DEVICES];
+    cl_device_id ids[VXM_MAX_DEVICES];
     cl_uint count = 0;
-    if (vxm_cl.clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, VXM_MOST_DEVICES, ids, &count))
+    if (vxm_cl.clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, VXM_MAX_DEVICES, ids, &count))
         return;
-    for (cl_uint i = 0; i < count && i < VXM_MOST_DEVICES && found.count < VXM_MOST_DEVICES; i++)
+    for (cl_uint i = 0; i < count && i < VXM_MAX_DEVICES && found.count < VXM_MAX_DEVICES; i++)
         if (((vxm_opencl_number(ids[i], CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0) == gpus)
             found.ids[found.count++] = ids[i];
 }
@@ -38,7 +38,7 @@ static cl_uint list_platforms(cl_platform_id *platforms)
 {
     char *drivers = getenv("OCL_ICD_FILENAMES"), *whole = drivers ? strdup(drivers) : NULL;
     cl_uint count = 0;
-    if (vxm_cl.clGetPlatformIDs(MOST_PLATFORMS, platforms, &count))
+    if (vxm_cl.clGetPlatformIDs(MAX_PLATFORMS, platforms, &count))
         count = 0;
     if (whole && strcmp(drivers, whole) != 0)
         memcpy(drivers, whole, strlen(whole) + 1);
@@ -51,10 +51,10 @@ static void load_driver(void)
     static const char *const names[] = {VXM_OPENCL_FUNCTIONS(VXM_OPENCL_NAME) NULL};
     found.process = getpid();
     found.loaded = vxm_load_driver("libOpenCL.so.1", names, &vxm_cl);
-    cl_platform_id platforms[MOST_PLATFORMS];
+    cl_platform_id platforms[MAX_PLATFORMS];
     const cl_uint count = found.loaded ? list_platforms(platforms) : 0;
     for (int gpus = 1; gpus >= 0; gpus--)
-        for (cl_uint i = 0; i < count && i < MOST_PLATFORMS; i++)
+        for (cl_uint i = 0; i < count && i < MAX_PLATFORMS; i++)
             add_devices(platforms[i], gpus);
 }
 

@@ -11,7 +11,7 @@
 /* The most that HDF5's default cache holds; also what viewers of Zarr fetch in good time. */
 #define LARGEST_CHUNK VXM_MIB
 #define SMALLEST_CHUNK (64 * VXM_KIB)
-#define MOST_CHUNKS ((int64_t)1 << 31)
+#define MAX_CHUNKS ((int64_t)1 << 31)
 
 static int64_t even_share(int64_t length, int64_t most)
 {
@@ -47,7 +47,7 @@ vxm_status vxm_chunk_writer_init(vxm_chunk_writer *to, const int *order, vxm_err
     for (int c = 0; c < grid->codecs.count; c++)
         to->writer.codec_bytes +=
             grid->codecs.each[c] == VXM_ZSTD ? vxm_zstd_bytes(grid->codecs.level) : 0;
-    if (to->count > MOST_CHUNKS)
+    if (to->count > MAX_CHUNKS)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s: would have more than 2^31 chunks: crop or bin the image",
                         to->request->name);
@@ -57,32 +57,36 @@ vxm_status vxm_chunk_writer_init(vxm_chunk_writer *to, const int *order, vxm_err
 }
 
 /* Says whether the chunk is now complete, and if so has read it into the workspace. */
-static vxm_status spool_part(vxm_chunk_writer *to, const vxm_chunk_part *part, int64_t number,
-                             int64_t voxels, bool *complete, vxm_error *error)
+static vxm_status temporary_file_part(vxm_chunk_writer *to, const vxm_chunk_part *part,
+                                      int64_t number, int64_t voxels, bool *complete,
+                                      vxm_error *error)
 {
     vxm_chunk_grid *grid = &to->grid;
     pthread_mutex_lock(&grid->lock);
-    const vxm_status status =
-        to->spool.name ? VXM_OK
-                       : vxm_open_nameless(to->spool_folder, to->request->name, &to->spool, error);
+    const vxm_status status = to->temporary_file.name
+                                  ? VXM_OK
+                                  : vxm_open_nameless(to->temporary_file_folder, to->request->name,
+                                                      &to->temporary_file, error);
     pthread_mutex_unlock(&grid->lock);
     VXM_TRY(status);
     vxm_raw_layout layout = grid->layout;
     layout.offset = number * grid->bytes;
-    VXM_TRY(vxm_raw_write(&to->spool, &layout, &part->box, part->data, part->strides, NULL, error));
+    VXM_TRY(vxm_raw_write(&to->temporary_file, &layout, &part->box, part->data, part->strides, NULL,
+                          error));
     const int added = (int)vxm_product(part->box.count, grid->ndim);
     *complete = atomic_fetch_add(&to->arrived[number], added) + added == voxels;
     if (!*complete)
         return VXM_OK;
-    /* The spool ends with the last voxel written, before an edge chunk's padding. */
+    /* The temporary file ends with the last voxel written, before an edge chunk's padding. */
     int64_t used = layout.item;
     for (int a = 0; a < grid->ndim; a++)
         used += (vxm_min(grid->chunk[a], grid->shape[a] - part->index[a] * grid->chunk[a]) - 1) *
                 layout.strides[a];
     memset(part->workspace->bytes.data + used, 0, (size_t)(grid->bytes - used));
-    VXM_TRY(vxm_file_read(&to->spool, part->workspace->bytes.data, used, layout.offset, error));
-    (void)fallocate(to->spool.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, layout.offset,
-                    grid->bytes);
+    VXM_TRY(vxm_file_read(&to->temporary_file, part->workspace->bytes.data, used, layout.offset,
+                          error));
+    (void)fallocate(to->temporary_file.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                    layout.offset, grid->bytes);
     return VXM_OK;
 }
 
@@ -112,7 +116,7 @@ static vxm_status write_part(void *user, const vxm_chunk_part *part, vxm_error *
     VXM_TRY(complete ? vxm_copy_strided(NULL, grid->ndim, part->box.count,
                                         (size_t)grid->layout.item, space->bytes.data,
                                         grid->layout.strides, part->data, part->strides, error)
-                     : spool_part(to, part, number, voxels, &complete, error));
+                     : temporary_file_part(to, part, number, voxels, &complete, error));
     if (!complete)
         return VXM_OK;
     VXM_TRY(vxm_encode(&grid->codecs, &space->bytes, &space->spare, error));
@@ -120,15 +124,15 @@ static vxm_status write_part(void *user, const vxm_chunk_part *part, vxm_error *
 }
 
 vxm_status vxm_write_chunks(vxm_writer *writer, const vxm_box *box, const void *data,
-                            const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+                            const int64_t *strides, const vxm_threads *threads, vxm_error *error)
 {
     vxm_chunk_writer *to = (vxm_chunk_writer *)writer;
-    return vxm_each_chunk(&to->grid, box, (void *)data, strides, crew, write_part, to, error);
+    return vxm_each_chunk(&to->grid, box, (void *)data, strides, threads, write_part, to, error);
 }
 
 void vxm_chunk_writer_clear(vxm_chunk_writer *to)
 {
     vxm_chunk_grid_rest(&to->grid);
-    vxm_file_close(&to->spool);
+    vxm_file_close(&to->temporary_file);
     free(to->arrived);
 }

@@ -45,7 +45,7 @@ typedef struct chunk_job {
     void *user;
 } chunk_job;
 
-static vxm_status take_chunk(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status take_chunk(void *user, int64_t task, int thread, vxm_error *error)
 {
     const chunk_job *job = user;
     vxm_chunk_grid *grid = job->grid;
@@ -77,8 +77,8 @@ static vxm_status take_chunk(void *user, int64_t task, int lane, vxm_error *erro
 }
 
 vxm_status vxm_each_chunk(vxm_chunk_grid *grid, const vxm_box *box, void *data,
-                          const int64_t *strides, const vxm_crew *crew, vxm_chunk_part_fn *take,
-                          void *user, vxm_error *error)
+                          const int64_t *strides, const vxm_threads *threads,
+                          vxm_chunk_part_fn *take, void *user, vxm_error *error)
 {
     chunk_job job = {.grid = grid, .data = data, .strides = strides, .take = take, .user = user};
     for (int a = 0; a < grid->ndim; a++) {
@@ -87,7 +87,7 @@ vxm_status vxm_each_chunk(vxm_chunk_grid *grid, const vxm_box *box, void *data,
         job.touched[a] = vxm_min(box->count[a], vxm_selection_last(&job.along[a]) / grid->chunk[a] -
                                                     box->start[a] / grid->chunk[a] + 1);
     }
-    return vxm_parallel(crew, vxm_product(job.touched, grid->ndim), take_chunk, &job, error);
+    return vxm_parallel(threads, vxm_product(job.touched, grid->ndim), take_chunk, &job, error);
 }
 
 vxm_status vxm_describe_chunks(const vxm_chunk_grid *grid, const char *name, vxm_reader *reader,
@@ -96,14 +96,14 @@ vxm_status vxm_describe_chunks(const vxm_chunk_grid *grid, const char *name, vxm
     if (grid->bytes > LARGEST_CHUNK)
         return VXM_FAIL(error, VXM_ERROR_IO,
                         "%s: its chunks are larger than %s: save it with smaller ones", name,
-                        vxm_size_words(LARGEST_CHUNK).text);
+                        vxm_size_string(LARGEST_CHUNK).text);
     reader->compressed = grid->codecs.count > 0;
     for (int a = 0; a < VXM_MAX_AXES; a++)
         reader->chunk[a] =
             reader->compressed && a < grid->ndim ? vxm_min(grid->chunk[a], grid->shape[a]) : 1;
-    reader->lane_bytes =
-        reader->compressed ? (2 + (grid->codecs.count > 1)) * grid->bytes : 2 * VXM_RAW_LANE_BYTES;
-    reader->lane_bytes += vxm_codec_state_bytes(&grid->codecs, grid->bytes);
+    reader->thread_bytes = reader->compressed ? (2 + (grid->codecs.count > 1)) * grid->bytes
+                                              : 2 * VXM_RAW_THREAD_BYTES;
+    reader->thread_bytes += vxm_codec_state_bytes(&grid->codecs, grid->bytes);
     return vxm_check_codecs(&grid->codecs, name, error);
 }
 

@@ -6,7 +6,7 @@
 #include "io/codec.h"
 #include "io/direct.h"
 
-/* The buffers of one lane, which outlast a box since fresh ones would fault page by page. */
+/* The buffers of one thread, which outlast a box since fresh ones would fault page by page. */
 typedef struct vxm_workspace {
     struct vxm_workspace *next;
     vxm_buffer bytes, spare, voxels;
@@ -39,8 +39,8 @@ typedef struct vxm_chunk_part {
 
 typedef vxm_status vxm_chunk_part_fn(void *user, const vxm_chunk_part *part, vxm_error *error);
 vxm_status vxm_each_chunk(vxm_chunk_grid *grid, const vxm_box *box, void *data,
-                          const int64_t *strides, const vxm_crew *crew, vxm_chunk_part_fn *take,
-                          void *user, vxm_error *error);
+                          const int64_t *strides, const vxm_threads *threads,
+                          vxm_chunk_part_fn *take, void *user, vxm_error *error);
 
 /* ---- Reading ---- */
 
@@ -59,7 +59,8 @@ vxm_status vxm_decode_chunk(const vxm_chunk_grid *grid, const vxm_codecs *codecs
 
 typedef struct vxm_chunk_writer vxm_chunk_writer;
 
-/* A chunk that one box covers is encoded at once. Parts wait in a spool until theirs is complete.
+/* A chunk that one box covers is encoded at once. Parts wait in a temporary file until theirs is
+ * complete.
  */
 struct vxm_chunk_writer {
     vxm_writer writer;
@@ -67,10 +68,10 @@ struct vxm_chunk_writer {
     vxm_chunk_grid grid;
     vxm_status (*store)(vxm_chunk_writer *to, const int64_t *index, const vxm_buffer *bytes,
                         vxm_error *error);
-    const char *spool_folder;
-    vxm_file spool;
+    const char *temporary_file_folder;
+    vxm_file temporary_file;
     int64_t count;       /* of chunks */
-    atomic_int *arrived; /* the voxels of each chunk in the spool */
+    atomic_int *arrived; /* the voxels of each chunk in the temporary file */
 };
 
 /* Chooses the chunks, for a writer with all else set. Clear it after a failure too. */
@@ -79,7 +80,7 @@ vxm_status vxm_chunk_writer_init(vxm_chunk_writer *to, const int *order, vxm_err
 int64_t vxm_chunk_number(const vxm_chunk_grid *grid, const int64_t *index);
 /* The `write` of such a writer. */
 vxm_status vxm_write_chunks(vxm_writer *writer, const vxm_box *box, const void *data,
-                            const int64_t *strides, const vxm_crew *crew, vxm_error *error);
+                            const int64_t *strides, const vxm_threads *threads, vxm_error *error);
 void vxm_chunk_writer_clear(vxm_chunk_writer *to);
 
 #endif

@@ -45,7 +45,7 @@ int64_t vxm_codec_state_bytes(const vxm_codecs *codecs, int64_t chunk_bytes)
      * allocations of a thread, so they stay with the process. */
     for (int c = 0; c < codecs->count; c++)
         if (codecs->each[c] == VXM_BLOSC)
-            return VXM_THREADS_A_LANE * vxm_min(2 * chunk_bytes, VXM_MIB);
+            return VXM_POOL_THREADS_PER_SLOT * vxm_min(2 * chunk_bytes, VXM_MIB);
     return 0;
 }
 

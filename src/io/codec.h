@@ -18,11 +18,11 @@ typedef enum vxm_codec {
     VXM_DELTA
 } vxm_codec;
 
-enum { VXM_MOST_CODECS = 4 };
+enum { VXM_MAX_CODECS = 4 };
 
 typedef struct vxm_codecs {
     int count;
-    vxm_codec each[VXM_MOST_CODECS]; /* in the order of encoding */
+    vxm_codec each[VXM_MAX_CODECS]; /* in the order of encoding */
     int item, level;
     vxm_stored sums, differences; /* the types that VXM_DELTA gives and takes */
 } vxm_codecs;
@@ -42,7 +42,7 @@ const char *vxm_codec_lacks(vxm_codec codec);
 vxm_status vxm_check_codecs(const vxm_codecs *codecs, const char *name, vxm_error *error);
 /* The most that a chunk of this size can grow to. */
 int64_t vxm_encoded_bound(int64_t bytes);
-/* What the codecs' libraries keep for each lane, besides the buffers that they are given. */
+/* What the codecs' libraries keep for each thread, besides the buffers that they are given. */
 int64_t vxm_codec_state_bytes(const vxm_codecs *codecs, int64_t chunk_bytes);
 
 /* False unless `bytes` decode to just `size` bytes. Both buffers are spoilt. If there are several

@@ -4,15 +4,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_CHOICES = 8 };
+enum { MAX_CHOICES = 8 };
 
 vxm_status vxm_parse_compression(const char *text, const vxm_compression *choices,
                                  const vxm_compression **chosen, int *level, vxm_error *error)
 {
-    const char *names[MOST_CHOICES + 1] = {NULL}, *colon = text + strcspn(text, ":");
-    for (int i = 0; i < MOST_CHOICES && choices[i].name; i++)
+    const char *names[MAX_CHOICES + 1] = {NULL}, *colon = text + strcspn(text, ":");
+    for (int i = 0; i < MAX_CHOICES && choices[i].name; i++)
         names[i] = choices[i].name;
-    vxm_words name;
+    vxm_string name;
     snprintf(name.text, sizeof name.text, "%.*s", (int)(colon - text), text);
     int found = *text ? vxm_find_name(name.text, names) : 0;
     if (found < 0 && (vxm_same_name(name.text, "gzip") || vxm_same_name(name.text, "deflate")))

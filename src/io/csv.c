@@ -399,11 +399,11 @@ static vxm_status parse(parsing *self, char *text, vxm_strings *warnings)
 }
 
 static vxm_status read_box(vxm_reader *reader, const vxm_box *box, void *data,
-                           const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+                           const int64_t *strides, const vxm_threads *threads, vxm_error *error)
 {
     const int64_t columns = reader->info.shape[1], item = sizeof(double);
     const double *first = ((table *)reader)->values + box->start[0] * columns + box->start[1];
-    return vxm_copy_strided(crew, 2, box->count, item, data, strides, first,
+    return vxm_copy_strided(threads, 2, box->count, item, data, strides, first,
                             (const int64_t[]){box->step[0] * columns * item, box->step[1] * item},
                             error);
 }

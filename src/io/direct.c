@@ -28,7 +28,7 @@ typedef struct conversion {
     char *data;
     const int64_t *strides;
     bool has_four_bits;
-    vxm_blocks blocks;
+    vxm_block_walk blocks;
 } conversion;
 
 /* The box of the bytes that hold a box of 4-bit voxels. */
@@ -56,7 +56,7 @@ static void unpack_four_bits(const vxm_box *box, int last, char *to, const int64
     } while (vxm_next_index(last, box->count, index));
 }
 
-static vxm_status convert_block(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status convert_block(void *user, int64_t task, int thread, vxm_error *error)
 {
     const conversion *job = user;
     const int ndim = job->layout->ndim;
@@ -86,32 +86,32 @@ static vxm_status convert_block(void *user, int64_t task, int lane, vxm_error *e
     return status;
 }
 
-static vxm_status read_converting(conversion job, const vxm_crew *crew, vxm_error *error)
+static vxm_status read_converting(conversion job, const vxm_threads *threads, vxm_error *error)
 {
-    /* One lane keeps to the order of the stream. */
-    const vxm_crew alone = {.lanes = 1, .cancel = crew ? crew->cancel : NULL};
+    /* One thread keeps to the order of the stream. */
+    const vxm_threads alone = {.count = 1, .cancel = threads ? threads->cancel : NULL};
     if (job.file->gunzip)
-        crew = &alone;
+        threads = &alone;
     if (!vxm_stored_converts(job.stored) && !job.has_four_bits)
-        return vxm_raw_read(job.file, job.layout, job.box, job.data, job.strides, crew, error);
+        return vxm_raw_read(job.file, job.layout, job.box, job.data, job.strides, threads, error);
     const int ndim = job.layout->ndim;
     /* Of 4-bit voxels, the bytes that a step skips are read too. */
     const int64_t voxel_bytes = job.has_four_bits ? job.box->step[ndim - 1] : job.layout->item;
-    const vxm_blocks blocks =
-        vxm_cut_blocks(ndim, job.box->count, NULL, vxm_max(1, VXM_RAW_LANE_BYTES / voxel_bytes));
+    const vxm_block_walk blocks =
+        vxm_cut_blocks(ndim, job.box->count, NULL, vxm_max(1, VXM_RAW_THREAD_BYTES / voxel_bytes));
     int64_t tasks = 1;
     for (int a = 0; a < ndim; a++)
         tasks *= vxm_ceil_div(job.box->count[a], blocks.shape[a]);
     job.blocks = blocks;
-    return vxm_parallel(crew, tasks, convert_block, &job, error);
+    return vxm_parallel(threads, tasks, convert_block, &job, error);
 }
 
 vxm_status vxm_direct_read(const vxm_file *file, const vxm_raw_layout *layout,
                            const vxm_stored *stored, const vxm_box *box, void *data,
-                           const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+                           const int64_t *strides, const vxm_threads *threads, vxm_error *error)
 {
     return read_converting(
-        (conversion){file, layout, stored, box, data, strides, .has_four_bits = false}, crew,
+        (conversion){file, layout, stored, box, data, strides, .has_four_bits = false}, threads,
         error);
 }
 
@@ -124,12 +124,12 @@ typedef struct direct_reader {
 } direct_reader;
 
 static vxm_status read_box(vxm_reader *reader, const vxm_box *box, void *data,
-                           const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+                           const int64_t *strides, const vxm_threads *threads, vxm_error *error)
 {
     const direct_reader *from = (direct_reader *)reader;
     return read_converting((conversion){&from->file, &from->layout, &from->stored, box, data,
                                         strides, .has_four_bits = from->has_four_bits},
-                           crew, error);
+                           threads, error);
 }
 
 static void close_reader(vxm_reader *reader)
@@ -145,7 +145,7 @@ static void rest(vxm_reader *reader)
 
 static const vxm_reader_ops reader_ops = {read_box, close_reader, rest};
 
-static vxm_status lay_out(direct_reader *made, const vxm_block *block, vxm_error *error)
+static vxm_status lay_out(direct_reader *made, const vxm_filter_block *block, vxm_error *error)
 {
     /* Deflate shrinks nothing by more than this. */
     enum { BEST_RATIO = 1032 };
@@ -164,7 +164,7 @@ static vxm_status lay_out(direct_reader *made, const vxm_block *block, vxm_error
                         "%s: the file is truncated, with %lld bytes where %s takes %lld: copy or "
                         "export it again",
                         made->file.name, (long long)made->file.size,
-                        vxm_shape_words(&reader->info).text,
+                        vxm_shape_string(&reader->info).text,
                         (long long)vxm_size_add(block->offset, bytes));
     made->layout = (vxm_raw_layout){.ndim = ndim,
                                     .item = block->stored.bytes,
@@ -180,11 +180,11 @@ static vxm_status lay_out(direct_reader *made, const vxm_block *block, vxm_error
             run / stride >= shape[a] ? reader->info.shape[a] : vxm_max(run / stride, 1);
         stride *= shape[a];
     }
-    reader->lane_bytes = 2 * VXM_RAW_LANE_BYTES + (reader->streams ? VXM_GUNZIP_BYTES : 0);
+    reader->thread_bytes = 2 * VXM_RAW_THREAD_BYTES + (reader->streams ? VXM_GUNZIP_BYTES : 0);
     return VXM_OK;
 }
 
-vxm_status vxm_direct_open(vxm_status status, vxm_file *file, const vxm_block *block,
+vxm_status vxm_direct_open(vxm_status status, vxm_file *file, const vxm_filter_block *block,
                            vxm_opened_file *opened, vxm_error *error)
 {
     direct_reader *made = status == VXM_OK ? calloc(1, sizeof *made) : NULL;
@@ -208,19 +208,19 @@ vxm_status vxm_direct_open(vxm_status status, vxm_file *file, const vxm_block *b
 }
 
 static vxm_status write_box(vxm_writer *writer, const vxm_box *box, const void *data,
-                            const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+                            const int64_t *strides, const vxm_threads *threads, vxm_error *error)
 {
     const vxm_direct_writer *to = (vxm_direct_writer *)writer;
-    return vxm_raw_write(to->spool.name ? &to->spool : &to->file, &to->layout, box, data, strides,
-                         crew, error);
+    return vxm_raw_write(to->temporary_file.name ? &to->temporary_file : &to->file, &to->layout,
+                         box, data, strides, threads, error);
 }
 
-static vxm_status commit(vxm_writer *writer, const vxm_crew *crew, vxm_error *error)
+static vxm_status commit(vxm_writer *writer, const vxm_threads *threads, vxm_error *error)
 {
     vxm_direct_writer *to = (vxm_direct_writer *)writer;
     if (to->finish)
-        VXM_TRY(to->finish(to, crew, error));
-    vxm_file_close(&to->spool);
+        VXM_TRY(to->finish(to, threads, error));
+    vxm_file_close(&to->temporary_file);
     return vxm_file_finish(&to->file, error);
 }
 
@@ -228,7 +228,7 @@ static void close_writer(vxm_writer *writer)
 {
     vxm_direct_writer *to = (vxm_direct_writer *)writer;
     vxm_file_close(&to->file);
-    vxm_file_close(&to->spool);
+    vxm_file_close(&to->temporary_file);
     free(to);
 }
 
@@ -238,8 +238,9 @@ static vxm_status make_room(vxm_direct_writer *to, const void *header, bool spoo
                             vxm_error *error)
 {
     if (spooled)
-        VXM_TRY(vxm_open_nameless(to->request->folder, to->request->name, &to->spool, error));
-    const vxm_file *file = spooled ? &to->spool : &to->file;
+        VXM_TRY(
+            vxm_open_nameless(to->request->folder, to->request->name, &to->temporary_file, error));
+    const vxm_file *file = spooled ? &to->temporary_file : &to->file;
     const int64_t bytes = to->layout.offset + vxm_image_bytes(&to->request->info);
     VXM_TRY(vxm_file_reserve(file, bytes, error));
     return header ? vxm_file_write(file, header, to->layout.offset, 0, error) : VXM_OK;

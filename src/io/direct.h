@@ -12,13 +12,13 @@ typedef enum vxm_packing {
     VXM_FOUR_BITS, /* C order, two voxels a byte with the low half first; rows start on a byte */
 } vxm_packing;
 
-typedef struct vxm_block {
+typedef struct vxm_filter_block {
     const char *format;
     vxm_image_info info; /* but for the type */
     vxm_stored stored;
     int64_t offset;
     vxm_packing packing;
-} vxm_block;
+} vxm_filter_block;
 
 /* Gives a description that was read from the file `name` its type and any missing names of axes,
  * and checks it. */
@@ -28,19 +28,20 @@ vxm_status vxm_settle_info(vxm_image_info *info, const vxm_stored *stored, const
 /* Reads a box of voxels of any stored kind. */
 vxm_status vxm_direct_read(const vxm_file *file, const vxm_raw_layout *layout,
                            const vxm_stored *stored, const vxm_box *box, void *data,
-                           const int64_t *strides, const vxm_crew *crew, vxm_error *error);
+                           const int64_t *strides, const vxm_threads *threads, vxm_error *error);
 /* Takes over `file`, also on failure, and fails at once unless `status` is VXM_OK. */
-vxm_status vxm_direct_open(vxm_status status, vxm_file *file, const vxm_block *block,
+vxm_status vxm_direct_open(vxm_status status, vxm_file *file, const vxm_filter_block *block,
                            vxm_opened_file *opened, vxm_error *error);
 
 typedef struct vxm_direct_writer vxm_direct_writer;
-typedef vxm_status vxm_finish_fn(vxm_direct_writer *writer, const vxm_crew *crew, vxm_error *error);
+typedef vxm_status vxm_finish_fn(vxm_direct_writer *writer, const vxm_threads *threads,
+                                 vxm_error *error);
 
 struct vxm_direct_writer {
     vxm_writer writer;
     const vxm_file_request *request;
     vxm_file file;
-    vxm_file spool; /* if the format has to encode the block, that is gathered here */
+    vxm_file temporary_file; /* if the format has to encode the block, that is gathered here */
     vxm_raw_layout layout;
     vxm_finish_fn *finish; /* may be NULL */
 };

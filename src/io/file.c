@@ -220,7 +220,7 @@ vxm_status vxm_check_room(int fd, const char *name, int64_t bytes, vxm_error *er
     return VXM_FAIL(error, VXM_ERROR_IO,
                     "%s: cannot write: No space left on device (%s needed, %s free): free some "
                     "disk space or write elsewhere",
-                    name, vxm_size_words(bytes).text, vxm_size_words(room).text);
+                    name, vxm_size_string(bytes).text, vxm_size_string(room).text);
 }
 
 vxm_status vxm_file_reserve(const vxm_file *file, int64_t bytes, vxm_error *error)

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/mishap.h"
+#include "base/deferred_error.h"
 #include "io/format.h"
 
 #define READ_BYTES (4 * VXM_MIB)
@@ -15,7 +15,7 @@ typedef struct size_sum {
     atomic_uint_fast64_t sum; /* of a hash for each file, so that their order does not matter */
 } size_sum;
 
-static vxm_status add_size(void *user, int64_t number, int lane, vxm_error *error)
+static vxm_status add_size(void *user, int64_t number, int thread, vxm_error *error)
 {
     size_sum *self = user;
     const vxm_path path = self->files->path_of(self->files->user, number);
@@ -32,20 +32,21 @@ static vxm_status add_size(void *user, int64_t number, int lane, vxm_error *erro
                     path.text);
 }
 
-vxm_status vxm_hash_sizes(const vxm_file_set *files, const vxm_crew *crew, uint64_t *sizes,
+vxm_status vxm_hash_sizes(const vxm_file_set *files, const vxm_threads *threads, uint64_t *sizes,
                           vxm_error *error)
 {
     size_sum all = {.files = files};
-    VXM_TRY(vxm_parallel(crew, files->count, add_size, &all, error));
+    VXM_TRY(vxm_parallel(threads, files->count, add_size, &all, error));
     *sizes = atomic_load(&all.sum) | 1;
     return VXM_OK;
 }
 
-static vxm_status read_every_voxel(vxm_reader *reader, const vxm_crew *crew, vxm_error *error)
+static vxm_status read_every_voxel(vxm_reader *reader, const vxm_threads *threads, vxm_error *error)
 {
     const vxm_image_info *info = &reader->info;
     const int64_t item = (int64_t)vxm_type_size(info->type);
-    vxm_blocks blocks = vxm_cut_blocks(info->ndim, info->shape, reader->chunk, READ_BYTES / item);
+    vxm_block_walk blocks =
+        vxm_cut_blocks(info->ndim, info->shape, reader->chunk, READ_BYTES / item);
     char *buffer = malloc((size_t)(vxm_product(blocks.shape, info->ndim) * item));
     vxm_status status = buffer ? VXM_OK : VXM_FAIL_MEMORY(error);
     for (bool more = true; more && status == VXM_OK; more = vxm_next_block(&blocks)) {
@@ -54,20 +55,20 @@ static vxm_status read_every_voxel(vxm_reader *reader, const vxm_crew *crew, vxm
         memcpy(box.start, blocks.first, sizeof box.start);
         memcpy(box.count, blocks.count, sizeof box.count);
         vxm_dense_strides(info->ndim, box.count, item, strides);
-        status = reader->ops->read(reader, &box, buffer, strides, crew, error);
+        status = reader->ops->read(reader, &box, buffer, strides, threads, error);
     }
     free(buffer);
     return status;
 }
 
-static vxm_status read_image(const char *path, const char *part, const vxm_crew *crew,
+static vxm_status read_image(const char *path, const char *part, const vxm_threads *threads,
                              vxm_error *error)
 {
     char name[2 * PATH_MAX];
     snprintf(name, sizeof name, "%s%s%s", path, *part ? "::" : "", part);
     vxm_opened_file opened = {.reader = NULL};
     VXM_TRY(vxm_format_open(name, NULL, &opened, error));
-    const vxm_status status = read_every_voxel(opened.reader, crew, error);
+    const vxm_status status = read_every_voxel(opened.reader, threads, error);
     vxm_reader_free(opened.reader);
     return status;
 }
@@ -80,32 +81,32 @@ static vxm_status open_store(const char *path, vxm_error *error)
     return VXM_OK;
 }
 
-static vxm_status read_output(const vxm_finished_output *output, const vxm_crew *crew,
+static vxm_status read_output(const vxm_finished_output *output, const vxm_threads *threads,
                               vxm_error *error)
 {
     if (output->store)
-        return read_image(output->store, "", crew, error);
+        return read_image(output->store, "", threads, error);
     const vxm_file_set *files = &output->files;
     for (int64_t number = 0; number < files->count; number++)
-        VXM_TRY(read_image(files->path_of(files->user, number).text, output->part, crew, error));
+        VXM_TRY(read_image(files->path_of(files->user, number).text, output->part, threads, error));
     return VXM_OK;
 }
 
 static vxm_status check_files(const vxm_finished_output *output, uint64_t recorded,
                               const vxm_resumption *job, vxm_error *error)
 {
-    const vxm_crew crew = {.lanes = 1, .cancel = job->cancel};
+    const vxm_threads threads = {.count = 1, .cancel = job->cancel};
     uint64_t sizes;
-    VXM_TRY(vxm_hash_sizes(&output->files, &crew, &sizes, error));
+    VXM_TRY(vxm_hash_sizes(&output->files, &threads, &sizes, error));
     if (recorded && sizes != recorded)
         return VXM_FAIL(error, VXM_ERROR_IO, "%s: a file has changed size", output->name);
     /* Users may edit a store's descriptions, so these only have to be readable. */
     if (recorded)
         return output->store ? open_store(output->store, error) : VXM_OK;
-    /* The receipts of release 0.1.0 lack the sizes. Reading the output shows whether a file is cut
-     * short, and the new receipt spares later runs that work. */
-    VXM_TRY(read_output(output, &crew, error));
-    vxm_leave_set_receipt(output->carrier, output->carrier, job, sizes);
+    /* The markers of release 0.1.0 lack the sizes. Reading the output shows whether a file is cut
+     * short, and the new marker spares later runs that work. */
+    VXM_TRY(read_output(output, &threads, error));
+    vxm_leave_set_marker(output->carrier, output->carrier, job, sizes);
     return VXM_OK;
 }
 
@@ -113,14 +114,14 @@ vxm_status vxm_judge_file_set(const vxm_finished_output *output, const vxm_resum
                               bool overwrite, bool *finished, vxm_error *error)
 {
     VXM_WATCH;
-    const vxm_words receipt = vxm_find_receipt(output->carrier);
-    VXM_TRY(vxm_judge_receipt(receipt.text, output->name, job, overwrite, finished, error));
+    const vxm_string marker = vxm_find_marker(output->carrier);
+    VXM_TRY(vxm_judge_marker(marker.text, output->name, job, overwrite, finished, error));
     if (!*finished)
         return VXM_OK;
-    const vxm_status status = check_files(output, vxm_receipt_sizes(receipt.text), job, error);
+    const vxm_status status = check_files(output, vxm_marker_sizes(marker.text), job, error);
     *finished = status == VXM_OK;
     /* A call that the system has failed says nothing of the files. */
-    VXM_TRY(vxm_mishap_or(status == VXM_ERROR_IO ? VXM_OK : status, error));
+    VXM_TRY(vxm_deferred_error_or(status == VXM_ERROR_IO ? VXM_OK : status, error));
     if (*finished || overwrite)
         return VXM_OK;
     return VXM_FAIL(error, VXM_ERROR_IO,

@@ -126,9 +126,9 @@ static const vxm_format headerless = {.title = "raw",
 static const vxm_format csv = {.title = "CSV",
                                .ops = &(const vxm_format_ops){.open = vxm_csv_open}};
 
-static vxm_words format_words(void)
+static vxm_string format_words(void)
 {
-    vxm_words words = {""};
+    vxm_string words = {""};
     for (size_t f = 0; f < VXM_COUNT_OF(formats); f++) {
         const size_t length = strlen(words.text);
         snprintf(words.text + length, sizeof words.text - length, "%s%s", f ? ", " : "",
@@ -296,8 +296,8 @@ static vxm_status open_part(const char *path, char *part, vxm_strings *warnings,
     VXM_TRY(opened->format->ops->open(&file, part, warnings, opened, error));
     status = vxm_reader_note_file(opened->reader, &facts, error);
     if (status == VXM_OK && !opened->format->is_folder)
-        status = vxm_origins_add(&opened->reader->origins, path, &facts, error);
-    status = vxm_mishap_or(status, error);
+        status = vxm_input_stamps_add(&opened->reader->input_stamps, path, &facts, error);
+    status = vxm_deferred_error_or(status, error);
     vxm_reader_sort_files(opened->reader);
     if (status != VXM_OK)
         vxm_reader_free(opened->reader);
@@ -315,7 +315,7 @@ vxm_status vxm_format_open(const char *name, vxm_strings *warnings, vxm_opened_f
     vxm_strings_clear(&unwanted);
     free(path);
     free(part);
-    return status == VXM_OK ? VXM_OK : vxm_mishap_or(status, error);
+    return status == VXM_OK ? VXM_OK : vxm_deferred_error_or(status, error);
 }
 
 static vxm_status check_options(const vxm_format *format, const char *compress, const char *version,

@@ -4,8 +4,8 @@
 #define VXM_IO_FORMAT_H
 
 #include "io/compression.h"
+#include "io/pending.h"
 #include "io/reading.h"
-#include "io/staging.h"
 
 typedef struct vxm_format vxm_format;
 
@@ -49,7 +49,7 @@ typedef struct vxm_format_ops {
                                vxm_strings *warnings, vxm_error *error);
     vxm_status (*publish)(vxm_partial_file *partial, const vxm_file_request *request,
                           const atomic_bool *cancel, vxm_error *error);
-    /* Stands in for vxm_find_receipt and vxm_judge_receipt, again except in a series. */
+    /* Stands in for vxm_find_marker and vxm_judge_marker, again except in a series. */
     vxm_status (*is_finished)(const vxm_file_request *request, bool *finished, vxm_error *error);
     /* A series replaces its older files whole: fails if this one holds more than `part`. */
     vxm_status (*check_older)(const char *name, const char *part, vxm_error *error);

@@ -12,7 +12,7 @@ typedef struct frames_reader {
 
 /* Evenly spaced frames are one read. */
 static vxm_status read_box(vxm_reader *reader, const vxm_box *box, void *data,
-                           const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+                           const int64_t *strides, const vxm_threads *threads, vxm_error *error)
 {
     const frames_reader *from = (frames_reader *)reader;
     const int64_t *frames = from->frames + box->start[0], step = box->step[0];
@@ -23,7 +23,7 @@ static vxm_status read_box(vxm_reader *reader, const vxm_box *box, void *data,
             done + 1 < box->count[0] ? vxm_max(1, frames[(done + 1) * step] - run.start[0]) : 1;
         run.count[0] = 1;
         if (run.start[0] < 0) {
-            VXM_TRY(vxm_copy_strided(crew, reader->info.ndim, run.count,
+            VXM_TRY(vxm_copy_strided(threads, reader->info.ndim, run.count,
                                      vxm_type_size(reader->info.type),
                                      (char *)data + done * strides[0], strides, &(const double){0},
                                      (const int64_t[VXM_MAX_AXES]){0}, error));
@@ -33,7 +33,7 @@ static vxm_status read_box(vxm_reader *reader, const vxm_box *box, void *data,
                frames[(done + run.count[0]) * step] == run.start[0] + run.count[0] * run.step[0])
             run.count[0]++;
         VXM_TRY(from->all->ops->read(from->all, &run, (char *)data + done * strides[0], strides,
-                                     crew, error));
+                                     threads, error));
     }
     return VXM_OK;
 }
@@ -65,7 +65,7 @@ vxm_status vxm_frames_reader(vxm_reader *all, const int64_t *frames, int64_t cou
                                 .format = all->format,
                                 .info = all->info,
                                 .compressed = all->compressed,
-                                .lane_bytes = all->lane_bytes};
+                                .thread_bytes = all->thread_bytes};
     made->reader.info.shape[0] = count;
     memcpy(made->reader.chunk, all->chunk, sizeof all->chunk);
     memcpy(made->frames, frames, (size_t)count * sizeof *frames);

@@ -8,7 +8,7 @@
 
 /* Marks are evenly spaced. Stops are where recent reads left off, as each volume's does in a job
  * that takes a few slices of them all at a time. */
-enum { MOST_MARKS = 64, MOST_STOPS = 96, BUFFER_BYTES = 1 << 16 };
+enum { MAX_MARKS = 64, MAX_STOPS = 96, BUFFER_BYTES = 1 << 16 };
 
 static bool is_gzip(const vxm_file *file)
 {
@@ -18,7 +18,7 @@ static bool is_gzip(const vxm_file *file)
 
 int64_t vxm_gunzip_spacing(int64_t bytes)
 {
-    return vxm_max(LEAST_SPACING, bytes / (MOST_MARKS / 2));
+    return vxm_max(LEAST_SPACING, bytes / (MAX_MARKS / 2));
 }
 
 #ifdef VXM_HAVE_ZLIB
@@ -34,7 +34,7 @@ typedef struct place {
 struct vxm_gunzip {
     pthread_mutex_t lock;
     place *now; /* NULL before the first read, and after a failure */
-    place *marks[MOST_MARKS], *stops[MOST_STOPS];
+    place *marks[MAX_MARKS], *stops[MAX_STOPS];
     int mark_count, next_stop;
     int64_t spacing;
     unsigned char packed[BUFFER_BYTES], skipped[BUFFER_BYTES];
@@ -65,8 +65,8 @@ static void mark_if_due(vxm_gunzip *self)
 {
     if (self->now->out < (self->mark_count + 1) * self->spacing)
         return;
-    if (self->mark_count == MOST_MARKS) {
-        for (int m = 0; m < MOST_MARKS; m += 2) {
+    if (self->mark_count == MAX_MARKS) {
+        for (int m = 0; m < MAX_MARKS; m += 2) {
             drop(&self->marks[m]);
             self->marks[m / 2] = self->marks[m + 1];
             self->marks[m + 1] = NULL;
@@ -88,7 +88,7 @@ static void go_near(vxm_gunzip *self, int64_t offset)
     place *best = is_nearer(self->now, NULL, offset) ? self->now : NULL, **stop = NULL;
     for (int m = 0; m < self->mark_count; m++)
         best = is_nearer(self->marks[m], best, offset) ? self->marks[m] : best;
-    for (int s = 0; s < MOST_STOPS; s++) {
+    for (int s = 0; s < MAX_STOPS; s++) {
         if (is_nearer(self->stops[s], best, offset)) {
             stop = &self->stops[s];
             best = *stop;
@@ -101,7 +101,7 @@ static void go_near(vxm_gunzip *self, int64_t offset)
         drop(stop);
     drop(&self->stops[self->next_stop]);
     self->stops[self->next_stop] = self->now;
-    self->next_stop = (self->next_stop + 1) % MOST_STOPS;
+    self->next_stop = (self->next_stop + 1) % MAX_STOPS;
     self->now = next;
     if (next)
         next->stream.avail_in = 0;
@@ -190,7 +190,7 @@ void vxm_gunzip_forget(vxm_gunzip *gunzip)
         return;
     for (; gunzip->mark_count; gunzip->mark_count--)
         drop(&gunzip->marks[gunzip->mark_count - 1]);
-    for (int s = 0; s < MOST_STOPS; s++)
+    for (int s = 0; s < MAX_STOPS; s++)
         drop(&gunzip->stops[s]);
 }
 

@@ -15,9 +15,9 @@ static const char *scan_count(const char *text, int64_t *count)
     return end;
 }
 
-static bool parse(const char *text, vxm_block *block)
+static bool parse(const char *text, vxm_filter_block *block)
 {
-    vxm_words type;
+    vxm_string type;
     const char *at = text + strcspn(text, ":");
     snprintf(type.text, sizeof type.text, "%.*s", (int)(at - text), text);
     if (!*at || !vxm_parse_dtype(type.text, &block->stored))
@@ -33,7 +33,7 @@ static bool parse(const char *text, vxm_block *block)
     return at && !*at;
 }
 
-static vxm_status describe(const vxm_file *file, const char *text, vxm_block *block,
+static vxm_status describe(const vxm_file *file, const char *text, vxm_filter_block *block,
                            vxm_strings *warnings, vxm_error *error)
 {
     if (!parse(text, block))
@@ -69,7 +69,7 @@ static vxm_status describe(const vxm_file *file, const char *text, vxm_block *bl
 vxm_status vxm_headerless_open(vxm_file *file, const char *part, vxm_strings *warnings,
                                vxm_opened_file *opened, vxm_error *error)
 {
-    vxm_block block = {.format = "raw"};
+    vxm_filter_block block = {.format = "raw"};
     return vxm_direct_open(describe(file, part + strlen(VXM_RAW_PART), &block, warnings, error),
                            file, &block, opened, error);
 }

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/pending.h"
 #include "io/probe.h"
-#include "io/staging.h"
 
 vxm_status vxm_reader_note_names(vxm_reader *reader, const vxm_strings *names, vxm_error *error)
 {

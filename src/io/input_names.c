@@ -37,9 +37,9 @@ static bool is_candidate(const char *path)
 static const vxm_format *commonest_format(const vxm_strings *paths, size_t first,
                                           const vxm_format **rival)
 {
-    enum { MOST_FORMATS = 16 };
-    const vxm_format *seen[MOST_FORMATS] = {NULL};
-    size_t counts[MOST_FORMATS] = {0}, best = 0;
+    enum { MAX_FORMATS = 16 };
+    const vxm_format *seen[MAX_FORMATS] = {NULL};
+    size_t counts[MAX_FORMATS] = {0}, best = 0;
     for (size_t i = first; i < paths->count; i++) {
         const vxm_format *format = vxm_format_of_name(paths->items[i]);
         if (!format || !is_candidate(paths->items[i]))
@@ -145,7 +145,7 @@ static vxm_status add_matches(const char *pattern, vxm_strings *paths, vxm_error
     else if (code == GLOB_NOMATCH)
         status = VXM_FAIL(error, VXM_ERROR_IO, "%s: no file matches: check the pattern", pattern);
     else if (code != 0)
-        status = vxm_is_mishap(errno)
+        status = vxm_is_deferrable(errno)
                      ? VXM_FAIL_SYSTEM(error, errno, "%s: cannot list", pattern)
                      : VXM_FAIL(error, VXM_ERROR_IO,
                                 "%s: a folder on the way cannot be listed: check its permissions",

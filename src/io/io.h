@@ -2,22 +2,22 @@
  *
  * Boxes and strides here follow the image's own axis order. Strides are in bytes, of any sign and
  * in any order; voxels in memory have the machine's byte order. `read` and `write` may be called
- * from several threads at once, and spread their work over the crew that they are given. */
+ * from several threads at once, and spread their work over the threads that they are given. */
 #ifndef VXM_IO_IO_H
 #define VXM_IO_IO_H
 
 #include <sys/stat.h>
 
 #include "base/hash.h"
+#include "io/input_stamps.h"
+#include "io/marker.h"
 #include "io/metadata.h"
-#include "io/origins.h"
-#include "io/receipt.h"
 
 typedef struct vxm_reader vxm_reader;
 
 typedef struct vxm_reader_ops {
     vxm_status (*read)(vxm_reader *reader, const vxm_box *box, void *data, const int64_t *strides,
-                       const vxm_crew *crew, vxm_error *error);
+                       const vxm_threads *threads, vxm_error *error);
     /* Frees the format's own; callers use vxm_reader_free. */
     void (*close)(vxm_reader *reader);
     /* Frees what an idle reader keeps to speed up its next read. May be NULL. */
@@ -51,12 +51,13 @@ struct vxm_reader {
     bool joins_files; /* it has found the other files of its set, so they are no series */
     /* What the file says of these axes even if it lacks them, as one frame of a series does. */
     double z_spacing, t_spacing;
-    /* The memory that each lane of a read may hold besides the caller's buffer. */
-    int64_t lane_bytes;
+    /* The memory that each thread of a read may hold besides the caller's buffer. */
+    int64_t thread_bytes;
     uint64_t fingerprint; /* of its files' sizes and times of change */
     vxm_file_id *ids;     /* of those files; sorted once it is open */
     size_t id_count;
-    vxm_origins origins; /* checked when a job ends; a series checks each file as it is read */
+    vxm_input_stamps
+        input_stamps;    /* checked when a job ends; a series checks each file as it is read */
     uint64_t names_hash; /* of the full names under which they were opened */
     vxm_strings stores;  /* those of the names that are folders of chunks */
     /* If only `join` let several series in a folder or pattern be joined, the refusal it lifted. */
@@ -89,24 +90,24 @@ typedef struct vxm_writer vxm_writer;
 typedef struct vxm_writer_ops {
     /* Boxes come in any order and any shape, with step 1, and cover each voxel once. */
     vxm_status (*write)(vxm_writer *writer, const vxm_box *box, const void *data,
-                        const int64_t *strides, const vxm_crew *crew, vxm_error *error);
-    /* Completes the output and gives it its name. Heeds the crew's cancel flag. May be NULL. */
-    vxm_status (*commit)(vxm_writer *writer, const vxm_crew *crew, vxm_error *error);
+                        const int64_t *strides, const vxm_threads *threads, vxm_error *error);
+    /* Completes the output and gives it its name. Heeds the threads' cancel flag. May be NULL. */
+    vxm_status (*commit)(vxm_writer *writer, const vxm_threads *threads, vxm_error *error);
     /* Frees the writer, and removes whatever was not committed. */
     void (*close)(vxm_writer *writer);
 } vxm_writer_ops;
 
 struct vxm_writer {
     const vxm_writer_ops *ops;
-    int64_t codec_bytes; /* what each lane holds to compress, if more than the usual below */
+    int64_t codec_bytes; /* what each thread holds to compress, if more than the usual below */
     int64_t chunk[VXM_MAX_AXES]; /* boxes that are made of these go fastest; 0 counts as 1 */
     /* Set if each chunk is a file of its own, so that it can be resumed and ranks can share it. */
     struct vxm_journal *journal;
     bool is_finished; /* by an earlier run of the job, so that it drops what it is given */
 };
 
-/* The memory that each lane of a write or commit may hold besides the caller's buffer. */
-#define VXM_WRITER_LANE_BYTES (2 * VXM_MIB)
+/* The memory that each thread of a write or commit may hold besides the caller's buffer. */
+#define VXM_WRITER_THREAD_BYTES (2 * VXM_MIB)
 
 typedef struct vxm_output_request {
     const char *path;

@@ -93,7 +93,7 @@ static vxm_status remove_file(const char *path, void *user, vxm_error *error)
 
 void vxm_remove_journal(const char *folder)
 {
-    /* A spool has a name for a moment, in which its job may have been killed. */
+    /* A temporary file has a name for a moment, in which its job may have been killed. */
     (void)each_file(folder, ".voxmill-", ".partial", remove_file, NULL, NULL);
     (void)each_list(folder, remove_file, NULL, NULL);
     unlink(vxm_path_join(folder, VXM_JOB_FILE).text);
@@ -335,7 +335,7 @@ typedef struct inquiry {
     atomic_bool holds;
 } inquiry;
 
-static vxm_status check_file(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status check_file(void *user, int64_t task, int thread, vxm_error *error)
 {
     inquiry *asked = user;
     vxm_journal *self = asked->journal;
@@ -361,20 +361,20 @@ static vxm_status check_file(void *user, int64_t task, int lane, vxm_error *erro
     return VXM_OK;
 }
 
-vxm_status vxm_journal_holds(vxm_journal *journal, const vxm_box *box, const vxm_crew *crew,
+vxm_status vxm_journal_holds(vxm_journal *journal, const vxm_box *box, const vxm_threads *threads,
                              bool *holds, vxm_error *error)
 {
     *holds = false;
     if (!journal->states)
         return VXM_OK;
     const int ndim = journal->request.info->ndim;
-    inquiry asked = {.journal = journal, .cancel = crew ? crew->cancel : NULL, .holds = true};
+    inquiry asked = {.journal = journal, .cancel = threads ? threads->cancel : NULL, .holds = true};
     for (int a = 0; a < ndim; a++) {
         asked.first[a] = box->start[a] / journal->unit[a];
         asked.count[a] =
             vxm_ceil_div(box->start[a] + box->count[a], journal->unit[a]) - asked.first[a];
     }
-    VXM_TRY(vxm_parallel(crew, vxm_product(asked.count, ndim), check_file, &asked, error));
+    VXM_TRY(vxm_parallel(threads, vxm_product(asked.count, ndim), check_file, &asked, error));
     *holds = atomic_load(&asked.holds);
     return VXM_OK;
 }

@@ -3,7 +3,7 @@
 #ifndef VXM_IO_JOURNAL_H
 #define VXM_IO_JOURNAL_H
 
-#include "io/staging.h"
+#include "io/pending.h"
 
 /* Marks a folder as unfinished, and says which job it is of. */
 #define VXM_JOB_FILE ".voxmill-job"
@@ -36,7 +36,7 @@ vxm_status vxm_journal_add(vxm_journal *journal, int64_t number, const void *dat
                            vxm_error *error);
 /* Whether an earlier run has finished all the files that the box touches. Each is checked against
  * its checksum, since a machine that goes down takes unsaved data with it. */
-vxm_status vxm_journal_holds(vxm_journal *journal, const vxm_box *box, const vxm_crew *crew,
+vxm_status vxm_journal_holds(vxm_journal *journal, const vxm_box *box, const vxm_threads *threads,
                              bool *holds, vxm_error *error);
 /* Whether that has been found of this file, which then must not be written. */
 bool vxm_journal_has(const vxm_journal *journal, int64_t number);

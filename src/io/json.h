@@ -8,7 +8,7 @@
 
 /* Takes any usual encoding, and the bare NaN and Infinity that Python writes, as null. */
 vxm_status vxm_json_load(const char *path, json_t **root, vxm_error *error);
-/* As json_loads, but a lack of memory is noted as a mishap. */
+/* As json_loads, but a lack of memory is noted as a deferred error. */
 json_t *vxm_json_parse(const char *text, size_t flags, json_error_t *why);
 /* Takes over `root`, which is NULL if making it ran out of memory. The caller frees the text. */
 vxm_status vxm_json_dump(json_t *root, size_t flags, char **text, vxm_error *error);

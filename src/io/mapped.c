@@ -12,10 +12,10 @@
 
 enum { FEWEST_LANES = 4 };
 
-bool vxm_suits_mapping(const vxm_file *file, int64_t bytes, const vxm_crew *crew)
+bool vxm_suits_mapping(const vxm_file *file, int64_t bytes, const vxm_threads *threads)
 {
     struct statfs disk;
-    return crew && crew->lanes >= FEWEST_LANES && bytes >= FEWEST_LANES * TASK_BYTES &&
+    return threads && threads->count >= FEWEST_LANES && bytes >= FEWEST_LANES * TASK_BYTES &&
            fstatfs(file->fd, &disk) == 0 && disk.f_type == TMPFS_MAGIC;
 }
 
@@ -28,7 +28,7 @@ typedef struct window {
 
 /* The system copies, so that a full or shortened file is an error and not SIGBUS. A plain write
  * then tells which. */
-static vxm_status fill_part(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status fill_part(void *user, int64_t task, int thread, vxm_error *error)
 {
     const window *self = user;
     const int64_t at = task * TASK_BYTES, bytes = vxm_min(TASK_BYTES, self->bytes - at);
@@ -41,7 +41,7 @@ static vxm_status fill_part(void *user, int64_t task, int lane, vxm_error *error
     return vxm_file_write(self->file, self->data + at, bytes, self->offset + at, error);
 }
 
-static vxm_status fill_window(window self, const vxm_crew *crew, vxm_error *error)
+static vxm_status fill_window(window self, const vxm_threads *threads, vxm_error *error)
 {
     const int64_t lead = self.offset % sysconf(_SC_PAGESIZE);
     const size_t length = (size_t)(lead + self.bytes);
@@ -54,18 +54,18 @@ static vxm_status fill_window(window self, const vxm_crew *crew, vxm_error *erro
                             : MAP_FAILED;
     self.place = pages == MAP_FAILED ? NULL : pages + lead;
     const vxm_status status =
-        vxm_parallel(crew, vxm_ceil_div(self.bytes, TASK_BYTES), fill_part, &self, error);
+        vxm_parallel(threads, vxm_ceil_div(self.bytes, TASK_BYTES), fill_part, &self, error);
     if (self.place)
         munmap(pages, length);
     return status;
 }
 
 vxm_status vxm_write_mapped(const vxm_file *file, const char *data, int64_t bytes, int64_t offset,
-                            const vxm_crew *crew, vxm_error *error)
+                            const vxm_threads *threads, vxm_error *error)
 {
     for (int64_t at = 0; at < bytes; at += WINDOW_BYTES)
         VXM_TRY(fill_window(
-            (window){file, data + at, NULL, vxm_min(WINDOW_BYTES, bytes - at), offset + at}, crew,
-            error));
+            (window){file, data + at, NULL, vxm_min(WINDOW_BYTES, bytes - at), offset + at},
+            threads, error));
     return VXM_OK;
 }

@@ -6,9 +6,9 @@
 
 #include "io/file.h"
 
-bool vxm_suits_mapping(const vxm_file *file, int64_t bytes, const vxm_crew *crew);
+bool vxm_suits_mapping(const vxm_file *file, int64_t bytes, const vxm_threads *threads);
 /* As vxm_file_write. */
 vxm_status vxm_write_mapped(const vxm_file *file, const char *data, int64_t bytes, int64_t offset,
-                            const vxm_crew *crew, vxm_error *error);
+                            const vxm_threads *threads, vxm_error *error);
 
 #endif

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/mishap.h"
+#include "base/deferred_error.h"
 #include "io/nifti/sidecar.h"
 #include "io/placement.h"
 
@@ -205,7 +205,7 @@ vxm_status vxm_metadata_regrid(const vxm_metadata *from, const vxm_image_info *s
         VXM_TRY(vxm_sidecar_regrid(from->sidecar, stored, grids, &to->sidecar, error));
     if (to->sidecar)
         VXM_TRY(vxm_sidecar_rename(&to->sidecar, stored, letters, error));
-    VXM_TRY(vxm_mishap_or(VXM_OK, error));
+    VXM_TRY(vxm_deferred_error_or(VXM_OK, error));
 #endif
     if (to->sidecar && !strcmp(to->sidecar, "{}")) {
         free(to->sidecar);

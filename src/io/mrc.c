@@ -70,7 +70,7 @@ static bool is_half_width(const mrc_header *header)
              memmem(header->labels[0], LABEL_BYTES, label, strlen(label))));
 }
 
-static vxm_status read_type(const mrc_header *header, const char *name, vxm_block *block,
+static vxm_status read_type(const mrc_header *header, const char *name, vxm_filter_block *block,
                             vxm_error *error)
 {
     if (header->mode == FOUR_BIT_MODE || is_half_width(header))
@@ -105,7 +105,7 @@ static int axis_of(const mrc_header *header, int dimension)
     return named == 0xe ? header->axis[dimension] - 1 : dimension;
 }
 
-static vxm_status describe(const vxm_file *file, mrc_header *header, vxm_block *block,
+static vxm_status describe(const vxm_file *file, mrc_header *header, vxm_filter_block *block,
                            vxm_error *error)
 {
     VXM_TRY(vxm_file_read(file, header, sizeof *header, 0, error));
@@ -200,7 +200,7 @@ static vxm_status open_mrc(vxm_file *file, const char *part, vxm_strings *warnin
                            vxm_opened_file *opened, vxm_error *error)
 {
     mrc_header header;
-    vxm_block block = {.format = "mrc"};
+    vxm_filter_block block = {.format = "mrc"};
     VXM_TRY(vxm_direct_open(describe(file, &header, &block, error), file, &block, opened, error));
     vxm_metadata *metadata = &opened->reader->metadata;
     metadata->cell = cell_of(&header);
@@ -229,7 +229,7 @@ typedef struct summary_round {
     summary blocks[ROUND_BLOCKS];
 } summary_round;
 
-static vxm_status summarise_block(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status summarise_block(void *user, int64_t task, int thread, vxm_error *error)
 {
     summary_round *job = user;
     vxm_stored as_float64 = vxm_stored_of(job->to->request->info.type);
@@ -275,7 +275,8 @@ static void merge(summary *all, const summary *more)
 }
 
 /* Viewers take their contrast from these figures. Fixed blocks keep them the same for any tiles. */
-static vxm_status add_statistics(vxm_direct_writer *to, const vxm_crew *crew, vxm_error *error)
+static vxm_status add_statistics(vxm_direct_writer *to, const vxm_threads *threads,
+                                 vxm_error *error)
 {
     summary_round job = {.to = to,
                          .voxels = vxm_product(to->request->info.shape, to->request->info.ndim)};
@@ -283,7 +284,7 @@ static vxm_status add_statistics(vxm_direct_writer *to, const vxm_crew *crew, vx
     for (; job.first < job.voxels; job.first += (int64_t)ROUND_BLOCKS * BLOCK_VOXELS) {
         const int64_t count =
             vxm_min(ROUND_BLOCKS, vxm_ceil_div(job.voxels - job.first, BLOCK_VOXELS));
-        VXM_TRY(vxm_parallel(crew, count, summarise_block, &job, error));
+        VXM_TRY(vxm_parallel(threads, count, summarise_block, &job, error));
         for (int64_t b = 0; b < count; b++)
             merge(&all, &job.blocks[b]);
     }
@@ -386,13 +387,13 @@ static vxm_status make_header(const vxm_file_request *request, mrc_header *heade
             return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                             "%s: MRC cannot hold the %c axis of %s: put {%c} in the name, or keep "
                             "one with 'crop %c=0'",
-                            request->name, *letter, vxm_shape_words(info).text, *letter, *letter);
+                            request->name, *letter, vxm_shape_string(info).text, *letter, *letter);
     const int64_t count[] = {vxm_length_along(info, 'x'), vxm_length_along(info, 'y'),
                              vxm_length_along(info, 'z') * vxm_length_along(info, 't')};
     if (vxm_max(count[0], vxm_max(count[1], count[2])) > INT32_MAX)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s: the axes of %s are too long for MRC: write .h5", request->name,
-                        vxm_shape_words(info).text);
+                        vxm_shape_string(info).text);
     const bool has_z = vxm_axis_position(info, 'z') >= 0, has_t = vxm_axis_position(info, 't') >= 0;
     const bool is_stack =
         !has_z ||

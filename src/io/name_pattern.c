@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/mishap.h"
+#include "base/deferred_error.h"
 
 enum { WIDEST_FIELD = 20 };
 
@@ -54,9 +54,9 @@ vxm_status vxm_name_pattern_parse(const char *path, vxm_name_pattern *pattern, v
         VXM_TRY(scan_text(&at, &pattern->texts, error));
         if (!*at)
             return VXM_OK;
-        if (pattern->field_count == VXM_MOST_FIELDS)
+        if (pattern->field_count == VXM_MAX_FIELDS)
             return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s: too many fields: use at most %d", path,
-                            VXM_MOST_FIELDS);
+                            VXM_MAX_FIELDS);
         const char *end = scan_field(at, &pattern->fields[pattern->field_count]);
         if (!end)
             return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
@@ -142,7 +142,7 @@ static bool could_give(const vxm_name_pattern *pattern, const char *name, int64_
 static int64_t end_of_numbers(const vxm_name_pattern *pattern, int field, const glob_t *found,
                               bool *seen)
 {
-    int64_t padded = 1, numbers[VXM_MOST_FIELDS];
+    int64_t padded = 1, numbers[VXM_MAX_FIELDS];
     for (int i = 0; i < pattern->fields[field].width; i++)
         padded = vxm_size_mul(padded, 10);
     const int64_t last = vxm_max(padded, pattern->fields[field].count) - 1;
@@ -160,7 +160,7 @@ static int64_t end_of_numbers(const vxm_name_pattern *pattern, int field, const 
 static vxm_status add_frames(const vxm_name_pattern *pattern, const glob_t *found,
                              vxm_strings *paths, vxm_error *error)
 {
-    int64_t ends[VXM_MOST_FIELDS], numbers[VXM_MOST_FIELDS];
+    int64_t ends[VXM_MAX_FIELDS], numbers[VXM_MAX_FIELDS];
     bool *seen = malloc(found->gl_pathc + 1);
     if (!seen)
         return VXM_FAIL_MEMORY(error);
@@ -179,7 +179,7 @@ static vxm_status add_frames(const vxm_name_pattern *pattern, const glob_t *foun
 
 static int stops_glob(const char *folder, int code)
 {
-    return vxm_is_mishap(code);
+    return vxm_is_deferrable(code);
 }
 
 vxm_status vxm_name_pattern_find(const vxm_name_pattern *pattern, vxm_strings *paths,

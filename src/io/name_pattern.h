@@ -2,9 +2,9 @@
 #ifndef VXM_IO_NAME_PATTERN_H
 #define VXM_IO_NAME_PATTERN_H
 
-#include "io/staging.h"
+#include "io/pending.h"
 
-enum { VXM_MOST_FIELDS = 8 };
+enum { VXM_MAX_FIELDS = 8 };
 
 typedef struct vxm_name_field {
     char letter;
@@ -14,7 +14,7 @@ typedef struct vxm_name_field {
 
 typedef struct vxm_name_pattern {
     int field_count;
-    vxm_name_field fields[VXM_MOST_FIELDS];
+    vxm_name_field fields[VXM_MAX_FIELDS];
     vxm_strings texts; /* before each field, and after the last */
 } vxm_name_pattern;
 

@@ -18,14 +18,14 @@ static const char *value_of(const char *header, const char *key)
     return at + strspn(at, ": ");
 }
 
-static vxm_status parse_header(const char *header, const char *name, vxm_block *block,
+static vxm_status parse_header(const char *header, const char *name, vxm_filter_block *block,
                                vxm_error *error)
 {
     const char *type = value_of(header, "descr"), *order = value_of(header, "fortran_order"),
                *at = value_of(header, "shape");
     if (!*type || (*order != 'T' && *order != 'F') || *at != '(')
         return VXM_FAIL_DAMAGED(error, name, "its header");
-    vxm_words word;
+    vxm_string word;
     snprintf(word.text, sizeof word.text, "%.*s", (int)strcspn(type + 1, "'\""), type + 1);
     if (*type == '[' || !vxm_parse_dtype(word.text, &block->stored))
         return VXM_FAIL(error, VXM_ERROR_IO,
@@ -46,7 +46,7 @@ static vxm_status parse_header(const char *header, const char *name, vxm_block *
     return VXM_OK;
 }
 
-static vxm_status describe(const vxm_file *file, vxm_block *block, vxm_error *error)
+static vxm_status describe(const vxm_file *file, vxm_filter_block *block, vxm_error *error)
 {
     unsigned char start[12];
     VXM_TRY(vxm_file_read(file, start, sizeof start, 0, error));
@@ -58,7 +58,7 @@ static vxm_status describe(const vxm_file *file, vxm_block *block, vxm_error *er
         return VXM_FAIL(error, VXM_ERROR_IO,
                         "%s: its header is over %s, so it is damaged or describes records: save "
                         "an array of numbers",
-                        file->name, vxm_size_words(LONGEST_HEADER).text);
+                        file->name, vxm_size_string(LONGEST_HEADER).text);
     char *header = calloc((size_t)length + 1, 1);
     vxm_status status =
         header ? vxm_file_read(file, header, length, first, error) : VXM_FAIL_MEMORY(error);
@@ -72,7 +72,7 @@ static vxm_status describe(const vxm_file *file, vxm_block *block, vxm_error *er
 static vxm_status open_npy(vxm_file *file, const char *part, vxm_strings *warnings,
                            vxm_opened_file *opened, vxm_error *error)
 {
-    vxm_block block = {.format = "npy"};
+    vxm_filter_block block = {.format = "npy"};
     return vxm_direct_open(describe(file, &block, error), file, &block, opened, error);
 }
 
@@ -84,7 +84,7 @@ static vxm_status create_npy(vxm_file *file, const vxm_file_request *request, vx
     int length = 10;
     length += snprintf(header + length, sizeof header - (size_t)length,
                        "{'descr': '%.3s', 'fortran_order': False, 'shape': (",
-                       vxm_dtype_words(info->type).text);
+                       vxm_dtype_string(info->type).text);
     for (int a = 0; a < info->ndim; a++)
         length += snprintf(header + length, sizeof header - (size_t)length, "%lld, ",
                            (long long)info->shape[a]);

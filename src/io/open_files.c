@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-enum { SLOTS = 32, MOST_PARKED = 4096 };
+enum { SLOTS = 32, MAX_PARKED = 4096 };
 
 typedef struct slot {
     vxm_opened_file file; /* no reader while the slot is empty */
@@ -18,7 +18,7 @@ struct vxm_open_files {
     slot slots[SLOTS];
     /* Stacks that lost their slot keep what was parsed, since that takes as long as they are deep.
      */
-    vxm_opened_file parked[MOST_PARKED];
+    vxm_opened_file parked[MAX_PARKED];
 };
 
 vxm_open_files *vxm_open_files_create(const vxm_strings *paths)
@@ -43,7 +43,7 @@ void vxm_open_files_free(vxm_open_files *files)
         return;
     for (int s = 0; s < SLOTS; s++)
         vxm_reader_free(files->slots[s].file.reader);
-    for (int i = 0; i < MOST_PARKED; i++)
+    for (int i = 0; i < MAX_PARKED; i++)
         vxm_reader_free(files->parked[i].reader);
     pthread_mutex_destroy(&files->lock);
     free(files);
@@ -71,7 +71,7 @@ static vxm_reader *find(vxm_open_files *files, size_t index)
 static vxm_reader *park(vxm_open_files *files, const slot *idle)
 {
     vxm_reader *reader = idle->file.reader;
-    if (!reader || !idle->file.file || reader->info.ndim < 3 || idle->index >= MOST_PARKED ||
+    if (!reader || !idle->file.file || reader->info.ndim < 3 || idle->index >= MAX_PARKED ||
         files->parked[idle->index].reader)
         return reader;
     rest(reader);
@@ -84,7 +84,7 @@ static vxm_status open_file(vxm_open_files *files, size_t index, vxm_opened_file
                             vxm_error *error)
 {
     file->reader = NULL;
-    if (index < MOST_PARKED) {
+    if (index < MAX_PARKED) {
         pthread_mutex_lock(&files->lock);
         *file = files->parked[index];
         files->parked[index].reader = NULL;

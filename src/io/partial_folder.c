@@ -88,9 +88,9 @@ static vxm_status find_older(vxm_partial_folder *folder, const vxm_name_pattern 
                                : VXM_OK;
 }
 
-/* The first file has the receipt, and gets its name last. */
-static vxm_status look_for_receipt(vxm_partial_folder *folder, const vxm_output_request *request,
-                                   vxm_error *error)
+/* The first file has the marker, and gets its name last. */
+static vxm_status look_for_marker(vxm_partial_folder *folder, const vxm_output_request *request,
+                                  vxm_error *error)
 {
     const vxm_path first = folder->final_name(folder->user, 0);
     const vxm_finished_output series = {.name = request->path,
@@ -158,7 +158,7 @@ vxm_status vxm_partial_folder_open(vxm_partial_folder *folder, const vxm_name_pa
     /* If a job was killed while it named its files, those are no older output. */
     const bool recovers = !folder->job->starts_afresh && vxm_is_placing(folder->path);
     if (folder->job->resumes && !recovers)
-        VXM_TRY(look_for_receipt(folder, request, error));
+        VXM_TRY(look_for_marker(folder, request, error));
     if (folder->is_finished) {
         if (vxm_exists(folder->path) && !vxm_folder_is_of_another(folder->path, folder->job))
             (void)claim(folder, request->path, NULL);
@@ -199,7 +199,7 @@ static vxm_status make_parent(vxm_partial_folder *folder, const char *name, vxm_
     const vxm_status status = parent ? vxm_make_folders(parent, name, &folder->made_folders, error)
                                      : VXM_FAIL_MEMORY(error);
     free(parent);
-    return vxm_mishap_or(status, error);
+    return vxm_deferred_error_or(status, error);
 }
 
 static vxm_status place(vxm_partial_folder *folder, int64_t index, vxm_error *error)
@@ -224,7 +224,7 @@ static bool is_absent(const char *path)
 }
 
 /* A file that replaces none gets the permissions of the older series' first, or else of any. */
-static vxm_status copy_permissions(void *user, int64_t index, int lane, vxm_error *error)
+static vxm_status copy_permissions(void *user, int64_t index, int thread, vxm_error *error)
 {
     const vxm_partial_folder *folder = user;
     vxm_path older = folder->final_name(folder->user, index);
@@ -234,18 +234,18 @@ static vxm_status copy_permissions(void *user, int64_t index, int lane, vxm_erro
                                 path_of_new(folder, index).text, error);
 }
 
-static vxm_status sync_files(vxm_partial_folder *folder, const char *name, const vxm_crew *crew,
-                             vxm_error *error)
+static vxm_status sync_files(vxm_partial_folder *folder, const char *name,
+                             const vxm_threads *threads, vxm_error *error)
 {
     uint64_t sizes;
-    VXM_TRY(
-        vxm_hash_sizes(&(vxm_file_set){folder->count, path_of_new, folder}, crew, &sizes, error));
-    /* The receipt may have to be a file beside the first. */
+    VXM_TRY(vxm_hash_sizes(&(vxm_file_set){folder->count, path_of_new, folder}, threads, &sizes,
+                           error));
+    /* The marker may have to be a file beside the first. */
     const vxm_path first = folder->final_name(folder->user, 0);
     VXM_TRY(make_parent(folder, first.text, error));
-    vxm_leave_set_receipt(path_of_new(folder, 0).text, first.text, folder->job, sizes);
+    vxm_leave_set_marker(path_of_new(folder, 0).text, first.text, folder->job, sizes);
     if (folder->older.count)
-        VXM_TRY(vxm_parallel(crew, folder->count, copy_permissions, folder, error));
+        VXM_TRY(vxm_parallel(threads, folder->count, copy_permissions, folder, error));
     return vxm_sync_tree(folder->path, folder->count, name, error);
 }
 
@@ -262,12 +262,12 @@ static vxm_status sync_names(const vxm_partial_folder *folder, const char *name,
 }
 
 vxm_status vxm_partial_folder_publish(vxm_partial_folder *folder, const char *name,
-                                      const vxm_crew *crew, vxm_error *error)
+                                      const vxm_threads *threads, vxm_error *error)
 {
-    VXM_TRY(sync_files(folder, name, crew, error));
+    VXM_TRY(sync_files(folder, name, threads, error));
     const bool was_marked = vxm_is_placing(folder->path);
     /* Another job may have added to them in the meantime. */
-    VXM_TRY(vxm_mishap_or(check_older(folder, error), error));
+    VXM_TRY(vxm_deferred_error_or(check_older(folder, error), error));
     VXM_TRY(vxm_mark_placing(folder->path, name, error));
     vxm_status status = VXM_OK;
     size_t set_aside = 0;

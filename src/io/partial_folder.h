@@ -37,7 +37,7 @@ vxm_status vxm_partial_folder_add(const vxm_partial_folder *folder, int64_t inde
                                   char **path, vxm_file *file, vxm_error *error);
 /* Swaps the older frames for the new ones. After a failure they are back in place. */
 vxm_status vxm_partial_folder_publish(vxm_partial_folder *folder, const char *name,
-                                      const vxm_crew *crew, vxm_error *error);
+                                      const vxm_threads *threads, vxm_error *error);
 /* Removes the folder, unless it holds something to resume. */
 void vxm_partial_folder_close(vxm_partial_folder *folder);
 

@@ -5,7 +5,7 @@
 void vxm_note_failed_read(const char *path)
 {
     const int code = errno;
-    if (vxm_is_mishap(code))
+    if (vxm_is_deferrable(code))
         vxm_set_system_message(NULL, code, "%s: cannot read", path);
     errno = code;
 }

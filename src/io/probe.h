@@ -1,12 +1,12 @@
-/* The system's calls for seeing what is there. A failure that is no answer is noted as a mishap, so
- * that within a watch a caller may take every failure as "nothing there". */
+/* The system's calls for seeing what is there. A failure that is no answer is noted as a deferred
+ * error, so that within a watch a caller may take every failure as "nothing there". */
 #ifndef VXM_IO_PROBE_H
 #define VXM_IO_PROBE_H
 
 #include <dirent.h>
 #include <sys/stat.h>
 
-#include "base/mishap.h"
+#include "base/deferred_error.h"
 
 int vxm_stat(const char *path, struct stat *facts);
 int vxm_lstat(const char *path, struct stat *facts);

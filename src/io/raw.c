@@ -12,7 +12,7 @@
 #define READ_CALL_BYTES (4 * VXM_KIB)
 #define WRITE_CALL_BYTES (64 * VXM_KIB)
 
-enum { MOST_AXES = VXM_MAX_AXES + 1 };
+enum { MAX_AXES = VXM_MAX_AXES + 1 };
 
 typedef struct raw_axis {
     int64_t count, file_stride, page_stride, memory_stride;
@@ -23,8 +23,8 @@ typedef struct transfer {
     const vxm_raw_layout *layout;
     bool writing;
     char *memory;
-    int64_t offset, page;     /* of the box's first voxel */
-    raw_axis axes[MOST_AXES]; /* fastest in the file first; axes[0] is the contiguous run */
+    int64_t offset, page;    /* of the box's first voxel */
+    raw_axis axes[MAX_AXES]; /* fastest in the file first; axes[0] is the contiguous run */
     int ndim;
     /* A piece spans the axes before `cut` whole, and `share` indices of that one. */
     int cut;
@@ -133,12 +133,12 @@ static void choose_pieces(transfer *job)
         const int64_t span = span_of(job, job->cut, job->axes[job->cut].count);
         const int64_t gap = next->file_stride - span;
         if (next->page_stride || gap < 0 || gap > widest_gap ||
-            2 * next->file_stride > VXM_RAW_LANE_BYTES)
+            2 * next->file_stride > VXM_RAW_THREAD_BYTES)
             break;
         job->cut++;
     }
     const raw_axis *axis = &job->axes[job->cut];
-    const int64_t room = job->cut ? VXM_RAW_LANE_BYTES : TASK_BYTES;
+    const int64_t room = job->cut ? VXM_RAW_THREAD_BYTES : TASK_BYTES;
     job->share = vxm_min(axis->count, room / axis->file_stride);
     job->pieces = vxm_ceil_div(axis->count, job->share);
     for (int a = job->cut + 1; a < job->ndim; a++)
@@ -161,7 +161,7 @@ static vxm_status move_bytes(const transfer *job, char *bytes, int64_t span, int
 static vxm_status move_bounced(const transfer *job, char *memory, char *bounce, int64_t count,
                                int64_t offset, vxm_error *error)
 {
-    int64_t counts[MOST_AXES], in_file[MOST_AXES], in_memory[MOST_AXES];
+    int64_t counts[MAX_AXES], in_file[MAX_AXES], in_memory[MAX_AXES];
     int ndim = 0;
     for (int a = job->cut; a >= 0; a--) {
         counts[ndim] = a == job->cut ? count : job->axes[a].count;
@@ -201,7 +201,7 @@ static vxm_status move_piece(const transfer *job, int64_t piece, char *bounce, v
                   : move_bytes(job, memory, count * job->layout->item, offset, error);
 }
 
-static vxm_status move_task(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status move_task(void *user, int64_t task, int thread, vxm_error *error)
 {
     const transfer *job = user;
     char *bounce = job->cut ? malloc((size_t)span_of(job, job->cut, job->share)) : NULL;
@@ -216,31 +216,32 @@ static vxm_status move_task(void *user, int64_t task, int lane, vxm_error *error
 }
 
 static vxm_status move_box(transfer *job, const vxm_box *box, const int64_t *strides,
-                           const vxm_crew *crew, vxm_error *error)
+                           const vxm_threads *threads, vxm_error *error)
 {
     if (vxm_product(box->count, job->layout->ndim) == 0)
         return VXM_OK;
     arrange_axes(job, box, strides);
     const int64_t run = span_of(job, 0, job->axes[0].count);
     if (job->writing && job->ndim == 1 && !job->layout->page_offsets &&
-        vxm_suits_mapping(job->file, run, crew))
-        return vxm_write_mapped(job->file, job->memory, run, job->offset, crew, error);
+        vxm_suits_mapping(job->file, run, threads))
+        return vxm_write_mapped(job->file, job->memory, run, job->offset, threads, error);
     choose_pieces(job);
-    return vxm_parallel(crew, vxm_ceil_div(job->pieces, job->pieces_per_task), move_task, job,
+    return vxm_parallel(threads, vxm_ceil_div(job->pieces, job->pieces_per_task), move_task, job,
                         error);
 }
 
 vxm_status vxm_raw_read(const vxm_file *file, const vxm_raw_layout *layout, const vxm_box *box,
-                        void *data, const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+                        void *data, const int64_t *strides, const vxm_threads *threads,
+                        vxm_error *error)
 {
     transfer job = {.file = file, .layout = layout, .memory = data};
-    return move_box(&job, box, strides, crew, error);
+    return move_box(&job, box, strides, threads, error);
 }
 
 vxm_status vxm_raw_write(const vxm_file *file, const vxm_raw_layout *layout, const vxm_box *box,
-                         const void *data, const int64_t *strides, const vxm_crew *crew,
+                         const void *data, const int64_t *strides, const vxm_threads *threads,
                          vxm_error *error)
 {
     transfer job = {.file = file, .layout = layout, .writing = true, .memory = (char *)data};
-    return move_box(&job, box, strides, crew, error);
+    return move_box(&job, box, strides, threads, error);
 }

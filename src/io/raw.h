@@ -4,8 +4,8 @@
 
 #include "io/file.h"
 
-/* The memory that a lane holds while it gathers short rows. */
-#define VXM_RAW_LANE_BYTES (256 * VXM_KIB)
+/* The memory that a thread holds while it gathers short rows. */
+#define VXM_RAW_THREAD_BYTES (256 * VXM_KIB)
 
 /* The voxel at index i lies at `offset` + sum(i * strides), to which a file of unevenly spaced
  * pages adds page_offsets[sum(i * page_strides)]. */
@@ -25,9 +25,10 @@ vxm_raw_layout vxm_raw_dense(const vxm_image_info *info);
 vxm_raw_layout vxm_raw_ordered(const vxm_image_info *info, const char *letters);
 
 vxm_status vxm_raw_read(const vxm_file *file, const vxm_raw_layout *layout, const vxm_box *box,
-                        void *data, const int64_t *strides, const vxm_crew *crew, vxm_error *error);
+                        void *data, const int64_t *strides, const vxm_threads *threads,
+                        vxm_error *error);
 vxm_status vxm_raw_write(const vxm_file *file, const vxm_raw_layout *layout, const vxm_box *box,
-                         const void *data, const int64_t *strides, const vxm_crew *crew,
+                         const void *data, const int64_t *strides, const vxm_threads *threads,
                          vxm_error *error);
 
 /* Reverses the bytes of each item in place. */

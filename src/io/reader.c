@@ -19,7 +19,7 @@ void vxm_reader_free(vxm_reader *reader)
     free(reader->scan.flat_frames);
     vxm_metadata_clear(&reader->metadata);
     free(reader->ids);
-    vxm_origins_clear(&reader->origins);
+    vxm_input_stamps_clear(&reader->input_stamps);
     vxm_strings_clear(&reader->stores);
     vxm_strings_clear(&reader->mixture);
     reader->ops->close(reader);
@@ -65,7 +65,7 @@ vxm_status vxm_reader_note_path(vxm_reader *reader, const char *path, vxm_error 
     struct stat file;
     if (vxm_stat(path, &file) != 0)
         return VXM_OK;
-    VXM_TRY(vxm_origins_add(&reader->origins, path, &file, error));
+    VXM_TRY(vxm_input_stamps_add(&reader->input_stamps, path, &file, error));
     return vxm_reader_note_file(reader, &file, error);
 }
 
@@ -74,7 +74,7 @@ vxm_status vxm_reader_note_files_of(vxm_reader *reader, const vxm_reader *other,
     reader->fingerprint = vxm_mix_hash(reader->fingerprint, other->fingerprint);
     for (size_t i = 0; i < other->id_count; i++)
         VXM_TRY(add_id(reader, other->ids[i], error));
-    return vxm_origins_add_all(&reader->origins, &other->origins, error);
+    return vxm_input_stamps_add_all(&reader->input_stamps, &other->input_stamps, error);
 }
 
 static int compare_ids(const void *left, const void *right)
@@ -216,7 +216,7 @@ static vxm_status open_expanded(vxm_input_files *files, char join, vxm_strings *
         if (vxm_stat(files->lists.items[i], &list) == 0)
             status = add_id(opened.reader, (vxm_file_id){list.st_dev, list.st_ino}, error);
     vxm_reader_sort_files(opened.reader);
-    status = vxm_mishap_or(status, error);
+    status = vxm_deferred_error_or(status, error);
     if (status == VXM_OK)
         *reader = opened.reader;
     else
@@ -240,5 +240,5 @@ vxm_status vxm_reader_open(const char *const *names, size_t count, char join,
         status = open_expanded(&files, join, warnings, reader, error);
     vxm_strings_clear(&files.images);
     vxm_strings_clear(&files.lists);
-    return status == VXM_OK ? VXM_OK : vxm_mishap_or(status, error);
+    return status == VXM_OK ? VXM_OK : vxm_deferred_error_or(status, error);
 }

@@ -38,7 +38,7 @@ typedef struct series_read {
     const int64_t *strides;
     vxm_selection joined;
     size_t first_file;
-    const vxm_crew *crew; /* for each file's own read */
+    const vxm_threads *threads; /* for each file's own read */
 } series_read;
 
 static vxm_status read_from(const series_read *job, size_t index, vxm_reader *file,
@@ -59,11 +59,11 @@ static vxm_status read_from(const series_read *job, size_t index, vxm_reader *fi
         box.step[a] = job->box->step[ours];
         strides[a] = job->strides[ours];
     }
-    VXM_TRY(file->ops->read(file, &box, data, strides, job->crew, error));
-    return vxm_origins_check(&file->origins, error);
+    VXM_TRY(file->ops->read(file, &box, data, strides, job->threads, error));
+    return vxm_input_stamps_check(&file->input_stamps, error);
 }
 
-static vxm_status read_file(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status read_file(void *user, int64_t task, int thread, vxm_error *error)
 {
     const series_read *job = user;
     const size_t index = job->first_file + (size_t)task;
@@ -90,24 +90,25 @@ static size_t file_holding(const series *from, int64_t position)
 }
 
 static vxm_status read_box(vxm_reader *reader, const vxm_box *box, void *data,
-                           const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+                           const int64_t *strides, const vxm_threads *threads, vxm_error *error)
 {
-    series_read job = {(series *)reader, box, data, strides, {0, 1, 1, 0}, 0, crew};
+    series_read job = {(series *)reader, box, data, strides, {0, 1, 1, 0}, 0, threads};
     const int a = vxm_axis_position(&reader->info, job.from->join);
     if (a >= 0)
         job.joined = (vxm_selection){box->start[a], box->count[a], box->step[a], strides[a]};
     job.first_file = file_holding(job.from, job.joined.start);
     const int64_t files =
         (int64_t)(file_holding(job.from, vxm_selection_last(&job.joined)) - job.first_file) + 1;
-    /* Lanes go to files if there are enough of them, or if each is too little work to share. */
+    /* Threads go to files if there are enough of them, or if each is too little work to share. */
     const int64_t busy = vxm_min(files, job.joined.count);
     const int64_t chunks = vxm_product(box->count, reader->info.ndim) /
                            vxm_max(256 * VXM_KIB, vxm_product(reader->chunk, reader->info.ndim));
-    const bool by_file = crew && busy > 1 && (busy >= crew->lanes || chunks < 2 * busy * busy);
-    const vxm_crew alone = {.lanes = 1, .cancel = crew ? crew->cancel : NULL};
+    const bool by_file =
+        threads && busy > 1 && (busy >= threads->count || chunks < 2 * busy * busy);
+    const vxm_threads alone = {.count = 1, .cancel = threads ? threads->cancel : NULL};
     if (by_file)
-        job.crew = &alone;
-    return vxm_parallel(by_file ? crew : &alone, files, read_file, &job, error);
+        job.threads = &alone;
+    return vxm_parallel(by_file ? threads : &alone, files, read_file, &job, error);
 }
 
 static void close_series(vxm_reader *reader)
@@ -141,7 +142,7 @@ static vxm_status choose_join(series *made, const vxm_image_info *first, vxm_err
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s: the files already have a t axis, %s: use --join t to continue it, "
                         "--join z if they are slices, or --join p to keep them apart",
-                        made->paths.items[0], vxm_shape_words(first).text);
+                        made->paths.items[0], vxm_shape_string(first).text);
     made->join = strpbrk(first->axes, "pz") ? 't' : 'z';
     return VXM_OK;
 }
@@ -181,8 +182,9 @@ static vxm_status check_fit(const series *made, size_t index, const vxm_image_in
         return VXM_OK;
     const bool only_depth_differs = !join_given && fit_together(first, file, 'z');
     return VXM_FAIL(error, VXM_ERROR_IO, "%s: holds %s %s, but %s holds %s %s: %s",
-                    made->paths.items[index], vxm_shape_words(file).text, vxm_type_name(file->type),
-                    made->paths.items[0], vxm_shape_words(first).text, vxm_type_name(first->type),
+                    made->paths.items[index], vxm_shape_string(file).text,
+                    vxm_type_name(file->type), made->paths.items[0], vxm_shape_string(first).text,
+                    vxm_type_name(first->type),
                     only_depth_differs ? "leave one out, or use --join z to join all their frames"
                                        : "leave out the files that do not belong to the series");
 }
@@ -226,7 +228,7 @@ static vxm_status include_file(series *made, size_t index, vxm_reader *file, vxm
     made->reader.compressed |= file->compressed;
     made->reader.resumes |= file->resumes;
     made->reader.streams |= file->streams;
-    made->reader.lane_bytes = vxm_max(made->reader.lane_bytes, file->lane_bytes);
+    made->reader.thread_bytes = vxm_max(made->reader.thread_bytes, file->thread_bytes);
     /* A resting stream forgets the places that it passed. */
     const int64_t *chunk = file->streams ? file->info.shape : file->chunk;
     for (int a = 0; a < made->reader.info.ndim; a++) {
@@ -236,11 +238,11 @@ static vxm_status include_file(series *made, size_t index, vxm_reader *file, vxm
     VXM_TRY(include_metadata(made, index, file, error));
     made->fingerprints[index] = file->fingerprint;
     /* A job that reads one frame should not have to look at every file. */
-    vxm_origins_clear(&file->origins);
+    vxm_input_stamps_clear(&file->input_stamps);
     return vxm_reader_note_files_of(&made->reader, file, error);
 }
 
-static vxm_status survey_files(series *made, vxm_strings *warnings, vxm_error *error)
+static vxm_status inspect_files(series *made, vxm_strings *warnings, vxm_error *error)
 {
     const bool join_given = made->join != 0;
     const size_t earlier_warnings = warnings->count;
@@ -290,7 +292,7 @@ vxm_status vxm_series_reader_open(vxm_strings *names, char join, vxm_strings *wa
     made->fingerprints = calloc(made->paths.count, sizeof *made->fingerprints);
     made->open = vxm_open_files_create(&made->paths);
     const vxm_status status = made->starts && made->fingerprints && made->open
-                                  ? survey_files(made, warnings, error)
+                                  ? inspect_files(made, warnings, error)
                                   : VXM_FAIL_MEMORY(error);
     if (status == VXM_OK)
         *reader = &made->reader;

@@ -1,13 +1,13 @@
 /* One file for each index of the axes that the output's name numbers. A box that covers files whole
- * writes them at once. Other parts wait in a spool until their file is complete, so that no more
- * than one file a lane is ever open. */
+ * writes them at once. Other parts wait in a temporary file until their file is complete, so that
+ * no more than one file a thread is ever open. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/mishap.h"
+#include "base/deferred_error.h"
 #include "io/partial_folder.h"
 #include "io/raw.h"
 #include "io/series.h"
@@ -20,14 +20,14 @@ typedef struct series {
     const vxm_format *format;
     const vxm_file_request *each;
     vxm_name_pattern pattern;
-    int field_axes[VXM_MOST_FIELDS];
+    int field_axes[VXM_MAX_FIELDS];
     vxm_image_info info;
     vxm_image_info file_info;     /* with the numbered axes at length 1 */
     int64_t grid[VXM_MAX_AXES];   /* the files along each axis */
-    atomic_int_fast64_t *arrived; /* the voxels of each file in the spool */
+    atomic_int_fast64_t *arrived; /* the voxels of each file in the temporary file */
     vxm_partial_folder folder;
-    pthread_mutex_t spool_lock;
-    vxm_file spool;
+    pthread_mutex_t temporary_file_lock;
+    vxm_file temporary_file;
 } series;
 
 static void unravel(int64_t flat, int ndim, const int64_t *count, int64_t *index)
@@ -41,7 +41,7 @@ static void unravel(int64_t flat, int ndim, const int64_t *count, int64_t *index
 static vxm_path final_name(const void *user, int64_t file)
 {
     const series *to = user;
-    int64_t index[VXM_MAX_AXES] = {0}, numbers[VXM_MOST_FIELDS] = {0};
+    int64_t index[VXM_MAX_AXES] = {0}, numbers[VXM_MAX_FIELDS] = {0};
     unravel(file, to->info.ndim, to->grid, index);
     for (int f = 0; f < to->pattern.field_count; f++)
         numbers[f] = index[to->field_axes[f]];
@@ -55,18 +55,18 @@ static vxm_box whole_file(const series *to)
     return box;
 }
 
-static vxm_raw_layout place_in_spool(const series *to, int64_t file)
+static vxm_raw_layout place_in_temporary_file(const series *to, int64_t file)
 {
     vxm_raw_layout layout = vxm_raw_dense(&to->file_info);
     layout.offset = file * vxm_image_bytes(&to->file_info);
     return layout;
 }
 
-static vxm_status copy_from_spool(const series *to, int64_t file, vxm_writer *content,
-                                  const vxm_crew *crew, vxm_error *error)
+static vxm_status copy_from_temporary_file(const series *to, int64_t file, vxm_writer *content,
+                                           const vxm_threads *threads, vxm_error *error)
 {
-    const vxm_raw_layout layout = place_in_spool(to, file);
-    vxm_blocks blocks =
+    const vxm_raw_layout layout = place_in_temporary_file(to, file);
+    vxm_block_walk blocks =
         vxm_cut_blocks(layout.ndim, to->file_info.shape, NULL, COPY_BYTES / layout.item);
     char *buffer = malloc(COPY_BYTES);
     vxm_status status = buffer ? VXM_OK : VXM_FAIL_MEMORY(error);
@@ -76,13 +76,13 @@ static vxm_status copy_from_spool(const series *to, int64_t file, vxm_writer *co
         memcpy(box.start, blocks.first, sizeof box.start);
         memcpy(box.count, blocks.count, sizeof box.count);
         vxm_dense_strides(layout.ndim, box.count, layout.item, strides);
-        status = vxm_raw_read(&to->spool, &layout, &box, buffer, strides, crew, error);
+        status = vxm_raw_read(&to->temporary_file, &layout, &box, buffer, strides, threads, error);
         if (status == VXM_OK)
-            status = content->ops->write(content, &box, buffer, strides, crew, error);
+            status = content->ops->write(content, &box, buffer, strides, threads, error);
     }
     free(buffer);
-    (void)fallocate(to->spool.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, layout.offset,
-                    vxm_image_bytes(&to->file_info));
+    (void)fallocate(to->temporary_file.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                    layout.offset, vxm_image_bytes(&to->file_info));
     return status;
 }
 
@@ -135,9 +135,9 @@ static void end_member(member *file)
     free(file->path);
 }
 
-/* Without `data`, the voxels come from the spool. */
+/* Without `data`, the voxels come from the temporary file. */
 static vxm_status write_file(series *to, int64_t index, const void *data, const int64_t *strides,
-                             const vxm_crew *crew, vxm_error *error)
+                             const vxm_threads *threads, vxm_error *error)
 {
     VXM_WATCH;
     member file = {0};
@@ -145,13 +145,13 @@ static vxm_status write_file(series *to, int64_t index, const void *data, const 
     const vxm_box box = whole_file(to);
     vxm_status status = begin_member(to, index, &repeated_warnings, &file, error);
     if (status == VXM_OK)
-        status = data ? file.content->ops->write(file.content, &box, data, strides, crew, error)
-                      : copy_from_spool(to, index, file.content, crew, error);
+        status = data ? file.content->ops->write(file.content, &box, data, strides, threads, error)
+                      : copy_from_temporary_file(to, index, file.content, threads, error);
     if (status == VXM_OK)
-        status = file.content->ops->commit(file.content, crew, error);
+        status = file.content->ops->commit(file.content, threads, error);
     end_member(&file);
     vxm_strings_clear(&repeated_warnings);
-    VXM_TRY(vxm_mishap_or(status, error));
+    VXM_TRY(vxm_deferred_error_or(status, error));
     return vxm_journal_add(to->folder.journal, index, NULL, 0, error);
 }
 
@@ -161,7 +161,7 @@ typedef struct file_batch {
     vxm_box part;                                     /* of each file */
     const char *data;
     const int64_t *strides;
-    const vxm_crew *crew; /* for each file's own work */
+    const vxm_threads *threads; /* for each file's own work */
 } file_batch;
 
 static vxm_status write_part(const file_batch *job, int64_t file, const char *data,
@@ -171,21 +171,23 @@ static vxm_status write_part(const file_batch *job, int64_t file, const char *da
     const int64_t voxels = vxm_product(job->part.count, to->info.ndim),
                   all = vxm_product(to->file_info.shape, to->info.ndim);
     if (voxels == all)
-        return write_file(to, file, data, job->strides, job->crew, error);
-    pthread_mutex_lock(&to->spool_lock);
+        return write_file(to, file, data, job->strides, job->threads, error);
+    pthread_mutex_lock(&to->temporary_file_lock);
     const vxm_status status =
-        to->spool.name ? VXM_OK
-                       : vxm_open_nameless(to->folder.path, to->each->name, &to->spool, error);
-    pthread_mutex_unlock(&to->spool_lock);
+        to->temporary_file.name
+            ? VXM_OK
+            : vxm_open_nameless(to->folder.path, to->each->name, &to->temporary_file, error);
+    pthread_mutex_unlock(&to->temporary_file_lock);
     VXM_TRY(status);
-    const vxm_raw_layout layout = place_in_spool(to, file);
-    VXM_TRY(vxm_raw_write(&to->spool, &layout, &job->part, data, job->strides, job->crew, error));
+    const vxm_raw_layout layout = place_in_temporary_file(to, file);
+    VXM_TRY(vxm_raw_write(&to->temporary_file, &layout, &job->part, data, job->strides,
+                          job->threads, error));
     return atomic_fetch_add(&to->arrived[file], voxels) + voxels == all
-               ? write_file(to, file, NULL, NULL, job->crew, error)
+               ? write_file(to, file, NULL, NULL, job->threads, error)
                : VXM_OK;
 }
 
-static vxm_status write_task(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status write_task(void *user, int64_t task, int thread, vxm_error *error)
 {
     const file_batch *job = user;
     int64_t index[VXM_MAX_AXES] = {0}, file = 0;
@@ -200,7 +202,7 @@ static vxm_status write_task(void *user, int64_t task, int lane, vxm_error *erro
 }
 
 static vxm_status write_box(vxm_writer *writer, const vxm_box *box, const void *data,
-                            const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+                            const int64_t *strides, const vxm_threads *threads, vxm_error *error)
 {
     series *to = (series *)writer;
     file_batch job = {.to = to, .part = *box, .data = data, .strides = strides};
@@ -214,28 +216,28 @@ static vxm_status write_box(vxm_writer *writer, const vxm_box *box, const void *
         }
     }
     const int64_t files = vxm_product(job.count, to->info.ndim);
-    const vxm_crew alone = {.lanes = 1, .cancel = crew ? crew->cancel : NULL};
-    job.crew = files > 1 ? &alone : crew;
-    return vxm_parallel(crew, files, write_task, &job, error);
+    const vxm_threads alone = {.count = 1, .cancel = threads ? threads->cancel : NULL};
+    job.threads = files > 1 ? &alone : threads;
+    return vxm_parallel(threads, files, write_task, &job, error);
 }
 
-static vxm_status commit(vxm_writer *writer, const vxm_crew *crew, vxm_error *error)
+static vxm_status commit(vxm_writer *writer, const vxm_threads *threads, vxm_error *error)
 {
     series *to = (series *)writer;
-    if (to->spool.name)
-        VXM_TRY(vxm_file_finish(&to->spool, error));
-    if (crew && crew->cancel && atomic_load(crew->cancel))
+    if (to->temporary_file.name)
+        VXM_TRY(vxm_file_finish(&to->temporary_file, error));
+    if (threads && threads->cancel && atomic_load(threads->cancel))
         return VXM_FAIL_CANCELLED(error);
-    return vxm_partial_folder_publish(&to->folder, to->each->name, crew, error);
+    return vxm_partial_folder_publish(&to->folder, to->each->name, threads, error);
 }
 
 static void close_series(vxm_writer *writer)
 {
     series *to = (series *)writer;
-    vxm_file_close(&to->spool);
+    vxm_file_close(&to->temporary_file);
     vxm_partial_folder_close(&to->folder);
     vxm_strings_clear(&to->pattern.texts);
-    pthread_mutex_destroy(&to->spool_lock);
+    pthread_mutex_destroy(&to->temporary_file_lock);
     free(to->arrived);
     free(to);
 }
@@ -255,7 +257,7 @@ static vxm_status divide_into_files(series *to, vxm_error *error)
         if (a < 0)
             return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                             "%s: the result, %s, has no %c axis: remove that field from the name",
-                            to->each->name, vxm_shape_words(&to->info).text, letter);
+                            to->each->name, vxm_shape_string(&to->info).text, letter);
         to->field_axes[f] = a;
         to->grid[a] = to->info.shape[a];
         to->file_info.shape[a] = 1;
@@ -268,7 +270,7 @@ static vxm_status divide_into_files(series *to, vxm_error *error)
 }
 
 /* Beginning one file shows what the format has to say about all of them. */
-static vxm_status rehearse(series *to, vxm_strings *warnings, vxm_error *error)
+static vxm_status dry_run(series *to, vxm_strings *warnings, vxm_error *error)
 {
     member file = {0};
     vxm_status status = begin_member(to, -1 - to->each->resumption.rank, warnings, &file, error);
@@ -304,7 +306,7 @@ static vxm_status begin_series(series *to, const vxm_output_request *request, vx
                            !vxm_ends_with(to->each->name, ".gz"));
     if (is_plain && !to->folder.continues)
         VXM_TRY(vxm_check_room(to->folder.fd, to->each->name, vxm_image_bytes(&to->info), error));
-    return rehearse(to, warnings, error);
+    return dry_run(to, warnings, error);
 }
 
 vxm_status vxm_series_writer_open(const vxm_file_request *each, const vxm_output_request *output,
@@ -318,7 +320,7 @@ vxm_status vxm_series_writer_open(const vxm_file_request *each, const vxm_output
     to->format = format;
     to->each = each;
     to->info = each->info;
-    pthread_mutex_init(&to->spool_lock, NULL);
+    pthread_mutex_init(&to->temporary_file_lock, NULL);
     const vxm_status status = begin_series(to, output, warnings, error);
     if (status == VXM_OK)
         *writer = &to->writer;

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "io/pending.h"
 #include "io/raw.h"
-#include "io/staging.h"
 
 typedef struct spill {
     vxm_reader reader;
@@ -37,17 +37,17 @@ static spill *spill_of(vxm_writer *writer)
 }
 
 static vxm_status read_box(vxm_reader *reader, const vxm_box *box, void *data,
-                           const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+                           const int64_t *strides, const vxm_threads *threads, vxm_error *error)
 {
     const spill *from = (spill *)reader;
-    return vxm_raw_read(&from->file, &from->layout, box, data, strides, crew, error);
+    return vxm_raw_read(&from->file, &from->layout, box, data, strides, threads, error);
 }
 
 static vxm_status write_box(vxm_writer *writer, const vxm_box *box, const void *data,
-                            const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+                            const int64_t *strides, const vxm_threads *threads, vxm_error *error)
 {
     const spill *to = spill_of(writer);
-    return vxm_raw_write(&to->file, &to->layout, box, data, strides, crew, error);
+    return vxm_raw_write(&to->file, &to->layout, box, data, strides, threads, error);
 }
 
 static void close_reader(vxm_reader *reader)
@@ -89,7 +89,7 @@ vxm_status vxm_spill_open(const char *folder, const vxm_image_info *info, vxm_wr
                                 .format = "spill",
                                 .info = *info,
                                 .chunk = {1, 1, 1, 1, 1, 1},
-                                .lane_bytes = VXM_RAW_LANE_BYTES};
+                                .thread_bytes = VXM_RAW_THREAD_BYTES};
     made->writer.ops = &writer_ops;
     made->layout = vxm_raw_dense(info);
     atomic_init(&made->users, 2);

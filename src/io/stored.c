@@ -38,10 +38,10 @@ bool vxm_parse_dtype(const char *text, vxm_stored *stored)
     return !*end && bytes > 0 && bytes <= 32;
 }
 
-vxm_words vxm_dtype_words(vxm_type type)
+vxm_string vxm_dtype_string(vxm_type type)
 {
     const vxm_stored stored = vxm_stored_of(type);
-    vxm_words words;
+    vxm_string words;
     snprintf(words.text, sizeof words.text, "%c%c%d",
              stored.bytes == 1 ? '|'
              : VXM_BIG_ENDIAN  ? '>'

@@ -34,7 +34,7 @@ vxm_stored vxm_stored_of(vxm_type type);
 /* Reads NumPy's names, such as "<u2" and "uint16", and "uint16be" and "uint16le". */
 bool vxm_parse_dtype(const char *text, vxm_stored *stored);
 /* Such as "<u2". */
-vxm_words vxm_dtype_words(vxm_type type);
+vxm_string vxm_dtype_string(vxm_type type);
 
 /* The type that they are read as: uint8 for truth values, float32 for float16, and float64 for
  * 64-bit integers and for scaled values. `name` is the file's. */

@@ -5,8 +5,8 @@
 #include <libgen.h>
 #include <unistd.h>
 
-#include "base/mishap.h"
-#include "io/staging.h"
+#include "base/deferred_error.h"
+#include "io/pending.h"
 
 /* Each fsync waits for the disk once. One syncfs serves any number of files, but it also waits for
  * what other programs have written, so a small output is better off without it. */
@@ -66,6 +66,6 @@ vxm_status vxm_sync_tree(const char *folder, int64_t file_count, const char *nam
     VXM_WATCH;
     tree_sync all = {name, VXM_OK, error};
     vxm_walk(folder, sync_entry, &all);
-    VXM_TRY(vxm_mishap_or(all.status, error));
+    VXM_TRY(vxm_deferred_error_or(all.status, error));
     return sync_path(folder, name, error);
 }

@@ -10,13 +10,13 @@
 #include <unistd.h>
 
 #include "io/journal.h"
+#include "io/pending.h"
 #include "io/probe.h"
-#include "io/staging.h"
 
 /* One name for all series, so that a reader need not list the folders above its files. */
 #define MARKS ".voxmill-placing"
 
-enum { MOST_ATTEMPTS = 100 };
+enum { MAX_ATTEMPTS = 100 };
 
 static vxm_path mark_path(const char *partial, bool of_folder)
 {
@@ -31,7 +31,7 @@ vxm_status vxm_mark_placing(const char *partial, const char *name, vxm_error *er
 {
     /* A job beside this one removes the folder once its own mark is gone. */
     int code = ENOENT;
-    for (int i = 0; i < MOST_ATTEMPTS && code == ENOENT; i++) {
+    for (int i = 0; i < MAX_ATTEMPTS && code == ENOENT; i++) {
         if (mkdir(mark_path(partial, true).text, 0777) != 0 && errno != EEXIST)
             return VXM_FAIL_WRITE(error, errno, name);
         const int fd =

@@ -17,28 +17,28 @@ typedef struct output {
 } output;
 
 static vxm_status write_box(vxm_writer *writer, const vxm_box *box, const void *data,
-                            const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+                            const int64_t *strides, const vxm_threads *threads, vxm_error *error)
 {
     vxm_writer *content = ((output *)writer)->content;
     if (writer->is_finished)
         return VXM_OK;
-    return content->ops->write(content, box, data, strides, crew, error);
+    return content->ops->write(content, box, data, strides, threads, error);
 }
 
-static vxm_status commit(vxm_writer *writer, const vxm_crew *crew, vxm_error *error)
+static vxm_status commit(vxm_writer *writer, const vxm_threads *threads, vxm_error *error)
 {
     output *self = (output *)writer;
-    const atomic_bool *cancel = crew ? crew->cancel : NULL;
+    const atomic_bool *cancel = threads ? threads->cancel : NULL;
     if (writer->is_finished)
         return VXM_OK;
-    VXM_TRY(self->content->ops->commit(self->content, crew, error));
+    VXM_TRY(self->content->ops->commit(self->content, threads, error));
     if (!self->partial.path)
         return VXM_OK;
     if (cancel && atomic_load(cancel))
         return VXM_FAIL_CANCELLED(error);
-    /* A part may yet be copied into another file, and holds its receipt itself. */
+    /* A part may yet be copied into another file, and holds its marker itself. */
     if (!self->format->writes_parts) {
-        vxm_leave_receipt(self->partial.path, self->request.name, &self->request.resumption);
+        vxm_leave_marker(self->partial.path, self->request.name, &self->request.resumption);
         VXM_TRY(vxm_partial_file_sync(&self->partial, self->request.name, error));
     }
     VXM_TRY(self->format->ops->publish
@@ -93,14 +93,14 @@ static vxm_status take_request(output *self, const vxm_output_request *request, 
     return VXM_OK;
 }
 
-static vxm_status look_for_receipt(output *self, vxm_error *error)
+static vxm_status look_for_marker(output *self, vxm_error *error)
 {
     const vxm_file_request *request = &self->request;
     bool *finished = &self->writer.is_finished;
     if (self->format->ops->is_finished)
         return self->format->ops->is_finished(request, finished, error);
-    return vxm_judge_receipt(vxm_find_receipt(request->name).text, request->name,
-                             &request->resumption, request->overwrite, finished, error);
+    return vxm_judge_marker(vxm_find_marker(request->name).text, request->name,
+                            &request->resumption, request->overwrite, finished, error);
 }
 
 static vxm_status begin(output *self, const vxm_output_request *request, vxm_strings *warnings,
@@ -120,7 +120,7 @@ static vxm_status begin(output *self, const vxm_output_request *request, vxm_str
         name[strlen(name) - 1] = '\0';
     const bool leads = !request->resumption.rank;
     if (leads && request->resumption.resumes)
-        VXM_TRY(look_for_receipt(self, error));
+        VXM_TRY(look_for_marker(self, error));
     if (self->writer.is_finished) {
         vxm_remove_abandoned(name, self->request.part);
         if (ops->tidy)

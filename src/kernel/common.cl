@@ -12,24 +12,25 @@ KERNEL(map, VXM_BLOCK_THREADS, const vxm_map_arguments a)
     real values[VXM_BATCH];
     load_batch(values, in + offset_at(&a.in, index), a.in_type, VXM_WARP * size_of_type(a.in_type),
                count);
-    for (int n = 0; n < a.tail.op_count; n++) {
-        const vxm_op op = op_at(table, &a.tail, n);
+    for (int n = 0; n < a.epilogue.op_count; n++) {
+        const vxm_op op = op_at(table, &a.epilogue, n);
         real operands[VXM_BATCH];
         EACH(i, VXM_BATCH)
             operands[i] = (real)op.a;
-        if (op.side >= 0) {
-            const int type = op.side ? a.side_type[1] : a.side_type[0];
+        if (op.operand >= 0) {
+            const int type = op.operand ? a.operand_type[1] : a.operand_type[0];
             load_batch(operands,
-                       op.side ? side1 + offset_at(&a.side[1], index)
-                               : side0 + offset_at(&a.side[0], index),
+                       op.operand ? operand1 + offset_at(&a.operand[1], index)
+                                  : operand0 + offset_at(&a.operand[0], index),
                        type,
-                       VXM_WARP * (op.side ? a.side[1].stride[VXM_X] : a.side[0].stride[VXM_X]),
+                       VXM_WARP *
+                           (op.operand ? a.operand[1].stride[VXM_X] : a.operand[0].stride[VXM_X]),
                        count);
         }
         APPLY_OP(op, values, VXM_BATCH, operands[i], EACH);
     }
-    store_batch(out + offset_at(&a.out, index), a.tail.type, VXM_WARP * size_of_type(a.tail.type),
-                count, values);
+    store_batch(out + offset_at(&a.out, index), a.epilogue.type,
+                VXM_WARP * size_of_type(a.epilogue.type), count, values);
 }
 
 #if VXM_BITS == 32

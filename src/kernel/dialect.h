@@ -5,7 +5,8 @@
 /* The buffers that every kernel takes, in the order of vxm_launch.buffers. */
 #define VXM_BUFFERS                                                                      \
     GLOBAL const char *RESTRICT in, GLOBAL char *out, GLOBAL const char *RESTRICT table, \
-        GLOBAL char *scratch, GLOBAL const char *RESTRICT side0, GLOBAL const char *RESTRICT side1
+        GLOBAL char *scratch, GLOBAL const char *RESTRICT operand0,                      \
+        GLOBAL const char *RESTRICT operand1
 
 #if defined(__OPENCL_VERSION__)
 

@@ -139,23 +139,24 @@ INLINE void store_value(GLOBAL char *to, int type, double value)
     WITH_VOXEL_TYPE(type, VOXEL_AT(to) = (voxel)(isnan(value) ? quiet_nan() : value))
 }
 
-INLINE vxm_op op_at(GLOBAL const char *table, const vxm_tail *tail, int index)
+INLINE vxm_op op_at(GLOBAL const char *table, const vxm_epilogue *epilogue, int index)
 {
-    return ((GLOBAL const vxm_op *)(table + tail->program))[index];
+    return ((GLOBAL const vxm_op *)(table + epilogue->program))[index];
 }
 
 /* The program has no side inputs. */
-INLINE void apply_tail(real *values, const int size, GLOBAL const char *table, const vxm_tail *tail)
+INLINE void apply_epilogue(real *values, const int size, GLOBAL const char *table,
+                           const vxm_epilogue *epilogue)
 {
-    for (int n = 0; n < tail->op_count; n++) {
-        const vxm_op op = op_at(table, tail, n);
+    for (int n = 0; n < epilogue->op_count; n++) {
+        const vxm_op op = op_at(table, epilogue, n);
         APPLY_OP(op, values, size, low, EACH);
     }
 }
 
-INLINE key extremum_flip(const vxm_tail *tail)
+INLINE key extremum_flip(const vxm_epilogue *epilogue)
 {
-    return tail->extremum < 0 ? KEY_NAN : 0;
+    return epilogue->extremum < 0 ? KEY_NAN : 0;
 }
 
 INLINE void store_results(GLOBAL char *to, int type, int64_t step, int count, real *values,
@@ -173,14 +174,14 @@ INLINE void store_results(GLOBAL char *to, int type, int64_t step, int count, re
     }
 }
 
-/* Hands on a kernel's results as its tail says. */
+/* Hands on a kernel's results as its epilogue says. */
 INLINE void emit_batch(GLOBAL char *to, int64_t step, int count, real *values,
-                       GLOBAL const char *table, const vxm_tail *tail)
+                       GLOBAL const char *table, const vxm_epilogue *epilogue)
 {
-    apply_tail(values, VXM_BATCH, table, tail);
+    apply_epilogue(values, VXM_BATCH, table, epilogue);
 #if VXM_BITS == 32
-    if (tail->extremum) {
-        const key flip = extremum_flip(tail);
+    if (epilogue->extremum) {
+        const key flip = extremum_flip(epilogue);
         /* A test for each atomic becomes a branch, which would double their cost. */
         if (count >= VXM_BATCH) {
             EACH(i, VXM_BATCH) {
@@ -195,7 +196,7 @@ INLINE void emit_batch(GLOBAL char *to, int64_t step, int count, real *values,
         return;
     }
 #endif
-    store_results(to, tail->type, step, count, values, VXM_BATCH);
+    store_results(to, epilogue->type, step, count, values, VXM_BATCH);
 }
 
 #endif

@@ -30,7 +30,7 @@ void apply_op(const vxm_op *op, real *restrict values, const real *restrict oper
 
 /* One is shared by all the tasks of a kernel. */
 typedef struct emitter {
-    vxm_tail tail;
+    vxm_epilogue epilogue;
     const vxm_op *program;
     /* Tasks for different frames meet in the same rows of a projection. */
     struct {
@@ -38,7 +38,7 @@ typedef struct emitter {
     } locks[EMITTER_LOCKS];
 } emitter;
 
-/* Hands on a stretch of row `y` as the tail says, and spoils `values`. */
+/* Hands on a stretch of row `y` as the epilogue says, and spoils `values`. */
 void emit_row(emitter *output, char *to, int64_t y, real *values, int64_t count);
 
 #endif

@@ -49,22 +49,22 @@ static void raise_keys(key *restrict keys, const real *restrict values, int64_t 
 
 void emit_row(emitter *output, char *to, int64_t y, real *values, int64_t count)
 {
-    for (int n = 0; n < output->tail.op_count; n++)
+    for (int n = 0; n < output->epilogue.op_count; n++)
         apply_op(&output->program[n], values, NULL, count);
-    if (!output->tail.extremum && output->tail.type == REAL_TYPE) {
+    if (!output->epilogue.extremum && output->epilogue.type == REAL_TYPE) {
         EACH(i, count)
             ((real *)to)[i] = settle_nan(values[i]);
         return;
     }
-    if (!output->tail.extremum) {
+    if (!output->epilogue.extremum) {
         EACH(i, count)
             values[i] = settle_nan(values[i]);
-        store_reals(to, output->tail.type, values, count);
+        store_reals(to, output->epilogue.type, values, count);
         return;
     }
     atomic_bool *held = &output->locks[y % EMITTER_LOCKS].held;
     while (atomic_exchange_explicit(held, true, memory_order_acquire))
         sched_yield();
-    raise_keys((key *)to, values, count, output->tail.extremum < 0 ? KEY_NAN : 0);
+    raise_keys((key *)to, values, count, output->epilogue.extremum < 0 ? KEY_NAN : 0);
     atomic_store_explicit(held, false, memory_order_release);
 }

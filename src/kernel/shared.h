@@ -11,9 +11,9 @@ enum { VXM_P, VXM_T, VXM_C, VXM_Z, VXM_Y, VXM_X, VXM_AXES };
 enum { VXM_BATCH = 16, VXM_BLOCK_THREADS = 256, VXM_WARP = 32 };
 
 /* Positions in VXM_BUFFERS. */
-enum { VXM_IN_BUFFER, VXM_OUT_BUFFER, VXM_TABLE_BUFFER, VXM_SCRATCH_BUFFER, VXM_SIDE_BUFFER };
+enum { VXM_IN_BUFFER, VXM_OUT_BUFFER, VXM_TABLE_BUFFER, VXM_SCRATCH_BUFFER, VXM_OPERAND_BUFFER };
 
-enum { VXM_MOST_RANGES = 4, VXM_MOST_SIDES = 2 };
+enum { VXM_MAX_SPAN_RANGES = 4, VXM_MAX_MAP_OPERANDS = 2 };
 
 /* In bytes, from the start of a buffer. */
 typedef struct vxm_layout {
@@ -28,8 +28,8 @@ enum { VXM_REFLECT, VXM_MIRROR, VXM_NEAREST, VXM_WRAP, VXM_CONSTANT };
 typedef struct vxm_window {
     int64_t first;  /* the index of position 0 in the whole axis; may lie outside it */
     int64_t length; /* of the whole axis */
-    int64_t range_start[VXM_MOST_RANGES];
-    int32_t range_count[VXM_MOST_RANGES];
+    int64_t range_start[VXM_MAX_SPAN_RANGES];
+    int32_t range_count[VXM_MAX_SPAN_RANGES];
     int32_t border;
     int32_t positions;
 } vxm_window;
@@ -61,7 +61,7 @@ INLINE int32_t vxm_window_index(const vxm_window *window, int32_t position)
         vxm_apply_border(window->first + position, window->length, window->border);
     int32_t found = -1, before = 0;
     UNROLL
-    for (int r = 0; r < VXM_MOST_RANGES; r++) {
+    for (int r = 0; r < VXM_MAX_SPAN_RANGES; r++) {
         const int64_t within = index - window->range_start[r];
         if (within >= 0 && within < window->range_count[r])
             found = before + (int32_t)within;
@@ -86,27 +86,27 @@ enum {
 typedef struct vxm_op {
     double a, b;
     int32_t code;
-    int16_t side; /* the side input that stands in for `a`, or -1 */
+    int16_t operand; /* the side input that stands in for `a`, or -1 */
     /* The result is a float32. Rounding it again in a 64-bit program gives the same bits as the
      * 32-bit operation, which is why fusing steps of mixed precision changes nothing. */
     int16_t narrow;
 } vxm_op;
 
 /* How a kernel hands on its results: through a program, then into the output. */
-typedef struct vxm_tail {
+typedef struct vxm_epilogue {
     int64_t program; /* its offset in the table buffer */
     int32_t op_count;
     int32_t type;
     /* The output is the state of a maximum (1) or minimum (-1) projection, not an image. */
     int32_t extremum;
     int32_t unused;
-} vxm_tail;
+} vxm_epilogue;
 
 typedef struct vxm_map_arguments {
-    vxm_layout in, out, side[VXM_MOST_SIDES];
-    vxm_tail tail;
+    vxm_layout in, out, operand[VXM_MAX_MAP_OPERANDS];
+    vxm_epilogue epilogue;
     uint32_t count[VXM_AXES]; /* with x in warps */
-    int32_t width, in_type, side_type[VXM_MOST_SIDES];
+    int32_t width, in_type, operand_type[VXM_MAX_MAP_OPERANDS];
 } vxm_map_arguments;
 
 typedef struct vxm_copy_arguments {

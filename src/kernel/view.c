@@ -61,7 +61,7 @@ static vxm_status copy_on_host(const vxm_site *site, const vxm_view *to, const v
 {
     static const uint64_t zero;
     static const int64_t in_place[VXM_AXES];
-    return vxm_copy_strided(&site->crew, VXM_AXES, to->count, vxm_type_size(to->type),
+    return vxm_copy_strided(&site->threads, VXM_AXES, to->count, vxm_type_size(to->type),
                             vxm_view_at(to, NULL), to->layout.stride,
                             from ? vxm_view_at(from, NULL) : (const char *)&zero,
                             from ? from->layout.stride : in_place, error);

@@ -8,7 +8,7 @@
 #include "kernel/shared.h"
 
 /* GPU kernels count the voxels of a view in 32 bits. */
-#define VXM_MOST_VIEW_VOXELS ((int64_t)1 << 30)
+#define VXM_MAX_VIEW_VOXELS ((int64_t)1 << 30)
 
 typedef struct vxm_view {
     void *memory;
@@ -28,7 +28,7 @@ typedef struct vxm_held_indices {
 typedef struct vxm_site {
     vxm_device *device;
     vxm_queue queue;
-    vxm_crew crew;
+    vxm_threads threads;
     vxm_isa isa;
     vxm_held_indices *held;
 } vxm_site;

@@ -1,4 +1,4 @@
-/* The memory that a pass needs. These are upper bounds, which every piece keeps to. */
+/* The memory that a pass needs. These are upper bounds, which every slab keeps to. */
 #include "plan/budget.h"
 
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 #define STAGING_BLOCK (16 * VXM_MIB)
 #define LARGEST_DECODING_BLOCK (64 * VXM_MIB)
 
-static vxm_route route_of(const vxm_end *end, bool in_place, const vxm_device *device)
+static vxm_route route_of(const vxm_endpoint_traits *end, bool in_place, const vxm_device *device)
 {
     if (end->place == VXM_IN_CUDA_ARRAY)
         return in_place ? VXM_IN_PLACE : VXM_ON_DEVICE;
@@ -17,18 +17,19 @@ static vxm_route route_of(const vxm_end *end, bool in_place, const vxm_device *d
     return in_place ? VXM_IN_PLACE : VXM_THROUGH_MEMORY;
 }
 
-vxm_route vxm_feed_route(const vxm_pass *pass, const vxm_setting *setting, int feed,
+vxm_route vxm_feed_route(const vxm_pass *pass, const vxm_constraints *constraints, int feed,
                          const vxm_device *device)
 {
     /* The ranges that `wrap` needs must be packed together. */
-    const vxm_end *end = &setting->feeds[feed];
+    const vxm_endpoint_traits *end = &constraints->feeds[feed];
     return route_of(end, end->addressable && !pass->wraps && pass->feeds[feed].step[VXM_X] == 1,
                     device);
 }
 
-vxm_route vxm_result_route(const vxm_setting *setting, int result, const vxm_device *device)
+vxm_route vxm_result_route(const vxm_constraints *constraints, int result, const vxm_device *device)
 {
-    return route_of(&setting->results[result], setting->results[result].addressable, device);
+    return route_of(&constraints->results[result], constraints->results[result].addressable,
+                    device);
 }
 
 static void measure_axis(const vxm_pass *pass, int a, vxm_extents *extents)
@@ -44,19 +45,21 @@ static void measure_axis(const vxm_pass *pass, int a, vxm_extents *extents)
         const vxm_stage *stage = &pass->stages[s];
         const int64_t out_length = stage->node.out.shape[a];
         a = vxm_input_axis(&stage->node, a);
-        const vxm_reach *reach = &stage->node.reach[a];
-        const int64_t length = stage->node.in.shape[a], step = llabs(reach->step);
-        if (vxm_stage_folds(stage) && a == stage->node.fold.axis && !stage->node.fold.entries) {
+        const vxm_footprint *footprint = &stage->node.footprint[a];
+        const int64_t length = stage->node.in.shape[a], step = llabs(footprint->step);
+        if (vxm_stage_reduces(stage) && a == stage->node.reduction.axis &&
+            !stage->node.reduction.entries) {
             extent = (vxm_extent){stage->depth, (double)length,
                                   (double)vxm_ceil_div(length, stage->depth)};
-        } else if (vxm_is_window(reach)) {
-            wrapped |= reach->border == VXM_WRAP;
-            extent.largest += runs + wrapped > VXM_MOST_RANGES ? length : runs * (reach->width - 1);
-            extent.total += (extent.cuts - 1) * (double)(reach->width - 1);
+        } else if (vxm_is_window(footprint)) {
+            wrapped |= footprint->border == VXM_WRAP;
+            extent.largest +=
+                runs + wrapped > VXM_MAX_SPAN_RANGES ? length : runs * (footprint->width - 1);
+            extent.total += (extent.cuts - 1) * (double)(footprint->width - 1);
         } else {
-            extent.largest = (extent.largest - 1) * step + reach->width;
-            extent.total =
-                (extent.total - extent.cuts) * (double)step + extent.cuts * (double)reach->width;
+            extent.largest = (extent.largest - 1) * step + footprint->width;
+            extent.total = (extent.total - extent.cuts) * (double)step +
+                           extent.cuts * (double)footprint->width;
             if (wrapped && length != out_length) {
                 runs++;
                 wrapped = false;
@@ -117,13 +120,13 @@ int64_t vxm_state_offset(const vxm_pass *pass, const vxm_extents *extents, int s
         const int64_t bytes =
             pass->stages[s].surveys
                 ? node->survey_bytes
-                : node->fold.planes * largest_bytes(extents->of[s + 1], node->fold.type);
+                : node->reduction.planes * largest_bytes(extents->of[s + 1], node->reduction.type);
         offset = vxm_size_add(offset, vxm_round_up(bytes, 64));
     }
     return offset;
 }
 
-static void measure_stages(const vxm_pass *pass, const vxm_extents *extents, int lanes,
+static void measure_stages(const vxm_pass *pass, const vxm_extents *extents, int thread_count,
                            int64_t *buffers)
 {
     for (int s = 0; s < pass->stage_count; s++) {
@@ -132,12 +135,12 @@ static void measure_stages(const vxm_pass *pass, const vxm_extents *extents, int
             int64_t in[VXM_AXES], out[VXM_AXES];
             largest_counts(extents->of[s], in);
             largest_counts(extents->of[s + 1], out);
-            if (node->fold.entries)
-                in[node->fold.axis] = pass->stages[s].depth;
-            buffers[VXM_SCRATCH] =
-                vxm_max(buffers[VXM_SCRATCH], node->step->scratch_bytes(node, in, out, lanes));
+            if (node->reduction.entries)
+                in[node->reduction.axis] = pass->stages[s].depth;
+            buffers[VXM_SCRATCH] = vxm_max(buffers[VXM_SCRATCH],
+                                           node->step->scratch_bytes(node, in, out, thread_count));
         }
-        if (s + 1 < pass->stage_count && !pass->stages[s].into_fold)
+        if (s + 1 < pass->stage_count && !pass->stages[s].into_reduction)
             buffers[VXM_WORK + s % 2] = vxm_max(buffers[VXM_WORK + s % 2],
                                                 largest_bytes(extents->of[s + 1], node->out.type));
     }
@@ -164,43 +167,46 @@ static int64_t block_for(int64_t bytes, int64_t wanted, int64_t affordable)
     return vxm_min(block, vxm_max(64, affordable / 64 * 64));
 }
 
-void vxm_measure_demand(const vxm_pass *pass, const vxm_setting *setting,
-                        const vxm_extents *extents, int worker, vxm_demand *demand)
+void vxm_measure_requirement(const vxm_pass *pass, const vxm_constraints *constraints,
+                             const vxm_extents *extents, int worker, vxm_requirement *requirement)
 {
-    const vxm_device *device = setting->workers[worker].device;
-    memset(demand, 0, sizeof *demand);
-    measure_stages(pass, extents, device->runs_on_host ? setting->compute_lanes : 0,
-                   demand->buffers);
-    demand->buffers[VXM_TABLES] = device->runs_on_host ? 0 : pass->table_bytes;
+    const vxm_device *device = constraints->workers[worker].device;
+    memset(requirement, 0, sizeof *requirement);
+    measure_stages(pass, extents, device->runs_on_host ? constraints->compute_threads : 0,
+                   requirement->buffers);
+    requirement->buffers[VXM_TABLES] = device->runs_on_host ? 0 : pass->table_bytes;
 
     int64_t uploaded = 0, downloaded = 0, wanted = STAGING_BLOCK;
     for (int f = 0; f < pass->feed_count; f++) {
         const vxm_type type = pass->feeds[f].image.type;
         vxm_extent along[VXM_AXES];
         vxm_feed_extents(pass, extents, f, along);
-        uploaded =
-            vxm_max(uploaded, take_slots(&demand->buffers[VXM_FEED_SLOTS + 2 * f],
-                                         vxm_feed_route(pass, setting, f, device), along, type));
-        /* A block must hold a chunk for every lane that decodes into it. */
-        const int64_t chunk = vxm_product(setting->feeds[f].chunk, VXM_AXES) * vxm_item_bytes(type);
-        wanted = vxm_max(wanted, vxm_max(chunk, vxm_min(vxm_size_mul(chunk, setting->read_lanes),
-                                                        LARGEST_DECODING_BLOCK)));
+        uploaded = vxm_max(uploaded,
+                           take_slots(&requirement->buffers[VXM_FEED_SLOTS + 2 * f],
+                                      vxm_feed_route(pass, constraints, f, device), along, type));
+        /* A block must hold a chunk for every thread that decodes into it. */
+        const int64_t chunk =
+            vxm_product(constraints->feeds[f].chunk, VXM_AXES) * vxm_item_bytes(type);
+        wanted =
+            vxm_max(wanted, vxm_max(chunk, vxm_min(vxm_size_mul(chunk, constraints->read_threads),
+                                                   LARGEST_DECODING_BLOCK)));
     }
     for (int r = 0; r < pass->result_count; r++)
         downloaded =
-            vxm_max(downloaded, take_slots(&demand->buffers[VXM_RESULT_SLOTS + 2 * r],
-                                           vxm_result_route(setting, r, device),
+            vxm_max(downloaded, take_slots(&requirement->buffers[VXM_RESULT_SLOTS + 2 * r],
+                                           vxm_result_route(constraints, r, device),
                                            extents->of[pass->stage_count], pass->result_types[r]));
-    const int64_t affordable = setting->host_memory / setting->worker_count / VXM_RING_BLOCKS /
-                               (device->spends_host_memory ? 8 : 2);
-    demand->upload_block = block_for(uploaded, vxm_round_up(wanted, 64), affordable);
-    demand->download_block = block_for(downloaded, STAGING_BLOCK, affordable);
+    const int64_t affordable = constraints->host_memory / constraints->worker_count /
+                               VXM_RING_BLOCKS / (device->spends_host_memory ? 8 : 2);
+    requirement->upload_block = block_for(uploaded, vxm_round_up(wanted, 64), affordable);
+    requirement->download_block = block_for(downloaded, STAGING_BLOCK, affordable);
 
     for (int b = 0; b < VXM_FEED_SLOTS + 2 * pass->feed_count; b++) {
-        demand->device_bytes = vxm_size_add(demand->device_bytes, demand->buffers[b]);
-        demand->largest_buffer = vxm_max(demand->largest_buffer, demand->buffers[b]);
+        requirement->device_bytes =
+            vxm_size_add(requirement->device_bytes, requirement->buffers[b]);
+        requirement->largest_buffer = vxm_max(requirement->largest_buffer, requirement->buffers[b]);
     }
-    demand->host_bytes =
-        vxm_size_add(VXM_RING_BLOCKS * (demand->upload_block + demand->download_block),
-                     device->spends_host_memory ? demand->device_bytes : 0);
+    requirement->host_bytes =
+        vxm_size_add(VXM_RING_BLOCKS * (requirement->upload_block + requirement->download_block),
+                     device->spends_host_memory ? requirement->device_bytes : 0);
 }

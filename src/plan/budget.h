@@ -7,29 +7,29 @@
 typedef enum vxm_place { VXM_IN_STREAM, VXM_IN_HOST_ARRAY, VXM_IN_CUDA_ARRAY } vxm_place;
 
 /* What the planner knows of a source or a sink. */
-typedef struct vxm_end {
+typedef struct vxm_endpoint_traits {
     vxm_place place;
     bool addressable; /* an array whose rows kernels can use where they lie */
     bool compressed;
     int64_t chunk[VXM_AXES];
-} vxm_end;
+} vxm_endpoint_traits;
 
-typedef struct vxm_allowance {
+typedef struct vxm_budget {
     const vxm_device *device;
     int64_t memory;
-} vxm_allowance;
+} vxm_budget;
 
 /* Everything besides the steps that the tiles depend on. */
-typedef struct vxm_setting {
-    vxm_end feeds[VXM_MOST_FEEDS], results[VXM_MOST_RESULTS];
-    const vxm_allowance *workers;
+typedef struct vxm_constraints {
+    vxm_endpoint_traits feeds[VXM_MAX_FEEDS], results[VXM_MAX_NODE_RESULTS];
+    const vxm_budget *workers;
     int worker_count;
     int64_t host_memory;
-    int compute_lanes, read_lanes;
+    int compute_threads, read_threads;
     int rank_count;         /* of the processes that share the tiles; each has such workers */
     int64_t unit[VXM_AXES]; /* of the results: what one process must write whole */
     int64_t largest_tile[VXM_AXES];
-} vxm_setting;
+} vxm_constraints;
 
 /* How voxels get between an end and a worker's kernels. */
 typedef enum vxm_route {
@@ -39,9 +39,10 @@ typedef enum vxm_route {
     VXM_THROUGH_STAGING
 } vxm_route;
 
-vxm_route vxm_feed_route(const vxm_pass *pass, const vxm_setting *setting, int feed,
+vxm_route vxm_feed_route(const vxm_pass *pass, const vxm_constraints *constraints, int feed,
                          const vxm_device *device);
-vxm_route vxm_result_route(const vxm_setting *setting, int result, const vxm_device *device);
+vxm_route vxm_result_route(const vxm_constraints *constraints, int result,
+                           const vxm_device *device);
 
 /* A worker's buffers. Results and feeds have two slots each, so that one is moved while the other
  * is in use. Stages write to the two work buffers in turn. */
@@ -51,28 +52,28 @@ enum {
     VXM_STATES,
     VXM_WORK,
     VXM_RESULT_SLOTS = VXM_WORK + 2,
-    VXM_FEED_SLOTS = VXM_RESULT_SLOTS + 2 * VXM_MOST_RESULTS,
-    VXM_BUFFER_COUNT = VXM_FEED_SLOTS + 2 * VXM_MOST_FEEDS
+    VXM_FEED_SLOTS = VXM_RESULT_SLOTS + 2 * VXM_MAX_NODE_RESULTS,
+    VXM_BUFFER_COUNT = VXM_FEED_SLOTS + 2 * VXM_MAX_FEEDS
 };
 
 enum { VXM_RING_BLOCKS = 4 };
 
-typedef struct vxm_demand {
+typedef struct vxm_requirement {
     int64_t buffers[VXM_BUFFER_COUNT];
     int64_t device_bytes, largest_buffer;
     int64_t upload_block, download_block; /* each ring has VXM_RING_BLOCKS */
     int64_t host_bytes;
-} vxm_demand;
+} vxm_requirement;
 
-/* Over all the pieces of a pass, along one axis of one region. */
+/* Over all the slabs of a pass, along one axis of one region. */
 typedef struct vxm_extent {
     int64_t largest;
     double total, cuts;
 } vxm_extent;
 
-/* The extents of every region of vxm_locate_piece. */
+/* The extents of every region of vxm_locate_slab. */
 typedef struct vxm_extents {
-    vxm_extent of[VXM_MOST_STEPS + 1][VXM_AXES];
+    vxm_extent of[VXM_MAX_STEPS + 1][VXM_AXES];
 } vxm_extents;
 
 void vxm_measure_extents(const vxm_pass *pass, vxm_extents *extents);
@@ -81,19 +82,20 @@ void vxm_feed_extents(const vxm_pass *pass, const vxm_extents *extents, int feed
 int64_t vxm_largest_voxels(const vxm_extent *along);
 /* Where the state of a stage starts in VXM_STATES; for stage_count, the size of them all. */
 int64_t vxm_state_offset(const vxm_pass *pass, const vxm_extents *extents, int stage);
-void vxm_measure_demand(const vxm_pass *pass, const vxm_setting *setting,
-                        const vxm_extents *extents, int worker, vxm_demand *demand);
+void vxm_measure_requirement(const vxm_pass *pass, const vxm_constraints *constraints,
+                             const vxm_extents *extents, int worker, vxm_requirement *requirement);
 
 typedef struct vxm_estimate {
     double nanoseconds;
     double compute_nanoseconds; /* of the first worker, were it alone */
     double operations;
-    double read_bytes;                    /* from all feeds */
-    double decoded_bytes[VXM_MOST_FEEDS]; /* of those that are compressed */
+    double read_bytes;                   /* from all feeds */
+    double decoded_bytes[VXM_MAX_FEEDS]; /* of those that are compressed */
 } vxm_estimate;
 
-vxm_estimate vxm_estimate_pass(const vxm_pass *pass, const vxm_setting *setting,
-                               const vxm_extents *extents, const vxm_demand *first_demand);
+vxm_estimate vxm_estimate_pass(const vxm_pass *pass, const vxm_constraints *constraints,
+                               const vxm_extents *extents,
+                               const vxm_requirement *first_requirement);
 
 /* A high estimate of the longest kernel on that GPU; 0 for another kind of device. */
 double vxm_longest_launch_nanoseconds(const vxm_pass *pass, const vxm_extents *extents,
@@ -102,12 +104,12 @@ double vxm_longest_launch_nanoseconds(const vxm_pass *pass, const vxm_extents *e
 /* A pass with its tiles chosen. */
 typedef struct vxm_plan {
     vxm_pass pass;
-    vxm_setting setting;
+    vxm_constraints constraints;
     vxm_extents extents;
     vxm_estimate estimate, uncut; /* with these tiles, and with just one */
 } vxm_plan;
 
-/* Sets the tile and the depths of plan->pass, and may lower the setting's compute_lanes. */
+/* Sets the tile and the depths of plan->pass, and may lower the constraints's compute_threads. */
 vxm_status vxm_choose_tiles(vxm_plan *plan, vxm_error *error);
 void vxm_explain_plan(const vxm_plan *plan, const vxm_node *nodes, vxm_text *text);
 

@@ -2,7 +2,7 @@
  * and to tell a short job from a long one. Times are in nanoseconds. */
 #include <stdlib.h>
 
-#include "plan/lots.h"
+#include "plan/batches.h"
 
 #define STAGED_BYTE 0.03
 #define COPIED_BYTE 0.1
@@ -20,8 +20,8 @@
 /* Starting on a row costs as much as this many voxels of it. */
 #define ROW_VOXELS 48.0
 #define PREPARED_VALUE 200.0
-/* One GPU thread takes a line of a fold in order. */
-#define GPU_FOLDED_VALUE 30.0
+/* One GPU thread takes a line of a reduction in order. */
+#define GPU_REDUCED_VALUE 30.0
 
 static double count_operations(const vxm_pass *pass, const vxm_extents *extents, double row_voxels)
 {
@@ -29,28 +29,28 @@ static double count_operations(const vxm_pass *pass, const vxm_extents *extents,
     for (int s = 0; s < pass->stage_count; s++) {
         const vxm_node *node = &pass->stages[s].node;
         const vxm_extent *in = extents->of[s], *out = extents->of[s + 1];
-        if (s && pass->stages[s - 1].into_fold)
+        if (s && pass->stages[s - 1].into_reduction)
             continue;
         double voxels = 1;
         for (int a = 0; a < VXM_AXES; a++) {
             /* Filters take z first, and so only read its halo. */
             double total =
-                a == VXM_Z && vxm_is_window(&node->reach[a]) ? out[a].total : in[a].total;
+                a == VXM_Z && vxm_is_window(&node->footprint[a]) ? out[a].total : in[a].total;
             if (a == VXM_X)
                 total += (in[a].cuts - 1) * row_voxels;
-            /* Each piece of a fold reads and writes its state. */
-            if (row_voxels > 0 && vxm_stage_folds(&pass->stages[s]) && a == node->fold.axis)
+            /* Each slab of a reduction reads and writes its state. */
+            if (row_voxels > 0 && vxm_stage_reduces(&pass->stages[s]) && a == node->reduction.axis)
                 total += 2 * (in[a].cuts - 1);
             voxels *= total;
         }
         operations += voxels * node->operations;
-        /* Each piece prepares both its voxels and its entries. */
-        if (row_voxels > 0 && node->fold.entries)
+        /* Each slab prepares both its voxels and its entries. */
+        if (row_voxels > 0 && node->reduction.entries)
             operations +=
                 PREPARED_VALUE *
-                (voxels * (double)vxm_ceil_div(node->fold.entries, pass->stages[s].depth) +
-                 (double)vxm_tile_count(pass) * (double)node->fold.entries *
-                     (double)in[node->fold.axis].largest);
+                (voxels * (double)vxm_ceil_div(node->reduction.entries, pass->stages[s].depth) +
+                 (double)vxm_tile_count(pass) * (double)node->reduction.entries *
+                     (double)in[node->reduction.axis].largest);
     }
     return operations;
 }
@@ -63,28 +63,29 @@ double vxm_longest_launch_nanoseconds(const vxm_pass *pass, const vxm_extents *e
         const vxm_stage *stage = &pass->stages[s];
         const vxm_node *node = &stage->node;
         /* Keys may spare a search most of its entries, but need not. */
-        double operations = node->fold.entries ? (double)stage->depth / 2 : node->operations;
+        double operations = node->reduction.entries ? (double)stage->depth / 2 : node->operations;
         /* A filter works on its halo only along y, whose rows it first filters along x. */
         for (int a = 0; a < VXM_AXES; a++)
             operations *=
-                (double)extents->of[s + (a != VXM_Y && vxm_is_window(&node->reach[a]))][a].largest;
+                (double)extents->of[s + (a != VXM_Y && vxm_is_window(&node->footprint[a]))][a]
+                    .largest;
         longest = fmax(longest, operations * (node->bits == 64 ? device->float64_slowdown : 1) /
                                     device->operations_per_ns);
-        if (vxm_stage_folds(stage) && !node->fold.entries)
-            longest = fmax(longest, (double)stage->depth * GPU_FOLDED_VALUE);
+        if (vxm_stage_reduces(stage) && !node->reduction.entries)
+            longest = fmax(longest, (double)stage->depth * GPU_REDUCED_VALUE);
     }
     return longest;
 }
 
-/* Whether a worker's next piece is its last one's neighbour along z, and keeps their overlap. */
-static bool keeps_overlap(const vxm_pass *pass, const vxm_setting *setting)
+/* Whether a worker's next slab is its last one's neighbour along z, and keeps their overlap. */
+static bool keeps_overlap(const vxm_pass *pass, const vxm_constraints *constraints)
 {
     for (int s = 0; s < pass->stage_count; s++) {
         const vxm_stage *stage = &pass->stages[s];
-        if (vxm_stage_folds(stage) && stage->depth < vxm_fold_length(&stage->node))
-            return stage->node.fold.axis == VXM_Z;
+        if (vxm_stage_reduces(stage) && stage->depth < vxm_reduction_length(&stage->node))
+            return stage->node.reduction.axis == VXM_Z;
     }
-    return setting->worker_count == 1 && setting->rank_count == 1;
+    return constraints->worker_count == 1 && constraints->rank_count == 1;
 }
 
 typedef struct traffic {
@@ -113,7 +114,7 @@ static traffic measure_traffic(const vxm_extent *along, const int64_t *shape, co
     return moved;
 }
 
-static traffic feed_traffic(const vxm_pass *pass, const vxm_setting *setting,
+static traffic feed_traffic(const vxm_pass *pass, const vxm_constraints *constraints,
                             const vxm_extents *extents, int f)
 {
     const vxm_feed *feed = &pass->feeds[f];
@@ -121,85 +122,89 @@ static traffic feed_traffic(const vxm_pass *pass, const vxm_setting *setting,
     vxm_feed_extents(pass, extents, f, along);
     const int64_t length = pass->stages[feed->stage < 0 ? 0 : feed->stage].node.in.shape[VXM_Z];
     const double fresh_z =
-        keeps_overlap(pass, setting) ? fmin(1, (double)length / along[VXM_Z].total) : 1;
-    return measure_traffic(along, feed->image.shape, feed->step, setting->feeds[f].chunk,
+        keeps_overlap(pass, constraints) ? fmin(1, (double)length / along[VXM_Z].total) : 1;
+    return measure_traffic(along, feed->image.shape, feed->step, constraints->feeds[f].chunk,
                            feed->image.type, fresh_z);
 }
 
-static double moving_time(const traffic *moved, const vxm_end *end, vxm_route route,
-                          const vxm_setting *setting)
+static double moving_time(const traffic *moved, const vxm_endpoint_traits *end, vxm_route route,
+                          const vxm_constraints *constraints)
 {
     if (route == VXM_IN_PLACE)
         return 0;
     if (route == VXM_ON_DEVICE)
         return (moved->bytes + moved->kept_bytes) * ON_DEVICE_BYTE;
-    const double lanes = setting->read_lanes;
+    const double thread_count = constraints->read_threads;
     double time = route == VXM_THROUGH_STAGING
                       ? moved->bytes * STAGED_BYTE + moved->kept_bytes * ON_DEVICE_BYTE
                       : (moved->bytes + moved->kept_bytes) * COPIED_BYTE;
-    time += moved->runs * (end->place == VXM_IN_STREAM ? FILE_RUN : ARRAY_RUN) / lanes;
+    time += moved->runs * (end->place == VXM_IN_STREAM ? FILE_RUN : ARRAY_RUN) / thread_count;
     if (end->compressed)
-        time += moved->decoded_bytes * DECODED_BYTE / fmin(lanes, moved->chunks_at_once);
+        time += moved->decoded_bytes * DECODED_BYTE / fmin(thread_count, moved->chunks_at_once);
     return time;
 }
 
-vxm_estimate vxm_estimate_pass(const vxm_pass *pass, const vxm_setting *setting,
-                               const vxm_extents *extents, const vxm_demand *first_demand)
+vxm_estimate vxm_estimate_pass(const vxm_pass *pass, const vxm_constraints *constraints,
+                               const vxm_extents *extents, const vxm_requirement *first_requirement)
 {
     static const int64_t ones[VXM_AXES] = {1, 1, 1, 1, 1, 1};
     vxm_estimate estimate = {.operations = count_operations(pass, extents, 0)};
     const double effort = count_operations(pass, extents, ROW_VOXELS);
     const double tiles = (double)vxm_tile_count(pass);
-    const double pieces = tiles * (double)vxm_pieces_per_tile(pass);
-    traffic fed[VXM_MOST_FEEDS];
+    const double slabs = tiles * (double)vxm_slabs_per_tile(pass);
+    traffic fed[VXM_MAX_FEEDS];
     for (int f = 0; f < pass->feed_count; f++) {
-        fed[f] = feed_traffic(pass, setting, extents, f);
+        fed[f] = feed_traffic(pass, constraints, extents, f);
         estimate.read_bytes += fed[f].bytes;
-        if (!setting->feeds[f].compressed)
+        if (!constraints->feeds[f].compressed)
             continue;
         /* A chunk larger than a staging block is decoded for each block. */
-        const int64_t chunk = vxm_product(setting->feeds[f].chunk, VXM_AXES);
+        const int64_t chunk = vxm_product(constraints->feeds[f].chunk, VXM_AXES);
         const int64_t voxels =
             vxm_min(chunk, vxm_largest_voxels(extents->of[pass->feeds[f].stage + 1]));
-        if (first_demand->upload_block)
-            fed[f].decoded_bytes *= (double)vxm_ceil_div(
-                voxels * vxm_item_bytes(pass->feeds[f].image.type), first_demand->upload_block);
+        if (first_requirement->upload_block)
+            fed[f].decoded_bytes *=
+                (double)vxm_ceil_div(voxels * vxm_item_bytes(pass->feeds[f].image.type),
+                                     first_requirement->upload_block);
         estimate.decoded_bytes[f] = fed[f].decoded_bytes;
     }
 
     double rate = 0, slowest = 0;
-    for (int w = setting->worker_count - 1; w >= 0; w--) {
-        const vxm_device *device = setting->workers[w].device;
+    for (int w = constraints->worker_count - 1; w >= 0; w--) {
+        const vxm_device *device = constraints->workers[w].device;
         const double compute = effort / device->operations_per_ns /
-                               (device->runs_on_host ? setting->compute_lanes : 1);
+                               (device->runs_on_host ? constraints->compute_threads : 1);
         double reading = 0, writing = 0;
         for (int f = 0; f < pass->feed_count; f++)
-            reading += moving_time(&fed[f], &setting->feeds[f],
-                                   vxm_feed_route(pass, setting, f, device), setting);
+            reading += moving_time(&fed[f], &constraints->feeds[f],
+                                   vxm_feed_route(pass, constraints, f, device), constraints);
         for (int r = 0; r < pass->result_count; r++) {
             const traffic moved =
                 measure_traffic(extents->of[pass->stage_count], vxm_pass_shape(pass), ones, ones,
                                 pass->result_types[r], 1);
-            writing += moving_time(&moved, &setting->results[r],
-                                   vxm_result_route(setting, r, device), setting);
+            writing += moving_time(&moved, &constraints->results[r],
+                                   vxm_result_route(constraints, r, device), constraints);
         }
-        /* The first piece and the last tile have nothing to overlap with. */
+        /* The first slab and the last tile have nothing to overlap with. */
         const double alone =
-            compute + reading + writing + fmin(compute, reading) / pieces +
+            compute + reading + writing + fmin(compute, reading) / slabs +
             fmin(compute + reading, writing) / tiles +
-            pieces * pass->stage_count * (device->runs_on_host ? CPU_STAGE : GPU_STAGE);
+            slabs * pass->stage_count * (device->runs_on_host ? CPU_STAGE : GPU_STAGE);
         rate += 1 / alone;
         slowest = fmax(slowest, alone);
         estimate.compute_nanoseconds = compute;
     }
-    const double buffer_byte = setting->workers[0].device->spends_host_memory ? HOST_BUFFER_BYTE
-                               : setting->feeds[0].place == VXM_IN_CUDA_ARRAY ? RESIDENT_BUFFER_BYTE
-                                                                              : GPU_BUFFER_BYTE;
-    /* The others wait while the last tile, or the last lot, is made. */
+    const double buffer_byte = constraints->workers[0].device->spends_host_memory ? HOST_BUFFER_BYTE
+                               : constraints->feeds[0].place == VXM_IN_CUDA_ARRAY
+                                   ? RESIDENT_BUFFER_BYTE
+                                   : GPU_BUFFER_BYTE;
+    /* The others wait while the last tile, or the last batch, is made. */
     const double waiting =
-        setting->rank_count > 1 ? 1 / rate / (double)vxm_smallest_lots(pass, setting).count / 2 : 0;
-    estimate.nanoseconds = 1 / rate / setting->rank_count +
-                           fmax(waiting, setting->worker_count > 1 ? slowest / tiles / 2 : 0) +
-                           (double)first_demand->device_bytes * buffer_byte;
+        constraints->rank_count > 1
+            ? 1 / rate / (double)vxm_smallest_batches(pass, constraints).count / 2
+            : 0;
+    estimate.nanoseconds = 1 / rate / constraints->rank_count +
+                           fmax(waiting, constraints->worker_count > 1 ? slowest / tiles / 2 : 0) +
+                           (double)first_requirement->device_bytes * buffer_byte;
     return estimate;
 }

@@ -13,7 +13,7 @@ static vxm_node identity_node(const vxm_step *step, const vxm_image *in)
         .step = step, .in = *in, .out = *in, .bits = 32, .operations = MEMORY_OPERATIONS};
     for (int a = 0; a < VXM_AXES; a++) {
         node.follows[a] = a;
-        node.reach[a] = (vxm_reach){.step = 1, .width = 1, .border = VXM_NO_BORDER};
+        node.footprint[a] = (vxm_footprint){.step = 1, .width = 1, .border = VXM_NO_BORDER};
     }
     return node;
 }
@@ -22,10 +22,10 @@ vxm_status vxm_chain_add(vxm_chain *chain, const vxm_invocation *invocation, vxm
                          vxm_strings *warnings, vxm_error *error)
 {
     for (int part = 0; !part || chain->nodes[chain->count - 1].continues; part++) {
-        if (chain->count == VXM_MOST_STEPS)
+        if (chain->count == VXM_MAX_STEPS)
             return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                             "a pipeline has at most %d steps, counting each iteration",
-                            VXM_MOST_STEPS);
+                            VXM_MAX_STEPS);
         vxm_node *grown = realloc(chain->nodes, (size_t)(chain->count + 1) * sizeof *grown);
         if (!grown)
             return VXM_FAIL_MEMORY(error);
@@ -88,24 +88,25 @@ int vxm_count_selections(const vxm_node *nodes, int count)
 
 static bool can_join(const vxm_node *first, const vxm_node *next)
 {
-    if (!next->step->per_voxel || first->op_count + next->op_count > VXM_MOST_OPS ||
+    if (!next->step->per_voxel || first->op_count + next->op_count > VXM_MAX_OPS ||
         first->more_result_count)
         return false;
     if (first->step->per_voxel)
-        return first->side_count + next->side_count <= VXM_MOST_SIDES;
-    return first->step->takes_tail && first->bits == 32 && next->bits == 32 && !next->side_count;
+        return first->operand_count + next->operand_count <= VXM_MAX_MAP_OPERANDS;
+    return first->step->has_epilogue && first->bits == 32 && next->bits == 32 &&
+           !next->operand_count;
 }
 
 static void join(vxm_node *first, const vxm_node *next)
 {
     for (int n = 0; n < next->op_count; n++) {
         vxm_op op = next->program[n];
-        if (op.side >= 0)
-            op.side = (int16_t)(op.side + first->side_count);
+        if (op.operand >= 0)
+            op.operand = (int16_t)(op.operand + first->operand_count);
         first->program[first->op_count++] = op;
     }
-    for (int n = 0; n < next->side_count; n++)
-        first->sides[first->side_count++] = next->sides[n];
+    for (int n = 0; n < next->operand_count; n++)
+        first->operands[first->operand_count++] = next->operands[n];
     first->bits = (int)vxm_max(first->bits, next->bits);
     first->out = next->out;
     first->operations += next->op_count;
@@ -126,9 +127,9 @@ static void add_stages(vxm_pass *pass, const vxm_node *nodes, int count, bool su
             *stage = (vxm_stage){identity_node(node->step, &node->in), 1, .surveys = true};
             stage->node.bits = node->bits;
             if (node->surveys_sides) {
-                stage->node.in = stage->node.out = node->sides[0].image;
-                stage->node.sides[0] = node->sides[1];
-                stage->node.side_count = node->side_count - 1;
+                stage->node.in = stage->node.out = node->operands[0].image;
+                stage->node.operands[0] = node->operands[1];
+                stage->node.operand_count = node->operand_count - 1;
             }
             stage->node.survey_bytes = node->survey_bytes;
             stage->node.table = node->table;
@@ -137,10 +138,10 @@ static void add_stages(vxm_pass *pass, const vxm_node *nodes, int count, bool su
             join(&last->node, node);
             last->step_count++;
         } else {
-            if (last && last->node.step->takes_tail && last->node.bits == 32)
-                last->into_fold = node->fold.extremum != 0;
+            if (last && last->node.step->has_epilogue && last->node.bits == 32)
+                last->into_reduction = node->reduction.extremum != 0;
             last = &pass->stages[pass->stage_count++];
-            *last = (vxm_stage){*node, 1, .depth = vxm_fold_length(node)};
+            *last = (vxm_stage){*node, 1, .depth = vxm_reduction_length(node)};
         }
     }
 }
@@ -157,17 +158,18 @@ static vxm_status connect_stages(vxm_pass *pass, vxm_error *error)
     for (int s = 0; s < pass->stage_count; s++) {
         vxm_stage *stage = &pass->stages[s];
         const vxm_node *node = &stage->node;
-        for (int n = 0; n < node->side_count; n++) {
-            if (pass->feed_count == VXM_MOST_FEEDS)
+        for (int n = 0; n < node->operand_count; n++) {
+            if (pass->feed_count == VXM_MAX_FEEDS)
                 return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "a pipeline names at most %d images",
-                                VXM_MOST_FEEDS - 1);
+                                VXM_MAX_FEEDS - 1);
             stage->feeds[n] = pass->feed_count;
-            vxm_feed *feed = add_feed(pass, node->sides[n].input, s, &node->sides[n].image);
-            feed->whole = node->sides[n].whole;
-            feed->listed = node->sides[n].listed;
+            vxm_feed *feed = add_feed(pass, node->operands[n].input, s, &node->operands[n].image);
+            feed->whole = node->operands[n].whole;
+            feed->listed = node->operands[n].listed;
         }
         for (int a = 0; a < VXM_AXES; a++)
-            pass->wraps |= vxm_is_window(&node->reach[a]) && node->reach[a].border == VXM_WRAP;
+            pass->wraps |=
+                vxm_is_window(&node->footprint[a]) && node->footprint[a].border == VXM_WRAP;
         stage->program_offset = pass->table_bytes;
         stage->table_offset = stage->program_offset + node->op_count * (int64_t)sizeof(vxm_op);
         pass->table_bytes = vxm_round_up(stage->table_offset + node->table_bytes, 16);
@@ -189,9 +191,10 @@ vxm_status vxm_pass_init(vxm_pass *pass, const vxm_image *image, const vxm_node 
         const vxm_feed before = *feed;
         feed->image = vxm_image_moved(&before.image, nodes[n].follows);
         for (int a = 0; a < VXM_AXES; a++) {
-            const vxm_reach *reach = &nodes[n].reach[a];
-            feed->origin[nodes[n].follows[a]] = before.origin[a] + before.step[a] * reach->origin;
-            feed->step[nodes[n].follows[a]] = before.step[a] * reach->step;
+            const vxm_footprint *footprint = &nodes[n].footprint[a];
+            feed->origin[nodes[n].follows[a]] =
+                before.origin[a] + before.step[a] * footprint->origin;
+            feed->step[nodes[n].follows[a]] = before.step[a] * footprint->step;
         }
         image = &nodes[n].out;
     }

@@ -1,21 +1,21 @@
 /* A pass is one trip of the data through some steps. Its result is cut into tiles, each of which
- * one worker makes. Where steps fold an axis, a tile's input arrives in several pieces. */
+ * one worker makes. Where steps reduction an axis, a tile's input arrives in several slabs. */
 #ifndef VXM_PLAN_PASS_H
 #define VXM_PLAN_PASS_H
 
 #include "plan/pipeline.h"
 #include "plan/region.h"
 
-enum { VXM_MOST_FEEDS = 32 };
+enum { VXM_MAX_FEEDS = 32 };
 
 /* One kernel's worth of steps. */
 typedef struct vxm_stage {
-    vxm_node node;  /* borrows its table */
-    int step_count; /* how many of the chain's nodes are fused into it */
-    bool into_fold; /* it raises the next stage's state itself */
-    bool surveys;   /* it gathers its survey, and gives no image */
-    int feeds[VXM_NODE_SIDES];
-    int64_t depth; /* for a fold: how much of its axis a piece holds */
+    vxm_node node;       /* borrows its table */
+    int step_count;      /* how many of the chain's nodes are fused into it */
+    bool into_reduction; /* it raises the next stage's state itself */
+    bool surveys;        /* it gathers its survey, and gives no image */
+    int feeds[VXM_MAX_OPERANDS];
+    int64_t depth; /* for a reduction: how much of its axis a slab holds */
     int64_t program_offset, table_offset;
 } vxm_stage;
 
@@ -24,7 +24,7 @@ typedef struct vxm_feed {
     int input;
     int stage;       /* whose side input it is; -1 for the first feed, the image itself */
     vxm_image image; /* the whole input */
-    unsigned whole;  /* as in vxm_side */
+    unsigned whole;  /* as in vxm_operand */
     bool listed;
     int64_t origin[VXM_AXES], step[VXM_AXES];
 } vxm_feed;
@@ -33,9 +33,9 @@ typedef struct vxm_pass {
     vxm_stage *stages; /* at least one */
     int stage_count;
     int selected_count; /* the steps at its head that the first feed does */
-    vxm_feed feeds[VXM_MOST_FEEDS];
+    vxm_feed feeds[VXM_MAX_FEEDS];
     int feed_count;
-    vxm_type result_types[VXM_MOST_RESULTS];
+    vxm_type result_types[VXM_MAX_NODE_RESULTS];
     int result_count; /* 0 for a survey */
     bool wraps;
     int64_t table_bytes;
@@ -70,9 +70,9 @@ static inline const int64_t *vxm_pass_shape(const vxm_pass *pass)
     return pass->stages[pass->stage_count - 1].node.out.shape;
 }
 
-static inline bool vxm_stage_folds(const vxm_stage *stage)
+static inline bool vxm_stage_reduces(const vxm_stage *stage)
 {
-    return stage->node.fold.planes && !stage->surveys;
+    return stage->node.reduction.planes && !stage->surveys;
 }
 
 static inline int64_t vxm_tiles_along(const vxm_pass *pass, int axis)
@@ -81,7 +81,7 @@ static inline int64_t vxm_tiles_along(const vxm_pass *pass, int axis)
 }
 
 int64_t vxm_tile_count(const vxm_pass *pass);
-int64_t vxm_pieces_per_tile(const vxm_pass *pass);
+int64_t vxm_slabs_per_tile(const vxm_pass *pass);
 /* Whether neighbours along the stack axis share input, and so are taken one after the other. */
 bool vxm_overlaps_along_z(const vxm_pass *pass);
 /* The axes as tiles are numbered, fastest first. */
@@ -89,11 +89,11 @@ const int *vxm_tile_order(const vxm_pass *pass);
 vxm_region vxm_locate_tile(const vxm_pass *pass, int64_t tile);
 
 /* Fills regions[s] with the input of stage s, and regions[stage_count] with the tile. Returns how
- * many stages the piece goes through: all of them, or up to a fold that awaits more pieces. */
-int vxm_locate_piece(const vxm_pass *pass, int64_t tile, int64_t piece, vxm_region *regions);
+ * many stages the slab goes through: all of them, or up to a reduction that awaits more slabs. */
+int vxm_locate_slab(const vxm_pass *pass, int64_t tile, int64_t slab, vxm_region *regions);
 vxm_region vxm_feed_region(const vxm_pass *pass, int feed, const vxm_region *regions);
-/* For the region of a fold's input. */
-bool vxm_opens_fold(const vxm_stage *stage, const vxm_region *in);
-bool vxm_closes_fold(const vxm_stage *stage, const vxm_region *in);
+/* For the region of a reduction's input. */
+bool vxm_is_first_slab(const vxm_stage *stage, const vxm_region *in);
+bool vxm_is_last_slab(const vxm_stage *stage, const vxm_region *in);
 
 #endif

@@ -3,14 +3,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "plan/arguments.h"
 #include "plan/tokens.h"
-#include "plan/values.h"
 
 vxm_status vxm_find_step(const vxm_step *const *registry, const char *name, size_t *index,
                          vxm_error *error)
 {
-    const char *names[VXM_MOST_STEPS + 1] = {NULL};
-    for (int i = 0; i < VXM_MOST_STEPS && registry[i]; i++)
+    const char *names[VXM_MAX_STEPS + 1] = {NULL};
+    for (int i = 0; i < VXM_MAX_STEPS && registry[i]; i++)
         names[i] = registry[i]->name;
     const int found = vxm_find_name(name, names);
     if (found < 0 && strchr(name, ' '))
@@ -27,7 +27,7 @@ static vxm_status take_argument(const vxm_step *const *registry, vxm_invocation 
                                 char *word, vxm_error *error)
 {
     const vxm_step *step = invocation->step;
-    const char *names[VXM_MOST_PARAMETERS + 1] = {NULL};
+    const char *names[VXM_MAX_PARAMETERS + 1] = {NULL};
     for (int p = 0; p < step->parameter_count; p++)
         names[p] = step->parameters[p].name;
     const size_t key_length = vxm_key_length(word);
@@ -47,10 +47,10 @@ static vxm_status take_argument(const vxm_step *const *registry, vxm_invocation 
                         is_step ? "put ! between steps"
                                 : "write further parameters as key=value, with no spaces");
     }
-    return vxm_parse_value(&step->parameters[p], word, &invocation->values[p], error);
+    return vxm_parse_argument(&step->parameters[p], word, &invocation->values[p], error);
 }
 
-static bool is_given(const vxm_parameter *parameter, const vxm_value *value)
+static bool is_given(const vxm_parameter *parameter, const vxm_argument *value)
 {
     return value->text && value->text != parameter->default_text;
 }
@@ -61,7 +61,7 @@ static void write_text(const vxm_invocation *invocation, vxm_text *text)
     vxm_text_add(text, "%s%s", text->length ? " ! " : "", step->name);
     for (int p = 0; p < step->parameter_count; p++) {
         const vxm_parameter *parameter = &step->parameters[p];
-        const vxm_value *value = &invocation->values[p];
+        const vxm_argument *value = &invocation->values[p];
         if (!is_given(parameter, value))
             continue;
         if (parameter->bare && !vxm_key_length(value->text))
@@ -83,12 +83,12 @@ static vxm_status parse_step(const vxm_step *const *registry, char **tokens, siz
     write_text(invocation, text);
     for (int p = 0; p < step->parameter_count; p++) {
         const vxm_parameter *parameter = &step->parameters[p];
-        vxm_value *value = &invocation->values[p];
+        vxm_argument *value = &invocation->values[p];
         if (!value->text && parameter->required)
             return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s is missing: write it as in '%s'",
                             parameter->name, step->example);
         if (!value->text && parameter->default_text)
-            VXM_TRY(vxm_parse_value(parameter, parameter->default_text, value, error));
+            VXM_TRY(vxm_parse_argument(parameter, parameter->default_text, value, error));
     }
     return step->check ? step->check(invocation->values, error) : VXM_OK;
 }
@@ -98,9 +98,9 @@ static vxm_status add_step(const vxm_step *const *registry, vxm_pipeline *pipeli
 {
     size_t index;
     VXM_TRY(vxm_find_step(registry, tokens[0] + 1, &index, error));
-    if (pipeline->step_count == VXM_MOST_STEPS)
+    if (pipeline->step_count == VXM_MAX_STEPS)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "a pipeline has at most %d steps",
-                        VXM_MOST_STEPS);
+                        VXM_MAX_STEPS);
     vxm_invocation *grown =
         realloc(pipeline->steps, (size_t)(pipeline->step_count + 1) * sizeof *grown);
     if (!grown)
@@ -169,7 +169,7 @@ static vxm_status check_length(const char *const *words, size_t count, vxm_error
         return VXM_OK;
     return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                     "a pipeline's text has at most %s, not %zu bytes: shorten it",
-                    vxm_size_words(VXM_LONGEST_PIPELINE).text, length);
+                    vxm_size_string(VXM_LONGEST_PIPELINE).text, length);
 }
 
 vxm_status vxm_pipeline_parse_with(const vxm_step *const *registry, const char *text,
@@ -255,7 +255,7 @@ vxm_status vxm_pipeline_text_renaming(const vxm_pipeline *pipeline, vxm_rename_f
     vxm_status status = VXM_OK;
     for (int s = 0; s < pipeline->step_count && status == VXM_OK; s++) {
         vxm_invocation copy = pipeline->steps[s];
-        char *names[VXM_MOST_PARAMETERS] = {NULL};
+        char *names[VXM_MAX_PARAMETERS] = {NULL};
         for (int p = 0; p < copy.step->parameter_count && status == VXM_OK; p++) {
             if (!vxm_names_image(&copy.step->parameters[p], &copy.values[p]) ||
                 !is_given(&copy.step->parameters[p], &copy.values[p]))
@@ -265,7 +265,7 @@ vxm_status vxm_pipeline_text_renaming(const vxm_pipeline *pipeline, vxm_rename_f
         }
         if (status == VXM_OK)
             write_text(&copy, &text);
-        for (int p = 0; p < VXM_MOST_PARAMETERS; p++)
+        for (int p = 0; p < VXM_MAX_PARAMETERS; p++)
             free(names[p]);
     }
     if (status == VXM_OK)
@@ -290,7 +290,7 @@ const char *vxm_pipeline_value(const vxm_pipeline *pipeline, size_t position, si
     if (parameter >= (size_t)invocation->step->parameter_count)
         return NULL;
     const vxm_parameter *described = &invocation->step->parameters[parameter];
-    const vxm_value *value = &invocation->values[parameter];
+    const vxm_argument *value = &invocation->values[parameter];
     if (!is_given(described, value))
         return NULL;
     return described->choices && !value->count ? described->choices[value->choice] : value->text;

@@ -4,11 +4,11 @@
 
 #include "steps/step.h"
 
-enum { VXM_MOST_STEPS = 256, VXM_LONGEST_PIPELINE = 1 << 20 };
+enum { VXM_MAX_STEPS = 256, VXM_LONGEST_PIPELINE = 1 << 20 };
 
 typedef struct vxm_invocation {
     const vxm_step *step;
-    vxm_value values[VXM_MOST_PARAMETERS];
+    vxm_argument values[VXM_MAX_PARAMETERS];
 } vxm_invocation;
 
 struct vxm_pipeline {
@@ -35,7 +35,7 @@ typedef vxm_status vxm_rename_fn(const char *name, char **renamed, vxm_error *er
 vxm_status vxm_pipeline_text_renaming(const vxm_pipeline *pipeline, vxm_rename_fn *rename_image,
                                       char **written, vxm_error *error);
 
-static inline bool vxm_names_image(const vxm_parameter *parameter, const vxm_value *value)
+static inline bool vxm_names_image(const vxm_parameter *parameter, const vxm_argument *value)
 {
     return parameter->kind == VXM_OPERAND && value->text && !value->count;
 }

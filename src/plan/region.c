@@ -23,7 +23,7 @@ void vxm_region_counts(const vxm_region *region, int64_t *count)
         count[a] = vxm_span_position(&region->along[a], INT64_MAX);
 }
 
-static void locate_part(const vxm_region *region, vxm_part *part)
+static void locate_subregion(const vxm_region *region, vxm_subregion *part)
 {
     for (int a = 0; a < VXM_AXES; a++) {
         const vxm_range *range = &region->along[a].ranges[part->range[a]];
@@ -33,40 +33,40 @@ static void locate_part(const vxm_region *region, vxm_part *part)
     }
 }
 
-vxm_part vxm_first_part(const vxm_region *region)
+vxm_subregion vxm_first_subregion(const vxm_region *region)
 {
-    vxm_part part = {.range = {0}};
-    locate_part(region, &part);
+    vxm_subregion part = {.range = {0}};
+    locate_subregion(region, &part);
     return part;
 }
 
-bool vxm_next_part(const vxm_region *region, vxm_part *part)
+bool vxm_next_subregion(const vxm_region *region, vxm_subregion *part)
 {
     int64_t ranges[VXM_AXES];
     for (int a = 0; a < VXM_AXES; a++)
         ranges[a] = region->along[a].range_count;
     if (!vxm_next_index(VXM_AXES, ranges, part->range))
         return false;
-    locate_part(region, part);
+    locate_subregion(region, part);
     return true;
 }
 
-vxm_view vxm_view_of_part(vxm_view view, const vxm_part *part)
+vxm_view vxm_view_of_subregion(vxm_view view, const vxm_subregion *part)
 {
     for (int a = 0; a < VXM_AXES; a++)
         vxm_view_narrow(&view, a, part->packed[a], part->count[a]);
     return view;
 }
 
-vxm_range vxm_reached(const vxm_reach *reach, vxm_range out)
+vxm_range vxm_reached(const vxm_footprint *footprint, vxm_range out)
 {
-    const int64_t lowest = reach->step < 0 ? out.start + out.count - 1 : out.start;
-    return (vxm_range){reach->origin + lowest * reach->step,
-                       (out.count - 1) * llabs(reach->step) + reach->width};
+    const int64_t lowest = footprint->step < 0 ? out.start + out.count - 1 : out.start;
+    return (vxm_range){footprint->origin + lowest * footprint->step,
+                       (out.count - 1) * llabs(footprint->step) + footprint->width};
 }
 
 typedef struct range_list {
-    vxm_range ranges[3 * VXM_MOST_RANGES];
+    vxm_range ranges[3 * VXM_MAX_SPAN_RANGES];
     int count;
 } range_list;
 
@@ -83,14 +83,14 @@ static void add_inside(range_list *list, int64_t start, int64_t count, int64_t l
     list->ranges[at] = (vxm_range){start, end - start};
 }
 
-vxm_span vxm_needed(const vxm_reach *reach, int64_t length, const vxm_span *out)
+vxm_span vxm_needed(const vxm_footprint *footprint, int64_t length, const vxm_span *out)
 {
     range_list list = {.count = 0};
     for (int r = 0; r < out->range_count; r++) {
-        const vxm_range reached = vxm_reached(reach, out->ranges[r]);
+        const vxm_range reached = vxm_reached(footprint, out->ranges[r]);
         /* A centred window's other borders only repeat what it already covers. */
         add_inside(&list, reached.start, reached.count, length);
-        if (reach->border == VXM_WRAP) {
+        if (footprint->border == VXM_WRAP) {
             add_inside(&list, reached.start - length, reached.count, length);
             add_inside(&list, reached.start + length, reached.count, length);
         }
@@ -101,7 +101,7 @@ vxm_span vxm_needed(const vxm_reach *reach, int64_t length, const vxm_span *out)
         const vxm_range next = list.ranges[r];
         if (next.start <= last->start + last->count)
             last->count = vxm_max(last->count, next.start + next.count - last->start);
-        else if (span.range_count < VXM_MOST_RANGES)
+        else if (span.range_count < VXM_MAX_SPAN_RANGES)
             span.ranges[span.range_count++] = next;
         else
             return vxm_span_of(0, length);
@@ -113,5 +113,5 @@ void vxm_needed_region(const vxm_node *node, const vxm_region *out, vxm_region *
 {
     for (int a = 0; a < VXM_AXES; a++)
         in->along[a] =
-            vxm_needed(&node->reach[a], node->in.shape[a], &out->along[node->follows[a]]);
+            vxm_needed(&node->footprint[a], node->in.shape[a], &out->along[node->follows[a]]);
 }

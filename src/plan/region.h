@@ -11,31 +11,31 @@ typedef struct vxm_range {
 /* Ascending ranges that do not touch. Only `wrap` makes more than one. A buffer holds them back to
  * back. */
 typedef struct vxm_span {
-    vxm_range ranges[VXM_MOST_RANGES];
+    vxm_range ranges[VXM_MAX_SPAN_RANGES];
     int range_count;
 } vxm_span;
 
 typedef struct vxm_region {
     vxm_span along[VXM_AXES];
-    vxm_range piece; /* of a fold's input: what it takes of the axis, or of the entries */
+    vxm_range slab; /* of a reduction's input: what it takes of the axis, or of the entries */
 } vxm_region;
 
 /* One range of each axis of a region. */
-typedef struct vxm_part {
+typedef struct vxm_subregion {
     int64_t range[VXM_AXES];  /* which */
     int64_t first[VXM_AXES];  /* in the whole image */
     int64_t packed[VXM_AXES]; /* in the region's buffer */
     int64_t count[VXM_AXES];
-} vxm_part;
+} vxm_subregion;
 
 static inline vxm_span vxm_span_of(int64_t start, int64_t count)
 {
     return (vxm_span){.ranges = {{start, count}}, .range_count = 1};
 }
 
-static inline bool vxm_is_window(const vxm_reach *reach)
+static inline bool vxm_is_window(const vxm_footprint *footprint)
 {
-    return reach->border != VXM_NO_BORDER && reach->width > 1;
+    return footprint->border != VXM_NO_BORDER && footprint->width > 1;
 }
 
 bool vxm_same_span(const vxm_span *a, const vxm_span *b);
@@ -43,14 +43,14 @@ bool vxm_same_span(const vxm_span *a, const vxm_span *b);
 int64_t vxm_span_position(const vxm_span *span, int64_t index);
 void vxm_region_counts(const vxm_region *region, int64_t *count);
 
-vxm_part vxm_first_part(const vxm_region *region);
-bool vxm_next_part(const vxm_region *region, vxm_part *part);
-vxm_view vxm_view_of_part(vxm_view view, const vxm_part *part);
+vxm_subregion vxm_first_subregion(const vxm_region *region);
+bool vxm_next_subregion(const vxm_region *region, vxm_subregion *part);
+vxm_view vxm_view_of_subregion(vxm_view view, const vxm_subregion *part);
 
 /* The inputs from the first to the last that these outputs need, before any border. */
-vxm_range vxm_reached(const vxm_reach *reach, vxm_range out);
+vxm_range vxm_reached(const vxm_footprint *footprint, vxm_range out);
 /* The inputs, on an axis of that length, that these outputs need. */
-vxm_span vxm_needed(const vxm_reach *reach, int64_t length, const vxm_span *out);
+vxm_span vxm_needed(const vxm_footprint *footprint, int64_t length, const vxm_span *out);
 /* The same on every axis of a node. `in` must not be `out`. */
 void vxm_needed_region(const vxm_node *node, const vxm_region *out, vxm_region *in);
 

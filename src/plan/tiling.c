@@ -2,16 +2,16 @@
  * memory most cheaply while a cap is exceeded, and then any that saves time. */
 #include <stdlib.h>
 
-#include "plan/lots.h"
+#include "plan/batches.h"
 
-/* Pieces are kept below these sizes unless that costs much, so that memory does not grow with the
+/* Slabs are kept below these sizes unless that costs much, so that memory does not grow with the
  * job and progress is steady. */
-#define CPU_PIECE (64 * VXM_MIB)
-#define LARGE_PIECE (256 * VXM_MIB)
-#define RESIDENT_PIECE (2 * VXM_GIB)
+#define CPU_SLAB (64 * VXM_MIB)
+#define LARGE_SLAB (256 * VXM_MIB)
+#define RESIDENT_SLAB (2 * VXM_GIB)
 #define TOLERATED_SLOWDOWN 1.25
-/* A GPU cannot be interrupted within a piece. */
-#define LONGEST_GPU_PIECE_NS 150e6
+/* A GPU cannot be interrupted within a slab. */
+#define LONGEST_GPU_SLAB_NS 150e6
 /* This holds at any cost, since the driver of a card with a display ends a kernel after 2 s. */
 #define LONGEST_LAUNCH_NS 400e6
 
@@ -30,63 +30,65 @@ typedef struct verdict {
     vxm_estimate estimate;
 } verdict;
 
-static int64_t preferred_piece(const vxm_plan *plan, const vxm_device *device)
+static int64_t preferred_slab(const vxm_plan *plan, const vxm_device *device)
 {
     if (device->spends_host_memory)
-        return vxm_feed_route(&plan->pass, &plan->setting, 0, device) == VXM_IN_PLACE ? LARGE_PIECE
-                                                                                      : CPU_PIECE;
-    return plan->setting.feeds[0].place == VXM_IN_CUDA_ARRAY
-               ? RESIDENT_PIECE
-               : vxm_min(LARGE_PIECE, plan->setting.host_memory / 2);
+        return vxm_feed_route(&plan->pass, &plan->constraints, 0, device) == VXM_IN_PLACE
+                   ? LARGE_SLAB
+                   : CPU_SLAB;
+    return plan->constraints.feeds[0].place == VXM_IN_CUDA_ARRAY
+               ? RESIDENT_SLAB
+               : vxm_min(LARGE_SLAB, plan->constraints.host_memory / 2);
 }
 
 static verdict judge(vxm_plan *plan)
 {
     const vxm_pass *pass = &plan->pass;
-    const vxm_setting *setting = &plan->setting;
+    const vxm_constraints *constraints = &plan->constraints;
     verdict found = {.shortage = NONE, .launch_ns = LONGEST_LAUNCH_NS};
     vxm_measure_extents(pass, &plan->extents);
     for (int s = 0; s <= pass->stage_count; s++) {
         const int64_t voxels = vxm_largest_voxels(plan->extents.of[s]);
         found.bulk += (double)voxels;
-        if (voxels > VXM_MOST_VIEW_VOXELS)
+        if (voxels > VXM_MAX_VIEW_VOXELS)
             found.shortage = VOXELS;
     }
-    const int64_t piece_bytes =
+    const int64_t slab_bytes =
         vxm_largest_voxels(plan->extents.of[0]) * vxm_item_bytes(pass->feeds[0].image.type);
     int64_t host_bytes = 0;
-    vxm_demand demand = {.device_bytes = 0};
-    for (int w = setting->worker_count - 1; w >= 0; w--) {
-        const vxm_allowance *worker = &setting->workers[w];
-        vxm_measure_demand(pass, setting, &plan->extents, w, &demand);
-        host_bytes = vxm_size_add(host_bytes, demand.host_bytes);
-        found.oversized |= piece_bytes > preferred_piece(plan, worker->device);
+    vxm_requirement requirement = {.device_bytes = 0};
+    for (int w = constraints->worker_count - 1; w >= 0; w--) {
+        const vxm_budget *worker = &constraints->workers[w];
+        vxm_measure_requirement(pass, constraints, &plan->extents, w, &requirement);
+        host_bytes = vxm_size_add(host_bytes, requirement.host_bytes);
+        found.oversized |= slab_bytes > preferred_slab(plan, worker->device);
         found.launch_ns = fmax(
             found.launch_ns, vxm_longest_launch_nanoseconds(pass, &plan->extents, worker->device));
         /* Second slots come with the first cut, and must not make it look like no progress. */
         for (int b = 0; b < VXM_FEED_SLOTS + 2 * pass->feed_count;
              b += b < VXM_RESULT_SLOTS ? 1 : 2)
-            found.bulk += (double)demand.buffers[b] * (b < VXM_RESULT_SLOTS ? 1 : 2);
-        const bool over_cap = demand.device_bytes > worker->memory;
-        if (over_cap || demand.largest_buffer > worker->device->largest_allocation) {
+            found.bulk += (double)requirement.buffers[b] * (b < VXM_RESULT_SLOTS ? 1 : 2);
+        const bool over_cap = requirement.device_bytes > worker->memory;
+        if (over_cap || requirement.largest_buffer > worker->device->largest_allocation) {
             found.shortage = over_cap ? DEVICE_MEMORY : ALLOCATION;
             found.worker = w;
-            found.needed = over_cap ? demand.device_bytes : demand.largest_buffer;
+            found.needed = over_cap ? requirement.device_bytes : requirement.largest_buffer;
         }
     }
-    if (host_bytes > setting->host_memory) {
+    if (host_bytes > constraints->host_memory) {
         found.shortage = HOST_MEMORY;
         found.needed = host_bytes;
     }
-    found.estimate = vxm_estimate_pass(pass, setting, &plan->extents, &demand);
-    const double pieces = (double)vxm_tile_count(pass) * (double)vxm_pieces_per_tile(pass);
-    found.oversized |= !setting->workers[0].device->runs_on_host &&
-                       found.estimate.compute_nanoseconds > pieces * LONGEST_GPU_PIECE_NS;
+    found.estimate = vxm_estimate_pass(pass, constraints, &plan->extents, &requirement);
+    const double slabs = (double)vxm_tile_count(pass) * (double)vxm_slabs_per_tile(pass);
+    found.oversized |= !constraints->workers[0].device->runs_on_host &&
+                       found.estimate.compute_nanoseconds > slabs * LONGEST_GPU_SLAB_NS;
     return found;
 }
 
-/* The extents that can be chosen: the tile's on each axis, and the depth of each fold. An axis is
- * folded at most once, and is not cut from then on, so there is one for each axis of the result. */
+/* The extents that can be chosen: the tile's on each axis, and the depth of each reduction. An axis
+ * is folded at most once, and is not cut from then on, so there is one for each axis of the result.
+ */
 typedef struct knob {
     int64_t *extent;
     int64_t length;
@@ -99,10 +101,10 @@ static knob knob_of(vxm_plan *plan, int axis)
     for (int s = pass->stage_count - 1, a = axis; s >= 0; s--) {
         vxm_stage *stage = &pass->stages[s];
         a = vxm_input_axis(&stage->node, a);
-        if (vxm_stage_folds(stage) && stage->node.fold.axis == a)
-            return (knob){&stage->depth, vxm_fold_length(&stage->node), false};
+        if (vxm_stage_reduces(stage) && stage->node.reduction.axis == a)
+            return (knob){&stage->depth, vxm_reduction_length(&stage->node), false};
     }
-    return (knob){&pass->tile[axis], plan->setting.largest_tile[axis], true};
+    return (knob){&pass->tile[axis], plan->constraints.largest_tile[axis], true};
 }
 
 static void set_extents(vxm_plan *plan, bool smallest)
@@ -115,10 +117,10 @@ static void set_extents(vxm_plan *plan, bool smallest)
 
 static int64_t halved(const vxm_plan *plan, int axis, int64_t extent)
 {
-    const int64_t unit = plan->setting.rank_count > 1 ? plan->setting.unit[axis] : 1;
+    const int64_t unit = plan->constraints.rank_count > 1 ? plan->constraints.unit[axis] : 1;
     for (int s = plan->pass.stage_count - 1; s >= 0; s--)
         axis = vxm_input_axis(&plan->pass.stages[s].node, axis);
-    const int64_t chunk = unit > 1 && extent > unit ? unit : plan->setting.feeds[0].chunk[axis];
+    const int64_t chunk = unit > 1 && extent > unit ? unit : plan->constraints.feeds[0].chunk[axis];
     const int64_t half = vxm_ceil_div(extent, 2);
     return extent > chunk ? vxm_round_up(half, chunk) : half;
 }
@@ -126,13 +128,14 @@ static int64_t halved(const vxm_plan *plan, int axis, int64_t extent)
 static bool leaves_worker_idle(const vxm_plan *plan)
 {
     return vxm_tile_count(&plan->pass) <
-           (int64_t)plan->setting.worker_count * plan->setting.rank_count;
+           (int64_t)plan->constraints.worker_count * plan->constraints.rank_count;
 }
 
 static bool leaves_rank_idle(const vxm_plan *plan)
 {
-    return plan->setting.rank_count > 1 &&
-           vxm_smallest_lots(&plan->pass, &plan->setting).count < plan->setting.rank_count;
+    return plan->constraints.rank_count > 1 &&
+           vxm_smallest_batches(&plan->pass, &plan->constraints).count <
+               plan->constraints.rank_count;
 }
 
 /* Halves an extent; with `until_smaller`, as often as it takes to free a fair share of the memory,
@@ -151,8 +154,8 @@ static verdict shrink(vxm_plan *plan, int axis, const verdict *now, bool until_s
 /* Shrinks the best extent other than `spared`, if there is one that must or should be. */
 static bool cut_once(vxm_plan *plan, verdict *now, int spared)
 {
-    const bool needs_lots = leaves_rank_idle(plan),
-               needs_tiles = !needs_lots && leaves_worker_idle(plan);
+    const bool needs_batches = leaves_rank_idle(plan),
+               needs_tiles = !needs_batches && leaves_worker_idle(plan);
     const bool must_shrink = now->shortage != NONE;
     double best_score = INFINITY;
     int64_t *best = NULL, best_extent = 0;
@@ -165,7 +168,7 @@ static bool cut_once(vxm_plan *plan, verdict *now, int spared)
         const verdict then = shrink(plan, a, now, must_shrink);
         const double slowdown = then.estimate.nanoseconds / now->estimate.nanoseconds;
         /* A cut that brings second slots may not fit, but further cuts then will. */
-        const bool spreads = needs_tiles || (needs_lots && extent > plan->setting.unit[a]);
+        const bool spreads = needs_tiles || (needs_batches && extent > plan->constraints.unit[a]);
         const bool shortens =
             then.launch_ns < now->launch_ns &&
             then.launch_ns <= fmax(LONGEST_LAUNCH_NS, FAIR_SHRINKING * now->launch_ns);
@@ -218,42 +221,43 @@ static bool trade_once(vxm_plan *plan, verdict *now)
 
 static vxm_status refuse(const vxm_plan *plan, const verdict *smallest, vxm_error *error)
 {
-    const vxm_allowance *worker = &plan->setting.workers[smallest->worker];
-    const vxm_words needed = vxm_size_words(smallest->needed);
+    const vxm_budget *worker = &plan->constraints.workers[smallest->worker];
+    const vxm_string needed = vxm_size_string(smallest->needed);
     if (smallest->shortage == HOST_MEMORY)
         return VXM_FAIL(error, VXM_ERROR_MEMORY,
                         "the memory cap leaves %s, but the smallest tile needs %s: raise --memory",
-                        vxm_size_words(plan->setting.host_memory).text, needed.text);
+                        vxm_size_string(plan->constraints.host_memory).text, needed.text);
     if (smallest->shortage == DEVICE_MEMORY)
         return VXM_FAIL(error, VXM_ERROR_MEMORY,
                         "device %s may use %s of memory, but the smallest tile needs %s: raise "
                         "--device-memory, or use the cpu",
-                        worker->device->id, vxm_size_words(worker->memory).text, needed.text);
+                        worker->device->id, vxm_size_string(worker->memory).text, needed.text);
     if (smallest->shortage == ALLOCATION)
         return VXM_FAIL(error, VXM_ERROR_MEMORY,
                         "device %s allocates at most %s at once, but the smallest tile needs %s: "
                         "use the cpu",
-                        worker->device->id, vxm_size_words(worker->device->largest_allocation).text,
-                        needed.text);
+                        worker->device->id,
+                        vxm_size_string(worker->device->largest_allocation).text, needed.text);
     return VXM_FAIL(
         error, VXM_ERROR_MEMORY,
         "one voxel of the result needs more than 2^30 of the input at once: use smaller "
         "windows, or bin first");
 }
 
-/* Every CPU lane has scratch memory of its own, which must leave room for the tiles. */
-static void limit_lanes(vxm_plan *plan)
+/* Every CPU thread has scratch memory of its own, which must leave room for the tiles. */
+static void limit_threads(vxm_plan *plan)
 {
-    vxm_setting *setting = &plan->setting;
-    for (int w = 0; w < setting->worker_count; w++) {
-        const vxm_allowance *worker = &setting->workers[w];
-        const int64_t share = vxm_min(worker->memory, setting->host_memory / setting->worker_count);
-        while (worker->device->runs_on_host && setting->compute_lanes > 1) {
-            vxm_demand demand;
-            vxm_measure_demand(&plan->pass, setting, &plan->extents, w, &demand);
-            if (demand.buffers[VXM_SCRATCH] <= share / 8 && demand.device_bytes <= share)
+    vxm_constraints *constraints = &plan->constraints;
+    for (int w = 0; w < constraints->worker_count; w++) {
+        const vxm_budget *worker = &constraints->workers[w];
+        const int64_t share =
+            vxm_min(worker->memory, constraints->host_memory / constraints->worker_count);
+        while (worker->device->runs_on_host && constraints->compute_threads > 1) {
+            vxm_requirement requirement;
+            vxm_measure_requirement(&plan->pass, constraints, &plan->extents, w, &requirement);
+            if (requirement.buffers[VXM_SCRATCH] <= share / 8 && requirement.device_bytes <= share)
                 break;
-            setting->compute_lanes /= 2;
+            constraints->compute_threads /= 2;
         }
     }
 }
@@ -265,14 +269,14 @@ vxm_status vxm_choose_tiles(vxm_plan *plan, vxm_error *error)
     plan->uncut = now.estimate;
     const bool whole_fits = now.shortage == NONE;
     /* For timing kernels, whose launches would dominate in the small tiles that suit the bus. */
-    if (whole_fits && plan->setting.worker_count == 1 && getenv("VOXMILL_ONE_TILE")) {
+    if (whole_fits && plan->constraints.worker_count == 1 && getenv("VOXMILL_ONE_TILE")) {
         plan->estimate = now.estimate;
         return VXM_OK;
     }
     if (!whole_fits) {
         set_extents(plan, true);
         vxm_measure_extents(&plan->pass, &plan->extents);
-        limit_lanes(plan);
+        limit_threads(plan);
         set_extents(plan, false);
         now = judge(plan);
     }

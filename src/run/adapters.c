@@ -1,7 +1,7 @@
 /* Host arrays and callbacks as readers and writers. */
 #include <stdlib.h>
 
-#include "run/ends.h"
+#include "run/endpoints.h"
 
 #define BOUNCE_BYTES (2 * VXM_MIB)
 #define LARGEST_BOUNCE_BYTES (16 * VXM_MIB)
@@ -20,26 +20,26 @@ static adapter *adapter_of(vxm_writer *writer)
     return (adapter *)((char *)writer - offsetof(adapter, writer));
 }
 
-static vxm_status copy_box(const vxm_crew *crew, const vxm_image_info *info, const int64_t *count,
-                           char *own, const int64_t *own_strides, char *data,
+static vxm_status copy_box(const vxm_threads *threads, const vxm_image_info *info,
+                           const int64_t *count, char *own, const int64_t *own_strides, char *data,
                            const int64_t *strides, bool writing, vxm_error *error)
 {
     const size_t item = vxm_type_size(info->type);
-    return writing ? vxm_copy_strided(crew, info->ndim, count, item, own, own_strides, data,
+    return writing ? vxm_copy_strided(threads, info->ndim, count, item, own, own_strides, data,
                                       strides, error)
-                   : vxm_copy_strided(crew, info->ndim, count, item, data, strides, own,
+                   : vxm_copy_strided(threads, info->ndim, count, item, data, strides, own,
                                       own_strides, error);
 }
 
 static vxm_status move_array(adapter *self, const vxm_box *box, char *data, const int64_t *strides,
-                             bool writing, const vxm_crew *crew, vxm_error *error)
+                             bool writing, const vxm_threads *threads, vxm_error *error)
 {
     int64_t offset = 0, own_strides[VXM_MAX_AXES];
     for (int a = 0; a < self->reader.info.ndim; a++) {
         offset += box->start[a] * self->array.strides[a];
         own_strides[a] = box->step[a] * self->array.strides[a];
     }
-    return copy_box(crew, &self->reader.info, box->count, (char *)self->array.data + offset,
+    return copy_box(threads, &self->reader.info, box->count, (char *)self->array.data + offset,
                     own_strides, data, strides, writing, error);
 }
 
@@ -59,14 +59,14 @@ static vxm_status call_back(adapter *self, const vxm_box *box, void *data, bool 
 
 /* Callbacks take dense boxes in their own axis order, so other layouts go through a buffer. */
 static vxm_status bounce(adapter *self, const vxm_box *box, char *data, const int64_t *strides,
-                         bool writing, const vxm_crew *crew, vxm_error *error)
+                         bool writing, const vxm_threads *threads, vxm_error *error)
 {
     const vxm_image_info *info = &self->reader.info;
     const int64_t item = vxm_item_bytes(info->type);
     const int64_t *chunk = self->reader.chunk;
     const int64_t most =
         vxm_clamp(vxm_product(chunk, info->ndim), BOUNCE_BYTES / item, LARGEST_BOUNCE_BYTES / item);
-    vxm_blocks blocks = vxm_cut_blocks(info->ndim, box->count, chunk, most);
+    vxm_block_walk blocks = vxm_cut_blocks(info->ndim, box->count, chunk, most);
     char *buffer = malloc((size_t)(vxm_product(blocks.shape, info->ndim) * item));
     vxm_status status = buffer ? VXM_OK : VXM_FAIL_MEMORY(error);
     for (bool more = true; more && status == VXM_OK; more = vxm_next_block(&blocks)) {
@@ -81,7 +81,7 @@ static vxm_status bounce(adapter *self, const vxm_box *box, char *data, const in
         if (!writing)
             status = call_back(self, &part, buffer, false, error);
         if (status == VXM_OK)
-            status = copy_box(crew, info, part.count, buffer, dense, data + offset, strides,
+            status = copy_box(threads, info, part.count, buffer, dense, data + offset, strides,
                               writing, error);
         if (writing && status == VXM_OK)
             status = call_back(self, &part, buffer, true, error);
@@ -91,29 +91,29 @@ static vxm_status bounce(adapter *self, const vxm_box *box, char *data, const in
 }
 
 static vxm_status move(adapter *self, const vxm_box *box, char *data, const int64_t *strides,
-                       bool writing, const vxm_crew *crew, vxm_error *error)
+                       bool writing, const vxm_threads *threads, vxm_error *error)
 {
     if (!self->callback)
-        return move_array(self, box, data, strides, writing, crew, error);
+        return move_array(self, box, data, strides, writing, threads, error);
     const vxm_image_info *info = &self->reader.info;
     int64_t dense[VXM_MAX_AXES];
     vxm_dense_strides(info->ndim, box->count, vxm_item_bytes(info->type), dense);
     for (int a = 0; a < info->ndim; a++)
         if (box->count[a] > 1 && strides[a] != dense[a])
-            return bounce(self, box, data, strides, writing, crew, error);
+            return bounce(self, box, data, strides, writing, threads, error);
     return call_back(self, box, data, writing, error);
 }
 
 static vxm_status read_box(vxm_reader *reader, const vxm_box *box, void *data,
-                           const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+                           const int64_t *strides, const vxm_threads *threads, vxm_error *error)
 {
-    return move((adapter *)reader, box, data, strides, false, crew, error);
+    return move((adapter *)reader, box, data, strides, false, threads, error);
 }
 
 static vxm_status write_box(vxm_writer *writer, const vxm_box *box, const void *data,
-                            const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+                            const int64_t *strides, const vxm_threads *threads, vxm_error *error)
 {
-    return move(adapter_of(writer), box, (char *)data, strides, true, crew, error);
+    return move(adapter_of(writer), box, (char *)data, strides, true, threads, error);
 }
 
 static void close_reader(vxm_reader *reader)

@@ -24,7 +24,7 @@ static vxm_status replay(vxm_job *job, vxm_chain *chain, bool whole, vxm_error *
             return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                             "it is %s, but the input is %s: give frames of the input's size, or "
                             "say prepared=true if they have been through the steps before",
-                            vxm_image_words(&chain->image).text, vxm_image_words(&input).text);
+                            vxm_image_string(&chain->image).text, vxm_image_string(&input).text);
     for (int s = 0; s < job->binder.steps_before; s++) {
         vxm_invocation copy = job->pipeline->steps[s];
         if (!does_frames_alone(job, s, &copy, &chain->image))
@@ -43,32 +43,31 @@ static vxm_status replay(vxm_job *job, vxm_chain *chain, bool whole, vxm_error *
     return VXM_OK;
 }
 
-static vxm_status derive(vxm_binder *binder, int from, bool replays, bool whole, vxm_side *side,
+static vxm_status derive(vxm_binder *binder, int from, bool replays, bool whole, vxm_operand *side,
                          vxm_error *error)
 {
     vxm_job *job = (vxm_job *)binder;
-    if (job->derivation_count == VXM_MOST_DERIVED)
+    if (job->derivation_count == VXM_MAX_DERIVED)
         return VXM_FAIL(
             error, VXM_ERROR_ARGUMENT,
             "the pipeline needs more than %d flats, darks and means: run it in two parts",
-            VXM_MOST_DERIVED);
-    side->input = VXM_MOST_FEEDS + job->derivation_count;
+            VXM_MAX_DERIVED);
+    side->input = VXM_MAX_FEEDS + job->derivation_count;
     vxm_derivation *made = &job->derivations[job->derivation_count++];
     *made = (vxm_derivation){.node = job->chain.count - 1, .from = from};
-    made->chain.image = from == VXM_OWN_INPUT ? job->chain.image
-                        : from < VXM_MOST_FEEDS
-                            ? vxm_image_from_info(&job->operands[from])
-                            : job->derivations[from - VXM_MOST_FEEDS].chain.image;
+    made->chain.image = from == VXM_OWN_INPUT  ? job->chain.image
+                        : from < VXM_MAX_FEEDS ? vxm_image_from_info(&job->operands[from])
+                                               : job->derivations[from - VXM_MAX_FEEDS].chain.image;
     if (replays)
         VXM_TRY(replay(job, &made->chain, whole, error));
     side->image = made->chain.image;
     return VXM_OK;
 }
 
-static vxm_status extend(vxm_binder *binder, vxm_side *side, const char *steps, vxm_error *error)
+static vxm_status extend(vxm_binder *binder, vxm_operand *side, const char *steps, vxm_error *error)
 {
     vxm_job *job = (vxm_job *)binder;
-    vxm_chain *chain = &job->derivations[side->input - VXM_MOST_FEEDS].chain;
+    vxm_chain *chain = &job->derivations[side->input - VXM_MAX_FEEDS].chain;
     vxm_pipeline *pipeline;
     VXM_TRY(vxm_pipeline_parse(steps, &pipeline, error));
     vxm_strings unasked = {0};
@@ -81,7 +80,8 @@ static vxm_status extend(vxm_binder *binder, vxm_side *side, const char *steps, 
     return status;
 }
 
-static vxm_status stack(vxm_binder *binder, vxm_side *all, const vxm_side *frame, vxm_error *error)
+static vxm_status stack(vxm_binder *binder, vxm_operand *all, const vxm_operand *frame,
+                        vxm_error *error)
 {
     vxm_job *job = (vxm_job *)binder;
     if (all->input < 0) {
@@ -93,7 +93,7 @@ static vxm_status stack(vxm_binder *binder, vxm_side *all, const vxm_side *frame
         all->whole = 1U << VXM_Z;
         return VXM_OK;
     }
-    vxm_derivation *derived = &job->derivations[all->input - VXM_MOST_FEEDS];
+    vxm_derivation *derived = &job->derivations[all->input - VXM_MAX_FEEDS];
     vxm_chain *grown = realloc(derived->more, (size_t)(derived->more_count + 1) * sizeof *grown);
     if (!grown)
         return VXM_FAIL_MEMORY(error);
@@ -121,11 +121,11 @@ static bool has_projection(const vxm_binder *binder, int64_t after, int64_t befo
     return false;
 }
 
-static vxm_status extend_by(vxm_binder *binder, vxm_side *side, const vxm_step *step,
-                            const vxm_value *values, vxm_error *error)
+static vxm_status extend_by(vxm_binder *binder, vxm_operand *side, const vxm_step *step,
+                            const vxm_argument *values, vxm_error *error)
 {
     vxm_job *job = (vxm_job *)binder;
-    vxm_chain *chain = &job->derivations[side->input - VXM_MOST_FEEDS].chain;
+    vxm_chain *chain = &job->derivations[side->input - VXM_MAX_FEEDS].chain;
     vxm_invocation invocation = {.step = step};
     memcpy(invocation.values, values, (size_t)step->parameter_count * sizeof *values);
     vxm_strings unasked = {0};
@@ -136,21 +136,22 @@ static vxm_status extend_by(vxm_binder *binder, vxm_side *side, const vxm_step *
 }
 
 static vxm_status generate(vxm_binder *binder, const vxm_image_info *info, vxm_box_fn make,
-                           void *user, vxm_value *operand, vxm_error *error)
+                           void *user, vxm_argument *operand, vxm_error *error)
 {
     vxm_job *job = (vxm_job *)binder;
     const int input = job->input_count;
-    if (input == VXM_MOST_FEEDS)
+    if (input == VXM_MAX_FEEDS)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "a pipeline names at most %d images",
-                        VXM_MOST_FEEDS - 1);
+                        VXM_MAX_FEEDS - 1);
     VXM_TRY(vxm_source_from_callback(info, make, user, &job->opened[input], error));
     job->inputs[job->input_count++] = job->opened[input];
     job->operands[input] = job->opened[input]->info;
-    *operand = (vxm_value){.text = "as simulated", .image = &job->operands[input], .input = input};
+    *operand =
+        (vxm_argument){.text = "as simulated", .image = &job->operands[input], .input = input};
     return VXM_OK;
 }
 
-static vxm_status fetch(vxm_binder *binder, const vxm_value *operand, double *values,
+static vxm_status fetch(vxm_binder *binder, const vxm_argument *operand, double *values,
                         vxm_error *error)
 {
     const vxm_source *source = ((vxm_job *)binder)->inputs[operand->input];

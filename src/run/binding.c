@@ -85,12 +85,12 @@ static vxm_status refuse_mixture(const vxm_source *operand, vxm_error *error)
                     (int)(advice ? (size_t)(advice - refusal) : strlen(refusal)), refusal);
 }
 
-static vxm_status open_operand(vxm_job *job, const vxm_parameter *parameter, vxm_value *value,
+static vxm_status open_operand(vxm_job *job, const vxm_parameter *parameter, vxm_argument *value,
                                vxm_error *error)
 {
-    if (job->input_count == VXM_MOST_FEEDS)
+    if (job->input_count == VXM_MAX_FEEDS)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "a pipeline names at most %d images",
-                        VXM_MOST_FEEDS - 1);
+                        VXM_MAX_FEEDS - 1);
     const vxm_source *source =
         value->text ? vxm_pipeline_bound(job->pipeline, value->text) : job->inputs[0];
     if (!value->text) {
@@ -153,18 +153,19 @@ vxm_status vxm_job_check_guessed_axes(const vxm_job *job, const char *user, vxm_
     return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                     "%s needs the names of the axes, but the input, %s, has none, and its last may "
                     "be colours: give --axes %s (in Python, axes=) if so, or else --axes %s",
-                    user, vxm_shape_words(info).text, with_colours[last - 2], info->axes);
+                    user, vxm_shape_string(info).text, with_colours[last - 2], info->axes);
 }
 
 /* Whether the node would do something else if the axes had other names. */
 static bool uses_axes(const vxm_node *node)
 {
-    bool uses = node->fold.planes || node->takes_groups;
+    bool uses = node->reduction.planes || node->takes_groups;
     for (int a = 0; a < VXM_AXES; a++) {
-        const vxm_reach *reach = &node->reach[a];
-        uses |= reach->step != 1 || reach->width != 1 || node->out.shape[a] != node->in.shape[a];
-        for (int s = 0; s < node->side_count; s++)
-            uses |= node->sides[s].image.shape[a] != node->in.shape[a];
+        const vxm_footprint *footprint = &node->footprint[a];
+        uses |= footprint->step != 1 || footprint->width != 1 ||
+                node->out.shape[a] != node->in.shape[a];
+        for (int s = 0; s < node->operand_count; s++)
+            uses |= node->operands[s].image.shape[a] != node->in.shape[a];
     }
     return node->measures ? node->takes_groups : uses;
 }
@@ -178,12 +179,12 @@ static vxm_status review_nodes(vxm_job *job, int first, vxm_error *error)
             VXM_TRY(vxm_job_check_guessed_axes(job, "it", error));
         const bool is_side_view =
             node->in.letter[VXM_Z] == 'z' && !(node->in.letter[VXM_Y] && node->in.letter[VXM_X]);
-        job->revision = (int)vxm_max(job->revision,
-                                     node->revision ? node->revision
-                                                    : is_side_view && node->reach[VXM_Z].width > 1);
+        job->revision = (int)vxm_max(
+            job->revision,
+            node->revision ? node->revision : is_side_view && node->footprint[VXM_Z].width > 1);
         job->binder.has_changed_constants |= node->changes_constants;
         /* Alpha is known by its place, as the last of the input's channels. */
-        if (node->out.shape[VXM_C] != node->in.shape[VXM_C] || node->reach[VXM_C].step != 1)
+        if (node->out.shape[VXM_C] != node->in.shape[VXM_C] || node->footprint[VXM_C].step != 1)
             job->binder.opaque = 0;
     }
     return VXM_OK;

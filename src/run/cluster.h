@@ -11,7 +11,12 @@
 enum { VXM_ANY_RANK = -1, VXM_LARGEST_MESSAGE = 4 << 20 };
 
 /* Messages of one topic from one rank arrive in order. */
-typedef enum vxm_topic { VXM_IN_STEP, VXM_TO_DESK, VXM_FROM_DESK, VXM_TOPIC_COUNT } vxm_topic;
+typedef enum vxm_topic {
+    VXM_IN_STEP,
+    VXM_TO_COORDINATOR,
+    VXM_FROM_COORDINATOR,
+    VXM_TOPIC_COUNT
+} vxm_topic;
 
 typedef struct vxm_message {
     int rank; /* at the other end */

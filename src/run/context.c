@@ -8,16 +8,16 @@
 
 #include "run/testing.h"
 
-enum { MOST_THREADS = 4096 };
+enum { MAX_THREADS = 4096 };
 
 vxm_status vxm_context_defaults(vxm_context_options *options, vxm_error *error)
 {
     VXM_REQUIRE(options, error);
     vxm_context_options ours;
     VXM_TRY(vxm_import_struct(&ours, sizeof ours, options, error));
-    if (ours.threads < 0 || ours.threads > MOST_THREADS)
+    if (ours.threads < 0 || ours.threads > MAX_THREADS)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "threads must be between 1 and %d, not %d",
-                        MOST_THREADS, ours.threads);
+                        MAX_THREADS, ours.threads);
     if (!ours.threads)
         ours.threads = vxm_machine_threads();
     if (!ours.memory)
@@ -124,44 +124,47 @@ void vxm_context_free(vxm_context *context)
     free(context);
 }
 
-void vxm_context_allow(const vxm_context *context, const vxm_team *team, vxm_allowance *allowances)
+void vxm_context_budgets(const vxm_context *context, const vxm_device_set *device_set,
+                         vxm_budget *budgets)
 {
-    for (int w = 0; w < team->count; w++) {
-        const vxm_worker *worker = team->workers[w];
+    for (int w = 0; w < device_set->count; w++) {
+        const vxm_worker *worker = device_set->workers[w];
         int sharers = 1;
-        for (int other = 0; other < team->count; other++)
-            sharers +=
-                other != w && strcmp(team->workers[other]->device->id, worker->device->id) == 0;
+        for (int other = 0; other < device_set->count; other++)
+            sharers += other != w &&
+                       strcmp(device_set->workers[other]->device->id, worker->device->id) == 0;
         /* The host's cap is the CPU's. A GPU keeps some room for its driver and other programs. */
         const int64_t memory = worker->device->in_host_memory
                                    ? INT64_MAX
                                    : vxm_min(context->device_memory, worker->free_at_start / 8 * 7);
-        allowances[w] = (vxm_allowance){worker->device, memory / sharers};
+        budgets[w] = (vxm_budget){worker->device, memory / sharers};
     }
 }
 
-void vxm_context_make_room(vxm_context *context, const vxm_team *team, const vxm_plan *plan)
+void vxm_context_make_room(vxm_context *context, const vxm_device_set *device_set,
+                           const vxm_plan *plan)
 {
-    vxm_team all = {.count = 0};
+    vxm_device_set all = {.count = 0};
     int64_t host_total = 0, device_bytes, host_bytes;
     if (context->cpu)
         all.workers[all.count++] = context->cpu;
-    for (int i = 0; i < context->selected.count && all.count < VXM_MOST_DEVICES; i++)
+    for (int i = 0; i < context->selected.count && all.count < VXM_MAX_DEVICES; i++)
         if (context->workers[i])
             all.workers[all.count++] = context->workers[i];
     for (int i = 0; i < all.count; i++) {
         int w = 0;
-        while (w < team->count && team->workers[w] != all.workers[i])
+        while (w < device_set->count && device_set->workers[w] != all.workers[i])
             w++;
-        vxm_demand demand;
-        if (w < team->count)
-            vxm_measure_demand(&plan->pass, &plan->setting, &plan->extents, w, &demand);
-        vxm_worker_holding(all.workers[i], w < team->count ? &demand : NULL, &device_bytes,
-                           &host_bytes);
+        vxm_requirement requirement;
+        if (w < device_set->count)
+            vxm_measure_requirement(&plan->pass, &plan->constraints, &plan->extents, w,
+                                    &requirement);
+        vxm_worker_holding(all.workers[i], w < device_set->count ? &requirement : NULL,
+                           &device_bytes, &host_bytes);
         host_total += host_bytes;
-        if (w < team->count && device_bytes > plan->setting.workers[w].memory)
+        if (w < device_set->count && device_bytes > plan->constraints.workers[w].memory)
             vxm_worker_release(all.workers[i]);
     }
-    for (int i = 0; i < all.count && host_total > plan->setting.host_memory; i++)
+    for (int i = 0; i < all.count && host_total > plan->constraints.host_memory; i++)
         vxm_worker_release(all.workers[i]);
 }

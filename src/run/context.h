@@ -9,10 +9,10 @@
 #include "run/worker.h"
 
 /* The workers of one pass. */
-typedef struct vxm_team {
-    vxm_worker *workers[VXM_MOST_DEVICES];
+typedef struct vxm_device_set {
+    vxm_worker *workers[VXM_MAX_DEVICES];
     int count;
-} vxm_team;
+} vxm_device_set;
 
 struct vxm_context {
     pthread_mutex_t lock; /* held for the whole of a run */
@@ -27,10 +27,10 @@ struct vxm_context {
     pid_t process;
     const vxm_cluster *cluster; /* NULL for a process on its own */
     vxm_device_list selected;
-    vxm_worker *workers[VXM_MOST_DEVICES]; /* for each selected device, once it has been opened */
+    vxm_worker *workers[VXM_MAX_DEVICES]; /* for each selected device, once it has been opened */
     /* An optional device that was busy or full is not tried again before this time. Its entry's
      * note says why. */
-    double left_out_until[VXM_MOST_DEVICES];
+    double left_out_until[VXM_MAX_DEVICES];
     vxm_strings warnings; /* of the last choice of devices */
     vxm_worker *cpu;      /* for short jobs and spills, whatever is selected */
 };
@@ -47,20 +47,23 @@ vxm_status vxm_context_check_process(const vxm_context *context, vxm_error *erro
 /* Counts a job towards starting the GPUs: many short ones are worth it too. */
 void vxm_context_note(vxm_context *context, const vxm_workload *workload);
 bool vxm_cpu_ends_first(const vxm_workload *workload, bool gpu_started);
-/* The ids of the devices that vxm_context_muster would take, parted by commas. Only optional ones
- * are opened for this. */
+/* The ids of the devices that vxm_context_open_devices would take, parted by commas. Only optional
+ * ones are opened for this. */
 vxm_status vxm_context_name_devices(vxm_context *context, const vxm_workload *workload,
                                     vxm_text *ids, vxm_error *error);
 /* Chooses the devices for a job, and opens those that are not open yet. Optional ones that are busy
  * or full are left out, with a warning, unless the job's arrays lie there. Without `workload` the
- * team is the CPU. */
-vxm_status vxm_context_muster(vxm_context *context, const vxm_workload *workload, vxm_team *team,
-                              vxm_error *error);
-/* Whether a worker has so little memory that the team is better off without it. */
-bool vxm_is_crowded(const vxm_context *context, const vxm_team *team, const vxm_worker *worker);
+ * device set is the CPU. */
+vxm_status vxm_context_open_devices(vxm_context *context, const vxm_workload *workload,
+                                    vxm_device_set *device_set, vxm_error *error);
+/* Whether a worker has so little memory that the device set is better off without it. */
+bool vxm_is_crowded(const vxm_context *context, const vxm_device_set *device_set,
+                    const vxm_worker *worker);
 /* The memory that each worker may take on its device. */
-void vxm_context_allow(const vxm_context *context, const vxm_team *team, vxm_allowance *allowances);
+void vxm_context_budgets(const vxm_context *context, const vxm_device_set *device_set,
+                         vxm_budget *budgets);
 /* Frees what earlier runs left, if keeping it beside this plan's buffers would exceed a cap. */
-void vxm_context_make_room(vxm_context *context, const vxm_team *team, const vxm_plan *plan);
+void vxm_context_make_room(vxm_context *context, const vxm_device_set *device_set,
+                           const vxm_plan *plan);
 
 #endif

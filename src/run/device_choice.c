@@ -84,7 +84,7 @@ static vxm_status choose(vxm_context *context, const vxm_workload *workload, boo
                          vxm_error *error)
 {
     const int ordinal = workload->cuda_ordinal;
-    memset(chosen, 0, VXM_MOST_DEVICES * sizeof *chosen);
+    memset(chosen, 0, VXM_MAX_DEVICES * sizeof *chosen);
     vxm_strings_clear(&context->warnings);
     bool started = context->seconds_lost > GPU_START_SECONDS;
     for (int i = 0; i < context->selected.count; i++)
@@ -132,10 +132,10 @@ static void leave_out(vxm_context *context, int i, const char *why)
 typedef struct opening {
     vxm_context *context;
     bool may_leave_out;
-    int indices[VXM_MOST_DEVICES];
+    int indices[VXM_MAX_DEVICES];
 } opening;
 
-static vxm_status open_task(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status open_task(void *user, int64_t task, int thread, vxm_error *error)
 {
     const opening *self = user;
     const int i = self->indices[task];
@@ -150,24 +150,25 @@ static vxm_status open_task(void *user, int64_t task, int lane, vxm_error *error
     return VXM_OK;
 }
 
-bool vxm_is_crowded(const vxm_context *context, const vxm_team *team, const vxm_worker *worker)
+bool vxm_is_crowded(const vxm_context *context, const vxm_device_set *device_set,
+                    const vxm_worker *worker)
 {
     /* All workers take the same tiles, so the one with the least room sets them for the others. */
     int64_t enough = LEAST_CARD_MEMORY;
-    for (int w = 0; w < team->count; w++)
-        if (!team->workers[w]->device->in_host_memory)
-            enough =
-                vxm_max(enough, vxm_min(team->workers[w]->free_at_start / 4, AMPLE_CARD_MEMORY));
+    for (int w = 0; w < device_set->count; w++)
+        if (!device_set->workers[w]->device->in_host_memory)
+            enough = vxm_max(enough,
+                             vxm_min(device_set->workers[w]->free_at_start / 4, AMPLE_CARD_MEMORY));
     return worker->is_optional &&
            worker->free_at_start / 8 * 7 < vxm_min(enough, context->device_memory);
 }
 
-static void gather(const vxm_context *context, const bool *chosen, vxm_team *team)
+static void gather(const vxm_context *context, const bool *chosen, vxm_device_set *device_set)
 {
-    team->count = 0;
+    device_set->count = 0;
     for (int i = 0; i < context->selected.count; i++)
         if (chosen[i] && context->workers[i])
-            team->workers[team->count++] = context->workers[i];
+            device_set->workers[device_set->count++] = context->workers[i];
 }
 
 /* Opens the chosen devices, and unmarks those that it leaves out. */
@@ -181,20 +182,20 @@ static vxm_status open_chosen(vxm_context *context, bool may_leave_out, bool *ch
             !(may_leave_out && vxm_now() < context->left_out_until[i]))
             closed.indices[closed_count++] = i;
     /* Each card takes a good part of a second. */
-    const vxm_crew crew = {.pool = context->pool, .lanes = context->threads};
-    VXM_TRY(vxm_parallel(&crew, closed_count, open_task, &closed, error));
+    const vxm_threads threads = {.pool = context->pool, .count = context->threads};
+    VXM_TRY(vxm_parallel(&threads, closed_count, open_task, &closed, error));
     for (int i = 0; i < context->selected.count; i++) {
         const vxm_device_entry *entry = &context->selected.entries[i];
         vxm_worker *worker = context->workers[i];
         if (chosen[i] && worker) {
-            vxm_team team;
+            vxm_device_set device_set;
             vxm_error why;
-            gather(context, chosen, &team);
+            gather(context, chosen, &device_set);
             worker->is_optional = may_leave_out && entry->is_optional;
-            if (!vxm_is_crowded(context, &team, worker))
+            if (!vxm_is_crowded(context, &device_set, worker))
                 continue;
             vxm_set_message(&why, "device %s: only %s of its memory is free", entry->id,
-                            vxm_size_words(worker->free_at_start).text);
+                            vxm_size_string(worker->free_at_start).text);
             leave_out(context, i, why.message);
         }
         if (chosen[i])
@@ -209,7 +210,7 @@ static vxm_status open_chosen(vxm_context *context, bool may_leave_out, bool *ch
 vxm_status vxm_context_name_devices(vxm_context *context, const vxm_workload *workload,
                                     vxm_text *ids, vxm_error *error)
 {
-    bool chosen[VXM_MOST_DEVICES], optional[VXM_MOST_DEVICES] = {false};
+    bool chosen[VXM_MAX_DEVICES], optional[VXM_MAX_DEVICES] = {false};
     VXM_TRY(choose(context, workload, chosen, error));
     const vxm_device_entry *entries = context->selected.entries;
     for (int i = 0; i < context->selected.count; i++)
@@ -228,22 +229,22 @@ const char *vxm_context_warning(const vxm_context *context, size_t index)
     return context && index < context->warnings.count ? context->warnings.items[index] : NULL;
 }
 
-vxm_status vxm_context_muster(vxm_context *context, const vxm_workload *workload, vxm_team *team,
-                              vxm_error *error)
+vxm_status vxm_context_open_devices(vxm_context *context, const vxm_workload *workload,
+                                    vxm_device_set *device_set, vxm_error *error)
 {
-    bool chosen[VXM_MOST_DEVICES] = {false};
+    bool chosen[VXM_MAX_DEVICES] = {false};
     if (workload) {
         VXM_TRY(choose(context, workload, chosen, error));
         VXM_TRY(open_chosen(context, workload->cuda_ordinal < 0, chosen, error));
     }
-    gather(context, chosen, team);
-    if (team->count)
+    gather(context, chosen, device_set);
+    if (device_set->count)
         return VXM_OK;
     if (!context->cpu) {
         vxm_device_entry entry = {.backend = &vxm_cpu_backend, .id = "cpu"};
         vxm_machine_cpu_name(entry.name, sizeof entry.name);
         VXM_TRY(open_worker(&entry, &context->cpu, error));
     }
-    team->workers[team->count++] = context->cpu;
+    device_set->workers[device_set->count++] = context->cpu;
     return VXM_OK;
 }

@@ -35,7 +35,7 @@ void vxm_job_clear(vxm_job *job)
         free(derived->more);
     }
     /* One more may have been opened than was added. */
-    for (int i = 0; i <= job->input_count && i < VXM_MOST_FEEDS; i++) {
+    for (int i = 0; i <= job->input_count && i < VXM_MAX_FEEDS; i++) {
         vxm_source_free(job->opened[i]);
         free(job->fields[i]);
     }
@@ -73,16 +73,16 @@ vxm_grid vxm_job_grid(const vxm_job *job, int count, int axis)
     vxm_grid grid = {.step = 1, .count = job->image.shape[axis]};
     for (int n = 0; n < count; n++) {
         const vxm_node *node = &job->chain.nodes[n];
-        vxm_reach reach = node->reach[axis];
-        const bool is_folded = node->fold.planes && node->fold.axis == axis;
+        vxm_footprint footprint = node->footprint[axis];
+        const bool is_reduced = node->reduction.planes && node->reduction.axis == axis;
         axis = node->follows[axis];
-        if (vxm_is_window(&reach))
+        if (vxm_is_window(&footprint))
             continue;
-        if (!reach.step || is_folded)
-            reach = (vxm_reach){.step = grid.count, .width = grid.count};
-        grid.first += grid.step * ((double)reach.origin + (double)(reach.width - 1) / 2);
-        grid.step *= (double)reach.step;
-        grid.blends |= reach.width > 1;
+        if (!footprint.step || is_reduced)
+            footprint = (vxm_footprint){.step = grid.count, .width = grid.count};
+        grid.first += grid.step * ((double)footprint.origin + (double)(footprint.width - 1) / 2);
+        grid.step *= (double)footprint.step;
+        grid.blends |= footprint.width > 1;
         grid.count = node->out.shape[axis];
         grid.dropped = !node->out.letter[axis];
     }

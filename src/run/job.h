@@ -3,12 +3,12 @@
 #define VXM_RUN_JOB_H
 
 #include "run/context.h"
-#include "run/ends.h"
-#include "run/line.h"
+#include "run/endpoints.h"
+#include "run/worker_pipeline.h"
 
-/* Inputs are numbered: the source, the images that parameters name, and from VXM_MOST_FEEDS on
+/* Inputs are numbered: the source, the images that parameters name, and from VXM_MAX_FEEDS on
  * those that are derived. */
-enum { VXM_MOST_DERIVED = 64, VXM_MOST_INPUTS = VXM_MOST_FEEDS + VXM_MOST_DERIVED };
+enum { VXM_MAX_DERIVED = 64, VXM_MAX_INPUTS = VXM_MAX_FEEDS + VXM_MAX_DERIVED };
 
 /* A side input that is made by a pass of its own. */
 typedef struct vxm_derivation {
@@ -23,26 +23,26 @@ typedef struct vxm_derivation {
 typedef struct vxm_job {
     vxm_binder binder; /* first, so that a binder is its job */
     const vxm_pipeline *pipeline;
-    const vxm_source *inputs[VXM_MOST_FEEDS];
-    vxm_source *opened[VXM_MOST_FEEDS];
-    vxm_source *fields[VXM_MOST_FEEDS]; /* flats and darks, whose readers are their scan's */
+    const vxm_source *inputs[VXM_MAX_FEEDS];
+    vxm_source *opened[VXM_MAX_FEEDS];
+    vxm_source *fields[VXM_MAX_FEEDS]; /* flats and darks, whose readers are their scan's */
     bool uses_own_fields;
     int revision; /* as in vxm_resumption: the highest of its nodes and operands */
-    vxm_image_info operands[VXM_MOST_FEEDS];
-    unsigned mirrored[VXM_MOST_FEEDS]; /* of each operand, as in vxm_port */
+    vxm_image_info operands[VXM_MAX_FEEDS];
+    unsigned mirrored[VXM_MAX_FEEDS]; /* of each operand, as in vxm_endpoint */
     int input_count;
-    vxm_derivation derivations[VXM_MOST_DERIVED];
+    vxm_derivation derivations[VXM_MAX_DERIVED];
     int derivation_count;
     vxm_findings findings;
     vxm_image image;
     vxm_chain chain;
-    int first_nodes[VXM_MOST_STEPS]; /* in the chain, of each step that is bound */
+    int first_nodes[VXM_MAX_STEPS]; /* in the chain, of each step that is bound */
     vxm_strings warnings;
     vxm_result_kind kind;
-    int result_count;                        /* 1 for a measurement */
-    const vxm_sink *sinks[VXM_MOST_RESULTS]; /* any may be NULL in a job that is not run */
-    vxm_sink *named[VXM_MOST_RESULTS];       /* those made by filling in {name} */
-    bool rehearses;                          /* only enough of each pass is run to pay its set-up */
+    int result_count;                            /* 1 for a measurement */
+    const vxm_sink *sinks[VXM_MAX_NODE_RESULTS]; /* any may be NULL in a job that is not run */
+    vxm_sink *named[VXM_MAX_NODE_RESULTS];       /* those made by filling in {name} */
+    bool is_dry_run; /* only enough of each pass is run to pay its set-up */
 } vxm_job;
 
 typedef struct vxm_reported_device {

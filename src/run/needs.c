@@ -1,7 +1,7 @@
 /* vxm_needed_ranges: the planner's walk from the result back to an input, for callers. */
 #include "run/job.h"
 
-_Static_assert(VXM_MAX_RANGES == VXM_MOST_RANGES, "a span must fit the public struct");
+_Static_assert(VXM_MAX_RANGES == VXM_MAX_SPAN_RANGES, "a span must fit the public struct");
 
 static vxm_region whole(const vxm_image *image)
 {
@@ -36,12 +36,13 @@ static vxm_status walk_back(const vxm_job *job, const char *operand, vxm_ranges 
     for (int n = job->chain.count - 1; n >= 0; n--) {
         const vxm_node *node = &job->chain.nodes[n];
         bool needs_all = (node->survey_bytes && !node->surveys_sides) || node->figure_count;
-        for (const vxm_side *side = node->sides; side < node->sides + node->side_count; side++) {
-            const bool derived = side->input >= VXM_MOST_FEEDS;
+        for (const vxm_operand *side = node->operands; side < node->operands + node->operand_count;
+             side++) {
+            const bool derived = side->input >= VXM_MAX_FEEDS;
             const int input =
-                derived ? job->derivations[side->input - VXM_MOST_FEEDS].from : side->input;
+                derived ? job->derivations[side->input - VXM_MAX_FEEDS].from : side->input;
             needs_all |= input == VXM_OWN_INPUT;
-            if (input < 0 || input >= VXM_MOST_FEEDS || job->inputs[input] != wanted)
+            if (input < 0 || input >= VXM_MAX_FEEDS || job->inputs[input] != wanted)
                 continue;
             const vxm_image image =
                 derived ? vxm_image_from_info(&job->operands[input]) : side->image;

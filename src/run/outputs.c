@@ -5,8 +5,8 @@
 #include "io/base_name.h"
 #include "io/name_pattern.h"
 #include "io/tables/tables.h"
-#include "plan/lots.h"
-#include "run/performance.h"
+#include "plan/batches.h"
+#include "run/execution.h"
 
 static vxm_status take_measurement_sink(vxm_job *job, const vxm_sink *sink, vxm_error *error)
 {
@@ -76,7 +76,7 @@ vxm_status vxm_job_take_sink(vxm_job *job, const vxm_sink *sink, vxm_error *erro
     return VXM_OK;
 }
 
-static vxm_output_request request_for(const vxm_performance *self, const vxm_sink *sink,
+static vxm_output_request request_for(const vxm_execution *self, const vxm_sink *sink,
                                       const char *pipeline, vxm_reader **readers)
 {
     const vxm_job *job = self->job;
@@ -100,30 +100,31 @@ static vxm_status stored_pipeline(const vxm_job *job, char **text, vxm_error *er
     return vxm_pipeline_text_renaming(job->pipeline, vxm_base_name, text, error);
 }
 
-vxm_status vxm_open_output(vxm_performance *self, int r, vxm_strings *warnings, vxm_error *error)
+vxm_status vxm_open_output(vxm_execution *self, int r, vxm_strings *warnings, vxm_error *error)
 {
     const vxm_sink *sink = self->job->sinks[r];
-    vxm_port *port = &self->results[r];
-    vxm_reader *readers[VXM_MOST_FEEDS];
+    vxm_endpoint *endpoint = &self->results[r];
+    vxm_reader *readers[VXM_MAX_FEEDS];
     vxm_output_request request = request_for(self, sink, NULL, readers);
-    request.info = vxm_image_to_info(&port->image);
+    request.info = vxm_image_to_info(&endpoint->image);
     if (self->job->kind != VXM_IMAGES)
         return sink->path
                    ? vxm_table_check(&request, self->job->kind, &self->report->skipped, error)
                    : VXM_OK;
     if (sink->write)
-        return vxm_callback_writer(&request.info, sink->write, sink->user, &port->writer, error);
+        return vxm_callback_writer(&request.info, sink->write, sink->user, &endpoint->writer,
+                                   error);
     if (!sink->path)
-        return vxm_array_writer(&request.info, &sink->resident.array, &port->writer, error);
+        return vxm_array_writer(&request.info, &sink->resident.array, &endpoint->writer, error);
     char *pipeline;
     VXM_TRY(stored_pipeline(self->job, &pipeline, error));
     request.pipeline = pipeline;
-    const vxm_status status = vxm_writer_open(&request, warnings, &port->writer, error);
+    const vxm_status status = vxm_writer_open(&request, warnings, &endpoint->writer, error);
     free(pipeline);
     return status;
 }
 
-vxm_status vxm_open_outputs(vxm_performance *self, vxm_error *error)
+vxm_status vxm_open_outputs(vxm_execution *self, vxm_error *error)
 {
     vxm_job *job = self->job;
     if (job->sinks[0] && job->sinks[0]->path)
@@ -143,18 +144,18 @@ vxm_status vxm_open_outputs(vxm_performance *self, vxm_error *error)
     return VXM_OK;
 }
 
-void vxm_find_unit(const vxm_port *results, int count, int64_t *unit)
+void vxm_find_unit(const vxm_endpoint *results, int count, int64_t *unit)
 {
     for (int a = 0; a < VXM_AXES; a++)
         unit[a] = 1;
-    for (const vxm_port *result = results; count--; result++) {
-        const vxm_end end = vxm_port_end(result);
+    for (const vxm_endpoint *result = results; count--; result++) {
+        const vxm_endpoint_traits end = vxm_traits_of(result);
         for (int a = 0; a < VXM_AXES && result->writer && result->writer->journal; a++)
             unit[a] = vxm_common_extent(unit[a], end.chunk[a], result->image.shape[a]);
     }
 }
 
-vxm_status vxm_annotate_outputs(vxm_performance *self, vxm_error *error)
+vxm_status vxm_annotate_outputs(vxm_execution *self, vxm_error *error)
 {
     if (self->job->findings.note.failed)
         return VXM_FAIL_MEMORY(error);
@@ -170,45 +171,45 @@ vxm_status vxm_annotate_outputs(vxm_performance *self, vxm_error *error)
     return status;
 }
 
-static vxm_status commit_measurements(vxm_performance *self, vxm_error *error)
+static vxm_status commit_measurements(vxm_execution *self, vxm_error *error)
 {
     const vxm_sink *sink = self->job->sinks[0];
     vxm_measurements *found = &self->report->measurements;
     *found = self->job->findings.measurements;
     self->job->findings.measurements = (vxm_measurements){.count = 0};
     if (!sink->path)
-        return vxm_deliver_counts(self->team.workers[0], sink, found, error);
-    vxm_reader *readers[VXM_MOST_FEEDS];
+        return vxm_deliver_counts(self->device_set.workers[0], sink, found, error);
+    vxm_reader *readers[VXM_MAX_FEEDS];
     char *pipeline = NULL, *title = NULL;
     vxm_status status = stored_pipeline(self->job, &pipeline, error);
     if (status == VXM_OK)
         status = vxm_base_name(self->job->inputs[0]->name, &title, error);
     const vxm_output_request request = request_for(self, sink, pipeline, readers);
     if (status == VXM_OK)
-        status = vxm_table_write(&request, found, title, &self->course.monitor->stop, error);
+        status = vxm_table_write(&request, found, title, &self->run.monitor->stop, error);
     free(pipeline);
     free(title);
     return status;
 }
 
-vxm_status vxm_commit_outputs(vxm_performance *self, vxm_error *error)
+vxm_status vxm_commit_outputs(vxm_execution *self, vxm_error *error)
 {
-    const vxm_crew crew = {self->context->pool, self->course.write_lanes,
-                           .cancel = &self->course.monitor->stop};
-    if (atomic_load(crew.cancel))
+    const vxm_threads threads = {self->context->pool, self->run.write_threads,
+                                 .cancel = &self->run.monitor->stop};
+    if (atomic_load(threads.cancel))
         return VXM_FAIL_CANCELLED(error);
     if (self->job->findings.measurements.count)
         return commit_measurements(self, error);
     for (int r = 0; r < self->job->result_count; r++) {
         vxm_writer *writer = self->results[r].writer;
         if (writer && writer->ops->commit)
-            VXM_TRY(writer->ops->commit(writer, &crew, error));
+            VXM_TRY(writer->ops->commit(writer, &threads, error));
     }
     return VXM_OK;
 }
 
 /* The last first, since the first has made the folders that they share. */
-void vxm_close_outputs(vxm_performance *self)
+void vxm_close_outputs(vxm_execution *self)
 {
     for (int r = self->job->result_count - 1; r >= 0; r--) {
         if (self->results[r].writer)

@@ -2,16 +2,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "run/desk.h"
-#include "run/performance.h"
+#include "run/coordinator.h"
+#include "run/execution.h"
 
 /* A plan is explained by one rank alone. */
-static bool has_company(const vxm_performance *self)
+static bool has_company(const vxm_execution *self)
 {
     return self->link.cluster && !self->explanation;
 }
 
-vxm_status vxm_await_ranks(vxm_performance *self, vxm_error *error)
+vxm_status vxm_await_ranks(vxm_execution *self, vxm_error *error)
 {
     int64_t nothing = 0;
     return has_company(self) ? vxm_least_over_ranks(&self->link, &nothing, 1, error) : VXM_OK;
@@ -22,7 +22,7 @@ typedef struct greeting {
     int64_t skipped;
 } greeting;
 
-static greeting greeting_of(const vxm_performance *self)
+static greeting greeting_of(const vxm_execution *self)
 {
     const vxm_job *job = self->job;
     greeting ours = {.command = vxm_hash_text(vxm_hash_text(1, vxm_version()), job->pipeline->text),
@@ -39,7 +39,7 @@ static greeting greeting_of(const vxm_performance *self)
     return ours;
 }
 
-vxm_status vxm_meet_ranks(vxm_performance *self, vxm_error *error)
+vxm_status vxm_meet_ranks(vxm_execution *self, vxm_error *error)
 {
     if (!has_company(self))
         return VXM_OK;
@@ -60,9 +60,9 @@ vxm_status vxm_meet_ranks(vxm_performance *self, vxm_error *error)
     return VXM_OK;
 }
 
-vxm_status vxm_check_rank_models(vxm_performance *self, const char *varying, vxm_error *error)
+vxm_status vxm_check_rank_models(vxm_execution *self, const char *varying, vxm_error *error)
 {
-    const vxm_device *device = self->team.workers[0]->device;
+    const vxm_device *device = self->device_set.workers[0]->device;
     const uint64_t ours = vxm_hash_text(device->cuda_ordinal >= 0, device->name);
     uint64_t leaders = ours;
     if (has_company(self))
@@ -74,29 +74,29 @@ vxm_status vxm_check_rank_models(vxm_performance *self, const char *varying, vxm
                                       device->id, varying);
 }
 
-vxm_status vxm_compare_tiles(vxm_performance *self, bool *agreed, vxm_error *error)
+vxm_status vxm_compare_tiles(vxm_execution *self, bool *agreed, vxm_error *error)
 {
     int64_t least[2][VXM_AXES];
     for (int a = 0; a < VXM_AXES; a++) {
         least[0][a] = self->plan.pass.tile[a];
         least[1][a] = -self->plan.pass.tile[a];
     }
-    VXM_TRY(vxm_least_over_ranks(&self->course.link, (int64_t *)least, 2 * VXM_AXES, error));
+    VXM_TRY(vxm_least_over_ranks(&self->run.link, (int64_t *)least, 2 * VXM_AXES, error));
     *agreed = true;
     for (int a = 0; a < VXM_AXES; a++) {
         *agreed &= least[0][a] == -least[1][a];
-        self->plan.setting.largest_tile[a] = least[0][a];
+        self->plan.constraints.largest_tile[a] = least[0][a];
     }
     return VXM_OK;
 }
 
 typedef struct outlets {
-    int64_t is_direct[VXM_MOST_RESULTS];
-    int64_t chunks[VXM_MOST_RESULTS][VXM_MAX_AXES];
+    int64_t is_direct[VXM_MAX_NODE_RESULTS];
+    int64_t chunks[VXM_MAX_NODE_RESULTS][VXM_MAX_AXES];
 } outlets;
 
 /* With fewer files than ranks, some would stand idle if each wrote whole files. */
-static outlets choose_outlets(const vxm_performance *self)
+static outlets choose_outlets(const vxm_execution *self)
 {
     outlets chosen = {.is_direct = {0}};
     int64_t unit[VXM_AXES], units = 1;
@@ -111,7 +111,7 @@ static outlets choose_outlets(const vxm_performance *self)
     return chosen;
 }
 
-vxm_status vxm_share_outputs(vxm_performance *self, vxm_error *error)
+vxm_status vxm_share_outputs(vxm_execution *self, vxm_error *error)
 {
     if (!has_company(self))
         return VXM_OK;
@@ -119,57 +119,58 @@ vxm_status vxm_share_outputs(vxm_performance *self, vxm_error *error)
     outlets chosen = leads ? choose_outlets(self) : (outlets){.is_direct = {0}};
     VXM_TRY(vxm_broadcast(&self->link, &chosen, sizeof chosen, error));
     for (int r = 0; r < self->job->result_count; r++) {
-        vxm_port *port = &self->results[r];
+        vxm_endpoint *endpoint = &self->results[r];
         self->writes_in_parallel |= chosen.is_direct[r];
         if (!leads)
-            VXM_TRY(chosen.is_direct[r] ? vxm_open_output(self, r, &self->job->warnings, error)
-                                        : vxm_funnel_open(&self->link, r, &port->image,
-                                                          chosen.chunks[r], &port->writer, error));
+            VXM_TRY(chosen.is_direct[r]
+                        ? vxm_open_output(self, r, &self->job->warnings, error)
+                        : vxm_remote_writer_open(&self->link, r, &endpoint->image, chosen.chunks[r],
+                                                 &endpoint->writer, error));
     }
     return VXM_OK;
 }
 
-static vxm_status share_block(vxm_performance *self, const vxm_port *stash,
-                              const vxm_blocks *blocks, char *buffer, vxm_error *error)
+static vxm_status share_block(vxm_execution *self, const vxm_endpoint *store,
+                              const vxm_block_walk *blocks, char *buffer, vxm_error *error)
 {
-    const vxm_crew crew = {.lanes = 1, .cancel = self->link.stop};
-    const int64_t item = vxm_item_bytes(stash->image.type);
+    const vxm_threads threads = {.count = 1, .cancel = self->link.stop};
+    const int64_t item = vxm_item_bytes(store->image.type);
     vxm_box box = {.step = {1, 1, 1, 1, 1, 1}};
     int64_t strides[VXM_MAX_AXES] = {0};
     memcpy(box.start, blocks->first, sizeof box.start);
     memcpy(box.count, blocks->count, sizeof box.count);
-    vxm_dense_strides(stash->image.ndim, box.count, item, strides);
+    vxm_dense_strides(store->image.ndim, box.count, item, strides);
     const bool leads = !vxm_rank(&self->link);
     if (leads)
-        VXM_TRY(stash->reader->ops->read(stash->reader, &box, buffer, strides, &crew, error));
-    VXM_TRY(vxm_broadcast(&self->link, buffer, item * vxm_product(box.count, stash->image.ndim),
+        VXM_TRY(store->reader->ops->read(store->reader, &box, buffer, strides, &threads, error));
+    VXM_TRY(vxm_broadcast(&self->link, buffer, item * vxm_product(box.count, store->image.ndim),
                           error));
     return leads ? VXM_OK
-                 : stash->writer->ops->write(stash->writer, &box, buffer, strides, &crew, error);
+                 : store->writer->ops->write(store->writer, &box, buffer, strides, &threads, error);
 }
 
-vxm_status vxm_share_stash(vxm_performance *self, const vxm_port *stash, vxm_error *error)
+vxm_status vxm_share_store(vxm_execution *self, const vxm_endpoint *store, vxm_error *error)
 {
-    const vxm_image_info info = vxm_image_to_info(&stash->image);
-    vxm_blocks blocks = vxm_cut_blocks(info.ndim, info.shape, NULL,
-                                       VXM_LARGEST_MESSAGE / vxm_item_bytes(info.type));
+    const vxm_image_info info = vxm_image_to_info(&store->image);
+    vxm_block_walk blocks = vxm_cut_blocks(info.ndim, info.shape, NULL,
+                                           VXM_LARGEST_MESSAGE / vxm_item_bytes(info.type));
     char *buffer = malloc((size_t)vxm_min(VXM_LARGEST_MESSAGE, vxm_image_bytes(&info)));
     vxm_status status = buffer ? VXM_OK : VXM_FAIL_MEMORY(error);
     for (bool more = true; more && status == VXM_OK; more = vxm_next_block(&blocks))
-        status = share_block(self, stash, &blocks, buffer, error);
+        status = share_block(self, store, &blocks, buffer, error);
     free(buffer);
     return status;
 }
 
-vxm_status vxm_share_alarms(vxm_performance *self, vxm_error *error)
+vxm_status vxm_share_flags(vxm_execution *self, vxm_error *error)
 {
     for (int n = 0; n < self->job->chain.count && has_company(self); n++) {
-        int32_t *alarm = vxm_alarm_of(&self->job->chain.nodes[n]);
-        if (!alarm)
+        int32_t *flag = vxm_flag_of(&self->job->chain.nodes[n]);
+        if (!flag)
             continue;
-        int64_t is_quiet = !*alarm;
+        int64_t is_quiet = !*flag;
         VXM_TRY(vxm_least_over_ranks(&self->link, &is_quiet, 1, error));
-        *alarm = !is_quiet;
+        *flag = !is_quiet;
     }
     return VXM_OK;
 }
@@ -181,7 +182,7 @@ typedef struct entry {
     vxm_error text;
 } entry;
 
-static vxm_status send_report(vxm_performance *self, vxm_error *error)
+static vxm_status send_report(vxm_execution *self, vxm_error *error)
 {
     const vxm_strings *warnings = &self->job->warnings;
     const size_t devices = self->report->device_count;
@@ -198,7 +199,7 @@ static vxm_status send_report(vxm_performance *self, vxm_error *error)
     return VXM_OK;
 }
 
-static vxm_status receive_report(vxm_performance *self, int rank, size_t own_warnings,
+static vxm_status receive_report(vxm_execution *self, int rank, size_t own_warnings,
                                  vxm_error *error)
 {
     vxm_strings *warnings = &self->job->warnings;
@@ -218,7 +219,7 @@ static vxm_status receive_report(vxm_performance *self, int rank, size_t own_war
     }
 }
 
-vxm_status vxm_gather_reports(vxm_performance *self, vxm_error *error)
+vxm_status vxm_gather_reports(vxm_execution *self, vxm_error *error)
 {
     if (!has_company(self))
         return VXM_OK;

@@ -3,7 +3,7 @@
 
 #include "io/identity.h"
 #include "io/journal.h"
-#include "run/performance.h"
+#include "run/execution.h"
 
 /* Later releases must arrive at the same hash, so it takes no message and no enumerator. */
 static uint64_t hash_image(uint64_t hash, const vxm_image *image)
@@ -15,7 +15,7 @@ static uint64_t hash_image(uint64_t hash, const vxm_image *image)
     return vxm_hash_text(hash, vxm_type_name(info.type));
 }
 
-vxm_status vxm_identify_inputs(vxm_performance *self, vxm_error *error)
+vxm_status vxm_identify_inputs(vxm_execution *self, vxm_error *error)
 {
     const vxm_job *job = self->job;
     bool resumes = false, is_wanted = false;
@@ -40,14 +40,14 @@ vxm_status vxm_identify_inputs(vxm_performance *self, vxm_error *error)
             return VXM_OK;
         uint64_t files = 0;
         if (reader->names_hash)
-            VXM_TRY(vxm_reader_identity(reader, &self->course.monitor->stop, &files, error));
+            VXM_TRY(vxm_reader_identity(reader, &self->run.monitor->stop, &files, error));
         all = hash_image(vxm_mix_hash(all, files), &self->inputs[i].image);
     }
     self->identity = all;
     return VXM_OK;
 }
 
-vxm_resumption vxm_resumption_for(const vxm_performance *self, const vxm_sink *sink)
+vxm_resumption vxm_resumption_for(const vxm_execution *self, const vxm_sink *sink)
 {
     /* The text has only the values that were given, so a parameter may be added to a step. */
     const char *const texts[] = {self->job->pipeline->text, sink->compress, sink->version};
@@ -59,12 +59,12 @@ vxm_resumption vxm_resumption_for(const vxm_performance *self, const vxm_sink *s
                             .revision = self->job->revision,
                             .resumes = sink->resume,
                             .starts_afresh = sink->overwrite && !sink->resume,
-                            .keeps_receipt = sink->keep_receipt,
+                            .keeps_marker = sink->keep_receipt,
                             .rank = vxm_rank(&self->link),
-                            .cancel = &self->course.monitor->stop};
+                            .cancel = &self->run.monitor->stop};
 }
 
-void vxm_point_to_kept_work(const vxm_performance *self, vxm_error *error)
+void vxm_point_to_kept_work(const vxm_execution *self, vxm_error *error)
 {
     const vxm_writer *writer = self->results[0].writer;
     if (!error || !writer || !writer->journal ||

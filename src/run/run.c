@@ -1,7 +1,7 @@
 /* The public functions that take a source and a pipeline. */
 #include <stdlib.h>
 
-#include "base/mishap.h"
+#include "base/deferred_error.h"
 #include "run/job.h"
 
 /* Less work than this is over before a progress report would be due. */
@@ -58,7 +58,7 @@ static vxm_status bind_job(vxm_job *job, const vxm_source *source, const vxm_pip
                            const vxm_sink *sink, vxm_error *error)
 {
     VXM_WATCH;
-    return vxm_mishap_or(vxm_job_init(job, source, pipeline, sink, error), error);
+    return vxm_deferred_error_or(vxm_job_init(job, source, pipeline, sink, error), error);
 }
 
 static vxm_status monitor_run(run *self, vxm_error *error)
@@ -101,12 +101,12 @@ vxm_status vxm_run(vxm_context *context, const vxm_source *source, const vxm_pip
 
 static vxm_status explain_job(vxm_job *job, vxm_context *context, vxm_text *text, vxm_error *error)
 {
-    vxm_text_add(text, "input:     %s %s, %s\n", vxm_image_words(&job->image).text,
-                 vxm_type_name(job->image.type), vxm_size_words(vxm_image_size(&job->image)).text);
+    vxm_text_add(text, "input:     %s %s, %s\n", vxm_image_string(&job->image).text,
+                 vxm_type_name(job->image.type), vxm_size_string(vxm_image_size(&job->image)).text);
     if (job->kind == VXM_IMAGES)
-        vxm_text_add(text, "output:    %s %s, %s\n", vxm_image_words(&job->chain.image).text,
+        vxm_text_add(text, "output:    %s %s, %s\n", vxm_image_string(&job->chain.image).text,
                      vxm_type_name(job->chain.image.type),
-                     vxm_size_words(vxm_image_size(&job->chain.image)).text);
+                     vxm_size_string(vxm_image_size(&job->chain.image)).text);
     vxm_monitor monitor = {.progress = NULL};
     vxm_report report = {.passes = 0};
     const vxm_status status = vxm_job_perform(job, context, &monitor, text, &report, error);

@@ -1,13 +1,13 @@
-/* Running a pass. Workers pull tiles from one dealer. Each has a thread that loads, one that
+/* Running a pass. Workers pull tiles from one tile queue. Each has a thread that loads, one that
  * computes and one that stores, so that all of these overlap. If a device fails, the others make
  * its tiles in a further round. */
 #include <stdlib.h>
 
-#include "run/dealer.h"
+#include "run/tile_queue.h"
 
 enum { LOADER, COMPUTER, STORER, ROLES };
 /* Each role is at most two tiles ahead of the next. */
-enum { MOST_IN_HAND = 2 * ROLES };
+enum { MAX_IN_HAND = 2 * ROLES };
 
 typedef struct schedule schedule;
 
@@ -15,16 +15,16 @@ typedef struct schedule schedule;
 typedef struct counts {
     int64_t tiles_taken;
     /* Guarded by the schedule's lock. */
-    int64_t pieces_loaded, pieces_computed, tiles_computed, tiles_stored;
+    int64_t slabs_loaded, slabs_computed, tiles_computed, tiles_stored;
     bool ended[ROLES];
 } counts;
 
 typedef struct shift {
-    vxm_line line;
+    vxm_worker_pipeline pipeline;
     schedule *all;
     counts round;
-    vxm_ticket in_hand[MOST_IN_HAND];
-    vxm_tickets gathered; /* into its survey, which is lost with the device */
+    vxm_work_item in_hand[MAX_IN_HAND];
+    vxm_work_items gathered; /* into its survey, which is lost with the device */
     int64_t tiles_made;
     bool is_lost; /* guarded by the lock */
     vxm_error why_lost;
@@ -33,15 +33,15 @@ typedef struct shift {
 } shift;
 
 struct schedule {
-    const vxm_course *course;
-    vxm_dealer dealer;
+    const vxm_pass_run *run;
+    vxm_tile_queue tile_queue;
     shift *shifts;
     int shift_count;
-    int64_t tile_count, pieces_per_tile;
+    int64_t tile_count, slabs_per_tile;
     pthread_mutex_t lock;
     pthread_cond_t changed;
     int shifts_left;
-    int64_t pieces_done, progress_before;
+    int64_t slabs_done, progress_before;
     vxm_status status;
     vxm_error *error;
 };
@@ -82,65 +82,65 @@ static void end_role(shift *self, int role, vxm_status status, const vxm_error *
         all->status = status;
         if (all->error)
             *all->error = *error;
-        atomic_store(&all->course->monitor->stop, true);
+        atomic_store(&all->run->monitor->stop, true);
     }
     pthread_mutex_unlock(&all->lock);
     pthread_cond_broadcast(&all->changed);
 }
 
-static vxm_ticket *ticket_of(shift *self, int64_t tile_turn)
+static vxm_work_item *work_item_of(shift *self, int64_t tile_turn)
 {
-    return &self->in_hand[tile_turn % MOST_IN_HAND];
+    return &self->in_hand[tile_turn % MAX_IN_HAND];
 }
 
 static vxm_status take_tile(shift *self, vxm_error *error)
 {
     schedule *all = self->all;
-    vxm_ticket *ticket = ticket_of(self, self->round.tiles_taken);
-    VXM_TRY(vxm_deal(&all->dealer, ticket, error));
-    if (ticket->tile < 0)
+    vxm_work_item *work_item = work_item_of(self, self->round.tiles_taken);
+    VXM_TRY(vxm_tile_queue_pop(&all->tile_queue, work_item, error));
+    if (work_item->tile < 0)
         return VXM_OK;
     self->round.tiles_taken++;
-    return all->course->plan->pass.result_count || all->shift_count == 1
+    return all->run->plan->pass.result_count || all->shift_count == 1
                ? VXM_OK
-               : vxm_tickets_add(&self->gathered, *ticket, error);
+               : vxm_work_items_add(&self->gathered, *work_item, error);
 }
 
-/* Takes the next tile if the piece starts one. Sets `loaded` unless there is none. */
-static vxm_status load_piece(shift *self, int64_t turn, bool *loaded, vxm_error *error)
+/* Takes the next tile if the slab starts one. Sets `loaded` unless there is none. */
+static vxm_status load_slab(shift *self, int64_t turn, bool *loaded, vxm_error *error)
 {
-    const int64_t tile_turn = turn / self->all->pieces_per_tile;
-    const int64_t piece = turn % self->all->pieces_per_tile;
+    const int64_t tile_turn = turn / self->all->slabs_per_tile;
+    const int64_t slab = turn % self->all->slabs_per_tile;
     /* A tile is taken only when there is room for it, so that a faster worker gets more. */
-    if (turn && !piece)
+    if (turn && !slab)
         VXM_TRY(take_tile(self, error));
     *loaded = tile_turn < self->round.tiles_taken;
-    return *loaded
-               ? vxm_line_load(&self->line, turn, ticket_of(self, tile_turn)->tile, piece, error)
-               : VXM_OK;
+    return *loaded ? vxm_worker_load(&self->pipeline, turn, work_item_of(self, tile_turn)->tile,
+                                     slab, error)
+                   : VXM_OK;
 }
 
 static vxm_status store_tile(shift *self, int64_t tile_turn, vxm_error *error)
 {
-    VXM_TRY(vxm_line_store(&self->line, tile_turn, ticket_of(self, tile_turn), error));
+    VXM_TRY(vxm_worker_store(&self->pipeline, tile_turn, work_item_of(self, tile_turn), error));
     advance(self->all, &self->round.tiles_stored);
     return VXM_OK;
 }
 
-static vxm_status compute_piece(schedule *all, shift *self, int64_t turn, vxm_error *error)
+static vxm_status compute_slab(schedule *all, shift *self, int64_t turn, vxm_error *error)
 {
-    vxm_monitor *monitor = all->course->monitor;
+    vxm_monitor *monitor = all->run->monitor;
     if (atomic_load(&monitor->stop))
         return VXM_FAIL_CANCELLED(error);
-    VXM_TRY(vxm_line_compute(&self->line, turn, turn / all->pieces_per_tile, error));
+    VXM_TRY(vxm_worker_compute(&self->pipeline, turn, turn / all->slabs_per_tile, error));
     pthread_mutex_lock(&all->lock);
-    self->round.pieces_computed++;
-    self->round.tiles_computed = self->round.pieces_computed / all->pieces_per_tile;
+    self->round.slabs_computed++;
+    self->round.tiles_computed = self->round.slabs_computed / all->slabs_per_tile;
     const double share =
-        fmin(1, vxm_share_spared(&all->dealer) +
-                    (double)++all->pieces_done / (double)(all->tile_count * all->pieces_per_tile));
+        fmin(1, vxm_share_spared(&all->tile_queue) +
+                    (double)++all->slabs_done / (double)(all->tile_count * all->slabs_per_tile));
     atomic_store(&monitor->done,
-                 all->progress_before + (int64_t)(share * (double)all->course->progress_bytes));
+                 all->progress_before + (int64_t)(share * (double)all->run->progress_bytes));
     pthread_mutex_unlock(&all->lock);
     pthread_cond_broadcast(&all->changed);
     return VXM_OK;
@@ -148,24 +148,24 @@ static vxm_status compute_piece(schedule *all, shift *self, int64_t turn, vxm_er
 
 static vxm_status load_all(shift *self, vxm_error *error)
 {
-    for (int64_t turn = 0; await(self, &self->round.pieces_computed, turn - 2, COMPUTER); turn++) {
+    for (int64_t turn = 0; await(self, &self->round.slabs_computed, turn - 2, COMPUTER); turn++) {
         bool loaded;
-        VXM_TRY(load_piece(self, turn, &loaded, error));
+        VXM_TRY(load_slab(self, turn, &loaded, error));
         if (!loaded)
             break;
-        advance(self->all, &self->round.pieces_loaded);
+        advance(self->all, &self->round.slabs_loaded);
     }
     return VXM_OK;
 }
 
 static vxm_status compute_all(shift *self, vxm_error *error)
 {
-    const int64_t pieces = self->all->pieces_per_tile;
-    for (int64_t turn = 0; await(self, &self->round.pieces_loaded, turn, LOADER); turn++) {
-        if ((turn + 1) % pieces == 0 &&
-            !await(self, &self->round.tiles_stored, turn / pieces - 2, STORER))
+    const int64_t slabs = self->all->slabs_per_tile;
+    for (int64_t turn = 0; await(self, &self->round.slabs_loaded, turn, LOADER); turn++) {
+        if ((turn + 1) % slabs == 0 &&
+            !await(self, &self->round.tiles_stored, turn / slabs - 2, STORER))
             break;
-        VXM_TRY(compute_piece(self->all, self, turn, error));
+        VXM_TRY(compute_slab(self->all, self, turn, error));
     }
     return VXM_OK;
 }
@@ -202,19 +202,19 @@ static void start_threads(shift *self)
 
 static vxm_status run_in_turn(shift *self, vxm_error *error)
 {
-    const int64_t pieces = self->all->pieces_per_tile;
+    const int64_t slabs = self->all->slabs_per_tile;
     for (int64_t turn = 0;; turn++) {
         bool loaded;
-        VXM_TRY(load_piece(self, turn, &loaded, error));
+        VXM_TRY(load_slab(self, turn, &loaded, error));
         if (!loaded)
             return VXM_OK;
-        VXM_TRY(compute_piece(self->all, self, turn, error));
-        if ((turn + 1) % pieces == 0)
-            VXM_TRY(store_tile(self, turn / pieces, error));
+        VXM_TRY(compute_slab(self->all, self, turn, error));
+        if ((turn + 1) % slabs == 0)
+            VXM_TRY(store_tile(self, turn / slabs, error));
     }
 }
 
-/* Ends when the dealer has no tile left. */
+/* Ends when the tile queue has no tile left. */
 static vxm_status run_round(schedule *all, vxm_error *error)
 {
     shift *const end = all->shifts + all->shift_count;
@@ -224,8 +224,8 @@ static vxm_status run_round(schedule *all, vxm_error *error)
             VXM_TRY(take_tile(self, error));
     }
     /* With nothing to overlap, threads would only add latency. */
-    const bool in_turn = all->tile_count * all->pieces_per_tile == 1 ||
-                         (all->shift_count == 1 && !vxm_line_moves_data(&all->shifts->line));
+    const bool in_turn = all->tile_count * all->slabs_per_tile == 1 ||
+                         (all->shift_count == 1 && !vxm_worker_moves_data(&all->shifts->pipeline));
     for (shift *self = all->shifts; self < end; self++) {
         vxm_error why;
         if (self->round.tiles_taken && in_turn)
@@ -241,20 +241,20 @@ static vxm_status run_round(schedule *all, vxm_error *error)
 
 static vxm_status end_round(shift *self, vxm_error *error)
 {
-    vxm_tickets *returned = &self->all->dealer.returned;
+    vxm_work_items *returned = &self->all->tile_queue.returned;
     self->tiles_made += self->round.tiles_stored;
     if (!self->is_lost)
         return VXM_OK;
-    if (!self->all->course->plan->pass.result_count) {
+    if (!self->all->run->plan->pass.result_count) {
         for (self->tiles_made = 0; self->gathered.count; self->gathered.count--)
-            VXM_TRY(
-                vxm_tickets_add(returned, self->gathered.items[self->gathered.count - 1], error));
+            VXM_TRY(vxm_work_items_add(returned, self->gathered.items[self->gathered.count - 1],
+                                       error));
         return VXM_OK;
     }
     for (int64_t turn = self->round.tiles_stored; turn < self->round.tiles_taken; turn++) {
-        if (ticket_of(self, turn)->of_next.is_unknown)
+        if (work_item_of(self, turn)->of_next.is_unknown)
             return VXM_FAIL(error, VXM_ERROR_DEVICE, "%s", self->why_lost.message);
-        VXM_TRY(vxm_tickets_add(returned, *ticket_of(self, turn), error));
+        VXM_TRY(vxm_work_items_add(returned, *work_item_of(self, turn), error));
     }
     return VXM_OK;
 }
@@ -266,14 +266,15 @@ static vxm_status run_shifts(schedule *all, vxm_error *error)
         shift *self = &all->shifts[w];
         self->all = all;
         end_role(self, LOADER,
-                 vxm_line_init(&self->line, all->course, all->course->workers[w], &why), &why);
+                 vxm_worker_pipeline_init(&self->pipeline, all->run, all->run->workers[w], &why),
+                 &why);
     }
     VXM_TRY(all->status);
     do {
         VXM_TRY(run_round(all, error));
         for (int w = 0; w < all->shift_count; w++)
             VXM_TRY(end_round(&all->shifts[w], error));
-    } while (all->dealer.returned.count);
+    } while (all->tile_queue.returned.count);
     return VXM_OK;
 }
 
@@ -284,63 +285,63 @@ vxm_status vxm_warn_of_loss(vxm_strings *warnings, const vxm_worker *worker, con
                            why->message, worker->device->id);
 }
 
-vxm_status vxm_run_course(const vxm_course *course, vxm_outcome *outcome, vxm_strings *warnings,
-                          vxm_error *error)
+vxm_status vxm_run_pass(const vxm_pass_run *run, vxm_outcome *outcome, vxm_strings *warnings,
+                        vxm_error *error)
 {
-    const int count = course->plan->setting.worker_count;
-    schedule all = {.course = course,
+    const int count = run->plan->constraints.worker_count;
+    schedule all = {.run = run,
                     .shifts = calloc((size_t)count, sizeof *all.shifts),
                     .shift_count = count,
                     .shifts_left = count,
-                    .tile_count = vxm_tile_count(&course->plan->pass),
-                    .pieces_per_tile = vxm_pieces_per_tile(&course->plan->pass),
-                    .progress_before = atomic_load(&course->monitor->done),
+                    .tile_count = vxm_tile_count(&run->plan->pass),
+                    .slabs_per_tile = vxm_slabs_per_tile(&run->plan->pass),
+                    .progress_before = atomic_load(&run->monitor->done),
                     .error = error};
     if (!all.shifts)
         return VXM_FAIL_MEMORY(error);
     pthread_mutex_init(&all.lock, NULL);
     pthread_cond_init(&all.changed, NULL);
-    vxm_status status = vxm_dealer_open(&all.dealer, course, error);
+    vxm_status status = vxm_tile_queue_open(&all.tile_queue, run, error);
     if (status == VXM_OK)
         status = run_shifts(&all, error);
-    outcome->tiles_skipped = atomic_load(&all.dealer.tiles_skipped);
+    outcome->tiles_skipped = atomic_load(&all.tile_queue.tiles_skipped);
     for (int w = 0; w < count; w++) {
         shift *self = &all.shifts[w];
-        outcome->tallies[w] = (vxm_tally){self->tiles_made, self->line.compute_seconds};
+        outcome->tallies[w] = (vxm_tally){self->tiles_made, self->pipeline.compute_seconds};
         outcome->is_lost[w] = self->is_lost;
         if (self->is_lost && status == VXM_OK)
-            status = vxm_warn_of_loss(warnings, course->workers[w], &self->why_lost, error);
-        vxm_line_clear(&self->line);
+            status = vxm_warn_of_loss(warnings, run->workers[w], &self->why_lost, error);
+        vxm_worker_pipeline_clear(&self->pipeline);
         free(self->gathered.items);
     }
-    status = vxm_dealer_close(&all.dealer, status, error);
+    status = vxm_tile_queue_close(&all.tile_queue, status, error);
     if (status == VXM_OK)
-        atomic_store(&course->monitor->done, all.progress_before + course->progress_bytes);
+        atomic_store(&run->monitor->done, all.progress_before + run->progress_bytes);
     pthread_cond_destroy(&all.changed);
     pthread_mutex_destroy(&all.lock);
     free(all.shifts);
     return status;
 }
 
-static vxm_status rehearse(vxm_line *line, vxm_error *error)
+static vxm_status dry_run(vxm_worker_pipeline *pipeline, vxm_error *error)
 {
-    const int64_t last = vxm_pieces_per_tile(&line->course->plan->pass) - 1;
+    const int64_t last = vxm_slabs_per_tile(&pipeline->run->plan->pass) - 1;
     for (int turn = 0; turn <= (last > 0); turn++) {
-        VXM_TRY(vxm_line_load(line, turn, 0, turn * last, error));
-        VXM_TRY(vxm_line_compute(line, turn, 0, error));
+        VXM_TRY(vxm_worker_load(pipeline, turn, 0, turn * last, error));
+        VXM_TRY(vxm_worker_compute(pipeline, turn, 0, error));
     }
-    return vxm_line_store(line, 0, &(vxm_ticket){.tile = 0}, error);
+    return vxm_worker_store(pipeline, 0, &(vxm_work_item){.tile = 0}, error);
 }
 
-vxm_status vxm_rehearse_course(const vxm_course *course, vxm_error *error)
+vxm_status vxm_dry_run_pass(const vxm_pass_run *run, vxm_error *error)
 {
     vxm_status status = VXM_OK;
-    for (int w = 0; w < course->plan->setting.worker_count && status == VXM_OK; w++) {
-        vxm_line line = {.course = course};
-        status = vxm_line_init(&line, course, course->workers[w], error);
+    for (int w = 0; w < run->plan->constraints.worker_count && status == VXM_OK; w++) {
+        vxm_worker_pipeline pipeline = {.run = run};
+        status = vxm_worker_pipeline_init(&pipeline, run, run->workers[w], error);
         if (status == VXM_OK)
-            status = rehearse(&line, error);
-        vxm_line_clear(&line);
+            status = dry_run(&pipeline, error);
+        vxm_worker_pipeline_clear(&pipeline);
     }
     return status;
 }

@@ -18,7 +18,7 @@ static void source_index(const vxm_channel *channel, int axis, int64_t first, in
 
 vxm_view vxm_channel_view(const vxm_channel *channel, const int64_t *first, const int64_t *count)
 {
-    vxm_view view = vxm_port_view(channel->port);
+    vxm_view view = vxm_endpoint_view(channel->endpoint);
     for (int a = 0; a < VXM_AXES; a++) {
         int64_t start, step;
         source_index(channel, a, first[a], &start, &step);
@@ -28,15 +28,15 @@ vxm_view vxm_channel_view(const vxm_channel *channel, const int64_t *first, cons
     return view;
 }
 
-/* Reads or writes a view of host memory, in the port's own axis order. */
+/* Reads or writes a view of host memory, in the endpoint's own axis order. */
 static vxm_status move_on_host(const vxm_channel *channel, const int64_t *first, vxm_view view,
                                vxm_error *error)
 {
-    const vxm_port *port = channel->port;
+    const vxm_endpoint *endpoint = channel->endpoint;
     vxm_box box = {.start = {0}};
     int64_t strides[VXM_MAX_AXES] = {0};
-    for (int i = 0; i < port->image.ndim; i++) {
-        const int a = port->image.order[i];
+    for (int i = 0; i < endpoint->image.ndim; i++) {
+        const int a = endpoint->image.order[i];
         source_index(channel, a, first[a], &box.start[i], &box.step[i]);
         box.count[i] = view.count[a];
         strides[i] = view.layout.stride[a];
@@ -49,15 +49,16 @@ static vxm_status move_on_host(const vxm_channel *channel, const int64_t *first,
         }
     }
     char *data = vxm_view_at(&view, NULL);
-    vxm_crew crew = channel->site.crew;
+    vxm_threads threads = channel->site.threads;
     const int64_t bytes = vxm_view_voxels(&view) * vxm_item_bytes(view.type);
-    if (channel->route == VXM_THROUGH_STAGING && vxm_port_end(port).place == VXM_IN_HOST_ARRAY &&
-        bytes >= SMALLEST_BULK)
-        crew.copy = channel->is_one_way && bytes >= SMALLEST_CACHED ? vxm_copy_prefetching
-                                                                    : vxm_copy_past_cache;
+    if (channel->route == VXM_THROUGH_STAGING &&
+        vxm_traits_of(endpoint).place == VXM_IN_HOST_ARRAY && bytes >= SMALLEST_BULK)
+        threads.copy = channel->is_one_way && bytes >= SMALLEST_CACHED ? vxm_copy_prefetching
+                                                                       : vxm_copy_past_cache;
     return channel->feed
-               ? port->reader->ops->read(port->reader, &box, data, strides, &crew, error)
-               : port->writer->ops->write(port->writer, &box, data, strides, &crew, error);
+               ? endpoint->reader->ops->read(endpoint->reader, &box, data, strides, &threads, error)
+               : endpoint->writer->ops->write(endpoint->writer, &box, data, strides, &threads,
+                                              error);
 }
 
 /* One block of a box on its way through a ring. */
@@ -67,7 +68,7 @@ typedef struct staged_block {
     void **fence;
 } staged_block;
 
-static vxm_view view_of_block(const vxm_blocks *blocks, const int64_t *first, vxm_view view,
+static vxm_view view_of_block(const vxm_block_walk *blocks, const int64_t *first, vxm_view view,
                               int64_t *block_first)
 {
     for (int a = 0; a < VXM_AXES; a++) {
@@ -77,7 +78,7 @@ static vxm_view view_of_block(const vxm_blocks *blocks, const int64_t *first, vx
     return view;
 }
 
-static staged_block take_block(vxm_ring *ring, const vxm_blocks *blocks, const int64_t *first,
+static staged_block take_block(vxm_ring *ring, const vxm_block_walk *blocks, const int64_t *first,
                                const vxm_view *view)
 {
     staged_block block = {.on_host = vxm_dense_view(ring->staging.host, ring->next * ring->capacity,
@@ -110,8 +111,8 @@ static vxm_status load_staged(const vxm_channel *channel, const int64_t *first,
                               const vxm_view *view, vxm_error *error)
 {
     vxm_ring *ring = &channel->worker->uploads;
-    const vxm_end end = vxm_port_end(channel->port);
-    vxm_blocks blocks =
+    const vxm_endpoint_traits end = vxm_traits_of(channel->endpoint);
+    vxm_block_walk blocks =
         vxm_cut_blocks(VXM_AXES, view->count, end.chunk, ring->block / vxm_item_bytes(view->type));
     do {
         const staged_block block = take_block(ring, &blocks, first, view);
@@ -123,12 +124,12 @@ static vxm_status load_staged(const vxm_channel *channel, const int64_t *first,
 }
 
 static vxm_status store_staged(const vxm_channel *channel, const int64_t *first,
-                               const vxm_view *view, vxm_stored_part *stored, vxm_error *error)
+                               const vxm_view *view, vxm_write_progress *stored, vxm_error *error)
 {
     vxm_ring *ring = &channel->worker->downloads;
-    const vxm_end end = vxm_port_end(channel->port);
+    const vxm_endpoint_traits end = vxm_traits_of(channel->endpoint);
     stored->block_voxels = ring->block / vxm_item_bytes(view->type);
-    vxm_blocks blocks = vxm_cut_blocks(VXM_AXES, view->count, end.chunk, stored->block_voxels);
+    vxm_block_walk blocks = vxm_cut_blocks(VXM_AXES, view->count, end.chunk, stored->block_voxels);
     staged_block flying[VXM_RING_BLOCKS];
     bool more = true;
     for (int64_t sent = 0, written = 0; more || written < sent; written++) {
@@ -156,7 +157,7 @@ vxm_status vxm_load_box(const vxm_channel *channel, const int64_t *first, const 
 }
 
 static vxm_status store_whole(const vxm_channel *channel, const int64_t *first,
-                              const vxm_view *view, vxm_stored_part *stored, vxm_error *error)
+                              const vxm_view *view, vxm_write_progress *stored, vxm_error *error)
 {
     if (channel->route == VXM_THROUGH_STAGING)
         return store_staged(channel, first, view, stored, error);
@@ -168,19 +169,19 @@ static vxm_status store_whole(const vxm_channel *channel, const int64_t *first,
 }
 
 vxm_status vxm_store_box(const vxm_channel *channel, const int64_t *first, const vxm_view *view,
-                         vxm_stored_part *stored, vxm_error *error)
+                         vxm_write_progress *stored, vxm_error *error)
 {
     if (!stored->blocks)
         return store_whole(channel, first, view, stored, error);
-    const vxm_end end = vxm_port_end(channel->port);
-    vxm_blocks blocks = vxm_cut_blocks(VXM_AXES, view->count, end.chunk, stored->block_voxels);
+    const vxm_endpoint_traits end = vxm_traits_of(channel->endpoint);
+    vxm_block_walk blocks = vxm_cut_blocks(VXM_AXES, view->count, end.chunk, stored->block_voxels);
     int64_t number = 0;
     do {
         if (number++ < stored->blocks)
             continue;
         int64_t block_first[VXM_AXES];
         const vxm_view block = view_of_block(&blocks, first, *view, block_first);
-        vxm_stored_part of_block = {.blocks = 0};
+        vxm_write_progress of_block = {.blocks = 0};
         const vxm_status status = store_whole(channel, block_first, &block, &of_block, error);
         stored->is_unknown = status != VXM_OK && of_block.blocks;
         VXM_TRY(status);

@@ -1,12 +1,12 @@
-/* Moving one box between a port and a worker's memory. */
+/* Moving one box between a endpoint and a worker's memory. */
 #ifndef VXM_RUN_TRANSFER_H
 #define VXM_RUN_TRANSFER_H
 
-#include "run/ends.h"
+#include "run/endpoints.h"
 #include "run/worker.h"
 
 typedef struct vxm_channel {
-    const vxm_port *port;
+    const vxm_endpoint *endpoint;
     const vxm_feed *feed; /* NULL for a result */
     vxm_route route;
     vxm_worker *worker;
@@ -16,10 +16,10 @@ typedef struct vxm_channel {
 
 /* How far a box has been stored. Writers take each voxel once, so whoever makes the box again after
  * a failure must leave that part out. */
-typedef struct vxm_stored_part {
+typedef struct vxm_write_progress {
     int64_t blocks, block_voxels; /* the first so many, of a cut into blocks of that size */
     bool is_unknown;
-} vxm_stored_part;
+} vxm_write_progress;
 
 /* The box of an array that starts at `first`, as the pass indexes it. */
 vxm_view vxm_channel_view(const vxm_channel *channel, const int64_t *first, const int64_t *count);
@@ -29,6 +29,6 @@ vxm_status vxm_load_box(const vxm_channel *channel, const int64_t *first, const 
 /* Stores what `stored` lacks, and keeps that up to date. Returns once the view may be overwritten.
  */
 vxm_status vxm_store_box(const vxm_channel *channel, const int64_t *first, const vxm_view *view,
-                         vxm_stored_part *stored, vxm_error *error);
+                         vxm_write_progress *stored, vxm_error *error);
 
 #endif

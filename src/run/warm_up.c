@@ -1,4 +1,4 @@
-/* vxm_warm_up: a rehearsal on arrays of untouched pages, which cost nothing however large. */
+/* vxm_warm_up: a dry run on arrays of untouched pages, which cost nothing however large. */
 #include <sys/mman.h>
 
 #include "run/job.h"
@@ -17,11 +17,11 @@ static void unmap(const vxm_image_info *info, const vxm_array *array)
         munmap(array->data, (size_t)vxm_image_bytes(info));
 }
 
-static vxm_status rehearse(vxm_job *job, vxm_context *context, vxm_error *error)
+static vxm_status dry_run(vxm_job *job, vxm_context *context, vxm_error *error)
 {
-    vxm_image_info infos[VXM_MOST_RESULTS];
-    vxm_array arrays[VXM_MOST_RESULTS] = {{0}};
-    vxm_sink *sinks[VXM_MOST_RESULTS] = {NULL};
+    vxm_image_info infos[VXM_MAX_NODE_RESULTS];
+    vxm_array arrays[VXM_MAX_NODE_RESULTS] = {{0}};
+    vxm_sink *sinks[VXM_MAX_NODE_RESULTS] = {NULL};
     vxm_status status = VXM_OK;
     for (int r = 0; r < job->result_count && status == VXM_OK; r++) {
         const vxm_image result = vxm_job_result(job, r);
@@ -35,11 +35,11 @@ static vxm_status rehearse(vxm_job *job, vxm_context *context, vxm_error *error)
     }
     vxm_monitor monitor = {.progress = NULL};
     vxm_report report = {.passes = 0};
-    job->rehearses = true;
+    job->is_dry_run = true;
     if (status == VXM_OK)
         status = vxm_job_perform(job, context, &monitor, NULL, &report, error);
     vxm_report_clear(&report);
-    for (int r = 0; r < VXM_MOST_RESULTS; r++) {
+    for (int r = 0; r < VXM_MAX_NODE_RESULTS; r++) {
         vxm_sink_free(sinks[r]);
         unmap(&infos[r], &arrays[r]);
     }
@@ -61,7 +61,7 @@ vxm_status vxm_warm_up(vxm_context *context, const vxm_image_info *info,
         vxm_job job;
         status = vxm_job_init(&job, source, pipeline, NULL, error);
         if (status == VXM_OK)
-            status = rehearse(&job, context, error);
+            status = dry_run(&job, context, error);
         vxm_job_clear(&job);
     }
     vxm_source_free(source);

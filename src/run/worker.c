@@ -60,18 +60,19 @@ void vxm_worker_free(vxm_worker *worker)
     free(worker);
 }
 
-void vxm_worker_holding(const vxm_worker *worker, const vxm_demand *demand, int64_t *device_bytes,
-                        int64_t *host_bytes)
+void vxm_worker_holding(const vxm_worker *worker, const vxm_requirement *requirement,
+                        int64_t *device_bytes, int64_t *host_bytes)
 {
-    static const vxm_demand nothing;
-    if (!demand)
-        demand = &nothing;
+    static const vxm_requirement nothing;
+    if (!requirement)
+        requirement = &nothing;
     *device_bytes = 0;
     for (int b = 0; b < VXM_BUFFER_COUNT; b++)
-        *device_bytes += vxm_max(worker->sizes[b], demand->buffers[b]);
-    *host_bytes = (worker->device->spends_host_memory ? *device_bytes : 0) +
-                  VXM_RING_BLOCKS * (vxm_max(worker->uploads.capacity, demand->upload_block) +
-                                     vxm_max(worker->downloads.capacity, demand->download_block));
+        *device_bytes += vxm_max(worker->sizes[b], requirement->buffers[b]);
+    *host_bytes =
+        (worker->device->spends_host_memory ? *device_bytes : 0) +
+        VXM_RING_BLOCKS * (vxm_max(worker->uploads.capacity, requirement->upload_block) +
+                           vxm_max(worker->downloads.capacity, requirement->download_block));
 }
 
 static vxm_status provide_ring(vxm_device *device, vxm_ring *ring, int64_t block, vxm_error *error)
@@ -85,21 +86,21 @@ static vxm_status provide_ring(vxm_device *device, vxm_ring *ring, int64_t block
     return VXM_OK;
 }
 
-vxm_status vxm_worker_provide(vxm_worker *worker, const vxm_demand *demand, bool *staging_failed,
-                              vxm_error *error)
+vxm_status vxm_worker_provide(vxm_worker *worker, const vxm_requirement *requirement,
+                              bool *staging_failed, vxm_error *error)
 {
     vxm_device *device = worker->device;
     *staging_failed = false;
     for (int b = 0; b < VXM_BUFFER_COUNT; b++) {
-        if (demand->buffers[b] <= worker->sizes[b])
+        if (requirement->buffers[b] <= worker->sizes[b])
             continue;
         release_buffer(worker, b);
-        VXM_TRY(device->ops->allocate(device, demand->buffers[b], &worker->buffers[b], error));
-        worker->sizes[b] = demand->buffers[b];
+        VXM_TRY(device->ops->allocate(device, requirement->buffers[b], &worker->buffers[b], error));
+        worker->sizes[b] = requirement->buffers[b];
     }
     *staging_failed = true;
-    VXM_TRY(provide_ring(device, &worker->uploads, demand->upload_block, error));
-    return provide_ring(device, &worker->downloads, demand->download_block, error);
+    VXM_TRY(provide_ring(device, &worker->uploads, requirement->upload_block, error));
+    return provide_ring(device, &worker->downloads, requirement->download_block, error);
 }
 
 vxm_status vxm_worker_send_tables(vxm_worker *worker, const vxm_pass *pass, vxm_error *error)

@@ -19,7 +19,7 @@ typedef struct vxm_worker {
     void *buffers[VXM_BUFFER_COUNT];
     int64_t sizes[VXM_BUFFER_COUNT];
     vxm_ring uploads, downloads;
-    void *loaded[2]; /* the fences behind the uploads of the pieces in flight */
+    void *loaded[2]; /* the fences behind the uploads of the slabs in flight */
     char *tables;    /* what VXM_TABLES holds, so that a repeated run need not send it again */
     int64_t table_bytes;
     vxm_held_indices indices;
@@ -29,13 +29,14 @@ typedef struct vxm_worker {
 vxm_status vxm_worker_create(vxm_device *device, vxm_worker **worker, vxm_error *error);
 void vxm_worker_free(vxm_worker *worker);
 
-/* What the worker would hold if it met this demand, which may be NULL, and gave up nothing. */
-void vxm_worker_holding(const vxm_worker *worker, const vxm_demand *demand, int64_t *device_bytes,
-                        int64_t *host_bytes);
+/* What the worker would hold if it met this requirement, which may be NULL, and gave up nothing. */
+void vxm_worker_holding(const vxm_worker *worker, const vxm_requirement *requirement,
+                        int64_t *device_bytes, int64_t *host_bytes);
 void vxm_worker_release(vxm_worker *worker);
-/* Grows its buffers to the demand. On failure, `*staging_failed` tells which memory ran out. */
-vxm_status vxm_worker_provide(vxm_worker *worker, const vxm_demand *demand, bool *staging_failed,
-                              vxm_error *error);
+/* Grows its buffers to the requirement. On failure, `*staging_failed` tells which memory ran out.
+ */
+vxm_status vxm_worker_provide(vxm_worker *worker, const vxm_requirement *requirement,
+                              bool *staging_failed, vxm_error *error);
 vxm_status vxm_worker_send_tables(vxm_worker *worker, const vxm_pass *pass, vxm_error *error);
 
 static inline vxm_status vxm_await_fence(vxm_device *device, void *fence, vxm_error *error)

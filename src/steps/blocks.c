@@ -4,16 +4,16 @@
 
 typedef struct block_job {
     const vxm_call *call;
-    vxm_block_fn *filter;
+    vxm_filter_block_fn *filter;
     const void *user;
     vxm_indices indices;
-    int64_t height, width, lane_bytes;
+    int64_t height, width, thread_bytes;
     int64_t tasks[VXM_AXES];
 } block_job;
 
-static void find_run(vxm_block *block)
+static void find_run(vxm_filter_block *block)
 {
-    const int64_t halo = block->call->node->reach[VXM_X].width - 1;
+    const int64_t halo = block->call->node->footprint[VXM_X].width - 1;
     const int32_t *columns = block->columns;
     int64_t start = halo / 2, end = start + block->width;
     while (start > 0 && columns[start] > 0 && columns[start - 1] == columns[start] - 1)
@@ -24,7 +24,7 @@ static void find_run(vxm_block *block)
     block->run_end = end;
 }
 
-static vxm_status block_task(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status block_task(void *user, int64_t task, int thread, vxm_error *error)
 {
     const block_job *job = user;
     const vxm_call *call = job->call;
@@ -34,16 +34,17 @@ static vxm_status block_task(void *user, int64_t task, int lane, vxm_error *erro
     at[VXM_Y] *= job->height;
     at[VXM_X] *= job->width;
     char *scratch = call->scratch;
-    vxm_block block = {.call = call,
-                       .user = job->user,
-                       .height = vxm_min(job->height, out->count[VXM_Y] - at[VXM_Y]),
-                       .width = vxm_min(job->width, out->count[VXM_X] - at[VXM_X]),
-                       .frames = (const int32_t *)(scratch + job->indices.offset[0]) + at[VXM_Z],
-                       .rows = (const int32_t *)(scratch + job->indices.offset[1]) + at[VXM_Y],
-                       .columns = (const int32_t *)(scratch + job->indices.offset[2]) + at[VXM_X],
-                       .volume = vxm_view_at(&call->in, (int64_t[]){at[0], at[1], at[2], 0, 0, 0}),
-                       .out = vxm_view_at(out, at),
-                       .memory = scratch + job->indices.bytes + lane * job->lane_bytes};
+    vxm_filter_block block = {
+        .call = call,
+        .user = job->user,
+        .height = vxm_min(job->height, out->count[VXM_Y] - at[VXM_Y]),
+        .width = vxm_min(job->width, out->count[VXM_X] - at[VXM_X]),
+        .frames = (const int32_t *)(scratch + job->indices.offset[0]) + at[VXM_Z],
+        .rows = (const int32_t *)(scratch + job->indices.offset[1]) + at[VXM_Y],
+        .columns = (const int32_t *)(scratch + job->indices.offset[2]) + at[VXM_X],
+        .volume = vxm_view_at(&call->in, (int64_t[]){at[0], at[1], at[2], 0, 0, 0}),
+        .out = vxm_view_at(out, at),
+        .memory = scratch + job->indices.bytes + thread * job->thread_bytes};
     find_run(&block);
     job->filter(&block);
     return vxm_block_cancelled(&block) ? VXM_FAIL_CANCELLED(error) : VXM_OK;
@@ -59,16 +60,16 @@ static int64_t count_tasks(block_job *job)
 }
 
 vxm_status vxm_filter_blocks(const vxm_call *call, int64_t height, int64_t width,
-                             int64_t lane_bytes, vxm_block_fn *filter, const void *user,
+                             int64_t thread_bytes, vxm_filter_block_fn *filter, const void *user,
                              vxm_error *error)
 {
-    enum { LOWEST_BLOCK = 32, TASKS_A_LANE = 4 };
+    enum { LOWEST_BLOCK = 32, TASKS_PER_THREAD = 4 };
     block_job job = {
-        call, filter, user, .height = height, .width = width, .lane_bytes = lane_bytes};
+        call, filter, user, .height = height, .width = width, .thread_bytes = thread_bytes};
     VXM_TRY(
         vxm_write_indices(&call->site, &call->window[VXM_Z], call->scratch, &job.indices, error));
     while (job.height > LOWEST_BLOCK &&
-           count_tasks(&job) < TASKS_A_LANE * (call->site.crew.lanes - 1))
+           count_tasks(&job) < TASKS_PER_THREAD * (call->site.threads.count - 1))
         job.height = vxm_ceil_div(job.height, 2);
-    return vxm_parallel(&call->site.crew, count_tasks(&job), block_task, &job, error);
+    return vxm_parallel(&call->site.threads, count_tasks(&job), block_task, &job, error);
 }

@@ -4,7 +4,7 @@
 
 #include "steps/step.h"
 
-typedef struct vxm_block {
+typedef struct vxm_filter_block {
     const vxm_call *call;
     const void *user;
     int64_t height, width;
@@ -15,18 +15,18 @@ typedef struct vxm_block {
     int64_t run_start, run_end;
     const char *volume; /* the input's frame 0 */
     char *out;          /* the block's first output */
-    char *memory;       /* the lane's */
-} vxm_block;
+    char *memory;       /* the thread's */
+} vxm_filter_block;
 
-typedef void vxm_block_fn(const vxm_block *block);
+typedef void vxm_filter_block_fn(const vxm_filter_block *block);
 
-/* The scratch memory holds vxm_indices_bytes, and then `lane_bytes` for each lane. */
+/* The scratch memory holds vxm_indices_bytes, and then `thread_bytes` for each thread. */
 vxm_status vxm_filter_blocks(const vxm_call *call, int64_t height, int64_t width,
-                             int64_t lane_bytes, vxm_block_fn *filter, const void *user,
+                             int64_t thread_bytes, vxm_filter_block_fn *filter, const void *user,
                              vxm_error *error);
 
 /* The input's row at a window position, or NULL if it is all zeros. */
-static inline const char *vxm_block_row(const vxm_block *block, int64_t z, int64_t y)
+static inline const char *vxm_block_row(const vxm_filter_block *block, int64_t z, int64_t y)
 {
     const int64_t *stride = block->call->in.layout.stride;
     const int32_t frame = block->frames[z], row = block->rows[y];
@@ -35,9 +35,9 @@ static inline const char *vxm_block_row(const vxm_block *block, int64_t z, int64
 }
 
 /* A long block gives up when this turns true; the job then fails. */
-static inline bool vxm_block_cancelled(const vxm_block *block)
+static inline bool vxm_block_cancelled(const vxm_filter_block *block)
 {
-    return atomic_load(block->call->site.crew.cancel);
+    return atomic_load(block->call->site.threads.cancel);
 }
 
 #endif

@@ -36,10 +36,10 @@ vxm_image_info vxm_image_to_info(const vxm_image *image)
     return info;
 }
 
-vxm_words vxm_image_words(const vxm_image *image)
+vxm_string vxm_image_string(const vxm_image *image)
 {
     const vxm_image_info info = vxm_image_to_info(image);
-    return vxm_shape_words(&info);
+    return vxm_shape_string(&info);
 }
 
 vxm_status vxm_image_axis(const vxm_image *image, char letter, int *axis, vxm_error *error)
@@ -48,7 +48,7 @@ vxm_status vxm_image_axis(const vxm_image *image, char letter, int *axis, vxm_er
     if (image->letter[*axis])
         return VXM_OK;
     return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the image, %s, has no %s%c axis%s",
-                    vxm_image_words(image).text, *axis == VXM_Z ? "t or " : "", letter,
+                    vxm_image_string(image).text, *axis == VXM_Z ? "t or " : "", letter,
                     image->ndim > 2 ? " (--axes renames them)" : "");
 }
 

@@ -17,7 +17,7 @@ typedef struct vxm_image {
 vxm_image vxm_image_from_info(const vxm_image_info *info);
 vxm_image_info vxm_image_to_info(const vxm_image *image);
 /* For messages: "41 x 139 x 139 (zyx)". */
-vxm_words vxm_image_words(const vxm_image *image);
+vxm_string vxm_image_string(const vxm_image *image);
 
 /* The axis that a parameter means by a letter, or an error that says why the image has none. */
 vxm_status vxm_image_axis(const vxm_image *image, char letter, int *axis, vxm_error *error);

@@ -6,8 +6,9 @@ VXM_GPU_MODULES(common);
 static vxm_call with_long_rows(const vxm_call *call)
 {
     vxm_call merged = *call;
-    vxm_merge_axes((vxm_view *[]){&merged.in, &merged.out[0], &merged.side[0], &merged.side[1]},
-                   2 + call->node->side_count);
+    vxm_merge_axes(
+        (vxm_view *[]){&merged.in, &merged.out[0], &merged.operand[0], &merged.operand[1]},
+        2 + call->node->operand_count);
     return merged;
 }
 
@@ -22,11 +23,11 @@ vxm_status vxm_map_gpu(const vxm_call *call, vxm_error *error)
     vxm_call merged = with_long_rows(call);
     vxm_map_arguments arguments = {.in = merged.in.layout,
                                    .out = merged.out[0].layout,
-                                   .side = {merged.side[0].layout, merged.side[1].layout},
-                                   .tail = call->tail,
+                                   .operand = {merged.operand[0].layout, merged.operand[1].layout},
+                                   .epilogue = call->epilogue,
                                    .width = (int32_t)merged.in.count[VXM_X],
                                    .in_type = call->in.type,
-                                   .side_type = {call->side[0].type, call->side[1].type}};
+                                   .operand_type = {call->operand[0].type, call->operand[1].type}};
     vxm_launch launch = vxm_call_launch(call, VXM_GPU_MODULE(common, call->node->bits), "map",
                                         &arguments, sizeof arguments);
     merged.in.count[VXM_X] = vxm_ceil_div(arguments.width, VXM_WARP * VXM_BATCH);

@@ -10,7 +10,7 @@ static void map_stretch(const vxm_call *call, const int64_t *index, int64_t coun
                count);
     for (int n = 0; n < call->node->op_count; n++) {
         const vxm_op *op = &call->node->program[n];
-        const vxm_view *side = op->side >= 0 ? &call->side[op->side] : NULL;
+        const vxm_view *side = op->operand >= 0 ? &call->operand[op->operand] : NULL;
         if (side)
             load_reals(operands, vxm_view_at(side, index), side->type, side->layout.stride[VXM_X],
                        count);
@@ -19,7 +19,7 @@ static void map_stretch(const vxm_call *call, const int64_t *index, int64_t coun
     store_reals(vxm_view_at(&call->out[0], index), call->out[0].type, values, count);
 }
 
-static vxm_status map_task(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status map_task(void *user, int64_t task, int thread, vxm_error *error)
 {
     const vxm_call *call = user;
     const int64_t end = vxm_min((task + 1) * TASK_VOXELS, vxm_view_voxels(&call->in));
@@ -36,6 +36,6 @@ static vxm_status map_task(void *user, int64_t task, int lane, vxm_error *error)
 
 vxm_status VXM_SIMD(vxm_map)(const vxm_call *call, vxm_error *error)
 {
-    return vxm_parallel(&call->site.crew, vxm_ceil_div(vxm_view_voxels(&call->in), TASK_VOXELS),
+    return vxm_parallel(&call->site.threads, vxm_ceil_div(vxm_view_voxels(&call->in), TASK_VOXELS),
                         map_task, (void *)call, error);
 }

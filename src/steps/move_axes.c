@@ -2,7 +2,7 @@
  * Every voxel keeps its value and its index along each named axis. */
 #include "steps/step.h"
 
-static vxm_status bind(vxm_node *node, const vxm_value *places, vxm_strings *warnings,
+static vxm_status bind(vxm_node *node, const vxm_argument *places, vxm_strings *warnings,
                        vxm_error *error)
 {
     for (int a = 0; a < VXM_AXES; a++)

@@ -13,7 +13,7 @@ vxm_status vxm_node_table(vxm_node *node, int64_t bytes, vxm_error *error)
     return node->table ? VXM_OK : VXM_FAIL_MEMORY(error);
 }
 
-static void spread(const vxm_image *image, const vxm_value *value, double neutral, double *zyx)
+static void spread(const vxm_image *image, const vxm_argument *value, double neutral, double *zyx)
 {
     for (int w = 0; w < 3; w++)
         zyx[w] = value->count == 3 && image->letter[VXM_Z + w] ? value->numbers[w] : neutral;
@@ -29,8 +29,8 @@ static void spread(const vxm_image *image, const vxm_value *value, double neutra
             zyx[axes[i] - VXM_Z] = value->numbers[i ? value->count - 1 : 0];
 }
 
-vxm_status vxm_spread_zyx(const vxm_node *node, const vxm_value *value, double neutral, double *zyx,
-                          vxm_error *error)
+vxm_status vxm_spread_zyx(const vxm_node *node, const vxm_argument *value, double neutral,
+                          double *zyx, vxm_error *error)
 {
     spread(&node->in, value, neutral, zyx);
     int axis;
@@ -45,11 +45,11 @@ int64_t vxm_indices_bytes(const vxm_node *node, const int64_t *out)
 {
     int64_t positions[3];
     for (int w = 0; w < 3; w++)
-        positions[w] = out[VXM_Z + w] + node->reach[VXM_Z + w].width - 1;
+        positions[w] = out[VXM_Z + w] + node->footprint[VXM_Z + w].width - 1;
     return vxm_place_indices(positions).bytes;
 }
 
-vxm_status vxm_derive_projection(const vxm_node *node, vxm_side *side, const char *op,
+vxm_status vxm_derive_projection(const vxm_node *node, vxm_operand *side, const char *op,
                                  const char *letters, vxm_error *error)
 {
     VXM_TRY(node->binder->extend(node->binder, side, "convert float64", error));
@@ -62,7 +62,7 @@ vxm_status vxm_derive_projection(const vxm_node *node, vxm_side *side, const cha
     return VXM_OK;
 }
 
-bool vxm_drop_z(vxm_value *value, const vxm_image *data, double neutral)
+bool vxm_drop_z(vxm_argument *value, const vxm_image *data, double neutral)
 {
     double zyx[3];
     spread(data, value, neutral, zyx);
@@ -113,7 +113,8 @@ vxm_launch vxm_call_launch(const vxm_call *call, const vxm_gpu_module *module, c
     return (vxm_launch){.module = module,
                         .kernel = kernel,
                         .buffers = {call->in.memory, call->out[0].memory, call->table,
-                                    call->scratch, call->side[0].memory, call->side[1].memory},
+                                    call->scratch, call->operand[0].memory,
+                                    call->operand[1].memory},
                         .arguments = arguments,
                         .argument_bytes = argument_bytes};
 }

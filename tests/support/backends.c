@@ -4,12 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-backend backends[MOST_BACKENDS];
+backend backends[MAX_BACKENDS];
 size_t backend_count;
 
 static vxm_status add_backend(const char *device, const char *simd, vxm_error *error)
 {
-    if (backend_count == MOST_BACKENDS)
+    if (backend_count == MAX_BACKENDS)
         give_up("too many devices to test");
     backend *added = &backends[backend_count];
     *added = (backend){.name = simd ? simd : added->device,

@@ -5,7 +5,7 @@
 #include "support/common.h"
 #include "voxmill.h"
 
-enum { MOST_BACKENDS = 16 };
+enum { MAX_BACKENDS = 16 };
 
 typedef struct backend {
     char device[24];
@@ -16,7 +16,7 @@ typedef struct backend {
     vxm_context *context; /* with default options */
 } backend;
 
-extern backend backends[MOST_BACKENDS];
+extern backend backends[MAX_BACKENDS];
 extern size_t backend_count;
 
 /* A cmocka group's set-up and teardown. The devices are those of $VOXMILL_TEST_DEVICES, or else the

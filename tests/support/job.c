@@ -49,10 +49,10 @@ outcome job_run(const job *work, vxm_context *context)
 {
     outcome out = {0};
     vxm_pipeline *pipeline = NULL;
-    end ends[MOST_OPERANDS];
-    vxm_source *operands[MOST_OPERANDS] = {NULL};
+    end ends[MAX_OPERANDS];
+    vxm_source *operands[MAX_OPERANDS] = {NULL};
     out.status = vxm_pipeline_parse(work->pipeline, &pipeline, &out.error);
-    for (int i = 0; i < MOST_OPERANDS && out.status == VXM_OK; i++) {
+    for (int i = 0; i < MAX_OPERANDS && out.status == VXM_OK; i++) {
         const phrase name = phrase_of("image%d", i);
         if (!work->operands[i] || !strstr(work->pipeline, name.text))
             continue;
@@ -63,7 +63,7 @@ outcome job_run(const job *work, vxm_context *context)
     if (out.status == VXM_OK)
         run_bound(work, context, pipeline, &out);
     vxm_pipeline_free(pipeline);
-    for (int i = 0; i < MOST_OPERANDS; i++)
+    for (int i = 0; i < MAX_OPERANDS; i++)
         if (operands[i])
             end_close_source(&ends[i], operands[i], work->operands[i]);
     return out;

@@ -2,15 +2,15 @@
 #ifndef SUPPORT_JOB_H
 #define SUPPORT_JOB_H
 
-#include "support/ends.h"
+#include "support/endpoints.h"
 
-enum { MOST_OPERANDS = 6 };
+enum { MAX_OPERANDS = 6 };
 
 typedef struct job {
     const char *label; /* starts each failure's message */
     const char *pipeline;
     const image *input;
-    const image *operands[MOST_OPERANDS]; /* the pipeline calls them image0, image1, ... */
+    const image *operands[MAX_OPERANDS]; /* the pipeline calls them image0, image1, ... */
     layout input_layout, operand_layout, output_layout;
     int cuda_ordinal;
     int64_t failing_input_call, failing_operand_call, failing_output_call;

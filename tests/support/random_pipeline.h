@@ -4,16 +4,16 @@
 
 #include "support/job.h"
 
-enum { MOST_RANDOM_STEPS = MOST_OPERANDS };
+enum { MAX_RANDOM_STEPS = MAX_OPERANDS };
 
 typedef struct random_pipeline {
     phrase label; /* the seed, the text and the inputs */
     phrase text;
-    phrase steps[MOST_RANDOM_STEPS];
+    phrase steps[MAX_RANDOM_STEPS];
     int step_count;
     bool varies_by_backend; /* in its last bits, as bilateral may */
     image input;
-    image operands[MOST_RANDOM_STEPS]; /* by step; without data where a step has none */
+    image operands[MAX_RANDOM_STEPS]; /* by step; without data where a step has none */
 } random_pipeline;
 
 random_pipeline random_pipeline_create(int seed);

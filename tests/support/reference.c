@@ -13,7 +13,7 @@ step_call parse_call(char *text, const image *operand)
 {
     char *rest;
     step_call call = {.name = strtok_r(text, " ", &rest), .operand = operand};
-    for (char *token; call.count < MOST_ARGUMENTS && (token = strtok_r(NULL, " ", &rest));) {
+    for (char *token; call.count < MAX_ARGUMENTS && (token = strtok_r(NULL, " ", &rest));) {
         char *equals = strchr(token, '=');
         if (equals) {
             *equals = '\0';

@@ -5,7 +5,7 @@
 
 #include "support/reference_steps.h"
 
-enum { MOST_BINS = 1 << 24 };
+enum { MAX_BINS = 1 << 24 };
 
 const char *per_letters(const step_call *call)
 {
@@ -152,7 +152,7 @@ bool reference_measure(const char *step, const image *input, measurements *resul
         else
             take_stats(&call, &samples[g], &result->groups[g]);
     }
-    bool suits = bins <= MOST_BINS;
+    bool suits = bins <= MAX_BINS;
     for (int64_t g = 0; g < count; g++) {
         if (is_histogram && suits)
             suits = count_bins(&call, &samples[g], (int64_t)bins, &result->groups[g]);

@@ -6,13 +6,13 @@
 
 #define ACCURACY_RULE 1e-5
 
-enum { MOST_ARGUMENTS = 8 };
+enum { MAX_ARGUMENTS = 8 };
 
 typedef struct step_call {
     const char *name;
     const char *bare; /* NULL if there is none */
-    const char *keys[MOST_ARGUMENTS];
-    const char *values[MOST_ARGUMENTS];
+    const char *keys[MAX_ARGUMENTS];
+    const char *values[MAX_ARGUMENTS];
     int count;
     const image *operand;
 } step_call;

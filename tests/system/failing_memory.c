@@ -17,10 +17,10 @@
     type __wrap_##name(__VA_ARGS__); \
     type __wrap_##name(__VA_ARGS__)
 
-enum { MOST_HELD = 1 << 16 };
+enum { MAX_HELD = 1 << 16 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static uintptr_t held[MOST_HELD];
+static uintptr_t held[MAX_HELD];
 static int held_count;
 static atomic_int threads;
 
@@ -29,7 +29,7 @@ static void *hold(void *block)
     if (!block || !calls_may_fail())
         return block;
     pthread_mutex_lock(&lock);
-    if (held_count == MOST_HELD)
+    if (held_count == MAX_HELD)
         give_up("too many blocks are allocated");
     /* Disguised, so that LeakSanitizer can still say where a lost block came from. */
     held[held_count++] = ~(uintptr_t)block;

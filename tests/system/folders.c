@@ -13,7 +13,7 @@
 
 static phrase scratch;
 
-bool keeps_receipts(const char *folder)
+bool keeps_markers(const char *folder)
 {
     phrase trial = phrase_of("%s/voxmill-test-XXXXXX", folder);
     if (!mkdtemp(trial.text))
@@ -27,7 +27,7 @@ int enter_scratch_folder(void **state)
 {
     const char *temporary = getenv("TMPDIR");
     /* Many small files take a third of the time there. */
-    if (!temporary && keeps_receipts("/dev/shm"))
+    if (!temporary && keeps_markers("/dev/shm"))
         temporary = "/dev/shm";
     scratch = phrase_of("%s/voxmill-test-XXXXXX", temporary ? temporary : "/tmp");
     return mkdtemp(scratch.text) && chdir(scratch.text) == 0 ? 0 : -1;
@@ -106,9 +106,9 @@ void copy_tree(const char *from, const char *to)
     char *bytes = read_file(from, &size);
     write_file(to, bytes, size);
     free(bytes);
-    char receipt[256];
-    const ssize_t length = getxattr(from, "user.voxmill", receipt, sizeof receipt);
-    if ((length > 0 && setxattr(to, "user.voxmill", receipt, (size_t)length, 0) != 0) ||
+    char marker[256];
+    const ssize_t length = getxattr(from, "user.voxmill", marker, sizeof marker);
+    if ((length > 0 && setxattr(to, "user.voxmill", marker, (size_t)length, 0) != 0) ||
         utimensat(AT_FDCWD, to, (struct timespec[]){facts.st_atim, facts.st_mtim}, 0) != 0)
         give_up("cannot copy %s", from);
 }
@@ -126,7 +126,7 @@ static void list_entry(const char *path, void *user)
     listing *all = user;
     if (each_entry(path, list_entry, all))
         return;
-    if (all->count == MOST_FILES)
+    if (all->count == MAX_FILES)
         give_up("too many files beside %s", path);
     listed_file *file = &all->files[all->count++];
     snprintf(file->path, sizeof file->path, "%s", strchr(path, '/') + 1);

@@ -9,16 +9,16 @@ int enter_scratch_folder(void **state);
 int leave_scratch_folder(void **state);
 
 /* Whether the folder's file system has extended attributes. */
-bool keeps_receipts(const char *folder);
+bool keeps_markers(const char *folder);
 
 void write_file(const char *path, const void *bytes, size_t size);
 void write_text(const char *path, const char *text);
 /* Takes a file too, or nothing. */
 void remove_tree(const char *path);
-/* Files keep their times and their receipts. */
+/* Files keep their times and their markers. */
 void copy_tree(const char *from, const char *to);
 
-enum { MOST_FILES = 64 };
+enum { MAX_FILES = 64 };
 
 typedef struct listed_file {
     char path[160];
@@ -27,7 +27,7 @@ typedef struct listed_file {
 
 typedef struct listing {
     int count;
-    listed_file files[MOST_FILES];
+    listed_file files[MAX_FILES];
 } listing;
 
 /* The files below a folder, by their paths within it. The digest is of the bytes or, for HDF5,

@@ -7,7 +7,7 @@
 #include "io/hdf5/reading.h"
 #include "io/probe.h"
 
-enum { DEEPEST = 24, MOST_LISTED = 8 };
+enum { DEEPEST = 24, MAX_LISTED = 8 };
 
 /* Links may lead to one object by many paths, and round in circles. */
 typedef struct object {
@@ -238,7 +238,7 @@ void vxm_set_missing_message(vxm_error *error, const vxm_hdf5_input *input, cons
         VXM_HANDLE handle = H5Oopen(input->file, at.text, H5P_DEFAULT);
         if (handle >= 0)
             break;
-        const vxm_words why = vxm_hdf5_reason();
+        const vxm_string why = vxm_hdf5_reason();
         if (link.type == H5L_TYPE_HARD || strstr(why.text, "bad version") ||
             H5Oexists_by_name(input->file, at.text, H5P_DEFAULT) > 0) {
             vxm_set_message(
@@ -289,7 +289,7 @@ static vxm_status refuse_several(const search *self, bool scans, int count)
     vxm_text text = {0};
     vxm_hdf5_text example = {""};
     int listed = 0;
-    for (const object *image = self->images; image && listed < MOST_LISTED;
+    for (const object *image = self->images; image && listed < MAX_LISTED;
          image = image->next_image) {
         if (scans && !image->scan)
             continue;

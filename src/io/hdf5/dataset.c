@@ -45,8 +45,8 @@ static vxm_status read_through_library(const dataset_reader *from, const vxm_box
         H5Dread(from->dataset, from->type, in_memory, in_file, H5P_DEFAULT, data) < 0;
     /* The library fills in for a source that has gone. */
     if (failed || vxm_hdf5_failed_opens() != failed_opens)
-        VXM_TRY(vxm_origins_check(&from->reader.origins, error));
-    return failed ? VXM_FAIL_HDF5(error, from->name, "read") : vxm_mishap_or(VXM_OK, error);
+        VXM_TRY(vxm_input_stamps_check(&from->reader.input_stamps, error));
+    return failed ? VXM_FAIL_HDF5(error, from->name, "read") : vxm_deferred_error_or(VXM_OK, error);
 }
 
 /* The library fails on a frame past the end of a source, so a box that has one is read frame by
@@ -113,11 +113,11 @@ static vxm_status read_block(const dataset_reader *from, const vxm_box *box, cha
 }
 
 static vxm_status read_blocks(vxm_reader *reader, const vxm_box *box, void *data,
-                              const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+                              const int64_t *strides, const vxm_threads *threads, vxm_error *error)
 {
     const dataset_reader *from = (dataset_reader *)reader;
     const int ndim = reader->info.ndim;
-    vxm_blocks blocks =
+    vxm_block_walk blocks =
         vxm_cut_blocks(ndim, box->count, reader->chunk,
                        vxm_max(vxm_product(reader->chunk, ndim), BLOCK_BYTES / from->stored.bytes));
     vxm_buffer bounce = {0};
@@ -130,7 +130,7 @@ static vxm_status read_blocks(vxm_reader *reader, const vxm_box *box, void *data
             block.count[a] = blocks.count[a];
             to += blocks.first[a] * strides[a];
         }
-        status = crew && crew->cancel && atomic_load(crew->cancel)
+        status = threads && threads->cancel && atomic_load(threads->cancel)
                      ? VXM_FAIL_CANCELLED(error)
                      : read_block(from, &block, to, strides, &bounce, error);
     } while (status == VXM_OK && vxm_next_block(&blocks));
@@ -178,14 +178,15 @@ static vxm_status read_part(void *user, const vxm_chunk_part *part, vxm_error *e
 }
 
 static vxm_status read_chunks(vxm_reader *reader, const vxm_box *box, void *data,
-                              const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+                              const int64_t *strides, const vxm_threads *threads, vxm_error *error)
 {
-    return vxm_each_chunk(&((dataset_reader *)reader)->grid, box, data, strides, crew, read_part,
+    return vxm_each_chunk(&((dataset_reader *)reader)->grid, box, data, strides, threads, read_part,
                           reader, error);
 }
 
 static vxm_status refuse_to_read(vxm_reader *reader, const vxm_box *box, void *data,
-                                 const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+                                 const int64_t *strides, const vxm_threads *threads,
+                                 vxm_error *error)
 {
     return VXM_FAIL(error, VXM_ERROR_IO,
                     "%s: nothing was ever written to it: name another dataset, or use --missing "
@@ -253,7 +254,7 @@ static bool find_codecs(hid_t settings, vxm_chunk_grid *grid)
     unsigned options = 1;
     vxm_codecs *codecs = &grid->codecs;
     codecs->count = H5Pget_nfilters(settings);
-    if (codecs->count < 1 || codecs->count > VXM_MOST_CODECS ||
+    if (codecs->count < 1 || codecs->count > VXM_MAX_CODECS ||
         H5Pget_chunk(settings, VXM_MAX_AXES, chunk) < 0 ||
         H5Pget_chunk_opts(settings, &options) < 0 || options)
         return false;
@@ -273,7 +274,8 @@ static vxm_status open_block(const dataset_reader *made, haddr_t offset, vxm_rea
 {
     vxm_file file = {0};
     vxm_opened_file opened;
-    const vxm_block block = {"hdf5", made->reader.info, made->stored, (int64_t)offset, false};
+    const vxm_filter_block block = {"hdf5", made->reader.info, made->stored, (int64_t)offset,
+                                    false};
     VXM_TRY(vxm_direct_open(vxm_file_open(vxm_hdf5_file_name(made->dataset).text, &file, error),
                             &file, &block, &opened, error));
     opened.reader->is_bare = made->reader.is_bare;
@@ -338,8 +340,8 @@ static vxm_status choose_way_to_read(dataset_reader *made, bool as_stored, vxm_r
     if (made->has_short_source)
         H5Pget_fill_value(settings, made->type, made->fill);
     const int64_t block = vxm_product(made->reader.chunk, info->ndim) * made->stored.bytes;
-    made->reader.lane_bytes =
-        vxm_size_add(BLOCK_BYTES + block, vxm_max(made->reader.lane_bytes, 2 * block));
+    made->reader.thread_bytes =
+        vxm_size_add(BLOCK_BYTES + block, vxm_max(made->reader.thread_bytes, 2 * block));
     return VXM_OK;
 }
 

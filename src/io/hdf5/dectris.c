@@ -149,7 +149,7 @@ static vxm_status place_frames(const master *self, int64_t *frames, int64_t *cou
 /* Makes `*reader`, which has the frames that are there, one of all `count`. */
 static vxm_status fill_gaps(const master *self, int64_t count, vxm_reader **reader)
 {
-    if (count > VXM_MOST_SCAN_FRAMES)
+    if (count > VXM_MAX_SCAN_FRAMES)
         return VXM_FAIL(self->error, VXM_ERROR_IO,
                         "%s: has more than 2^24 frames, of which some are missing: name each block "
                         "after :: to read it",
@@ -168,7 +168,7 @@ static vxm_status warn_if_short(const master *self, int64_t count)
     const int64_t planned = planned_frames(self);
     if (last->frames && last->frames == last->declared && count >= planned)
         return VXM_OK;
-    vxm_words total = {""};
+    vxm_string total = {""};
     if (planned > count)
         snprintf(total.text, sizeof total.text, " of its %lld", (long long)planned);
     return vxm_strings_add(self->input->warnings, self->error,

@@ -38,7 +38,7 @@ bool vxm_hdf5_copy(hid_t from, const char *path, hid_t to, const char *new_path,
     copy_cancel = cancel;
     const bool done = H5Ocopy(from, path, to, new_path, H5P_DEFAULT, H5P_DEFAULT) >= 0;
     is_copying = false;
-    return done && vxm_mishap_or(VXM_OK, NULL) == VXM_OK;
+    return done && vxm_deferred_error_or(VXM_OK, NULL) == VXM_OK;
 }
 
 static herr_t refuse(const char *why)
@@ -54,7 +54,7 @@ static bool record(driven_file *self, vxm_status status, const vxm_error *error)
     if (status == VXM_OK)
         return true;
     self->has_failed |= self->is_writable;
-    vxm_note_mishap(status, error);
+    vxm_defer_error(status, error);
     return false;
 }
 

@@ -1,6 +1,6 @@
 /* The way from libhdf5 to a file. The library's own reads zeros past the end of a file that has
  * shrunk, and after a failed write it can neither close the file nor end the process without a
- * crash. Here each failure is noted as a mishap. */
+ * crash. Here each failure is noted as a deferred error. */
 #ifndef VXM_IO_HDF5_DRIVER_H
 #define VXM_IO_HDF5_DRIVER_H
 

@@ -8,10 +8,10 @@
 #include "io/units.h"
 
 /* Imaris writes a text as a list of single characters. */
-static vxm_words get_text(hid_t group, const char *name)
+static vxm_string get_text(hid_t group, const char *name)
 {
     enum { LONGEST = 40 };
-    vxm_words joined = {""};
+    vxm_string joined = {""};
     for (int i = 0; i < LONGEST; i++) {
         const size_t length = strlen(joined.text);
         snprintf(joined.text + length, sizeof joined.text - length, "%.*s", LONGEST,
@@ -23,7 +23,7 @@ static vxm_words get_text(hid_t group, const char *name)
 /* The attribute whose name is `stem` and then `last`; NaN if it is no number. */
 static double get_number(hid_t group, const char *stem, int last)
 {
-    vxm_words name;
+    vxm_string name;
     snprintf(name.text, sizeof name.text, "%s%c", stem, last);
     double number;
     return vxm_parse_number(get_text(group, name.text).text, &number) ||
@@ -47,7 +47,7 @@ vxm_status vxm_imaris_crop(const vxm_hdf5_input *input, const char *path, vxm_re
     const bool states_size = H5Aexists(group, "ImageSizeX") > 0;
     if (!states_size && (about < 0 || !strstr(path, "/ResolutionLevel 0/")))
         return VXM_OK;
-    const vxm_words unit = get_text(about, "Unit");
+    const vxm_string unit = get_text(about, "Unit");
     /* Some writers add an element_size_um, but with x first, so it does not count. */
     memset(info->spacing, 0, sizeof info->spacing);
     *info->unit = '\0';

@@ -54,7 +54,7 @@ void vxm_hdf5_leave(const vxm_hdf5_turn *turn)
 {
     /* After a failed read the library may lose a block, and then prints "infinite loop" at exit. */
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    if (vxm_mishap_or(VXM_OK, NULL) != VXM_OK)
+    if (vxm_deferred_error_or(VXM_OK, NULL) != VXM_OK)
         pthread_once(&once, hush_at_exit);
     /* A thread that ends with failures on its stack makes the library complain at exit. */
     H5Eclear2(H5E_DEFAULT);
@@ -75,20 +75,20 @@ void vxm_hdf5_release(const hid_t *handle)
 static herr_t keep_innermost(unsigned depth, const H5E_error2_t *failure, void *words)
 {
     if (depth == 0 && failure->desc)
-        snprintf(((vxm_words *)words)->text, sizeof(vxm_words), "%s", failure->desc);
+        snprintf(((vxm_string *)words)->text, sizeof(vxm_string), "%s", failure->desc);
     return 0;
 }
 
-vxm_words vxm_hdf5_reason(void)
+vxm_string vxm_hdf5_reason(void)
 {
-    vxm_words why = {"no reason given"};
+    vxm_string why = {"no reason given"};
     H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, &why);
     return why;
 }
 
 void vxm_set_hdf5_message(vxm_error *error, const char *name, const char *doing)
 {
-    const vxm_words why = vxm_hdf5_reason();
+    const vxm_string why = vxm_hdf5_reason();
     if (strstr(why.text, "truncated file"))
         (void)VXM_FAIL_TRUNCATED(error, name);
     else if (strstr(why.text, "already open"))

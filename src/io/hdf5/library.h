@@ -7,7 +7,7 @@
 #define H5_USE_110_API
 #include <hdf5.h>
 
-#include "base/mishap.h"
+#include "base/deferred_error.h"
 #include "io/direct.h"
 
 typedef struct vxm_hdf5_turn {
@@ -28,12 +28,14 @@ void vxm_hdf5_release(const hid_t *handle);
 #define VXM_HANDLE __attribute__((cleanup(vxm_hdf5_release))) const hid_t
 
 /* The library's own words for its last failure. */
-vxm_words vxm_hdf5_reason(void);
-/* Words the library's last failure, or the mishap behind it. `doing` is a verb, such as "read". */
+vxm_string vxm_hdf5_reason(void);
+/* Words the library's last failure, or the deferred error behind it. `doing` is a verb, such as
+ * "read". */
 void vxm_set_hdf5_message(vxm_error *error, const char *name, const char *doing);
-#define VXM_FAIL_HDF5(error, name, doing)      \
-    (vxm_set_hdf5_message(error, name, doing), \
-     vxm_mishap_or(VXM_ERROR_IO, error) == VXM_ERROR_MEMORY ? VXM_ERROR_MEMORY : VXM_ERROR_IO)
+#define VXM_FAIL_HDF5(error, name, doing)                                              \
+    (vxm_set_hdf5_message(error, name, doing),                                         \
+     vxm_deferred_error_or(VXM_ERROR_IO, error) == VXM_ERROR_MEMORY ? VXM_ERROR_MEMORY \
+                                                                    : VXM_ERROR_IO)
 #define VXM_FAIL_IN_USE(error, name)                                                    \
     VXM_FAIL(error, VXM_ERROR_IO,                                                       \
              "%s: a program has it open, or died while writing it: close it there, or " \

@@ -5,7 +5,7 @@
 #include <sys/file.h>
 #include <time.h>
 
-#include "base/mishap.h"
+#include "base/deferred_error.h"
 #include "io/probe.h"
 
 /* A second lock, far beyond the file's end, tells a job that is adding its output from a viewer. */
@@ -44,7 +44,7 @@ vxm_status vxm_hdf5_open_locked(const char *name, double seconds, const atomic_b
         if (locked && vxm_stat(name, &named) == 0 && file->id.inode == named.st_ino)
             return VXM_OK;
         vxm_file_close(file);
-        VXM_TRY(vxm_mishap_or(VXM_OK, error));
+        VXM_TRY(vxm_deferred_error_or(VXM_OK, error));
         if (cancel && atomic_load(cancel))
             return VXM_FAIL_CANCELLED(error);
         if (vxm_now() > end)

@@ -31,7 +31,7 @@ hid_t vxm_hdf5_make_dataset(hid_t file, const char *path, hid_t type, int ndim,
     if (dataset >= 0 && vxm_hdf5_set_text(dataset, "voxmill_version", VXM_VERSION) &&
         vxm_hdf5_set_text(dataset, "voxmill_pipeline", request->pipeline) &&
         (!vxm_is_identified(&request->resumption) ||
-         vxm_hdf5_set_text(dataset, VXM_HDF5_RECEIPT, vxm_job_record(&request->resumption).text)))
+         vxm_hdf5_set_text(dataset, VXM_HDF5_MARKER, vxm_job_record(&request->resumption).text)))
         return dataset;
     vxm_hdf5_release(&dataset);
     return H5I_INVALID_HID;

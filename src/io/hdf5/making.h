@@ -4,7 +4,7 @@
 
 #include "io/hdf5/library.h"
 
-#define VXM_HDF5_RECEIPT "voxmill_job"
+#define VXM_HDF5_MARKER "voxmill_job"
 
 /* The library does not recover from a write that fails, so this is asked before each large one.
  * `bytes` are to be added to the file. */

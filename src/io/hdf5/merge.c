@@ -32,7 +32,7 @@ static bool is_hdf5(const char *path)
     /* Taking it for another kind of file would replace all that it holds. */
     vxm_error why;
     if (answer < 0)
-        vxm_note_mishap(VXM_FAIL_HDF5(&why, path, "read"), &why);
+        vxm_defer_error(VXM_FAIL_HDF5(&why, path, "read"), &why);
     return answer > 0;
 }
 
@@ -145,12 +145,12 @@ vxm_status vxm_hdf5_check_paths(const vxm_file_request *request, const vxm_outpu
     return status;
 }
 
-static vxm_hdf5_text find_receipt(const char *name, const char *path)
+static vxm_hdf5_text find_marker(const char *name, const char *path)
 {
     VXM_HDF5_TURN;
     VXM_HANDLE file = vxm_hdf5_file(name, H5F_ACC_RDONLY, false);
     VXM_HANDLE dataset = file < 0 ? file : H5Dopen2(file, path, H5P_DEFAULT);
-    return vxm_hdf5_get_text(dataset, VXM_HDF5_RECEIPT, 0);
+    return vxm_hdf5_get_text(dataset, VXM_HDF5_MARKER, 0);
 }
 
 vxm_status vxm_hdf5_is_finished(const vxm_file_request *request, const char *path, bool *finished,
@@ -159,8 +159,8 @@ vxm_status vxm_hdf5_is_finished(const vxm_file_request *request, const char *pat
     *finished = false;
     if (!is_hdf5(request->name))
         return VXM_OK;
-    VXM_TRY(vxm_judge_receipt(find_receipt(request->name, path).text, request->name,
-                              &request->resumption, request->overwrite, finished, error));
+    VXM_TRY(vxm_judge_marker(find_marker(request->name, path).text, request->name,
+                             &request->resumption, request->overwrite, finished, error));
     if (!*finished)
         return VXM_OK;
     vxm_path target;
@@ -306,12 +306,12 @@ static vxm_status copy_datasets(const char *from, const char *to, const char *na
     bool done = file >= 0;
     for (size_t p = 0; p < paths->count && done; p++) {
         read_ahead(staged, file, paths->items[p]);
-        done = vxm_mishap_or(VXM_OK, NULL) == VXM_OK && remove_older(file, paths->items[p]);
+        done = vxm_deferred_error_or(VXM_OK, NULL) == VXM_OK && remove_older(file, paths->items[p]);
     }
     for (size_t p = 0; p < paths->count && done; p++) {
         const char *path = paths->items[p];
         read_ahead(staged, file, path);
-        done = vxm_mishap_or(VXM_OK, NULL) == VXM_OK &&
+        done = vxm_deferred_error_or(VXM_OK, NULL) == VXM_OK &&
                copy_group(staged, file, vxm_hdf5_parent(path).text) &&
                vxm_hdf5_copy(staged, path, file, path, cancel);
     }
@@ -339,7 +339,7 @@ static vxm_status inspect(addition *added, const vxm_file_request *request, vxm_
     VXM_HANDLE older = vxm_hdf5_file(request->name, H5F_ACC_RDONLY, false);
     added->bytes = (int64_t)bytes;
     added->replaces_all = holds_nothing_else(older, staged);
-    return vxm_mishap_or(VXM_OK, error);
+    return vxm_deferred_error_or(VXM_OK, error);
 }
 
 /* The lock does not stop a program that has turned locking off, nor any on a file system without
@@ -385,7 +385,7 @@ static vxm_status add_to_copy(const vxm_file *older, const addition *added,
     if (status == VXM_OK)
         status = vxm_file_finish(&file, error);
     if (status == VXM_OK)
-        status = vxm_mishap_or(
+        status = vxm_deferred_error_or(
             copy_datasets(added->staged, copy.path, older->name, &added->paths, cancel, error),
             error);
     if (status == VXM_OK)

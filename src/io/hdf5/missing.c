@@ -93,7 +93,7 @@ static bool is_used(const vxm_hdf5_input *input, const vxm_frame_map *frames, in
 }
 
 /* Raises `end` past the last index along `axis` at which the block differs from `blank`. */
-static void find_last_written(const vxm_blocks *block, int axis, const char *voxels,
+static void find_last_written(const vxm_block_walk *block, int axis, const char *voxels,
                               const char *blank, size_t item, int64_t *end)
 {
     int64_t index[VXM_MAX_AXES] = {0};
@@ -108,7 +108,7 @@ static bool is_searchable(const vxm_reader *reader)
 {
     const int64_t item = (int64_t)vxm_type_size(reader->info.type);
     return vxm_product(reader->chunk, reader->info.ndim) * item <= MAX_SEARCHED_CHUNK &&
-           reader->lane_bytes <= 4 * MAX_SEARCHED_CHUNK;
+           reader->thread_bytes <= 4 * MAX_SEARCHED_CHUNK;
 }
 
 /* The length of `part` along `axis`, without the indices at its end that are all `blank`. */
@@ -117,8 +117,9 @@ static vxm_status find_written_length(vxm_reader *reader, const vxm_box *part, i
 {
     const int ndim = reader->info.ndim;
     const int64_t item = (int64_t)vxm_type_size(reader->info.type);
-    vxm_blocks blocks = vxm_cut_blocks(ndim, part->count, reader->chunk,
-                                       vxm_max(vxm_product(reader->chunk, ndim), VXM_MIB / item));
+    vxm_block_walk blocks =
+        vxm_cut_blocks(ndim, part->count, reader->chunk,
+                       vxm_max(vxm_product(reader->chunk, ndim), VXM_MIB / item));
     char *voxels = malloc((size_t)(vxm_product(blocks.shape, ndim) * item));
     vxm_status status = voxels ? VXM_OK : VXM_FAIL_MEMORY(error);
     *length = 0;
@@ -233,7 +234,7 @@ static vxm_status refuse(const vxm_hdf5_input *input, const char *path, const vx
     int64_t frame = 0;
     for (int i = 0; i < frames->rank; i++)
         frame = frame * frames->shape[frames->axes[i]] + corner[frames->axes[i]];
-    vxm_words what = {"no frame is whole"};
+    vxm_string what = {"no frame is whole"};
     if (later_frames_exist)
         snprintf(what.text, sizeof what.text,
                  "frame %lld of %lld is missing, but not all later ones", (long long)frame,
@@ -259,7 +260,7 @@ static vxm_status warn_if_short(const vxm_hdf5_input *input, const char *path,
     planned = vxm_max(planned, frames->planned);
     if (kept == planned && !(frames->cause && frames->is_complete))
         return VXM_OK;
-    vxm_words total = {""};
+    vxm_string total = {""};
     if (planned > kept)
         snprintf(total.text, sizeof total.text, " of its %lld", (long long)planned);
     return vxm_strings_add(input->warnings, error,

@@ -9,7 +9,7 @@
 #include "io/units.h"
 
 /* "zyx", "theta:y:x" or a list of names. False unless there is one for each axis. */
-static bool read_names(hid_t object, const char *attribute, int ndim, vxm_words *names)
+static bool read_names(hid_t object, const char *attribute, int ndim, vxm_string *names)
 {
     vxm_hdf5_text first = vxm_hdf5_get_text(object, attribute, 0);
     const bool are_letters =
@@ -30,7 +30,7 @@ static bool read_names(hid_t object, const char *attribute, int ndim, vxm_words 
 }
 
 /* ilastik's and VIGRA's: JSON, of which only the keys matter. */
-static bool read_axis_tags(hid_t dataset, int ndim, vxm_words *names)
+static bool read_axis_tags(hid_t dataset, int ndim, vxm_string *names)
 {
     const vxm_hdf5_text tags = vxm_hdf5_get_text(dataset, "axistags", 0);
     int found = 0;
@@ -86,7 +86,7 @@ void vxm_hdf5_read_axes(const vxm_hdf5_input *input, const char *path, hid_t dat
     VXM_HANDLE group = H5Gopen2(input->file, vxm_hdf5_parent(path).text, H5P_DEFAULT);
     const int ndim = info->ndim;
     const bool is_signal = vxm_hdf5_is_signal(input->file, path);
-    vxm_words words[VXM_MAX_AXES] = {{""}};
+    vxm_string words[VXM_MAX_AXES] = {{""}};
     const char *const names[] = {words[0].text, words[1].text, words[2].text,
                                  words[3].text, words[4].text, words[5].text};
     if (ndim == 3 &&
@@ -133,7 +133,7 @@ vxm_status vxm_hdf5_read_angles(hid_t file, const char *path, int64_t count, dou
     int64_t shape[VXM_MAX_AXES];
     if (vxm_hdf5_shape(dataset, shape) != 1 || *shape != count)
         return VXM_OK;
-    if (count > VXM_MOST_SCAN_FRAMES)
+    if (count > VXM_MAX_SCAN_FRAMES)
         return VXM_FAIL(error, VXM_ERROR_IO,
                         "%s: %s has %lld angles, but a scan has at most 2^24 frames: split it, or "
                         "remove the angles",

@@ -12,7 +12,7 @@
 vxm_status vxm_hdf5_check_paths(const vxm_file_request *request, const vxm_output_request *output,
                                 const vxm_strings *paths, size_t own, int64_t bytes,
                                 vxm_error *error);
-/* Judges the receipt of the dataset at `path`, which holds its own since files are shared. */
+/* Judges the marker of the dataset at `path`, which holds its own since files are shared. */
 vxm_status vxm_hdf5_is_finished(const vxm_file_request *request, const char *path, bool *finished,
                                 vxm_error *error);
 vxm_status vxm_hdf5_publish(vxm_partial_file *partial, const vxm_file_request *request,

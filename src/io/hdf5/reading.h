@@ -6,7 +6,7 @@
 #include "io/hdf5/frame_map.h"
 
 /* A scan's keys and angles are held in memory, and a tiny file can claim any number of them. */
-enum { VXM_MOST_SCAN_FRAMES = 1 << 24 };
+enum { VXM_MAX_SCAN_FRAMES = 1 << 24 };
 
 /* NXtomo's image_key, and what its image_key_control adds. */
 enum { VXM_ALIGNMENT = -1, VXM_PROJECTION, VXM_FLAT, VXM_DARK, VXM_INVALID };

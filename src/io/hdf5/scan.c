@@ -173,7 +173,7 @@ static vxm_status read_keys(const vxm_hdf5_input *input, const char *path, int *
     if (dataset < 0)
         return vxm_set_missing_message(error, input, path), VXM_ERROR_IO;
     *count = vxm_hdf5_shape(dataset, shape) == 1 ? *shape : 0;
-    if (*count > VXM_MOST_SCAN_FRAMES)
+    if (*count > VXM_MAX_SCAN_FRAMES)
         return VXM_FAIL(error, VXM_ERROR_IO,
                         "%s: %s has %lld keys, but a scan has at most 2^24 frames: name the "
                         "dataset after :: to read it unsorted",

@@ -50,7 +50,7 @@ H5Z_filter_t vxm_filter_of_codec(vxm_codec codec)
 static vxm_status check_filters(hid_t settings, const char *name, vxm_error *error)
 {
     for (int i = 0; i < H5Pget_nfilters(settings); i++) {
-        vxm_words own = {""};
+        vxm_string own = {""};
         const H5Z_filter_t filter = H5Pget_filter2(settings, (unsigned)i, NULL, NULL, NULL,
                                                    sizeof own.text, own.text, NULL);
         if (H5Zfilter_avail(filter) > 0)
@@ -361,7 +361,7 @@ static vxm_status inspect(inspection *self, hid_t dataset, vxm_frame_map *frames
     int64_t chunk_bytes = ndim > 0 ? (int64_t)H5Tget_size(type) : 0;
     for (int a = 0; a < ndim; a++)
         chunk_bytes = vxm_size_mul(chunk_bytes, (int64_t)chunk[a]);
-    reader->lane_bytes = vxm_max(reader->lane_bytes, vxm_size_mul(chunk_bytes, 2));
+    reader->thread_bytes = vxm_max(reader->thread_bytes, vxm_size_mul(chunk_bytes, 2));
     for (int back = 1; back <= ndim && back <= reader->info.ndim; back++)
         reader->chunk[reader->info.ndim - back] =
             vxm_min((int64_t)chunk[ndim - back], reader->info.shape[reader->info.ndim - back]);

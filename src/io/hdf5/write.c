@@ -190,10 +190,10 @@ static vxm_status store_chunk(vxm_chunk_writer *chunks, const int64_t *index,
     VXM_TRY(vxm_hdf5_check_room(&to->file, bytes->size, error));
     if (H5Dwrite_chunk(to->dataset, H5P_DEFAULT, 0, corner, (size_t)bytes->size, bytes->data) < 0)
         return VXM_FAIL_HDF5(error, to->file.name, "write");
-    return vxm_mishap_or(VXM_OK, error);
+    return vxm_deferred_error_or(VXM_OK, error);
 }
 
-static vxm_status commit(vxm_writer *writer, const vxm_crew *crew, vxm_error *error)
+static vxm_status commit(vxm_writer *writer, const vxm_threads *threads, vxm_error *error)
 {
     VXM_HDF5_TURN;
     chunk_writer *to = (chunk_writer *)writer;
@@ -280,7 +280,7 @@ static vxm_status create_hdf5(vxm_file *file, const vxm_file_request *request,
                                     .request = request,
                                     .grid.codecs = codecs,
                                     .store = store_chunk,
-                                    .spool_folder = request->folder};
+                                    .temporary_file_folder = request->folder};
     to->file = *file;
     status = begin_chunks(to, request, error);
     if (status == VXM_OK)

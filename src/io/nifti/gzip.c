@@ -8,7 +8,7 @@
 
 #define BLOCK_BYTES (256 * VXM_KIB)
 
-enum { BLOCKS_A_LANE = 4 };
+enum { BLOCKS_PER_THREAD = 4 };
 
 typedef struct block {
     vxm_buffer packed;
@@ -17,13 +17,13 @@ typedef struct block {
 } block;
 
 typedef struct round_of_blocks {
-    const vxm_file *spool;
+    const vxm_file *temporary_file;
     int64_t first, bytes;
     int level;
     block *blocks;
 } round_of_blocks;
 
-static vxm_status deflate_block(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status deflate_block(void *user, int64_t task, int thread, vxm_error *error)
 {
     const round_of_blocks *job = user;
     block *made = &job->blocks[task];
@@ -35,8 +35,9 @@ static vxm_status deflate_block(void *user, int64_t task, int lane, vxm_error *e
                        .avail_in = (uInt)made->bytes,
                        .next_out = (Bytef *)made->packed.data,
                        .avail_out = (uInt)made->packed.size};
-    vxm_status status = plain ? vxm_file_read(job->spool, plain, made->bytes, offset, error)
-                              : VXM_FAIL_MEMORY(error);
+    vxm_status status = plain
+                            ? vxm_file_read(job->temporary_file, plain, made->bytes, offset, error)
+                            : VXM_FAIL_MEMORY(error);
     if (status == VXM_OK &&
         deflateInit2(&stream, job->level, Z_DEFLATED, -MAX_WBITS, 8, Z_DEFAULT_STRATEGY) != Z_OK)
         status = VXM_FAIL_MEMORY(error);
@@ -50,12 +51,12 @@ static vxm_status deflate_block(void *user, int64_t task, int lane, vxm_error *e
     return status;
 }
 
-vxm_status vxm_gzip_file(const vxm_file *spool, int64_t bytes, const vxm_file *file, int level,
-                         const vxm_crew *crew, vxm_error *error)
+vxm_status vxm_gzip_file(const vxm_file *temporary_file, int64_t bytes, const vxm_file *file,
+                         int level, const vxm_threads *threads, vxm_error *error)
 {
     static const unsigned char header[] = {0x1f, 0x8b, Z_DEFLATED, 0, 0, 0, 0, 0, 0, 3};
-    const int64_t most = BLOCKS_A_LANE * vxm_max(1, crew ? crew->lanes : 1);
-    round_of_blocks job = {spool, 0, bytes, level, calloc((size_t)most, sizeof(block))};
+    const int64_t most = BLOCKS_PER_THREAD * vxm_max(1, threads ? threads->count : 1);
+    round_of_blocks job = {temporary_file, 0, bytes, level, calloc((size_t)most, sizeof(block))};
     if (!job.blocks)
         return VXM_FAIL_MEMORY(error);
     vxm_status status = vxm_file_write(file, header, sizeof header, 0, error);
@@ -63,7 +64,7 @@ vxm_status vxm_gzip_file(const vxm_file *spool, int64_t bytes, const vxm_file *f
     uLong crc = 0;
     for (; job.first < bytes && status == VXM_OK; job.first += most * BLOCK_BYTES) {
         const int64_t count = vxm_min(most, vxm_ceil_div(bytes - job.first, BLOCK_BYTES));
-        status = vxm_parallel(crew, count, deflate_block, &job, error);
+        status = vxm_parallel(threads, count, deflate_block, &job, error);
         for (const block *next = job.blocks; next < job.blocks + count && status == VXM_OK;
              next++) {
             status = vxm_file_write(file, next->packed.data, next->packed.size, written, error);

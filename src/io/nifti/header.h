@@ -45,8 +45,8 @@ typedef struct vxm_nifti_word {
 extern const vxm_nifti_word vxm_nifti_types[], vxm_nifti_units[];
 
 vxm_open_fn vxm_nifti_open;
-/* Compresses the spool into the file, on several threads, as one gzip stream. */
-vxm_status vxm_gzip_file(const vxm_file *spool, int64_t bytes, const vxm_file *file, int level,
-                         const vxm_crew *crew, vxm_error *error);
+/* Compresses the temporary file into the file, on several threads, as one gzip stream. */
+vxm_status vxm_gzip_file(const vxm_file *temporary_file, int64_t bytes, const vxm_file *file,
+                         int level, const vxm_threads *threads, vxm_error *error);
 
 #endif

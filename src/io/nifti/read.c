@@ -78,7 +78,8 @@ static double spacing_of(const nifti_2_header *header, int dimension)
     return time ? size * vxm_seconds_in(name_of(vxm_nifti_units, time)) : size != 1 ? size : 0;
 }
 
-static vxm_status describe(const nifti *found, const char *name, vxm_block *block, vxm_error *error)
+static vxm_status describe(const nifti *found, const char *name, vxm_filter_block *block,
+                           vxm_error *error)
 {
     const nifti_2_header *header = &found->header;
     vxm_image_info *info = &block->info;
@@ -190,7 +191,7 @@ vxm_status vxm_nifti_open(vxm_file *file, const char *part, vxm_strings *warning
                           vxm_opened_file *opened, vxm_error *error)
 {
     nifti found = {.swapped = false};
-    vxm_block block = {.format = "nifti"};
+    vxm_filter_block block = {.format = "nifti"};
     vxm_status status = read_header(file, &found, error);
     if (status == VXM_OK)
         status = describe(&found, file->name, &block, error);

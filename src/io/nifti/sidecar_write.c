@@ -55,8 +55,8 @@ vxm_status vxm_sidecar_check(const vxm_file_request *request, const vxm_output_r
 vxm_status vxm_sidecar_is_finished(const vxm_file_request *request, bool *finished,
                                    vxm_error *error)
 {
-    VXM_TRY(vxm_judge_receipt(vxm_find_receipt(request->name).text, request->name,
-                              &request->resumption, request->overwrite, finished, error));
+    VXM_TRY(vxm_judge_marker(vxm_find_marker(request->name).text, request->name,
+                             &request->resumption, request->overwrite, finished, error));
     if (!*finished || !request->metadata->sidecar)
         return VXM_OK;
     char *name = vxm_sidecar_name(request->name);
@@ -66,7 +66,7 @@ vxm_status vxm_sidecar_is_finished(const vxm_file_request *request, bool *finish
     struct stat facts;
     *finished = vxm_stat(name, &facts) == 0 && facts.st_size > 0;
     free(name);
-    return vxm_mishap_or(VXM_OK, error);
+    return vxm_deferred_error_or(VXM_OK, error);
 }
 
 static vxm_status stage_sidecar(const char *name, const vxm_file_request *request,
@@ -92,7 +92,7 @@ static vxm_status stage_sidecar(const char *name, const vxm_file_request *reques
 
 static vxm_status set_aside(const char *name, bool *moved, vxm_error *error)
 {
-    VXM_TRY(vxm_mishap_or(
+    VXM_TRY(vxm_deferred_error_or(
         vxm_check_replaceable(name, &(vxm_output_request){.overwrite = true}, error), error));
     *moved = rename(name, vxm_aside_of(name).text) == 0;
     return *moved || errno == ENOENT ? VXM_OK : VXM_FAIL_WRITE(error, errno, name);

@@ -114,7 +114,7 @@ static vxm_status choose_version(const vxm_file_request *request, bool *second, 
     return VXM_FAIL(
         error, VXM_ERROR_ARGUMENT,
         "%s: NIfTI-1 holds at most 32767 voxels along an axis, not %s: use --format-version 2",
-        request->name, vxm_shape_words(&request->info).text);
+        request->name, vxm_shape_string(&request->info).text);
 }
 
 /* All that comes before the voxels: the header, and the pipeline as a comment. */
@@ -160,12 +160,13 @@ static vxm_status choose_level(const vxm_file_request *request, int *level, vxm_
                     request->compress, packed ? ".nii" : ".nii.gz");
 }
 
-static vxm_status pack(vxm_direct_writer *to, const vxm_crew *crew, vxm_error *error)
+static vxm_status pack(vxm_direct_writer *to, const vxm_threads *threads, vxm_error *error)
 {
     int level;
     VXM_TRY(choose_level(to->request, &level, error));
-    return vxm_gzip_file(&to->spool, to->layout.offset + vxm_image_bytes(&to->request->info),
-                         &to->file, level, crew, error);
+    return vxm_gzip_file(&to->temporary_file,
+                         to->layout.offset + vxm_image_bytes(&to->request->info), &to->file, level,
+                         threads, error);
 }
 
 static vxm_status create_nifti(vxm_file *file, const vxm_file_request *request,

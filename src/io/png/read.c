@@ -182,12 +182,12 @@ static vxm_status decode(png_reader *from, const png_read *job, vxm_error *error
 }
 
 static vxm_status read_box(vxm_reader *reader, const vxm_box *box, void *data,
-                           const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+                           const int64_t *strides, const vxm_threads *threads, vxm_error *error)
 {
     png_reader *from = (png_reader *)reader;
     pthread_mutex_lock(&from->lock);
     const vxm_status status =
-        decode(from, &(png_read){box, data, strides, crew ? crew->cancel : NULL}, error);
+        decode(from, &(png_read){box, data, strides, threads ? threads->cancel : NULL}, error);
     pthread_mutex_unlock(&from->lock);
     return status;
 }
@@ -289,7 +289,7 @@ static vxm_status describe(png_reader *from, vxm_error *error)
     memcpy(reader->chunk, reader->info.shape, sizeof reader->chunk);
     reader->compressed = true;
     reader->resumes = png_get_interlace_type(from->png, from->about) == PNG_INTERLACE_NONE;
-    reader->lane_bytes = 4 * (int64_t)png_get_rowbytes(from->png, from->about) + 64 * VXM_KIB;
+    reader->thread_bytes = 4 * (int64_t)png_get_rowbytes(from->png, from->about) + 64 * VXM_KIB;
     return VXM_OK;
 }
 

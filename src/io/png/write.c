@@ -1,4 +1,4 @@
-/* A frame is gathered in a spool, and encoded from the top once it is whole. */
+/* A frame is gathered in a temporary file, and encoded from the top once it is whole. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -58,8 +58,8 @@ static void add_metadata(const encoder *self, const vxm_file_request *request)
                  height = y < 0 ? 0 : info->spacing[y] * metres;
     if (!(width > 0 && height > 0))
         return;
-    png_set_sCAL_s(self->png, self->about, PNG_SCALE_METER, vxm_number_words(width).text,
-                   vxm_number_words(height).text);
+    png_set_sCAL_s(self->png, self->about, PNG_SCALE_METER, vxm_number_string(width).text,
+                   vxm_number_string(height).text);
     if (1 / fmin(width, height) < PNG_UINT_31_MAX && fmax(width, height) < 0.01)
         png_set_pHYs(self->png, self->about, (png_uint_32)lround(1 / width),
                      (png_uint_32)lround(1 / height), PNG_RESOLUTION_METER);
@@ -119,9 +119,10 @@ static void write_frame(encoder *self, const vxm_direct_writer *to, const atomic
         png_set_swap(self->png);
     for (int64_t y = 0; y < height; y++) {
         check(self->png, &self->channel,
-              cancel && atomic_load(cancel) ? VXM_FAIL_CANCELLED(&self->channel.why)
-                                            : vxm_file_read(&to->spool, self->row, row_bytes,
-                                                            y * row_bytes, &self->channel.why));
+              cancel && atomic_load(cancel)
+                  ? VXM_FAIL_CANCELLED(&self->channel.why)
+                  : vxm_file_read(&to->temporary_file, self->row, row_bytes, y * row_bytes,
+                                  &self->channel.why));
         png_write_row(self->png, self->row);
     }
     png_write_end(self->png, NULL);
@@ -136,7 +137,7 @@ static vxm_status try_to_write(encoder *self, const vxm_direct_writer *to,
     return VXM_OK;
 }
 
-static vxm_status encode(vxm_direct_writer *to, const vxm_crew *crew, vxm_error *error)
+static vxm_status encode(vxm_direct_writer *to, const vxm_threads *threads, vxm_error *error)
 {
     const vxm_image_info *info = &to->request->info;
     const vxm_compression *chosen;
@@ -149,7 +150,7 @@ static vxm_status encode(vxm_direct_writer *to, const vxm_crew *crew, vxm_error 
     self.row = malloc((size_t)(vxm_image_bytes(info) / height_of(info)));
     self.pipeline = vxm_valid_utf8(to->request->pipeline);
     const vxm_status status = self.about && self.row && self.pipeline
-                                  ? try_to_write(&self, to, crew ? crew->cancel : NULL, error)
+                                  ? try_to_write(&self, to, threads ? threads->cancel : NULL, error)
                                   : VXM_FAIL_MEMORY(error);
     png_destroy_write_struct(&self.png, &self.about);
     free(self.row);
@@ -175,14 +176,14 @@ static vxm_status check_image(const vxm_image_info *info, const char *name, vxm_
             return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                             "%s: a PNG holds one grey or RGB frame, not %s: put {%c:04d} in the "
                             "name, or keep one with 'crop %c=0'",
-                            name, vxm_shape_words(info).text, letter, letter);
+                            name, vxm_shape_string(info).text, letter, letter);
         if (!downwards && info->shape[a] > 1 && letter != 'x' && letter != 'c')
             downwards = letter;
     }
     if (vxm_max(height_of(info), vxm_length_along(info, 'x')) > PNG_USER_WIDTH_MAX)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s: the frames of %s are too long for PNG: bin them, or write .tif", name,
-                        vxm_shape_words(info).text);
+                        vxm_shape_string(info).text);
     return VXM_OK;
 }
 

@@ -16,7 +16,7 @@ static void put_header(vxm_stream *out, const vxm_measurements *found)
     vxm_stream_text(out, "count,nan,infinite,min,max,sum,mean,std");
     for (size_t p = 0; p < first->percentile_count; p++) {
         vxm_stream_text(out, ",p");
-        vxm_stream_text(out, vxm_number_words(first->percents[p]).text);
+        vxm_stream_text(out, vxm_number_string(first->percents[p]).text);
     }
     vxm_stream_text(out, "\n");
 }

@@ -8,7 +8,7 @@
 typedef unsigned __int128 wide;
 
 /* Ten times a fraction of this many bits still fits in a `wide`. */
-enum { MOST_FRACTION_BITS = 124, SIGNIFICAND_BITS = 53, MOST_PLAIN_ZEROS = 3 };
+enum { MAX_FRACTION_BITS = 124, SIGNIFICAND_BITS = 53, MAX_PLAIN_ZEROS = 3 };
 
 static char *print_text(char *to, const char *text)
 {
@@ -50,7 +50,7 @@ static char *shorten_zeros(char *start, char *end)
     while (*digits == '0')
         digits++;
     const int zeros = (int)(digits - start) - 2;
-    if (zeros <= MOST_PLAIN_ZEROS)
+    if (zeros <= MAX_PLAIN_ZEROS)
         return end;
     const size_t decimals = (size_t)(end - digits) - 1;
     start[0] = digits[0];
@@ -61,7 +61,7 @@ static char *shorten_zeros(char *start, char *end)
 
 static char *print_slowly(char *to, double value)
 {
-    const vxm_words words = vxm_number_words(value);
+    const vxm_string words = vxm_number_string(value);
     to = print_text(to, words.text);
     return strpbrk(words.text, ".e") ? to : print_text(to, ".0");
 }
@@ -79,7 +79,7 @@ char *vxm_print_real(char *to, double value)
     const double significand = frexp(value, &exponent);
     /* The unit is a quarter of the last place, as the gap below a power of two is half as wide. */
     const int bits = SIGNIFICAND_BITS + 2 - exponent;
-    if (exponent > SIGNIFICAND_BITS || bits > MOST_FRACTION_BITS)
+    if (exponent > SIGNIFICAND_BITS || bits > MAX_FRACTION_BITS)
         return print_slowly(to, value);
     const wide scaled = (uint64_t)(significand * 0x1p55);
     const wide fraction = scaled & (((wide)1 << bits) - 1);

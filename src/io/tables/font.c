@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { BASELINE = 3, LETTER_GAP = 3, SPACE_WIDTH = 2, CURVE_PIECES = 6, MOST_POINTS = 96 };
+enum { BASELINE = 3, LETTER_GAP = 3, SPACE_WIDTH = 2, CURVE_PIECES = 6, MAX_POINTS = 96 };
 
 /* Spaces separate strokes. A point is two hex digits, x and y, with the baseline at y = 3, small
  * letters up to a and capitals up to d. ~ marks the control point of a parabola, and two such
@@ -186,7 +186,7 @@ void vxm_stroke_text(vxm_canvas *canvas, const vxm_label *label)
         const double start = round(pen);
         pen += advance_of(glyph) * scale;
         while (*glyph) {
-            vxm_point points[MOST_POINTS];
+            vxm_point points[MAX_POINTS];
             const size_t count = trace_stroke(&glyph, points);
             for (size_t i = 0; i < count; i++) {
                 const double along = start + points[i].x * scale, up = points[i].y * scale;

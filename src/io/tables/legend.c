@@ -7,7 +7,7 @@
 #include "base/sizes.h"
 #include "io/tables/font.h"
 
-enum { MOST_ROWS = 18, ROW_HEIGHT = 22, SWATCH_WIDTH = 20, NAME_INDENT = 28, WIDEST_NAME = 280 };
+enum { MAX_ROWS = 18, ROW_HEIGHT = 22, SWATCH_WIDTH = 20, NAME_INDENT = 28, WIDEST_NAME = 280 };
 
 static vxm_colour mix(vxm_colour from, vxm_colour to, double share)
 {
@@ -33,10 +33,10 @@ vxm_colour vxm_group_colour(size_t group, size_t count)
 }
 
 /* "t=3 c=0" */
-static vxm_words group_name(const vxm_measurements *found, size_t group)
+static vxm_string group_name(const vxm_measurements *found, size_t group)
 {
     const vxm_image_info *groups = &found->groups;
-    vxm_words name = {""};
+    vxm_string name = {""};
     size_t stride = found->count;
     for (int axis = 0; axis < groups->ndim; axis++) {
         stride /= (size_t)groups->shape[axis];
@@ -61,13 +61,13 @@ void vxm_draw_legend(vxm_canvas *canvas, const vxm_measurements *found, vxm_poin
     if (found->count == 1)
         return;
     const size_t last = found->count - 1;
-    const size_t stride = (size_t)vxm_ceil_div((int64_t)last, MOST_ROWS - 1);
+    const size_t stride = (size_t)vxm_ceil_div((int64_t)last, MAX_ROWS - 1);
     for (size_t row = 0; row * stride < last + stride; row++) {
         const size_t group = row * stride < last ? row * stride : last;
         const double y = corner.y + ROW_HEIGHT * ((double)row + 0.5);
         canvas->line(canvas, (vxm_point[]){{corner.x, y}, {corner.x + SWATCH_WIDTH, y}}, 2, 4,
                      vxm_group_colour(group, found->count));
-        const vxm_words name = group_name(found, group);
+        const vxm_string name = group_name(found, group);
         canvas->text(canvas, &(vxm_label){.text = name.text,
                                           .at = {corner.x + NAME_INDENT, y + 5},
                                           .size = VXM_FONT_SIZE,

@@ -22,7 +22,7 @@ enum {
     TITLE_SIZE = 20,
     NARROWEST_BAR = 6,
     LOWEST_BAR = 2,
-    MOST_FILLED_GROUPS = 4,
+    MAX_FILLED_GROUPS = 4,
     FLAT_RATIO = 30, /* a column this many times lower than the peak shows no shape */
 };
 
@@ -191,7 +191,8 @@ static void draw_heading(const layout *plot, const char *title)
     const vxm_measurements *found = plot->found;
     /* An SVG viewer's font may be wider. */
     const double room = 0.9 * (VXM_PLOT_WIDTH - LEFT - MARGIN);
-    const vxm_words fitted = vxm_fit_title(title && *title ? title : "Histogram", TITLE_SIZE, room);
+    const vxm_string fitted =
+        vxm_fit_title(title && *title ? title : "Histogram", TITLE_SIZE, room);
     plot->canvas->text(
         plot->canvas,
         &(vxm_label){.text = fitted.text, .at = {LEFT, 34}, .size = TITLE_SIZE, .colour = INK});
@@ -253,7 +254,7 @@ static void draw_group(const layout *plot, size_t group)
     if (count == 0)
         return;
     const vxm_colour colour = vxm_group_colour(group, groups);
-    if (groups <= MOST_FILLED_GROUPS)
+    if (groups <= MAX_FILLED_GROUPS)
         plot->canvas->area(plot->canvas, steps, count, groups == 1 ? 0.45 : 0.15, colour);
     if (groups == 1)
         separate_bars(plot, &shape, colour);

@@ -7,7 +7,7 @@
 
 #include "io/hdf5/output.h"
 #include "io/name_pattern.h"
-#include "io/staging.h"
+#include "io/pending.h"
 #include "io/tables/formats.h"
 
 typedef struct table_format {
@@ -86,15 +86,15 @@ typedef struct table_file {
     bool is_finished;
 } table_file;
 
-static vxm_status look_for_receipt(table_file *table, vxm_result_kind kind, vxm_error *error)
+static vxm_status look_for_marker(table_file *table, vxm_result_kind kind, vxm_error *error)
 {
     const vxm_file_request *request = &table->request;
 #ifdef VXM_HAVE_HDF5
     if (table->format == &hdf5)
         return vxm_hdf5_table_is_finished(request, kind, &table->is_finished, error);
 #endif
-    return vxm_judge_receipt(vxm_find_receipt(request->name).text, request->name,
-                             &request->resumption, request->overwrite, &table->is_finished, error);
+    return vxm_judge_marker(vxm_find_marker(request->name).text, request->name,
+                            &request->resumption, request->overwrite, &table->is_finished, error);
 }
 
 /* The caller clears the table's name, also after a failure. */
@@ -116,7 +116,7 @@ static vxm_status check_request(const vxm_output_request *request, vxm_result_ki
                                         .overwrite = request->overwrite,
                                         .resumption = request->resumption};
     if (request->resumption.resumes)
-        VXM_TRY(look_for_receipt(table, kind, error));
+        VXM_TRY(look_for_marker(table, kind, error));
     if (table->is_finished) {
         vxm_remove_abandoned(table->request.name, table->request.part);
         return VXM_OK;
@@ -167,7 +167,7 @@ static vxm_status fill_and_publish(table_file *table, vxm_partial_file *partial,
     free(out.data);
     VXM_TRY(status);
     VXM_TRY(vxm_file_finish(file, error));
-    vxm_leave_receipt(partial->path, table->request.name, &table->request.resumption);
+    vxm_leave_marker(partial->path, table->request.name, &table->request.resumption);
     return vxm_partial_file_publish(partial, table->request.name, table->request.overwrite, error);
 }
 

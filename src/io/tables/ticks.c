@@ -27,7 +27,7 @@ static double decimal_value(long long whole, int power)
     return vxm_parse_number(text, &value) ? value : NAN;
 }
 
-static vxm_words plain_label(long long whole, int power)
+static vxm_string plain_label(long long whole, int power)
 {
     const int decimals = power < 0 ? -power : 0;
     char digits[64];
@@ -35,26 +35,26 @@ static vxm_words plain_label(long long whole, int power)
     for (int zero = 0; whole && zero < power; zero++)
         digits[length++] = '0';
     digits[length] = '\0';
-    vxm_words label;
+    vxm_string label;
     snprintf(label.text, sizeof label.text, "%s%.*s%s%s", whole < 0 ? "-" : "", length - decimals,
              digits, decimals ? "." : "", digits + length - decimals);
     return label;
 }
 
-static vxm_words exponent_label(long long whole, int power)
+static vxm_string exponent_label(long long whole, int power)
 {
     if (whole == 0)
-        return (vxm_words){"0"};
+        return (vxm_string){"0"};
     for (; whole % 10 == 0; whole /= 10)
         power++;
     const int decimals = snprintf(NULL, 0, "%lld", llabs(whole)) - 1;
-    vxm_words label = plain_label(whole, -decimals);
+    vxm_string label = plain_label(whole, -decimals);
     const size_t length = strlen(label.text);
     snprintf(label.text + length, sizeof label.text - length, "e%d", power + decimals);
     return label;
 }
 
-static void add_tick(vxm_ticks *ticks, double value, vxm_words label)
+static void add_tick(vxm_ticks *ticks, double value, vxm_string label)
 {
     ticks->values[ticks->count] = value;
     ticks->labels[ticks->count++] = label;
@@ -67,7 +67,7 @@ static void place_ticks(vxm_ticks *ticks, double low, double high, int multiple,
     /* Early, since the division rounds. */
     const long long first = (long long)(low / decimal_value(multiple, power)) - 2;
     ticks->count = 0;
-    for (long long step = first; step < first + VXM_MOST_TICKS; step++) {
+    for (long long step = first; step < first + VXM_MAX_TICKS; step++) {
         const long long whole = step * multiple;
         const double value = decimal_value(whole, power);
         if (value >= low && value <= high)
@@ -113,8 +113,8 @@ void vxm_value_ticks(vxm_ticks *ticks, double low, double high, double length)
     if (ticks->count >= 2)
         return;
     ticks->count = 0;
-    add_tick(ticks, low, vxm_number_words(low));
-    add_tick(ticks, high, vxm_number_words(high));
+    add_tick(ticks, low, vxm_number_string(low));
+    add_tick(ticks, high, vxm_number_string(high));
 }
 
 void vxm_count_ticks(vxm_ticks *ticks, double high, double length)

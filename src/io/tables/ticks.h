@@ -4,12 +4,12 @@
 
 #include "base/sizes.h"
 
-enum { VXM_MOST_TICKS = 24 };
+enum { VXM_MAX_TICKS = 24 };
 
 typedef struct vxm_ticks {
     int count;
-    double values[VXM_MOST_TICKS];
-    vxm_words labels[VXM_MOST_TICKS];
+    double values[VXM_MAX_TICKS];
+    vxm_string labels[VXM_MAX_TICKS];
 } vxm_ticks;
 
 /* 0 at `low` and 1 at `high`, even if their difference overflows. */

@@ -45,9 +45,9 @@ static void copy_printable(char *to, const char *from)
     *to = '\0';
 }
 
-vxm_words vxm_fit_title(const char *text, double size, double room)
+vxm_string vxm_fit_title(const char *text, double size, double room)
 {
-    vxm_words title = {""};
+    vxm_string title = {""};
     const char *end = text + strlen(text);
     for (const char *start = text; start < end; start = next_character(start)) {
         if ((size_t)(end - start) + sizeof ellipsis > sizeof title.text)

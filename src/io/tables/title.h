@@ -6,6 +6,6 @@
 
 /* Invalid UTF-8 and control characters become '?'. A text too wide for `room` loses its start,
  * since the end of a path says most. */
-vxm_words vxm_fit_title(const char *text, double size, double room);
+vxm_string vxm_fit_title(const char *text, double size, double room);
 
 #endif

@@ -12,7 +12,7 @@ typedef struct dimension {
 } dimension;
 
 typedef struct dimensions {
-    dimension all[VXM_TIFF_MOST_DIMENSIONS];
+    dimension all[VXM_TIFF_MAX_DIMENSIONS];
     int count;
     bool guessed;
 } dimensions;
@@ -192,5 +192,5 @@ vxm_status vxm_tiff_stack_describe(const char *name, const vxm_tiff_metadata *me
     return vxm_strings_add(warnings, error,
                            "%s: not all of its axes have names that voxmill knows, so it is "
                            "taken as %s: use --axes if that is wrong",
-                           name, vxm_shape_words(&stack->info).text);
+                           name, vxm_shape_string(&stack->info).text);
 }

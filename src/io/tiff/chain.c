@@ -5,7 +5,7 @@
 
 #include "io/tiff/list.h"
 
-enum { MOST_ENTRIES = 4096 };
+enum { MAX_ENTRIES = 4096 };
 
 typedef struct header {
     const vxm_file *file;
@@ -60,7 +60,7 @@ static vxm_status follow_link(const header *from, int64_t link, int64_t *directo
     VXM_TRY(read_number(from, link, from->word, directory, error));
     if (*directory)
         VXM_TRY(read_number(from, *directory, from->count_size, entries, error));
-    if (*entries > MOST_ENTRIES ||
+    if (*entries > MAX_ENTRIES ||
         *directory + from->count_size + *entries * from->entry_size > from->file->size)
         *entries = 0;
     return VXM_OK;

@@ -8,7 +8,7 @@
 #include "io/tiff/handle.h"
 #include "io/tiff/tiff.h"
 
-enum { STRIPS_A_LANE = 4 };
+enum { STRIPS_PER_THREAD = 4 };
 
 static const vxm_compression compressions[] = {{"none", COMPRESSION_NONE, 0, 0},
                                                {"deflate", COMPRESSION_ADOBE_DEFLATE, 6, 9},
@@ -39,7 +39,7 @@ typedef struct packed_strip {
 } packed_strip;
 
 typedef struct round_of_strips {
-    const vxm_file *spool;
+    const vxm_file *temporary_file;
     const vxm_tiff_form *form;
     int level;
     int64_t first;
@@ -77,7 +77,7 @@ static bool encode(const round_of_strips *job, char *voxels, int64_t rows, packe
     return done;
 }
 
-static vxm_status compress_strip(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status compress_strip(void *user, int64_t task, int thread, vxm_error *error)
 {
     const round_of_strips *job = user;
     const vxm_tiff_form *form = job->form;
@@ -86,13 +86,13 @@ static vxm_status compress_strip(void *user, int64_t task, int lane, vxm_error *
     const int64_t rows = vxm_min(form->strip_height, form->height - top);
     char *voxels = malloc((size_t)(rows * row_bytes));
     vxm_status status =
-        voxels ? vxm_file_read(job->spool, voxels, rows * row_bytes,
+        voxels ? vxm_file_read(job->temporary_file, voxels, rows * row_bytes,
                                (strip / a_page * form->height + top) * row_bytes, error)
                : VXM_FAIL_MEMORY(error);
     if (status == VXM_OK && !encode(job, voxels, rows, &job->strips[task]))
         status = VXM_FAIL(error, VXM_ERROR_MEMORY,
                           "%s: cannot compress: free some memory or choose another compression",
-                          job->spool->name);
+                          job->temporary_file->name);
     free(voxels);
     return status;
 }
@@ -100,22 +100,24 @@ static vxm_status compress_strip(void *user, int64_t task, int lane, vxm_error *
 int64_t vxm_tiff_codec_bytes(const vxm_tiff_form *form, int level)
 {
     const int64_t codec = form->compression == COMPRESSION_ZSTD ? vxm_zstd_bytes(level) : VXM_MIB;
-    return codec + (STRIPS_A_LANE + 3) * form->strip_height * vxm_tiff_row_bytes(form);
+    return codec + (STRIPS_PER_THREAD + 3) * form->strip_height * vxm_tiff_row_bytes(form);
 }
 
-vxm_status vxm_tiff_compress(const vxm_file *spool, const vxm_file *file, vxm_tiff_form *form,
-                             int level, const vxm_crew *crew, vxm_error *error)
+vxm_status vxm_tiff_compress(const vxm_file *temporary_file, const vxm_file *file,
+                             vxm_tiff_form *form, int level, const vxm_threads *threads,
+                             vxm_error *error)
 {
     const int64_t total = form->pages * vxm_tiff_strips_a_page(form);
-    const int64_t most = vxm_max(1, crew ? crew->lanes : 1) * STRIPS_A_LANE;
-    round_of_strips job = {spool, form, level, 0, calloc((size_t)most, sizeof *job.strips)};
+    const int64_t most = vxm_max(1, threads ? threads->count : 1) * STRIPS_PER_THREAD;
+    round_of_strips job = {temporary_file, form, level, 0,
+                           calloc((size_t)most, sizeof *job.strips)};
     int64_t *offsets = form->strip_offsets = calloc((size_t)total + 1, sizeof *offsets);
     vxm_status status = job.strips && offsets ? VXM_OK : VXM_FAIL_MEMORY(error);
     if (status == VXM_OK)
         offsets[0] = form->start;
     for (; job.first < total && status == VXM_OK; job.first += most) {
         const int64_t count = vxm_min(most, total - job.first);
-        status = vxm_parallel(crew, count, compress_strip, &job, error);
+        status = vxm_parallel(threads, count, compress_strip, &job, error);
         for (int64_t i = 0; i < count; i++) {
             packed_strip *strip = &job.strips[i];
             const int64_t at = offsets[job.first + i];

@@ -9,9 +9,9 @@ enum { AXES_AT = 284, AXES = 10 };
 /* Offsets in an axis's record, which starts with its name. */
 enum { LENGTH = 16, STEP = 28, UNIT = 36, AXIS_BYTES = 100 };
 
-static vxm_words text_at(const unsigned char *bytes, int size)
+static vxm_string text_at(const unsigned char *bytes, int size)
 {
-    vxm_words words;
+    vxm_string words;
     /* The micro sign is Latin-1. */
     const bool is_micro = *bytes == 0xb5;
     snprintf(words.text, sizeof words.text, "%s%.*s", is_micro ? "u" : "", size - is_micro,
@@ -34,7 +34,7 @@ static char letter_of(const unsigned char *axis)
 static void read_step(const unsigned char *axis, char letter, vxm_tiff_metadata *metadata)
 {
     const double step = fabs(vxm_tiff_double_at(axis + STEP));
-    const vxm_words unit = text_at(axis + UNIT, AXIS_BYTES - UNIT);
+    const vxm_string unit = text_at(axis + UNIT, AXIS_BYTES - UNIT);
     if (letter == 'T')
         metadata->t_spacing = step * vxm_seconds_in(unit.text);
     else if (letter >= 'X')

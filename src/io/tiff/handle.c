@@ -77,14 +77,14 @@ static int leave_open(thandle_t user)
     return 0;
 }
 
-static void note(vxm_words *complaint, bool is_error, const char *format, va_list arguments)
+static void note(vxm_string *complaint, bool is_error, const char *format, va_list arguments)
 {
     /* The JPEG, fax and PackBits decoders only warn of damage, and make up the missing pixels. */
     static const char *const signs_of_damage[] = {"Premature", "Corrupt", "length mismatch",
                                                   "Discarding", "Improper JPEG strip"};
     if (complaint->text[0])
         return;
-    vxm_words words;
+    vxm_string words;
     vsnprintf(words.text, sizeof words.text, format, arguments);
     for (size_t i = 0; i < VXM_COUNT_OF(signs_of_damage); i++)
         is_error |= strstr(words.text, signs_of_damage[i]) != NULL;
@@ -94,7 +94,7 @@ static void note(vxm_words *complaint, bool is_error, const char *format, va_lis
 
 #if TIFFLIB_VERSION >= 20221213
 
-static vxm_words *complaint_of(vxm_tiff_handle *handle)
+static vxm_string *complaint_of(vxm_tiff_handle *handle)
 {
     return &handle->complaint;
 }
@@ -129,9 +129,9 @@ static TIFF *open_quietly(vxm_tiff_handle *handle, const char *mode)
 #else
 
 /* Before 4.5, libtiff has one pair of handlers for the whole process. */
-static vxm_words *complaint_of(vxm_tiff_handle *handle)
+static vxm_string *complaint_of(vxm_tiff_handle *handle)
 {
-    static _Thread_local vxm_words complaint;
+    static _Thread_local vxm_string complaint;
     return &complaint;
 }
 

@@ -20,7 +20,7 @@ typedef struct vxm_tiff_handle {
     int64_t bytes_at, length, capacity;
     bool hit_end; /* libtiff asked for something beyond the end of the file */
     int system_error;
-    vxm_words complaint;
+    vxm_string complaint;
 } vxm_tiff_handle;
 
 /* Leaves the handle at the first directory. The caller closes it, also after a failure. */

@@ -6,7 +6,7 @@
 #include "io/tiff/metadata.h"
 
 /* ImageJ shows no more channels than this in colour at once. */
-enum { MOST_COMPOSITE_CHANNELS = 7 };
+enum { MAX_COMPOSITE_CHANNELS = 7 };
 
 static size_t put_utf8(uint32_t code, char *to)
 {
@@ -17,9 +17,9 @@ static size_t put_utf8(uint32_t code, char *to)
     return length;
 }
 
-static vxm_words unescape(const char *at, const char *end)
+static vxm_string unescape(const char *at, const char *end)
 {
-    vxm_words value = {""};
+    vxm_string value = {""};
     size_t length = 0;
     while (at < end && length + 5 < sizeof value.text) {
         uint32_t code;
@@ -43,7 +43,7 @@ static vxm_words unescape(const char *at, const char *end)
 }
 
 /* Empty if there is no such line. */
-static vxm_words text_of(const char *description, const char *key)
+static vxm_string text_of(const char *description, const char *key)
 {
     const size_t length = strlen(key);
     for (const char *line = description; *line; line += strspn(line, "\r\n ")) {
@@ -52,7 +52,7 @@ static vxm_words text_of(const char *description, const char *key)
             return unescape(line + length + 1 + strspn(line + length + 1, " "), end);
         line = end;
     }
-    return (vxm_words){""};
+    return (vxm_string){""};
 }
 
 /* 0 if there is none. Some converters write a negative spacing for a stack taken downwards. */
@@ -79,7 +79,7 @@ static void parse_shape(const char *description, const vxm_tiff_page *page,
         lengths[0] = 1;
     if (vxm_product(lengths, 3) == 1 && !page->planar)
         lengths[1] = images;
-    const vxm_words stated = text_of(description, "order");
+    const vxm_string stated = text_of(description, "order");
     const bool is_order = strlen(stated.text) == 3 && strchr(stated.text, 'c') &&
                           strchr(stated.text, 'z') && strchr(stated.text, 't');
     const char *fastest_first = is_order ? stated.text : "czt";
@@ -101,7 +101,7 @@ static void parse_curve(const char *description, vxm_tiff_curve *curve)
     curve->is_given = true;
     curve->function = function >= 0 && function < 1000 ? (int)function : -1;
     curve->clips_at_zero = !strcmp(text_of(description, "zeroclip").text, "true");
-    for (char key[] = "c0"; curve->count < VXM_TIFF_MOST_COEFFICIENTS; key[1]++, curve->count++)
+    for (char key[] = "c0"; curve->count < VXM_TIFF_MAX_COEFFICIENTS; key[1]++, curve->count++)
         if (!vxm_parse_number(text_of(description, key).text, &curve->coefficients[curve->count]))
             break;
 }
@@ -109,7 +109,7 @@ static void parse_curve(const char *description, vxm_tiff_curve *curve)
 /* y and z may have units of their own. */
 static double into_unit(const char *description, const char *key, const char *unit)
 {
-    const vxm_words own = text_of(description, key);
+    const vxm_string own = text_of(description, key);
     return own.text[0] ? vxm_length_ratio(own.text, unit) : 1;
 }
 
@@ -131,7 +131,7 @@ void vxm_imagej_parse(const char *description, const vxm_tiff_tags *tags, const 
         !text_of(description, "voxmill_version").text[0])
         metadata->z_spacing = 1;
     metadata->z_spacing *= into_unit(description, "zunit", metadata->unit);
-    const vxm_words time_unit = text_of(description, "tunit");
+    const vxm_string time_unit = text_of(description, "tunit");
     metadata->t_spacing = size_of(description, "finterval") *
                           (time_unit.text[0] ? vxm_seconds_in(time_unit.text) : 1);
 }
@@ -168,7 +168,7 @@ static void add_spacing(vxm_text *description, const char *key, const vxm_image_
 {
     const int a = vxm_axis_position(info, letter);
     if (a >= 0 && info->spacing[a] > 0)
-        vxm_text_add(description, "%s=%s\n", key, vxm_number_words(info->spacing[a]).text);
+        vxm_text_add(description, "%s=%s\n", key, vxm_number_string(info->spacing[a]).text);
 }
 
 vxm_status vxm_imagej_describe(const vxm_image_info *info, const char *pipeline, const char *note,
@@ -189,7 +189,7 @@ vxm_status vxm_imagej_describe(const vxm_image_info *info, const char *pipeline,
         vxm_text_add(&text, "hyperstack=true\n");
     if (channels > 1)
         vxm_text_add(&text, "mode=%s\n",
-                     channels <= MOST_COMPOSITE_CHANNELS ? "composite" : "grayscale");
+                     channels <= MAX_COMPOSITE_CHANNELS ? "composite" : "grayscale");
     if (info->unit[0])
         add_text(&text, "unit", info->unit);
     add_spacing(&text, "spacing", info, 'z');

@@ -7,16 +7,16 @@
 #include "io/tiff/values.h"
 #include "io/units.h"
 
-enum { VXM_TIFF_MOST_DIMENSIONS = 32 };
+enum { VXM_TIFF_MAX_DIMENSIONS = 32 };
 
 typedef struct vxm_tiff_metadata {
     const char *source; /* the program, such as "ImageJ"; NULL if none speaks */
     /* A shape that the pages fill in C order. Letters are tifffile's: Q is unnamed, and M is kept
      * apart like a position. */
     int ndim;
-    int64_t shape[VXM_TIFF_MOST_DIMENSIONS];
-    int64_t skipped[VXM_TIFF_MOST_DIMENSIONS]; /* steps after the last, which hold no image */
-    char letters[VXM_TIFF_MOST_DIMENSIONS + 1];
+    int64_t shape[VXM_TIFF_MAX_DIMENSIONS];
+    int64_t skipped[VXM_TIFF_MAX_DIMENSIONS]; /* steps after the last, which hold no image */
+    char letters[VXM_TIFF_MAX_DIMENSIONS + 1];
     int64_t promised_pages; /* 0 if the shape cannot be made of such pages */
     /* Pages after the last step of the slowest axis; negative if the file ends among that step's
      * skipped ones. */

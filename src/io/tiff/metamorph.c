@@ -105,9 +105,9 @@ static vxm_status read_stk_calibration(const vxm_file *file, vxm_tiff_record set
                                        vxm_tiff_metadata *metadata, bool *is_calibrated,
                                        vxm_error *error)
 {
-    enum { IS_CALIBRATED = 3, PIXEL_WIDTH, PIXEL_HEIGHT, UNIT, MOST_SETTINGS = 256 };
-    unsigned char pairs[MOST_SETTINGS][8], values[UNIT + 1][VXM_UNIT_BYTES] = {{0}};
-    const int64_t count = vxm_min(settings.count, MOST_SETTINGS);
+    enum { IS_CALIBRATED = 3, PIXEL_WIDTH, PIXEL_HEIGHT, UNIT, MAX_SETTINGS = 256 };
+    unsigned char pairs[MAX_SETTINGS][8], values[UNIT + 1][VXM_UNIT_BYTES] = {{0}};
+    const int64_t count = vxm_min(settings.count, MAX_SETTINGS);
     VXM_TRY(read_or_zero(file, pairs, count * (int64_t)sizeof *pairs, settings.at, error));
     *is_calibrated = false;
     for (int64_t i = 0; i < count; i++) {
@@ -189,10 +189,10 @@ vxm_status vxm_stk_read(vxm_tiff_handle *handle, const vxm_tiff_tags *tags,
 
 /* From an element such as <prop id="z-position" type="float" value="2.5"/>; empty if there is none.
  */
-static vxm_words property(const char *description, const char *id)
+static vxm_string property(const char *description, const char *id)
 {
     static const char key[] = " value=\"";
-    vxm_words words;
+    vxm_string words;
     snprintf(words.text, sizeof words.text, "id=\"%s\"", id);
     const char *element = strstr(description, words.text);
     const char *value = element ? strstr(element, key) : NULL;
@@ -226,13 +226,13 @@ static vxm_status read_metaseries_planes(vxm_tiff_handle *handle, const vxm_tiff
                                          plane *planes, bool *is_one_place, vxm_error *error)
 {
     enum { SECONDS_A_DAY = 86400 };
-    vxm_words first_place = {""};
+    vxm_string first_place = {""};
     for (int64_t i = 0; i < pages->count; i++) {
         const char *text = "";
         if (!vxm_tiff_go_to(handle, pages->directories[i]))
             return VXM_FAIL_TIFF(error, handle, i);
         TIFFGetField(handle->tiff, TIFFTAG_IMAGEDESCRIPTION, &text);
-        const vxm_words place = property(text, "stage-label");
+        const vxm_string place = property(text, "stage-label");
         first_place = i ? first_place : place;
         *is_one_place &= !strcmp(place.text, first_place.text);
         planes[i].channel = vxm_hash_text(vxm_hash_text(0, property(text, "wavelength").text),
@@ -254,7 +254,7 @@ vxm_status vxm_metaseries_read(vxm_tiff_handle *handle, const vxm_tiff_tags *tag
 {
     const char *first = tags->descriptions[0];
     if (!strcmp(property(first, "spatial-calibration-state").text, "on")) {
-        const vxm_words unit = property(first, "spatial-calibration-units");
+        const vxm_string unit = property(first, "spatial-calibration-units");
         vxm_tiff_set_spacing(metadata, 'x', number_property(first, "spatial-calibration-x"),
                              unit.text);
         vxm_tiff_set_spacing(metadata, 'y', number_property(first, "spatial-calibration-y"),

@@ -340,7 +340,7 @@ static vxm_status open_run(const vxm_file *file, const header *own, const char *
     vxm_file_close(&holder);
     VXM_TRY(status);
     VXM_TRY(complete_calibration(file, own->summary, &calibration, error));
-    VXM_TRY(vxm_tiff_set_survey(set, &stack->pages, error));
+    VXM_TRY(vxm_tiff_set_inspect(set, &stack->pages, error));
     VXM_TRY(check_no_copies(set, error));
     return vxm_tiff_set_stack(set, &calibration, warnings, stack, error);
 }

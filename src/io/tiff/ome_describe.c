@@ -65,13 +65,13 @@ static vxm_status check_holds(const char *name, const vxm_image_info *info, vxm_
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s: OME-TIFF needs a y and an x axis, but the result is %s: leave .ome "
                         "out of the name",
-                        name, vxm_shape_words(info).text);
+                        name, vxm_shape_string(info).text);
     const int64_t height = vxm_length_along(info, 'y'), width = vxm_length_along(info, 'x');
     if (vxm_max(vxm_max(height, width), vxm_product(info->shape, info->ndim) / (height * width)) >
         INT32_MAX)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s: %s is too long for OME-TIFF, which counts to 2^31: crop or bin it",
-                        name, vxm_shape_words(info).text);
+                        name, vxm_shape_string(info).text);
     if (!unit_in_xml(info->unit) &&
         spacing_along(info, 'z') + spacing_along(info, 'y') + spacing_along(info, 'x') > 0)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
@@ -106,11 +106,11 @@ static void add_calibration(vxm_text *xml, const vxm_image_info *info)
     for (const char *letter = "xyz"; *letter; letter++)
         if (spacing_along(info, *letter) > 0)
             vxm_text_add(xml, " PhysicalSize%c=\"%s\" PhysicalSize%cUnit=\"%s\"", capital(*letter),
-                         vxm_number_words(spacing_along(info, *letter)).text, capital(*letter),
+                         vxm_number_string(spacing_along(info, *letter)).text, capital(*letter),
                          unit_in_xml(info->unit));
     if (spacing_along(info, 't') > 0)
         vxm_text_add(xml, " TimeIncrement=\"%s\" TimeIncrementUnit=\"s\"",
-                     vxm_number_words(spacing_along(info, 't')).text);
+                     vxm_number_string(spacing_along(info, 't')).text);
 }
 
 static void add_image(vxm_text *xml, const vxm_image_info *info, long long position)
@@ -160,7 +160,7 @@ vxm_status vxm_ome_describe(const vxm_file_request *request, char **description,
         add_annotation(&xml, "voxmill_rescale", request->note);
     add_annotation(&xml, "voxmill_version", VXM_VERSION);
     if (positions > 1)
-        add_annotation(&xml, "voxmill_positions", vxm_number_words((double)positions).text);
+        add_annotation(&xml, "voxmill_positions", vxm_number_string((double)positions).text);
     vxm_text_add(&xml, "</Value></MapAnnotation></StructuredAnnotations></OME>");
     return vxm_text_finish(&xml, description, error);
 }

@@ -6,7 +6,7 @@
 #include "io/tiff/ome.h"
 
 /* Runs may overlap, but not so much that a small file lists a huge number of frames. */
-enum { MOST_USES_OF_A_PAGE = 4 };
+enum { MAX_USES_OF_A_PAGE = 4 };
 
 typedef struct source {
     bool listed;
@@ -104,7 +104,7 @@ static vxm_status add_run(opening *self, const vxm_ome_run *run, size_t position
     int64_t at[] = {run->first[0], run->first[1], run->first[2]};
     for (int64_t page = run->page; page < vxm_min(end, chain->count); page++) {
         if (set->frame_count >
-            MOST_USES_OF_A_PAGE * self->pages_seen + (int64_t)self->files.ome.run_count)
+            MAX_USES_OF_A_PAGE * self->pages_seen + (int64_t)self->files.ome.run_count)
             return VXM_FAIL_DAMAGED(error, set->members[0].name, "its OME-XML's list of pages");
         for (int a = 0; a < 3; a++)
             frame.at[strchr(set->letters, image->order[a]) - set->letters] = at[a];
@@ -178,7 +178,7 @@ static vxm_status open_images(opening *self, vxm_strings *warnings, vxm_tiff_sta
             calibration.t_spacing = 0;
     }
     VXM_TRY(list_frames(self, error));
-    VXM_TRY(vxm_tiff_set_survey(set, &stack->pages, error));
+    VXM_TRY(vxm_tiff_set_inspect(set, &stack->pages, error));
     if (set->frame_count && !page_fits(&stack->pages.first, first))
         return set->member_count == 1
                    ? VXM_OK
@@ -186,7 +186,7 @@ static vxm_status open_images(opening *self, vxm_strings *warnings, vxm_tiff_sta
                               "%s: its frames are %s, unlike what the set's OME-XML says: restore "
                               "the original files",
                               set->members[set->frames->member].name,
-                              vxm_tiff_page_words(&stack->pages.first).text);
+                              vxm_tiff_page_string(&stack->pages.first).text);
     if (has_later_frames(self))
         return VXM_OK;
     VXM_TRY(note_other_files(self, error));

@@ -9,7 +9,7 @@
 #include "io/tiff/ome.h"
 #include "io/tiff/tiff.h"
 
-enum { MOST_LISTED = 6, LONGEST_LISTED_NAME = 48 };
+enum { MAX_LISTED = 6, LONGEST_LISTED_NAME = 48 };
 
 static void add_name(vxm_text *text, const char *name)
 {
@@ -31,7 +31,7 @@ static vxm_status list_series(const vxm_ome *ome, const size_t *numbers, size_t 
 {
     vxm_text text = {0};
     for (size_t i = 0; i < count; i++) {
-        if (i == MOST_LISTED - 1 && count > MOST_LISTED) {
+        if (i == MAX_LISTED - 1 && count > MAX_LISTED) {
             vxm_text_add(&text, ", ...");
             i = count - 1;
         }

@@ -408,7 +408,7 @@ static vxm_status read_xml(const vxm_file *file, bool uuid_only, vxm_ome *ome, v
     if (text.bytes > LONGEST_XML)
         return VXM_FAIL(error, VXM_ERROR_IO,
                         "%s: its description or OME-XML is over %s: export fewer images at a time",
-                        file->name, vxm_size_words(LONGEST_XML).text);
+                        file->name, vxm_size_string(LONGEST_XML).text);
     return text.bytes ? parse(file, text, NULL, uuid_only, ome, error) : VXM_OK;
 }
 

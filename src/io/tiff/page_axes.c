@@ -6,7 +6,7 @@
 
 #include "io/tiff/stack.h"
 
-enum { MOST_PAGE_AXES = 4 };
+enum { MAX_PAGE_AXES = 4 };
 
 static bool parse_axes(const char *at, vxm_tiff_metadata *metadata)
 {
@@ -56,7 +56,7 @@ vxm_status vxm_tiff_parse_page_axes(const char *name, const char *text, const vx
 static int find_parts(vxm_tiff_metadata *metadata, int64_t count)
 {
     const int ndim = metadata->ndim;
-    int64_t stated[MOST_PAGE_AXES], part[MOST_PAGE_AXES];
+    int64_t stated[MAX_PAGE_AXES], part[MAX_PAGE_AXES];
     memcpy(stated, metadata->shape, sizeof stated);
     int readings = 0;
     for (unsigned kept = 0; kept < 1u << ndim; kept++) {
@@ -90,7 +90,7 @@ static bool refit(vxm_tiff_metadata *metadata, const vxm_tiff_pages *pages)
     } else if (metadata->ndim == 1 &&
                (metadata->letters[0] != 'C' || pages->count <= metadata->shape[0])) {
         metadata->shape[0] = pages->count;
-    } else if (metadata->ndim > MOST_PAGE_AXES || find_parts(metadata, pages->count) != 1) {
+    } else if (metadata->ndim > MAX_PAGE_AXES || find_parts(metadata, pages->count) != 1) {
         return false;
     }
     vxm_tiff_end_dimensions(metadata, &pages->first);

@@ -209,7 +209,7 @@ vxm_status vxm_tiff_find_first_page(vxm_tiff_handle *handle, vxm_error *error)
     return VXM_OK;
 }
 
-static int64_t lane_bytes_for(const vxm_tiff_page *page, int64_t chunks, int64_t largest_stored)
+static int64_t thread_bytes_for(const vxm_tiff_page *page, int64_t chunks, int64_t largest_stored)
 {
     const int64_t chunk = page->row_bytes * page->chunk_height;
     const int64_t band = vxm_min(chunk, vxm_max(VXM_TIFF_BAND_BYTES, page->row_bytes));
@@ -259,8 +259,9 @@ static int64_t best_ratio(int compression)
     }
 }
 
-vxm_status vxm_tiff_survey_chunks(vxm_tiff_handle *handle, int64_t index, const vxm_tiff_page *page,
-                                  vxm_tiff_pages *pages, vxm_error *error)
+vxm_status vxm_tiff_inspect_chunks(vxm_tiff_handle *handle, int64_t index,
+                                   const vxm_tiff_page *page, vxm_tiff_pages *pages,
+                                   vxm_error *error)
 {
     TIFF *tiff = handle->tiff;
     const int64_t down = vxm_ceil_div(page->height, page->chunk_height);
@@ -291,7 +292,7 @@ vxm_status vxm_tiff_survey_chunks(vxm_tiff_handle *handle, int64_t index, const 
                             "%s: page %lld is damaged (%lld bytes cannot decompress to %s): copy "
                             "or export the file again",
                             handle->file->name, (long long)index + 1, (long long)needed,
-                            vxm_size_words(rows * page->row_bytes).text);
+                            vxm_size_string(rows * page->row_bytes).text);
         pages->direct &= offset == run_end;
         run_end = offset + needed;
         largest = needed > largest ? needed : largest;
@@ -299,13 +300,14 @@ vxm_status vxm_tiff_survey_chunks(vxm_tiff_handle *handle, int64_t index, const 
     pages->tallest_chunk = vxm_max(
         pages->tallest_chunk, page->plain_bytes ? 1 : vxm_min(page->chunk_height, page->height));
     pages->compressed |= page->compression != COMPRESSION_NONE;
-    pages->lane_bytes = vxm_max(pages->lane_bytes, lane_bytes_for(page, chunks, (int64_t)largest));
+    pages->thread_bytes =
+        vxm_max(pages->thread_bytes, thread_bytes_for(page, chunks, (int64_t)largest));
     return VXM_OK;
 }
 
-vxm_words vxm_tiff_page_words(const vxm_tiff_page *page)
+vxm_string vxm_tiff_page_string(const vxm_tiff_page *page)
 {
-    vxm_words words, samples = {""};
+    vxm_string words, samples = {""};
     if (page->samples > 1)
         snprintf(samples.text, sizeof samples.text, " x %d%s", (int)page->samples,
                  page->planar ? " planar" : "");
@@ -334,8 +336,8 @@ static vxm_status add_page(vxm_tiff_handle *handle, const vxm_tiff_page *page,
                         "%s: page %lld is %s but page 1 is %s, so they form no stack: save pages "
                         "of different size or type as separate files",
                         handle->file->name, (long long)pages->count + 1,
-                        vxm_tiff_page_words(page).text, vxm_tiff_page_words(first).text);
-    VXM_TRY(vxm_tiff_survey_chunks(handle, pages->count, page, pages, error));
+                        vxm_tiff_page_string(page).text, vxm_tiff_page_string(first).text);
+    VXM_TRY(vxm_tiff_inspect_chunks(handle, pages->count, page, pages, error));
     if (pages->truncated)
         return VXM_OK;
     vxm_tiff_note_display(handle->tiff, page, pages->count == 0, &pages->display);
@@ -435,7 +437,7 @@ void vxm_tiff_end_list(vxm_tiff_pages *pages)
 {
     if (!pages->direct)
         return;
-    pages->lane_bytes = VXM_RAW_LANE_BYTES;
+    pages->thread_bytes = VXM_RAW_THREAD_BYTES;
     find_even_spacing(pages);
 }
 
@@ -457,7 +459,7 @@ vxm_status vxm_tiff_list_pages(vxm_tiff_handle *handle, const vxm_tiff_promise *
         VXM_TRY(add_later_pages(handle, promise, pages, error));
     if (!pages->direct)
         return VXM_OK;
-    pages->lane_bytes = VXM_RAW_LANE_BYTES;
+    pages->thread_bytes = VXM_RAW_THREAD_BYTES;
     if (promise->may_share_directory && pages->count == 1 && promise->pages > 1)
         add_following_frames(promise, pages);
     else

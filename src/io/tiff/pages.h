@@ -33,7 +33,7 @@ typedef struct vxm_tiff_pages {
     bool compressed;
     bool truncated;        /* `count` pages were whole before the file ended */
     int64_t tallest_chunk; /* the most rows that must be decoded together */
-    int64_t lane_bytes;
+    int64_t thread_bytes;
     vxm_display display; /* what all the pages agree on */
     bool has_preview;    /* a page was left out as a picture of the others */
 } vxm_tiff_pages;
@@ -56,15 +56,16 @@ int64_t vxm_tiff_page_bytes(const vxm_tiff_page *page);
 /* Whether they can be frames of one stack, however each is cut up and compressed. */
 bool vxm_tiff_pages_match(const vxm_tiff_page *a, const vxm_tiff_page *b);
 /* "512 x 512 uint16" */
-vxm_words vxm_tiff_page_words(const vxm_tiff_page *page);
+vxm_string vxm_tiff_page_string(const vxm_tiff_page *page);
 bool vxm_tiff_is_thumbnail_or_mask(TIFF *tiff);
 /* Refuses a page of which libtiff would return wrong voxels without a word. */
 vxm_status vxm_tiff_check_decodable(const vxm_tiff_handle *handle, const vxm_tiff_page *page,
                                     vxm_error *error);
 /* Checks that every chunk of the handle's page is in the file, and notes in `pages` how they lie.
  */
-vxm_status vxm_tiff_survey_chunks(vxm_tiff_handle *handle, int64_t index, const vxm_tiff_page *page,
-                                  vxm_tiff_pages *pages, vxm_error *error);
+vxm_status vxm_tiff_inspect_chunks(vxm_tiff_handle *handle, int64_t index,
+                                   const vxm_tiff_page *page, vxm_tiff_pages *pages,
+                                   vxm_error *error);
 /* Notes how the handle's page is to be shown. A mark in which the pages differ is dropped. */
 void vxm_tiff_note_display(TIFF *tiff, const vxm_tiff_page *page, bool is_first,
                            vxm_display *display);

@@ -9,7 +9,7 @@
 
 typedef struct tiff_reader {
     vxm_reader reader;
-    /* Only one of these is kept. The files of a set are open only while a lane works on them. */
+    /* Only one of these is kept. The files of a set are open only while a thread works on them. */
     vxm_file file;
     vxm_tiff_set set;
     vxm_tiff_stack stack;
@@ -78,7 +78,7 @@ static vxm_selection within_cell(vxm_selection all, int64_t size, int64_t cell, 
     return vxm_selection_within(all, low, low + size, data);
 }
 
-static vxm_status decode_cell(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status decode_cell(void *user, int64_t task, int thread, vxm_error *error)
 {
     const decode_job *job = user;
     const vxm_tiff_stack *stack = &job->from->stack;
@@ -111,7 +111,7 @@ static int64_t cells_touched(const vxm_selection *selection, int64_t size)
 }
 
 static vxm_status decode_box(tiff_reader *from, const vxm_box *box, void *data,
-                             const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+                             const int64_t *strides, const vxm_threads *threads, vxm_error *error)
 {
     const vxm_tiff_stack *stack = &from->stack;
     const vxm_tiff_page *page = &stack->pages.first;
@@ -127,7 +127,7 @@ static vxm_status decode_box(tiff_reader *from, const vxm_box *box, void *data,
         .from = from,
         .box = box,
         .strides = strides,
-        .cancel = crew ? crew->cancel : NULL,
+        .cancel = threads ? threads->cancel : NULL,
         .all = {0, along[VXM_TIFF_ROWS], along[VXM_TIFF_COLUMNS], along[VXM_TIFF_SAMPLES], data},
         .cell_width = page->chunk_width};
     const int64_t unit = stack->pages.tallest_chunk;
@@ -135,7 +135,8 @@ static vxm_status decode_box(tiff_reader *from, const vxm_box *box, void *data,
     job.down = cells_touched(&job.all.rows, job.cell_height);
     job.across = cells_touched(&job.all.columns, job.cell_width);
     job.planes = page->planar ? job.all.samples.count : 1;
-    return vxm_parallel(crew, pages * job.planes * job.down * job.across, decode_cell, &job, error);
+    return vxm_parallel(threads, pages * job.planes * job.down * job.across, decode_cell, &job,
+                        error);
 }
 
 /* Direct pages that lie in several files are read a frame at a time. */
@@ -144,10 +145,10 @@ typedef struct gather_job {
     const vxm_box *box;
     char *data;
     const int64_t *strides;
-    const vxm_crew *crew; /* for each frame's own read */
+    const vxm_threads *threads; /* for each frame's own read */
 } gather_job;
 
-static vxm_status gather_frame(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status gather_frame(void *user, int64_t task, int thread, vxm_error *error)
 {
     const gather_job *job = user;
     const tiff_reader *from = job->from;
@@ -168,43 +169,43 @@ static vxm_status gather_frame(void *user, int64_t task, int lane, vxm_error *er
     vxm_status status =
         vxm_tiff_set_open_member(&from->set, from->set.frames[page].member, &file, error);
     if (status == VXM_OK)
-        status = vxm_raw_read(&file, &from->layout, &box, data, job->strides, job->crew, error);
+        status = vxm_raw_read(&file, &from->layout, &box, data, job->strides, job->threads, error);
     vxm_file_close(&file);
     return status;
 }
 
 static vxm_status gather_box(const tiff_reader *from, const vxm_box *box, void *data,
-                             const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+                             const int64_t *strides, const vxm_threads *threads, vxm_error *error)
 {
     int64_t frames = 1;
     for (int a = 0; a < from->stack.info.ndim; a++)
         if (from->stack.roles[a] == VXM_TIFF_PAGES)
             frames *= box->count[a];
-    const vxm_crew alone = {.lanes = 1, .cancel = crew ? crew->cancel : NULL};
-    const bool by_frame = crew && frames >= crew->lanes;
-    gather_job job = {from, box, data, strides, by_frame ? &alone : crew};
-    return vxm_parallel(by_frame ? crew : &alone, frames, gather_frame, &job, error);
+    const vxm_threads alone = {.count = 1, .cancel = threads ? threads->cancel : NULL};
+    const bool by_frame = threads && frames >= threads->count;
+    gather_job job = {from, box, data, strides, by_frame ? &alone : threads};
+    return vxm_parallel(by_frame ? threads : &alone, frames, gather_frame, &job, error);
 }
 
 static vxm_status read_stored(tiff_reader *from, const vxm_box *box, void *data,
-                              const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+                              const int64_t *strides, const vxm_threads *threads, vxm_error *error)
 {
     if (from->stack.pages.direct && from->set.frames)
-        return gather_box(from, box, data, strides, crew, error);
+        return gather_box(from, box, data, strides, threads, error);
     if (from->stack.pages.direct)
-        return vxm_raw_read(&from->file, &from->layout, box, data, strides, crew, error);
-    return decode_box(from, box, data, strides, crew, error);
+        return vxm_raw_read(&from->file, &from->layout, box, data, strides, threads, error);
+    return decode_box(from, box, data, strides, threads, error);
 }
 
 static vxm_status read_box(vxm_reader *reader, const vxm_box *box, void *data,
-                           const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+                           const int64_t *strides, const vxm_threads *threads, vxm_error *error)
 {
     tiff_reader *from = (tiff_reader *)reader;
     const vxm_tiff_stack *stack = &from->stack;
-    VXM_TRY(read_stored(from, box, data, strides, crew, error));
+    VXM_TRY(read_stored(from, box, data, strides, threads, error));
     return vxm_tiff_convert_values(from->set.frames ? from->set.members->name : from->file.name,
                                    &stack->values, &stack->pages.first, stack->info.ndim,
-                                   box->count, data, strides, crew, error);
+                                   box->count, data, strides, threads, error);
 }
 
 static void rest(vxm_reader *reader)
@@ -302,7 +303,7 @@ static vxm_status budget_description(tiff_reader *made, vxm_error *error)
         return VXM_OK;
     vxm_tiff_span description;
     VXM_TRY(vxm_tiff_find_description(&made->file, &description, error));
-    made->stack.pages.lane_bytes += 2 * description.bytes;
+    made->stack.pages.thread_bytes += 2 * description.bytes;
     return VXM_OK;
 }
 
@@ -347,7 +348,7 @@ vxm_status vxm_tiff_open(vxm_file *file, const char *part, vxm_strings *warnings
                                 .resumes = made->stack.pages.first.by_scanline,
                                 .z_spacing = made->stack.z_spacing,
                                 .t_spacing = made->stack.t_spacing,
-                                .lane_bytes = made->stack.pages.lane_bytes};
+                                .thread_bytes = made->stack.pages.thread_bytes};
     made->reader.metadata.display = made->stack.pages.display;
     if (vxm_length_along(&made->stack.info, 'c') != made->stack.pages.first.samples)
         made->reader.metadata.display.alpha = VXM_NO_ALPHA;

@@ -84,8 +84,8 @@ typedef struct survey {
     int64_t next, kept;     /* frames */
 } survey;
 
-static vxm_status survey_frame(survey *self, vxm_tiff_handle *handle, int64_t number,
-                               vxm_tiff_frame frame, vxm_error *error)
+static vxm_status inspect_frame(survey *self, vxm_tiff_handle *handle, int64_t number,
+                                vxm_tiff_frame frame, vxm_error *error)
 {
     vxm_tiff_pages *pages = self->pages;
     const char *name = self->set->members[frame.member].name;
@@ -108,10 +108,10 @@ static vxm_status survey_frame(survey *self, vxm_tiff_handle *handle, int64_t nu
         return VXM_FAIL(error, VXM_ERROR_IO,
                         "%s: holds a frame of %s, but the same image has %s in %s: restore the "
                         "original files",
-                        name, vxm_tiff_page_words(&page).text,
-                        vxm_tiff_page_words(&pages->first).text, self->first_name);
+                        name, vxm_tiff_page_string(&page).text,
+                        vxm_tiff_page_string(&pages->first).text, self->first_name);
     pages->direct &= pages->swapped == (bool)TIFFIsByteSwapped(handle->tiff);
-    VXM_TRY(vxm_tiff_survey_chunks(handle, number, &page, pages, error));
+    VXM_TRY(vxm_tiff_inspect_chunks(handle, number, &page, pages, error));
     frame.voxels = (int64_t)TIFFGetStrileOffset(handle->tiff, 0);
     if (pages->truncated)
         self->set->cut_short = name;
@@ -121,7 +121,7 @@ static vxm_status survey_frame(survey *self, vxm_tiff_handle *handle, int64_t nu
     return VXM_OK;
 }
 
-static vxm_status survey_member(survey *self, vxm_error *error)
+static vxm_status inspect_member(survey *self, vxm_error *error)
 {
     const vxm_tiff_set *set = self->set;
     const size_t member = set->frames[self->next].member;
@@ -133,13 +133,13 @@ static vxm_status survey_member(survey *self, vxm_error *error)
     for (int64_t number = 0; status == VXM_OK && self->next < set->frame_count &&
                              set->frames[self->next].member == member;
          number++)
-        status = survey_frame(self, &handle, number, set->frames[self->next++], error);
+        status = inspect_frame(self, &handle, number, set->frames[self->next++], error);
     vxm_tiff_handle_close(&handle);
     vxm_file_close(&file);
     return status;
 }
 
-vxm_status vxm_tiff_set_survey(vxm_tiff_set *set, vxm_tiff_pages *pages, vxm_error *error)
+vxm_status vxm_tiff_set_inspect(vxm_tiff_set *set, vxm_tiff_pages *pages, vxm_error *error)
 {
     if (!set->frame_count)
         return VXM_OK;
@@ -147,7 +147,7 @@ vxm_status vxm_tiff_set_survey(vxm_tiff_set *set, vxm_tiff_pages *pages, vxm_err
     pages->direct = true;
     survey self = {.set = set, .pages = pages};
     while (self.next < set->frame_count)
-        VXM_TRY(survey_member(&self, error));
+        VXM_TRY(inspect_member(&self, error));
     set->frame_count = self.kept;
     qsort(set->frames, (size_t)set->frame_count, sizeof *set->frames, compare_places);
     return VXM_OK;
@@ -270,5 +270,5 @@ vxm_status vxm_tiff_set_stack(vxm_tiff_set *set, const vxm_tiff_metadata *calibr
         warnings, error,
         "%s: %lld of its %lld frames %s missing, so only the complete part is "
         "read, %s: if the run was not stopped early, copy all of its files again",
-        name, missing, promised, verb, vxm_shape_words(&stack->info).text);
+        name, missing, promised, verb, vxm_shape_string(&stack->info).text);
 }

@@ -40,7 +40,7 @@ vxm_status vxm_tiff_set_open_member(const vxm_tiff_set *set, size_t member, vxm_
 vxm_status vxm_tiff_set_check_shape(const vxm_tiff_set *set, vxm_error *error);
 /* Looks at every frame's page, and drops those that the file does not hold whole. Leaves the frames
  * in the image's order, and in `pages` all but the list of them. */
-vxm_status vxm_tiff_set_survey(vxm_tiff_set *set, vxm_tiff_pages *pages, vxm_error *error);
+vxm_status vxm_tiff_set_inspect(vxm_tiff_set *set, vxm_tiff_pages *pages, vxm_error *error);
 /* Makes a stack of the surveyed frames, or of the part that a run completed before it stopped. */
 vxm_status vxm_tiff_set_stack(vxm_tiff_set *set, const vxm_tiff_metadata *calibration,
                               vxm_strings *warnings, vxm_tiff_stack *stack, vxm_error *error);

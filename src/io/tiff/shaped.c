@@ -26,7 +26,7 @@ static bool parse_shape(const json_t *root, vxm_tiff_metadata *metadata)
     const json_t *shape = json_object_get(root, "shape");
     const char *axes = json_string_value(json_object_get(root, "axes"));
     const size_t ndim = json_array_size(shape);
-    if (!json_is_array(shape) || ndim > VXM_TIFF_MOST_DIMENSIONS)
+    if (!json_is_array(shape) || ndim > VXM_TIFF_MAX_DIMENSIONS)
         return false;
     for (size_t d = 0; d < ndim; d++) {
         const double length = json_number_value(json_array_get(shape, d));

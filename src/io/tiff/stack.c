@@ -142,7 +142,7 @@ static vxm_status name_axes(opening *self, const char *page_axes, vxm_strings *w
     if (is_refitted)
         VXM_TRY(vxm_tiff_refit_page_axes(name, pages, metadata, error));
     VXM_TRY(vxm_tiff_stack_describe(name, metadata, warnings, stack, error));
-    const vxm_words shape = vxm_shape_words(&stack->info);
+    const vxm_string shape = vxm_shape_string(&stack->info);
     if (is_refitted && describes_stack && pages->count > 1)
         return vxm_strings_add(warnings, error,
                                "%s: its %s description does not fit its %lld pages, which are read "

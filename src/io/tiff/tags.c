@@ -15,7 +15,7 @@ enum {
     TAG_STK_WAVELENGTHS = 33630,
     TAG_FLUOVIEW = 34361,
     TAG_MICRO_MANAGER = 51123,
-    MOST_ENTRIES = 4096
+    MAX_ENTRIES = 4096
 };
 
 typedef struct directory {
@@ -151,7 +151,7 @@ vxm_status vxm_tiff_read_tags(const vxm_tiff_handle *handle, vxm_tiff_tags *tags
     const int count_size = handle->big ? 8 : 2, entry_size = 4 + 2 * from.word;
     const int64_t offset = (int64_t)TIFFCurrentDirOffset(handle->tiff);
     VXM_TRY(vxm_file_read(from.file, counted, count_size, offset, error));
-    const int64_t count = vxm_min(number_at(&from, counted, count_size), MOST_ENTRIES);
+    const int64_t count = vxm_min(number_at(&from, counted, count_size), MAX_ENTRIES);
     const int64_t bytes = count_size + count * entry_size + from.word;
     note_extent(&from, offset, bytes, tags);
     unsigned char *entries = calloc((size_t)count + 1, (size_t)entry_size);

@@ -174,7 +174,7 @@ static vxm_status convert_row(const conversion *job, char *at, vxm_error *error)
     return VXM_OK;
 }
 
-static vxm_status convert_rows(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status convert_rows(void *user, int64_t task, int thread, vxm_error *error)
 {
     const conversion *job = user;
     const int64_t first = task * job->rows_a_task;
@@ -190,7 +190,7 @@ static vxm_status convert_rows(void *user, int64_t task, int lane, vxm_error *er
 
 vxm_status vxm_tiff_convert_values(const char *name, const vxm_tiff_values *values,
                                    const vxm_tiff_page *page, int ndim, const int64_t *count,
-                                   void *data, const int64_t *strides, const vxm_crew *crew,
+                                   void *data, const int64_t *strides, const vxm_threads *threads,
                                    vxm_error *error)
 {
     if (!values->is_offset && !values->table && !page->wide_kind)
@@ -207,5 +207,6 @@ vxm_status vxm_tiff_convert_values(const char *name, const vxm_tiff_values *valu
                       vxm_product(count, last),
                       0};
     job.rows_a_task = vxm_ceil_div(VOXELS_A_TASK, job.count[last]);
-    return vxm_parallel(crew, vxm_ceil_div(job.rows, job.rows_a_task), convert_rows, &job, error);
+    return vxm_parallel(threads, vxm_ceil_div(job.rows, job.rows_a_task), convert_rows, &job,
+                        error);
 }

@@ -4,14 +4,14 @@
 
 #include "io/tiff/pages.h"
 
-enum { VXM_TIFF_MOST_COEFFICIENTS = 5 };
+enum { VXM_TIFF_MAX_COEFFICIENTS = 5 };
 
 /* A calibration of values, with the functions numbered as in ImageJ. */
 typedef struct vxm_tiff_curve {
     bool is_given;
     int function;
     int count;
-    double coefficients[VXM_TIFF_MOST_COEFFICIENTS];
+    double coefficients[VXM_TIFF_MAX_COEFFICIENTS];
     bool clips_at_zero;
 } vxm_tiff_curve;
 
@@ -31,7 +31,7 @@ vxm_status vxm_tiff_plan_values(const char *name, const vxm_tiff_curve *curve,
 /* Converts a box in place: each stored number starts where its value is to be. */
 vxm_status vxm_tiff_convert_values(const char *name, const vxm_tiff_values *values,
                                    const vxm_tiff_page *page, int ndim, const int64_t *count,
-                                   void *data, const int64_t *strides, const vxm_crew *crew,
+                                   void *data, const int64_t *strides, const vxm_threads *threads,
                                    vxm_error *error);
 
 #endif

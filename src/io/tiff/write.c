@@ -1,5 +1,5 @@
 /* Writing TIFF. Uncompressed voxels have fixed places: after the first directory and before the
- * others. For compression they go to a spool first, and the directories come last. */
+ * others. For compression they go to a temporary file first, and the directories come last. */
 #include <stdlib.h>
 #include <string.h>
 #include <tiff.h>
@@ -15,7 +15,7 @@
 typedef struct tiff_writer {
     vxm_writer writer;
     vxm_file file;
-    vxm_file spool; /* only for compression */
+    vxm_file temporary_file; /* only for compression */
     vxm_raw_layout layout;
     vxm_tiff_form form;
     bool imagej, ome;
@@ -24,11 +24,11 @@ typedef struct tiff_writer {
 } tiff_writer;
 
 static vxm_status write_box(vxm_writer *writer, const vxm_box *box, const void *data,
-                            const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+                            const int64_t *strides, const vxm_threads *threads, vxm_error *error)
 {
     const tiff_writer *to = (tiff_writer *)writer;
-    return vxm_raw_write(to->spool.name ? &to->spool : &to->file, &to->layout, box, data, strides,
-                         crew, error);
+    return vxm_raw_write(to->temporary_file.name ? &to->temporary_file : &to->file, &to->layout,
+                         box, data, strides, threads, error);
 }
 
 static int64_t voxel_bytes(const vxm_tiff_form *form)
@@ -41,15 +41,15 @@ static int64_t later_directories_bytes(const tiff_writer *to)
     return vxm_size_mul(to->directories - 1, vxm_tiff_directory_bytes(&to->form, 1));
 }
 
-static vxm_status commit(vxm_writer *writer, const vxm_crew *crew, vxm_error *error)
+static vxm_status commit(vxm_writer *writer, const vxm_threads *threads, vxm_error *error)
 {
     tiff_writer *to = (tiff_writer *)writer;
     vxm_tiff_form *form = &to->form;
     int64_t first_at = VXM_TIFF_HEADER_BYTES;
     int64_t rest_at = vxm_round_up(form->start + voxel_bytes(form), 2);
-    if (to->spool.name) {
-        VXM_TRY(vxm_tiff_compress(&to->spool, &to->file, form, to->level, crew, error));
-        VXM_TRY(vxm_file_finish(&to->spool, error));
+    if (to->temporary_file.name) {
+        VXM_TRY(vxm_tiff_compress(&to->temporary_file, &to->file, form, to->level, threads, error));
+        VXM_TRY(vxm_file_finish(&to->temporary_file, error));
         first_at = vxm_round_up(form->strip_offsets[form->pages * vxm_tiff_strips_a_page(form)], 2);
         form->big |=
             first_at + vxm_tiff_directory_bytes(form, 0) + later_directories_bytes(to) > UINT32_MAX;
@@ -63,7 +63,7 @@ static void close_writer(vxm_writer *writer)
 {
     tiff_writer *to = (tiff_writer *)writer;
     vxm_file_close(&to->file);
-    vxm_file_close(&to->spool);
+    vxm_file_close(&to->temporary_file);
     free(to->form.description);
     free(to->form.strip_offsets);
     free(to);
@@ -110,7 +110,7 @@ static vxm_status set_resolution(const tiff_writer *to, const vxm_image_info *in
         return VXM_OK;
     return vxm_strings_add(
         warnings, error, "%s: TIFF cannot hold the spacing %s along %c, so it is left out",
-        to->file.name, vxm_number_words(info->spacing[axis]).text, info->axes[axis]);
+        to->file.name, vxm_number_string(info->spacing[axis]).text, info->axes[axis]);
 }
 
 static void keep_display(const vxm_file_request *request, int rows, int columns,
@@ -145,7 +145,7 @@ static vxm_status choose_form(tiff_writer *to, const vxm_file_request *request,
     if (form->height > UINT32_MAX || form->width > UINT32_MAX)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s: the frames of %s are too long for TIFF: crop or bin them",
-                        request->name, vxm_shape_words(info).text);
+                        request->name, vxm_shape_string(info).text);
     to->directories = form->pages =
         vxm_image_bytes(info) / (form->height * vxm_tiff_row_bytes(form));
     VXM_TRY(set_resolution(to, info, rows, form->y_resolution, warnings, error));
@@ -194,8 +194,8 @@ static vxm_status begin_compressed(tiff_writer *to, const vxm_file_request *requ
     if (form->type != VXM_FLOAT32 && form->type != VXM_FLOAT64 &&
         !(to->imagej && form->compression == COMPRESSION_ADOBE_DEFLATE))
         form->predictor = PREDICTOR_HORIZONTAL;
-    VXM_TRY(vxm_open_nameless(request->folder, request->name, &to->spool, error));
-    return vxm_file_reserve(&to->spool, voxel_bytes(form), error);
+    VXM_TRY(vxm_open_nameless(request->folder, request->name, &to->temporary_file, error));
+    return vxm_file_reserve(&to->temporary_file, voxel_bytes(form), error);
 }
 
 static vxm_status begin(tiff_writer *to, const vxm_file_request *request, vxm_strings *warnings,

@@ -81,7 +81,7 @@ static vxm_status add_codec(reading *self, const char *name, const json_t *setti
                                       VXM_SHUFFLE, VXM_CRC32C, VXM_LZ4,  VXM_DELTA};
     vxm_codecs *codecs = &self->layout->grid.codecs;
     const int found = vxm_find_name(name + (strncmp(name, "numcodecs.", 10) ? 0 : 10), names);
-    if (found < 0 || codecs->count == VXM_MOST_CODECS)
+    if (found < 0 || codecs->count == VXM_MAX_CODECS)
         return FAIL_UNSUPPORTED(self, "codec", name);
     codecs->each[codecs->count++] = known[found];
     const json_t *item = json_object_get(settings, "elementsize");

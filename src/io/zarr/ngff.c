@@ -40,7 +40,7 @@ vxm_status vxm_ngff_check_version(const vxm_zarr_node *group, vxm_error *error)
     const json_t *given = json_object_get(json_object_get(group->attributes, "ome"), "version");
     if (!given)
         given = json_object_get(vxm_ngff_multiscale(group), "version");
-    const vxm_words number = vxm_number_words(json_number_value(given));
+    const vxm_string number = vxm_number_string(json_number_value(given));
     const char *version = json_is_string(given) ? json_string_value(given) : number.text;
     /* Drafts go on after the number, as in 0.5-dev and 0.6rc0. */
     if (!given || json_is_null(given) ||
@@ -248,12 +248,12 @@ vxm_status vxm_ngff_order(const vxm_file_request *request, int *order, int *ndim
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s: OME-Zarr cannot hold the p axis of %s: keep one position with 'crop "
                         "p=0', or write .h5",
-                        request->name, vxm_shape_words(info).text);
+                        request->name, vxm_shape_string(info).text);
     if (spatial < 2)
         return VXM_FAIL(
             error, VXM_ERROR_ARGUMENT,
             "%s: OME-Zarr needs two axes of space, and the result is %s: write .h5 or .npy",
-            request->name, vxm_shape_words(info).text);
+            request->name, vxm_shape_string(info).text);
     if (!*info->unit || unit_name(info->unit))
         return VXM_OK;
     return vxm_strings_add(warnings, error,

@@ -8,7 +8,7 @@
 #include "io/probe.h"
 #include "io/zarr/zarr.h"
 
-enum { DEEPEST = 5, MOST_LISTED = 8 };
+enum { DEEPEST = 5, MAX_LISTED = 8 };
 
 void vxm_zarr_clear(vxm_zarr_node *node)
 {
@@ -89,9 +89,9 @@ static vxm_status choose_among(const vxm_zarr_node *group, vxm_strings *found, v
     }
     vxm_text text = {0};
     vxm_text_add(&text, "%s: holds %zu images (", name, found->count);
-    for (size_t i = 0; i < found->count && i < MOST_LISTED; i++)
+    for (size_t i = 0; i < found->count && i < MAX_LISTED; i++)
         vxm_text_add(&text, "%s%s", i ? ", " : "", found->items[i]);
-    vxm_text_add(&text, "%s)", found->count > MOST_LISTED ? ", ..." : "");
+    vxm_text_add(&text, "%s)", found->count > MAX_LISTED ? ", ..." : "");
     char *list;
     VXM_TRY(vxm_text_finish(&text, &list, error));
     vxm_set_message(error, "%s: choose one, as in %s::%s", list, name, found->items[0]);

@@ -152,9 +152,9 @@ static vxm_status read_part(void *user, const vxm_chunk_part *part, vxm_error *e
 }
 
 static vxm_status read_box(vxm_reader *reader, const vxm_box *box, void *data,
-                           const int64_t *strides, const vxm_crew *crew, vxm_error *error)
+                           const int64_t *strides, const vxm_threads *threads, vxm_error *error)
 {
-    return vxm_each_chunk(&((zarr_reader *)reader)->layout.grid, box, data, strides, crew,
+    return vxm_each_chunk(&((zarr_reader *)reader)->layout.grid, box, data, strides, threads,
                           read_part, reader, error);
 }
 

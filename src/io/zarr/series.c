@@ -33,7 +33,7 @@ static vxm_status compare_series(const vxm_strings *series, bool *alike, vxm_tex
         *alike &= are_alike(&first, info);
         if (i < MAX_LISTED)
             vxm_text_add(text, "%s%s is %s %s", i ? ", " : "", strrchr(series->items[i], ':') + 1,
-                         vxm_shape_words(info).text, vxm_type_name(info->type));
+                         vxm_shape_string(info).text, vxm_type_name(info->type));
         vxm_reader_free(opened.reader);
     }
     vxm_text_add(text, "%s", series->count > MAX_LISTED ? ", ..." : "");

@@ -109,7 +109,7 @@ static void finish_tidying(const vxm_file_request *request)
     const bool holds_older = vxm_exists(vxm_path_join(request->name, VXM_JOB_FILE).text) &&
                              vxm_exists(left.path.text) &&
                              !vxm_exists(vxm_path_join(left.path.text, VXM_JOB_FILE).text);
-    if (vxm_mishap_or(VXM_OK, NULL) != VXM_OK)
+    if (vxm_deferred_error_or(VXM_OK, NULL) != VXM_OK)
         return;
     left.claimed = holds_older && vxm_claim_folder(left.path.text, request->name, "store",
                                                    &left.made_folders, &left.fd, NULL) == VXM_OK;
@@ -147,7 +147,7 @@ vxm_status vxm_partial_store_open(vxm_partial_store *store, vxm_journal_request 
         VXM_TRY(vxm_make_private(request.folder, error));
     if (store->continues)
         return VXM_OK;
-    VXM_TRY(vxm_mishap_or(empty_folder(request.folder, request.job->cancel, error), error));
+    VXM_TRY(vxm_deferred_error_or(empty_folder(request.folder, request.job->cancel, error), error));
     return vxm_journal_begin(store->journal, error);
 }
 
@@ -186,7 +186,7 @@ static vxm_status copy_permissions(const char *name, const char *partial, const 
     if (!vxm_same_permissions(older.file.text, description) ||
         !vxm_same_permissions(name, vxm_path_join(partial, "0").text))
         vxm_walk(partial, copy_to_entry, &older);
-    VXM_TRY(vxm_mishap_or(older.status, error));
+    VXM_TRY(vxm_deferred_error_or(older.status, error));
     return vxm_copy_permissions(name, partial, error);
 }
 
@@ -236,13 +236,13 @@ vxm_status vxm_partial_store_publish(vxm_partial_store *store, const vxm_file_re
     const char *marker = vxm_zarr_marker(partial);
     if (marker) {
         const vxm_path path = vxm_path_join(partial, marker);
-        vxm_leave_set_receipt(path.text, path.text, store->job, sizes);
+        vxm_leave_set_marker(path.text, path.text, store->job, sizes);
         VXM_TRY(copy_permissions(name, partial, path.text, error));
     }
     VXM_TRY(vxm_sync_tree(partial, file_count, name, error));
     VXM_TRY(check_older(name, request->overwrite, error));
     const bool replaces = vxm_zarr_marker(name) != NULL;
-    VXM_TRY(vxm_mishap_or(VXM_OK, error));
+    VXM_TRY(vxm_deferred_error_or(VXM_OK, error));
     VXM_TRY(replaces ? replace(partial, name, error) : rename_and_sync(partial, name, error));
     store->published_as = name;
     if (!replaces)

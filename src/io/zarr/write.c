@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/mishap.h"
+#include "base/deferred_error.h"
 #include "io/zarr/zarr.h"
 
 static const vxm_compression compressions[] = {{"blosc", VXM_BLOSC, 5, 9},
@@ -28,10 +28,10 @@ static vxm_status check_presence(const zarr_writer *to, vxm_error *error)
     VXM_WATCH;
     if (vxm_partial_store_is_there(&to->store))
         return VXM_OK;
-    return vxm_mishap_or(VXM_FAIL(error, VXM_ERROR_IO,
-                                  "%s: removed while it was written: run the job again",
-                                  to->store.path.text),
-                         error);
+    return vxm_deferred_error_or(VXM_FAIL(error, VXM_ERROR_IO,
+                                          "%s: removed while it was written: run the job again",
+                                          to->store.path.text),
+                                 error);
 }
 
 static vxm_status write_file(const zarr_writer *to, vxm_path *path, const void *data, int64_t bytes,
@@ -141,7 +141,7 @@ static vxm_status write_descriptions(const zarr_writer *to, vxm_error *error)
             to, "0/.zarray",
             json_pack("{si so so ss so si ss sn ss}", "zarr_format", 2, "shape",
                       list_axes(to, grid->shape), "chunks", list_axes(to, grid->chunk), "dtype",
-                      vxm_dtype_words(request->info.type).text, "compressor", describe_codec(to),
+                      vxm_dtype_string(request->info.type).text, "compressor", describe_codec(to),
                       "fill_value", 0, "order", "C", "filters", "dimension_separator", "/"),
             error));
         VXM_TRY(write_json(to, "0/.zattrs",
@@ -170,14 +170,14 @@ static vxm_file_set chunks_of(const zarr_writer *to)
     return (vxm_file_set){to->chunks.count, path_of_chunk, to};
 }
 
-static vxm_status commit(vxm_writer *writer, const vxm_crew *crew, vxm_error *error)
+static vxm_status commit(vxm_writer *writer, const vxm_threads *threads, vxm_error *error)
 {
     zarr_writer *to = (zarr_writer *)writer;
     const vxm_file_set chunks = chunks_of(to);
     uint64_t sizes;
     VXM_TRY(check_presence(to, error));
     /* This also finds a missing chunk, which would be read as zeros. */
-    VXM_TRY(vxm_hash_sizes(&chunks, crew, &sizes, error));
+    VXM_TRY(vxm_hash_sizes(&chunks, threads, &sizes, error));
     VXM_TRY(write_descriptions(to, error));
     return vxm_partial_store_publish(&to->store, to->chunks.request, chunks.count, sizes, error);
 }
@@ -251,7 +251,7 @@ static vxm_status create_zarr(vxm_file *file, const vxm_file_request *request,
     to->chunks = (vxm_chunk_writer){.writer.ops = &writer_ops,
                                     .request = request,
                                     .store = store_chunk,
-                                    .spool_folder = to->store.path.text};
+                                    .temporary_file_folder = to->store.path.text};
     const vxm_status status = begin(to, request, warnings, error);
     if (status == VXM_OK)
         *writer = &to->chunks.writer;

@@ -81,7 +81,7 @@ vxm_status vxm_zarr_is_finished(const vxm_file_request *request, const vxm_file_
 vxm_status vxm_partial_store_open(vxm_partial_store *store, vxm_journal_request request,
                                   vxm_strings *warnings, vxm_error *error);
 bool vxm_partial_store_is_there(const vxm_partial_store *store);
-/* `sizes` is for the receipt, from vxm_hash_sizes. */
+/* `sizes` is for the marker, from vxm_hash_sizes. */
 vxm_status vxm_partial_store_publish(vxm_partial_store *store, const vxm_file_request *request,
                                      int64_t file_count, uint64_t sizes, vxm_error *error);
 /* Removes the older store that it replaced, or an unfinished one with nothing to resume. */

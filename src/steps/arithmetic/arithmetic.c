@@ -13,7 +13,7 @@ static const vxm_parameter parameters[] = {
              "repeats along any axis besides y and x that it lacks. Write ./5 for a file named 5."},
 };
 
-static vxm_status align(const vxm_value *value, const vxm_image *image, vxm_image *operand,
+static vxm_status align(const vxm_argument *value, const vxm_image *image, vxm_image *operand,
                         vxm_error *error)
 {
     if (vxm_align_operand(value->image, image, operand))
@@ -21,18 +21,18 @@ static vxm_status align(const vxm_value *value, const vxm_image *image, vxm_imag
     return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                     "operand %s is %s but the image is %s: give a number, one frame of that size "
                     "or an image of the same shape",
-                    value->text, vxm_shape_words(value->image).text, vxm_image_words(image).text);
+                    value->text, vxm_shape_string(value->image).text, vxm_image_string(image).text);
 }
 
-static vxm_status bind(vxm_node *node, const vxm_value *operand, int code, vxm_error *error)
+static vxm_status bind(vxm_node *node, const vxm_argument *operand, int code, vxm_error *error)
 {
     node->out.type = vxm_computed_type(node->in.type);
-    vxm_op op = {.code = code, .side = -1, .narrow = node->out.type == VXM_FLOAT32};
+    vxm_op op = {.code = code, .operand = -1, .narrow = node->out.type == VXM_FLOAT32};
     bool narrow = vxm_fits_float32(node->in.type);
     if (operand->image) {
-        node->sides[node->side_count++].input = operand->input;
-        VXM_TRY(align(operand, &node->in, &node->sides[0].image, error));
-        op.side = 0;
+        node->operands[node->operand_count++].input = operand->input;
+        VXM_TRY(align(operand, &node->in, &node->operands[0].image, error));
+        op.operand = 0;
         narrow &= vxm_fits_float32(operand->image->type);
     } else {
         const double size = fabs(operand->numbers[0]);
@@ -44,20 +44,20 @@ static vxm_status bind(vxm_node *node, const vxm_value *operand, int code, vxm_e
     return VXM_OK;
 }
 
-#define ARITHMETIC_STEP(step, code, summary_text, example_text)                                   \
-    static vxm_status bind_##step(vxm_node *node, const vxm_value *values, vxm_strings *warnings, \
-                                  vxm_error *error)                                               \
-    {                                                                                             \
-        return bind(node, values, code, error);                                                   \
-    }                                                                                             \
-    const vxm_step vxm_step_##step = {                                                            \
-        .name = #step,                                                                            \
-        .summary = (summary_text),                                                                \
-        .help = "The result is float32, or float64 for float64 data, so integers never wrap "     \
-                "around. An operand image is streamed along with the data.",                      \
-        .example = (example_text),                                                                \
-        VXM_PARAMETERS(parameters),                                                               \
-        .bind = bind_##step,                                                                      \
+#define ARITHMETIC_STEP(step, code, summary_text, example_text)                               \
+    static vxm_status bind_##step(vxm_node *node, const vxm_argument *values,                 \
+                                  vxm_strings *warnings, vxm_error *error)                    \
+    {                                                                                         \
+        return bind(node, values, code, error);                                               \
+    }                                                                                         \
+    const vxm_step vxm_step_##step = {                                                        \
+        .name = #step,                                                                        \
+        .summary = (summary_text),                                                            \
+        .help = "The result is float32, or float64 for float64 data, so integers never wrap " \
+                "around. An operand image is streamed along with the data.",                  \
+        .example = (example_text),                                                            \
+        VXM_PARAMETERS(parameters),                                                           \
+        .bind = bind_##step,                                                                  \
         VXM_PER_VOXEL}
 
 ARITHMETIC_STEP(add, VXM_OP_ADD, "Add a number or an image", "add 100");

@@ -50,12 +50,12 @@ static const vxm_parameter parameters[] = {
              "As for gaussian. With flip, an offset that leads outside is taken the other way."},
 };
 
-static double radius_of(const vxm_value *values)
+static double radius_of(const vxm_argument *values)
 {
     return values[RADIUS].text ? values[RADIUS].numbers[0] : ceil(2.5 * values[SIGMA].numbers[0]);
 }
 
-static vxm_status check(const vxm_value *values, vxm_error *error)
+static vxm_status check(const vxm_argument *values, vxm_error *error)
 {
     if (radius_of(values) > LARGEST_RADIUS)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
@@ -64,17 +64,17 @@ static vxm_status check(const vxm_value *values, vxm_error *error)
     return VXM_OK;
 }
 
-static vxm_status bind_gaussian(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+static vxm_status bind_gaussian(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
                                 vxm_error *error)
 {
-    const vxm_value truncate = {.count = 1,
-                                .numbers = {radius_of(values) / values[SIGMA].numbers[0]}};
+    const vxm_argument truncate = {.count = 1,
+                                   .numbers = {radius_of(values) / values[SIGMA].numbers[0]}};
     node->step = &vxm_step_gaussian;
-    return node->step->bind(node, (vxm_value[]){values[SIGMA], truncate, values[BORDER]}, warnings,
-                            error);
+    return node->step->bind(node, (vxm_argument[]){values[SIGMA], truncate, values[BORDER]},
+                            warnings, error);
 }
 
-static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
                        vxm_error *error)
 {
     const double sigma = values[SIGMA].numbers[0], half_log2_e = 0.5 / M_LN2;
@@ -96,13 +96,14 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
             return VXM_FAIL(
                 error, VXM_ERROR_ARGUMENT,
                 "border=flip with radius %d needs frames of at least %d x %d, but the image is %s",
-                radius, 2 * radius, 2 * radius, vxm_image_words(&node->in).text);
-        node->reach[a] = (vxm_reach){-filter.radius[w], 1, 2 * filter.radius[w] + 1,
-                                     flips ? VXM_NEAREST : values[BORDER].choice};
+                radius, 2 * radius, 2 * radius, vxm_image_string(&node->in).text);
+        node->footprint[a] = (vxm_footprint){-filter.radius[w], 1, 2 * filter.radius[w] + 1,
+                                             flips ? VXM_NEAREST : values[BORDER].choice};
     }
     node->out.type = vxm_computed_type(node->in.type);
     node->bits = node->in.type == VXM_FLOAT64 || radius > VXM_LARGEST_FLOAT32_RADIUS ? 64 : 32;
-    node->operations += 10.0 * (double)(node->reach[VXM_Y].width * node->reach[VXM_X].width);
+    node->operations +=
+        10.0 * (double)(node->footprint[VXM_Y].width * node->footprint[VXM_X].width);
     node->varies = true;
     VXM_TRY(vxm_node_table(node, sizeof filter, error));
     *(vxm_bilateral *)node->table = filter;
@@ -117,10 +118,11 @@ static bool has_fast_kernel(const vxm_node *node, bool on_host)
                    : node->bits == 32 && radius <= VXM_TILED_RADIUS;
 }
 
-static int64_t scratch_bytes(const vxm_node *node, const int64_t *in, const int64_t *out, int lanes)
+static int64_t scratch_bytes(const vxm_node *node, const int64_t *in, const int64_t *out,
+                             int thread_count)
 {
     const int64_t lines = has_fast_kernel(node, true) ? vxm_bilateral_lines(node->table) : 0;
-    return vxm_indices_bytes(node, out) + lanes * lines * vxm_bilateral_pitch(node, out);
+    return vxm_indices_bytes(node, out) + thread_count * lines * vxm_bilateral_pitch(node, out);
 }
 
 static vxm_status launch_kernel(const vxm_call *call, const vxm_bilateral_part *part,

@@ -8,11 +8,11 @@ enum {
     VXM_BILATERAL_STRIP = 512,
     /* Beyond it, float32 sums could pass the accuracy promised. */
     VXM_LARGEST_FLOAT32_RADIUS = 40,
-    /* A CPU lane's lines grow with the square of the radius, and take 5 MiB at this one. */
+    /* A CPU thread's lines grow with the square of the radius, and take 5 MiB at this one. */
     VXM_LARGEST_LINED_RADIUS = 128
 };
 
-/* A CPU lane's lines: three for each row of the window's upper half, and one for each column. */
+/* A CPU thread's lines: three for each row of the window's upper half, and one for each column. */
 static inline int64_t vxm_bilateral_lines(const vxm_bilateral *filter)
 {
     return 3 * (filter->radius[0] + 1) + 2 * filter->radius[1] + 1;

@@ -9,7 +9,7 @@ typedef struct pixel_job {
     int64_t rows[VXM_AXES];
 } pixel_job;
 
-static vxm_status pixel_task(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status pixel_task(void *user, int64_t task, int thread, vxm_error *error)
 {
     const pixel_job *job = user;
     const vxm_call *call = job->call;
@@ -20,7 +20,7 @@ static vxm_status pixel_task(void *user, int64_t task, int lane, vxm_error *erro
     const char *frame = vxm_view_at(&call->in, (int64_t[]){at[0], at[1], at[2], at[3], 0, 0});
     at[VXM_Y] += job->part->first[0];
     for (int x = 0; x < job->part->count[1]; x++) {
-        if (atomic_load(call->site.crew.cancel))
+        if (atomic_load(call->site.threads.cancel))
             return VXM_FAIL_CANCELLED(error);
         const real value = filter_pixel(frame, call->in.layout.stride[VXM_Y],
                                         (const int32_t *)(scratch + job->indices->offset[1]),
@@ -38,7 +38,8 @@ vxm_status VXM_SIMD(vxm_bilateral_pixels)(const vxm_call *call, const vxm_bilate
     const int64_t *count = call->out[0].count;
     pixel_job job = {
         call, part, indices, {count[0], count[1], count[2], count[3], part->count[0], 1}};
-    return vxm_parallel(&call->site.crew, vxm_product(job.rows, VXM_AXES), pixel_task, &job, error);
+    return vxm_parallel(&call->site.threads, vxm_product(job.rows, VXM_AXES), pixel_task, &job,
+                        error);
 }
 
 /* Vectors at a time: enough to hide the polynomial's latency. */
@@ -156,7 +157,7 @@ INLINE void add_along(const pair *lines, int64_t at, int64_t end, const bool to_
         add_neighbours(lines, at, to_upper, 1);
 }
 
-static line line_at(const vxm_block *block, int64_t y)
+static line line_at(const vxm_filter_block *block, int64_t y)
 {
     const vxm_bilateral *filter = block->call->node->table;
     const int64_t pitch = *(const int64_t *)block->user / ITEM;
@@ -165,7 +166,7 @@ static line line_at(const vxm_block *block, int64_t y)
     return (line){values, values + pitch, values + 2 * pitch};
 }
 
-static void fill_line(const vxm_block *block, const line to, int64_t y, int64_t positions)
+static void fill_line(const vxm_filter_block *block, const line to, int64_t y, int64_t positions)
 {
     const vxm_view *in = &block->call->in;
     const char *row = vxm_block_row(block, 0, y);
@@ -185,7 +186,7 @@ static void fill_line(const vxm_block *block, const line to, int64_t y, int64_t 
     }
 }
 
-static void finish_line(const vxm_block *block, int64_t y, const line from, int64_t first)
+static void finish_line(const vxm_filter_block *block, int64_t y, const line from, int64_t first)
 {
     const vxm_view *out = &block->call->out[0];
     real *restrict sums = from.sums + first;
@@ -195,7 +196,7 @@ static void finish_line(const vxm_block *block, int64_t y, const line from, int6
 }
 
 /* A pixel gets its rows of neighbours from the top down, wherever the block starts. */
-static void filter_block(const vxm_block *block)
+static void filter_block(const vxm_filter_block *block)
 {
     const vxm_bilateral *filter = block->call->node->table;
     const int above = filter->radius[0], left = filter->radius[1];

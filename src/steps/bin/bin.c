@@ -24,7 +24,7 @@ static const vxm_parameter parameters[] = {
             .help = "What each block becomes."},
 };
 
-static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
                        vxm_error *error)
 {
     double factors[3];
@@ -34,9 +34,9 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
         if (factor > node->in.shape[a])
             return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                             "factor %s is larger than the image, %s, along %c: use a smaller one",
-                            values[FACTOR].text, vxm_image_words(&node->in).text,
+                            values[FACTOR].text, vxm_image_string(&node->in).text,
                             node->in.letter[a]);
-        node->reach[a].step = node->reach[a].width = factor;
+        node->footprint[a].step = node->footprint[a].width = factor;
         node->out.shape[a] /= factor;
         node->out.spacing[a] *= (double)factor;
     }
@@ -61,13 +61,13 @@ static vxm_status run_gpu(const vxm_call *call, vxm_error *error)
                                    .in_type = call->in.type,
                                    .out_type = call->out[0].type};
     for (int w = 0; w < 3; w++)
-        arguments.factor[w] = (int32_t)call->node->reach[VXM_Z + w].width;
+        arguments.factor[w] = (int32_t)call->node->footprint[VXM_Z + w].width;
     vxm_launch launch =
         vxm_call_launch(call, VXM_GPU_MODULE(bin, 64), "bin", &arguments, sizeof arguments);
     return vxm_launch_over(&call->site, &launch, call->out[0].count, 1, arguments.count, error);
 }
 
-static bool for_frames(vxm_value *values, const vxm_image *data, const vxm_image *frames)
+static bool for_frames(vxm_argument *values, const vxm_image *data, const vxm_image *frames)
 {
     return vxm_drop_z(&values[FACTOR], data, 1) || values[OP].choice == MEAN;
 }

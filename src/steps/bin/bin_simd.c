@@ -15,8 +15,8 @@ static void sum_columns(const vxm_call *call, const char *top, int64_t count, re
     const int64_t *stride = call->in.layout.stride;
     EACH(i, count)
         sums[i] = 0;
-    for (int64_t z = 0; z < call->node->reach[VXM_Z].width; z++) {
-        for (int64_t y = 0; y < call->node->reach[VXM_Y].width; y++) {
+    for (int64_t z = 0; z < call->node->footprint[VXM_Z].width; z++) {
+        for (int64_t y = 0; y < call->node->footprint[VXM_Y].width; y++) {
             load_reals(row, top + z * stride[VXM_Z] + y * stride[VXM_Y], call->in.type,
                        stride[VXM_X], count);
             EACH(i, count)
@@ -33,11 +33,11 @@ INLINE void add_across(real *restrict sums, const real *restrict columns, int64_
             sums[i] += columns[i * factor + k];
 }
 
-static vxm_status bin_task(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status bin_task(void *user, int64_t task, int thread, vxm_error *error)
 {
     const bin_job *job = user;
     const vxm_call *call = job->call;
-    const int64_t factor = call->node->reach[VXM_X].width;
+    const int64_t factor = call->node->footprint[VXM_X].width;
     const real divisor = *(const double *)call->node->table;
     _Alignas(64) real columns[STRETCH], sums[STRETCH];
     int64_t index[VXM_AXES];
@@ -46,7 +46,7 @@ static vxm_status bin_task(void *user, int64_t task, int lane, vxm_error *error)
     const int64_t count = vxm_min(job->stretch, call->out[0].count[VXM_X] - index[VXM_X]);
     char *to = vxm_view_at(&call->out[0], index);
     for (int a = VXM_Z; a < VXM_AXES; a++)
-        index[a] *= call->node->reach[a].width;
+        index[a] *= call->node->footprint[a].width;
     EACH(i, count)
         sums[i] = 0;
     /* Only a factor above STRETCH, and so a single output, takes several rounds. */
@@ -66,10 +66,12 @@ static vxm_status bin_task(void *user, int64_t task, int lane, vxm_error *error)
 
 vxm_status VXM_SIMD(vxm_bin)(const vxm_call *call, vxm_error *error)
 {
-    bin_job job = {.call = call, .stretch = vxm_max(1, STRETCH / call->node->reach[VXM_X].width)};
+    bin_job job = {.call = call,
+                   .stretch = vxm_max(1, STRETCH / call->node->footprint[VXM_X].width)};
     memcpy(job.tasks, call->out[0].count, sizeof job.tasks);
     job.tasks[VXM_X] = vxm_ceil_div(job.tasks[VXM_X], job.stretch);
-    return vxm_parallel(&call->site.crew, vxm_product(job.tasks, VXM_AXES), bin_task, &job, error);
+    return vxm_parallel(&call->site.threads, vxm_product(job.tasks, VXM_AXES), bin_task, &job,
+                        error);
 }
 
 #endif

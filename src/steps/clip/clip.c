@@ -16,7 +16,7 @@ static const vxm_parameter parameters[] = {
              .help = "The highest value to keep."},
 };
 
-static vxm_status check(const vxm_value *values, vxm_error *error)
+static vxm_status check(const vxm_argument *values, vxm_error *error)
 {
     if (!values[MIN].text && !values[MAX].text)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "give min, max or both, as in 'clip 0 max=255'");
@@ -36,7 +36,7 @@ static double bound_of_type(double bound, vxm_type type, double (*to_integer)(do
     return fmin(fmax(to_integer(bound), lowest), highest) + 0.0;
 }
 
-static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
                        vxm_error *error)
 {
     const vxm_type type = node->in.type;
@@ -44,7 +44,7 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
         .code = VXM_OP_CLAMP,
         .a = bound_of_type(values[MIN].text ? values[MIN].numbers[0] : -INFINITY, type, ceil),
         .b = bound_of_type(values[MAX].text ? values[MAX].numbers[0] : INFINITY, type, floor),
-        .side = -1};
+        .operand = -1};
     if (op.a > op.b)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "no %s lies between %s and %s: put 'convert float32' first",

@@ -9,12 +9,12 @@ static const vxm_parameter parameters[] = {
      .help = "The type of the result."},
 };
 
-static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
                        vxm_error *error)
 {
     const vxm_type type = (vxm_type)values[0].choice;
     vxm_op op = {.code = type < VXM_FLOAT32 ? VXM_OP_ROUND : VXM_OP_KEEP,
-                 .side = -1,
+                 .operand = -1,
                  .narrow = type == VXM_FLOAT32};
     vxm_type_range(type, &op.a, &op.b);
     node->out.type = type;

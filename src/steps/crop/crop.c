@@ -33,7 +33,7 @@ static int64_t resolve(const vxm_slice *slice, int64_t length, int64_t *first)
     return vxm_ceil_div(vxm_max(0, forwards ? stop - start : start - stop), llabs(slice->step));
 }
 
-static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
                        vxm_error *error)
 {
     bool cropped[VXM_AXES] = {false};
@@ -46,16 +46,16 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
         if (cropped[axis])
             return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                             "z and t both mean the stack axis of %s: give one of them",
-                            vxm_image_words(&node->in).text);
+                            vxm_image_string(&node->in).text);
         cropped[axis] = true;
-        vxm_reach *reach = &node->reach[axis];
-        const int64_t count = resolve(slice, node->in.shape[axis], &reach->origin);
+        vxm_footprint *footprint = &node->footprint[axis];
+        const int64_t count = resolve(slice, node->in.shape[axis], &footprint->origin);
         if (!count)
             return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                             "%s=%s selects nothing of %s: indices there run from 0 to %lld",
-                            parameters[p].name, values[p].text, vxm_image_words(&node->in).text,
+                            parameters[p].name, values[p].text, vxm_image_string(&node->in).text,
                             (long long)node->in.shape[axis] - 1);
-        reach->step = count > 1 ? slice->step : 1;
+        footprint->step = count > 1 ? slice->step : 1;
         node->out.shape[axis] = count;
         node->out.spacing[axis] *= (double)llabs(slice->step);
         if (slice->is_index)
@@ -64,7 +64,7 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
     return VXM_OK;
 }
 
-static bool for_frames(vxm_value *values, const vxm_image *data, const vxm_image *frames)
+static bool for_frames(vxm_argument *values, const vxm_image *data, const vxm_image *frames)
 {
     for (size_t p = 0; p < VXM_COUNT_OF(parameters); p++)
         if (!strchr(frames->letter[VXM_C] ? "yxc" : "yx", parameters[p].name[0]))
@@ -76,7 +76,7 @@ static vxm_status pick(const vxm_call *call, vxm_error *error)
 {
     vxm_view picked = call->in;
     for (int a = 0; a < VXM_AXES; a++) {
-        const int64_t step = call->node->reach[a].step;
+        const int64_t step = call->node->footprint[a].step;
         vxm_view_narrow(&picked, a, step < 0 ? picked.count[a] - 1 : 0, call->out[0].count[a]);
         picked.layout.stride[a] *= step;
     }

@@ -14,7 +14,8 @@ static const vxm_parameter parameters[] = {
              "the frame, or 0 if there are none."},
 };
 
-static int64_t scratch_bytes(const vxm_node *node, const int64_t *in, const int64_t *out, int lanes)
+static int64_t scratch_bytes(const vxm_node *node, const int64_t *in, const int64_t *out,
+                             int thread_count)
 {
     return vxm_indices_bytes(node, out);
 }
@@ -42,7 +43,7 @@ static vxm_status run_gpu(const vxm_call *call, vxm_error *error)
 static const vxm_step with_medians = {
     .name = "fill-nan", .scratch_bytes = scratch_bytes, .run = {run_cpu, run_gpu}};
 
-static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
                        vxm_error *error)
 {
     const vxm_type type = node->in.type;
@@ -52,15 +53,15 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
         return VXM_OK;
     if (values[0].count) {
         node->program[node->op_count++] = (vxm_op){
-            .code = VXM_OP_FILL, .a = type == VXM_FLOAT32 ? (float)value : value, .side = -1};
+            .code = VXM_OP_FILL, .a = type == VXM_FLOAT32 ? (float)value : value, .operand = -1};
         return VXM_OK;
     }
     node->step = &with_medians;
-    node->reach[VXM_Y] = node->reach[VXM_X] = (vxm_reach){-1, 1, 3, VXM_CONSTANT};
+    node->footprint[VXM_Y] = node->footprint[VXM_X] = (vxm_footprint){-1, 1, 3, VXM_CONSTANT};
     return VXM_OK;
 }
 
-static bool for_frames(vxm_value *values, const vxm_image *data, const vxm_image *frames)
+static bool for_frames(vxm_argument *values, const vxm_image *data, const vxm_image *frames)
 {
     int axes[2];
     vxm_image_frame_axes(data, axes);

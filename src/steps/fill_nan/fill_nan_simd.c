@@ -2,7 +2,7 @@
 #include "steps/blocks.h"
 #include "steps/fill_nan/fill_nan.h"
 
-static void fill_block(const vxm_block *block)
+static void fill_block(const vxm_filter_block *block)
 {
     const vxm_call *call = block->call;
     const char *frame = block->volume + block->frames[0] * call->in.layout.stride[VXM_Z];

@@ -52,7 +52,7 @@ static const vxm_parameter parameters[] = {
                   .help = "Take the flats and darks as they are, not through the steps before."},
 };
 
-static vxm_status check(const vxm_value *values, vxm_error *error)
+static vxm_status check(const vxm_argument *values, vxm_error *error)
 {
     if (values[MIN].text && values[MAX].text && values[MIN].numbers[0] > values[MAX].numbers[0])
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "min %s is above max %s: swap them",
@@ -65,7 +65,7 @@ static vxm_status check(const vxm_value *values, vxm_error *error)
 }
 
 /* Over every axis but the frame's, and channels that the data has too. */
-static vxm_status reduce_frames(vxm_node *node, vxm_side *side, int how, const char *name,
+static vxm_status reduce_frames(vxm_node *node, vxm_operand *side, int how, const char *name,
                                 vxm_error *error)
 {
     char letters[VXM_AXES + 1] = "";
@@ -78,7 +78,7 @@ static vxm_status reduce_frames(vxm_node *node, vxm_side *side, int how, const c
     if (count > 1)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s is %s, but reduce=median needs its frames along one axis", name,
-                        vxm_image_words(&side->image).text);
+                        vxm_image_string(&side->image).text);
     /* A float32 holds the mean of two small integers exactly. */
     char steps[64];
     snprintf(steps, sizeof steps, "%sproject median axis=%c",
@@ -87,10 +87,10 @@ static vxm_status reduce_frames(vxm_node *node, vxm_side *side, int how, const c
 }
 
 /* Channels must never be merged as if they were repeated exposures. */
-static vxm_status check_channels(const vxm_node *node, const vxm_value *value, const char *name,
+static vxm_status check_channels(const vxm_node *node, const vxm_argument *value, const char *name,
                                  const vxm_image *frames, vxm_error *error)
 {
-    const vxm_words shape = vxm_shape_words(value->image);
+    const vxm_string shape = vxm_shape_string(value->image);
     if (frames->shape[VXM_C] > 1 && !node->in.letter[VXM_C])
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s %s is %s, but the data has no channels: save one of them, or if they "
@@ -117,7 +117,7 @@ static int fill_with_number(void *number, const vxm_box *box, void *data, vxm_er
 
 /* A number stands for a frame of it. That frame is made only if the steps before would change it,
  * as bin op=sum does. */
-static vxm_status make_frame(const vxm_node *node, double *number, vxm_value *value,
+static vxm_status make_frame(const vxm_node *node, double *number, vxm_argument *value,
                              vxm_error *error)
 {
     const vxm_image_info *input = node->binder->input;
@@ -131,10 +131,10 @@ static vxm_status make_frame(const vxm_node *node, double *number, vxm_value *va
 }
 
 /* `frames` is a crop that picks some of them, or empty. */
-static vxm_status bind_field(vxm_node *node, const vxm_value *values, int field, const char *frames,
-                             vxm_side *side, vxm_error *error)
+static vxm_status bind_field(vxm_node *node, const vxm_argument *values, int field,
+                             const char *frames, vxm_operand *side, vxm_error *error)
 {
-    const vxm_value *value = &values[field];
+    const vxm_argument *value = &values[field];
     const char *name = parameters[field].name;
     const bool reduces = values[REDUCE].choice != NONE, replays = !values[PREPARED].choice;
     const bool whole = !reduces && vxm_image_from_info(value->image).shape[VXM_Z] > 1;
@@ -146,7 +146,7 @@ static vxm_status bind_field(vxm_node *node, const vxm_value *values, int field,
         vxm_prefix_message(error, name);
         return status;
     }
-    const vxm_words shape = vxm_image_words(&side->image);
+    const vxm_string shape = vxm_image_string(&side->image);
     if (reduces) {
         VXM_TRY(check_channels(node, value, name, &side->image, error));
         VXM_TRY(reduce_frames(node, side, values[REDUCE].choice, name, error));
@@ -157,12 +157,12 @@ static vxm_status bind_field(vxm_node *node, const vxm_value *values, int field,
     return VXM_FAIL(
         error, VXM_ERROR_ARGUMENT, "%s %s is %s%s, but the data is %s: %s", name, value->text,
         shape.text, node->binder->steps_before && replays ? " after the steps before" : "",
-        vxm_image_words(&node->in).text,
+        vxm_image_string(&node->in).text,
         reduces ? "give frames of the same size" : "with reduce=none give the same shape");
 }
 
 /* A series ends where a projection comes between two flats. */
-static int64_t series_end(const vxm_node *node, const vxm_value *flat, int64_t first)
+static int64_t series_end(const vxm_node *node, const vxm_argument *flat, int64_t first)
 {
     const int64_t *frames = flat->frames;
     int64_t end = first + 1;
@@ -172,17 +172,17 @@ static int64_t series_end(const vxm_node *node, const vxm_value *flat, int64_t f
     return end;
 }
 
-static bool interpolates(const vxm_node *node, const vxm_value *values)
+static bool interpolates(const vxm_node *node, const vxm_argument *values)
 {
-    const vxm_value *flat = &values[FLAT];
+    const vxm_argument *flat = &values[FLAT];
     return values[INTERPOLATE].choice && flat->frames &&
            series_end(node, flat, 0) < flat->image->shape[0];
 }
 
-static vxm_status bind_series(vxm_node *node, const vxm_value *values, vxm_side *side,
+static vxm_status bind_series(vxm_node *node, const vxm_argument *values, vxm_operand *side,
                               vxm_error *error)
 {
-    const vxm_value *flat = &values[FLAT];
+    const vxm_argument *flat = &values[FLAT];
     vxm_flatfield *fields = node->table;
     vxm_blend *blends = (vxm_blend *)(fields + 1);
     double last_middle = 0;
@@ -193,7 +193,7 @@ static vxm_status bind_series(vxm_node *node, const vxm_value *values, vxm_side 
         /* One frame is not reduced, so it has to lose its axis here. */
         snprintf(frames, sizeof frames, end - first > 1 ? "crop z=%lld:%lld" : "crop z=%lld",
                  (long long)first, (long long)end);
-        vxm_side series = {.input = 0};
+        vxm_operand series = {.input = 0};
         VXM_TRY(bind_field(node, values, FLAT, frames, &series, error));
         VXM_TRY(node->binder->extend(node->binder, &series, "convert float64", error));
         VXM_TRY(node->binder->stack(node->binder, side, &series, error));
@@ -214,28 +214,28 @@ static vxm_status bind_series(vxm_node *node, const vxm_value *values, vxm_side 
 static vxm_status put_larger_first(vxm_node *node, vxm_flatfield *fields, vxm_error *error)
 {
     bool larger[2] = {false, false};
-    for (int a = 0; a < VXM_AXES && node->side_count == 2; a++)
+    for (int a = 0; a < VXM_AXES && node->operand_count == 2; a++)
         for (int s = 0; s < 2; s++)
-            larger[s] |= node->sides[s].image.shape[a] > node->sides[!s].image.shape[a];
+            larger[s] |= node->operands[s].image.shape[a] > node->operands[!s].image.shape[a];
     if (larger[0] && larger[1])
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "flat is %s, but dark is %s: give them the same axes",
-                        vxm_image_words(&node->sides[0].image).text,
-                        vxm_image_words(&node->sides[1].image).text);
+                        vxm_image_string(&node->operands[0].image).text,
+                        vxm_image_string(&node->operands[1].image).text);
     if (larger[1]) {
-        const vxm_side first = node->sides[0];
-        node->sides[0] = node->sides[1];
-        node->sides[1] = first;
-        fields->side[FLAT] = 1;
-        fields->side[DARK] = 0;
+        const vxm_operand first = node->operands[0];
+        node->operands[0] = node->operands[1];
+        node->operands[1] = first;
+        fields->operand[FLAT] = 1;
+        fields->operand[DARK] = 0;
     }
     return VXM_OK;
 }
 
-static vxm_status bind(vxm_node *node, const vxm_value *given, vxm_strings *warnings,
+static vxm_status bind(vxm_node *node, const vxm_argument *given, vxm_strings *warnings,
                        vxm_error *error)
 {
-    vxm_value values[VXM_COUNT_OF(parameters)];
+    vxm_argument values[VXM_COUNT_OF(parameters)];
     memcpy(values, given, sizeof values);
     if (!values[FLAT].text)
         return VXM_FAIL(
@@ -256,11 +256,12 @@ static vxm_status bind(vxm_node *node, const vxm_value *given, vxm_strings *warn
         if (fields->number[field] != 0 && !values[PREPARED].choice &&
             node->binder->has_changed_constants)
             VXM_TRY(make_frame(node, &fields->number[field], &values[field], error));
-        fields->side[field] = values[field].image ? node->side_count : -1;
+        fields->operand[field] = values[field].image ? node->operand_count : -1;
         if (blends && field == FLAT)
-            VXM_TRY(bind_series(node, values, &node->sides[node->side_count++], error));
+            VXM_TRY(bind_series(node, values, &node->operands[node->operand_count++], error));
         else if (values[field].image)
-            VXM_TRY(bind_field(node, values, field, "", &node->sides[node->side_count++], error));
+            VXM_TRY(
+                bind_field(node, values, field, "", &node->operands[node->operand_count++], error));
     }
     if (values[INTERPOLATE].choice && !blends)
         VXM_TRY(vxm_strings_add(
@@ -274,11 +275,11 @@ static vxm_status bind(vxm_node *node, const vxm_value *given, vxm_strings *warn
             (vxm_op){.code = VXM_OP_CLAMP,
                      .a = values[MIN].text ? values[MIN].numbers[0] : -INFINITY,
                      .b = values[MAX].text ? values[MAX].numbers[0] : INFINITY,
-                     .side = -1};
-    if (!node->side_count && fields->number[FLAT] <= fields->number[DARK])
+                     .operand = -1};
+    if (!node->operand_count && fields->number[FLAT] <= fields->number[DARK])
         return vxm_strings_add(warnings, error,
                                "flatfield: the flat is not above the dark at any pixel");
-    node->surveys = node->surveys_sides = node->side_count > 0;
+    node->surveys = node->surveys_sides = node->operand_count > 0;
     node->survey_bytes = node->surveys * (int64_t)sizeof(uint64_t);
     return VXM_OK;
 }
@@ -287,22 +288,22 @@ static bool suits_wide_kernel(const vxm_call *call)
 {
     const vxm_view *in = &call->in;
     return (in->type == VXM_UINT16 || in->type == VXM_FLOAT32) && in->count[VXM_X] % 4 == 0 &&
-           call->tail.type == VXM_FLOAT32 && !call->tail.extremum &&
+           call->epilogue.type == VXM_FLOAT32 && !call->epilogue.extremum &&
            vxm_view_is_aligned(in, 0, 4 * vxm_item_bytes(in->type)) &&
            vxm_view_is_aligned(&call->out[0], 0, 16);
 }
 
 static vxm_status launch_kernel(const vxm_call *call, bool surveying, vxm_error *error)
 {
-    enum { MOST_DEPTH = 64, ENOUGH_WARPS = 8192, WIDE_DEPTH = 32 };
+    enum { MAX_DEPTH = 64, ENOUGH_WARPS = 8192, WIDE_DEPTH = 32 };
     const vxm_flatfield *fields = call->node->table;
     vxm_view grid = call->in;
     const vxm_view *out = surveying ? &call->state : &call->out[0];
     vxm_flatfield_arguments arguments = {.in = call->in.layout,
                                          .out = out->layout,
                                          .number = {fields->number[0], fields->number[1]},
-                                         .alarm = call->table_offset,
-                                         .tail = call->tail,
+                                         .flag = call->table_offset,
+                                         .epilogue = call->epilogue,
                                          .in_type = call->in.type,
                                          .width = (int32_t)grid.count[VXM_X],
                                          .frames = (int32_t)grid.count[VXM_Z]};
@@ -317,7 +318,7 @@ static vxm_status launch_kernel(const vxm_call *call, bool surveying, vxm_error 
     for (int field = FLAT; field <= DARK; field++) {
         const vxm_view *view = vxm_field_view(call, field, surveying);
         arguments.field_type[field] = view ? (int)view->type : -1;
-        launch.buffers[VXM_SIDE_BUFFER + field] = view ? view->memory : NULL;
+        launch.buffers[VXM_OPERAND_BUFFER + field] = view ? view->memory : NULL;
         if (view)
             arguments.field[field] = view->layout;
         shared_by_frames &= !arguments.field[field].stride[VXM_Z];
@@ -332,7 +333,7 @@ static vxm_status launch_kernel(const vxm_call *call, bool surveying, vxm_error 
     }
     grid.count[VXM_X] = vxm_ceil_div(arguments.width, (int64_t)VXM_WARP * VXM_BATCH);
     arguments.depth = shared_by_frames
-                          ? (int32_t)vxm_min(MOST_DEPTH, 2 + vxm_view_voxels(&grid) / ENOUGH_WARPS)
+                          ? (int32_t)vxm_min(MAX_DEPTH, 2 + vxm_view_voxels(&grid) / ENOUGH_WARPS)
                           : 1;
     grid.count[VXM_Z] = vxm_ceil_div(arguments.frames, arguments.depth);
     return vxm_launch_over(&call->site, &launch, grid.count, VXM_WARP, arguments.count, error);
@@ -386,5 +387,5 @@ const vxm_step vxm_step_flatfield = {
     .bind = bind,
     .run = {correct, correct},
     .survey = &survey,
-    .takes_tail = true,
+    .has_epilogue = true,
 };

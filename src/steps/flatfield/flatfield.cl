@@ -23,38 +23,38 @@ INLINE void load_field(double *values, GLOBAL const char *buffer, const uint32_t
                      LANE_STEP(a->field[field]), count);
 }
 
-INLINE void load_fields(double *flats, double *darks, GLOBAL const char *side0,
-                        GLOBAL const char *side1, const uint32_t *index, int count,
+INLINE void load_fields(double *flats, double *darks, GLOBAL const char *operand0,
+                        GLOBAL const char *operand1, const uint32_t *index, int count,
                         const vxm_flatfield_arguments *a)
 {
     const vxm_layout *dark = &a->field[VXM_DARK_FIELD];
     if (a->field_type[VXM_DARK_FIELD] >= 0 && count >= VXM_BATCH)
-        PREFETCH_RUN(side1 + offset_at(dark, index), dark->stride[VXM_X]);
-    load_field(flats, side0, index, count, a, VXM_FLAT);
-    load_field(darks, side1, index, count, a, VXM_DARK_FIELD);
+        PREFETCH_RUN(operand1 + offset_at(dark, index), dark->stride[VXM_X]);
+    load_field(flats, operand0, index, count, a, VXM_FLAT);
+    load_field(darks, operand1, index, count, a, VXM_DARK_FIELD);
 }
 
-INLINE void load_blended_fields(double *flats, double *darks, GLOBAL const char *side0,
-                                GLOBAL const char *side1, const uint32_t *index, int count,
+INLINE void load_blended_fields(double *flats, double *darks, GLOBAL const char *operand0,
+                                GLOBAL const char *operand1, const uint32_t *index, int count,
                                 const vxm_flatfield_arguments *a, vxm_blend blend)
 {
     uint32_t at[VXM_AXES] = {index[0],     index[1],    index[2], (uint32_t)blend.before,
                              index[VXM_Y], index[VXM_X]};
-    load_field(flats, side0, at, count, a, VXM_FLAT);
+    load_field(flats, operand0, at, count, a, VXM_FLAT);
     if (blend.beyond > 0) {
         at[VXM_Z]++;
-        load_field(darks, side0, at, count, a, VXM_FLAT);
+        load_field(darks, operand0, at, count, a, VXM_FLAT);
         EACH(i, VXM_BATCH)
             flats[i] = vxm_blended(flats[i], darks[i], blend.beyond);
     }
-    load_field(darks, side1, index, count, a, VXM_DARK_FIELD);
+    load_field(darks, operand1, index, count, a, VXM_DARK_FIELD);
 }
 
 /* The only word of the table that a kernel writes, and none reads it. */
-INLINE void raise_alarm(GLOBAL const char *table, const vxm_flatfield_arguments *a)
+INLINE void raise_flag(GLOBAL const char *table, const vxm_flatfield_arguments *a)
 {
     if (a->field_type[0] >= 0 || a->field_type[1] >= 0)
-        ATOMIC_MAX((GLOBAL uint32_t *)(table + a->alarm), 1U);
+        ATOMIC_MAX((GLOBAL uint32_t *)(table + a->flag), 1U);
 }
 
 /* A lane goes through `depth` frames, which share their flat and dark. */
@@ -70,17 +70,17 @@ KERNEL(flatfield_correct, VXM_BLOCK_THREADS, const vxm_flatfield_arguments a)
         PREFETCH_RUN(from, a.in.stride[VXM_X]);
     double gains[VXM_BATCH], darks[VXM_BATCH];
     if (a.blends)
-        load_blended_fields(gains, darks, side0, side1, index, count, &a,
+        load_blended_fields(gains, darks, operand0, operand1, index, count, &a,
                             ((GLOBAL const vxm_blend *)(table + a.blends))[index[VXM_Z]]);
     else
-        load_fields(gains, darks, side0, side1, index, count, &a);
+        load_fields(gains, darks, operand0, operand1, index, count, &a);
     bool dim = false;
     EACH(i, VXM_BATCH) {
         dim |= i < count && gains[i] <= darks[i];
         gains[i] = gain_of(gains[i], darks[i]);
     }
     if (dim)
-        raise_alarm(table, &a);
+        raise_flag(table, &a);
 
     GLOBAL char *to = out + offset_at(&a.out, index);
     NO_UNROLL
@@ -93,12 +93,12 @@ KERNEL(flatfield_correct, VXM_BLOCK_THREADS, const vxm_flatfield_arguments a)
                             PREFETCH_RUN(from + a.in.stride[VXM_Z], sizeof(voxel));
                         EACH(i, VXM_BATCH) values[i] =
                             (real)corrected((double)loaded[i], darks[i], gains[i]))
-        if (!a.tail.op_count && !a.tail.extremum && a.tail.type == REAL_TYPE &&
+        if (!a.epilogue.op_count && !a.epilogue.extremum && a.epilogue.type == REAL_TYPE &&
             count >= VXM_BATCH) {
             EACH(i, VXM_BATCH)
                 ((GLOBAL real *)to)[i * VXM_WARP] = settle_nan(values[i]);
         } else {
-            emit_batch(to, LANE_STEP(a.out), count, values, table, &a.tail);
+            emit_batch(to, LANE_STEP(a.out), count, values, table, &a.epilogue);
         }
         from += a.in.stride[VXM_Z];
         to += a.out.stride[VXM_Z];
@@ -128,15 +128,15 @@ KERNEL(flatfield_correct_wide, VXM_BLOCK_THREADS, const vxm_flatfield_arguments 
     const uint32_t index[VXM_AXES] = {
         place[0], place[1], place[2], place[VXM_Y] * a.depth, place[VXM_Z], 4 * place[VXM_X]};
     double gains[4], darks[4];
-    load_four_fields(gains, side0, index, &a, VXM_FLAT);
-    load_four_fields(darks, side1, index, &a, VXM_DARK_FIELD);
+    load_four_fields(gains, operand0, index, &a, VXM_FLAT);
+    load_four_fields(darks, operand1, index, &a, VXM_DARK_FIELD);
     bool dim = false;
     EACH(i, 4) {
         dim |= gains[i] <= darks[i];
         gains[i] = gain_of(gains[i], darks[i]);
     }
     if (dim)
-        raise_alarm(table, &a);
+        raise_flag(table, &a);
 
     GLOBAL const char *from = in + offset_at(&a.in, index);
     GLOBAL char *to = out + offset_at(&a.out, index);
@@ -163,8 +163,8 @@ KERNEL(flatfield_correct_wide, VXM_BLOCK_THREADS, const vxm_flatfield_arguments 
             EACH(i, 16)
                 values[i] = (float)corrected((double)values[i], darks[i % 4], gains[i % 4]);
         }
-        for (int n = 0; n < a.tail.op_count; n++) {
-            const vxm_op op = op_at(table, &a.tail, n);
+        for (int n = 0; n < a.epilogue.op_count; n++) {
+            const vxm_op op = op_at(table, &a.epilogue, n);
             APPLY_OP(op, values, 16, low, EACH);
         }
         EACH(i, 16)
@@ -186,7 +186,7 @@ KERNEL(flatfield_count_dim, VXM_BLOCK_THREADS, const vxm_flatfield_arguments a)
     if (count <= 0)
         return;
     double flats[VXM_BATCH], darks[VXM_BATCH];
-    load_fields(flats, darks, side0, side1, index, count, &a);
+    load_fields(flats, darks, operand0, operand1, index, count, &a);
     EACH(i, VXM_BATCH)
         dim += i < count && flats[i] <= darks[i];
     if (dim)

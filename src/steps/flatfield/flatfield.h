@@ -7,8 +7,11 @@
 /* The view of the flat or the dark, or NULL for a number. In the survey, side 0 is the input. */
 static inline const vxm_view *vxm_field_view(const vxm_call *call, int field, bool surveying)
 {
-    const int side = ((const vxm_flatfield *)call->node->table)->side[field];
-    return side < 0 ? NULL : !surveying ? &call->side[side] : side ? &call->side[0] : &call->in;
+    const int side = ((const vxm_flatfield *)call->node->table)->operand[field];
+    return side < 0     ? NULL
+           : !surveying ? &call->operand[side]
+           : side       ? &call->operand[0]
+                        : &call->in;
 }
 
 VXM_SIMD_VERSIONS(vxm_kernel, vxm_flatfield_correct);

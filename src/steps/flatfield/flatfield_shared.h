@@ -8,9 +8,9 @@ enum { VXM_FLAT, VXM_DARK_FIELD };
 
 /* For the flat and the dark. */
 typedef struct vxm_flatfield {
-    int32_t alarm; /* some pixel's flat is not above its dark */
+    int32_t flag; /* some pixel's flat is not above its dark */
     double number[2];
-    int32_t side[2]; /* which of the node's sides it is; -1 for a number */
+    int32_t operand[2]; /* which of the node's sides it is; -1 for a number */
     int32_t
         series; /* of flats, if they are interpolated; a vxm_blend for each frame then follows */
 } vxm_flatfield;
@@ -29,9 +29,9 @@ INLINE double vxm_blended(double before, double after, double beyond)
 typedef struct vxm_flatfield_arguments {
     vxm_layout in, out, field[2];
     double number[2];
-    int64_t alarm;  /* where that lies in the table */
+    int64_t flag;   /* where that lies in the table */
     int64_t blends; /* the same for the first frame's; 0 if there are none */
-    vxm_tail tail;
+    vxm_epilogue epilogue;
     uint32_t count[VXM_AXES];
     int32_t field_type[2]; /* -1 for a number */
     int32_t in_type, width, frames, depth;

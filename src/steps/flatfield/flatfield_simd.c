@@ -118,11 +118,11 @@ static void take_stretch(field_job *job, int64_t *index, int64_t frames, int64_t
         }
         const char *from = vxm_view_at(in, index);
         char *to = vxm_view_at(&job->call->out[0], index);
-        const vxm_tail *tail = &job->output.tail;
+        const vxm_epilogue *epilogue = &job->output.epilogue;
         prefetch_next_stretch(in, index, count);
         if (z < 2 && job->views[z])
             prefetch_next_stretch(job->views[z], index, count);
-        if (!tail->op_count && !tail->extremum && tail->type == REAL_TYPE) {
+        if (!epilogue->op_count && !epilogue->extremum && epilogue->type == REAL_TYPE) {
             (job->streams ? correct_streaming : correct_plainly)((real *)to, from, in->type, darks,
                                                                  gains, count);
             continue;
@@ -134,7 +134,7 @@ static void take_stretch(field_job *job, int64_t *index, int64_t frames, int64_t
     index[VXM_Z] -= frames;
 }
 
-static vxm_status field_task(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status field_task(void *user, int64_t task, int thread, vxm_error *error)
 {
     field_job *job = user;
     const int64_t *count = job->call->in.count;
@@ -154,7 +154,7 @@ static vxm_status field_task(void *user, int64_t task, int lane, vxm_error *erro
 static vxm_status run(const vxm_call *call, bool surveying, vxm_error *error)
 {
     const int64_t *count = call->in.count;
-    field_job job = {.output = {.tail = call->tail, .program = call->node->program},
+    field_job job = {.output = {.epilogue = call->epilogue, .program = call->node->program},
                      .call = call,
                      .views = {vxm_field_view(call, VXM_FLAT, surveying),
                                vxm_field_view(call, VXM_DARK_FIELD, surveying)},
@@ -164,12 +164,12 @@ static vxm_status run(const vxm_call *call, bool surveying, vxm_error *error)
                      .surveying = surveying,
                      .streams = CAN_STREAM && vxm_view_voxels(&call->in) * (int64_t)sizeof(real) >=
                                                   BYTES_BEYOND_CACHE};
-    VXM_TRY(
-        vxm_parallel(&call->site.crew, vxm_product(job.tasks, VXM_AXES), field_task, &job, error));
+    VXM_TRY(vxm_parallel(&call->site.threads, vxm_product(job.tasks, VXM_AXES), field_task, &job,
+                         error));
     if (surveying)
         *(uint64_t *)vxm_view_at(&call->state, NULL) += job.dim;
     else if (job.dim)
-        __atomic_store_n(&((vxm_flatfield *)call->node->table)->alarm, 1, __ATOMIC_RELAXED);
+        __atomic_store_n(&((vxm_flatfield *)call->node->table)->flag, 1, __ATOMIC_RELAXED);
     return VXM_OK;
 }
 

@@ -31,12 +31,12 @@ static const vxm_parameter parameters[] = {
     [BORDER] = VXM_BORDER_PARAMETER,
 };
 
-static double radius_of(double sigma, const vxm_value *values)
+static double radius_of(double sigma, const vxm_argument *values)
 {
     return floor(values[TRUNCATE].numbers[0] * sigma + 0.5);
 }
 
-static vxm_status check(const vxm_value *values, vxm_error *error)
+static vxm_status check(const vxm_argument *values, vxm_error *error)
 {
     for (int i = 0; i < values[SIGMA].count; i++)
         if (radius_of(values[SIGMA].numbers[i], values) > LARGEST_RADIUS)
@@ -108,7 +108,7 @@ static void write_weights(void *weights, int bits, double sigma, int64_t radius)
         settle_doubles(weights, radius);
 }
 
-static vxm_status bind(vxm_node *node, const vxm_value *values, bool subtracts, vxm_error *error)
+static vxm_status bind(vxm_node *node, const vxm_argument *values, bool subtracts, vxm_error *error)
 {
     double sigmas[3];
     VXM_TRY(vxm_spread_zyx(node, &values[SIGMA], 0, sigmas, error));
@@ -122,7 +122,7 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, bool subtracts, 
         blur.radius[w] = radius;
         blur.weights[w] = bytes;
         bytes += taps * (int64_t)sizeof(double);
-        node->reach[VXM_Z + w] = (vxm_reach){-radius, 1, taps, values[BORDER].choice};
+        node->footprint[VXM_Z + w] = (vxm_footprint){-radius, 1, taps, values[BORDER].choice};
         node->operations += (double)taps;
         if (radius > LARGEST_FLOAT32_RADIUS)
             node->bits = 64;
@@ -134,19 +134,19 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, bool subtracts, 
     return VXM_OK;
 }
 
-static vxm_status bind_gaussian(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+static vxm_status bind_gaussian(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
                                 vxm_error *error)
 {
     return bind(node, values, false, error);
 }
 
-static vxm_status bind_background(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+static vxm_status bind_background(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
                                   vxm_error *error)
 {
     return bind(node, values, true, error);
 }
 
-static bool for_frames(vxm_value *values, const vxm_image *data, const vxm_image *frames)
+static bool for_frames(vxm_argument *values, const vxm_image *data, const vxm_image *frames)
 {
     return vxm_drop_z(&values[SIGMA], data, 0);
 }
@@ -162,37 +162,38 @@ vxm_view vxm_blur_original(const vxm_call *call)
     return original;
 }
 
-vxm_blur_lane vxm_blur_lay_out_lane(const vxm_node *node, const int64_t *out)
+vxm_blur_scratch vxm_blur_lay_out_scratch(const vxm_node *node, const int64_t *out)
 {
     enum { LINE = 64, GRAIN = 64 };
     const int64_t *radius = ((const vxm_blur *)node->table)->radius, item = node->bits / 8;
     /* The most lines that any instruction set filters along x at once. */
     const int64_t band = node->bits == 32 ? 16 : VXM_BLUR_ROWS_AT_ONCE;
-    vxm_blur_lane lane = {.ring_rows = 2 * radius[1] + band + VXM_BLUR_ROWS_AT_ONCE};
+    vxm_blur_scratch layout = {.ring_rows = 2 * radius[1] + band + VXM_BLUR_ROWS_AT_ONCE};
     /* Neither choice may grow as `out` shrinks, or a small tile would outgrow its memory. */
-    const int64_t affordable = CPU_RING_BYTES / (lane.ring_rows * item);
-    lane.frames = vxm_clamp(radius[0] ? affordable / CPU_BLOCK_WIDTH : 1, 1,
-                            vxm_min(out[VXM_Z], CPU_BLOCK_FRAMES));
-    lane.block_width =
+    const int64_t affordable = CPU_RING_BYTES / (layout.ring_rows * item);
+    layout.frames = vxm_clamp(radius[0] ? affordable / CPU_BLOCK_WIDTH : 1, 1,
+                              vxm_min(out[VXM_Z], CPU_BLOCK_FRAMES));
+    layout.block_width =
         vxm_round_up(vxm_clamp(affordable, 1, vxm_min(out[VXM_X], CPU_BLOCK_WIDTH)), GRAIN);
     /* One line more keeps the ring's rows from sharing cache sets. */
-    lane.pitch = lane.block_width * item + LINE;
-    lane.line_bytes = vxm_round_up((lane.block_width + 2 * radius[2]) * item, 2 * LINE) + LINE;
-    lane.lines = lane.zeros + lane.line_bytes;
-    lane.spare = lane.lines + band * lane.line_bytes;
-    lane.ring = lane.spare + band * lane.line_bytes;
-    lane.results = lane.ring + lane.frames * lane.ring_rows * lane.pitch;
-    lane.pointers = lane.results + (VXM_BLUR_ROWS_AT_ONCE + 1) * lane.pitch;
-    const int64_t pointers = 2 * radius[0] + 1 + 2 * lane.ring_rows * lane.frames;
-    lane.bytes = lane.pointers + vxm_round_up(pointers * (int64_t)sizeof(char *), LINE);
-    return lane;
+    layout.pitch = layout.block_width * item + LINE;
+    layout.line_bytes = vxm_round_up((layout.block_width + 2 * radius[2]) * item, 2 * LINE) + LINE;
+    layout.lines = layout.zeros + layout.line_bytes;
+    layout.spare = layout.lines + band * layout.line_bytes;
+    layout.ring = layout.spare + band * layout.line_bytes;
+    layout.results = layout.ring + layout.frames * layout.ring_rows * layout.pitch;
+    layout.pointers = layout.results + (VXM_BLUR_ROWS_AT_ONCE + 1) * layout.pitch;
+    const int64_t pointers = 2 * radius[0] + 1 + 2 * layout.ring_rows * layout.frames;
+    layout.bytes = layout.pointers + vxm_round_up(pointers * (int64_t)sizeof(char *), LINE);
+    return layout;
 }
 
-static int64_t scratch_bytes(const vxm_node *node, const int64_t *in, const int64_t *out, int lanes)
+static int64_t scratch_bytes(const vxm_node *node, const int64_t *in, const int64_t *out,
+                             int thread_count)
 {
     return vxm_size_add(vxm_indices_bytes(node, out),
-                        lanes ? lanes * vxm_blur_lay_out_lane(node, out).bytes
-                              : vxm_blur_gpu_scratch(node, in, out));
+                        thread_count ? thread_count * vxm_blur_lay_out_scratch(node, out).bytes
+                                     : vxm_blur_gpu_scratch(node, in, out));
 }
 
 static vxm_status run_cpu(const vxm_call *call, vxm_error *error)
@@ -213,7 +214,7 @@ const vxm_step vxm_step_gaussian = {
     .for_frames = for_frames,
     .scratch_bytes = scratch_bytes,
     .run = {run_cpu, vxm_blur_gpu},
-    .takes_tail = true,
+    .has_epilogue = true,
 };
 
 const vxm_step vxm_step_subtract_background = {
@@ -227,5 +228,5 @@ const vxm_step vxm_step_subtract_background = {
     .bind = bind_background,
     .scratch_bytes = scratch_bytes,
     .run = {run_cpu, vxm_blur_gpu},
-    .takes_tail = true,
+    .has_epilogue = true,
 };

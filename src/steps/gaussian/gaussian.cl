@@ -45,10 +45,10 @@ KERNEL(blur_lines, VXM_BLOCK_THREADS, const vxm_line_arguments a)
             window[i] = window[i + TAPS_AT_ONCE];
     }
     if (a.pass.original_type >= 0)
-        subtract_from(sums, side0 + offset_at(&a.pass.original, index), a.pass.original_type,
+        subtract_from(sums, operand0 + offset_at(&a.pass.original, index), a.pass.original_type,
                       a.original_step, a.length - first);
     emit_batch(out + offset_at(&a.pass.out, index), a.out_step, a.length - first, sums, table,
-               &a.pass.tail);
+               &a.pass.epilogue);
 }
 
 #if VXM_BITS == 32
@@ -234,10 +234,10 @@ KERNEL(blur_rows, VXM_PLANE_THREADS, const vxm_line_arguments a)
     index[VXM_Y] += row;
     index[VXM_X] = left + first;
     if (a.pass.original_type >= 0)
-        subtract_from(sums, side0 + offset_at(&a.pass.original, index), a.pass.original_type,
+        subtract_from(sums, operand0 + offset_at(&a.pass.original, index), a.pass.original_type,
                       a.original_step, a.length - left - first);
     emit_batch(out + offset_at(&a.pass.out, index), a.out_step, a.length - left - first, sums,
-               table, &a.pass.tail);
+               table, &a.pass.epilogue);
 }
 
 /* x and y at once. A block marches down a strip of a frame, and keeps the rows that it has
@@ -288,10 +288,10 @@ KERNEL(blur_planes, VXM_PLANE_THREADS, const vxm_plane_arguments a)
                           done / VXM_BATCH % RING_BATCHES, a.y_weights, a.y_radius);
             const int64_t original_step = a.pass.original.stride[VXM_Y];
             if (a.pass.original_type >= 0)
-                subtract_from(sums, side0 + original + y * original_step, a.pass.original_type,
+                subtract_from(sums, operand0 + original + y * original_step, a.pass.original_type,
                               original_step, bottom - y);
             emit_batch(out + to + y * a.pass.out.stride[VXM_Y], a.pass.out.stride[VXM_Y],
-                       bottom - y, sums, table, &a.pass.tail);
+                       bottom - y, sums, table, &a.pass.epilogue);
         }
     }
 }

@@ -16,15 +16,15 @@ vxm_view vxm_blur_original(const vxm_call *call);
 vxm_kernel vxm_blur_gpu;
 int64_t vxm_blur_gpu_scratch(const vxm_node *node, const int64_t *in, const int64_t *out);
 
-/* How the CPU cuts a frame into blocks, and the scratch memory of one lane, in bytes. */
-typedef struct vxm_blur_lane {
+/* How the CPU cuts a frame into blocks, and the scratch memory of one thread, in bytes. */
+typedef struct vxm_blur_scratch {
     int64_t frames, block_width, pitch, ring_rows, line_bytes;
     int64_t zeros, lines, spare, ring, results, pointers, bytes;
-} vxm_blur_lane;
+} vxm_blur_scratch;
 
 enum { VXM_BLUR_ROWS_AT_ONCE = 4 };
 
-vxm_blur_lane vxm_blur_lay_out_lane(const vxm_node *node, const int64_t *out);
+vxm_blur_scratch vxm_blur_lay_out_scratch(const vxm_node *node, const int64_t *out);
 VXM_SIMD_VERSIONS(vxm_kernel, vxm_blur);
 
 #endif

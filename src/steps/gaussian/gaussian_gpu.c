@@ -52,7 +52,7 @@ int64_t vxm_blur_gpu_scratch(const vxm_node *node, const int64_t *in, const int6
 
 typedef struct pass_views {
     vxm_view in, out, original;
-    vxm_tail tail;
+    vxm_epilogue epilogue;
     bool subtracts;
 } pass_views;
 
@@ -62,12 +62,12 @@ static vxm_status launch_pass(const vxm_call *call, const pass_views *views, vxm
     *pass = (vxm_blur_pass){.in = views->in.layout,
                             .out = views->out.layout,
                             .original = views->original.layout,
-                            .tail = views->tail,
+                            .epilogue = views->epilogue,
                             .in_type = views->in.type,
                             .original_type = views->subtracts ? (int)views->original.type : -1};
     launch.buffers[VXM_IN_BUFFER] = views->in.memory;
     launch.buffers[VXM_OUT_BUFFER] = views->out.memory;
-    launch.buffers[VXM_SIDE_BUFFER] = views->original.memory;
+    launch.buffers[VXM_OPERAND_BUFFER] = views->original.memory;
     return vxm_launch_over(&call->site, &launch, count, launch.threads ? launch.threads : 1,
                            pass->count, error);
 }
@@ -186,7 +186,7 @@ static vxm_status filter_planes(const vxm_call *call, const pass_views *views,
 }
 
 typedef struct volume_kernel {
-    const char *names[2 * VXM_ENDINGS];
+    const char *names[2 * VXM_EPILOGUES];
     int radius, z_radius, columns, frames, least_useful_percent;
 } volume_kernel;
 
@@ -228,8 +228,8 @@ static int64_t volume_block_height(const vxm_call *call, const volume_kernel *ke
 /* NULL where separate passes are needed, or faster. */
 static const volume_kernel *choose_volume_kernel(const vxm_call *call, int64_t *block_height)
 {
-#define NAME_OF(radius, z_radius, columns, frames, type, ending) \
-    "blur_volumes_" #radius "_" #z_radius "_" #type "_" #ending,
+#define NAME_OF(radius, z_radius, columns, frames, type, epilogue) \
+    "blur_volumes_" #radius "_" #z_radius "_" #type "_" #epilogue,
 #define KERNEL_OF(radius, z_radius, columns, frames, percent)        \
     {{VXM_VOLUME_FORMS(NAME_OF, radius, z_radius, columns, frames)}, \
      radius,                                                         \
@@ -253,13 +253,14 @@ static const volume_kernel *choose_volume_kernel(const vxm_call *call, int64_t *
     return NULL;
 }
 
-static int ending_of(const pass_views *views)
+static int epilogue_of(const pass_views *views)
 {
-    const vxm_tail *tail = &views->tail;
-    if (!tail->op_count && views->subtracts && tail->extremum)
+    const vxm_epilogue *epilogue = &views->epilogue;
+    if (!epilogue->op_count && views->subtracts && epilogue->extremum)
         return VXM_SUBTRACTED_AND_PROJECTED;
-    return tail->op_count || views->subtracts || tail->extremum || tail->type != VXM_FLOAT32
-               ? VXM_ANY_ENDING
+    return epilogue->op_count || views->subtracts || epilogue->extremum ||
+                   epilogue->type != VXM_FLOAT32
+               ? VXM_ANY_EPILOGUE
                : VXM_STORED;
 }
 
@@ -268,7 +269,7 @@ static vxm_status filter_volumes(const vxm_call *call, const volume_kernel *kern
 {
     const vxm_blur *blur = call->node->table;
     const int64_t *out = call->out[0].count;
-    const pass_views views = {call->in, call->out[0], vxm_blur_original(call), call->tail,
+    const pass_views views = {call->in, call->out[0], vxm_blur_original(call), call->epilogue,
                               blur->subtracts};
     vxm_volume_arguments arguments = {
         .indices = {indices->offset[0], indices->offset[1], indices->offset[2]},
@@ -283,8 +284,8 @@ static vxm_status filter_volumes(const vxm_call *call, const volume_kernel *kern
     copy_weights(arguments.weights, blur, 1);
     vxm_launch launch = vxm_call_launch(
         call, VXM_GPU_MODULE(gaussian_volumes, 32),
-        kernel->names[(call->in.type == VXM_FLOAT32) * VXM_ENDINGS + ending_of(&views)], &arguments,
-        sizeof arguments);
+        kernel->names[(call->in.type == VXM_FLOAT32) * VXM_EPILOGUES + epilogue_of(&views)],
+        &arguments, sizeof arguments);
     launch.threads = VXM_BLOCK_THREADS;
     const int64_t count[VXM_AXES] = {out[VXM_P],
                                      out[VXM_T],
@@ -315,11 +316,11 @@ vxm_status vxm_blur_gpu(const vxm_call *call, vxm_error *error)
         if (p + 1 < passes.count) {
             views.out.count[axis] = call->out[0].count[axis];
             views.out = vxm_dense_view(call->scratch, used, real, views.out.count);
-            views.tail = (vxm_tail){.type = real};
+            views.epilogue = (vxm_epilogue){.type = real};
             used += intermediate_bytes(node, views.out.count);
         } else {
             views.out = call->out[0];
-            views.tail = call->tail;
+            views.epilogue = call->epilogue;
             views.subtracts = blur->subtracts;
         }
         const bool marches = axis == VXM_Z && p + 1 < passes.count && suits_stack_kernel(call);

@@ -16,7 +16,7 @@ enum {
 /* What all GPU kernels need. The unfiltered voxels, to subtract from, are in the buffer side0. */
 typedef struct vxm_blur_pass {
     vxm_layout in, out, original;
-    vxm_tail tail;
+    vxm_epilogue epilogue;
     uint32_t count[VXM_AXES];
     int32_t in_type;
     int32_t original_type; /* -1 if nothing is subtracted */
@@ -58,14 +58,14 @@ typedef struct vxm_plane_arguments {
 #define VXM_VOLUME_SHAPES(X) \
     X(4, 4, 64, 32, 55)      \
     X(8, 8, 64, 32, 60) X(12, 4, 128, 8, 85) X(16, 4, 128, 8, 80) X(20, 4, 128, 8, 75)
-/* A choice within the loop costs a sixth of the time, so the commonest endings have their own
+/* A choice within the loop costs a sixth of the time, so the commonest epilogues have their own
  * kernels. Each shape comes in these forms, in this order. */
-enum { VXM_STORED, VXM_SUBTRACTED_AND_PROJECTED, VXM_ANY_ENDING, VXM_ENDINGS };
-#define VXM_VOLUME_ENDINGS(X, r, z, c, f, type) \
-    X(r, z, c, f, type, STORED)                 \
-    X(r, z, c, f, type, SUBTRACTED_AND_PROJECTED) X(r, z, c, f, type, ANY_ENDING)
+enum { VXM_STORED, VXM_SUBTRACTED_AND_PROJECTED, VXM_ANY_EPILOGUE, VXM_EPILOGUES };
+#define VXM_VOLUME_EPILOGUES(X, r, z, c, f, type) \
+    X(r, z, c, f, type, STORED)                   \
+    X(r, z, c, f, type, SUBTRACTED_AND_PROJECTED) X(r, z, c, f, type, ANY_EPILOGUE)
 #define VXM_VOLUME_FORMS(X, r, z, c, f) \
-    VXM_VOLUME_ENDINGS(X, r, z, c, f, uint16_t) VXM_VOLUME_ENDINGS(X, r, z, c, f, float)
+    VXM_VOLUME_EPILOGUES(X, r, z, c, f, uint16_t) VXM_VOLUME_EPILOGUES(X, r, z, c, f, float)
 enum {
     VXM_VOLUME_RADIUS = 20,
     VXM_VOLUME_Z_RADIUS = 8,

@@ -10,14 +10,14 @@ typedef struct blur_job {
     const vxm_call *call;
     vxm_view original;
     taps z, y, x;
-    vxm_blur_lane lane;
-    char *lanes;
+    vxm_blur_scratch layout;
+    char *scratch;
     int64_t z_stretch; /* of a row, that is filtered along z between looks at the cancel flag */
     int64_t block[3];  /* z, y, x */
     int64_t tasks[VXM_AXES]; /* p, t, c, y, x, z */
 } blur_job;
 
-/* One lane's work on one block of a few frames. */
+/* One thread's work on one block of a few frames. */
 typedef struct block {
     blur_job *job;
     char *memory;
@@ -31,7 +31,7 @@ typedef struct block {
 /* With a large sigma, even one row takes seconds. What is cut short is never used. */
 static bool is_cancelled(const blur_job *job)
 {
-    return atomic_load_explicit(job->call->site.crew.cancel, memory_order_relaxed);
+    return atomic_load_explicit(job->call->site.threads.cancel, memory_order_relaxed);
 }
 
 static real filter_voxel_along_z(const block *self, const int32_t *frames, const char *row,
@@ -70,7 +70,7 @@ static void filter_along_z(const block *self, real *line, int64_t z, int32_t y)
         for (int64_t k = 0; k < job->z.count; k++) {
             const int32_t frame = frames[k];
             self->z_rows[k] = frame < 0
-                                  ? self->memory + job->lane.zeros
+                                  ? self->memory + job->layout.zeros
                                   : row + frame * stride[VXM_Z] + (run_column + at) * stride[VXM_X];
         }
         combine(line + self->run_start + at, self->z_rows, &job->z, in->type, stretch);
@@ -91,7 +91,7 @@ static void filter_along_z(const block *self, real *line, int64_t z, int32_t y)
 /* Each frame has a ring, and each ring a list of its rows twice round, so that no window wraps. */
 static char **ring_rows(const block *self, int64_t z, int64_t position)
 {
-    const int64_t rows = self->job->lane.ring_rows;
+    const int64_t rows = self->job->layout.ring_rows;
     return self->y_rows + 2 * rows * z + position % rows;
 }
 
@@ -133,7 +133,7 @@ static bool leave_in_input(const block *self, int64_t z, int64_t position, int64
     const int64_t ends[2][2] = {{0, start}, {end, self->width + job->x.count - 1}};
     for (int i = 0; i < BAND; i++) {
         const real *row = (const real *)(first + i * from->input_pitch);
-        real *line = (real *)(self->memory + job->lane.lines + i * from->pitch);
+        real *line = (real *)(self->memory + job->layout.lines + i * from->pitch);
         for (int side = 0; side < 2; side++)
             for (int64_t j = ends[side][0]; j < ends[side][1]; j++)
                 line[j] = columns[j] < 0 ? 0 : row[columns[j]];
@@ -144,20 +144,20 @@ static bool leave_in_input(const block *self, int64_t z, int64_t position, int64
 static void fill_ring(const block *self, int64_t z, int64_t position, int64_t rows)
 {
     const blur_job *job = self->job;
-    const vxm_blur_lane *lane = &job->lane;
-    char *lines = self->memory + lane->lines;
-    band from = {.lines = lines, .pitch = lane->line_bytes};
+    const vxm_blur_scratch *layout = &job->layout;
+    char *lines = self->memory + layout->lines;
+    band from = {.lines = lines, .pitch = layout->line_bytes};
     const bool left = leave_in_input(self, z, position, rows, &from);
     for (int64_t i = 0; i < rows && !left; i++) {
         const int32_t y = job->y.indices[self->index[VXM_Y] + position + i];
         if (y < 0)
-            memset(lines + i * lane->line_bytes, 0, (size_t)lane->line_bytes);
+            memset(lines + i * layout->line_bytes, 0, (size_t)layout->line_bytes);
         else
-            filter_along_z(self, (real *)(lines + i * lane->line_bytes), z, y);
+            filter_along_z(self, (real *)(lines + i * layout->line_bytes), z, y);
     }
     const upcoming next = upcoming_input(self, z, position + BAND);
     filter_band(ring_rows(self, z, position), &from, rows, &job->x,
-                vxm_round_up(self->width, GRAIN), self->memory + lane->spare, &next);
+                vxm_round_up(self->width, GRAIN), self->memory + layout->spare, &next);
 }
 
 static void emit_result(const block *self, int64_t z, int64_t row, real *values)
@@ -169,7 +169,7 @@ static void emit_result(const block *self, int64_t z, int64_t row, real *values)
     index[VXM_Y] += row;
     if (((const vxm_blur *)job->call->node->table)->subtracts) {
         real *restrict originals =
-            (real *)(self->memory + job->lane.results + ROWS * job->lane.pitch);
+            (real *)(self->memory + job->layout.results + ROWS * job->layout.pitch);
         load_reals(originals, vxm_view_at(&job->original, index), job->original.type,
                    size_of_type(job->original.type), self->width);
         EACH(i, self->width)
@@ -184,10 +184,10 @@ static void drain_ring(const block *self, int64_t z, int64_t row, int64_t end)
     const blur_job *job = self->job;
     const vxm_view *out = &job->call->out[0];
     const int64_t *stride = out->layout.stride, padded = vxm_round_up(self->width, GRAIN);
-    char *results = self->memory + job->lane.results;
-    const vxm_tail *tail = &job->call->tail;
-    const bool as_they_are = !tail->op_count && !tail->extremum && tail->type == REAL_TYPE &&
-                             padded == self->width &&
+    char *results = self->memory + job->layout.results;
+    const vxm_epilogue *epilogue = &job->call->epilogue;
+    const bool as_they_are = !epilogue->op_count && !epilogue->extremum &&
+                             epilogue->type == REAL_TYPE && padded == self->width &&
                              !((const vxm_blur *)job->call->node->table)->subtracts;
     while (row < end) {
         const int64_t rows = job->y.count >= ROWS && row + ROWS <= end ? ROWS : 1;
@@ -202,11 +202,11 @@ static void drain_ring(const block *self, int64_t z, int64_t row, int64_t end)
             continue;
         }
         if (rows == ROWS)
-            combine_rows(results, job->lane.pitch, window, &job->y, padded, &next);
+            combine_rows(results, job->layout.pitch, window, &job->y, padded, &next);
         else
             combine((real *)results, window, &job->y, REAL_TYPE, padded);
         for (int64_t r = 0; r < rows; r++)
-            emit_result(self, z, row++, (real *)(results + r * job->lane.pitch));
+            emit_result(self, z, row++, (real *)(results + r * job->layout.pitch));
     }
 }
 
@@ -229,18 +229,19 @@ static vxm_status filter_block(const block *self, vxm_error *error)
     return VXM_OK;
 }
 
-static void prepare_lane(block *self)
+static void prepare_thread(block *self)
 {
     const blur_job *job = self->job;
-    const vxm_blur_lane *lane = &job->lane;
+    const vxm_blur_scratch *layout = &job->layout;
     /* Vectors run past the block's width, where stale values could be slow denormals. */
-    memset(self->memory, 0, (size_t)lane->spare);
-    self->z_rows = (const char **)(self->memory + lane->pointers);
+    memset(self->memory, 0, (size_t)layout->spare);
+    self->z_rows = (const char **)(self->memory + layout->pointers);
     self->y_rows = (char **)self->z_rows + job->z.count;
     for (int64_t z = 0; z < self->frames; z++)
-        for (int64_t k = 0; k < 2 * lane->ring_rows; k++)
-            ring_rows(self, z, 0)[k] = self->memory + lane->ring +
-                                       (z * lane->ring_rows + k % lane->ring_rows) * lane->pitch;
+        for (int64_t k = 0; k < 2 * layout->ring_rows; k++)
+            ring_rows(self, z, 0)[k] =
+                self->memory + layout->ring +
+                (z * layout->ring_rows + k % layout->ring_rows) * layout->pitch;
 
     const int32_t *columns = job->x.indices + self->index[VXM_X];
     int64_t start = job->x.count / 2, end = start + self->width;
@@ -252,20 +253,20 @@ static void prepare_lane(block *self)
     self->run_end = end - start < LANES ? start : end;
 }
 
-static vxm_status blur_task(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status blur_task(void *user, int64_t task, int thread, vxm_error *error)
 {
     blur_job *job = user;
     const int64_t *count = job->call->out[0].count;
     int64_t at[VXM_AXES];
     vxm_unflatten(task, job->tasks, at);
     block self = {.job = job,
-                  .memory = job->lanes + lane * job->lane.bytes,
+                  .memory = job->scratch + thread * job->layout.bytes,
                   .index = {at[0], at[1], at[2], at[5] * job->block[0], at[3] * job->block[1],
                             at[4] * job->block[2]}};
     self.height = vxm_min(job->block[1], count[VXM_Y] - self.index[VXM_Y]);
     self.width = vxm_min(job->block[2], count[VXM_X] - self.index[VXM_X]);
     self.frames = vxm_min(job->block[0], count[VXM_Z] - self.index[VXM_Z]);
-    prepare_lane(&self);
+    prepare_thread(&self);
     return filter_block(&self, error);
 }
 
@@ -279,20 +280,22 @@ static int64_t count_tasks(blur_job *job)
     return vxm_product(job->tasks, VXM_AXES);
 }
 
-/* Large blocks repeat little halo, but every lane needs several to end on time. */
+/* Large blocks repeat little halo, but every thread needs several to end on time. */
 static void choose_blocks(blur_job *job)
 {
-    const int64_t height = job->call->out[0].count[VXM_Y], lanes = job->call->site.crew.lanes;
+    const int64_t height = job->call->out[0].count[VXM_Y],
+                  thread_count = job->call->site.threads.count;
     const int64_t tallest = vxm_max(BLOCK_HEIGHT, 4 * job->y.count);
-    job->block[0] = job->lane.frames;
+    job->block[0] = job->layout.frames;
     job->block[1] = vxm_ceil_div(height, vxm_ceil_div(height, tallest));
     /* CPUs with narrower vectors tend to have smaller caches. */
     job->block[2] =
-        vxm_min(job->lane.block_width,
+        vxm_min(job->layout.block_width,
                 VECTOR_BYTES < 64 && job->z.count == 1 ? NARROW_BLOCK_WIDTH : INT64_MAX);
-    while (job->block[0] > 1 && count_tasks(job) < 4 * (lanes - 1))
+    while (job->block[0] > 1 && count_tasks(job) < 4 * (thread_count - 1))
         job->block[0] /= 2;
-    while (job->block[1] > vxm_max(64, 2 * job->y.count) && count_tasks(job) < 4 * (lanes - 1))
+    while (job->block[1] > vxm_max(64, 2 * job->y.count) &&
+           count_tasks(job) < 4 * (thread_count - 1))
         job->block[1] = vxm_ceil_div(job->block[1], 2);
 }
 
@@ -301,11 +304,11 @@ vxm_status VXM_SIMD(vxm_blur)(const vxm_call *call, vxm_error *error)
     const vxm_blur *blur = call->node->table;
     vxm_indices indices;
     VXM_TRY(vxm_write_indices(&call->site, &call->window[VXM_Z], call->scratch, &indices, error));
-    blur_job job = {.output = {.tail = call->tail, .program = call->node->program},
+    blur_job job = {.output = {.epilogue = call->epilogue, .program = call->node->program},
                     .call = call,
                     .original = vxm_blur_original(call),
-                    .lane = vxm_blur_lay_out_lane(call->node, call->out[0].count),
-                    .lanes = (char *)call->scratch + indices.bytes};
+                    .layout = vxm_blur_lay_out_scratch(call->node, call->out[0].count),
+                    .scratch = (char *)call->scratch + indices.bytes};
     taps *const along[] = {&job.z, &job.y, &job.x};
     for (int w = 0; w < 3; w++)
         *along[w] =
@@ -313,5 +316,5 @@ vxm_status VXM_SIMD(vxm_blur)(const vxm_call *call, vxm_error *error)
                    (const int32_t *)((char *)call->scratch + indices.offset[w])};
     job.z_stretch = vxm_round_up(1 + TAPS_BETWEEN_GLANCES / job.z.count, GRAIN);
     choose_blocks(&job);
-    return vxm_parallel(&call->site.crew, count_tasks(&job), blur_task, &job, error);
+    return vxm_parallel(&call->site.threads, count_tasks(&job), blur_task, &job, error);
 }

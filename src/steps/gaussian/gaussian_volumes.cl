@@ -10,10 +10,10 @@
 #if VXM_BITS == 32
 
 enum {
-    MOST_OWNED = 8,
-    MOST_Z_OUTPUTS = 11,
-    MOST_TAPS = 2 * VXM_VOLUME_RADIUS + 1,
-    MOST_FRAMES = MOST_Z_OUTPUTS + 2 * VXM_VOLUME_Z_RADIUS,
+    MAX_OWNED = 8,
+    MAX_Z_OUTPUTS = 11,
+    MAX_TAPS = 2 * VXM_VOLUME_RADIUS + 1,
+    MAX_FRAMES = MAX_Z_OUTPUTS + 2 * VXM_VOLUME_Z_RADIUS,
     ROWS_AHEAD = 3
 };
 
@@ -36,7 +36,7 @@ enum {
 typedef struct shape {
     int radius, z_radius, columns, frames, owned, z_outputs;
     bool is_float;
-    int ending;
+    int epilogue;
 } shape;
 
 /* Voxels are converted a turn after they are loaded, so that nothing waits for them. */
@@ -67,7 +67,7 @@ INLINE float take_tap(float sum, float before, const float *weights, float value
 INLINE void filter_along_z(IN_SHARED float *to, const real_bits *raw, const shape s,
                            const vxm_volume_arguments *a)
 {
-    float sums[MOST_Z_OUTPUTS];
+    float sums[MAX_Z_OUTPUTS];
     EACH(i, s.z_outputs)
         sums[i] = a->z_weights[0] * value_of(raw[i], s);
     EACH(k, 2 * s.z_radius)
@@ -81,7 +81,7 @@ INLINE void filter_along_z(IN_SHARED float *to, const real_bits *raw, const shap
 INLINE void filter_along_x(float *sums, IN_SHARED const float4 *line, const shape s,
                            const vxm_volume_arguments *a)
 {
-    float window[MOST_OWNED + MOST_TAPS];
+    float window[MAX_OWNED + MAX_TAPS];
     EACH(four_at, (s.owned + 2 * s.radius) / 4)
         spread_four(window + 4 * four_at, line[four_at]);
     EACH(i, s.owned)
@@ -94,7 +94,7 @@ INLINE void filter_along_x(float *sums, IN_SHARED const float4 *line, const shap
 
 /* The row is one tap of every sum under way, and sums[0] is then complete. Those beyond the radius
  * stay -0, which changes nothing that is added to it. The weights are symmetric. */
-INLINE void filter_along_y(float sums[][MOST_OWNED], const float *row, const shape s,
+INLINE void filter_along_y(float sums[][MAX_OWNED], const float *row, const shape s,
                            const vxm_volume_arguments *a)
 {
     EACH(k, 2 * s.radius)
@@ -110,16 +110,16 @@ INLINE void filter_along_y(float sums[][MOST_OWNED], const float *row, const sha
 INLINE void hand_on(GLOBAL char *to, float *values, GLOBAL const char *table, const shape s,
                     const vxm_blur_pass *pass)
 {
-    if (s.ending == VXM_ANY_ENDING)
-        apply_tail(values, s.owned, table, &pass->tail);
-    if (s.ending == VXM_ANY_ENDING ? !pass->tail.extremum : s.ending == VXM_STORED) {
-        store_results(to, s.ending == VXM_STORED ? REAL_TYPE : pass->tail.type,
+    if (s.epilogue == VXM_ANY_EPILOGUE)
+        apply_epilogue(values, s.owned, table, &pass->epilogue);
+    if (s.epilogue == VXM_ANY_EPILOGUE ? !pass->epilogue.extremum : s.epilogue == VXM_STORED) {
+        store_results(to, s.epilogue == VXM_STORED ? REAL_TYPE : pass->epilogue.type,
                       pass->out.stride[VXM_Z], s.owned, values, s.owned);
         return;
     }
     key best = 0;
     EACH(i, s.owned)
-        best = max(best, key_of_real(values[i], extremum_flip(&pass->tail)));
+        best = max(best, key_of_real(values[i], extremum_flip(&pass->epilogue)));
     ATOMIC_MAX((GLOBAL key *)to, best);
 }
 
@@ -144,7 +144,7 @@ INLINE void blur_volume(VXM_BUFFERS, IN_SHARED float *turns, const shape s,
     /* Along z: one column of some frames. */
     const int first_frame = THREAD / read_columns * s.z_outputs, column = THREAD % read_columns;
     const int64_t from = volume + max(columns[first_frame < s.frames ? column : 0], 0) * item;
-    uint32_t frame_at[MOST_FRAMES];
+    uint32_t frame_at[MAX_FRAMES];
     EACH(k, s.z_outputs + 2 * s.z_radius) {
         const int position = first_frame + min(k, s.z_outputs + 2 * a->z_radius - 1);
         frame_at[k] = frames[min(position, s.frames + 2 * a->z_radius - 1)] * a->frame_voxels;
@@ -167,10 +167,10 @@ INLINE void blur_volume(VXM_BUFFERS, IN_SHARED float *turns, const shape s,
     index[VXM_Y] = top;
     index[VXM_X] = left + THREAD % s.columns;
     GLOBAL char *to = out + offset_at(&pass->out, index);
-    GLOBAL const char *original = side0 + offset_at(&pass->original, index);
+    GLOBAL const char *original = operand0 + offset_at(&pass->original, index);
 
-    real_bits raw[MOST_FRAMES] = {{0}}, originals[MOST_OWNED] = {{0}};
-    float sums[MOST_TAPS][MOST_OWNED];
+    real_bits raw[MAX_FRAMES] = {{0}}, originals[MAX_OWNED] = {{0}};
+    float sums[MAX_TAPS][MAX_OWNED];
     EACH(k, 2 * s.radius + 1)
         EACH(i, s.owned)
             sums[k][i] = -0.0F;
@@ -191,7 +191,7 @@ INLINE void blur_volume(VXM_BUFFERS, IN_SHARED float *turns, const shape s,
             raw[k] = load_raw(next, frame_at[k], s);
         }
 
-        float values[MOST_OWNED];
+        float values[MAX_OWNED];
         filter_along_x(values, (IN_SHARED const float4 *)(line + before), s, a);
         filter_along_y(sums, values, s, a);
         EACH(i, s.owned)
@@ -199,8 +199,8 @@ INLINE void blur_volume(VXM_BUFFERS, IN_SHARED float *turns, const shape s,
         EACH(four_at, s.owned / 4)
             ((IN_SHARED float4 *)(y_sums + now))[four_at] = four_of(sums[0] + 4 * four_at);
 
-        if (s.ending == VXM_ANY_ENDING ? pass->original_type >= 0
-                                       : s.ending == VXM_SUBTRACTED_AND_PROJECTED) {
+        if (s.epilogue == VXM_ANY_EPILOGUE ? pass->original_type >= 0
+                                           : s.epilogue == VXM_SUBTRACTED_AND_PROJECTED) {
             EACH(i, s.owned) {
                 values[i] = value_of(originals[i], s) - values[i];
                 originals[i] = load_raw(original, i * a->frame_voxels, s);
@@ -215,20 +215,20 @@ INLINE void blur_volume(VXM_BUFFERS, IN_SHARED float *turns, const shape s,
     }
 }
 
-#define VOLUME_KERNEL(radius, z_radius, columns, frames, type, ending)                           \
-    CROWDED_KERNEL(blur_volumes_##radius##_##z_radius##_##type##_##ending, VXM_BLOCK_THREADS, 1, \
-                   const vxm_volume_arguments a)                                                 \
-    {                                                                                            \
-        SHARED float4 turns[2 * TURN_FLOATS(radius, columns, frames) / 4];                       \
-        const shape s = {radius,                                                                 \
-                         z_radius,                                                               \
-                         columns,                                                                \
-                         frames,                                                                 \
-                         OWNED(columns, frames),                                                 \
-                         Z_OUTPUTS(radius, columns, frames),                                     \
-                         sizeof(type) == 4,                                                      \
-                         VXM_##ending};                                                          \
-        blur_volume(in, out, table, scratch, side0, side1, (IN_SHARED float *)turns, s, &a);     \
+#define VOLUME_KERNEL(radius, z_radius, columns, frames, type, epilogue)                           \
+    CROWDED_KERNEL(blur_volumes_##radius##_##z_radius##_##type##_##epilogue, VXM_BLOCK_THREADS, 1, \
+                   const vxm_volume_arguments a)                                                   \
+    {                                                                                              \
+        SHARED float4 turns[2 * TURN_FLOATS(radius, columns, frames) / 4];                         \
+        const shape s = {radius,                                                                   \
+                         z_radius,                                                                 \
+                         columns,                                                                  \
+                         frames,                                                                   \
+                         OWNED(columns, frames),                                                   \
+                         Z_OUTPUTS(radius, columns, frames),                                       \
+                         sizeof(type) == 4,                                                        \
+                         VXM_##epilogue};                                                          \
+        blur_volume(in, out, table, scratch, operand0, operand1, (IN_SHARED float *)turns, s, &a); \
     }
 #define VOLUME_KERNELS(radius, z_radius, columns, frames, percent) \
     VXM_VOLUME_FORMS(VOLUME_KERNEL, radius, z_radius, columns, frames)

@@ -33,23 +33,23 @@ static const vxm_parameter parameters[] = {
 };
 
 /* The state is the best score so far, and 1 more than its position. */
-static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
                        vxm_error *error)
 {
     int axis;
     VXM_TRY(vxm_signal_axis(node, &values[AXIS], &axis, error));
     const int64_t length = node->in.shape[axis];
-    if (length > VXM_MOST_VIEW_VOXELS)
+    if (length > VXM_MAX_VIEW_VOXELS)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "the axis has at most 2^30 positions, but the data is %s: crop it first",
-                        vxm_image_words(&node->in).text);
+                        vxm_image_string(&node->in).text);
     VXM_TRY(vxm_node_table(node, sizeof(vxm_argmax_arguments), error));
     *(vxm_argmax_arguments *)node->table =
         (vxm_argmax_arguments){.key = values[KEY_MAP].numbers[0],
                                .above = values[ABOVE].numbers[0],
                                .none = (int32_t)values[NONE].numbers[0]};
-    node->reach[axis] = (vxm_reach){.step = 0, .width = length, .border = VXM_NO_BORDER};
-    node->fold = (vxm_fold){.axis = axis, .planes = 2, .type = VXM_FLOAT64};
+    node->footprint[axis] = (vxm_footprint){.step = 0, .width = length, .border = VXM_NO_BORDER};
+    node->reduction = (vxm_reduction){.axis = axis, .planes = 2, .type = VXM_FLOAT64};
     node->bits = 64;
     node->out.type = VXM_INT32;
     vxm_image_drop_axis(&node->out, axis);
@@ -59,8 +59,8 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
 
 vxm_argmax_arguments vxm_argmax_describe(const vxm_call *call)
 {
-    const int axis = call->node->fold.axis;
-    const vxm_view *keys = &call->side[0], *map = &call->side[1];
+    const int axis = call->node->reduction.axis;
+    const vxm_view *keys = &call->operand[0], *map = &call->operand[1];
     vxm_argmax_arguments arguments = *(const vxm_argmax_arguments *)call->node->table;
     arguments.in = call->in.layout;
     arguments.out = call->out[0].layout;
@@ -72,7 +72,7 @@ vxm_argmax_arguments vxm_argmax_describe(const vxm_call *call)
     arguments.state_pitch = call->state_pitch;
     arguments.in_type = call->in.type;
     arguments.keys_type = keys->type;
-    arguments.map_type = call->node->side_count > 1 ? (int)map->type : -1;
+    arguments.map_type = call->node->operand_count > 1 ? (int)map->type : -1;
     arguments.first = (int32_t)call->first[axis];
     arguments.depth = (int32_t)call->in.count[axis];
     arguments.lanes = axis == VXM_X && arguments.depth >= VXM_WARP ? VXM_WARP : 1;

@@ -16,10 +16,10 @@ KERNEL(argmax_take, VXM_BLOCK_THREADS, const vxm_argmax_arguments a)
     int32_t position = -1;
     if (inside) {
         const double own =
-            a.map_type < 0 ? a.key : value_at(side1 + offset_at(&a.map, index), a.map_type);
+            a.map_type < 0 ? a.key : value_at(operand1 + offset_at(&a.map, index), a.map_type);
         GLOBAL const char *from = in + offset_at(&a.in, index);
         for (int k = lane; k < a.depth; k += a.lanes) {
-            const double score = value_at(side0 + a.keys + k * a.key_step, a.keys_type) == own
+            const double score = value_at(operand0 + a.keys + k * a.key_step, a.keys_type) == own
                                      ? value_at(from + k * a.in_step, a.in_type)
                                      : best;
             position = score > best ? k : position;

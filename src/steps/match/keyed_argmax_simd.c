@@ -15,9 +15,9 @@ static void take_row(const argmax_job *job, const int64_t *index, int64_t count,
                      double *restrict held, double *restrict places)
 {
     const vxm_argmax_arguments *a = &job->a;
-    const vxm_view *map = &job->call->side[1];
+    const vxm_view *map = &job->call->operand[1];
     const char *from = vxm_view_at(&job->call->in, index),
-               *keys = (const char *)job->call->side[0].memory + a->keys;
+               *keys = (const char *)job->call->operand[0].memory + a->keys;
     _Alignas(64) double own[STRETCH], values[STRETCH];
     EACH(i, count) {
         own[i] = a->map_type < 0 ? a->key
@@ -49,7 +49,7 @@ static void take_row(const argmax_job *job, const int64_t *index, int64_t count,
     }
 }
 
-static vxm_status argmax_task(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status argmax_task(void *user, int64_t task, int thread, vxm_error *error)
 {
     const argmax_job *job = user;
     int64_t index[VXM_AXES];
@@ -73,7 +73,7 @@ static vxm_status run(const vxm_call *call, bool finishes, vxm_error *error)
     argmax_job job = {call, vxm_argmax_describe(call), .finishes = finishes};
     memcpy(job.tasks, call->state.count, sizeof job.tasks);
     job.tasks[VXM_X] = vxm_ceil_div(job.tasks[VXM_X], STRETCH);
-    return vxm_parallel(&call->site.crew, vxm_product(job.tasks, VXM_AXES), argmax_task, &job,
+    return vxm_parallel(&call->site.threads, vxm_product(job.tasks, VXM_AXES), argmax_task, &job,
                         error);
 }
 

@@ -28,7 +28,7 @@ static const vxm_parameter parameters[] = {
                 .help = "The one result to keep, so that more steps may follow. Default: both."},
 };
 
-static vxm_status check(const vxm_value *values, vxm_error *error)
+static vxm_status check(const vxm_argument *values, vxm_error *error)
 {
     if (!values[KEYS].text != !values[KEY_MAP].text)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "keys and key-map go together: give %s too",
@@ -36,7 +36,7 @@ static vxm_status check(const vxm_value *values, vxm_error *error)
     return VXM_OK;
 }
 
-static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
                        vxm_error *error)
 {
     int axis;
@@ -53,7 +53,7 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
         node->more_results[node->more_result_count++] = results[VXM_SCORE];
     const bool keyed = values[KEYS].text;
     if (keyed)
-        node->unless_alarm = "no voxel was matched: check that key-map holds the integers of keys";
+        node->unless_flag = "no voxel was matched: check that key-map holds the integers of keys";
     return vxm_match_bind(node, axis, &values[DICTIONARY], keyed ? &values[KEYS] : NULL,
                           keyed ? &values[KEY_MAP] : NULL, "key-map", error);
 }

@@ -47,7 +47,7 @@ KERNEL(match_mark_entries, VXM_BLOCK_THREADS, const vxm_match_arguments a)
     GLOBAL const char *from = in + a.in.offset + entry * a.in.stride[VXM_Y];
     const vxm_entry_scales scales = scales_of(from, &a);
     const double own =
-        a.matching.keyed ? value_at(side0 + a.keys + entry * a.key_step, a.keys_type) : 0;
+        a.matching.keyed ? value_at(operand0 + a.keys + entry * a.key_step, a.keys_type) : 0;
     vxm_mark mark = {scales.scale != 0 && own == own ? 0 : -1, 0};
     for (uint32_t slot = slot_of(own, a.places.slot_mask); a.matching.keyed && mark.group >= 0;
          slot = (slot + 1) & a.places.slot_mask) {
@@ -55,7 +55,7 @@ KERNEL(match_mark_entries, VXM_BLOCK_THREADS, const vxm_match_arguments a)
         const int32_t before = *(volatile GLOBAL int32_t *)held,
                       owner = before ? before : ATOMIC_CLAIM(held, entry + 1);
         mark.group = owner ? owner - 1 : entry;
-        if (value_at(side0 + a.keys + mark.group * a.key_step, a.keys_type) == own)
+        if (value_at(operand0 + a.keys + mark.group * a.key_step, a.keys_type) == own)
             break;
     }
     if (mark.group >= 0) {
@@ -92,9 +92,9 @@ KERNEL(match_mark_voxels, VXM_BLOCK_THREADS, const vxm_match_arguments a)
         return;
     vxm_mark mark = {0, 0};
     if (a.matching.keyed)
-        mark.group =
-            find_group(PLACE(const int32_t, slots), a.places.slot_mask, side0 + a.keys, a.key_step,
-                       a.keys_type, key_of_voxel(&a.matching, map_value_at(side1, index, &a)));
+        mark.group = find_group(PLACE(const int32_t, slots), a.places.slot_mask, operand0 + a.keys,
+                                a.key_step, a.keys_type,
+                                key_of_voxel(&a.matching, map_value_at(operand1, index, &a)));
     GLOBAL const char *from = in + offset_at(&a.in, index);
     const double scale =
         mark.group < 0 ? 0
@@ -131,7 +131,7 @@ KERNEL(match_place_groups, VXM_BLOCK_THREADS, const vxm_match_arguments a)
     group->first_item =
         ATOMIC_ADD(&totals->first_item, (group->voxels + VXM_MATCH_TILE - 1) / VXM_MATCH_TILE);
     if (a.matching.squares || a.matching.keyed)
-        ATOMIC_MAX((GLOBAL uint32_t *)(table + a.alarm), 1U);
+        ATOMIC_MAX((GLOBAL uint32_t *)(table + a.flag), 1U);
 }
 
 KERNEL(match_fill_lists, VXM_BLOCK_THREADS, const vxm_match_arguments a)
@@ -318,15 +318,15 @@ INLINE float screen_score(GLOBAL const float4 *signal, GLOBAL const float4 *entr
     return sum;
 }
 
-#define EXACT_WINNER(to, own, entry)                                                               \
-    do {                                                                                           \
-        uint32_t at[VXM_AXES];                                                                     \
-        unflatten(own, a.voxels, at);                                                              \
-        (to).score = exact_score(&a, in + offset_at(&a.in, at),                                    \
-                                 PLACE(const vxm_voxel_screen, screens)[own].scale,                \
-                                 side0 + a.dictionary.offset + (entry)*a.dictionary.stride[VXM_Y], \
-                                 PLACE(const vxm_entry_scales, scales)[entry]);                    \
-        (to).place = a.first_entry + (entry) + 1;                                                  \
+#define EXACT_WINNER(to, own, entry)                                                          \
+    do {                                                                                      \
+        uint32_t at[VXM_AXES];                                                                \
+        unflatten(own, a.voxels, at);                                                         \
+        (to).score = exact_score(                                                             \
+            &a, in + offset_at(&a.in, at), PLACE(const vxm_voxel_screen, screens)[own].scale, \
+            operand0 + a.dictionary.offset + (entry)*a.dictionary.stride[VXM_Y],              \
+            PLACE(const vxm_entry_scales, scales)[entry]);                                    \
+        (to).place = a.first_entry + (entry) + 1;                                             \
     } while (0)
 
 KERNEL(match_score_sole, VXM_BLOCK_THREADS, const vxm_match_arguments a)
@@ -439,7 +439,7 @@ KERNEL(match_result, VXM_BLOCK_THREADS, const vxm_match_arguments a)
     const double value = result_of(&a.matching, a.result,
                                    winner_at(scratch + offset_at(&a.state, index), a.state_pitch),
                                    in + offset_at(&a.in, index), a.in_step, a.in_type,
-                                   a.result >= VXM_VOTE ? map_value_at(side1, index, &a) : 0);
+                                   a.result >= VXM_VOTE ? map_value_at(operand1, index, &a) : 0);
     WITH_ANY_TYPE(a.out_type, VOXEL_AT(out + offset_at(&a.out, index)) = (voxel)value)
 }
 

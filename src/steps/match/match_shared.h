@@ -36,7 +36,7 @@ INLINE double vxm_step_between(const vxm_steps_between *steps, int64_t i)
 }
 
 typedef struct vxm_matching {
-    int32_t alarm; /* some voxel has a match */
+    int32_t flag; /* some voxel has a match */
     int32_t length, squares, keyed, has_map;
     int32_t results[4];
     double noise;     /* a signal whose largest sample is below it is skipped */
@@ -87,7 +87,7 @@ typedef struct vxm_match_arguments {
     vxm_matching matching;
     vxm_match_places places;
     vxm_layout in, out, state, map, dictionary;
-    int64_t in_step, keys, key_step, alarm, first_entry, state_pitch;
+    int64_t in_step, keys, key_step, flag, first_entry, state_pitch;
     uint32_t voxels[VXM_AXES];
     int32_t in_type, out_type, keys_type, map_type, dictionary_type, result, blocks, unused;
 } vxm_match_arguments;

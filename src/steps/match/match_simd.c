@@ -26,7 +26,7 @@ typedef struct search {
 
 static double map_value_at(const search *job, const int64_t *index)
 {
-    const vxm_view *map = &job->call->side[VXM_KEY_MAP];
+    const vxm_view *map = &job->call->operand[VXM_KEY_MAP];
     return job->a.matching.has_map ? value_at(vxm_view_at(map, index), map->type)
                                    : job->a.matching.key;
 }
@@ -45,10 +45,10 @@ INLINE bool prepare_entry(float *restrict row, vxm_entry_scales *scales, const c
     return true;
 }
 
-static vxm_status prepare_entries(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status prepare_entries(void *user, int64_t task, int thread, vxm_error *error)
 {
     const search *job = user;
-    const vxm_view *dictionary = &job->call->side[VXM_DICTIONARY];
+    const vxm_view *dictionary = &job->call->operand[VXM_DICTIONARY];
     const int length = job->a.matching.length, type = dictionary->type;
     const int64_t step = dictionary->layout.stride[VXM_X],
                   end = vxm_min(job->a.places.counts[ENTRIES], (task + 1) * job->share);
@@ -94,7 +94,7 @@ static void group_entries(const search *job)
     }
 }
 
-static vxm_status mark_voxels(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status mark_voxels(void *user, int64_t task, int thread, vxm_error *error)
 {
     const search *job = user;
     const vxm_match_arguments *a = &job->a;
@@ -176,7 +176,7 @@ INLINE bool any_reaches(vector scores, vector least)
 static void judge(contest *self, int v)
 {
     const search *job = self->job;
-    const vxm_view *dictionary = &job->call->side[VXM_DICTIONARY];
+    const vxm_view *dictionary = &job->call->operand[VXM_DICTIONARY];
     const char *rows = vxm_view_at(dictionary, NULL);
     shortlist *listed = &self->shortlists[v];
     for (int r = 0; r < listed->count; r++) {
@@ -284,7 +284,7 @@ static void start_contest(contest *self, const float *block, int length, int64_t
     memset(self->winners, 0, sizeof self->winners);
 }
 
-static vxm_status search_block(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status search_block(void *user, int64_t task, int thread, vxm_error *error)
 {
     const search *job = user;
     const vxm_call *call = job->call;
@@ -293,7 +293,7 @@ static vxm_status search_block(void *user, int64_t task, int lane, vxm_error *er
     const vxm_group group = PLACE(vxm_group, groups)[item.group];
     const int length = matching->length, type = call->in.type;
     const int64_t count = vxm_min(BLOCK, group.voxels - item.rank), step = job->a.in_step;
-    float *block = PLACE(float, rows[VOXELS]) + (int64_t)lane * VXM_MATCH_BLOCK * length;
+    float *block = PLACE(float, rows[VOXELS]) + (int64_t)thread * VXM_MATCH_BLOCK * length;
     char *states[BLOCK];
     contest self;
     self.job = job;
@@ -320,7 +320,7 @@ static vxm_status search_block(void *user, int64_t task, int lane, vxm_error *er
     /* With long signals, or many near ties, the group's entries take seconds. */
     const int32_t stretch = AT_ONCE * (1 + SAMPLES_BETWEEN_GLANCES / AT_ONCE / length);
     for (int32_t first = 0; first < group.entries; first += stretch) {
-        if (call->site.crew.cancel && atomic_load(call->site.crew.cancel))
+        if (call->site.threads.cancel && atomic_load(call->site.threads.cancel))
             return VXM_FAIL_CANCELLED(error);
         const int32_t *list = PLACE(int32_t, lists[ENTRIES]) + group.first_entry + first,
                       taken = (int32_t)vxm_min(stretch, group.entries - first);
@@ -342,7 +342,7 @@ static vxm_status search_block(void *user, int64_t task, int lane, vxm_error *er
 static search search_of(const vxm_call *call)
 {
     search job = {call, vxm_match_describe(call), call->scratch, NULL, 0};
-    job.keys = job.a.matching.keyed ? vxm_view_at(&call->side[VXM_KEYS], NULL) : NULL;
+    job.keys = job.a.matching.keyed ? vxm_view_at(&call->operand[VXM_KEYS], NULL) : NULL;
     job.share = vxm_max(1, TASK_VALUES / job.a.matching.length);
     return job;
 }
@@ -350,20 +350,20 @@ static search search_of(const vxm_call *call)
 vxm_status VXM_SIMD(vxm_match_search)(const vxm_call *call, vxm_error *error)
 {
     search job = search_of(call);
-    const vxm_crew *crew = &call->site.crew;
+    const vxm_threads *threads = &call->site.threads;
     memset(job.scratch, 0, (size_t)job.a.places.cleared);
-    VXM_TRY(vxm_parallel(crew, vxm_ceil_div(job.a.places.counts[ENTRIES], job.share),
+    VXM_TRY(vxm_parallel(threads, vxm_ceil_div(job.a.places.counts[ENTRIES], job.share),
                          prepare_entries, &job, error));
     group_entries(&job);
-    VXM_TRY(vxm_parallel(crew, vxm_ceil_div(job.a.places.counts[VOXELS], job.share), mark_voxels,
+    VXM_TRY(vxm_parallel(threads, vxm_ceil_div(job.a.places.counts[VOXELS], job.share), mark_voxels,
                          &job, error));
     const int32_t items = fill_lists(&job);
     if (items)
-        __atomic_store_n(&((vxm_matching *)call->node->table)->alarm, 1, __ATOMIC_RELAXED);
-    return vxm_parallel(crew, items, search_block, &job, error);
+        __atomic_store_n(&((vxm_matching *)call->node->table)->flag, 1, __ATOMIC_RELAXED);
+    return vxm_parallel(threads, items, search_block, &job, error);
 }
 
-static vxm_status store_results(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status store_results(void *user, int64_t task, int thread, vxm_error *error)
 {
     const search *job = user;
     const vxm_call *call = job->call;
@@ -389,7 +389,7 @@ static vxm_status store_results(void *user, int64_t task, int lane, vxm_error *e
 vxm_status VXM_SIMD(vxm_match_results)(const vxm_call *call, vxm_error *error)
 {
     search job = search_of(call);
-    return vxm_parallel(&call->site.crew, vxm_ceil_div(job.a.places.counts[VOXELS], job.share),
+    return vxm_parallel(&call->site.threads, vxm_ceil_div(job.a.places.counts[VOXELS], job.share),
                         store_results, &job, error);
 }
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-vxm_status vxm_signal_axis(const vxm_node *node, const vxm_value *value, int *axis,
+vxm_status vxm_signal_axis(const vxm_node *node, const vxm_argument *value, int *axis,
                            vxm_error *error)
 {
     const vxm_image *in = &node->in;
@@ -10,7 +10,7 @@ vxm_status vxm_signal_axis(const vxm_node *node, const vxm_value *value, int *ax
     if (!value->text && !has_time && node->binder->reads_nifti)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "the scan, %s, has no t axis: join its files with --join t, or give axis=",
-                        vxm_image_words(in).text);
+                        vxm_image_string(in).text);
     if (value->text || has_time || in->ndim > 2 || !in->ndim)
         return vxm_image_axis(in,
                               (char)(value->text ? value->choice
@@ -32,14 +32,14 @@ static int long_axes(const vxm_image_info *info, int *positions)
 }
 
 /* Puts each of the operand's long axes at one of the six, and the others at those that are left. */
-static vxm_side *add_side(vxm_node *node, const vxm_value *value, const int *positions,
-                          const int *axes, int count)
+static vxm_operand *add_operand(vxm_node *node, const vxm_argument *value, const int *positions,
+                                const int *axes, int count)
 {
     const vxm_image_info *info = value->image;
-    vxm_side *side = &node->sides[node->side_count++];
-    *side =
-        (vxm_side){.input = value->input,
-                   .image = {.type = info->type, .shape = {1, 1, 1, 1, 1, 1}, .ndim = info->ndim}};
+    vxm_operand *side = &node->operands[node->operand_count++];
+    *side = (vxm_operand){
+        .input = value->input,
+        .image = {.type = info->type, .shape = {1, 1, 1, 1, 1, 1}, .ndim = info->ndim}};
     vxm_image *image = &side->image;
     for (int i = 0; i < count; i++) {
         image->order[positions[i]] = axes[i];
@@ -57,8 +57,8 @@ static vxm_side *add_side(vxm_node *node, const vxm_value *value, const int *pos
     return side;
 }
 
-vxm_status vxm_add_list(vxm_node *node, const vxm_value *value, const char *name, int64_t entries,
-                        int64_t length, vxm_error *error)
+vxm_status vxm_add_list(vxm_node *node, const vxm_argument *value, const char *name,
+                        int64_t entries, int64_t length, vxm_error *error)
 {
     const vxm_image_info *info = value->image;
     if (!info)
@@ -72,25 +72,25 @@ vxm_status vxm_add_list(vxm_node *node, const vxm_value *value, const char *name
     if (entries && (!suits || found != entries))
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s %s is %s, but %lld keys are needed: give one list of that many", name,
-                        value->text, vxm_shape_words(info).text, (long long)entries);
+                        value->text, vxm_shape_string(info).text, (long long)entries);
     if (!suits)
         return VXM_FAIL(
             error, VXM_ERROR_ARGUMENT, "%s %s is %s, but the signals in %s have %lld samples: %s",
-            name, value->text, vxm_shape_words(info).text, vxm_image_words(&node->in).text,
+            name, value->text, vxm_shape_string(info).text, vxm_image_string(&node->in).text,
             (long long)length,
             count == 2 && info->shape[positions[0]] == length
                 ? "transpose it, so that each row is an entry"
             : count > 2 ? "reshape it to two axes, with a row for each entry"
                         : "give a row of that length for each entry, or choose another axis");
-    vxm_side *side =
-        add_side(node, value, positions, (const int[]){rows ? VXM_Y : VXM_X, VXM_X}, count);
+    vxm_operand *side =
+        add_operand(node, value, positions, (const int[]){rows ? VXM_Y : VXM_X, VXM_X}, count);
     side->whole = (1U << VXM_AXES) - 1;
     return VXM_OK;
 }
 
 /* Whether the operand's long axes have the names of the result's. Otherwise they count by their
  * places. */
-static bool goes_by_name(const vxm_value *value, const int *positions, int count,
+static bool goes_by_name(const vxm_argument *value, const int *positions, int count,
                          const vxm_image_info *result)
 {
     const vxm_image_info *map = value->image;
@@ -100,7 +100,8 @@ static bool goes_by_name(const vxm_value *value, const int *positions, int count
     return named;
 }
 
-vxm_status vxm_add_map(vxm_node *node, const vxm_value *value, const char *name, vxm_error *error)
+vxm_status vxm_add_map(vxm_node *node, const vxm_argument *value, const char *name,
+                       vxm_error *error)
 {
     const vxm_image_info *map = value->image, result = vxm_image_to_info(&node->out);
     int positions[VXM_MAX_AXES], ours[VXM_MAX_AXES], axes[VXM_MAX_AXES];
@@ -117,8 +118,8 @@ vxm_status vxm_add_map(vxm_node *node, const vxm_value *value, const char *name,
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s %s is %s, but the data without its %c axis is %s: give one value for "
                         "each of those voxels, in that order",
-                        name, value->text, vxm_shape_words(map).text,
-                        node->in.letter[node->fold.axis], vxm_shape_words(&result).text);
-    add_side(node, value, positions, axes, count);
+                        name, value->text, vxm_shape_string(map).text,
+                        node->in.letter[node->reduction.axis], vxm_shape_string(&result).text);
+    add_operand(node, value, positions, axes, count);
     return VXM_OK;
 }

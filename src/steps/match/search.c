@@ -6,11 +6,11 @@
 VXM_GPU_MODULES(match);
 
 /* Slots, of which there are up to four for each, are counted in 31 bits. */
-#define MOST_ENTRIES ((int64_t)1 << 29)
+#define MAX_ENTRIES ((int64_t)1 << 29)
 #define LONGEST_SIGNAL ((int64_t)1 << 24)
 
-vxm_status vxm_match_bind(vxm_node *node, int axis, const vxm_value *dictionary,
-                          const vxm_value *keys, const vxm_value *map, const char *map_name,
+vxm_status vxm_match_bind(vxm_node *node, int axis, const vxm_argument *dictionary,
+                          const vxm_argument *keys, const vxm_argument *map, const char *map_name,
                           vxm_error *error)
 {
     /* The planner cannot know how many keys there are. */
@@ -20,25 +20,26 @@ vxm_status vxm_match_bind(vxm_node *node, int axis, const vxm_value *dictionary,
         return VXM_FAIL(
             error, VXM_ERROR_ARGUMENT,
             "a signal has at most 2^24 samples, but the data is %s: choose another axis",
-            vxm_image_words(&node->in).text);
-    node->reach[axis] = (vxm_reach){.step = 0, .width = matching->length, .border = VXM_NO_BORDER};
-    node->fold = (vxm_fold){.axis = axis, .planes = 2, .type = VXM_FLOAT64};
+            vxm_image_string(&node->in).text);
+    node->footprint[axis] =
+        (vxm_footprint){.step = 0, .width = matching->length, .border = VXM_NO_BORDER};
+    node->reduction = (vxm_reduction){.axis = axis, .planes = 2, .type = VXM_FLOAT64};
     vxm_image_drop_axis(&node->out, axis);
     VXM_TRY(vxm_add_list(node, dictionary, "the dictionary", 0, matching->length, error));
-    node->fold.entries = node->sides[VXM_DICTIONARY].image.shape[VXM_Y];
-    if (node->fold.entries > MOST_ENTRIES)
+    node->reduction.entries = node->operands[VXM_DICTIONARY].image.shape[VXM_Y];
+    if (node->reduction.entries > MAX_ENTRIES)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "a dictionary has at most 2^29 entries, not %lld",
-                        (long long)node->fold.entries);
+                        (long long)node->reduction.entries);
     node->revision = 1;
     matching->keyed = keys != NULL;
     if (keys)
-        VXM_TRY(vxm_add_list(node, keys, "keys", node->fold.entries, 1, error));
-    for (int s = 0; s < node->side_count; s++)
-        node->sides[s].listed = true;
+        VXM_TRY(vxm_add_list(node, keys, "keys", node->reduction.entries, 1, error));
+    for (int s = 0; s < node->operand_count; s++)
+        node->operands[s].listed = true;
     matching->has_map = map && map->image;
     matching->key = map ? map->numbers[0] : 0;
-    node->operations += (double)node->fold.entries / (keys ? LIKELY_KEYS : 1) / 2;
+    node->operations += (double)node->reduction.entries / (keys ? LIKELY_KEYS : 1) / 2;
     return matching->has_map ? vxm_add_map(node, map, map_name, error) : VXM_OK;
 }
 
@@ -50,7 +51,7 @@ static int64_t take(int64_t *end, int64_t count, int64_t item)
 }
 
 vxm_match_places vxm_match_lay_out(const vxm_matching *matching, int64_t entries, int64_t voxels,
-                                   int lanes)
+                                   int thread_count)
 {
     int64_t slots = 1, end = 0;
     while (matching->keyed && slots < 2 * entries)
@@ -58,7 +59,8 @@ vxm_match_places vxm_match_lay_out(const vxm_matching *matching, int64_t entries
     vxm_match_places places = {.counts = {(int32_t)entries, (int32_t)vxm_min(voxels, INT32_MAX)},
                                .group_count = matching->keyed ? (int32_t)entries : 1,
                                .slot_mask = (int32_t)(slots - 1),
-                               .pitch = (int32_t)vxm_round_up(matching->length, lanes ? 1 : 4)};
+                               .pitch =
+                                   (int32_t)vxm_round_up(matching->length, thread_count ? 1 : 4)};
     places.totals = take(&end, 1, sizeof(vxm_group));
     places.screen_totals = take(&end, 1, sizeof(vxm_screen_totals));
     places.slots = take(&end, slots, sizeof(int32_t));
@@ -68,51 +70,52 @@ vxm_match_places vxm_match_lay_out(const vxm_matching *matching, int64_t entries
         const int64_t count = of ? voxels : entries;
         places.marks[of] = take(&end, count, sizeof(vxm_mark));
         places.lists[of] = take(&end, count, sizeof(int32_t));
-        places.rows[of] = take(&end, of && lanes ? lanes * VXM_MATCH_BLOCK : count,
+        places.rows[of] = take(&end, of && thread_count ? thread_count * VXM_MATCH_BLOCK : count,
                                places.pitch * (int64_t)sizeof(float));
     }
     places.scales = take(&end, entries, sizeof(vxm_entry_scales));
-    places.screens = take(&end, lanes ? 0 : voxels, sizeof(vxm_voxel_screen));
-    places.tiles = take(&end, lanes ? 0 : voxels, VXM_MATCH_SHARES * sizeof(uint32_t));
-    places.contested = take(&end, lanes ? 0 : voxels, sizeof(int32_t));
+    places.screens = take(&end, thread_count ? 0 : voxels, sizeof(vxm_voxel_screen));
+    places.tiles = take(&end, thread_count ? 0 : voxels, VXM_MATCH_SHARES * sizeof(uint32_t));
+    places.contested = take(&end, thread_count ? 0 : voxels, sizeof(int32_t));
     /* A CPU's tiles may have as few as 8 voxels. */
     places.items = take(&end, vxm_min(voxels, voxels / 8 + places.group_count), sizeof(vxm_mark));
     places.end = end;
     return places;
 }
 
-int64_t vxm_match_scratch(const vxm_node *node, const int64_t *in, const int64_t *out, int lanes)
+int64_t vxm_match_scratch(const vxm_node *node, const int64_t *in, const int64_t *out,
+                          int thread_count)
 {
-    return vxm_match_lay_out(node->table, in[node->fold.axis], vxm_product(out, VXM_AXES), lanes)
+    return vxm_match_lay_out(node->table, in[node->reduction.axis], vxm_product(out, VXM_AXES),
+                             thread_count)
         .end;
 }
 
 vxm_match_arguments vxm_match_describe(const vxm_call *call)
 {
     const vxm_matching *matching = call->node->table;
-    const vxm_view *keys = &call->side[VXM_KEYS], *map = &call->side[VXM_KEY_MAP];
-    const int axis = call->node->fold.axis,
-              lanes = call->site.device->runs_on_host ? call->site.crew.lanes : 0;
+    const vxm_view *keys = &call->operand[VXM_KEYS], *map = &call->operand[VXM_KEY_MAP];
+    const int axis = call->node->reduction.axis,
+              thread_count = call->site.device->runs_on_host ? call->site.threads.count : 0;
     vxm_match_arguments arguments = {
         .in = call->in.layout,
         .state = call->state.layout,
         .map = map->layout,
-        .dictionary = call->side[VXM_DICTIONARY].layout,
-        .dictionary_type = call->side[VXM_DICTIONARY].type,
+        .dictionary = call->operand[VXM_DICTIONARY].layout,
+        .dictionary_type = call->operand[VXM_DICTIONARY].type,
         .state_pitch = call->state_pitch,
-        .places = vxm_match_lay_out(matching, call->side[VXM_DICTIONARY].count[VXM_Y],
-                                    vxm_view_voxels(&call->state), lanes),
+        .places = vxm_match_lay_out(matching, call->operand[VXM_DICTIONARY].count[VXM_Y],
+                                    vxm_view_voxels(&call->state), thread_count),
         .in_step = call->in.layout.stride[axis],
         .keys = keys->layout.offset,
         .key_step = keys->layout.stride[VXM_Y],
-        .alarm = call->table_offset,
+        .flag = call->table_offset,
         .first_entry = call->first[axis],
         .in_type = call->in.type,
         .keys_type = keys->type,
         .map_type = map->type};
-    /* Other workers may be raising the alarm that it starts with. */
-    memcpy(&arguments.matching.length, &matching->length,
-           sizeof *matching - sizeof matching->alarm);
+    /* Other workers may be raising the flag that it starts with. */
+    memcpy(&arguments.matching.length, &matching->length, sizeof *matching - sizeof matching->flag);
     for (int a = 0; a < VXM_AXES; a++)
         arguments.voxels[a] = (uint32_t)call->state.count[a];
     return arguments;
@@ -126,8 +129,8 @@ static vxm_status launch_kernel(const vxm_call *call, const char *kernel,
     const vxm_launch launch = {.module = VXM_GPU_MODULE(match, 32),
                                .kernel = kernel,
                                .buffers = {in, out, call->table, call->scratch,
-                                           call->side[VXM_KEYS].memory,
-                                           call->side[VXM_KEY_MAP].memory},
+                                           call->operand[VXM_KEYS].memory,
+                                           call->operand[VXM_KEY_MAP].memory},
                                .arguments = arguments,
                                .argument_bytes = sizeof *arguments,
                                .blocks = vxm_ceil_div(count, VXM_BLOCK_THREADS),
@@ -138,10 +141,10 @@ static vxm_status launch_kernel(const vxm_call *call, const char *kernel,
 static vxm_status search_on_gpu(const vxm_call *call, vxm_error *error)
 {
     /* Blocks beyond those for whole tiles take turns at the groups' last ones. */
-    enum { SPARE_BLOCKS = 1024, MOST_JUDGING_BLOCKS = 4096 };
+    enum { SPARE_BLOCKS = 1024, MAX_JUDGING_BLOCKS = 4096 };
     vxm_match_arguments for_voxels = vxm_match_describe(call), for_entries = for_voxels;
     const vxm_match_places *places = &for_voxels.places;
-    const vxm_view *dictionary = &call->side[VXM_DICTIONARY];
+    const vxm_view *dictionary = &call->operand[VXM_DICTIONARY];
     const int64_t entries = places->counts[0], voxels = places->counts[1];
     for_entries.in = dictionary->layout;
     for_entries.in_step = dictionary->layout.stride[VXM_X];
@@ -163,11 +166,11 @@ static vxm_status search_on_gpu(const vxm_call *call, vxm_error *error)
                           (int64_t)for_voxels.blocks * VXM_BLOCK_THREADS, error));
     /* These kernels find the dictionary where the others have its keys. */
     vxm_call judging = *call;
-    judging.side[VXM_KEYS] = *dictionary;
+    judging.operand[VXM_KEYS] = *dictionary;
     VXM_TRY(launch_kernel(&judging, "match_score_sole", &for_voxels, call->in.memory,
                           call->state.memory, voxels, error));
     for_voxels.blocks = (int32_t)vxm_min(vxm_ceil_div(voxels * VXM_MATCH_JUDGES, VXM_BLOCK_THREADS),
-                                         MOST_JUDGING_BLOCKS);
+                                         MAX_JUDGING_BLOCKS);
     return launch_kernel(&judging, "match_judge", &for_voxels, call->in.memory, call->state.memory,
                          (int64_t)for_voxels.blocks * VXM_BLOCK_THREADS, error);
 }

@@ -1,15 +1,15 @@
-/* Running a census's kernels on each group of a tile. */
+/* Running a statistics's kernels on each group of a tile. */
 #include <float.h>
 
-#include "steps/measure/census.h"
+#include "steps/measure/statistics.h"
 
-VXM_GPU_MODULES(census);
+VXM_GPU_MODULES(statistics);
 
 enum { BLOCKS_A_MULTIPROCESSOR = 4, LEAST_WARPS_A_BLOCK = 64, RUN = VXM_WARP * VXM_BATCH };
 
 vxm_status vxm_each_group(const vxm_call *call, vxm_group_fn *take, vxm_error *error)
 {
-    const vxm_image *groups = &((const vxm_census *)call->node->table)->groups;
+    const vxm_image *groups = &((const vxm_statistics *)call->node->table)->groups;
     int64_t count[VXM_AXES], index[VXM_AXES] = {0};
     for (int a = 0; a < VXM_AXES; a++)
         count[a] = groups->letter[a] ? call->in.count[a] : 1;
@@ -61,7 +61,7 @@ static vxm_status launch_kernel(const vxm_call *call, const vxm_gathering *gathe
         vxm_view_narrow(&end.in, VXM_X, rows.count[VXM_X], rest);
         VXM_TRY(launch_kernel(&end, gathering, work, bits, error));
     }
-    vxm_census_arguments arguments = {
+    vxm_statistics_arguments arguments = {
         .gathering = *gathering, .in = rows.layout, .width = (int32_t)rows.count[VXM_X]};
     arguments.gathering.head += call->state.layout.offset;
     arguments.gathering.counts += call->state.layout.offset;
@@ -78,8 +78,8 @@ static vxm_status launch_kernel(const vxm_call *call, const vxm_gathering *gathe
                          : work == VXM_TAKE_DIGITS ? (wide ? "count_wide_digits" : "count_digits")
                          : work == VXM_TAKE_SUMS   ? "take_sums"
                                                    : "take_extremes";
-    vxm_launch launch =
-        vxm_call_launch(call, VXM_GPU_MODULE(census, bits), kernel, &arguments, sizeof arguments);
+    vxm_launch launch = vxm_call_launch(call, VXM_GPU_MODULE(statistics, bits), kernel, &arguments,
+                                        sizeof arguments);
     launch.buffers[VXM_OUT_BUFFER] = call->state.memory;
     launch.threads = VXM_BLOCK_THREADS;
     launch.blocks =
@@ -106,31 +106,32 @@ static vxm_status run_kernel(const vxm_call *call, const vxm_gathering *gatherin
 
 static vxm_status gather_group(const vxm_call *part, int64_t group, vxm_error *error)
 {
-    const vxm_census *census = part->node->table;
+    const vxm_statistics *statistics = part->node->table;
     vxm_call call = *part;
     vxm_merge_axes((vxm_view *[]){&call.in}, 1);
     for (int work = VXM_TAKE_EXTREMES; work <= VXM_TAKE_BINS; work *= 2) {
         for (int table = 0;
-             census->work & work && table < (work == VXM_TAKE_DIGITS ? census->tables : 1);
+             statistics->work & work && table < (work == VXM_TAKE_DIGITS ? statistics->tables : 1);
              table++) {
-            const vxm_gathering gathering = vxm_census_gathering(census, group, table);
-            if (vxm_census_first_alike(census, group, table) == table)
+            const vxm_gathering gathering = vxm_statistics_gathering(statistics, group, table);
+            if (vxm_statistics_first_alike(statistics, group, table) == table)
                 VXM_TRY(run_kernel(&call, &gathering, work, error));
         }
     }
     return VXM_OK;
 }
 
-vxm_status vxm_census_gather(const vxm_call *call, vxm_error *error)
+vxm_status vxm_statistics_gather(const vxm_call *call, vxm_error *error)
 {
     return vxm_each_group(call, gather_group, error);
 }
 
-int64_t vxm_census_scratch(const vxm_node *node, const int64_t *in, const int64_t *out, int lanes)
+int64_t vxm_statistics_scratch(const vxm_node *node, const int64_t *in, const int64_t *out,
+                               int thread_count)
 {
-    const int64_t length = ((const vxm_census *)node->table)->table_length;
-    if (!lanes || !length)
+    const int64_t length = ((const vxm_statistics *)node->table)->table_length;
+    if (!thread_count || !length)
         return 0;
-    return (vxm_counting_lanes(vxm_product(in, VXM_AXES), length, lanes) - 1) *
-           vxm_lane_table_bytes(length);
+    return (vxm_counting_threads(vxm_product(in, VXM_AXES), length, thread_count) - 1) *
+           vxm_thread_table_bytes(length);
 }

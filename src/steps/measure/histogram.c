@@ -1,17 +1,17 @@
 #include <float.h>
 
-#include "steps/measure/census.h"
+#include "steps/measure/statistics.h"
 
 enum { BINS, RANGE, WIDTH, PER };
-/* The census's settings. */
+/* The statistics's settings. */
 enum { BIN_COUNT, LOW, HIGH, BIN_WIDTH };
-enum { MOST_BINS = 1 << 24 };
+enum { MAX_BINS = 1 << 24 };
 
 static const vxm_parameter parameters[] = {
     [BINS] = {.name = "bins",
               .kind = VXM_INTEGER,
               .lowest = 1,
-              .highest = MOST_BINS,
+              .highest = MAX_BINS,
               .default_text = "256",
               .bare = true,
               .help = "How many, of equal width."},
@@ -30,9 +30,9 @@ static const vxm_parameter parameters[] = {
     [PER] = VXM_PER_PARAMETER,
 };
 
-static vxm_status check(const vxm_value *values, vxm_error *error)
+static vxm_status check(const vxm_argument *values, vxm_error *error)
 {
-    const vxm_value *range = &values[RANGE];
+    const vxm_argument *range = &values[RANGE];
     if (range->text && (range->count != 2 || range->numbers[0] > range->numbers[1]))
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "range must be LO,HI with the lower first, not %s", range->text);
@@ -42,12 +42,12 @@ static vxm_status check(const vxm_value *values, vxm_error *error)
 }
 
 /* NumPy's, for empty and for constant data too. */
-static vxm_bins range_of(const vxm_census *census, int64_t group)
+static vxm_bins range_of(const vxm_statistics *statistics, int64_t group)
 {
-    const vxm_figures *figures = &census->figures[group];
-    const double *settings = census->questions.settings;
+    const vxm_figures *figures = &statistics->figures[group];
+    const double *settings = statistics->questions.settings;
     vxm_bins bins = {.low = settings[LOW], .high = settings[HIGH]};
-    if (census->questions.extremes)
+    if (statistics->questions.extremes)
         bins = (vxm_bins){.low = figures->count ? figures->min : 0,
                           .high = figures->count ? figures->max : 1};
     if (bins.low == bins.high && settings[BIN_WIDTH] == 0)
@@ -68,22 +68,22 @@ static bool edges_rise(const vxm_bins *bins)
     return true;
 }
 
-static vxm_status lay_out_bins(vxm_census *census, vxm_error *error)
+static vxm_status lay_out_bins(vxm_statistics *statistics, vxm_error *error)
 {
-    const double width = census->questions.settings[BIN_WIDTH];
-    double count = width > 0 ? 1 : census->questions.settings[BIN_COUNT];
-    for (int64_t group = 0; group < census->group_count && width > 0; group++) {
-        const vxm_bins range = range_of(census, group);
+    const double width = statistics->questions.settings[BIN_WIDTH];
+    double count = width > 0 ? 1 : statistics->questions.settings[BIN_COUNT];
+    for (int64_t group = 0; group < statistics->group_count && width > 0; group++) {
+        const vxm_bins range = range_of(statistics, group);
         count = fmax(count, floor((range.high - range.low) / width) + 1);
         count += count * width + range.low < range.high;
     }
-    if (count > MOST_BINS)
+    if (count > MAX_BINS)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "width %s would make more than 2^24 bins: give a larger one, or a range",
-                        vxm_number_words(width).text);
-    for (int64_t group = 0; group < census->group_count; group++) {
-        vxm_bins *bins = &census->figures[group].bins;
-        *bins = range_of(census, group);
+                        vxm_number_string(width).text);
+    for (int64_t group = 0; group < statistics->group_count; group++) {
+        vxm_bins *bins = &statistics->figures[group].bins;
+        *bins = range_of(statistics, group);
         bins->count = (int32_t)count;
         bins->step = width > 0 ? width : (bins->high - bins->low) / count;
         bins->high = width > 0 ? vxm_edge_of(bins, bins->count) : bins->high;
@@ -92,8 +92,8 @@ static vxm_status lay_out_bins(vxm_census *census, vxm_error *error)
             return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                             "float64 cannot hold the edges of %d bins from %s to %s: give fewer "
                             "bins, or another range",
-                            bins->count, vxm_number_words(bins->low).text,
-                            vxm_number_words(bins->high).text);
+                            bins->count, vxm_number_string(bins->low).text,
+                            vxm_number_string(bins->high).text);
     }
     return VXM_OK;
 }
@@ -102,11 +102,11 @@ static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_findings 
                            vxm_error *error)
 {
     vxm_measurements *found = &findings->measurements;
-    VXM_TRY(vxm_census_measurements(node, found, error));
+    VXM_TRY(vxm_statistics_measurements(node, found, error));
     found->storage[0] = findings->state;
     findings->state = NULL;
     for (size_t group = 0; group < found->count; group++) {
-        const vxm_figures *figures = &((const vxm_census *)node->table)->figures[group];
+        const vxm_figures *figures = &((const vxm_statistics *)node->table)->figures[group];
         vxm_measurement *histogram = &found->each[group];
         histogram->bins = figures->bins.count;
         histogram->low = figures->bins.low;
@@ -119,7 +119,7 @@ static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_findings 
     return VXM_OK;
 }
 
-static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
                        vxm_error *error)
 {
     const vxm_questions questions = {.extremes = !values[RANGE].text,
@@ -128,13 +128,13 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
                                      .settings = {values[BINS].numbers[0], values[RANGE].numbers[0],
                                                   values[RANGE].numbers[1],
                                                   values[WIDTH].numbers[0]}};
-    VXM_TRY(vxm_census_bind(node, &values[PER], &questions, error));
-    const vxm_census *census = node->table;
-    node->out = census->groups;
+    VXM_TRY(vxm_statistics_bind(node, &values[PER], &questions, error));
+    const vxm_statistics *statistics = node->table;
+    node->out = statistics->groups;
     node->measures = VXM_HISTOGRAM;
     node->operations += 40;
     node->bins =
-        values[WIDTH].text ? census->figures[0].bins.count : (int64_t)values[BINS].numbers[0];
+        values[WIDTH].text ? statistics->figures[0].bins.count : (int64_t)values[BINS].numbers[0];
     return VXM_OK;
 }
 
@@ -149,5 +149,5 @@ const vxm_step vxm_step_histogram = {
     VXM_PARAMETERS(parameters),
     .check = check,
     .bind = bind,
-    VXM_CENSUS,
+    VXM_STATISTICS,
 };

@@ -1,13 +1,13 @@
-/* Each group has a per-voxel program in the census's table, and a second for its alpha. With one
- * group the step is just that program, and fuses. */
+/* Each group has a per-voxel program in the statistics's table, and a second for its alpha. With
+ * one group the step is just that program, and fuses. */
 #include <float.h>
 #include <string.h>
 
-#include "steps/measure/census.h"
+#include "steps/measure/statistics.h"
 
 enum { TYPE, MIN, MAX, PERCENTILES, PER };
 enum { OPS = 6 };
-/* Of the census's settings, after the two limits. */
+/* Of the statistics's settings, after the two limits. */
 enum { OPAQUE = 2, ALPHA_STATE };
 enum { AFTER_STEPS, AS_STORED, AS_STORED_BUT_DOUBTED };
 
@@ -36,9 +36,9 @@ static const vxm_parameter parameters[] = {
     [PER] = VXM_PER_PARAMETER,
 };
 
-static vxm_status check(const vxm_value *values, vxm_error *error)
+static vxm_status check(const vxm_argument *values, vxm_error *error)
 {
-    const vxm_value *percents = &values[PERCENTILES];
+    const vxm_argument *percents = &values[PERCENTILES];
     if (percents->text && (percents->count != 2 || percents->numbers[0] > percents->numbers[1]))
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "percentiles must be LO,HI with the lower first, not %s", percents->text);
@@ -53,7 +53,7 @@ static vxm_status check(const vxm_value *values, vxm_error *error)
 
 static vxm_op op_of(int code, double a, double b)
 {
-    return (vxm_op){.code = code, .a = a, .b = b, .side = -1};
+    return (vxm_op){.code = code, .a = a, .b = b, .operand = -1};
 }
 
 static void write_program(vxm_op *program, double low, double high, vxm_type type)
@@ -81,19 +81,19 @@ static void take_program(vxm_node *node, const vxm_op *program)
 static void fuse_first_program(vxm_node *node)
 {
     static const vxm_step alike = {.name = "rescale", VXM_PER_VOXEL};
-    take_program(node, vxm_census_room(node->table, 0));
+    take_program(node, vxm_statistics_room(node->table, 0));
     node->step = &alike;
 }
 
 /* `which` is 0 for the lower limit; a setting is NaN where the data is to give it. */
-static double limit_of(const vxm_census *census, int64_t group, int which)
+static double limit_of(const vxm_statistics *statistics, int64_t group, int which)
 {
-    const vxm_figures *figures = &census->figures[group];
-    const double *given = census->questions.settings;
+    const vxm_figures *figures = &statistics->figures[group];
+    const double *given = statistics->questions.settings;
     if (!isnan(given[which]) || !figures->count)
         return !isnan(given[which]) ? given[which] : isnan(given[!which]) ? 0 : given[!which];
-    if (census->questions.percent_count)
-        return vxm_census_searches(census, group)[which].value;
+    if (statistics->questions.percent_count)
+        return vxm_statistics_searches(statistics, group)[which].value;
     return which ? figures->max : figures->min;
 }
 
@@ -109,14 +109,15 @@ static bool is_usual_opaque(double value, vxm_type type)
 /* Whether the limits are shared by all channels, of which the last is alpha. */
 static bool has_pooled_alpha(const vxm_node *node)
 {
-    const vxm_census *census = node->table;
-    return census->questions.settings[OPAQUE] != 0 && !census->groups.letter[VXM_C];
+    const vxm_statistics *statistics = node->table;
+    return statistics->questions.settings[OPAQUE] != 0 && !statistics->groups.letter[VXM_C];
 }
 
 /* Steps before may have scaled alpha down along with the colours. */
-static double pooled_opaque(const vxm_census *census, int64_t group)
+static double pooled_opaque(const vxm_statistics *statistics, int64_t group)
 {
-    const double *settings = census->questions.settings, highest = census->figures[group].max;
+    const double *settings = statistics->questions.settings,
+                 highest = statistics->figures[group].max;
     return settings[ALPHA_STATE] == AFTER_STEPS && highest > 0 ? fmin(settings[OPAQUE], highest)
                                                                : settings[OPAQUE];
 }
@@ -129,7 +130,7 @@ static bool may_end_in_alpha(const vxm_image *image)
 
 static bool is_last_channel(const vxm_node *node, int64_t group)
 {
-    const vxm_image *groups = &((const vxm_census *)node->table)->groups;
+    const vxm_image *groups = &((const vxm_statistics *)node->table)->groups;
     int64_t inner = 1;
     for (int a = groups->ndim - 1; a >= 0 && groups->order[a] != VXM_C; a--)
         inner *= groups->shape[groups->order[a]];
@@ -142,9 +143,9 @@ static bool is_last_channel(const vxm_node *node, int64_t group)
  * whether the group is alpha, and if so sets its limits. */
 static bool find_alpha_limits(const vxm_node *node, int64_t group, double *low, double *high)
 {
-    const vxm_census *census = node->table;
-    const vxm_figures *figures = &census->figures[group];
-    const double *settings = census->questions.settings;
+    const vxm_statistics *statistics = node->table;
+    const vxm_figures *figures = &statistics->figures[group];
+    const double *settings = statistics->questions.settings;
     const vxm_image *in = &node->in;
     const bool is_constant = figures->count && figures->min == figures->max;
     const bool looks_opaque =
@@ -165,46 +166,46 @@ static bool find_alpha_limits(const vxm_node *node, int64_t group, double *low, 
 static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_findings *findings,
                            vxm_error *error)
 {
-    const vxm_census *census = node->table;
+    const vxm_statistics *statistics = node->table;
     int64_t flat = 0;
-    for (int64_t group = 0; group < census->group_count; group++) {
+    for (int64_t group = 0; group < statistics->group_count; group++) {
         double low, high;
-        if (census->group_count == 1 || !find_alpha_limits(node, group, &low, &high)) {
-            low = limit_of(census, group, 0);
-            high = limit_of(census, group, 1);
+        if (statistics->group_count == 1 || !find_alpha_limits(node, group, &low, &high)) {
+            low = limit_of(statistics, group, 0);
+            high = limit_of(statistics, group, 1);
         }
         if (low > high)
             return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                             "min comes to %s, which is above max, %s: give both",
-                            vxm_number_words(low).text, vxm_number_words(high).text);
-        write_program(vxm_census_room(census, group), low, high, node->out.type);
+                            vxm_number_string(low).text, vxm_number_string(high).text);
+        write_program(vxm_statistics_room(statistics, group), low, high, node->out.type);
         if (has_pooled_alpha(node))
-            write_program((vxm_op *)vxm_census_room(census, group) + OPS, 0,
-                          pooled_opaque(census, group), node->out.type);
+            write_program((vxm_op *)vxm_statistics_room(statistics, group) + OPS, 0,
+                          pooled_opaque(statistics, group), node->out.type);
         vxm_text_add(&findings->note, "%s%s,%s",
                      group                   ? ";"
                      : findings->note.length ? " ! "
                                              : "",
-                     vxm_number_words(low).text, vxm_number_words(high).text);
-        flat += low == high && census->figures[group].min != census->figures[group].max;
+                     vxm_number_string(low).text, vxm_number_string(high).text);
+        flat += low == high && statistics->figures[group].min != statistics->figures[group].max;
     }
-    if (census->group_count == 1 && !has_pooled_alpha(node))
+    if (statistics->group_count == 1 && !has_pooled_alpha(node))
         fuse_first_program(node);
     if (!flat)
         return VXM_OK;
     return vxm_strings_add(
         findings->warnings, error,
         "rescale: the two limits came out equal%s, so nothing of the data is left",
-        census->group_count > 1 ? " in some groups" : "");
+        statistics->group_count > 1 ? " in some groups" : "");
 }
 
-static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
                        vxm_error *error)
 {
     const bool given = values[MIN].text && values[MAX].text;
     const bool has_alpha = node->binder->opaque != 0,
                surveys = !given || (has_alpha && node->binder->steps_before);
-    const vxm_value per = {.text = !given ? values[PER].text : has_alpha ? "c" : "none"};
+    const vxm_argument per = {.text = !given ? values[PER].text : has_alpha ? "c" : "none"};
     const vxm_questions questions = {
         .extremes = surveys,
         .percent_count = values[PERCENTILES].count,
@@ -221,7 +222,7 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
     node->bits = 64;
     node->operations += 20;
     node->revision = has_alpha || may_end_in_alpha(&node->in);
-    VXM_TRY(vxm_census_bind(node, &per, &questions, error));
+    VXM_TRY(vxm_statistics_bind(node, &per, &questions, error));
     return surveys ? VXM_OK : conclude(node, NULL, node->binder->findings, error);
 }
 
@@ -230,15 +231,15 @@ static vxm_status map_with(vxm_call call, const vxm_op *program, vxm_error *erro
     vxm_node node = *call.node;
     take_program(&node, program);
     call.node = &node;
-    call.tail.op_count = OPS;
-    call.tail.program = call.table_offset + ((const char *)program - (char *)node.table);
+    call.epilogue.op_count = OPS;
+    call.epilogue.program = call.table_offset + ((const char *)program - (char *)node.table);
     return (call.site.device->runs_on_host ? vxm_map_cpu : vxm_map_gpu)(&call, error);
 }
 
 static vxm_status map_group(const vxm_call *part, int64_t group, vxm_error *error)
 {
     const vxm_node *node = part->node;
-    const vxm_op *program = vxm_census_room(node->table, group);
+    const vxm_op *program = vxm_statistics_room(node->table, group);
     VXM_TRY(map_with(*part, program, error));
     const int64_t last = node->in.shape[VXM_C] - 1 - part->first[VXM_C];
     if (!has_pooled_alpha(node) || last >= part->in.count[VXM_C])
@@ -267,5 +268,5 @@ const vxm_step vxm_step_rescale = {
     .check = check,
     .bind = bind,
     .run = {run, run},
-    VXM_CENSUS,
+    VXM_STATISTICS,
 };

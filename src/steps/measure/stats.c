@@ -1,7 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "steps/measure/census.h"
+#include "steps/measure/statistics.h"
 
 enum { PERCENTILES, PER };
 
@@ -17,20 +17,20 @@ static const vxm_parameter parameters[] = {
 static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_findings *findings,
                            vxm_error *error)
 {
-    const vxm_census *census = node->table;
-    const size_t asked = (size_t)census->questions.percent_count;
+    const vxm_statistics *statistics = node->table;
+    const size_t asked = (size_t)statistics->questions.percent_count;
     vxm_measurements *found = &findings->measurements;
-    VXM_TRY(vxm_census_measurements(node, found, error));
+    VXM_TRY(vxm_statistics_measurements(node, found, error));
     double *numbers = found->storage[0] = calloc((found->count + 1) * asked + 1, sizeof *numbers);
     if (!numbers)
         return VXM_FAIL_MEMORY(error);
-    memcpy(numbers, census->questions.percents, asked * sizeof *numbers);
+    memcpy(numbers, statistics->questions.percents, asked * sizeof *numbers);
     for (size_t group = 0; group < found->count; group++) {
-        const vxm_figures *figures = &census->figures[group];
+        const vxm_figures *figures = &statistics->figures[group];
         vxm_measurement *stats = &found->each[group];
         double *percentiles = numbers + (group + 1) * asked;
         for (size_t s = 0; s < asked; s++)
-            percentiles[s] = vxm_census_searches(census, (int64_t)group)[s].value;
+            percentiles[s] = vxm_statistics_searches(statistics, (int64_t)group)[s].value;
         stats->count = figures->count;
         stats->infinite = figures->below + figures->above;
         stats->min = figures->min;
@@ -45,7 +45,7 @@ static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_findings 
     return VXM_OK;
 }
 
-static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
                        vxm_error *error)
 {
     vxm_questions questions = {.extremes = true,
@@ -53,8 +53,8 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
                                .percent_count = values[PERCENTILES].count,
                                .conclude = conclude};
     memcpy(questions.percents, values[PERCENTILES].numbers, sizeof questions.percents);
-    VXM_TRY(vxm_census_bind(node, &values[PER], &questions, error));
-    node->out = ((const vxm_census *)node->table)->groups;
+    VXM_TRY(vxm_statistics_bind(node, &values[PER], &questions, error));
+    node->out = ((const vxm_statistics *)node->table)->groups;
     node->measures = VXM_STATS;
     node->operations += 20;
     return VXM_OK;
@@ -71,5 +71,5 @@ const vxm_step vxm_step_stats = {
     .example = "stats 1,50,99",
     VXM_PARAMETERS(parameters),
     .bind = bind,
-    VXM_CENSUS,
+    VXM_STATISTICS,
 };

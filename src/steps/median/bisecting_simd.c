@@ -81,16 +81,16 @@ static void bisect(lanes_16 *middles, const windows *of, int64_t rows)
     }
 }
 
-static void filter_block(const vxm_block *block)
+static void filter_block(const vxm_filter_block *block)
 {
     const vxm_median median = *(const vxm_median *)block->call->node->table;
-    const vxm_median_lane *lane = block->user;
+    const vxm_median_scratch *layout = block->user;
     const int32_t *size = median.size;
     const int64_t count[] = {size[0], block->height + size[1] - 1, block->width + size[2] - 1};
     const int64_t *out_stride = block->call->out[0].layout.stride;
     uint32_t *wide = (uint32_t *)block->memory;
     const entry *keys =
-        encode(block, wide, count, lane->ranks ? (entry *)(wide + lane->padded) : NULL);
+        encode(block, wide, count, layout->ranks ? (entry *)(wide + layout->padded) : NULL);
     /* Vectors read on past the last of these, into what no output depends on. */
     int16_t *codes = (int16_t *)block->memory;
     EACH(i, count[0] * count[1] * count[2]) {
@@ -116,6 +116,8 @@ static void filter_block(const vxm_block *block)
 
 vxm_status VXM_SIMD(vxm_median_by_bisecting)(const vxm_call *call, vxm_error *error)
 {
-    const vxm_median_lane lane = vxm_median_lay_out_lane(call->node->table, call->out[0].count);
-    return vxm_filter_blocks(call, lane.height, lane.width, lane.bytes, filter_block, &lane, error);
+    const vxm_median_scratch layout =
+        vxm_median_lay_out_scratch(call->node->table, call->out[0].count);
+    return vxm_filter_blocks(call, layout.height, layout.width, layout.bytes, filter_block, &layout,
+                             error);
 }

@@ -35,7 +35,7 @@ static entry *sort_entries(entry *from, entry *to, int64_t count, int bytes)
 }
 
 /* Writes a code for each position. Returns the key of each code, or NULL if that is the code. */
-static const entry *encode(const vxm_block *block, uint32_t *codes, const int64_t *count,
+static const entry *encode(const vxm_filter_block *block, uint32_t *codes, const int64_t *count,
                            entry *entries)
 {
     const vxm_median median = *(const vxm_median *)block->call->node->table;

@@ -11,8 +11,8 @@ enum { KEYS = VXM_BYTE_KEYS };
 
 /* From position KEYS - k on, this is the table of a lone voxel with key k. From 0 on it is empty.
  */
-static const uint8_t *table_of(const uint8_t *stairs, const vxm_block *block, const char *row,
-                               int64_t x, const vxm_median *median)
+static const uint8_t *table_of(const uint8_t *stairs, const vxm_filter_block *block,
+                               const char *row, int64_t x, const vxm_median *median)
 {
     const int32_t column = block->columns[x];
     return stairs + KEYS - ((row && column >= 0 ? (uint8_t)row[column] : 0) ^ median->small_flip);
@@ -20,7 +20,7 @@ static const uint8_t *table_of(const uint8_t *stairs, const vxm_block *block, co
 
 /* Row y enters the columns, and the one that lies a window's height above it leaves. */
 static void move_down(uint8_t *restrict columns, const uint8_t *restrict stairs,
-                      const vxm_block *block, int64_t y, const vxm_median *median)
+                      const vxm_filter_block *block, int64_t y, const vxm_median *median)
 {
     const bool full = y >= median->size[1];
     EACH(z, median->size[0]) {
@@ -35,7 +35,7 @@ static void move_down(uint8_t *restrict columns, const uint8_t *restrict stairs,
     }
 }
 
-static void filter_row(const uint8_t *restrict columns, const vxm_block *block, int64_t y,
+static void filter_row(const uint8_t *restrict columns, const vxm_filter_block *block, int64_t y,
                        const vxm_median *median)
 {
     const int32_t *size = median->size;
@@ -59,7 +59,7 @@ static void filter_row(const uint8_t *restrict columns, const vxm_block *block, 
     }
 }
 
-static void filter_block(const vxm_block *block)
+static void filter_block(const vxm_filter_block *block)
 {
     const vxm_median median = *(const vxm_median *)block->call->node->table;
     uint8_t *columns = (uint8_t *)block->memory, stairs[2 * KEYS] = {0};
@@ -74,8 +74,10 @@ static void filter_block(const vxm_block *block)
 
 vxm_status VXM_SIMD(vxm_median_by_columns)(const vxm_call *call, vxm_error *error)
 {
-    const vxm_median_lane lane = vxm_median_lay_out_lane(call->node->table, call->out[0].count);
-    return vxm_filter_blocks(call, lane.height, lane.width, lane.bytes, filter_block, NULL, error);
+    const vxm_median_scratch layout =
+        vxm_median_lay_out_scratch(call->node->table, call->out[0].count);
+    return vxm_filter_blocks(call, layout.height, layout.width, layout.bytes, filter_block, NULL,
+                             error);
 }
 
 #endif

@@ -51,19 +51,19 @@ INLINE void find_middle(tally *counts, uint32_t rank)
     counts->below = below;
 }
 
-static void filter_block(const vxm_block *block)
+static void filter_block(const vxm_filter_block *block)
 {
     const vxm_median median = *(const vxm_median *)block->call->node->table;
-    const vxm_median_lane *lane = block->user;
+    const vxm_median_scratch *layout = block->user;
     const int32_t *size = median.size;
     const int64_t count[] = {size[0], block->height + size[1] - 1, block->width + size[2] - 1};
     const int64_t steps[] = {count[1] * count[2], count[2], 1},
                   outputs[] = {1, block->height, block->width};
     uint32_t *codes = (uint32_t *)block->memory;
-    tally counts = {codes + lane->padded, codes + lane->padded + lane->codes, 0, 0};
-    entry *entries = (entry *)(counts.coarse + lane->codes / COARSE);
+    tally counts = {codes + layout->padded, codes + layout->padded + layout->codes, 0, 0};
+    entry *entries = (entry *)(counts.coarse + layout->codes / COARSE);
     memset(counts.fine, 0, (size_t)((char *)entries - (char *)counts.fine));
-    const entry *keys = encode(block, codes, count, lane->ranks ? entries : NULL);
+    const entry *keys = encode(block, codes, count, layout->ranks ? entries : NULL);
 
     /* Sliding along the window's longer side changes the fewest voxels. */
     const int along = size[2] > size[1] || (size[2] == size[1] && block->height < size[1]) ? 2 : 1,
@@ -90,6 +90,8 @@ static void filter_block(const vxm_block *block)
 
 vxm_status VXM_SIMD(vxm_median_by_counting)(const vxm_call *call, vxm_error *error)
 {
-    const vxm_median_lane lane = vxm_median_lay_out_lane(call->node->table, call->out[0].count);
-    return vxm_filter_blocks(call, lane.height, lane.width, lane.bytes, filter_block, &lane, error);
+    const vxm_median_scratch layout =
+        vxm_median_lay_out_scratch(call->node->table, call->out[0].count);
+    return vxm_filter_blocks(call, layout.height, layout.width, layout.bytes, filter_block, &layout,
+                             error);
 }

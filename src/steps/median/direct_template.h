@@ -45,7 +45,8 @@ INLINE item NAMED(filter_group)(const char *const *rows, int64_t at, item *middl
  * least four keys, and so these two at 0 and at 3. */
 typedef NARROW NAMED(ends)[GROUP + 2][VECTOR_BYTES / sizeof(NARROW) + 2];
 
-INLINE void NAMED(gather_ends)(NAMED(ends) ends, const vxm_block *block, const char *row, int y)
+INLINE void NAMED(gather_ends)(NAMED(ends) ends, const vxm_filter_block *block, const char *row,
+                               int y)
 {
     UNROLL
     for (int i = 0; i < 6; i++) {
@@ -116,7 +117,7 @@ static void NAMED(keep_inliers)(NARROW *restrict middles, const NARROW *restrict
 }
 
 /* For 3 x 3, copying rows would cost as much as the network. False if the block needs that. */
-static bool NAMED(filter_directly)(const vxm_block *block)
+static bool NAMED(filter_directly)(const vxm_filter_block *block)
 {
     const vxm_median median = *(const vxm_median *)block->call->node->table;
     const int64_t item_bytes = sizeof(NARROW),
@@ -130,7 +131,7 @@ static bool NAMED(filter_directly)(const vxm_block *block)
     const bool streams = CAN_STREAM && last >= SHORTEST_STREAMED &&
                          vxm_view_voxels(out) * item_bytes >= BYTES_BEYOND_CACHE;
     const int64_t out_step = out->layout.stride[VXM_Y],
-                  step = streams ? ((const vxm_median_lane *)block->user)->line_bytes : out_step;
+                  step = streams ? ((const vxm_median_scratch *)block->user)->line_bytes : out_step;
     const int64_t left = block->columns[1] * item_bytes,
                   ahead = vxm_max(GROUP, LEAST_AHEAD / (block->width * item_bytes)) *
                           block->call->in.layout.stride[VXM_Y];

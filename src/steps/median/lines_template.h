@@ -11,7 +11,8 @@ INLINE NARROW NAMED(bits_of)(key ordered, const vxm_median *median)
     return (NARROW)(KEY_BITS >= 32 ? wide_bits(ordered, median) : ordered ^ median->small_flip);
 }
 
-static void NAMED(fill_line)(const vxm_block *block, NARROW *restrict line, int64_t z, int64_t y)
+static void NAMED(fill_line)(const vxm_filter_block *block, NARROW *restrict line, int64_t z,
+                             int64_t y)
 {
     const vxm_median median = *(const vxm_median *)block->call->node->table;
     const NARROW *restrict row = (const NARROW *)vxm_block_row(block, z, y);
@@ -68,7 +69,7 @@ static void NAMED(select_by_merging)(const band *given)
     const int voxels = rows.size[0] * rows.size[1] * rows.size[2], wide = rows.size[2];
     const int padded = (int)vxm_round_up(voxels, RUN);
     item *keys = rows.keys;
-    const char *sources[VXM_MOST_MERGED];
+    const char *sources[VXM_MAX_MERGED];
     EACH(y, rows.count) {
         const char *line = rows.lines + y * rows.size[0] * rows.pitch;
         for (int i = 0, x = 0; i < padded; i++) {
@@ -95,11 +96,11 @@ static void NAMED(select_by_merging)(const band *given)
     }
 }
 
-static void NAMED(filter_bands)(const vxm_block *block, band_fn *select)
+static void NAMED(filter_bands)(const vxm_filter_block *block, band_fn *select)
 {
     const vxm_median *median = block->call->node->table;
-    const vxm_median_lane *lane = block->user;
-    const int64_t depth = median->size[0], halo = median->size[1] - 1, pitch = lane->line_bytes;
+    const vxm_median_scratch *scratch = block->user;
+    const int64_t depth = median->size[0], halo = median->size[1] - 1, pitch = scratch->line_bytes;
     const int64_t *in_stride = block->call->in.layout.stride;
     band rows = band_of(block, select == NAMED(select_by_merging));
     const char *centres = rows.lines + (median->size[1] / 2 * depth + depth / 2) * pitch +
@@ -108,7 +109,7 @@ static void NAMED(filter_bands)(const vxm_block *block, band_fn *select)
         if (top)
             memmove(rows.lines, rows.lines + rows.count * depth * pitch,
                     (size_t)(halo * depth * pitch));
-        rows.count = vxm_min(lane->band, block->height - top);
+        rows.count = vxm_min(scratch->band, block->height - top);
         for (int64_t y = top ? halo : 0; y < rows.count + halo; y++)
             EACH(z, depth) {
                 NARROW *line = (NARROW *)(rows.lines + (y * depth + z) * pitch);
@@ -130,7 +131,7 @@ static void NAMED(filter_bands)(const vxm_block *block, band_fn *select)
 }
 
 #if KEY_BITS == 64
-static void filter_block_64(const vxm_block *block)
+static void filter_block_64(const vxm_filter_block *block)
 {
     filter_bands_64(block, select_by_merging_64);
 }
@@ -145,7 +146,7 @@ NETWORK(11, 11)
 NETWORK(3, 9)
 NETWORK(5, 25)
 
-static void NAMED(filter_block)(const vxm_block *block)
+static void NAMED(filter_block)(const vxm_filter_block *block)
 {
     static band_fn *const squares[] = {NAMED(select_3_of_3), NAMED(select_5_of_5),
                                        NAMED(select_7_of_7), NAMED(select_9_of_9),

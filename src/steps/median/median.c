@@ -69,19 +69,20 @@ bool vxm_median_has_network(const vxm_median *median)
            (size[0] == 1 ? size[1] <= 9 : size[0] == 3 && size[1] == 3);
 }
 
-static vxm_status bind(vxm_node *node, const vxm_value *size, int border, vxm_median median,
+static vxm_status bind(vxm_node *node, const vxm_argument *size, int border, vxm_median median,
                        vxm_error *error)
 {
     double sizes[3];
     VXM_TRY(vxm_spread_zyx(node, size, 1, sizes, error));
     const double voxels = sizes[0] * sizes[1] * sizes[2];
-    if (voxels > (double)VXM_MOST_VIEW_VOXELS / 4)
+    if (voxels > (double)VXM_MAX_VIEW_VOXELS / 4)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "size %s holds more than 2^28 voxels: bin the image first", size->text);
     for (int w = 0; w < 3; w++) {
         /* Windows are centred, so an even one has a position that it does not use. */
         median.size[w] = (int32_t)sizes[w];
-        node->reach[VXM_Z + w] = (vxm_reach){-(median.size[w] / 2), 1, median.size[w] | 1, border};
+        node->footprint[VXM_Z + w] =
+            (vxm_footprint){-(median.size[w] / 2), 1, median.size[w] | 1, border};
     }
     node->changes_constants = border == VXM_CONSTANT;
     node->bits = median.item == 8 ? 64 : 32;
@@ -93,13 +94,13 @@ static vxm_status bind(vxm_node *node, const vxm_value *size, int border, vxm_me
     return VXM_OK;
 }
 
-static vxm_status bind_median(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+static vxm_status bind_median(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
                               vxm_error *error)
 {
     return bind(node, &values[SIZE], values[BORDER].choice, keys_for(node->in.type), error);
 }
 
-static vxm_status bind_outliers(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+static vxm_status bind_outliers(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
                                 vxm_error *error)
 {
     vxm_median median = keys_for(node->in.type);
@@ -109,21 +110,24 @@ static vxm_status bind_outliers(vxm_node *node, const vxm_value *values, vxm_str
     return bind(node, &values[OUTLIER_SIZE], values[OUTLIER_BORDER].choice, median, error);
 }
 
-static bool median_for_frames(vxm_value *values, const vxm_image *data, const vxm_image *frames)
+static bool median_for_frames(vxm_argument *values, const vxm_image *data, const vxm_image *frames)
 {
     return vxm_drop_z(&values[SIZE], data, 1);
 }
 
-static bool outliers_for_frames(vxm_value *values, const vxm_image *data, const vxm_image *frames)
+static bool outliers_for_frames(vxm_argument *values, const vxm_image *data,
+                                const vxm_image *frames)
 {
     return vxm_drop_z(&values[OUTLIER_SIZE], data, 1);
 }
 
-static int64_t scratch_bytes(const vxm_node *node, const int64_t *in, const int64_t *out, int lanes)
+static int64_t scratch_bytes(const vxm_node *node, const int64_t *in, const int64_t *out,
+                             int thread_count)
 {
     const int64_t indices = vxm_indices_bytes(node, out);
-    return vxm_size_add(indices, lanes ? lanes * vxm_median_lay_out_lane(node->table, out).bytes
-                                       : vxm_median_gpu_scratch(node, out));
+    return vxm_size_add(
+        indices, thread_count ? thread_count * vxm_median_lay_out_scratch(node->table, out).bytes
+                              : vxm_median_gpu_scratch(node, out));
 }
 
 const vxm_step vxm_step_median = {

@@ -12,19 +12,19 @@ bool vxm_median_has_cpu_network(const vxm_median *median);
 vxm_kernel vxm_median_on_cpu, vxm_median_on_gpu;
 int64_t vxm_median_gpu_scratch(const vxm_node *node, const int64_t *out);
 
-/* How the CPU cuts a frame, and the scratch memory of one lane. */
-typedef struct vxm_median_lane {
+/* How the CPU cuts a frame, and the scratch memory of one thread. */
+typedef struct vxm_median_scratch {
     int64_t height, width;    /* of a task's outputs */
     int64_t band, line_bytes; /* for networks: the rows taken at once, and the room for one */
     int64_t padded, codes; /* for other windows: a task's inputs, and the values that it counts */
     bool ranks;            /* those are the inputs' ranks, not their keys */
     bool bisects;          /* it searches among codes of 16 bits, and keeps no counts */
     int64_t bytes;
-} vxm_median_lane;
+} vxm_median_scratch;
 
 enum { VXM_MEDIAN_BAND = 16, VXM_COARSE_CODES = 32, VXM_BYTE_KEYS = 256, VXM_BISECTED_ROWS = 4 };
 
-vxm_median_lane vxm_median_lay_out_lane(const vxm_median *median, const int64_t *out);
+vxm_median_scratch vxm_median_lay_out_scratch(const vxm_median *median, const int64_t *out);
 
 VXM_SIMD_VERSIONS(vxm_kernel, vxm_median_by_network);
 VXM_SIMD_VERSIONS(vxm_kernel, vxm_median_by_columns); /* only the 32-bit ones exist */

@@ -23,7 +23,7 @@ vxm_merges vxm_list_merges(int keys, vxm_merge *room)
             for (int low = 0, high = apart; high < runs; low++, high++)
                 if ((low ^ high) < 2 * sorted && (apart == sorted || (low & apart)))
                     *end++ = (vxm_merge){(uint8_t)low, (uint8_t)high};
-    bool needed[VXM_MOST_MERGED / VXM_MERGED_RUN] = {false};
+    bool needed[VXM_MAX_MERGED / VXM_MERGED_RUN] = {false};
     needed[keys / 2 / VXM_MERGED_RUN] = true;
     vxm_merge *first = end;
     for (const vxm_merge *merge = end; merge > room;) {

@@ -5,7 +5,7 @@
 
 #include <stdint.h>
 
-enum { VXM_MERGED_RUN = 8, VXM_MOST_MERGED = 2048 };
+enum { VXM_MERGED_RUN = 8, VXM_MAX_MERGED = 2048 };
 
 /* Leaves the lower half of two runs' keys in run `low`, and the rest in run `high`. */
 typedef struct vxm_merge {

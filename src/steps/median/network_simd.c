@@ -40,21 +40,21 @@ typedef struct band {
 
 typedef void band_fn(const band *rows);
 
-static band band_of(const vxm_block *block, bool merges)
+static band band_of(const vxm_filter_block *block, bool merges)
 {
     const vxm_median *median = block->call->node->table;
-    const vxm_median_lane *lane = block->user;
+    const vxm_median_scratch *layout = block->user;
     const int32_t *size = median->size, voxels = size[0] * size[1] * size[2];
     band rows = {.lines = block->memory,
-                 .pitch = lane->line_bytes,
+                 .pitch = layout->line_bytes,
                  .bytes = block->width * median->item,
                  .size = size,
                  .in_step = block->call->in.layout.stride[VXM_Y],
                  .out_step = block->call->out[0].layout.stride[VXM_Y]};
-    rows.middles = rows.lines + (lane->band + size[1] - 1) * size[0] * rows.pitch;
+    rows.middles = rows.lines + (layout->band + size[1] - 1) * size[0] * rows.pitch;
     if (!merges)
         return rows;
-    rows.highest = rows.middles + lane->band * rows.pitch;
+    rows.highest = rows.middles + layout->band * rows.pitch;
     memset(rows.highest, 0xff, (size_t)rows.pitch);
     rows.keys = (item *)(rows.highest + rows.pitch);
     rows.merges = vxm_list_merges(voxels, (vxm_merge *)(rows.keys + vxm_round_up(voxels, RUN)));
@@ -102,19 +102,19 @@ INLINE void prefetch_beyond(const band *rows, int64_t y, int64_t at)
 #include "steps/median/lines_template.h"
 // NOLINTEND(readability-duplicate-include)
 
-static vxm_block_fn *const filters[] = {
+static vxm_filter_block_fn *const filters[] = {
     [1] = filter_block_8, [2] = filter_block_16, [4] = filter_block_32};
 #else
 #define KEY_BITS 64
 #include "steps/median/lines_template.h"
 
-static vxm_block_fn *const filters[] = {[8] = filter_block_64};
+static vxm_filter_block_fn *const filters[] = {[8] = filter_block_64};
 #endif
 
 vxm_status VXM_SIMD(vxm_median_by_network)(const vxm_call *call, vxm_error *error)
 {
     const vxm_median *median = call->node->table;
-    const vxm_median_lane lane = vxm_median_lay_out_lane(median, call->out[0].count);
-    return vxm_filter_blocks(call, lane.height, lane.width, lane.bytes, filters[median->item],
-                             &lane, error);
+    const vxm_median_scratch layout = vxm_median_lay_out_scratch(median, call->out[0].count);
+    return vxm_filter_blocks(call, layout.height, layout.width, layout.bytes, filters[median->item],
+                             &layout, error);
 }

@@ -9,7 +9,7 @@ static const vxm_parameter parameters[] = {
      .help = "Lower values count as this, so that the result is finite unless this is 0."},
 };
 
-static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
                        vxm_error *error)
 {
     const double floor = values[0].numbers[0], highest = 0 - log(floor);
@@ -20,7 +20,7 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
     node->program[node->op_count++] = (vxm_op){.code = VXM_OP_NEGLOG,
                                                .a = floor,
                                                .b = narrow ? (float)highest : highest,
-                                               .side = -1,
+                                               .operand = -1,
                                                .narrow = narrow};
     return VXM_OK;
 }

@@ -1,4 +1,5 @@
-/* The two nodes of a mean of finite values: a fold to a sum and a count, and their quotient. */
+/* The two nodes of a mean of finite values: a reduction to a sum and a count, and their quotient.
+ */
 #include "steps/normalize/finite_mean.h"
 
 VXM_GPU_MODULES(finite_mean);
@@ -42,16 +43,16 @@ static vxm_status divide(const vxm_call *call, vxm_error *error)
 }
 
 /* `value` holds a vxm_finite_mean: the axis as its choice, and the rest as numbers. */
-static vxm_status bind(vxm_node *node, const vxm_value *value, vxm_strings *warnings,
+static vxm_status bind(vxm_node *node, const vxm_argument *value, vxm_strings *warnings,
                        vxm_error *error)
 {
     const int axis = value->choice;
     node->bits = 64;
     node->out.type = VXM_FLOAT64;
-    node->reach[axis] =
-        (vxm_reach){.step = 0, .width = node->in.shape[axis], .border = VXM_NO_BORDER};
+    node->footprint[axis] =
+        (vxm_footprint){.step = 0, .width = node->in.shape[axis], .border = VXM_NO_BORDER};
     if (node->step->finish.cpu) {
-        node->fold = (vxm_fold){.axis = axis, .planes = 1, .type = VXM_FLOAT64};
+        node->reduction = (vxm_reduction){.axis = axis, .planes = 1, .type = VXM_FLOAT64};
         node->out.shape[axis] = 2;
     } else {
         vxm_image_drop_axis(&node->out, axis);
@@ -62,7 +63,7 @@ static vxm_status bind(vxm_node *node, const vxm_value *value, vxm_strings *warn
     return VXM_OK;
 }
 
-vxm_status vxm_derive_finite_mean(const vxm_node *node, vxm_side *side, vxm_finite_mean mean,
+vxm_status vxm_derive_finite_mean(const vxm_node *node, vxm_operand *side, vxm_finite_mean mean,
                                   bool also_x, vxm_error *error)
 {
     static const vxm_step summing = {.name = "sum and count",
@@ -73,7 +74,7 @@ vxm_status vxm_derive_finite_mean(const vxm_node *node, vxm_side *side, vxm_fini
     static const vxm_step dividing = {
         .name = "mean", .parameter_count = 1, .bind = bind, .run = {divide, divide}};
     vxm_binder *binder = node->binder;
-    const vxm_value value = {.choice = mean.axis, .numbers = {mean.scale, mean.zero_is_none}};
+    const vxm_argument value = {.choice = mean.axis, .numbers = {mean.scale, mean.zero_is_none}};
     VXM_TRY(binder->extend_by(binder, side, &summing, &value, error));
     if (also_x && side->image.letter[VXM_X])
         VXM_TRY(binder->extend(binder, side, "project sum axis=x", error));

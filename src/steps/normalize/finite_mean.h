@@ -6,7 +6,7 @@
 
 /* Takes a derived side input to its float64 mean along mean.axis, and with `also_x` along x too.
  * Only finite values count; without any, the mean is NaN. */
-vxm_status vxm_derive_finite_mean(const vxm_node *node, vxm_side *side, vxm_finite_mean mean,
+vxm_status vxm_derive_finite_mean(const vxm_node *node, vxm_operand *side, vxm_finite_mean mean,
                                   bool also_x, vxm_error *error);
 
 /* The node's table is a vxm_finite_mean. */

@@ -1,5 +1,5 @@
-/* What the back ends of the mean of finite values share. A fold leaves two float64 in place of its
- * axis: the sum of the finite values, taken in order, and their count. */
+/* What the back ends of the mean of finite values share. A reduction leaves two float64 in place of
+ * its axis: the sum of the finite values, taken in order, and their count. */
 #ifndef VXM_STEPS_FINITE_MEAN_SHARED_H
 #define VXM_STEPS_FINITE_MEAN_SHARED_H
 

@@ -16,11 +16,11 @@ static int64_t locate(const vxm_view *grid, int axis, int64_t task, int64_t *ind
     return vxm_min(STRETCH, grid->count[VXM_X] - index[VXM_X]);
 }
 
-static vxm_status sum_task(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status sum_task(void *user, int64_t task, int thread, vxm_error *error)
 {
     const vxm_call *call = user;
     const vxm_view *in = &call->in;
-    const int axis = call->node->fold.axis;
+    const int axis = call->node->reduction.axis;
     int64_t index[VXM_AXES];
     const int64_t count = locate(&call->state, axis, task, index);
     char *state = vxm_view_at(&call->state, index);
@@ -41,8 +41,8 @@ static vxm_status sum_task(void *user, int64_t task, int lane, vxm_error *error)
 vxm_status VXM_SIMD(vxm_sum_finite)(const vxm_call *call, vxm_error *error)
 {
     const int64_t *count = call->state.count;
-    const int64_t rows = vxm_product(count, VXM_X) / count[call->node->fold.axis];
-    return vxm_parallel(&call->site.crew, rows * vxm_ceil_div(count[VXM_X], STRETCH), sum_task,
+    const int64_t rows = vxm_product(count, VXM_X) / count[call->node->reduction.axis];
+    return vxm_parallel(&call->site.threads, rows * vxm_ceil_div(count[VXM_X], STRETCH), sum_task,
                         (void *)call, error);
 }
 

@@ -21,7 +21,7 @@ static const vxm_parameter parameters[] = {
 
 /* Each frame's mean times `pixels`, or NaN if it is blank. Unless a pixel is not finite, that is
  * just the sum, so that whole numbers that cancel give exactly 0. */
-static vxm_status derive_sums(vxm_node *node, const vxm_value *values, vxm_side *sums,
+static vxm_status derive_sums(vxm_node *node, const vxm_argument *values, vxm_operand *sums,
                               double *pixels, vxm_error *error)
 {
     vxm_binder *binder = node->binder;
@@ -43,8 +43,8 @@ static vxm_status derive_sums(vxm_node *node, const vxm_value *values, vxm_side 
 }
 
 /* Starts `made` as the sums, and takes it through these steps. */
-static vxm_status derive_from(const vxm_node *node, const vxm_side *sums, const char *steps,
-                              vxm_side *made, vxm_error *error)
+static vxm_status derive_from(const vxm_node *node, const vxm_operand *sums, const char *steps,
+                              vxm_operand *made, vxm_error *error)
 {
     VXM_TRY(node->binder->derive(node->binder, sums->input, false, false, made, error));
     return node->binder->extend(node->binder, made, steps, error);
@@ -52,42 +52,43 @@ static vxm_status derive_from(const vxm_node *node, const vxm_side *sums, const 
 
 /* What each frame's sum is to become. A blank frame's NaN survives the arithmetic, and becomes 1.
  */
-static vxm_status derive_targets(const vxm_node *node, const vxm_value *to, const vxm_side *sums,
-                                 double pixels, vxm_side *targets, vxm_error *error)
+static vxm_status derive_targets(const vxm_node *node, const vxm_argument *to,
+                                 const vxm_operand *sums, double pixels, vxm_operand *targets,
+                                 vxm_error *error)
 {
     extern const vxm_step vxm_step_add;
-    vxm_value target = {.count = 1, .numbers = {to->numbers[0] * pixels}};
+    vxm_argument target = {.count = 1, .numbers = {to->numbers[0] * pixels}};
     vxm_image_info volumes;
     if (!to->count) {
-        vxm_side means = {.input = 0};
+        vxm_operand means = {.input = 0};
         VXM_TRY(derive_from(node, sums, "", &means, error));
         VXM_TRY(vxm_derive_finite_mean(node, &means, (vxm_finite_mean){.scale = 1, .axis = VXM_Z},
                                        false, error));
         volumes = vxm_image_to_info(&means.image);
-        target = (vxm_value){.text = "mean", .image = &volumes, .input = means.input};
+        target = (vxm_argument){.text = "mean", .image = &volumes, .input = means.input};
     }
     VXM_TRY(derive_from(node, sums, "multiply 0", targets, error));
     VXM_TRY(node->binder->extend_by(node->binder, targets, &vxm_step_add, &target, error));
     return node->binder->extend(node->binder, targets, "fill-nan 1", error);
 }
 
-static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
                        vxm_error *error)
 {
-    vxm_side sums = {.input = 0}, *blanks = &node->figures[node->figure_count++];
+    vxm_operand sums = {.input = 0}, *blanks = &node->figures[node->figure_count++];
     double pixels;
     VXM_TRY(derive_sums(node, values, &sums, &pixels, error));
-    node->side_count = 2;
-    VXM_TRY(derive_from(node, &sums, "fill-nan 1", &node->sides[0], error));
-    VXM_TRY(derive_targets(node, &values[TO], &sums, pixels, &node->sides[1], error));
+    node->operand_count = 2;
+    VXM_TRY(derive_from(node, &sums, "fill-nan 1", &node->operands[0], error));
+    VXM_TRY(derive_targets(node, &values[TO], &sums, pixels, &node->operands[1], error));
     VXM_TRY(derive_from(node, &sums, "multiply 0 ! fill-nan 1", blanks, error));
     VXM_TRY(vxm_derive_projection(node, blanks, "sum", "zctp", error));
     node->out.type = vxm_computed_type(node->in.type);
     node->bits = 64;
     node->revision = 1;
-    node->program[node->op_count++] = (vxm_op){.code = VXM_OP_DIVIDE, .side = 0};
+    node->program[node->op_count++] = (vxm_op){.code = VXM_OP_DIVIDE, .operand = 0};
     node->program[node->op_count++] =
-        (vxm_op){.code = VXM_OP_MULTIPLY, .side = 1, .narrow = node->out.type == VXM_FLOAT32};
+        (vxm_op){.code = VXM_OP_MULTIPLY, .operand = 1, .narrow = node->out.type == VXM_FLOAT32};
     return VXM_OK;
 }
 

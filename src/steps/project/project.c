@@ -22,7 +22,7 @@ static const vxm_parameter parameters[] = {
               .help = "The axis to project along, and to drop."},
 };
 
-static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
                        vxm_error *error)
 {
     const int op = values[OP].choice;
@@ -33,38 +33,39 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
     if (op == VXM_ARGMAX && length - 1 > INT32_MAX)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "argmax gives int32, which cannot index %s along %c: crop it first",
-                        vxm_image_words(&node->in).text, node->in.letter[axis]);
+                        vxm_image_string(&node->in).text, node->in.letter[axis]);
     if (axis == VXM_Z && length == 1 && node->in.shape[VXM_T] > 1)
         VXM_TRY(vxm_strings_add(warnings, error,
                                 "project: z has length 1 in %s: did you mean axis=t?",
-                                vxm_image_words(&node->in).text));
+                                vxm_image_string(&node->in).text));
     node->bits = vxm_projection_sums(op) || type == VXM_FLOAT64 ? 64 : 32;
-    node->reach[axis] = (vxm_reach){.step = 0, .width = length, .border = VXM_NO_BORDER};
+    node->footprint[axis] = (vxm_footprint){.step = 0, .width = length, .border = VXM_NO_BORDER};
     vxm_image_drop_axis(&node->out, axis);
     if (op != VXM_MAX && op != VXM_MIN)
         node->out.type = op == VXM_ARGMAX ? VXM_INT32 : vxm_computed_type(type);
     if (op == VXM_MEDIAN) {
         node->operations = 24 * (double)vxm_type_size(type);
     } else {
-        node->fold.axis = axis;
-        node->fold.planes = op == VXM_STD ? 3 : op == VXM_ARGMAX ? 2 : 1;
-        node->fold.type = node->bits == 64 ? VXM_FLOAT64 : VXM_UINT32;
+        node->reduction.axis = axis;
+        node->reduction.planes = op == VXM_STD ? 3 : op == VXM_ARGMAX ? 2 : 1;
+        node->reduction.type = node->bits == 64 ? VXM_FLOAT64 : VXM_UINT32;
         if (type == VXM_FLOAT32 && axis == VXM_Z)
-            node->fold.extremum = (op == VXM_MAX) - (op == VXM_MIN);
+            node->reduction.extremum = (op == VXM_MAX) - (op == VXM_MIN);
     }
     VXM_TRY(vxm_node_table(node, sizeof(vxm_projection), error));
     *(vxm_projection *)node->table = (vxm_projection){.length = length, .op = op, .axis = axis};
     return VXM_OK;
 }
 
-static int64_t scratch_bytes(const vxm_node *node, const int64_t *in, const int64_t *out, int lanes)
+static int64_t scratch_bytes(const vxm_node *node, const int64_t *in, const int64_t *out,
+                             int thread_count)
 {
     const vxm_projection *projection = node->table;
     if (projection->op != VXM_MEDIAN)
         return 0;
     const int64_t columns = vxm_min(vxm_median_columns(projection->length, node->bits),
                                     out[vxm_project_row_axis(projection)]);
-    return vxm_size_mul(projection->length, columns * lanes * node->bits / 8);
+    return vxm_size_mul(projection->length, columns * thread_count * node->bits / 8);
 }
 
 static vxm_status take_cpu(const vxm_call *call, vxm_error *error)
@@ -93,7 +94,7 @@ static vxm_status launch_kernel(const vxm_call *call, const char *kernel, vxm_er
     vxm_launch launch = vxm_call_launch(call, VXM_GPU_MODULE(project, call->node->bits), kernel,
                                         &arguments, sizeof arguments);
     launch.buffers[VXM_SCRATCH_BUFFER] = call->state.memory;
-    const vxm_view *grid = call->node->fold.planes ? &call->state : &call->out[0];
+    const vxm_view *grid = call->node->reduction.planes ? &call->state : &call->out[0];
     return vxm_launch_over(&call->site, &launch, grid->count, 1, arguments.count, error);
 }
 

@@ -2,10 +2,10 @@
 #include "kernel/rows.h"
 #include "steps/project/project.h"
 
-enum { MOST_MEDIANS = VXM_MEDIAN_ROW_BYTES / sizeof(key) };
+enum { MAX_MEDIANS = VXM_MEDIAN_ROW_BYTES / sizeof(key) };
 
 typedef struct project_job project_job;
-typedef void stretch_fn(const project_job *job, const int64_t *index, int64_t count, int lane);
+typedef void stretch_fn(const project_job *job, const int64_t *index, int64_t count, int thread);
 
 struct project_job {
     const vxm_call *call;
@@ -17,7 +17,7 @@ struct project_job {
     int64_t depth, along, across; /* of the input: its lines, and the strides along and across */
 };
 
-static void take_extremum(const project_job *job, const int64_t *index, int64_t count, int lane)
+static void take_extremum(const project_job *job, const int64_t *index, int64_t count, int thread)
 {
     const vxm_call *call = job->call;
     const int op = job->projection.op;
@@ -38,7 +38,7 @@ static void take_extremum(const project_job *job, const int64_t *index, int64_t 
     }
 }
 
-static void take_sums(const project_job *job, const int64_t *index, int64_t count, int lane)
+static void take_sums(const project_job *job, const int64_t *index, int64_t count, int thread)
 {
     const vxm_call *call = job->call;
     const char *from = vxm_view_at(&call->in, index);
@@ -77,11 +77,11 @@ static void store_results(const project_job *job, const int64_t *index, int64_t 
 INLINE void find_medians(const key *restrict keys, int64_t depth, int64_t count, int type,
                          double *results)
 {
-    key lower[MOST_MEDIANS] = {0}, highest[MOST_MEDIANS] = {0}, not_above[MOST_MEDIANS] = {0};
-    key above[MOST_MEDIANS];
+    key lower[MAX_MEDIANS] = {0}, highest[MAX_MEDIANS] = {0}, not_above[MAX_MEDIANS] = {0};
+    key above[MAX_MEDIANS];
     for (key bit = KEY_SIGN >> (VXM_BITS - vxm_min(8 * size_of_type(type), VXM_BITS)); bit;
          bit >>= 1) {
-        key below[MOST_MEDIANS] = {0};
+        key below[MAX_MEDIANS] = {0};
         for (int64_t d = 0; d < depth; d++)
             EACH(i, count)
                 below[i] += keys[d * count + i] < (lower[i] | bit);
@@ -104,24 +104,24 @@ INLINE void find_medians(const key *restrict keys, int64_t depth, int64_t count,
     }
 }
 
-static void take_medians(const project_job *job, const int64_t *index, int64_t count, int lane)
+static void take_medians(const project_job *job, const int64_t *index, int64_t count, int thread)
 {
     const vxm_call *call = job->call;
     const char *from = vxm_view_at(&call->in, index);
-    key *keys = (key *)call->scratch + lane * job->depth * job->stretch;
-    double results[MOST_MEDIANS];
+    key *keys = (key *)call->scratch + thread * job->depth * job->stretch;
+    double results[MAX_MEDIANS];
     for (int64_t d = 0; d < job->depth; d++)
         load_keys(keys + d * count, from + d * job->along, call->in.type, job->across, count, 0,
                   zero_of(VXM_MEDIAN));
     /* A constant count keeps the counters in registers. */
-    if (count == MOST_MEDIANS)
-        find_medians(keys, job->depth, MOST_MEDIANS, call->in.type, results);
+    if (count == MAX_MEDIANS)
+        find_medians(keys, job->depth, MAX_MEDIANS, call->in.type, results);
     else
         find_medians(keys, job->depth, count, call->in.type, results);
     store_results(job, index, count, results);
 }
 
-static void finish_stretch(const project_job *job, const int64_t *index, int64_t count, int lane)
+static void finish_stretch(const project_job *job, const int64_t *index, int64_t count, int thread)
 {
     const vxm_call *call = job->call;
     const char *state = vxm_view_at(&call->state, index);
@@ -132,14 +132,15 @@ static void finish_stretch(const project_job *job, const int64_t *index, int64_t
     store_results(job, index, count, results);
 }
 
-static vxm_status project_task(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status project_task(void *user, int64_t task, int thread, vxm_error *error)
 {
     const project_job *job = user;
     int64_t index[VXM_AXES];
     vxm_unflatten(task, job->tasks, index);
     index[job->row_axis] *= job->stretch;
     job->work(job, index,
-              vxm_min(job->stretch, job->grid->count[job->row_axis] - index[job->row_axis]), lane);
+              vxm_min(job->stretch, job->grid->count[job->row_axis] - index[job->row_axis]),
+              thread);
     return VXM_OK;
 }
 
@@ -150,7 +151,7 @@ static vxm_status run_stretches(const vxm_call *call, stretch_fn *work, int64_t 
     project_job job = {.call = call,
                        .projection = *projection,
                        .work = work,
-                       .grid = call->node->fold.planes ? &call->state : &call->out[0],
+                       .grid = call->node->reduction.planes ? &call->state : &call->out[0],
                        .row_axis = vxm_project_row_axis(projection),
                        .depth = call->in.count[projection->axis],
                        .along = call->in.layout.stride[projection->axis]};
@@ -158,7 +159,7 @@ static vxm_status run_stretches(const vxm_call *call, stretch_fn *work, int64_t 
     job.stretch = vxm_min(stretch, job.grid->count[job.row_axis]);
     memcpy(job.tasks, job.grid->count, sizeof job.tasks);
     job.tasks[job.row_axis] = vxm_ceil_div(job.tasks[job.row_axis], job.stretch);
-    return vxm_parallel(&call->site.crew, vxm_product(job.tasks, VXM_AXES), project_task, &job,
+    return vxm_parallel(&call->site.threads, vxm_product(job.tasks, VXM_AXES), project_task, &job,
                         error);
 }
 

@@ -52,14 +52,14 @@ static vxm_status launch_kernel(const vxm_call *call, const char *kernel, const 
     vxm_switch_arguments arguments = {.switching = *switching,
                                       .in = call->in.layout,
                                       .out = out->layout,
-                                      .side = {call->side[0].layout, call->side[1].layout},
+                                      .operand = {call->operand[0].layout, call->operand[1].layout},
                                       .in_step = call->in.layout.stride[axis],
                                       .out_step = out->layout.stride[axis],
                                       .in_type = call->in.type,
                                       .out_type = out->type,
                                       .first_figure = (int32_t)call->first[axis],
                                       .figures = (int32_t)out->count[axis],
-                                      .side_count = call->node->side_count};
+                                      .operand_count = call->node->operand_count};
     vxm_launch launch = vxm_call_launch(call, VXM_GPU_MODULE(switch_time, 64), kernel, &arguments,
                                         sizeof arguments);
     launch.buffers[VXM_OUT_BUFFER] = out->memory;
@@ -88,15 +88,15 @@ static vxm_status run_gpu(const vxm_call *call, vxm_error *error)
     return VXM_OK;
 }
 
-static vxm_status bind_scan(vxm_node *node, const vxm_value *values, vxm_switching *switching,
+static vxm_status bind_scan(vxm_node *node, const vxm_argument *values, vxm_switching *switching,
                             vxm_error *error)
 {
     const int64_t length = node->in.shape[switching->axis];
-    if (length < 2 * (int64_t)switching->width || length > VXM_MOST_VIEW_VOXELS)
+    if (length < 2 * (int64_t)switching->width || length > VXM_MAX_VIEW_VOXELS)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "width %s needs %lld to 2^30 frames along %c, but the image is %s",
                         values[WIDTH].text, 2LL * switching->width,
-                        node->in.letter[switching->axis], vxm_image_words(&node->in).text);
+                        node->in.letter[switching->axis], vxm_image_string(&node->in).text);
     switching->length = (int32_t)length;
     node->out.shape[switching->axis] = VXM_SWITCH_FIGURES;
     node->out.type = VXM_FLOAT64;
@@ -106,7 +106,7 @@ static vxm_status bind_scan(vxm_node *node, const vxm_value *values, vxm_switchi
     return VXM_OK;
 }
 
-static vxm_status project_volumes(const vxm_node *node, vxm_side *side, const char *op,
+static vxm_status project_volumes(const vxm_node *node, vxm_operand *side, const char *op,
                                   vxm_error *error)
 {
     return vxm_derive_projection(node, side, op, (char[]){'y', 'x', node->in.letter[VXM_Z], '\0'},
@@ -115,7 +115,7 @@ static vxm_status project_volumes(const vxm_node *node, vxm_side *side, const ch
 
 /* A pick for a pass before. `value` has the axis as its choice, what to pick and the pixels of a
  * volume as its numbers, and a figure of each volume as its input. */
-static vxm_status bind_summand(vxm_node *node, const vxm_value *value, vxm_strings *warnings,
+static vxm_status bind_summand(vxm_node *node, const vxm_argument *value, vxm_strings *warnings,
                                vxm_error *error)
 {
     const int axis = value->choice;
@@ -123,27 +123,28 @@ static vxm_status bind_summand(vxm_node *node, const vxm_value *value, vxm_strin
     *(vxm_switching *)node->table = (vxm_switching){
         .pixels = value->numbers[1], .axis = axis, .width = 1, .picks = (int32_t)value->numbers[0]};
     node->bits = 64;
-    node->reach[axis] =
-        (vxm_reach){.step = 0, .width = node->in.shape[axis], .border = VXM_NO_BORDER};
+    node->footprint[axis] =
+        (vxm_footprint){.step = 0, .width = node->in.shape[axis], .border = VXM_NO_BORDER};
     vxm_image_drop_axis(&node->out, axis);
-    vxm_side *side = &node->sides[node->side_count++];
-    *side = (vxm_side){.input = value->input, .image = node->out};
+    vxm_operand *side = &node->operands[node->operand_count++];
+    *side = (vxm_operand){.input = value->input, .image = node->out};
     for (int a = VXM_Z; a < VXM_AXES; a++)
         vxm_image_drop_axis(&side->image, a);
     return VXM_OK;
 }
 
 /* Adds a side input: the sum over each volume of what is picked with the help of `figure`. */
-static vxm_status derive_sum(vxm_node *node, int picked, const vxm_side *figure, vxm_error *error)
+static vxm_status derive_sum(vxm_node *node, int picked, const vxm_operand *figure,
+                             vxm_error *error)
 {
     static const vxm_step summand = {.name = "switch-time",
                                      .parameter_count = 1,
                                      .bind = bind_summand,
                                      .run = {run_cpu, run_gpu}};
     const vxm_switching *switching = node->table;
-    const vxm_value value = {
+    const vxm_argument value = {
         .choice = switching->axis, .numbers = {picked, switching->pixels}, .input = figure->input};
-    vxm_side *side = &node->sides[node->side_count++];
+    vxm_operand *side = &node->operands[node->operand_count++];
     VXM_TRY(node->binder->derive(node->binder, VXM_OWN_INPUT, false, false, side, error));
     char crop[32];
     snprintf(crop, sizeof crop, "crop %c=::%d", node->in.letter[switching->axis],
@@ -171,7 +172,7 @@ static vxm_status derive_direction(vxm_node *node, vxm_error *error)
     snprintf(steps + length, sizeof steps - (size_t)length,
              " ! fill-nan 0 ! median %d,%d border=wrap ! project max axis=%c", sizes[VXM_Y],
              sizes[VXM_X], letter[axis]);
-    vxm_side patch = {.input = 0};
+    vxm_operand patch = {.input = 0};
     VXM_TRY(node->binder->derive(node->binder, VXM_OWN_INPUT, false, false, &patch, error));
     VXM_TRY(node->binder->extend(node->binder, &patch, steps, error));
     VXM_TRY(project_volumes(node, &patch, "max", error));
@@ -184,8 +185,8 @@ static vxm_status derive_total(vxm_node *node, vxm_error *error)
 {
     const vxm_switching *switching = node->table;
     if (switching->direction == VXM_EITHER_WAY)
-        return derive_sum(node, VXM_PICK_DIFFERENCE, &node->sides[0], error);
-    vxm_side *side = &node->sides[node->side_count++];
+        return derive_sum(node, VXM_PICK_DIFFERENCE, &node->operands[0], error);
+    vxm_operand *side = &node->operands[node->operand_count++];
     char steps[64];
     snprintf(steps, sizeof steps, "crop %c=%d ! fill-nan 0", node->in.letter[switching->axis],
              switching->direction == VXM_FALL ? VXM_FALL_STEP : VXM_RISE_STEP);
@@ -194,7 +195,7 @@ static vxm_status derive_total(vxm_node *node, vxm_error *error)
     return project_volumes(node, side, "sum", error);
 }
 
-static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
                        vxm_error *error)
 {
     int axis;
@@ -215,8 +216,8 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
     for (int a = VXM_Z; a < VXM_AXES; a++)
         switching->pixels *= a == axis ? 1 : (double)node->in.shape[a];
     node->bits = 64;
-    node->reach[axis] =
-        (vxm_reach){.step = 0, .width = node->in.shape[axis], .border = VXM_NO_BORDER};
+    node->footprint[axis] =
+        (vxm_footprint){.step = 0, .width = node->in.shape[axis], .border = VXM_NO_BORDER};
     if (!node->part) {
         node->checkpoint = needs_means;
         return bind_scan(node, values, switching, error);

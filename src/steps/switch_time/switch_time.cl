@@ -42,10 +42,10 @@ KERNEL(switch_pick, VXM_BLOCK_THREADS, const vxm_switch_arguments a)
     if (!unflatten(GRID_THREAD, a.count, index))
         return;
     double sides[2] = {0, 0};
-    if (a.side_count > 0)
-        sides[0] = *(GLOBAL const double *)(side0 + offset_at(&a.side[0], index));
-    if (a.side_count > 1)
-        sides[1] = *(GLOBAL const double *)(side1 + offset_at(&a.side[1], index));
+    if (a.operand_count > 0)
+        sides[0] = *(GLOBAL const double *)(operand0 + offset_at(&a.operand[0], index));
+    if (a.operand_count > 1)
+        sides[1] = *(GLOBAL const double *)(operand1 + offset_at(&a.operand[1], index));
     store_value(out + offset_at(&a.out, index), a.out_type,
                 pick_result(&a.switching, in + offset_at(&a.in, index), a.in_step, sides,
                             a.out_type == VXM_INT32));

@@ -21,10 +21,10 @@ typedef struct vxm_switching {
 
 typedef struct vxm_switch_arguments {
     vxm_switching switching;
-    vxm_layout in, out, side[2];
+    vxm_layout in, out, operand[2];
     int64_t in_step, out_step;
     uint32_t count[VXM_AXES];
-    int32_t in_type, out_type, first_figure, figures, side_count, unused;
+    int32_t in_type, out_type, first_figure, figures, operand_count, unused;
 } vxm_switch_arguments;
 
 #ifdef VXM_BITS

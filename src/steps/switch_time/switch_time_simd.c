@@ -19,7 +19,7 @@ static int64_t locate(const switch_job *job, int64_t task, int64_t *index)
     return vxm_min(PIXELS, job->call->out[0].count[job->row_axis] - index[job->row_axis]);
 }
 
-static vxm_status scan_task(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status scan_task(void *user, int64_t task, int thread, vxm_error *error)
 {
     const switch_job *job = user;
     const vxm_switching *switching = job->call->node->table;
@@ -71,7 +71,7 @@ static vxm_status scan_task(void *user, int64_t task, int lane, vxm_error *error
     return VXM_OK;
 }
 
-static vxm_status pick_task(void *user, int64_t task, int lane, vxm_error *error)
+static vxm_status pick_task(void *user, int64_t task, int thread, vxm_error *error)
 {
     const switch_job *job = user;
     const vxm_call *call = job->call;
@@ -79,8 +79,8 @@ static vxm_status pick_task(void *user, int64_t task, int lane, vxm_error *error
     int64_t index[VXM_AXES];
     const int64_t count = locate(job, task, index);
     double sides[2] = {0, 0};
-    for (int s = 0; s < call->node->side_count; s++)
-        sides[s] = *(const double *)vxm_view_at(&call->side[s], index);
+    for (int s = 0; s < call->node->operand_count; s++)
+        sides[s] = *(const double *)vxm_view_at(&call->operand[s], index);
     for (const vxm_view *out = call->out; out <= call->out + call->node->more_result_count; out++) {
         const char *from = vxm_view_at(&call->in, index);
         char *to = vxm_view_at(out, index);
@@ -101,7 +101,7 @@ static vxm_status run(const vxm_call *call, vxm_task_fn task, vxm_error *error)
     memcpy(job.tasks, call->out[0].count, sizeof job.tasks);
     job.tasks[axis] = 1;
     job.tasks[job.row_axis] = vxm_ceil_div(job.tasks[job.row_axis], PIXELS);
-    return vxm_parallel(&call->site.crew, vxm_product(job.tasks, VXM_AXES), task, &job, error);
+    return vxm_parallel(&call->site.threads, vxm_product(job.tasks, VXM_AXES), task, &job, error);
 }
 
 vxm_status VXM_SIMD(vxm_switch_scan)(const vxm_call *call, vxm_error *error)

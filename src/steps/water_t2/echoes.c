@@ -22,7 +22,7 @@ void vxm_use_sinc_profile(vxm_sequence *sequence)
 static void add_train(int echoes, double excitation, double refocusing, double e1, double e2,
                       double *signal)
 {
-    double plus[VXM_MOST_ECHOES + 2], minus[VXM_MOST_ECHOES + 2], stored[VXM_MOST_ECHOES + 2];
+    double plus[VXM_MAX_ECHOES + 2], minus[VXM_MAX_ECHOES + 2], stored[VXM_MAX_ECHOES + 2];
     const size_t used = (size_t)(echoes + 2) * sizeof(double);
     memset(plus, 0, used);
     memset(minus, 0, used);
@@ -95,7 +95,7 @@ static double least(misfit_fn *misfit, fit *self, double low, double high)
 /* The sum of squares that the best amplitude leaves, but for a constant. */
 static double misfit_of_t2(fit *self, double t2)
 {
-    double model[VXM_MOST_ECHOES], product = 0, squares = 0;
+    double model[VXM_MAX_ECHOES], product = 0, squares = 0;
     self->t2 = t2;
     vxm_simulate(self->sequence, VXM_FAT_T1, t2, self->b1, model);
     for (int n = 0; n < self->sequence->echoes; n++) {

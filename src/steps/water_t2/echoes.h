@@ -3,7 +3,7 @@
 #ifndef VXM_STEPS_WATER_T2_ECHOES_H
 #define VXM_STEPS_WATER_T2_ECHOES_H
 
-enum { VXM_MOST_ECHOES = 256, VXM_MOST_POSITIONS = 1024 };
+enum { VXM_MAX_ECHOES = 256, VXM_MAX_POSITIONS = 1024 };
 
 #define VXM_WATER_T1 1400.0
 #define VXM_FAT_T1 365.0
@@ -11,7 +11,7 @@ enum { VXM_MOST_ECHOES = 256, VXM_MOST_POSITIONS = 1024 };
 typedef struct vxm_sequence {
     int echoes, positions;
     double spacing;
-    double excitation[VXM_MOST_POSITIONS], refocusing[VXM_MOST_POSITIONS]; /* across the slice */
+    double excitation[VXM_MAX_POSITIONS], refocusing[VXM_MAX_POSITIONS]; /* across the slice */
 } vxm_sequence;
 
 void vxm_use_sinc_profile(vxm_sequence *sequence);

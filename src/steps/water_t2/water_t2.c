@@ -20,7 +20,7 @@ enum {
     PARAMETER_COUNT
 };
 enum { FRACTION, PERCENT };
-enum { MOST_SIGNALS = 1 << 18, LEAST_FAT_VOXELS = 10 };
+enum { MAX_SIGNALS = 1 << 18, LEAST_FAT_VOXELS = 10 };
 
 #define USUAL_FAT_T2 151
 
@@ -75,7 +75,7 @@ static const vxm_parameter parameters[] = {
     [ECHOES] = {.name = "echoes",
                 .kind = VXM_INTEGER,
                 .lowest = 2,
-                .highest = VXM_MOST_ECHOES,
+                .highest = VXM_MAX_ECHOES,
                 .help = "Use only the first so many. Default: all."},
     [FF_MAP] = {.name = "ff-map",
                 .kind = VXM_OPERAND,
@@ -103,7 +103,7 @@ static const vxm_parameter parameters[] = {
                     "The one result to keep, so that more steps may follow. Default: all four."},
 };
 
-static vxm_status check(const vxm_value *values, vxm_error *error)
+static vxm_status check(const vxm_argument *values, vxm_error *error)
 {
     for (int p = T2; p <= B1; p++) {
         const double *numbers = values[p].numbers;
@@ -113,9 +113,9 @@ static vxm_status check(const vxm_value *values, vxm_error *error)
                             "%s must be first,last,count in rising order, such as %s, not %s",
                             parameters[p].name, parameters[p].default_text, values[p].text);
     }
-    if (values[T2].numbers[2] * values[B1].numbers[2] > MOST_SIGNALS)
+    if (values[T2].numbers[2] * values[B1].numbers[2] > MAX_SIGNALS)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "t2 and b1 give more than %d pairs: lower their counts", MOST_SIGNALS);
+                        "t2 and b1 give more than %d pairs: lower their counts", MAX_SIGNALS);
     if (!values[EXCITATION].text != !values[REFOCUSING].text)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "excitation-profile and refocusing-profile go together: give both");
@@ -140,8 +140,8 @@ static vxm_status check_echo_times(const double *times, int64_t count, int64_t l
             return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                             "the echo times are uneven: the first is %s, but echo %d is at %s "
                             "after %s: give echoes= or echo-spacing=MS",
-                            vxm_number_words(times[0]).text, n + 1, vxm_number_words(times[n]).text,
-                            vxm_number_words(times[n - 1]).text);
+                            vxm_number_string(times[0]).text, n + 1,
+                            vxm_number_string(times[n]).text, vxm_number_string(times[n - 1]).text);
     return VXM_OK;
 }
 
@@ -160,18 +160,18 @@ static vxm_status find_spacing(const vxm_node *node, int axis, vxm_sequence *seq
     return status;
 }
 
-static vxm_status read_profiles(const vxm_node *node, const vxm_value *values,
+static vxm_status read_profiles(const vxm_node *node, const vxm_argument *values,
                                 vxm_sequence *sequence, vxm_error *error)
 {
     for (int p = EXCITATION; p <= REFOCUSING; p++) {
         const vxm_image_info *info = values[p].image;
         double *angles = p == EXCITATION ? sequence->excitation : sequence->refocusing;
         const int64_t count = info ? vxm_product(info->shape, info->ndim) : 1;
-        if (info && (count > VXM_MOST_POSITIONS || (info->ndim && count != info->shape[0] &&
-                                                    count != info->shape[info->ndim - 1])))
+        if (info && (count > VXM_MAX_POSITIONS || (info->ndim && count != info->shape[0] &&
+                                                   count != info->shape[info->ndim - 1])))
             return VXM_FAIL(
                 error, VXM_ERROR_ARGUMENT, "%s %s is %s: give one row or column of up to %d angles",
-                parameters[p].name, values[p].text, vxm_shape_words(info).text, VXM_MOST_POSITIONS);
+                parameters[p].name, values[p].text, vxm_shape_string(info).text, VXM_MAX_POSITIONS);
         if (p == REFOCUSING && count != sequence->positions)
             return VXM_FAIL(
                 error, VXM_ERROR_ARGUMENT,
@@ -189,20 +189,20 @@ static vxm_status read_profiles(const vxm_node *node, const vxm_value *values,
     return VXM_OK;
 }
 
-static vxm_steps_between steps_of(const vxm_value *value)
+static vxm_steps_between steps_of(const vxm_argument *value)
 {
     return (vxm_steps_between){value->numbers[0], value->numbers[1], (int64_t)value->numbers[2]};
 }
 
-static vxm_status make_table(vxm_node *node, const vxm_value *values, int axis, vxm_error *error)
+static vxm_status make_table(vxm_node *node, const vxm_argument *values, int axis, vxm_error *error)
 {
     const int64_t length = node->in.shape[axis],
                   echoes = values[ECHOES].text ? (int64_t)values[ECHOES].numbers[0] : length;
-    if (echoes > length || echoes < 2 || echoes > VXM_MOST_ECHOES)
+    if (echoes > length || echoes < 2 || echoes > VXM_MAX_ECHOES)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s, but the data, %s, has %lld along %c: check axis and echoes",
                         echoes > length ? "more echoes are asked for" : "it takes 2 to 256 echoes",
-                        vxm_image_words(&node->in).text, (long long)length, node->in.letter[axis]);
+                        vxm_image_string(&node->in).text, (long long)length, node->in.letter[axis]);
     const vxm_matching matching = {
         .length = (int32_t)echoes,
         .squares = true,
@@ -225,7 +225,8 @@ static vxm_status make_table(vxm_node *node, const vxm_value *values, int axis, 
                                    : VXM_OK;
 }
 
-static vxm_status bind_search(vxm_node *node, const vxm_value *values, int axis, vxm_error *error)
+static vxm_status bind_search(vxm_node *node, const vxm_argument *values, int axis,
+                              vxm_error *error)
 {
     const vxm_matching *matching = node->table;
     const int64_t entries = matching->results[0] >= VXM_VOTE
@@ -234,7 +235,7 @@ static vxm_status bind_search(vxm_node *node, const vxm_value *values, int axis,
     const vxm_image_info rows = {sizeof rows, VXM_FLOAT32, 2, .shape = {entries, matching->length}},
                          list = {sizeof list, VXM_INT32, 1, .shape = {entries}};
     const bool keyed = values[FF_MAP].text;
-    vxm_value dictionary, keys;
+    vxm_argument dictionary, keys;
     VXM_TRY(node->binder->generate(node->binder, &rows, vxm_read_entries, node->table, &dictionary,
                                    error));
     if (keyed)
@@ -245,21 +246,21 @@ static vxm_status bind_search(vxm_node *node, const vxm_value *values, int axis,
 }
 
 /* Has the step run before itself, for one of the results that only it can ask for. */
-static vxm_status derive_map(const vxm_node *node, const vxm_value *values, int result,
-                             vxm_side *side, vxm_error *error)
+static vxm_status derive_map(const vxm_node *node, const vxm_argument *values, int result,
+                             vxm_operand *side, vxm_error *error)
 {
-    vxm_value changed[PARAMETER_COUNT];
+    vxm_argument changed[PARAMETER_COUNT];
     memcpy(changed, values, sizeof changed);
-    changed[RESULT] = (vxm_value){.text = "", .choice = result};
+    changed[RESULT] = (vxm_argument){.text = "", .choice = result};
     /* The job's metadata has lost its echo times by now. */
-    changed[ECHO_SPACING] =
-        (vxm_value){.text = "", .numbers = {((const vxm_tissues *)node->table)->sequence.spacing}};
+    changed[ECHO_SPACING] = (vxm_argument){
+        .text = "", .numbers = {((const vxm_tissues *)node->table)->sequence.spacing}};
     VXM_TRY(node->binder->derive(node->binder, VXM_OWN_INPUT, false, false, side, error));
     return node->binder->extend_by(node->binder, side, &vxm_step_water_t2, changed, error);
 }
 
 /* Makes the side's sum over all voxels one of the node's figures. */
-static vxm_status add_figure(vxm_node *node, vxm_side side, vxm_error *error)
+static vxm_status add_figure(vxm_node *node, vxm_operand side, vxm_error *error)
 {
     char letters[VXM_AXES + 1] = "";
     for (int a = 0; a < node->out.ndim; a++)
@@ -269,14 +270,14 @@ static vxm_status add_figure(vxm_node *node, vxm_side side, vxm_error *error)
 }
 
 /* As `multiply`, with a float32 operand that lacks the axis `choice`, whichever that is. */
-static vxm_status bind_mask(vxm_node *node, const vxm_value *mask, vxm_strings *warnings,
+static vxm_status bind_mask(vxm_node *node, const vxm_argument *mask, vxm_strings *warnings,
                             vxm_error *error)
 {
-    vxm_side *side = &node->sides[node->side_count++];
-    *side = (vxm_side){.input = mask->input, .image = node->in};
+    vxm_operand *side = &node->operands[node->operand_count++];
+    *side = (vxm_operand){.input = mask->input, .image = node->in};
     side->image.type = VXM_FLOAT32;
     vxm_image_drop_axis(&side->image, mask->choice);
-    node->program[node->op_count++] = (vxm_op){.code = VXM_OP_MULTIPLY, .side = 0};
+    node->program[node->op_count++] = (vxm_op){.code = VXM_OP_MULTIPLY, .operand = 0};
     node->out.type = VXM_FLOAT64;
     node->bits = 64;
     return VXM_OK;
@@ -286,21 +287,21 @@ static const vxm_step masking = {
     .name = "multiply", .parameter_count = 1, .bind = bind_mask, VXM_PER_VOXEL};
 
 /* How many voxels are fat, and the sum of their signals. */
-static vxm_status derive_fat(vxm_node *node, const vxm_value *values, vxm_error *error)
+static vxm_status derive_fat(vxm_node *node, const vxm_argument *values, vxm_error *error)
 {
-    vxm_side is_fat = {.input = 0}, count = is_fat, signals = is_fat;
+    vxm_operand is_fat = {.input = 0}, count = is_fat, signals = is_fat;
     VXM_TRY(derive_map(node, values, IS_FAT, &is_fat, error));
     VXM_TRY(node->binder->derive(node->binder, is_fat.input, false, false, &count, error));
     VXM_TRY(add_figure(node, count, error));
     VXM_TRY(node->binder->derive(node->binder, VXM_OWN_INPUT, false, false, &signals, error));
     VXM_TRY(node->binder->extend(node->binder, &signals, "fill-nan 0", error));
-    VXM_TRY(node->binder->extend_by(node->binder, &signals, &masking,
-                                    &(vxm_value){.input = is_fat.input, .choice = node->fold.axis},
-                                    error));
+    VXM_TRY(node->binder->extend_by(
+        node->binder, &signals, &masking,
+        &(vxm_argument){.input = is_fat.input, .choice = node->reduction.axis}, error));
     return add_figure(node, signals, error);
 }
 
-static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *warnings,
+static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
                        vxm_error *error)
 {
     /* A scan has fewer echoes than columns, so such a t is the x of an array from nibabel. */
@@ -328,7 +329,7 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
             (vxm_result){result_names[node->more_result_count + 1], VXM_FLOAT32};
         node->more_result_count++;
     }
-    node->unless_alarm =
+    node->unless_flag =
         values[FF_MAP].text
             ? "no voxel was fitted: each has its largest echo below noise, or no finite value in "
               "ff-map"
@@ -339,7 +340,7 @@ static vxm_status bind(vxm_node *node, const vxm_value *values, vxm_strings *war
     tissues->fits_fat = !values[FAT_T2].count;
     const int last_check = values[FF_UNIT].choice == PERCENT ? EXCESS : VOTE;
     for (int check = VOTE; tissues->checks_unit && check <= last_check; check++) {
-        vxm_side votes = {.input = 0};
+        vxm_operand votes = {.input = 0};
         VXM_TRY(derive_map(node, values, check, &votes, error));
         VXM_TRY(add_figure(node, votes, error));
     }
@@ -375,7 +376,7 @@ static vxm_status settle(vxm_node *node, double *const *figures, vxm_findings *f
     tissues->fat_t2 = rint(100 * vxm_fit_fat_t2(&tissues->sequence, figures[1])) / 100;
     return vxm_strings_add(findings->warnings, error,
                            "water-t2: used fat-t2=%s, as fitted to %lld voxels of fat",
-                           vxm_number_words(tissues->fat_t2).text, count);
+                           vxm_number_string(tissues->fat_t2).text, count);
 }
 
 const vxm_step vxm_step_water_t2 = {

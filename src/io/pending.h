@@ -1,0 +1,79 @@
+/* Putting outputs in place without harming what is there. */
+#ifndef VXM_IO_PENDING_H
+#define VXM_IO_PENDING_H
+
+#include <limits.h>
+
+#include "io/file.h"
+
+#define VXM_PARTIAL_SUFFIX ".voxmill-partial"
+#define VXM_FAIL_EXISTS(error, path) \
+    VXM_FAIL(error, VXM_ERROR_IO, "%s: already exists: use --overwrite to replace it", path)
+
+typedef struct vxm_path {
+    char text[PATH_MAX];
+} vxm_path;
+
+/* A path that is too long comes out empty, and so names nothing. */
+vxm_path vxm_path_join(const char *folder, const char *name);
+
+bool vxm_is_input(const vxm_output_request *request, const char *path);
+/* Whether the open file still has that name. */
+bool vxm_is_at(int fd, const char *path);
+/* Fails if something exists at `path` that the request may not replace. */
+vxm_status vxm_check_replaceable(const char *path, const vxm_output_request *request,
+                                 vxm_error *error);
+
+/* The folder part of a path, "." if it has none; NULL if memory is short. The caller frees it. */
+char *vxm_folder_of(const char *path);
+
+/* Creates a folder and its missing parents, and adds those that it made to `made`. `name` is the
+ * output that messages speak of. */
+vxm_status vxm_make_folders(const char *folder, const char *name, vxm_strings *made,
+                            vxm_error *error);
+/* Removes those that are empty, and clears the list. */
+void vxm_remove_folders(vxm_strings *made);
+
+/* Visits all below the folder, contents first, and follows no link. Stops at a true answer. */
+typedef bool vxm_visit_fn(const char *path, const struct stat *facts, void *user);
+bool vxm_walk(const char *folder, vxm_visit_fn *visit, void *user);
+
+/* Makes the folder in which a store or a series grows, and takes its lock.
+ * `what` is "store" or "series". */
+vxm_status vxm_claim_folder(const char *folder, const char *name, const char *what,
+                            vxm_strings *made_folders, int *fd, vxm_error *error);
+
+/* Creates a hidden file of a new name in `folder`, and the folder if need be. The caller removes
+ * and frees `path`, which is set only on success. */
+vxm_status vxm_create_temporary(const char *folder, const char *name, mode_t mode,
+                                vxm_strings *made_folders, vxm_file *file, char **path,
+                                vxm_error *error);
+
+/* The name under which an output grows. Its lock tells a running job's from a killed one's. */
+typedef struct vxm_partial_file {
+    char *path; /* NULL if there is none */
+    int lock;
+    bool is_temporary; /* no other job can take its name */
+    bool is_synced;
+} vxm_partial_file;
+
+/* Removes NAME.voxmill-partial if a killed job has left it. */
+void vxm_remove_abandoned(const char *name, const char *part);
+/* Where an older output waits while a new one that takes several steps gets its name. */
+vxm_path vxm_aside_of(const char *name);
+/* Creates NAME.voxmill-partial, in place of any that a killed job left, or else a temporary. If it
+ * is to replace a file, only its owner can read it until it is synced. */
+vxm_status vxm_partial_file_create(vxm_partial_file *partial, const char *folder, const char *name,
+                                   const char *part, vxm_strings *made_folders, vxm_file *file,
+                                   vxm_error *error);
+/* Gives the complete file the permissions of any older one called `name`, and syncs it. */
+vxm_status vxm_partial_file_sync(vxm_partial_file *partial, const char *name, vxm_error *error);
+/* Syncs the file unless that is done, renames it, and syncs the name. */
+vxm_status vxm_partial_file_publish(vxm_partial_file *partial, const char *name, bool overwrite,
+                                    vxm_error *error);
+/* Removes the file, unless it was published. */
+void vxm_partial_file_close(vxm_partial_file *partial);
+
+vxm_status vxm_move_into_place(const char *from, const char *to, bool overwrite, vxm_error *error);
+
+#endif

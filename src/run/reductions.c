@@ -1,0 +1,109 @@
+/* Collecting what the workers gathered in a survey. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "run/worker_pipeline.h"
+
+static vxm_status fetch_state(const vxm_pass_run *run, const vxm_worker *worker, char *state,
+                              int64_t bytes, vxm_error *error)
+{
+    vxm_device *device = worker->device;
+    const vxm_view view = vxm_survey_state(run->plan, worker);
+    if (device->in_host_memory) {
+        memcpy(state, vxm_view_at(&view, NULL), (size_t)bytes);
+        return VXM_OK;
+    }
+    VXM_TRY(device->ops->download(device, state, view.memory, view.layout.offset, bytes, error));
+    return device->ops->finish(device, VXM_DOWNLOAD, error);
+}
+
+static vxm_status copy_counts_on_device(const vxm_pass_run *run, int64_t count, void *array,
+                                        vxm_error *error)
+{
+    const vxm_site site = {.device = run->workers[0]->device, .queue = VXM_DOWNLOAD};
+    vxm_view from = vxm_survey_state(run->plan, run->workers[0]);
+    vxm_view_narrow(&from, VXM_X, from.count[VXM_X] - count, count);
+    const vxm_view to = vxm_dense_view(array, 0, from.type, from.count);
+    return vxm_copy_view(&site, &to, &from, error);
+}
+
+static void merge_states(const void *node, void *state, const void *other)
+{
+    ((const vxm_node *)node)->step->survey->merge(node, state, other);
+}
+
+vxm_status vxm_finish_survey(const vxm_pass_run *run, vxm_node *node, const vxm_sink *sink,
+                             vxm_findings *findings, vxm_error *error)
+{
+    const int workers = run->plan->constraints.worker_count;
+    findings->counts_left = node->survey_counts && workers == 1 && sink &&
+                            sink->resident.array.memory == VXM_MEMORY_CUDA &&
+                            sink->capacity >= node->survey_counts;
+    if (findings->counts_left)
+        VXM_TRY(copy_counts_on_device(run, node->survey_counts, sink->resident.array.data, error));
+    const int64_t bytes =
+        node->survey_bytes - (findings->counts_left ? 8 * node->survey_counts : 0);
+    char *merged = malloc((size_t)bytes), *other = malloc(workers > 1 ? (size_t)bytes : 1);
+    vxm_status status = merged && other ? VXM_OK : VXM_FAIL_MEMORY(error);
+    for (int w = 0; w < workers && status == VXM_OK; w++) {
+        status = fetch_state(run, run->workers[w], w ? other : merged, bytes, error);
+        if (w && status == VXM_OK)
+            merge_states(node, merged, other);
+    }
+    free(other);
+    if (status == VXM_OK)
+        status = vxm_merge_over_ranks(&run->link, merged, bytes, merge_states, node, error);
+    findings->state = merged;
+    if (status == VXM_OK)
+        status = node->step->survey->finish(node, findings, error);
+    free(findings->state);
+    findings->state = NULL;
+    return status;
+}
+
+vxm_status vxm_deliver_counts(const vxm_worker *worker, const vxm_sink *sink,
+                              vxm_measurements *found, vxm_error *error)
+{
+    const vxm_array *array = &sink->resident.array;
+    const uint64_t *counts = found->each[0].counts;
+    const int64_t count = found->each[0].bins * (int64_t)found->count;
+    if (!array->data || !counts)
+        return VXM_OK;
+    if (count > sink->capacity)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "the histogram has %lld counts, but their array has room for %lld",
+                        (long long)count, (long long)sink->capacity);
+    for (size_t group = 0; group < found->count; group++)
+        found->each[group].counts = NULL;
+    if (array->memory == VXM_MEMORY_HOST) {
+        memcpy(array->data, counts, (size_t)count * sizeof *counts);
+        return VXM_OK;
+    }
+    VXM_TRY(worker->device->ops->upload(worker->device, array->data, 0, counts, 8 * count, error));
+    return worker->device->ops->finish(worker->device, VXM_UPLOAD, error);
+}
+
+vxm_status vxm_fetch_flags(const vxm_pass_run *run, bool has_gaps, vxm_error *error)
+{
+    const vxm_pass *pass = &run->plan->pass;
+    for (const vxm_stage *stage = pass->stages; stage < pass->stages + pass->stage_count; stage++) {
+        int32_t *flag = vxm_flag_of(&stage->node);
+        if (flag && has_gaps)
+            *flag = 1;
+        for (int w = 0; flag && w < run->plan->constraints.worker_count; w++) {
+            vxm_worker *worker = run->workers[w];
+            vxm_device *device = worker->device;
+            if (device->runs_on_host)
+                continue;
+            if (!*flag) {
+                VXM_TRY(device->ops->download(device, flag, worker->buffers[VXM_TABLES],
+                                              stage->table_offset, sizeof *flag, error));
+                VXM_TRY(device->ops->finish(device, VXM_DOWNLOAD, error));
+            }
+            /* The device's table may no longer be what was sent. */
+            if (*flag)
+                worker->table_bytes = 0;
+        }
+    }
+    return VXM_OK;
+}

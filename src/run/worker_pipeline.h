@@ -1,0 +1,100 @@
+/* One worker's part in a pass: loading slabs, computing them and storing tiles. The three may run
+ * in threads of their own, two slabs or tiles apart at most. */
+#ifndef VXM_RUN_WORKER_PIPELINE_H
+#define VXM_RUN_WORKER_PIPELINE_H
+
+#include "device/catalog.h"
+#include "plan/batches.h"
+#include "run/cluster.h"
+#include "run/monitor.h"
+#include "run/stages.h"
+#include "run/transfer.h"
+
+/* A planned pass, ready to run. */
+typedef struct vxm_pass_run {
+    const vxm_plan *plan;
+    vxm_batches batches;
+    vxm_endpoint feeds[VXM_MAX_FEEDS], results[VXM_MAX_NODE_RESULTS];
+    vxm_worker *const *workers; /* those of the plan's constraints */
+    vxm_pool *pool;
+    vxm_isa isa;
+    int write_threads;
+    vxm_monitor *monitor;
+    /* Checked before each tile is stored, since a job that resumes will trust what it finds. */
+    const vxm_source *const *guarded;
+    int guarded_count;
+    vxm_link link;          /* to the ranks that share this pass */
+    int64_t progress_bytes; /* what the whole pass counts for */
+} vxm_pass_run;
+
+/* A tile to be made, and how much of it a device that failed has stored already. */
+typedef struct vxm_work_item {
+    int64_t tile;
+    int results_stored;
+    vxm_write_progress of_next;
+} vxm_work_item;
+
+typedef struct vxm_held_feed {
+    vxm_region region;
+    vxm_view view;
+    int slot;
+    bool valid;
+} vxm_held_feed;
+
+typedef struct vxm_finished_tile {
+    int64_t first[VXM_AXES];
+    vxm_view views[VXM_MAX_NODE_RESULTS];
+} vxm_finished_tile;
+
+typedef struct vxm_worker_pipeline {
+    const vxm_pass_run *run;
+    vxm_worker *worker;
+    vxm_held_feed *held; /* for each feed */
+    vxm_slab slabs[2];
+    vxm_finished_tile tiles[2];
+    double compute_seconds;
+} vxm_worker_pipeline;
+
+vxm_status vxm_worker_pipeline_init(vxm_worker_pipeline *pipeline, const vxm_pass_run *run,
+                                    vxm_worker *worker, vxm_error *error);
+/* Waits for whatever is still queued, which may use the caller's memory. */
+void vxm_worker_pipeline_clear(vxm_worker_pipeline *pipeline);
+bool vxm_worker_moves_data(const vxm_worker_pipeline *pipeline);
+
+/* `turn` and `tile_turn` count the line's own slabs and tiles. */
+vxm_status vxm_worker_load(vxm_worker_pipeline *pipeline, int64_t turn, int64_t tile, int64_t slab,
+                           vxm_error *error);
+vxm_status vxm_worker_compute(vxm_worker_pipeline *pipeline, int64_t turn, int64_t tile_turn,
+                              vxm_error *error);
+vxm_status vxm_worker_store(vxm_worker_pipeline *pipeline, int64_t tile_turn,
+                            vxm_work_item *work_item, vxm_error *error);
+
+typedef struct vxm_tally {
+    int64_t tiles;
+    double compute_seconds;
+} vxm_tally;
+
+typedef struct vxm_outcome {
+    vxm_tally tallies[VXM_MAX_DEVICES];
+    bool is_lost[VXM_MAX_DEVICES]; /* its device failed, and the others have made up for it */
+    int64_t tiles_skipped;
+} vxm_outcome;
+
+/* Runs the pass on all its workers. `outcome` starts as zeros. */
+vxm_status vxm_run_pass(const vxm_pass_run *run, vxm_outcome *outcome, vxm_strings *warnings,
+                        vxm_error *error);
+vxm_status vxm_warn_of_loss(vxm_strings *warnings, const vxm_worker *worker, const vxm_error *why,
+                            vxm_error *error);
+/* Has each worker run the first and last slab of one tile, which between them use every kernel. */
+vxm_status vxm_dry_run_pass(const vxm_pass_run *run, vxm_error *error);
+/* After a survey: merges the workers' states, and hands the figure to the node. */
+vxm_status vxm_finish_survey(const vxm_pass_run *run, vxm_node *node, const vxm_sink *sink,
+                             vxm_findings *findings, vxm_error *error);
+/* After any pass: brings the flags that kernels raised on a GPU into their nodes' tables. If the
+ * workers have not seen every tile, it raises them all, which words no warning in error. */
+vxm_status vxm_fetch_flags(const vxm_pass_run *run, bool has_gaps, vxm_error *error);
+/* Moves a histogram's counts into the sink's array, if it has one and they are not there yet. */
+vxm_status vxm_deliver_counts(const vxm_worker *worker, const vxm_sink *sink,
+                              vxm_measurements *found, vxm_error *error);
+
+#endif

@@ -1,0 +1,100 @@
+/* The surveys that histogram, stats and rescale share. Each group, such as a channel, is taken on
+ * its own.
+ *
+ * 8- and 16-bit voxels are counted by value, and everything follows from that. Others take rounds:
+ * extremes first, then sums or bins, and percentiles a digit of 16 or 8 bits a round. */
+#ifndef VXM_STEPS_STATISTICS_H
+#define VXM_STEPS_STATISTICS_H
+
+#include "steps/measure/statistics_shared.h"
+#include "steps/step.h"
+
+// clang-format off
+#define VXM_PER_PARAMETER                                                                 \
+    {.name = "per", .kind = VXM_LETTERS, .default_text = "c",                             \
+     .help = "The axes along which each index is taken on its own; none pools everything."}
+// clang-format on
+
+/* Of one group's finite values. */
+typedef struct vxm_figures {
+    uint64_t count, nan, below, above;
+    double min, max, sum, mean, std;
+    vxm_bins bins;
+} vxm_figures;
+
+/* The search for one percentile: the key's digits so far, and the rank among the keys that have
+ * them. */
+typedef struct vxm_search {
+    uint64_t prefix, rank;
+    double value;
+} vxm_search;
+
+typedef struct vxm_statistics vxm_statistics;
+
+/* What a step wants. */
+typedef struct vxm_questions {
+    bool extremes, sums;
+    int percent_count;
+    double percents[VXM_MAX_NUMBERS];
+    /* For a histogram: sets each group's bins, all of one count, once the extremes are known. */
+    vxm_status (*lay_out_bins)(vxm_statistics *statistics, vxm_error *error);
+    /* `counts` are a histogram's, or NULL; findings->state holds them. */
+    vxm_status (*conclude)(vxm_node *node, const uint64_t *counts, vxm_findings *findings,
+                           vxm_error *error);
+    double settings[4];    /* the step's own */
+    int64_t bytes_a_group; /* the step's own, at vxm_statistics_room */
+} vxm_questions;
+
+enum { VXM_TAKE_EXTREMES = 1, VXM_TAKE_SUMS = 2, VXM_TAKE_DIGITS = 4, VXM_TAKE_BINS = 8 };
+
+/* The node's table. */
+struct vxm_statistics {
+    vxm_questions questions;
+    vxm_image groups; /* the input, without the axes that are pooled */
+    int64_t group_count;
+    bool by_value;
+    int round, work, digit_bits;
+    int64_t tables, table_length; /* of counts, for each group in this round */
+    vxm_figures figures[];
+};
+
+vxm_status vxm_statistics_bind(vxm_node *node, const vxm_argument *per,
+                               const vxm_questions *questions, vxm_error *error);
+/* A group's searches, one for each percentile. */
+vxm_search *vxm_statistics_searches(const vxm_statistics *statistics, int64_t group);
+void *vxm_statistics_room(const vxm_statistics *statistics, int64_t group);
+/* The first of the group's searches that has the same prefix as this one, and so holds its table.
+ */
+int vxm_statistics_first_alike(const vxm_statistics *statistics, int64_t group, int search);
+/* What this round gathers in a group, for one of its tables. */
+vxm_gathering vxm_statistics_gathering(const vxm_statistics *statistics, int64_t group, int table);
+/* Starts the step's result, with one blank measurement for each group. */
+vxm_status vxm_statistics_measurements(const vxm_node *node, vxm_measurements *found,
+                                       vxm_error *error);
+
+typedef vxm_status vxm_group_fn(const vxm_call *part, int64_t group, vxm_error *error);
+/* Calls `take` with the call's input, and any output, narrowed to each group that it holds. */
+vxm_status vxm_each_group(const vxm_call *call, vxm_group_fn *take, vxm_error *error);
+
+extern const vxm_survey vxm_statistics_survey;
+vxm_kernel vxm_statistics_gather;
+int64_t vxm_statistics_scratch(const vxm_node *node, const int64_t *in, const int64_t *out,
+                               int thread_count);
+#define VXM_STATISTICS .survey = &vxm_statistics_survey, .scratch_bytes = vxm_statistics_scratch
+
+typedef vxm_status vxm_gather_fn(const vxm_call *call, const vxm_gathering *gathering, int work,
+                                 vxm_error *error);
+VXM_SIMD_VERSIONS(vxm_gather_fn, vxm_gather);
+
+/* How many CPU threads count this many voxels: each but the first has a table to clear and add. */
+static inline int64_t vxm_counting_threads(int64_t voxels, int64_t table_length, int thread_count)
+{
+    return vxm_clamp(voxels / (2 * table_length), 1, thread_count);
+}
+
+static inline int64_t vxm_thread_table_bytes(int64_t table_length)
+{
+    return vxm_round_up(4 * (table_length + VXM_SUMS), 64);
+}
+
+#endif

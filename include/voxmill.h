@@ -121,6 +121,8 @@ typedef struct vxm_open_options {
     const char *pages;
     /* For frames that an HDF5 dataset lacks: "refuse" (default) or "fill", its fill value. */
     const char *missing;
+    const char *spacing; /* the voxel size, such as "2,0.5,0.5um" (z,y,x) or "0.5,0.5um" (y,x) */
+    double interval;     /* the seconds between time points */
 } vxm_open_options;
 
 /* Takes "file.h5::/path", or one of silx's forms of it, apart. `part` is empty for a plain name.
@@ -147,6 +149,9 @@ VXM_API vxm_status vxm_source_from_callback(const vxm_image_info *info, vxm_box_
  * them, so that tiles are aligned to them. No run may be in progress. */
 VXM_API vxm_status vxm_source_set_chunks(vxm_source *source, const int64_t *chunk,
                                          vxm_error *error);
+/* Names the channels of an array or a callback source: one for each. No run may be in progress. */
+VXM_API vxm_status vxm_source_set_channels(vxm_source *source, const char *const *names,
+                                           size_t count, vxm_error *error);
 VXM_API vxm_status vxm_source_info(const vxm_source *source, vxm_image_info *info,
                                    vxm_error *error);
 /* "tiff", "ome-tiff", "hdf5", "zarr", "ome-zarr", "nifti", "png", "npy", "mrc", "raw", "csv",
@@ -192,6 +197,12 @@ VXM_API vxm_status vxm_sink_to_callback(vxm_box_fn write, void *user, vxm_sink *
 /* For a pipeline with several results: one sink for each, in order. They must outlive this one. */
 VXM_API vxm_status vxm_sink_to_several(const vxm_sink *const *sinks, size_t count, vxm_sink **sink,
                                        vxm_error *error);
+/* For a pipeline that has `write NAME`: the sink to use for each name, in place of that file. The
+ * name NULL is for the pipeline's last result, and may be left out if a `write` ends the pipeline.
+ * A `write` with no sink here makes its file with the `overwrite` and `resume` of the first file
+ * sink. The sinks must outlive this one. */
+VXM_API vxm_status vxm_sink_to_named(const char *const *names, const vxm_sink *const *sinks,
+                                     size_t count, vxm_sink **sink, vxm_error *error);
 /* For a measurement, which then is only in the run's report. `counts` may be NULL, or a dense array
  * of `capacity` uint64 that takes a histogram's counts, group after group, in the report's stead.
  */
@@ -216,7 +227,12 @@ VXM_API vxm_status vxm_pipeline_bind(vxm_pipeline *pipeline, const char *name,
                                      const vxm_source *source, vxm_error *error);
 /* Text that parses to the same pipeline. It lives as long as the pipeline. */
 VXM_API const char *vxm_pipeline_text(const vxm_pipeline *pipeline);
-/* The number in the registry of the step at `position`; SIZE_MAX past the last. */
+/* The three words that stand where steps do. Parameter 0 of each is its name or path. vxm_step_find
+ * and the two functions that describe a step take them too. */
+#define VXM_WORD_AS (SIZE_MAX - 3)
+#define VXM_WORD_FROM (SIZE_MAX - 2)
+#define VXM_WORD_WRITE (SIZE_MAX - 1)
+/* The number in the registry of the step at `position`, or a VXM_WORD; SIZE_MAX past the last. */
 VXM_API size_t vxm_pipeline_step(const vxm_pipeline *pipeline, size_t position);
 /* The text given for one of that step's parameters; NULL if it was left out. */
 VXM_API const char *vxm_pipeline_value(const vxm_pipeline *pipeline, size_t position,
@@ -227,6 +243,11 @@ VXM_API void vxm_pipeline_free(vxm_pipeline *pipeline);
  * axes are those that it is taken apart along, with one group for each index. */
 VXM_API vxm_status vxm_result_info(const vxm_source *source, const vxm_pipeline *pipeline,
                                    vxm_image_info *info, vxm_error *error);
+
+/* The names of that result's channels, each followed by a newline; empty if it has none. Free the
+ * text with vxm_free. */
+VXM_API vxm_status vxm_result_channels(const vxm_source *source, const vxm_pipeline *pipeline,
+                                       char **names, vxm_error *error);
 
 typedef enum vxm_result_kind { VXM_IMAGES = 0, VXM_HISTOGRAM = 1, VXM_STATS = 2 } vxm_result_kind;
 
@@ -275,7 +296,7 @@ typedef struct vxm_parameter_info {
     size_t size;
     const char *name;
     /* "number", "integer", "numbers", "sigmas", "sizes", "choice", "number-or-choice", "flag",
-     * "axis", "axes", "slice" or "operand" */
+     * "axis", "axes", "slice", "operand" or "text" */
     const char *kind;
     const char *help;
     const char *default_text;   /* NULL where there is no default */
@@ -385,6 +406,20 @@ VXM_API const char *vxm_report_device(const vxm_report *report, size_t index, in
 VXM_API double vxm_report_compute_seconds(const vxm_report *report, size_t index);
 /* The run's warnings, those of its sources among them; NULL past the last one. */
 VXM_API const char *vxm_report_warning(const vxm_report *report, size_t index);
+
+/* A number that a step has found in the data, such as a limit of `rescale`. */
+typedef struct vxm_found {
+    size_t size;
+    const char *step, *name;
+    size_t count; /* of values: one for each group, such as a channel */
+    const double *values;
+} vxm_found;
+
+VXM_API size_t vxm_report_found_count(const vxm_report *report);
+/* Pointers live as long as the report. */
+VXM_API vxm_status vxm_report_found(const vxm_report *report, size_t index, vxm_found *found,
+                                    vxm_error *error);
+
 /* What `histogram` or `stats` found in one group, such as a channel. */
 typedef struct vxm_measurement {
     size_t size;
@@ -410,6 +445,35 @@ VXM_API vxm_status vxm_report_measurement(const vxm_report *report, size_t group
 /* The text that a .json sink would get. Free it with vxm_free. */
 VXM_API vxm_status vxm_report_measurement_json(const vxm_report *report, char **text,
                                                vxm_error *error);
+/* The report of the table that went to `write NAME`, for the functions on measurements and tables;
+ * NULL if there is none. It lives as long as `report`. */
+VXM_API const vxm_report *vxm_report_named(const vxm_report *report, const char *name);
+
+/* Named columns of equal length. */
+typedef struct vxm_table vxm_table;
+
+typedef enum vxm_column_type {
+    VXM_COLUMN_FLOAT64 = 0,
+    VXM_COLUMN_INT64 = 1,
+    VXM_COLUMN_TEXT = 2 /* `const char *`, in UTF-8 */
+} vxm_column_type;
+
+typedef struct vxm_column {
+    size_t size;
+    const char *name;
+    vxm_column_type type;
+    int64_t rows;
+    const void *data;
+} vxm_column;
+
+/* The report's measurement, with the columns that a .csv sink would get. */
+VXM_API vxm_status vxm_report_table(const vxm_report *report, vxm_table **table, vxm_error *error);
+VXM_API size_t vxm_table_column_count(const vxm_table *table);
+/* Pointers live as long as the table. */
+VXM_API vxm_status vxm_table_column(const vxm_table *table, size_t index, vxm_column *column,
+                                    vxm_error *error);
+VXM_API void vxm_table_free(vxm_table *table);
+
 VXM_API void vxm_report_free(vxm_report *report);
 
 #ifdef __cplusplus

@@ -15,6 +15,8 @@
 #include <unistd.h>
 
 #include "base/bulk_copy.h"
+#include "io/chunk_store.h"
+#include "io/journal.h"
 #include "io/mapped.h"
 
 enum { LANES = 3, POISON = 0xa5 };
@@ -208,6 +210,147 @@ static void spill_gives_back_any_box(void **state)
         writer->ops->close(writer);
         check_and_close(reader, 24);
     }
+}
+
+static vxm_chunk_store_request small_store(void)
+{
+    return (vxm_chunk_store_request){"scratch/store",
+                                     IMAGE(VXM_UINT16, "ptczyx", 1, 2, 1, 9, 37, 41),
+                                     {1, 1, 1, 4, 16, 99},
+                                     {.pipeline = 1, .inputs = 2}};
+}
+
+typedef struct open_store {
+    vxm_writer *writer;
+    vxm_reader *reader;
+} open_store;
+
+static open_store begin_store(const vxm_chunk_store_request *request)
+{
+    open_store store = {NULL, NULL};
+    ASSERT_OK(vxm_chunk_store_open(request, &store.writer, &store.reader, &error));
+    return store;
+}
+
+static void close_store(open_store store)
+{
+    store.writer->ops->close(store.writer);
+    vxm_reader_free(store.reader);
+}
+
+static void fill_store(const vxm_chunk_store_request *request, const char *split)
+{
+    const open_store store = begin_store(request);
+    write_tiles(store.writer, &request->info, split);
+    store.writer->ops->close(store.writer);
+    check_and_close(store.reader, 24);
+}
+
+static bool store_holds(open_store store, const vxm_box *box)
+{
+    bool holds = false;
+    ASSERT_OK(vxm_journal_holds(store.writer->journal, box, &threads, &holds, &error));
+    return holds;
+}
+
+static void a_chunk_store_gives_back_any_box(void **state)
+{
+    vxm_chunk_store_request requests[] = {small_store(), small_store(), small_store()};
+    requests[1].info = IMAGE(VXM_FLOAT64, "ptczyx", 1, 1, 1, 5, 40, 1500);
+    requests[1].chunk[5] = 1500;
+    requests[2].info = IMAGE(VXM_UINT8, "ptczyx", 2, 3, 2, 4, 5, 7);
+    requests[2].chunk[5] = 2;
+    for (size_t i = 0; i < VXM_COUNT_OF(requests); i++) {
+        fill_store(&requests[i], i % 2 ? "z" : "tyx");
+        assert_true(vxm_chunk_store_is_whole(&requests[i]));
+    }
+    struct stat facts;
+    assert_int_equal(stat("scratch/store", &facts), 0);
+    assert_int_equal(facts.st_mode & ACCESSPERMS, S_IRWXU);
+    assert_int_equal(symlink("elsewhere", "scratch/store/voxmill-chunk-notes"), 0);
+    vxm_chunk_store_remove("scratch/store");
+    assert_int_equal(entries_in("scratch/store"), 1);
+    assert_int_equal(unlink("scratch/store/voxmill-chunk-notes"), 0);
+    vxm_chunk_store_remove("scratch/store");
+    assert_int_equal(entries_in("scratch"), 0);
+}
+
+static void a_chunk_store_resumes_only_its_own_job(void **state)
+{
+    const vxm_chunk_store_request first = small_store();
+    assert_false(vxm_chunk_store_is_whole(&first));
+    fill_store(&first, "yx");
+    assert_int_equal(truncate("scratch/store/voxmill-chunk-0", 10), 0);
+    assert_false(vxm_chunk_store_is_whole(&first));
+
+    vxm_chunk_store_request again = first;
+    again.chunk[3] = 2;
+    open_store store = begin_store(&again);
+    assert_int_equal(store.writer->chunk[3], 4);
+    assert_int_equal(store.writer->chunk[5], 41);
+    const vxm_box all = whole(&first.info);
+    vxm_box later = all;
+    later.start[1] = later.count[1] = 1;
+    assert_true(store_holds(store, &later));
+    assert_false(store_holds(store, &all));
+    const uint16_t junk = 7;
+    write_tiles(store.writer, &first.info, "z");
+    ASSERT_OK(store.writer->ops->write(store.writer, &later, &junk, (int64_t[VXM_MAX_AXES]){0},
+                                       &threads, &error));
+    store.writer->ops->close(store.writer);
+    check_and_close(store.reader, 8);
+    assert_true(vxm_chunk_store_is_whole(&again));
+
+    vxm_chunk_store_request others[] = {again, again, again, again, again};
+    others[0].resumption.inputs++;
+    others[1].resumption.revision++;
+    others[2].resumption.starts_afresh = true;
+    others[3].resumption = (vxm_resumption){.rank = 0};
+    others[4].info.type = VXM_INT16;
+    for (size_t i = 0; i < VXM_COUNT_OF(others); i++) {
+        fill_store(&first, "");
+        assert_false(vxm_chunk_store_is_whole(&others[i]));
+        store = begin_store(&others[i]);
+        assert_int_equal(store.writer->chunk[3], 2);
+        assert_false(store_holds(store, &later));
+        assert_int_equal(entries_in("scratch/store"), 1);
+        close_store(store);
+    }
+}
+
+static void ranks_share_a_chunk_store_and_other_jobs_do_not(void **state)
+{
+    for (int identified = 0; identified < 2; identified++) {
+        vxm_chunk_store_request leader = small_store();
+        leader.resumption = (vxm_resumption){.pipeline = (uint64_t)identified};
+        vxm_chunk_store_request follower = leader;
+        follower.resumption.rank = 1;
+        follower.chunk[3] = 1;
+        open_store refused;
+        assert_int_equal(vxm_chunk_store_open(&follower, &refused.writer, &refused.reader, &error),
+                         VXM_ERROR_IO);
+        assert_non_null(strstr(error.message, "--scratch"));
+        const open_store store = begin_store(&leader);
+        fill_store(&follower, "zx");
+        assert_int_equal(vxm_chunk_store_open(&leader, &refused.writer, &refused.reader, &error),
+                         VXM_ERROR_IO);
+        assert_non_null(strstr(error.message, "another job"));
+        store.writer->ops->close(store.writer);
+        check_and_close(store.reader, 8);
+        assert_int_equal(vxm_chunk_store_is_whole(&leader), identified);
+    }
+}
+
+static void a_chunk_store_beyond_the_disk_names_the_option(void **state)
+{
+    vxm_chunk_store_request request = small_store();
+    request.info = IMAGE(VXM_FLOAT64, "ptczyx", 1, 1, 1, 1 << 18, 1 << 18, 1 << 18);
+    open_store refused;
+    assert_int_equal(vxm_chunk_store_open(&request, &refused.writer, &refused.reader, &error),
+                     VXM_ERROR_IO);
+    assert_non_null(strstr(error.message, "No space"));
+    assert_non_null(strstr(error.message, "--scratch"));
+    assert_int_equal(entries_in("scratch"), 0);
 }
 
 #ifdef VXM_HAVE_TIFF
@@ -549,6 +692,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(bulk_copies_take_any_length_and_alignment),
         TEST(spill_gives_back_any_box),
+        TEST(a_chunk_store_gives_back_any_box),
+        TEST(a_chunk_store_resumes_only_its_own_job),
+        TEST(ranks_share_a_chunk_store_and_other_jobs_do_not),
+        TEST(a_chunk_store_beyond_the_disk_names_the_option),
         TEST(a_file_in_memory_is_written_through_a_mapping),
 #ifdef VXM_HAVE_TIFF
         TEST(files_take_and_give_any_box),

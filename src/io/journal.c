@@ -152,7 +152,9 @@ static vxm_status load_list(const char *path, void *user, vxm_error *error)
 static vxm_status take_up(vxm_journal *self, const char *found, vxm_error *error)
 {
     const vxm_journal_request *request = &self->request;
-    const char *difference = vxm_record_differs(found, request->job);
+    /* Other ranks join the journal that rank 0 has just begun, even if the job has no identity. */
+    const bool joins = request->job->rank && !strcmp(found, self->description.text);
+    const char *difference = joins ? NULL : vxm_record_differs(found, request->job);
     if (!difference && strcmp(found, self->description.text) != 0)
         difference = "in other chunks or another compression than this build writes";
     if (difference)
@@ -169,14 +171,41 @@ static vxm_status take_up(vxm_journal *self, const char *found, vxm_error *error
                                            : VXM_FAIL_MEMORY(error);
 }
 
+/* The part of a job file that comes before the extents of the files. */
+static job_text description_start(const vxm_journal_request *request)
+{
+    job_text start;
+    snprintf(start.text, sizeof start.text,
+             "%s encoding=%.32s unit=", vxm_job_record(request->job).text, request->encoding);
+    return start;
+}
+
+bool vxm_journal_find_unit(const vxm_journal_request *request, int64_t *unit)
+{
+    const job_text start = description_start(request);
+    job_text found;
+    if (read_job_file(request->folder, &found, NULL) != VXM_OK ||
+        strncmp(found.text, start.text, strlen(start.text)) != 0)
+        return false;
+    const int ndim = request->info->ndim;
+    int64_t extents[VXM_MAX_AXES];
+    char *at = found.text + strlen(start.text);
+    for (int a = 0; a < ndim; a++) {
+        extents[a] = strtoll(at, &at, 10);
+        if (extents[a] < 1 || extents[a] > request->info->shape[a] ||
+            *at++ != (a + 1 < ndim ? 'x' : '\n'))
+            return false;
+    }
+    memcpy(unit, extents, (size_t)ndim * sizeof *unit);
+    return true;
+}
+
 static void describe(vxm_journal *self)
 {
     const vxm_journal_request *request = &self->request;
-    char *text = self->description.text;
-    const char *end = text + sizeof self->description.text;
-    text +=
-        snprintf(text, (size_t)(end - text),
-                 "%s encoding=%.32s unit=", vxm_job_record(request->job).text, request->encoding);
+    self->description = description_start(request);
+    char *text = strchr(self->description.text, '\0');
+    const char *end = self->description.text + sizeof self->description.text;
     for (int a = 0; a < request->info->ndim; a++) {
         self->unit[a] = request->unit[a];
         self->grid[a] = vxm_ceil_div(request->info->shape[a], self->unit[a]);

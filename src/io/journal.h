@@ -27,6 +27,8 @@ typedef struct vxm_journal vxm_journal;
 vxm_status vxm_journal_open(const vxm_journal_request *request, vxm_strings *warnings,
                             vxm_journal **journal, bool *continues, vxm_error *error);
 vxm_status vxm_journal_begin(const vxm_journal *journal, vxm_error *error);
+/* If the folder's journal is of the request's job and encoding, gives the extents of its files. */
+bool vxm_journal_find_unit(const vxm_journal_request *request, int64_t *unit);
 /* Takes NULL too. */
 void vxm_journal_free(vxm_journal *journal);
 const char *vxm_journal_folder(const vxm_journal *journal);

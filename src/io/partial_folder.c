@@ -1,6 +1,5 @@
 #include "io/partial_folder.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -27,20 +26,6 @@ static vxm_path entry_path(const vxm_partial_folder *folder, const char *prefix,
 static vxm_path path_of_new(const void *folder, int64_t index)
 {
     return entry_path(folder, new_prefix, index);
-}
-
-static void remove_entries(const vxm_partial_folder *folder, const char *prefix)
-{
-    DIR *listing = opendir(folder->path);
-    if (!listing)
-        return;
-    const size_t length = strlen(prefix);
-    for (const struct dirent *entry = readdir(listing); entry; entry = readdir(listing)) {
-        const char *name = entry->d_name;
-        if (!strncmp(name, prefix, length) && !name[length + strspn(name + length, "-0123456789")])
-            unlinkat(folder->fd, name, 0);
-    }
-    closedir(listing);
 }
 
 /* It lies in the deepest folder that has no field, so that renaming stays on one file system. */
@@ -176,7 +161,7 @@ vxm_status vxm_partial_folder_open(vxm_partial_folder *folder, const vxm_name_pa
         VXM_TRY(vxm_make_private(folder->path, error));
     if (folder->continues)
         return VXM_OK;
-    remove_entries(folder, new_prefix);
+    vxm_remove_numbered(folder->path, new_prefix);
     return vxm_journal_begin(folder->journal, error);
 }
 
@@ -308,8 +293,8 @@ void vxm_partial_folder_close(vxm_partial_folder *folder)
     vxm_journal_free(folder->journal);
     if (folder->claimed && (folder->is_finished || !vxm_folder_has_work(folder->path))) {
         if (folder->is_finished)
-            remove_entries(folder, old_prefix);
-        remove_entries(folder, new_prefix);
+            vxm_remove_numbered(folder->path, old_prefix);
+        vxm_remove_numbered(folder->path, new_prefix);
         vxm_remove_journal(folder->path);
         rmdir(folder->path);
     }

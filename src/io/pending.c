@@ -111,6 +111,20 @@ void vxm_remove_folders(vxm_strings *made)
     vxm_strings_clear(made);
 }
 
+void vxm_remove_numbered(const char *folder, const char *prefix)
+{
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return;
+    const size_t length = strlen(prefix);
+    for (const struct dirent *entry = readdir(listing); entry; entry = readdir(listing)) {
+        const char *name = entry->d_name;
+        if (!strncmp(name, prefix, length) && !name[length + strspn(name + length, "-0123456789")])
+            unlinkat(dirfd(listing), name, 0);
+    }
+    closedir(listing);
+}
+
 vxm_path vxm_path_join(const char *folder, const char *name)
 {
     vxm_path path;

@@ -33,6 +33,8 @@ vxm_status vxm_make_folders(const char *folder, const char *name, vxm_strings *m
                             vxm_error *error);
 /* Removes those that are empty, and clears the list. */
 void vxm_remove_folders(vxm_strings *made);
+/* Removes the files in `folder` whose names are `prefix` and a number. */
+void vxm_remove_numbered(const char *folder, const char *prefix);
 
 /* Visits all below the folder, contents first, and follows no link. Stops at a true answer. */
 typedef bool vxm_visit_fn(const char *path, const struct stat *facts, void *user);

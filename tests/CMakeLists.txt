@@ -1,23 +1,25 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+file(GLOB step_sources CONFIGURE_DEPENDS steps/*.c)
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC voxmill_static voxmill_internal PkgConfig::CMOCKA)
+# Objects, since a linker would take nothing from an archive: each file adds its tests itself.
+add_library(step_tests OBJECT ${step_sources})
+target_link_libraries(step_tests PUBLIC test_support)
+set_target_properties(test_support step_tests PROPERTIES C_VISIBILITY_PRESET default)
 
-# The reference alone, for python/test_reference.py. Python cannot load a sanitized library.
-file(GLOB reference_sources CONFIGURE_DEPENDS support/reference*.c)
-add_library(reference MODULE ${reference_sources} support/image.c support/common.c)
-set_target_properties(reference PROPERTIES C_VISIBILITY_PRESET default)
-target_include_directories(reference PRIVATE . ../include)
-target_compile_options(reference PRIVATE -fno-sanitize=all)
-target_link_options(reference PRIVATE -fno-sanitize=all)
-target_link_libraries(reference PRIVATE m)
+# The references, for python/test_reference.py. Python cannot load a sanitized library.
+if(NOT VOXMILL_SANITIZE)
+  add_library(reference MODULE)
+  target_link_libraries(reference PRIVATE step_tests)
+endif()
 
 set(engine_tests test_api test_descriptor test_faults test_random_pipelines)
 # These start first, so that no core stands idle at the end.
-set(long_tests test_faults test_matching test_measurements test_random_pipelines test_steps
-               test_volume_blurs)
+set(long_tests test_faults test_random_pipelines test_volume_blurs test_steps_gaussian
+               test_steps_match test_steps_measure test_steps_median)
 file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
 # These two take every format and codec in turn.
 set(system_tests test_changing_inputs test_system_faults)
@@ -30,11 +32,8 @@ foreach(part TIFF HDF5 ZARR PNG ZLIB DEFLATE ZSTD BLOSC NIFTI)
   endif()
 endforeach()
 
-foreach(source ${test_sources})
-  get_filename_component(name ${source} NAME_WE)
-  add_executable(${name} ${source})
-  target_link_libraries(${name} PRIVATE test_support)
-  add_test(NAME ${name} COMMAND ${name})
+function(add_c_test name)
+  add_test(NAME ${name} COMMAND ${ARGN})
   # The limit turns a deadlock into a failure.
   set_tests_properties(${name} PROPERTIES TIMEOUT 900)
   if(name IN_LIST long_tests)
@@ -43,6 +42,22 @@ foreach(source ${test_sources})
   if(name IN_LIST engine_tests)
     set_tests_properties(${name} PROPERTIES LABELS engine)
   endif()
+endfunction()
+
+foreach(source ${test_sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE test_support)
+  if(NOT name STREQUAL "test_steps")
+    add_c_test(${name} ${name})
+  endif()
+endforeach()
+foreach(name test_faults test_random_pipelines test_steps)
+  target_link_libraries(${name} PRIVATE step_tests)
+endforeach()
+foreach(source ${step_sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_c_test(test_steps_${name} test_steps ${name}.c)
 endforeach()
 
 if(system_tests)

@@ -406,7 +406,7 @@ static void *run_in_own_context(void *unused)
 {
     vxm_context_options options = on_cpu();
     options.memory = 64 << 10;
-    end output = {.label = "a shared source and pipeline", .layout = LAYOUT_CALLBACK};
+    endpoint output = {.label = "a shared source and pipeline", .layout = LAYOUT_CALLBACK};
     vxm_sink *sink = end_open_sink(&output, small.output.info);
     vxm_context *context = NULL;
     outcome got = {0};

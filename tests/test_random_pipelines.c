@@ -1,10 +1,12 @@
-/* Random pipelines give the same bits however they are cut, fused, shared out and fed. */
+/* Random pipelines give the same bits however they are cut, fused, shared out and fed.
+ * usage: test_random_pipelines [STEP]     with a step, a few pipelines that have it */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "support/backends.h"
+#include "support/draft.h"
 #include "support/harness.h"
 #include "support/random_pipeline.h"
 
@@ -155,9 +157,20 @@ static void check_setups(const random_pipeline *p, int seed, const backend *of, 
             check_capped(p, &setups[s], wanted);
 }
 
+static const char *chosen_step;
+
+static random_pipeline pipeline_of_seed(int seed)
+{
+    static const char *const around[][2] = {{"", ""}, {"voxel ", " voxel"}, {"blur ", " extremum"}};
+    if (!chosen_step)
+        return random_pipeline_create(seed);
+    const char *const *others = around[(size_t)seed / 2 % COUNT_OF(around)];
+    return random_pipeline_of(seed, phrase_of("%s%s%s", others[0], chosen_step, others[1]).text);
+}
+
 static void check_seed(int seed)
 {
-    random_pipeline p = random_pipeline_create(seed);
+    random_pipeline p = pipeline_of_seed(seed);
     image with_fma = {0};
     for (size_t b = 0; b < backend_count && case_is_wanted(p.label.text); b++) {
         const backend *target = &backends[b];
@@ -205,7 +218,7 @@ static void check_that_jobs_were_cut(void)
 static void same_bits_however_it_runs(void **state)
 {
     const char *asked = getenv("VOXMILL_TEST_SEEDS");
-    const int usual = quick_run() ? 30 : 180;
+    const int usual = chosen_step ? 6 : quick_run() ? 30 : 180;
     const int seeds = asked ? (int)strtol(asked, NULL, 10) : usual;
     for (int seed = 0; seed < seeds; seed++)
         check_seed(seed);
@@ -213,8 +226,12 @@ static void same_bits_however_it_runs(void **state)
         check_that_jobs_were_cut();
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    chosen_step = argc > 1 ? argv[1] : NULL;
+    /* A measurement gives no image to compare, and its own tests run it under caps. */
+    if (chosen_step && is_measurement(chosen_step))
+        return 0;
     const struct CMUnitTest tests[] = {NOTING_TEST(same_bits_however_it_runs)};
     return cmocka_run_group_tests(tests, open_setups, close_setups);
 }

@@ -1,5 +1,6 @@
 /* The Gaussian's one-pass kernels, which only large volumes on large cards would reach. A device is
- * told that it is small, and must give the bits of its separate passes, which test_steps.c checks.
+ * told that it is small, and must give the bits of its separate passes, which steps/gaussian.c
+ * checks.
  */
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-"""Checks the C tests' float64 reference (tests/support/reference*.c) against SciPy and NumPy."""
+"""Checks the C tests' float64 references (tests/steps/*.c) against SciPy and NumPy."""
 
 import ctypes
 import itertools

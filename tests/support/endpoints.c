@@ -39,7 +39,7 @@ static layout host_twin(layout kind)
     return kind >= LAYOUT_CUDA_DENSE ? twins[kind - LAYOUT_CUDA_DENSE] : kind;
 }
 
-static void lay_out(end *e, vxm_image_info info, unsigned char poison)
+static void lay_out(endpoint *e, vxm_image_info info, unsigned char poison)
 {
     const layout kind = host_twin(e->layout);
     const int64_t item = (int64_t)traits[info.type].bytes;
@@ -74,7 +74,7 @@ static vxm_box whole_box(const vxm_image_info *info)
 typedef enum transfer { STORE, LOAD, LOAD_AND_POISON } transfer;
 
 /* Moves a box between the end's allocation and dense memory. */
-static void move_box(end *e, const vxm_box *box, char *dense, transfer direction)
+static void move_box(endpoint *e, const vxm_box *box, char *dense, transfer direction)
 {
     const size_t item = traits[e->info.type].bytes;
     const int outer = e->info.ndim > 0 ? e->info.ndim - 1 : 0;
@@ -100,7 +100,7 @@ static void move_box(end *e, const vxm_box *box, char *dense, transfer direction
     } while (next_position(outer, box->count, position));
 }
 
-static bool box_is_legal(const end *e, const vxm_box *box)
+static bool box_is_legal(const endpoint *e, const vxm_box *box)
 {
     for (int a = 0; a < e->info.ndim; a++) {
         const int64_t last = box->start[a] + (box->count[a] - 1) * box->step[a];
@@ -117,7 +117,7 @@ static bool box_is_legal(const end *e, const vxm_box *box)
 
 static int serve_box(void *user, const vxm_box *box, void *data, vxm_error *error)
 {
-    end *e = user;
+    endpoint *e = user;
     /* Relaxed, so that ThreadSanitizer sees only the library's own ordering of the calls. */
     if (atomic_exchange_explicit(&e->in_call, true, memory_order_relaxed))
         note_failure("%s: two calls of a callback overlap", e->label);
@@ -130,7 +130,7 @@ static int serve_box(void *user, const vxm_box *box, void *data, vxm_error *erro
     return !serves;
 }
 
-static vxm_array publish_array(end *e)
+static vxm_array publish_array(endpoint *e)
 {
     vxm_array array = VXM_INIT(vxm_array);
     array.data = e->allocation + e->origin;
@@ -146,7 +146,7 @@ static vxm_array publish_array(end *e)
 }
 
 /* Takes the voxels out, after which nothing but poison may remain. */
-static image dismantle(end *e)
+static image dismantle(endpoint *e)
 {
     if (e->cuda_allocation)
         cuda_take_back(e->cuda_ordinal, e->allocation, e->cuda_allocation,
@@ -168,7 +168,7 @@ static image dismantle(end *e)
     return content;
 }
 
-vxm_source *end_open_source(end *e, const image *content)
+vxm_source *end_open_source(endpoint *e, const image *content)
 {
     lay_out(e, content->info, SOURCE_POISON);
     const vxm_box box = whole_box(&e->info);
@@ -183,7 +183,7 @@ vxm_source *end_open_source(end *e, const image *content)
     return source;
 }
 
-void end_close_source(end *e, vxm_source *source, const image *content)
+void end_close_source(endpoint *e, vxm_source *source, const image *content)
 {
     vxm_source_free(source);
     image after = dismantle(e);
@@ -193,7 +193,7 @@ void end_close_source(end *e, vxm_source *source, const image *content)
     image_free(&after);
 }
 
-vxm_sink *end_open_sink(end *e, vxm_image_info info)
+vxm_sink *end_open_sink(endpoint *e, vxm_image_info info)
 {
     lay_out(e, info, SINK_POISON);
     if (e->layout == LAYOUT_CALLBACK)
@@ -207,7 +207,7 @@ vxm_sink *end_open_sink(end *e, vxm_image_info info)
     return sink;
 }
 
-image end_close_sink(end *e, vxm_sink *sink, bool complete)
+image end_close_sink(endpoint *e, vxm_sink *sink, bool complete)
 {
     vxm_sink_free(sink);
     const int64_t checked = complete && e->deliveries ? voxel_count(&e->info) : 0;

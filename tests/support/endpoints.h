@@ -1,6 +1,6 @@
-/* The ends of a job: an image laid out as a source or sink that notices any misuse. */
-#ifndef SUPPORT_ENDS_H
-#define SUPPORT_ENDS_H
+/* The endpoints of a job: an image laid out as a source or sink that notices any misuse. */
+#ifndef SUPPORT_ENDPOINTS_H
+#define SUPPORT_ENDPOINTS_H
 
 #include <stdatomic.h>
 
@@ -29,7 +29,7 @@ layout random_host_layout(dice *d);
 /* Mostly in CUDA memory. */
 layout random_cuda_layout(dice *d);
 
-typedef struct end {
+typedef struct endpoint {
     /* Set by the caller; the rest starts as zero. */
     const char *label;
     layout layout;
@@ -46,16 +46,16 @@ typedef struct end {
     unsigned char *deliveries; /* for a callback sink, how often each voxel came */
     int64_t calls;
     atomic_bool in_call;
-} end;
+} endpoint;
 
 #define CALLBACK_COMPLAINT "the callback gave up"
 
-vxm_source *end_open_source(end *e, const image *content);
+vxm_source *end_open_source(endpoint *e, const image *content);
 /* Notes a failure if the source's memory was changed. */
-void end_close_source(end *e, vxm_source *source, const image *content);
-vxm_sink *end_open_sink(end *e, vxm_image_info info);
+void end_close_source(endpoint *e, vxm_source *source, const image *content);
+vxm_sink *end_open_sink(endpoint *e, vxm_image_info info);
 /* Returns what was written. Notes a failure for a write outside the image and, if the job was
  * `complete`, for a voxel that a callback did not get exactly once. */
-image end_close_sink(end *e, vxm_sink *sink, bool complete);
+image end_close_sink(endpoint *e, vxm_sink *sink, bool complete);
 
 #endif

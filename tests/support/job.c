@@ -15,23 +15,23 @@ static void count_tiles(const vxm_report *report, outcome *out)
         out->warning = phrase_of("%s", vxm_report_warning(report, 0));
 }
 
-static end end_for(const job *work, layout kind, int64_t failing_call)
+static endpoint end_for(const job *work, layout kind, int64_t failing_call)
 {
-    return (end){.label = work->label ? work->label : work->pipeline,
-                 .layout = kind,
-                 .cuda_ordinal = work->cuda_ordinal,
-                 .failing_call = failing_call};
+    return (endpoint){.label = work->label ? work->label : work->pipeline,
+                      .layout = kind,
+                      .cuda_ordinal = work->cuda_ordinal,
+                      .failing_call = failing_call};
 }
 
 static void run_bound(const job *work, vxm_context *context, const vxm_pipeline *pipeline,
                       outcome *out)
 {
-    end input = end_for(work, work->input_layout, work->failing_input_call);
+    endpoint input = end_for(work, work->input_layout, work->failing_input_call);
     vxm_source *source = end_open_source(&input, work->input);
     vxm_image_info info = VXM_INIT(vxm_image_info);
     out->status = vxm_result_info(source, pipeline, &info, &out->error);
     if (out->status == VXM_OK) {
-        end output = end_for(work, work->output_layout, work->failing_output_call);
+        endpoint output = end_for(work, work->output_layout, work->failing_output_call);
         vxm_sink *sink = end_open_sink(&output, info);
         vxm_report *report = NULL;
         out->status = vxm_run(context, source, pipeline, sink, NULL, &report, &out->error);
@@ -49,7 +49,7 @@ outcome job_run(const job *work, vxm_context *context)
 {
     outcome out = {0};
     vxm_pipeline *pipeline = NULL;
-    end ends[MAX_OPERANDS];
+    endpoint ends[MAX_OPERANDS];
     vxm_source *operands[MAX_OPERANDS] = {NULL};
     out.status = vxm_pipeline_parse(work->pipeline, &pipeline, &out.error);
     for (int i = 0; i < MAX_OPERANDS && out.status == VXM_OK; i++) {

@@ -17,6 +17,8 @@ typedef struct random_pipeline {
 } random_pipeline;
 
 random_pipeline random_pipeline_create(int seed);
+/* `plot` has a wish for each step, as draw_step takes them, separated by spaces. */
+random_pipeline random_pipeline_of(int seed, const char *plot);
 job random_pipeline_job(const random_pipeline *p);
 void random_pipeline_free(random_pipeline *p);
 

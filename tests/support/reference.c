@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "support/reference_steps.h"
+#include "support/step_test.h"
 
 step_call parse_call(char *text, const image *operand)
 {
@@ -127,46 +127,60 @@ double finite_magnitude(double value)
     return isfinite(value) ? fabs(value) : 0;
 }
 
+double cast_to(vxm_type type, double value)
+{
+    if (type == VXM_FLOAT64)
+        return value;
+    if (type == VXM_FLOAT32)
+        return (float)value;
+    if (isnan(value))
+        return 0;
+    const double saturated = fmax(traits[type].lowest, fmin(value, traits[type].highest));
+    return (double)llrint(saturated);
+}
+
+int compare_values(const void *first, const void *second)
+{
+    const double a = *(const double *)first, b = *(const double *)second;
+    return a == b ? !signbit(a) - !signbit(b) : (a > b) - (a < b);
+}
+
+double sum_of(const double *values, int64_t count)
+{
+    double sum = 0;
+    for (int64_t i = 0; i < count; i++)
+        sum += values[i];
+    return sum;
+}
+
+double median_of(double *values, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++)
+        if (isnan(values[i]))
+            return NAN;
+    qsort(values, (size_t)count, sizeof *values, compare_values);
+    return (values[(count - 1) / 2] + values[count / 2]) / 2;
+}
+
+bool reference_apply(const step_call *call, reference *data)
+{
+    const step_test *test = find_step_test(call->name);
+    if (!test || !test->reference)
+        give_up("there is no reference for '%s'", call->name);
+    return test->reference(call, data);
+}
+
 bool reference_compute(const char *step, const image *input, const image *operand,
                        reference *result)
 {
-    static const struct {
-        const char *name;
-        bool (*apply)(const step_call *call, reference *data);
-    } steps[] = {
-        {"gaussian", apply_gaussian},
-        {"subtract-background", apply_subtract_background},
-        {"project", apply_project},
-        {"add", apply_arithmetic},
-        {"subtract", apply_arithmetic},
-        {"multiply", apply_arithmetic},
-        {"divide", apply_arithmetic},
-        {"convert", apply_convert},
-        {"clip", apply_clip},
-        {"crop", apply_crop},
-        {"bin", apply_bin},
-        {"median", apply_median},
-        {"outliers", apply_outliers},
-        {"fill-nan", apply_fill_nan},
-        {"bilateral", apply_bilateral},
-        {"flatfield", apply_flatfield},
-        {"normalize", apply_normalize},
-        {"neglog", apply_neglog},
-        {"rescale", apply_rescale},
-        {"switch-time", apply_switch_time},
-    };
     phrase text = phrase_of("%s", step);
-    const step_call call = parse_call(text.text, operand);
-    for (size_t s = 0; s < COUNT_OF(steps); s++) {
-        if (strcmp(call.name, steps[s].name) != 0)
-            continue;
-        *result = reference_of(input);
-        const bool suits = steps[s].apply(&call, result);
-        if (!suits)
-            reference_free(result);
-        return suits;
-    }
-    give_up("there is no reference for '%s'", step);
+    step_call call = parse_call(text.text, operand);
+    call.text = step;
+    *result = reference_of(input);
+    const bool suits = reference_apply(&call, result);
+    if (!suits)
+        reference_free(result);
+    return suits;
 }
 
 /* In units of the error allowed, so that anything over 1 is wrong. */

@@ -326,10 +326,8 @@ STEPS = [name for name in vm.__all__ if name.islower() and name in vars(vm.Pipel
 
 @pytest.mark.filterwarnings("ignore:.*z has length 1")
 @pytest.mark.filterwarnings("ignore:.* pixel")
-@pytest.mark.parametrize("name", [name for name in STEPS if name != "water_t2"])
+@pytest.mark.parametrize("name", CASES)
 def test_step(name, device):
-    """test_water_t2.py has the cases of the one that is left out."""
-
     def step(*arguments, **values):
         return getattr(vm, name)(*arguments, devices=device, **values)
 

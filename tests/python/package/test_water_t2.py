@@ -74,7 +74,7 @@ VECTORS = {
 
 @pytest.mark.parametrize("case", VECTORS, ids=str)
 def test_the_model_here_gives_the_known_echoes(case):
-    """test_echoes.c holds the library to the same numbers."""
+    """tests/steps/water_t2.c holds the library to the same numbers."""
     echoes = (train if len(case) == 4 else signal)(*case, 10, 8)
     np.testing.assert_allclose(echoes, np.array(VECTORS[case].split(), float), atol=1e-6)
 

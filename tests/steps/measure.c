@@ -1,13 +1,146 @@
-/* Histograms and statistics against their reference, on every back end and however they are cut. */
+/* The reference, cases and random calls of histogram and stats against their reference, on every
+ * back end and however they are cut. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "support/backends.h"
-#include "support/harness.h"
-#include "support/job.h"
-#include "support/reference.h"
+#include "support/measurement.h"
+#include "support/reference_groups.h"
+#include "support/step_test.h"
+
+/* ---- The reference, from each group's sorted values ---- */
+
+enum { MAX_BINS = 1 << 24 };
+
+typedef struct measurements {
+    int64_t count;
+    vxm_measurement *groups;
+} measurements;
+
+/* As reference_compute. Not static, since python/test_reference.py calls these two. */
+bool reference_measure(const char *step, const image *input, measurements *result);
+void measurements_free(measurements *result);
+
+static void take_stats(const step_call *call, const sample *s, vxm_measurement *m)
+{
+    long double sum = 0, squares = 0;
+    for (int64_t i = 0; i < s->count; i++)
+        sum += s->sorted[i];
+    const long double mean = sum / s->count;
+    for (int64_t i = 0; i < s->count; i++)
+        squares += (s->sorted[i] - mean) * (s->sorted[i] - mean);
+    m->count = (uint64_t)s->count;
+    m->infinite = s->minus_infinite + s->plus_infinite;
+    m->min = percentile_of(s, 0);
+    m->max = percentile_of(s, 100);
+    m->sum = (double)sum;
+    m->mean = (double)mean;
+    m->std = (double)sqrtl(squares / s->count);
+
+    const char *text = call->bare ? call->bare : "";
+    double *percents = allocate((int64_t)strlen(text), sizeof *percents);
+    double *found = allocate((int64_t)strlen(text), sizeof *found);
+    for (char *end; *text; text = end + (*end == ','), m->percentile_count++) {
+        percents[m->percentile_count] = strtod(text, &end);
+        found[m->percentile_count] = percentile_of(s, percents[m->percentile_count]);
+    }
+    m->percents = percents;
+    m->percentiles = found;
+}
+
+/* Returns the bins that this group alone would have. */
+static double choose_range(const step_call *call, const sample *s, vxm_measurement *m)
+{
+    const char *range = call_value(call, "range", NULL);
+    const double width = call_number(call, "width", 0);
+    char *comma;
+    if (range) {
+        m->low = strtod(range, &comma);
+        m->high = strtod(comma + 1, NULL);
+    } else {
+        m->low = s->count ? percentile_of(s, 0) : 0;
+        m->high = s->count ? percentile_of(s, 100) : 1;
+    }
+    if (width > 0)
+        return floor((m->high - m->low) / width) + 1;
+    if (m->low == m->high) {
+        m->low -= 0.5;
+        m->high += 0.5;
+    }
+    return call->bare ? strtod(call->bare, NULL) : 256;
+}
+
+/* False if two edges coincide. */
+static bool count_bins(const step_call *call, const sample *s, int64_t bins, vxm_measurement *m)
+{
+    const double width = call_number(call, "width", 0);
+    uint64_t *counts = allocate(bins, sizeof *counts);
+    m->counts = counts;
+    m->bins = bins;
+    m->step = width > 0 ? width : (m->high - m->low) / (double)bins;
+    if (width > 0)
+        m->high = (double)bins * width + m->low;
+    m->below = s->minus_infinite;
+    m->above = s->plus_infinite;
+    for (int64_t i = 0, bin = 0; i < s->count; i++) {
+        while (bin + 1 < bins && s->sorted[i] >= reference_edge(m, bin + 1))
+            bin++;
+        if (s->sorted[i] < m->low)
+            m->below++;
+        else if (s->sorted[i] > m->high)
+            m->above++;
+        else
+            counts[bin]++;
+    }
+    for (int64_t bin = 0; bin < bins; bin++)
+        if (!(reference_edge(m, bin) < reference_edge(m, bin + 1)))
+            return false;
+    return true;
+}
+
+bool reference_measure(const char *step, const image *input, measurements *result)
+{
+    phrase text = phrase_of("%s", step);
+    const step_call call = parse_call(text.text, NULL);
+    const bool is_histogram = strcmp(call.name, "histogram") == 0;
+    const int64_t count = group_count(&input->info, per_letters(&call));
+    reference data = reference_of(input);
+    sample *samples = allocate(count, sizeof *samples);
+    *result = (measurements){count, allocate(count, sizeof *result->groups)};
+    double bins = 0;
+    for (int64_t g = 0; g < count; g++) {
+        samples[g] = sample_create(&data, per_letters(&call), g);
+        result->groups[g].kind = is_histogram ? VXM_HISTOGRAM : VXM_STATS;
+        result->groups[g].nan = samples[g].nan;
+        if (is_histogram)
+            bins = fmax(bins, choose_range(&call, &samples[g], &result->groups[g]));
+        else
+            take_stats(&call, &samples[g], &result->groups[g]);
+    }
+    bool suits = bins <= MAX_BINS;
+    for (int64_t g = 0; g < count; g++) {
+        if (is_histogram && suits)
+            suits = count_bins(&call, &samples[g], (int64_t)bins, &result->groups[g]);
+        free(samples[g].sorted);
+    }
+    free(samples);
+    reference_free(&data);
+    if (!suits)
+        measurements_free(result);
+    return suits;
+}
+
+void measurements_free(measurements *result)
+{
+    for (int64_t g = 0; g < result->count; g++) {
+        free((void *)result->groups[g].counts);
+        free((void *)result->groups[g].percents);
+        free((void *)result->groups[g].percentiles);
+    }
+    free(result->groups);
+    *result = (measurements){0};
+}
 
 /* ---- One run ---- */
 
@@ -22,7 +155,7 @@ typedef struct measuring {
 static vxm_status run_into(const measuring *work, vxm_context *context, const vxm_sink *sink,
                            vxm_report **report, vxm_error *error)
 {
-    end input = {
+    endpoint input = {
         .label = work->label.text, .layout = work->layout, .cuda_ordinal = work->cuda_ordinal};
     vxm_source *source = end_open_source(&input, work->input);
     vxm_pipeline *pipeline = NULL;
@@ -46,77 +179,7 @@ static vxm_status run(const measuring *work, vxm_context *context, vxm_report **
     return status;
 }
 
-static vxm_measurement group_in(const vxm_report *report, int64_t group)
-{
-    vxm_measurement found = VXM_INIT(vxm_measurement);
-    vxm_error error;
-    if (vxm_report_measurement(report, (size_t)group, &found, &error) != VXM_OK)
-        give_up("%s", error.message);
-    return found;
-}
-
 /* ---- Comparing ---- */
-
-static bool expect_near(const char *label, const char *name, double got, double wanted,
-                        double allowed)
-{
-    const bool near =
-        got == wanted || fabs(got - wanted) <= allowed || (isnan(got) && isnan(wanted));
-    if (!near)
-        note_failure("%s: %s is %.17g, not %.17g", label, name, got, wanted);
-    return near;
-}
-
-#define EXPECT_FIELD(field, allowed) \
-    expect_near(label, #field, (double)got->field, (double)wanted->field, allowed)
-
-static void compare_histograms(const char *label, const vxm_measurement *got,
-                               const vxm_measurement *wanted)
-{
-    if (!EXPECT_FIELD(bins, 0) || !EXPECT_FIELD(low, 0) || !EXPECT_FIELD(high, 0) ||
-        !EXPECT_FIELD(step, 0) || !EXPECT_FIELD(below, 0) || !EXPECT_FIELD(above, 0))
-        return;
-    for (int64_t bin = 0; bin < wanted->bins; bin++) {
-        if (got->counts[bin] != wanted->counts[bin]) {
-            note_failure("%s: bin %" PRId64 ", from %.17g, holds %" PRIu64 ", not %" PRIu64, label,
-                         bin, reference_edge(wanted, bin), got->counts[bin], wanted->counts[bin]);
-            return;
-        }
-    }
-}
-
-/* `precision` is relative to the largest value. */
-static void compare_stats(const char *label, const vxm_measurement *got,
-                          const vxm_measurement *wanted, double precision)
-{
-    const double allowed = precision * fmax(fmax(-wanted->min, wanted->max), 0);
-    EXPECT_FIELD(count, 0);
-    EXPECT_FIELD(infinite, 0);
-    EXPECT_FIELD(min, 0);
-    EXPECT_FIELD(max, 0);
-    EXPECT_FIELD(sum, allowed * (double)wanted->count);
-    EXPECT_FIELD(mean, allowed);
-    /* A square root halves the digits of a variance near zero. */
-    EXPECT_FIELD(std, precision > 0 ? allowed / sqrt(precision) : 0);
-    if (!EXPECT_FIELD(percentile_count, 0))
-        return;
-    for (size_t i = 0; i < wanted->percentile_count; i++) {
-        EXPECT_FIELD(percents[i], 0);
-        expect_near(label, phrase_of("percentile %g", wanted->percents[i]).text,
-                    got->percentiles[i], wanted->percentiles[i], 0);
-    }
-}
-
-static void compare(const char *label, const vxm_measurement *got, const vxm_measurement *wanted,
-                    double precision)
-{
-    if (!EXPECT_FIELD(kind, 0) || !EXPECT_FIELD(nan, 0))
-        return;
-    if (wanted->kind == VXM_HISTOGRAM)
-        compare_histograms(label, got, wanted);
-    else
-        compare_stats(label, got, wanted, precision);
-}
 
 /* What a case must give: the reference's figures, and the very sums of its first run. */
 typedef struct expectation {
@@ -138,11 +201,11 @@ static void judge(const char *label, vxm_status status, const vxm_error *error, 
         for (int64_t g = 0; g < wanted->reference.count; g++) {
             phrase group = phrase_of("%s, group %" PRId64, label, g);
             const vxm_measurement got = group_in(report, g);
-            compare(group.text, &got, &wanted->reference.groups[g], 1e-12);
+            compare_measurements(group.text, &got, &wanted->reference.groups[g], 1e-12);
             if (wanted->first && got.kind == VXM_STATS) {
                 const vxm_measurement first = group_in(wanted->first, g);
                 phrase_add(&group, ", against the first run");
-                compare(group.text, &got, &first, 0);
+                compare_measurements(group.text, &got, &first, 0);
             }
         }
         if (!wanted->first) {
@@ -170,7 +233,6 @@ static size_t threads_count;
 
 static int open_threads(void **state)
 {
-    open_backends(state);
     phrase everyone = {""};
     for (size_t b = 0; b < backend_count; b++) {
         const char *device = backends[b].device;
@@ -190,7 +252,7 @@ static int close_threads(void **state)
     for (size_t c = 0; c < threads_count; c++)
         for (int level = 0; level < CAP_LEVELS; level++)
             vxm_context_free(thread_sets[c].contexts[level]);
-    return close_backends(state);
+    return 0;
 }
 
 /* Takes the first cap, from a small one up, that holds the counters and a tile. */
@@ -321,10 +383,10 @@ static void awkward_shapes(void **state)
 /* Each edge, as the type holds it, and its neighbours on either side. */
 static image edges_image(vxm_type type, const vxm_measurement *bins, int64_t stride)
 {
-    const int64_t rows = bins->bins / stride + 1;
-    image picture = image_create(info_of(type, phrase_of("y3 x%" PRId64, rows).text));
-    for (int64_t i = 0; i < rows; i++) {
-        const double edge = reference_edge(bins, i + 1 < rows ? i * stride : bins->bins);
+    const int64_t edges = bins->bins / stride + 1;
+    image picture = image_create(info_of(type, phrase_of("y3 x%" PRId64, edges).text));
+    for (int64_t i = 0; i < edges; i++) {
+        const double edge = reference_edge(bins, i + 1 < edges ? i * stride : bins->bins);
         double near[3] = {round(edge) - 1, round(edge), round(edge) + 1};
         for (int k = 0; k < 3 && traits[type].is_float; k++) {
             const double towards[] = {-INFINITY, edge, INFINITY};
@@ -332,7 +394,7 @@ static image edges_image(vxm_type type, const vxm_measurement *bins, int64_t str
                                           : nextafterf((float)edge, (float)towards[k]);
         }
         for (int k = 0; k < 3; k++)
-            image_set(&picture, k * rows + i,
+            image_set(&picture, k * edges + i,
                       fmax(traits[type].lowest, fmin(near[k], traits[type].highest)));
     }
     return picture;
@@ -520,7 +582,7 @@ static void counts_can_go_to_an_array(void **state)
                     vxm_measurement got = group_in(report, g);
                     assert_null(got.counts);
                     got.counts = counts + g * BINS;
-                    compare(backends[b].name, &got, &wanted.groups[g], 0);
+                    compare_measurements(backends[b].name, &got, &wanted.groups[g], 0);
                 }
             assert_true(counts[capacity] == UINT64_MAX);
             vxm_report_free(report);
@@ -531,21 +593,44 @@ static void counts_can_go_to_an_array(void **state)
     image_free(&input);
 }
 
-int main(void)
+static const struct CMUnitTest tests[] = {NOTING_TEST(every_type_and_kind_of_data),
+                                          NOTING_TEST(awkward_shapes),
+                                          NOTING_TEST(constant_and_peaked_data),
+                                          NOTING_TEST(data_without_finite_values),
+                                          NOTING_TEST(bins_too_fine_or_too_many_are_refused),
+                                          NOTING_TEST(groups_are_measured_apart),
+                                          NOTING_TEST(percentiles_of_close_values_are_exact),
+                                          NOTING_TEST(percentiles_of_many_frames_are_exact),
+                                          NOTING_TEST(any_cap_and_any_workers_give_the_same),
+                                          NOTING_TEST(values_on_and_next_to_edges),
+                                          NOTING_TEST(earlier_steps_are_measured),
+                                          NOTING_TEST(counts_can_go_to_an_array),
+                                          {0}};
+
+static phrase draw(draft *state, const char *name)
 {
-    const struct CMUnitTest tests[] = {
-        NOTING_TEST(every_type_and_kind_of_data),
-        NOTING_TEST(awkward_shapes),
-        NOTING_TEST(constant_and_peaked_data),
-        NOTING_TEST(data_without_finite_values),
-        NOTING_TEST(bins_too_fine_or_too_many_are_refused),
-        NOTING_TEST(groups_are_measured_apart),
-        NOTING_TEST(percentiles_of_close_values_are_exact),
-        NOTING_TEST(percentiles_of_many_frames_are_exact),
-        NOTING_TEST(any_cap_and_any_workers_give_the_same),
-        NOTING_TEST(values_on_and_next_to_edges),
-        NOTING_TEST(earlier_steps_are_measured),
-        NOTING_TEST(counts_can_go_to_an_array),
-    };
-    return cmocka_run_group_tests(tests, open_threads, close_threads);
+    static const char *const histograms[] = {"", "50 range=0,1200", "7 per=none", "20 per=tz"};
+    static const char *const statistics[] = {"", "1,50,99", "per=none", "25 per=tz"};
+    dice *d = &state->dice;
+    return phrase_of("%s %s", name,
+                     strcmp(name, "stats") == 0 ? DICE_PICK(d, statistics)
+                                                : DICE_PICK(d, histograms));
 }
+
+STEP_TEST(histogram) = {
+    .name = "histogram",
+    .tests = tests,
+    .set_up = open_threads,
+    .tear_down = close_threads,
+    .draw = draw,
+    .kind = "measurement",
+};
+
+STEP_TEST(stats) = {
+    .name = "stats",
+    .tests = tests,
+    .set_up = open_threads,
+    .tear_down = close_threads,
+    .draw = draw,
+    .kind = "measurement",
+};

@@ -1,9 +1,9 @@
-/* References for the steps that treat each voxel on its own. */
+/* The reference, cases and random calls of add, subtract, multiply and divide. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "support/reference_steps.h"
+#include "support/step_test.h"
 
 /* The operand's stride for each axis of the data: 0 where it is repeated. */
 static bool operand_strides(const vxm_image_info *data, const vxm_image_info *operand,
@@ -31,7 +31,7 @@ static double combine(const char *step, double a, double b)
     return strcmp(step, "multiply") == 0 ? a * b : a / b;
 }
 
-bool apply_arithmetic(const step_call *call, reference *data)
+static bool apply_arithmetic(const step_call *call, reference *data)
 {
     char *end;
     const double number = strtod(call->bare, &end);
@@ -52,45 +52,52 @@ bool apply_arithmetic(const step_call *call, reference *data)
     return true;
 }
 
-double cast_to(vxm_type type, double value)
+static const char *const operand_shapes[] = {
+    "z3 y5 x7",    "x1",         "x67",         "y1 x1",
+    "y13 x17",     "y7 x5 c3",   "x5 y7 z3 t2", "t2 z3 c2 y5 x7",
+    "z2 y3 x4099", "z2 y32 x64", "z3 y35 x131", NULL};
+
+static const row rows[] = {
+    {"3;-0.1;0;1e20", few_shapes, EACH_ONCE}, {"image0", operand_shapes, EACH_ONCE}, {0}};
+
+static phrase draw(draft *state, const char *name)
 {
-    if (type == VXM_FLOAT64)
-        return value;
-    if (type == VXM_FLOAT32)
-        return (float)value;
-    if (isnan(value))
-        return 0;
-    const double saturated = fmax(traits[type].lowest, fmin(value, traits[type].highest));
-    return (double)llrint(saturated);
+    static const double numbers[] = {3, -0.1, 0.7, 1000};
+    dice *d = &state->dice;
+    if (dice_one_in(d, 2))
+        return phrase_of("%s %g", name, DICE_PICK(d, numbers));
+    const operand_form form = (operand_form)dice_between(d, OPERAND_FRAME, OPERAND_PARTIAL);
+    return phrase_of("%s %s", name, draw_operand(state, operand_info(state->info, form, d)).text);
 }
 
-bool apply_convert(const step_call *call, reference *data)
-{
-    for (int type = 0; type < TYPE_COUNT; type++) {
-        if (strcmp(call->bare, traits[type].name) != 0)
-            continue;
-        data->info.type = (vxm_type)type;
-        for (int64_t i = voxel_count(&data->info) - 1; i >= 0; i--)
-            data->values[i] = cast_to(data->info.type, data->values[i]);
-        return true;
-    }
-    return false;
-}
+STEP_TEST(add) = {
+    .name = "add",
+    .reference = apply_arithmetic,
+    .rows = rows,
+    .draw = draw,
+    .kind = "voxel",
+};
 
-bool apply_clip(const step_call *call, reference *data)
-{
-    const vxm_type type = data->info.type;
-    double low = strtod(call_value(call, "min", call->bare ? call->bare : "-inf"), NULL);
-    double high = strtod(call_value(call, "max", "inf"), NULL);
-    low = cast_to(type, traits[type].is_float ? low : ceil(low));
-    high = cast_to(type, traits[type].is_float ? high : floor(high));
-    for (int64_t i = voxel_count(&data->info) - 1; i >= 0; i--) {
-        if (data->values[i] < low)
-            data->values[i] = low;
-        if (data->values[i] > high)
-            data->values[i] = high;
-    }
-    /* Either zero is within a bound of zero. */
-    data->zeros_are_equal = low == 0 || high == 0;
-    return true;
-}
+STEP_TEST(subtract) = {
+    .name = "subtract",
+    .reference = apply_arithmetic,
+    .rows = rows,
+    .draw = draw,
+    .kind = "voxel",
+};
+
+STEP_TEST(multiply) = {
+    .name = "multiply",
+    .reference = apply_arithmetic,
+    .rows = rows,
+    .draw = draw,
+    .kind = "voxel",
+};
+
+STEP_TEST(divide) = {
+    .name = "divide",
+    .reference = apply_arithmetic,
+    .rows = rows,
+    .draw = draw,
+    .kind = "voxel",
+};

@@ -1,8 +1,9 @@
-/* The echoes that water-t2 simulates, against known ones at a spacing of 10 ms. */
+/* water-t2: the echoes that it simulates, against known ones at a spacing of 10 ms.
+ * python/package/test_water_t2.py has its phantoms and a real scan. */
 #include <math.h>
 
 #include "steps/water_t2/echoes.h"
-#include "support/harness.h"
+#include "support/step_test.h"
 
 enum { ECHOES = 8 };
 
@@ -46,8 +47,22 @@ static void the_usual_slice(void **state)
         (double[]){0.239222, 0.262875, 0.242811, 0.231588, 0.215874, 0.204609, 0.191064, 0.180874});
 }
 
-int main(void)
+static const struct CMUnitTest tests[] = {
+    NOTING_TEST(single_trains), NOTING_TEST(the_usual_slice), {0}};
+
+static phrase draw(draft *state, const char *name)
 {
-    const struct CMUnitTest tests[] = {NOTING_TEST(single_trains), NOTING_TEST(the_usual_slice)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    static const char *const results[] = {"t2", "ff", "score", "score ff-map=0.2"};
+    if (!has_frames(state) || depth_of(state) < 4)
+        return (phrase){""};
+    return phrase_of(
+        "water-t2 echo-spacing=10 t2=20,80,2 b1=0.6,1,2 noise=1 echoes=4 axis=%c result=%s",
+        stack_axis_of(state), DICE_PICK(&state->dice, results));
 }
+
+STEP_TEST(water_t2) = {
+    .name = "water-t2",
+    .tests = tests,
+    .draw = draw,
+    .kind = "search",
+};

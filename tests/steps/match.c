@@ -1,12 +1,11 @@
-/* match and keyed-argmax against their definitions, on every back end and however they are cut. */
+/* The reference, cases and random calls of match and keyed-argmax against their definitions, on
+ * every back end and however they are cut. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "support/backends.h"
-#include "support/harness.h"
-#include "support/job.h"
+#include "support/step_test.h"
 
 /* The signals lie along t, or along x if there is no t. */
 typedef struct search {
@@ -25,7 +24,7 @@ typedef struct problem {
     int64_t length, stride;
 } problem;
 
-static double sample(const problem *p, int64_t voxel, int64_t k)
+static double signal_at(const problem *p, int64_t voxel, int64_t k)
 {
     return image_get(&p->signals,
                      (voxel / p->stride * p->length + k) * p->stride + voxel % p->stride);
@@ -33,15 +32,15 @@ static double sample(const problem *p, int64_t voxel, int64_t k)
 
 static double cosine(const problem *p, int64_t voxel, int64_t entry)
 {
-    long double product = 0, signal = 0, row = 0;
+    long double product = 0, signal = 0, norm = 0;
     for (int64_t k = 0; k < p->length; k++) {
-        const long double s = sample(p, voxel, k),
+        const long double s = signal_at(p, voxel, k),
                           d = image_get(&p->dictionary, entry * p->length + k);
         product += s * d;
         signal += s * s;
-        row += d * d;
+        norm += d * d;
     }
-    return (double)(product / sqrtl(signal) / sqrtl(row));
+    return (double)(product / sqrtl(signal) / sqrtl(norm));
 }
 
 static bool shares_key(const problem *p, int64_t voxel, int64_t entry)
@@ -60,10 +59,10 @@ static image random_keys(vxm_image_info info, int count, dice *d)
 
 static void fill_with_decays(image *rows, int64_t length, int64_t stride, double spread, dice *d)
 {
-    for (int64_t row = 0; row < voxel_count(&rows->info) / length; row++) {
+    for (int64_t line = 0; line < voxel_count(&rows->info) / length; line++) {
         const double constant = (double)length / 3 * (1 + spread * dice_fraction(d));
         for (int64_t k = 0; k < length; k++)
-            image_set(rows, (row / stride * length + k) * stride + row % stride,
+            image_set(rows, (line / stride * length + k) * stride + line % stride,
                       exp(-(double)k / constant));
     }
 }
@@ -132,8 +131,8 @@ static void check_argmax(const char *label, const problem *p, const image *index
     for (int64_t v = 0; v < voxel_count(&index->info); v++) {
         double best = ABOVE, wanted = NONE;
         for (int64_t k = 0; k < p->length; k++) {
-            if (shares_key(p, v, k) && sample(p, v, k) > best) {
-                best = sample(p, v, k);
+            if (shares_key(p, v, k) && signal_at(p, v, k) > best) {
+                best = signal_at(p, v, k);
                 wanted = (double)k;
             }
         }
@@ -172,7 +171,7 @@ static int close_contexts(void **state)
     for (size_t b = 0; b < backend_count; b++)
         for (int level = 0; level < CAP_LEVELS; level++)
             vxm_context_free(capped_contexts[b][level]);
-    return close_backends(state);
+    return 0;
 }
 
 /* Every back end must give the bits of the first, `first`. */
@@ -218,7 +217,7 @@ static void check_backend(const char *case_label, const search *c, const problem
     }
 }
 
-static void check_case(search c)
+static void check_search(search c)
 {
     const phrase label = phrase_of("[%s %s | %s | %d entries, %d keys]", traits[c.type].name,
                                    c.shape, fill_names[c.fill], c.entries, c.keys);
@@ -238,8 +237,8 @@ static void every_type_and_kind_of_data(void **state)
 {
     for (int i = 0; i < (quick_run() ? 2 : TYPE_COUNT + FILL_COUNT); i++) {
         const vxm_type type = i < TYPE_COUNT ? (vxm_type)i : i % 2 ? VXM_FLOAT32 : VXM_FLOAT64;
-        check_case((search){type, "t5 y7 x21", (fill)(i % FILL_COUNT), 150, i % 2 * 3, 0});
-        check_case(
+        check_search((search){type, "t5 y7 x21", (fill)(i % FILL_COUNT), 150, i % 2 * 3, 0});
+        check_search(
             (search){type, i % 2 ? "t40 y7 x21" : "y50 x70", (fill)(i % FILL_COUNT), 0, 4, 0});
     }
 }
@@ -259,7 +258,7 @@ static void lengths_and_counts_around_the_tiles(void **state)
         {VXM_FLOAT32, "y9 x30000", FILL_NOISE, 0, 3, 0},
     };
     for (size_t i = 0; i < (quick_run() ? 5 : COUNT_OF(cases)); i++)
-        check_case(cases[i]);
+        check_search(cases[i]);
 }
 
 static void entries_that_float32_cannot_tell_apart(void **state)
@@ -271,22 +270,53 @@ static void entries_that_float32_cannot_tell_apart(void **state)
         {VXM_FLOAT64, "y130 x9", FILL_NOISE, 700, 0, 1e-4},
     };
     for (size_t i = 0; i < (quick_run() ? 1 : COUNT_OF(cases)); i++)
-        check_case(cases[i]);
+        check_search(cases[i]);
 }
 
 static void a_dictionary_larger_than_the_cap(void **state)
 {
-    check_case((search){VXM_FLOAT32, "t8 y2 x5", FILL_WIDE, 60000, 0, 0});
-    check_case((search){VXM_UINT16, "t8 y4 x9", FILL_NOISE, 60000, 5, 0});
+    check_search((search){VXM_FLOAT32, "t8 y2 x5", FILL_WIDE, 60000, 0, 0});
+    check_search((search){VXM_UINT16, "t8 y4 x9", FILL_NOISE, 60000, 5, 0});
 }
 
-int main(void)
+static const struct CMUnitTest tests[] = {NOTING_TEST(every_type_and_kind_of_data),
+                                          NOTING_TEST(lengths_and_counts_around_the_tiles),
+                                          NOTING_TEST(entries_that_float32_cannot_tell_apart),
+                                          NOTING_TEST(a_dictionary_larger_than_the_cap),
+                                          {0}};
+
+static phrase draw_match(draft *state, const char *name)
 {
-    const struct CMUnitTest tests[] = {
-        NOTING_TEST(every_type_and_kind_of_data),
-        NOTING_TEST(lengths_and_counts_around_the_tiles),
-        NOTING_TEST(entries_that_float32_cannot_tell_apart),
-        NOTING_TEST(a_dictionary_larger_than_the_cap),
-    };
-    return cmocka_run_group_tests(tests, open_backends, close_contexts);
+    if (depth_of(state) < 2)
+        return (phrase){""};
+    const phrase shape = phrase_of("y20 x%" PRId64, depth_of(state));
+    const phrase dictionary = draw_operand(state, info_of(VXM_FLOAT32, shape.text));
+    return phrase_of("match %s axis=%c result=%s", dictionary.text, stack_axis_of(state),
+                     dice_one_in(&state->dice, 2) ? "index" : "score");
 }
+
+static phrase draw_keyed_argmax(draft *state, const char *name)
+{
+    if (depth_of(state) < 2)
+        return (phrase){""};
+    const phrase shape = phrase_of("x%" PRId64, depth_of(state));
+    const phrase keys =
+        give_operand(state, random_keys(info_of(VXM_INT32, shape.text), 3, &state->dice));
+    return phrase_of("keyed-argmax %s key-map=0 axis=%c", keys.text, stack_axis_of(state));
+}
+
+STEP_TEST(match) = {
+    .name = "match",
+    .tests = tests,
+    .tear_down = close_contexts,
+    .draw = draw_match,
+    .kind = "search",
+};
+
+STEP_TEST(keyed_argmax) = {
+    .name = "keyed-argmax",
+    .tests = tests,
+    .tear_down = close_contexts,
+    .draw = draw_keyed_argmax,
+    .kind = "search",
+};

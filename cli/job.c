@@ -34,12 +34,20 @@ exit_status read_open_options(const arguments *given, vxm_open_options *opening)
     const char *missing = given->values[OPTION_MISSING];
     if (missing && strcasecmp(missing, "refuse") != 0 && strcasecmp(missing, "fill") != 0)
         return FAIL(EXIT_USAGE, "--missing %s: give refuse or fill", missing);
+    const char *interval = given->values[OPTION_INTERVAL];
+    char *end = NULL;
+    const double seconds = interval ? strtod(interval, &end) : 0;
+    if (interval && ((*end && strcmp(end, "s") != 0) || !(seconds > 0) || isinf(seconds)))
+        return FAIL(EXIT_USAGE, "--interval %s: give the seconds between time points, such as 0.5",
+                    interval);
     *opening = (vxm_open_options){.size = sizeof *opening,
                                   .axes = axes,
                                   .join = join,
                                   .raw = given->values[OPTION_RAW],
                                   .pages = given->values[OPTION_PAGES],
-                                  .missing = missing};
+                                  .missing = missing,
+                                  .spacing = given->values[OPTION_SPACING],
+                                  .interval = seconds};
     return EXIT_DONE;
 }
 

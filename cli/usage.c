@@ -24,6 +24,9 @@ const option options[OPTION_COUNT] = {
     [OPTION_MISSING] = {"missing", 0, "refuse|fill",
                         "For frames that an HDF5 dataset lacks: refuse (default), or read them as "
                         "its fill value."},
+    [OPTION_SPACING] = {"spacing", 0, "Z,Y,X",
+                        "Set or correct the input's voxel size, as in 2,0.5,0.5um or 0.5,0.5um."},
+    [OPTION_INTERVAL] = {"interval", 0, "SECONDS", "Set or correct the time between time points."},
     [OPTION_DEVICES] = {"devices", 0, "LIST",
                         "auto (default), all, cpu, cuda, opencl, cuda:N or opencl:N, "
                         "comma-separated. A device named twice gets two workers."},
@@ -81,7 +84,8 @@ const command commands[COMMAND_COUNT] = {
      "the same inputs.",
      "info frames/ --json",
      OPTION_BIT(OPTION_AXES) | OPTION_BIT(OPTION_JOIN) | OPTION_BIT(OPTION_RAW) |
-         OPTION_BIT(OPTION_PAGES) | OPTION_BIT(OPTION_MISSING) | OPTION_BIT(OPTION_JSON),
+         OPTION_BIT(OPTION_PAGES) | OPTION_BIT(OPTION_MISSING) | OPTION_BIT(OPTION_SPACING) |
+         OPTION_BIT(OPTION_INTERVAL) | OPTION_BIT(OPTION_JSON),
      command_info},
     {"devices", "[--json]", "List the devices",
      "Prints the devices that were found and, for a back end without one, why and what to install.",

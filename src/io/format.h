@@ -24,7 +24,8 @@ typedef struct vxm_file_request {
     const char *folder;   /* for scratch files */
     const char *compress; /* "NAME" or "NAME:LEVEL", or empty for the format's default */
     const char *version;  /* one of the format's, or empty */
-    const char *pipeline, *note;
+    const char *pipeline;
+    const char *rescale, *found; /* the texts of io/provenance.h; either may be empty */
     bool overwrite;
     vxm_image_info info;
     const vxm_metadata *metadata;

@@ -70,6 +70,8 @@ vxm_status vxm_reader_identity(const vxm_reader *reader, const atomic_bool *canc
                                uint64_t *identity, vxm_error *error)
 {
     *identity = vxm_mix_hash(reader->names_hash, reader->fingerprint);
+    if (reader->calibration_hash)
+        *identity = vxm_mix_hash(*identity, reader->calibration_hash);
     for (size_t i = 0; i < reader->stores.count; i++) {
         inventory files = {strlen(reader->stores.items[i]), cancel, 0, false};
         if (vxm_walk(reader->stores.items[i], add_file, &files))

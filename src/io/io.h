@@ -8,6 +8,7 @@
 
 #include <sys/stat.h>
 
+#include "base/found.h"
 #include "base/hash.h"
 #include "io/input_stamps.h"
 #include "io/marker.h"
@@ -59,7 +60,8 @@ struct vxm_reader {
     vxm_input_stamps
         input_stamps;    /* checked when a job ends; a series checks each file as it is read */
     uint64_t names_hash; /* of the full names under which they were opened */
-    vxm_strings stores;  /* those of the names that are folders of chunks */
+    uint64_t calibration_hash; /* of what --spacing and --interval made; 0 without them */
+    vxm_strings stores;        /* those of the names that are folders of chunks */
     /* If only `join` let several series in a folder or pattern be joined, the refusal it lifted. */
     vxm_strings mixture;
     vxm_metadata metadata;
@@ -118,6 +120,7 @@ typedef struct vxm_output_request {
     vxm_image_info info;          /* may have no axis at all, or lack y or x */
     const char *pipeline;         /* stored in the file, with the version */
     const char *note;             /* the limits that `rescale` used, stored too; may be NULL */
+    const vxm_found_list *found;  /* stored too; may be NULL, and is read only while opening */
     vxm_reader *const *inputs;    /* their files are never replaced */
     size_t input_count;
     const char *part; /* of a series: vxm_writer_open moves what follows :: in `path` here */

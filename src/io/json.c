@@ -110,12 +110,16 @@ bool vxm_json_read_numbers(const json_t *list, double *numbers, int64_t count)
     return true;
 }
 
-json_t *vxm_json_sign(json_t *object, const char *pipeline, const char *note)
+json_t *vxm_json_sign(json_t *object, const vxm_file_request *request)
 {
+    const char *rescale = request->rescale, *found = request->found;
+    json_object_del(object, "voxmill_found");
     json_object_del(object, "voxmill_rescale");
-    if (json_object_set_new(object, "voxmill_pipeline", vxm_json_text(pipeline)) == 0 &&
+    if (json_object_set_new(object, "voxmill_pipeline", vxm_json_text(request->pipeline)) == 0 &&
         json_object_set_new(object, "voxmill_version", json_string(VXM_VERSION)) == 0 &&
-        (!*note || json_object_set_new(object, "voxmill_rescale", json_string(note)) == 0))
+        (!*rescale || json_object_set_new(object, "voxmill_rescale", json_string(rescale)) == 0) &&
+        (!*found || json_object_set_new(object, "voxmill_found",
+                                        json_loads(found, JSON_DECODE_INT_AS_REAL, NULL)) == 0))
         return object;
     json_decref(object);
     return NULL;

@@ -8,11 +8,28 @@
 #include "io/nifti/sidecar.h"
 #include "io/placement.h"
 
+static const char axis_letters[] = "ptczyx";
+
 void vxm_metadata_clear(vxm_metadata *metadata)
 {
     free(metadata->angles);
     free(metadata->sidecar);
+    for (int slot = 0; slot < VXM_MAX_AXES; slot++)
+        vxm_labels_clear(&metadata->labels[slot]);
     *metadata = (vxm_metadata){.angles = NULL};
+}
+
+int vxm_labels_slot(char letter)
+{
+    return (int)(strchr(axis_letters, letter) - axis_letters);
+}
+
+const vxm_labels *vxm_labels_along(const vxm_metadata *metadata, const vxm_image_info *info,
+                                   char letter)
+{
+    static const vxm_labels none;
+    const vxm_labels *labels = &metadata->labels[vxm_labels_slot(letter)];
+    return labels->count == vxm_length_along(info, letter) ? labels : &none;
 }
 
 static char letter_of(const char *name)
@@ -73,8 +90,7 @@ vxm_form vxm_form_of_affine(int code, const double *affine)
     return form;
 }
 
-/* For x, y and z of the result, which of the three they were. */
-static void trace_renaming(const vxm_image_info *stored, const char *letters, int *was)
+void vxm_trace_renaming(const vxm_image_info *stored, const char *letters, int *was)
 {
     bool taken[3] = {false, false, false};
     was[0] = was[1] = was[2] = -1;
@@ -114,10 +130,27 @@ static vxm_status regrid_angles(const vxm_metadata *from, const vxm_grid *grid, 
         return VXM_FAIL_MEMORY(error);
     to->angle_count = grid->count;
     for (int64_t i = 0; i < grid->count; i++) {
-        const double at = grid->first + (double)i * grid->step, beyond = at - floor(at);
+        const double at = vxm_grid_index(grid, i), beyond = at - floor(at);
         const double *angle = &from->angles[(int64_t)at];
         to->angles[i] =
             beyond > 0 ? angle[0] + beyond * remainder(angle[1] - angle[0], 360) : angle[0];
+    }
+    return VXM_OK;
+}
+
+/* Labels stay with their axis when it is renamed. */
+static vxm_status regrid_labels(const vxm_metadata *from, const vxm_image_info *stored,
+                                const char *letters, const vxm_grid *grids, vxm_metadata *to,
+                                vxm_error *error)
+{
+    static const vxm_grid absent = {.step = 1, .count = 1};
+    for (int slot = 0; slot < VXM_MAX_AXES; slot++) {
+        const char letter = axis_letters[slot];
+        const int a = vxm_axis_position(stored, letter);
+        if (a >= 0 || !memchr(letters, letter, (size_t)stored->ndim))
+            VXM_TRY(vxm_labels_regrid(
+                vxm_labels_along(from, stored, letter), a < 0 ? &absent : &grids[a],
+                &to->labels[a < 0 ? slot : vxm_labels_slot(letters[a])], error));
     }
     return VXM_OK;
 }
@@ -179,9 +212,17 @@ vxm_status vxm_metadata_regrid(const vxm_metadata *from, const vxm_image_info *s
         }
     }
     int was[3];
-    trace_renaming(stored, letters, was);
+    vxm_trace_renaming(stored, letters, was);
+    for (int a = 0; a < stored->ndim; a++) {
+        const int now = vxm_spatial_number(letters[a]);
+        if (now >= 0 && from->corrected_spacing[now] > 0) {
+            xyz[was[now]] = grids[a];
+            spacing[was[now]] = from->corrected_spacing[now];
+        }
+    }
     *to = (vxm_metadata){.qform = regrid_form(&from->qform, xyz, was),
                          .sform = regrid_form(&from->sform, xyz, was),
+                         .uncorrected = regrid_form(&from->uncorrected, xyz, was),
                          .cell = vxm_cell_regrid(from->cell, stored, letters, grids),
                          .display = from->display,
                          .was_nifti2 = from->was_nifti2,
@@ -197,8 +238,9 @@ vxm_status vxm_metadata_regrid(const vxm_metadata *from, const vxm_image_info *s
     vxm_image_info renamed = *stored;
     memcpy(renamed.axes, letters, (size_t)stored->ndim);
     if (from->angles && stack >= 0 && stack == vxm_stack_position(&renamed) &&
-        !grids[stack].dropped)
+        !grids[stack].dropped && vxm_grid_is_within(&grids[stack], from->angle_count))
         VXM_TRY(regrid_angles(from, &grids[stack], to, error));
+    VXM_TRY(regrid_labels(from, stored, letters, grids, to, error));
 #ifdef VXM_HAVE_NIFTI
     VXM_WATCH;
     if (from->sidecar)

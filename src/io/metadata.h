@@ -3,7 +3,7 @@
 #define VXM_IO_METADATA_H
 
 #include "base/image.h"
-#include "base/text.h"
+#include "io/labels.h"
 
 /* Where voxels lie in the world, in the image's unit. */
 typedef struct vxm_form {
@@ -56,9 +56,18 @@ typedef struct vxm_metadata {
     /* The source's voxels for each of the result's along x, y and z; 0 counts as 1. A format that
      * needs a scale uses it where the voxel size is unknown, as `origin` does. */
     double steps[3];
+    /* The file does not state its spacing along z, but its format has a default. */
+    bool z_spacing_is_implied;
+    /* After --spacing, the source's voxel size along x, y and z as the job names them; else 0. */
+    double corrected_spacing[3];
+    /* After --spacing, the file's own form, by which operands are still matched; else of code 0. */
+    vxm_form uncorrected;
     vxm_fourth_axis fourth_axis;
     double *angles; /* in degrees, one for each frame of the stack axis; may be NULL */
     int64_t angle_count;
+    /* For the axes p, t, c, z, y and x. An axis that the image lacks may have one label: so the
+     * result of `crop c=DAPI` still knows its channel. */
+    vxm_labels labels[VXM_MAX_AXES];
     char *sidecar; /* the JSON beside a NIfTI file; may be NULL */
     vxm_cell cell;
     vxm_display display;
@@ -66,20 +75,21 @@ typedef struct vxm_metadata {
 
 void vxm_metadata_clear(vxm_metadata *metadata);
 
-/* Along one axis, the middle of voxel i of a result lies at index first + i * step of its source.
- */
-typedef struct vxm_grid {
-    double first, step;
-    int64_t count;
-    bool blends; /* a voxel is made of several of the source's */
-    bool dropped;
-} vxm_grid;
+/* The place of an axis letter in `labels`. */
+int vxm_labels_slot(char letter);
+/* The labels of that axis of the image; none unless there is one for each index. */
+const vxm_labels *vxm_labels_along(const vxm_metadata *metadata, const vxm_image_info *info,
+                                   char letter);
 
 /* The metadata of a result. `stored` is the source as its file has it, and `letters` are the names
  * that the job gave those axes, with a grid for each. Clear `to` after a failure too. */
 vxm_status vxm_metadata_regrid(const vxm_metadata *from, const vxm_image_info *stored,
                                const char *letters, const vxm_grid *grids, vxm_metadata *to,
                                vxm_error *error);
+
+/* For x, y and z among `letters`, which of the three they are in the file. Those that the file has
+ * under another letter, or not at all, get the ones that are left. */
+void vxm_trace_renaming(const vxm_image_info *stored, const char *letters, int *was);
 
 /* Gives the axes letters by names such as "time" or "y". Those without a known name, which may be
  * NULL, get the letters that are left; if the last two have none, they are y and x whatever the

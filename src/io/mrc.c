@@ -212,6 +212,8 @@ static vxm_status open_mrc(vxm_file *file, const char *part, vxm_strings *warnin
     for (int i = 0; i < 3 && metadata->has_origin; i++)
         metadata->origin[i] = header.origin[i];
     opened->reader->z_spacing = voxel_size(&header, 2);
+    /* Programs repeat the pixel size as the depth of an image that has none. */
+    metadata->z_spacing_is_implied = metadata->cell.is_stack || header.count[2] == 1;
     return VXM_OK;
 }
 
@@ -429,9 +431,13 @@ static vxm_status make_header(const vxm_file_request *request, mrc_header *heade
         header->imod_flags = IMOD_STANDARD_ORIGIN;
     }
     add_label(header, "voxmill_version", VXM_VERSION);
-    if (*request->note)
-        add_label(header, "voxmill_rescale", request->note);
+    if (*request->rescale)
+        add_label(header, "voxmill_rescale", request->rescale);
     add_label(header, "voxmill_pipeline", request->pipeline);
+    /* JSON that is cut short is of no use. */
+    const int room = (LABELS - header->label_count) * LABEL_BYTES;
+    if (*request->found && strlen("voxmill_found: ") + strlen(request->found) <= (size_t)room)
+        add_label(header, "voxmill_found", request->found);
     VXM_TRY(calibrate(request, header, warnings, error));
     return keep_crystal(request, header, warnings, error);
 }

@@ -57,6 +57,31 @@ static vxm_form with_thickness(vxm_form form)
     return form;
 }
 
+vxm_form vxm_form_with_spacing(vxm_form form, const double *sizes, double ratio)
+{
+    if (!form.code)
+        return form;
+    const vxm_form old = with_thickness(form);
+    double first_voxel[3];
+    in_voxels(&old, old.origin, first_voxel);
+    const bool keeps_index =
+        ratio == 0 && isfinite(first_voxel[0] + first_voxel[1] + first_voxel[2]);
+    for (int i = 0; i < 3; i++)
+        form.origin[i] *= ratio > 0 ? ratio : 1;
+    for (int c = 0; c < 3; c++) {
+        const double *column = old.columns[c],
+                     length = hypot(hypot(column[0], column[1]), column[2]);
+        const bool is_resized = sizes[c] > 0 && length > 0;
+        for (int i = 0; i < 3; i++) {
+            form.columns[c][i] = is_resized ? column[i] / length * sizes[c]
+                                            : form.columns[c][i] * (ratio > 0 ? ratio : 1);
+            if (keeps_index && is_resized)
+                form.origin[i] += first_voxel[c] * (form.columns[c][i] - column[i]);
+        }
+    }
+    return form;
+}
+
 /* `theirs` is in voxels of `ours`. Its corners are enough to look at. */
 static bool fits(const vxm_lattice *theirs, const vxm_lattice *ours, unsigned free,
                  const vxm_turn *turn)

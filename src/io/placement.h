@@ -10,6 +10,10 @@ const vxm_form *vxm_best_form(const vxm_metadata *metadata);
 bool vxm_forms_agree(const vxm_form *ours, const char *unit, const vxm_form *theirs,
                      const vxm_image_info *image, bool with_origin);
 
+/* The form with columns of these lengths, except where that is 0, in a new unit. `ratio` turns the
+ * old unit into the new; if it is 0, for unknown, the world's origin stays at the same voxel. */
+vxm_form vxm_form_with_spacing(vxm_form form, const double *sizes, double ratio);
+
 /* Voxels in the world. */
 typedef struct vxm_lattice {
     vxm_form form;

@@ -96,10 +96,25 @@ static vxm_status compare_display(vxm_series_checks *checks, size_t index, const
     return VXM_OK;
 }
 
+/* Along an axis that is not joined, the series keeps the labels that all its files share. */
+static void compare_labels(vxm_series_checks *checks, size_t index, const vxm_reader *file,
+                           char join)
+{
+    for (int slot = 0; slot < VXM_MAX_AXES; slot++) {
+        if (slot == vxm_labels_slot(join))
+            continue;
+        if (vxm_labels_intersect(&checks->joined->metadata.labels[slot],
+                                 &file->metadata.labels[slot]) &&
+            !checks->other_names)
+            checks->other_names = index;
+    }
+}
+
 vxm_status vxm_series_check_file(vxm_series_checks *checks, size_t index, const vxm_reader *file,
                                  char join, int64_t start, vxm_error *error)
 {
     compare_voxel_size(checks, index, &file->info);
+    compare_labels(checks, index, file, join);
     VXM_TRY(compare_place(checks, index, file, join, start, error));
     return compare_display(checks, index, &file->metadata.display, join, error);
 }
@@ -119,6 +134,11 @@ vxm_status vxm_series_checks_finish(const vxm_series_checks *checks, vxm_strings
                                 "joined as stored, without such marks",
                                 paths[checks->other_display], paths[0]));
     }
+    if (checks->other_names)
+        VXM_TRY(vxm_strings_add(warnings, error,
+                                "%s: names its channels or columns otherwise than %s: they are "
+                                "joined by position, without the names that differ",
+                                paths[checks->other_names], paths[0]));
     /* An affine includes the voxel size, which must stay the one that goes with it. */
     if (checks->other_place)
         return vxm_strings_add(warnings, error,

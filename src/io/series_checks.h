@@ -10,7 +10,7 @@ typedef struct vxm_series_checks {
     const vxm_strings *paths;
     bool join_given; /* the user has said that the files belong together */
     /* The first file that differs in each way, or 0. */
-    size_t other_voxel_size, other_place, other_display;
+    size_t other_voxel_size, other_place, other_display, other_names;
     bool spacing_differs[VXM_MAX_AXES]; /* by so much that the series has none */
     bool palette_differs;
 } vxm_series_checks;

@@ -189,7 +189,8 @@ static vxm_status check_fit(const series *made, size_t index, const vxm_image_in
                                        : "leave out the files that do not belong to the series");
 }
 
-/* The first file's place in the world stands for all. Angles go on along a joined stack axis. */
+/* The first file's place in the world stands for all. Labels go on along the joined axis,
+ * and angles too if that is the stack axis. */
 static vxm_status include_metadata(series *made, size_t index, vxm_reader *file, vxm_error *error)
 {
     vxm_metadata *all = &made->reader.metadata, *next = &file->metadata;
@@ -200,6 +201,9 @@ static vxm_status include_metadata(series *made, size_t index, vxm_reader *file,
         *next = (vxm_metadata){.angles = NULL};
         return VXM_OK;
     }
+    VXM_TRY(vxm_labels_append(&all->labels[vxm_labels_slot(made->join)], made->starts[index],
+                              vxm_labels_along(next, &file->info, made->join),
+                              vxm_length_along(&file->info, made->join), error));
     if (all->angles && along_stack && next->angles) {
         double *grown =
             realloc(all->angles, (size_t)(all->angle_count + next->angle_count) * sizeof *grown);

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/provenance.h"
 #include "io/series.h"
 
 typedef struct output {
@@ -11,7 +12,7 @@ typedef struct output {
     vxm_output_name name;
     vxm_file_request request;
     vxm_strings texts; /* those of the request */
-    char *folder;
+    char *rescale, *found, *folder;
     vxm_partial_file partial; /* unless the content puts itself in place */
     vxm_strings made_folders;
 } output;
@@ -58,6 +59,8 @@ static void close_output(vxm_writer *writer)
     vxm_remove_folders(&self->made_folders);
     vxm_strings_clear(&self->texts);
     vxm_output_name_clear(&self->name);
+    free(self->rescale);
+    free(self->found);
     free(self->folder);
     free(self);
 }
@@ -79,7 +82,7 @@ static vxm_status take_request(output *self, const vxm_output_request *request, 
                            .compress = self->texts.items[0],
                            .version = self->texts.items[1],
                            .pipeline = self->texts.items[2],
-                           .note = self->texts.items[3],
+                           .rescale = self->texts.items[3],
                            .overwrite = request->overwrite,
                            .info = request->info,
                            .metadata = request->metadata ? request->metadata : &no_metadata,
@@ -107,6 +110,11 @@ static vxm_status begin(output *self, const vxm_output_request *request, vxm_str
                         vxm_error *error)
 {
     VXM_TRY(take_request(self, request, error));
+    VXM_TRY(vxm_rescale_limits(request->found, &self->rescale, error));
+    VXM_TRY(vxm_found_json(request->found, &self->found, error));
+    if (request->found)
+        self->request.rescale = self->rescale;
+    self->request.found = self->found;
     const vxm_format_ops *ops = self->format->ops;
     if (self->name.pattern.field_count) {
         vxm_output_request files = *request;

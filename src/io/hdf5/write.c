@@ -145,7 +145,8 @@ static hid_t make_image(hid_t file, hid_t settings, const vxm_file_request *requ
             : vxm_hdf5_make_dataset(file, data_path(request).text, types[request->info.type],
                                     request->info.ndim, request->info.shape, settings, request);
     if (dataset >= 0 && describe_axes(dataset, &request->info) &&
-        (!*request->note || vxm_hdf5_set_text(dataset, "voxmill_rescale", request->note)) &&
+        (!*request->rescale || vxm_hdf5_set_text(dataset, "voxmill_rescale", request->rescale)) &&
+        (!*request->found || vxm_hdf5_set_text(dataset, "voxmill_found", request->found)) &&
         describe_form(dataset, "qform", "qform_code", &metadata->qform) &&
         describe_form(dataset, "sform", "sform_code", &metadata->sform) &&
         (!metadata->has_origin ||

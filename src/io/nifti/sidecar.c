@@ -118,7 +118,8 @@ vxm_status vxm_sidecar_numbers(const char *sidecar, const char *key, double **nu
 
 static bool is_whole(const vxm_grid *grid, int64_t length)
 {
-    return grid->count == length && grid->step == 1 && !grid->blends && !grid->dropped;
+    return grid->count == length && grid->step == 1 && !grid->blends && !grid->dropped &&
+           !grid->picks;
 }
 
 static void cut_list(json_t *root, const char *key, const vxm_grid *grid, int64_t length,
@@ -127,14 +128,14 @@ static void cut_list(json_t *root, const char *key, const vxm_grid *grid, int64_
     const json_t *list = json_object_get(root, key);
     if (!json_is_array(list) || is_whole(grid, length))
         return;
-    if (grid->blends || json_array_size(list) != (size_t)length) {
+    if (grid->blends || json_array_size(list) != (size_t)length ||
+        !vxm_grid_is_within(grid, length)) {
         json_object_del(root, key);
         return;
     }
     json_t *picked = json_array();
     for (int64_t i = 0; picked && i < grid->count; i++) {
-        const int64_t at =
-            (int64_t)(grid->first + (double)(backwards ? grid->count - 1 - i : i) * grid->step);
+        const int64_t at = (int64_t)vxm_grid_index(grid, backwards ? grid->count - 1 - i : i);
         succeeds(json_array_append(
             picked, json_array_get(list, (size_t)(backwards ? length - 1 - at : at))));
     }
@@ -247,6 +248,35 @@ vxm_status vxm_sidecar_rename(char **sidecar, const vxm_image_info *stored, cons
             json_object_del(root, SLICE_TIMES);
     }
     return replace(sidecar, root, error);
+}
+
+/* A key that the sidecar lacks is not added. */
+static vxm_status correct(char **sidecar, json_t *root, const char *key, double value,
+                          vxm_error *error)
+{
+    if (value > 0 && json_object_get(root, key) &&
+        json_object_set_new(root, key, json_real(value)) != 0) {
+        json_decref(root);
+        return VXM_FAIL_MEMORY(error);
+    }
+    return replace(sidecar, root, error);
+}
+
+vxm_status vxm_sidecar_set_spacing(char **sidecar, const double *sizes, double millimetres,
+                                   vxm_error *error)
+{
+    json_t *root = vxm_sidecar_parse(*sidecar);
+    return correct(sidecar, root, "SpacingBetweenSlices",
+                   millimetres * sizes[vxm_spatial_number(slice_direction(root).axis)], error);
+}
+
+vxm_status vxm_sidecar_set_interval(char **sidecar, const vxm_image_info *info, vxm_error *error)
+{
+    json_t *root = vxm_sidecar_parse(*sidecar);
+    const int t = vxm_axis_position(info, 't');
+    const bool are_echoes = position_of_list(json_object_get(root, "EchoTime"), info) == t;
+    json_object_del(root, "VolumeTiming");
+    return correct(sidecar, root, "RepetitionTime", are_echoes ? 0 : info->spacing[t], error);
 }
 
 static bool same_value(const json_t *one, const json_t *other)

@@ -23,6 +23,12 @@ vxm_status vxm_sidecar_regrid(const char *sidecar, const vxm_image_info *stored,
 /* Makes the keys that name an axis follow the `letters` that a job gave to the stored axes. */
 vxm_status vxm_sidecar_rename(char **sidecar, const vxm_image_info *stored, const char *letters,
                               vxm_error *error);
+/* Corrects the keys that state the distance between slices. `sizes` are along x, y and z, 0 where
+ * unchanged, and `millimetres` is their unit. */
+vxm_status vxm_sidecar_set_spacing(char **sidecar, const double *sizes, double millimetres,
+                                   vxm_error *error);
+/* Corrects the keys that state the time between volumes, to that of `info`. */
+vxm_status vxm_sidecar_set_interval(char **sidecar, const vxm_image_info *info, vxm_error *error);
 /* Adds the next file of a series to the sidecar of those before it. The lengths are along `join`.
  * `next` may be NULL. */
 vxm_status vxm_sidecar_join(char **sidecar, char join, int64_t length_before, const char *next,

@@ -126,8 +126,7 @@ static vxm_status make_front(const vxm_file_request *request, char **front, int6
     char *comment;
     VXM_TRY(describe(request, &second, warnings, error));
     VXM_TRY(choose_version(request, &is_second, error));
-    VXM_TRY(vxm_json_dump(vxm_json_sign(json_object(), request->pipeline, request->note), 0,
-                          &comment, error));
+    VXM_TRY(vxm_json_dump(vxm_json_sign(json_object(), request), 0, &comment, error));
     nifti_1_header first = {.sizeof_hdr = sizeof first, .magic = "n+1"};
     const size_t size = is_second ? sizeof second : sizeof first;
     const int32_t extension[] = {(int32_t)vxm_round_up((int64_t)strlen(comment) + 9, 16),

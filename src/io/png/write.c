@@ -40,15 +40,17 @@ static void flush(png_structp png)
 
 static void add_metadata(const encoder *self, const vxm_file_request *request)
 {
-    const png_text texts[] = {
-        {.compression = PNG_ITXT_COMPRESSION_NONE, .key = "voxmill_version", .text = VXM_VERSION},
-        {.compression = PNG_ITXT_COMPRESSION_NONE,
-         .key = "voxmill_pipeline",
-         .text = self->pipeline},
-        {.compression = PNG_ITXT_COMPRESSION_NONE,
-         .key = "voxmill_rescale",
-         .text = (char *)request->note}};
-    png_set_text(self->png, self->about, texts, 2 + (*request->note != '\0'));
+    const char *const texts[][2] = {{"voxmill_version", VXM_VERSION},
+                                    {"voxmill_pipeline", self->pipeline},
+                                    {"voxmill_rescale", request->rescale},
+                                    {"voxmill_found", request->found}};
+    for (size_t i = 0; i < VXM_COUNT_OF(texts); i++) {
+        const png_text text = {.compression = PNG_ITXT_COMPRESSION_NONE,
+                               .key = (char *)texts[i][0],
+                               .text = (char *)texts[i][1]};
+        if (*text.text || text.text == self->pipeline)
+            png_set_text(self->png, self->about, &text, 1);
+    }
     const vxm_image_info *info = &request->info;
     const int x = vxm_axis_position(info, 'x'), y = vxm_axis_position(info, 'y');
     if (request->metadata && x >= 0 && y >= 0)

@@ -50,5 +50,6 @@ void vxm_tiff_set_spacing(vxm_tiff_metadata *metadata, char letter, double size,
     double *spacing = letter == 'x'   ? &metadata->x_spacing
                       : letter == 'y' ? &metadata->y_spacing
                                       : &metadata->z_spacing;
+    metadata->z_spacing_is_implied &= letter != 'z';
     *spacing = size * vxm_length_ratio(unit, metadata->unit);
 }

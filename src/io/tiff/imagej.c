@@ -126,9 +126,11 @@ void vxm_imagej_parse(const char *description, const vxm_tiff_tags *tags, const 
                        metadata);
     metadata->y_spacing *= into_unit(description, "yunit", metadata->unit);
     /* ImageJ leaves out a spacing of 1; we leave out one that is unknown. */
-    if (text_of(description, "unit").text[0] && metadata->unit[0] &&
-        count_of(description, "slices") > 1 && !text_of(description, "spacing").text[0] &&
-        !text_of(description, "voxmill_version").text[0])
+    metadata->z_spacing_is_implied = text_of(description, "unit").text[0] && metadata->unit[0] &&
+                                     count_of(description, "slices") > 1 &&
+                                     !text_of(description, "spacing").text[0] &&
+                                     !text_of(description, "voxmill_version").text[0];
+    if (metadata->z_spacing_is_implied)
         metadata->z_spacing = 1;
     metadata->z_spacing *= into_unit(description, "zunit", metadata->unit);
     const vxm_string time_unit = text_of(description, "tunit");
@@ -171,9 +173,10 @@ static void add_spacing(vxm_text *description, const char *key, const vxm_image_
         vxm_text_add(description, "%s=%s\n", key, vxm_number_string(info->spacing[a]).text);
 }
 
-vxm_status vxm_imagej_describe(const vxm_image_info *info, const char *pipeline, const char *note,
-                               char **description, vxm_error *error)
+vxm_status vxm_imagej_describe(const vxm_file_request *request, char **description,
+                               vxm_error *error)
 {
+    const vxm_image_info *info = &request->info;
     const long long channels = length_along(info, 'c'), slices = length_along(info, 'z'),
                     frames = length_along(info, 't');
     vxm_text text = {0};
@@ -194,9 +197,11 @@ vxm_status vxm_imagej_describe(const vxm_image_info *info, const char *pipeline,
         add_text(&text, "unit", info->unit);
     add_spacing(&text, "spacing", info, 'z');
     add_spacing(&text, "finterval", info, 't');
-    add_text(&text, "voxmill_pipeline", pipeline);
-    if (*note)
-        add_text(&text, "voxmill_rescale", note);
+    add_text(&text, "voxmill_pipeline", request->pipeline);
+    if (*request->rescale)
+        add_text(&text, "voxmill_rescale", request->rescale);
+    if (*request->found)
+        add_text(&text, "voxmill_found", request->found);
     add_text(&text, "voxmill_version", VXM_VERSION);
     return vxm_text_finish(&text, description, error);
 }

@@ -2,6 +2,7 @@
 #ifndef VXM_IO_TIFF_METADATA_H
 #define VXM_IO_TIFF_METADATA_H
 
+#include "io/format.h"
 #include "io/tiff/pages.h"
 #include "io/tiff/tags.h"
 #include "io/tiff/values.h"
@@ -26,6 +27,7 @@ typedef struct vxm_tiff_metadata {
     bool must_share_directory;
     vxm_tiff_curve curve;
     double t_spacing, z_spacing, y_spacing, x_spacing;
+    bool z_spacing_is_implied; /* as in vxm_metadata */
     char unit[32];
 } vxm_tiff_metadata;
 
@@ -41,10 +43,10 @@ void vxm_shaped_parse(const char *description, const vxm_tiff_tags *tags, const 
                       vxm_tiff_metadata *metadata);
 
 /* The caller frees the description. */
-vxm_status vxm_imagej_describe(const vxm_image_info *info, const char *pipeline, const char *note,
-                               char **description, vxm_error *error);
-vxm_status vxm_shaped_describe(const vxm_image_info *info, const char *pipeline, const char *note,
-                               char **description, vxm_error *error);
+vxm_status vxm_imagej_describe(const vxm_file_request *request, char **description,
+                               vxm_error *error);
+vxm_status vxm_shaped_describe(const vxm_file_request *request, char **description,
+                               vxm_error *error);
 
 /* Sets the unit in our spelling, and the voxel's size from `z_spacing` and the resolution tags.
  * `unit` may be NULL or empty, which leaves it to the tags. */

@@ -313,9 +313,31 @@ static vxm_status choose_positions(vxm_ome_files *xml, const char *part, vxm_tif
     }
     if (ome->image_count)
         *calibration = image->calibration;
+    for (int64_t c = 0; ome->image_count && c < image->channels.count; c++)
+        VXM_TRY(vxm_labels_add(&set->channels, image->channels.items[c], error));
+    /* Each position has its own time stamps. */
+    const bool is_one_position =
+        *part ? ome->image_count == (size_t)positions : ome->image_count == 1 && positions == 1;
+    for (int64_t t = 0; is_one_position && t < image->times.count; t++)
+        VXM_TRY(vxm_labels_add(&set->times, image->times.items[t], error));
     if (!run_count || set->frame_count >= vxm_product(set->shape, VXM_TIFF_SET_AXES))
         return VXM_OK;
     return check_files(xml, ome->runs + first_run, run_count, set, error);
+}
+
+/* A colour is Java's: alpha, red, green and blue in a signed 32-bit integer. */
+static vxm_status read_channels(const json_t *summary, vxm_labels *channels, vxm_error *error)
+{
+    const json_t *names = json_object_get(summary, "ChNames");
+    for (size_t c = 0; c < json_array_size(names); c++) {
+        const json_t *colour = json_array_get(json_object_get(summary, "ChColors"), c);
+        const double argb = json_number_value(colour);
+        vxm_index_label label = {.name = (char *)json_string_value(json_array_get(names, c)),
+                                 .has_colour = json_is_number(colour) && fabs(argb) < 0x1p32};
+        label.colour = label.has_colour ? (uint32_t)(int64_t)argb & 0xffffff : 0;
+        VXM_TRY(vxm_labels_add(channels, label, error));
+    }
+    return VXM_OK;
 }
 
 static vxm_status open_run(const vxm_file *file, const header *own, const char *part,
@@ -339,6 +361,8 @@ static vxm_status open_run(const vxm_file *file, const header *own, const char *
     vxm_ome_files_clear(&xml);
     vxm_file_close(&holder);
     VXM_TRY(status);
+    if (!set->channels.count)
+        VXM_TRY(read_channels(own->summary, &set->channels, error));
     VXM_TRY(complete_calibration(file, own->summary, &calibration, error));
     VXM_TRY(vxm_tiff_set_inspect(set, &stack->pages, error));
     VXM_TRY(check_no_copies(set, error));

@@ -82,9 +82,8 @@ static vxm_status check_holds(const char *name, const vxm_image_info *info, vxm_
 }
 
 /* Only printable ASCII is left, which is all that a TIFF description should hold. */
-static void add_annotation(vxm_text *xml, const char *key, const char *text)
+static void add_escaped(vxm_text *xml, const char *text)
 {
-    vxm_text_add(xml, "<M K=\"%s\">", key);
     while (*text) {
         uint32_t code;
         const int length = vxm_utf8_decode(text, &code);
@@ -98,7 +97,36 @@ static void add_annotation(vxm_text *xml, const char *key, const char *text)
         else
             vxm_text_add(xml, "&#%u;", code);
     }
+}
+
+static void add_annotation(vxm_text *xml, const char *key, const char *text)
+{
+    vxm_text_add(xml, "<M K=\"%s\">", key);
+    add_escaped(xml, text);
     vxm_text_add(xml, "</M>");
+}
+
+static void add_channel(vxm_text *xml, const vxm_labels *labels, long long position, long long c)
+{
+    vxm_text_add(xml, "<Channel ID=\"Channel:%lld:%lld\"", position, c);
+    if (*vxm_label_name(labels, c)) {
+        vxm_text_add(xml, " Name=\"");
+        add_escaped(xml, vxm_label_name(labels, c));
+        vxm_text_add(xml, "\"");
+    }
+    if (labels->count && labels->items[c].has_colour)
+        vxm_text_add(xml, " Color=\"%d\"", (int32_t)(labels->items[c].colour << 8 | 0xff));
+    vxm_text_add(xml, " SamplesPerPixel=\"1\"/>");
+}
+
+/* Only the first plane of a time point is known to have its stamp. */
+static void add_time_stamps(vxm_text *xml, const vxm_labels *labels)
+{
+    const long long count = vxm_labels_have_times(labels) ? labels->count : 0;
+    for (long long t = 0; t < count; t++)
+        vxm_text_add(xml,
+                     "<Plane TheZ=\"0\" TheT=\"%lld\" TheC=\"0\" DeltaT=\"%s\" DeltaTUnit=\"s\"/>",
+                     t, vxm_number_string(labels->items[t].seconds).text);
 }
 
 static void add_calibration(vxm_text *xml, const vxm_image_info *info)
@@ -113,8 +141,9 @@ static void add_calibration(vxm_text *xml, const vxm_image_info *info)
                      vxm_number_string(spacing_along(info, 't')).text);
 }
 
-static void add_image(vxm_text *xml, const vxm_image_info *info, long long position)
+static void add_image(vxm_text *xml, const vxm_file_request *request, long long position)
 {
+    const vxm_image_info *info = &request->info;
     char order[VXM_MAX_AXES + 1];
     vxm_ome_axis_order(info, order);
     const long long channels = vxm_length_along(info, 'c');
@@ -134,11 +163,10 @@ static void add_image(vxm_text *xml, const vxm_image_info *info, long long posit
     add_calibration(xml, info);
     vxm_text_add(xml, ">");
     for (long long c = 0; c < channels; c++)
-        vxm_text_add(xml, "<Channel ID=\"Channel:%lld:%lld\" SamplesPerPixel=\"1\"/>", position, c);
-    vxm_text_add(xml,
-                 "<TiffData IFD=\"%lld\" PlaneCount=\"%lld\"/></Pixels>"
-                 "<AnnotationRef ID=\"Annotation:0\"/></Image>",
-                 position * frames, frames);
+        add_channel(xml, vxm_labels_along(request->metadata, info, 'c'), position, c);
+    vxm_text_add(xml, "<TiffData IFD=\"%lld\" PlaneCount=\"%lld\"/>", position * frames, frames);
+    add_time_stamps(xml, vxm_labels_along(request->metadata, info, 't'));
+    vxm_text_add(xml, "</Pixels><AnnotationRef ID=\"Annotation:0\"/></Image>");
 }
 
 vxm_status vxm_ome_describe(const vxm_file_request *request, char **description, vxm_error *error)
@@ -152,12 +180,14 @@ vxm_status vxm_ome_describe(const vxm_file_request *request, char **description,
                        "xsi:schemaLocation=\"" SCHEMA " " SCHEMA "/ome.xsd\" "
                        "Creator=\"voxmill " VXM_VERSION "\">");
     for (int64_t p = 0; p < positions; p++)
-        add_image(&xml, info, p);
+        add_image(&xml, request, p);
     vxm_text_add(&xml, "<StructuredAnnotations>"
                        "<MapAnnotation ID=\"Annotation:0\" Namespace=\"voxmill\"><Value>");
     add_annotation(&xml, "voxmill_pipeline", request->pipeline);
-    if (*request->note)
-        add_annotation(&xml, "voxmill_rescale", request->note);
+    if (*request->rescale)
+        add_annotation(&xml, "voxmill_rescale", request->rescale);
+    if (*request->found)
+        add_annotation(&xml, "voxmill_found", request->found);
     add_annotation(&xml, "voxmill_version", VXM_VERSION);
     if (positions > 1)
         add_annotation(&xml, "voxmill_positions", vxm_number_string((double)positions).text);

@@ -164,6 +164,19 @@ static bool has_later_frames(const opening *self)
            could_be_frame(self, self->own_chain.offsets[self->own_pages_used]);
 }
 
+/* Positions share the labels on which they all agree. */
+static void take_labels(opening *self)
+{
+    vxm_ome_image *first = &self->files.ome.images[self->choice.numbers[0]];
+    for (size_t p = 1; p < self->choice.count; p++) {
+        vxm_labels_intersect(&first->channels, &image_at(self, p)->channels);
+        vxm_labels_intersect(&first->times, &image_at(self, p)->times);
+    }
+    self->set->channels = first->channels;
+    self->set->times = first->times;
+    first->channels = first->times = (vxm_labels){0};
+}
+
 static vxm_status open_images(opening *self, vxm_strings *warnings, vxm_tiff_stack *stack,
                               vxm_error *error)
 {
@@ -190,6 +203,7 @@ static vxm_status open_images(opening *self, vxm_strings *warnings, vxm_tiff_sta
     if (has_later_frames(self))
         return VXM_OK;
     VXM_TRY(note_other_files(self, error));
+    take_labels(self);
     return vxm_tiff_set_stack(set, &calibration, warnings, stack, error);
 }
 

@@ -101,6 +101,13 @@ static void read_unit(const char *name, char unit[VXM_UNIT_BYTES])
     vxm_spell_unit(strcmp(name, "in") ? name : "inch", unit);
 }
 
+/* Of the unit of time under that key; 0 if it is unknown. */
+static double seconds_in(const char **attributes, const char *key)
+{
+    const char *unit = text_of(attributes, key, "s");
+    return vxm_seconds_in(strcmp(unit, "d") ? unit : "day");
+}
+
 /* Each axis has its own unit. The first that has a size decides, and the others are converted. */
 static void read_calibration(const char **attributes, vxm_tiff_metadata *to)
 {
@@ -117,9 +124,8 @@ static void read_calibration(const char **attributes, vxm_tiff_metadata *to)
     }
     for (int a = 0; a < 3; a++)
         *spacings[a] *= vxm_length_ratio(units[a], to->unit);
-    const char *time_unit = text_of(attributes, "TimeIncrementUnit", "s");
-    to->t_spacing = size_of(attributes, "TimeIncrement") *
-                    vxm_seconds_in(strcmp(time_unit, "d") ? time_unit : "day");
+    to->t_spacing =
+        size_of(attributes, "TimeIncrement") * seconds_in(attributes, "TimeIncrementUnit");
 }
 
 static int find_type(const char *name)
@@ -160,6 +166,41 @@ static void begin_pixels(parser *self, const char **attributes)
     image->malformed |= !vxm_product(image->shape, 3) || !image->height || !image->width;
     image->type = find_type(text_of(attributes, "Type", text_of(attributes, "PixelType", "")));
     read_calibration(attributes, &image->calibration);
+}
+
+static void add_label(parser *self, vxm_labels *labels, vxm_index_label label)
+{
+    if (vxm_labels_add(labels, label, NULL) != VXM_OK)
+        allocated(self, NULL);
+}
+
+/* A colour is red, green, blue and alpha in a 32-bit integer, signed or not. */
+static void begin_channel(parser *self, const char **attributes)
+{
+    vxm_ome_image *image = open_image(self);
+    if (!image->samples)
+        image->samples = count_of(self, attributes, "SamplesPerPixel", 1);
+    vxm_index_label label = {.name = (char *)text_of(attributes, "Name", "")};
+    double rgba;
+    label.has_colour = parse_padded(text_of(attributes, "Color", ""), &rgba) && fabs(rgba) < 0x1p32;
+    label.colour = label.has_colour ? (uint32_t)(int64_t)rgba >> 8 : 0;
+    add_label(self, &image->channels, label);
+}
+
+/* A time point's stamp is the DeltaT of its earliest plane. */
+static void begin_plane(parser *self, const char **attributes)
+{
+    vxm_labels *times = &open_image(self)->times;
+    const double unit = seconds_in(attributes, "DeltaTUnit");
+    double t, delta;
+    if (!parse_padded(text_of(attributes, "TheT", ""), &t) || t < 0 || t > (double)times->count ||
+        !parse_padded(text_of(attributes, "DeltaT", ""), &delta) || unit == 0 ||
+        fabs(delta * unit) > 1e300)
+        return;
+    if (t == (double)times->count)
+        add_label(self, times, (vxm_index_label){.has_time = true, .seconds = delta * unit});
+    else
+        times->items[(int64_t)t].seconds = fmin(times->items[(int64_t)t].seconds, delta * unit);
 }
 
 static void begin_run(parser *self, const char **attributes)
@@ -212,6 +253,14 @@ static void end_run(parser *self)
     ome->runs[ome->run_count - 1].file = ome->file_count - 1;
 }
 
+static void clear_image(vxm_ome_image *image)
+{
+    free(image->name);
+    image->name = NULL;
+    vxm_labels_clear(&image->channels);
+    vxm_labels_clear(&image->times);
+}
+
 static void end_image(parser *self)
 {
     vxm_ome_image *image = open_image(self);
@@ -219,8 +268,7 @@ static void end_image(parser *self)
     int64_t *channels = &image->shape[strcspn(image->order, "C")];
     *channels = vxm_ceil_div(*channels, image->samples);
     if (!image->has_tiff_data) {
-        free(image->name);
-        image->name = NULL;
+        clear_image(image);
         self->ome->unlisted = *image;
         self->ome->unlisted_count++;
         self->ome->image_count--;
@@ -281,8 +329,10 @@ static void begin_element(void *user, const char *name, const char **attributes)
         stop(self);
     else if (is_child && self->level == IN_OME && !strcmp(name, "BinaryOnly"))
         keep_text(self, &self->ome->metadata_file, text_of(attributes, "MetadataFile", ""));
-    else if (self->level == IN_PIXELS && !strcmp(name, "Channel") && !open_image(self)->samples)
-        open_image(self)->samples = count_of(self, attributes, "SamplesPerPixel", 1);
+    else if (self->level == IN_PIXELS && !strcmp(name, "Channel"))
+        begin_channel(self, attributes);
+    else if (is_child && self->level == IN_PIXELS && !strcmp(name, "Plane"))
+        begin_plane(self, attributes);
     else if (!strncmp(name, "ModuloAlong", strlen("ModuloAlong")))
         begin_modulo(self, name[strlen("ModuloAlong")], attributes);
     else if (self->modulo && !strcmp(name, "Label"))
@@ -426,7 +476,7 @@ vxm_status vxm_ome_read_uuid(const vxm_file *file, vxm_ome *ome, vxm_error *erro
 void vxm_ome_clear(vxm_ome *ome)
 {
     for (size_t i = 0; i < ome->image_count; i++)
-        free(ome->images[i].name);
+        clear_image(&ome->images[i]);
     for (size_t i = 0; i < ome->file_count; i++) {
         free(ome->files[i].name);
         free(ome->files[i].uuid);

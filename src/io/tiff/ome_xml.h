@@ -1,4 +1,5 @@
-/* The part of OME-XML that says where an image's frames lie, and how large its voxels are. */
+/* The part of OME-XML that says where an image's frames lie, how large its voxels are, and what
+ * its channels and time points are. */
 #ifndef VXM_IO_TIFF_OME_XML_H
 #define VXM_IO_TIFF_OME_XML_H
 
@@ -24,7 +25,8 @@ typedef struct vxm_ome_image {
     int64_t height, width, samples;
     int type;                      /* a vxm_type, or -1 for one that we do not know */
     vxm_tiff_metadata calibration; /* only its spacings and unit are set */
-    size_t first_run, run_count;   /* an image without planes has no runs */
+    vxm_labels channels, times;
+    size_t first_run, run_count; /* an image without planes has no runs */
     bool has_tiff_data;
 } vxm_ome_image;
 
@@ -36,7 +38,7 @@ typedef struct vxm_ome {
     vxm_ome_run *runs;
     vxm_ome_file *files; /* each once */
     size_t image_count, run_count, file_count;
-    vxm_ome_image unlisted; /* the last that was left out, without its name */
+    vxm_ome_image unlisted; /* the last that was left out, without its name and labels */
     size_t unlisted_count;
     int64_t folded[3]; /* the length of a Modulo axis within T, C and Z, or 0 */
 } vxm_ome;

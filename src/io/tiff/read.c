@@ -1,5 +1,6 @@
 /* Reading boxes: straight from the file where the pages allow, or else through decoders. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "io/raw.h"
 #include "io/tiff/chain.h"
@@ -307,6 +308,20 @@ static vxm_status budget_description(tiff_reader *made, vxm_error *error)
     return VXM_OK;
 }
 
+/* A run that stopped early has fewer steps than labels. An axis into which another is folded has no
+ * label for each index. */
+static void take_labels(tiff_reader *made, char letter, vxm_labels *labels)
+{
+    const vxm_tiff_set *set = &made->set;
+    const int64_t length = vxm_length_along(&made->reader.info, letter);
+    const size_t a = strcspn(set->letters, letter == 'c' ? "C" : "T");
+    if (labels->count < length || set->shape[a] != length)
+        return;
+    vxm_labels_truncate(labels, length);
+    made->reader.metadata.labels[vxm_labels_slot(letter)] = *labels;
+    *labels = (vxm_labels){0};
+}
+
 /* A set of one file is read like any other file. */
 static vxm_status keep_files(tiff_reader *made, vxm_error *error)
 {
@@ -352,6 +367,10 @@ vxm_status vxm_tiff_open(vxm_file *file, const char *part, vxm_strings *warnings
     made->reader.metadata.display = made->stack.pages.display;
     if (vxm_length_along(&made->stack.info, 'c') != made->stack.pages.first.samples)
         made->reader.metadata.display.alpha = VXM_NO_ALPHA;
+    made->reader.metadata.z_spacing_is_implied = made->stack.z_spacing_is_implied;
+    if (made->stack.pages.first.samples == 1)
+        take_labels(made, 'c', &made->set.channels);
+    take_labels(made, 't', &made->set.times);
     made->reader.is_bare = made->stack.may_end_in_colours;
     /* Release 0.1.0 read the first series here, so its chunks must not be resumed. */
     if (made->set.skips_first_series)

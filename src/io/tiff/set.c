@@ -11,6 +11,8 @@ void vxm_tiff_set_clear(vxm_tiff_set *set)
     free(set->members);
     free(set->frames);
     vxm_strings_clear(&set->others);
+    vxm_labels_clear(&set->channels);
+    vxm_labels_clear(&set->times);
     *set = (vxm_tiff_set){0};
 }
 

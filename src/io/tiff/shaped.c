@@ -79,9 +79,10 @@ void vxm_shaped_parse(const char *description, const vxm_tiff_tags *tags, const 
     json_decref(root);
 }
 
-vxm_status vxm_shaped_describe(const vxm_image_info *info, const char *pipeline, const char *note,
-                               char **description, vxm_error *error)
+vxm_status vxm_shaped_describe(const vxm_file_request *request, char **description,
+                               vxm_error *error)
 {
+    const vxm_image_info *info = &request->info;
     json_t *shape = json_array(), *spacing = json_object();
     char axes[sizeof info->axes] = {0};
     int failures = 0;
@@ -95,7 +96,7 @@ vxm_status vxm_shaped_describe(const vxm_image_info *info, const char *pipeline,
     json_t *root = json_pack("{s:o, s:s, s:o, s:o}", "shape", shape, "axes", axes, "spacing",
                              spacing, "unit", vxm_json_text(info->unit));
     if (!failures)
-        return vxm_json_dump(vxm_json_sign(root, pipeline, note), 0, description, error);
+        return vxm_json_dump(vxm_json_sign(root, request), 0, description, error);
     json_decref(root);
     return VXM_FAIL_MEMORY(error);
 }

@@ -142,6 +142,7 @@ static vxm_status name_axes(opening *self, const char *page_axes, vxm_strings *w
     if (is_refitted)
         VXM_TRY(vxm_tiff_refit_page_axes(name, pages, metadata, error));
     VXM_TRY(vxm_tiff_stack_describe(name, metadata, warnings, stack, error));
+    stack->z_spacing_is_implied = metadata->z_spacing_is_implied;
     const vxm_string shape = vxm_shape_string(&stack->info);
     if (is_refitted && describes_stack && pages->count > 1)
         return vxm_strings_add(warnings, error,

@@ -18,6 +18,7 @@ typedef struct vxm_tiff_stack {
     vxm_tiff_role roles[VXM_MAX_AXES];
     int64_t page_strides[VXM_MAX_AXES]; /* 0 for the axes within a page */
     double z_spacing, t_spacing;
+    bool z_spacing_is_implied;
     /* tifffile has stored an array without names, whose short last axis became a page's columns. */
     bool may_end_in_colours;
     vxm_tiff_values values;

@@ -152,10 +152,8 @@ static vxm_status choose_form(tiff_writer *to, const vxm_file_request *request,
     VXM_TRY(set_resolution(to, info, columns, form->x_resolution, warnings, error));
     if (to->ome)
         return vxm_ome_describe(request, &form->description, error);
-    return to->imagej ? vxm_imagej_describe(info, request->pipeline, request->note,
-                                            &form->description, error)
-                      : vxm_shaped_describe(info, request->pipeline, request->note,
-                                            &form->description, error);
+    return to->imagej ? vxm_imagej_describe(request, &form->description, error)
+                      : vxm_shaped_describe(request, &form->description, error);
 }
 
 /* Returns the size of the file. */

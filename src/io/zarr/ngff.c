@@ -217,6 +217,7 @@ vxm_status vxm_ngff_read(const vxm_zarr_node *group, const json_t *level, vxm_re
         reader->metadata.has_origin = false;
         origin[0] = origin[1] = origin[2] = 0;
     }
+    VXM_TRY(vxm_ngff_read_labels(group, reader, error));
     const bool is_full = level == json_array_get(json_object_get(multiscale, "datasets"), 0);
     return is_full ? read_our_own(json_object_get(group->attributes, "voxmill"), reader, error)
                    : VXM_OK;
@@ -314,15 +315,19 @@ json_t *vxm_ngff_attributes(const vxm_file_request *request, const int *order, i
     json_t *attributes = zarr_version == 2 ? json_pack("{s[o]}", "multiscales", multiscale)
                                            : json_pack("{s{ss s[o]}}", "ome", "version", "0.5",
                                                        "multiscales", multiscale);
-    if (metadata->qform.code || metadata->sform.code || metadata->angles)
+    failures |= vxm_ngff_add_channels(
+        zarr_version == 2 ? attributes : json_object_get(attributes, "ome"), request);
+    if (metadata->qform.code || metadata->sform.code || metadata->angles ||
+        vxm_labels_have_times(vxm_labels_along(metadata, &request->info, 't')))
         failures |= json_object_set_new(
             attributes, "voxmill",
             json_pack("{so so so}", "qform", describe_form(&metadata->qform), "sform",
                       describe_form(&metadata->sform), "rotation_angle",
                       metadata->angles ? vxm_json_numbers(metadata->angles, metadata->angle_count)
                                        : json_null()));
+    failures |= vxm_ngff_add_time_stamps(json_object_get(attributes, "voxmill"), request);
     if (!failures)
-        return vxm_json_sign(attributes, request->pipeline, request->note);
+        return vxm_json_sign(attributes, request);
     json_decref(attributes);
     return NULL;
 }

@@ -61,6 +61,7 @@ endfunction()
 
 include(cmake/formats.cmake)
 include(cmake/generated.cmake)
+include(cmake/variants.cmake)
 include(cmake/simd.cmake)
 include(cmake/gpu.cmake)
 

@@ -2,6 +2,7 @@
 #
 #   make         build $(BUILD)/voxmill and the libraries; installs no packages
 #   make demo    generate a phantom stack and run the first job on it
+#   make check   build and test one step, as in `make check STEP=gaussian`
 #   make test    run the C and Python tests
 #   make lint    check formatting, and run the static analysers
 #   make fuzz    fuzz each parser, or TARGETS="A B", for SECONDS=60, or for RUNS=N repeatable runs
@@ -9,20 +10,24 @@
 #   make docs    regenerate docs/steps.md from the step registry
 #   make clean   remove what the compiler made
 #
-# demo, test, lint, fuzz and bench first install the packages that they lack, on Debian and Ubuntu.
+# demo, check, test, lint, fuzz and bench first install what they lack, on Debian and Ubuntu.
 
 BUILD ?= build
 JOBS ?= $(shell nproc 2>/dev/null || echo 2)
 CMAKE_FLAGS ?=
 
 VENV = $(BUILD)/venv
-CONFIGURE = cmake -S . -B "$(BUILD)" $(CMAKE_FLAGS)
+# CMake reads these two only for a new build folder, so an existing one keeps its tools.
+NINJA = $(if $(shell command -v ninja),CMAKE_GENERATOR=Ninja)
+CCACHE = $(if $(shell command -v ccache),CMAKE_C_COMPILER_LAUNCHER=ccache)
+CMAKE = $(NINJA) $(CCACHE) cmake
+CONFIGURE = $(CMAKE) -S . -B "$(BUILD)" $(CMAKE_FLAGS)
 COMPILE = MAKEFLAGS=--no-print-directory cmake --build "$(BUILD)" --parallel $(JOBS)
 WITH_PYTHON = -DVOXMILL_PYTHON=ON -DPython_EXECUTABLE="$(abspath $(VENV))/bin/python"
 export VOXMILL = $(abspath $(BUILD))/voxmill
 PACKAGE = $(abspath $(BUILD))/python
 
-.PHONY: all demo test lint fuzz bench docs clean
+.PHONY: all demo check test lint fuzz bench docs clean
 # The targets share one build folder; CMake does the parallel work.
 .NOTPARALLEL:
 
@@ -36,6 +41,17 @@ demo:
 	$(CONFIGURE)
 	$(COMPILE) --target voxmill voxmill-phantom
 	@scripts/demo "$(BUILD)"
+
+# PoCL would otherwise compile every kernel again for each shape of launch.
+check: export POCL_WORK_GROUP_SPECIALIZATION ?= 0
+check: export VOXMILL_TEST_QUICK ?= 1
+check:
+	$(if $(STEP),,$(error name the step, as in: make check STEP=gaussian))
+	@scripts/packages install build test
+	$(CONFIGURE) -DVOXMILL_TESTS=ON --log-level=WARNING
+	$(COMPILE) --target test_steps test_random_pipelines
+	"$(BUILD)/tests/test_steps" $(STEP)
+	"$(BUILD)/tests/test_random_pipelines" $(STEP)
 
 test:
 	@scripts/packages install build test python mpi
@@ -66,7 +82,7 @@ fuzz:
 	@scripts/venv "$(VENV)" test
 	$(CONFIGURE)
 	$(COMPILE) --target voxmill
-	cmake -S . -B "$(FUZZ_BUILD)" $(CMAKE_FLAGS) --log-level=WARNING -DCMAKE_C_COMPILER=clang \
+	$(CMAKE) -S . -B "$(FUZZ_BUILD)" $(CMAKE_FLAGS) --log-level=WARNING -DCMAKE_C_COMPILER=clang \
 	    -DCMAKE_C_FLAGS_RELEASE=-O0 -DVOXMILL_FUZZ=ON -DVOXMILL_SANITIZE=address,undefined \
 	    $(foreach part,AVX CUDA OPENCL HDF5 PNG MPI,-DVOXMILL_$(part)=OFF)
 	MAKEFLAGS=--no-print-directory cmake --build "$(FUZZ_BUILD)" --parallel $(JOBS) --target voxmill-fuzz

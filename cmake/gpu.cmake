@@ -1,4 +1,4 @@
-# Embeds every *.cl at both precisions: as source for OpenCL and, with nvcc, as a fatbin for CUDA.
+# Embeds every *.cl at each of its precisions: as source for OpenCL and, with nvcc, as a fatbin for CUDA.
 option(VOXMILL_OPENCL "Build the OpenCL back end if its headers are found" ON)
 find_path(OPENCL_INCLUDE_DIR CL/cl.h HINTS /usr/local/cuda/include)
 if(VOXMILL_OPENCL AND OPENCL_INCLUDE_DIR)
@@ -57,7 +57,8 @@ foreach(gpu_source IN LISTS gpu_sources)
   get_filename_component(name ${gpu_source} NAME_WE)
   get_filename_component(beside ${gpu_source} DIRECTORY)
   file(GLOB gpu_headers CONFIGURE_DEPENDS src/kernel/*.h ${beside}/*.h)
-  foreach(bits 32 64)
+  read_variants(${gpu_source})
+  foreach(bits IN LISTS precisions)
     set(module ${name}_${bits})
     set(stem ${folder}/${module})
     add_custom_command(OUTPUT ${stem}.cl

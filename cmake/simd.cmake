@@ -1,5 +1,14 @@
-# Compiles every *_simd.c once for each instruction set and precision (see src/kernel/simd.h).
+# Compiles every *_simd.c once for each of its instruction sets and precisions (see src/kernel/simd.h).
 file(GLOB_RECURSE simd_sources CONFIGURE_DEPENDS src/*_simd.c)
+
+foreach(source IN LISTS simd_sources)
+  read_variants(${source})
+  foreach(isa IN LISTS instruction_sets)
+    foreach(bits IN LISTS precisions)
+      list(APPEND sources_${isa}_${bits} ${source})
+    endforeach()
+  endforeach()
+endforeach()
 
 set(instruction_sets baseline)
 option(VOXMILL_AVX "Build the AVX2 and AVX-512 kernels on x86-64" ON)
@@ -13,7 +22,7 @@ endif()
 foreach(isa IN LISTS instruction_sets)
   foreach(bits 32 64)
     set(target voxmill_${isa}_${bits})
-    add_library(${target} OBJECT ${simd_sources})
+    add_library(${target} OBJECT ${sources_${isa}_${bits}})
     target_link_libraries(${target} PRIVATE voxmill_internal)
     target_compile_options(${target} PRIVATE ${flags_${isa}})
     target_compile_definitions(${target} PRIVATE VXM_SIMD_SUFFIX=${isa}_${bits} VXM_BITS=${bits})

@@ -69,7 +69,8 @@ def voxmill():
 def data():
     folder = Path(os.environ.get("VOXMILL_DATA") or ROOT.parent / "shared" / "data")
     if not folder.is_dir():
-        pytest.skip(f"no real sample files at {folder}: set VOXMILL_DATA")
+        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        stop(f"no real sample files at {folder}: set VOXMILL_DATA")
     return folder.absolute()
 
 

@@ -1,7 +1,7 @@
 #include "kernel/gpu.h"
 #include "steps/bin/bin_shared.h"
 
-#if VXM_BITS == 64
+/* Build only for: 64 bits. */
 
 KERNEL(bin, VXM_BLOCK_THREADS, const vxm_bin_arguments a)
 {
@@ -24,5 +24,3 @@ KERNEL(bin, VXM_BLOCK_THREADS, const vxm_bin_arguments a)
     }
     store_value(to, a.out_type, sum / a.divisor);
 }
-
-#endif

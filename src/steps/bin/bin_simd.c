@@ -1,7 +1,7 @@
 #include "kernel/rows.h"
 #include "steps/bin/bin.h"
 
-#if VXM_BITS == 64
+/* Build only for: 64 bits. */
 
 typedef struct bin_job {
     const vxm_call *call;
@@ -73,5 +73,3 @@ vxm_status VXM_SIMD(vxm_bin)(const vxm_call *call, vxm_error *error)
     return vxm_parallel(&call->site.threads, vxm_product(job.tasks, VXM_AXES), bin_task, &job,
                         error);
 }
-
-#endif

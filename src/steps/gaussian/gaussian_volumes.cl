@@ -7,7 +7,7 @@
 #include "kernel/gpu.h"
 #include "steps/gaussian/gaussian_shared.h"
 
-#if VXM_BITS == 32
+/* Build only for: 32 bits. */
 
 enum {
     MAX_OWNED = 8,
@@ -234,5 +234,3 @@ INLINE void blur_volume(VXM_BUFFERS, IN_SHARED float *turns, const shape s,
     VXM_VOLUME_FORMS(VOLUME_KERNEL, radius, z_radius, columns, frames)
 
 VXM_VOLUME_SHAPES(VOLUME_KERNELS)
-
-#endif

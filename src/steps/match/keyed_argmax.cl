@@ -3,7 +3,7 @@
 #include "kernel/gpu.h"
 #include "steps/match/match_shared.h"
 
-#if VXM_BITS == 64
+/* Build only for: 64 bits. */
 
 KERNEL(argmax_take, VXM_BLOCK_THREADS, const vxm_argmax_arguments a)
 {
@@ -54,5 +54,3 @@ KERNEL(argmax_finish, VXM_BLOCK_THREADS, const vxm_argmax_arguments a)
         *(GLOBAL const double *)(scratch + offset_at(&a.state, index) + a.state_pitch);
     *(GLOBAL int32_t *)(out + offset_at(&a.out, index)) = place == 0 ? a.none : (int32_t)place - 1;
 }
-
-#endif

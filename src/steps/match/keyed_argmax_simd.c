@@ -2,7 +2,7 @@
 #include "kernel/rows.h"
 #include "steps/match/match.h"
 
-#if VXM_BITS == 64
+/* Build only for: 64 bits. */
 
 typedef struct argmax_job {
     const vxm_call *call;
@@ -86,5 +86,3 @@ vxm_status VXM_SIMD(vxm_argmax_finish)(const vxm_call *call, vxm_error *error)
 {
     return run(call, true, error);
 }
-
-#endif

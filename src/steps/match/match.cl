@@ -6,7 +6,7 @@
 #include "kernel/gpu.h"
 #include "steps/match/match_shared.h"
 
-#if VXM_BITS == 32
+/* Build only for: 32 bits. */
 
 enum { ENTRIES, VOXELS };
 
@@ -442,5 +442,3 @@ KERNEL(match_result, VXM_BLOCK_THREADS, const vxm_match_arguments a)
                                    a.result >= VXM_VOTE ? map_value_at(operand1, index, &a) : 0);
     WITH_ANY_TYPE(a.out_type, VOXEL_AT(out + offset_at(&a.out, index)) = (voxel)value)
 }
-
-#endif

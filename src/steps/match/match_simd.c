@@ -4,7 +4,7 @@
 #include "kernel/rows.h"
 #include "steps/match/match.h"
 
-#if VXM_BITS == 32
+/* Build only for: 32 bits. */
 
 enum { ENTRIES, VOXELS };
 /* As many sums as fit in the registers beside their operands. */
@@ -392,5 +392,3 @@ vxm_status VXM_SIMD(vxm_match_results)(const vxm_call *call, vxm_error *error)
     return vxm_parallel(&call->site.threads, vxm_ceil_div(job.a.places.counts[VOXELS], job.share),
                         store_results, &job, error);
 }
-
-#endif

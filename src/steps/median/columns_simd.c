@@ -5,7 +5,7 @@
 #include "steps/blocks.h"
 #include "steps/median/median.h"
 
-#if VXM_BITS == 32
+/* Build only for: 32 bits. */
 
 enum { KEYS = VXM_BYTE_KEYS };
 
@@ -79,5 +79,3 @@ vxm_status VXM_SIMD(vxm_median_by_columns)(const vxm_call *call, vxm_error *erro
     return vxm_filter_blocks(call, layout.height, layout.width, layout.bytes, filter_block, NULL,
                              error);
 }
-
-#endif

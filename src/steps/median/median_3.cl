@@ -3,7 +3,8 @@
 #define WINDOW(prefix, PACKED) NETWORK(prefix##_3, 3, 1, 3, PACKED, SHORTCUT_3)
 #include "steps/median/network_gpu.h"
 
-#if VXM_BITS == 32
+/* Build only for: 32 bits. */
+
 enum { WORDS = VXM_WIDE_COLUMNS / 2 };
 
 #define BESIDE_AT(list, i)             \
@@ -58,4 +59,3 @@ KERNEL(wide_median_3, VXM_BLOCK_THREADS, const vxm_median_arguments a)
             *(GLOBAL int4 *)(to + (y - 2) * a.out.stride[VXM_Y]) = made;
     }
 }
-#endif

@@ -4,7 +4,7 @@
 #include "kernel/gpu.h"
 #include "steps/median/median_shared.h"
 
-#if VXM_BITS == 32
+/* Build only for: 32 bits. */
 
 /* Bit b of word y becomes bit y of word b. */
 INLINE void transpose_bits(uint32_t *words)
@@ -135,5 +135,3 @@ INLINE uint32_t fill_planes(IN_SHARED uint32_t *planes, const int halves, const 
     }
 
 VXM_PLANE_KERNELS(PLANES)
-
-#endif

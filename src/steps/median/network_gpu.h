@@ -3,7 +3,6 @@
 #include "kernel/gpu.h"
 #include "steps/median/median_shared.h"
 
-#if VXM_BITS == 32
 #include "median_networks.h"
 
 /* A block's window and its tile of keys, all constants. A packed word holds the keys of two rows
@@ -206,5 +205,3 @@ WINDOW(median, false)
 #define ITEM_OF PAIR_OF
 #define WORD_OF BITS_OF_PAIR
 WINDOW(packed_median, true)
-
-#endif

@@ -2,7 +2,7 @@
 #include "kernel/gpu.h"
 #include "steps/normalize/finite_mean_shared.h"
 
-#if VXM_BITS == 64
+/* Build only for: 64 bits. */
 
 KERNEL(sum_finite, VXM_BLOCK_THREADS, const vxm_finite_mean_arguments a)
 {
@@ -39,5 +39,3 @@ KERNEL(divide_by_count, VXM_BLOCK_THREADS, const vxm_finite_mean_arguments a)
     *(GLOBAL double *)(out + offset_at(&a.out, index)) = scaled_mean(
         &a.mean, *(GLOBAL const double *)both, *(GLOBAL const double *)(both + a.in_step));
 }
-
-#endif

@@ -2,7 +2,7 @@
 #include "kernel/rows.h"
 #include "steps/normalize/finite_mean.h"
 
-#if VXM_BITS == 64
+/* Build only for: 64 bits. */
 
 /* Finds the task's first line among those of `grid`, and returns how many it has. */
 static int64_t locate(const vxm_view *grid, int axis, int64_t task, int64_t *index)
@@ -58,5 +58,3 @@ vxm_status VXM_SIMD(vxm_divide_by_count)(const vxm_call *call, vxm_error *error)
     } while (vxm_next_index(VXM_AXES, call->out[0].count, index));
     return VXM_OK;
 }
-
-#endif

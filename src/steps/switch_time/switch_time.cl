@@ -2,7 +2,7 @@
 #include "kernel/gpu.h"
 #include "steps/switch_time/switch_time_shared.h"
 
-#if VXM_BITS == 64
+/* Build only for: 64 bits. */
 
 CROWDED_KERNEL(switch_scan, VXM_BLOCK_THREADS, 6, const vxm_switch_arguments a)
 {
@@ -50,5 +50,3 @@ KERNEL(switch_pick, VXM_BLOCK_THREADS, const vxm_switch_arguments a)
                 pick_result(&a.switching, in + offset_at(&a.in, index), a.in_step, sides,
                             a.out_type == VXM_INT32));
 }
-
-#endif

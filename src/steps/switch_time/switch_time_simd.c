@@ -1,7 +1,7 @@
 #include "kernel/rows.h"
 #include "steps/switch_time/switch_time.h"
 
-#if VXM_BITS == 64
+/* Build only for: 64 bits. */
 
 enum { PIXELS = 512 };
 
@@ -113,5 +113,3 @@ vxm_status VXM_SIMD(vxm_switch_pick)(const vxm_call *call, vxm_error *error)
 {
     return run(call, pick_task, error);
 }
-
-#endif

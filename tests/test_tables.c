@@ -165,19 +165,19 @@ static void reals_read_back_exactly(void **state)
 static void a_histogram_is_one_object_or_a_row_a_bin(void **state)
 {
     vxm_measurements found = histograms("", NULL, 2, -1, 0.5);
-    counts_of(&found, 0)[1] = UINT64_MAX;
+    counts_of(&found, 0)[1] = INT64_MAX;
     found.each[0].below = 1;
     found.each[0].above = 2;
     found.each[0].nan = 3;
     write_table("h.JSON", &found, "");
-    assert_file_is("h.JSON", "{\"counts\": [0, 18446744073709551615], \"edges\": [-1.0, -0.25, "
+    assert_file_is("h.JSON", "{\"counts\": [0, 9223372036854775807], \"edges\": [-1.0, -0.25, "
                              "0.5], \"below\": 1, \"above\": 2, \"nan\": 3}\n");
     char *text = NULL;
     assert_int_equal(vxm_table_json(&found, &text, NULL), VXM_OK);
     assert_file_is("h.JSON", text);
     free(text);
     write_table("h.Csv", &found, "");
-    assert_file_is("h.Csv", "low,high,count\n-1.0,-0.25,0\n-0.25,0.5,18446744073709551615\n");
+    assert_file_is("h.Csv", "low,high,count\n-1.0,-0.25,0\n-0.25,0.5,9223372036854775807\n");
     found.each[0].counts = NULL;
     assert_int_equal(vxm_table_json(&found, &text, NULL), VXM_ERROR_ARGUMENT);
     release(&found);

@@ -1,24 +1,29 @@
-/* What `histogram` or `stats` found. */
+/* What `histogram` or `stats` found, and the same as a general table. */
 #ifndef VXM_BASE_MEASUREMENTS_H
 #define VXM_BASE_MEASUREMENTS_H
 
 #include <stdlib.h>
 
-#include "base/status.h"
+#include "base/table.h"
 
 typedef struct vxm_measurements {
     vxm_image_info groups; /* the axes that it was taken apart along, and the voxels' type */
     size_t count;
     vxm_measurement *each; /* in C order; all of one kind, and with as many bins */
     void *storage[2];      /* what they point into */
+    double *times;         /* in seconds, for each index of the groups' t axis; may be NULL */
+    vxm_strings channels;  /* a name for each index of their c axis, or none */
 } vxm_measurements;
 
-static inline void vxm_measurements_clear(vxm_measurements *found)
-{
-    free(found->each);
-    free(found->storage[0]);
-    free(found->storage[1]);
-}
+void vxm_measurements_clear(vxm_measurements *found);
+
+/* A group's index along the axis with this letter, which the groups have. */
+int64_t vxm_group_index(const vxm_measurements *found, size_t group, char letter);
+
+/* A table with a row for each bin of each histogram, or for each group's stats. It reads from
+ * `found`. Clear it after a failure too. */
+vxm_status vxm_measurements_table(const vxm_measurements *found, vxm_row_source *table,
+                                  vxm_error *error);
 
 static inline double vxm_bin_edge(const vxm_measurement *histogram, int64_t edge)
 {

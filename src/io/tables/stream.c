@@ -65,3 +65,18 @@ void vxm_stream_real(vxm_stream *stream, double value)
     char text[VXM_LONGEST_NUMBER];
     vxm_stream_bytes(stream, text, (size_t)(vxm_print_real(text, value) - text));
 }
+
+void vxm_stream_integer(vxm_stream *stream, int64_t value)
+{
+    vxm_stream_bytes(stream, "-", value < 0);
+    vxm_stream_count(stream, value < 0 ? -(uint64_t)value : (uint64_t)value);
+}
+
+bool vxm_stream_takes_row(vxm_stream *stream, const vxm_row_source *table, int64_t row,
+                          vxm_row_block *block, const vxm_datum **cells)
+{
+    if (row == table->row_count || stream->status != VXM_OK)
+        return false;
+    stream->status = vxm_read_row(table, row, VXM_ALL_COLUMNS, block, cells, stream->error);
+    return stream->status == VXM_OK;
+}

@@ -1,0 +1,72 @@
+/* The general table: named columns of float64, int64 or text. Its rows are produced a block at a
+ * time, so that a table of any length can be written or counted in little memory. */
+#ifndef VXM_BASE_TABLE_H
+#define VXM_BASE_TABLE_H
+
+#include "base/text.h"
+
+/* A producer ends a block at about this many cells. */
+enum { VXM_BLOCK_CELLS = 1 << 18 };
+#define VXM_ALL_COLUMNS SIZE_MAX
+
+/* One cell. Its column's type says which member is set. */
+typedef union vxm_datum {
+    double real;
+    int64_t integer;
+    const char *text; /* valid UTF-8 */
+} vxm_datum;
+
+typedef struct vxm_column_info {
+    char *name; /* valid UTF-8 */
+    vxm_column_type type;
+    /* The error message for the first cell that is no number, or NULL. In a float64 column that is
+     * a missing value, which is read as NaN. */
+    char *flaw;
+} vxm_column_info;
+
+/* Consecutive rows, in buffers that the next read reuses. Start from {0}. */
+typedef struct vxm_row_block {
+    int64_t first, count;
+    vxm_datum *cells; /* row after row */
+    size_t capacity;
+    char *text; /* what text cells point into, unless the producer has the strings already */
+} vxm_row_block;
+
+typedef struct vxm_row_source vxm_row_source;
+struct vxm_row_source {
+    int64_t row_count;
+    size_t column_count;
+    vxm_column_info *columns;
+    /* Fills `block` with rows that include `row`. Unless `column` is VXM_ALL_COLUMNS, the cells of
+     * the other columns may be left unset. Threads may read at once, each into its own block. */
+    vxm_status (*read)(const vxm_row_source *table, int64_t row, size_t column,
+                       vxm_row_block *block, vxm_error *error);
+    const void *user;
+};
+
+/* Copies the name. */
+vxm_status vxm_add_column(vxm_row_source *table, const char *name, vxm_column_type type,
+                          vxm_error *error);
+/* Frees the list of columns. */
+void vxm_row_source_clear(vxm_row_source *table);
+/* Finds the column of exactly that name or, failing that, the only one that differs in case. */
+vxm_status vxm_find_column(const vxm_row_source *table, const char *name, size_t *column,
+                           vxm_error *error);
+
+/* Gives the block room for `count` rows from `first` on. */
+vxm_status vxm_row_block_resize(vxm_row_block *block, int64_t first, int64_t count, size_t columns,
+                                vxm_error *error);
+void vxm_row_block_clear(vxm_row_block *block);
+
+static inline bool vxm_row_block_holds(const vxm_row_block *block, int64_t row)
+{
+    return row >= block->first && row < block->first + block->count;
+}
+
+/* Points `cells` at one row, and reads its block first unless `block` already holds it. */
+vxm_status vxm_read_row(const vxm_row_source *table, int64_t row, size_t column,
+                        vxm_row_block *block, const vxm_datum **cells, vxm_error *error);
+/* A cell as float64; NaN for text that is no number. */
+double vxm_datum_number(vxm_datum cell, vxm_column_type type);
+
+#endif

@@ -1,6 +1,7 @@
 #include "io/placement.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "io/units.h"
 
@@ -12,21 +13,18 @@ const vxm_form *vxm_best_form(const vxm_metadata *metadata)
     return metadata->sform.code ? &metadata->sform : metadata->qform.code ? &metadata->qform : NULL;
 }
 
-bool vxm_forms_agree(const vxm_form *ours, const char *unit, const vxm_form *theirs,
-                     const vxm_image_info *image, bool with_origin)
+double vxm_column_length(const vxm_form *form, int axis)
 {
-    const double ratio = vxm_length_ratio(image->unit, unit), scale = ratio > 0 ? ratio : 1;
-    double apart = 0, voxel = INFINITY;
-    for (int c = 0; c < 3; c++) {
-        const double *column = ours->columns[c];
-        const double steps = (double)(vxm_length_along(image, (char)('x' + c)) - 1);
-        voxel = fmin(voxel, hypot(hypot(column[0], column[1]), column[2]));
-        if (with_origin)
-            apart = fmax(apart, fabs(ours->origin[c] - scale * theirs->origin[c]));
-        for (int i = 0; i < 3; i++)
-            apart = fmax(apart, fabs(column[i] - scale * theirs->columns[c][i]) * steps);
-    }
-    return apart <= share_of_a_voxel * voxel;
+    const double *column = form->columns[axis];
+    return hypot(hypot(column[0], column[1]), column[2]);
+}
+
+vxm_lattice vxm_lattice_of(const vxm_form *form, const vxm_image_info *info)
+{
+    vxm_lattice lattice = {.form = *form, .unit = info->unit};
+    for (int i = 0; i < 3; i++)
+        lattice.lengths[i] = vxm_length_along(info, (char)('x' + i));
+    return lattice;
 }
 
 static double volume_of(const double *a, const double *b, const double *c)
@@ -69,8 +67,7 @@ vxm_form vxm_form_with_spacing(vxm_form form, const double *sizes, double ratio)
     for (int i = 0; i < 3; i++)
         form.origin[i] *= ratio > 0 ? ratio : 1;
     for (int c = 0; c < 3; c++) {
-        const double *column = old.columns[c],
-                     length = hypot(hypot(column[0], column[1]), column[2]);
+        const double *column = old.columns[c], length = vxm_column_length(&old, c);
         const bool is_resized = sizes[c] > 0 && length > 0;
         for (int i = 0; i < 3; i++) {
             form.columns[c][i] = is_resized ? column[i] / length * sizes[c]
@@ -109,11 +106,9 @@ static bool fits(const vxm_lattice *theirs, const vxm_lattice *ours, unsigned fr
     return true;
 }
 
-bool vxm_find_turn(const vxm_lattice *theirs, const vxm_lattice *ours, unsigned free,
-                   vxm_turn *turn)
+/* `theirs`, with its form in voxels of `ours`. Unknown units are taken to be the same. */
+static vxm_lattice relative_to(const vxm_lattice *theirs, const vxm_lattice *ours)
 {
-    static const int permutations[][3] = {{0, 1, 2}, {1, 0, 2}, {0, 2, 1},
-                                          {2, 1, 0}, {1, 2, 0}, {2, 0, 1}};
     const double ratio = vxm_length_ratio(theirs->unit, ours->unit), scale = ratio > 0 ? ratio : 1;
     const vxm_form base = with_thickness(ours->form);
     vxm_lattice relative = *theirs;
@@ -124,6 +119,30 @@ bool vxm_find_turn(const vxm_lattice *theirs, const vxm_lattice *ours, unsigned 
                               : scale * theirs->form.origin[j] - base.origin[j];
         in_voxels(&base, vector, i < 3 ? relative.form.columns[i] : relative.form.origin);
     }
+    return relative;
+}
+
+bool vxm_lies_on(const vxm_lattice *theirs, const vxm_form *form, const char *unit)
+{
+    static const vxm_turn as_stored = {.axes = {0, 1, 2}};
+    /* Equal forms agree even if they are singular, and so have no voxels to measure in. */
+    bool is_equal = !strcmp(unit, theirs->unit);
+    for (int i = 0; i < 9; i++)
+        is_equal &= form->columns[i / 3][i % 3] == theirs->form.columns[i / 3][i % 3] &&
+                    form->origin[i % 3] == theirs->form.origin[i % 3];
+    vxm_lattice ours = *theirs;
+    ours.form = *form;
+    ours.unit = unit;
+    const vxm_lattice relative = relative_to(theirs, &ours);
+    return is_equal || fits(&relative, &ours, 0, &as_stored);
+}
+
+bool vxm_find_turn(const vxm_lattice *theirs, const vxm_lattice *ours, unsigned free,
+                   vxm_turn *turn)
+{
+    static const int permutations[][3] = {{0, 1, 2}, {1, 0, 2}, {0, 2, 1},
+                                          {2, 1, 0}, {1, 2, 0}, {2, 0, 1}};
+    const vxm_lattice relative = relative_to(theirs, ours);
     for (size_t p = 0; p < VXM_COUNT_OF(permutations); p++) {
         for (int i = 0; i < 3; i++) {
             turn->axes[i] = permutations[p][i];

@@ -6,9 +6,8 @@
 
 /* The sform, or else the qform, or NULL. */
 const vxm_form *vxm_best_form(const vxm_metadata *metadata);
-/* Whether `theirs` puts the voxels of `image` where `ours`, which is in `unit`, would. */
-bool vxm_forms_agree(const vxm_form *ours, const char *unit, const vxm_form *theirs,
-                     const vxm_image_info *image, bool with_origin);
+/* The size of a voxel along x, y or z: 0, 1 or 2. */
+double vxm_column_length(const vxm_form *form, int axis);
 
 /* The form with columns of these lengths, except where that is 0, in a new unit. `ratio` turns the
  * old unit into the new; if it is 0, for unknown, the world's origin stays at the same voxel. */
@@ -20,6 +19,11 @@ typedef struct vxm_lattice {
     int64_t lengths[3]; /* along x, y and z */
     const char *unit;
 } vxm_lattice;
+
+/* It points to the unit of `info`. */
+vxm_lattice vxm_lattice_of(const vxm_form *form, const vxm_image_info *info);
+/* Whether each voxel of `theirs` lies where `form`, which is in `unit`, would put it. */
+bool vxm_lies_on(const vxm_lattice *theirs, const vxm_form *form, const char *unit);
 
 /* For each of x, y and z of one lattice: which of another's it runs along, and whether against it.
  */

@@ -30,13 +30,10 @@ static void compare_voxel_size(vxm_series_checks *checks, size_t index, const vx
 static bool runs_alike(const vxm_form *first, const vxm_form *own)
 {
     for (int c = 0; c < 3; c++) {
-        double dot = 0, ours = 0, theirs = 0;
-        for (int i = 0; i < 3; i++) {
+        double dot = 0;
+        for (int i = 0; i < 3; i++)
             dot += first->columns[c][i] * own->columns[c][i];
-            ours += first->columns[c][i] * first->columns[c][i];
-            theirs += own->columns[c][i] * own->columns[c][i];
-        }
-        if (dot < sqrt(ours * theirs / 2))
+        if (dot < M_SQRT1_2 * vxm_column_length(first, c) * vxm_column_length(own, c))
             return false;
     }
     return true;
@@ -56,8 +53,8 @@ static vxm_status compare_place(vxm_series_checks *checks, size_t index, const v
     for (int i = 0; i < 3 && along >= 0; i++)
         next.origin[i] += (double)start * first->columns[along][i];
     const char *unit = checks->joined->info.unit;
-    if (vxm_forms_agree(first, unit, own, &file->info, true) ||
-        vxm_forms_agree(&next, unit, own, &file->info, true))
+    const vxm_lattice theirs = vxm_lattice_of(own, &file->info);
+    if (vxm_lies_on(&theirs, first, unit) || vxm_lies_on(&theirs, &next, unit))
         return VXM_OK;
     char *const *paths = checks->paths->items;
     if (join != 'p' && !runs_alike(first, own))

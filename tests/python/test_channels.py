@@ -1,5 +1,6 @@
 """Channel names and colours, and time stamps: read, carried through steps, and written."""
 
+import h5py
 import numpy as np
 import ome_types
 import pytest
@@ -99,6 +100,14 @@ def test_odd_names_stay_text(voxmill, labels_after, tmp_path, name):
 def test_labels_follow_steps(labels_after, cells, pipeline, channels, stamps):
     expected = [NAMES[c] for c in channels], [COLOURS[c] for c in channels], stamps
     assert labels_after(cells, pipeline=pipeline) == expected
+
+
+def test_names_survive_hdf5(voxmill, labels_after, tmp_path):
+    write_ome(tmp_path / "odd.ome.tif", ODD_NAMES)
+    voxmill("run", tmp_path / "odd.ome.tif", "-o", tmp_path / "odd.h5")
+    with h5py.File(tmp_path / "odd.h5") as file:
+        assert list(file["data"].attrs["channel_names"]) == ODD_NAMES
+    assert labels_after(tmp_path / "odd.h5")[0] == ODD_NAMES
 
 
 def test_merged_channels_have_no_name(labels_after, cells):

@@ -48,6 +48,9 @@ hid_t vxm_hdf5_file(const char *path, unsigned access, bool locks);
 
 enum { VXM_HDF5_PATH_BYTES = 4096 };
 
+/* The names are one attribute, and an attribute holds at most 64 KiB. */
+enum { VXM_HDF5_MAX_CHANNEL_NAMES = 1024 };
+
 typedef struct vxm_hdf5_text {
     char text[VXM_HDF5_PATH_BYTES];
 } vxm_hdf5_text;

@@ -172,6 +172,19 @@ static vxm_status read_own_angles(hid_t file, const char *path, hid_t dataset, c
                                 metadata->angle_count, &metadata->angles, error);
 }
 
+static vxm_status read_channel_names(hid_t dataset, vxm_reader *reader, vxm_error *error)
+{
+    vxm_labels *labels = &reader->metadata.labels[vxm_labels_slot('c')];
+    const int64_t count = vxm_length_along(&reader->info, 'c');
+    if (count > VXM_HDF5_MAX_CHANNEL_NAMES || H5Aexists(dataset, "channel_names") <= 0)
+        return VXM_OK;
+    for (int c = (int)labels->count; c < count; c++) {
+        vxm_hdf5_text name = vxm_hdf5_get_text(dataset, "channel_names", c);
+        VXM_TRY(vxm_labels_add(labels, (vxm_index_label){.name = name.text}, error));
+    }
+    return VXM_OK;
+}
+
 vxm_status vxm_hdf5_read_metadata(const vxm_hdf5_input *input, const char *path, vxm_reader *reader,
                                   vxm_error *error)
 {
@@ -187,6 +200,7 @@ vxm_status vxm_hdf5_read_metadata(const vxm_hdf5_input *input, const char *path,
             *(f ? &metadata->sform : &metadata->qform) = vxm_form_of_affine((int)code, affine);
     }
     metadata->has_origin = vxm_hdf5_get_numbers(dataset, "origin_xyz", metadata->origin, 3);
+    VXM_TRY(read_channel_names(dataset, reader, error));
     const vxm_hdf5_text angles = vxm_hdf5_get_text(dataset, "rotation_angle", 0);
     const int stack = vxm_stack_position(&reader->info);
     if (!*angles.text || stack < 0 || metadata->angles)

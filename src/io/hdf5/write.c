@@ -85,6 +85,17 @@ static bool describe_form(hid_t dataset, const char *name, const char *code_name
             vxm_hdf5_set_numbers(dataset, code_name, (const double[]){form->code}, 0));
 }
 
+static bool describe_channels(hid_t dataset, const vxm_file_request *request)
+{
+    const vxm_labels *labels = vxm_labels_along(request->metadata, &request->info, 'c');
+    if (!vxm_labels_have_names(labels) || labels->count > VXM_HDF5_MAX_CHANNEL_NAMES)
+        return true;
+    const char *names[VXM_HDF5_MAX_CHANNEL_NAMES];
+    for (int64_t c = 0; c < labels->count; c++)
+        names[c] = vxm_label_name(labels, c);
+    return vxm_hdf5_set_texts(dataset, "channel_names", names, (int)labels->count);
+}
+
 static bool write_angles(hid_t file, hid_t dataset, const vxm_file_request *request)
 {
     const vxm_hdf5_text path = angles_path(request);
@@ -145,6 +156,7 @@ static hid_t make_image(hid_t file, hid_t settings, const vxm_file_request *requ
             : vxm_hdf5_make_dataset(file, data_path(request).text, types[request->info.type],
                                     request->info.ndim, request->info.shape, settings, request);
     if (dataset >= 0 && describe_axes(dataset, &request->info) &&
+        describe_channels(dataset, request) &&
         (!*request->rescale || vxm_hdf5_set_text(dataset, "voxmill_rescale", request->rescale)) &&
         (!*request->found || vxm_hdf5_set_text(dataset, "voxmill_found", request->found)) &&
         describe_form(dataset, "qform", "qform_code", &metadata->qform) &&

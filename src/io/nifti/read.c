@@ -153,13 +153,13 @@ static void find_origin(const nifti_2_header *header, vxm_metadata *metadata)
     const vxm_form *form = vxm_best_form(metadata);
     if (!form)
         return;
-    for (int c = 0; c < 3; c++) {
-        const double size = spacing_of(header, 1 + c);
-        for (int i = 0; i < 3; i++)
-            if (!(fabs(form->columns[c][i] - (i == c ? size : 0)) <= 1e-5 * size))
-                return;
-    }
-    metadata->has_origin = isfinite(form->origin[0] + form->origin[1] + form->origin[2]);
+    vxm_form plain = *form;
+    for (int i = 0; i < 9; i++)
+        plain.columns[i / 3][i % 3] = i / 3 == i % 3 ? spacing_of(header, 1 + i / 3) : 0;
+    /* A fixed size, so that the answer is the same for a single slice as for its volume. */
+    const vxm_lattice voxels = {.form = *form, .lengths = {1000, 1000, 1000}, .unit = ""};
+    metadata->has_origin = isfinite(form->origin[0] + form->origin[1] + form->origin[2]) &&
+                           vxm_lies_on(&voxels, &plain, "");
     if (metadata->has_origin)
         memcpy(metadata->origin, form->origin, sizeof metadata->origin);
 }

@@ -5,6 +5,7 @@
 #include "io/json.h"
 #include "io/nifti/header.h"
 #include "io/nifti/sidecar.h"
+#include "io/placement.h"
 #include "io/units.h"
 
 static const vxm_compression compressions[] = {
@@ -15,11 +16,6 @@ static int code_of(const vxm_nifti_word *words, const char *name)
     while (words->name && strcmp(words->name, name) != 0)
         words++;
     return words->code;
-}
-
-static double length_of(const double *column)
-{
-    return hypot(hypot(column[0], column[1]), column[2]);
 }
 
 static void set_forms(const vxm_metadata *metadata, double scale, nifti_2_header *header)
@@ -79,7 +75,7 @@ static vxm_status describe(const vxm_file_request *request, nifti_2_header *head
                          .scl_slope = 1,
                          .xyzt_units = ratio > 0 ? NIFTI_UNITS_MICRON : own};
     for (int i = 0; i < 3 && request->metadata->sform.code; i++)
-        header->pixdim[1 + i] = scale * length_of(request->metadata->sform.columns[i]);
+        header->pixdim[1 + i] = scale * vxm_column_length(&request->metadata->sform, i);
     for (int a = 0; a < info->ndim; a++) {
         const int d = (int)(strchr(VXM_NIFTI_AXES, info->axes[a]) - VXM_NIFTI_AXES) + 1;
         header->dim[0] = vxm_max(header->dim[0], d);

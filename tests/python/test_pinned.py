@@ -18,7 +18,8 @@ import pytest
 import voxmill as vm
 
 TABLE = Path(__file__).with_name("pinned.txt")
-CAPS = [(32 << 10) * 3**level for level in range(8)]
+# Few, since the package keeps only four contexts, and a new one loads its kernels again.
+CAPS = ["40K", "200K", "64M"]
 # Of an NXtomo scan's frames: 0 is a projection, 1 a flat, 2 a dark and 3 invalid.
 IMAGE_KEYS = np.array([2, 2, 1, 1, 1, *[0] * 6, 3, 0, 0, 1, *[0] * 5, 1, 1, 2, 0, 0])
 AXES = {
@@ -145,8 +146,9 @@ def run(case, **options):
 
 
 def run_capped(case, **options):
-    """Under the first cap that holds a tile."""
-    for cap in CAPS[:-1]:
+    """Under the first cap that holds a tile. Searches take seconds in the smallest."""
+    searches = "match" in case.pipeline or "water-t2" in case.pipeline
+    for cap in CAPS[1 if searches else 0 : -1]:
         with contextlib.suppress(MemoryError):
             return run(case, memory=cap, device_memory=cap, **options)
     return run(case, memory=CAPS[-1], device_memory=CAPS[-1], **options)
@@ -187,6 +189,9 @@ def test_bits_are_those_pinned(case, device, instruction_sets, folder, monkeypat
             wanted = uncapped
         assert uncapped == wanted, f"uncapped, {options}"
         assert run_capped(case, **options) == wanted, f"capped, {options}"
+    seed = CASES.index(case) + 1
+    monkeypatch.setenv("VOXMILL_RANDOM_CUTS", str(seed))
+    assert (run_capped if seed % 2 else run)(case, **options) == wanted, f"cuts {seed}, {options}"
 
 
 def print_table():

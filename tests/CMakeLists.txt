@@ -21,13 +21,13 @@ set(engine_tests test_api test_descriptor test_faults test_random_pipelines)
 set(long_tests test_faults test_random_pipelines test_volume_blurs test_steps_gaussian
                test_steps_match test_steps_measure test_steps_median)
 file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
-# These two take every format and codec in turn.
-set(system_tests test_changing_inputs test_system_faults)
+# These take every format and codec in turn.
+set(system_tests test_changing_inputs test_commit test_system_faults)
 foreach(part TIFF HDF5 ZARR PNG ZLIB DEFLATE ZSTD BLOSC NIFTI)
   get_target_property(parts voxmill_internal INTERFACE_COMPILE_DEFINITIONS)
   if(system_tests AND NOT VXM_HAVE_${part} IN_LIST parts)
     message(STATUS "Leaving out ${system_tests}: they need ${part}")
-    list(FILTER test_sources EXCLUDE REGEX "test_changing_inputs|test_system_faults")
+    list(FILTER test_sources EXCLUDE REGEX "test_changing_inputs|test_commit|test_system_faults")
     set(system_tests "")
   endif()
 endforeach()
@@ -66,11 +66,13 @@ if(system_tests)
   foreach(name ${system_tests})
     target_link_libraries(${name} PRIVATE test_files)
   endforeach()
-  target_sources(test_system_faults PRIVATE system/failing_calls.c system/failing_files.c
-                                            system/failing_memory.c)
-  foreach(call malloc calloc realloc free posix_memalign strdup strndup asprintf vasprintf
-               __asprintf_chk __vasprintf_chk mmap64 munmap pthread_create pthread_join json_loads
-               realpath __realpath_chk)
-    target_link_options(test_system_faults PRIVATE LINKER:--wrap=${call})
+  foreach(name test_commit test_system_faults)
+    target_sources(${name} PRIVATE system/failing_calls.c system/failing_files.c
+                                   system/failing_memory.c)
+    foreach(call malloc calloc realloc free posix_memalign strdup strndup asprintf vasprintf
+                 __asprintf_chk __vasprintf_chk mmap64 munmap pthread_create pthread_join json_loads
+                 realpath __realpath_chk)
+      target_link_options(${name} PRIVATE LINKER:--wrap=${call})
+    endforeach()
   endforeach()
 endif()

@@ -7,6 +7,9 @@
 #include "io/pending.h"
 #include "io/reading.h"
 
+/* The dataset of an image whose name has no part after ::. */
+#define VXM_DEFAULT_PART "data"
+
 typedef struct vxm_format vxm_format;
 
 typedef struct vxm_opened_file {
@@ -45,17 +48,17 @@ typedef struct vxm_format_ops {
     /* The rest may be NULL. A format that has neither of these two takes no compression. */
     const vxm_compression *compressions;
     vxm_status (*check_compression)(const char *compress, vxm_error *error);
-    /* These stand in for vxm_check_replaceable and vxm_partial_file_publish, except in a series. */
+    /* Except in a series, these replace vxm_check_replaceable and the commit of a plain file. */
     vxm_status (*check_target)(const vxm_file_request *request, const vxm_output_request *output,
                                vxm_strings *warnings, vxm_error *error);
-    vxm_status (*publish)(vxm_partial_file *partial, const vxm_file_request *request,
-                          const atomic_bool *cancel, vxm_error *error);
+    const struct vxm_naming_ops *naming;
     /* Stands in for vxm_find_marker and vxm_judge_marker, again except in a series. */
     vxm_status (*is_finished)(const vxm_file_request *request, bool *finished, vxm_error *error);
     /* A series replaces its older files whole: fails if this one holds more than `part`. */
     vxm_status (*check_older)(const char *name, const char *part, vxm_error *error);
-    /* Removes what a job that was killed just after `publish` has left. */
-    void (*tidy)(const char *name);
+    /* The name of the file that goes with an image; NULL if memory is short. The caller frees it.
+     */
+    char *(*sidecar_name)(const char *image);
     /* For a set whose files hold different images: the part that makes the file at `path` open
      * those in the files of `named` too, or NULL if it needs none. The caller frees it. */
     vxm_status (*part_covering)(const char *path, const vxm_reader *named, char **part,

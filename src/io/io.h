@@ -105,6 +105,8 @@ struct vxm_writer {
     int64_t chunk[VXM_MAX_AXES]; /* boxes that are made of these go fastest; 0 counts as 1 */
     /* Set if each chunk is a file of its own, so that it can be resumed and ranks can share it. */
     struct vxm_journal *journal;
+    /* Set for an output that gets a name, so that vxm_commit_together can commit it in stages. */
+    struct vxm_naming *naming;
     bool is_finished; /* by an earlier run of the job, so that it drops what it is given */
 };
 

@@ -219,8 +219,8 @@ static vxm_status copy_permissions(void *user, int64_t index, int thread, vxm_er
                                 path_of_new(folder, index).text, error);
 }
 
-static vxm_status sync_files(vxm_partial_folder *folder, const char *name,
-                             const vxm_threads *threads, vxm_error *error)
+vxm_status vxm_partial_folder_sync(vxm_partial_folder *folder, const char *name,
+                                   const vxm_threads *threads, vxm_error *error)
 {
     uint64_t sizes;
     VXM_TRY(vxm_hash_sizes(&(vxm_file_set){folder->count, path_of_new, folder}, threads, &sizes,
@@ -246,13 +246,40 @@ static vxm_status sync_names(const vxm_partial_folder *folder, const char *name,
     return status;
 }
 
-vxm_status vxm_partial_folder_publish(vxm_partial_folder *folder, const char *name,
-                                      const vxm_threads *threads, vxm_error *error)
+static vxm_status check_name_is_free(void *user, int64_t index, int thread, vxm_error *error)
 {
-    VXM_TRY(sync_files(folder, name, threads, error));
+    const vxm_partial_folder *folder = user;
+    const vxm_path name = folder->final_name(folder->user, index);
+    struct stat facts;
+    return lstat(name.text, &facts) == 0 ? VXM_FAIL_EXISTS(error, name.text) : VXM_OK;
+}
+
+vxm_status vxm_partial_folder_check(vxm_partial_folder *folder, const vxm_threads *threads,
+                                    vxm_error *error)
+{
+    /* Another job may have added datasets to the older files, or taken a name, in the meantime. */
+    return folder->older.count
+               ? check_older(folder, error)
+               : vxm_parallel(threads, folder->count, check_name_is_free, folder, error);
+}
+
+/* Takes back the files from `first_placed` on, and restores the first `set_aside` older ones. */
+static bool undo_renames(const vxm_partial_folder *folder, int64_t first_placed, size_t set_aside)
+{
+    bool is_undone = true;
+    for (int64_t index = first_placed; index < folder->count; index++)
+        is_undone &= unplace(folder, index, NULL) == VXM_OK;
+    while (set_aside-- > 0)
+        is_undone &= vxm_move_into_place(entry_path(folder, old_prefix, (int64_t)set_aside).text,
+                                         folder->older.items[set_aside], false, NULL) == VXM_OK;
+    return is_undone;
+}
+
+vxm_status vxm_partial_folder_publish(vxm_partial_folder *folder, const char *name,
+                                      vxm_error *error)
+{
     const bool was_marked = vxm_is_placing(folder->path);
-    /* Another job may have added to them in the meantime. */
-    VXM_TRY(vxm_deferred_error_or(check_older(folder, error), error));
+    VXM_TRY(vxm_deferred_error_or(VXM_OK, error));
     VXM_TRY(vxm_mark_placing(folder->path, name, error));
     vxm_status status = VXM_OK;
     size_t set_aside = 0;
@@ -274,18 +301,20 @@ vxm_status vxm_partial_folder_publish(vxm_partial_folder *folder, const char *na
     if (status == VXM_OK)
         status = sync_names(folder, name, error);
     folder->is_finished = status == VXM_OK;
-    if (folder->is_finished)
-        return VXM_OK;
-
-    bool is_as_before = !was_marked;
-    for (; waiting < folder->count; waiting++)
-        is_as_before &= unplace(folder, waiting, NULL) == VXM_OK;
-    while (set_aside-- > 0)
-        is_as_before &= vxm_move_into_place(entry_path(folder, old_prefix, (int64_t)set_aside).text,
-                                            folder->older.items[set_aside], false, NULL) == VXM_OK;
-    if (is_as_before)
+    if (status != VXM_OK && undo_renames(folder, waiting, set_aside) && !was_marked)
         (void)vxm_unmark_placing(folder->path, NULL);
     return status;
+}
+
+bool vxm_partial_folder_withdraw(vxm_partial_folder *folder, const char *name)
+{
+    /* The mark only matters if the job is killed meanwhile, so a full disk must not stop this. */
+    (void)vxm_mark_placing(folder->path, name, NULL);
+    folder->is_finished = false;
+    const bool is_undone = undo_renames(folder, 0, folder->older.count);
+    if (is_undone)
+        (void)vxm_unmark_placing(folder->path, NULL);
+    return is_undone;
 }
 
 void vxm_partial_folder_close(vxm_partial_folder *folder)

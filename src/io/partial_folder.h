@@ -35,9 +35,14 @@ vxm_status vxm_partial_folder_open(vxm_partial_folder *folder, const vxm_name_pa
 /* The caller frees `path`, also after a failure. An index below 0 is for a trial. */
 vxm_status vxm_partial_folder_add(const vxm_partial_folder *folder, int64_t index, const char *name,
                                   char **path, vxm_file *file, vxm_error *error);
-/* Swaps the older frames for the new ones. After a failure they are back in place. */
+/* The stages of a commit, as in vxm_naming_ops. `name` is the series, for messages. */
+vxm_status vxm_partial_folder_sync(vxm_partial_folder *folder, const char *name,
+                                   const vxm_threads *threads, vxm_error *error);
+vxm_status vxm_partial_folder_check(vxm_partial_folder *folder, const vxm_threads *threads,
+                                    vxm_error *error);
 vxm_status vxm_partial_folder_publish(vxm_partial_folder *folder, const char *name,
-                                      const vxm_threads *threads, vxm_error *error);
+                                      vxm_error *error);
+bool vxm_partial_folder_withdraw(vxm_partial_folder *folder, const char *name);
 /* Removes the folder, unless it holds something to resume. */
 void vxm_partial_folder_close(vxm_partial_folder *folder);
 

@@ -11,7 +11,6 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "io/permissions.h"
 #include "io/probe.h"
 #include "io/sync.h"
 
@@ -93,9 +92,8 @@ vxm_status vxm_make_folders(const char *folder, const char *name, vxm_strings *m
     return status;
 }
 
-/* The output's name would be lost with a folder above it that has not reached the disk. */
-static vxm_status make_synced_folders(const char *folder, const char *name, vxm_strings *made,
-                                      vxm_error *error)
+vxm_status vxm_make_synced_folders(const char *folder, const char *name, vxm_strings *made,
+                                   vxm_error *error)
 {
     size_t next = made->count;
     VXM_TRY(vxm_make_folders(folder, name, made, error));
@@ -156,7 +154,7 @@ vxm_status vxm_claim_folder(const char *folder, const char *name, const char *wh
                             vxm_strings *made_folders, int *fd, vxm_error *error)
 {
     vxm_path parent = vxm_path_join(folder, "");
-    VXM_TRY(make_synced_folders(dirname(parent.text), name, made_folders, error));
+    VXM_TRY(vxm_make_synced_folders(dirname(parent.text), name, made_folders, error));
     VXM_TRY(vxm_make_folders(folder, name, made_folders, error));
     *fd = open(folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (*fd < 0)
@@ -240,23 +238,7 @@ bool vxm_is_at(int fd, const char *path)
            ours.st_ino == named.st_ino;
 }
 
-/* Returns a descriptor that holds the lock of the file at `path`, or -1. */
-static int open_locked(const char *path, int flags, mode_t mode)
-{
-    const int fd = open(path, O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC | flags, mode);
-    if (fd < 0)
-        return -1;
-    /* Where the file system has no locks, a new file is still ours, but an old one may be in use.
-     */
-    const bool locked =
-        flock(fd, LOCK_EX | LOCK_NB) == 0 || ((flags & O_CREAT) && errno != EWOULDBLOCK);
-    if (locked && vxm_is_at(fd, path))
-        return fd;
-    close(fd);
-    return -1;
-}
-
-static vxm_path with_suffix(const char *name, const char *suffix)
+vxm_path vxm_path_with_suffix(const char *name, const char *suffix)
 {
     vxm_path path;
     if (snprintf(path.text, sizeof path.text, "%s%s", name, suffix) >= PATH_MAX)
@@ -266,127 +248,41 @@ static vxm_path with_suffix(const char *name, const char *suffix)
 
 vxm_path vxm_aside_of(const char *name)
 {
-    return with_suffix(name, ".older" VXM_PARTIAL_SUFFIX);
+    return vxm_path_with_suffix(name, ".older" VXM_PARTIAL_SUFFIX);
 }
 
-/* Jobs that add different parts to one file run side by side. */
-static vxm_path partial_path(const char *name, const char *part)
-{
-    char suffix[64];
-    snprintf(suffix, sizeof suffix, ".%08x%s", (unsigned)vxm_hash_text(1, part), partial_suffix);
-    return with_suffix(name, part && *part ? suffix : partial_suffix);
-}
-
-void vxm_remove_abandoned(const char *name, const char *part)
-{
-    const vxm_path path = partial_path(name, part);
-    int abandoned = open_locked(path.text, O_RDWR, 0);
-    /* It may have got the mode of a read-only output. NFS locks only what is open for writing. */
-    if (abandoned < 0 && errno == EACCES)
-        abandoned = open_locked(path.text, O_RDONLY, 0);
-    if (abandoned >= 0) {
-        unlink(path.text);
-        close(abandoned);
-    }
-}
-
-/* Where the output that is being replaced lies, if there is one. */
-static vxm_path older_path(const char *name)
-{
-    return vxm_exists(name) ? with_suffix(name, "") : vxm_aside_of(name);
-}
-
-vxm_status vxm_partial_file_create(vxm_partial_file *partial, const char *folder, const char *name,
-                                   const char *part, vxm_strings *made_folders, vxm_file *file,
-                                   vxm_error *error)
-{
-    VXM_TRY(make_synced_folders(folder, name, made_folders, error));
-    const mode_t mode = vxm_exists(older_path(name).text) ? 0600 : 0666;
-    char *path = strdup(partial_path(name, part).text);
-    if (!path)
-        return VXM_FAIL_MEMORY(error);
-    vxm_remove_abandoned(name, part);
-    partial->lock = open_locked(path, O_RDWR | O_CREAT | O_EXCL, mode);
-    if (partial->lock >= 0) {
-        partial->path = path;
-    } else {
-        free(path);
-        vxm_file temporary = {0};
-        VXM_TRY(vxm_create_temporary(folder, name, mode, made_folders, &temporary, &partial->path,
-                                     error));
-        partial->is_temporary = true;
-        partial->lock = temporary.fd;
-        free(temporary.name);
-        (void)flock(partial->lock, LOCK_EX | LOCK_NB);
-    }
-    const int fd = fcntl(partial->lock, F_DUPFD_CLOEXEC, 0);
-    return fd < 0 ? VXM_FAIL_WRITE(error, errno, name) : vxm_file_adopt(fd, name, file, error);
-}
-
-/* Locks do not reach across the machines of every network file system. */
-static bool is_still_ours(const vxm_partial_file *partial)
-{
-    return partial->is_temporary || vxm_is_at(partial->lock, partial->path);
-}
-
-static vxm_status check_still_ours(const vxm_partial_file *partial, vxm_error *error)
-{
-    if (is_still_ours(partial))
-        return vxm_deferred_error_or(VXM_OK, error);
-    return VXM_FAIL(
-        error, VXM_ERROR_IO,
-        "%s: removed or replaced while it was written: give each job an output of its own",
-        partial->path);
-}
-
-vxm_status vxm_partial_file_sync(vxm_partial_file *partial, const char *name, vxm_error *error)
-{
-    if (partial->is_synced)
-        return VXM_OK;
-    VXM_TRY(check_still_ours(partial, error));
-    VXM_TRY(vxm_copy_permissions(older_path(name).text, partial->path, error));
-    VXM_TRY(vxm_sync(partial->lock, name, error));
-    partial->is_synced = true;
-    return VXM_OK;
-}
-
-static bool exchange(const char *one, const char *other)
+bool vxm_exchange(const char *one, const char *other)
 {
     return renameat2(AT_FDCWD, one, AT_FDCWD, other, RENAME_EXCHANGE) == 0;
 }
 
-vxm_status vxm_partial_file_publish(vxm_partial_file *partial, const char *name, bool overwrite,
-                                    vxm_error *error)
+static bool resolve(const char *path, const char *name, vxm_path *resolved)
 {
-    VXM_TRY(vxm_partial_file_sync(partial, name, error));
-    struct stat facts;
-    const bool replaces = overwrite && vxm_lstat(name, &facts) == 0;
-    VXM_TRY(check_still_ours(partial, error));
-    /* An exchange keeps the older file until the new name is on the disk. */
-    const bool is_exchanged = replaces && S_ISREG(facts.st_mode) && exchange(partial->path, name);
-    if (!is_exchanged)
-        VXM_TRY(vxm_move_into_place(partial->path, name, overwrite, error));
-    const vxm_status status = vxm_sync_parent(name, name, error);
-    if (status != VXM_OK) {
-        if (is_exchanged)
-            exchange(partial->path, name);
-        else if (!replaces)
-            unlink(name);
-        return status;
-    }
-    if (is_exchanged)
-        unlink(partial->path);
-    partial->path[0] = '\0';
-    return VXM_OK;
+    if (realpath(path, resolved->text))
+        return true;
+    vxm_note_failed_read(name);
+    return false;
 }
 
-void vxm_partial_file_close(vxm_partial_file *partial)
+vxm_path vxm_canonical_path(const char *path)
 {
-    if (!partial->path)
-        return;
-    if (partial->path[0] && is_still_ours(partial))
-        unlink(partial->path);
-    close(partial->lock);
-    free(partial->path);
-    partial->path = NULL;
+    const char *const name = path;
+    vxm_path done = {""};
+    if (*path != '/' && !resolve(".", name, &done))
+        return vxm_path_join(path, "");
+    for (size_t length; *path; path += length + (path[length] == '/')) {
+        length = strcspn(path, "/");
+        char *last = strrchr(done.text, '/');
+        if (length == 2 && !strncmp(path, "..", 2) && last)
+            *last = '\0';
+        if (length <= 2 && !strncmp(path, "..", length))
+            continue;
+        vxm_path longer;
+        if (snprintf(longer.text, sizeof longer.text, "%s/%.*s",
+                     strcmp(done.text, "/") ? done.text : "", (int)length, path) >= PATH_MAX)
+            return (vxm_path){""};
+        if (!resolve(longer.text, name, &done))
+            done = longer;
+    }
+    return done;
 }

@@ -16,6 +16,10 @@ typedef struct vxm_path {
 
 /* A path that is too long comes out empty, and so names nothing. */
 vxm_path vxm_path_join(const char *folder, const char *name);
+vxm_path vxm_path_with_suffix(const char *name, const char *suffix);
+/* The absolute path without links, "." or "..". Unlike for realpath, it need not exist. A
+ * failure of the system is a deferred error. */
+vxm_path vxm_canonical_path(const char *path);
 
 bool vxm_is_input(const vxm_output_request *request, const char *path);
 /* Whether the open file still has that name. */
@@ -31,6 +35,9 @@ char *vxm_folder_of(const char *path);
  * output that messages speak of. */
 vxm_status vxm_make_folders(const char *folder, const char *name, vxm_strings *made,
                             vxm_error *error);
+/* The same, and syncs their names: a crash would lose the output along with a folder above it. */
+vxm_status vxm_make_synced_folders(const char *folder, const char *name, vxm_strings *made,
+                                   vxm_error *error);
 /* Removes those that are empty, and clears the list. */
 void vxm_remove_folders(vxm_strings *made);
 /* Removes the files in `folder` whose names are `prefix` and a number. */
@@ -51,31 +58,10 @@ vxm_status vxm_create_temporary(const char *folder, const char *name, mode_t mod
                                 vxm_strings *made_folders, vxm_file *file, char **path,
                                 vxm_error *error);
 
-/* The name under which an output grows. Its lock tells a running job's from a killed one's. */
-typedef struct vxm_partial_file {
-    char *path; /* NULL if there is none */
-    int lock;
-    bool is_temporary; /* no other job can take its name */
-    bool is_synced;
-} vxm_partial_file;
-
-/* Removes NAME.voxmill-partial if a killed job has left it. */
-void vxm_remove_abandoned(const char *name, const char *part);
-/* Where an older output waits while a new one that takes several steps gets its name. */
+/* Where an older output waits until the one that replaces it is sure to stay. */
 vxm_path vxm_aside_of(const char *name);
-/* Creates NAME.voxmill-partial, in place of any that a killed job left, or else a temporary. If it
- * is to replace a file, only its owner can read it until it is synced. */
-vxm_status vxm_partial_file_create(vxm_partial_file *partial, const char *folder, const char *name,
-                                   const char *part, vxm_strings *made_folders, vxm_file *file,
-                                   vxm_error *error);
-/* Gives the complete file the permissions of any older one called `name`, and syncs it. */
-vxm_status vxm_partial_file_sync(vxm_partial_file *partial, const char *name, vxm_error *error);
-/* Syncs the file unless that is done, renames it, and syncs the name. */
-vxm_status vxm_partial_file_publish(vxm_partial_file *partial, const char *name, bool overwrite,
-                                    vxm_error *error);
-/* Removes the file, unless it was published. */
-void vxm_partial_file_close(vxm_partial_file *partial);
-
+/* Swaps two names in one step, which not every file system can do. */
+bool vxm_exchange(const char *one, const char *other);
 vxm_status vxm_move_into_place(const char *from, const char *to, bool overwrite, vxm_error *error);
 
 #endif

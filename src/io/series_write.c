@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/deferred_error.h"
+#include "io/commit.h"
 #include "io/partial_folder.h"
 #include "io/raw.h"
 #include "io/series.h"
@@ -17,6 +18,7 @@
 
 typedef struct series {
     vxm_writer writer;
+    vxm_naming naming;
     const vxm_format *format;
     const vxm_file_request *each;
     vxm_name_pattern pattern;
@@ -221,15 +223,32 @@ static vxm_status write_box(vxm_writer *writer, const vxm_box *box, const void *
     return vxm_parallel(threads, files, write_task, &job, error);
 }
 
-static vxm_status commit(vxm_writer *writer, const vxm_threads *threads, vxm_error *error)
+static vxm_status finish(vxm_naming *naming, const vxm_threads *threads, vxm_error *error)
 {
-    series *to = (series *)writer;
+    series *to = naming->owner;
     if (to->temporary_file.name)
         VXM_TRY(vxm_file_finish(&to->temporary_file, error));
     if (threads && threads->cancel && atomic_load(threads->cancel))
         return VXM_FAIL_CANCELLED(error);
-    return vxm_partial_folder_publish(&to->folder, to->each->name, threads, error);
+    return vxm_partial_folder_sync(&to->folder, naming->name, threads, error);
 }
+
+static vxm_status prepare(vxm_naming *naming, const vxm_threads *threads, vxm_error *error)
+{
+    return vxm_partial_folder_check(&((series *)naming->owner)->folder, threads, error);
+}
+
+static vxm_status publish(vxm_naming *naming, vxm_error *error)
+{
+    return vxm_partial_folder_publish(&((series *)naming->owner)->folder, naming->name, error);
+}
+
+static bool withdraw(vxm_naming *naming)
+{
+    return vxm_partial_folder_withdraw(&((series *)naming->owner)->folder, naming->name);
+}
+
+static const vxm_naming_ops naming_ops = {finish, prepare, publish, withdraw};
 
 static void close_series(vxm_writer *writer)
 {
@@ -242,7 +261,7 @@ static void close_series(vxm_writer *writer)
     free(to);
 }
 
-static const vxm_writer_ops series_ops = {write_box, commit, close_series};
+static const vxm_writer_ops series_ops = {.write = write_box, .close = close_series};
 
 static vxm_status divide_into_files(series *to, vxm_error *error)
 {
@@ -317,6 +336,8 @@ vxm_status vxm_series_writer_open(const vxm_file_request *each, const vxm_output
     if (!to)
         return VXM_FAIL_MEMORY(error);
     to->writer.ops = &series_ops;
+    to->naming = (vxm_naming){&naming_ops, to, .name = each->name};
+    to->writer.naming = &to->naming;
     to->format = format;
     to->each = each;
     to->info = each->info;

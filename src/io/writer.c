@@ -4,6 +4,7 @@
 
 #include "io/provenance.h"
 #include "io/series.h"
+#include "io/staged_file.h"
 
 typedef struct output {
     vxm_writer writer;
@@ -13,8 +14,7 @@ typedef struct output {
     vxm_file_request request;
     vxm_strings texts; /* those of the request */
     char *rescale, *found, *folder;
-    vxm_partial_file partial; /* unless the content puts itself in place */
-    vxm_strings made_folders;
+    vxm_staged_file staged; /* for a single file; it owns the content then */
 } output;
 
 static vxm_status write_box(vxm_writer *writer, const vxm_box *box, const void *data,
@@ -29,34 +29,18 @@ static vxm_status write_box(vxm_writer *writer, const vxm_box *box, const void *
 static vxm_status commit(vxm_writer *writer, const vxm_threads *threads, vxm_error *error)
 {
     output *self = (output *)writer;
-    const atomic_bool *cancel = threads ? threads->cancel : NULL;
-    if (writer->is_finished)
-        return VXM_OK;
-    VXM_TRY(self->content->ops->commit(self->content, threads, error));
-    if (!self->partial.path)
-        return VXM_OK;
-    if (cancel && atomic_load(cancel))
-        return VXM_FAIL_CANCELLED(error);
-    /* A part may yet be copied into another file, and holds its marker itself. */
-    if (!self->format->writes_parts) {
-        vxm_leave_marker(self->partial.path, self->request.name, &self->request.resumption);
-        VXM_TRY(vxm_partial_file_sync(&self->partial, self->request.name, error));
-    }
-    VXM_TRY(self->format->ops->publish
-                ? self->format->ops->publish(&self->partial, &self->request, cancel, error)
-                : vxm_partial_file_publish(&self->partial, self->request.name,
-                                           self->request.overwrite, error));
-    vxm_strings_clear(&self->made_folders);
+    VXM_TRY(vxm_commit_together(&writer, 1, threads, error));
+    /* The caller's next commit may need the lock of the same HDF5 file. */
+    vxm_staged_file_release(&self->staged);
     return VXM_OK;
 }
 
 static void close_output(vxm_writer *writer)
 {
     output *self = (output *)writer;
-    if (self->content)
+    if (self->content && !self->staged.content)
         self->content->ops->close(self->content);
-    vxm_partial_file_close(&self->partial);
-    vxm_remove_folders(&self->made_folders);
+    vxm_staged_file_close(&self->staged);
     vxm_strings_clear(&self->texts);
     vxm_output_name_clear(&self->name);
     free(self->rescale);
@@ -130,9 +114,7 @@ static vxm_status begin(output *self, const vxm_output_request *request, vxm_str
     if (leads && request->resumption.resumes)
         VXM_TRY(look_for_marker(self, error));
     if (self->writer.is_finished) {
-        vxm_remove_abandoned(name, self->request.part);
-        if (ops->tidy)
-            ops->tidy(name);
+        vxm_remove_leftovers(name, self->request.part);
         return VXM_OK;
     }
     if (leads)
@@ -144,10 +126,11 @@ static vxm_status begin(output *self, const vxm_output_request *request, vxm_str
     if (self->format->is_folder)
         return ops->create(NULL, &self->request, warnings, &self->content, error);
     vxm_file file = {0};
-    VXM_TRY(vxm_partial_file_create(&self->partial, self->folder, name, self->request.part,
-                                    &self->made_folders, &file, error));
-    self->request.path = self->partial.path;
-    return ops->create(&file, &self->request, warnings, &self->content, error);
+    VXM_TRY(vxm_staged_file_create(&self->staged, &self->request, ops->naming, &file, error));
+    self->request.path = self->staged.partial.path;
+    VXM_TRY(ops->create(&file, &self->request, warnings, &self->content, error));
+    self->staged.content = self->content;
+    return VXM_OK;
 }
 
 vxm_status vxm_output_check(const char *path, const char *compress, const char *version,
@@ -185,6 +168,8 @@ vxm_status vxm_writer_open(const vxm_output_request *request, vxm_strings *warni
     }
     if (self->content)
         self->writer = *self->content;
+    if (self->staged.content)
+        self->writer.naming = &self->staged.naming;
     self->writer.ops = &output_ops;
     *writer = &self->writer;
     return VXM_OK;

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "io/hdf5/driver.h"
@@ -14,6 +13,7 @@
 #include "io/hdf5/output.h"
 #include "io/permissions.h"
 #include "io/probe.h"
+#include "io/staged_file.h"
 
 /* With another program that has the file open. At the end there is more to lose. */
 #define SECONDS_OF_PATIENCE_AT_FIRST 3.0
@@ -165,7 +165,7 @@ vxm_status vxm_hdf5_is_finished(const vxm_file_request *request, const char *pat
         return VXM_OK;
     vxm_path target;
     VXM_TRY(resolve(request->name, &target, error));
-    vxm_remove_abandoned(target.text, COPY_PART);
+    vxm_remove_leftovers(target.text, COPY_PART);
     return VXM_OK;
 }
 
@@ -319,27 +319,168 @@ static vxm_status copy_datasets(const char *from, const char *to, const char *na
                                                         : VXM_FAIL_HDF5(error, name, "write");
 }
 
-/* What is to be added to the older file. */
-typedef struct addition {
-    const char *staged; /* the output as a file of its own */
-    vxm_strings paths;  /* of its datasets */
-    int64_t bytes;
-    bool replaces_all; /* that the older file holds */
-} addition;
+/* The next output of the job that goes to the same file and is still in a file of its own. */
+static vxm_staged_file *next_in_file(const vxm_staged_file *staged)
+{
+    for (vxm_naming *next = staged->naming.next;
+         next && next->shared_file && !strcmp(next->shared_file, staged->naming.shared_file);
+         next = next->next)
+        if (!((vxm_staged_file *)next->owner)->is_merged)
+            return next->owner;
+    return NULL;
+}
 
-static vxm_status inspect(addition *added, const vxm_file_request *request, vxm_error *error)
+/* Adds the paths of the output's datasets to `paths`, and its size to `bytes`. */
+static vxm_status list_datasets(const vxm_staged_file *staged, vxm_strings *paths, int64_t *bytes,
+                                vxm_error *error)
 {
     VXM_HDF5_TURN;
-    VXM_HANDLE staged = vxm_hdf5_file(added->staged, H5F_ACC_RDONLY, false);
-    hsize_t bytes;
-    if (staged < 0 || H5Fget_filesize(staged, &bytes) < 0 ||
-        H5Lvisit(staged, H5_INDEX_NAME, H5_ITER_NATIVE, list_dataset, &added->paths) < 0)
-        return VXM_FAIL_HDF5(error, added->staged, "read");
-    VXM_TRY(check_paths(request, &added->paths, added->paths.count, error));
-    VXM_HANDLE older = vxm_hdf5_file(request->name, H5F_ACC_RDONLY, false);
-    added->bytes = (int64_t)bytes;
-    added->replaces_all = holds_nothing_else(older, staged);
-    return vxm_deferred_error_or(VXM_OK, error);
+    VXM_HANDLE file = vxm_hdf5_file(staged->partial.path, H5F_ACC_RDONLY, false);
+    hsize_t size;
+    if (file < 0 || H5Fget_filesize(file, &size) < 0 ||
+        H5Lvisit(file, H5_INDEX_NAME, H5_ITER_NATIVE, list_dataset, paths) < 0)
+        return VXM_FAIL_HDF5(error, staged->partial.path, "read");
+    *bytes += (int64_t)size;
+    return VXM_OK;
+}
+
+static bool is_within(const char *path, const char *outer)
+{
+    const size_t length = strlen(outer);
+    return !strncmp(path, outer, length) && (!path[length] || path[length] == '/');
+}
+
+/* vxm_check_distinct does not know the names of a table's columns, or of an image's angles. */
+static vxm_status check_distinct(const vxm_strings *paths, size_t first_new, const char *name,
+                                 vxm_error *error)
+{
+    for (size_t i = first_new; i < paths->count; i++)
+        for (size_t j = 0; j < first_new; j++)
+            if (is_within(paths->items[i], paths->items[j]) ||
+                is_within(paths->items[j], paths->items[i]))
+                return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                                "%s: two outputs need %s: give each its own path after ::", name,
+                                paths->items[i]);
+    return VXM_OK;
+}
+
+/* Checks the datasets of all the outputs against each other and against the locked file. `bytes`
+ * gets the sizes of the leader's output and of the others. */
+static vxm_status inspect(const vxm_staged_file *leader, int64_t bytes[2], vxm_error *error)
+{
+    vxm_strings paths = {0};
+    vxm_status status = VXM_OK;
+    for (const vxm_staged_file *each = leader; each && status == VXM_OK;
+         each = next_in_file(each)) {
+        const size_t first = paths.count;
+        status = list_datasets(each, &paths, &bytes[each != leader], error);
+        if (status == VXM_OK)
+            status = check_distinct(&paths, first, each->naming.name, error);
+        if (status == VXM_OK && leader->locked.name && paths.count > first) {
+            const vxm_strings own = {.items = paths.items + first, .count = paths.count - first};
+            status = check_paths(each->request, &own, own.count, error);
+        }
+    }
+    vxm_strings_clear(&paths);
+    return vxm_deferred_error_or(status, error);
+}
+
+/* Copies the datasets of `first` and of the outputs after it into the file at `path`. */
+static vxm_status add_outputs(const vxm_staged_file *first, const char *path,
+                              const atomic_bool *cancel, vxm_error *error)
+{
+    for (const vxm_staged_file *each = first; each; each = next_in_file(each)) {
+        vxm_strings paths = {0};
+        int64_t bytes = 0;
+        vxm_status status = list_datasets(each, &paths, &bytes, error);
+        if (status == VXM_OK)
+            status =
+                copy_datasets(each->partial.path, path, each->naming.name, &paths, cancel, error);
+        vxm_strings_clear(&paths);
+        VXM_TRY(vxm_deferred_error_or(status, error));
+    }
+    return VXM_OK;
+}
+
+static vxm_status add_to_copy(vxm_staged_file *leader, int64_t bytes, const atomic_bool *cancel,
+                              vxm_error *error)
+{
+    const vxm_file *older = &leader->locked;
+    vxm_path target;
+    VXM_TRY(check_room_for_copy(older, bytes, 0, error));
+    VXM_TRY(resolve(older->name, &target, error));
+    vxm_path folder = target;
+    vxm_file file = {0};
+    vxm_status status =
+        vxm_partial_file_create(&leader->companion, dirname(folder.text), target.text, COPY_PART,
+                                &leader->made_folders, &file, error);
+    if (status == VXM_OK)
+        status = vxm_file_copy(older, &file, cancel, error);
+    if (status == VXM_OK)
+        status = vxm_file_finish(&file, error);
+    vxm_file_close(&file);
+    VXM_TRY(status);
+    return add_outputs(leader, leader->companion.path, cancel, error);
+}
+
+static vxm_status add_to_leader(vxm_staged_file *leader, int64_t bytes, const atomic_bool *cancel,
+                                vxm_error *error)
+{
+    vxm_staged_file *second = next_in_file(leader);
+    if (!second)
+        return VXM_OK;
+    vxm_file file = {0};
+    VXM_TRY(vxm_file_open(leader->partial.path, &file, error));
+    const vxm_status status = vxm_hdf5_check_room(&file, bytes, error);
+    vxm_file_close(&file);
+    VXM_TRY(status);
+    VXM_TRY(add_outputs(second, leader->partial.path, cancel, error));
+    for (vxm_staged_file *each = second; each; each = next_in_file(each))
+        each->is_merged = true;
+    return VXM_OK;
+}
+
+static bool replaces_all(const vxm_staged_file *leader)
+{
+    VXM_HDF5_TURN;
+    VXM_HANDLE staged = vxm_hdf5_file(leader->partial.path, H5F_ACC_RDONLY, false);
+    VXM_HANDLE older = vxm_hdf5_file(leader->naming.name, H5F_ACC_RDONLY, false);
+    return holds_nothing_else(older, staged);
+}
+
+/* The file that is to get the name. */
+static vxm_partial_file *whole_file(vxm_staged_file *leader)
+{
+    return leader->companion.path ? &leader->companion : &leader->partial;
+}
+
+/* Makes one synced file of all that is to have the name: the job's outputs, and whatever else the
+ * older file holds. That one stays locked until the leader is closed. */
+static vxm_status assemble(vxm_staged_file *leader, const atomic_bool *cancel, vxm_error *error)
+{
+    const char *name = leader->naming.name;
+    struct stat facts;
+    leader->is_new = vxm_lstat(name, &facts) != 0;
+    const bool merges = !leader->is_new && is_hdf5(name);
+    if (merges)
+        VXM_TRY(vxm_hdf5_open_locked(name, SECONDS_OF_PATIENCE_AT_LAST, cancel, &leader->locked,
+                                     error));
+    else if (!leader->is_new)
+        VXM_TRY(vxm_staged_file_prepare(&leader->naming, NULL, error));
+    int64_t bytes[2] = {0, 0};
+    if (merges || next_in_file(leader))
+        VXM_TRY(inspect(leader, bytes, error));
+    const bool needs_copy = merges && (next_in_file(leader) || !replaces_all(leader));
+    VXM_TRY(vxm_deferred_error_or(VXM_OK, error));
+    VXM_TRY(needs_copy ? add_to_copy(leader, bytes[0] + bytes[1], cancel, error)
+                       : add_to_leader(leader, bytes[1], cancel, error));
+    vxm_partial_file *whole = whole_file(leader);
+    vxm_hdf5_show_work(whole->lock);
+    if (merges)
+        VXM_TRY(vxm_copy_attributes(whole->name, whole->path, error));
+    VXM_TRY(vxm_partial_file_sync(whole, error));
+    leader->is_prepared = true;
+    return VXM_OK;
 }
 
 /* The lock does not stop a program that has turned locking off, nor any on a file system without
@@ -357,79 +498,66 @@ static vxm_status check_unchanged(const vxm_file *older, vxm_error *error)
                     older->name);
 }
 
-static vxm_status replace(const vxm_file *older, vxm_partial_file *newer, const char *name,
-                          vxm_error *error)
+/* A dataset holds its own marker, and the file is synced once it is assembled. */
+static vxm_status finish(vxm_naming *naming, const vxm_threads *threads, vxm_error *error)
 {
-    vxm_hdf5_show_work(newer->lock);
-    VXM_TRY(vxm_copy_attributes(name, newer->path, error));
-    VXM_TRY(vxm_partial_file_sync(newer, name, error));
-    VXM_TRY(check_unchanged(older, error));
-    return vxm_partial_file_publish(newer, name, true, error);
+    vxm_staged_file *self = naming->owner;
+    if (self->content)
+        VXM_TRY(self->content->ops->commit(self->content, threads, error));
+    naming->shared_file = strdup(vxm_canonical_path(naming->name).text);
+    return naming->shared_file ? VXM_OK : VXM_FAIL_MEMORY(error);
 }
 
-static vxm_status add_to_copy(const vxm_file *older, const addition *added,
-                              const atomic_bool *cancel, vxm_error *error)
+/* The first output in a file, its leader, does the work for all of them. */
+static vxm_status prepare(vxm_naming *naming, const vxm_threads *threads, vxm_error *error)
 {
-    VXM_WATCH;
-    vxm_path target;
-    VXM_TRY(check_room_for_copy(older, added->bytes, 0, error));
-    VXM_TRY(resolve(older->name, &target, error));
-    vxm_path folder = target;
-    vxm_partial_file copy = {0};
-    vxm_strings made_folders = {0};
-    vxm_file file = {0};
-    vxm_status status = vxm_partial_file_create(&copy, dirname(folder.text), target.text, COPY_PART,
-                                                &made_folders, &file, error);
-    if (status == VXM_OK)
-        status = vxm_file_copy(older, &file, cancel, error);
-    if (status == VXM_OK)
-        status = vxm_file_finish(&file, error);
-    if (status == VXM_OK)
-        status = vxm_deferred_error_or(
-            copy_datasets(added->staged, copy.path, older->name, &added->paths, cancel, error),
-            error);
-    if (status == VXM_OK)
-        status = replace(older, &copy, target.text, error);
-    vxm_file_close(&file);
-    vxm_partial_file_close(&copy);
-    vxm_remove_folders(&made_folders);
-    return status;
+    vxm_staged_file *self = naming->owner;
+    if (self->follows)
+        return VXM_OK;
+    for (vxm_staged_file *each = next_in_file(self); each; each = next_in_file(each))
+        each->follows = true;
+    return assemble(self, threads ? threads->cancel : NULL, error);
 }
 
-static vxm_status merge(vxm_partial_file *partial, const vxm_file_request *request,
-                        const atomic_bool *cancel, vxm_error *error)
+/* Two jobs would wait for each other if one of them locked the files out of order. */
+static void unlock_later_files(const vxm_naming *naming)
 {
-    vxm_file older = {0};
-    VXM_TRY(
-        vxm_hdf5_open_locked(request->name, SECONDS_OF_PATIENCE_AT_LAST, cancel, &older, error));
-    addition added = {.staged = partial->path};
-    vxm_status status = inspect(&added, request, error);
-    if (status == VXM_OK)
-        status = added.replaces_all ? replace(&older, partial, request->name, error)
-                                    : add_to_copy(&older, &added, cancel, error);
-    vxm_strings_clear(&added.paths);
-    vxm_file_close(&older);
-    return status;
+    for (const vxm_naming *next = naming->next; next && next->shared_file; next = next->next) {
+        vxm_staged_file *later = next->owner;
+        vxm_partial_file_close(&later->companion);
+        vxm_file_close(&later->locked);
+        later->is_prepared = false;
+    }
 }
 
-vxm_status vxm_hdf5_publish(vxm_partial_file *partial, const vxm_file_request *request,
-                            const atomic_bool *cancel, vxm_error *error)
+static vxm_status publish_whole(vxm_staged_file *leader, vxm_error *error)
 {
-    const char *name = request->name;
-    struct stat facts;
+    if (!leader->is_prepared)
+        VXM_TRY(assemble(leader, leader->request->resumption.cancel, error));
+    const bool merges = leader->locked.name != NULL;
+    if (merges)
+        VXM_TRY(check_unchanged(&leader->locked, error));
+    return vxm_partial_file_publish(
+        whole_file(leader), merges || (leader->request->overwrite && !leader->is_new), error);
+}
+
+static vxm_status publish(vxm_naming *naming, vxm_error *error)
+{
+    vxm_staged_file *self = naming->owner;
+    if (self->follows)
+        return VXM_OK;
+    const vxm_status status = publish_whole(self, error);
     /* Another job may make the file at any moment, and --overwrite is not for its datasets. */
-    const bool is_new = vxm_lstat(name, &facts) != 0, merges = !is_new && is_hdf5(name);
-    vxm_status status = VXM_OK;
-    if (!merges) {
-        vxm_hdf5_show_work(partial->lock);
-        status = vxm_partial_file_publish(partial, name, request->overwrite && !is_new, error);
-    }
-    if (merges || (status != VXM_OK && is_new && is_hdf5(name))) {
-        partial->is_synced = false;
-        status = merge(partial, request, cancel, error);
-    }
-    /* The job's next result may go to the same file. */
-    if (status == VXM_OK)
-        flock(partial->lock, LOCK_UN);
-    return status;
+    if (status == VXM_OK || !self->is_new || self->partial.is_published || !is_hdf5(naming->name))
+        return status;
+    unlock_later_files(naming);
+    self->is_prepared = false;
+    return publish_whole(self, error);
 }
+
+static bool withdraw(vxm_naming *naming)
+{
+    return vxm_partial_file_withdraw(whole_file(naming->owner));
+}
+
+const vxm_naming_ops vxm_hdf5_naming = {finish, prepare, publish, withdraw};

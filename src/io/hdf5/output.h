@@ -15,8 +15,8 @@ vxm_status vxm_hdf5_check_paths(const vxm_file_request *request, const vxm_outpu
 /* Judges the marker of the dataset at `path`, which holds its own since files are shared. */
 vxm_status vxm_hdf5_is_finished(const vxm_file_request *request, const char *path, bool *finished,
                                 vxm_error *error);
-vxm_status vxm_hdf5_publish(vxm_partial_file *partial, const vxm_file_request *request,
-                            const atomic_bool *cancel, vxm_error *error);
+/* Commits a staged file, together with the job's other outputs in the same HDF5 file. */
+extern const struct vxm_naming_ops vxm_hdf5_naming;
 
 /* The request's image, compression and metadata are not used for these. */
 vxm_status vxm_hdf5_check_table(const vxm_file_request *request, const vxm_output_request *output,

@@ -18,7 +18,7 @@ static const vxm_compression compressions[] = {{"none", VXM_NO_CODEC, 0, 0},
 static vxm_hdf5_text data_path(const vxm_file_request *request)
 {
     const vxm_hdf5_text path = vxm_hdf5_join(request->part, "");
-    return path.text[1] ? path : vxm_hdf5_join("data", "");
+    return path.text[1] ? path : vxm_hdf5_join(VXM_DEFAULT_PART, "");
 }
 
 static vxm_hdf5_text angles_path(const vxm_file_request *request)
@@ -307,6 +307,6 @@ const vxm_format_ops vxm_hdf5_ops = {vxm_hdf5_open,
                                      create_hdf5,
                                      compressions,
                                      .check_target = check_target,
-                                     .publish = vxm_hdf5_publish,
+                                     .naming = &vxm_hdf5_naming,
                                      .is_finished = is_finished,
                                      .check_older = check_older};

@@ -36,13 +36,10 @@ vxm_status vxm_sidecar_join(char **sidecar, char join, int64_t length_before, co
 
 vxm_status vxm_sidecar_check(const vxm_file_request *request, const vxm_output_request *output,
                              vxm_strings *warnings, vxm_error *error);
-/* Puts the image and its sidecar in place. */
-vxm_status vxm_sidecar_publish(vxm_partial_file *image, const vxm_file_request *request,
-                               const atomic_bool *cancel, vxm_error *error);
+/* Commits the image and its sidecar. */
+extern const struct vxm_naming_ops vxm_sidecar_naming;
 /* An image that has lost its sidecar is not finished. */
 vxm_status vxm_sidecar_is_finished(const vxm_file_request *request, bool *finished,
                                    vxm_error *error);
-/* Removes the older image and sidecar that vxm_sidecar_publish set aside. */
-void vxm_sidecar_tidy(const char *image);
 
 #endif

@@ -8,6 +8,7 @@
 #include "io/json.h"
 #include "io/nifti/sidecar.h"
 #include "io/probe.h"
+#include "io/staged_file.h"
 
 static vxm_status spell_out(json_t *root, char **text, vxm_error *error)
 {
@@ -57,14 +58,16 @@ vxm_status vxm_sidecar_is_finished(const vxm_file_request *request, bool *finish
 {
     VXM_TRY(vxm_judge_marker(vxm_find_marker(request->name).text, request->name,
                              &request->resumption, request->overwrite, finished, error));
-    if (!*finished || !request->metadata->sidecar)
+    if (!*finished)
         return VXM_OK;
     char *name = vxm_sidecar_name(request->name);
     if (!name)
         return VXM_FAIL_MEMORY(error);
     /* Users add to sidecars, so it only has to be there. */
     struct stat facts;
-    *finished = vxm_stat(name, &facts) == 0 && facts.st_size > 0;
+    *finished = !request->metadata->sidecar || (vxm_stat(name, &facts) == 0 && facts.st_size > 0);
+    if (*finished)
+        vxm_remove_leftovers(name, NULL);
     free(name);
     return vxm_deferred_error_or(VXM_OK, error);
 }
@@ -84,6 +87,8 @@ static vxm_status stage_sidecar(const char *name, const vxm_file_request *reques
         status = vxm_file_write(&file, text, (int64_t)length + 1, 0, error);
     if (status == VXM_OK)
         status = vxm_file_finish(&file, error);
+    if (status == VXM_OK)
+        status = vxm_partial_file_sync(partial, error);
     vxm_file_close(&file);
     vxm_strings_clear(&made_folders);
     free(text);
@@ -98,59 +103,65 @@ static vxm_status set_aside(const char *name, bool *moved, vxm_error *error)
     return *moved || errno == ENOENT ? VXM_OK : VXM_FAIL_WRITE(error, errno, name);
 }
 
-static void remove_older(const char *image, const char *sidecar)
+static vxm_status finish(vxm_naming *naming, const vxm_threads *threads, vxm_error *error)
 {
-    unlink(vxm_aside_of(sidecar).text);
-    unlink(vxm_aside_of(image).text);
-}
-
-void vxm_sidecar_tidy(const char *image)
-{
-    char *sidecar = vxm_sidecar_name(image);
-    if (sidecar)
-        remove_older(image, sidecar);
-    free(sidecar);
-}
-
-/* In an order in which no image ever stands without its sidecar, or beside another's. */
-static vxm_status publish_both(vxm_partial_file *image, vxm_partial_file *sidecar, const char *name,
-                               const vxm_file_request *request, vxm_error *error)
-{
-    const char *const names[] = {request->name, name};
-    bool moved[] = {false, false};
+    vxm_staged_file *self = naming->owner;
+    const char *sidecar = self->request->metadata->sidecar;
+    VXM_TRY(vxm_staged_file_finish(naming, threads, error));
+    char *name = vxm_sidecar_name(naming->name);
+    if (!name)
+        return VXM_FAIL_MEMORY(error);
     vxm_status status = VXM_OK;
-    for (int i = 0; i < 2 && request->overwrite && status == VXM_OK; i++)
-        status = set_aside(names[i], &moved[i], error);
-    if (status == VXM_OK)
-        status = vxm_partial_file_publish(sidecar, name, request->overwrite, error);
-    if (status == VXM_OK) {
-        status = vxm_partial_file_publish(image, request->name, request->overwrite, error);
-        if (status != VXM_OK)
-            unlink(name);
-    }
-    for (int i = 1; i >= 0 && status != VXM_OK; i--)
-        if (moved[i])
-            (void)vxm_move_into_place(vxm_aside_of(names[i]).text, names[i], false, NULL);
-    return status;
-}
-
-vxm_status vxm_sidecar_publish(vxm_partial_file *image, const vxm_file_request *request,
-                               const atomic_bool *cancel, vxm_error *error)
-{
-    char *name = vxm_sidecar_name(request->name);
-    vxm_partial_file partial = {0};
-    vxm_status status = name ? VXM_OK : VXM_FAIL_MEMORY(error);
-    if (name && request->metadata->sidecar && !says_the_same(name, request->metadata->sidecar))
-        status = stage_sidecar(name, request, &partial, error);
-    if (status == VXM_OK)
-        status = partial.path
-                     ? publish_both(image, &partial, name, request, error)
-                     : vxm_partial_file_publish(image, request->name, request->overwrite, error);
-    if (status == VXM_OK && request->overwrite)
-        remove_older(request->name, name);
-    if (status == VXM_OK && !partial.path && request->metadata->sidecar)
-        vxm_remove_abandoned(name, NULL);
-    vxm_partial_file_close(&partial);
+    if (sidecar && !says_the_same(name, sidecar))
+        status = stage_sidecar(name, self->request, &self->companion, error);
+    else if (sidecar || self->request->overwrite)
+        vxm_remove_leftovers(name, NULL);
     free(name);
     return status;
 }
+
+static vxm_status prepare(vxm_naming *naming, const vxm_threads *threads, vxm_error *error)
+{
+    const vxm_staged_file *self = naming->owner;
+    const vxm_output_request rights = {.overwrite = self->request->overwrite};
+    VXM_TRY(vxm_staged_file_prepare(naming, threads, error));
+    return self->companion.path ? vxm_check_replaceable(self->companion.name, &rights, error)
+                                : VXM_OK;
+}
+
+/* This and `publish` keep to an order in which no image ever stands without its sidecar, or beside
+ * another's. */
+static bool withdraw(vxm_naming *naming)
+{
+    vxm_staged_file *self = naming->owner;
+    if (!vxm_partial_file_withdraw(&self->partial) || !vxm_partial_file_withdraw(&self->companion))
+        return false;
+    const char *const names[] = {self->partial.name, self->companion.name};
+    bool is_restored = true;
+    for (int i = 1; i >= 0; i--)
+        if (self->is_set_aside[i])
+            is_restored &=
+                vxm_move_into_place(vxm_aside_of(names[i]).text, names[i], false, NULL) == VXM_OK;
+    return is_restored;
+}
+
+static vxm_status publish(vxm_naming *naming, vxm_error *error)
+{
+    vxm_staged_file *self = naming->owner;
+    const bool overwrite = self->request->overwrite;
+    if (!self->companion.path)
+        return vxm_partial_file_publish(&self->partial, overwrite, error);
+    const char *const names[] = {self->partial.name, self->companion.name};
+    vxm_status status = VXM_OK;
+    for (int i = 0; i < 2 && overwrite && status == VXM_OK; i++)
+        status = set_aside(names[i], &self->is_set_aside[i], error);
+    if (status == VXM_OK)
+        status = vxm_partial_file_publish(&self->companion, overwrite, error);
+    if (status == VXM_OK)
+        status = vxm_partial_file_publish(&self->partial, overwrite, error);
+    if (status != VXM_OK)
+        (void)withdraw(naming);
+    return status;
+}
+
+const vxm_naming_ops vxm_sidecar_naming = {finish, prepare, publish, withdraw};

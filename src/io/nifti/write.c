@@ -184,6 +184,6 @@ const vxm_format_ops vxm_nifti_ops = {vxm_nifti_open,
                                       create_nifti,
                                       compressions,
                                       .check_target = vxm_sidecar_check,
-                                      .publish = vxm_sidecar_publish,
+                                      .naming = &vxm_sidecar_naming,
                                       .is_finished = vxm_sidecar_is_finished,
-                                      .tidy = vxm_sidecar_tidy};
+                                      .sidecar_name = vxm_sidecar_name};

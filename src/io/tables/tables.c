@@ -7,7 +7,7 @@
 
 #include "io/hdf5/output.h"
 #include "io/name_pattern.h"
-#include "io/pending.h"
+#include "io/staged_file.h"
 #include "io/tables/formats.h"
 
 typedef struct table_format {
@@ -80,6 +80,8 @@ static vxm_status choose_format(const vxm_output_request *request, vxm_result_ki
 }
 
 typedef struct table_file {
+    vxm_writer writer;
+    vxm_staged_file staged;
     const table_format *format;
     vxm_output_name name;
     vxm_file_request request;
@@ -118,7 +120,7 @@ static vxm_status check_request(const vxm_output_request *request, vxm_result_ki
     if (request->resumption.resumes)
         VXM_TRY(look_for_marker(table, kind, error));
     if (table->is_finished) {
-        vxm_remove_abandoned(table->request.name, table->request.part);
+        vxm_remove_leftovers(table->request.name, table->request.part);
         return VXM_OK;
     }
 #ifdef VXM_HAVE_HDF5
@@ -150,58 +152,67 @@ static vxm_status check_measurements(const vxm_measurements *found, vxm_error *e
     return VXM_OK;
 }
 
-static vxm_status fill_and_publish(table_file *table, vxm_partial_file *partial, vxm_file *file,
-                                   const vxm_measurements *found, const char *title,
-                                   const atomic_bool *cancel, vxm_error *error)
+static vxm_status fill(table_file *table, vxm_file *file, const vxm_measurements *found,
+                       const char *title, const atomic_bool *cancel, vxm_error *error)
 {
 #ifdef VXM_HAVE_HDF5
     if (table->format == &hdf5) {
-        table->request.path = partial->path;
-        VXM_TRY(vxm_hdf5_write_table(file, &table->request, found, error));
-        return vxm_hdf5_publish(partial, &table->request, cancel, error);
+        VXM_TRY(
+            vxm_staged_file_create(&table->staged, &table->request, &vxm_hdf5_naming, file, error));
+        table->request.path = table->staged.partial.path;
+        return vxm_hdf5_write_table(file, &table->request, found, error);
     }
 #endif
+    VXM_TRY(vxm_staged_file_create(&table->staged, &table->request, NULL, file, error));
     vxm_stream out = {.file = file, .cancel = cancel, .error = error};
     table->format->write(&out, found, title);
     const vxm_status status = vxm_stream_flush(&out);
     free(out.data);
     VXM_TRY(status);
-    VXM_TRY(vxm_file_finish(file, error));
-    vxm_leave_marker(partial->path, table->request.name, &table->request.resumption);
-    return vxm_partial_file_publish(partial, table->request.name, table->request.overwrite, error);
+    return vxm_file_finish(file, error);
 }
 
-static vxm_status write_file(table_file *table, const vxm_measurements *found, const char *title,
-                             const atomic_bool *cancel, vxm_error *error)
+static void close_table(vxm_writer *writer)
 {
-    char *folder = vxm_folder_of(table->request.name);
-    if (!folder)
+    table_file *table = (table_file *)writer;
+    vxm_staged_file_close(&table->staged);
+    vxm_output_name_clear(&table->name);
+    free(table);
+}
+
+static const vxm_writer_ops table_ops = {.close = close_table};
+
+vxm_status vxm_table_stage(const vxm_output_request *request, const vxm_measurements *found,
+                           const char *title, const atomic_bool *cancel, vxm_writer **writer,
+                           vxm_error *error)
+{
+    VXM_TRY(check_measurements(found, error));
+    table_file *table = calloc(1, sizeof *table);
+    if (!table)
         return VXM_FAIL_MEMORY(error);
-    vxm_partial_file partial = {0};
-    vxm_strings made_folders = {0};
     vxm_file file = {0};
-    vxm_status status = vxm_partial_file_create(&partial, folder, table->request.name,
-                                                table->request.part, &made_folders, &file, error);
-    if (status == VXM_OK)
-        status = fill_and_publish(table, &partial, &file, found, title, cancel, error);
-    if (status == VXM_OK)
-        vxm_strings_clear(&made_folders);
+    vxm_status status = check_request(request, found->each[0].kind, table, error);
+    if (status == VXM_OK && !table->is_finished)
+        status = fill(table, &file, found, title, cancel, error);
     vxm_file_close(&file);
-    vxm_partial_file_close(&partial);
-    vxm_remove_folders(&made_folders);
-    free(folder);
-    return status;
+    if (status != VXM_OK) {
+        close_table(&table->writer);
+        return status;
+    }
+    table->writer = (vxm_writer){
+        .ops = &table_ops, .naming = &table->staged.naming, .is_finished = table->is_finished};
+    *writer = &table->writer;
+    return VXM_OK;
 }
 
 vxm_status vxm_table_write(const vxm_output_request *request, const vxm_measurements *found,
                            const char *title, const atomic_bool *cancel, vxm_error *error)
 {
-    VXM_TRY(check_measurements(found, error));
-    table_file table = {.format = NULL};
-    vxm_status status = check_request(request, found->each[0].kind, &table, error);
-    if (status == VXM_OK && !table.is_finished)
-        status = write_file(&table, found, title, cancel, error);
-    vxm_output_name_clear(&table.name);
+    vxm_writer *writer;
+    VXM_TRY(vxm_table_stage(request, found, title, cancel, &writer, error));
+    const vxm_status status =
+        vxm_commit_together(&writer, 1, &(vxm_threads){.count = 1, .cancel = cancel}, error);
+    writer->ops->close(writer);
     return status;
 }
 

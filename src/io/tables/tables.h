@@ -12,7 +12,12 @@ bool vxm_is_table_name(const char *path);
  */
 vxm_status vxm_table_check(const vxm_output_request *request, vxm_result_kind kind, bool *finished,
                            vxm_error *error);
-/* Whole or not at all, like any output. `title` names the input, and may be empty. */
+/* Writes the file under its partial name. The writer takes no boxes: it is for vxm_commit_together,
+ * and the caller closes it. `title` names the input, and may be empty. */
+vxm_status vxm_table_stage(const vxm_output_request *request, const vxm_measurements *found,
+                           const char *title, const atomic_bool *cancel, vxm_writer **writer,
+                           vxm_error *error);
+/* Stages the table and commits it alone. */
 vxm_status vxm_table_write(const vxm_output_request *request, const vxm_measurements *found,
                            const char *title, const atomic_bool *cancel, vxm_error *error);
 /* The caller frees the text. */

@@ -70,7 +70,7 @@ static vxm_path partial_path(const char *name)
     return path;
 }
 
-static vxm_status check_older(const char *name, bool overwrite, vxm_error *error)
+vxm_status vxm_zarr_check_older(const char *name, bool overwrite, vxm_error *error)
 {
     struct stat facts;
     if (vxm_lstat(name, &facts) != 0)
@@ -98,7 +98,7 @@ vxm_status vxm_zarr_check_target(const vxm_file_request *request, const vxm_outp
             error, VXM_ERROR_IO,
             "%s: the output grows under this name, but other files lie there: move them",
             partial.text);
-    return check_older(request->name, request->overwrite, error);
+    return vxm_zarr_check_older(request->name, request->overwrite, error);
 }
 
 /* A job that was killed just after the store got its name has left these. */
@@ -190,65 +190,65 @@ static vxm_status copy_permissions(const char *name, const char *partial, const 
     return vxm_copy_permissions(name, partial, error);
 }
 
-static bool exchange(const char *one, const char *other)
+vxm_status vxm_partial_store_sync(vxm_partial_store *store, const char *name, int64_t file_count,
+                                  uint64_t sizes, vxm_error *error)
 {
-    return renameat2(AT_FDCWD, one, AT_FDCWD, other, RENAME_EXCHANGE) == 0;
-}
-
-static vxm_status rename_and_sync(const char *partial, const char *name, vxm_error *error)
-{
-    if (rename(partial, name) != 0)
-        return VXM_FAIL_WRITE(error, errno, name);
-    const vxm_status status = vxm_sync_parent(name, name, error);
-    if (status != VXM_OK)
-        (void)rename(name, partial);
-    return status;
-}
-
-/* The older store ends up under the partial name or else aside, and then `partial` is cleared.
- * After a failure both stores are where they were. */
-static vxm_status replace(char *partial, const char *name, vxm_error *error)
-{
-    if (exchange(partial, name)) {
-        const vxm_status status = vxm_sync_parent(name, name, error);
-        if (status != VXM_OK)
-            exchange(partial, name);
-        return status;
-    }
-    /* Network file systems cannot do that in one step. */
-    const vxm_path aside = vxm_aside_of(name);
-    remove_store(aside.text, NULL);
-    if (rename(name, aside.text) != 0)
-        return VXM_FAIL_WRITE(error, errno, name);
-    const vxm_status status = rename_and_sync(partial, name, error);
-    if (status == VXM_OK)
-        *partial = '\0';
-    else
-        (void)rename(aside.text, name);
-    return status;
-}
-
-vxm_status vxm_partial_store_publish(vxm_partial_store *store, const vxm_file_request *request,
-                                     int64_t file_count, uint64_t sizes, vxm_error *error)
-{
-    const char *name = request->name;
-    char *partial = store->path.text;
-    const char *marker = vxm_zarr_marker(partial);
+    const char *partial = store->path.text, *marker = vxm_zarr_marker(partial);
     if (marker) {
         const vxm_path path = vxm_path_join(partial, marker);
         vxm_leave_set_marker(path.text, path.text, store->job, sizes);
         VXM_TRY(copy_permissions(name, partial, path.text, error));
     }
-    VXM_TRY(vxm_sync_tree(partial, file_count, name, error));
-    VXM_TRY(check_older(name, request->overwrite, error));
+    return vxm_sync_tree(partial, file_count, name, error);
+}
+
+/* For file systems that cannot exchange two names. After a failure both stores are where they
+ * were. */
+static vxm_status replace_in_two_steps(const char *partial, const char *name, vxm_error *error)
+{
+    const vxm_path aside = vxm_aside_of(name);
+    remove_store(aside.text, NULL);
+    if (rename(name, aside.text) != 0)
+        return VXM_FAIL_WRITE(error, errno, name);
+    if (rename(partial, name) == 0)
+        return VXM_OK;
+    const vxm_status status = VXM_FAIL_WRITE(error, errno, name);
+    (void)rename(aside.text, name);
+    return status;
+}
+
+vxm_status vxm_partial_store_publish(vxm_partial_store *store, const vxm_file_request *request,
+                                     vxm_error *error)
+{
+    const char *name = request->name;
+    char *partial = store->path.text;
+    VXM_TRY(vxm_zarr_check_older(name, request->overwrite, error));
     const bool replaces = vxm_zarr_marker(name) != NULL;
     VXM_TRY(vxm_deferred_error_or(VXM_OK, error));
-    VXM_TRY(replaces ? replace(partial, name, error) : rename_and_sync(partial, name, error));
+    const bool is_exchanged = replaces && vxm_exchange(partial, name);
+    store->is_older_aside = replaces && !is_exchanged;
+    if (store->is_older_aside)
+        VXM_TRY(replace_in_two_steps(partial, name, error));
+    if (!replaces && rename(partial, name) != 0)
+        return VXM_FAIL_WRITE(error, errno, name);
     store->published_as = name;
-    if (!replaces)
+    if (!is_exchanged)
         *partial = '\0';
-    vxm_strings_clear(&store->made_folders);
-    return VXM_OK;
+    const vxm_status status = vxm_sync_parent(name, name, error);
+    if (status != VXM_OK)
+        (void)vxm_partial_store_withdraw(store);
+    return status;
+}
+
+bool vxm_partial_store_withdraw(vxm_partial_store *store)
+{
+    const char *name = store->published_as;
+    const vxm_path partial = partial_path(name);
+    if (*store->path.text ? !vxm_exchange(partial.text, name) : rename(name, partial.text) != 0)
+        return false;
+    store->path = partial;
+    store->published_as = NULL;
+    return !store->is_older_aside || rename(vxm_aside_of(name).text, name) == 0;
 }
 
 void vxm_partial_store_close(vxm_partial_store *store)
@@ -256,6 +256,7 @@ void vxm_partial_store_close(vxm_partial_store *store)
     const char *path = store->path.text;
     vxm_journal_free(store->journal);
     if (store->published_as) {
+        vxm_strings_clear(&store->made_folders);
         if ((!store->claimed || !*path || remove_store(path, NULL)) &&
             remove_store(vxm_aside_of(store->published_as).text, NULL))
             vxm_remove_journal(store->published_as);

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/deferred_error.h"
+#include "io/commit.h"
 #include "io/zarr/zarr.h"
 
 static const vxm_compression compressions[] = {{"blosc", VXM_BLOSC, 5, 9},
@@ -17,6 +18,7 @@ static const vxm_compression compressions[] = {{"blosc", VXM_BLOSC, 5, 9},
 
 typedef struct zarr_writer {
     vxm_chunk_writer chunks;
+    vxm_naming naming;
     vxm_partial_store store;
     vxm_path array;
     const vxm_compression *compression;
@@ -170,17 +172,36 @@ static vxm_file_set chunks_of(const zarr_writer *to)
     return (vxm_file_set){to->chunks.count, path_of_chunk, to};
 }
 
-static vxm_status commit(vxm_writer *writer, const vxm_threads *threads, vxm_error *error)
+static vxm_status finish(vxm_naming *naming, const vxm_threads *threads, vxm_error *error)
 {
-    zarr_writer *to = (zarr_writer *)writer;
+    zarr_writer *to = naming->owner;
     const vxm_file_set chunks = chunks_of(to);
     uint64_t sizes;
     VXM_TRY(check_presence(to, error));
     /* This also finds a missing chunk, which would be read as zeros. */
     VXM_TRY(vxm_hash_sizes(&chunks, threads, &sizes, error));
     VXM_TRY(write_descriptions(to, error));
-    return vxm_partial_store_publish(&to->store, to->chunks.request, chunks.count, sizes, error);
+    return vxm_partial_store_sync(&to->store, naming->name, chunks.count, sizes, error);
 }
+
+static vxm_status prepare(vxm_naming *naming, const vxm_threads *threads, vxm_error *error)
+{
+    const zarr_writer *to = naming->owner;
+    return vxm_zarr_check_older(naming->name, to->chunks.request->overwrite, error);
+}
+
+static vxm_status publish(vxm_naming *naming, vxm_error *error)
+{
+    zarr_writer *to = naming->owner;
+    return vxm_partial_store_publish(&to->store, to->chunks.request, error);
+}
+
+static bool withdraw(vxm_naming *naming)
+{
+    return vxm_partial_store_withdraw(&((zarr_writer *)naming->owner)->store);
+}
+
+static const vxm_naming_ops naming_ops = {finish, prepare, publish, withdraw};
 
 static void close_writer(vxm_writer *writer)
 {
@@ -190,7 +211,7 @@ static void close_writer(vxm_writer *writer)
     free(to);
 }
 
-static const vxm_writer_ops writer_ops = {vxm_write_chunks, commit, close_writer};
+static const vxm_writer_ops writer_ops = {.write = vxm_write_chunks, .close = close_writer};
 
 static vxm_status lay_out(zarr_writer *to, const vxm_file_request *request, vxm_strings *warnings,
                           vxm_error *error)
@@ -252,6 +273,8 @@ static vxm_status create_zarr(vxm_file *file, const vxm_file_request *request,
                                     .request = request,
                                     .store = store_chunk,
                                     .temporary_file_folder = to->store.path.text};
+    to->naming = (vxm_naming){&naming_ops, to, .name = request->name};
+    to->chunks.writer.naming = &to->naming;
     const vxm_status status = begin(to, request, warnings, error);
     if (status == VXM_OK)
         *writer = &to->chunks.writer;

@@ -70,6 +70,7 @@ typedef struct vxm_partial_store {
     bool continues; /* what an earlier run began */
     /* Once this is set, the folder is gone or holds the older store. */
     const char *published_as;
+    bool is_older_aside; /* under vxm_aside_of, since the two could not be exchanged */
 } vxm_partial_store;
 
 vxm_status vxm_zarr_check_target(const vxm_file_request *request, const vxm_output_request *output,
@@ -81,9 +82,13 @@ vxm_status vxm_zarr_is_finished(const vxm_file_request *request, const vxm_file_
 vxm_status vxm_partial_store_open(vxm_partial_store *store, vxm_journal_request request,
                                   vxm_strings *warnings, vxm_error *error);
 bool vxm_partial_store_is_there(const vxm_partial_store *store);
-/* `sizes` is for the marker, from vxm_hash_sizes. */
+/* The stages of a commit, as in vxm_naming_ops. `sizes` is for the marker, from vxm_hash_sizes. */
+vxm_status vxm_partial_store_sync(vxm_partial_store *store, const char *name, int64_t file_count,
+                                  uint64_t sizes, vxm_error *error);
+vxm_status vxm_zarr_check_older(const char *name, bool overwrite, vxm_error *error);
 vxm_status vxm_partial_store_publish(vxm_partial_store *store, const vxm_file_request *request,
-                                     int64_t file_count, uint64_t sizes, vxm_error *error);
+                                     vxm_error *error);
+bool vxm_partial_store_withdraw(vxm_partial_store *store);
 /* Removes the older store that it replaced, or an unfinished one with nothing to resume. */
 void vxm_partial_store_close(vxm_partial_store *store);
 

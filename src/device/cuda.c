@@ -2,20 +2,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/sizes.h"
-#include "device/catalog.h"
 #include "device/cuda_driver.h"
-#include "device/kernel_cache.h"
+#include "device/gpu.h"
 
 typedef struct cuda_device {
-    vxm_device base;
+    vxm_gpu gpu;
     int handle;
     void *context;
-    void *streams[VXM_QUEUE_COUNT];
-    /* Whether a stream has had work since it was last waited for. Even on an idle stream, each
-     * event and each wait costs microseconds. */
-    bool busy[VXM_QUEUE_COUNT];
-    vxm_kernel_cache kernels;
 } cuda_device;
 
 static vxm_cuda_driver driver;
@@ -29,11 +22,13 @@ static void load_driver(void)
     driver_loaded = vxm_load_driver("libcuda.so.1", names, &driver);
 }
 
-static const char *describe(int code)
+static vxm_string describe(int code)
 {
     const char *words = NULL;
     driver.cuGetErrorString(code, &words);
-    return words ? words : "unknown error";
+    vxm_string text;
+    snprintf(text.text, sizeof text.text, "%s", words ? words : "unknown error");
+    return text;
 }
 
 /* After a failure, `has_card` says whether there seems to be one all the same. */
@@ -49,97 +44,111 @@ static vxm_status start_driver(bool *has_card, vxm_error *error)
     const int code = driver.cuInit(0);
     *has_card = code != CUDA_ERROR_NO_DEVICE && code != CUDA_ERROR_STUB_LIBRARY;
     if (code)
-        return VXM_FAIL(error, VXM_ERROR_DEVICE, "the NVIDIA driver says: %s; %s", describe(code),
+        return VXM_FAIL(error, VXM_ERROR_DEVICE, "the NVIDIA driver says: %s; %s",
+                        describe(code).text,
                         *has_card ? "check nvidia-smi, and reboot if the driver has been updated"
                                   : "check nvidia-smi and CUDA_VISIBLE_DEVICES");
     return VXM_OK;
 }
 
-static vxm_status check(const vxm_device *device, int code, const char *doing, vxm_error *error)
+static bool is_out_of_memory(int code)
 {
-    if (!code)
-        return VXM_OK;
-    return VXM_FAIL(error, code == CUDA_ERROR_OUT_OF_MEMORY ? VXM_ERROR_MEMORY : VXM_ERROR_DEVICE,
-                    "device %s: %s failed: %s", device->id, doing, describe(code));
+    return code == CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 /* Calls come from any thread, whose own current context must survive them. */
-static cuda_device *enter(vxm_device *device)
+static void enter(vxm_gpu *gpu)
 {
-    cuda_device *self = (cuda_device *)device;
-    driver.cuCtxPushCurrent_v2(self->context);
-    return self;
+    driver.cuCtxPushCurrent_v2(((cuda_device *)gpu)->context);
 }
 
-static vxm_status leave(const vxm_device *device, int code, const char *doing, vxm_error *error)
+static void leave(void)
 {
     void *popped;
     driver.cuCtxPopCurrent_v2(&popped);
-    return check(device, code, doing, error);
 }
 
-static void *enter_queue(vxm_device *device, vxm_queue queue)
+static int create_queue(vxm_gpu *gpu, vxm_queue which, void **queue)
 {
-    cuda_device *self = enter(device);
-    self->busy[queue] = true;
-    return self->streams[queue];
+    return driver.cuStreamCreate(queue, CU_STREAM_NON_BLOCKING);
 }
 
-static vxm_status allocate(vxm_device *device, int64_t bytes, void **memory, vxm_error *error)
+static void release_queue(void *queue)
 {
-    enter(device);
-    return leave(device, driver.cuMemAlloc_v2(memory, (size_t)bytes), "allocating memory", error);
+    driver.cuStreamDestroy_v2(queue);
 }
 
-static void release(vxm_device *device, void *memory, int64_t bytes)
+static int finish(void *queue)
 {
-    enter(device);
-    leave(device, driver.cuMemFree_v2(memory), "freeing memory", NULL);
+    return driver.cuStreamSynchronize(queue);
 }
 
-static vxm_status allocate_staging(vxm_device *device, int64_t bytes, vxm_staging *staging,
-                                   vxm_error *error)
+static int allocate(vxm_gpu *gpu, size_t bytes, void **memory)
 {
-    enter(device);
-    const int code = driver.cuMemHostAlloc(&staging->handle, (size_t)bytes, 0);
+    return driver.cuMemAlloc_v2(memory, bytes);
+}
+
+static void release(vxm_gpu *gpu, void *memory, int64_t bytes)
+{
+    driver.cuMemFree_v2(memory);
+}
+
+static int allocate_staging(vxm_gpu *gpu, size_t bytes, vxm_staging *staging)
+{
+    const int code = driver.cuMemHostAlloc(&staging->handle, bytes, 0);
     staging->host = staging->handle;
-    return leave(device, code, "pinning host memory", error);
+    return code;
 }
 
-static void release_staging(vxm_device *device, vxm_staging *staging)
+static void release_staging(vxm_gpu *gpu, vxm_staging *staging)
 {
-    enter(device);
-    leave(device, driver.cuMemFreeHost(staging->handle), "freeing pinned memory", NULL);
+    driver.cuMemFreeHost(staging->handle);
 }
 
-static vxm_status upload(vxm_device *device, void *memory, int64_t offset, const void *host,
-                         int64_t bytes, vxm_error *error)
+static int64_t free_bytes(vxm_gpu *gpu)
 {
-    void *stream = enter_queue(device, VXM_UPLOAD);
-    return leave(device,
-                 driver.cuMemcpyHtoDAsync_v2((char *)memory + offset, host, (size_t)bytes, stream),
-                 "uploading", error);
+    size_t available = 0, total;
+    driver.cuMemGetInfo_v2(&available, &total);
+    return (int64_t)available;
 }
 
-static vxm_status download(vxm_device *device, void *host, void *memory, int64_t offset,
-                           int64_t bytes, vxm_error *error)
+static int upload(void *queue, void *memory, size_t offset, const void *host, size_t bytes)
 {
-    void *stream = enter_queue(device, VXM_DOWNLOAD);
-    return leave(device,
-                 driver.cuMemcpyDtoHAsync_v2(host, (char *)memory + offset, (size_t)bytes, stream),
-                 "downloading", error);
+    return driver.cuMemcpyHtoDAsync_v2((char *)memory + offset, host, bytes, queue);
+}
+
+static int download(void *queue, void *host, void *memory, size_t offset, size_t bytes)
+{
+    return driver.cuMemcpyDtoHAsync_v2(host, (char *)memory + offset, bytes, queue);
+}
+
+static int mark(void *queue, void **fence)
+{
+    const int code = *fence ? 0 : driver.cuEventCreate(fence, CU_EVENT_DISABLE_TIMING);
+    return code ? code : driver.cuEventRecord(*fence, queue);
+}
+
+static int wait_for(void *fence)
+{
+    return driver.cuEventSynchronize(fence);
+}
+
+static void release_fence(void *fence)
+{
+    driver.cuEventDestroy_v2(fence);
 }
 
 static vxm_status load_module(vxm_device *device, const vxm_gpu_module *module, void **handle,
                               vxm_error *error)
 {
-    return check(device, driver.cuModuleLoadData(handle, module->fatbin), "loading kernels", error);
+    return vxm_gpu_check(device, driver.cuModuleLoadData(handle, module->fatbin), "loading kernels",
+                         error);
 }
 
 static vxm_status load_kernel(vxm_device *device, void *module, const char *name, void **handle,
                               vxm_error *error)
 {
-    return check(device, driver.cuModuleGetFunction(handle, module, name), name, error);
+    return vxm_gpu_check(device, driver.cuModuleGetFunction(handle, module, name), name, error);
 }
 
 static void release_loaded(void *handle, bool is_module)
@@ -148,91 +157,42 @@ static void release_loaded(void *handle, bool is_module)
         driver.cuModuleUnload(handle);
 }
 
-static vxm_status launch_kernel(vxm_device *device, vxm_queue queue, const vxm_launch *launch,
-                                vxm_error *error)
+static int launch_kernel(vxm_gpu *gpu, vxm_queue which, void *kernel, const vxm_launch *launch)
 {
-    cuda_device *self = (cuda_device *)device;
-    void *stream = enter_queue(device, queue), *kernel, *arguments[VXM_LAUNCH_BUFFERS + 1];
+    void *arguments[VXM_LAUNCH_BUFFERS + 1];
     for (int i = 0; i < VXM_LAUNCH_BUFFERS; i++)
         arguments[i] = (void *)&launch->buffers[i];
     arguments[VXM_LAUNCH_BUFFERS] = (void *)launch->arguments;
-    const vxm_status status =
-        vxm_kernel_cache_get(&self->kernels, device, queue, launch, &kernel, error);
-    int code = 0;
-    if (status == VXM_OK)
-        code = driver.cuLaunchKernel(kernel, (unsigned)launch->blocks, 1, 1,
-                                     (unsigned)launch->threads, 1, 1, 0, stream, arguments, NULL);
-    VXM_TRY(leave(device, code, launch->kernel, error));
-    return status;
+    return driver.cuLaunchKernel(kernel, (unsigned)launch->blocks, 1, 1, (unsigned)launch->threads,
+                                 1, 1, 0, gpu->queues[which], arguments, NULL);
 }
 
-static vxm_status mark(vxm_device *device, vxm_queue queue, void **fence, vxm_error *error)
+static void close_device(vxm_gpu *gpu)
 {
-    if (!((cuda_device *)device)->busy[queue])
-        return VXM_OK;
-    void *stream = enter(device)->streams[queue];
-    int code = *fence ? 0 : driver.cuEventCreate(fence, CU_EVENT_DISABLE_TIMING);
-    if (!code)
-        code = driver.cuEventRecord(*fence, stream);
-    return leave(device, code, "recording an event", error);
+    driver.cuDevicePrimaryCtxRelease_v2(((cuda_device *)gpu)->handle);
+    free(gpu);
 }
 
-static vxm_status wait_for(vxm_device *device, void *fence, vxm_error *error)
-{
-    enter(device);
-    return leave(device, driver.cuEventSynchronize(fence), "queued work", error);
-}
-
-static void release_fence(vxm_device *device, void *fence)
-{
-    enter(device);
-    leave(device, driver.cuEventDestroy_v2(fence), "freeing an event", NULL);
-}
-
-static vxm_status finish(vxm_device *device, vxm_queue queue, vxm_error *error)
-{
-    cuda_device *self = (cuda_device *)device;
-    if (!self->busy[queue])
-        return VXM_OK;
-    enter(device);
-    const int code = driver.cuStreamSynchronize(self->streams[queue]);
-    self->busy[queue] = code != 0;
-    return leave(device, code, "queued work", error);
-}
-
-static int64_t free_bytes(vxm_device *device)
-{
-    size_t available = 0, total;
-    enter(device);
-    leave(device, driver.cuMemGetInfo_v2(&available, &total), "asking for free memory", NULL);
-    return (int64_t)available;
-}
-
-static void close_device(vxm_device *device)
-{
-    cuda_device *self = enter(device);
-    vxm_kernel_cache_clear(&self->kernels);
-    for (int queue = 0; queue < VXM_QUEUE_COUNT; queue++)
-        if (self->streams[queue])
-            driver.cuStreamDestroy_v2(self->streams[queue]);
-    leave(device, 0, "closing", NULL);
-    driver.cuDevicePrimaryCtxRelease_v2(self->handle);
-    free(self);
-}
-
-static const vxm_device_ops ops = {.allocate = allocate,
-                                   .release = release,
-                                   .allocate_staging = allocate_staging,
-                                   .release_staging = release_staging,
-                                   .upload = upload,
-                                   .download = download,
-                                   .launch = launch_kernel,
-                                   .mark = mark,
-                                   .wait = wait_for,
-                                   .release_fence = release_fence,
-                                   .finish = finish,
-                                   .free_bytes = free_bytes,
-                                   .close = close_device};
+static const vxm_gpu_calls calls = {.describe = describe,
+                                    .is_out_of_memory = is_out_of_memory,
+                                    .enter = enter,
+                                    .leave = leave,
+                                    .create_queue = create_queue,
+                                    .release_queue = release_queue,
+                                    .finish = finish,
+                                    .allocate = allocate,
+                                    .release = release,
+                                    .allocate_staging = allocate_staging,
+                                    .release_staging = release_staging,
+                                    .free_bytes = free_bytes,
+                                    .upload = upload,
+                                    .download = download,
+                                    .mark = mark,
+                                    .wait = wait_for,
+                                    .release_fence = release_fence,
+                                    .loader = {load_module, load_kernel, release_loaded},
+                                    .launch = launch_kernel,
+                                    .close = close_device};
 
 static int attribute(int handle, int which)
 {
@@ -243,7 +203,6 @@ static int attribute(int handle, int which)
 
 static vxm_status open_device(const vxm_device_entry *entry, vxm_device **device, vxm_error *error)
 {
-    static const vxm_kernel_loader loader = {load_module, load_kernel, release_loaded};
     cuda_device *self = calloc(1, sizeof *self);
     if (!self)
         return VXM_FAIL_MEMORY(error);
@@ -253,11 +212,9 @@ static vxm_status open_device(const vxm_device_entry *entry, vxm_device **device
     if (code) {
         free(self);
         return VXM_FAIL(error, VXM_ERROR_DEVICE, "device %s: cannot start: %s", entry->id,
-                        describe(code));
+                        describe(code).text);
     }
-    self->base = (vxm_device){
-        .ops = &ops,
-        .spends_host_memory = entry->is_integrated,
+    self->gpu.base = (vxm_device){
         .cuda_ordinal = entry->index,
         .multiprocessors = attribute(self->handle, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
         .suits_large_kernels = true,
@@ -265,17 +222,7 @@ static vxm_status open_device(const vxm_device_entry *entry, vxm_device **device
         .operations_per_ns = entry->operations_per_ns,
         .float64_slowdown = (int)vxm_max(
             1, attribute(self->handle, CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO))};
-    snprintf(self->base.id, sizeof self->base.id, "%s", entry->id);
-    vxm_kernel_cache_init(&self->kernels, &loader);
-    enter(&self->base);
-    for (int queue = 0; queue < VXM_QUEUE_COUNT && !code; queue++)
-        code = driver.cuStreamCreate(&self->streams[queue], CU_STREAM_NON_BLOCKING);
-    const vxm_status status = leave(&self->base, code, "creating a stream", error);
-    if (status == VXM_OK)
-        *device = &self->base;
-    else
-        close_device(&self->base);
-    return status;
+    return vxm_gpu_open(&self->gpu, &calls, entry, device, error);
 }
 
 /* The build says which toolkit made the kernels (0 for none), and the oldest card that they suit.
@@ -362,6 +309,6 @@ vxm_status vxm_cuda_await_stream(int ordinal, void *stream, vxm_error *error)
     }
     return code
                ? VXM_FAIL(error, VXM_ERROR_DEVICE, "device cuda:%d: the caller's stream failed: %s",
-                          ordinal, describe(code))
+                          ordinal, describe(code).text)
                : VXM_OK;
 }

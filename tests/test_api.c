@@ -285,7 +285,7 @@ static void steps_that_do_not_suit_the_image_are_refused(void **state)
 
 static void operands_and_sinks_must_fit(void **state)
 {
-    static const char *const operands[] = {"y40 x49", "y1 x50", "z8 y40 x50", "c2 y40 x50"};
+    static const char *const operands[] = {"y40 x49", "y2 x50", "z8 y40 x50", "c2 y40 x49"};
     for (size_t i = 0; i < COUNT_OF(operands); i++) {
         image operand = image_create(info_of(VXM_UINT8, operands[i]));
         const job work = {.pipeline = "add image0", .input = &small.input, .operands = {&operand}};

@@ -1,5 +1,5 @@
-/* Global figures, which take a pass each, and several results, through two small steps that show
- * those parts of the descriptor on their own. */
+/* Global reductions, host functions and several results, through two small steps that are built of
+ * those parts of the graph alone. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,17 +13,8 @@ enum { DEPTH = 9, HEIGHT = 50, WIDTH = 70, FRAME = HEIGHT * WIDTH, VOXELS = DEPT
 
 typedef struct mode_search {
     int high_byte; /* -1 until the first pass has ended */
+    vxm_node *subtraction;
 } mode_search;
-
-static vxm_status bind_mode(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
-                            vxm_error *error)
-{
-    node->out.type = VXM_FLOAT32;
-    node->survey_bytes = 256 * sizeof(int64_t);
-    VXM_TRY(vxm_node_table(node, sizeof(mode_search), error));
-    ((mode_search *)node->table)->high_byte = -1;
-    return VXM_OK;
-}
 
 static vxm_status count_bytes(const vxm_call *call, vxm_error *error)
 {
@@ -45,9 +36,9 @@ static void merge_counts(const vxm_node *node, void *state, const void *other)
         ((int64_t *)state)[i] += ((const int64_t *)other)[i];
 }
 
-static vxm_status finish_counts(vxm_node *node, vxm_findings *findings, vxm_error *error)
+static vxm_status finish_counts(vxm_node *node, vxm_error *error)
 {
-    const int64_t *counts = findings->state;
+    const int64_t *counts = node->needs[0]->data;
     mode_search *search = node->table;
     int commonest = 0;
     for (int i = 0; i < 256; i++)
@@ -61,27 +52,37 @@ static vxm_status finish_counts(vxm_node *node, vxm_findings *findings, vxm_erro
                    ? VXM_OK
                    : VXM_FAIL(error, VXM_ERROR_ARGUMENT, "counted %lld voxels", (long long)total);
     }
-    node->program[node->op_count++] =
+    search->subtraction->program[search->subtraction->op_count++] =
         (vxm_op){.code = VXM_OP_SUBTRACT, .a = search->high_byte * 256 + commonest, .operand = -1};
-    node->survey_bytes = 0;
     return VXM_OK;
 }
 
-static const vxm_survey mode_survey = {{count_bytes, NULL}, merge_counts, finish_counts};
-static const vxm_step subtract_mode = {
-    .name = "subtract-mode", .bind = bind_mode, .survey = &mode_survey, VXM_PER_VOXEL};
+static vxm_status build_mode(vxm_value **image, const vxm_argument *values, vxm_error *error)
+{
+    static const vxm_operator counting = {
+        .kind = VXM_GLOBAL_REDUCTION, .run = {count_bytes, NULL}, .merge = merge_counts};
+    static const vxm_operator finishing = {.kind = VXM_HOST_FUNCTION, .compute = finish_counts};
+    mode_search *search = vxm_graph_allocate((*image)->node->graph, sizeof *search);
+    assert_non_null(search);
+    search->high_byte = -1;
+    vxm_node *count, *host = NULL;
+    for (int round = 0; round < 2; round++) {
+        vxm_value *state = *image;
+        VXM_TRY(vxm_add_node(&counting, &state, &count, error));
+        count->table = search;
+        count->reduction.state_bytes = 256 * sizeof(int64_t);
+        if (host)
+            VXM_TRY(vxm_add_need(count, host->results[0], error));
+        VXM_TRY(vxm_add_host_function(&finishing, &state, 1, search, &host, error));
+    }
+    VXM_TRY(vxm_add_node(&vxm_per_voxel, image, &search->subtraction, error));
+    search->subtraction->out.type = VXM_FLOAT32;
+    return vxm_add_need(search->subtraction, host->results[0], error);
+}
+
+static const vxm_step subtract_mode = {.name = "subtract-mode", .build = build_mode};
 
 /* peak: the highest value along the whole stack axis, and its index. */
-
-static vxm_status bind_peak(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
-                            vxm_error *error)
-{
-    node->footprint[VXM_Z] =
-        (vxm_footprint){.width = node->in.shape[VXM_Z], .border = VXM_NO_BORDER};
-    vxm_image_drop_axis(&node->out, VXM_Z);
-    node->more_results[node->more_result_count++] = (vxm_result){"index", VXM_INT32};
-    return VXM_OK;
-}
 
 static vxm_status find_peaks(const vxm_call *call, vxm_error *error)
 {
@@ -100,7 +101,17 @@ static vxm_status find_peaks(const vxm_call *call, vxm_error *error)
     return VXM_OK;
 }
 
-static const vxm_step peak = {.name = "peak", .bind = bind_peak, .run = {find_peaks, NULL}};
+static vxm_status build_peak(vxm_value **image, const vxm_argument *values, vxm_error *error)
+{
+    static const vxm_operator finding = {.run = {find_peaks, NULL}};
+    vxm_node *node;
+    VXM_TRY(vxm_add_node(&finding, image, &node, error));
+    node->footprint[VXM_Z] = vxm_whole_axis(node->in.shape[VXM_Z]);
+    vxm_image_drop_axis(&node->out, VXM_Z);
+    return vxm_add_result(node, "index", VXM_INT32, error);
+}
+
+static const vxm_step peak = {.name = "peak", .build = build_peak};
 
 static uint16_t stack[VOXELS];
 
@@ -176,7 +187,7 @@ static void a_global_figure_takes_passes_of_its_own(void **state)
         assert_true(result[i] == 2.0F * (float)(stack[i] - 1234));
 }
 
-static void a_survey_may_follow_a_reduction(void **state)
+static void a_global_reduction_may_follow_an_ordered_one(void **state)
 {
     static float result[FRAME];
     vxm_sink *sink = sink_of(result, VXM_FLOAT32, 2);
@@ -225,7 +236,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_global_figure_takes_passes_of_its_own),
-        cmocka_unit_test(a_survey_may_follow_a_reduction),
+        cmocka_unit_test(a_global_reduction_may_follow_an_ordered_one),
         cmocka_unit_test(several_results_reach_their_own_sinks),
         NOTING_TEST(several_results_end_the_pipeline),
     };

@@ -4,6 +4,8 @@
 
 void vxm_measurements_clear(vxm_measurements *found)
 {
+    if (found->is_borrowed)
+        return;
     free(found->each);
     free(found->storage[0]);
     free(found->storage[1]);

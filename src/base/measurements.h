@@ -13,6 +13,7 @@ typedef struct vxm_measurements {
     void *storage[2];      /* what they point into */
     double *times;         /* in seconds, for each index of the groups' t axis; may be NULL */
     vxm_strings channels;  /* a name for each index of their c axis, or none */
+    bool is_borrowed;      /* a copy of this struct owns all the above */
 } vxm_measurements;
 
 void vxm_measurements_clear(vxm_measurements *found);

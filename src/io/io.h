@@ -121,7 +121,6 @@ typedef struct vxm_output_request {
     const vxm_metadata *metadata; /* outlives the writer; may be NULL */
     vxm_image_info info;          /* may have no axis at all, or lack y or x */
     const char *pipeline;         /* stored in the file, with the version */
-    const char *note;             /* the limits that `rescale` used, stored too; may be NULL */
     const vxm_found_list *found;  /* stored too; may be NULL, and is read only while opening */
     vxm_reader *const *inputs;    /* their files are never replaced */
     size_t input_count;

@@ -32,6 +32,16 @@ const vxm_labels *vxm_labels_along(const vxm_metadata *metadata, const vxm_image
     return labels->count == vxm_length_along(info, letter) ? labels : &none;
 }
 
+vxm_status vxm_metadata_numbers(const vxm_metadata *metadata, const char *key, double **numbers,
+                                int64_t *count, vxm_error *error)
+{
+#ifdef VXM_HAVE_NIFTI
+    if (metadata->sidecar)
+        return vxm_sidecar_numbers(metadata->sidecar, key, numbers, count, error);
+#endif
+    return VXM_OK;
+}
+
 static char letter_of(const char *name)
 {
     static const char *const words[] = {"p", "position", "t", "time",       "c", "channel",

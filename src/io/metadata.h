@@ -74,6 +74,10 @@ typedef struct vxm_metadata {
 } vxm_metadata;
 
 void vxm_metadata_clear(vxm_metadata *metadata);
+/* The number or numbers that the sidecar has under that key, which the caller frees. It leaves
+ * `numbers` and `count` alone if there is no sidecar. */
+vxm_status vxm_metadata_numbers(const vxm_metadata *metadata, const char *key, double **numbers,
+                                int64_t *count, vxm_error *error);
 
 /* The place of an axis letter in `labels`. */
 int vxm_labels_slot(char letter);

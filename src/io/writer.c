@@ -54,8 +54,7 @@ static const vxm_writer_ops output_ops = {write_box, commit, close_output};
 static vxm_status take_request(output *self, const vxm_output_request *request, vxm_error *error)
 {
     static const vxm_metadata no_metadata;
-    const char *const texts[] = {request->compress, request->version, request->pipeline,
-                                 request->note};
+    const char *const texts[] = {request->compress, request->version, request->pipeline};
     for (size_t i = 0; i < VXM_COUNT_OF(texts); i++)
         VXM_TRY(vxm_strings_add(&self->texts, error, "%s", texts[i] ? texts[i] : ""));
     VXM_TRY(vxm_output_name_parse(request->path, &self->name, error));
@@ -66,7 +65,6 @@ static vxm_status take_request(output *self, const vxm_output_request *request, 
                            .compress = self->texts.items[0],
                            .version = self->texts.items[1],
                            .pipeline = self->texts.items[2],
-                           .rescale = self->texts.items[3],
                            .overwrite = request->overwrite,
                            .info = request->info,
                            .metadata = request->metadata ? request->metadata : &no_metadata,
@@ -96,8 +94,7 @@ static vxm_status begin(output *self, const vxm_output_request *request, vxm_str
     VXM_TRY(take_request(self, request, error));
     VXM_TRY(vxm_rescale_limits(request->found, &self->rescale, error));
     VXM_TRY(vxm_found_json(request->found, &self->found, error));
-    if (request->found)
-        self->request.rescale = self->rescale;
+    self->request.rescale = self->rescale;
     self->request.found = self->found;
     const vxm_format_ops *ops = self->format->ops;
     if (self->name.pattern.field_count) {

@@ -125,6 +125,8 @@ vxm_status vxm_parse_argument(const vxm_parameter *parameter, const char *text, 
                         "%s must be an index, or a slice START:STOP:STEP of whole numbers whose "
                         "step is not 0, not '%s'",
                         parameter->name, text);
+    case VXM_TEXT:
+        return VXM_OK;
     case VXM_OPERAND:
         value->count = vxm_parse_number(text, &value->numbers[0]);
         return VXM_OK;

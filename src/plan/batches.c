@@ -27,8 +27,7 @@ vxm_batches vxm_smallest_batches(const vxm_pass *pass, const vxm_constraints *co
     vxm_batches batches;
     for (int a = 0; a < VXM_AXES; a++)
         batches.tiles[a] = vxm_ceil_div(
-            vxm_common_extent(pass->tile[a], constraints->unit[a], vxm_pass_shape(pass)[a]),
-            pass->tile[a]);
+            vxm_common_extent(pass->tile[a], constraints->unit[a], pass->domain[a]), pass->tile[a]);
     batches.count = count_batches(pass, batches.tiles);
     return batches;
 }

@@ -2,26 +2,34 @@
 #ifndef VXM_PLAN_BUDGET_H
 #define VXM_PLAN_BUDGET_H
 
-#include "plan/pass.h"
+#include "plan/extents.h"
 
-typedef enum vxm_place { VXM_IN_STREAM, VXM_IN_HOST_ARRAY, VXM_IN_CUDA_ARRAY } vxm_place;
+typedef enum vxm_place { VXM_IN_STREAM, VXM_IN_HOST_ARRAY, VXM_IN_DEVICE_ARRAY } vxm_place;
 
-/* What the planner knows of a source or a sink. */
+/* What the planner knows of a source, a store or a sink. */
 typedef struct vxm_endpoint_traits {
     vxm_place place;
     bool addressable; /* an array whose rows kernels can use where they lie */
     bool compressed;
     int64_t chunk[VXM_AXES];
+    /* The same for a pass that reads from start to end, in which a decoder can go on where it was.
+     */
+    int64_t sequential_chunk[VXM_AXES];
 } vxm_endpoint_traits;
+
+/* The traits of an image whose axes a feed has moved. A pass that `spills` reads from top to
+ * bottom, with no halo to step back for. */
+vxm_endpoint_traits vxm_traits_of_feed(const vxm_endpoint_traits *stored, const vxm_feed *feed,
+                                       bool spills);
 
 typedef struct vxm_budget {
     const vxm_device *device;
     int64_t memory;
 } vxm_budget;
 
-/* Everything besides the steps that the tiles depend on. */
+/* Everything besides the nodes that the tiles depend on. */
 typedef struct vxm_constraints {
-    vxm_endpoint_traits feeds[VXM_MAX_FEEDS], results[VXM_MAX_NODE_RESULTS];
+    vxm_endpoint_traits feeds[VXM_MAX_FEEDS], results[VXM_MAX_TARGETS];
     const vxm_budget *workers;
     int worker_count;
     int64_t host_memory;
@@ -31,7 +39,7 @@ typedef struct vxm_constraints {
     int64_t largest_tile[VXM_AXES];
 } vxm_constraints;
 
-/* How voxels get between an end and a worker's kernels. */
+/* How voxels get between an endpoint and a worker's kernels. */
 typedef enum vxm_route {
     VXM_IN_PLACE,       /* kernels use the array itself */
     VXM_ON_DEVICE,      /* by a copy within the device */
@@ -45,14 +53,14 @@ vxm_route vxm_result_route(const vxm_constraints *constraints, int result,
                            const vxm_device *device);
 
 /* A worker's buffers. Results and feeds have two slots each, so that one is moved while the other
- * is in use. Stages write to the two work buffers in turn. */
+ * is in use. */
 enum {
     VXM_TABLES,
     VXM_SCRATCH,
     VXM_STATES,
     VXM_WORK,
-    VXM_RESULT_SLOTS = VXM_WORK + 2,
-    VXM_FEED_SLOTS = VXM_RESULT_SLOTS + 2 * VXM_MAX_NODE_RESULTS,
+    VXM_RESULT_SLOTS = VXM_WORK + VXM_WORK_BUFFERS,
+    VXM_FEED_SLOTS = VXM_RESULT_SLOTS + 2 * VXM_MAX_TARGETS,
     VXM_BUFFER_COUNT = VXM_FEED_SLOTS + 2 * VXM_MAX_FEEDS
 };
 
@@ -65,21 +73,6 @@ typedef struct vxm_requirement {
     int64_t host_bytes;
 } vxm_requirement;
 
-/* Over all the slabs of a pass, along one axis of one region. */
-typedef struct vxm_extent {
-    int64_t largest;
-    double total, cuts;
-} vxm_extent;
-
-/* The extents of every region of vxm_locate_slab. */
-typedef struct vxm_extents {
-    vxm_extent of[VXM_MAX_STEPS + 1][VXM_AXES];
-} vxm_extents;
-
-void vxm_measure_extents(const vxm_pass *pass, vxm_extents *extents);
-void vxm_feed_extents(const vxm_pass *pass, const vxm_extents *extents, int feed,
-                      vxm_extent *along);
-int64_t vxm_largest_voxels(const vxm_extent *along);
 /* Where the state of a stage starts in VXM_STATES; for stage_count, the size of them all. */
 int64_t vxm_state_offset(const vxm_pass *pass, const vxm_extents *extents, int stage);
 void vxm_measure_requirement(const vxm_pass *pass, const vxm_constraints *constraints,
@@ -106,11 +99,12 @@ typedef struct vxm_plan {
     vxm_pass pass;
     vxm_constraints constraints;
     vxm_extents extents;
-    vxm_estimate estimate, uncut; /* with these tiles, and with just one */
+    vxm_region regions[VXM_MAX_FEEDS + VXM_MAX_STAGES]; /* scratch space of the tile search */
+    vxm_estimate estimate, uncut;                       /* with these tiles, and with just one */
 } vxm_plan;
 
-/* Sets the tile and the depths of plan->pass, and may lower the constraints's compute_threads. */
+/* Sets the tile and the depths of plan->pass, and may lower constraints.compute_threads. */
 vxm_status vxm_choose_tiles(vxm_plan *plan, vxm_error *error);
-void vxm_explain_plan(const vxm_plan *plan, const vxm_node *nodes, vxm_text *text);
+void vxm_explain_plan(const vxm_plan *plan, vxm_text *text);
 
 #endif

@@ -17,9 +17,9 @@ vxm_status vxm_step_find(const char *name, size_t *step, vxm_error *error)
 
 vxm_status vxm_step_describe(size_t step, vxm_step_info *info, vxm_error *error)
 {
-    if (step >= vxm_step_count())
+    const vxm_step *found = vxm_step_numbered(vxm_steps, step);
+    if (!found)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "there is no step number %zu", step);
-    const vxm_step *found = vxm_steps[step];
     const vxm_step_info ours = {.name = found->name,
                                 .summary = found->summary,
                                 .help = found->help,
@@ -42,11 +42,13 @@ vxm_status vxm_parameter_describe(size_t step, size_t parameter, vxm_parameter_i
                                         [VXM_NUMBERS] = "numbers",
                                         [VXM_FLAG] = "flag",
                                         [VXM_NUMBER_OR_CHOICE] = "number-or-choice",
-                                        [VXM_LETTERS] = "axes"};
-    if (step >= vxm_step_count() || parameter >= (size_t)vxm_steps[step]->parameter_count)
+                                        [VXM_LETTERS] = "axes",
+                                        [VXM_TEXT] = "text"};
+    const vxm_step *owner = vxm_step_numbered(vxm_steps, step);
+    if (!owner || parameter >= (size_t)owner->parameter_count)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "step number %zu has no parameter number %zu",
                         step, parameter);
-    const vxm_parameter *found = &vxm_steps[step]->parameters[parameter];
+    const vxm_parameter *found = &owner->parameters[parameter];
     const vxm_parameter_info ours = {.name = found->name,
                                      .kind = kinds[found->kind],
                                      .help = found->help,

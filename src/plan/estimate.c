@@ -28,7 +28,8 @@ static double count_operations(const vxm_pass *pass, const vxm_extents *extents,
     double operations = 0;
     for (int s = 0; s < pass->stage_count; s++) {
         const vxm_node *node = &pass->stages[s].node;
-        const vxm_extent *in = extents->of[s], *out = extents->of[s + 1];
+        const vxm_extent *in = vxm_extents_in(pass, extents, s),
+                         *out = vxm_extents_out(pass, extents, s);
         if (s && pass->stages[s - 1].into_reduction)
             continue;
         double voxels = 1;
@@ -36,10 +37,15 @@ static double count_operations(const vxm_pass *pass, const vxm_extents *extents,
             /* Filters take z first, and so only read its halo. */
             double total =
                 a == VXM_Z && vxm_is_window(&node->footprint[a]) ? out[a].total : in[a].total;
+            /* A stage takes only its own part of an image that others need more of. */
+            if (pass->branches && node->footprint[a].step)
+                total = fmin(total, out[a].total * (double)llabs(node->footprint[a].step) +
+                                        out[a].cuts * (double)(node->footprint[a].width - 1));
             if (a == VXM_X)
                 total += (in[a].cuts - 1) * row_voxels;
             /* Each slab of a reduction reads and writes its state. */
-            if (row_voxels > 0 && vxm_stage_reduces(&pass->stages[s]) && a == node->reduction.axis)
+            if (row_voxels > 0 && vxm_reduces_in_order(&pass->stages[s]) &&
+                a == node->reduction.axis)
                 total += 2 * (in[a].cuts - 1);
             voxels *= total;
         }
@@ -66,12 +72,13 @@ double vxm_longest_launch_nanoseconds(const vxm_pass *pass, const vxm_extents *e
         double operations = node->reduction.entries ? (double)stage->depth / 2 : node->operations;
         /* A filter works on its halo only along y, whose rows it first filters along x. */
         for (int a = 0; a < VXM_AXES; a++)
-            operations *=
-                (double)extents->of[s + (a != VXM_Y && vxm_is_window(&node->footprint[a]))][a]
-                    .largest;
+            operations *= (double)(a != VXM_Y && vxm_is_window(&node->footprint[a])
+                                       ? vxm_extents_out(pass, extents, s)
+                                       : vxm_extents_in(pass, extents, s))[a]
+                              .largest;
         longest = fmax(longest, operations * (node->bits == 64 ? device->float64_slowdown : 1) /
                                     device->operations_per_ns);
-        if (vxm_stage_reduces(stage) && !node->reduction.entries)
+        if (vxm_reduces_in_order(stage) && !node->reduction.entries)
             longest = fmax(longest, (double)stage->depth * GPU_REDUCED_VALUE);
     }
     return longest;
@@ -82,7 +89,7 @@ static bool keeps_overlap(const vxm_pass *pass, const vxm_constraints *constrain
 {
     for (int s = 0; s < pass->stage_count; s++) {
         const vxm_stage *stage = &pass->stages[s];
-        if (vxm_stage_reduces(stage) && stage->depth < vxm_reduction_length(&stage->node))
+        if (vxm_reduces_in_order(stage) && stage->depth < vxm_reduction_length(&stage->node))
             return stage->node.reduction.axis == VXM_Z;
     }
     return constraints->worker_count == 1 && constraints->rank_count == 1;
@@ -118,9 +125,8 @@ static traffic feed_traffic(const vxm_pass *pass, const vxm_constraints *constra
                             const vxm_extents *extents, int f)
 {
     const vxm_feed *feed = &pass->feeds[f];
-    vxm_extent along[VXM_AXES];
-    vxm_feed_extents(pass, extents, f, along);
-    const int64_t length = pass->stages[feed->stage < 0 ? 0 : feed->stage].node.in.shape[VXM_Z];
+    const vxm_extent *along = extents->of[f];
+    const int64_t length = feed->selected->image->shape[VXM_Z];
     const double fresh_z =
         keeps_overlap(pass, constraints) ? fmin(1, (double)length / along[VXM_Z].total) : 1;
     return measure_traffic(along, feed->image.shape, feed->step, constraints->feeds[f].chunk,
@@ -160,8 +166,7 @@ vxm_estimate vxm_estimate_pass(const vxm_pass *pass, const vxm_constraints *cons
             continue;
         /* A chunk larger than a staging block is decoded for each block. */
         const int64_t chunk = vxm_product(constraints->feeds[f].chunk, VXM_AXES);
-        const int64_t voxels =
-            vxm_min(chunk, vxm_largest_voxels(extents->of[pass->feeds[f].stage + 1]));
+        const int64_t voxels = vxm_min(chunk, vxm_largest_voxels(extents->of[f]));
         if (first_requirement->upload_block)
             fed[f].decoded_bytes *=
                 (double)vxm_ceil_div(voxels * vxm_item_bytes(pass->feeds[f].image.type),
@@ -179,9 +184,10 @@ vxm_estimate vxm_estimate_pass(const vxm_pass *pass, const vxm_constraints *cons
             reading += moving_time(&fed[f], &constraints->feeds[f],
                                    vxm_feed_route(pass, constraints, f, device), constraints);
         for (int r = 0; r < pass->result_count; r++) {
+            const int end = pass->results[r].stage;
             const traffic moved =
-                measure_traffic(extents->of[pass->stage_count], vxm_pass_shape(pass), ones, ones,
-                                pass->result_types[r], 1);
+                measure_traffic(vxm_extents_out(pass, extents, end), pass->stages[end].box.count,
+                                ones, ones, vxm_edge_type(pass, pass->results[r]), 1);
             writing += moving_time(&moved, &constraints->results[r],
                                    vxm_result_route(constraints, r, device), constraints);
         }
@@ -195,7 +201,7 @@ vxm_estimate vxm_estimate_pass(const vxm_pass *pass, const vxm_constraints *cons
         estimate.compute_nanoseconds = compute;
     }
     const double buffer_byte = constraints->workers[0].device->spends_host_memory ? HOST_BUFFER_BYTE
-                               : constraints->feeds[0].place == VXM_IN_CUDA_ARRAY
+                               : constraints->feeds[0].place == VXM_IN_DEVICE_ARRAY
                                    ? RESIDENT_BUFFER_BYTE
                                    : GPU_BUFFER_BYTE;
     /* The others wait while the last tile, or the last batch, is made. */

@@ -1,19 +1,43 @@
 /* A planned pass in words. */
+#include <string.h>
+
 #include "plan/batches.h"
 
-static void explain_steps(const vxm_pass *pass, const vxm_node *nodes, vxm_text *text)
+static void explain_selections(const vxm_value *value, const vxm_value *stored, vxm_text *text)
+{
+    if (value == stored)
+        return;
+    explain_selections(value->node->input, stored, text);
+    vxm_text_add(text, "%s (while reading) ! ", value->node->name);
+}
+
+static void explain_fused(const vxm_node *last, int count, vxm_text *text)
+{
+    if (count > 1)
+        explain_fused(last->input->node, count - 1, text);
+    vxm_text_add(text, "%s%s", count > 1 ? " + " : "", last->name);
+}
+
+/* Fused nodes are joined by +, and each branch has a line. */
+static void explain_steps(const vxm_pass *pass, vxm_text *text)
 {
     vxm_text_add(text, "  steps:   ");
-    for (int n = 0; n < pass->selected_count; n++)
-        vxm_text_add(text, "%s (while reading) ! ", nodes++->step->name);
     for (int s = 0; s < pass->stage_count; s++) {
         const vxm_stage *stage = &pass->stages[s];
-        const char *joint = !s ? "" : pass->stages[s - 1].into_reduction ? " + " : " ! ";
-        vxm_text_add(text, "%s%s%s", joint, stage->node.step->name,
-                     stage->surveys ? " (survey)" : "");
-        for (int n = 1; n < stage->step_count; n++)
-            vxm_text_add(text, " + %s", nodes[n].step->name);
-        nodes += stage->step_count;
+        const vxm_edge input = stage->input;
+        if (s && input.stage == s - 1)
+            vxm_text_add(text, stage[-1].into_reduction ? " + " : " ! ");
+        else if (s)
+            vxm_text_add(text, "\n           ");
+        if (input.stage == VXM_FEED) {
+            explain_selections(pass->feeds[input.index].selected, pass->feeds[input.index].stored,
+                               text);
+        } else if (input.stage != s - 1) {
+            vxm_text_add(text, "from %s ! ", pass->stages[input.stage].last->name);
+        }
+        explain_fused(stage->last ? stage->last : &stage->node, stage->node_count, text);
+        if (vxm_reduces_globally(stage))
+            vxm_text_add(text, " (statistics)");
     }
     vxm_text_add(text, "\n");
 }
@@ -21,8 +45,10 @@ static void explain_steps(const vxm_pass *pass, const vxm_node *nodes, vxm_text 
 static void explain_tiles(const vxm_plan *plan, vxm_text *text)
 {
     const vxm_pass *pass = &plan->pass;
-    const vxm_image *in = &pass->stages[0].node.in;
+    const vxm_image *in = pass->feeds[0].selected->image;
     vxm_image tile = pass->stages[pass->stage_count - 1].node.out, slab = *in;
+    if (pass->branches && memcmp(tile.shape, pass->domain, sizeof tile.shape) != 0)
+        tile = *in;
     for (int a = 0; a < VXM_AXES; a++) {
         tile.shape[a] = pass->tile[a];
         slab.shape[a] = plan->extents.of[0][a].largest;
@@ -38,7 +64,7 @@ static void explain_tiles(const vxm_plan *plan, vxm_text *text)
         }
     }
     const int64_t slabs = vxm_slabs_per_tile(pass);
-    vxm_text_add(text, "\n  input:   %lld piece%s a tile, of up to %s\n", (long long)slabs,
+    vxm_text_add(text, "\n  input:   %lld slab%s a tile, of up to %s\n", (long long)slabs,
                  slabs == 1 ? "" : "s", vxm_image_string(&slab).text);
 }
 
@@ -47,13 +73,13 @@ static long percent_more(double with, double without)
     return lround(100 * (with / without - 1));
 }
 
-void vxm_explain_plan(const vxm_plan *plan, const vxm_node *nodes, vxm_text *text)
+void vxm_explain_plan(const vxm_plan *plan, vxm_text *text)
 {
     const vxm_constraints *constraints = &plan->constraints;
-    explain_steps(&plan->pass, nodes, text);
+    explain_steps(&plan->pass, text);
     explain_tiles(plan, text);
     if (constraints->rank_count > 1)
-        vxm_text_add(text, "  ranks:   %d, which share the tiles in %lld lots\n",
+        vxm_text_add(text, "  ranks:   %d, which share the tiles in %lld batches\n",
                      constraints->rank_count, (long long)vxm_choose_batches(plan).count);
     vxm_text_add(text, "  halo:    %ld%% more read, %ld%% more computed\n",
                  percent_more(plan->estimate.read_bytes, plan->uncut.read_bytes),

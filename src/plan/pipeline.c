@@ -9,9 +9,14 @@
 vxm_status vxm_find_step(const vxm_step *const *registry, const char *name, size_t *index,
                          vxm_error *error)
 {
-    const char *names[VXM_MAX_STEPS + 1] = {NULL};
+    const char *names[VXM_MAX_STEPS + VXM_WORD_COUNT + 1] = {NULL};
     for (int i = 0; i < VXM_MAX_STEPS && registry[i]; i++)
         names[i] = registry[i]->name;
+    int count = 0;
+    while (names[count])
+        count++;
+    for (int w = 0; w < VXM_WORD_COUNT; w++)
+        names[count + w] = vxm_words[w].name;
     const int found = vxm_find_name(name, names);
     if (found < 0 && strchr(name, ' '))
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
@@ -19,8 +24,18 @@ vxm_status vxm_find_step(const vxm_step *const *registry, const char *name, size
                         name);
     if (found < 0)
         return VXM_FAIL_UNKNOWN(error, "step", name, names);
-    *index = (size_t)found;
+    *index = found < count ? (size_t)found : VXM_WORD_AS + (size_t)(found - count);
     return VXM_OK;
+}
+
+const vxm_step *vxm_step_numbered(const vxm_step *const *registry, size_t number)
+{
+    if (number >= VXM_WORD_AS)
+        return number <= VXM_WORD_WRITE ? &vxm_words[number - VXM_WORD_AS] : NULL;
+    for (size_t i = 0; i < number; i++)
+        if (!registry[i])
+            return NULL;
+    return registry[number];
 }
 
 static vxm_status take_argument(const vxm_step *const *registry, vxm_invocation *invocation,
@@ -98,19 +113,23 @@ static vxm_status add_step(const vxm_step *const *registry, vxm_pipeline *pipeli
 {
     size_t index;
     VXM_TRY(vxm_find_step(registry, tokens[0] + 1, &index, error));
-    if (pipeline->step_count == VXM_MAX_STEPS)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "a pipeline has at most %d steps",
-                        VXM_MAX_STEPS);
+    const vxm_step *step = vxm_step_numbered(registry, index);
+    pipeline->word_count += vxm_is_word(step);
+    if (pipeline->step_count - pipeline->word_count == VXM_MAX_STEPS ||
+        pipeline->word_count > VXM_MAX_WORDS)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "a pipeline has at most %d steps, and %d of as, from and write",
+                        VXM_MAX_STEPS, VXM_MAX_WORDS);
     vxm_invocation *grown =
         realloc(pipeline->steps, (size_t)(pipeline->step_count + 1) * sizeof *grown);
     if (!grown)
         return VXM_FAIL_MEMORY(error);
     pipeline->steps = grown;
     vxm_invocation *invocation = &grown[pipeline->step_count++];
-    *invocation = (vxm_invocation){.step = registry[index]};
+    *invocation = (vxm_invocation){.step = step};
     const vxm_status status = parse_step(registry, tokens + 1, count - 1, invocation, text, error);
     if (status != VXM_OK)
-        vxm_prefix_message(error, registry[index]->name);
+        vxm_prefix_message(error, step->name);
     return status;
 }
 
@@ -134,7 +153,7 @@ static vxm_status parse_tokens(const vxm_step *const *registry, vxm_pipeline *pi
     }
     if (after_bang)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "a step is missing after the last !");
-    return VXM_OK;
+    return vxm_check_names(pipeline, error);
 }
 
 /* Takes over the tokens, which splitting gave with `status`. */
@@ -257,11 +276,13 @@ vxm_status vxm_pipeline_text_renaming(const vxm_pipeline *pipeline, vxm_rename_f
         vxm_invocation copy = pipeline->steps[s];
         char *names[VXM_MAX_PARAMETERS] = {NULL};
         for (int p = 0; p < copy.step->parameter_count && status == VXM_OK; p++) {
-            if (!vxm_names_image(&copy.step->parameters[p], &copy.values[p]) ||
+            if (!vxm_names_file(pipeline, &pipeline->steps[s], p) ||
                 !is_given(&copy.step->parameters[p], &copy.values[p]))
                 continue;
             status = rename_image(copy.values[p].text, &names[p], error);
-            copy.values[p].text = names[p];
+            /* Without its folder, ./mask would read as the result of that name. */
+            if (status == VXM_OK && !vxm_find_naming(pipeline, names[p]))
+                copy.values[p].text = names[p];
         }
         if (status == VXM_OK)
             write_text(&copy, &text);

@@ -9,6 +9,18 @@ bool vxm_same_span(const vxm_span *a, const vxm_span *b)
            memcmp(a->ranges, b->ranges, (size_t)a->range_count * sizeof a->ranges[0]) == 0;
 }
 
+static int64_t end_of(const vxm_span *span)
+{
+    const vxm_range *last = &span->ranges[span->range_count - 1];
+    return last->start + last->count;
+}
+
+static vxm_span hull(const vxm_span *a, const vxm_span *b)
+{
+    const int64_t start = vxm_min(a->ranges[0].start, b->ranges[0].start);
+    return vxm_span_of(start, vxm_max(end_of(a), end_of(b)) - start);
+}
+
 int64_t vxm_span_position(const vxm_span *span, int64_t index)
 {
     int64_t position = 0;
@@ -114,4 +126,27 @@ void vxm_needed_region(const vxm_node *node, const vxm_region *out, vxm_region *
     for (int a = 0; a < VXM_AXES; a++)
         in->along[a] =
             vxm_needed(&node->footprint[a], node->in.shape[a], &out->along[node->follows[a]]);
+}
+
+vxm_region vxm_operand_region(const vxm_operand *operand, const vxm_region *out)
+{
+    vxm_region region;
+    for (int a = 0; a < VXM_AXES; a++) {
+        const int64_t length = operand->value->image->shape[a];
+        region.along[a] = operand->access[a] == VXM_REDUCTION_INDEX
+                              ? vxm_span_of(out->slab.start, out->slab.count)
+                          : operand->access[a] == VXM_WHOLE || length == 1 ? vxm_span_of(0, length)
+                                                                           : out->along[a];
+    }
+    return region;
+}
+
+void vxm_add_to_region(vxm_region *region, const vxm_region *part, bool as_box)
+{
+    const bool is_first = !region->along[0].range_count;
+    for (int a = 0; a < VXM_AXES; a++)
+        region->along[a] =
+            is_first && !as_box
+                ? part->along[a]
+                : hull(&part->along[a], is_first ? &part->along[a] : &region->along[a]);
 }

@@ -1,8 +1,8 @@
-/* Parts of an image, and the part of its input that a step needs for one. */
+/* Parts of an image, and the part of its input that a node needs for one. */
 #ifndef VXM_PLAN_REGION_H
 #define VXM_PLAN_REGION_H
 
-#include "steps/step.h"
+#include "graph/node.h"
 
 typedef struct vxm_range {
     int64_t start, count;
@@ -17,7 +17,7 @@ typedef struct vxm_span {
 
 typedef struct vxm_region {
     vxm_span along[VXM_AXES];
-    vxm_range slab; /* of a reduction's input: what it takes of the axis, or of the entries */
+    vxm_range slab; /* of an ordered reduction's result: the indices or entries now taken in */
 } vxm_region;
 
 /* One range of each axis of a region. */
@@ -31,11 +31,6 @@ typedef struct vxm_subregion {
 static inline vxm_span vxm_span_of(int64_t start, int64_t count)
 {
     return (vxm_span){.ranges = {{start, count}}, .range_count = 1};
-}
-
-static inline bool vxm_is_window(const vxm_footprint *footprint)
-{
-    return footprint->border != VXM_NO_BORDER && footprint->width > 1;
 }
 
 bool vxm_same_span(const vxm_span *a, const vxm_span *b);
@@ -53,5 +48,10 @@ vxm_range vxm_reached(const vxm_footprint *footprint, vxm_range out);
 vxm_span vxm_needed(const vxm_footprint *footprint, int64_t length, const vxm_span *out);
 /* The same on every axis of a node. `in` must not be `out`. */
 void vxm_needed_region(const vxm_node *node, const vxm_region *out, vxm_region *in);
+/* What that region of a node's result needs of an operand. */
+vxm_region vxm_operand_region(const vxm_operand *operand, const vxm_region *out);
+/* Grows a region, which is empty if its first span has no range, to the box round it and `part`.
+ * The first part keeps its separate ranges unless `as_box`. */
+void vxm_add_to_region(vxm_region *region, const vxm_region *part, bool as_box);
 
 #endif

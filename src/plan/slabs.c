@@ -1,10 +1,11 @@
-/* Where the tiles and slabs of a pass lie. */
+/* Where the tiles and slabs of a pass lie: regions are inferred backwards from its ends. */
 #include "plan/pass.h"
+
+__extension__ typedef __int128 wide_integer;
 
 static int64_t slabs_of(const vxm_stage *stage)
 {
-    return vxm_stage_reduces(stage) ? vxm_ceil_div(vxm_reduction_length(&stage->node), stage->depth)
-                                    : 1;
+    return stage->is_sliced ? vxm_ceil_div(vxm_reduction_length(&stage->node), stage->depth) : 1;
 }
 
 int64_t vxm_tile_count(const vxm_pass *pass)
@@ -31,9 +32,9 @@ bool vxm_overlaps_along_z(const vxm_pass *pass)
     return false;
 }
 
-static vxm_span cut(int64_t index, int64_t extent, int64_t length)
+static vxm_range cut(int64_t index, int64_t extent, int64_t length)
 {
-    return vxm_span_of(index * extent, vxm_min(extent, length - index * extent));
+    return (vxm_range){index * extent, vxm_min(extent, length - index * extent)};
 }
 
 const int *vxm_tile_order(const vxm_pass *pass)
@@ -43,63 +44,82 @@ const int *vxm_tile_order(const vxm_pass *pass)
     return vxm_overlaps_along_z(pass) ? z_fastest : file_order;
 }
 
-vxm_region vxm_locate_tile(const vxm_pass *pass, int64_t tile)
+void vxm_locate_tile(const vxm_pass *pass, int64_t tile, int64_t *position)
 {
     const int *order = vxm_tile_order(pass);
-    vxm_region region;
     for (int i = 0; i < VXM_AXES; i++) {
-        const int a = order[i];
-        const int64_t cuts = vxm_tiles_along(pass, a);
-        region.along[a] = cut(tile % cuts, pass->tile[a], vxm_pass_shape(pass)[a]);
+        const int64_t cuts = vxm_tiles_along(pass, order[i]);
+        position[order[i]] = tile % cuts;
         tile /= cuts;
     }
-    return region;
 }
 
-int vxm_locate_slab(const vxm_pass *pass, int64_t tile, int64_t slab, vxm_region *regions)
+static int64_t scaled(int64_t index, int64_t length, int64_t domain)
 {
-    regions[pass->stage_count] = vxm_locate_tile(pass, tile);
+    return length == domain ? index : (int64_t)((wide_integer)index * length / domain);
+}
+
+/* The tile's share of an end, counted from the start of that end's box. */
+static vxm_bounds share_of_end(const vxm_pass *pass, const vxm_stage *end, const int64_t *position)
+{
+    vxm_bounds share;
+    for (int a = 0; a < VXM_AXES; a++) {
+        const int64_t domain = pass->domain[a], length = end->box.count[a];
+        const vxm_range range = cut(position[a], pass->tile[a], domain);
+        share.first[a] = scaled(range.start, length, domain);
+        share.count[a] = scaled(range.start + range.count, length, domain) - share.first[a];
+    }
+    return share;
+}
+
+vxm_bounds vxm_box_of_result(const vxm_pass *pass, int result, const int64_t *position)
+{
+    return share_of_end(pass, &pass->stages[pass->results[result].stage], position);
+}
+
+int vxm_locate_slab(const vxm_pass *pass, const int64_t *position, int64_t slab,
+                    vxm_region *regions)
+{
+    for (int r = 0; r < pass->feed_count + pass->stage_count; r++)
+        regions[r].along[0].range_count = 0;
     int reached = pass->stage_count;
     /* An earlier reduction runs through all its slabs for each slab of a later one. */
     int64_t inner_slabs = vxm_slabs_per_tile(pass);
     for (int s = pass->stage_count - 1; s >= 0; s--) {
         const vxm_stage *stage = &pass->stages[s];
         const vxm_node *node = &stage->node;
-        vxm_needed_region(node, &regions[s + 1], &regions[s]);
-        if (vxm_stage_reduces(stage)) {
+        vxm_region *out = &regions[pass->feed_count + s], needed;
+        if (stage->last_use < 0) {
+            const vxm_bounds share = share_of_end(pass, stage, position);
+            for (int a = 0; a < VXM_AXES; a++)
+                out->along[a] = vxm_span_of(stage->box.first[a] + share.first[a], share.count[a]);
+        }
+        vxm_needed_region(node, out, &needed);
+        if (vxm_reduces_in_order(stage)) {
             inner_slabs /= slabs_of(stage);
-            const vxm_span taken =
-                cut(slab / inner_slabs, stage->depth, vxm_reduction_length(node));
-            regions[s].slab = taken.ranges[0];
-            if (!node->reduction.entries)
-                regions[s].along[node->reduction.axis] = taken;
+            out->slab = cut(slab / inner_slabs, stage->depth, vxm_reduction_length(node));
             slab %= inner_slabs;
-            if (!vxm_is_last_slab(stage, &regions[s]))
+            if (!node->reduction.entries)
+                needed.along[node->reduction.axis] = vxm_span_of(out->slab.start, out->slab.count);
+            if (!vxm_is_last_slab(stage, out))
                 reached = s + 1;
+        }
+        vxm_add_to_region(&regions[vxm_region_number(pass, stage->input)], &needed, pass->branches);
+        for (int n = 0; n < node->operand_count; n++) {
+            needed = vxm_operand_region(&node->operands[n], out);
+            vxm_add_to_region(&regions[vxm_region_number(pass, stage->operands[n])], &needed,
+                              pass->branches);
         }
     }
     return reached;
 }
 
-vxm_region vxm_feed_region(const vxm_pass *pass, int feed, const vxm_region *regions)
+bool vxm_is_first_slab(const vxm_region *region)
 {
-    const vxm_feed *fed = &pass->feeds[feed];
-    vxm_region region = regions[fed->stage + 1];
-    for (int a = 0; a < VXM_AXES; a++)
-        if (fed->image.shape[a] == 1 || fed->whole >> a & 1)
-            region.along[a] = vxm_span_of(0, fed->image.shape[a]);
-    if (fed->listed)
-        region.along[VXM_Y] =
-            vxm_span_of(regions[fed->stage].slab.start, regions[fed->stage].slab.count);
-    return region;
+    return region->slab.start == 0;
 }
 
-bool vxm_is_first_slab(const vxm_stage *stage, const vxm_region *in)
+bool vxm_is_last_slab(const vxm_stage *stage, const vxm_region *region)
 {
-    return in->slab.start == 0;
-}
-
-bool vxm_is_last_slab(const vxm_stage *stage, const vxm_region *in)
-{
-    return in->slab.start + in->slab.count == vxm_reduction_length(&stage->node);
+    return region->slab.start + region->slab.count == vxm_reduction_length(&stage->node);
 }

@@ -36,7 +36,7 @@ static int64_t preferred_slab(const vxm_plan *plan, const vxm_device *device)
         return vxm_feed_route(&plan->pass, &plan->constraints, 0, device) == VXM_IN_PLACE
                    ? LARGE_SLAB
                    : CPU_SLAB;
-    return plan->constraints.feeds[0].place == VXM_IN_CUDA_ARRAY
+    return plan->constraints.feeds[0].place == VXM_IN_DEVICE_ARRAY
                ? RESIDENT_SLAB
                : vxm_min(LARGE_SLAB, plan->constraints.host_memory / 2);
 }
@@ -46,8 +46,10 @@ static verdict judge(vxm_plan *plan)
     const vxm_pass *pass = &plan->pass;
     const vxm_constraints *constraints = &plan->constraints;
     verdict found = {.shortage = NONE, .launch_ns = LONGEST_LAUNCH_NS};
-    vxm_measure_extents(pass, &plan->extents);
-    for (int s = 0; s <= pass->stage_count; s++) {
+    vxm_measure_extents(pass, plan->regions, &plan->extents);
+    for (int s = 0; s < pass->feed_count + pass->stage_count; s++) {
+        if (s < pass->feed_count && pass->feeds[s].operand)
+            continue;
         const int64_t voxels = vxm_largest_voxels(plan->extents.of[s]);
         found.bulk += (double)voxels;
         if (voxels > VXM_MAX_VIEW_VOXELS)
@@ -86,12 +88,11 @@ static verdict judge(vxm_plan *plan)
     return found;
 }
 
-/* The extents that can be chosen: the tile's on each axis, and the depth of each reduction. An axis
- * is folded at most once, and is not cut from then on, so there is one for each axis of the result.
- */
+/* For each axis of the domain one extent can be chosen: the depth of the slabs if a reduction takes
+ * that axis in order, and otherwise the tile's. */
 typedef struct knob {
     int64_t *extent;
-    int64_t length;
+    int64_t smallest, length;
     bool of_tile;
 } knob;
 
@@ -101,17 +102,22 @@ static knob knob_of(vxm_plan *plan, int axis)
     for (int s = pass->stage_count - 1, a = axis; s >= 0; s--) {
         vxm_stage *stage = &pass->stages[s];
         a = vxm_input_axis(&stage->node, a);
-        if (vxm_stage_reduces(stage) && stage->node.reduction.axis == a)
-            return (knob){&stage->depth, vxm_reduction_length(&stage->node), false};
+        if (!stage->is_sliced || stage->node.reduction.axis != a)
+            continue;
+        const int64_t length = vxm_reduction_length(&stage->node);
+        return (knob){&stage->depth,
+                      pass->branches ? vxm_ceil_div(length, VXM_MAX_BRANCHING_CUTS) : 1, length,
+                      false};
     }
-    return (knob){&pass->tile[axis], plan->constraints.largest_tile[axis], true};
+    return (knob){&pass->tile[axis], pass->smallest_tile[axis],
+                  plan->constraints.largest_tile[axis], true};
 }
 
 static void set_extents(vxm_plan *plan, bool smallest)
 {
     for (int a = 0; a < VXM_AXES; a++) {
         const knob turned = knob_of(plan, a);
-        *turned.extent = smallest ? 1 : turned.length;
+        *turned.extent = smallest ? turned.smallest : turned.length;
     }
 }
 
@@ -142,12 +148,13 @@ static bool leaves_rank_idle(const vxm_plan *plan)
  * since a tile whose halo spans the axis needs as much input as the whole. */
 static verdict shrink(vxm_plan *plan, int axis, const verdict *now, bool until_smaller)
 {
-    int64_t *extent = knob_of(plan, axis).extent;
+    const knob turned = knob_of(plan, axis);
+    int64_t *extent = turned.extent;
     verdict then;
     do {
-        *extent = halved(plan, axis, *extent);
+        *extent = vxm_max(halved(plan, axis, *extent), turned.smallest);
         then = judge(plan);
-    } while (until_smaller && *extent > 1 && then.bulk > FAIR_SHRINKING * now->bulk);
+    } while (until_smaller && *extent > turned.smallest && then.bulk > FAIR_SHRINKING * now->bulk);
     return then;
 }
 
@@ -163,7 +170,7 @@ static bool cut_once(vxm_plan *plan, verdict *now, int spared)
     for (int a = 0; a < VXM_AXES; a++) {
         const knob turned = knob_of(plan, a);
         const int64_t extent = *turned.extent;
-        if (extent == 1 || a == spared)
+        if (extent <= turned.smallest || a == spared)
             continue;
         const verdict then = shrink(plan, a, now, must_shrink);
         const double slowdown = then.estimate.nanoseconds / now->estimate.nanoseconds;
@@ -275,7 +282,7 @@ vxm_status vxm_choose_tiles(vxm_plan *plan, vxm_error *error)
     }
     if (!whole_fits) {
         set_extents(plan, true);
-        vxm_measure_extents(&plan->pass, &plan->extents);
+        vxm_measure_extents(&plan->pass, plan->regions, &plan->extents);
         limit_threads(plan);
         set_extents(plan, false);
         now = judge(plan);

@@ -1,151 +1,15 @@
-/* Binding a pipeline's steps to a job's images. */
-#include <stdlib.h>
+/* Building a job's graph from the steps and words of its pipeline. */
 #include <string.h>
 
 #include "run/job.h"
+#include "steps/axes.h"
 
-static vxm_status add_input(vxm_job *job, const vxm_source *source, vxm_error *error)
-{
-    job->inputs[job->input_count++] = source;
-    for (size_t i = 0; i < source->warnings.count; i++)
-        VXM_TRY(vxm_strings_add(&job->warnings, error, "%s", source->warnings.items[i]));
-    return VXM_OK;
-}
-
-static vxm_reader *field_of(const vxm_source *source, const vxm_parameter *parameter)
-{
-    const vxm_scan *scan = &source->reader->scan;
-    return parameter->field == VXM_FLATS   ? scan->flats
-           : parameter->field == VXM_DARKS ? scan->darks
-                                           : NULL;
-}
-
-/* Puts a scan's flats or darks in the place of the scan. */
-static vxm_status take_field(vxm_job *job, vxm_reader *field, const vxm_source **source,
-                             vxm_error *error)
-{
-    vxm_source *made = job->fields[job->input_count] = calloc(1, sizeof *made);
-    if (!made)
-        return VXM_FAIL_MEMORY(error);
-    made->reader = field;
-    made->info = field->info;
-    memcpy(made->name, (*source)->name, sizeof made->name);
-    *source = made;
-    return VXM_OK;
-}
-
-/* The image of a scan that sorts its frames is known to be something else. */
-static vxm_status check_field(const vxm_source *source, const vxm_parameter *parameter,
-                              vxm_error *error)
-{
-    const vxm_scan *scan = &source->reader->scan;
-    if (parameter->field && scan->is_joined)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "%s %s is several scans: name one, or a dataset after ::", parameter->name,
-                        source->name);
-    if (!parameter->field || field_of(source, parameter) || !(scan->flats || scan->darks))
-        return VXM_OK;
-    return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                    "%s %s is a scan with %s: name a file that has them, or a dataset after ::",
-                    parameter->name, source->name,
-                    scan->flats ? "flats but no darks" : "darks but no flats");
-}
-
-/* nibabel's arrays have a file's axes in reverse, and some shapes fit either way round. */
-static vxm_status warn_of_order(vxm_job *job, const vxm_source *map, const char *name,
-                                vxm_error *error)
-{
-    const vxm_source *data = job->inputs[0];
-    int64_t lengths[VXM_MAX_AXES];
-    int count = 0;
-    for (int a = 0; a < map->info.ndim; a++)
-        if (map->info.shape[a] > 1)
-            lengths[count++] = map->info.shape[a];
-    bool doubtful = count > 1 && ((vxm_source_is_nifti(data) && map->axes_are_guessed) ||
-                                  (vxm_source_is_nifti(map) && data->axes_are_guessed));
-    for (int i = 0; i < count; i++)
-        doubtful &= lengths[i] == lengths[count - 1 - i];
-    if (!doubtful)
-        return VXM_OK;
-    return vxm_strings_add(&job->warnings, error,
-                           "%s: the array beside the NIfTI file is taken in z, y, x order: "
-                           "transpose one that nibabel gave, or give both as files",
-                           name);
-}
-
-/* Flats are joined along z by default, which is not the user's word that a folder's files belong
- * together. An operand has no --join, so the refusal loses that advice. */
-static vxm_status refuse_mixture(const vxm_source *operand, vxm_error *error)
-{
-    if (!operand->reader->mixture.count)
-        return VXM_OK;
-    const char *refusal = operand->reader->mixture.items[0];
-    const char *advice = strstr(refusal, ", or say --join");
-    return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%.*s",
-                    (int)(advice ? (size_t)(advice - refusal) : strlen(refusal)), refusal);
-}
-
-static vxm_status open_operand(vxm_job *job, const vxm_parameter *parameter, vxm_argument *value,
-                               vxm_error *error)
-{
-    if (job->input_count == VXM_MAX_FEEDS)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "a pipeline names at most %d images",
-                        VXM_MAX_FEEDS - 1);
-    const vxm_source *source =
-        value->text ? vxm_pipeline_bound(job->pipeline, value->text) : job->inputs[0];
-    if (!value->text) {
-        value->text = "of the input";
-        value->is_own = job->uses_own_fields = true;
-        value->frames = parameter->field == VXM_FLATS ? source->reader->scan.flat_frames : NULL;
-    }
-    if (!source) {
-        const vxm_open_options options = {sizeof options, .join = parameter->field ? "z" : NULL};
-        VXM_TRY(vxm_source_open(&value->text, 1, &options, &job->opened[job->input_count], error));
-        source = job->opened[job->input_count];
-        VXM_TRY(refuse_mixture(source, error));
-    }
-    VXM_TRY(check_field(source, parameter, error));
-    if (field_of(source, parameter))
-        VXM_TRY(take_field(job, field_of(source, parameter), &source, error));
-    /* An operand whose file names its axes as the input's does is renamed as the input was. */
-    vxm_image_info *info = &job->operands[job->input_count];
-    *info = source->info;
-    const vxm_source *input = job->inputs[0];
-    const char *before = input->reader->info.axes;
-    const int skipped = input->info.ndim - info->ndim;
-    if (skipped >= 0 && !strcmp(info->axes, source->reader->info.axes) &&
-        !strcmp(info->axes, before + skipped))
-        VXM_TRY(vxm_rename_axes(info, input->info.axes + skipped, error));
-    if (parameter->is_placed)
-        VXM_TRY(vxm_job_orient_operand(job, source, parameter, error));
-    if (parameter->is_map)
-        VXM_TRY(warn_of_order(job, source, parameter->name, error));
-    value->axes_are_guessed = source->axes_are_guessed;
-    value->image = info;
-    value->input = job->input_count;
-    return add_input(job, source, error);
-}
-
-static vxm_status warn_of_unused_fields(vxm_job *job, vxm_error *error)
-{
-    const vxm_scan *scan = &job->inputs[0]->reader->scan;
-    if (job->uses_own_fields || !(scan->flats || scan->darks))
-        return VXM_OK;
-    return vxm_strings_add(&job->warnings, error,
-                           "%s: its own %s are not used, only its projections: a plain flatfield "
-                           "step would apply them",
-                           job->inputs[0]->name,
-                           !scan->darks  ? "flats"
-                           : scan->flats ? "flats and darks"
-                                         : "darks");
-}
-
-vxm_status vxm_job_check_guessed_axes(const vxm_job *job, const char *user, vxm_error *error)
+vxm_status vxm_check_guessed_axes(const vxm_value *value, const char *user, vxm_error *error)
 {
     enum { SMALLEST_PICTURE = 16 };
-    const vxm_image_info *info = &job->inputs[0]->info;
+    const vxm_image_info source = vxm_info_of(vxm_source_of(value)), *info = &source;
     const int last = info->ndim - 1;
-    if (!job->inputs[0]->axes_are_guessed || last < 2 || info->shape[last] < 3 ||
+    if (!vxm_facts_of(value)->axes_are_guessed || last < 2 || info->shape[last] < 3 ||
         info->shape[last] > 4 ||
         vxm_min(info->shape[last - 1], info->shape[last - 2]) < SMALLEST_PICTURE)
         return VXM_OK;
@@ -159,84 +23,188 @@ vxm_status vxm_job_check_guessed_axes(const vxm_job *job, const char *user, vxm_
 /* Whether the node would do something else if the axes had other names. */
 static bool uses_axes(const vxm_node *node)
 {
-    bool uses = node->reduction.planes || node->takes_groups;
+    if (node->op->kind == VXM_GLOBAL_REDUCTION)
+        return vxm_product(node->out.shape, VXM_AXES) > 1;
+    bool uses = node->op->kind == VXM_ORDERED_REDUCTION;
     for (int a = 0; a < VXM_AXES; a++) {
         const vxm_footprint *footprint = &node->footprint[a];
         uses |= footprint->step != 1 || footprint->width != 1 ||
                 node->out.shape[a] != node->in.shape[a];
-        for (int s = 0; s < node->operand_count; s++)
-            uses |= node->operands[s].image.shape[a] != node->in.shape[a];
+        for (int n = 0; n < node->operand_count; n++)
+            uses |= node->operands[n].value->image->shape[a] != node->in.shape[a];
     }
-    return node->measures ? node->takes_groups : uses;
+    return uses && node->op != &vxm_move_operator;
 }
 
-/* Takes note of what the nodes from `first` on do. */
-static vxm_status review_nodes(vxm_job *job, int first, vxm_error *error)
+/* Looks at the nodes that a step has added to `data`, from the value with the id `first` on. */
+static vxm_status review_nodes(vxm_job *job, const vxm_value *data, int first, vxm_error *error)
 {
-    for (const vxm_node *node = job->chain.nodes + first;
-         node < job->chain.nodes + job->chain.count; node++) {
-        if (node->step != &vxm_step_move_axes && uses_axes(node))
-            VXM_TRY(vxm_job_check_guessed_axes(job, "it", error));
-        const bool is_side_view =
-            node->in.letter[VXM_Z] == 'z' && !(node->in.letter[VXM_Y] && node->in.letter[VXM_X]);
-        job->revision = (int)vxm_max(
-            job->revision,
-            node->revision ? node->revision : is_side_view && node->footprint[VXM_Z].width > 1);
-        job->binder.has_changed_constants |= node->changes_constants;
-        /* Alpha is known by its place, as the last of the input's channels. */
-        if (node->out.shape[VXM_C] != node->in.shape[VXM_C] || node->footprint[VXM_C].step != 1)
-            job->binder.opaque = 0;
+    for (int v = first; v < job->graph.value_count; v++) {
+        vxm_node *node = job->graph.values[v]->node;
+        if (!node->input || vxm_source_of(node->input) != vxm_source_of(data))
+            continue;
+        if (uses_axes(node))
+            VXM_TRY(vxm_check_guessed_axes(data, "it", error));
+        /* Release 0.1.0 left z out of the window in a side view such as zx. */
+        if (node->in.letter[VXM_Z] == 'z' && !(node->in.letter[VXM_Y] && node->in.letter[VXM_X]) &&
+            node->footprint[VXM_Z].width > 1)
+            node->revision = (int)vxm_max(node->revision, 1);
     }
+    return VXM_OK;
+}
+
+static vxm_status refuse_part(const vxm_value *first, const char *text, const char *problem,
+                              vxm_error *error)
+{
+    return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s %s: write %.*s.%s, or another of its results",
+                    text, problem, (int)strcspn(text, "."), text, first->name);
+}
+
+/* The result that `text` names, as NAME or NAME.part. Its value is NULL if the text is a file's. */
+static vxm_status find_named(const vxm_job *job, const char *text, vxm_result *found,
+                             vxm_error *error)
+{
+    const vxm_invocation *naming = vxm_find_naming(job->pipeline, text);
+    *found = naming ? job->results[naming - job->pipeline->steps] : (vxm_result){NULL, false};
+    const char *rest = naming ? text + strlen(naming->values[0].text) : "";
+    if (!found->value || !*rest)
+        return VXM_OK;
+    const vxm_result all = *found;
+    *found = (vxm_result){NULL, false};
+    for (vxm_value *part = all.value; part && *rest == '.';
+         part = all.is_several ? part->next : NULL)
+        if (part->name && !strcmp(part->name, rest + 1))
+            found->value = part;
+    if (found->value || !all.is_several || vxm_is_image_name(text))
+        return VXM_OK;
+    return refuse_part(all.value, text, "is not among the results of that step", error);
+}
+
+/* Sets value->image for an operand that is no number. */
+static vxm_status bind_operand(vxm_job *job, const vxm_parameter *parameter, vxm_argument *value,
+                               vxm_error *error)
+{
+    vxm_result named = {NULL, false};
+    if (value->text)
+        VXM_TRY(find_named(job, value->text, &named, error));
+    if (named.is_several)
+        return refuse_part(named.value, value->text, "is several results", error);
+    if (named.value && named.value->kind != VXM_IMAGE_VALUE)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s is a table, not an image", value->text);
+    value->image = named.value;
+    if (!value->image)
+        VXM_TRY(vxm_job_open_operand(job, parameter, value, error));
+    /* Two results of one source pair as they lie, so that a shifted copy can be subtracted. */
+    if (!value->image || !parameter->is_placed ||
+        vxm_source_of(value->image) == vxm_source_of(job->current.value))
+        return VXM_OK;
+    return vxm_orient_operand(job->current.value, parameter, &value->image, error);
+}
+
+static vxm_status look_up(void *user, const char *name, vxm_value **value, vxm_error *error)
+{
+    static const vxm_parameter parameter = {
+        .name = "image", .kind = VXM_OPERAND, .is_placed = true};
+    vxm_job *job = user;
+    vxm_result named;
+    VXM_TRY(find_named(job, name, &named, error));
+    *value = NULL;
+    if (!named.value && !vxm_pipeline_bound(job->pipeline, name))
+        return VXM_OK;
+    /* The job keeps the text, and the caller's may not last. */
+    char *text = vxm_graph_allocate(&job->graph, (int64_t)strlen(name) + 1);
+    if (!text)
+        return VXM_FAIL_MEMORY(error);
+    vxm_argument argument = {.text = memcpy(text, name, strlen(name) + 1)};
+    VXM_TRY(bind_operand(job, &parameter, &argument, error));
+    *value = argument.image;
     return VXM_OK;
 }
 
 static vxm_status bind_step(vxm_job *job, vxm_invocation invocation, vxm_error *error)
 {
     const vxm_step *step = invocation.step;
-    if (job->kind != VXM_IMAGES)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "the step before it gives no image, and so ends the pipeline");
-    if (job->result_count > 1)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "the step before it has several results, and so ends the pipeline: keep "
-                        "one with result=NAME");
+    vxm_value *data = job->current.value, *image = data;
+    if (data->kind != VXM_IMAGE_VALUE)
+        return VXM_FAIL(
+            error, VXM_ERROR_ARGUMENT,
+            "the step before it gives no image, and so ends the pipeline or its branch");
+    if (job->current.is_several)
+        return VXM_FAIL(
+            error, VXM_ERROR_ARGUMENT,
+            "the step before it has several results, and so ends the pipeline or its branch: keep "
+            "one with result=NAME");
     for (int p = 0; p < step->parameter_count; p++)
         if (vxm_names_image(&step->parameters[p], &invocation.values[p]) ||
-            (!invocation.values[p].text && field_of(job->inputs[0], &step->parameters[p])))
-            VXM_TRY(open_operand(job, &step->parameters[p], &invocation.values[p], error));
-    const int first = job->chain.count;
-    VXM_TRY(vxm_chain_place_axes(&job->chain, step->filters_frames, error));
-    job->first_nodes[job->binder.steps_before] = job->chain.count;
-    VXM_TRY(vxm_chain_add(&job->chain, &invocation, &job->binder, &job->warnings, error));
-    VXM_TRY(review_nodes(job, first, error));
-    const vxm_node *last = &job->chain.nodes[job->chain.count - 1];
-    job->kind = last->measures;
-    job->result_count = 1 + last->more_result_count;
+            (step->parameters[p].field && !invocation.values[p].text))
+            VXM_TRY(bind_operand(job, &step->parameters[p], &invocation.values[p], error));
+    const int first = job->graph.value_count;
+    VXM_TRY(vxm_place_axes(&image, step->filters_frames, error));
+    VXM_TRY(vxm_apply(step, &image, invocation.values, error));
+    VXM_TRY(vxm_job_open_generated(job, first, error));
+    job->current = (vxm_result){image, image->next && image->made_by->step == step};
+    return review_nodes(job, data, first, error);
+}
+
+static vxm_status go_on_from(vxm_job *job, const vxm_invocation *word, vxm_error *error)
+{
+    vxm_result named;
+    vxm_argument input = word->values[0];
+    VXM_TRY(find_named(job, input.text, &named, error));
+    if (!named.value) {
+        VXM_TRY(vxm_job_open_operand(job, word->step->parameters, &input, error));
+        named.value = input.image;
+        ((vxm_source_facts *)input.image->node->table)->is_data = true;
+    }
+    job->current = named;
     return VXM_OK;
 }
 
-vxm_status vxm_job_bind(vxm_job *job, vxm_error *error)
+static vxm_status check_all_is_used(vxm_job *job, vxm_error *error)
 {
-    job->binder = vxm_job_binder(job);
-    const vxm_source *input = job->inputs[0];
-    const vxm_alpha alpha = input->reader->metadata.display.alpha;
-    if (alpha &&
-        vxm_axis_position(&input->info, 'c') == vxm_axis_position(&input->reader->info, 'c') &&
-        vxm_axis_position(&input->info, 'c') >= 0) {
-        double lowest;
-        vxm_type_range(input->info.type, &lowest, &job->binder.opaque);
-        job->binder.opaque = input->info.type < VXM_FLOAT32 ? job->binder.opaque : 1;
-        job->binder.doubts_alpha = alpha == VXM_CLAIMED_ALPHA;
+    vxm_find_cone(&job->live, job->targets, job->output_count, NULL);
+    /* From the end, so that the message names a branch's last step. */
+    for (int s = job->pipeline->step_count - 1; s >= -1; s--) {
+        const vxm_value *value = s < 0 ? job->inputs[0].value : job->results[s].value;
+        if (!job->live.marks[value->id])
+            return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                            "nothing uses or writes %s%s: add a write behind it, or remove it",
+                            value->node->input || value->node->needs ? "the result of "
+                                                                     : "the input ",
+                            value->node->input || value->node->needs ? value->node->step
+                                                                     : vxm_facts_of(value)->name);
     }
-    job->findings.warnings = &job->warnings;
-    VXM_TRY(add_input(job, job->inputs[0], error));
-    for (; job->binder.steps_before < job->pipeline->step_count; job->binder.steps_before++) {
-        const vxm_invocation *invocation = &job->pipeline->steps[job->binder.steps_before];
-        const vxm_status status = bind_step(job, *invocation, error);
+    return VXM_OK;
+}
+
+vxm_status vxm_job_bind(vxm_job *job, const vxm_source *source, const vxm_sink *sink,
+                        vxm_error *error)
+{
+    const vxm_pipeline *pipeline = job->pipeline;
+    job->graph.look_up = look_up;
+    job->graph.user = job;
+    job->results =
+        vxm_graph_allocate(&job->graph, pipeline->step_count * (int64_t)sizeof(vxm_result));
+    if (!job->results)
+        return VXM_FAIL_MEMORY(error);
+    VXM_TRY(vxm_job_add_source(job, source, error));
+    job->current.value = job->inputs[0].value;
+    for (int s = 0; s < pipeline->step_count; s++) {
+        const vxm_invocation *next = &pipeline->steps[s];
+        const vxm_status status =
+            next->step == &vxm_words[VXM_AS]      ? VXM_OK
+            : next->step == &vxm_words[VXM_FROM]  ? go_on_from(job, next, error)
+            : next->step == &vxm_words[VXM_WRITE] ? vxm_job_add_outputs(job, next, sink, error)
+                                                  : bind_step(job, *next, error);
         if (status != VXM_OK) {
-            vxm_prefix_message(error, invocation->step->name);
+            vxm_prefix_message(error, next->step->name);
             return status;
         }
+        job->results[s] = job->current;
     }
-    return warn_of_unused_fields(job, error);
+    VXM_TRY(vxm_job_add_outputs(job, NULL, sink, error));
+    VXM_TRY(vxm_cone_init(&job->live, &job->graph, error));
+    VXM_TRY(check_all_is_used(job, error));
+    VXM_TRY(vxm_find_live_nodes(&job->graph, job->targets, job->output_count, &job->live, error));
+    return vxm_job_warn_of_unused_fields(job, error);
 }

@@ -11,10 +11,16 @@ static vxm_status keep_one_model(vxm_execution *self, vxm_error *error)
 {
     vxm_job *job = self->job;
     vxm_device_set *device_set = &self->device_set;
-    const char *varying = NULL;
-    for (int n = 0; n < job->chain.count; n++)
-        if (job->chain.nodes[n].varies && vxm_job_readings(job, n) > 1)
-            varying = job->chain.nodes[n].step->name;
+    const char *first_varying = NULL, *varying = NULL;
+    for (int n = 0; n < job->live.node_count; n++) {
+        const vxm_node *node = job->live.nodes[n];
+        if (node->op->varies && !first_varying)
+            first_varying = node->step;
+        /* What follows it may make it part of several passes. */
+        if (first_varying && (node->op->kind == VXM_GLOBAL_REDUCTION ? vxm_job_readings(job) > 1
+                                                                     : vxm_waits_for_data(node)))
+            varying = first_varying;
+    }
     if (!varying)
         return VXM_OK;
     VXM_TRY(vxm_check_rank_models(self, varying, error));
@@ -70,11 +76,12 @@ static void *start_devices(void *user)
 
 bool vxm_open_devices_early(vxm_execution *self, pthread_t *thread)
 {
-    const vxm_sink *sink = self->job->sinks[0];
+    const vxm_sink *sink = vxm_first_file_sink(self->job);
+    int64_t bytes = 0;
+    for (int i = 0; i < self->job->output_count; i++)
+        bytes += vxm_image_size(self->job->outputs[i].value->image);
     struct stat older;
-    return !self->explanation && sink && sink->path && !sink->resume &&
-           self->job->kind == VXM_IMAGES &&
-           vxm_image_size(&self->job->chain.image) >= SLOW_TO_RESERVE &&
+    return !self->explanation && sink && !sink->resume && bytes >= SLOW_TO_RESERVE &&
            (sink->overwrite || lstat(sink->path, &older) != 0) &&
            vxm_thread_start(thread, start_devices, self);
 }

@@ -252,11 +252,44 @@ vxm_status vxm_sink_to_several(const vxm_sink *const *sinks, size_t count, vxm_s
     vxm_sink made = {.several_count = (int)count};
     for (size_t r = 0; r < count; r++) {
         VXM_REQUIRE(sinks[r], error);
-        if (sinks[r]->several_count)
+        if (sinks[r]->several_count || sinks[r]->named)
             return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "each result needs a sink of its own");
         made.several[r] = sinks[r];
     }
     return deliver_sink(&made, sink, error);
+}
+
+static vxm_status add_named(vxm_sink *sink, const char *name, const vxm_sink *named,
+                            vxm_error *error)
+{
+    VXM_REQUIRE(named, error);
+    bool is_repeated = false;
+    for (size_t i = 0; i < sink->names.count; i++)
+        is_repeated |= !strcmp(sink->names.items[i], name);
+    if (is_repeated || named->named)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "each name needs one sink, which has no names itself");
+    sink->named[sink->names.count] = named;
+    return vxm_strings_add(&sink->names, error, "%s", name);
+}
+
+vxm_status vxm_sink_to_named(const char *const *names, const vxm_sink *const *sinks, size_t count,
+                             vxm_sink **sink, vxm_error *error)
+{
+    VXM_REQUIRE(names && sinks && sink, error);
+    if (!count)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "no sink is named");
+    vxm_sink *made;
+    VXM_TRY(deliver_sink(&(vxm_sink){.path = NULL}, &made, error));
+    made->named = calloc(count, sizeof(vxm_sink *));
+    vxm_status status = made->named ? VXM_OK : VXM_FAIL_MEMORY(error);
+    for (size_t i = 0; i < count && status == VXM_OK; i++)
+        status = add_named(made, names[i] ? names[i] : "", sinks[i], error);
+    if (status == VXM_OK)
+        *sink = made;
+    else
+        vxm_sink_free(made);
+    return status;
 }
 
 vxm_status vxm_sink_to_report(const vxm_array *counts, int64_t capacity, vxm_sink **sink,
@@ -278,6 +311,8 @@ void vxm_sink_free(vxm_sink *sink)
     free(sink->path);
     free(sink->compress);
     free(sink->version);
+    vxm_strings_clear(&sink->names);
+    free(sink->named);
     free(sink);
 }
 
@@ -327,18 +362,24 @@ vxm_view vxm_endpoint_view(const vxm_endpoint *endpoint)
 vxm_endpoint_traits vxm_traits_of(const vxm_endpoint *endpoint)
 {
     const vxm_image *image = &endpoint->image;
-    vxm_endpoint_traits end = {.place = VXM_IN_STREAM, .chunk = {1, 1, 1, 1, 1, 1}};
+    vxm_endpoint_traits traits = {.place = VXM_IN_STREAM, .chunk = {1, 1, 1, 1, 1, 1}};
     if (endpoint->resident && endpoint->resident->array.data) {
         const vxm_array *array = &endpoint->resident->array;
-        end.place = array->memory == VXM_MEMORY_CUDA ? VXM_IN_CUDA_ARRAY : VXM_IN_HOST_ARRAY;
-        end.addressable =
+        traits.place = array->memory == VXM_MEMORY_CUDA ? VXM_IN_DEVICE_ARRAY : VXM_IN_HOST_ARRAY;
+        traits.addressable =
             is_aligned(array, image->ndim, image->type) &&
             vxm_endpoint_view(endpoint).layout.stride[VXM_X] == vxm_item_bytes(image->type);
     } else if (endpoint->reader || endpoint->writer) {
         const int64_t *chunk = endpoint->reader ? endpoint->reader->chunk : endpoint->writer->chunk;
-        end.compressed = endpoint->reader && endpoint->reader->compressed;
+        traits.compressed = endpoint->reader && endpoint->reader->compressed;
         for (int a = 0; a < image->ndim; a++)
-            end.chunk[image->order[a]] = vxm_clamp(chunk[a], 1, image->shape[image->order[a]]);
+            traits.chunk[image->order[a]] = vxm_clamp(chunk[a], 1, image->shape[image->order[a]]);
     }
-    return end;
+    const vxm_reader *reader = endpoint->reader;
+    for (int a = 0; a < VXM_AXES; a++)
+        traits.sequential_chunk[a] =
+            reader && ((reader->resumes && a == VXM_Y) || (reader->streams && a < VXM_X))
+                ? 1
+                : traits.chunk[a];
+    return traits;
 }

@@ -5,7 +5,7 @@
 #include "io/io.h"
 #include "plan/budget.h"
 
-/* An array, with its strides filled in; `array.data` is NULL for an end that is none. */
+/* An array, with its strides filled in; `array.data` is NULL for an endpoint that is none. */
 typedef struct vxm_resident {
     vxm_array array;
     int cuda_ordinal;
@@ -29,17 +29,18 @@ struct vxm_sink {
     void *user;
     const vxm_sink *several[VXM_MAX_RESULTS];
     int several_count;
+    vxm_strings names; /* of `write` words, or empty for the last result */
+    const vxm_sink **named;
     bool to_report;
     int64_t capacity; /* of the array, in counts */
 };
 
-/* A source or sink in the terms of a pass. */
+/* A source, store or sink in the terms of a pass. */
 typedef struct vxm_endpoint {
     vxm_reader *reader;
     vxm_writer *writer;
     const vxm_resident *resident;
     vxm_image image;
-    unsigned mirrored; /* a bit for each of the reader's axes that is read from its far end */
 } vxm_endpoint;
 
 vxm_endpoint_traits vxm_traits_of(const vxm_endpoint *endpoint);

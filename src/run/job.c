@@ -8,114 +8,73 @@
 vxm_status vxm_job_init(vxm_job *job, const vxm_source *source, const vxm_pipeline *pipeline,
                         const vxm_sink *sink, vxm_error *error)
 {
-    *job = (vxm_job){.pipeline = pipeline,
-                     .inputs = {source},
-                     .image = vxm_image_from_info(&source->info),
-                     .result_count = 1};
-    job->chain.image = job->image;
-    VXM_TRY(vxm_job_bind(job, error));
-    if (!sink)
-        return VXM_OK;
-    VXM_TRY(vxm_job_take_sink(job, sink, error));
-    const char *path = job->sinks[0]->path;
-    /* Every other format names its axes, or gives their places a meaning. */
-    if (path && job->kind == VXM_IMAGES && !vxm_ends_with(path, ".npy"))
-        return vxm_job_check_guessed_axes(job, path, error);
-    return VXM_OK;
+    *job = (vxm_job){.pipeline = pipeline, .graph = {.warnings = &job->warnings}};
+    VXM_TRY(vxm_job_bind(job, source, sink, error));
+    return sink ? vxm_job_check_sinks(job, sink, error) : VXM_OK;
 }
 
 void vxm_job_clear(vxm_job *job)
 {
-    vxm_chain_clear(&job->chain);
-    for (vxm_derivation *derived = job->derivations;
-         derived < job->derivations + job->derivation_count; derived++) {
-        vxm_chain_clear(&derived->chain);
-        for (int m = 0; m < derived->more_count; m++)
-            vxm_chain_clear(&derived->more[m]);
-        free(derived->more);
-    }
     /* One more may have been opened than was added. */
-    for (int i = 0; i <= job->input_count && i < VXM_MAX_FEEDS; i++) {
-        vxm_source_free(job->opened[i]);
-        free(job->fields[i]);
+    for (int i = 0; i <= job->input_count && i < VXM_MAX_INPUTS; i++) {
+        vxm_source_free(job->inputs[i].opened);
+        free(job->inputs[i].frames);
     }
-    for (int r = 0; r < job->result_count; r++)
-        vxm_sink_free(job->named[r]);
+    for (int i = 0; i < job->output_count; i++)
+        vxm_sink_free(job->outputs[i].made);
+    vxm_cone_clear(&job->live);
+    vxm_graph_clear(&job->graph);
     vxm_strings_clear(&job->warnings);
-    vxm_measurements_clear(&job->findings.measurements);
-    free(job->findings.note.data);
 }
 
-const vxm_image *vxm_job_read_image(const vxm_job *job)
+const vxm_sink *vxm_first_file_sink(const vxm_job *job)
 {
-    const int selections = vxm_count_selections(job->chain.nodes, job->chain.count);
-    return selections ? &job->chain.nodes[selections - 1].out : &job->image;
+    for (int i = 0; i < job->output_count; i++)
+        if (job->outputs[i].sink && job->outputs[i].sink->path)
+            return job->outputs[i].sink;
+    return NULL;
 }
 
-vxm_image vxm_job_result(const vxm_job *job, int result)
+bool vxm_waits_for_data(const vxm_node *node)
 {
-    vxm_image image = job->chain.image;
-    if (result)
-        image.type = job->chain.nodes[job->chain.count - 1].more_results[result - 1].type;
-    return image;
-}
-
-const char *vxm_job_result_name(const vxm_job *job, int result)
-{
-    if (!job->chain.count)
-        return NULL;
-    const vxm_node *last = &job->chain.nodes[job->chain.count - 1];
-    return result ? last->more_results[result - 1].name : last->name;
-}
-
-vxm_grid vxm_job_grid(const vxm_job *job, int count, int axis)
-{
-    vxm_grid grid = {.step = 1, .count = job->image.shape[axis]};
-    for (int n = 0; n < count; n++) {
-        const vxm_node *node = &job->chain.nodes[n];
-        vxm_footprint footprint = node->footprint[axis];
-        const bool is_reduced = node->reduction.planes && node->reduction.axis == axis;
-        axis = node->follows[axis];
-        if (vxm_is_window(&footprint))
-            continue;
-        if (!footprint.step || is_reduced)
-            footprint = (vxm_footprint){.step = grid.count, .width = grid.count};
-        grid.first += grid.step * ((double)footprint.origin + (double)(footprint.width - 1) / 2);
-        grid.step *= (double)footprint.step;
-        grid.blends |= footprint.width > 1;
-        grid.count = node->out.shape[axis];
-        grid.dropped = !node->out.letter[axis];
+    bool waits = false;
+    for (int n = 0; n < node->operand_count; n++) {
+        const vxm_value *value = node->operands[n].value;
+        while (value->node->op->selects)
+            value = value->node->input;
+        waits |= !vxm_is_voxelwise(node, &node->operands[n]) && value->node->input &&
+                 vxm_facts_of(value)->is_data;
     }
-    return grid;
+    for (int n = 0; n < node->need_count; n++)
+        waits |= node->needs[n]->kind == VXM_IMAGE_VALUE && vxm_facts_of(node->needs[n])->is_data;
+    return waits;
 }
 
-vxm_status vxm_job_metadata(const vxm_job *job, vxm_metadata *metadata, vxm_error *error)
+int vxm_job_readings(const vxm_job *job)
 {
-    const vxm_source *source = job->inputs[0];
-    vxm_grid grids[VXM_MAX_AXES];
-    for (int a = 0; a < source->info.ndim; a++)
-        grids[a] = vxm_job_grid(job, job->chain.count, job->image.order[a]);
-    const vxm_reader *reader = source->reader;
-    VXM_TRY(vxm_metadata_regrid(&reader->metadata, &reader->info, source->info.axes, grids,
-                                metadata, error));
-    /* A palette gives colours to the values as stored. */
-    if (vxm_count_selections(job->chain.nodes, job->chain.count) < job->chain.count)
-        metadata->display.palette_size = 0;
-    return VXM_OK;
-}
-
-int vxm_job_readings(const vxm_job *job, int first)
-{
-    int readings = 0;
-    for (int n = first; n < job->chain.count; n++) {
-        const vxm_node *node = &job->chain.nodes[n];
-        readings += node->surveys_sides ? 0 : node->surveys;
-        for (int d = 0; d < job->derivation_count; d++)
-            readings += job->derivations[d].node == n && job->derivations[d].from == VXM_OWN_INPUT;
-        if (node->checkpoint)
-            return readings + 1;
+    bool waits = false, writes_images = false;
+    int reductions = 0;
+    for (int n = 0; n < job->live.node_count; n++) {
+        const vxm_node *node = job->live.nodes[n];
+        reductions += node->op->kind == VXM_GLOBAL_REDUCTION && vxm_facts_of(node->input)->is_data;
+        waits |= vxm_waits_for_data(node);
     }
-    return readings + (job->kind == VXM_IMAGES);
+    for (int i = 0; i < job->output_count; i++)
+        writes_images |= job->outputs[i].value->kind == VXM_IMAGE_VALUE;
+    return reductions + waits + writes_images;
+}
+
+int64_t vxm_job_read_bytes(const vxm_job *job)
+{
+    const vxm_value *read = job->inputs[0].value;
+    for (int n = 0; n < job->live.node_count; n++) {
+        const vxm_node *node = job->live.nodes[n];
+        if (node->input == read && !node->op->selects)
+            break;
+        if (node->input == read)
+            read = node->results[0];
+    }
+    return vxm_image_size(read->image);
 }
 
 static vxm_status note_resident(const vxm_resident *resident, int *ordinal, vxm_error *error)
@@ -133,22 +92,25 @@ static vxm_status note_resident(const vxm_resident *resident, int *ordinal, vxm_
 vxm_status vxm_job_workload(const vxm_job *job, const vxm_context *context, vxm_workload *workload,
                             vxm_error *error)
 {
-    const int first = vxm_count_selections(job->chain.nodes, job->chain.count);
-    *workload = (vxm_workload){.cuda_ordinal = -1};
-    workload->bytes =
-        (double)vxm_image_size(vxm_job_read_image(job)) + (double)vxm_image_size(&job->chain.image);
-    for (int n = first; n < job->chain.count; n++)
-        workload->operations += job->chain.nodes[n].operations *
-                                (double)vxm_product(job->chain.nodes[n].in.shape, VXM_AXES);
-    workload->operations *= vxm_job_readings(job, 0);
-    workload->bytes *= vxm_job_readings(job, 0);
+    *workload = (vxm_workload){.bytes = (double)vxm_job_read_bytes(job), .cuda_ordinal = -1};
+    for (int i = 0; i < job->output_count; i++)
+        workload->bytes += (double)vxm_image_size(job->outputs[i].value->image);
+    for (int n = 0; n < job->live.node_count; n++) {
+        const vxm_node *node = job->live.nodes[n];
+        if (node->input && !node->op->selects && node->op != &vxm_copy_operator)
+            workload->operations +=
+                node->operations * (double)vxm_product(node->in.shape, VXM_AXES);
+    }
+    const int readings = vxm_job_readings(job);
+    workload->operations *= readings;
+    workload->bytes *= readings;
     workload->cpu_seconds =
         fmax(workload->operations / (1e9 * VXM_THREAD_OPERATIONS_PER_NS * context->threads),
              workload->bytes / CPU_BYTES_PER_SECOND);
     for (int i = 0; i < job->input_count; i++)
-        VXM_TRY(note_resident(&job->inputs[i]->resident, &workload->cuda_ordinal, error));
-    for (int r = 0; r < job->result_count; r++)
-        if (job->sinks[r])
-            VXM_TRY(note_resident(&job->sinks[r]->resident, &workload->cuda_ordinal, error));
+        VXM_TRY(note_resident(&job->sources[i]->resident, &workload->cuda_ordinal, error));
+    for (int r = 0; r < job->output_count; r++)
+        if (job->outputs[r].sink)
+            VXM_TRY(note_resident(&job->outputs[r].sink->resident, &workload->cuda_ordinal, error));
     return VXM_OK;
 }

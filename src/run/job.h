@@ -1,47 +1,51 @@
-/* A job: a pipeline bound to its inputs and outputs. */
+/* A job: a pipeline bound to its inputs and outputs, as a graph. */
 #ifndef VXM_RUN_JOB_H
 #define VXM_RUN_JOB_H
 
+#include "base/measurements.h"
+#include "plan/pipeline.h"
+#include "plan/planner.h"
 #include "run/context.h"
 #include "run/endpoints.h"
 #include "run/worker_pipeline.h"
 
-/* Inputs are numbered: the source, the images that parameters name, and from VXM_MAX_FEEDS on
- * those that are derived. */
-enum { VXM_MAX_DERIVED = 64, VXM_MAX_INPUTS = VXM_MAX_FEEDS + VXM_MAX_DERIVED };
+enum { VXM_MAX_INPUTS = 32, VXM_MAX_OUTPUTS = 32 };
 
-/* A side input that is made by a pass of its own. */
-typedef struct vxm_derivation {
-    int node; /* the one that it is for */
-    int from; /* an input, or VXM_OWN_INPUT */
-    vxm_chain chain;
-    /* If there are more chains, each gives a frame, and the side input is all of them in turn. */
-    vxm_chain *more;
-    int more_count;
-} vxm_derivation;
+typedef struct vxm_input {
+    vxm_value *value;
+    const char *text;   /* by which the pipeline names it; NULL if it does not */
+    int field;          /* as in vxm_parameter */
+    vxm_source *opened; /* by the job */
+    vxm_source *frames; /* a scan's flats or darks, whose reader is the scan's */
+} vxm_input;
+
+typedef struct vxm_output {
+    vxm_value *value;
+    const char *name;     /* that of its `write`; NULL for the pipeline's last result */
+    const vxm_sink *sink; /* NULL in a job that is not run */
+    vxm_sink *made;       /* by the job, for a `write` or by filling in {name} */
+} vxm_output;
+
+/* An image or a table, or with `is_several` all the results of a step, from this one on. */
+typedef struct vxm_result {
+    vxm_value *value;
+    bool is_several;
+} vxm_result;
 
 typedef struct vxm_job {
-    vxm_binder binder; /* first, so that a binder is its job */
     const vxm_pipeline *pipeline;
-    const vxm_source *inputs[VXM_MAX_FEEDS];
-    vxm_source *opened[VXM_MAX_FEEDS];
-    vxm_source *fields[VXM_MAX_FEEDS]; /* flats and darks, whose readers are their scan's */
-    bool uses_own_fields;
-    int revision; /* as in vxm_resumption: the highest of its nodes and operands */
-    vxm_image_info operands[VXM_MAX_FEEDS];
-    unsigned mirrored[VXM_MAX_FEEDS]; /* of each operand, as in vxm_endpoint */
+    vxm_graph graph;
+    /* The source first, then the images that steps name or generate. */
+    vxm_input inputs[VXM_MAX_INPUTS];
+    const vxm_source *sources[VXM_MAX_INPUTS];
     int input_count;
-    vxm_derivation derivations[VXM_MAX_DERIVED];
-    int derivation_count;
-    vxm_findings findings;
-    vxm_image image;
-    vxm_chain chain;
-    int first_nodes[VXM_MAX_STEPS]; /* in the chain, of each step that is bound */
+    vxm_output outputs[VXM_MAX_OUTPUTS];
+    vxm_value *targets[VXM_MAX_OUTPUTS]; /* what is computed for each output */
+    int output_count;
+    vxm_result current;  /* of the steps so far, and in the end the pipeline's last result */
+    vxm_result *results; /* after each step or word that has been bound */
+    vxm_cone live;
     vxm_strings warnings;
-    vxm_result_kind kind;
-    int result_count;                            /* 1 for a measurement */
-    const vxm_sink *sinks[VXM_MAX_NODE_RESULTS]; /* any may be NULL in a job that is not run */
-    vxm_sink *named[VXM_MAX_NODE_RESULTS];       /* those made by filling in {name} */
     bool is_dry_run; /* only enough of each pass is run to pay its set-up */
 } vxm_job;
 
@@ -56,42 +60,67 @@ struct vxm_report {
     int passes;
     bool skipped;
     vxm_strings warnings;
+    vxm_found_list found;
     vxm_reported_device *devices;
     size_t device_count;
     vxm_measurements measurements;
+    /* The tables of `write NAME` follow as reports of their own. */
+    char *name;
+    struct vxm_report *next;
 };
 
 /* `sink` may be NULL. Clear the job after a failure too. */
 vxm_status vxm_job_init(vxm_job *job, const vxm_source *source, const vxm_pipeline *pipeline,
                         const vxm_sink *sink, vxm_error *error);
 void vxm_job_clear(vxm_job *job);
-/* The part of the source that is read. */
-const vxm_image *vxm_job_read_image(const vxm_job *job);
-vxm_image vxm_job_result(const vxm_job *job, int result);
-/* NULL for an only result that has none. */
-const char *vxm_job_result_name(const vxm_job *job, int result);
-/* Where the voxels that come out of the first `count` nodes lie in the source, along one of the
- * source's axes. */
-vxm_grid vxm_job_grid(const vxm_job *job, int count, int axis);
-/* That of what comes out of the nodes so far. Clear it after a failure too. */
-vxm_status vxm_job_metadata(const vxm_job *job, vxm_metadata *metadata, vxm_error *error);
-/* Renames and mirrors the axes of the next operand so that its voxels lie where the data's do, if
- * both files say where that is. Fails if that cannot be done. */
-vxm_status vxm_job_orient_operand(vxm_job *job, const vxm_source *operand,
-                                  const vxm_parameter *parameter, vxm_error *error);
-/* How often a node's input is expected to be read or computed; node 0's is the source. */
-int vxm_job_readings(const vxm_job *job, int first);
+
+static inline vxm_goal vxm_job_goal(const vxm_job *job)
+{
+    return (vxm_goal){&job->graph, job->targets, job->output_count, &job->live};
+}
+
+/* The sink of the first output that is a file, or NULL. */
+const vxm_sink *vxm_first_file_sink(const vxm_job *job);
+/* Whether the node needs an image that a pass before its own makes of the data. */
+bool vxm_waits_for_data(const vxm_node *node);
+/* How often the data is likely to be read. It is known before any device is chosen. */
+int vxm_job_readings(const vxm_job *job);
+/* The bytes of the source that one such reading takes. */
+int64_t vxm_job_read_bytes(const vxm_job *job);
 vxm_status vxm_job_workload(const vxm_job *job, const vxm_context *context, vxm_workload *workload,
                             vxm_error *error);
 
-/* Fails if the input may be a colour picture that nothing has labelled. `user` is what needs to
- * know its axes. */
-vxm_status vxm_job_check_guessed_axes(const vxm_job *job, const char *user, vxm_error *error);
+/* ---- The parts of vxm_job_init ---- */
 
-/* The parts of vxm_job_init. */
-vxm_binder vxm_job_binder(vxm_job *job);
-vxm_status vxm_job_bind(vxm_job *job, vxm_error *error);
-vxm_status vxm_job_take_sink(vxm_job *job, const vxm_sink *sink, vxm_error *error);
+/* binding.c: carries out the pipeline's steps and words. */
+vxm_status vxm_job_bind(vxm_job *job, const vxm_source *source, const vxm_sink *sink,
+                        vxm_error *error);
+/* Fails if the value's source may be a colour picture that nothing has labelled. `user` is what
+ * needs to know its axes. */
+vxm_status vxm_check_guessed_axes(const vxm_value *value, const char *user, vxm_error *error);
+
+/* inputs.c */
+vxm_status vxm_job_add_source(vxm_job *job, const vxm_source *source, vxm_error *error);
+/* Sets value->image for a parameter that names a file or a bound source, or that is left out and
+ * stands for the current scan's own flats or darks. */
+vxm_status vxm_job_open_operand(vxm_job *job, const vxm_parameter *parameter, vxm_argument *value,
+                                vxm_error *error);
+/* Opens the sources that steps have generated, from the value with this id on. */
+vxm_status vxm_job_open_generated(vxm_job *job, int first, vxm_error *error);
+vxm_status vxm_job_warn_of_unused_fields(vxm_job *job, vxm_error *error);
+
+/* orientation.c: renames and mirrors the operand's axes so that its voxels lie where those of
+ * `data` do, if both their files say where that is. Fails if that cannot be done. */
+vxm_status vxm_orient_operand(const vxm_value *data, const vxm_parameter *parameter,
+                              vxm_value **operand, vxm_error *error);
+
+/* sinks.c: adds the outputs of the current result, for a `write` or, if that is NULL, for the end
+ * of the pipeline. `sink` is the job's. */
+vxm_status vxm_job_add_outputs(vxm_job *job, const vxm_invocation *write, const vxm_sink *sink,
+                               vxm_error *error);
+vxm_status vxm_job_check_sinks(const vxm_job *job, const vxm_sink *sink, vxm_error *error);
+
+/* ---- Running ---- */
 
 /* Runs the job's passes into its sinks or, given `explanation`, only plans and describes them. */
 vxm_status vxm_job_perform(vxm_job *job, vxm_context *context, vxm_monitor *monitor,

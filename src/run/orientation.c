@@ -1,90 +1,81 @@
 /* Pairing an operand's voxels with the data's by where their files say that they lie. */
-#include <string.h>
-
 #include "io/placement.h"
 #include "run/job.h"
+#include "steps/compose.h"
 
-/* The metadata of an input under new names for its axes. Clear it after a failure too. */
-static vxm_status renamed_metadata(const vxm_reader *reader, const char *letters,
-                                   vxm_metadata *metadata, vxm_error *error)
+/* The form's code is 0 if the value has none. */
+static vxm_status find_lattice(const vxm_value *value, vxm_lattice *lattice, vxm_error *error)
 {
-    vxm_grid grids[VXM_MAX_AXES];
-    for (int a = 0; a < reader->info.ndim; a++)
-        grids[a] = (vxm_grid){.step = 1, .count = reader->info.shape[a]};
-    return vxm_metadata_regrid(&reader->metadata, &reader->info, letters, grids, metadata, error);
-}
-
-/* The voxels of `info`, placed by `metadata`, which this clears. The form's code is 0 if it has
- * none. */
-static vxm_lattice lattice_of(vxm_metadata *metadata, const vxm_image_info *info)
-{
-    vxm_lattice lattice = {.unit = info->unit};
-    if (vxm_best_form(metadata))
-        lattice.form = *vxm_best_form(metadata);
+    const vxm_image_info info = vxm_info_of(value);
+    *lattice = (vxm_lattice){.unit = value->image->unit};
     for (int i = 0; i < 3; i++)
-        lattice.lengths[i] = vxm_length_along(info, (char)('x' + i));
-    vxm_metadata_clear(metadata);
-    return lattice;
+        lattice->lengths[i] = vxm_length_along(&info, (char)('x' + i));
+    vxm_metadata metadata;
+    const vxm_status status = vxm_metadata_of(value, &metadata, error);
+    if (status == VXM_OK && vxm_best_form(&metadata))
+        lattice->form = *vxm_best_form(&metadata);
+    vxm_metadata_clear(&metadata);
+    return status;
 }
 
-/* Along x, y and z, a bit where a step has merged all of the input's voxels, as `project` does. */
-static unsigned projected_axes(const vxm_job *job)
+/* Along x, y and z, a bit where a step has merged all of the source's voxels, as `project` does. */
+static unsigned projected_axes(const vxm_value *data)
 {
+    const vxm_image *source = vxm_source_of(data)->image;
     unsigned axes = 0;
-    for (int a = 0; a < job->image.ndim; a++) {
-        const int i = vxm_spatial_number(job->inputs[0]->info.axes[a]);
-        const vxm_grid grid = vxm_job_grid(job, job->chain.count, job->image.order[a]);
+    for (int a = VXM_Z; a < VXM_AXES; a++) {
+        const int i = vxm_spatial_number(source->letter[a]);
+        const vxm_grid grid = vxm_grid_of(data, a);
         if (i >= 0 && grid.blends && grid.count == 1)
             axes |= 1U << i;
     }
     return axes;
 }
 
-static void turn(const vxm_turn *how, vxm_image_info *info, unsigned *mirrored)
+/* Adds only selections, which the reader carries out. */
+static vxm_status turn(const vxm_turn *how, vxm_value **operand, vxm_error *error)
 {
-    for (int a = 0; a < info->ndim; a++) {
-        const int i = vxm_spatial_number(info->axes[a]);
-        if (i >= 0) {
-            info->axes[a] = (char)('x' + how->axes[i]);
-            *mirrored |= (unsigned)how->reverses[i] << a;
-        }
+    vxm_image_info info = vxm_info_of(*operand);
+    bool changes = false;
+    for (int a = 0; a < info.ndim; a++) {
+        const int i = vxm_spatial_number(info.axes[a]);
+        if (i < 0)
+            continue;
+        if (how->reverses[i])
+            VXM_TRY(vxm_crop(operand, info.axes[a], &(vxm_argument){.slice.step = -1}, error));
+        changes |= how->reverses[i] || how->axes[i] != i;
+        info.axes[a] = (char)('x' + how->axes[i]);
     }
+    if (!changes)
+        return VXM_OK;
+    const vxm_image turned = vxm_image_from_info(&info);
+    VXM_TRY(vxm_add_move(operand, &turned, error));
+    (*operand)->node->revision = 1;
+    return VXM_OK;
 }
 
-vxm_status vxm_job_orient_operand(vxm_job *job, const vxm_source *operand,
-                                  const vxm_parameter *parameter, vxm_error *error)
+vxm_status vxm_orient_operand(const vxm_value *data, const vxm_parameter *parameter,
+                              vxm_value **operand, vxm_error *error)
 {
-    const vxm_source *input = job->inputs[0];
-    if (!vxm_best_form(&operand->reader->metadata) || !vxm_best_form(&input->reader->metadata))
+    const vxm_source_facts *facts = vxm_facts_of(*operand);
+    if (!vxm_best_form(facts->metadata) || !vxm_best_form(vxm_facts_of(data)->metadata))
         return VXM_OK;
-    vxm_image_info *info = &job->operands[job->input_count];
-    const vxm_image_info so_far = vxm_image_to_info(&job->chain.image);
-    vxm_metadata metadata[3] = {0};
-    vxm_status status = renamed_metadata(operand->reader, info->axes, &metadata[0], error);
-    if (status == VXM_OK)
-        status = renamed_metadata(input->reader, input->info.axes, &metadata[1], error);
-    if (status == VXM_OK)
-        status = vxm_job_metadata(job, &metadata[2], error);
-    const vxm_lattice theirs = lattice_of(&metadata[0], info),
-                      first = lattice_of(&metadata[1], &input->info),
-                      now = lattice_of(&metadata[2], &so_far);
-    VXM_TRY(status);
+    vxm_lattice theirs, first, now;
+    VXM_TRY(find_lattice(*operand, &theirs, error));
+    VXM_TRY(find_lattice(vxm_source_of(data), &first, error));
+    VXM_TRY(find_lattice(data, &now, error));
     /* The z of flats and darks counts exposures. They go through the steps before, unless they are
      * prepared. */
     const unsigned exposures = parameter->field && theirs.lengths[2] != first.lengths[2] ? 4 : 0;
     vxm_turn how;
     if ((parameter->field && vxm_find_turn(&theirs, &first, exposures, &how)) ||
-        vxm_find_turn(&theirs, &now, exposures | projected_axes(job), &how)) {
-        turn(&how, info, &job->mirrored[job->input_count]);
-        if (job->mirrored[job->input_count] || how.axes[0] != 0 || how.axes[1] != 1)
-            job->revision = (int)vxm_max(job->revision, 1);
-        return VXM_OK;
-    }
+        vxm_find_turn(&theirs, &now, exposures | projected_axes(data), &how))
+        return turn(&how, operand, error);
     return VXM_FAIL(
         error, VXM_ERROR_ARGUMENT,
         "%s %s has another affine or size than the data: %s, or save it as .npy to pair "
         "the voxels as stored",
-        parameter->name, operand->name,
-        job->binder.steps_before ? "take it through the same crop or bin, resample it"
-                                 : "resample it onto the data's grid");
+        parameter->name, facts->name,
+        data != vxm_source_of(data) ? "take it through the same crop or bin, resample it"
+                                    : "resample it onto the data's grid");
 }

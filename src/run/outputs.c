@@ -1,219 +1,217 @@
-/* Matching a job's results with its sinks, and writing to them. */
+/* Opening a job's outputs, and committing them. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "io/base_name.h"
-#include "io/name_pattern.h"
 #include "io/tables/tables.h"
 #include "plan/batches.h"
 #include "run/execution.h"
 
-static vxm_status take_measurement_sink(vxm_job *job, const vxm_sink *sink, vxm_error *error)
+/* A vxm_output_request, and what it points to. */
+typedef struct request {
+    vxm_output_request asked;
+    vxm_reader *readers[VXM_MAX_INPUTS];
+    vxm_found_list found; /* its entries borrow the graph's values */
+    char *pipeline;
+} request;
+
+static void clear_request(request *self)
 {
-    job->sinks[0] = sink;
-    if (sink->to_report || (sink->path && vxm_is_table_name(sink->path)))
-        return VXM_OK;
-    const bool plots = job->kind == VXM_HISTOGRAM;
-    return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s%s%s gives no image: write it to %s",
-                    sink->path ? sink->path : "", sink->path ? ": " : "",
-                    plots ? "histogram" : "stats",
-                    plots ? ".json, .csv, .h5, .svg or .png" : ".json, .csv or .h5");
+    free(self->found.entries);
+    free(self->pipeline);
 }
 
-static vxm_status name_sink(vxm_job *job, int r, const vxm_sink *sink, bool is_shared,
-                            vxm_error *error)
+/* Lists the numbers found so far that went into the output. */
+static vxm_status list_found(vxm_execution *self, int output, vxm_found_list *list,
+                             vxm_error *error)
 {
-    const char *name = vxm_job_result_name(job, r);
-    char *path = NULL;
-    if (sink->path)
-        VXM_TRY(vxm_fill_result_name(sink->path, name ? name : "", &path, error));
-    if (sink->path && !path && job->result_count > 1 && is_shared)
-        VXM_TRY(vxm_name_within(sink->path, name, &path, error));
-    if (!path && job->result_count > 1 && is_shared)
-        return VXM_FAIL(
-            error, VXM_ERROR_ARGUMENT,
-            "the pipeline has %d results: put {name} in the output's name, write HDF5, or keep "
-            "one, as with result=%s",
-            job->result_count, name);
-    job->sinks[r] = sink;
-    if (!path)
-        return VXM_OK;
-    const vxm_file_options options = {sizeof options, sink->overwrite, sink->compress,
-                                      sink->version,  sink->resume,    sink->keep_receipt};
-    const vxm_status status =
-        name ? vxm_sink_to_file(path, &options, &job->named[r], error)
-             : VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "%s: the pipeline's result has no name: leave out {name}", sink->path);
-    free(path);
-    job->sinks[r] = job->named[r];
-    return status;
-}
-
-static vxm_status take_image_sink(vxm_job *job, int r, const vxm_sink *sink, bool is_shared,
-                                  vxm_error *error)
-{
-    if (sink->to_report || (sink->path && !vxm_is_image_name(sink->path)))
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "%s takes a measurement, but the result is an image: write it to .tif, or "
-                        "end with histogram or stats",
-                        sink->path ? sink->path : "this output");
-    VXM_TRY(name_sink(job, r, sink, is_shared, error));
-    const vxm_image result = vxm_job_result(job, r);
-    const vxm_image_info info = vxm_image_to_info(&result);
-    return vxm_sink_check(job->sinks[r], &info, job->inputs, job->input_count, error);
-}
-
-vxm_status vxm_job_take_sink(vxm_job *job, const vxm_sink *sink, vxm_error *error)
-{
-    if (sink->several_count && sink->several_count != job->result_count)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the pipeline has %d results, for %d outputs",
-                        job->result_count, sink->several_count);
-    if (job->kind != VXM_IMAGES)
-        return take_measurement_sink(job, sink->several_count ? sink->several[0] : sink, error);
-    for (int r = 0; r < job->result_count; r++)
-        VXM_TRY(take_image_sink(job, r, sink->several_count ? sink->several[r] : sink,
-                                !sink->several_count, error));
+    const vxm_found_list *all = &self->job->graph.found;
+    *list = (vxm_found_list){all->count ? malloc(all->count * sizeof *all->entries) : NULL, 0};
+    if (!list->entries)
+        return all->count ? VXM_FAIL_MEMORY(error) : VXM_OK;
+    vxm_find_cone(&self->cone, &self->job->outputs[output].value, 1, NULL);
+    for (size_t i = 0; i < all->count; i++)
+        if (self->cone.marks[all->entries[i].value])
+            list->entries[list->count++] = all->entries[i];
     return VXM_OK;
 }
 
-static vxm_output_request request_for(const vxm_execution *self, const vxm_sink *sink,
-                                      const char *pipeline, vxm_reader **readers)
+/* For an output that is a file. Clear the request after a failure too. */
+static vxm_status make_request(vxm_execution *self, int output, request *made, vxm_error *error)
 {
     const vxm_job *job = self->job;
+    const vxm_sink *sink = job->outputs[output].sink;
+    *made = (request){.pipeline = NULL};
     for (int i = 0; i < job->input_count; i++)
-        readers[i] = job->inputs[i]->reader;
-    return (vxm_output_request){.path = sink->path,
-                                .compress = sink->compress,
-                                .version = sink->version,
-                                .overwrite = sink->overwrite,
-                                .metadata = &self->metadata,
-                                .pipeline = pipeline,
-                                .note = self->job->findings.note.data,
-                                .inputs = readers,
-                                .input_count = (size_t)job->input_count,
-                                .resumption = vxm_resumption_for(self, sink)};
+        made->readers[i] = job->sources[i]->reader;
+    VXM_TRY(list_found(self, output, &made->found, error));
+    VXM_TRY(vxm_pipeline_text_renaming(job->pipeline, vxm_base_name, &made->pipeline, error));
+    made->asked = (vxm_output_request){.path = sink->path,
+                                       .compress = sink->compress,
+                                       .version = sink->version,
+                                       .overwrite = sink->overwrite,
+                                       .metadata = &self->outputs[output].metadata,
+                                       .info = vxm_info_of(job->outputs[output].value),
+                                       .pipeline = made->pipeline,
+                                       .found = &made->found,
+                                       .inputs = made->readers,
+                                       .input_count = (size_t)job->input_count,
+                                       .resumption = vxm_resumption_for(self, sink)};
+    return VXM_OK;
 }
 
-/* The pipeline as outputs record it. The caller frees it. */
-static vxm_status stored_pipeline(const vxm_job *job, char **text, vxm_error *error)
+vxm_status vxm_open_one_output(vxm_execution *self, int output, vxm_strings *warnings,
+                               vxm_error *error)
 {
-    return vxm_pipeline_text_renaming(job->pipeline, vxm_base_name, text, error);
-}
-
-vxm_status vxm_open_output(vxm_execution *self, int r, vxm_strings *warnings, vxm_error *error)
-{
-    const vxm_sink *sink = self->job->sinks[r];
-    vxm_endpoint *endpoint = &self->results[r];
-    vxm_reader *readers[VXM_MAX_FEEDS];
-    vxm_output_request request = request_for(self, sink, NULL, readers);
-    request.info = vxm_image_to_info(&endpoint->image);
-    if (self->job->kind != VXM_IMAGES)
-        return sink->path
-                   ? vxm_table_check(&request, self->job->kind, &self->report->skipped, error)
-                   : VXM_OK;
-    if (sink->write)
-        return vxm_callback_writer(&request.info, sink->write, sink->user, &endpoint->writer,
-                                   error);
+    const vxm_sink *sink = self->job->outputs[output].sink;
+    const vxm_value *value = self->job->outputs[output].value;
+    vxm_open_output *opened = &self->outputs[output];
+    vxm_writer **writer = &opened->endpoint.writer;
+    const vxm_image_info info = vxm_info_of(value);
     if (!sink->path)
-        return vxm_array_writer(&request.info, &sink->resident.array, &endpoint->writer, error);
-    char *pipeline;
-    VXM_TRY(stored_pipeline(self->job, &pipeline, error));
-    request.pipeline = pipeline;
-    const vxm_status status = vxm_writer_open(&request, warnings, &endpoint->writer, error);
-    free(pipeline);
+        return sink->to_report ? VXM_OK
+               : sink->write   ? vxm_callback_writer(&info, sink->write, sink->user, writer, error)
+                               : vxm_array_writer(&info, &sink->resident.array, writer, error);
+    request made;
+    vxm_status status = make_request(self, output, &made, error);
+    if (status == VXM_OK)
+        status = value->kind == VXM_TABLE_VALUE
+                     ? vxm_table_check(&made.asked, value->table_kind, &opened->is_finished, error)
+                     : vxm_writer_open(&made.asked, warnings, writer, error);
+    clear_request(&made);
+    if (*writer)
+        opened->is_finished = (*writer)->is_finished;
     return status;
 }
 
 vxm_status vxm_open_outputs(vxm_execution *self, vxm_error *error)
 {
     vxm_job *job = self->job;
-    if (job->sinks[0] && job->sinks[0]->path)
-        VXM_TRY(vxm_job_metadata(job, &self->metadata, error));
     const bool leads = !vxm_rank(&self->link);
     if (leads)
         VXM_TRY(vxm_identify_inputs(self, error));
     int finished = 0;
-    for (int r = 0; r < job->result_count; r++) {
-        self->results[r].image = vxm_job_result(job, r);
-        self->results[r].resident = job->sinks[r] ? &job->sinks[r]->resident : NULL;
-        if (job->sinks[r] && !self->explanation && leads)
-            VXM_TRY(vxm_open_output(self, r, &job->warnings, error));
-        finished += self->results[r].writer && self->results[r].writer->is_finished;
+    for (int i = 0; i < job->output_count; i++) {
+        const vxm_output *output = &job->outputs[i];
+        vxm_open_output *opened = &self->outputs[i];
+        opened->endpoint.image = *output->value->image;
+        if (output->sink && output->value->kind == VXM_IMAGE_VALUE)
+            opened->endpoint.resident = &output->sink->resident;
+        if (output->sink && output->sink->path && output->value->kind == VXM_IMAGE_VALUE)
+            VXM_TRY(vxm_metadata_of(output->value, &opened->metadata, error));
+        if (output->sink && !self->explanation && leads)
+            VXM_TRY(vxm_open_one_output(self, i, &job->warnings, error));
+        finished += opened->is_finished;
     }
-    self->report->skipped |= finished == job->result_count;
+    self->report->skipped = finished == job->output_count;
+    self->found_at_opening = job->graph.found.count;
     return VXM_OK;
 }
 
-void vxm_find_unit(const vxm_endpoint *results, int count, int64_t *unit)
+void vxm_find_unit(const vxm_endpoint *results, int count, const int64_t *domain, int64_t *unit)
 {
     for (int a = 0; a < VXM_AXES; a++)
         unit[a] = 1;
     for (const vxm_endpoint *result = results; count--; result++) {
-        const vxm_endpoint_traits end = vxm_traits_of(result);
+        const vxm_endpoint_traits traits = vxm_traits_of(result);
         for (int a = 0; a < VXM_AXES && result->writer && result->writer->journal; a++)
-            unit[a] = vxm_common_extent(unit[a], end.chunk[a], result->image.shape[a]);
+            if (result->image.shape[a] == domain[a])
+                unit[a] = vxm_common_extent(unit[a], traits.chunk[a], domain[a]);
     }
 }
 
-vxm_status vxm_annotate_outputs(vxm_execution *self, vxm_error *error)
+static void close_output(vxm_open_output *output)
 {
-    if (self->job->findings.note.failed)
-        return VXM_FAIL_MEMORY(error);
-    if (!self->job->findings.note.length || !self->job->sinks[0] || !self->job->sinks[0]->path ||
-        vxm_rank(&self->link))
+    if (output->endpoint.writer)
+        output->endpoint.writer->ops->close(output->endpoint.writer);
+    output->endpoint.writer = NULL;
+}
+
+vxm_status vxm_annotate_outputs(vxm_execution *self, const vxm_task *task, vxm_error *error)
+{
+    if (self->job->graph.found.count == self->found_at_opening || vxm_rank(&self->link))
         return VXM_OK;
-    vxm_close_outputs(self);
+    int outputs[VXM_MAX_TARGETS], count = 0;
+    for (int t = 0; t < task->target_count; t++)
+        if (task->outputs[t] >= 0 && self->job->outputs[task->outputs[t]].sink->path)
+            outputs[count++] = task->outputs[t];
+    for (int i = count - 1; i >= 0; i--)
+        close_output(&self->outputs[outputs[i]]);
     vxm_strings repeated = {0};
     vxm_status status = VXM_OK;
-    for (int r = 0; r < self->job->result_count && !self->explanation && status == VXM_OK; r++)
-        status = vxm_open_output(self, r, &repeated, error);
+    for (int i = 0; i < count && status == VXM_OK; i++)
+        status = vxm_open_one_output(self, outputs[i], &repeated, error);
     vxm_strings_clear(&repeated);
     return status;
 }
 
-static vxm_status commit_measurements(vxm_execution *self, vxm_error *error)
+static vxm_status write_table(vxm_execution *self, int output, vxm_error *error)
 {
-    const vxm_sink *sink = self->job->sinks[0];
-    vxm_measurements *found = &self->report->measurements;
-    *found = self->job->findings.measurements;
-    self->job->findings.measurements = (vxm_measurements){.count = 0};
-    if (!sink->path)
-        return vxm_deliver_counts(self->device_set.workers[0], sink, found, error);
-    vxm_reader *readers[VXM_MAX_FEEDS];
-    char *pipeline = NULL, *title = NULL;
-    vxm_status status = stored_pipeline(self->job, &pipeline, error);
+    const vxm_value *table = self->job->outputs[output].value;
+    request made;
+    char *title = NULL;
+    vxm_status status = make_request(self, output, &made, error);
     if (status == VXM_OK)
-        status = vxm_base_name(self->job->inputs[0]->name, &title, error);
-    const vxm_output_request request = request_for(self, sink, pipeline, readers);
+        status = vxm_base_name(vxm_facts_of(table)->name, &title, error);
     if (status == VXM_OK)
-        status = vxm_table_write(&request, found, title, &self->run.monitor->stop, error);
-    free(pipeline);
+        status = vxm_table_write(&made.asked, table->data, title, &self->run.monitor->stop, error);
+    clear_request(&made);
     free(title);
     return status;
 }
 
+/* Gives the caller every table: the last result's in the report itself, and each of the others in
+ * one that follows it. The first report of a table owns it. */
+static vxm_status report_tables(vxm_execution *self, vxm_error *error)
+{
+    const vxm_job *job = self->job;
+    for (int i = 0; i < job->output_count; i++) {
+        const vxm_output *output = &job->outputs[i];
+        if (output->value->kind != VXM_TABLE_VALUE || !output->value->data)
+            continue;
+        vxm_report *report = self->report;
+        if (output->name) {
+            if (!(report = calloc(1, sizeof *report)))
+                return VXM_FAIL_MEMORY(error);
+            report->next = self->report->next;
+            self->report->next = report;
+            if (!(report->name = strdup(output->name)))
+                return VXM_FAIL_MEMORY(error);
+        }
+        vxm_measurements *table = output->value->data;
+        report->measurements = *table;
+        table->is_borrowed = true;
+    }
+    return VXM_OK;
+}
+
 vxm_status vxm_commit_outputs(vxm_execution *self, vxm_error *error)
 {
-    const vxm_threads threads = {self->context->pool, self->run.write_threads,
+    const vxm_job *job = self->job;
+    const vxm_threads threads = {self->context->pool, self->commit_threads,
                                  .cancel = &self->run.monitor->stop};
     if (atomic_load(threads.cancel))
         return VXM_FAIL_CANCELLED(error);
-    if (self->job->findings.measurements.count)
-        return commit_measurements(self, error);
-    for (int r = 0; r < self->job->result_count; r++) {
-        vxm_writer *writer = self->results[r].writer;
+    VXM_TRY(report_tables(self, error));
+    for (int i = 0; i < job->output_count; i++) {
+        const vxm_output *output = &job->outputs[i];
+        vxm_writer *writer = self->outputs[i].endpoint.writer;
         if (writer && writer->ops->commit)
             VXM_TRY(writer->ops->commit(writer, &threads, error));
+        if (output->value->kind == VXM_TABLE_VALUE && output->sink->path &&
+            !self->outputs[i].is_finished)
+            VXM_TRY(write_table(self, i, error));
     }
+    for (int i = 0; i < job->output_count; i++)
+        if (job->outputs[i].sink->to_report)
+            VXM_TRY(vxm_deliver_counts(self->device_set.workers[0], job->outputs[i].sink,
+                                       job->outputs[i].value->data, error));
     return VXM_OK;
 }
 
 /* The last first, since the first has made the folders that they share. */
 void vxm_close_outputs(vxm_execution *self)
 {
-    for (int r = self->job->result_count - 1; r >= 0; r--) {
-        if (self->results[r].writer)
-            self->results[r].writer->ops->close(self->results[r].writer);
-        self->results[r].writer = NULL;
-    }
+    for (int i = self->job->output_count - 1; i >= 0; i--)
+        close_output(&self->outputs[i]);
 }

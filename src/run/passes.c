@@ -1,123 +1,191 @@
-/* The passes of a job, in order: spills; for each step its derived inputs, its surveys and its
- * checkpoint; and the pass that writes the results. */
+/* Running a job: its outputs are opened, its tasks planned and taken in order, and its outputs
+ * committed. */
 #include <stdlib.h>
 
 #include "base/deferred_error.h"
 #include "run/execution.h"
 
-static vxm_status derive_from_own_input(vxm_execution *self, const vxm_derivation *derived,
-                                        int input, vxm_error *error)
-{
-    vxm_leg leg = vxm_main_leg(self, derived->node, NULL, "take means");
-    if (leg.count + derived->chain.count > VXM_MAX_STEPS)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the pipeline is too long: run it in two parts");
-    vxm_node *nodes = malloc((size_t)(leg.count + derived->chain.count) * sizeof *nodes);
-    if (!nodes)
-        return VXM_FAIL_MEMORY(error);
-    for (int n = 0; n < leg.count + derived->chain.count; n++)
-        nodes[n] = n < leg.count ? leg.nodes[n] : derived->chain.nodes[n - leg.count];
-    leg.nodes = nodes;
-    leg.count += derived->chain.count;
-    const vxm_status status = vxm_store_pass(self, leg, input, error);
-    free(nodes);
-    return status;
-}
-
-static vxm_status derive(vxm_execution *self, int d, vxm_error *error)
-{
-    const vxm_derivation *derived = &self->job->derivations[d];
-    const int input = VXM_MAX_FEEDS + d;
-    if (derived->from == VXM_OWN_INPUT)
-        return derive_from_own_input(self, derived, input, error);
-    if (!derived->chain.count) {
-        self->inputs[input] = self->inputs[derived->from];
-        return VXM_OK;
-    }
-    vxm_leg leg = {&self->device_set, derived->from, derived->chain.nodes, derived->chain.count,
-                   .purpose = "prepare a side input"};
-    VXM_TRY(vxm_store_pass(self, leg, input, error));
-    for (int m = 0; m < derived->more_count; m++) {
-        leg.nodes = derived->more[m].nodes;
-        leg.count = derived->more[m].count;
-        VXM_TRY(vxm_store_pass(self, leg, input, error));
-    }
-    return derived->more_count && !self->explanation
-               ? vxm_stack_stores(self, 1 + derived->more_count, input, error)
-               : VXM_OK;
-}
-
-static vxm_status take_surveys(vxm_execution *self, int n, vxm_error *error)
-{
-    vxm_node *node = &self->job->chain.nodes[n];
-    for (int round = 0; self->explanation ? round < node->surveys : node->survey_bytes; round++) {
-        const vxm_leg leg = node->surveys_sides
-                                ? (vxm_leg){&self->device_set, node->operands[0].input, node, 1,
-                                            .purpose = "check the side inputs"}
-                                : vxm_main_leg(self, n + 1, NULL, "survey the whole image");
-        VXM_TRY(vxm_take_pass(self, &leg, error));
-        if (!self->explanation)
-            VXM_TRY(vxm_finish_survey(&self->run, node, self->job->sinks[0], &self->job->findings,
-                                      error));
-    }
-    return VXM_OK;
-}
-
-static vxm_status settle(vxm_execution *self, vxm_node *node, vxm_error *error)
-{
-    double *figures[VXM_MAX_FIGURES] = {NULL};
-    vxm_status status = VXM_OK;
-    for (int f = 0; f < node->figure_count && status == VXM_OK; f++) {
-        vxm_reader *reader = self->inputs[node->figures[f].input].reader;
-        figures[f] =
-            malloc((size_t)vxm_product(reader->info.shape, reader->info.ndim) * sizeof(double));
-        status = figures[f] ? vxm_read_doubles(reader, figures[f], error) : VXM_FAIL_MEMORY(error);
-    }
-    if (status == VXM_OK)
-        status = node->step->settle(node, figures, &self->job->findings, error);
-    for (int f = 0; f < node->figure_count; f++)
-        free(figures[f]);
-    if (status != VXM_OK)
-        vxm_prefix_message(error, node->step->name);
-    return status;
-}
-
-static vxm_status prepare_node(vxm_execution *self, int n, vxm_error *error)
+static vxm_status plan_on_rank_0(vxm_execution *self, const vxm_goal *goal, int64_t memory,
+                                 vxm_error *error)
 {
     const vxm_job *job = self->job;
-    for (int d = 0; d < job->derivation_count; d++)
-        if (job->derivations[d].node == n)
-            VXM_TRY(derive(self, d, error));
-    if (job->chain.nodes[n].figure_count && !self->explanation && !job->is_dry_run)
-        VXM_TRY(settle(self, &job->chain.nodes[n], error));
-    if (!job->chain.nodes[n].surveys_sides)
-        VXM_TRY(take_surveys(self, n, error));
-    if (!job->chain.nodes[n].checkpoint)
-        return VXM_OK;
-    VXM_TRY(vxm_store_pass(self, vxm_main_leg(self, n + 1, NULL, ""), 0, error));
-    self->first_node = n + 1;
-    self->source_bytes = 0;
+    vxm_endpoint_traits outputs[VXM_MAX_OUTPUTS],
+        *sources = malloc((size_t)job->graph.value_count * sizeof *sources);
+    if (!sources)
+        return VXM_FAIL_MEMORY(error);
+    for (int i = 0; i < job->input_count; i++) {
+        const vxm_endpoint source = vxm_endpoint_of_source(job->inputs[i].value);
+        sources[job->inputs[i].value->id] = vxm_traits_of(&source);
+    }
+    for (int i = 0; i < job->output_count; i++)
+        outputs[i] = vxm_traits_of(&self->outputs[i].endpoint);
+    vxm_context_budgets(self->context, &self->device_set, self->budgets);
+    const char *seed = getenv("VOXMILL_RANDOM_CUTS");
+    const vxm_resources resources = {self->budgets,
+                                     self->device_set.count,
+                                     self->context->threads,
+                                     vxm_rank_count(&self->link),
+                                     memory,
+                                     sources,
+                                     outputs,
+                                     seed ? strtoull(seed, NULL, 10) : 0};
+    const vxm_status status = vxm_plan_job(goal, &resources, &self->list, error);
+    free(sources);
+    return status;
+}
+
+/* All ranks must take the same passes, so rank 0 plans them within the smallest cap. */
+static vxm_status plan(vxm_execution *self, vxm_error *error)
+{
+    const vxm_goal goal = vxm_job_goal(self->job);
+    const vxm_link link = {self->explanation ? NULL : self->link.cluster, self->link.stop};
+    const size_t bytes = (size_t)goal.graph->value_count * sizeof(vxm_decision);
+    int64_t memory = self->context->memory;
+    VXM_TRY(vxm_least_over_ranks(&link, &memory, 1, error));
+    if (!vxm_rank(&link))
+        VXM_TRY(plan_on_rank_0(self, &goal, memory, error));
+    else if (!(self->list.decisions = malloc(bytes)))
+        return VXM_FAIL_MEMORY(error);
+    VXM_TRY(vxm_broadcast(&link, self->list.decisions, (int64_t)bytes, error));
+    return vxm_rank(&link) ? vxm_list_tasks(&goal, &self->list, error) : VXM_OK;
+}
+
+/* Marks the passes whose stores an earlier run has finished, and those that only served them. */
+static vxm_status find_finished_passes(vxm_execution *self, bool *is_finished, vxm_error *error)
+{
+    bool *is_wanted = calloc((size_t)self->job->graph.value_count, sizeof *is_wanted);
+    if (!is_wanted)
+        return VXM_FAIL_MEMORY(error);
+    for (int t = self->list.count - 1; t >= 0 && !vxm_rank(&self->link); t--) {
+        const vxm_task *task = &self->list.tasks[t];
+        is_finished[t] = !task->host;
+        for (int i = 0; i < task->target_count && is_finished[t]; i++) {
+            const vxm_value *value = task->targets[i];
+            is_finished[t] = task->outputs[i] >= 0
+                                 ? self->outputs[task->outputs[i]].is_finished
+                                 : !is_wanted[value->id] || (vxm_is_kept(self, task, value) &&
+                                                             vxm_kept_store_is_whole(self, value));
+        }
+        for (int r = 0; r < task->read_count; r++)
+            is_wanted[task->reads[r]->id] |= !is_finished[t];
+    }
+    free(is_wanted);
+    return vxm_broadcast(&self->link, is_finished, self->list.count * (int64_t)sizeof(bool), error);
+}
+
+static vxm_status skip_pass(vxm_execution *self, const vxm_task *task, vxm_error *error)
+{
+    self->has_skipped_passes = true;
+    atomic_fetch_add(&self->run.monitor->done, task->bytes);
+    for (int i = 0; i < task->target_count; i++) {
+        const vxm_value *value = task->targets[i];
+        if (task->outputs[i] >= 0 || !vxm_is_kept(self, task, value))
+            continue;
+        VXM_TRY(vxm_open_store(self, task, value, error));
+        VXM_TRY(vxm_open_kept_store(self, value, self->list.decisions[value->id].box.count, error));
+    }
     return VXM_OK;
 }
 
-static vxm_status answer_flags(vxm_execution *self, vxm_error *error)
+static vxm_status fetch_image(vxm_execution *self, vxm_value *image, vxm_error *error)
 {
-    const int write_threads = self->run.write_threads;
-    for (int n = 0; n < self->job->chain.count; n++) {
-        const vxm_node *node = &self->job->chain.nodes[n];
-        if (node->surveys_sides && *vxm_flag_of(node))
-            VXM_TRY(take_surveys(self, n, error));
-        if (node->unless_flag && !*vxm_flag_of(node) && !self->explanation &&
-            !self->job->is_dry_run)
-            VXM_TRY(vxm_strings_add(&self->job->warnings, error, "%s: %s", node->step->name,
-                                    node->unless_flag));
+    const vxm_store *store = &self->stores[image->id];
+    image->bytes = vxm_product(image->image->shape, VXM_AXES) * (int64_t)sizeof(double);
+    image->data = malloc((size_t)image->bytes);
+    if (!image->data)
+        return VXM_FAIL_MEMORY(error);
+    return vxm_read_doubles(store->is_open ? store->endpoint.reader
+                                           : vxm_endpoint_of_source(image).reader,
+                            image->data, error);
+}
+
+static vxm_status run_host_function(vxm_execution *self, vxm_node *node, vxm_error *error)
+{
+    for (int n = 0; n < node->need_count; n++) {
+        vxm_value *needed = node->needs[n];
+        /* A dry run leaves most of each store unwritten. */
+        if (needed->kind == VXM_IMAGE_VALUE && self->job->is_dry_run)
+            return VXM_OK;
+        if (needed->kind == VXM_IMAGE_VALUE && !needed->data)
+            VXM_TRY(fetch_image(self, needed, error));
+        if (needed == needed->node->flag)
+            VXM_TRY(vxm_share_flag(self, needed, error));
     }
-    self->run.write_threads = write_threads;
+    const vxm_status status = node->op->compute(node, error);
+    if (status != VXM_OK)
+        vxm_prefix_message(error, node->step);
+    return status;
+}
+
+static vxm_status release(vxm_execution *self, vxm_value *value, vxm_error *error)
+{
+    if (value->kind != VXM_TABLE_VALUE) {
+        free(value->data);
+        value->data = NULL;
+    }
+    if (self->stores[value->id].is_kept)
+        return vxm_remove_kept_store(self, value, error);
+    vxm_close_store(self, value);
     return VXM_OK;
+}
+
+static vxm_status take_task(vxm_execution *self, int t, bool is_finished, vxm_error *error)
+{
+    const vxm_task *task = &self->list.tasks[t];
+    if (!task->host)
+        VXM_TRY(is_finished ? skip_pass(self, task, error) : vxm_take_pass(self, task, error));
+    else if (task->host->op->kind == VXM_STACK)
+        VXM_TRY(vxm_open_stack(self, task->host, error));
+    else if (!self->explanation)
+        VXM_TRY(run_host_function(self, task->host, error));
+    for (int v = 0; v < self->job->graph.value_count; v++)
+        if (self->list.last_use[v] == t)
+            VXM_TRY(release(self, self->job->graph.values[v], error));
+    return VXM_OK;
+}
+
+static void explain_work(const vxm_execution *self)
+{
+    double necessary = 0;
+    for (int n = 0; n < self->job->live.node_count; n++) {
+        const vxm_node *node = self->job->live.nodes[n];
+        if (node->input && !node->op->selects)
+            necessary +=
+                node->operations * (double)vxm_product(node->in.shape, VXM_AXES) *
+                (double)vxm_product(self->list.decisions[node->results[0]->id].box.count,
+                                    VXM_AXES) /
+                (double)vxm_product(node->op->kind == VXM_GLOBAL_REDUCTION ? node->in.shape
+                                                                           : node->out.shape,
+                                    VXM_AXES);
+    }
+    if (self->report->passes > 1)
+        vxm_text_add(self->explanation, "work:      %ld%% of that of each step done once\n",
+                     lround(100 * self->operations / necessary));
+}
+
+static vxm_status take_tasks(vxm_execution *self, vxm_error *error)
+{
+    int64_t total = 0;
+    for (int t = 0; t < self->list.count; t++)
+        total = vxm_size_add(total, self->list.tasks[t].bytes);
+    atomic_store(&self->run.monitor->total, total);
+    VXM_TRY(vxm_choose_store_folder(self, error));
+    bool *is_finished = calloc((size_t)self->list.count + 1, sizeof *is_finished);
+    vxm_status status = is_finished ? VXM_OK : VXM_FAIL_MEMORY(error);
+    if (status == VXM_OK && self->store_folder)
+        status = find_finished_passes(self, is_finished, error);
+    for (int t = 0; t < self->list.count && status == VXM_OK; t++)
+        status = take_task(self, t, is_finished[t], error);
+    free(is_finished);
+    if (self->explanation)
+        explain_work(self);
+    return status;
 }
 
 static vxm_status perform(vxm_execution *self, vxm_error *error)
 {
     const vxm_job *job = self->job;
+    VXM_TRY(vxm_cone_init(&self->cone, &job->graph, error));
     VXM_TRY(vxm_await_ranks(self, error));
     pthread_t starter;
     const bool starts_early = vxm_open_devices_early(self, &starter);
@@ -129,28 +197,31 @@ static vxm_status perform(vxm_execution *self, vxm_error *error)
     if (self->report->skipped)
         return VXM_OK;
     VXM_TRY(vxm_choose_devices(self, error));
-    if (!job->is_dry_run)
-        VXM_TRY(vxm_spill_inputs(self, error));
-    for (int n = self->first_node; n < job->chain.count; n++)
-        VXM_TRY(prepare_node(self, n, error));
-    if (job->kind == VXM_IMAGES) {
-        VXM_TRY(vxm_annotate_outputs(self, error));
-        VXM_TRY(vxm_share_outputs(self, error));
-        self->run.guarded = job->inputs;
-        if (self->identity && vxm_grows_in_folder(job->sinks[0]->path))
-            self->run.guarded_count = job->input_count;
-        const vxm_leg leg = vxm_main_leg(self, job->chain.count, self->results, "");
-        VXM_TRY(vxm_take_pass(self, &leg, error));
-    }
+    VXM_TRY(vxm_deferred_error_or(plan(self, error), error));
+    VXM_TRY(vxm_deferred_error_or(take_tasks(self, error), error));
+    VXM_TRY(vxm_check_sources(job->sources, job->input_count, error));
+    /* On a network file system, rank 0 sees the others' files once they are closed. */
     const bool leads = !vxm_rank(&self->link);
-    VXM_TRY(vxm_share_flags(self, error));
-    VXM_TRY(vxm_deferred_error_or(leads ? answer_flags(self, error) : VXM_OK, error));
-    VXM_TRY(vxm_check_sources(job->inputs, job->input_count, error));
-    /* On a network file system, the leader sees the others' files once they are closed. */
     if (!leads)
         vxm_close_outputs(self);
     VXM_TRY(vxm_gather_reports(self, error));
-    return leads ? vxm_commit_outputs(self, error) : VXM_OK;
+    return leads && !self->explanation ? vxm_commit_outputs(self, error) : VXM_OK;
+}
+
+static void clear_execution(vxm_execution *self)
+{
+    for (int i = 0; self->outputs && i < self->job->output_count; i++)
+        vxm_metadata_clear(&self->outputs[i].metadata);
+    if (self->plan)
+        vxm_pass_clear(&self->plan->pass);
+    vxm_task_list_clear(&self->list);
+    vxm_cone_clear(&self->cone);
+    vxm_strings_clear(&self->made_folders);
+    free(self->store_folder);
+    free(self->plan);
+    free(self->stores);
+    free(self->outputs);
+    free(self);
 }
 
 vxm_status vxm_job_perform(vxm_job *job, vxm_context *context, vxm_monitor *monitor,
@@ -165,32 +236,31 @@ vxm_status vxm_job_perform(vxm_job *job, vxm_context *context, vxm_monitor *moni
     self->explanation = explanation;
     self->report = report;
     self->link = (vxm_link){context->cluster, &monitor->stop};
-    for (int i = 0; i < job->input_count; i++) {
-        const vxm_source *source = job->inputs[i];
-        self->inputs[i] = (vxm_endpoint){source->reader, NULL, &source->resident,
-                                         vxm_image_from_info(i ? &job->operands[i] : &source->info),
-                                         job->mirrored[i]};
+    self->outputs = calloc((size_t)job->output_count, sizeof *self->outputs);
+    self->stores = calloc((size_t)job->graph.value_count, sizeof *self->stores);
+    self->run.plan = self->plan = malloc(sizeof *self->plan);
+    if (self->plan)
+        self->plan->pass.stages = NULL;
+    if (!self->outputs || !self->stores || !self->plan) {
+        clear_execution(self);
+        return VXM_FAIL_MEMORY(error);
     }
-    for (int d = 0; d < job->derivation_count; d++)
-        self->inputs[VXM_MAX_FEEDS + d].reader = (vxm_reader *)&vxm_plain_reader;
-    self->source_bytes = vxm_image_size(vxm_job_read_image(job));
-
-    self->run.plan = &self->plan;
+    self->commit_threads = context->threads;
     self->run.pool = context->pool;
     self->run.isa = context->isa;
     self->run.monitor = monitor;
     pthread_mutex_lock(&context->lock);
     VXM_WATCH;
     vxm_status status = perform(self, error);
-    if (status != VXM_OK) {
+    if (status != VXM_OK)
         status = vxm_deferred_error_or(status, error);
-        vxm_point_to_kept_work(self, error);
-    }
+    for (int v = 0; v < job->graph.value_count; v++)
+        vxm_close_store(self, job->graph.values[v]);
     pthread_mutex_unlock(&context->lock);
-    vxm_free_stores(self);
+    vxm_remove_store_folder(self, status != VXM_OK);
+    if (status != VXM_OK)
+        vxm_point_to_kept_work(self, error);
     vxm_close_outputs(self);
-    vxm_metadata_clear(&self->metadata);
-    vxm_pass_clear(&self->plan.pass);
-    free(self);
+    clear_execution(self);
     return status;
 }

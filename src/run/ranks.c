@@ -28,11 +28,11 @@ static greeting greeting_of(const vxm_execution *self)
     greeting ours = {.command = vxm_hash_text(vxm_hash_text(1, vxm_version()), job->pipeline->text),
                      .identity = self->identity,
                      .skipped = self->report->skipped};
-    for (int r = 0; r < job->result_count; r++)
-        ours.command = vxm_hash_text(ours.command, job->sinks[r]->path);
+    for (int i = 0; i < job->output_count; i++)
+        ours.command = vxm_hash_text(ours.command, job->outputs[i].sink->path);
     for (int i = 0; i < job->input_count; i++) {
-        const vxm_image *image = &self->inputs[i].image;
-        ours.inputs = vxm_mix_hash(ours.inputs, job->inputs[i]->reader->fingerprint);
+        const vxm_image *image = job->inputs[i].value->image;
+        ours.inputs = vxm_mix_hash(ours.inputs, job->sources[i]->reader->fingerprint);
         ours.inputs = vxm_hash_bytes(vxm_mix_hash(ours.inputs, image->type), image->shape,
                                      sizeof image->shape);
     }
@@ -54,7 +54,7 @@ vxm_status vxm_meet_ranks(vxm_execution *self, vxm_error *error)
         return VXM_FAIL(error, VXM_ERROR_IO,
                         "%s: rank 0 sees inputs of other sizes or times of change: read them from "
                         "a file system that all nodes share, or copy them with their times",
-                        self->job->inputs[0]->name);
+                        self->job->sources[0]->name);
     self->identity = leaders.identity;
     self->report->skipped = leaders.skipped;
     return VXM_OK;
@@ -78,54 +78,68 @@ vxm_status vxm_compare_tiles(vxm_execution *self, bool *agreed, vxm_error *error
 {
     int64_t least[2][VXM_AXES];
     for (int a = 0; a < VXM_AXES; a++) {
-        least[0][a] = self->plan.pass.tile[a];
-        least[1][a] = -self->plan.pass.tile[a];
+        least[0][a] = self->plan->pass.tile[a];
+        least[1][a] = -self->plan->pass.tile[a];
     }
     VXM_TRY(vxm_least_over_ranks(&self->run.link, (int64_t *)least, 2 * VXM_AXES, error));
     *agreed = true;
     for (int a = 0; a < VXM_AXES; a++) {
         *agreed &= least[0][a] == -least[1][a];
-        self->plan.constraints.largest_tile[a] = least[0][a];
+        self->plan->constraints.largest_tile[a] = least[0][a];
     }
     return VXM_OK;
 }
 
-typedef struct outlets {
-    int64_t is_direct[VXM_MAX_NODE_RESULTS];
-    int64_t chunks[VXM_MAX_NODE_RESULTS][VXM_MAX_AXES];
-} outlets;
+/* How each of a pass's results is written: by every rank itself, or through rank 0. */
+typedef struct routes {
+    int64_t is_direct[VXM_MAX_TARGETS];
+    int64_t chunks[VXM_MAX_TARGETS][VXM_MAX_AXES];
+} routes;
 
 /* With fewer files than ranks, some would stand idle if each wrote whole files. */
-static outlets choose_outlets(const vxm_execution *self)
+static routes choose_routes(const vxm_execution *self, int count)
 {
-    outlets chosen = {.is_direct = {0}};
+    const vxm_endpoint *results = self->run.results;
+    routes chosen = {.is_direct = {0}};
     int64_t unit[VXM_AXES], units = 1;
-    vxm_find_unit(self->results, self->job->result_count, unit);
+    vxm_find_unit(results, count, results[0].image.shape, unit);
     for (int a = 0; a < VXM_AXES; a++)
-        units *= vxm_ceil_div(self->results[0].image.shape[a], unit[a]);
-    for (int r = 0; r < self->job->result_count; r++) {
-        const vxm_writer *writer = self->results[r].writer;
-        chosen.is_direct[r] = writer->journal && units >= vxm_rank_count(&self->link);
-        memcpy(chosen.chunks[r], writer->chunk, sizeof writer->chunk);
+        units *= vxm_ceil_div(results[0].image.shape[a], unit[a]);
+    for (int r = 0; r < count; r++) {
+        chosen.is_direct[r] = results[r].writer->journal && units >= vxm_rank_count(&self->link);
+        memcpy(chosen.chunks[r], results[r].writer->chunk, sizeof chosen.chunks[r]);
     }
     return chosen;
 }
 
-vxm_status vxm_share_outputs(vxm_execution *self, vxm_error *error)
+vxm_status vxm_share_results(vxm_execution *self, const vxm_task *task, vxm_writer **remote,
+                             vxm_error *error)
 {
-    if (!has_company(self))
+    int targets[VXM_MAX_TARGETS], count = 0;
+    for (int t = 0; t < task->target_count; t++)
+        if (task->targets[t]->kind == VXM_IMAGE_VALUE)
+            targets[count++] = t;
+    if (!has_company(self) || !vxm_is_shared(self, task) || !count)
         return VXM_OK;
     const bool leads = !vxm_rank(&self->link);
-    outlets chosen = leads ? choose_outlets(self) : (outlets){.is_direct = {0}};
+    routes chosen = leads ? choose_routes(self, count) : (routes){.is_direct = {0}};
     VXM_TRY(vxm_broadcast(&self->link, &chosen, sizeof chosen, error));
-    for (int r = 0; r < self->job->result_count; r++) {
-        vxm_endpoint *endpoint = &self->results[r];
+    for (int r = 0; r < count; r++) {
+        vxm_endpoint *result = &self->run.results[r];
+        const int output = task->outputs[targets[r]];
         self->writes_in_parallel |= chosen.is_direct[r];
-        if (!leads)
-            VXM_TRY(chosen.is_direct[r]
-                        ? vxm_open_output(self, r, &self->job->warnings, error)
-                        : vxm_remote_writer_open(&self->link, r, &endpoint->image, chosen.chunks[r],
-                                                 &endpoint->writer, error));
+        if (leads || (chosen.is_direct[r] && output < 0))
+            continue;
+        if (chosen.is_direct[r])
+            VXM_TRY(vxm_open_one_output(self, output, &self->job->warnings, error));
+        else
+            VXM_TRY(vxm_remote_writer_open(&self->link, r, &result->image, chosen.chunks[r],
+                                           &remote[r], error));
+        *result =
+            (vxm_endpoint){.writer = remote[r] ? remote[r] : self->outputs[output].endpoint.writer,
+                           .image = result->image};
+        if (!remote[r] && self->identity)
+            self->run.guarded_count = self->job->input_count;
     }
     return VXM_OK;
 }
@@ -162,16 +176,12 @@ vxm_status vxm_share_store(vxm_execution *self, const vxm_endpoint *store, vxm_e
     return status;
 }
 
-vxm_status vxm_share_flags(vxm_execution *self, vxm_error *error)
+vxm_status vxm_share_flag(vxm_execution *self, const vxm_value *flag, vxm_error *error)
 {
-    for (int n = 0; n < self->job->chain.count && has_company(self); n++) {
-        int32_t *flag = vxm_flag_of(&self->job->chain.nodes[n]);
-        if (!flag)
-            continue;
-        int64_t is_quiet = !*flag;
-        VXM_TRY(vxm_least_over_ranks(&self->link, &is_quiet, 1, error));
-        *flag = !is_quiet;
-    }
+    /* As for skipped tiles in vxm_fetch_flags. */
+    int64_t is_lowered = !vxm_is_raised(flag) && !self->has_skipped_passes;
+    VXM_TRY(vxm_least_over_ranks(&self->link, &is_lowered, 1, error));
+    *(int32_t *)flag->node->table = !is_lowered;
     return VXM_OK;
 }
 

@@ -1,14 +1,14 @@
-/* Collecting what the workers gathered in a survey. */
+/* Fetching from the workers what is not an image: the states of global reductions, and flags. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "run/worker_pipeline.h"
 
-static vxm_status fetch_state(const vxm_pass_run *run, const vxm_worker *worker, char *state,
-                              int64_t bytes, vxm_error *error)
+static vxm_status fetch_state(const vxm_pass_run *run, const vxm_worker *worker, int stage,
+                              char *state, int64_t bytes, vxm_error *error)
 {
     vxm_device *device = worker->device;
-    const vxm_view view = vxm_survey_state(run->plan, worker);
+    const vxm_view view = vxm_global_state(run->plan, worker, stage);
     if (device->in_host_memory) {
         memcpy(state, vxm_view_at(&view, NULL), (size_t)bytes);
         return VXM_OK;
@@ -17,11 +17,11 @@ static vxm_status fetch_state(const vxm_pass_run *run, const vxm_worker *worker,
     return device->ops->finish(device, VXM_DOWNLOAD, error);
 }
 
-static vxm_status copy_counts_on_device(const vxm_pass_run *run, int64_t count, void *array,
-                                        vxm_error *error)
+static vxm_status copy_counts_on_device(const vxm_pass_run *run, int stage, int64_t count,
+                                        void *array, vxm_error *error)
 {
     const vxm_site site = {.device = run->workers[0]->device, .queue = VXM_DOWNLOAD};
-    vxm_view from = vxm_survey_state(run->plan, run->workers[0]);
+    vxm_view from = vxm_global_state(run->plan, run->workers[0], stage);
     vxm_view_narrow(&from, VXM_X, from.count[VXM_X] - count, count);
     const vxm_view to = vxm_dense_view(array, 0, from.type, from.count);
     return vxm_copy_view(&site, &to, &from, error);
@@ -29,36 +29,34 @@ static vxm_status copy_counts_on_device(const vxm_pass_run *run, int64_t count, 
 
 static void merge_states(const void *node, void *state, const void *other)
 {
-    ((const vxm_node *)node)->step->survey->merge(node, state, other);
+    ((const vxm_node *)node)->op->merge(node, state, other);
 }
 
-vxm_status vxm_finish_survey(const vxm_pass_run *run, vxm_node *node, const vxm_sink *sink,
-                             vxm_findings *findings, vxm_error *error)
+vxm_status vxm_merge_states(const vxm_pass_run *run, int stage, const vxm_sink *sink,
+                            vxm_error *error)
 {
     const int workers = run->plan->constraints.worker_count;
-    findings->counts_left = node->survey_counts && workers == 1 && sink &&
-                            sink->resident.array.memory == VXM_MEMORY_CUDA &&
-                            sink->capacity >= node->survey_counts;
-    if (findings->counts_left)
-        VXM_TRY(copy_counts_on_device(run, node->survey_counts, sink->resident.array.data, error));
-    const int64_t bytes =
-        node->survey_bytes - (findings->counts_left ? 8 * node->survey_counts : 0);
-    char *merged = malloc((size_t)bytes), *other = malloc(workers > 1 ? (size_t)bytes : 1);
-    vxm_status status = merged && other ? VXM_OK : VXM_FAIL_MEMORY(error);
+    const vxm_node *node = run->plan->pass.stages[stage].last;
+    const int64_t counts = node->reduction.final_counts;
+    vxm_value *state = node->results[0];
+    state->bytes = node->reduction.state_bytes;
+    if (counts && workers == 1 && sink && sink->resident.array.memory == VXM_MEMORY_CUDA &&
+        sink->capacity >= counts) {
+        VXM_TRY(copy_counts_on_device(run, stage, counts, sink->resident.array.data, error));
+        state->bytes -= 8 * counts;
+    }
+    state->data = malloc((size_t)state->bytes);
+    char *other = malloc(workers > 1 ? (size_t)state->bytes : 1);
+    vxm_status status = state->data && other ? VXM_OK : VXM_FAIL_MEMORY(error);
     for (int w = 0; w < workers && status == VXM_OK; w++) {
-        status = fetch_state(run, run->workers[w], w ? other : merged, bytes, error);
+        status =
+            fetch_state(run, run->workers[w], stage, w ? other : state->data, state->bytes, error);
         if (w && status == VXM_OK)
-            merge_states(node, merged, other);
+            merge_states(node, state->data, other);
     }
     free(other);
-    if (status == VXM_OK)
-        status = vxm_merge_over_ranks(&run->link, merged, bytes, merge_states, node, error);
-    findings->state = merged;
-    if (status == VXM_OK)
-        status = node->step->survey->finish(node, findings, error);
-    free(findings->state);
-    findings->state = NULL;
-    return status;
+    VXM_TRY(status);
+    return vxm_merge_over_ranks(&run->link, state->data, state->bytes, merge_states, node, error);
 }
 
 vxm_status vxm_deliver_counts(const vxm_worker *worker, const vxm_sink *sink,
@@ -87,7 +85,7 @@ vxm_status vxm_fetch_flags(const vxm_pass_run *run, bool has_gaps, vxm_error *er
 {
     const vxm_pass *pass = &run->plan->pass;
     for (const vxm_stage *stage = pass->stages; stage < pass->stages + pass->stage_count; stage++) {
-        int32_t *flag = vxm_flag_of(&stage->node);
+        int32_t *flag = stage->node.flag ? stage->node.table : NULL;
         if (flag && has_gaps)
             *flag = 1;
         for (int w = 0; flag && w < run->plan->constraints.worker_count; w++) {

@@ -1,6 +1,7 @@
 /* The report of a run. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "io/tables/tables.h"
 #include "run/job.h"
@@ -59,6 +60,41 @@ const char *vxm_report_warning(const vxm_report *report, size_t index)
     return report && index < report->warnings.count ? report->warnings.items[index] : NULL;
 }
 
+/* Leaves out the entries that the user gave. NULL past the last one. */
+static const vxm_found_entry *found_entry(const vxm_report *report, size_t index)
+{
+    for (size_t i = 0; report && i < report->found.count; i++)
+        if (!report->found.entries[i].is_given && !index--)
+            return &report->found.entries[i];
+    return NULL;
+}
+
+size_t vxm_report_found_count(const vxm_report *report)
+{
+    size_t count = 0;
+    while (found_entry(report, count))
+        count++;
+    return count;
+}
+
+vxm_status vxm_report_found(const vxm_report *report, size_t index, vxm_found *found,
+                            vxm_error *error)
+{
+    const vxm_found_entry *entry = found_entry(report, index);
+    if (!entry)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the report has no found number %zu", index);
+    const vxm_found ours = {
+        .step = entry->step, .name = entry->name, .count = entry->count, .values = entry->values};
+    return vxm_export_struct(found, &ours, sizeof ours, error);
+}
+
+const vxm_report *vxm_report_named(const vxm_report *report, const char *name)
+{
+    while (report && name && (!report->name || strcmp(report->name, name) != 0))
+        report = report->next;
+    return report;
+}
+
 size_t vxm_report_measurement_count(const vxm_report *report)
 {
     return report ? report->measurements.count : 0;
@@ -87,7 +123,10 @@ void vxm_report_clear(vxm_report *report)
 {
     free(report->devices);
     vxm_strings_clear(&report->warnings);
+    vxm_found_clear(&report->found);
     vxm_measurements_clear(&report->measurements);
+    free(report->name);
+    vxm_report_free(report->next);
 }
 
 void vxm_report_free(vxm_report *report)

@@ -1,5 +1,6 @@
 /* Telling a job from any other, so that it takes up only its own unfinished outputs. */
 #include <string.h>
+#include <unistd.h>
 
 #include "io/identity.h"
 #include "io/journal.h"
@@ -19,18 +20,18 @@ vxm_status vxm_identify_inputs(vxm_execution *self, vxm_error *error)
 {
     const vxm_job *job = self->job;
     bool resumes = false, is_wanted = false;
-    for (int r = 0; r < job->result_count; r++) {
-        const vxm_sink *sink = job->sinks[r];
+    for (int r = 0; r < job->output_count; r++) {
+        const vxm_sink *sink = job->outputs[r].sink;
         resumes |= sink && sink->resume;
         is_wanted |= sink && sink->path && (sink->keep_receipt || vxm_grows_in_folder(sink->path));
     }
-    if (self->explanation || !job->sinks[0] || !job->sinks[0]->path)
+    if (self->explanation || !vxm_first_file_sink(job))
         return VXM_OK;
     uint64_t all = 1;
     for (int i = 0; i < job->input_count; i++) {
-        const vxm_reader *reader = job->inputs[i]->reader;
+        const vxm_reader *reader = job->sources[i]->reader;
         /* One that a step generates follows from the pipeline's text and the other inputs. */
-        const bool is_implied = job->inputs[i] == job->opened[i];
+        const bool is_implied = vxm_facts_of(job->inputs[i].value)->generate != NULL;
         if (!reader->names_hash && !is_implied)
             return resumes ? VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                                       "only a job whose inputs are all files can be resumed: save "
@@ -41,10 +42,18 @@ vxm_status vxm_identify_inputs(vxm_execution *self, vxm_error *error)
         uint64_t files = 0;
         if (reader->names_hash)
             VXM_TRY(vxm_reader_identity(reader, &self->run.monitor->stop, &files, error));
-        all = hash_image(vxm_mix_hash(all, files), &self->inputs[i].image);
+        all = hash_image(vxm_mix_hash(all, files), job->inputs[i].value->image);
     }
     self->identity = all;
     return VXM_OK;
+}
+
+static int revision_of(const vxm_job *job)
+{
+    int64_t revision = 0;
+    for (int n = 0; n < job->live.node_count; n++)
+        revision = vxm_max(revision, job->live.nodes[n]->revision);
+    return (int)revision;
 }
 
 vxm_resumption vxm_resumption_for(const vxm_execution *self, const vxm_sink *sink)
@@ -56,7 +65,7 @@ vxm_resumption vxm_resumption_for(const vxm_execution *self, const vxm_sink *sin
         pipeline = vxm_hash_text(pipeline, texts[i]);
     return (vxm_resumption){.pipeline = pipeline,
                             .inputs = self->identity,
-                            .revision = self->job->revision,
+                            .revision = revision_of(self->job),
                             .resumes = sink->resume,
                             .starts_afresh = sink->overwrite && !sink->resume,
                             .keeps_marker = sink->keep_receipt,
@@ -66,11 +75,17 @@ vxm_resumption vxm_resumption_for(const vxm_execution *self, const vxm_sink *sin
 
 void vxm_point_to_kept_work(const vxm_execution *self, vxm_error *error)
 {
-    const vxm_writer *writer = self->results[0].writer;
-    if (!error || !writer || !writer->journal ||
-        !vxm_folder_has_work(vxm_journal_folder(writer->journal)))
+    const char *folder = self->holds_store_folder && access(self->store_folder, F_OK) == 0
+                             ? self->store_folder
+                             : NULL;
+    for (int i = self->job->output_count - 1; i >= 0; i--) {
+        const vxm_writer *writer = self->outputs[i].endpoint.writer;
+        if (writer && writer->journal && vxm_folder_has_work(vxm_journal_folder(writer->journal)))
+            folder = vxm_journal_folder(writer->journal);
+    }
+    if (!error || !folder)
         return;
     const vxm_error cause = *error;
     vxm_set_message(error, "%s; what is done is kept in %s: add --resume to go on", cause.message,
-                    vxm_journal_folder(writer->journal));
+                    folder);
 }

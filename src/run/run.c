@@ -26,10 +26,10 @@ static vxm_status perform_run(void *user, vxm_error *error)
 static vxm_status await_streams(const vxm_job *job, vxm_error *error)
 {
     const vxm_resident *last = NULL;
-    for (int i = 0; i < job->input_count + job->result_count; i++) {
+    for (int i = 0; i < job->input_count + job->output_count; i++) {
         const vxm_resident *resident = i < job->input_count
-                                           ? &job->inputs[i]->resident
-                                           : &job->sinks[i - job->input_count]->resident;
+                                           ? &job->sources[i]->resident
+                                           : &job->outputs[i - job->input_count].sink->resident;
         if (resident->array.memory != VXM_MEMORY_CUDA ||
             (last && last->array.stream == resident->array.stream))
             continue;
@@ -42,9 +42,12 @@ static vxm_status await_streams(const vxm_job *job, vxm_error *error)
 static bool is_brief(const vxm_job *job, const vxm_workload *workload)
 {
     bool on_gpu = true;
-    for (int i = 0; i < job->input_count + !job->sinks[0]->to_report; i++) {
-        const vxm_array *array =
-            i < job->input_count ? &job->inputs[i]->resident.array : &job->sinks[0]->resident.array;
+    for (int i = 0; i < job->input_count + job->output_count; i++) {
+        const vxm_sink *sink =
+            i < job->input_count ? NULL : job->outputs[i - job->input_count].sink;
+        if (sink && sink->to_report)
+            continue;
+        const vxm_array *array = sink ? &sink->resident.array : &job->sources[i]->resident.array;
         /* Files and callbacks may be slow whatever their size. */
         if (!array->data)
             return false;
@@ -68,7 +71,7 @@ static vxm_status monitor_run(run *self, vxm_error *error)
     VXM_TRY(vxm_job_workload(job, self->context, &workload, error));
     VXM_TRY(await_streams(job, error));
     atomic_store(&self->monitor.total,
-                 vxm_size_mul(vxm_image_size(vxm_job_read_image(job)), vxm_job_readings(job, 0)));
+                 vxm_size_mul(vxm_job_read_bytes(job), vxm_job_readings(job)));
     return vxm_monitor_run(&self->monitor, is_brief(job, &workload), perform_run, self, error);
 }
 
@@ -90,6 +93,8 @@ vxm_status vxm_run(vxm_context *context, const vxm_source *source, const vxm_pip
         status = monitor_run(&self, error);
     self.report->warnings = self.job.warnings;
     self.job.warnings = (vxm_strings){0};
+    self.report->found = self.job.graph.found;
+    self.job.graph.found = (vxm_found_list){0};
     vxm_job_clear(&self.job);
     self.report->seconds = vxm_now() - start;
     if (status == VXM_OK && report)
@@ -99,24 +104,32 @@ vxm_status vxm_run(vxm_context *context, const vxm_source *source, const vxm_pip
     return status;
 }
 
+static void explain_image(const char *label, const vxm_image *image, vxm_text *text)
+{
+    vxm_text_add(text, "%-10s %s %s, %s\n", label, vxm_image_string(image).text,
+                 vxm_type_name(image->type), vxm_size_string(vxm_image_size(image)).text);
+}
+
 static vxm_status explain_job(vxm_job *job, vxm_context *context, vxm_text *text, vxm_error *error)
 {
-    vxm_text_add(text, "input:     %s %s, %s\n", vxm_image_string(&job->image).text,
-                 vxm_type_name(job->image.type), vxm_size_string(vxm_image_size(&job->image)).text);
-    if (job->kind == VXM_IMAGES)
-        vxm_text_add(text, "output:    %s %s, %s\n", vxm_image_string(&job->chain.image).text,
-                     vxm_type_name(job->chain.image.type),
-                     vxm_size_string(vxm_image_size(&job->chain.image)).text);
+    for (int i = 0; i < job->input_count; i++)
+        if (vxm_facts_of(job->inputs[i].value)->is_data)
+            explain_image("input:", job->inputs[i].value->image, text);
+    for (int i = 0; i < job->output_count; i++)
+        if (job->outputs[i].value->kind == VXM_IMAGE_VALUE)
+            explain_image("output:", job->outputs[i].value->image, text);
     vxm_monitor monitor = {.progress = NULL};
     vxm_report report = {.passes = 0};
     const vxm_status status = vxm_job_perform(job, context, &monitor, text, &report, error);
     vxm_report_clear(&report);
-    const vxm_sink *sink = job->sinks[0];
-    struct stat existing;
-    if (sink && sink->path && !sink->overwrite && !sink->resume && !vxm_holds_parts(sink->path) &&
-        lstat(sink->path, &existing) == 0)
-        vxm_text_add(text, "warning:   %s already exists, so the run needs --overwrite\n",
-                     sink->path);
+    for (int i = 0; i < job->output_count; i++) {
+        const vxm_sink *sink = job->outputs[i].sink;
+        struct stat existing;
+        if (sink && sink->path && !sink->overwrite && !sink->resume &&
+            !vxm_holds_parts(sink->path) && lstat(sink->path, &existing) == 0)
+            vxm_text_add(text, "warning:   %s already exists, so the run needs --overwrite\n",
+                         sink->path);
+    }
     for (size_t i = 0; i < job->warnings.count; i++)
         vxm_text_add(text, "warning:   %s\n", job->warnings.items[i]);
     return status;
@@ -144,9 +157,24 @@ vxm_status vxm_result_info(const vxm_source *source, const vxm_pipeline *pipelin
     VXM_REQUIRE(source && pipeline, error);
     vxm_job job;
     const vxm_status status = vxm_job_init(&job, source, pipeline, NULL, error);
-    const vxm_image_info ours = vxm_image_to_info(&job.chain.image);
+    const vxm_image_info ours = status == VXM_OK ? vxm_info_of(job.current.value) : source->info;
     vxm_job_clear(&job);
     return status == VXM_OK ? vxm_export_struct(info, &ours, sizeof ours, error) : status;
+}
+
+static vxm_results results_of(const vxm_job *job)
+{
+    const vxm_value *value = job->current.value;
+    vxm_results results = {.kind = value->table_kind,
+                           .bins = value->bins,
+                           .is_global =
+                               value->kind == VXM_TABLE_VALUE || vxm_job_readings(job) > 1};
+    for (; value && value->kind == VXM_IMAGE_VALUE;
+         value = job->current.is_several ? value->next : NULL) {
+        results.names[results.count] = value->name;
+        results.types[results.count++] = value->image->type;
+    }
+    return results;
 }
 
 vxm_status vxm_describe_results(const vxm_source *source, const vxm_pipeline *pipeline,
@@ -155,16 +183,7 @@ vxm_status vxm_describe_results(const vxm_source *source, const vxm_pipeline *pi
     VXM_REQUIRE(source && pipeline, error);
     vxm_job job;
     const vxm_status status = vxm_job_init(&job, source, pipeline, NULL, error);
-    vxm_results ours = {.kind = job.kind, .count = job.kind == VXM_IMAGES ? job.result_count : 0};
-    for (int r = 0; r < ours.count && status == VXM_OK; r++) {
-        ours.names[r] = vxm_job_result_name(&job, r);
-        ours.types[r] = vxm_job_result(&job, r).type;
-    }
-    for (int n = 0; n < job.chain.count; n++) {
-        ours.bins = job.chain.nodes[n].bins;
-        ours.is_global |= job.chain.nodes[n].checkpoint;
-    }
-    ours.is_global |= job.kind != VXM_IMAGES || vxm_job_readings(&job, 0) > 1;
+    const vxm_results ours = status == VXM_OK ? results_of(&job) : (vxm_results){0};
     vxm_job_clear(&job);
     return status == VXM_OK ? vxm_export_struct(results, &ours, sizeof ours, error) : status;
 }

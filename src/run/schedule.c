@@ -24,7 +24,8 @@ typedef struct shift {
     schedule *all;
     counts round;
     vxm_work_item in_hand[MAX_IN_HAND];
-    vxm_work_items gathered; /* into its survey, which is lost with the device */
+    vxm_work_items
+        gathered; /* the tiles in its global reductions, whose states are lost with the device */
     int64_t tiles_made;
     bool is_lost; /* guarded by the lock */
     vxm_error why_lost;
@@ -101,9 +102,7 @@ static vxm_status take_tile(shift *self, vxm_error *error)
     if (work_item->tile < 0)
         return VXM_OK;
     self->round.tiles_taken++;
-    return all->run->plan->pass.result_count || all->shift_count == 1
-               ? VXM_OK
-               : vxm_work_items_add(&self->gathered, *work_item, error);
+    return VXM_OK;
 }
 
 /* Takes the next tile if the slab starts one. Sets `loaded` unless there is none. */
@@ -123,6 +122,8 @@ static vxm_status load_slab(shift *self, int64_t turn, bool *loaded, vxm_error *
 static vxm_status store_tile(shift *self, int64_t tile_turn, vxm_error *error)
 {
     VXM_TRY(vxm_worker_store(&self->pipeline, tile_turn, work_item_of(self, tile_turn), error));
+    if (self->all->run->plan->pass.reduces_globally && self->all->shift_count > 1)
+        VXM_TRY(vxm_work_items_add(&self->gathered, *work_item_of(self, tile_turn), error));
     advance(self->all, &self->round.tiles_stored);
     return VXM_OK;
 }
@@ -245,12 +246,10 @@ static vxm_status end_round(shift *self, vxm_error *error)
     self->tiles_made += self->round.tiles_stored;
     if (!self->is_lost)
         return VXM_OK;
-    if (!self->all->run->plan->pass.result_count) {
-        for (self->tiles_made = 0; self->gathered.count; self->gathered.count--)
-            VXM_TRY(vxm_work_items_add(returned, self->gathered.items[self->gathered.count - 1],
-                                       error));
-        return VXM_OK;
-    }
+    if (!self->all->run->plan->pass.result_count)
+        self->tiles_made = 0;
+    while (self->gathered.count)
+        VXM_TRY(vxm_work_items_add(returned, self->gathered.items[--self->gathered.count], error));
     for (int64_t turn = self->round.tiles_stored; turn < self->round.tiles_taken; turn++) {
         if (work_item_of(self, turn)->of_next.is_unknown)
             return VXM_FAIL(error, VXM_ERROR_DEVICE, "%s", self->why_lost.message);

@@ -5,8 +5,9 @@
 #include "run/worker.h"
 
 typedef struct vxm_slab {
-    vxm_region *regions; /* as vxm_locate_slab fills them */
-    int stage_count;     /* as it returns */
+    int64_t position[VXM_AXES]; /* of its tile */
+    vxm_region *regions;        /* as vxm_locate_slab fills them */
+    int stage_count;            /* as it returns */
     bool ends_tile;
     vxm_view feeds[VXM_MAX_FEEDS];
 } vxm_slab;
@@ -15,7 +16,7 @@ typedef struct vxm_slab {
 vxm_status vxm_execute_slab(const vxm_plan *plan, const vxm_worker *worker, const vxm_site *site,
                             const vxm_slab *slab, const vxm_view *results, vxm_error *error);
 
-/* The bytes of the survey that ends the pass, on one worker. */
-vxm_view vxm_survey_state(const vxm_plan *plan, const vxm_worker *worker);
+/* The state of the global reduction at that stage, on one worker. */
+vxm_view vxm_global_state(const vxm_plan *plan, const vxm_worker *worker, int stage);
 
 #endif

@@ -33,19 +33,21 @@ vxm_status vxm_tile_queue_close(vxm_tile_queue *tile_queue, vxm_status status, v
     return vxm_coordinator_close(&tile_queue->coordinator, status, error);
 }
 
-static vxm_status result_has_tile(const vxm_pass_run *run, const vxm_endpoint *result, int64_t tile,
-                                  bool *has, vxm_error *error)
+static vxm_status result_has_tile(const vxm_pass_run *run, int r, int64_t tile, bool *has,
+                                  vxm_error *error)
 {
+    const vxm_endpoint *result = &run->results[r];
     const vxm_writer *writer = result->writer;
     *has = writer && writer->is_finished;
     if (*has || !writer || !writer->journal)
         return VXM_OK;
-    const vxm_region region = vxm_locate_tile(&run->plan->pass, tile);
+    int64_t position[VXM_AXES];
+    vxm_locate_tile(&run->plan->pass, tile, position);
+    const vxm_bounds bounds = vxm_box_of_result(&run->plan->pass, r, position);
     vxm_box box = {.start = {0}};
     for (int i = 0; i < result->image.ndim; i++) {
-        const vxm_range range = region.along[result->image.order[i]].ranges[0];
-        box.start[i] = range.start;
-        box.count[i] = range.count;
+        box.start[i] = bounds.first[result->image.order[i]];
+        box.count[i] = bounds.count[result->image.order[i]];
     }
     const vxm_threads threads = {run->pool, run->write_threads, .cancel = &run->monitor->stop};
     return vxm_journal_holds(writer->journal, &box, &threads, has, error);
@@ -58,7 +60,7 @@ static vxm_status is_finished(const vxm_pass_run *run, int64_t tile, bool *finis
     *finished = results > 0;
     for (int r = 0; r < results; r++) {
         bool has;
-        VXM_TRY(result_has_tile(run, &run->results[r], tile, &has, error));
+        VXM_TRY(result_has_tile(run, r, tile, &has, error));
         *finished &= has;
     }
     return VXM_OK;
@@ -94,6 +96,11 @@ static vxm_status pop_item(vxm_tile_queue *self, vxm_work_item *work_item, vxm_e
         if (work_item->tile < 0)
             break;
         VXM_TRY(is_finished(run, work_item->tile, &finished, error));
+        /* A global reduction needs every tile, even one whose results are stored already. */
+        if (finished && run->plan->pass.reduces_globally) {
+            work_item->results_stored = run->plan->pass.result_count;
+            break;
+        }
     }
     return VXM_OK;
 }

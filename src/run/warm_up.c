@@ -19,19 +19,18 @@ static void unmap(const vxm_image_info *info, const vxm_array *array)
 
 static vxm_status dry_run(vxm_job *job, vxm_context *context, vxm_error *error)
 {
-    vxm_image_info infos[VXM_MAX_NODE_RESULTS];
-    vxm_array arrays[VXM_MAX_NODE_RESULTS] = {{0}};
-    vxm_sink *sinks[VXM_MAX_NODE_RESULTS] = {NULL};
+    vxm_image_info infos[VXM_MAX_OUTPUTS];
+    vxm_array arrays[VXM_MAX_OUTPUTS] = {{0}};
+    vxm_sink *sinks[VXM_MAX_OUTPUTS] = {NULL};
     vxm_status status = VXM_OK;
-    for (int r = 0; r < job->result_count && status == VXM_OK; r++) {
-        const vxm_image result = vxm_job_result(job, r);
-        infos[r] = vxm_image_to_info(&result);
+    for (int r = 0; r < job->output_count && status == VXM_OK; r++) {
+        infos[r] = vxm_info_of(job->outputs[r].value);
         status = map_zeros(&infos[r], &arrays[r], error);
         if (status == VXM_OK)
-            status = job->kind == VXM_IMAGES
+            status = job->outputs[r].value->kind == VXM_IMAGE_VALUE
                          ? vxm_sink_to_array(&infos[r], &arrays[r], &sinks[r], error)
                          : vxm_sink_to_report(NULL, 0, &sinks[r], error);
-        job->sinks[r] = sinks[r];
+        job->outputs[r].sink = sinks[r];
     }
     vxm_monitor monitor = {.progress = NULL};
     vxm_report report = {.passes = 0};
@@ -39,7 +38,7 @@ static vxm_status dry_run(vxm_job *job, vxm_context *context, vxm_error *error)
     if (status == VXM_OK)
         status = vxm_job_perform(job, context, &monitor, NULL, &report, error);
     vxm_report_clear(&report);
-    for (int r = 0; r < VXM_MAX_NODE_RESULTS; r++) {
+    for (int r = 0; r < VXM_MAX_OUTPUTS; r++) {
         vxm_sink_free(sinks[r]);
         unmap(&infos[r], &arrays[r]);
     }

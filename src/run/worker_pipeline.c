@@ -40,7 +40,7 @@ vxm_status vxm_worker_pipeline_init(vxm_worker_pipeline *pipeline, const vxm_pas
                                     vxm_worker *worker, vxm_error *error)
 {
     const vxm_pass *pass = &run->plan->pass;
-    const size_t regions = (size_t)pass->stage_count + 1;
+    const size_t regions = (size_t)pass->feed_count + (size_t)pass->stage_count;
     pipeline->run = run;
     pipeline->worker = worker;
     pipeline->held = calloc((size_t)pass->feed_count, sizeof *pipeline->held);
@@ -49,11 +49,14 @@ vxm_status vxm_worker_pipeline_init(vxm_worker_pipeline *pipeline, const vxm_pas
         return VXM_FAIL_MEMORY(error);
     pipeline->slabs[1].regions = pipeline->slabs[0].regions + regions;
     VXM_TRY(vxm_worker_send_tables(worker, pass, error));
-    if (pass->result_count)
-        return VXM_OK;
     const vxm_site site = site_of(pipeline, VXM_COMPUTE);
-    const vxm_view state = vxm_survey_state(run->plan, worker);
-    return vxm_copy_view(&site, &state, NULL, error);
+    for (int s = 0; s < pass->stage_count; s++) {
+        if (!vxm_reduces_globally(&pass->stages[s]))
+            continue;
+        const vxm_view state = vxm_global_state(run->plan, worker, s);
+        VXM_TRY(vxm_copy_view(&site, &state, NULL, error));
+    }
+    return VXM_OK;
 }
 
 void vxm_worker_pipeline_clear(vxm_worker_pipeline *pipeline)
@@ -150,12 +153,12 @@ vxm_status vxm_worker_load(vxm_worker_pipeline *pipeline, int64_t turn, int64_t 
 {
     const vxm_pass *pass = &pipeline->run->plan->pass;
     vxm_slab *loading = &pipeline->slabs[turn % 2];
-    loading->stage_count = vxm_locate_slab(pass, tile, slab, loading->regions);
+    vxm_locate_tile(pass, tile, loading->position);
+    loading->stage_count = vxm_locate_slab(pass, loading->position, slab, loading->regions);
     loading->ends_tile = slab + 1 == vxm_slabs_per_tile(pass);
-    for (int f = 0; f < pass->feed_count && pass->feeds[f].stage < loading->stage_count; f++) {
-        const vxm_region region = vxm_feed_region(pass, f, loading->regions);
-        VXM_TRY(load_feed(pipeline, f, &region, &loading->feeds[f], error));
-    }
+    for (int f = 0; f < pass->feed_count; f++)
+        if (pass->feeds[f].first_use < loading->stage_count)
+            VXM_TRY(load_feed(pipeline, f, &loading->regions[f], &loading->feeds[f], error));
     vxm_device *device = pipeline->worker->device;
     return device->ops->mark(device, VXM_UPLOAD, &pipeline->worker->loaded[turn % 2], error);
 }
@@ -164,14 +167,15 @@ static void place_results(const vxm_worker_pipeline *pipeline, const vxm_slab *s
                           int64_t tile_turn, vxm_finished_tile *tile)
 {
     const vxm_pass *pass = &pipeline->run->plan->pass;
-    const vxm_subregion box = vxm_first_subregion(&slab->regions[pass->stage_count]);
-    memcpy(tile->first, box.first, sizeof tile->first);
     for (int r = 0; r < pass->result_count; r++) {
+        const vxm_bounds box = vxm_box_of_result(pass, r, slab->position);
+        memcpy(tile->first[r], box.first, sizeof box.first);
         const vxm_channel channel = result_channel(pipeline, r);
         void *slot = pipeline->worker->buffers[VXM_RESULT_SLOTS + 2 * r + tile_turn % 2];
-        tile->views[r] = channel.route == VXM_IN_PLACE
-                             ? vxm_channel_view(&channel, box.first, box.count)
-                             : vxm_dense_view(slot, 0, pass->result_types[r], box.count);
+        tile->views[r] =
+            channel.route == VXM_IN_PLACE
+                ? vxm_channel_view(&channel, box.first, box.count)
+                : vxm_dense_view(slot, 0, vxm_edge_type(pass, pass->results[r]), box.count);
     }
 }
 
@@ -202,8 +206,8 @@ vxm_status vxm_worker_store(vxm_worker_pipeline *pipeline, int64_t tile_turn,
     for (int r = work_item->results_stored; r < pipeline->run->plan->pass.result_count; r++) {
         const vxm_channel channel = result_channel(pipeline, r);
         if (channel.route != VXM_IN_PLACE)
-            VXM_TRY(
-                vxm_store_box(&channel, tile->first, &tile->views[r], &work_item->of_next, error));
+            VXM_TRY(vxm_store_box(&channel, tile->first[r], &tile->views[r], &work_item->of_next,
+                                  error));
         *work_item = (vxm_work_item){work_item->tile, .results_stored = r + 1};
     }
     return VXM_OK;

@@ -3,6 +3,7 @@
 #ifndef VXM_RUN_WORKER_PIPELINE_H
 #define VXM_RUN_WORKER_PIPELINE_H
 
+#include "base/measurements.h"
 #include "device/catalog.h"
 #include "plan/batches.h"
 #include "run/cluster.h"
@@ -14,7 +15,7 @@
 typedef struct vxm_pass_run {
     const vxm_plan *plan;
     vxm_batches batches;
-    vxm_endpoint feeds[VXM_MAX_FEEDS], results[VXM_MAX_NODE_RESULTS];
+    vxm_endpoint feeds[VXM_MAX_FEEDS], results[VXM_MAX_TARGETS];
     vxm_worker *const *workers; /* those of the plan's constraints */
     vxm_pool *pool;
     vxm_isa isa;
@@ -42,8 +43,8 @@ typedef struct vxm_held_feed {
 } vxm_held_feed;
 
 typedef struct vxm_finished_tile {
-    int64_t first[VXM_AXES];
-    vxm_view views[VXM_MAX_NODE_RESULTS];
+    int64_t first[VXM_MAX_TARGETS][VXM_AXES];
+    vxm_view views[VXM_MAX_TARGETS];
 } vxm_finished_tile;
 
 typedef struct vxm_worker_pipeline {
@@ -87,11 +88,13 @@ vxm_status vxm_warn_of_loss(vxm_strings *warnings, const vxm_worker *worker, con
                             vxm_error *error);
 /* Has each worker run the first and last slab of one tile, which between them use every kernel. */
 vxm_status vxm_dry_run_pass(const vxm_pass_run *run, vxm_error *error);
-/* After a survey: merges the workers' states, and hands the figure to the node. */
-vxm_status vxm_finish_survey(const vxm_pass_run *run, vxm_node *node, const vxm_sink *sink,
-                             vxm_findings *findings, vxm_error *error);
-/* After any pass: brings the flags that kernels raised on a GPU into their nodes' tables. If the
- * workers have not seen every tile, it raises them all, which words no warning in error. */
+/* Merges the states of the global reduction at that stage over workers and ranks, into its result's
+ * `data`. `sink` is that of the table which will be made of it, or NULL. */
+vxm_status vxm_merge_states(const vxm_pass_run *run, int stage, const vxm_sink *sink,
+                            vxm_error *error);
+/* Copies the flags that kernels raised on a GPU into their nodes' tables. With `has_gaps` some
+ * tiles were skipped or their device was lost, so it raises every flag: that can only cost an extra
+ * count or drop a warning, where a lowered flag could give a false one. */
 vxm_status vxm_fetch_flags(const vxm_pass_run *run, bool has_gaps, vxm_error *error);
 /* Moves a histogram's counts into the sink's array, if it has one and they are not there yet. */
 vxm_status vxm_deliver_counts(const vxm_worker *worker, const vxm_sink *sink,

@@ -1,6 +1,8 @@
 /* Running the program of one or more per-voxel steps. */
 #include "steps/map.h"
 
+#include "steps/step.h"
+
 VXM_GPU_MODULES(common);
 
 static vxm_call with_long_rows(const vxm_call *call)
@@ -33,3 +35,5 @@ vxm_status vxm_map_gpu(const vxm_call *call, vxm_error *error)
     merged.in.count[VXM_X] = vxm_ceil_div(arguments.width, VXM_WARP * VXM_BATCH);
     return vxm_launch_over(&call->site, &launch, merged.in.count, VXM_WARP, arguments.count, error);
 }
+
+const vxm_operator vxm_per_voxel = {.run = {vxm_map_cpu, vxm_map_gpu}, .per_voxel = true};

@@ -1,8 +1,9 @@
 #ifndef VXM_STEPS_MAP_H
 #define VXM_STEPS_MAP_H
 
-#include "steps/step.h"
+#include "graph/operator.h"
 
+vxm_kernel vxm_map_cpu, vxm_map_gpu;
 VXM_SIMD_VERSIONS(vxm_kernel, vxm_map);
 
 #endif

@@ -1,16 +1,70 @@
 #include "steps/step.h"
 
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 const char *const vxm_border_names[] = {"reflect", "mirror", "nearest", "wrap", "constant", NULL};
 
-vxm_status vxm_node_table(vxm_node *node, int64_t bytes, vxm_error *error)
+static bool same_slice(const vxm_slice *a, const vxm_slice *b)
 {
-    node->table = calloc(1, (size_t)bytes);
-    node->table_bytes = bytes;
-    return node->table ? VXM_OK : VXM_FAIL_MEMORY(error);
+    return a->start == b->start && a->stop == b->stop && a->step == b->step &&
+           a->has_start == b->has_start && a->has_stop == b->has_stop && a->is_index == b->is_index;
+}
+
+/* Numbers and images are compared as such, so that 2 equals 2.0. */
+static bool same_argument(const vxm_argument *a, const vxm_argument *b)
+{
+    return a->count == b->count && a->choice == b->choice && a->image == b->image &&
+           a->is_own == b->is_own && same_slice(&a->slice, &b->slice) &&
+           !memcmp(a->numbers, b->numbers, (size_t)a->count * sizeof *a->numbers) &&
+           !a->text == !b->text && (!a->text || a->count || a->image || !strcmp(a->text, b->text));
+}
+
+static const vxm_application *find_application(const vxm_step *step, const vxm_value *input,
+                                               const vxm_argument *values)
+{
+    for (const vxm_application *made = input->node->graph->applications; made; made = made->next) {
+        bool same = made->step == step && made->input == input;
+        for (int p = 0; same && p < step->parameter_count; p++)
+            same = same_argument(&made->values[p], &values[p]);
+        if (same)
+            return made;
+    }
+    return NULL;
+}
+
+vxm_status vxm_apply(const vxm_step *step, vxm_value **image, const vxm_argument *values,
+                     vxm_error *error)
+{
+    const vxm_application *earlier = find_application(step, *image, values);
+    if (earlier) {
+        *image = earlier->result;
+        return VXM_OK;
+    }
+    vxm_graph *graph = (*image)->node->graph;
+    const size_t bytes = (size_t)step->parameter_count * sizeof *values;
+    vxm_application *made = vxm_graph_allocate(graph, (int64_t)(sizeof *made + bytes));
+    if (!made)
+        return VXM_FAIL_MEMORY(error);
+    made->step = step;
+    made->input = *image;
+    memcpy(made->values, values, bytes);
+
+    const int first_new = graph->value_count;
+    const char *outer_step = graph->inner_step;
+    graph->inner_step = step->name;
+    if (!graph->depth++)
+        graph->step = step->name;
+    const vxm_status status = step->build(image, made->values, error);
+    graph->depth--;
+    graph->inner_step = outer_step;
+    VXM_TRY(status);
+
+    made->result = *image;
+    made->next = graph->applications;
+    graph->applications = made;
+    for (vxm_value *result = *image; result && result->id >= first_new; result = result->next)
+        result->made_by = made;
+    return VXM_OK;
 }
 
 static void spread(const vxm_image *image, const vxm_argument *value, double neutral, double *zyx)
@@ -41,27 +95,6 @@ vxm_status vxm_spread_zyx(const vxm_node *node, const vxm_argument *value, doubl
     return VXM_OK;
 }
 
-int64_t vxm_indices_bytes(const vxm_node *node, const int64_t *out)
-{
-    int64_t positions[3];
-    for (int w = 0; w < 3; w++)
-        positions[w] = out[VXM_Z + w] + node->footprint[VXM_Z + w].width - 1;
-    return vxm_place_indices(positions).bytes;
-}
-
-vxm_status vxm_derive_projection(const vxm_node *node, vxm_operand *side, const char *op,
-                                 const char *letters, vxm_error *error)
-{
-    VXM_TRY(node->binder->extend(node->binder, side, "convert float64", error));
-    for (; *letters; letters++) {
-        char step[32];
-        snprintf(step, sizeof step, "project %s axis=%c", op, *letters);
-        if (memchr(side->image.letter, *letters, VXM_AXES))
-            VXM_TRY(node->binder->extend(node->binder, side, step, error));
-    }
-    return VXM_OK;
-}
-
 bool vxm_drop_z(vxm_argument *value, const vxm_image *data, double neutral)
 {
     double zyx[3];
@@ -70,51 +103,4 @@ bool vxm_drop_z(vxm_argument *value, const vxm_image *data, double neutral)
     for (int w = 0; w < 3; w++)
         value->numbers[w] = w ? zyx[w] : neutral;
     return zyx[0] == neutral;
-}
-
-static bool lines_up(const vxm_image *operand, const vxm_image *image)
-{
-    for (int a = 0; a < VXM_AXES; a++)
-        if (operand->shape[a] != image->shape[a] && (a >= VXM_Y || operand->shape[a] != 1))
-            return false;
-    return true;
-}
-
-/* Puts each of the operand's axes where the image has the axis of the same name. */
-static vxm_image align_by_name(const vxm_image_info *info, const vxm_image *image)
-{
-    vxm_image operand = vxm_image_from_info(info);
-    if (operand.letter[VXM_Z] == 't' && image->letter[VXM_T]) {
-        for (int a = 0; a < operand.ndim; a++)
-            if (operand.order[a] == VXM_Z)
-                operand.order[a] = VXM_T;
-        operand.shape[VXM_T] = operand.shape[VXM_Z];
-        operand.shape[VXM_Z] = 1;
-    }
-    return operand;
-}
-
-bool vxm_align_operand(const vxm_image_info *info, const vxm_image *image, vxm_image *operand)
-{
-    *operand = align_by_name(info, image);
-    if (lines_up(operand, image))
-        return true;
-    /* Files of one shape may still name their axes differently. */
-    const vxm_image_info ours = vxm_image_to_info(image);
-    *operand = *image;
-    operand->type = info->type;
-    return info->ndim == ours.ndim &&
-           memcmp(info->shape, ours.shape, (size_t)ours.ndim * sizeof ours.shape[0]) == 0;
-}
-
-vxm_launch vxm_call_launch(const vxm_call *call, const vxm_gpu_module *module, const char *kernel,
-                           const void *arguments, size_t argument_bytes)
-{
-    return (vxm_launch){.module = module,
-                        .kernel = kernel,
-                        .buffers = {call->in.memory, call->out[0].memory, call->table,
-                                    call->scratch, call->operand[0].memory,
-                                    call->operand[1].memory},
-                        .arguments = arguments,
-                        .argument_bytes = argument_bytes};
 }

@@ -64,52 +64,6 @@ static vxm_status check(const vxm_argument *values, vxm_error *error)
     return VXM_OK;
 }
 
-static vxm_status bind_gaussian(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
-                                vxm_error *error)
-{
-    const vxm_argument truncate = {.count = 1,
-                                   .numbers = {radius_of(values) / values[SIGMA].numbers[0]}};
-    node->step = &vxm_step_gaussian;
-    return node->step->bind(node, (vxm_argument[]){values[SIGMA], truncate, values[BORDER]},
-                            warnings, error);
-}
-
-static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
-                       vxm_error *error)
-{
-    const double sigma = values[SIGMA].numbers[0], half_log2_e = 0.5 / M_LN2;
-    const bool smooths = values[PRESMOOTH].choice && node->part == 0,
-               flips = values[BORDER].choice == FLIP;
-    const int32_t radius = (int32_t)radius_of(values);
-    node->continues =
-        node->part + 1 < values[PRESMOOTH].choice + (int)values[ITERATIONS].numbers[0];
-    if (smooths && !flips)
-        return bind_gaussian(node, values, warnings, error);
-    vxm_bilateral filter = {.spatial = -half_log2_e / (sigma * sigma),
-                            .range = smooths ? 0 : 2 * sqrt(half_log2_e) / values[DELTA].numbers[0],
-                            .flips = flips,
-                            .in_type = (int32_t)node->in.type};
-    for (int w = 0; w < 2; w++) {
-        const int a = VXM_Y + w;
-        filter.radius[w] = node->in.letter[a] ? radius : 0;
-        if (flips && node->in.shape[a] < 2 * filter.radius[w])
-            return VXM_FAIL(
-                error, VXM_ERROR_ARGUMENT,
-                "border=flip with radius %d needs frames of at least %d x %d, but the image is %s",
-                radius, 2 * radius, 2 * radius, vxm_image_string(&node->in).text);
-        node->footprint[a] = (vxm_footprint){-filter.radius[w], 1, 2 * filter.radius[w] + 1,
-                                             flips ? VXM_NEAREST : values[BORDER].choice};
-    }
-    node->out.type = vxm_computed_type(node->in.type);
-    node->bits = node->in.type == VXM_FLOAT64 || radius > VXM_LARGEST_FLOAT32_RADIUS ? 64 : 32;
-    node->operations +=
-        10.0 * (double)(node->footprint[VXM_Y].width * node->footprint[VXM_X].width);
-    node->varies = true;
-    VXM_TRY(vxm_node_table(node, sizeof filter, error));
-    *(vxm_bilateral *)node->table = filter;
-    return VXM_OK;
-}
-
 static bool has_fast_kernel(const vxm_node *node, bool on_host)
 {
     const vxm_bilateral *filter = node->table;
@@ -194,6 +148,56 @@ static vxm_status run(const vxm_call *call, vxm_error *error)
     return VXM_OK;
 }
 
+static const vxm_operator filtering = {
+    .run = {run, run}, .scratch_bytes = scratch_bytes, .varies = true};
+
+/* With `smooths` the differences in value are ignored, which leaves a Gaussian. */
+static vxm_status add_iteration(vxm_value **image, const vxm_argument *values, bool smooths,
+                                vxm_error *error)
+{
+    const double sigma = values[SIGMA].numbers[0], half_log2_e = 0.5 / M_LN2;
+    const bool flips = values[BORDER].choice == FLIP;
+    const int32_t radius = (int32_t)radius_of(values);
+    if (smooths && !flips) {
+        const vxm_argument truncate = {.count = 1, .numbers = {radius / sigma}};
+        return vxm_apply(&vxm_step_gaussian, image,
+                         (vxm_argument[]){values[SIGMA], truncate, values[BORDER]}, error);
+    }
+    vxm_node *node;
+    VXM_TRY(vxm_add_node(&filtering, image, &node, error));
+    vxm_bilateral filter = {.spatial = -half_log2_e / (sigma * sigma),
+                            .range = smooths ? 0 : 2 * sqrt(half_log2_e) / values[DELTA].numbers[0],
+                            .flips = flips,
+                            .in_type = (int32_t)node->in.type};
+    for (int w = 0; w < 2; w++) {
+        const int a = VXM_Y + w;
+        filter.radius[w] = node->in.letter[a] ? radius : 0;
+        if (flips && node->in.shape[a] < 2 * filter.radius[w])
+            return VXM_FAIL(
+                error, VXM_ERROR_ARGUMENT,
+                "border=flip with radius %d needs frames of at least %d x %d, but the image is %s",
+                radius, 2 * radius, 2 * radius, vxm_image_string(&node->in).text);
+        node->footprint[a] = (vxm_footprint){-filter.radius[w], 1, 2 * filter.radius[w] + 1,
+                                             flips ? VXM_NEAREST : values[BORDER].choice};
+    }
+    node->out.type = vxm_computed_type(node->in.type);
+    node->bits = node->in.type == VXM_FLOAT64 || radius > VXM_LARGEST_FLOAT32_RADIUS ? 64 : 32;
+    node->operations +=
+        10.0 * (double)(node->footprint[VXM_Y].width * node->footprint[VXM_X].width);
+    VXM_TRY(vxm_node_table(node, sizeof filter, error));
+    *(vxm_bilateral *)node->table = filter;
+    return VXM_OK;
+}
+
+static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error *error)
+{
+    if (values[PRESMOOTH].choice)
+        VXM_TRY(add_iteration(image, values, true, error));
+    for (int i = 0; i < (int)values[ITERATIONS].numbers[0]; i++)
+        VXM_TRY(add_iteration(image, values, false, error));
+    return VXM_OK;
+}
+
 const vxm_step vxm_step_bilateral = {
     .name = "bilateral",
     .summary = "Smooth each frame, and keep its edges",
@@ -204,8 +208,6 @@ const vxm_step vxm_step_bilateral = {
     .example = "bilateral 2 radius=5 delta=10 iterations=3",
     VXM_PARAMETERS(parameters),
     .check = check,
-    .bind = bind,
-    .scratch_bytes = scratch_bytes,
-    .run = {run, run},
+    .build = build,
     .filters_frames = true,
 };

@@ -24,30 +24,6 @@ static const vxm_parameter parameters[] = {
             .help = "What each block becomes."},
 };
 
-static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
-                       vxm_error *error)
-{
-    double factors[3];
-    VXM_TRY(vxm_spread_zyx(node, &values[FACTOR], 1, factors, error));
-    for (int a = VXM_Z; a < VXM_AXES; a++) {
-        const int64_t factor = (int64_t)factors[a - VXM_Z];
-        if (factor > node->in.shape[a])
-            return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                            "factor %s is larger than the image, %s, along %c: use a smaller one",
-                            values[FACTOR].text, vxm_image_string(&node->in).text,
-                            node->in.letter[a]);
-        node->footprint[a].step = node->footprint[a].width = factor;
-        node->out.shape[a] /= factor;
-        node->out.spacing[a] *= (double)factor;
-    }
-    node->out.type = vxm_computed_type(node->in.type);
-    node->bits = 64;
-    node->changes_constants = values[OP].choice == SUM;
-    VXM_TRY(vxm_node_table(node, sizeof(double), error));
-    *(double *)node->table = values[OP].choice == MEAN ? factors[0] * factors[1] * factors[2] : 1;
-    return VXM_OK;
-}
-
 static vxm_status run_cpu(const vxm_call *call, vxm_error *error)
 {
     return VXM_SIMD_OF(vxm_bin, call->site.isa, 64)(call, error);
@@ -67,9 +43,40 @@ static vxm_status run_gpu(const vxm_call *call, vxm_error *error)
     return vxm_launch_over(&call->site, &launch, call->out[0].count, 1, arguments.count, error);
 }
 
+static const vxm_operator binning = {.run = {run_cpu, run_gpu}};
+
+static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error *error)
+{
+    vxm_node *node;
+    VXM_TRY(vxm_add_node(&binning, image, &node, error));
+    double factors[3];
+    VXM_TRY(vxm_spread_zyx(node, &values[FACTOR], 1, factors, error));
+    for (int a = VXM_Z; a < VXM_AXES; a++) {
+        const int64_t factor = (int64_t)factors[a - VXM_Z];
+        if (factor > node->in.shape[a])
+            return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                            "factor %s is larger than the image, %s, along %c: use a smaller one",
+                            values[FACTOR].text, vxm_image_string(&node->in).text,
+                            node->in.letter[a]);
+        node->footprint[a].step = node->footprint[a].width = factor;
+        node->out.shape[a] /= factor;
+        node->out.spacing[a] *= (double)factor;
+    }
+    node->out.type = vxm_computed_type(node->in.type);
+    node->bits = 64;
+    VXM_TRY(vxm_node_table(node, sizeof(double), error));
+    *(double *)node->table = values[OP].choice == MEAN ? factors[0] * factors[1] * factors[2] : 1;
+    return VXM_OK;
+}
+
 static bool for_frames(vxm_argument *values, const vxm_image *data, const vxm_image *frames)
 {
     return vxm_drop_z(&values[FACTOR], data, 1) || values[OP].choice == MEAN;
+}
+
+bool vxm_sums_blocks(const vxm_node *node)
+{
+    return node->op == &binning && *(const double *)node->table == 1;
 }
 
 const vxm_step vxm_step_bin = {
@@ -79,7 +86,6 @@ const vxm_step vxm_step_bin = {
             "or float64 for float64 data, and the voxel size grows by the factor.",
     .example = "bin 2",
     VXM_PARAMETERS(parameters),
-    .bind = bind,
+    .build = build,
     .for_frames = for_frames,
-    .run = {run_cpu, run_gpu},
 };

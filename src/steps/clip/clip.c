@@ -36,9 +36,10 @@ static double bound_of_type(double bound, vxm_type type, double (*to_integer)(do
     return fmin(fmax(to_integer(bound), lowest), highest) + 0.0;
 }
 
-static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
-                       vxm_error *error)
+static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error *error)
 {
+    vxm_node *node;
+    VXM_TRY(vxm_add_node(&vxm_per_voxel, image, &node, error));
     const vxm_type type = node->in.type;
     const vxm_op op = {
         .code = VXM_OP_CLAMP,
@@ -62,6 +63,5 @@ const vxm_step vxm_step_clip = {
     .example = "clip 0 max=4095",
     VXM_PARAMETERS(parameters),
     .check = check,
-    .bind = bind,
-    VXM_PER_VOXEL,
+    .build = build,
 };

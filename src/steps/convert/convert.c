@@ -9,9 +9,10 @@ static const vxm_parameter parameters[] = {
      .help = "The type of the result."},
 };
 
-static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
-                       vxm_error *error)
+static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error *error)
 {
+    vxm_node *node;
+    VXM_TRY(vxm_add_node(&vxm_per_voxel, image, &node, error));
     const vxm_type type = (vxm_type)values[0].choice;
     vxm_op op = {.code = type < VXM_FLOAT32 ? VXM_OP_ROUND : VXM_OP_KEEP,
                  .operand = -1,
@@ -30,6 +31,5 @@ const vxm_step vxm_step_convert = {
             "saturates at the ends of the type's range, and turns NaN into 0.",
     .example = "convert uint16",
     VXM_PARAMETERS(parameters),
-    .bind = bind,
-    VXM_PER_VOXEL,
+    .build = build,
 };

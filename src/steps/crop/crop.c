@@ -33,9 +33,31 @@ static int64_t resolve(const vxm_slice *slice, int64_t length, int64_t *first)
     return vxm_ceil_div(vxm_max(0, forwards ? stop - start : start - stop), llabs(slice->step));
 }
 
-static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
-                       vxm_error *error)
+static bool for_frames(vxm_argument *values, const vxm_image *data, const vxm_image *frames)
 {
+    for (size_t p = 0; p < VXM_COUNT_OF(parameters); p++)
+        if (!strchr(frames->letter[VXM_C] ? "yxc" : "yx", parameters[p].name[0]))
+            values[p].text = NULL;
+    return true;
+}
+
+static vxm_status pick(const vxm_call *call, vxm_error *error)
+{
+    vxm_view picked = call->in;
+    for (int a = 0; a < VXM_AXES; a++) {
+        const int64_t step = call->node->footprint[a].step;
+        vxm_view_narrow(&picked, a, step < 0 ? picked.count[a] - 1 : 0, call->out[0].count[a]);
+        picked.layout.stride[a] *= step;
+    }
+    return vxm_copy_view(&call->site, &call->out[0], &picked, error);
+}
+
+static const vxm_operator cropping = {.run = {pick, pick}, .selects = true};
+
+static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error *error)
+{
+    vxm_node *node;
+    VXM_TRY(vxm_add_node(&cropping, image, &node, error));
     bool cropped[VXM_AXES] = {false};
     for (size_t p = 0; p < VXM_COUNT_OF(parameters); p++) {
         const vxm_slice *slice = &values[p].slice;
@@ -64,25 +86,6 @@ static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *
     return VXM_OK;
 }
 
-static bool for_frames(vxm_argument *values, const vxm_image *data, const vxm_image *frames)
-{
-    for (size_t p = 0; p < VXM_COUNT_OF(parameters); p++)
-        if (!strchr(frames->letter[VXM_C] ? "yxc" : "yx", parameters[p].name[0]))
-            values[p].text = NULL;
-    return true;
-}
-
-static vxm_status pick(const vxm_call *call, vxm_error *error)
-{
-    vxm_view picked = call->in;
-    for (int a = 0; a < VXM_AXES; a++) {
-        const int64_t step = call->node->footprint[a].step;
-        vxm_view_narrow(&picked, a, step < 0 ? picked.count[a] - 1 : 0, call->out[0].count[a]);
-        picked.layout.stride[a] *= step;
-    }
-    return vxm_copy_view(&call->site, &call->out[0], &picked, error);
-}
-
 const vxm_step vxm_step_crop = {
     .name = "crop",
     .summary = "Keep a part of the image",
@@ -91,8 +94,6 @@ const vxm_step vxm_step_crop = {
             "of a pipeline, only what is kept is read.",
     .example = "crop z=::2 y=10:-10",
     VXM_PARAMETERS(parameters),
-    .bind = bind,
+    .build = build,
     .for_frames = for_frames,
-    .run = {pick, pick},
-    .selects = true,
 };

@@ -40,12 +40,13 @@ static vxm_status run_gpu(const vxm_call *call, vxm_error *error)
     return vxm_launch_over(&call->site, &launch, out.count, VXM_WARP, arguments.count, error);
 }
 
-static const vxm_step with_medians = {
-    .name = "fill-nan", .scratch_bytes = scratch_bytes, .run = {run_cpu, run_gpu}};
+static const vxm_operator with_medians = {.run = {run_cpu, run_gpu},
+                                          .scratch_bytes = scratch_bytes};
 
-static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
-                       vxm_error *error)
+static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error *error)
 {
+    vxm_node *node;
+    VXM_TRY(vxm_add_node(&vxm_per_voxel, image, &node, error));
     const vxm_type type = node->in.type;
     const double value = values[0].numbers[0];
     node->bits = vxm_fits_float32(type) ? 32 : 64;
@@ -56,7 +57,7 @@ static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *
             .code = VXM_OP_FILL, .a = type == VXM_FLOAT32 ? (float)value : value, .operand = -1};
         return VXM_OK;
     }
-    node->step = &with_medians;
+    node->op = &with_medians;
     node->footprint[VXM_Y] = node->footprint[VXM_X] = (vxm_footprint){-1, 1, 3, VXM_CONSTANT};
     return VXM_OK;
 }
@@ -75,8 +76,7 @@ const vxm_step vxm_step_fill_nan = {
             "integers have nothing to replace.",
     .example = "fill-nan median",
     VXM_PARAMETERS(parameters),
-    .bind = bind,
+    .build = build,
     .for_frames = for_frames,
     .filters_frames = true,
-    VXM_PER_VOXEL,
 };

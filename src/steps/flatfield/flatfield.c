@@ -1,9 +1,10 @@
 #include "steps/flatfield/flatfield.h"
 
-#include <stdio.h>
 #include <string.h>
 
-VXM_GPU_MODULES(flatfield);
+#include "steps/axes.h"
+#include "steps/compose.h"
+#include "steps/flatfield/frames.h"
 
 enum { FLAT = VXM_FLAT, DARK = VXM_DARK_FIELD, REDUCE, MIN, MAX, INTERPOLATE, PREPARED };
 enum { MEAN, MEDIAN, NONE };
@@ -65,41 +66,42 @@ static vxm_status check(const vxm_argument *values, vxm_error *error)
 }
 
 /* Over every axis but the frame's, and channels that the data has too. */
-static vxm_status reduce_frames(vxm_node *node, vxm_operand *side, int how, const char *name,
+static vxm_status reduce_frames(const vxm_node *node, vxm_value **frames, int how, const char *name,
                                 vxm_error *error)
 {
+    const vxm_image *stack = (*frames)->image;
     char letters[VXM_AXES + 1] = "";
     int count = 0;
     for (int a = 0; a < VXM_Y; a++)
-        if (side->image.shape[a] > 1 && (a != VXM_C || !node->in.letter[VXM_C]))
-            letters[count++] = side->image.letter[a];
+        if (stack->shape[a] > 1 && (a != VXM_C || !node->in.letter[VXM_C]))
+            letters[count++] = stack->letter[a];
     if (!count || how == MEAN)
-        return count ? vxm_derive_projection(node, side, "mean", letters, error) : VXM_OK;
+        return count ? vxm_project_over(frames, VXM_MEAN, letters, error) : VXM_OK;
     if (count > 1)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s is %s, but reduce=median needs its frames along one axis", name,
-                        vxm_image_string(&side->image).text);
+                        vxm_image_string(stack).text);
     /* A float32 holds the mean of two small integers exactly. */
-    char steps[64];
-    snprintf(steps, sizeof steps, "%sproject median axis=%c",
-             side->image.type > VXM_INT16 ? "convert float64 ! " : "", letters[0]);
-    return node->binder->extend(node->binder, side, steps, error);
+    if (stack->type > VXM_INT16)
+        VXM_TRY(vxm_convert(frames, VXM_FLOAT64, error));
+    return vxm_project(frames, VXM_MEDIAN, letters[0], error);
 }
 
 /* Channels must never be merged as if they were repeated exposures. */
 static vxm_status check_channels(const vxm_node *node, const vxm_argument *value, const char *name,
                                  const vxm_image *frames, vxm_error *error)
 {
-    const vxm_string shape = vxm_shape_string(value->image);
+    const vxm_image_info given = vxm_info_of(value->image);
+    const vxm_string shape = vxm_shape_string(&given);
     if (frames->shape[VXM_C] > 1 && !node->in.letter[VXM_C])
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s %s is %s, but the data has no channels: save one of them, or if they "
                         "are exposures save them along z",
                         name, value->text, shape.text);
     /* A step before may have kept one of the channels. */
-    const int64_t channels = vxm_length_along(node->binder->input, 'c');
-    if (channels > 1 && !value->is_own && vxm_length_along(value->image, 'c') == 1 &&
-        vxm_length_along(value->image, 'z') == channels)
+    const int64_t channels = vxm_source_of(node->input)->image->shape[VXM_C];
+    if (channels > 1 && !value->is_own && vxm_length_along(&given, 'c') == 1 &&
+        vxm_length_along(&given, 'z') == channels)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s %s is %s, with as many frames as the input has channels: save it with "
                         "a c axis (--axes cyx) if they are one for each, or else as their mean "
@@ -120,86 +122,108 @@ static int fill_with_number(void *number, const vxm_box *box, void *data, vxm_er
 static vxm_status make_frame(const vxm_node *node, double *number, vxm_argument *value,
                              vxm_error *error)
 {
-    const vxm_image_info *input = node->binder->input;
-    const vxm_image_info frame = {
-        sizeof frame, VXM_FLOAT64, 2,
-        .shape = {vxm_length_along(input, 'y'), vxm_length_along(input, 'x')}};
-    const char *text = value->text;
-    VXM_TRY(node->binder->generate(node->binder, &frame, fill_with_number, number, value, error));
-    value->text = text;
-    return VXM_OK;
+    const int64_t *shape = vxm_source_of(node->input)->image->shape;
+    const vxm_image_info frame = {sizeof frame, VXM_FLOAT64, 2,
+                                  .shape = {shape[VXM_Y], shape[VXM_X]}};
+    return vxm_add_generated(node->graph, &frame, fill_with_number, number, &value->image, error);
 }
 
-/* `frames` is a crop that picks some of them, or empty. */
-static vxm_status bind_field(vxm_node *node, const vxm_argument *values, int field,
-                             const char *frames, vxm_operand *side, vxm_error *error)
+/* Gives the flat or the dark as the kernels need it, with its axes as in `laid_out`. `picked`, if
+ * not NULL, selects some of its frames. */
+static vxm_status prepare_field(const vxm_node *node, const vxm_argument *values, int field,
+                                const vxm_argument *picked, vxm_value **frames, vxm_image *laid_out,
+                                vxm_error *error)
 {
     const vxm_argument *value = &values[field];
     const char *name = parameters[field].name;
-    const bool reduces = values[REDUCE].choice != NONE, replays = !values[PREPARED].choice;
-    const bool whole = !reduces && vxm_image_from_info(value->image).shape[VXM_Z] > 1;
-    vxm_status status =
-        node->binder->derive(node->binder, value->input, replays, whole, side, error);
-    if (status == VXM_OK && *frames)
-        status = node->binder->extend(node->binder, side, frames, error);
+    const bool reduces = values[REDUCE].choice != NONE,
+               replays = !values[PREPARED].choice && vxm_kind_of(node->input) != VXM_SOURCE;
+    *frames = value->image;
+    const bool whole = !reduces && (*frames)->image->shape[VXM_Z] > 1;
+    const vxm_status status =
+        replays ? vxm_replay_steps(node->input, whole, frames, error) : VXM_OK;
     if (status != VXM_OK) {
         vxm_prefix_message(error, name);
         return status;
     }
-    const vxm_string shape = vxm_image_string(&side->image);
+    if (picked)
+        VXM_TRY(vxm_crop(frames, 'z', picked, error));
+    const vxm_string shape = vxm_image_string((*frames)->image);
     if (reduces) {
-        VXM_TRY(check_channels(node, value, name, &side->image, error));
-        VXM_TRY(reduce_frames(node, side, values[REDUCE].choice, name, error));
+        VXM_TRY(check_channels(node, value, name, (*frames)->image, error));
+        VXM_TRY(reduce_frames(node, frames, values[REDUCE].choice, name, error));
     }
-    const vxm_image_info info = vxm_image_to_info(&side->image);
-    if (vxm_align_operand(&info, &node->in, &side->image))
+    const vxm_image_info info = vxm_info_of(*frames);
+    /* A flat is a whole frame: a single row of one is a mistake, and is not broadcast. */
+    if (vxm_align_operand(&info, &node->in, laid_out) &&
+        !memcmp(&laid_out->shape[VXM_Y], &node->in.shape[VXM_Y], 2 * sizeof(int64_t)))
         return VXM_OK;
     return VXM_FAIL(
         error, VXM_ERROR_ARGUMENT, "%s %s is %s%s, but the data is %s: %s", name, value->text,
-        shape.text, node->binder->steps_before && replays ? " after the steps before" : "",
-        vxm_image_string(&node->in).text,
+        shape.text, replays ? " after the steps before" : "", vxm_image_string(&node->in).text,
         reduces ? "give frames of the same size" : "with reduce=none give the same shape");
 }
 
-/* A series ends where a projection comes between two flats. */
-static int64_t series_end(const vxm_node *node, const vxm_argument *flat, int64_t first)
+/* The number in the scan of a frame of the data, which lies between two if frames were binned. */
+static double frame_number(const vxm_value *data, int64_t z)
 {
-    const int64_t *frames = flat->frames;
+    const vxm_grid grid = vxm_grid_of(data, vxm_source_of(data)->image->order[0]);
+    const double at = grid.first + (double)z * grid.step, beyond = at - floor(at);
+    const int64_t *frame = &vxm_facts_of(data)->frame_numbers[(int64_t)at];
+    return (double)frame[0] + (beyond > 0 ? beyond * (double)(frame[1] - frame[0]) : 0);
+}
+
+static bool has_projection_between(const vxm_source_facts *scan, int64_t after, int64_t before)
+{
+    for (int64_t i = 0; i < scan->stored->shape[0] && before > after + 1; i++)
+        if (scan->frame_numbers[i] > after)
+            return scan->frame_numbers[i] < before;
+    return false;
+}
+
+/* A series of flats ends where a projection comes between two of them. */
+static int64_t series_end(const vxm_node *node, const vxm_source_facts *flats, int64_t first)
+{
+    const int64_t *numbers = flats->frame_numbers;
     int64_t end = first + 1;
-    while (end < flat->image->shape[0] &&
-           !node->binder->has_projection(node->binder, frames[end - 1], frames[end]))
+    while (end < flats->stored->shape[0] &&
+           !has_projection_between(vxm_facts_of(node->input), numbers[end - 1], numbers[end]))
         end++;
     return end;
 }
 
 static bool interpolates(const vxm_node *node, const vxm_argument *values)
 {
-    const vxm_argument *flat = &values[FLAT];
-    return values[INTERPOLATE].choice && flat->frames &&
-           series_end(node, flat, 0) < flat->image->shape[0];
+    const vxm_source_facts *flats =
+        values[INTERPOLATE].choice ? vxm_facts_of(values[FLAT].image) : NULL;
+    return flats && flats->frame_numbers && series_end(node, flats, 0) < flats->stored->shape[0];
 }
 
-static vxm_status bind_series(vxm_node *node, const vxm_argument *values, vxm_operand *side,
-                              vxm_error *error)
+/* Adds the operand that has each series of flats as one frame, and each frame's blend of two. */
+static vxm_status add_series(vxm_node *node, const vxm_argument *values, vxm_error *error)
 {
-    const vxm_argument *flat = &values[FLAT];
+    const vxm_source_facts *flats = vxm_facts_of(values[FLAT].image);
+    const int64_t count = flats->stored->shape[0];
     vxm_flatfield *fields = node->table;
     vxm_blend *blends = (vxm_blend *)(fields + 1);
+    vxm_value **series = vxm_graph_allocate(node->graph, count * (int64_t)sizeof(vxm_value *));
+    if (!series)
+        return VXM_FAIL_MEMORY(error);
     double last_middle = 0;
-    side->input = -1;
-    for (int64_t first = 0, end; first < flat->image->shape[0]; first = end, fields->series++) {
-        end = series_end(node, flat, first);
-        char frames[96];
+    for (int64_t first = 0, end; first < count; first = end, fields->series++) {
+        end = series_end(node, flats, first);
         /* One frame is not reduced, so it has to lose its axis here. */
-        snprintf(frames, sizeof frames, end - first > 1 ? "crop z=%lld:%lld" : "crop z=%lld",
-                 (long long)first, (long long)end);
-        vxm_operand series = {.input = 0};
-        VXM_TRY(bind_field(node, values, FLAT, frames, &series, error));
-        VXM_TRY(node->binder->extend(node->binder, &series, "convert float64", error));
-        VXM_TRY(node->binder->stack(node->binder, side, &series, error));
-        const double middle = (double)(flat->frames[first] + flat->frames[end - 1]) / 2;
+        const vxm_argument picked = {
+            .slice = {first, end, 1, true, true, .is_index = end - first == 1}};
+        vxm_value **frame = &series[fields->series];
+        vxm_image laid_out;
+        VXM_TRY(prepare_field(node, values, FLAT, &picked, frame, &laid_out, error));
+        VXM_TRY(vxm_add_move(frame, &laid_out, error));
+        VXM_TRY(vxm_convert(frame, VXM_FLOAT64, error));
+        const double middle =
+            (double)(flats->frame_numbers[first] + flats->frame_numbers[end - 1]) / 2;
         for (int64_t z = 0; z < node->in.shape[VXM_Z] && first; z++) {
-            const double number = node->binder->frame_number(node->binder, z);
+            const double number = frame_number(node->input, z);
             if (number >= middle)
                 blends[z] = (vxm_blend){0, fields->series};
             else if (number > last_middle)
@@ -207,21 +231,35 @@ static vxm_status bind_series(vxm_node *node, const vxm_argument *values, vxm_op
         }
         last_middle = middle;
     }
+    vxm_value *stack;
+    VXM_TRY(vxm_add_stack(series, fields->series, &stack, error));
+    VXM_TRY(vxm_add_operand(node, stack, NULL, error));
+    node->operands[0].access[VXM_Z] = VXM_WHOLE;
     return VXM_OK;
 }
 
-/* The survey walks side 0, so that must span the other. */
+static vxm_status add_field(vxm_node *node, const vxm_argument *values, int field, vxm_error *error)
+{
+    vxm_value *frames;
+    vxm_image laid_out;
+    VXM_TRY(prepare_field(node, values, field, NULL, &frames, &laid_out, error));
+    return vxm_add_operand(node, frames, &laid_out, error);
+}
+
+/* The count of dim pixels walks operand 0, so that must span the other. */
 static vxm_status put_larger_first(vxm_node *node, vxm_flatfield *fields, vxm_error *error)
 {
+    if (node->operand_count < 2)
+        return VXM_OK;
+    const vxm_image *images[] = {node->operands[0].value->image, node->operands[1].value->image};
     bool larger[2] = {false, false};
-    for (int a = 0; a < VXM_AXES && node->operand_count == 2; a++)
-        for (int s = 0; s < 2; s++)
-            larger[s] |= node->operands[s].image.shape[a] > node->operands[!s].image.shape[a];
+    for (int a = 0; a < VXM_AXES; a++)
+        for (int i = 0; i < 2; i++)
+            larger[i] |= images[i]->shape[a] > images[!i]->shape[a];
     if (larger[0] && larger[1])
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "flat is %s, but dark is %s: give them the same axes",
-                        vxm_image_string(&node->operands[0].image).text,
-                        vxm_image_string(&node->operands[1].image).text);
+                        vxm_image_string(images[0]).text, vxm_image_string(images[1]).text);
     if (larger[1]) {
         const vxm_operand first = node->operands[0];
         node->operands[0] = node->operands[1];
@@ -232,8 +270,46 @@ static vxm_status put_larger_first(vxm_node *node, vxm_flatfield *fields, vxm_er
     return VXM_OK;
 }
 
-static vxm_status bind(vxm_node *node, const vxm_argument *given, vxm_strings *warnings,
-                       vxm_error *error)
+static vxm_status skip_count_unless_raised(vxm_node *node, vxm_error *error)
+{
+    if (!vxm_is_raised(node->needs[0]))
+        ((vxm_node *)node->table)->reduction.state_bytes = 0;
+    return VXM_OK;
+}
+
+static vxm_status warn_of_dim(vxm_node *node, vxm_error *error)
+{
+    const uint64_t *count = node->needs[0]->data;
+    if (!count || !*count)
+        return VXM_OK;
+    return vxm_warn(node, error,
+                    "the flat is not above the dark at %llu pixel%s, whose results mean nothing",
+                    (unsigned long long)*count, *count == 1 ? "" : "s");
+}
+
+/* Counts the pixels where flat <= dark, for a warning. The count takes a pass of its own, so it is
+ * skipped unless the correcting kernel has met such a pixel and raised its flag. */
+static vxm_status add_dim_count(vxm_node *correction, vxm_error *error)
+{
+    static const vxm_operator skipping = {.kind = VXM_HOST_FUNCTION,
+                                          .compute = skip_count_unless_raised};
+    static const vxm_operator warning = {.kind = VXM_HOST_FUNCTION, .compute = warn_of_dim};
+    vxm_value *counted = correction->operands[0].value;
+    vxm_node *count, *host;
+    VXM_TRY(vxm_add_node(&vxm_dim_counting, &counted, &count, error));
+    if (correction->operand_count > 1)
+        VXM_TRY(vxm_add_operand(count, correction->operands[1].value, NULL, error));
+    count->bits = correction->bits;
+    count->table = correction->table;
+    count->table_bytes = correction->table_bytes;
+    count->reduction.state_bytes = sizeof(uint64_t);
+    VXM_TRY(vxm_add_flag(correction, error));
+    VXM_TRY(vxm_add_host_function(&skipping, &correction->flag, 1, count, &host, error));
+    VXM_TRY(vxm_add_need(count, host->results[0], error));
+    return vxm_add_host_function(&warning, &counted, 1, NULL, &host, error);
+}
+
+static vxm_status build(vxm_value **image, const vxm_argument *given, vxm_error *error)
 {
     vxm_argument values[VXM_COUNT_OF(parameters)];
     memcpy(values, given, sizeof values);
@@ -245,6 +321,8 @@ static vxm_status bind(vxm_node *node, const vxm_argument *given, vxm_strings *w
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "interpolate needs the flats of an NXtomo input, which have frame numbers: "
                         "leave out interpolate, or flat");
+    vxm_node *node;
+    VXM_TRY(vxm_add_node(&vxm_flatfield_correcting, image, &node, error));
     const bool blends = interpolates(node, values);
     VXM_TRY(vxm_node_table(node,
                            (int64_t)sizeof(vxm_flatfield) +
@@ -254,19 +332,17 @@ static vxm_status bind(vxm_node *node, const vxm_argument *given, vxm_strings *w
     for (int field = FLAT; field <= DARK; field++) {
         fields->number[field] = values[field].numbers[0];
         if (fields->number[field] != 0 && !values[PREPARED].choice &&
-            node->binder->has_changed_constants)
+            vxm_steps_change_constants(node->input))
             VXM_TRY(make_frame(node, &fields->number[field], &values[field], error));
         fields->operand[field] = values[field].image ? node->operand_count : -1;
         if (blends && field == FLAT)
-            VXM_TRY(bind_series(node, values, &node->operands[node->operand_count++], error));
+            VXM_TRY(add_series(node, values, error));
         else if (values[field].image)
-            VXM_TRY(
-                bind_field(node, values, field, "", &node->operands[node->operand_count++], error));
+            VXM_TRY(add_field(node, values, field, error));
     }
     if (values[INTERPOLATE].choice && !blends)
-        VXM_TRY(vxm_strings_add(
-            warnings, error,
-            "flatfield: the input has one series of flats, so there is nothing to interpolate"));
+        VXM_TRY(vxm_warn(node, error,
+                         "the input has one series of flats, so there is nothing to interpolate"));
     VXM_TRY(put_larger_first(node, fields, error));
     node->out.type = vxm_computed_type(node->in.type);
     node->bits = node->in.type == VXM_FLOAT64 ? 64 : 32;
@@ -276,101 +352,12 @@ static vxm_status bind(vxm_node *node, const vxm_argument *given, vxm_strings *w
                      .a = values[MIN].text ? values[MIN].numbers[0] : -INFINITY,
                      .b = values[MAX].text ? values[MAX].numbers[0] : INFINITY,
                      .operand = -1};
-    if (!node->operand_count && fields->number[FLAT] <= fields->number[DARK])
-        return vxm_strings_add(warnings, error,
-                               "flatfield: the flat is not above the dark at any pixel");
-    node->surveys = node->surveys_sides = node->operand_count > 0;
-    node->survey_bytes = node->surveys * (int64_t)sizeof(uint64_t);
-    return VXM_OK;
+    if (node->operand_count)
+        return add_dim_count(node, error);
+    return fields->number[FLAT] <= fields->number[DARK]
+               ? vxm_warn(node, error, "the flat is not above the dark at any pixel")
+               : VXM_OK;
 }
-
-static bool suits_wide_kernel(const vxm_call *call)
-{
-    const vxm_view *in = &call->in;
-    return (in->type == VXM_UINT16 || in->type == VXM_FLOAT32) && in->count[VXM_X] % 4 == 0 &&
-           call->epilogue.type == VXM_FLOAT32 && !call->epilogue.extremum &&
-           vxm_view_is_aligned(in, 0, 4 * vxm_item_bytes(in->type)) &&
-           vxm_view_is_aligned(&call->out[0], 0, 16);
-}
-
-static vxm_status launch_kernel(const vxm_call *call, bool surveying, vxm_error *error)
-{
-    enum { MAX_DEPTH = 64, ENOUGH_WARPS = 8192, WIDE_DEPTH = 32 };
-    const vxm_flatfield *fields = call->node->table;
-    vxm_view grid = call->in;
-    const vxm_view *out = surveying ? &call->state : &call->out[0];
-    vxm_flatfield_arguments arguments = {.in = call->in.layout,
-                                         .out = out->layout,
-                                         .number = {fields->number[0], fields->number[1]},
-                                         .flag = call->table_offset,
-                                         .epilogue = call->epilogue,
-                                         .in_type = call->in.type,
-                                         .width = (int32_t)grid.count[VXM_X],
-                                         .frames = (int32_t)grid.count[VXM_Z]};
-    vxm_launch launch = vxm_call_launch(
-        call, VXM_GPU_MODULE(flatfield, surveying ? 32 : call->node->bits),
-        surveying ? "flatfield_count_dim" : "flatfield_correct", &arguments, sizeof arguments);
-    launch.buffers[VXM_OUT_BUFFER] = out->memory;
-    if (fields->series)
-        arguments.blends = call->table_offset + (int64_t)sizeof *fields +
-                           call->first[VXM_Z] * (int64_t)sizeof(vxm_blend);
-    bool shared_by_frames = !surveying;
-    for (int field = FLAT; field <= DARK; field++) {
-        const vxm_view *view = vxm_field_view(call, field, surveying);
-        arguments.field_type[field] = view ? (int)view->type : -1;
-        launch.buffers[VXM_OPERAND_BUFFER + field] = view ? view->memory : NULL;
-        if (view)
-            arguments.field[field] = view->layout;
-        shared_by_frames &= !arguments.field[field].stride[VXM_Z];
-    }
-    if (shared_by_frames && suits_wide_kernel(call)) {
-        launch.kernel = "flatfield_correct_wide";
-        arguments.depth = WIDE_DEPTH;
-        grid.count[VXM_Z] = grid.count[VXM_Y];
-        grid.count[VXM_Y] = vxm_ceil_div(arguments.frames, WIDE_DEPTH);
-        grid.count[VXM_X] /= 4;
-        return vxm_launch_over(&call->site, &launch, grid.count, 1, arguments.count, error);
-    }
-    grid.count[VXM_X] = vxm_ceil_div(arguments.width, (int64_t)VXM_WARP * VXM_BATCH);
-    arguments.depth = shared_by_frames
-                          ? (int32_t)vxm_min(MAX_DEPTH, 2 + vxm_view_voxels(&grid) / ENOUGH_WARPS)
-                          : 1;
-    grid.count[VXM_Z] = vxm_ceil_div(arguments.frames, arguments.depth);
-    return vxm_launch_over(&call->site, &launch, grid.count, VXM_WARP, arguments.count, error);
-}
-
-static vxm_status correct(const vxm_call *call, vxm_error *error)
-{
-    if (!call->site.device->runs_on_host)
-        return launch_kernel(call, false, error);
-    return VXM_SIMD_PICK(vxm_flatfield_correct, call->site.isa, call->node->bits)(call, error);
-}
-
-static vxm_status count_dim(const vxm_call *call, vxm_error *error)
-{
-    if (!call->site.device->runs_on_host)
-        return launch_kernel(call, true, error);
-    return VXM_SIMD_PICK(vxm_flatfield_count_dim, call->site.isa, call->node->bits)(call, error);
-}
-
-static void merge(const vxm_node *node, void *state, const void *other)
-{
-    *(uint64_t *)state += *(const uint64_t *)other;
-}
-
-static vxm_status warn_of_dim(vxm_node *node, vxm_findings *findings, vxm_error *error)
-{
-    const unsigned long long dim = *(const uint64_t *)findings->state;
-    node->survey_bytes = 0;
-    if (!dim)
-        return VXM_OK;
-    return vxm_strings_add(
-        findings->warnings, error,
-        "flatfield: the flat is not above the dark at %llu pixel%s, whose results mean nothing",
-        dim, dim == 1 ? "" : "s");
-}
-
-static const vxm_survey survey = {{count_dim, count_dim}, merge, warn_of_dim};
 
 const vxm_step vxm_step_flatfield = {
     .name = "flatfield",
@@ -384,8 +371,5 @@ const vxm_step vxm_step_flatfield = {
     .example = "flatfield flat.tif dark=dark.tif",
     VXM_PARAMETERS(parameters),
     .check = check,
-    .bind = bind,
-    .run = {correct, correct},
-    .survey = &survey,
-    .has_epilogue = true,
+    .build = build,
 };

@@ -13,7 +13,7 @@ typedef struct field_job {
     const vxm_view *views[2];
     int64_t tasks[VXM_AXES];
     atomic_uint_fast64_t dim;
-    bool surveying, streams;
+    bool counting, streams;
 } field_job;
 
 static void load_field(double *restrict values, const field_job *job, int field,
@@ -34,7 +34,7 @@ static void load_flat(double *restrict flats, double *restrict spare, const fiel
                       const int64_t *index, int64_t count)
 {
     const vxm_flatfield *fields = job->call->node->table;
-    if (!fields->series || job->surveying) {
+    if (!fields->series || job->counting) {
         load_field(flats, job, VXM_FLAT, index, count);
         return;
     }
@@ -102,7 +102,7 @@ static void take_stretch(field_job *job, int64_t *index, int64_t frames, int64_t
     _Alignas(64) double gains[STRETCH], darks[STRETCH];
     _Alignas(64) real values[STRETCH];
     for (int64_t z = 0; z < frames; z++, index[VXM_Z]++) {
-        if (!z || job->surveying || differs_along_z(job->views[0]) ||
+        if (!z || job->counting || differs_along_z(job->views[0]) ||
             differs_along_z(job->views[1])) {
             load_flat(gains, darks, job, index, count);
             load_field(darks, job, VXM_DARK_FIELD, index, count);
@@ -111,7 +111,7 @@ static void take_stretch(field_job *job, int64_t *index, int64_t frames, int64_t
                 dim += gains[i] <= darks[i];
             if (dim)
                 atomic_fetch_add(&job->dim, dim);
-            if (job->surveying)
+            if (job->counting)
                 continue;
             EACH(i, count)
                 gains[i] = gain_of(gains[i], darks[i]);
@@ -151,22 +151,22 @@ static vxm_status field_task(void *user, int64_t task, int thread, vxm_error *er
     return VXM_OK;
 }
 
-static vxm_status run(const vxm_call *call, bool surveying, vxm_error *error)
+static vxm_status run(const vxm_call *call, bool counting, vxm_error *error)
 {
     const int64_t *count = call->in.count;
     field_job job = {.output = {.epilogue = call->epilogue, .program = call->node->program},
                      .call = call,
-                     .views = {vxm_field_view(call, VXM_FLAT, surveying),
-                               vxm_field_view(call, VXM_DARK_FIELD, surveying)},
+                     .views = {vxm_field_view(call, VXM_FLAT, counting),
+                               vxm_field_view(call, VXM_DARK_FIELD, counting)},
                      .tasks = {count[0], count[1], count[2],
                                vxm_ceil_div(count[VXM_Z], TASK_FRAMES),
                                vxm_ceil_div(count[VXM_Y], TASK_ROWS), 1},
-                     .surveying = surveying,
+                     .counting = counting,
                      .streams = CAN_STREAM && vxm_view_voxels(&call->in) * (int64_t)sizeof(real) >=
                                                   BYTES_BEYOND_CACHE};
     VXM_TRY(vxm_parallel(&call->site.threads, vxm_product(job.tasks, VXM_AXES), field_task, &job,
                          error));
-    if (surveying)
+    if (counting)
         *(uint64_t *)vxm_view_at(&call->state, NULL) += job.dim;
     else if (job.dim)
         __atomic_store_n(&((vxm_flatfield *)call->node->table)->flag, 1, __ATOMIC_RELAXED);

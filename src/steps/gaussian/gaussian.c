@@ -108,44 +108,6 @@ static void write_weights(void *weights, int bits, double sigma, int64_t radius)
         settle_doubles(weights, radius);
 }
 
-static vxm_status bind(vxm_node *node, const vxm_argument *values, bool subtracts, vxm_error *error)
-{
-    double sigmas[3];
-    VXM_TRY(vxm_spread_zyx(node, &values[SIGMA], 0, sigmas, error));
-    node->out.type = vxm_computed_type(node->in.type);
-    node->bits = node->in.type == VXM_FLOAT64 ? 64 : 32;
-    node->changes_constants = values[BORDER].choice == VXM_CONSTANT;
-    vxm_blur blur = {.subtracts = subtracts};
-    int64_t bytes = sizeof blur;
-    for (int w = 0; w < 3; w++) {
-        const int64_t radius = (int64_t)radius_of(sigmas[w], values), taps = 2 * radius + 1;
-        blur.radius[w] = radius;
-        blur.weights[w] = bytes;
-        bytes += taps * (int64_t)sizeof(double);
-        node->footprint[VXM_Z + w] = (vxm_footprint){-radius, 1, taps, values[BORDER].choice};
-        node->operations += (double)taps;
-        if (radius > LARGEST_FLOAT32_RADIUS)
-            node->bits = 64;
-    }
-    VXM_TRY(vxm_node_table(node, bytes, error));
-    *(vxm_blur *)node->table = blur;
-    for (int w = 0; w < 3; w++)
-        write_weights((char *)node->table + blur.weights[w], node->bits, sigmas[w], blur.radius[w]);
-    return VXM_OK;
-}
-
-static vxm_status bind_gaussian(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
-                                vxm_error *error)
-{
-    return bind(node, values, false, error);
-}
-
-static vxm_status bind_background(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
-                                  vxm_error *error)
-{
-    return bind(node, values, true, error);
-}
-
 static bool for_frames(vxm_argument *values, const vxm_image *data, const vxm_image *frames)
 {
     return vxm_drop_z(&values[SIGMA], data, 0);
@@ -201,6 +163,47 @@ static vxm_status run_cpu(const vxm_call *call, vxm_error *error)
     return VXM_SIMD_PICK(vxm_blur, call->site.isa, call->node->bits)(call, error);
 }
 
+static const vxm_operator blurring = {
+    .run = {run_cpu, vxm_blur_gpu}, .scratch_bytes = scratch_bytes, .has_epilogue = true};
+
+static vxm_status build(vxm_value **image, const vxm_argument *values, bool subtracts,
+                        vxm_error *error)
+{
+    vxm_node *node;
+    VXM_TRY(vxm_add_node(&blurring, image, &node, error));
+    double sigmas[3];
+    VXM_TRY(vxm_spread_zyx(node, &values[SIGMA], 0, sigmas, error));
+    node->out.type = vxm_computed_type(node->in.type);
+    node->bits = node->in.type == VXM_FLOAT64 ? 64 : 32;
+    vxm_blur blur = {.subtracts = subtracts};
+    int64_t bytes = sizeof blur;
+    for (int w = 0; w < 3; w++) {
+        const int64_t radius = (int64_t)radius_of(sigmas[w], values), taps = 2 * radius + 1;
+        blur.radius[w] = radius;
+        blur.weights[w] = bytes;
+        bytes += taps * (int64_t)sizeof(double);
+        node->footprint[VXM_Z + w] = (vxm_footprint){-radius, 1, taps, values[BORDER].choice};
+        node->operations += (double)taps;
+        if (radius > LARGEST_FLOAT32_RADIUS)
+            node->bits = 64;
+    }
+    VXM_TRY(vxm_node_table(node, bytes, error));
+    *(vxm_blur *)node->table = blur;
+    for (int w = 0; w < 3; w++)
+        write_weights((char *)node->table + blur.weights[w], node->bits, sigmas[w], blur.radius[w]);
+    return VXM_OK;
+}
+
+static vxm_status build_gaussian(vxm_value **image, const vxm_argument *values, vxm_error *error)
+{
+    return build(image, values, false, error);
+}
+
+static vxm_status build_background(vxm_value **image, const vxm_argument *values, vxm_error *error)
+{
+    return build(image, values, true, error);
+}
+
 const vxm_step vxm_step_gaussian = {
     .name = "gaussian",
     .summary = "Blur with a Gaussian",
@@ -210,11 +213,8 @@ const vxm_step vxm_step_gaussian = {
     .example = "gaussian 1,2,2 border=nearest",
     VXM_PARAMETERS(parameters),
     .check = check,
-    .bind = bind_gaussian,
+    .build = build_gaussian,
     .for_frames = for_frames,
-    .scratch_bytes = scratch_bytes,
-    .run = {run_cpu, vxm_blur_gpu},
-    .has_epilogue = true,
 };
 
 const vxm_step vxm_step_subtract_background = {
@@ -225,8 +225,5 @@ const vxm_step vxm_step_subtract_background = {
     .example = "subtract-background 1,5,5 ! project max",
     VXM_PARAMETERS(parameters),
     .check = check,
-    .bind = bind_background,
-    .scratch_bytes = scratch_bytes,
-    .run = {run_cpu, vxm_blur_gpu},
-    .has_epilogue = true,
+    .build = build_background,
 };

@@ -32,31 +32,6 @@ static const vxm_parameter parameters[] = {
               .help = "The result where no score counts."},
 };
 
-/* The state is the best score so far, and 1 more than its position. */
-static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
-                       vxm_error *error)
-{
-    int axis;
-    VXM_TRY(vxm_signal_axis(node, &values[AXIS], &axis, error));
-    const int64_t length = node->in.shape[axis];
-    if (length > VXM_MAX_VIEW_VOXELS)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "the axis has at most 2^30 positions, but the data is %s: crop it first",
-                        vxm_image_string(&node->in).text);
-    VXM_TRY(vxm_node_table(node, sizeof(vxm_argmax_arguments), error));
-    *(vxm_argmax_arguments *)node->table =
-        (vxm_argmax_arguments){.key = values[KEY_MAP].numbers[0],
-                               .above = values[ABOVE].numbers[0],
-                               .none = (int32_t)values[NONE].numbers[0]};
-    node->footprint[axis] = (vxm_footprint){.step = 0, .width = length, .border = VXM_NO_BORDER};
-    node->reduction = (vxm_reduction){.axis = axis, .planes = 2, .type = VXM_FLOAT64};
-    node->bits = 64;
-    node->out.type = VXM_INT32;
-    vxm_image_drop_axis(&node->out, axis);
-    VXM_TRY(vxm_add_list(node, &values[KEYS], "keys", length, 1, error));
-    return values[KEY_MAP].image ? vxm_add_map(node, &values[KEY_MAP], "key-map", error) : VXM_OK;
-}
-
 vxm_argmax_arguments vxm_argmax_describe(const vxm_call *call)
 {
     const int axis = call->node->reduction.axis;
@@ -104,6 +79,35 @@ static vxm_status finish(const vxm_call *call, vxm_error *error)
                : launch_kernel(call, true, error);
 }
 
+/* The state is the best score so far, and 1 more than its position. */
+static const vxm_operator argmax = {
+    .kind = VXM_ORDERED_REDUCTION, .run = {take, take}, .finish = {finish, finish}};
+
+static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error *error)
+{
+    vxm_node *node;
+    VXM_TRY(vxm_add_node(&argmax, image, &node, error));
+    int axis;
+    VXM_TRY(vxm_signal_axis(node->input, &values[AXIS], &axis, error));
+    const int64_t length = node->in.shape[axis];
+    if (length > VXM_MAX_VIEW_VOXELS)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "the axis has at most 2^30 positions, but the data is %s: crop it first",
+                        vxm_image_string(&node->in).text);
+    VXM_TRY(vxm_node_table(node, sizeof(vxm_argmax_arguments), error));
+    *(vxm_argmax_arguments *)node->table =
+        (vxm_argmax_arguments){.key = values[KEY_MAP].numbers[0],
+                               .above = values[ABOVE].numbers[0],
+                               .none = (int32_t)values[NONE].numbers[0]};
+    node->footprint[axis] = (vxm_footprint){.step = 0, .width = length, .border = VXM_NO_BORDER};
+    node->reduction = (vxm_reduction){.axis = axis, .planes = 2, .type = VXM_FLOAT64};
+    node->bits = 64;
+    node->out.type = VXM_INT32;
+    vxm_image_drop_axis(&node->out, axis);
+    VXM_TRY(vxm_add_list(node, &values[KEYS], "keys", length, 1, error));
+    return values[KEY_MAP].image ? vxm_add_map(node, &values[KEY_MAP], "key-map", error) : VXM_OK;
+}
+
 const vxm_step vxm_step_keyed_argmax = {
     .name = "keyed-argmax",
     .summary = "Find each pixel's highest score among the positions of its key",
@@ -112,7 +116,5 @@ const vxm_step vxm_step_keyed_argmax = {
             "This is for scores that exist already; match finds the same without storing them.",
     .example = "keyed-argmax keys.csv key-map=map.tif",
     VXM_PARAMETERS(parameters),
-    .bind = bind,
-    .run = {take, take},
-    .finish = {finish, finish},
+    .build = build,
 };

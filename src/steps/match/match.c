@@ -36,26 +36,28 @@ static vxm_status check(const vxm_argument *values, vxm_error *error)
     return VXM_OK;
 }
 
-static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
-                       vxm_error *error)
+static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error *error)
 {
+    vxm_node *node;
+    VXM_TRY(vxm_add_node(&vxm_dictionary_search, image, &node, error));
     int axis;
-    VXM_TRY(vxm_signal_axis(node, &values[AXIS], &axis, error));
+    VXM_TRY(vxm_signal_axis(node->input, &values[AXIS], &axis, error));
     VXM_TRY(vxm_node_table(node, sizeof(vxm_matching), error));
     const int first = values[RESULT].choice;
     *(vxm_matching *)node->table = (vxm_matching){
         .length = (int32_t)node->in.shape[axis], .results = {first, VXM_SCORE}, .noise = -INFINITY};
-    const vxm_result results[] = {{result_names[VXM_INDEX], VXM_INT32},
-                                  {result_names[VXM_SCORE], vxm_computed_type(node->in.type)}};
-    node->name = results[first].name;
-    node->out.type = results[first].type;
-    if (!values[RESULT].text)
-        node->more_results[node->more_result_count++] = results[VXM_SCORE];
+    const vxm_type score_type = vxm_computed_type(node->in.type);
+    (*image)->name = result_names[first];
+    node->out.type = first == VXM_INDEX ? VXM_INT32 : score_type;
     const bool keyed = values[KEYS].text;
-    if (keyed)
-        node->unless_flag = "no voxel was matched: check that key-map holds the integers of keys";
-    return vxm_match_bind(node, axis, &values[DICTIONARY], keyed ? &values[KEYS] : NULL,
-                          keyed ? &values[KEY_MAP] : NULL, "key-map", error);
+    VXM_TRY(vxm_set_up_search(node, axis, &values[DICTIONARY], keyed ? &values[KEYS] : NULL,
+                              keyed ? &values[KEY_MAP] : NULL, "key-map", error));
+    if (!values[RESULT].text)
+        VXM_TRY(vxm_add_result(node, result_names[VXM_SCORE], score_type, error));
+    return keyed ? vxm_warn_if_no_match(
+                       node, "no voxel was matched: check that key-map holds the integers of keys",
+                       error)
+                 : VXM_OK;
 }
 
 const vxm_step vxm_step_match = {
@@ -70,6 +72,5 @@ const vxm_step vxm_step_match = {
     .example = "match dictionary.csv result=index",
     VXM_PARAMETERS(parameters),
     .check = check,
-    .bind = bind,
-    VXM_MATCH_KERNELS,
+    .build = build,
 };

@@ -375,7 +375,7 @@ static vxm_status store_results(void *user, int64_t task, int thread, vxm_error 
     for (int64_t number = task * job->share; number < end;
          number++, vxm_next_index(VXM_AXES, count, index)) {
         const winner best = winner_at(vxm_view_at(&call->state, index), call->state_pitch);
-        for (int r = 0; r <= call->node->more_result_count; r++) {
+        for (int r = 0; r < call->node->result_count; r++) {
             const double value =
                 result_of(&a->matching, a->matching.results[r], best, vxm_view_at(&call->in, index),
                           a->in_step, a->in_type, map_value_at(job, index));

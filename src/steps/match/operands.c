@@ -2,12 +2,12 @@
 
 #include <string.h>
 
-vxm_status vxm_signal_axis(const vxm_node *node, const vxm_argument *value, int *axis,
+vxm_status vxm_signal_axis(const vxm_value *image, const vxm_argument *value, int *axis,
                            vxm_error *error)
 {
-    const vxm_image *in = &node->in;
+    const vxm_image *in = image->image;
     const bool has_time = memchr(in->letter, 't', VXM_AXES) != NULL;
-    if (!value->text && !has_time && node->binder->reads_nifti)
+    if (!value->text && !has_time && vxm_facts_of(image)->is_nifti)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "the scan, %s, has no t axis: join its files with --join t, or give axis=",
                         vxm_image_string(in).text);
@@ -32,38 +32,34 @@ static int long_axes(const vxm_image_info *info, int *positions)
 }
 
 /* Puts each of the operand's long axes at one of the six, and the others at those that are left. */
-static vxm_operand *add_operand(vxm_node *node, const vxm_argument *value, const int *positions,
-                                const int *axes, int count)
+static vxm_status add_operand(vxm_node *node, vxm_value *value, const int *positions,
+                              const int *axes, int count, vxm_error *error)
 {
-    const vxm_image_info *info = value->image;
-    vxm_operand *side = &node->operands[node->operand_count++];
-    *side = (vxm_operand){
-        .input = value->input,
-        .image = {.type = info->type, .shape = {1, 1, 1, 1, 1, 1}, .ndim = info->ndim}};
-    vxm_image *image = &side->image;
+    const vxm_image_info info = vxm_info_of(value);
+    vxm_image image = {.type = info.type, .shape = {1, 1, 1, 1, 1, 1}, .ndim = info.ndim};
     for (int i = 0; i < count; i++) {
-        image->order[positions[i]] = axes[i];
-        image->shape[axes[i]] = info->shape[positions[i]];
-        image->letter[axes[i]] = info->axes[positions[i]];
+        image.order[positions[i]] = axes[i];
+        image.shape[axes[i]] = info.shape[positions[i]];
+        image.letter[axes[i]] = info.axes[positions[i]];
     }
-    for (int a = 0, spare = 0; a < info->ndim; a++) {
-        if (info->shape[a] > 1)
+    for (int a = 0, spare = 0; a < info.ndim; a++) {
+        if (info.shape[a] > 1)
             continue;
-        while (image->letter[spare])
+        while (image.letter[spare])
             spare++;
-        image->order[a] = spare;
-        image->letter[spare] = info->axes[a];
+        image.order[a] = spare;
+        image.letter[spare] = info.axes[a];
     }
-    return side;
+    return vxm_add_operand(node, value, &image, error);
 }
 
 vxm_status vxm_add_list(vxm_node *node, const vxm_argument *value, const char *name,
                         int64_t entries, int64_t length, vxm_error *error)
 {
-    const vxm_image_info *info = value->image;
-    if (!info)
+    if (!value->image)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s must be a file or an array, not the number %s", name, value->text);
+    const vxm_image_info list = vxm_info_of(value->image), *info = &list;
     int positions[VXM_MAX_AXES];
     const int count = long_axes(info, positions), rows = count - (length > 1);
     const int64_t found = rows == 1 ? info->shape[positions[0]] : 1;
@@ -82,9 +78,10 @@ vxm_status vxm_add_list(vxm_node *node, const vxm_argument *value, const char *n
                 ? "transpose it, so that each row is an entry"
             : count > 2 ? "reshape it to two axes, with a row for each entry"
                         : "give a row of that length for each entry, or choose another axis");
-    vxm_operand *side =
-        add_operand(node, value, positions, (const int[]){rows ? VXM_Y : VXM_X, VXM_X}, count);
-    side->whole = (1U << VXM_AXES) - 1;
+    VXM_TRY(add_operand(node, value->image, positions, (const int[]){rows ? VXM_Y : VXM_X, VXM_X},
+                        count, error));
+    for (int a = 0; a < VXM_AXES; a++)
+        node->operands[node->operand_count - 1].access[a] = VXM_WHOLE;
     return VXM_OK;
 }
 
@@ -93,33 +90,31 @@ vxm_status vxm_add_list(vxm_node *node, const vxm_argument *value, const char *n
 static bool goes_by_name(const vxm_argument *value, const int *positions, int count,
                          const vxm_image_info *result)
 {
-    const vxm_image_info *map = value->image;
-    bool named = !value->axes_are_guessed;
+    const vxm_image_info map = vxm_info_of(value->image);
+    bool named = !vxm_facts_of(value->image)->axes_are_guessed;
     for (int i = 0; i < count; i++)
-        named &= vxm_length_along(result, map->axes[positions[i]]) > 1;
+        named &= vxm_length_along(result, map.axes[positions[i]]) > 1;
     return named;
 }
 
 vxm_status vxm_add_map(vxm_node *node, const vxm_argument *value, const char *name,
                        vxm_error *error)
 {
-    const vxm_image_info *map = value->image, result = vxm_image_to_info(&node->out);
+    const vxm_image_info map = vxm_info_of(value->image), result = vxm_image_to_info(&node->out);
     int positions[VXM_MAX_AXES], ours[VXM_MAX_AXES], axes[VXM_MAX_AXES];
-    const int count = long_axes(map, positions);
+    const int count = long_axes(&map, positions);
     const bool by_name = goes_by_name(value, positions, count, &result);
     bool suits = count == long_axes(&result, ours);
     for (int i = 0; i < count && suits; i++) {
         axes[i] =
-            node->out
-                .order[by_name ? vxm_axis_position(&result, map->axes[positions[i]]) : ours[i]];
-        suits = node->out.shape[axes[i]] == map->shape[positions[i]];
+            node->out.order[by_name ? vxm_axis_position(&result, map.axes[positions[i]]) : ours[i]];
+        suits = node->out.shape[axes[i]] == map.shape[positions[i]];
     }
     if (!suits)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s %s is %s, but the data without its %c axis is %s: give one value for "
                         "each of those voxels, in that order",
-                        name, value->text, vxm_shape_string(map).text,
+                        name, value->text, vxm_shape_string(&map).text,
                         node->in.letter[node->reduction.axis], vxm_shape_string(&result).text);
-    add_operand(node, value, positions, axes, count);
-    return VXM_OK;
+    return add_operand(node, value->image, positions, axes, count, error);
 }

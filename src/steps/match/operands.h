@@ -10,13 +10,13 @@
      .help = "The axis of the " what ", which is dropped. Default: t, else z; for two axes, the last."}
 // clang-format on
 
-vxm_status vxm_signal_axis(const vxm_node *node, const vxm_argument *value, int *axis,
+vxm_status vxm_signal_axis(const vxm_value *image, const vxm_argument *value, int *axis,
                            vxm_error *error);
-/* Adds a side that has its entries along y and their `length` values along x. It must have
+/* Adds an operand that has its entries along y and their `length` values along x. It must have
  * `entries` unless that is 0. */
 vxm_status vxm_add_list(vxm_node *node, const vxm_argument *value, const char *name,
                         int64_t entries, int64_t length, vxm_error *error);
-/* Adds a side with a value for each voxel of the node's output. */
+/* Adds an operand with a value for each voxel of the node's output. */
 vxm_status vxm_add_map(vxm_node *node, const vxm_argument *value, const char *name,
                        vxm_error *error);
 

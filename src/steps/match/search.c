@@ -9,9 +9,9 @@ VXM_GPU_MODULES(match);
 #define MAX_ENTRIES ((int64_t)1 << 29)
 #define LONGEST_SIGNAL ((int64_t)1 << 24)
 
-vxm_status vxm_match_bind(vxm_node *node, int axis, const vxm_argument *dictionary,
-                          const vxm_argument *keys, const vxm_argument *map, const char *map_name,
-                          vxm_error *error)
+vxm_status vxm_set_up_search(vxm_node *node, int axis, const vxm_argument *dictionary,
+                             const vxm_argument *keys, const vxm_argument *map,
+                             const char *map_name, vxm_error *error)
 {
     /* The planner cannot know how many keys there are. */
     enum { LIKELY_KEYS = 32 };
@@ -26,7 +26,7 @@ vxm_status vxm_match_bind(vxm_node *node, int axis, const vxm_argument *dictiona
     node->reduction = (vxm_reduction){.axis = axis, .planes = 2, .type = VXM_FLOAT64};
     vxm_image_drop_axis(&node->out, axis);
     VXM_TRY(vxm_add_list(node, dictionary, "the dictionary", 0, matching->length, error));
-    node->reduction.entries = node->operands[VXM_DICTIONARY].image.shape[VXM_Y];
+    node->reduction.entries = node->operands[VXM_DICTIONARY].value->image->shape[VXM_Y];
     if (node->reduction.entries > MAX_ENTRIES)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "a dictionary has at most 2^29 entries, not %lld",
@@ -36,11 +36,25 @@ vxm_status vxm_match_bind(vxm_node *node, int axis, const vxm_argument *dictiona
     if (keys)
         VXM_TRY(vxm_add_list(node, keys, "keys", node->reduction.entries, 1, error));
     for (int s = 0; s < node->operand_count; s++)
-        node->operands[s].listed = true;
+        node->operands[s].access[VXM_Y] = VXM_REDUCTION_INDEX;
     matching->has_map = map && map->image;
     matching->key = map ? map->numbers[0] : 0;
     node->operations += (double)node->reduction.entries / (keys ? LIKELY_KEYS : 1) / 2;
     return matching->has_map ? vxm_add_map(node, map, map_name, error) : VXM_OK;
+}
+
+static vxm_status warn_unless_matched(vxm_node *node, vxm_error *error)
+{
+    return vxm_is_raised(node->needs[0]) ? VXM_OK
+                                         : vxm_warn(node, error, "%s", (const char *)node->table);
+}
+
+vxm_status vxm_warn_if_no_match(vxm_node *search, const char *warning, vxm_error *error)
+{
+    static const vxm_operator op = {.kind = VXM_HOST_FUNCTION, .compute = warn_unless_matched};
+    vxm_node *node;
+    VXM_TRY(vxm_add_flag(search, error));
+    return vxm_add_host_function(&op, &search->flag, 1, (void *)warning, &node, error);
 }
 
 static int64_t take(int64_t *end, int64_t count, int64_t item)
@@ -83,8 +97,8 @@ vxm_match_places vxm_match_lay_out(const vxm_matching *matching, int64_t entries
     return places;
 }
 
-int64_t vxm_match_scratch(const vxm_node *node, const int64_t *in, const int64_t *out,
-                          int thread_count)
+static int64_t scratch_bytes(const vxm_node *node, const int64_t *in, const int64_t *out,
+                             int thread_count)
 {
     return vxm_match_lay_out(node->table, in[node->reduction.axis], vxm_product(out, VXM_AXES),
                              thread_count)
@@ -175,7 +189,7 @@ static vxm_status search_on_gpu(const vxm_call *call, vxm_error *error)
                          (int64_t)for_voxels.blocks * VXM_BLOCK_THREADS, error);
 }
 
-vxm_status vxm_match_take(const vxm_call *call, vxm_error *error)
+static vxm_status take_entries(const vxm_call *call, vxm_error *error)
 {
     if (((const vxm_matching *)call->node->table)->results[0] >= VXM_VOTE)
         return VXM_OK;
@@ -184,7 +198,7 @@ vxm_status vxm_match_take(const vxm_call *call, vxm_error *error)
                : search_on_gpu(call, error);
 }
 
-vxm_status vxm_match_finish(const vxm_call *call, vxm_error *error)
+static vxm_status finish(const vxm_call *call, vxm_error *error)
 {
     if (call->site.device->runs_on_host)
         return VXM_SIMD_OF(vxm_match_results, call->site.isa, 32)(call, error);
@@ -192,7 +206,7 @@ vxm_status vxm_match_finish(const vxm_call *call, vxm_error *error)
     /* This kernel finds the state where the others have their scratch memory. */
     vxm_call finishing = *call;
     finishing.scratch = call->state.memory;
-    for (int r = 0; r <= call->node->more_result_count; r++) {
+    for (int r = 0; r < call->node->result_count; r++) {
         arguments.result = arguments.matching.results[r];
         arguments.out = call->out[r].layout;
         arguments.out_type = call->out[r].type;
@@ -201,3 +215,8 @@ vxm_status vxm_match_finish(const vxm_call *call, vxm_error *error)
     }
     return VXM_OK;
 }
+
+const vxm_operator vxm_dictionary_search = {.kind = VXM_ORDERED_REDUCTION,
+                                            .run = {take_entries, take_entries},
+                                            .finish = {finish, finish},
+                                            .scratch_bytes = scratch_bytes};

@@ -1,4 +1,4 @@
-/* Running a statistics's kernels on each group of a tile. */
+/* Running the kernels of the global statistics on each group of a tile. */
 #include <float.h>
 
 #include "steps/measure/statistics.h"

@@ -3,7 +3,7 @@
 #include "steps/measure/statistics.h"
 
 enum { BINS, RANGE, WIDTH, PER };
-/* The statistics's settings. */
+/* Positions in vxm_questions.settings. */
 enum { BIN_COUNT, LOW, HIGH, BIN_WIDTH };
 enum { MAX_BINS = 1 << 24 };
 
@@ -98,13 +98,12 @@ static vxm_status lay_out_bins(vxm_statistics *statistics, vxm_error *error)
     return VXM_OK;
 }
 
-static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_findings *findings,
-                           vxm_error *error)
+static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_error *error)
 {
-    vxm_measurements *found = &findings->measurements;
-    VXM_TRY(vxm_statistics_measurements(node, found, error));
-    found->storage[0] = findings->state;
-    findings->state = NULL;
+    vxm_measurements *found;
+    VXM_TRY(vxm_statistics_measurements(node, &found, error));
+    found->storage[0] = node->needs[0]->data;
+    node->needs[0]->data = NULL;
     for (size_t group = 0; group < found->count; group++) {
         const vxm_figures *figures = &((const vxm_statistics *)node->table)->figures[group];
         vxm_measurement *histogram = &found->each[group];
@@ -119,21 +118,20 @@ static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_findings 
     return VXM_OK;
 }
 
-static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
-                       vxm_error *error)
+static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error *error)
 {
     const vxm_questions questions = {.extremes = !values[RANGE].text,
                                      .lay_out_bins = lay_out_bins,
                                      .conclude = conclude,
+                                     .operations = 40,
                                      .settings = {values[BINS].numbers[0], values[RANGE].numbers[0],
                                                   values[RANGE].numbers[1],
                                                   values[WIDTH].numbers[0]}};
-    VXM_TRY(vxm_statistics_bind(node, &values[PER], &questions, error));
-    const vxm_statistics *statistics = node->table;
-    node->out = statistics->groups;
-    node->measures = VXM_HISTOGRAM;
-    node->operations += 40;
-    node->bins =
+    vxm_statistics *statistics;
+    VXM_TRY(vxm_add_statistics(image, &values[PER], &questions, &statistics, error));
+    (*image)->kind = VXM_TABLE_VALUE;
+    (*image)->table_kind = VXM_HISTOGRAM;
+    (*image)->bins =
         values[WIDTH].text ? statistics->figures[0].bins.count : (int64_t)values[BINS].numbers[0];
     return VXM_OK;
 }
@@ -148,6 +146,5 @@ const vxm_step vxm_step_histogram = {
     .example = "histogram 1000 range=0,4096",
     VXM_PARAMETERS(parameters),
     .check = check,
-    .bind = bind,
-    VXM_STATISTICS,
+    .build = build,
 };

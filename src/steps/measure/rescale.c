@@ -1,13 +1,14 @@
-/* Each group has a per-voxel program in the statistics's table, and a second for its alpha. With
- * one group the step is just that program, and fuses. */
+/* Each group has a per-voxel program in the table of the statistics, and a second for its alpha.
+ * With one group the node is just that program, and fuses with its neighbours. */
 #include <float.h>
 #include <string.h>
 
+#include "steps/map.h"
 #include "steps/measure/statistics.h"
 
 enum { TYPE, MIN, MAX, PERCENTILES, PER };
 enum { OPS = 6 };
-/* Of the statistics's settings, after the two limits. */
+/* Positions in vxm_questions.settings, after the two limits. */
 enum { OPAQUE = 2, ALPHA_STATE };
 enum { AFTER_STEPS, AS_STORED, AS_STORED_BUT_DOUBTED };
 
@@ -76,13 +77,6 @@ static void take_program(vxm_node *node, const vxm_op *program)
 {
     memcpy(node->program, program, OPS * sizeof(vxm_op));
     node->op_count = OPS;
-}
-
-static void fuse_first_program(vxm_node *node)
-{
-    static const vxm_step alike = {.name = "rescale", VXM_PER_VOXEL};
-    take_program(node, vxm_statistics_room(node->table, 0));
-    node->step = &alike;
 }
 
 /* `which` is 0 for the lower limit; a setting is NaN where the data is to give it. */
@@ -163,10 +157,17 @@ static bool find_alpha_limits(const vxm_node *node, int64_t group, double *low, 
     return true;
 }
 
-static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_findings *findings,
-                           vxm_error *error)
+static vxm_status write_programs(vxm_node *node, vxm_error *error)
 {
     const vxm_statistics *statistics = node->table;
+    double *limits[2];
+    for (int which = 0; which < 2; which++) {
+        const vxm_found_entry entry = {node->step, parameters[MIN + which].name,
+                                       .count = (size_t)statistics->group_count,
+                                       .is_given = !isnan(statistics->questions.settings[which]),
+                                       .value = node->results[0]->id};
+        VXM_TRY(vxm_found_add(&node->graph->found, entry, &limits[which], error));
+    }
     int64_t flat = 0;
     for (int64_t group = 0; group < statistics->group_count; group++) {
         double low, high;
@@ -182,48 +183,21 @@ static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_findings 
         if (has_pooled_alpha(node))
             write_program((vxm_op *)vxm_statistics_room(statistics, group) + OPS, 0,
                           pooled_opaque(statistics, group), node->out.type);
-        vxm_text_add(&findings->note, "%s%s,%s",
-                     group                   ? ";"
-                     : findings->note.length ? " ! "
-                                             : "",
-                     vxm_number_string(low).text, vxm_number_string(high).text);
+        limits[0][group] = low;
+        limits[1][group] = high;
         flat += low == high && statistics->figures[group].min != statistics->figures[group].max;
     }
-    if (statistics->group_count == 1 && !has_pooled_alpha(node))
-        fuse_first_program(node);
+    if (node->op == &vxm_per_voxel)
+        take_program(node, vxm_statistics_room(statistics, 0));
     if (!flat)
         return VXM_OK;
-    return vxm_strings_add(
-        findings->warnings, error,
-        "rescale: the two limits came out equal%s, so nothing of the data is left",
-        statistics->group_count > 1 ? " in some groups" : "");
+    return vxm_warn(node, error, "the two limits came out equal%s, so nothing of the data is left",
+                    statistics->group_count > 1 ? " in some groups" : "");
 }
 
-static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
-                       vxm_error *error)
+static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_error *error)
 {
-    const bool given = values[MIN].text && values[MAX].text;
-    const bool has_alpha = node->binder->opaque != 0,
-               surveys = !given || (has_alpha && node->binder->steps_before);
-    const vxm_argument per = {.text = !given ? values[PER].text : has_alpha ? "c" : "none"};
-    const vxm_questions questions = {
-        .extremes = surveys,
-        .percent_count = values[PERCENTILES].count,
-        .percents = {values[PERCENTILES].numbers[0], values[PERCENTILES].numbers[1]},
-        .conclude = conclude,
-        .settings =
-            {values[MIN].text ? values[MIN].numbers[0] : NAN,
-             values[MAX].text ? values[MAX].numbers[0] : NAN, [OPAQUE] = node->binder->opaque,
-             [ALPHA_STATE] = node->binder->steps_before   ? AFTER_STEPS
-                             : node->binder->doubts_alpha ? AS_STORED_BUT_DOUBTED
-                                                          : AS_STORED},
-        .bytes_a_group = (size_t)(1 + has_alpha) * OPS * sizeof(vxm_op)};
-    node->out.type = (vxm_type)values[TYPE].choice;
-    node->bits = 64;
-    node->operations += 20;
-    node->revision = has_alpha || may_end_in_alpha(&node->in);
-    VXM_TRY(vxm_statistics_bind(node, &per, &questions, error));
-    return surveys ? VXM_OK : conclude(node, NULL, node->binder->findings, error);
+    return write_programs(((const vxm_statistics *)node->table)->target, error);
 }
 
 static vxm_status map_with(vxm_call call, const vxm_op *program, vxm_error *error)
@@ -255,6 +229,63 @@ static vxm_status run(const vxm_call *call, vxm_error *error)
     return vxm_each_group(call, map_group, error);
 }
 
+/* The value of an opaque pixel, if the source's file calls its last channel alpha and the image
+ * still has all of those channels; else 0. */
+static double opaque_value(const vxm_value *image)
+{
+    const vxm_value *source = vxm_source_of(image);
+    const vxm_source_facts *facts = vxm_facts_of(source);
+    const vxm_image_info info = vxm_info_of(source);
+    const int position = vxm_axis_position(&info, 'c');
+    const vxm_grid channels = vxm_grid_of(image, VXM_C);
+    if (!facts->metadata->display.alpha || position < 0 ||
+        position != vxm_axis_position(facts->stored, 'c') || channels.step != 1 ||
+        channels.count != info.shape[position])
+        return 0;
+    double lowest, highest;
+    vxm_type_range(info.type, &lowest, &highest);
+    return info.type < VXM_FLOAT32 ? highest : 1;
+}
+
+static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error *error)
+{
+    static const vxm_operator by_group = {.run = {run, run}};
+    const double opaque = opaque_value(*image);
+    const bool given = values[MIN].text && values[MAX].text, has_alpha = opaque != 0,
+               follows_steps = vxm_kind_of(*image) != VXM_SOURCE,
+               needs_data = !given || (has_alpha && follows_steps);
+    const bool doubts_alpha = vxm_facts_of(*image)->metadata->display.alpha == VXM_CLAIMED_ALPHA;
+    const vxm_argument per = {.text = !given ? values[PER].text : has_alpha ? "c" : "none"};
+    const vxm_questions questions = {
+        .extremes = needs_data,
+        .percent_count = values[PERCENTILES].count,
+        .percents = {values[PERCENTILES].numbers[0], values[PERCENTILES].numbers[1]},
+        .conclude = conclude,
+        .settings = {values[MIN].text ? values[MIN].numbers[0] : NAN,
+                     values[MAX].text ? values[MAX].numbers[0] : NAN, [OPAQUE] = opaque,
+                     [ALPHA_STATE] = follows_steps  ? AFTER_STEPS
+                                     : doubts_alpha ? AS_STORED_BUT_DOUBTED
+                                                    : AS_STORED},
+        .bytes_a_group = (size_t)(1 + has_alpha) * OPS * sizeof(vxm_op)};
+    vxm_value *limits = *image;
+    vxm_statistics *statistics;
+    VXM_TRY(vxm_add_statistics(&limits, &per, &questions, &statistics, error));
+
+    vxm_node *node;
+    VXM_TRY(vxm_add_node(&vxm_per_voxel, image, &node, error));
+    statistics->target = node;
+    node->table = statistics;
+    if (statistics->group_count > 1 || has_pooled_alpha(node)) {
+        node->op = &by_group;
+        node->table_bytes = statistics->bytes;
+    }
+    node->out.type = (vxm_type)values[TYPE].choice;
+    node->bits = 64;
+    node->operations += 20;
+    node->revision = has_alpha || may_end_in_alpha(&node->in);
+    return needs_data ? vxm_add_need(node, limits, error) : write_programs(node, error);
+}
+
 const vxm_step vxm_step_rescale = {
     .name = "rescale",
     .summary = "Stretch the values over a type's whole range",
@@ -266,7 +297,5 @@ const vxm_step vxm_step_rescale = {
     .example = "rescale uint8 percentiles=0.1,99.9",
     VXM_PARAMETERS(parameters),
     .check = check,
-    .bind = bind,
-    .run = {run, run},
-    VXM_STATISTICS,
+    .build = build,
 };

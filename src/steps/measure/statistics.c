@@ -1,4 +1,4 @@
-/* The rounds of a statistics, and what follows from each. */
+/* The rounds of the global statistics, and what follows from each. */
 #include "steps/measure/statistics.h"
 
 #include <ctype.h>
@@ -74,9 +74,9 @@ static bool has_a_bin_for_each_value(const vxm_statistics *statistics)
            bins->count == 1 << statistics->digit_bits;
 }
 
-static vxm_status plan_round(vxm_node *node, vxm_error *error)
+/* Sets the state's size for the round that comes next. */
+static vxm_status plan_round(vxm_statistics *statistics, vxm_reduction *next, vxm_error *error)
 {
-    vxm_statistics *statistics = node->table;
     statistics->work = work_of(statistics, statistics->round);
     statistics->tables = statistics->table_length = 0;
     if (statistics->work & VXM_TAKE_DIGITS) {
@@ -93,56 +93,10 @@ static vxm_status plan_round(vxm_node *node, vxm_error *error)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%lld groups would need more than 2^30 counters: name fewer axes in per",
                         (long long)statistics->group_count);
-    node->survey_counts =
+    next->final_counts =
         statistics->work & VXM_TAKE_BINS || has_a_bin_for_each_value(statistics) ? counts : 0;
-    node->survey_bytes =
-        statistics->work ? 8 * (statistics->group_count * VXM_HEAD_WORDS + counts) : 0;
+    next->state_bytes = 8 * (statistics->group_count * VXM_HEAD_WORDS + counts);
     return VXM_OK;
-}
-
-static bool is_named(const char *per, const vxm_image *image, int axis)
-{
-    const char *letter = vxm_same_name(per, "none") ? "" : per;
-    for (; *letter; letter++)
-        if (tolower((unsigned char)*letter) == image->letter[axis] ||
-            (tolower((unsigned char)*letter) == 'z' && axis == VXM_Z))
-            break;
-    return *letter && image->letter[axis];
-}
-
-vxm_status vxm_statistics_bind(vxm_node *node, const vxm_argument *per,
-                               const vxm_questions *questions, vxm_error *error)
-{
-    vxm_image groups = node->in;
-    for (int a = 0; a < VXM_AXES; a++)
-        if (!is_named(per->text, &node->in, a))
-            vxm_image_drop_axis(&groups, a);
-    const int64_t count = vxm_product(groups.shape, VXM_AXES);
-    if (count > MAX_GROUPS)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "per=%s makes more than 2^20 groups of %s",
-                        per->text, vxm_image_string(&node->in).text);
-    const int64_t each =
-        (int64_t)(sizeof(vxm_figures) + (size_t)questions->percent_count * sizeof(vxm_search));
-    VXM_TRY(vxm_node_table(
-        node, (int64_t)sizeof(vxm_statistics) + count * (each + questions->bytes_a_group), error));
-    vxm_statistics *statistics = node->table;
-    statistics->questions = *questions;
-    statistics->questions.extremes |= questions->percent_count > 0;
-    statistics->groups = groups;
-    statistics->group_count = count;
-    node->takes_groups = count > 1;
-    const int type_bits = 8 * (int)vxm_type_size(node->in.type);
-    const int64_t tables = count * (type_bits > 16 ? questions->percent_count : 1);
-    statistics->digit_bits = type_bits == 8 || tables > MAX_LONG_TABLES ? 8 : 16;
-    statistics->by_value = type_bits == statistics->digit_bits &&
-                           (statistics->questions.extremes || questions->lay_out_bins) &&
-                           (count <= MAX_GROUPS_BY_VALUE || questions->percent_count);
-    while (work_of(statistics, node->surveys))
-        node->surveys++;
-    /* Bins that do not depend on the data are checked at once. */
-    if (statistics->by_value && questions->lay_out_bins && !questions->extremes)
-        VXM_TRY(questions->lay_out_bins(statistics, error));
-    return plan_round(node, error);
 }
 
 /* The power of two that brings `size` just below 2^bits. */
@@ -260,13 +214,13 @@ static void note_digits(vxm_statistics *statistics, int64_t group, const uint64_
     }
 }
 
-/* Replaces the counts of values in findings->state by those of the bins. */
-static vxm_status bin_values(vxm_statistics *statistics, vxm_findings *findings, vxm_error *error)
+/* Replaces the counts of values in `state` by those of the bins. */
+static vxm_status bin_values(vxm_statistics *statistics, vxm_value *state, vxm_error *error)
 {
     VXM_TRY(statistics->questions.lay_out_bins(statistics, error));
     const int64_t bins = statistics->figures[0].bins.count;
     const uint64_t *values =
-        (const uint64_t *)findings->state + statistics->group_count * VXM_HEAD_WORDS;
+        (const uint64_t *)state->data + statistics->group_count * VXM_HEAD_WORDS;
     uint64_t *counts = calloc((size_t)(statistics->group_count * bins), sizeof *counts);
     if (!counts)
         return VXM_FAIL_MEMORY(error);
@@ -283,14 +237,14 @@ static vxm_status bin_values(vxm_statistics *statistics, vxm_findings *findings,
                                         : &figures->above) += values[key];
         }
     }
-    free(findings->state);
-    findings->state = counts;
+    free(state->data);
+    state->data = counts;
     return VXM_OK;
 }
 
-static void note_group(vxm_node *node, int64_t group, const char *state)
+static void note_group(vxm_statistics *statistics, const vxm_node *round, int64_t group,
+                       const char *state)
 {
-    vxm_statistics *statistics = node->table;
     vxm_figures *figures = &statistics->figures[group];
     const vxm_gathering gathering = vxm_statistics_gathering(statistics, group, 0);
     const uint64_t *head = (const uint64_t *)(state + gathering.head);
@@ -300,41 +254,33 @@ static void note_group(vxm_node *node, int64_t group, const char *state)
         figures->above = head[VXM_ABOVE];
     }
     if (statistics->work & VXM_TAKE_EXTREMES)
-        note_extremes(figures, head,
-                      (uint64_t)(vxm_product(node->in.shape, VXM_AXES) / statistics->group_count));
+        note_extremes(figures, head, (uint64_t)statistics->group_voxels);
     if (statistics->work & VXM_TAKE_SUMS && figures->count)
         note_sums(figures, head, &gathering);
-    if (statistics->by_value && !node->survey_counts)
+    if (statistics->by_value && !round->reduction.final_counts)
         note_values(figures, (const uint64_t *)(state + gathering.counts), statistics->table_length,
-                    node->in.type);
+                    round->in.type);
     if (statistics->work & VXM_TAKE_DIGITS)
         note_digits(statistics, group, (const uint64_t *)(state + gathering.counts));
 }
 
-static vxm_status finish_round(vxm_node *node, vxm_findings *findings, vxm_error *error)
+static vxm_status finish_round(vxm_node *node, vxm_error *error)
 {
     vxm_statistics *statistics = node->table;
+    vxm_value *state = node->needs[0];
+    const vxm_reduction *round = &state->node->reduction;
     for (int64_t group = 0; group < statistics->group_count; group++)
-        note_group(node, group, findings->state);
+        note_group(statistics, state->node, group, state->data);
     const uint64_t *counts = NULL;
-    if (statistics->by_value && statistics->questions.lay_out_bins && !node->survey_counts) {
-        VXM_TRY(bin_values(statistics, findings, error));
-        counts = findings->state;
-    } else if (node->survey_counts && !findings->counts_left) {
-        counts = (const uint64_t *)findings->state + statistics->group_count * VXM_HEAD_WORDS;
+    if (statistics->by_value && statistics->questions.lay_out_bins && !round->final_counts) {
+        VXM_TRY(bin_values(statistics, state, error));
+        counts = state->data;
+    } else if (round->final_counts && state->bytes == round->state_bytes) {
+        counts = (const uint64_t *)state->data + statistics->group_count * VXM_HEAD_WORDS;
     }
-    statistics->round++;
-    VXM_TRY(plan_round(node, error));
-    return statistics->work ? VXM_OK
-                            : statistics->questions.conclude(node, counts, findings, error);
-}
-
-static vxm_status finish(vxm_node *node, vxm_findings *findings, vxm_error *error)
-{
-    const vxm_status status = finish_round(node, findings, error);
-    if (status != VXM_OK)
-        vxm_prefix_message(error, node->step->name);
-    return status;
+    if (!work_of(statistics, ++statistics->round))
+        return statistics->questions.conclude(node, counts, error);
+    return plan_round(statistics, &statistics->rounds[statistics->round]->reduction, error);
 }
 
 static void merge(const vxm_node *node, void *state, const void *other)
@@ -346,25 +292,98 @@ static void merge(const vxm_node *node, void *state, const void *other)
         ours[i] = i % VXM_HEAD_WORDS > VXM_LOWEST ? ours[i] + theirs[i]
                   : ours[i] > theirs[i]           ? ours[i]
                                                   : theirs[i];
-    for (int64_t i = head_words; i < node->survey_bytes / 8; i++)
+    for (int64_t i = head_words; i < node->reduction.state_bytes / 8; i++)
         ours[i] += theirs[i];
 }
 
-const vxm_survey vxm_statistics_survey = {
-    {vxm_statistics_gather, vxm_statistics_gather}, merge, finish};
+static vxm_status add_round(vxm_statistics *statistics, int round, vxm_value *image,
+                            vxm_value **noted, vxm_error *error)
+{
+    static const vxm_operator gathering = {.kind = VXM_GLOBAL_REDUCTION,
+                                           .run = {vxm_statistics_gather, vxm_statistics_gather},
+                                           .scratch_bytes = vxm_statistics_scratch,
+                                           .merge = merge};
+    static const vxm_operator noting = {.kind = VXM_HOST_FUNCTION, .compute = finish_round};
+    vxm_node *node;
+    VXM_TRY(vxm_add_node(&gathering, &image, &node, error));
+    statistics->rounds[round] = node;
+    node->out = statistics->groups;
+    node->table = statistics;
+    node->operations += statistics->questions.operations;
+    if (round) {
+        /* An estimate for the planner, until the round before has been noted. */
+        node->reduction.state_bytes = statistics->rounds[0]->reduction.state_bytes;
+        VXM_TRY(vxm_add_need(node, *noted, error));
+    } else {
+        VXM_TRY(plan_round(statistics, &node->reduction, error));
+    }
+    VXM_TRY(vxm_add_host_function(&noting, &image, 1, statistics, &node, error));
+    *noted = node->results[0];
+    return VXM_OK;
+}
 
-vxm_status vxm_statistics_measurements(const vxm_node *node, vxm_measurements *found,
-                                       vxm_error *error)
+static bool is_named(const char *per, const vxm_image *image, int axis)
+{
+    const char *letter = vxm_same_name(per, "none") ? "" : per;
+    for (; *letter; letter++)
+        if (tolower((unsigned char)*letter) == image->letter[axis] ||
+            (tolower((unsigned char)*letter) == 'z' && axis == VXM_Z))
+            break;
+    return *letter && image->letter[axis];
+}
+
+vxm_status vxm_add_statistics(vxm_value **image, const vxm_argument *per,
+                              const vxm_questions *questions, vxm_statistics **made,
+                              vxm_error *error)
+{
+    vxm_value *data = *image;
+    vxm_image groups = *data->image;
+    for (int a = 0; a < VXM_AXES; a++)
+        if (!is_named(per->text, data->image, a))
+            vxm_image_drop_axis(&groups, a);
+    const int64_t count = vxm_product(groups.shape, VXM_AXES);
+    if (count > MAX_GROUPS)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "per=%s makes more than 2^20 groups of %s",
+                        per->text, vxm_image_string(data->image).text);
+    const int64_t each =
+        (int64_t)(sizeof(vxm_figures) + (size_t)questions->percent_count * sizeof(vxm_search));
+    const int64_t bytes =
+        (int64_t)sizeof(vxm_statistics) + count * (each + questions->bytes_a_group);
+    vxm_statistics *statistics = *made = vxm_graph_allocate(data->node->graph, bytes);
+    if (!statistics)
+        return VXM_FAIL_MEMORY(error);
+    statistics->bytes = bytes;
+    statistics->questions = *questions;
+    statistics->questions.extremes |= questions->percent_count > 0;
+    statistics->groups = groups;
+    statistics->group_count = count;
+    statistics->group_voxels = vxm_product(data->image->shape, VXM_AXES) / count;
+    const int type_bits = 8 * (int)vxm_type_size(groups.type);
+    const int64_t tables = count * (type_bits > 16 ? questions->percent_count : 1);
+    statistics->digit_bits = type_bits == 8 || tables > MAX_LONG_TABLES ? 8 : 16;
+    statistics->by_value = type_bits == statistics->digit_bits &&
+                           (statistics->questions.extremes || questions->lay_out_bins) &&
+                           (count <= MAX_GROUPS_BY_VALUE || questions->percent_count);
+    /* Bins that do not depend on the data are checked at once. */
+    if (statistics->by_value && questions->lay_out_bins && !questions->extremes)
+        VXM_TRY(questions->lay_out_bins(statistics, error));
+    for (int round = 0; work_of(statistics, round); round++)
+        VXM_TRY(add_round(statistics, round, data, image, error));
+    return VXM_OK;
+}
+
+vxm_status vxm_statistics_measurements(vxm_node *node, vxm_measurements **table, vxm_error *error)
 {
     const vxm_statistics *statistics = node->table;
-    *found =
-        (vxm_measurements){.groups = vxm_image_to_info(&statistics->groups),
-                           .each = calloc((size_t)statistics->group_count, sizeof *found->each)};
-    if (!found->each)
+    vxm_measurements *found = *table = node->results[0]->data = calloc(1, sizeof *found);
+    if (found)
+        found->each = calloc((size_t)statistics->group_count, sizeof *found->each);
+    if (!found || !found->each)
         return VXM_FAIL_MEMORY(error);
+    found->groups = vxm_image_to_info(&statistics->groups);
     found->count = (size_t)statistics->group_count;
     for (size_t group = 0; group < found->count; group++)
-        found->each[group] = (vxm_measurement){sizeof *found->each, node->measures,
+        found->each[group] = (vxm_measurement){sizeof *found->each, node->results[0]->table_kind,
                                                .nan = statistics->figures[group].nan};
     return VXM_OK;
 }

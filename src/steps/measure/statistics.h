@@ -1,11 +1,13 @@
-/* The surveys that histogram, stats and rescale share. Each group, such as a channel, is taken on
- * its own.
+/* The global statistics that histogram, stats and rescale share. Each group, such as a channel, is
+ * taken on its own.
  *
  * 8- and 16-bit voxels are counted by value, and everything follows from that. Others take rounds:
- * extremes first, then sums or bins, and percentiles a digit of 16 or 8 bits a round. */
+ * extremes first, then sums or bins, and percentiles a digit of 16 or 8 bits a round. A round
+ * is a global reduction, and a host function that takes note of its state. */
 #ifndef VXM_STEPS_STATISTICS_H
 #define VXM_STEPS_STATISTICS_H
 
+#include "base/measurements.h"
 #include "steps/measure/statistics_shared.h"
 #include "steps/step.h"
 
@@ -38,28 +40,37 @@ typedef struct vxm_questions {
     double percents[VXM_MAX_NUMBERS];
     /* For a histogram: sets each group's bins, all of one count, once the extremes are known. */
     vxm_status (*lay_out_bins)(vxm_statistics *statistics, vxm_error *error);
-    /* `counts` are a histogram's, or NULL; findings->state holds them. */
-    vxm_status (*conclude)(vxm_node *node, const uint64_t *counts, vxm_findings *findings,
-                           vxm_error *error);
+    /* Called by the last round's host function, `node`. `counts` are a histogram's, or NULL, and
+     * lie in node->needs[0]->data. */
+    vxm_status (*conclude)(vxm_node *node, const uint64_t *counts, vxm_error *error);
+    double operations;     /* for each voxel of a round */
     double settings[4];    /* the step's own */
     int64_t bytes_a_group; /* the step's own, at vxm_statistics_room */
 } vxm_questions;
 
 enum { VXM_TAKE_EXTREMES = 1, VXM_TAKE_SUMS = 2, VXM_TAKE_DIGITS = 4, VXM_TAKE_BINS = 8 };
 
-/* The node's table. */
+enum { VXM_MAX_ROUNDS = 8 };
+
+/* The table of all the rounds' nodes. */
 struct vxm_statistics {
     vxm_questions questions;
     vxm_image groups; /* the input, without the axes that are pooled */
-    int64_t group_count;
+    int64_t group_count, group_voxels;
+    vxm_node *rounds[VXM_MAX_ROUNDS];
+    vxm_node *target; /* the node that the conclusion sets up, if the step has one */
+    int64_t bytes;    /* of this table */
     bool by_value;
     int round, work, digit_bits;
     int64_t tables, table_length; /* of counts, for each group in this round */
     vxm_figures figures[];
 };
 
-vxm_status vxm_statistics_bind(vxm_node *node, const vxm_argument *per,
-                               const vxm_questions *questions, vxm_error *error);
+/* Adds the rounds over `*image`, and replaces that by the last host function's result. It is left
+ * alone if the questions need no data. */
+vxm_status vxm_add_statistics(vxm_value **image, const vxm_argument *per,
+                              const vxm_questions *questions, vxm_statistics **statistics,
+                              vxm_error *error);
 /* A group's searches, one for each percentile. */
 vxm_search *vxm_statistics_searches(const vxm_statistics *statistics, int64_t group);
 void *vxm_statistics_room(const vxm_statistics *statistics, int64_t group);
@@ -68,19 +79,16 @@ void *vxm_statistics_room(const vxm_statistics *statistics, int64_t group);
 int vxm_statistics_first_alike(const vxm_statistics *statistics, int64_t group, int search);
 /* What this round gathers in a group, for one of its tables. */
 vxm_gathering vxm_statistics_gathering(const vxm_statistics *statistics, int64_t group, int table);
-/* Starts the step's result, with one blank measurement for each group. */
-vxm_status vxm_statistics_measurements(const vxm_node *node, vxm_measurements *found,
-                                       vxm_error *error);
+/* Starts the table that the host function gives, with one blank measurement for each group. */
+vxm_status vxm_statistics_measurements(vxm_node *node, vxm_measurements **table, vxm_error *error);
 
 typedef vxm_status vxm_group_fn(const vxm_call *part, int64_t group, vxm_error *error);
 /* Calls `take` with the call's input, and any output, narrowed to each group that it holds. */
 vxm_status vxm_each_group(const vxm_call *call, vxm_group_fn *take, vxm_error *error);
 
-extern const vxm_survey vxm_statistics_survey;
 vxm_kernel vxm_statistics_gather;
 int64_t vxm_statistics_scratch(const vxm_node *node, const int64_t *in, const int64_t *out,
                                int thread_count);
-#define VXM_STATISTICS .survey = &vxm_statistics_survey, .scratch_bytes = vxm_statistics_scratch
 
 typedef vxm_status vxm_gather_fn(const vxm_call *call, const vxm_gathering *gathering, int work,
                                  vxm_error *error);

@@ -5,8 +5,8 @@
 
 #include "kernel/shared.h"
 
-/* The uint64 words of a group's head in a survey's state. The first two merge by maximum: the key
- * of the highest finite value, and the inverted key of the lowest. Sums have four limbs, of two
+/* The uint64 words of a group's head in the reduction's state. The first two merge by maximum: the
+ * key of the highest finite value, and the inverted key of the lowest. Sums have four limbs, of two
  * words each. */
 enum {
     VXM_HIGHEST,

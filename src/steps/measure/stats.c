@@ -14,13 +14,12 @@ static const vxm_parameter parameters[] = {
     [PER] = VXM_PER_PARAMETER,
 };
 
-static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_findings *findings,
-                           vxm_error *error)
+static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_error *error)
 {
     const vxm_statistics *statistics = node->table;
     const size_t asked = (size_t)statistics->questions.percent_count;
-    vxm_measurements *found = &findings->measurements;
-    VXM_TRY(vxm_statistics_measurements(node, found, error));
+    vxm_measurements *found;
+    VXM_TRY(vxm_statistics_measurements(node, &found, error));
     double *numbers = found->storage[0] = calloc((found->count + 1) * asked + 1, sizeof *numbers);
     if (!numbers)
         return VXM_FAIL_MEMORY(error);
@@ -45,18 +44,18 @@ static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_findings 
     return VXM_OK;
 }
 
-static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
-                       vxm_error *error)
+static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error *error)
 {
     vxm_questions questions = {.extremes = true,
                                .sums = true,
                                .percent_count = values[PERCENTILES].count,
-                               .conclude = conclude};
+                               .conclude = conclude,
+                               .operations = 20};
     memcpy(questions.percents, values[PERCENTILES].numbers, sizeof questions.percents);
-    VXM_TRY(vxm_statistics_bind(node, &values[PER], &questions, error));
-    node->out = ((const vxm_statistics *)node->table)->groups;
-    node->measures = VXM_STATS;
-    node->operations += 20;
+    vxm_statistics *statistics;
+    VXM_TRY(vxm_add_statistics(image, &values[PER], &questions, &statistics, error));
+    (*image)->kind = VXM_TABLE_VALUE;
+    (*image)->table_kind = VXM_STATS;
     return VXM_OK;
 }
 
@@ -70,6 +69,5 @@ const vxm_step vxm_step_stats = {
             "float64. It ends the pipeline: write it to .json, .csv, .h5, or - for JSON on stdout.",
     .example = "stats 1,50,99",
     VXM_PARAMETERS(parameters),
-    .bind = bind,
-    VXM_STATISTICS,
+    .build = build,
 };

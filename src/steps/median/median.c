@@ -69,47 +69,6 @@ bool vxm_median_has_network(const vxm_median *median)
            (size[0] == 1 ? size[1] <= 9 : size[0] == 3 && size[1] == 3);
 }
 
-static vxm_status bind(vxm_node *node, const vxm_argument *size, int border, vxm_median median,
-                       vxm_error *error)
-{
-    double sizes[3];
-    VXM_TRY(vxm_spread_zyx(node, size, 1, sizes, error));
-    const double voxels = sizes[0] * sizes[1] * sizes[2];
-    if (voxels > (double)VXM_MAX_VIEW_VOXELS / 4)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "size %s holds more than 2^28 voxels: bin the image first", size->text);
-    for (int w = 0; w < 3; w++) {
-        /* Windows are centred, so an even one has a position that it does not use. */
-        median.size[w] = (int32_t)sizes[w];
-        node->footprint[VXM_Z + w] =
-            (vxm_footprint){-(median.size[w] / 2), 1, median.size[w] | 1, border};
-    }
-    node->changes_constants = border == VXM_CONSTANT;
-    node->bits = median.item == 8 ? 64 : 32;
-    node->operations += vxm_median_has_network(&median)
-                            ? 2 * voxels * median.item
-                            : 1000 + 20 * voxels / fmax(sizes[1], sizes[2]);
-    VXM_TRY(vxm_node_table(node, sizeof median, error));
-    *(vxm_median *)node->table = median;
-    return VXM_OK;
-}
-
-static vxm_status bind_median(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
-                              vxm_error *error)
-{
-    return bind(node, &values[SIZE], values[BORDER].choice, keys_for(node->in.type), error);
-}
-
-static vxm_status bind_outliers(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
-                                vxm_error *error)
-{
-    vxm_median median = keys_for(node->in.type);
-    median.outliers = values[KIND].choice + 1;
-    median.threshold = values[THRESHOLD].numbers[0];
-    median.whole_threshold = (uint32_t)fmin(median.threshold, UINT32_MAX);
-    return bind(node, &values[OUTLIER_SIZE], values[OUTLIER_BORDER].choice, median, error);
-}
-
 static bool median_for_frames(vxm_argument *values, const vxm_image *data, const vxm_image *frames)
 {
     return vxm_drop_z(&values[SIZE], data, 1);
@@ -130,6 +89,50 @@ static int64_t scratch_bytes(const vxm_node *node, const int64_t *in, const int6
                               : vxm_median_gpu_scratch(node, out));
 }
 
+static const vxm_operator filtering = {.run = {vxm_median_on_cpu, vxm_median_on_gpu},
+                                       .scratch_bytes = scratch_bytes};
+
+static vxm_status build(vxm_value **image, const vxm_argument *size, int border, vxm_median median,
+                        vxm_error *error)
+{
+    vxm_node *node;
+    VXM_TRY(vxm_add_node(&filtering, image, &node, error));
+    double sizes[3];
+    VXM_TRY(vxm_spread_zyx(node, size, 1, sizes, error));
+    const double voxels = sizes[0] * sizes[1] * sizes[2];
+    if (voxels > (double)VXM_MAX_VIEW_VOXELS / 4)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "size %s holds more than 2^28 voxels: bin the image first", size->text);
+    for (int w = 0; w < 3; w++) {
+        /* Windows are centred, so an even one has a position that it does not use. */
+        median.size[w] = (int32_t)sizes[w];
+        node->footprint[VXM_Z + w] =
+            (vxm_footprint){-(median.size[w] / 2), 1, median.size[w] | 1, border};
+    }
+    node->bits = median.item == 8 ? 64 : 32;
+    node->operations += vxm_median_has_network(&median)
+                            ? 2 * voxels * median.item
+                            : 1000 + 20 * voxels / fmax(sizes[1], sizes[2]);
+    VXM_TRY(vxm_node_table(node, sizeof median, error));
+    *(vxm_median *)node->table = median;
+    return VXM_OK;
+}
+
+static vxm_status build_median(vxm_value **image, const vxm_argument *values, vxm_error *error)
+{
+    return build(image, &values[SIZE], values[BORDER].choice, keys_for((*image)->image->type),
+                 error);
+}
+
+static vxm_status build_outliers(vxm_value **image, const vxm_argument *values, vxm_error *error)
+{
+    vxm_median median = keys_for((*image)->image->type);
+    median.outliers = values[KIND].choice + 1;
+    median.threshold = values[THRESHOLD].numbers[0];
+    median.whole_threshold = (uint32_t)fmin(median.threshold, UINT32_MAX);
+    return build(image, &values[OUTLIER_SIZE], values[OUTLIER_BORDER].choice, median, error);
+}
+
 const vxm_step vxm_step_median = {
     .name = "median",
     .summary = "Replace each voxel by the median of its window",
@@ -140,10 +143,8 @@ const vxm_step vxm_step_median = {
             "Squares of 3, 5, 7 and 9, and 3,3,3, are the fastest.",
     .example = "median 3",
     VXM_PARAMETERS(median_parameters),
-    .bind = bind_median,
+    .build = build_median,
     .for_frames = median_for_frames,
-    .scratch_bytes = scratch_bytes,
-    .run = {vxm_median_on_cpu, vxm_median_on_gpu},
 };
 
 const vxm_step vxm_step_outliers = {
@@ -155,8 +156,6 @@ const vxm_step vxm_step_outliers = {
             "wrap around.",
     .example = "outliers 500 kind=both",
     VXM_PARAMETERS(outlier_parameters),
-    .bind = bind_outliers,
+    .build = build_outliers,
     .for_frames = outliers_for_frames,
-    .scratch_bytes = scratch_bytes,
-    .run = {vxm_median_on_cpu, vxm_median_on_gpu},
 };

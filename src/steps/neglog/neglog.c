@@ -9,9 +9,10 @@ static const vxm_parameter parameters[] = {
      .help = "Lower values count as this, so that the result is finite unless this is 0."},
 };
 
-static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
-                       vxm_error *error)
+static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error *error)
 {
+    vxm_node *node;
+    VXM_TRY(vxm_add_node(&vxm_per_voxel, image, &node, error));
     const double floor = values[0].numbers[0], highest = 0 - log(floor);
     const bool narrow = node->in.type != VXM_FLOAT64;
     node->out.type = vxm_computed_type(node->in.type);
@@ -32,6 +33,5 @@ const vxm_step vxm_step_neglog = {
             "result is float32, or float64 for float64 data.",
     .example = "neglog",
     VXM_PARAMETERS(parameters),
-    .bind = bind,
-    VXM_PER_VOXEL,
+    .build = build,
 };

@@ -2,6 +2,8 @@
  */
 #include "steps/normalize/finite_mean.h"
 
+#include "steps/compose.h"
+
 VXM_GPU_MODULES(finite_mean);
 
 static vxm_status launch_kernel(const vxm_call *call, const char *kernel, const vxm_view *out,
@@ -42,41 +44,36 @@ static vxm_status divide(const vxm_call *call, vxm_error *error)
                : launch_kernel(call, "divide_by_count", &call->out[0], error);
 }
 
-/* `value` holds a vxm_finite_mean: the axis as its choice, and the rest as numbers. */
-static vxm_status bind(vxm_node *node, const vxm_argument *value, vxm_strings *warnings,
-                       vxm_error *error)
+static vxm_status add_node(const vxm_operator *op, vxm_value **image, vxm_finite_mean mean,
+                           vxm_error *error)
 {
-    const int axis = value->choice;
+    vxm_node *node;
+    VXM_TRY(vxm_add_node(op, image, &node, error));
     node->bits = 64;
     node->out.type = VXM_FLOAT64;
-    node->footprint[axis] =
-        (vxm_footprint){.step = 0, .width = node->in.shape[axis], .border = VXM_NO_BORDER};
-    if (node->step->finish.cpu) {
-        node->reduction = (vxm_reduction){.axis = axis, .planes = 1, .type = VXM_FLOAT64};
-        node->out.shape[axis] = 2;
+    node->footprint[mean.axis] = vxm_whole_axis(node->in.shape[mean.axis]);
+    if (op->kind == VXM_ORDERED_REDUCTION) {
+        node->reduction = (vxm_reduction){.axis = mean.axis, .planes = 1, .type = VXM_FLOAT64};
+        node->out.shape[mean.axis] = 2;
     } else {
-        vxm_image_drop_axis(&node->out, axis);
+        vxm_image_drop_axis(&node->out, mean.axis);
     }
-    VXM_TRY(vxm_node_table(node, sizeof(vxm_finite_mean), error));
-    *(vxm_finite_mean *)node->table =
-        (vxm_finite_mean){value->numbers[0], axis, value->numbers[1] != 0};
+    VXM_TRY(vxm_node_table(node, sizeof mean, error));
+    *(vxm_finite_mean *)node->table = mean;
     return VXM_OK;
 }
 
-vxm_status vxm_derive_finite_mean(const vxm_node *node, vxm_operand *side, vxm_finite_mean mean,
-                                  bool also_x, vxm_error *error)
+vxm_status vxm_add_finite_mean(vxm_value **image, vxm_finite_mean mean, bool also_x,
+                               vxm_error *error)
 {
-    static const vxm_step summing = {.name = "sum and count",
-                                     .parameter_count = 1,
-                                     .bind = bind,
-                                     .run = {sum, sum},
-                                     .finish = {copy_state, copy_state}};
-    static const vxm_step dividing = {
-        .name = "mean", .parameter_count = 1, .bind = bind, .run = {divide, divide}};
-    vxm_binder *binder = node->binder;
-    const vxm_argument value = {.choice = mean.axis, .numbers = {mean.scale, mean.zero_is_none}};
-    VXM_TRY(binder->extend_by(binder, side, &summing, &value, error));
-    if (also_x && side->image.letter[VXM_X])
-        VXM_TRY(binder->extend(binder, side, "project sum axis=x", error));
-    return binder->extend_by(binder, side, &dividing, &value, error);
+    static const vxm_operator summing = {
+        .kind = VXM_ORDERED_REDUCTION, .run = {sum, sum}, .finish = {copy_state, copy_state}};
+    static const vxm_operator dividing = {.run = {divide, divide}};
+    VXM_TRY(add_node(&summing, image, mean, error));
+    (*image)->node->name = "sum and count";
+    if (also_x && (*image)->image->letter[VXM_X])
+        VXM_TRY(vxm_project(image, VXM_SUM, 'x', error));
+    VXM_TRY(add_node(&dividing, image, mean, error));
+    (*image)->node->name = "mean";
+    return VXM_OK;
 }

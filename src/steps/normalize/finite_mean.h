@@ -4,10 +4,10 @@
 #include "steps/normalize/finite_mean_shared.h"
 #include "steps/step.h"
 
-/* Takes a derived side input to its float64 mean along mean.axis, and with `also_x` along x too.
+/* Replaces the image by its float64 mean along mean.axis, and with `also_x` along x too.
  * Only finite values count; without any, the mean is NaN. */
-vxm_status vxm_derive_finite_mean(const vxm_node *node, vxm_operand *side, vxm_finite_mean mean,
-                                  bool also_x, vxm_error *error);
+vxm_status vxm_add_finite_mean(vxm_value **image, vxm_finite_mean mean, bool also_x,
+                               vxm_error *error);
 
 /* The node's table is a vxm_finite_mean. */
 VXM_SIMD_VERSIONS(vxm_kernel, vxm_sum_finite);

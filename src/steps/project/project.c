@@ -22,47 +22,10 @@ static const vxm_parameter parameters[] = {
               .help = "The axis to project along, and to drop."},
 };
 
-static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
-                       vxm_error *error)
-{
-    const int op = values[OP].choice;
-    const vxm_type type = node->in.type;
-    int axis;
-    VXM_TRY(vxm_image_axis(&node->in, (char)values[AXIS].choice, &axis, error));
-    const int64_t length = node->in.shape[axis];
-    if (op == VXM_ARGMAX && length - 1 > INT32_MAX)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "argmax gives int32, which cannot index %s along %c: crop it first",
-                        vxm_image_string(&node->in).text, node->in.letter[axis]);
-    if (axis == VXM_Z && length == 1 && node->in.shape[VXM_T] > 1)
-        VXM_TRY(vxm_strings_add(warnings, error,
-                                "project: z has length 1 in %s: did you mean axis=t?",
-                                vxm_image_string(&node->in).text));
-    node->bits = vxm_projection_sums(op) || type == VXM_FLOAT64 ? 64 : 32;
-    node->footprint[axis] = (vxm_footprint){.step = 0, .width = length, .border = VXM_NO_BORDER};
-    vxm_image_drop_axis(&node->out, axis);
-    if (op != VXM_MAX && op != VXM_MIN)
-        node->out.type = op == VXM_ARGMAX ? VXM_INT32 : vxm_computed_type(type);
-    if (op == VXM_MEDIAN) {
-        node->operations = 24 * (double)vxm_type_size(type);
-    } else {
-        node->reduction.axis = axis;
-        node->reduction.planes = op == VXM_STD ? 3 : op == VXM_ARGMAX ? 2 : 1;
-        node->reduction.type = node->bits == 64 ? VXM_FLOAT64 : VXM_UINT32;
-        if (type == VXM_FLOAT32 && axis == VXM_Z)
-            node->reduction.extremum = (op == VXM_MAX) - (op == VXM_MIN);
-    }
-    VXM_TRY(vxm_node_table(node, sizeof(vxm_projection), error));
-    *(vxm_projection *)node->table = (vxm_projection){.length = length, .op = op, .axis = axis};
-    return VXM_OK;
-}
-
 static int64_t scratch_bytes(const vxm_node *node, const int64_t *in, const int64_t *out,
                              int thread_count)
 {
     const vxm_projection *projection = node->table;
-    if (projection->op != VXM_MEDIAN)
-        return 0;
     const int64_t columns = vxm_min(vxm_median_columns(projection->length, node->bits),
                                     out[vxm_project_row_axis(projection)]);
     return vxm_size_mul(projection->length, columns * thread_count * node->bits / 8);
@@ -111,6 +74,47 @@ static vxm_status finish_gpu(const vxm_call *call, vxm_error *error)
     return launch_kernel(call, "project_finish", error);
 }
 
+static const vxm_operator selecting_median = {.run = {take_cpu, take_gpu},
+                                              .scratch_bytes = scratch_bytes};
+static const vxm_operator reducing = {
+    .kind = VXM_ORDERED_REDUCTION, .run = {take_cpu, take_gpu}, .finish = {finish_cpu, finish_gpu}};
+
+static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error *error)
+{
+    vxm_node *node;
+    VXM_TRY(vxm_add_node(values[OP].choice == VXM_MEDIAN ? &selecting_median : &reducing, image,
+                         &node, error));
+    const int op = values[OP].choice;
+    const vxm_type type = node->in.type;
+    int axis;
+    VXM_TRY(vxm_image_axis(&node->in, (char)values[AXIS].choice, &axis, error));
+    const int64_t length = node->in.shape[axis];
+    if (op == VXM_ARGMAX && length - 1 > INT32_MAX)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "argmax gives int32, which cannot index %s along %c: crop it first",
+                        vxm_image_string(&node->in).text, node->in.letter[axis]);
+    if (axis == VXM_Z && length == 1 && node->in.shape[VXM_T] > 1)
+        VXM_TRY(vxm_warn(node, error, "z has length 1 in %s: did you mean axis=t?",
+                         vxm_image_string(&node->in).text));
+    node->bits = vxm_projection_sums(op) || type == VXM_FLOAT64 ? 64 : 32;
+    node->footprint[axis] = (vxm_footprint){.step = 0, .width = length, .border = VXM_NO_BORDER};
+    vxm_image_drop_axis(&node->out, axis);
+    if (op != VXM_MAX && op != VXM_MIN)
+        node->out.type = op == VXM_ARGMAX ? VXM_INT32 : vxm_computed_type(type);
+    if (op == VXM_MEDIAN) {
+        node->operations = 24 * (double)vxm_type_size(type);
+    } else {
+        node->reduction.axis = axis;
+        node->reduction.planes = op == VXM_STD ? 3 : op == VXM_ARGMAX ? 2 : 1;
+        node->reduction.type = node->bits == 64 ? VXM_FLOAT64 : VXM_UINT32;
+        if (type == VXM_FLOAT32 && axis == VXM_Z)
+            node->reduction.extremum = (op == VXM_MAX) - (op == VXM_MIN);
+    }
+    VXM_TRY(vxm_node_table(node, sizeof(vxm_projection), error));
+    *(vxm_projection *)node->table = (vxm_projection){.length = length, .op = op, .axis = axis};
+    return VXM_OK;
+}
+
 const vxm_step vxm_step_project = {
     .name = "project",
     .summary = "Reduce the image along one axis",
@@ -119,8 +123,5 @@ const vxm_step vxm_step_project = {
             "needs the whole axis in memory for each pixel. Further steps may follow.",
     .example = "project max",
     VXM_PARAMETERS(parameters),
-    .bind = bind,
-    .scratch_bytes = scratch_bytes,
-    .run = {take_cpu, take_gpu},
-    .finish = {finish_cpu, finish_gpu},
+    .build = build,
 };

@@ -1,6 +1,6 @@
 #include "steps/switch_time/switch_time.h"
 
-#include <stdio.h>
+#include "steps/compose.h"
 
 VXM_GPU_MODULES(switch_time);
 
@@ -82,158 +82,142 @@ static vxm_status run_cpu(const vxm_call *call, vxm_error *error)
 
 static vxm_status run_gpu(const vxm_call *call, vxm_error *error)
 {
-    for (int r = 0; r <= call->node->more_result_count; r++)
+    for (int r = 0; r < call->node->result_count; r++)
         VXM_TRY(launch_kernel(call, picks(call->node) ? "switch_pick" : "switch_scan",
                               &call->out[r], error));
     return VXM_OK;
 }
 
-static vxm_status bind_scan(vxm_node *node, const vxm_argument *values, vxm_switching *switching,
-                            vxm_error *error)
+static const vxm_operator switching_operator = {.run = {run_cpu, run_gpu}};
+
+/* Adds a node that takes the time axis whole, and drops it. */
+static vxm_status add_node(vxm_value **image, vxm_switching switching, vxm_node **node,
+                           vxm_error *error)
 {
-    const int64_t length = node->in.shape[switching->axis];
-    if (length < 2 * (int64_t)switching->width || length > VXM_MAX_VIEW_VOXELS)
+    VXM_TRY(vxm_add_node(&switching_operator, image, node, error));
+    VXM_TRY(vxm_node_table(*node, sizeof switching, error));
+    *(vxm_switching *)(*node)->table = switching;
+    (*node)->bits = 64;
+    (*node)->footprint[switching.axis] = vxm_whole_axis((*node)->in.shape[switching.axis]);
+    vxm_image_drop_axis(&(*node)->out, switching.axis);
+    return VXM_OK;
+}
+
+/* Replaces each pixel's curve by its figures: the size and time of its largest rise and fall. */
+static vxm_status add_scan(vxm_value **image, const vxm_argument *values, vxm_switching switching,
+                           vxm_error *error)
+{
+    const vxm_image *in = (*image)->image;
+    const int64_t length = in->shape[switching.axis];
+    if (length < 2 * (int64_t)switching.width || length > VXM_MAX_VIEW_VOXELS)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "width %s needs %lld to 2^30 frames along %c, but the image is %s",
-                        values[WIDTH].text, 2LL * switching->width,
-                        node->in.letter[switching->axis], vxm_image_string(&node->in).text);
-    switching->length = (int32_t)length;
-    node->out.shape[switching->axis] = VXM_SWITCH_FIGURES;
+                        values[WIDTH].text, 2LL * switching.width, in->letter[switching.axis],
+                        vxm_image_string(in).text);
+    switching.length = (int32_t)length;
+    vxm_node *node;
+    VXM_TRY(add_node(image, switching, &node, error));
+    node->out = *in;
+    node->out.shape[switching.axis] = VXM_SWITCH_FIGURES;
     node->out.type = VXM_FLOAT64;
     node->operations += 30;
-    node->revision = switching->direction == VXM_EITHER_WAY || node->in.type >= VXM_FLOAT32;
-    node->continues = true;
+    node->revision = switching.direction == VXM_EITHER_WAY || in->type >= VXM_FLOAT32;
     return VXM_OK;
 }
 
-static vxm_status project_volumes(const vxm_node *node, vxm_operand *side, const char *op,
-                                  vxm_error *error)
+static vxm_status project_volumes(const vxm_node *pick, vxm_value **image, int op, vxm_error *error)
 {
-    return vxm_derive_projection(node, side, op, (char[]){'y', 'x', node->in.letter[VXM_Z], '\0'},
-                                 error);
+    return vxm_project_over(image, op, (char[]){'y', 'x', pick->in.letter[VXM_Z], '\0'}, error);
 }
 
-/* A pick for a pass before. `value` has the axis as its choice, what to pick and the pixels of a
- * volume as its numbers, and a figure of each volume as its input. */
-static vxm_status bind_summand(vxm_node *node, const vxm_argument *value, vxm_strings *warnings,
-                               vxm_error *error)
+static vxm_status take_every(vxm_value **image, int axis, int64_t step, vxm_error *error)
 {
-    const int axis = value->choice;
-    VXM_TRY(vxm_node_table(node, sizeof(vxm_switching), error));
-    *(vxm_switching *)node->table = (vxm_switching){
-        .pixels = value->numbers[1], .axis = axis, .width = 1, .picks = (int32_t)value->numbers[0]};
-    node->bits = 64;
-    node->footprint[axis] =
-        (vxm_footprint){.step = 0, .width = node->in.shape[axis], .border = VXM_NO_BORDER};
-    vxm_image_drop_axis(&node->out, axis);
-    vxm_operand *side = &node->operands[node->operand_count++];
-    *side = (vxm_operand){.input = value->input, .image = node->out};
-    for (int a = VXM_Z; a < VXM_AXES; a++)
-        vxm_image_drop_axis(&side->image, a);
-    return VXM_OK;
+    return vxm_crop(image, (*image)->image->letter[axis], &(vxm_argument){.slice.step = step},
+                    error);
 }
 
-/* Adds a side input: the sum over each volume of what is picked with the help of `figure`. */
-static vxm_status derive_sum(vxm_node *node, int picked, const vxm_operand *figure,
-                             vxm_error *error)
+/* Gives `pick` an operand: the sum over each volume of `picked`, a VXM_PICK, which is computed with
+ * the help of one number for each volume. */
+static vxm_status add_sum(vxm_node *pick, int picked, vxm_value *of_volume, vxm_error *error)
 {
-    static const vxm_step summand = {.name = "switch-time",
-                                     .parameter_count = 1,
-                                     .bind = bind_summand,
-                                     .run = {run_cpu, run_gpu}};
-    const vxm_switching *switching = node->table;
-    const vxm_argument value = {
-        .choice = switching->axis, .numbers = {picked, switching->pixels}, .input = figure->input};
-    vxm_operand *side = &node->operands[node->operand_count++];
-    VXM_TRY(node->binder->derive(node->binder, VXM_OWN_INPUT, false, false, side, error));
-    char crop[32];
-    snprintf(crop, sizeof crop, "crop %c=::%d", node->in.letter[switching->axis],
-             picked == VXM_PICK_VOTE ? VXM_FALL_STEP : 1);
-    VXM_TRY(node->binder->extend(node->binder, side, crop, error));
-    VXM_TRY(node->binder->extend_by(node->binder, side, &summand, &value, error));
-    return project_volumes(node, side, "sum", error);
+    const vxm_switching *switching = pick->table;
+    vxm_value *sum = pick->input;
+    if (picked == VXM_PICK_VOTE)
+        VXM_TRY(take_every(&sum, switching->axis, VXM_FALL_STEP, error));
+    const vxm_switching summand = {
+        .pixels = switching->pixels, .axis = switching->axis, .width = 1, .picks = picked};
+    vxm_node *node;
+    VXM_TRY(add_node(&sum, summand, &node, error));
+    VXM_TRY(vxm_add_operand(node, of_volume, NULL, error));
+    VXM_TRY(project_volumes(pick, &sum, VXM_SUM, error));
+    return vxm_add_operand(pick, sum, NULL, error);
 }
 
 /* A volume's patch step is the largest that is not confined to a few pixels: the highest 3 x 3
  * median of its rises or falls. Every other pixel is enough for that. */
-static vxm_status derive_direction(vxm_node *node, vxm_error *error)
+static vxm_status add_direction(vxm_node *pick, vxm_error *error)
 {
     enum { SHORT_AXIS = 16 };
-    const int axis = ((const vxm_switching *)node->table)->axis;
-    const char *letter = node->in.letter;
-    char steps[128];
-    int sizes[VXM_AXES] = {0},
-        length = snprintf(steps, sizeof steps, "crop %c=::%d", letter[axis], VXM_FALL_STEP);
+    extern const vxm_step vxm_step_median;
+    const int axis = ((const vxm_switching *)pick->table)->axis;
+    vxm_value *patch = pick->input;
+    VXM_TRY(take_every(&patch, axis, VXM_FALL_STEP, error));
+    vxm_argument median[] = {{.count = 2}, {.choice = VXM_WRAP}};
     for (int a = VXM_Y; a <= VXM_X; a++) {
-        sizes[a] = a != axis && letter[a] ? 3 : 1;
-        if (a != axis && node->in.shape[a] > SHORT_AXIS)
-            length += snprintf(steps + length, sizeof steps - (size_t)length, " %c=::2", letter[a]);
+        median[0].numbers[a - VXM_Y] = a != axis && pick->in.letter[a] ? 3 : 1;
+        if (a != axis && pick->in.shape[a] > SHORT_AXIS)
+            VXM_TRY(take_every(&patch, a, 2, error));
     }
-    snprintf(steps + length, sizeof steps - (size_t)length,
-             " ! fill-nan 0 ! median %d,%d border=wrap ! project max axis=%c", sizes[VXM_Y],
-             sizes[VXM_X], letter[axis]);
-    vxm_operand patch = {.input = 0};
-    VXM_TRY(node->binder->derive(node->binder, VXM_OWN_INPUT, false, false, &patch, error));
-    VXM_TRY(node->binder->extend(node->binder, &patch, steps, error));
-    VXM_TRY(project_volumes(node, &patch, "max", error));
-    return derive_sum(node, VXM_PICK_VOTE, &patch, error);
+    VXM_TRY(vxm_fill_nan(&patch, 0, error));
+    VXM_TRY(vxm_apply(&vxm_step_median, &patch, median, error));
+    VXM_TRY(vxm_project(&patch, VXM_MAX, pick->in.letter[axis], error));
+    VXM_TRY(project_volumes(pick, &patch, VXM_MAX, error));
+    return add_sum(pick, VXM_PICK_VOTE, patch, error);
 }
 
 /* Of the steps of each volume, with 0 for a pixel that has none. Sums, unlike means of means, tie
  * exactly. */
-static vxm_status derive_total(vxm_node *node, vxm_error *error)
+static vxm_status add_total(vxm_node *pick, vxm_error *error)
 {
-    const vxm_switching *switching = node->table;
+    const vxm_switching *switching = pick->table;
     if (switching->direction == VXM_EITHER_WAY)
-        return derive_sum(node, VXM_PICK_DIFFERENCE, &node->operands[0], error);
-    vxm_operand *side = &node->operands[node->operand_count++];
-    char steps[64];
-    snprintf(steps, sizeof steps, "crop %c=%d ! fill-nan 0", node->in.letter[switching->axis],
-             switching->direction == VXM_FALL ? VXM_FALL_STEP : VXM_RISE_STEP);
-    VXM_TRY(node->binder->derive(node->binder, VXM_OWN_INPUT, false, false, side, error));
-    VXM_TRY(node->binder->extend(node->binder, side, steps, error));
-    return project_volumes(node, side, "sum", error);
+        return add_sum(pick, VXM_PICK_DIFFERENCE, pick->operands[0].value, error);
+    const vxm_argument figure = {
+        .slice = {switching->direction == VXM_FALL ? VXM_FALL_STEP : VXM_RISE_STEP, .step = 1,
+                  .is_index = true}};
+    vxm_value *total = pick->input;
+    VXM_TRY(vxm_crop(&total, pick->in.letter[switching->axis], &figure, error));
+    VXM_TRY(vxm_fill_nan(&total, 0, error));
+    VXM_TRY(project_volumes(pick, &total, VXM_SUM, error));
+    return vxm_add_operand(pick, total, NULL, error);
 }
 
-static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
-                       vxm_error *error)
+static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error *error)
 {
+    const vxm_image *movie = (*image)->image;
+    const int letter = values[AXIS].text ? values[AXIS].choice : movie->letter[VXM_T] ? 't' : 'z';
     int axis;
-    VXM_TRY(vxm_image_axis(&node->in,
-                           (char)(values[AXIS].text        ? values[AXIS].choice
-                                  : node->in.letter[VXM_T] ? 't'
-                                                           : 'z'),
-                           &axis, error));
-    VXM_TRY(vxm_node_table(node, sizeof(vxm_switching), error));
-    vxm_switching *switching = node->table;
-    *switching = (vxm_switching){.threshold = values[THRESHOLD].numbers[0],
-                                 .axis = axis,
-                                 .width = (int32_t)values[WIDTH].numbers[0],
-                                 .direction = values[DIRECTION].choice,
-                                 .by_mean = !values[THRESHOLD].count};
-    const bool needs_means = switching->by_mean || switching->direction == VXM_EITHER_WAY;
-    switching->pixels = 1;
+    VXM_TRY(vxm_image_axis(movie, (char)letter, &axis, error));
+    vxm_switching switching = {.threshold = values[THRESHOLD].numbers[0],
+                               .pixels = 1,
+                               .axis = axis,
+                               .width = (int32_t)values[WIDTH].numbers[0],
+                               .direction = values[DIRECTION].choice,
+                               .by_mean = !values[THRESHOLD].count};
     for (int a = VXM_Z; a < VXM_AXES; a++)
-        switching->pixels *= a == axis ? 1 : (double)node->in.shape[a];
-    node->bits = 64;
-    node->footprint[axis] =
-        (vxm_footprint){.step = 0, .width = node->in.shape[axis], .border = VXM_NO_BORDER};
-    if (!node->part) {
-        node->checkpoint = needs_means;
-        return bind_scan(node, values, switching, error);
-    }
-    if (switching->direction == VXM_EITHER_WAY)
-        VXM_TRY(derive_direction(node, error));
-    if (switching->by_mean)
-        VXM_TRY(derive_total(node, error));
-    const vxm_result results[] = {{result_names[TIME], VXM_INT32},
-                                  {result_names[STEP], vxm_computed_type(node[-1].in.type)}};
-    vxm_image_drop_axis(&node->out, axis);
-    node->name = results[values[RESULT].choice].name;
-    node->out.type = results[values[RESULT].choice].type;
-    if (!values[RESULT].text)
-        node->more_results[node->more_result_count++] = results[STEP];
-    return VXM_OK;
+        switching.pixels *= a == axis ? 1 : (double)movie->shape[a];
+    VXM_TRY(add_scan(image, values, switching, error));
+    vxm_node *pick;
+    VXM_TRY(add_node(image, switching, &pick, error));
+    if (switching.direction == VXM_EITHER_WAY)
+        VXM_TRY(add_direction(pick, error));
+    if (switching.by_mean)
+        VXM_TRY(add_total(pick, error));
+    const vxm_type types[] = {[TIME] = VXM_INT32, [STEP] = vxm_computed_type(movie->type)};
+    (*image)->name = result_names[values[RESULT].choice];
+    pick->out.type = types[values[RESULT].choice];
+    return values[RESULT].text ? VXM_OK
+                               : vxm_add_result(pick, result_names[STEP], types[STEP], error);
 }
 
 const vxm_step vxm_step_switch_time = {
@@ -248,6 +232,5 @@ const vxm_step vxm_step_switch_time = {
             "Put {name} in the output's name to get both results.",
     .example = "switch-time 5 threshold=mean result=time",
     VXM_PARAMETERS(parameters),
-    .bind = bind,
-    .run = {run_cpu, run_gpu},
+    .build = build,
 };

@@ -81,7 +81,7 @@ static vxm_status pick_task(void *user, int64_t task, int thread, vxm_error *err
     double sides[2] = {0, 0};
     for (int s = 0; s < call->node->operand_count; s++)
         sides[s] = *(const double *)vxm_view_at(&call->operand[s], index);
-    for (const vxm_view *out = call->out; out <= call->out + call->node->more_result_count; out++) {
+    for (const vxm_view *out = call->out; out < call->out + call->node->result_count; out++) {
         const char *from = vxm_view_at(&call->in, index);
         char *to = vxm_view_at(out, index);
         WITH_VOXEL_TYPE(out->type,

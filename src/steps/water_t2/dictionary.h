@@ -11,7 +11,6 @@ typedef struct vxm_tissues {
     vxm_matching matching;
     vxm_sequence sequence;
     double fat_t2;
-    bool checks_unit, fits_fat;
     bool is_simulated;
     double signals[]; /* for each B1: the fat's, and the water's at each T2 */
 } vxm_tissues;

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "steps/compose.h"
 #include "steps/water_t2/dictionary.h"
 
 enum {
@@ -24,12 +25,10 @@ enum { MAX_SIGNALS = 1 << 18, LEAST_FAT_VOXELS = 10 };
 
 #define USUAL_FAT_T2 151
 
-extern const vxm_step vxm_step_water_t2;
-
 static const char *const auto_names[] = {"auto", NULL};
 static const char *const unit_names[] = {"fraction", "percent", NULL};
 static const char *const result_names[] = {"t2", "b1", "ff", "score", NULL};
-/* After those that users can name come three for the passes before. */
+/* After those that users can name come three that only the checks of the data use. */
 enum { IS_FAT = 4, VOTE, EXCESS };
 static const int32_t result_kinds[] = {VXM_T2,
                                        VXM_B1,
@@ -148,10 +147,13 @@ static vxm_status check_echo_times(const double *times, int64_t count, int64_t l
 static vxm_status find_spacing(const vxm_node *node, int axis, vxm_sequence *sequence,
                                vxm_error *error)
 {
-    double *times;
-    int64_t count;
-    vxm_status status =
-        node->binder->sidecar_numbers(node->binder, "EchoTime", &times, &count, error);
+    double *times = NULL;
+    int64_t count = 0;
+    vxm_metadata metadata;
+    vxm_status status = vxm_metadata_of(node->input, &metadata, error);
+    if (status == VXM_OK)
+        status = vxm_metadata_numbers(&metadata, "EchoTime", &times, &count, error);
+    vxm_metadata_clear(&metadata);
     if (status == VXM_OK)
         status = check_echo_times(times, count, node->in.shape[axis], sequence->echoes, error);
     if (status == VXM_OK)
@@ -160,33 +162,58 @@ static vxm_status find_spacing(const vxm_node *node, int axis, vxm_sequence *seq
     return status;
 }
 
-static vxm_status read_profiles(const vxm_node *node, const vxm_argument *values,
-                                vxm_sequence *sequence, vxm_error *error)
+/* The table of the host function that reads one profile. */
+typedef struct profile {
+    double *angles;
+    int count;
+    const char *parameter, *text;
+} profile;
+
+static vxm_status check_angles(const profile *self, vxm_error *error)
 {
-    for (int p = EXCITATION; p <= REFOCUSING; p++) {
-        const vxm_image_info *info = values[p].image;
-        double *angles = p == EXCITATION ? sequence->excitation : sequence->refocusing;
-        const int64_t count = info ? vxm_product(info->shape, info->ndim) : 1;
-        if (info && (count > VXM_MAX_POSITIONS || (info->ndim && count != info->shape[0] &&
-                                                   count != info->shape[info->ndim - 1])))
-            return VXM_FAIL(
-                error, VXM_ERROR_ARGUMENT, "%s %s is %s: give one row or column of up to %d angles",
-                parameters[p].name, values[p].text, vxm_shape_string(info).text, VXM_MAX_POSITIONS);
-        if (p == REFOCUSING && count != sequence->positions)
-            return VXM_FAIL(
-                error, VXM_ERROR_ARGUMENT,
-                "excitation-profile has %d angles, but refocusing-profile has %lld: give as many",
-                sequence->positions, (long long)count);
-        sequence->positions = (int)count;
-        angles[0] = values[p].numbers[0];
-        if (info)
-            VXM_TRY(node->binder->fetch(node->binder, &values[p], angles, error));
-        for (int64_t i = 0; i < count; i++)
-            if (!isfinite(angles[i]))
-                return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s %s: angle %lld is not finite",
-                                parameters[p].name, values[p].text, (long long)i + 1);
-    }
+    for (int i = 0; i < self->count; i++)
+        if (!isfinite(self->angles[i]))
+            return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s %s: angle %d is not finite",
+                            self->parameter, self->text, i + 1);
     return VXM_OK;
+}
+
+static vxm_status read_angles(vxm_node *node, vxm_error *error)
+{
+    const profile *self = node->table;
+    memcpy(self->angles, node->needs[0]->data, (size_t)self->count * sizeof(double));
+    return check_angles(self, error);
+}
+
+static vxm_status add_profile(vxm_node *search, const vxm_argument *values, int p,
+                              vxm_sequence *sequence, vxm_error *error)
+{
+    static const vxm_operator reading = {.kind = VXM_HOST_FUNCTION, .compute = read_angles};
+    const vxm_image_info info =
+        values[p].image ? vxm_info_of(values[p].image) : (vxm_image_info){.ndim = 0};
+    const int64_t count = vxm_product(info.shape, info.ndim);
+    if (count > VXM_MAX_POSITIONS ||
+        (info.ndim && count != info.shape[0] && count != info.shape[info.ndim - 1]))
+        return VXM_FAIL(
+            error, VXM_ERROR_ARGUMENT, "%s %s is %s: give one row or column of up to %d angles",
+            parameters[p].name, values[p].text, vxm_shape_string(&info).text, VXM_MAX_POSITIONS);
+    if (p == REFOCUSING && count != sequence->positions)
+        return VXM_FAIL(
+            error, VXM_ERROR_ARGUMENT,
+            "excitation-profile has %d angles, but refocusing-profile has %lld: give as many",
+            sequence->positions, (long long)count);
+    sequence->positions = (int)count;
+    profile *self = vxm_graph_allocate(search->graph, sizeof *self);
+    if (!self)
+        return VXM_FAIL_MEMORY(error);
+    *self = (profile){p == EXCITATION ? sequence->excitation : sequence->refocusing, (int)count,
+                      parameters[p].name, values[p].text};
+    self->angles[0] = values[p].numbers[0];
+    if (!values[p].image)
+        return check_angles(self, error);
+    vxm_node *node;
+    VXM_TRY(vxm_add_host_function(&reading, &values[p].image, 1, self, &node, error));
+    return vxm_add_need(search, node->results[0], error);
 }
 
 static vxm_steps_between steps_of(const vxm_argument *value)
@@ -194,7 +221,8 @@ static vxm_steps_between steps_of(const vxm_argument *value)
     return (vxm_steps_between){value->numbers[0], value->numbers[1], (int64_t)value->numbers[2]};
 }
 
-static vxm_status make_table(vxm_node *node, const vxm_argument *values, int axis, vxm_error *error)
+static vxm_status make_table(vxm_node *node, const vxm_argument *values, int axis, int result,
+                             vxm_error *error)
 {
     const int64_t length = node->in.shape[axis],
                   echoes = values[ECHOES].text ? (int64_t)values[ECHOES].numbers[0] : length;
@@ -203,14 +231,13 @@ static vxm_status make_table(vxm_node *node, const vxm_argument *values, int axi
                         "%s, but the data, %s, has %lld along %c: check axis and echoes",
                         echoes > length ? "more echoes are asked for" : "it takes 2 to 256 echoes",
                         vxm_image_string(&node->in).text, (long long)length, node->in.letter[axis]);
-    const vxm_matching matching = {
-        .length = (int32_t)echoes,
-        .squares = true,
-        .results = {result_kinds[values[RESULT].choice], VXM_B1, VXM_FF, VXM_SCORE},
-        .noise = values[NOISE].numbers[0],
-        .key_scale = values[FF_UNIT].choice == PERCENT ? 1 : 100,
-        .t2 = steps_of(&values[T2]),
-        .b1 = steps_of(&values[B1])};
+    const vxm_matching matching = {.length = (int32_t)echoes,
+                                   .squares = true,
+                                   .results = {result_kinds[result], VXM_B1, VXM_FF, VXM_SCORE},
+                                   .noise = values[NOISE].numbers[0],
+                                   .key_scale = values[FF_UNIT].choice == PERCENT ? 1 : 100,
+                                   .t2 = steps_of(&values[T2]),
+                                   .b1 = steps_of(&values[B1])};
     VXM_TRY(vxm_node_table(node, vxm_tissues_bytes(&matching), error));
     node->table_bytes = sizeof matching;
     vxm_tissues *tissues = node->table;
@@ -221,13 +248,19 @@ static vxm_status make_table(vxm_node *node, const vxm_argument *values, int axi
     if (!values[ECHO_SPACING].text)
         VXM_TRY(find_spacing(node, axis, &tissues->sequence, error));
     vxm_use_sinc_profile(&tissues->sequence);
-    return values[EXCITATION].text ? read_profiles(node, values, &tissues->sequence, error)
-                                   : VXM_OK;
+    for (int p = EXCITATION; p <= REFOCUSING && values[p].text; p++)
+        VXM_TRY(add_profile(node, values, p, &tissues->sequence, error));
+    return VXM_OK;
 }
 
-static vxm_status bind_search(vxm_node *node, const vxm_argument *values, int axis,
-                              vxm_error *error)
+/* Adds a search whose first result is `result`, an index of result_kinds. */
+static vxm_status add_search(vxm_value **image, const vxm_argument *values, int axis, int result,
+                             vxm_error *error)
 {
+    vxm_node *node;
+    VXM_TRY(vxm_add_node(&vxm_dictionary_search, image, &node, error));
+    VXM_TRY(make_table(node, values, axis, result, error));
+    node->out.type = VXM_FLOAT32;
     const vxm_matching *matching = node->table;
     const int64_t entries = matching->results[0] >= VXM_VOTE
                                 ? 1
@@ -235,148 +268,153 @@ static vxm_status bind_search(vxm_node *node, const vxm_argument *values, int ax
     const vxm_image_info rows = {sizeof rows, VXM_FLOAT32, 2, .shape = {entries, matching->length}},
                          list = {sizeof list, VXM_INT32, 1, .shape = {entries}};
     const bool keyed = values[FF_MAP].text;
-    vxm_argument dictionary, keys;
-    VXM_TRY(node->binder->generate(node->binder, &rows, vxm_read_entries, node->table, &dictionary,
-                                   error));
+    vxm_argument dictionary = {.text = "as simulated"}, keys = dictionary;
+    VXM_TRY(vxm_add_generated(node->graph, &rows, vxm_read_entries, node->table, &dictionary.image,
+                              error));
     if (keyed)
         VXM_TRY(
-            node->binder->generate(node->binder, &list, vxm_read_keys, node->table, &keys, error));
-    return vxm_match_bind(node, axis, &dictionary, keyed ? &keys : NULL,
-                          keyed ? &values[FF_MAP] : NULL, "ff-map", error);
+            vxm_add_generated(node->graph, &list, vxm_read_keys, node->table, &keys.image, error));
+    return vxm_set_up_search(node, axis, &dictionary, keyed ? &keys : NULL,
+                             keyed ? &values[FF_MAP] : NULL, "ff-map", error);
 }
 
-/* Has the step run before itself, for one of the results that only it can ask for. */
-static vxm_status derive_map(const vxm_node *node, const vxm_argument *values, int result,
-                             vxm_operand *side, vxm_error *error)
+/* Sums over the axes of the search's result, which leaves only the echoes, if the image has them.
+ */
+static vxm_status sum_voxels(const vxm_node *search, vxm_value **image, vxm_error *error)
 {
-    vxm_argument changed[PARAMETER_COUNT];
-    memcpy(changed, values, sizeof changed);
-    changed[RESULT] = (vxm_argument){.text = "", .choice = result};
-    /* The job's metadata has lost its echo times by now. */
-    changed[ECHO_SPACING] = (vxm_argument){
-        .text = "", .numbers = {((const vxm_tissues *)node->table)->sequence.spacing}};
-    VXM_TRY(node->binder->derive(node->binder, VXM_OWN_INPUT, false, false, side, error));
-    return node->binder->extend_by(node->binder, side, &vxm_step_water_t2, changed, error);
+    return vxm_project_over(image, VXM_SUM, vxm_image_to_info(&search->out).axes, error);
 }
 
-/* Makes the side's sum over all voxels one of the node's figures. */
-static vxm_status add_figure(vxm_node *node, vxm_operand side, vxm_error *error)
-{
-    char letters[VXM_AXES + 1] = "";
-    for (int a = 0; a < node->out.ndim; a++)
-        letters[a] = node->out.letter[node->out.order[a]];
-    node->figures[node->figure_count] = side;
-    return vxm_derive_projection(node, &node->figures[node->figure_count++], "sum", letters, error);
-}
-
-/* As `multiply`, with a float32 operand that lacks the axis `choice`, whichever that is. */
-static vxm_status bind_mask(vxm_node *node, const vxm_argument *mask, vxm_strings *warnings,
+/* Makes the search wait for a host function of these sums, which gets the search as its table. */
+static vxm_status add_check(vxm_node *search, const vxm_operator *op, vxm_value **sums, int count,
                             vxm_error *error)
 {
-    vxm_operand *side = &node->operands[node->operand_count++];
-    *side = (vxm_operand){.input = mask->input, .image = node->in};
-    side->image.type = VXM_FLOAT32;
-    vxm_image_drop_axis(&side->image, mask->choice);
-    node->program[node->op_count++] = (vxm_op){.code = VXM_OP_MULTIPLY, .operand = 0};
-    node->out.type = VXM_FLOAT64;
-    node->bits = 64;
-    return VXM_OK;
+    for (int i = 0; i < count; i++)
+        VXM_TRY(sum_voxels(search, &sums[i], error));
+    vxm_node *node;
+    VXM_TRY(vxm_add_host_function(op, sums, count, search, &node, error));
+    return vxm_add_need(search, node->results[0], error);
 }
 
-static const vxm_step masking = {
-    .name = "multiply", .parameter_count = 1, .bind = bind_mask, VXM_PER_VOXEL};
-
-/* How many voxels are fat, and the sum of their signals. */
-static vxm_status derive_fat(vxm_node *node, const vxm_argument *values, vxm_error *error)
+static double sum_of(const vxm_node *check, int i)
 {
-    vxm_operand is_fat = {.input = 0}, count = is_fat, signals = is_fat;
-    VXM_TRY(derive_map(node, values, IS_FAT, &is_fat, error));
-    VXM_TRY(node->binder->derive(node->binder, is_fat.input, false, false, &count, error));
-    VXM_TRY(add_figure(node, count, error));
-    VXM_TRY(node->binder->derive(node->binder, VXM_OWN_INPUT, false, false, &signals, error));
-    VXM_TRY(node->binder->extend(node->binder, &signals, "fill-nan 0", error));
-    VXM_TRY(node->binder->extend_by(
-        node->binder, &signals, &masking,
-        &(vxm_argument){.input = is_fat.input, .choice = node->reduction.axis}, error));
-    return add_figure(node, signals, error);
+    return *(const double *)check->needs[i]->data;
 }
 
-static vxm_status bind(vxm_node *node, const vxm_argument *values, vxm_strings *warnings,
-                       vxm_error *error)
+static vxm_status check_fraction(vxm_node *node, vxm_error *error)
 {
-    /* A scan has fewer echoes than columns, so such a t is the x of an array from nibabel. */
-    const bool is_doubtful =
-        !values[AXIS].text ||
-        (values[AXIS].choice == 't' && node->in.shape[node->in.order[0]] > node->in.shape[VXM_X]);
-    if (node->binder->axes_are_guessed && is_doubtful)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "the array does not say which axis has the echoes: name its axes "
-                        "(nibabel's are xyzt), or give axis=x for the last");
-    int axis;
-    VXM_TRY(vxm_signal_axis(node, &values[AXIS], &axis, error));
-    if (values[RESULT].choice < IS_FAT && !node->binder->keeps_start(node->binder, axis))
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "the model needs every echo from the first on, but a step before has "
-                        "skipped or moved some: remove it; echoes= leaves out the last ones");
-    VXM_TRY(make_table(node, values, axis, error));
-    VXM_TRY(bind_search(node, values, axis, error));
-    node->out.type = VXM_FLOAT32;
-    if (values[RESULT].choice >= IS_FAT)
-        return VXM_OK;
-    node->name = result_names[values[RESULT].choice];
-    while (!values[RESULT].text && result_names[node->more_result_count + 1]) {
-        node->more_results[node->more_result_count] =
-            (vxm_result){result_names[node->more_result_count + 1], VXM_FLOAT32};
-        node->more_result_count++;
-    }
-    node->unless_flag =
-        values[FF_MAP].text
-            ? "no voxel was fitted: each has its largest echo below noise, or no finite value in "
-              "ff-map"
-            : "no voxel was fitted, since each has its largest echo below noise: lower that";
-    vxm_tissues *tissues = node->table;
-    tissues->checks_unit =
-        values[FF_MAP].image || (values[FF_MAP].text && values[FF_UNIT].choice == FRACTION);
-    tissues->fits_fat = !values[FAT_T2].count;
-    const int last_check = values[FF_UNIT].choice == PERCENT ? EXCESS : VOTE;
-    for (int check = VOTE; tissues->checks_unit && check <= last_check; check++) {
-        vxm_operand votes = {.input = 0};
-        VXM_TRY(derive_map(node, values, check, &votes, error));
-        VXM_TRY(add_figure(node, votes, error));
-    }
-    return tissues->fits_fat ? derive_fat(node, values, error) : VXM_OK;
-}
-
-static vxm_status settle(vxm_node *node, double *const *figures, vxm_findings *findings,
-                         vxm_error *error)
-{
-    vxm_tissues *tissues = node->table;
-    if (tissues->checks_unit && tissues->matching.key_scale == 1) {
-        if (**figures++ == 0)
-            VXM_TRY(vxm_strings_add(findings->warnings, error,
-                                    "water-t2: ff-map is nowhere above 1.5: leave out "
-                                    "ff-unit=percent if it is a fraction"));
-        if (**figures++ > 0)
-            return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                            "ff-map is above 150 in many of the fitted voxels, so it is no "
-                            "percentage: rescale it, as with divide 10 if it goes to 1000");
-    } else if (tissues->checks_unit && **figures++ > 0)
+    if (sum_of(node, 0) > 0)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "ff-map is above 1.5 in most of the fitted voxels, so it is no fraction: "
                         "say ff-unit=percent if it goes to 100, or else rescale it");
-    if (!tissues->fits_fat)
-        return VXM_OK;
-    const long long count = (long long)*figures[0];
+    return VXM_OK;
+}
+
+static vxm_status check_percentage(vxm_node *node, vxm_error *error)
+{
+    if (sum_of(node, 1) > 0)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "ff-map is above 150 in many of the fitted voxels, so it is no "
+                        "percentage: rescale it, as with divide 10 if it goes to 1000");
+    return sum_of(node, 0) != 0 ? VXM_OK
+                                : vxm_warn(node, error,
+                                           "ff-map is nowhere above 1.5: leave out ff-unit=percent "
+                                           "if it is a fraction");
+}
+
+static vxm_status add_unit_check(vxm_node *search, const vxm_argument *values, vxm_error *error)
+{
+    static const vxm_operator checks[] = {
+        [FRACTION] = {.kind = VXM_HOST_FUNCTION, .compute = check_fraction},
+        [PERCENT] = {.kind = VXM_HOST_FUNCTION, .compute = check_percentage}};
+    const int unit = values[FF_UNIT].choice, count = unit == PERCENT ? 2 : 1;
+    vxm_value *votes[] = {search->input, search->input};
+    for (int i = 0; i < count; i++)
+        VXM_TRY(add_search(&votes[i], values, search->reduction.axis, VOTE + i, error));
+    return add_check(search, &checks[unit], votes, count, error);
+}
+
+/* Needs the number of voxels that are fat, and the sum of their signals. */
+static vxm_status fit_fat(vxm_node *node, vxm_error *error)
+{
+    const vxm_node *search = node->table;
+    vxm_tissues *tissues = search->table;
+    const long long count = (long long)sum_of(node, 0);
     if (count < LEAST_FAT_VOXELS)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "fat-t2=auto needs %d voxels of over 90%% fat, but there are %lld: give a "
                         "number, such as fat-t2=151",
                         LEAST_FAT_VOXELS, count);
-    /* To what is reported, so that giving that number repeats the result. */
-    tissues->fat_t2 = rint(100 * vxm_fit_fat_t2(&tissues->sequence, figures[1])) / 100;
-    return vxm_strings_add(findings->warnings, error,
-                           "water-t2: used fat-t2=%s, as fitted to %lld voxels of fat",
-                           vxm_number_string(tissues->fat_t2).text, count);
+    /* Rounded to what is reported, so that giving that number repeats the result. */
+    tissues->fat_t2 = rint(100 * vxm_fit_fat_t2(&tissues->sequence, node->needs[1]->data)) / 100;
+    double *found;
+    const vxm_found_entry entry = {node->step, parameters[FAT_T2].name, .count = 1,
+                                   .value = node->results[0]->id};
+    VXM_TRY(vxm_found_add(&node->graph->found, entry, &found, error));
+    *found = tissues->fat_t2;
+    return vxm_warn(node, error, "used fat-t2=%s, as fitted to %lld voxels of fat",
+                    vxm_number_string(tissues->fat_t2).text, count);
+}
+
+static vxm_status add_fat_fit(vxm_node *search, const vxm_argument *values, vxm_error *error)
+{
+    static const vxm_operator fitting = {.kind = VXM_HOST_FUNCTION, .compute = fit_fat};
+    vxm_value *is_fat = search->input, *signals = search->input;
+    VXM_TRY(add_search(&is_fat, values, search->reduction.axis, IS_FAT, error));
+    VXM_TRY(vxm_fill_nan(&signals, 0, error));
+    vxm_node *masked;
+    VXM_TRY(vxm_add_node(&vxm_per_voxel, &signals, &masked, error));
+    VXM_TRY(vxm_add_operand(masked, is_fat, NULL, error));
+    masked->program[masked->op_count++] = (vxm_op){.code = VXM_OP_MULTIPLY, .operand = 0};
+    masked->out.type = VXM_FLOAT64;
+    masked->bits = 64;
+    VXM_TRY(add_check(search, &fitting, (vxm_value *[]){is_fat, signals}, 2, error));
+    /* The fit uses the slice profiles, and need not be tried with a map in the wrong unit. */
+    vxm_node *fit = search->needs[search->need_count - 1]->node;
+    for (int n = 0; n < search->need_count - 1; n++)
+        VXM_TRY(vxm_add_need(fit, search->needs[n], error));
+    return VXM_OK;
+}
+
+static vxm_status find_echo_axis(const vxm_value *scan, const vxm_argument *given, int *axis,
+                                 vxm_error *error)
+{
+    /* A scan has fewer echoes than columns, so such a t is the x of an array from nibabel. */
+    const vxm_image *in = scan->image;
+    const bool is_doubtful =
+        !given->text || (given->choice == 't' && in->shape[in->order[0]] > in->shape[VXM_X]);
+    if (vxm_facts_of(scan)->axes_are_guessed && is_doubtful)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "the array does not say which axis has the echoes: name its axes "
+                        "(nibabel's are xyzt), or give axis=x for the last");
+    VXM_TRY(vxm_signal_axis(scan, given, axis, error));
+    const vxm_grid echoes = vxm_grid_of(scan, vxm_source_axis(scan, *axis));
+    if (echoes.first != 0 || echoes.step != 1 || echoes.blends)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "the model needs every echo from the first on, but a step before has "
+                        "skipped or moved some: remove it; echoes= leaves out the last ones");
+    return VXM_OK;
+}
+
+static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error *error)
+{
+    int axis;
+    VXM_TRY(find_echo_axis(*image, &values[AXIS], &axis, error));
+    VXM_TRY(add_search(image, values, axis, values[RESULT].choice, error));
+    vxm_node *search = (*image)->node;
+    (*image)->name = result_names[values[RESULT].choice];
+    while (!values[RESULT].text && result_names[search->result_count])
+        VXM_TRY(vxm_add_result(search, result_names[search->result_count], VXM_FLOAT32, error));
+    VXM_TRY(vxm_warn_if_no_match(
+        search,
+        values[FF_MAP].text
+            ? "no voxel was fitted: each has its largest echo below noise, or no finite value in "
+              "ff-map"
+            : "no voxel was fitted, since each has its largest echo below noise: lower that",
+        error));
+    if (values[FF_MAP].image || (values[FF_MAP].text && values[FF_UNIT].choice == FRACTION))
+        VXM_TRY(add_unit_check(search, values, error));
+    return values[FAT_T2].count ? VXM_OK : add_fat_fit(search, values, error);
 }
 
 const vxm_step vxm_step_water_t2 = {
@@ -390,7 +428,5 @@ const vxm_step vxm_step_water_t2 = {
     .example = "water-t2 echo-spacing=10 t2=20,80,13 b1=0.6,1.2,4 ff-map=0.1 result=t2",
     VXM_PARAMETERS(parameters),
     .check = check,
-    .bind = bind,
-    .settle = settle,
-    VXM_MATCH_KERNELS,
+    .build = build,
 };

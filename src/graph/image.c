@@ -1,4 +1,4 @@
-#include "steps/image.h"
+#include "graph/image.h"
 
 #include <string.h>
 
@@ -62,6 +62,18 @@ void vxm_image_drop_axis(vxm_image *image, int axis)
     image->shape[axis] = 1;
     image->spacing[axis] = 0;
     image->letter[axis] = 0;
+}
+
+void vxm_image_add_axis(vxm_image *image, int axis, char letter, int64_t length)
+{
+    int at = 0;
+    while (at < image->ndim && image->order[at] < axis)
+        at++;
+    memmove(image->order + at + 1, image->order + at,
+            (size_t)(image->ndim++ - at) * sizeof *image->order);
+    image->order[at] = axis;
+    image->letter[axis] = letter;
+    image->shape[axis] = length;
 }
 
 vxm_image vxm_image_moved(const vxm_image *image, const int *to)

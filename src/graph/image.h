@@ -1,6 +1,6 @@
 /* An image as steps see it: on the six axes of kernel/shared.h, whatever the file's own order. */
-#ifndef VXM_STEPS_IMAGE_H
-#define VXM_STEPS_IMAGE_H
+#ifndef VXM_GRAPH_IMAGE_H
+#define VXM_GRAPH_IMAGE_H
 
 #include "kernel/view.h"
 
@@ -22,6 +22,8 @@ vxm_string vxm_image_string(const vxm_image *image);
 /* The axis that a parameter means by a letter, or an error that says why the image has none. */
 vxm_status vxm_image_axis(const vxm_image *image, char letter, int *axis, vxm_error *error);
 void vxm_image_drop_axis(vxm_image *image, int axis);
+/* In the image's own order it comes before the first axis at a later place. */
+void vxm_image_add_axis(vxm_image *image, int axis, char letter, int64_t length);
 /* The same image with what is at each axis a at axis to[a]. */
 vxm_image vxm_image_moved(const vxm_image *image, const int *to);
 /* The last two space axes that the image has, of z, y and x; -1 first if it has fewer. They are y

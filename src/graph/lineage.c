@@ -1,0 +1,77 @@
+#include "graph/lineage.h"
+
+/* The value whose grid this one's is derived from; NULL for a source. A stack has its first
+ * frame's. */
+static const vxm_value *parent_of(const vxm_value *value)
+{
+    const vxm_node *node = value->node;
+    return node->like ? node->like : node->input ? node->input : node->needs ? *node->needs : NULL;
+}
+
+const vxm_value *vxm_source_of(const vxm_value *value)
+{
+    while (vxm_kind_of(value) != VXM_SOURCE)
+        value = parent_of(value);
+    return value;
+}
+
+const vxm_source_facts *vxm_facts_of(const vxm_value *value)
+{
+    return vxm_source_of(value)->node->table;
+}
+
+int vxm_source_axis(const vxm_value *value, int axis)
+{
+    for (; vxm_kind_of(value) != VXM_SOURCE; value = parent_of(value))
+        axis = value->node->like ? axis : vxm_input_axis(value->node, axis);
+    return axis;
+}
+
+/* `*axis` starts as the source's, and becomes the value's. */
+static vxm_grid trace(const vxm_value *value, int *axis)
+{
+    const vxm_node *node = value->node;
+    if (node->op->kind == VXM_SOURCE)
+        return (vxm_grid){.step = 1, .count = node->out.shape[*axis]};
+    vxm_grid grid = trace(parent_of(value), axis);
+    if (node->like || !node->input)
+        return grid;
+    const int in = *axis, out = *axis = node->follows[in];
+    vxm_footprint footprint = node->footprint[in];
+    const bool takes_whole =
+        !footprint.step || (node->op->kind == VXM_ORDERED_REDUCTION && node->reduction.axis == in);
+    const bool keeps_length = node->out.letter[out] && node->out.shape[out] == node->in.shape[in];
+    /* Reading a whole axis is no projection if there is still an output for each index. */
+    if (vxm_is_window(&footprint) || (takes_whole && keeps_length) || grid.dropped)
+        return grid;
+    if (takes_whole)
+        footprint = (vxm_footprint){.step = grid.count, .width = grid.count};
+    grid.first += grid.step * ((double)footprint.origin + (double)(footprint.width - 1) / 2);
+    grid.step *= (double)footprint.step;
+    grid.blends |= footprint.width > 1;
+    grid.count = takes_whole ? 1 : node->out.shape[out];
+    grid.dropped = takes_whole || !node->out.letter[out];
+    return grid;
+}
+
+vxm_grid vxm_grid_of(const vxm_value *value, int source_axis)
+{
+    return trace(value, &source_axis);
+}
+
+vxm_status vxm_metadata_of(const vxm_value *value, vxm_metadata *metadata, vxm_error *error)
+{
+    const vxm_value *source = vxm_source_of(value);
+    const vxm_source_facts *facts = source->node->table;
+    vxm_grid grids[VXM_MAX_AXES];
+    for (int a = 0; a < source->image->ndim; a++)
+        grids[a] = vxm_grid_of(value, source->image->order[a]);
+    VXM_TRY(vxm_metadata_regrid(facts->metadata, facts->stored, vxm_info_of(source).axes, grids,
+                                metadata, error));
+    /* A palette gives colours to the values as stored. */
+    while (value->node->op->selects)
+        value = value->node->input;
+    if (value != source)
+        metadata->display.palette_size = 0;
+    return VXM_OK;
+}

@@ -1,0 +1,87 @@
+#include "plan/cone.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+vxm_status vxm_cone_init(vxm_cone *cone, const vxm_graph *graph, vxm_error *error)
+{
+    const size_t values = (size_t)graph->value_count;
+    *cone = (vxm_cone){.nodes = malloc(values * sizeof(vxm_node *)),
+                       .reads = malloc(values * sizeof(vxm_value *)),
+                       .marks = calloc(values, 1)};
+    return cone->nodes && cone->reads && cone->marks ? VXM_OK : VXM_FAIL_MEMORY(error);
+}
+
+void vxm_cone_clear(vxm_cone *cone)
+{
+    free(cone->nodes);
+    free(cone->reads);
+    free(cone->marks);
+}
+
+static void mark_results(vxm_cone *cone, const vxm_node *node, uint8_t mark)
+{
+    for (int r = 0; r < node->result_count; r++)
+        cone->marks[node->results[r]->id] = mark;
+}
+
+typedef struct search {
+    vxm_cone *cone;
+    vxm_value *const *targets;
+    int count;
+    const vxm_decision *decisions;
+} search;
+
+static bool is_read(const search *self, const vxm_value *value)
+{
+    if (vxm_kind_of(value) == VXM_SOURCE || !self->decisions)
+        return vxm_kind_of(value) == VXM_SOURCE;
+    if (value == value->node->flag)
+        return true;
+    for (int t = 0; t < self->count; t++)
+        if (self->targets[t]->node == value->node)
+            return false;
+    return value->kind != VXM_IMAGE_VALUE || vxm_kind_of(value) == VXM_STACK ||
+           self->decisions[value->id].reason != VXM_NOT_STORED;
+}
+
+static void visit(const search *self, vxm_value *value)
+{
+    vxm_cone *cone = self->cone;
+    vxm_node *node = value->node;
+    if (is_read(self, value) && !cone->marks[value->id]) {
+        cone->marks[value->id] = VXM_READ;
+        cone->reads[cone->read_count++] = value;
+    }
+    if (is_read(self, value) || cone->marks[node->results[0]->id] == VXM_COMPUTED)
+        return;
+    for (int n = 0; n < node->need_count; n++)
+        visit(self, node->needs[n]);
+    if (node->input)
+        visit(self, node->input);
+    for (int n = 0; n < node->operand_count; n++)
+        visit(self, node->operands[n].value);
+    mark_results(cone, node, VXM_COMPUTED);
+    cone->nodes[cone->node_count++] = node;
+}
+
+void vxm_find_cone(vxm_cone *cone, vxm_value *const *targets, int count,
+                   const vxm_decision *decisions)
+{
+    while (cone->node_count)
+        mark_results(cone, cone->nodes[--cone->node_count], 0);
+    while (cone->read_count)
+        cone->marks[cone->reads[--cone->read_count]->id] = 0;
+    const search self = {cone, targets, count, decisions};
+    for (int t = 0; t < count; t++)
+        visit(&self, targets[t]);
+}
+
+bool vxm_is_voxelwise(const vxm_node *node, const vxm_operand *operand)
+{
+    bool follows = node->op->kind == VXM_MAP;
+    for (int a = 0; a < VXM_AXES; a++)
+        follows &= operand->access[a] == VXM_FOLLOWS &&
+                   operand->value->image->shape[a] == node->out.shape[a];
+    return follows;
+}

@@ -1,0 +1,49 @@
+#include "steps/compose.h"
+
+#include <string.h>
+
+extern const vxm_step vxm_step_add, vxm_step_subtract, vxm_step_multiply, vxm_step_divide,
+    vxm_step_convert, vxm_step_crop, vxm_step_fill_nan, vxm_step_project;
+
+vxm_status vxm_convert(vxm_value **image, vxm_type type, vxm_error *error)
+{
+    return vxm_apply(&vxm_step_convert, image, &(vxm_argument){.choice = (int)type}, error);
+}
+
+vxm_status vxm_fill_nan(vxm_value **image, double number, vxm_error *error)
+{
+    return vxm_apply(&vxm_step_fill_nan, image, &(vxm_argument){.count = 1, .numbers = {number}},
+                     error);
+}
+
+vxm_status vxm_combine(vxm_value **image, int code, const vxm_argument *operand, vxm_error *error)
+{
+    static const vxm_step *const steps[] = {&vxm_step_add, &vxm_step_subtract, &vxm_step_multiply,
+                                            &vxm_step_divide};
+    return vxm_apply(steps[code - VXM_OP_ADD], image, operand, error);
+}
+
+vxm_status vxm_crop(vxm_value **image, char letter, const vxm_argument *slice, vxm_error *error)
+{
+    vxm_argument values[VXM_MAX_PARAMETERS] = {{NULL}};
+    for (int p = 0; p < vxm_step_crop.parameter_count; p++)
+        if (vxm_step_crop.parameters[p].name[0] == letter)
+            values[p] =
+                (vxm_argument){.text = slice->text ? slice->text : "", .slice = slice->slice};
+    return vxm_apply(&vxm_step_crop, image, values, error);
+}
+
+vxm_status vxm_project(vxm_value **image, int op, char letter, vxm_error *error)
+{
+    return vxm_apply(&vxm_step_project, image, (vxm_argument[]){{.choice = op}, {.choice = letter}},
+                     error);
+}
+
+vxm_status vxm_project_over(vxm_value **image, int op, const char *letters, vxm_error *error)
+{
+    VXM_TRY(vxm_convert(image, VXM_FLOAT64, error));
+    for (; *letters; letters++)
+        if (memchr((*image)->image->letter, *letters, VXM_AXES))
+            VXM_TRY(vxm_project(image, op, *letters, error));
+    return VXM_OK;
+}

@@ -1,0 +1,57 @@
+#include "steps/flatfield/frames.h"
+
+#include <string.h>
+
+#include "steps/axes.h"
+#include "steps/bin/bin.h"
+
+static vxm_status replay(const vxm_value *data, bool whole, vxm_value **frames, vxm_error *error)
+{
+    if (vxm_kind_of(data) == VXM_SOURCE)
+        return VXM_OK;
+    const vxm_application *made = data->made_by;
+    const vxm_step *step = made->step;
+    VXM_TRY(replay(made->input, whole, frames, error));
+    if (data->node->op == &vxm_move_operator)
+        return VXM_OK;
+    const vxm_image_info info = vxm_info_of(made->input);
+    const vxm_image in = vxm_image_from_info(&info);
+    vxm_argument values[VXM_MAX_PARAMETERS];
+    memcpy(values, made->values, (size_t)step->parameter_count * sizeof *values);
+    if (!step->for_frames || !step->for_frames(values, &in, (*frames)->image))
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "flats and darks cannot go through the %s before it, only through crop and "
+                        "bin along y and x, and filters of single frames: move that step behind, "
+                        "or prepare them alike and say prepared=true",
+                        step->name);
+    if (whole)
+        VXM_TRY(vxm_place_axes(frames, step->filters_frames, error));
+    return vxm_apply(step, frames, whole ? made->values : values, error);
+}
+
+vxm_status vxm_replay_steps(const vxm_value *data, bool whole, vxm_value **frames, vxm_error *error)
+{
+    /* A crop or a bin would hide that the frames never matched. */
+    const vxm_value *source = vxm_source_of(data);
+    for (int a = VXM_Y; a < VXM_AXES && data != source; a++)
+        if ((*frames)->image->shape[a] != source->image->shape[a])
+            return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                            "it is %s, but the input is %s: give frames of the input's size, or "
+                            "say prepared=true if they have been through the steps before",
+                            vxm_image_string((*frames)->image).text,
+                            vxm_image_string(source->image).text);
+    return replay(data, whole, frames, error);
+}
+
+bool vxm_steps_change_constants(const vxm_value *data)
+{
+    bool changes = false;
+    for (const vxm_node *node = data->node; node->input; node = node->input->node) {
+        changes |= vxm_sums_blocks(node);
+        /* fill-nan has a constant border too, but leaves finite values alone. */
+        for (int a = 0; a < VXM_AXES; a++)
+            changes |=
+                node->footprint[a].border == VXM_CONSTANT && strcmp(node->name, "fill-nan") != 0;
+    }
+    return changes;
+}

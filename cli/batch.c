@@ -4,6 +4,7 @@
 
 #include "batch_devices.h"
 #include "batch_ranks.h"
+#include "found.h"
 #include "interrupt.h"
 #include "ranks.h"
 #include "report.h"
@@ -69,6 +70,8 @@ static void take_figures(const vxm_report *report, batch_result *result, text_li
     result->passes = vxm_report_passes(report);
     for (size_t i = 0; vxm_report_warning(report, i); i++)
         text_list_take(messages, allocated(strdup(vxm_report_warning(report, i))));
+    result->found_count = vxm_report_found_count(report);
+    found_list(report, messages);
 }
 
 /* Returns whether another worker will do the task. A rank without a working device would take and
@@ -95,9 +98,9 @@ static bool lose_device(batch_worker *worker, const batch_task *task, const vxm_
 static void carry_out(batch_worker *worker, batch_task task)
 {
     batch *all = worker->all;
-    const job running = {.inputs = (const char *const *)&task.input,
+    const job running = {.inputs = (const char *const *)task.names.items,
                          .input_count = 1,
-                         .output = task.output,
+                         .outputs = task.names.items + 1,
                          .progress = on_progress,
                          .progress_user = worker};
     vxm_error error;
@@ -120,10 +123,8 @@ static void carry_out(batch_worker *worker, batch_task task)
     note_progress(worker, 0, 0);
     text_list_clear(&messages);
     vxm_report_free(report);
-    if (!result.is_handed_on) {
-        free(task.input);
-        free(task.output);
-    }
+    if (!result.is_handed_on)
+        text_list_clear(&task.names);
 }
 
 static bool take_task(batch_worker *worker, batch_task *task)
@@ -214,7 +215,10 @@ static exit_status explain_jobs(batch *all)
     puts(ranks_count() > 1 ? ", and those of the other ranks" : "");
     batch_task task;
     for (size_t worker = 0; take_task(all->workers, &task);) {
-        printf("\n%s -> %s\n", task.input, task.output);
+        printf("\n%s", task.names.items[0]);
+        for (size_t i = 1; i < task.names.count; i++)
+            printf("%s %s", i == 1 ? " ->" : ",", task.names.items[i]);
+        putchar('\n');
         fflush(stdout);
         carry_out(&all->workers[worker], task);
         worker = worker + 1 < all->worker_count ? worker + 1 : 0;
@@ -233,7 +237,7 @@ static exit_status run_on(const arguments *given, const job_settings *settings,
                  .lock = PTHREAD_MUTEX_INITIALIZER,
                  .workers_left = count,
                  .orphans = allocated(calloc(count, sizeof *all.orphans))};
-    ledger_init(&all.ledger, names);
+    ledger_init(&all.ledger, names, given->values[OPTION_QUIET] != NULL);
     for (size_t i = 0; i < count; i++) {
         batch_worker *worker = &all.workers[i];
         *worker = (batch_worker){.all = &all,
@@ -254,10 +258,11 @@ static exit_status run_on(const arguments *given, const job_settings *settings,
     return status;
 }
 
-static exit_status list_jobs(const arguments *given, batch_names *names)
+static exit_status list_jobs(const arguments *given, const job_settings *settings,
+                             batch_names *names)
 {
-    TRY(batch_names_collect(given, names));
-    return report_check(given, (const char *const *)names->outputs.items, names->outputs.count);
+    TRY(batch_names_collect(given, &settings->outputs, names));
+    return report_check(given, &names->outputs);
 }
 
 exit_status command_batch(const arguments *given)
@@ -267,11 +272,12 @@ exit_status command_batch(const arguments *given)
 
     batch_names names = {0};
     batch_devices devices = {0};
-    char *sample_output = batch_output_name(given->values[OPTION_OUTPUT], "STEM");
-    exit_status status = job_check_output(&settings, sample_output);
-    free(sample_output);
+    text_list samples = {0};
+    batch_name_outputs(&settings.outputs, "STEM", &samples);
+    exit_status status = job_check_outputs(&settings, samples.items);
+    text_list_clear(&samples);
     if (status == EXIT_DONE && !ranks_own())
-        status = list_jobs(given, &names);
+        status = list_jobs(given, &settings, &names);
     if (status == EXIT_DONE)
         status = batch_devices_open(&settings, &names.inputs, &devices);
     if (status == EXIT_DONE)
@@ -279,6 +285,6 @@ exit_status command_batch(const arguments *given)
 
     batch_devices_close(&devices);
     batch_names_clear(&names);
-    vxm_pipeline_free(settings.pipeline);
+    job_settings_clear(&settings);
     return status;
 }

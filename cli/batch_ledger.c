@@ -3,16 +3,19 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "found.h"
 #include "interrupt.h"
 #include "report.h"
 
 enum { FAILURES_NAMED = 10 };
 
-void ledger_init(batch_ledger *ledger, const batch_names *names)
+void ledger_init(batch_ledger *ledger, const batch_names *names, bool is_quiet)
 {
     *ledger = (batch_ledger){
         .names = names,
         .warnings = allocated(json_array()),
+        .found = allocated(json_array()),
+        .is_quiet = is_quiet,
         .errors = allocated(calloc(names->inputs.count + 1, sizeof *ledger->errors))};
     pthread_mutex_init(&ledger->lock, NULL);
 }
@@ -24,6 +27,7 @@ void ledger_clear(batch_ledger *ledger)
     free(ledger->errors);
     free(ledger->tallies);
     json_decref(ledger->warnings);
+    json_decref(ledger->found);
     pthread_mutex_destroy(&ledger->lock);
 }
 
@@ -63,10 +67,12 @@ bool ledger_take(batch_ledger *ledger, batch_task *task)
     const size_t index = ledger->taken;
     ledger->taken += found;
     pthread_mutex_unlock(&ledger->lock);
-    if (found)
-        *task = (batch_task){index, allocated(strdup(names->inputs.items[index])),
-                             allocated(strdup(names->outputs.items[index]))};
-    return found;
+    if (!found)
+        return false;
+    *task = (batch_task){.index = index};
+    text_list_copy(&task->names, &names->inputs.items[index], 1);
+    text_list_copy(&task->names, &names->outputs.items[index * names->per_job], names->per_job);
+    return true;
 }
 
 /* Among many jobs, a message must say which input it is about. */
@@ -90,8 +96,14 @@ void ledger_record(batch_ledger *ledger, const batch_result *result, const text_
     ledger->has_mismatch |= result->status == VXM_ERROR_MISMATCH;
     if (ledger->passes < result->passes)
         ledger->passes = result->passes;
-    for (size_t i = 0; i < messages->count; i++) {
-        char *message = about_input(ledger->names->inputs.items[result->index], messages->items[i]);
+    const char *input = ledger->names->inputs.items[result->index];
+    const size_t first_found = messages->count - result->found_count;
+    if (result->found_count)
+        found_announce(
+            &(text_list){.items = messages->items + first_found, .count = result->found_count},
+            input, ledger->is_quiet, ledger->found);
+    for (size_t i = 0; i < first_found; i++) {
+        char *message = about_input(input, messages->items[i]);
         if (failed) {
             console_message("%s", message);
             ledger->errors[result->index] = message;
@@ -132,7 +144,7 @@ static json_t *report_of(const batch_ledger *ledger, double seconds)
                                   json_pack("{so so}", "input", text_to_json(inputs->items[i]),
                                             "error", text_to_json(ledger->errors[i])));
     json_t *report = report_create(seconds, ledger->passes, (int64_t)ledger->skipped, devices,
-                                   json_incref(ledger->warnings));
+                                   json_incref(ledger->warnings), json_incref(ledger->found));
     json_object_set_new(report, "jobs", json_integer((json_int_t)inputs->count));
     json_object_set_new(report, "failures", failures);
     return report;
@@ -169,7 +181,7 @@ exit_status ledger_conclude(const batch_ledger *ledger, const arguments *given, 
     if (ledger->finished < count)
         return FAIL(EXIT_INTERRUPTED, "interrupted, with %zu of %zu input%s done", done, count,
                     plural(count));
-    if (ledger->skipped && !given->values[OPTION_QUIET])
+    if (ledger->skipped && !ledger->is_quiet)
         console_message("skipped %zu of %zu input%s, as finished already", ledger->skipped, count,
                         plural(count));
     const exit_status reported = report_write(given, report_of(ledger, seconds));

@@ -8,10 +8,10 @@
 #include "batch_names.h"
 #include "json.h"
 
-/* Whoever holds one frees its names. */
+/* Whoever holds one clears its names. */
 typedef struct batch_task {
     size_t index;
-    char *input, *output;
+    text_list names; /* the input, and then the outputs */
 } batch_task;
 
 /* A worker, and what it has done. */
@@ -29,6 +29,7 @@ typedef struct batch_result {
     bool is_skipped;   /* as finished before */
     bool is_handed_on; /* its device has failed, and another will do it */
     int passes;
+    size_t found_count; /* the last of its messages are entries of found_list */
     batch_tally tally;
 } batch_result;
 
@@ -42,16 +43,18 @@ typedef struct batch_ledger {
     int passes;
     batch_tally *tallies; /* in the order of ranks and workers */
     size_t tally_count;
-    json_t *warnings;
+    json_t *warnings, *found;
+    bool is_quiet;
     char **errors; /* one for each job; NULL unless it failed */
 } batch_ledger;
 
-void ledger_init(batch_ledger *ledger, const batch_names *names);
+void ledger_init(batch_ledger *ledger, const batch_names *names, bool is_quiet);
 void ledger_clear(batch_ledger *ledger);
 
 void ledger_add_tally(batch_ledger *ledger, const batch_tally *tally);
 bool ledger_take(batch_ledger *ledger, batch_task *task);
-/* `messages` are the job's warnings or, if it failed, its error. They are printed. */
+/* `messages` are the job's warnings and found numbers or, if it failed, its error. They are
+ * printed. */
 void ledger_record(batch_ledger *ledger, const batch_result *result, const text_list *messages);
 /* With `unfinished` jobs' worth of those under way. */
 void ledger_show_progress(batch_ledger *ledger, double unfinished, uint64_t bytes);

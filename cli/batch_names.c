@@ -84,7 +84,7 @@ static char *stem_of(const char *input)
     return stem;
 }
 
-char *batch_output_name(const char *output, const char *stem)
+static char *fill_stem(const char *output, const char *stem)
 {
     const size_t field_length = strlen(stem_field), length = strlen(output);
     char *name = allocated(malloc(length + length / field_length * 2 * strlen(stem) + 1));
@@ -108,11 +108,17 @@ char *batch_output_name(const char *output, const char *stem)
     return name;
 }
 
+void batch_name_outputs(const text_list *patterns, const char *stem, text_list *outputs)
+{
+    for (size_t i = 0; i < patterns->count; i++)
+        text_list_take(outputs, fill_stem(patterns->items[i], stem));
+}
+
 /* A resolved path that a job reads, or the pattern of those that it writes. */
 typedef struct claim {
     char *path;
     size_t job;
-    bool written;
+    const char *written; /* the output's name; NULL for an input */
 } claim;
 
 static int compare_claims(const void *a, const void *b)
@@ -150,7 +156,7 @@ static const claim *find_rival(const claim *claims, size_t count, const char *pa
 static exit_status check_output(const batch_names *names, const claim *claims, size_t count,
                                 const claim *output)
 {
-    const char *input = names->inputs.items[output->job], *name = names->outputs.items[output->job];
+    const char *input = names->inputs.items[output->job], *name = output->written;
     const claim *rival = find_rival(claims, count, output->path, output->job);
     if (rival && rival->written)
         return FAIL(EXIT_USAGE,
@@ -170,16 +176,24 @@ static exit_status check_output(const batch_names *names, const claim *claims, s
     return EXIT_DONE;
 }
 
-/* Two for each job. */
+static size_t count_claims(const batch_names *names)
+{
+    return names->inputs.count + names->outputs.count;
+}
+
+/* Sorted, and ended by one without a path. */
 static claim *list_claims(const batch_names *names)
 {
-    const size_t count = 2 * names->inputs.count;
+    const size_t count = count_claims(names);
     claim *claims = allocated(calloc(count + 1, sizeof *claims));
     for (size_t i = 0; i < names->inputs.count; i++) {
         char *file = file_of(names->inputs.items[i], NULL);
-        claims[2 * i] = (claim){path_resolve(file), i, false};
+        claims[i] = (claim){path_resolve(file), i, NULL};
         vxm_free(file);
-        claims[2 * i + 1] = (claim){path_pattern(names->outputs.items[i]), i, true};
+    }
+    for (size_t i = 0; i < names->outputs.count; i++) {
+        const char *output = names->outputs.items[i];
+        claims[names->inputs.count + i] = (claim){path_pattern(output), i / names->per_job, output};
     }
     qsort(claims, count, sizeof *claims, compare_claims);
     return claims;
@@ -194,7 +208,7 @@ static void free_claims(claim *claims)
 
 static exit_status check_collisions(const batch_names *names)
 {
-    const size_t count = 2 * names->inputs.count;
+    const size_t count = count_claims(names);
     claim *claims = list_claims(names);
     exit_status status = EXIT_DONE;
     for (size_t i = 0; i < count && status == EXIT_DONE; i++)
@@ -211,26 +225,27 @@ static void leave_out_outputs(batch_names *names)
     const size_t jobs = names->inputs.count;
     claim *claims = list_claims(names);
     bool *is_output = allocated(calloc(jobs + 1, sizeof *is_output));
-    for (size_t i = 1; i < 2 * jobs; i++)
-        if (claims[i].written != claims[i - 1].written && claims[i].job != claims[i - 1].job &&
+    for (size_t i = 1; claims[i - 1].path && claims[i].path; i++)
+        if (!claims[i].written != !claims[i - 1].written && claims[i].job != claims[i - 1].job &&
             !strcmp(claims[i].path, claims[i - 1].path))
-            is_output[claims[i - claims[i].written].job] = true;
-    names->inputs.count = names->outputs.count = 0;
+            is_output[claims[claims[i].written ? i - 1 : i].job] = true;
+    batch_names kept = {.per_job = names->per_job};
     for (size_t i = 0; i < jobs; i++) {
-        if (is_output[i]) {
-            free(names->inputs.items[i]);
-            free(names->outputs.items[i]);
-        } else {
-            names->inputs.items[names->inputs.count++] = names->inputs.items[i];
-            names->outputs.items[names->outputs.count++] = names->outputs.items[i];
-        }
+        if (is_output[i])
+            continue;
+        text_list_copy(&kept.inputs, &names->inputs.items[i], 1);
+        text_list_copy(&kept.outputs, &names->outputs.items[i * kept.per_job], kept.per_job);
     }
+    batch_names_clear(names);
+    *names = kept;
     free(is_output);
     free_claims(claims);
 }
 
-exit_status batch_names_collect(const arguments *given, batch_names *names)
+exit_status batch_names_collect(const arguments *given, const text_list *patterns,
+                                batch_names *names)
 {
+    names->per_job = patterns->count;
     for (size_t i = 0; i < given->operand_count; i++) {
         const char *word = given->operands[i];
         vxm_error error;
@@ -242,7 +257,7 @@ exit_status batch_names_collect(const arguments *given, batch_names *names)
     }
     for (size_t i = 0; i < names->inputs.count; i++) {
         char *stem = stem_of(names->inputs.items[i]);
-        text_list_take(&names->outputs, batch_output_name(given->values[OPTION_OUTPUT], stem));
+        batch_name_outputs(patterns, stem, &names->outputs);
         free(stem);
     }
     if (given->values[OPTION_RESUME] && !given->values[OPTION_OVERWRITE])

@@ -43,9 +43,8 @@ static bool send_task(batch_ledger *ledger, int to)
     if (!ledger_take(ledger, &task))
         return send_letter(to, (letter){.subject = NO_TASK}, NULL, 0);
     const bool sent = send_letter(to, (letter){HERE_IS_TASK, {.index = task.index}},
-                                  (char *[]){task.input, task.output}, 2);
-    free(task.input);
-    free(task.output);
+                                  task.names.items, task.names.count);
+    text_list_clear(&task.names);
     return sent;
 }
 
@@ -73,11 +72,11 @@ bool batch_ask_leader(const batch_tally *asker, batch_task *task)
     /* Any of this rank's askers may take any of their answers. */
     const bool found = send_letter(0, (letter){WANTS_TASK, {.tally = *asker}}, NULL, 0) &&
                        receive_letter(&from, &head, &texts) && head.subject == HERE_IS_TASK &&
-                       texts.count == 2;
+                       texts.count >= 2;
     if (found)
-        *task = (batch_task){head.result.index, allocated(strdup(texts.items[0])),
-                             allocated(strdup(texts.items[1]))};
-    text_list_clear(&texts);
+        *task = (batch_task){head.result.index, texts};
+    else
+        text_list_clear(&texts);
     return found;
 }
 

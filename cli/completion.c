@@ -108,10 +108,10 @@ void print_completion(void)
     puts("# Completion of voxmill for bash.\n_voxmill_words() {\n    case $1 in");
     print_commands_and_options();
     fputs("    steps) echo", stdout);
-    for (size_t step = 0; step < vxm_step_count(); step++)
+    for (size_t step = 0; step != SIZE_MAX; step = next_step_or_word(step))
         printf(" %s", step_at(step).name);
     puts(" ;;");
-    for (size_t step = 0; step < vxm_step_count(); step++)
+    for (size_t step = 0; step != SIZE_MAX; step = next_step_or_word(step))
         print_step(step);
     printf("    esac\n}\n%s", script);
 }

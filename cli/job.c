@@ -97,11 +97,6 @@ static exit_status check_word_order(const arguments *given)
     const command *used = given->command;
     if (!given->values[OPTION_OUTPUT])
         return FAIL(EXIT_USAGE, "no output: write voxmill %s %s", used->name, used->usage);
-    if (used->run == command_batch && !strcmp(given->values[OPTION_OUTPUT], "-"))
-        return FAIL(EXIT_USAGE, "a batch writes files: give -o a name such as '{stem}.json'");
-    const char *report = given->values[OPTION_REPORT];
-    if (report && !strcmp(report, "-") && !strcmp(given->values[OPTION_OUTPUT], "-"))
-        return FAIL(EXIT_USAGE, "-o and --report cannot both be stdout: give one of them a file");
     if (given->operand_count == 0)
         return FAIL(EXIT_USAGE, "no input before -o: write voxmill %s %s", used->name, used->usage);
     for (size_t i = 0; i < given->operand_count; i++)
@@ -124,6 +119,39 @@ static exit_status read_pipeline(const arguments *given, vxm_pipeline **pipeline
     return console_outcome(status, &error);
 }
 
+static bool is_stdout(const char *output)
+{
+    return output && !strcmp(output, "-");
+}
+
+static exit_status check_stdout(const arguments *given, const text_list *outputs)
+{
+    const char *user = NULL;
+    for (size_t i = 0; i < outputs->count; i++) {
+        if (!is_stdout(outputs->items[i]))
+            continue;
+        const char *word = i ? "write" : "-o";
+        if (given->command->run == command_batch)
+            return FAIL(EXIT_USAGE, "a batch writes files: give %s a name such as '{stem}.json'",
+                        word);
+        if (user || is_stdout(given->values[OPTION_REPORT]))
+            return FAIL(EXIT_USAGE, "%s and %s cannot both be stdout: give one of them a file",
+                        user ? user : word, user ? word : "--report");
+        user = word;
+    }
+    return EXIT_DONE;
+}
+
+static void list_outputs(const arguments *given, job_settings *settings)
+{
+    text_list_take(&settings->outputs, allocated(strdup(given->values[OPTION_OUTPUT])));
+    const vxm_pipeline *pipeline = settings->pipeline;
+    for (size_t at = 0; vxm_pipeline_step(pipeline, at) != SIZE_MAX; at++)
+        if (vxm_pipeline_step(pipeline, at) == VXM_WORD_WRITE)
+            text_list_take(&settings->outputs,
+                           allocated(strdup(vxm_pipeline_value(pipeline, at, 0))));
+}
+
 exit_status job_settings_read(const arguments *given, job_settings *settings)
 {
     *settings = (job_settings){.writing = {.size = sizeof settings->writing,
@@ -136,20 +164,69 @@ exit_status job_settings_read(const arguments *given, job_settings *settings)
     TRY(check_word_order(given));
     TRY(read_open_options(given, &settings->opening));
     TRY(read_context_options(given, &settings->context));
-    return read_pipeline(given, &settings->pipeline);
+    TRY(read_pipeline(given, &settings->pipeline));
+    list_outputs(given, settings);
+    const exit_status status = check_stdout(given, &settings->outputs);
+    if (status != EXIT_DONE)
+        job_settings_clear(settings);
+    return status;
 }
 
-static vxm_status open_sink(const job_settings *settings, const char *output, vxm_sink **sink,
-                            vxm_error *error)
+void job_settings_clear(job_settings *settings)
 {
-    return strcmp(output, "-") ? vxm_sink_to_file(output, &settings->writing, sink, error)
-                               : vxm_sink_to_report(NULL, 0, sink, error);
+    vxm_pipeline_free(settings->pipeline);
+    text_list_clear(&settings->outputs);
 }
 
-static vxm_status print_measurement(const vxm_report *report, vxm_error *error)
+typedef struct job_sinks {
+    vxm_sink **each; /* one for each output */
+    size_t count;
+    vxm_sink *named; /* all of them, if there are several */
+} job_sinks;
+
+/* The caller frees the sinks, also after a failure. */
+static vxm_status open_sinks(const job_settings *settings, char *const *outputs, job_sinks *sinks,
+                             vxm_error *error)
 {
+    const size_t count = settings->outputs.count;
+    *sinks = (job_sinks){allocated(calloc(count, sizeof(vxm_sink *))), count, NULL};
+    vxm_file_options writing = settings->writing;
+    vxm_status status = VXM_OK;
+    for (size_t i = 0; i < count && status == VXM_OK; i++) {
+        status = is_stdout(settings->outputs.items[i])
+                     ? vxm_sink_to_report(NULL, 0, &sinks->each[i], error)
+                     : vxm_sink_to_file(outputs[i], &writing, &sinks->each[i], error);
+        /* These options are for -o alone. The library applies those of a `write` itself. */
+        writing.compress = writing.format_version = NULL;
+    }
+    if (status != VXM_OK || count == 1)
+        return status;
+    const char **names = allocated(calloc(count, sizeof *names));
+    for (size_t i = 1; i < count; i++)
+        names[i] = settings->outputs.items[i];
+    status =
+        vxm_sink_to_named(names, (const vxm_sink *const *)sinks->each, count, &sinks->named, error);
+    free(names);
+    return status;
+}
+
+static void free_sinks(job_sinks *sinks)
+{
+    vxm_sink_free(sinks->named);
+    for (size_t i = 0; i < sinks->count; i++)
+        vxm_sink_free(sinks->each[i]);
+    free(sinks->each);
+}
+
+static vxm_status print_measurement(const job_settings *settings, const vxm_report *report,
+                                    vxm_error *error)
+{
+    const vxm_report *printed =
+        is_stdout(settings->outputs.items[0]) ? report : vxm_report_named(report, "-");
+    if (!printed)
+        return VXM_OK;
     char *text = NULL;
-    const vxm_status status = vxm_report_measurement_json(report, &text, error);
+    const vxm_status status = vxm_report_measurement_json(printed, &text, error);
     progress_stop();
     if (status == VXM_OK)
         fputs(text, stdout);
@@ -157,12 +234,12 @@ static vxm_status print_measurement(const vxm_report *report, vxm_error *error)
     return status;
 }
 
-exit_status job_check_output(const job_settings *settings, const char *output)
+exit_status job_check_outputs(const job_settings *settings, char *const *outputs)
 {
     vxm_error error;
-    vxm_sink *sink = NULL;
-    const vxm_status status = open_sink(settings, output, &sink, &error);
-    vxm_sink_free(sink);
+    job_sinks sinks;
+    const vxm_status status = open_sinks(settings, outputs, &sinks, &error);
+    free_sinks(&sinks);
     return console_outcome(status, &error);
 }
 
@@ -185,8 +262,9 @@ vxm_status job_carry_out(const job *task, const job_settings *settings, vxm_cont
     const vxm_run_options running = {
         .size = sizeof running, .progress = task->progress, .progress_user = task->progress_user};
     vxm_source *source = NULL;
-    vxm_sink *sink = NULL;
-    vxm_status status = open_sink(settings, task->output, &sink, error);
+    job_sinks sinks;
+    vxm_status status = open_sinks(settings, task->outputs, &sinks, error);
+    const vxm_sink *sink = sinks.named ? sinks.named : sinks.each[0];
     if (status == VXM_OK)
         status =
             vxm_source_open(task->inputs, task->input_count, &settings->opening, &source, error);
@@ -195,10 +273,10 @@ vxm_status job_carry_out(const job *task, const job_settings *settings, vxm_cont
     } else if (status == VXM_OK) {
         interrupt_defer();
         status = vxm_run(context, source, settings->pipeline, sink, &running, report, error);
-        if (status == VXM_OK && !strcmp(task->output, "-") && !ranks_own())
-            status = print_measurement(*report, error);
+        if (status == VXM_OK && !ranks_own())
+            status = print_measurement(settings, *report, error);
     }
-    vxm_sink_free(sink);
+    free_sinks(&sinks);
     vxm_source_free(source);
     return status;
 }

@@ -75,8 +75,9 @@ void print_manual(void)
     print_commands();
     print_options();
     puts(".SH STEPS\nSteps are separated by !. A parameter in capitals may be given without its "
-         "key, and one in brackets may be left out.");
-    for (size_t step = 0; step < vxm_step_count(); step++)
+         "key, and one in brackets may be left out. The words as, from and write stand where steps "
+         "do, and let a pipeline branch.");
+    for (size_t step = 0; step != SIZE_MAX; step = next_step_or_word(step))
         print_step(step);
     puts(".SH EXIT STATUS\n0 done, 2 a wrong command line or pipeline, 1 any other failure, 130 "
          "interrupted.");

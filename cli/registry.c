@@ -4,6 +4,11 @@
 #include <stdio.h>
 #include <string.h>
 
+size_t next_step_or_word(size_t step)
+{
+    return step + 1 == vxm_step_count() ? VXM_WORD_AS : step + 1;
+}
+
 /* Neither of these can fail for an index that the registry gave. */
 vxm_step_info step_at(size_t step)
 {

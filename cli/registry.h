@@ -4,6 +4,8 @@
 
 #include <voxmill.h>
 
+/* Walks the steps from 0, and then the words as, from and write. SIZE_MAX follows the last. */
+size_t next_step_or_word(size_t step);
 vxm_step_info step_at(size_t step);
 vxm_parameter_info parameter_at(size_t step, size_t parameter);
 /* One line, such as "bin FACTOR [op=mean]". */

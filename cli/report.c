@@ -57,12 +57,12 @@ static bool is_input(const arguments *given, const struct stat *file)
     return names_file(given->values[OPTION_PIPELINE], file);
 }
 
-static bool is_output(const char *path, const char *const *outputs, size_t count)
+static bool is_output(const char *path, const text_list *outputs)
 {
     char *resolved = path_resolve(path);
     bool found = false;
-    for (size_t i = 0; i < count && !found; i++) {
-        char *pattern = path_pattern(outputs[i]);
+    for (size_t i = 0; i < outputs->count && !found; i++) {
+        char *pattern = path_pattern(outputs->items[i]);
         found = path_matches(pattern, resolved);
         free(pattern);
     }
@@ -119,7 +119,7 @@ static exit_status refuse(exit_status status, const char *path, const char *take
     return FAIL(status, "%s: the report would replace %s: give --report another name", path, taken);
 }
 
-exit_status report_check(const arguments *given, const char *const *outputs, size_t output_count)
+exit_status report_check(const arguments *given, const text_list *outputs)
 {
     const char *path = given->values[OPTION_REPORT], *taken = NULL;
     if (!path || !strcmp(path, "-"))
@@ -128,7 +128,7 @@ exit_status report_check(const arguments *given, const char *const *outputs, siz
     const bool exists = stat(path, &file) == 0 && S_ISREG(file.st_mode);
     if (exists && is_input(given, &file))
         taken = "an input";
-    else if (is_output(path, outputs, output_count))
+    else if (is_output(path, outputs))
         taken = "the output";
     else if (holds_other_data(path))
         taken = OTHER_DATA;
@@ -139,10 +139,11 @@ exit_status report_check(const arguments *given, const char *const *outputs, siz
 }
 
 json_t *report_create(double seconds, int passes, int64_t skipped, json_t *devices,
-                      json_t *warnings)
+                      json_t *warnings, json_t *found)
 {
-    return allocated(json_pack("{sf si sI so so}", "seconds", seconds, "passes", passes, "skipped",
-                               (json_int_t)skipped, "devices", devices, "warnings", warnings));
+    return allocated(json_pack("{sf si sI so so so}", "seconds", seconds, "passes", passes,
+                               "skipped", (json_int_t)skipped, "devices", devices, "warnings",
+                               warnings, "found", found));
 }
 
 json_t *report_device(const char *id, int rank, int64_t tiles, double compute_seconds)

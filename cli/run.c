@@ -1,4 +1,5 @@
 /* voxmill run */
+#include "found.h"
 #include "interrupt.h"
 #include "job.h"
 #include "ranks.h"
@@ -13,9 +14,10 @@ static int on_progress(void *user, uint64_t done, uint64_t total)
     return interrupt_pending();
 }
 
-static exit_status conclude(const arguments *given, const vxm_report *report)
+static exit_status conclude(const arguments *given, const job_settings *settings,
+                            const vxm_report *report)
 {
-    json_t *devices = json_array(), *warnings = json_array();
+    json_t *devices = json_array(), *warnings = json_array(), *found = json_array();
     int64_t tiles = 0;
     const char *text;
     for (size_t i = 0; (text = vxm_report_device(report, i, &tiles)); i++)
@@ -25,22 +27,27 @@ static exit_status conclude(const arguments *given, const vxm_report *report)
         console_warning(text);
         json_array_append_new(warnings, text_to_json(text));
     }
-    if (vxm_report_skipped(report) && !given->values[OPTION_QUIET])
-        console_message("%s: is finished already", given->values[OPTION_OUTPUT]);
+    const bool quiet = given->values[OPTION_QUIET] != NULL;
+    text_list entries = {0};
+    found_list(report, &entries);
+    found_announce(&entries, NULL, quiet, found);
+    text_list_clear(&entries);
+    for (size_t i = 0; vxm_report_skipped(report) && !quiet && i < settings->outputs.count; i++)
+        console_message("%s: is finished already", settings->outputs.items[i]);
     return report_write(given, report_create(vxm_report_seconds(report), vxm_report_passes(report),
-                                             vxm_report_skipped(report), devices, warnings));
+                                             vxm_report_skipped(report), devices, warnings, found));
 }
 
 static exit_status run_with(const arguments *given, const job_settings *settings)
 {
     const job task = {.inputs = given->operands,
                       .input_count = given->operand_count,
-                      .output = given->values[OPTION_OUTPUT],
+                      .outputs = settings->outputs.items,
                       .progress = on_progress};
     vxm_error error;
-    TRY(job_check_output(settings, task.output));
+    TRY(job_check_outputs(settings, task.outputs));
     if (!ranks_own())
-        TRY(report_check(given, &task.output, 1));
+        TRY(report_check(given, &settings->outputs));
     TRY(console_outcome(vxm_context_create(&settings->context, &context, &error), &error));
     ranks_join(context);
 
@@ -53,7 +60,7 @@ static exit_status run_with(const arguments *given, const job_settings *settings
         vxm_context_free(context);
 
     const exit_status status = ran == VXM_OK && report && !ranks_own()
-                                   ? conclude(given, report)
+                                   ? conclude(given, settings, report)
                                    : console_outcome(ran, &error);
     vxm_report_free(report);
     return status;
@@ -64,6 +71,6 @@ exit_status command_run(const arguments *given)
     job_settings settings;
     TRY(job_settings_read(given, &settings));
     const exit_status status = run_with(given, &settings);
-    vxm_pipeline_free(settings.pipeline);
+    job_settings_clear(&settings);
     return status;
 }

@@ -11,13 +11,17 @@ static const char markdown_introduction[] =
     "<!-- Generated from the step registry by `make docs`: edit src/steps instead. -->\n\n"
     "A pipeline is a list of steps separated by `!`; [the command line](command-line.md#pipelines)"
     "\ngives its syntax. Below, a parameter in capitals may be given without its key, and one in\n"
-    "brackets may be left out. `voxmill steps NAME` prints the same text.\n\n"
+    "brackets may be left out. `voxmill steps NAME` prints the same text. The words `as`, `from` "
+    "and\n"
+    "`write` stand where steps do, and let a pipeline [branch](pipelines.md).\n\n"
     "| Step | What it does |\n| --- | --- |\n";
 
 static void print_list(void)
 {
-    for (size_t step = 0; step < vxm_step_count(); step++) {
+    for (size_t step = 0; step != SIZE_MAX; step = next_step_or_word(step)) {
         const vxm_step_info info = step_at(step);
+        if (step == VXM_WORD_AS)
+            puts("\nThese words stand where steps do, and let a pipeline branch:");
         printf("%-*s ", SUMMARY_COLUMN - 1, info.name);
         print_wrapped(info.summary, SUMMARY_COLUMN);
     }
@@ -75,12 +79,12 @@ static void print_markdown_step(size_t step)
 static void print_markdown_page(void)
 {
     fputs(markdown_introduction, stdout);
-    for (size_t step = 0; step < vxm_step_count(); step++) {
+    for (size_t step = 0; step != SIZE_MAX; step = next_step_or_word(step)) {
         const vxm_step_info info = step_at(step);
         printf("| [`%s`](#%s) | ", info.name, info.name);
         print_last_cell(info.summary);
     }
-    for (size_t step = 0; step < vxm_step_count(); step++) {
+    for (size_t step = 0; step != SIZE_MAX; step = next_step_or_word(step)) {
         putchar('\n');
         print_markdown_step(step);
     }

@@ -51,6 +51,12 @@ void text_list_take(text_list *list, char *text)
     list->items[list->count++] = text;
 }
 
+void text_list_copy(text_list *list, char *const *texts, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        text_list_take(list, allocated(strdup(texts[i])));
+}
+
 void text_list_clear(text_list *list)
 {
     for (size_t i = 0; i < list->count; i++)

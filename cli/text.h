@@ -26,6 +26,8 @@ typedef struct text_list {
 } text_list;
 
 void text_list_take(text_list *list, char *text);
+/* Adds copies of `count` strings. */
+void text_list_copy(text_list *list, char *const *texts, size_t count);
 void text_list_clear(text_list *list);
 
 /* Prints `text` on stdout from column `indent`, where the cursor must be, and ends the line. */

@@ -7,9 +7,10 @@
 enum { OPTION_HELP_COLUMN = 28 };
 
 const option options[OPTION_COUNT] = {
-    [OPTION_OUTPUT] = {"output", 'o', "OUTPUT",
-                       "The file to write; a name such as f_{z:04d}.tif writes one file a frame, "
-                       "{name} stands for each of several results, and - prints a measurement."},
+    [OPTION_OUTPUT] =
+        {"output", 'o', "OUTPUT",
+         "The file for the last result; a name such as f_{z:04d}.tif writes one file a frame, "
+         "{name} stands for each of several results, and - prints a measurement."},
     [OPTION_PIPELINE] = {"pipeline", 0, "FILE",
                          "Read the pipeline from a file: one step a line, # comments."},
     [OPTION_AXES] = {"axes", 0, "LETTERS", "Rename the input's axes, as in tyx."},
@@ -40,21 +41,23 @@ const option options[OPTION_COUNT] = {
                         "Where to keep what does not fit under the cap: a compressed input that "
                         "would be decompressed over and over, and images that later passes need. "
                         "Default: beside the output."},
-    [OPTION_OVERWRITE] = {"overwrite", 0, NULL, "Replace an existing output; never an input."},
+    [OPTION_OVERWRITE] = {"overwrite", 0, NULL, "Replace existing outputs; never an input."},
     [OPTION_RESUME] = {"resume", 0, NULL,
                        "Skip outputs that the same command has finished, and complete an "
                        "unfinished Zarr store or series even with --overwrite."},
-    [OPTION_COMPRESS] = {"compress", 0, "NAME[:LEVEL]",
-                         "none, deflate, zstd, blosc or lzw, as far as the format has them. "
-                         "Default: none, but blosc for Zarr."},
+    [OPTION_COMPRESS] =
+        {"compress", 0, "NAME[:LEVEL]",
+         "For -o: none, deflate, zstd, blosc or lzw, as far as the format has them. "
+         "Default: none, but blosc for Zarr."},
     [OPTION_FORMAT_VERSION] =
         {"format-version", 0, "N",
          "For Zarr, 2 (default; OME-Zarr 0.4) or 3 (0.5). For NIfTI, 1 or 2."},
     [OPTION_EXPLAIN] = {"explain", 0, NULL,
                         "Print passes, tiles, memory, halo overhead and devices; run nothing."},
-    [OPTION_REPORT] = {"report", 0, "FILE",
-                       "Write seconds, passes, devices and warnings as JSON; - is stdout."},
-    [OPTION_QUIET] = {"quiet", 'q', NULL, "No progress bar."},
+    [OPTION_REPORT] =
+        {"report", 0, "FILE",
+         "Write seconds, passes, devices, warnings and found numbers as JSON; - is stdout."},
+    [OPTION_QUIET] = {"quiet", 'q', NULL, "No progress bar, and no found numbers."},
     [OPTION_JSON] = {"json", 0, NULL, "Print JSON."},
     [OPTION_MARKDOWN] = {"markdown", 0, NULL, "Print Markdown."},
     [OPTION_HELP] = {"help", 'h', NULL, "Print this help."},
@@ -71,11 +74,13 @@ const command commands[COMMAND_COUNT] = {
      "Streams one image through the pipeline. An input is a file, a folder, a glob pattern or "
      "@list.txt, and file.h5::/path names a dataset; several files are joined into one image. "
      "Steps are separated by '!'; with none, "
-     "the image is copied.",
+     "the image is copied. 'as NAME' names the current result, 'from NAME' goes on from it or from "
+     "a file, and 'write PATH' writes one more output.",
      "run stack.tif -o max.tif subtract-background 1,5,5 ! project max", JOB_OPTIONS, command_run},
     {"batch", "INPUT... -o 'out/{stem}.tif' [OPTIONS] PIPELINE", "Run one job for each input",
      "Each argument, glob match or line of an @list.txt is a job, dealt to whichever device is "
-     "free. {stem} stands for the input's name without its folder and extension. A job that "
+     "free. {stem} stands for the input's name without its folder and extension, after -o and "
+     "after 'write'. A job that "
      "fails does not stop the others.",
      "batch 'raw/*.tif' -o 'max/{stem}.tif' subtract-background 1,5,5 ! project max", JOB_OPTIONS,
      command_batch},

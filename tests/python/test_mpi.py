@@ -141,6 +141,32 @@ def test_unlike_ranks_agree_on_their_tiles(voxmill, mpi, stack, device, pipeline
     assert [device["rank"] for device in report["devices"]] == [0, 0, 1, 2]
 
 
+def test_ranks_write_every_branch(voxmill, mpi, stack):
+    pipeline = (
+        "as raw ! median 3 ! write {0}/clean.zarr ! write {0}/clean.npy ! stats ! write {0}/a.csv "
+        "! from raw ! project median ! as still ! from raw ! subtract still ! rescale uint8"
+    )
+    one, many = (
+        ["run", "in.tif", "-o", n + "/{z}.npy", pipeline.format(n)] for n in ("one", "many")
+    )
+    found = json.loads(voxmill(*one, "--report", "-").stdout)["found"]
+    report = mpi.report(many, many, many)
+    assert files_of(Path("many")) == files_of(Path("one"))
+    assert report["found"] == found != []
+    assert busy_ranks(report) == [0, 1, 2]
+    assert mpi.report(*[[*many, "--resume"]] * 2)["skipped"] == 1
+
+
+def test_a_batch_on_ranks_fills_in_writes_and_gathers_found_numbers(mpi, stack):
+    stacks = [random_stack(Path(f"raw/{n}.tif"), (9, 150, 170), n) for n in range(6)]
+    job = ["batch", "raw/*.tif", "-o", "out/{stem}.tif", "write out/{stem}.npy ! rescale uint8"]
+    found = mpi.report(job, job)["found"]
+    for n, voxels in enumerate(stacks):
+        assert np.array_equal(np.load(f"out/{n}.npy"), voxels)
+        own = [each["value"] for each in found if each["input"] == f"raw/{n}.tif"]
+        assert own == [voxels.min(), voxels.max()]
+
+
 def test_other_formats_go_through_one_writer(voxmill, mpi, stack):
     mpi.report(*[["run", "in.tif", "-o", "out.h5", "--compress", "gzip", "add 1"]] * 2)
     voxmill("run", "out.h5", "-o", "back.npy")

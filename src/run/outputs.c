@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "io/base_name.h"
+#include "io/commit.h"
 #include "io/tables/tables.h"
 #include "plan/batches.h"
 #include "run/execution.h"
@@ -145,7 +146,8 @@ vxm_status vxm_annotate_outputs(vxm_execution *self, const vxm_task *task, vxm_e
     return status;
 }
 
-static vxm_status write_table(vxm_execution *self, int output, vxm_error *error)
+static vxm_status stage_table(vxm_execution *self, int output, vxm_writer **writer,
+                              vxm_error *error)
 {
     const vxm_value *table = self->job->outputs[output].value;
     request made;
@@ -154,7 +156,8 @@ static vxm_status write_table(vxm_execution *self, int output, vxm_error *error)
     if (status == VXM_OK)
         status = vxm_base_name(vxm_facts_of(table)->name, &title, error);
     if (status == VXM_OK)
-        status = vxm_table_write(&made.asked, table->data, title, &self->run.monitor->stop, error);
+        status = vxm_table_stage(&made.asked, table->data, title, &self->run.monitor->stop, writer,
+                                 error);
     clear_request(&made);
     free(title);
     return status;
@@ -193,20 +196,18 @@ vxm_status vxm_commit_outputs(vxm_execution *self, vxm_error *error)
     if (atomic_load(threads.cancel))
         return VXM_FAIL_CANCELLED(error);
     VXM_TRY(report_tables(self, error));
+    vxm_writer *writers[VXM_MAX_OUTPUTS];
     for (int i = 0; i < job->output_count; i++) {
         const vxm_output *output = &job->outputs[i];
-        vxm_writer *writer = self->outputs[i].endpoint.writer;
-        if (writer && writer->ops->commit)
-            VXM_TRY(writer->ops->commit(writer, &threads, error));
-        if (output->value->kind == VXM_TABLE_VALUE && output->sink->path &&
-            !self->outputs[i].is_finished)
-            VXM_TRY(write_table(self, i, error));
+        vxm_writer **writer = &self->outputs[i].endpoint.writer;
+        if (output->sink->to_report)
+            VXM_TRY(vxm_deliver_counts(self->device_set.workers[0], output->sink,
+                                       output->value->data, error));
+        else if (output->value->kind == VXM_TABLE_VALUE && !self->outputs[i].is_finished)
+            VXM_TRY(stage_table(self, i, writer, error));
+        writers[i] = *writer;
     }
-    for (int i = 0; i < job->output_count; i++)
-        if (job->outputs[i].sink->to_report)
-            VXM_TRY(vxm_deliver_counts(self->device_set.workers[0], job->outputs[i].sink,
-                                       job->outputs[i].value->data, error));
-    return VXM_OK;
+    return vxm_commit_together(writers, (size_t)job->output_count, &threads, error);
 }
 
 /* The last first, since the first has made the folders that they share. */

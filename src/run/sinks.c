@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/distinct.h"
 #include "io/name_pattern.h"
 #include "io/tables/tables.h"
 #include "run/job.h"
@@ -141,6 +142,15 @@ vxm_status vxm_job_add_outputs(vxm_job *job, const vxm_invocation *write, const 
     return VXM_OK;
 }
 
+static vxm_status check_distinct(const vxm_job *job, vxm_error *error)
+{
+    vxm_output_place places[VXM_MAX_OUTPUTS];
+    for (int i = 0; i < job->output_count; i++)
+        places[i] = (vxm_output_place){job->outputs[i].sink->path,
+                                       job->outputs[i].value->kind == VXM_TABLE_VALUE};
+    return vxm_check_distinct(places, (size_t)job->output_count, error);
+}
+
 vxm_status vxm_job_check_sinks(const vxm_job *job, const vxm_sink *sink, vxm_error *error)
 {
     for (size_t i = 0; i < sink->names.count; i++) {
@@ -163,5 +173,5 @@ vxm_status vxm_job_check_sinks(const vxm_job *job, const vxm_sink *sink, vxm_err
         if (path && !vxm_ends_with(path, ".npy"))
             VXM_TRY(vxm_check_guessed_axes(output->value, path, error));
     }
-    return VXM_OK;
+    return check_distinct(job, error);
 }

@@ -124,6 +124,18 @@ static bool is_stdout(const char *output)
     return output && !strcmp(output, "-");
 }
 
+/* Each `write` finds its sink by its path, so no two may have the same. The library refuses other
+ * spellings of one path. */
+static exit_status check_repeats(const text_list *outputs)
+{
+    for (size_t i = 2; i < outputs->count; i++)
+        for (size_t earlier = 1; earlier < i; earlier++)
+            if (!strcmp(outputs->items[earlier], outputs->items[i]))
+                return FAIL(EXIT_USAGE, "write %s is there twice: give each output its own name",
+                            outputs->items[i]);
+    return EXIT_DONE;
+}
+
 static exit_status check_stdout(const arguments *given, const text_list *outputs)
 {
     const char *user = NULL;
@@ -166,7 +178,9 @@ exit_status job_settings_read(const arguments *given, job_settings *settings)
     TRY(read_context_options(given, &settings->context));
     TRY(read_pipeline(given, &settings->pipeline));
     list_outputs(given, settings);
-    const exit_status status = check_stdout(given, &settings->outputs);
+    exit_status status = check_stdout(given, &settings->outputs);
+    if (status == EXIT_DONE)
+        status = check_repeats(&settings->outputs);
     if (status != EXIT_DONE)
         job_settings_clear(settings);
     return status;

@@ -29,7 +29,7 @@ typedef struct scenario {
         const char *call;
     } earlier_run;
     int least_passes; /* shows that the job takes the path that it is here for */
-    bool several;     /* results, which are put in place one after another */
+    bool several;     /* outputs, so that a kill may fall between their renames */
 } scenario;
 
 /* What a scenario gives when nothing fails. */
@@ -161,8 +161,10 @@ static void check_files(const scenario *given, const expectation *right, const f
         found = finished_looking(found);
     else if (!succeeded)
         found = without(found, ".partial/");
+    /* If renaming keeps failing, an output that has its name cannot be taken back. */
+    const bool may_stay = given->several && met->call && !strncmp(met->call, "rename", 6);
     expect_files(without(found, MARKER), succeeded ? right->after : right->before,
-                 given->several ? &right->after : NULL, succeeded ? "success" : "an error");
+                 may_stay ? &right->after : NULL, succeeded ? "success" : "an error");
 }
 
 /* ---- Runs ---- */
@@ -394,6 +396,11 @@ static void measurements_survive_each_fault(void **state)
     fail_each_call(all, COUNT_OF(all));
 }
 
+#define BRANCHES                                                                               \
+    "in/stack.npy",                                                                            \
+        "as raw ! write out/a.zarr ! stats ! write out/b.h5::/stats ! from raw ! project max", \
+        "out/b.h5::/max"
+
 static void jobs_of_several_passes_survive_each_fault(void **state)
 {
     static const scenario all[] = {
@@ -406,6 +413,9 @@ static void jobs_of_several_passes_survive_each_fault(void **state)
          .least_passes = 2},
         {.job = {"in/stack.npy", "match in/table.csv", "out/{name}.npy"}, .several = true},
         {.job = {"in/stack.npy", "switch-time 1", "out/{name}.tif"}, .several = true},
+        {.job = {BRANCHES},
+         .older = {"in/plain.nii", "write out/a.zarr", "out/b.h5"},
+         .several = true},
     };
     fail_each_call(all, COUNT_OF(all));
 }
@@ -468,6 +478,7 @@ static const scenario to_be_killed[] = {
      .older = {"in/plain.nii", "", "out/a.h5"}},
     {.job = {"in/stack.npy", "stats", "out/a.json"}},
     {.job = {"in/stack.npy", "switch-time 1", "out/{name}.zarr"}, .several = true},
+    {.job = {BRANCHES}, .several = true},
     {.job = {"in/deep.tif", "gaussian 1", "out/a.zarr", .memory = 48 << 10}},
 };
 

@@ -267,6 +267,15 @@ const char *vxm_pipeline_text(const vxm_pipeline *pipeline)
     return pipeline ? pipeline->text : NULL;
 }
 
+static vxm_status mark_as_file(char **name, vxm_error *error)
+{
+    vxm_text text = {0};
+    vxm_text_add(&text, "./%s", *name);
+    free(*name);
+    *name = NULL;
+    return vxm_text_finish(&text, name, error);
+}
+
 vxm_status vxm_pipeline_text_renaming(const vxm_pipeline *pipeline, vxm_rename_fn *rename_image,
                                       char **written, vxm_error *error)
 {
@@ -281,8 +290,10 @@ vxm_status vxm_pipeline_text_renaming(const vxm_pipeline *pipeline, vxm_rename_f
                 continue;
             status = rename_image(copy.values[p].text, &names[p], error);
             /* Without its folder, ./mask would read as the result of that name. */
-            if (status == VXM_OK && !vxm_find_naming(pipeline, names[p]))
-                copy.values[p].text = names[p];
+            if (status == VXM_OK && copy.step != &vxm_words[VXM_WRITE] &&
+                vxm_find_naming(pipeline, names[p]))
+                status = mark_as_file(&names[p], error);
+            copy.values[p].text = names[p];
         }
         if (status == VXM_OK)
             write_text(&copy, &text);

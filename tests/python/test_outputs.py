@@ -40,7 +40,7 @@ def test_every_kind_of_output_in_one_job(voxmill, stack):
         "! stats ! write out/all.h5::/stats ! write out/stats.json ! from raw ! project max"
     )
     voxmill(*RUN, "out/all.h5::/max", pipeline)
-    assert np.array_equal([np.load(f"out/f{z}.npy") for z in range(5)], stack)
+    assert np.array_equal([np.load(f"out/f{z}.npy")[0] for z in range(5)], stack)
     assert np.array_equal(zarr.open("out/a.zarr/0", mode="r")[:], stack + 1)
     with h5py.File("out/all.h5") as file:
         assert np.array_equal(file["more"], stack + 1)
@@ -48,6 +48,14 @@ def test_every_kind_of_output_in_one_job(voxmill, stack):
         assert file["stats/max"][()] == stack.max() + 1
     assert json.loads(Path("out/stats.json").read_text())["min"] == stack.min() + 1
     assert len(names_in(Path("out"))) == 8
+
+
+def test_no_folder_is_stored_with_the_pipeline(voxmill, tmp_path):
+    random_stack(tmp_path / "patient/raw.tif")
+    voxmill(*RUN, "a.zarr", "as raw ! write patient/raw.npy ! add patient/raw.tif")
+    stored = Path("a.zarr/.zattrs").read_text()
+    assert "as raw ! write raw.npy ! add ./raw.tif" in stored
+    assert "patient" not in stored
 
 
 def test_compress_is_for_its_own_output(voxmill):
@@ -147,7 +155,7 @@ def test_a_batch_fills_in_every_write(voxmill, tmp_path):
     found = report_of(voxmill, *job, pipeline)["found"]
     for name, voxels in stacks.items():
         assert np.array_equal(tifffile.imread(f"raw/{name}_copy.tif"), voxels)
-        assert np.array_equal(np.load(f"{name}/f4.npy"), voxels[4])
+        assert np.array_equal(np.load(f"{name}/f4.npy"), voxels[4:])
         own = [each["value"] for each in found if each["input"] == f"raw/{name}.tif"]
         assert own == [voxels.min(), voxels.max()]
     again = report_of(voxmill, *job, pipeline)
@@ -198,3 +206,25 @@ def test_branches_resume_after_a_kill(voxmill, tmp_path):
     voxmill(*jobs[1])
     assert files_of(Path("cut")) == files_of(Path("whole"))
     assert os.stat("cut/clean.zarr/0/0/0/0").st_mtime_ns == first.st_mtime_ns
+
+
+def test_large_intermediates_resume_after_a_kill(voxmill, tmp_path):
+    random_stack(tmp_path / "in.tif", (120, 200, 180))
+    pipeline = "median 3,3,3 ! as clean ! project median ! as still ! from clean ! subtract still"
+    options = ("--resume", "--memory", "3M", "--threads", 1, "--scratch", "scratch", pipeline)
+    Path("scratch").mkdir()
+
+    def tiles(output):
+        return report_of(voxmill, *RUN, output, *options)["devices"][0]["tiles"]
+
+    def stored_files():
+        return sum(map(finished_files, Path("scratch").glob("*/*")))
+
+    whole = tiles("whole.npy")
+    with subprocess.Popen(voxmill.words(*RUN, "cut.npy", *options)) as process:
+        await_condition(lambda: stored_files() > 10, process)
+        process.send_signal(signal.SIGKILL)
+    assert not Path("cut.npy").exists()
+    assert tiles("cut.npy") < whole
+    assert files_of(Path("cut.npy")) == files_of(Path("whole.npy"))
+    assert names_in(Path("scratch")) == []

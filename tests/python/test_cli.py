@@ -236,7 +236,7 @@ def test_failed_write_to_stdout(voxmill, line):
 def test_report(voxmill, device):
     voxmill(*RUN, "--devices", device, "--report", "new/folder/report.json", "add 1")
     report = json.loads(Path("new/folder/report.json").read_text())
-    assert list(report) == ["seconds", "passes", "skipped", "devices", "warnings"]
+    assert list(report) == ["seconds", "passes", "skipped", "devices", "warnings", "found"]
     assert report["seconds"] > 0
     assert report["passes"] == 1
     assert report["warnings"] == []

@@ -5,6 +5,7 @@
 #include "run/testing.h"
 #include "support/harness.h"
 #include "support/mock_device.h"
+#include "support/random_graph.h"
 #include "support/random_pipeline.h"
 
 enum { KIB = 1 << 10, TIGHT_CAP = 192 * KIB, MAX_MOCKS = 3 };
@@ -103,10 +104,8 @@ static void rig_open(rig *r)
         give_up("%s: %s", r->label.text, error.message);
 }
 
-static outcome rig_run(rig *r, job work)
+static void rig_check_idle_and_caps(rig *r)
 {
-    work.label = r->label.text;
-    const outcome got = job_run(&work, r->context);
     int64_t staged = 0;
     for (int m = 0; m < r->mock_count; m++) {
         mock_check_idle(&r->mocks[m]);
@@ -118,6 +117,13 @@ static outcome rig_run(rig *r, job work)
     if (r->memory && (uint64_t)staged > r->memory)
         note_failure("%s: %" PRId64 " bytes of staging, over the cap of %" PRIu64, r->label.text,
                      staged, r->memory);
+}
+
+static outcome rig_run(rig *r, job work)
+{
+    work.label = r->label.text;
+    const outcome got = job_run(&work, r->context);
+    rig_check_idle_and_caps(r);
     return got;
 }
 
@@ -142,7 +148,7 @@ static void rig_close(rig *r)
 
 static void late_copies_change_no_bit(void **state)
 {
-    const int seeds = quick_run() ? 20 : 120;
+    const int seeds = seed_count(quick_run() ? 20 : 120);
     int shared_runs = 0;
     for (int seed = 0; seed < seeds; seed++) {
         random_pipeline p = random_pipeline_create(seed);
@@ -151,15 +157,19 @@ static void late_copies_change_no_bit(void **state)
         image wanted = result_on_cpu(&work);
         job_shuffle_layouts(&work, -1, &d);
         const int mock_count = 1 + seed % MAX_MOCKS, delay = dice_one_in(&d, 2) ? 0 : 100;
+        const int cuts = draw_cuts(&d);
         bool done = !case_is_wanted(p.label.text);
         for (uint64_t cap = (uint64_t)dice_between(&d, 64, 256) * KIB; !done; cap *= 4) {
-            rig r = {phrase_of("%s on %d mocks, caps of %" PRIu64 "K, delay %d, %s", p.label.text,
-                               mock_count, cap / KIB, delay, job_layout_phrase(&work).text),
+            rig r = {phrase_of("%s on %d mocks, caps of %" PRIu64 "K, delay %d, cuts %d, %s",
+                               p.label.text, mock_count, cap / KIB, delay, cuts,
+                               job_layout_phrase(&work).text),
                      .mock_count = mock_count, .memory = cap, .device_memory = cap};
             rig_open(&r);
             for (int m = 0; m < mock_count; m++)
                 r.mocks[m].longest_delay_us = delay * (1 + 4 * m);
+            force_cuts(cuts);
             outcome got = rig_run(&r, work);
+            force_cuts(0);
             done = got.status != VXM_ERROR_MEMORY || cap > 32 * KIB * KIB;
             if (done)
                 expect_bits(r.label.text, &got, &wanted, NAN_BITS_COUNT);
@@ -359,6 +369,69 @@ static void the_other_devices_redo_the_tiles_of_one_that_fails(void **state)
     }
 }
 
+static outcome rig_run_graph(rig *r, const random_graph *g)
+{
+    const outcome got = random_graph_check(g, r->context, r->label.text, -1);
+    rig_check_idle_and_caps(r);
+    return got;
+}
+
+/* Repeats the run that the rig has just made, with the first mock failing for good partway through.
+ * Returns whether the other mocks made up for it. */
+static bool check_graph_on_failing_mock(rig *r, const random_graph *g, dice *d)
+{
+    mock_device *faulty = &r->mocks[0];
+    const mock_call kind = (mock_call)dice_between(d, MOCK_UPLOAD, MOCK_CALL_COUNT - 1);
+    const int64_t calls = faulty->calls[kind], number = 1 + dice_between(d, 0, calls) * 3 / 4;
+    faulty->failing_call[kind] = calls + number;
+    faulty->keeps_failing = true;
+    phrase_add(&r->label, ", failing from %s %" PRId64, mock_call_names[kind], number);
+    outcome got = rig_run_graph(r, g);
+    const bool recovered = got.status == VXM_OK && faulty->calls[kind] >= calls + number;
+    if (got.status != VXM_OK)
+        expect_error(r->label.text, got.status, &got.error, VXM_ERROR_DEVICE, MOCK_COMPLAINT);
+
+    faulty->failing_call[kind] = 0;
+    phrase_add(&r->label, ", the next run");
+    got = rig_run_graph(r, g);
+    expect_ok(r->label.text, got.status, &got.error);
+    return recovered;
+}
+
+static void branches_survive_late_copies_and_failing_devices(void **state)
+{
+    /* test_random_pipelines.c has the seeds below this. */
+    enum { FIRST_SEED = 100000 };
+    const int seeds = seed_count(quick_run() ? 12 : 90);
+    int recoveries = 0;
+    for (int seed = FIRST_SEED; seed < FIRST_SEED + seeds; seed++) {
+        random_graph g;
+        random_graph_create(&g, seed, cpu);
+        dice d = dice_from_text(g.label.text);
+        const int mock_count = 1 + seed % MAX_MOCKS, delay = dice_one_in(&d, 3) ? 50 : 0;
+        const int cuts = draw_cuts(&d);
+        force_cuts(cuts);
+        bool done = !case_is_wanted(g.label.text);
+        for (uint64_t cap = (uint64_t)dice_between(&d, 128, 1024) * KIB; !done; cap *= 4) {
+            rig r = {phrase_of("%s on %d mocks, caps of %" PRIu64 "K, delay %d, cuts %d",
+                               g.label.text, mock_count, cap / KIB, delay, cuts),
+                     .mock_count = mock_count, .memory = cap, .device_memory = cap};
+            rig_open(&r);
+            for (int m = 0; m < mock_count; m++)
+                r.mocks[m].longest_delay_us = delay * (1 + 4 * m);
+            const outcome got = rig_run_graph(&r, &g);
+            done = got.status != VXM_ERROR_MEMORY || cap > 32 * KIB * KIB;
+            if (done && expect_ok(r.label.text, got.status, &got.error))
+                recoveries += check_graph_on_failing_mock(&r, &g, &d);
+            rig_close(&r);
+        }
+        force_cuts(0);
+        random_graph_free(&g);
+    }
+    if (all_cases_are_wanted() && seeds >= 50 && recoveries == 0)
+        note_failure("no graph was finished by the other devices");
+}
+
 static void check_failing_callbacks(vxm_context *context, const char *name)
 {
     enum { SAMPLE = 1 };
@@ -491,6 +564,7 @@ int main(void)
         NOTING_TEST(a_failed_allocation_shrinks_the_tiles),
         NOTING_TEST(any_failing_call_gives_an_error_or_the_right_result),
         NOTING_TEST(the_other_devices_redo_the_tiles_of_one_that_fails),
+        NOTING_TEST(branches_survive_late_copies_and_failing_devices),
         NOTING_TEST(a_failing_callback_fails_the_run),
         NOTING_TEST(progress_can_cancel_a_run),
         NOTING_TEST(threads_may_share_a_context),

@@ -8,6 +8,7 @@
 #include "support/backends.h"
 #include "support/draft.h"
 #include "support/harness.h"
+#include "support/random_graph.h"
 #include "support/random_pipeline.h"
 
 enum { CAP_LEVELS = 7, SMALLEST_CAP = 48 << 10, MAX_SETUPS = 64 };
@@ -113,12 +114,15 @@ static void check_capped(const random_pipeline *p, setup *way, const image *want
     job_shuffle_layouts(&work, resident ? way->backend->cuda_ordinal : -1, &d);
     /* Tiles that are nearly all halo would take minutes of bilateral iterations. */
     const int first_level = strstr(p->text.text, "iterations=3") ? 2 : dice_one_in(&d, 3);
+    const int cuts = draw_cuts(&d);
     for (int level = first_level; level < CAP_LEVELS; level++) {
-        const phrase label =
-            phrase_of("%s on %s of %" PRIu64 "K, %s", p->label.text, setup_phrase(way).text,
-                      cap_at(level) >> 10, job_layout_phrase(&work).text);
+        const phrase label = phrase_of("%s on %s of %" PRIu64 "K, cuts %d, %s", p->label.text,
+                                       setup_phrase(way).text, cap_at(level) >> 10, cuts,
+                                       job_layout_phrase(&work).text);
         work.label = label.text;
+        force_cuts(cuts);
         outcome got = job_run(&work, context_at(way, level));
+        force_cuts(0);
         const bool too_small = got.status == VXM_ERROR_MEMORY && level + 1 < CAP_LEVELS;
         if (!too_small)
             expect_bits(label.text, &got, wanted, way->backend ? NAN_BITS_COUNT : NANS_ARE_EQUAL);
@@ -147,6 +151,25 @@ static void check_step_by_step(const random_pipeline *p, const backend *target, 
     }
     expect_bits(label.text, &latest, wanted, NAN_BITS_COUNT);
     image_free(&latest.result);
+}
+
+static int forced_runs, runs_with_more_passes;
+
+static void check_forced_cuts(const random_pipeline *p, int seed, const backend *target,
+                              const outcome *uncut)
+{
+    const int cuts = 1 + seed * MAX_BACKENDS + (int)(target - backends);
+    const phrase label =
+        phrase_of("%s on %s, uncapped, cuts %d", p->label.text, target->name, cuts);
+    job work = random_pipeline_job(p);
+    work.label = label.text;
+    force_cuts(cuts);
+    outcome got = job_run(&work, target->context);
+    force_cuts(0);
+    expect_bits(label.text, &got, &uncut->result, NAN_BITS_COUNT);
+    forced_runs++;
+    runs_with_more_passes += got.passes > uncut->passes;
+    image_free(&got.result);
 }
 
 /* Each seed takes every third of the setups, in turn. */
@@ -180,6 +203,7 @@ static void check_seed(int seed)
         outcome whole = job_run(&work, target->context);
         if (expect_ok(label.text, whole.status, &whole.error)) {
             check_step_by_step(&p, target, &whole.result);
+            check_forced_cuts(&p, seed, target, &whole);
             check_setups(&p, seed, target, &whole.result);
             const bool comparable = target->has_fma && !p.varies_by_backend;
             if (comparable && with_fma.data) {
@@ -201,6 +225,9 @@ static void check_seed(int seed)
 /* Equal bits would prove little if the caps had cut nothing. */
 static void check_that_jobs_were_cut(void)
 {
+    printf("Forced cuts: %d runs, %d with more passes\n", forced_runs, runs_with_more_passes);
+    if (4 * runs_with_more_passes < forced_runs)
+        note_failure("forced cuts added a pass to too few runs");
     for (size_t s = 0; s < setup_count; s++) {
         const setup *way = &setups[s];
         const phrase name = setup_phrase(way);
@@ -217,13 +244,65 @@ static void check_that_jobs_were_cut(void)
 
 static void same_bits_however_it_runs(void **state)
 {
-    const char *asked = getenv("VOXMILL_TEST_SEEDS");
-    const int usual = chosen_step ? 6 : quick_run() ? 30 : 180;
-    const int seeds = asked ? (int)strtol(asked, NULL, 10) : usual;
+    const int seeds = seed_count(chosen_step ? 6 : quick_run() ? 30 : 180);
     for (int seed = 0; seed < seeds; seed++)
         check_seed(seed);
     if (all_cases_are_wanted() && seeds >= 100)
         check_that_jobs_were_cut();
+}
+
+/* ---- Pipelines that branch ---- */
+
+/* Takes the first cap, from a small one up, that holds a tile. Returns whether it made several. */
+static bool check_capped_graph(const random_graph *g, setup *way)
+{
+    dice d = dice_from_text(phrase_of("%s %s", setup_phrase(way).text, g->label.text).text);
+    const int cuts = draw_cuts(&d), ordinal = dice_one_in(&d, 3) ? way->backend->cuda_ordinal : -1;
+    for (int level = strstr(g->text.text, "iterations=3") ? 2 : dice_one_in(&d, 2);; level++) {
+        const phrase label = phrase_of("%s on %s of %" PRIu64 "K, cuts %d", g->label.text,
+                                       setup_phrase(way).text, cap_at(level) >> 10, cuts);
+        force_cuts(cuts);
+        const outcome got = random_graph_check(g, context_at(way, level), label.text, ordinal);
+        force_cuts(0);
+        if (got.status != VXM_ERROR_MEMORY || level + 1 == CAP_LEVELS)
+            return expect_ok(label.text, got.status, &got.error) && got.tiles > got.passes;
+    }
+}
+
+static void check_uncapped_graph(const random_graph *g, const backend *target, int cuts)
+{
+    const phrase label =
+        phrase_of("%s on %s, uncapped, cuts %d", g->label.text, target->name, cuts);
+    force_cuts(cuts);
+    const outcome got = random_graph_check(g, target->context, label.text, target->cuda_ordinal);
+    force_cuts(0);
+    expect_ok(label.text, got.status, &got.error);
+}
+
+/* The seeds take the back ends in turn, since those differ less than the graphs do. */
+static void branches_give_the_bits_of_their_own_pipelines(void **state)
+{
+    const int seeds = chosen_step ? 0 : seed_count(quick_run() ? 24 : 240);
+    int capped_runs = 0, tiled_runs = 0;
+    for (int seed = 0; seed < seeds; seed++) {
+        const backend *target = &backends[(size_t)seed % backend_count];
+        random_graph g;
+        random_graph_create(&g, seed, target->context);
+        if (case_is_wanted(g.label.text)) {
+            check_uncapped_graph(&g, target, 0);
+            check_uncapped_graph(&g, target, 1 + seed);
+            for (size_t s = 0; s < setup_count; s++) {
+                if (setups[s].backend == target && ((size_t)seed / backend_count + s) % 3 == 0) {
+                    tiled_runs += check_capped_graph(&g, &setups[s]);
+                    capped_runs++;
+                }
+            }
+        }
+        random_graph_free(&g);
+    }
+    if (all_cases_are_wanted() && seeds >= 100 && 2 * tiled_runs <= capped_runs)
+        note_failure("only %d of %d capped graphs had several tiles a pass", tiled_runs,
+                     capped_runs);
 }
 
 int main(int argc, char **argv)
@@ -232,6 +311,7 @@ int main(int argc, char **argv)
     /* A measurement gives no image to compare, and its own tests run it under caps. */
     if (chosen_step && is_measurement(chosen_step))
         return 0;
-    const struct CMUnitTest tests[] = {NOTING_TEST(same_bits_however_it_runs)};
+    const struct CMUnitTest tests[] = {NOTING_TEST(same_bits_however_it_runs),
+                                       NOTING_TEST(branches_give_the_bits_of_their_own_pipelines)};
     return cmocka_run_group_tests(tests, open_setups, close_setups);
 }

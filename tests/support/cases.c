@@ -78,8 +78,7 @@ void check_case(const step_case *c)
     for (size_t i = 0; i < COUNT_OF(operands); i++) {
         if (!strstr(c->step, phrase_of("image%zu", i).text))
             continue;
-        const step_test *test =
-            find_step_test(phrase_of("%.*s", (int)strcspn(c->step, " "), c->step).text);
+        const step_test *test = find_step_test(c->step);
         operands[i] = (test->operand ? test->operand : random_operand)(c, info, &d);
         phrase_add(&label, " with %s", info_phrase(&operands[i].info).text);
     }

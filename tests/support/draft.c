@@ -103,9 +103,9 @@ static const char *kind_of(const step_test *test)
     return test->kind ? test->kind : test->name;
 }
 
-bool is_measurement(const char *name)
+bool is_measurement(const char *step)
 {
-    const step_test *test = find_step_test(name);
+    const step_test *test = find_step_test(step);
     return test && strcmp(kind_of(test), "measurement") == 0;
 }
 
@@ -133,20 +133,40 @@ static const step_test *draw_test(dice *d, const char *wish)
     }
 }
 
-static void advance(draft *state, const char *step)
+static vxm_status describe_result(const draft *state, const char *step,
+                                  const vxm_image_info *operand_shape, vxm_image_info *result,
+                                  vxm_error *error)
 {
     vxm_source *input = unreadable_source(state->info);
-    vxm_source *operand = state->operand.data ? unreadable_source(state->operand.info) : NULL;
-    const phrase form = info_phrase(&state->info), name = phrase_of("image%d", state->position);
-    vxm_pipeline *pipeline;
-    vxm_error error;
-    if (vxm_pipeline_parse(step, &pipeline, &error) != VXM_OK ||
-        (operand && vxm_pipeline_bind(pipeline, name.text, operand, &error) != VXM_OK) ||
-        vxm_result_info(input, pipeline, &state->info, &error) != VXM_OK)
-        give_up("'%s' was drawn for %s: %s", step, form.text, error.message);
+    vxm_source *operand = operand_shape ? unreadable_source(*operand_shape) : NULL;
+    vxm_pipeline *pipeline = NULL;
+    vxm_status status = vxm_pipeline_parse(step, &pipeline, error);
+    if (status == VXM_OK && operand)
+        status =
+            vxm_pipeline_bind(pipeline, phrase_of("image%d", state->position).text, operand, error);
+    if (status == VXM_OK)
+        status = vxm_result_info(input, pipeline, result, error);
     vxm_pipeline_free(pipeline);
     vxm_source_free(operand);
     vxm_source_free(input);
+    return status;
+}
+
+bool step_suits(const draft *state, const char *step, const vxm_image_info *operand)
+{
+    vxm_image_info result = VXM_INIT(vxm_image_info);
+    vxm_error error;
+    return describe_result(state, step, operand, &result, &error) == VXM_OK;
+}
+
+static void advance(draft *state, const char *step)
+{
+    vxm_image_info result = VXM_INIT(vxm_image_info);
+    vxm_error error;
+    if (describe_result(state, step, state->operand.data ? &state->operand.info : NULL, &result,
+                        &error) != VXM_OK)
+        give_up("'%s' was drawn for %s: %s", step, info_phrase(&state->info).text, error.message);
+    state->info = result;
 }
 
 phrase draw_step(draft *state, const char *wish)

@@ -29,7 +29,9 @@ phrase give_operand(draft *state, image operand);
 
 /* ---- For the makers of pipelines ---- */
 
-bool is_measurement(const char *name);
+bool is_measurement(const char *step);
+/* Whether the library accepts the step on the input, with such an operand. */
+bool step_suits(const draft *state, const char *step, const vxm_image_info *operand);
 /* Sets `info` to that of the image, and `kind` to how it was filled. */
 image draw_input(draft *state, fill *kind);
 /* `wish` is a step's name or kind; "?" for any kind but "measurement"; "extremum" for project max

@@ -36,6 +36,24 @@ bool all_cases_are_wanted(void)
     return case_is_wanted("");
 }
 
+int seed_count(int usual)
+{
+    const char *asked = getenv("VOXMILL_TEST_SEEDS");
+    return asked ? (int)strtol(asked, NULL, 10) : usual;
+}
+
+void force_cuts(int seed)
+{
+    const char *variable = "VOXMILL_RANDOM_CUTS";
+    if ((seed ? setenv(variable, phrase_of("%d", seed).text, 1) : unsetenv(variable)) != 0)
+        give_up("cannot change %s", variable);
+}
+
+int draw_cuts(dice *d)
+{
+    return dice_one_in(d, 2) ? 0 : (int)dice_between(d, 1, 9999);
+}
+
 void note_failure(const char *format, ...)
 {
     if (atomic_fetch_add(&failure_count, 1) >= FAILURES_SHOWN)

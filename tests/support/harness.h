@@ -19,6 +19,13 @@ bool large_run(void);
 /* Whether a case's label holds $VOXMILL_TEST_CASE, if that is set. */
 bool case_is_wanted(const char *label);
 bool all_cases_are_wanted(void);
+/* $VOXMILL_TEST_SEEDS, if that is set. */
+int seed_count(int usual);
+
+/* Sets $VOXMILL_RANDOM_CUTS for the runs that follow; a seed of 0 unsets it. */
+void force_cuts(int seed);
+/* A seed for force_cuts, which is 0 half of the time. */
+int draw_cuts(dice *d);
 
 /* Counts a failure, and prints the first few of each test. Any thread may call it. */
 void note_failure(const char *format, ...) PRINTF_LIKE(1);

@@ -4,13 +4,14 @@
 
 #include "support/harness.h"
 
-static void count_tiles(const vxm_report *report, outcome *out)
+void read_report(const vxm_report *report, outcome *out)
 {
     int64_t tiles;
     for (size_t worker = 0; vxm_report_device(report, worker, &tiles); worker++) {
         out->tiles += tiles;
         out->busy_workers += tiles > 0;
     }
+    out->passes = vxm_report_passes(report);
     if (vxm_report_warning(report, 0))
         out->warning = phrase_of("%s", vxm_report_warning(report, 0));
 }
@@ -36,7 +37,7 @@ static void run_bound(const job *work, vxm_context *context, const vxm_pipeline 
         vxm_report *report = NULL;
         out->status = vxm_run(context, source, pipeline, sink, NULL, &report, &out->error);
         if (out->status == VXM_OK)
-            count_tiles(report, out);
+            read_report(report, out);
         else if (report)
             note_failure("%s: a failed run set its report", input.label);
         vxm_report_free(report);

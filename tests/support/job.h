@@ -20,12 +20,14 @@ typedef struct outcome {
     vxm_status status;
     vxm_error error;
     image result; /* the caller frees it, whatever the status */
-    int64_t tiles;
+    int64_t tiles, passes;
     int busy_workers;
     phrase warning; /* the first */
 } outcome;
 
 outcome job_run(const job *work, vxm_context *context);
+/* Fills in the counts and the warning. */
+void read_report(const vxm_report *report, outcome *out);
 /* Draws a layout for each end, some of them on the CUDA device unless the ordinal is negative. */
 void job_shuffle_layouts(job *work, int cuda_ordinal, dice *d);
 /* "padded, dense -> callback" */

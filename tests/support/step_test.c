@@ -15,10 +15,11 @@ void add_step_test(const step_test *test, const char *path)
     step_tests[at] = (step_test_entry){test, strrchr(path, '/') + 1};
 }
 
-const step_test *find_step_test(const char *name)
+const step_test *find_step_test(const char *step)
 {
+    const phrase name = phrase_of("%.*s", (int)strcspn(step, " "), step);
     for (size_t t = 0; t < step_test_count; t++)
-        if (strcmp(step_tests[t].test->name, name) == 0)
+        if (strcmp(step_tests[t].test->name, name.text) == 0)
             return step_tests[t].test;
     return NULL;
 }

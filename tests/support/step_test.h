@@ -49,7 +49,7 @@ extern step_test_entry step_tests[MAX_STEP_TESTS];
 extern size_t step_test_count;
 
 void add_step_test(const step_test *test, const char *path);
-/* NULL if there is none. */
-const step_test *find_step_test(const char *name);
+/* By a step's name, or its whole text. NULL if there is none. */
+const step_test *find_step_test(const char *step);
 
 #endif

@@ -83,7 +83,7 @@ static void known_results_hold(void **state)
         function, NULL, check_noted_failures, (void *)(test))
 
 /* Returns the number of tests that failed. */
-static int run_tests_of(const step_test *test, bool with_own_tests)
+static int run_tests_of(const step_test *test)
 {
     struct CMUnitTest tests[3];
     size_t count = 0;
@@ -93,9 +93,10 @@ static int run_tests_of(const step_test *test, bool with_own_tests)
     }
     if (test->known)
         tests[count++] = TEST_OF_STEP(known_results_hold, test);
+    step_under_test = test;
     printf("Step %s\n", test->name);
     int failed = count ? _cmocka_run_group_tests(test->name, tests, count, NULL, NULL) : 0;
-    if (test->tests && with_own_tests) {
+    if (test->tests) {
         for (count = 0; test->tests[count].name;)
             count++;
         failed +=
@@ -119,12 +120,7 @@ int main(int argc, char **argv)
     for (size_t t = 0; t < step_test_count; t++) {
         if (!is_chosen(&step_tests[t], choice))
             continue;
-        /* Steps that share their `tests`, as histogram and stats do, run them once. */
-        bool is_first = true;
-        for (size_t e = 0; e < t; e++)
-            is_first &= !is_chosen(&step_tests[e], choice) ||
-                        step_tests[e].test->tests != step_tests[t].test->tests;
-        failed += run_tests_of(step_tests[t].test, is_first);
+        failed += run_tests_of(step_tests[t].test);
         chosen++;
     }
     close_backends(NULL);

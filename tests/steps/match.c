@@ -171,6 +171,7 @@ static int close_contexts(void **state)
     for (size_t b = 0; b < backend_count; b++)
         for (int level = 0; level < CAP_LEVELS; level++)
             vxm_context_free(capped_contexts[b][level]);
+    memset(capped_contexts, 0, sizeof capped_contexts);
     return 0;
 }
 
@@ -221,7 +222,8 @@ static void check_search(search c)
 {
     const phrase label = phrase_of("[%s %s | %s | %d entries, %d keys]", traits[c.type].name,
                                    c.shape, fill_names[c.fill], c.entries, c.keys);
-    if (!case_is_wanted(label.text))
+    if (!case_is_wanted(label.text) ||
+        find_step_test(c.entries ? "match" : "keyed-argmax") != step_under_test)
         return;
     dice d = dice_from_text(label.text);
     problem p = make_problem(&c, &d);

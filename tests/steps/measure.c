@@ -234,6 +234,7 @@ static size_t threads_count;
 static int open_threads(void **state)
 {
     phrase everyone = {""};
+    threads_count = 0;
     for (size_t b = 0; b < backend_count; b++) {
         const char *device = backends[b].device;
         thread_sets[threads_count++] =
@@ -296,12 +297,12 @@ static void check_pipeline(const char *pipeline, const image *input, const image
 {
     const phrase label =
         phrase_of("[%s | %s | %s]", pipeline, info_phrase(&input->info).text, data_name);
-    if (!case_is_wanted(label.text))
+    const char *last = strrchr(pipeline, '!') ? strrchr(pipeline, '!') + 2 : pipeline;
+    if (!case_is_wanted(label.text) || find_step_test(last) != step_under_test)
         return;
-    const char *last = strrchr(pipeline, '!');
     dice d = dice_from_text(label.text);
     expectation wanted = {0};
-    wanted.suits = reference_measure(last ? last + 2 : pipeline, measured, &wanted.reference);
+    wanted.suits = reference_measure(last, measured, &wanted.reference);
     for (size_t b = 0; b < backend_count; b++) {
         const int ordinal = backends[b].cuda_ordinal;
         for (int resident = 0; resident <= (ordinal >= 0); resident++) {

@@ -4,6 +4,7 @@
 
 step_test_entry step_tests[MAX_STEP_TESTS];
 size_t step_test_count;
+const step_test *step_under_test;
 
 void add_step_test(const step_test *test, const char *path)
 {

@@ -48,6 +48,9 @@ typedef struct step_test_entry {
 extern step_test_entry step_tests[MAX_STEP_TESTS];
 extern size_t step_test_count;
 
+/* Lets `tests` that several steps share leave out the cases of the others. */
+extern const step_test *step_under_test;
+
 void add_step_test(const step_test *test, const char *path);
 /* By a step's name, or its whole text. NULL if there is none. */
 const step_test *find_step_test(const char *step);

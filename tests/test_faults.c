@@ -85,6 +85,7 @@ typedef struct rig {
     int mock_count;
     uint64_t memory, device_memory;
     mock_device mocks[MAX_MOCKS];
+    mock_total staging;
     vxm_context *context;
 } rig;
 
@@ -93,6 +94,7 @@ static void rig_open(rig *r)
     vxm_device *devices[MAX_MOCKS];
     for (int m = 0; m < r->mock_count; m++) {
         mock_open(&r->mocks[m], r->label.text, dice_from_text(r->label.text).state + (uint64_t)m);
+        r->mocks[m].staging.total = &r->staging;
         devices[m] = &r->mocks[m].device;
     }
     vxm_context_options options = VXM_INIT(vxm_context_options);
@@ -104,12 +106,10 @@ static void rig_open(rig *r)
         give_up("%s: %s", r->label.text, error.message);
 }
 
-static void rig_check_idle_and_caps(rig *r)
+static void rig_check_idle_and_caps(rig *r, int64_t staged)
 {
-    int64_t staged = 0;
     for (int m = 0; m < r->mock_count; m++) {
         mock_check_idle(&r->mocks[m]);
-        staged += r->mocks[m].staging.peak_bytes;
         if (r->device_memory && (uint64_t)r->mocks[m].memory.peak_bytes > r->device_memory)
             note_failure("%s: %" PRId64 " bytes on the device, over its cap of %" PRIu64,
                          r->label.text, r->mocks[m].memory.peak_bytes, r->device_memory);
@@ -123,7 +123,10 @@ static outcome rig_run(rig *r, job work)
 {
     work.label = r->label.text;
     const outcome got = job_run(&work, r->context);
-    rig_check_idle_and_caps(r);
+    int64_t staged = 0;
+    for (int m = 0; m < r->mock_count; m++)
+        staged += r->mocks[m].staging.peak_bytes;
+    rig_check_idle_and_caps(r, staged);
     return got;
 }
 
@@ -372,7 +375,8 @@ static void the_other_devices_redo_the_tiles_of_one_that_fails(void **state)
 static outcome rig_run_graph(rig *r, const random_graph *g)
 {
     const outcome got = random_graph_check(g, r->context, r->label.text, -1);
-    rig_check_idle_and_caps(r);
+    /* Not the sum of the mocks' peaks: later passes give a failed mock's share to the others. */
+    rig_check_idle_and_caps(r, r->staging.peak_bytes);
     return got;
 }
 

@@ -103,6 +103,8 @@ static char *add_block(mock_memory *memory, int64_t bytes)
     memory->bytes += bytes;
     if (memory->bytes > memory->peak_bytes)
         memory->peak_bytes = memory->bytes;
+    if (memory->total && (memory->total->bytes += bytes) > memory->total->peak_bytes)
+        memory->total->peak_bytes = memory->total->bytes;
     return block->data;
 }
 
@@ -140,6 +142,8 @@ static int64_t remove_block(mock_device *mock, mock_memory *memory, const void *
     forbid_copies_in(mock, block);
     *link = block->next;
     memory->bytes -= bytes;
+    if (memory->total)
+        memory->total->bytes -= bytes;
     free(block->data - SENTINEL_BYTES);
     free(block);
     return bytes;

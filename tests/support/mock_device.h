@@ -23,7 +23,13 @@ extern const char *const mock_call_names[MOCK_CALL_COUNT];
 
 #define MOCK_COMPLAINT "the mock device gave up"
 
+/* What several mocks hold at one time. Only the thread that runs the job allocates. */
+typedef struct mock_total {
+    int64_t bytes, peak_bytes;
+} mock_total;
+
 typedef struct mock_memory {
+    mock_total *total; /* may be NULL */
     struct mock_block *blocks;
     int64_t bytes, peak_bytes;
     int64_t capacity; /* allocations beyond it fail, though the device reports room for them */

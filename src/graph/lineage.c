@@ -37,6 +37,8 @@ static vxm_grid trace(const vxm_value *value, int *axis)
     if (node->like || !node->input)
         return grid;
     const int in = *axis, out = *axis = node->follows[in];
+    if (node->source_channels && in == VXM_C)
+        return (vxm_grid){.step = 1, .count = node->out.shape[out], .picks = node->source_channels};
     vxm_footprint footprint = node->footprint[in];
     const bool takes_whole =
         !footprint.step || (node->op->kind == VXM_ORDERED_REDUCTION && node->reduction.axis == in);

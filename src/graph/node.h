@@ -95,6 +95,9 @@ struct vxm_node {
     vxm_footprint footprint[VXM_AXES];
     /* If not NULL, the result lies on this image's grid, and takes its metadata from there. */
     const vxm_value *like;
+    /* If not NULL, each channel of the result is a copy of one, and these are their indices in the
+     * source. */
+    const int64_t *source_channels;
     vxm_operand operands[VXM_MAX_OPERANDS];
     int operand_count;
     /* Values that are complete before the node runs. A pass is tiled only then, so a host function

@@ -1,5 +1,6 @@
 #include "plan/arguments.h"
 
+#include <ctype.h>
 #include <string.h>
 
 static bool is_integer(double number)
@@ -7,26 +8,29 @@ static bool is_integer(double number)
     return number == floor(number) && fabs(number) <= 0x1p62;
 }
 
-static vxm_status check_number(const vxm_parameter *parameter, const char *text, double number,
-                               vxm_error *error)
+/* The range is in voxels, so the rest of it is checked once the image's voxel size is known. */
+static vxm_status take_lengths(const vxm_parameter *parameter, const vxm_lengths *lengths,
+                               vxm_argument *value, vxm_error *error)
 {
-    const char *name = parameter->name;
-    if (parameter->lowest == 0 && parameter->highest == 0)
-        return VXM_OK;
-    if (isnan(number))
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s must be a number, not %s", name, text);
-    if (number <= 0 && parameter->lowest > 0 && parameter->lowest < 1)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s must be above 0, not %s", name, text);
-    if (number < parameter->lowest)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s must be at least %s, not %s", name,
-                        vxm_number_string(parameter->lowest).text, text);
-    if (number > parameter->highest)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s must be at most %s, not %s", name,
-                        vxm_number_string(parameter->highest).text, text);
-    if ((parameter->kind == VXM_SIZES || parameter->kind == VXM_INTEGER) && !is_integer(number))
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s must be in whole numbers, not %s", name,
-                        text);
+    value->count = lengths->count;
+    memcpy(value->numbers, lengths->numbers, sizeof lengths->numbers);
+    memcpy(value->unit, lengths->unit, sizeof value->unit);
+    for (int i = 0; i < value->count; i++)
+        if (!(value->numbers[i] >= 0) || isinf(value->numbers[i]))
+            return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s must be finite and at least 0, not %s",
+                            parameter->name, value->text);
     return VXM_OK;
+}
+
+/* Whether a letter follows one of the numbers. Any byte beyond ASCII may be of a micro sign. */
+static bool names_unit(const char *text)
+{
+    for (const char *at = text; (at = vxm_scan_number(at + strspn(at, " "), &(double){0})); at++) {
+        at += vxm_blank_length(at);
+        if (*at != ',')
+            return isalpha((unsigned char)*at) || (unsigned char)*at >= 0x80;
+    }
+    return false;
 }
 
 static vxm_status parse_numbers(const vxm_parameter *parameter, vxm_argument *value,
@@ -36,12 +40,17 @@ static vxm_status parse_numbers(const vxm_parameter *parameter, vxm_argument *va
     const int most = kind == VXM_NUMBERS                       ? VXM_MAX_NUMBERS
                      : kind == VXM_SIGMAS || kind == VXM_SIZES ? 3
                                                                : 1;
+    if (parameter->length && names_unit(value->text) && (most == 3 || !strchr(value->text, ','))) {
+        vxm_lengths lengths;
+        VXM_TRY(vxm_parse_lengths(parameter->name, value->text, &lengths, error));
+        return take_lengths(parameter, &lengths, value, error);
+    }
     for (const char *at = value->text; value->count < most; at += 1 + strspn(at + 1, " ")) {
         double *number = &value->numbers[value->count++];
         at = vxm_scan_number(at, number);
         if (!at || (*at && *at != ','))
             break;
-        VXM_TRY(check_number(parameter, value->text, *number, error));
+        VXM_TRY(vxm_check_number(parameter, value->text, *number, error));
         if (!*at)
             return VXM_OK;
     }
@@ -119,7 +128,12 @@ vxm_status vxm_parse_argument(const vxm_parameter *parameter, const char *text, 
                         "%s must be none, or some of the letters p, t, c and z, not '%s'",
                         parameter->name, text);
     case VXM_SLICE:
+    case VXM_CHANNELS:
         if (parse_slice(text, &value->slice))
+            return VXM_OK;
+        /* Text such as 1:2:0 is a faulty slice rather than a name. */
+        value->is_list = parameter->kind == VXM_CHANNELS && text[strspn(text, "0123456789+-:")];
+        if (value->is_list)
             return VXM_OK;
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s must be an index, or a slice START:STOP:STEP of whole numbers whose "

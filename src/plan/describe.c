@@ -31,19 +31,14 @@ vxm_status vxm_step_describe(size_t step, vxm_step_info *info, vxm_error *error)
 vxm_status vxm_parameter_describe(size_t step, size_t parameter, vxm_parameter_info *info,
                                   vxm_error *error)
 {
-    static const char *const kinds[] = {[VXM_NUMBER] = "number",
-                                        [VXM_SIGMAS] = "sigmas",
-                                        [VXM_SIZES] = "sizes",
-                                        [VXM_CHOICE] = "choice",
-                                        [VXM_AXIS] = "axis",
-                                        [VXM_SLICE] = "slice",
-                                        [VXM_OPERAND] = "operand",
-                                        [VXM_INTEGER] = "integer",
-                                        [VXM_NUMBERS] = "numbers",
-                                        [VXM_FLAG] = "flag",
-                                        [VXM_NUMBER_OR_CHOICE] = "number-or-choice",
-                                        [VXM_LETTERS] = "axes",
-                                        [VXM_TEXT] = "text"};
+    static const char *const kinds[] = {
+        [VXM_NUMBER] = "number",   [VXM_SIGMAS] = "sigmas",
+        [VXM_SIZES] = "sizes",     [VXM_CHOICE] = "choice",
+        [VXM_AXIS] = "axis",       [VXM_SLICE] = "slice",
+        [VXM_CHANNELS] = "slice",  [VXM_OPERAND] = "operand",
+        [VXM_INTEGER] = "integer", [VXM_NUMBERS] = "numbers",
+        [VXM_FLAG] = "flag",       [VXM_NUMBER_OR_CHOICE] = "number-or-choice",
+        [VXM_LETTERS] = "axes",    [VXM_TEXT] = "text"};
     const vxm_step *owner = vxm_step_numbered(vxm_steps, step);
     if (!owner || parameter >= (size_t)owner->parameter_count)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "step number %zu has no parameter number %zu",

@@ -105,7 +105,9 @@ static vxm_status parse_step(const vxm_step *const *registry, char **tokens, siz
         if (!value->text && parameter->default_text)
             VXM_TRY(vxm_parse_argument(parameter, parameter->default_text, value, error));
     }
-    return step->check ? step->check(invocation->values, error) : VXM_OK;
+    return step->check && !vxm_has_units(step, invocation->values)
+               ? step->check(invocation->values, error)
+               : VXM_OK;
 }
 
 static vxm_status add_step(const vxm_step *const *registry, vxm_pipeline *pipeline, char **tokens,

@@ -2,7 +2,41 @@
 
 #include <string.h>
 
+#include "steps/channels.h"
+#include "steps/units.h"
+
 const char *const vxm_border_names[] = {"reflect", "mirror", "nearest", "wrap", "constant", NULL};
+
+vxm_status vxm_check_number(const vxm_parameter *parameter, const char *text, double number,
+                            vxm_error *error)
+{
+    const char *name = parameter->name;
+    if (parameter->lowest == 0 && parameter->highest == 0)
+        return VXM_OK;
+    if (isnan(number))
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s must be a number, not %s", name, text);
+    if (number <= 0 && parameter->lowest > 0 && parameter->lowest < 1)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s must be above 0, not %s", name, text);
+    if (number < parameter->lowest)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s must be at least %s, not %s", name,
+                        vxm_number_string(parameter->lowest).text, text);
+    if (number > parameter->highest)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s must be at most %s, not %s", name,
+                        vxm_number_string(parameter->highest).text, text);
+    if ((parameter->kind == VXM_SIZES || parameter->kind == VXM_INTEGER) &&
+        (number != floor(number) || fabs(number) > 0x1p62))
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s must be in whole numbers, not %s", name,
+                        text);
+    return VXM_OK;
+}
+
+bool vxm_has_units(const vxm_step *step, const vxm_argument *values)
+{
+    for (int p = 0; p < step->parameter_count; p++)
+        if (*values[p].unit)
+            return true;
+    return false;
+}
 
 static bool same_slice(const vxm_slice *a, const vxm_slice *b)
 {
@@ -35,11 +69,6 @@ static const vxm_application *find_application(const vxm_step *step, const vxm_v
 vxm_status vxm_apply(const vxm_step *step, vxm_value **image, const vxm_argument *values,
                      vxm_error *error)
 {
-    const vxm_application *earlier = find_application(step, *image, values);
-    if (earlier) {
-        *image = earlier->result;
-        return VXM_OK;
-    }
     vxm_graph *graph = (*image)->node->graph;
     const size_t bytes = (size_t)step->parameter_count * sizeof *values;
     vxm_application *made = vxm_graph_allocate(graph, (int64_t)(sizeof *made + bytes));
@@ -48,6 +77,15 @@ vxm_status vxm_apply(const vxm_step *step, vxm_value **image, const vxm_argument
     made->step = step;
     made->input = *image;
     memcpy(made->values, values, bytes);
+    VXM_TRY(vxm_convert_lengths(step, *image, made->values, error));
+    for (int p = 0; p < step->parameter_count; p++)
+        if (step->parameters[p].kind == VXM_CHANNELS)
+            VXM_TRY(vxm_resolve_channels(*image, &made->values[p], error));
+    const vxm_application *earlier = find_application(step, *image, made->values);
+    if (earlier) {
+        *image = earlier->result;
+        return VXM_OK;
+    }
 
     const int first_new = graph->value_count;
     const char *outer_step = graph->inner_step;
@@ -67,7 +105,8 @@ vxm_status vxm_apply(const vxm_step *step, vxm_value **image, const vxm_argument
     return VXM_OK;
 }
 
-static void spread(const vxm_image *image, const vxm_argument *value, double neutral, double *zyx)
+void vxm_spread_numbers(const vxm_image *image, const vxm_argument *value, double neutral,
+                        double *zyx)
 {
     for (int w = 0; w < 3; w++)
         zyx[w] = value->count == 3 && image->letter[VXM_Z + w] ? value->numbers[w] : neutral;
@@ -86,7 +125,7 @@ static void spread(const vxm_image *image, const vxm_argument *value, double neu
 vxm_status vxm_spread_zyx(const vxm_node *node, const vxm_argument *value, double neutral,
                           double *zyx, vxm_error *error)
 {
-    spread(&node->in, value, neutral, zyx);
+    vxm_spread_numbers(&node->in, value, neutral, zyx);
     int axis;
     if (value->count == 3 && value->numbers[0] != neutral &&
         vxm_image_axis(&node->in, 'z', &axis, error) != VXM_OK)
@@ -98,7 +137,7 @@ vxm_status vxm_spread_zyx(const vxm_node *node, const vxm_argument *value, doubl
 bool vxm_drop_z(vxm_argument *value, const vxm_image *data, double neutral)
 {
     double zyx[3];
-    spread(data, value, neutral, zyx);
+    vxm_spread_numbers(data, value, neutral, zyx);
     value->count = 3;
     for (int w = 0; w < 3; w++)
         value->numbers[w] = w ? zyx[w] : neutral;

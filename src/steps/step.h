@@ -4,6 +4,7 @@
 #define VXM_STEPS_STEP_H
 
 #include "graph/lineage.h"
+#include "io/units.h"
 
 enum { VXM_MAX_PARAMETERS = 16, VXM_MAX_NUMBERS = 32 };
 
@@ -14,7 +15,8 @@ typedef enum vxm_kind {
     VXM_CHOICE,
     VXM_AXIS,
     VXM_SLICE,
-    VXM_OPERAND, /* a number or an image */
+    VXM_CHANNELS, /* a slice, a name, or a list of indices and names */
+    VXM_OPERAND,  /* a number or an image */
     VXM_INTEGER,
     VXM_NUMBERS, /* a list */
     VXM_FLAG,
@@ -23,6 +25,14 @@ typedef enum vxm_kind {
     VXM_TEXT     /* the step reads it */
 } vxm_kind;
 
+/* A length may be given with a unit. The step gets it in voxels, rounded as it declares here. */
+typedef enum vxm_length {
+    VXM_NO_LENGTH,
+    VXM_EXACT_LENGTH, /* a sigma, or the radius of a ball */
+    VXM_WHOLE_LENGTH, /* to the nearest whole number, at least 1 */
+    VXM_ODD_LENGTH    /* the size of a centred box: to the nearest odd number */
+} vxm_length;
+
 typedef struct vxm_parameter {
     const char *name;
     const char *help;
@@ -30,6 +40,7 @@ typedef struct vxm_parameter {
     const char *const *choices;
     double lowest, highest; /* of each number; both 0 for any at all */
     vxm_kind kind;
+    vxm_length length;
     bool required, bare;
     /* An operand that is flats or darks. Several files are joined along z even if they are stacks,
      * a scan gives its own of that kind, and the default is the input's. */
@@ -53,13 +64,21 @@ typedef struct vxm_argument {
     vxm_slice slice;
     vxm_value *image; /* of an operand that is no number */
     bool is_own;      /* flats or darks that came with the input */
+    /* vxm_apply resolves these two, so a step's functions never see them set. */
+    bool is_list;              /* of VXM_CHANNELS: `text` is no slice, but names or a list */
+    char unit[VXM_UNIT_BYTES]; /* of a length's numbers; empty for voxels */
 } vxm_argument;
+
+/* Checks one of an argument's numbers against the parameter's range. `text` is for the message. */
+vxm_status vxm_check_number(const vxm_parameter *parameter, const char *text, double number,
+                            vxm_error *error);
 
 typedef struct vxm_step {
     const char *name, *summary, *help, *example;
     const vxm_parameter *parameters;
     int parameter_count;
-    /* Checks the arguments against each other, before any image is opened. May be NULL. */
+    /* Checks the arguments against each other: before any image is opened or, if one has a unit,
+     * once that is in voxels. May be NULL. */
     vxm_status (*check)(const vxm_argument *values, vxm_error *error);
     /* Adds the step's nodes, and replaces `*image` by its result. */
     vxm_status (*build)(vxm_value **image, const vxm_argument *values, vxm_error *error);
@@ -84,6 +103,8 @@ typedef struct vxm_application {
 vxm_status vxm_apply(const vxm_step *step, vxm_value **image, const vxm_argument *values,
                      vxm_error *error);
 
+bool vxm_has_units(const vxm_step *step, const vxm_argument *values);
+
 #define VXM_PARAMETERS(array) .parameters = (array), .parameter_count = (int)VXM_COUNT_OF(array)
 
 extern const char *const vxm_border_names[];
@@ -97,6 +118,9 @@ extern const char *const vxm_border_names[];
 
 /* Spreads numbers over z, y and x. Three are for those axes, and one or two for the image's last
  * two space axes. An axis that they leave out, or that the image lacks, gets `neutral`. */
+void vxm_spread_numbers(const vxm_image *image, const vxm_argument *value, double neutral,
+                        double *zyx);
+/* The same for the node's input, but it refuses a number for a z that the input lacks. */
 vxm_status vxm_spread_zyx(const vxm_node *node, const vxm_argument *value, double neutral,
                           double *zyx, vxm_error *error);
 /* Keeps what the numbers do to y and x of `data`; false if they also did something along z. */

@@ -8,6 +8,7 @@
 typedef struct slice {
     int64_t start, step, count;
     bool drops_axis;
+    const char *list; /* such as 2,0,1, in place of start and step; may be NULL */
 } slice;
 
 static int64_t slice_end(int64_t given, int64_t length, int64_t step)
@@ -19,8 +20,24 @@ static int64_t slice_end(int64_t given, int64_t length, int64_t step)
     return index > highest ? highest : index;
 }
 
+static int64_t index_at(const slice *s, int64_t position)
+{
+    const char *at = s->list;
+    for (int64_t i = 0; at && i < position; i++)
+        at = strchr(at, ',') + 1;
+    return at ? strtoll(at, NULL, 10) : s->start + position * s->step;
+}
+
 static slice parse_slice(const char *text, int64_t length)
 {
+    if (strchr(text, ',')) {
+        slice s = {.step = 1, .count = 1, .list = text};
+        for (const char *at = text; *at; at++)
+            s.count += *at == ',';
+        for (int64_t i = 0; i < s.count; i++)
+            s.count *= index_at(&s, i) < length;
+        return s;
+    }
     int64_t parts[3] = {0};
     bool given[3] = {false};
     const bool single = strchr(text, ':') == NULL;
@@ -32,7 +49,7 @@ static slice parse_slice(const char *text, int64_t length)
     }
     if (single)
         return (slice){parts[0] < 0 ? parts[0] + length : parts[0], 1,
-                       parts[0] >= -length && parts[0] < length, true};
+                       parts[0] >= -length && parts[0] < length, true, NULL};
     const int64_t step = given[2] ? parts[2] : 1, far = step < 0 ? -length - 1 : length;
     slice s = {.start = slice_end(given[0] ? parts[0] : -1 - far, length, step), .step = step};
     const int64_t stop = slice_end(given[1] ? parts[1] : far, length, step);
@@ -62,7 +79,7 @@ static bool apply_crop(const step_call *call, reference *data)
     do {
         int64_t from = 0;
         for (int a = 0; a < info.ndim; a++)
-            from = from * data->info.shape[a] + slices[a].start + position[a] * slices[a].step;
+            from = from * data->info.shape[a] + index_at(&slices[a], position[a]);
         result.values[i++] = data->values[from];
     } while (next_position(info.ndim, info.shape, position));
     for (int a = info.ndim - 1; a >= 0; a--)
@@ -80,7 +97,8 @@ static const row rows[] = {
     {"x=1:;y=1:-1 x=2:-2;z=::2 y=1::3 x=::5;x=::-1;z=::-1 y=-2:0:-2 x=5::-3;z=0;y=-1;"
      "z=1 y=2 x=-2;x=-100:100 y=:1000:2;y=100:-100:-1;x=3:3;x=20",
      croppable, EACH_ONCE},
-    {"t=1: c=0;c=::-1 t=-1 z=1:;t=::2 z=0 y=1 x=1:", hyperstacks, EACH_ONCE},
+    {"t=1: c=0;c=::-1 t=-1 z=1:;t=::2 z=0 y=1 x=1:;c=1,0;c=1,0,1 x=::-2;c=0,0 z=1;c=0,9",
+     hyperstacks, EACH_ONCE},
     {0}};
 
 static phrase draw_slice(int64_t length, dice *d)

@@ -12,11 +12,14 @@ static const char *const op_names[] = {[MEAN] = "mean", [SUM] = "sum", NULL};
 static const vxm_parameter parameters[] = {
     [FACTOR] = {.name = "factor",
                 .kind = VXM_SIZES,
+                .length = VXM_WHOLE_LENGTH,
                 .lowest = 1,
                 .highest = 1e9,
                 .required = true,
                 .bare = true,
-                .help = "The size of a block: one number for y and x, or y,x, or z,y,x."},
+                .help =
+                    "The size of a block: one number for y and x, or y,x, or z,y,x. With a unit, "
+                    "as in 2um, one number is for z too, and is rounded to whole voxels."},
     [OP] = {.name = "op",
             .kind = VXM_CHOICE,
             .choices = op_names,

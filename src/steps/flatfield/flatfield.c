@@ -168,7 +168,7 @@ static vxm_status prepare_field(const vxm_node *node, const vxm_argument *values
 static double frame_number(const vxm_value *data, int64_t z)
 {
     const vxm_grid grid = vxm_grid_of(data, vxm_source_of(data)->image->order[0]);
-    const double at = grid.first + (double)z * grid.step, beyond = at - floor(at);
+    const double at = vxm_grid_index(&grid, z), beyond = at - floor(at);
     const int64_t *frame = &vxm_facts_of(data)->frame_numbers[(int64_t)at];
     return (double)frame[0] + (beyond > 0 ? beyond * (double)(frame[1] - frame[0]) : 0);
 }

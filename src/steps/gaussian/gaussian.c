@@ -18,11 +18,13 @@ enum {
 static const vxm_parameter parameters[] = {
     [SIGMA] = {.name = "sigma",
                .kind = VXM_SIGMAS,
+               .length = VXM_EXACT_LENGTH,
                .highest = 1e9,
                .required = true,
                .bare = true,
                .help = "In voxels: one number for y and x (each frame on its own), or y,x, or "
-                       "z,y,x. A sigma of 0 skips its axis."},
+                       "z,y,x. A sigma of 0 skips its axis. With a unit, as in 1um, one number is "
+                       "for z too."},
     [TRUNCATE] = {.name = "truncate",
                   .kind = VXM_NUMBER,
                   .highest = 1e9,

@@ -239,7 +239,7 @@ static double opaque_value(const vxm_value *image)
     const int position = vxm_axis_position(&info, 'c');
     const vxm_grid channels = vxm_grid_of(image, VXM_C);
     if (!facts->metadata->display.alpha || position < 0 ||
-        position != vxm_axis_position(facts->stored, 'c') || channels.step != 1 ||
+        position != vxm_axis_position(facts->stored, 'c') || channels.step != 1 || channels.picks ||
         channels.count != info.shape[position])
         return 0;
     double lowest, highest;

@@ -4,13 +4,16 @@
 enum { SIZE, BORDER };
 enum { THRESHOLD, OUTLIER_SIZE, KIND, OUTLIER_BORDER };
 
-#define SIZE_HELP "The window: one number for y and x (each frame on its own), or y,x, or z,y,x."
+#define SIZE_HELP                                                                                 \
+    "The window: one number for y and x (each frame on its own), or y,x, or z,y,x. With a unit, " \
+    "as in 2um, one number is for z too, and is rounded to the nearest odd size."
 
 static const char *const kind_names[] = {"bright", "dark", "both", NULL};
 
 static const vxm_parameter median_parameters[] = {
     [SIZE] = {.name = "size",
               .kind = VXM_SIZES,
+              .length = VXM_ODD_LENGTH,
               .lowest = 1,
               .highest = 32767,
               .required = true,
@@ -28,6 +31,7 @@ static const vxm_parameter outlier_parameters[] = {
                    .help = "How far from the median a voxel may lie and stay."},
     [OUTLIER_SIZE] = {.name = "size",
                       .kind = VXM_SIZES,
+                      .length = VXM_ODD_LENGTH,
                       .lowest = 1,
                       .highest = 32767,
                       .default_text = "3",

@@ -389,7 +389,7 @@ static vxm_status find_echo_axis(const vxm_value *scan, const vxm_argument *give
                         "(nibabel's are xyzt), or give axis=x for the last");
     VXM_TRY(vxm_signal_axis(scan, given, axis, error));
     const vxm_grid echoes = vxm_grid_of(scan, vxm_source_axis(scan, *axis));
-    if (echoes.first != 0 || echoes.step != 1 || echoes.blends)
+    if (echoes.first != 0 || echoes.step != 1 || echoes.blends || echoes.picks)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "the model needs every echo from the first on, but a step before has "
                         "skipped or moved some: remove it; echoes= leaves out the last ones");

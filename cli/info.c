@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdbool.h>
+#include <string.h>
 
 #include "job.h"
 #include "json.h"
@@ -12,7 +13,23 @@ static bool has_spacing(const vxm_image_info *image, int axis)
     return image->spacing[axis] != 0 && isfinite(image->spacing[axis]);
 }
 
-static json_t *image_to_json(const char *format, const vxm_image_info *image)
+/* Empty if no channel has a name. */
+static vxm_status list_channels(const vxm_source *source, text_list *names, vxm_error *error)
+{
+    vxm_pipeline *copy = NULL;
+    char *lines = NULL;
+    vxm_status status = vxm_pipeline_parse("", &copy, error);
+    if (status == VXM_OK)
+        status = vxm_result_channels(source, copy, &lines, error);
+    for (const char *at = lines, *end; at && (end = strchr(at, '\n')); at = end + 1)
+        text_list_take(names, text_format("%.*s", (int)(end - at), at));
+    vxm_free(lines);
+    vxm_pipeline_free(copy);
+    return status;
+}
+
+static json_t *image_to_json(const char *format, const vxm_image_info *image,
+                             const text_list *channels)
 {
     json_t *shape = json_array(), *spacing = json_object();
     for (int axis = 0; axis < image->ndim; axis++) {
@@ -21,9 +38,32 @@ static json_t *image_to_json(const char *format, const vxm_image_info *image)
         if (has_spacing(image, axis))
             json_object_set_new(spacing, letter, json_real(image->spacing[axis]));
     }
-    return json_pack("{ss so ss ss so so}", "format", format, "shape", shape, "axes", image->axes,
-                     "dtype", vxm_type_name(image->type), "spacing", spacing, "unit",
-                     text_to_json(*image->unit ? image->unit : NULL));
+    json_t *root = json_pack("{ss so ss ss so so}", "format", format, "shape", shape, "axes",
+                             image->axes, "dtype", vxm_type_name(image->type), "spacing", spacing,
+                             "unit", text_to_json(*image->unit ? image->unit : NULL));
+    if (channels->count) {
+        json_t *names = json_array();
+        for (size_t c = 0; c < channels->count; c++)
+            json_array_append_new(names, text_to_json(channels->items[c]));
+        json_object_set_new(root, "channels", names);
+    }
+    return root;
+}
+
+/* A file's text must not steer the terminal, so control characters are shown as spaces. */
+static void print_channels(const text_list *channels)
+{
+    for (size_t c = 0; c < channels->count; c++) {
+        printf("%s%zu ", c ? ", " : "channels ", c);
+        const unsigned char *at = (const unsigned char *)channels->items[c];
+        for (; *at; at++) {
+            const bool is_c1_control = at[0] == 0xc2 && at[1] < 0xa0;
+            at += is_c1_control;
+            putchar(is_c1_control || *at < ' ' || *at == 0x7f ? ' ' : *at);
+        }
+    }
+    if (channels->count)
+        putchar('\n');
 }
 
 static void print_spacing(const vxm_image_info *image)
@@ -39,7 +79,7 @@ static void print_spacing(const vxm_image_info *image)
     puts(shown ? "" : "unknown");
 }
 
-static void print_image(const char *format, const vxm_image_info *image)
+static void print_image(const char *format, const vxm_image_info *image, const text_list *channels)
 {
     double bytes = (double)vxm_type_size(image->type);
     printf("format   %s\nshape    ", format);
@@ -50,6 +90,7 @@ static void print_image(const char *format, const vxm_image_info *image)
     printf("\naxes     %s\ndtype    %s\nsize     %s\n", image->axes, vxm_type_name(image->type),
            size_text(bytes).text);
     print_spacing(image);
+    print_channels(channels);
 }
 
 exit_status command_info(const arguments *given)
@@ -66,13 +107,17 @@ exit_status command_info(const arguments *given)
         vxm_source_open(given->operands, given->operand_count, &opening, &source, &error);
     if (status == VXM_OK)
         status = vxm_source_info(source, &image, &error);
+    text_list channels = {0};
+    if (status == VXM_OK)
+        status = list_channels(source, &channels, &error);
     if (status == VXM_OK) {
         console_source_warnings(source);
         if (given->values[OPTION_JSON])
-            print_json(image_to_json(vxm_source_format(source), &image), stdout);
+            print_json(image_to_json(vxm_source_format(source), &image, &channels), stdout);
         else
-            print_image(vxm_source_format(source), &image);
+            print_image(vxm_source_format(source), &image, &channels);
     }
+    text_list_clear(&channels);
     vxm_source_free(source);
     return console_outcome(status, &error);
 }

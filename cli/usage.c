@@ -85,8 +85,8 @@ const command commands[COMMAND_COUNT] = {
      "batch 'raw/*.tif' -o 'max/{stem}.tif' subtract-background 1,5,5 ! project max", JOB_OPTIONS,
      command_batch},
     {"info", "INPUT... [OPTIONS]", "Describe an image",
-     "Prints the format, shape, axes, type and voxel size of the image that 'run' would read from "
-     "the same inputs.",
+     "Prints the format, shape, axes, type, voxel size and channel names of the image that 'run' "
+     "would read from the same inputs.",
      "info frames/ --json",
      OPTION_BIT(OPTION_AXES) | OPTION_BIT(OPTION_JOIN) | OPTION_BIT(OPTION_RAW) |
          OPTION_BIT(OPTION_PAGES) | OPTION_BIT(OPTION_MISSING) | OPTION_BIT(OPTION_SPACING) |

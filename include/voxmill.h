@@ -244,8 +244,8 @@ VXM_API void vxm_pipeline_free(vxm_pipeline *pipeline);
 VXM_API vxm_status vxm_result_info(const vxm_source *source, const vxm_pipeline *pipeline,
                                    vxm_image_info *info, vxm_error *error);
 
-/* The names of that result's channels, each followed by a newline; empty if it has none. Free the
- * text with vxm_free. */
+/* The names of that result's channels, each followed by a newline; empty if it has none. A newline
+ * within a name becomes a space. Free the text with vxm_free. */
 VXM_API vxm_status vxm_result_channels(const vxm_source *source, const vxm_pipeline *pipeline,
                                        char **names, vxm_error *error);
 

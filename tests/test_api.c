@@ -283,6 +283,36 @@ static void steps_that_do_not_suit_the_image_are_refused(void **state)
     }
 }
 
+static void expect_channels(const vxm_source *source, const char *text, const char *expected)
+{
+    vxm_pipeline *pipeline;
+    char *names;
+    assert_ok(vxm_pipeline_parse(text, &pipeline, &error), &error);
+    assert_ok(vxm_result_channels(source, pipeline, &names, &error), &error);
+    assert_string_equal(names, expected);
+    vxm_free(names);
+    vxm_pipeline_free(pipeline);
+}
+
+static void channels_of_an_array_take_names(void **state)
+{
+    image input = image_create(info_of(VXM_UINT8, "c3 y4 x5"));
+    const vxm_array array = array_of(&input);
+    const char *const names[] = {"DAPI", "", "two\nlines", NULL};
+    vxm_source *source;
+    assert_ok(vxm_source_from_array(&input.info, &array, &source, &error), &error);
+    expect_channels(source, "", "");
+    EXPECT_REFUSED(vxm_source_set_channels(source, names, 2, &error));
+    EXPECT_REFUSED(vxm_source_set_channels(source, names + 1, 3, &error));
+    assert_ok(vxm_source_set_channels(source, names, 3, &error), &error);
+    expect_channels(source, "gaussian 1", "DAPI\n\ntwo lines\n");
+    expect_channels(source, "crop c=2,DAPI,1", "two lines\nDAPI\n\n");
+    expect_channels(source, "stats per=c", "DAPI\n\ntwo lines\n");
+    expect_channels(source, "project max axis=c", "");
+    vxm_source_free(source);
+    image_free(&input);
+}
+
 static void operands_and_sinks_must_fit(void **state)
 {
     static const char *const operands[] = {"y40 x49", "y2 x50", "z8 y40 x50", "c2 y40 x49"};
@@ -469,6 +499,7 @@ int main(void)
         NOTING_TEST(defaults_replace_only_zeros),
         NOTING_TEST(results_are_described_without_reading),
         NOTING_TEST(steps_that_do_not_suit_the_image_are_refused),
+        NOTING_TEST(channels_of_an_array_take_names),
         NOTING_TEST(operands_and_sinks_must_fit),
         NOTING_TEST(a_run_reports_progress_and_workers),
         NOTING_TEST(projecting_a_single_plane_of_a_movie_warns),

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "device/catalog.h"
+#include "io/calibration.h"
 #include "io/name_pattern.h"
 #include "io/tables/tables.h"
 
@@ -95,7 +96,7 @@ static vxm_status open_files(const char *const *names, size_t count,
                                     : letter == 't' ? made->reader->t_spacing
                                                     : 0;
     }
-    return VXM_OK;
+    return vxm_calibrate(made->reader, options, &made->info, error);
 }
 
 vxm_status vxm_source_open(const char *const *names, size_t count, const vxm_open_options *options,
@@ -146,6 +147,31 @@ vxm_status vxm_source_set_chunks(vxm_source *source, const int64_t *chunk, vxm_e
     source->reader->compressed = true;
 
     return VXM_OK;
+}
+
+vxm_status vxm_source_set_channels(vxm_source *source, const char *const *names, size_t count,
+                                   vxm_error *error)
+{
+    VXM_REQUIRE(source && names, error);
+    if (*source->name)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "only an array or a callback source can be told its channels' names");
+    const int64_t channels = vxm_length_along(&source->info, 'c');
+    if (count != (size_t)channels)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "the image, %s, has %lld channel%s: give as many names, not %zu",
+                        vxm_shape_string(&source->info).text, (long long)channels,
+                        channels == 1 ? "" : "s", count);
+    for (size_t c = 0; c < count; c++)
+        VXM_REQUIRE(names[c], error);
+    vxm_labels made = {0}, *kept = &source->reader->metadata.labels[vxm_labels_slot('c')];
+    vxm_status status = VXM_OK;
+    for (size_t c = 0; c < count && status == VXM_OK; c++)
+        status = vxm_labels_add(&made, (vxm_index_label){.name = (char *)names[c]}, error);
+    vxm_labels_clear(status == VXM_OK ? kept : &made);
+    if (status == VXM_OK)
+        *kept = made;
+    return status;
 }
 
 vxm_status vxm_source_info(const vxm_source *source, vxm_image_info *info, vxm_error *error)

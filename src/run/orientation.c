@@ -3,17 +3,21 @@
 #include "run/job.h"
 #include "steps/compose.h"
 
-/* The form's code is 0 if the value has none. */
-static vxm_status find_lattice(const vxm_value *value, vxm_lattice *lattice, vxm_error *error)
+/* The form's code is 0 if the value has none. `as_stored` leaves out a correction by --spacing. */
+static vxm_status find_lattice(const vxm_value *value, bool as_stored, vxm_lattice *lattice,
+                               vxm_error *error)
 {
     const vxm_image_info info = vxm_info_of(value);
-    *lattice = (vxm_lattice){.unit = value->image->unit};
-    for (int i = 0; i < 3; i++)
-        lattice->lengths[i] = vxm_length_along(&info, (char)('x' + i));
+    *lattice = vxm_lattice_of(&(vxm_form){.code = 0}, &info);
+    lattice->unit = value->image->unit;
     vxm_metadata metadata;
     const vxm_status status = vxm_metadata_of(value, &metadata, error);
     if (status == VXM_OK && vxm_best_form(&metadata))
         lattice->form = *vxm_best_form(&metadata);
+    if (status == VXM_OK && as_stored && metadata.uncorrected.code) {
+        lattice->form = metadata.uncorrected;
+        lattice->unit = vxm_facts_of(value)->stored->unit;
+    }
     vxm_metadata_clear(&metadata);
     return status;
 }
@@ -60,17 +64,22 @@ vxm_status vxm_orient_operand(const vxm_value *data, const vxm_parameter *parame
     const vxm_source_facts *facts = vxm_facts_of(*operand);
     if (!vxm_best_form(facts->metadata) || !vxm_best_form(vxm_facts_of(data)->metadata))
         return VXM_OK;
-    vxm_lattice theirs, first, now;
-    VXM_TRY(find_lattice(*operand, &theirs, error));
-    VXM_TRY(find_lattice(vxm_source_of(data), &first, error));
-    VXM_TRY(find_lattice(data, &now, error));
-    /* The z of flats and darks counts exposures. They go through the steps before, unless they are
-     * prepared. */
-    const unsigned exposures = parameter->field && theirs.lengths[2] != first.lengths[2] ? 4 : 0;
-    vxm_turn how;
-    if ((parameter->field && vxm_find_turn(&theirs, &first, exposures, &how)) ||
-        vxm_find_turn(&theirs, &now, exposures | projected_axes(data), &how))
-        return turn(&how, operand, error);
+    /* The operand's file may share the wrong voxel size that --spacing has corrected in the data.
+     */
+    for (int as_stored = 0; as_stored < 2; as_stored++) {
+        vxm_lattice theirs, first, now;
+        VXM_TRY(find_lattice(*operand, as_stored, &theirs, error));
+        VXM_TRY(find_lattice(vxm_source_of(data), as_stored, &first, error));
+        VXM_TRY(find_lattice(data, as_stored, &now, error));
+        /* The z of flats and darks counts exposures. They go through the steps before, unless they
+         * are prepared. */
+        const unsigned exposures =
+            parameter->field && theirs.lengths[2] != first.lengths[2] ? 4 : 0;
+        vxm_turn how;
+        if ((parameter->field && vxm_find_turn(&theirs, &first, exposures, &how)) ||
+            vxm_find_turn(&theirs, &now, exposures | projected_axes(data), &how))
+            return turn(&how, operand, error);
+    }
     return VXM_FAIL(
         error, VXM_ERROR_ARGUMENT,
         "%s %s has another affine or size than the data: %s, or save it as .npy to pair "

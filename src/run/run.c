@@ -162,6 +162,35 @@ vxm_status vxm_result_info(const vxm_source *source, const vxm_pipeline *pipelin
     return status == VXM_OK ? vxm_export_struct(info, &ours, sizeof ours, error) : status;
 }
 
+static vxm_status list_channels(const vxm_value *value, char **names, vxm_error *error)
+{
+    const vxm_image_info info = vxm_info_of(value);
+    vxm_metadata metadata = {.angles = NULL};
+    const vxm_status status = vxm_metadata_of(value, &metadata, error);
+    const vxm_labels *labels = vxm_labels_along(&metadata, &info, 'c');
+    const int64_t count = status == VXM_OK && vxm_labels_have_names(labels) ? labels->count : 0;
+    vxm_text text = {0};
+    for (int64_t c = 0; c < count; c++) {
+        for (const char *at = vxm_label_name(labels, c); *at; at++)
+            vxm_text_add(&text, "%c", *at == '\n' ? ' ' : *at);
+        vxm_text_add(&text, "\n");
+    }
+    vxm_metadata_clear(&metadata);
+    return status == VXM_OK ? vxm_text_finish(&text, names, error) : status;
+}
+
+vxm_status vxm_result_channels(const vxm_source *source, const vxm_pipeline *pipeline, char **names,
+                               vxm_error *error)
+{
+    VXM_REQUIRE(source && pipeline && names, error);
+    vxm_job job;
+    vxm_status status = vxm_job_init(&job, source, pipeline, NULL, error);
+    if (status == VXM_OK)
+        status = list_channels(job.current.value, names, error);
+    vxm_job_clear(&job);
+    return status;
+}
+
 static vxm_results results_of(const vxm_job *job)
 {
     const vxm_value *value = job->current.value;

@@ -6,7 +6,7 @@ import ome_types
 import pytest
 import tifffile
 import zarr
-from format_helpers import noise, same
+from format_helpers import load, noise, same
 from ome_zarr_models import open_ome_zarr
 from ome_zarr_models.common.omero import Omero
 
@@ -161,3 +161,79 @@ def test_one_name_for_three_samples_names_none(labels_after, tmp_path):
     tifffile.imwrite(tmp_path / "rgb.ome.tif", voxels, photometric="rgb", metadata=metadata)
     assert labels_after(tmp_path / "rgb.ome.tif")[0] == [""] * 3
     same(tifffile.imread(tmp_path / "out.ome.tif"), voxels.transpose(2, 0, 1))
+
+
+def test_info_shows_the_names(voxmill, cells, tmp_path):
+    assert voxmill.json("info", cells)["channels"] == NAMES
+    assert "channels 0 DAPI, 1 GFP, 2 Cy5, 3 bright field\n" in voxmill("info", cells).stdout
+    write_ome(tmp_path / "odd.ome.tif", ODD_NAMES)
+    shown = voxmill.json("info", tmp_path / "odd.ome.tif")["channels"]
+    assert shown == [name.replace("\n", " ") for name in ODD_NAMES]
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "key"),
+    [
+        ("crop c=GFP", 1),
+        ("crop c=dapi", 0),
+        ("crop c='bright field'", 3),
+        ("crop c=GFP,", [1]),
+        ("crop c=0,2", [0, 2]),
+        ("crop c=-1,GFP", [3, 1]),
+        ("crop c=Cy5,DAPI,3", [2, 0, 3]),
+        ("crop c=1,1", [1, 1]),
+        ("crop c=::-1 ! crop c=2,0,1 ! crop c=1:", [3, 2]),
+        ("crop c=3,1,2,2 ! crop c=GFP,3,0", [1, 2, 3]),
+        ("crop c=3,1,2 ! crop c=Cy5", 2),
+    ],
+)
+def test_crop_takes_names_and_lists(voxmill, labels_after, tmp_path, pipeline, key):
+    source = tmp_path / "in.ome.tif"
+    voxels = write_ome(source, NAMES, COLOURS, STAMPS)
+    same(load(voxmill, tmp_path, source, pipeline=pipeline), voxels[:, key])
+    kept = np.atleast_1d(key)
+    names, colours, _ = labels_after(source, pipeline=pipeline)
+    assert (names, colours) == ([NAMES[c] for c in kept], [COLOURS[c] for c in kept])
+
+
+def test_a_list_in_small_tiles(voxmill, tmp_path, device):
+    voxels = noise((5, 4, 200, 300))
+    np.save(tmp_path / "in.npy", voxels)
+    options = "--axes", "czyx", "--memory", "1M", "--devices", device
+    pipeline = "convert float32 ! crop c=4,1,2,1 x=::-2 ! project max"
+    found = load(voxmill, tmp_path, tmp_path / "in.npy", pipeline=pipeline, options=options)
+    same(found, voxels[[4, 1, 2, 1], ..., ::-2].max(axis=1).astype("float32"))
+
+
+@pytest.mark.parametrize(
+    ("choice", "key"),
+    [("488", 0), ("1", 1), ("'\"1\"'", 3), ("'a, b'", 1), ("'a, b',488", [1, 0]), ('\'""""\'', 2)],
+)
+def test_names_that_look_like_numbers_or_lists(voxmill, tmp_path, choice, key):
+    voxels = write_ome(tmp_path / "in.ome.tif", ["488", "a, b", '"', "1"])[0]
+    same(load(voxmill, tmp_path, tmp_path / "in.ome.tif", pipeline=f"crop c={choice}"), voxels[key])
+
+
+@pytest.mark.parametrize(
+    ("choice", "words"),
+    [
+        ("RFP", "named 'RFP': give the index or name of one of 0 'a', 1 'b', 2 'a,b', 3 'twin'"),
+        ("twin", "more than one channel is named 'twin'"),
+        ("a,b", "one channel's name, but also a list"),
+        ("0,7", "no channel is named '7'"),
+        ("0,,1", "no channel is named ''"),
+    ],
+)
+def test_unclear_channels_are_refused(voxmill, tmp_path, choice, words):
+    write_ome(tmp_path / "in.ome.tif", ["a", "b", "a,b", "twin", "twin"])
+    job = "run", tmp_path / "in.ome.tif", "-o", tmp_path / "o.npy", f"crop c={choice}"
+    assert words in voxmill.error(*job, status=2)
+
+
+@pytest.mark.parametrize(("choice", "key"), [("Cy5", 2), ("Cy5,DAPI,3", [2, 0, 3])])
+def test_flats_without_names_lose_the_same_channels(voxmill, cells, tmp_path, choice, key):
+    flats = noise((4, 6, 7), seed=1) | 1
+    tifffile.imwrite(tmp_path / "flats.tif", flats, imagej=True, metadata={"axes": "CYX"})
+    flatfield = f"flatfield flat={tmp_path / 'flats.tif'}"
+    whole = load(voxmill, tmp_path, cells, pipeline=flatfield)
+    same(load(voxmill, tmp_path, cells, pipeline=f"crop c={choice} ! {flatfield}"), whole[:, key])

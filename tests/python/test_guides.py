@@ -199,7 +199,9 @@ def test_every_guide_is_followed():
 
 
 def test_microscopy(shell):
-    assert follow("guides/microscopy.md", shell)["sigma"] == pytest.approx([5, 16, 16])
+    follow("guides/microscopy.md", shell)
+    shell("voxmill run cells.tif -o voxels.tif 'subtract-background 5,16,16 ! project max'")
+    assert np.array_equal(tifffile.imread("wide.tif"), tifffile.imread("voxels.tif"))
     assert tifffile.imread("cells_clean.tif").shape == (2, 2, *FRAME)
 
 

@@ -372,9 +372,11 @@ static void the_other_devices_redo_the_tiles_of_one_that_fails(void **state)
     }
 }
 
+/* The layouts are the same each time, since they change the memory that a job needs. */
 static outcome rig_run_graph(rig *r, const random_graph *g)
 {
-    const outcome got = random_graph_check(g, r->context, r->label.text, -1);
+    const outcome got =
+        random_graph_check(g, r->context, r->label.text, -1, dice_from_text(g->text.text));
     /* Not the sum of the mocks' peaks: later passes give a failed mock's share to the others. */
     rig_check_idle_and_caps(r, r->staging.peak_bytes);
     return got;

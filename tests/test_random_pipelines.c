@@ -262,7 +262,7 @@ static bool check_capped_graph(const random_graph *g, setup *way)
         const phrase label = phrase_of("%s on %s of %" PRIu64 "K, cuts %d", g->label.text,
                                        setup_phrase(way).text, cap_at(level) >> 10, cuts);
         force_cuts(cuts);
-        const outcome got = random_graph_check(g, context_at(way, level), label.text, ordinal);
+        const outcome got = random_graph_check(g, context_at(way, level), label.text, ordinal, d);
         force_cuts(0);
         if (got.status != VXM_ERROR_MEMORY || level + 1 == CAP_LEVELS)
             return expect_ok(label.text, got.status, &got.error) && got.tiles > got.passes;
@@ -274,7 +274,8 @@ static void check_uncapped_graph(const random_graph *g, const backend *target, i
     const phrase label =
         phrase_of("%s on %s, uncapped, cuts %d", g->label.text, target->name, cuts);
     force_cuts(cuts);
-    const outcome got = random_graph_check(g, target->context, label.text, target->cuda_ordinal);
+    const outcome got = random_graph_check(g, target->context, label.text, target->cuda_ordinal,
+                                           dice_from_text(label.text));
     force_cuts(0);
     expect_ok(label.text, got.status, &got.error);
 }

@@ -214,14 +214,13 @@ static bool is_unnamed(const random_graph *g, int index)
 }
 
 static void open_endpoints(const random_graph *g, int index, const char *label, int cuda_ordinal,
-                           node_endpoints *e)
+                           dice *d, node_endpoints *e)
 {
     const graph_node *node = &g->nodes[index];
     layout (*draw)(dice *) = cuda_ordinal < 0 ? random_host_layout : random_cuda_layout;
     e->name = phrase_of("r%d", index);
-    dice d = dice_from_text(phrase_of("%d %s", index, label).text);
-    e->in = (endpoint){.label = e->label.text, .layout = draw(&d), .cuda_ordinal = cuda_ordinal};
-    e->out = (endpoint){.label = e->label.text, .layout = draw(&d), .cuda_ordinal = cuda_ordinal};
+    e->in = (endpoint){.label = e->label.text, .layout = draw(d), .cuda_ordinal = cuda_ordinal};
+    e->out = (endpoint){.label = e->label.text, .layout = draw(d), .cuda_ordinal = cuda_ordinal};
     e->label = phrase_of("%s, %s (%s)", label, e->name.text, layout_names[e->out.layout]);
     if (source_image(g, index)->data)
         e->source = end_open_source(&e->in, source_image(g, index));
@@ -267,7 +266,7 @@ static void close_endpoints(const random_graph *g, int index, const vxm_report *
 }
 
 outcome random_graph_check(const random_graph *g, vxm_context *context, const char *label,
-                           int cuda_ordinal)
+                           int cuda_ordinal, dice layouts)
 {
     outcome out = {0};
     vxm_pipeline *pipeline;
@@ -279,7 +278,7 @@ outcome random_graph_check(const random_graph *g, vxm_context *context, const ch
     size_t sink_count = 0;
     for (int i = 0; i < g->node_count; i++) {
         node_endpoints *e = &endpoints[i];
-        open_endpoints(g, i, label, cuda_ordinal, e);
+        open_endpoints(g, i, label, cuda_ordinal, &layouts, e);
         if (i > 0 && e->source &&
             vxm_pipeline_bind(pipeline, phrase_of("image%d", i - 1).text, e->source, &out.error) !=
                 VXM_OK)

@@ -29,7 +29,7 @@ void random_graph_create(random_graph *g, int seed, vxm_context *context);
 /* Runs the graph as one job, with a random layout for each endpoint. If that succeeds, notes a
  * failure for each result that differs in any bit. The outcome has no `result`. */
 outcome random_graph_check(const random_graph *g, vxm_context *context, const char *label,
-                           int cuda_ordinal);
+                           int cuda_ordinal, dice layouts);
 void random_graph_free(random_graph *g);
 
 #endif

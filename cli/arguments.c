@@ -42,6 +42,13 @@ static int find_option(const char *word, size_t length)
     return -1;
 }
 
+/* In "expr -a", the word is the step's text and no unknown option. */
+static bool is_expression(const char *word, const char *before)
+{
+    return before && !strcmp(before, "expr") && word[1] != '-' &&
+           find_option(word, strcspn(word, "=")) < 0;
+}
+
 /* Reads the option at words[*at], and leaves *at on the last word that belongs to it. */
 static exit_status take_option(const char **words, size_t count, size_t *at, arguments *given)
 {
@@ -115,7 +122,8 @@ exit_status arguments_parse(const char **words, size_t count, arguments *given)
     for (size_t at = 0; at < count; at++) {
         if (!options_ended && !strcmp(words[at], "--")) {
             options_ended = true;
-        } else if (!options_ended && is_option(words[at])) {
+        } else if (!options_ended && is_option(words[at]) &&
+                   !is_expression(words[at], kept ? words[kept - 1] : NULL)) {
             TRY(take_option(words, count, &at, given));
         } else if (!given->command) {
             TRY(take_command(words[at], given));

@@ -38,6 +38,19 @@ const vxm_step *vxm_step_numbered(const vxm_step *const *registry, size_t number
     return registry[number];
 }
 
+/* Text may look like KEY=VALUE: a==1 does. It is that only with a parameter's name and a single =.
+ */
+static bool is_bare_text(char *word, const char *const *names)
+{
+    char *equals = word + vxm_key_length(word);
+    if (equals == word || equals[1] == '=')
+        return true;
+    *equals = '\0';
+    const bool is_key = vxm_find_name(word, names) >= 0;
+    *equals = '=';
+    return !is_key;
+}
+
 static vxm_status take_argument(const vxm_step *const *registry, vxm_invocation *invocation,
                                 char *word, vxm_error *error)
 {
@@ -45,7 +58,11 @@ static vxm_status take_argument(const vxm_step *const *registry, vxm_invocation 
     const char *names[VXM_MAX_PARAMETERS + 1] = {NULL};
     for (int p = 0; p < step->parameter_count; p++)
         names[p] = step->parameters[p].name;
-    const size_t key_length = vxm_key_length(word);
+    const bool takes_text =
+        step->parameter_count && step->parameters[0].bare && step->parameters[0].kind == VXM_TEXT;
+    const size_t key_length = takes_text && !invocation->values[0].text && is_bare_text(word, names)
+                                  ? 0
+                                  : vxm_key_length(word);
     int p = 0;
     if (key_length) {
         word[key_length] = '\0';
@@ -58,9 +75,12 @@ static vxm_status take_argument(const vxm_step *const *registry, vxm_invocation 
     } else if (!step->parameter_count || !step->parameters[0].bare || invocation->values[0].text) {
         size_t index;
         const bool is_step = vxm_find_step(registry, word, &index, NULL) == VXM_OK;
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "unexpected '%s': %s", word,
-                        is_step ? "put ! between steps"
-                                : "write further parameters as key=value, with no spaces");
+        return VXM_FAIL(
+            error, VXM_ERROR_ARGUMENT, "unexpected '%s': %s", word,
+            is_step ? "put ! between steps"
+            : takes_text
+                ? "put text with spaces in quotes, and write further parameters as key=value"
+                : "write further parameters as key=value, with no spaces");
     }
     return vxm_parse_argument(&step->parameters[p], word, &invocation->values[p], error);
 }

@@ -4,22 +4,6 @@
 #include "run/job.h"
 #include "steps/axes.h"
 
-vxm_status vxm_check_guessed_axes(const vxm_value *value, const char *user, vxm_error *error)
-{
-    enum { SMALLEST_PICTURE = 16 };
-    const vxm_image_info source = vxm_info_of(vxm_source_of(value)), *info = &source;
-    const int last = info->ndim - 1;
-    if (!vxm_facts_of(value)->axes_are_guessed || last < 2 || info->shape[last] < 3 ||
-        info->shape[last] > 4 ||
-        vxm_min(info->shape[last - 1], info->shape[last - 2]) < SMALLEST_PICTURE)
-        return VXM_OK;
-    static const char *const with_colours[] = {"yxc", "zyxc", "tzyxc", "ptzyxc"};
-    return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                    "%s needs the names of the axes, but the input, %s, has none, and its last may "
-                    "be colours: give --axes %s (in Python, axes=) if so, or else --axes %s",
-                    user, vxm_shape_string(info).text, with_colours[last - 2], info->axes);
-}
-
 /* Whether the node would do something else if the axes had other names. */
 static bool uses_axes(const vxm_node *node)
 {

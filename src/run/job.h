@@ -95,9 +95,6 @@ vxm_status vxm_job_workload(const vxm_job *job, const vxm_context *context, vxm_
 /* binding.c: carries out the pipeline's steps and words. */
 vxm_status vxm_job_bind(vxm_job *job, const vxm_source *source, const vxm_sink *sink,
                         vxm_error *error);
-/* Fails if the value's source may be a colour picture that nothing has labelled. `user` is what
- * needs to know its axes. */
-vxm_status vxm_check_guessed_axes(const vxm_value *value, const char *user, vxm_error *error);
 
 /* inputs.c */
 vxm_status vxm_job_add_source(vxm_job *job, const vxm_source *source, vxm_error *error);

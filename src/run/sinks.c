@@ -6,6 +6,7 @@
 #include "io/name_pattern.h"
 #include "io/tables/tables.h"
 #include "run/job.h"
+#include "steps/axes.h"
 
 static const vxm_sink *sink_named(const vxm_sink *sink, const char *name)
 {

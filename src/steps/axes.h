@@ -16,4 +16,8 @@ bool vxm_align_operand(const vxm_image_info *info, const vxm_image *image, vxm_i
  * Call it for every operand before vxm_align_operand. It adds no node if there is no such axis. */
 vxm_status vxm_broadcast_to(vxm_value **image, const vxm_value *other, vxm_error *error);
 
+/* Fails if the value's source may be a colour picture that nothing has labelled. `user` is what
+ * needs to know its axes. */
+vxm_status vxm_check_guessed_axes(const vxm_value *value, const char *user, vxm_error *error);
+
 #endif

@@ -121,6 +121,12 @@ class Seeds:
         for encoding in "utf-8-sig", "utf-16", "cp1252":
             yield "# é\r\ngaussian '1, 2'\r\nsubtract \"a b\"\r\n".encode(encoding)
 
+    def expr(self) -> Iterator[bytes]:
+        yield b"where(0.1 < a <= 1_000 or not isnan(b), log(a / b), nan)"
+        yield b"clip(1 - a * 2.5e-3, 0, max(1, 2, pi)) + b"
+        yield b"(a - b) * c / (d - e + f) + atan2(iy, ix) ** -2 ** 0.5 // 3 % iz"
+        yield b"((a*a + b*b) * (a*c - d*d)) / ((e*a + f*f) * (round(1e30 % 7) - sin(1e22) * it))"
+
     def input_names(self) -> Iterator[bytes]:
         frames = dict.fromkeys(("d/t1_z09.npy", "d/t1_z10.npy", "d/t2_z12.npy"), npy_of(FRAME))
         listed = '# frames\r\n"t1_z09.npy"\r\n d\\t1_z10.npy\r\nt2*\r\n'

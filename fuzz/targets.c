@@ -60,6 +60,28 @@ static void take_pipeline(const target *self, bytes head, char *text)
     }
 }
 
+/* The names b to f are images, enough of them to split an expression into several nodes. */
+static void take_expression(const target *self, bytes head, char *text)
+{
+    static const vxm_image_info frame = {
+        .size = sizeof frame, .type = VXM_UINT8, .ndim = 2, .shape = {3, 4}};
+    vxm_pipeline *pipeline;
+    vxm_error error = {""};
+    if (!succeeded(vxm_pipeline_from_words((const char *[]){"expr", text}, 2, &pipeline, &error),
+                   &error))
+        return;
+    check_own_text(pipeline);
+    vxm_source *sources[5];
+    for (size_t s = 0; s < VXM_COUNT_OF(sources); s++) {
+        EXPECT(vxm_source_from_callback(&frame, never_read, NULL, &sources[s], NULL) == VXM_OK);
+        EXPECT(vxm_pipeline_bind(pipeline, (char[]){"bcdef"[s], 0}, sources[s], NULL) == VXM_OK);
+    }
+    bind_to_images(pipeline);
+    vxm_pipeline_free(pipeline);
+    for (size_t s = 0; s < VXM_COUNT_OF(sources); s++)
+        vxm_source_free(sources[s]);
+}
+
 static void take_input_names(const target *self, bytes head, char *text)
 {
     const char *names[MAX_NAMES];
@@ -125,6 +147,7 @@ static void take_description(const target *self, bytes head, char *text)
 }
 
 const target targets[] = {{"pipeline", take_pipeline, "pipeline.txt"},
+                          {"expr", take_expression, NULL},
                           {"input-names", take_input_names, NULL},
                           {"output-names", take_output_name, NULL},
                           {"imagej", take_description, "a.tif"},

@@ -13,6 +13,7 @@
     X(subtract) \
     X(multiply) \
     X(divide) \
+    X(expr) \
     X(flatfield) \
     X(normalize) \
     X(neglog) \

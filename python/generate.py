@@ -26,6 +26,7 @@ TYPES = {
     "integer": "Integer",
     "numbers": "Number | Iterable[Number]",
     "flag": "bool",
+    "text": "str",
     "axes": "str",
     "axis": 'Literal["p", "t", "c", "z", "y", "x"]',
     "slice": "Integer | slice | str",

@@ -1,6 +1,7 @@
 /* Choosing the values to store. */
 #include <stdlib.h>
 
+#include "graph/lineage.h"
 #include "plan/planning.h"
 
 /* Decoding this many times over is slower than writing the image once and reading it back. */
@@ -307,7 +308,14 @@ static void add_up_cost(vxm_planning *self, const vxm_node *node)
     }
 }
 
-bool vxm_store_repeated_work(vxm_planning *self)
+static bool is_summary(const vxm_planning *self, const vxm_node *node, double bytes)
+{
+    enum { SUMMARY_SHARE = 8 };
+    return bytes <= (double)self->resources->memory / VXM_STORE_SHARE &&
+           bytes <= (double)vxm_image_size(vxm_source_of(node->input)->image) / SUMMARY_SHARE;
+}
+
+bool vxm_store_repeated_work(vxm_planning *self, bool only_summaries)
 {
     for (int n = 0; n < self->node_count; n++)
         self->notes[vxm_id_of(self->nodes[n])].uses = 0;
@@ -335,7 +343,8 @@ bool vxm_store_repeated_work(vxm_planning *self)
             bytes += (double)vxm_stored_bytes(result, self->decisions);
         }
         const bool is_costly = repeats * notes->operations > COSTLY_OPERATIONS_A_BYTE * bytes;
-        if (bytes > 0 && repeats > 0 && (gain > 0 || is_costly) && gain > best_gain) {
+        if (bytes > 0 && repeats > 0 && (gain > 0 || is_costly) && gain > best_gain &&
+(!only_summaries || is_summary(self, node, bytes))) {
             best = node;
             best_gain = gain;
         }

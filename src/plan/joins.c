@@ -114,7 +114,7 @@ static bool join_some_pass(vxm_planning *self, vxm_node *node, const vxm_task *t
     return false;
 }
 
-static vxm_status add_task(vxm_planning *self, vxm_node *node, bool only_writes, vxm_error *error)
+static vxm_status add_task(vxm_planning *self, vxm_node *node, bool only_writes, bool joins, vxm_error *error)
 {
     const vxm_node_kind kind = node->op->kind;
     vxm_task task = {.host = kind == VXM_HOST_FUNCTION || kind == VXM_STACK ? node : NULL};
@@ -124,17 +124,17 @@ static vxm_status add_task(vxm_planning *self, vxm_node *node, bool only_writes,
     if ((!task.host && !task.target_count) ||
         only_writes != (!task.host && count_outputs(&task) == task.target_count))
         return VXM_OK;
-    if (task.host || task.spills || !join_some_pass(self, node, &task))
+    if (task.host || task.spills || !joins || !join_some_pass(self, node, &task))
         self->passes[self->pass_count++] = task;
     return VXM_OK;
 }
 
-vxm_status vxm_join_passes(vxm_planning *self, vxm_error *error)
+vxm_status vxm_order_tasks(vxm_planning *self, bool joins, vxm_error *error)
 {
     find_levels(self);
     self->pass_count = 0;
     for (int n = 0; n < self->node_count; n++)
-        VXM_TRY(add_task(self, self->nodes[n], false, error));
+        VXM_TRY(add_task(self, self->nodes[n], false, joins, error));
     /* The highest levels first, so that the outputs of lower ones find those passes to join. */
     for (int done = INT32_MAX, level; done > 0; done = level) {
         level = 0;
@@ -143,7 +143,7 @@ vxm_status vxm_join_passes(vxm_planning *self, vxm_error *error)
                 level = (int)vxm_max(level, level_of(self, self->goal->outputs[i]->node));
         for (int n = 0; n < self->node_count; n++)
             if (level_of(self, self->nodes[n]) == level)
-                VXM_TRY(add_task(self, self->nodes[n], true, error));
+                VXM_TRY(add_task(self, self->nodes[n], true, joins, error));
     }
     /* An insertion sort by level, which is stable. */
     for (int p = 1; p < self->pass_count; p++) {

@@ -23,7 +23,7 @@ typedef struct vxm_planning {
     vxm_node_notes *notes; /* by the id of a node's first result */
     vxm_node **nodes;      /* the live ones, sources included, inputs before their users */
     int node_count;
-    vxm_task *passes; /* as vxm_join_passes last left them, host functions included */
+    vxm_task *passes; /* as vxm_order_tasks last left them, host functions included */
     int pass_count;
     vxm_cone cone;
     vxm_plan *trial;
@@ -71,12 +71,13 @@ void vxm_store_what_is_needed_whole(vxm_planning *self);
 /* Cuts each pass that does not fit, or whose halos waste too much. */
 vxm_status vxm_cut_to_fit(vxm_planning *self, vxm_error *error);
 void vxm_spill_compressed_inputs(vxm_planning *self);
-/* Stores the value that gains most from not being computed in several passes; false if none does.
- */
-bool vxm_store_repeated_work(vxm_planning *self);
+/* Stores the value that gains most from not being computed in several passes; false if none does. A
+ * summary is a value that is far smaller than its source, and fits in memory. */
+bool vxm_store_repeated_work(vxm_planning *self, bool only_summaries);
 
 /* joins.c: which tasks share a pass, and in which order they run */
 
-vxm_status vxm_join_passes(vxm_planning *self, vxm_error *error);
+/* Lists the tasks in self->passes, and with `joins` as few as is worth it. */
+vxm_status vxm_order_tasks(vxm_planning *self, bool joins, vxm_error *error);
 
 #endif

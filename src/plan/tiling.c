@@ -146,6 +146,18 @@ static bool leaves_rank_idle(const vxm_plan *plan)
 
 /* Halves an extent; with `until_smaller`, as often as it takes to free a fair share of the memory,
  * since a tile whose halo spans the axis needs as much input as the whole. */
+/* Halos add up over several filters, until small tiles would make the planner cut the pass. A large
+ * tile is better than a store. */
+static bool piles_up_halos(const vxm_plan *plan, const verdict *then)
+{
+    int filters = 0;
+    for (int s = 0; s < plan->pass.stage_count; s++) {
+        const vxm_footprint *footprint = plan->pass.stages[s].node.footprint;
+        filters += vxm_is_window(&footprint[VXM_Z]) || vxm_is_window(&footprint[VXM_Y]);
+    }
+    return filters > 2 && then->estimate.operations > TOLERATED_SLOWDOWN * plan->uncut.operations;
+}
+
 static verdict shrink(vxm_plan *plan, int axis, const verdict *now, bool until_smaller)
 {
     const knob turned = knob_of(plan, axis);
@@ -181,7 +193,7 @@ static bool cut_once(vxm_plan *plan, verdict *now, int spared)
             then.launch_ns <= fmax(LONGEST_LAUNCH_NS, FAIR_SHRINKING * now->launch_ns);
         const bool wanted = must_shrink || slowdown < 1 || shortens ||
                             (spreads && turned.of_tile) ||
-                            (now->oversized && slowdown < TOLERATED_SLOWDOWN);
+                            (now->oversized && slowdown < TOLERATED_SLOWDOWN && !piles_up_halos(plan, &then));
         /* Among equals, outer axes go first, which keeps frames whole. */
         const double loss = slowdown - 1 + 1e-4 * (a + 1);
         const double score = loss < 0 ? loss : loss / fmax(log(now->bulk / then.bulk), 1e-6);

@@ -344,7 +344,7 @@ bool vxm_store_repeated_work(vxm_planning *self, bool only_summaries)
         }
         const bool is_costly = repeats * notes->operations > COSTLY_OPERATIONS_A_BYTE * bytes;
         if (bytes > 0 && repeats > 0 && (gain > 0 || is_costly) && gain > best_gain &&
-(!only_summaries || is_summary(self, node, bytes))) {
+            (!only_summaries || is_summary(self, node, bytes))) {
             best = node;
             best_gain = gain;
         }

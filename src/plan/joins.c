@@ -114,13 +114,15 @@ static bool join_some_pass(vxm_planning *self, vxm_node *node, const vxm_task *t
     return false;
 }
 
-static vxm_status add_task(vxm_planning *self, vxm_node *node, bool only_writes, bool joins, vxm_error *error)
+static vxm_status add_task(vxm_planning *self, vxm_node *node, bool only_writes, bool joins,
+                           vxm_error *error)
 {
     const vxm_node_kind kind = node->op->kind;
     vxm_task task = {.host = kind == VXM_HOST_FUNCTION || kind == VXM_STACK ? node : NULL};
     if (!task.host && !vxm_add_targets(self->goal, self->decisions, node, &task))
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s: its results have at most %d outputs",
-                        node->step, VXM_MAX_TARGETS - node->result_count);
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s: its results go to more than %d outputs and stores: write fewer copies",
+                        node->step, VXM_MAX_TARGETS);
     if ((!task.host && !task.target_count) ||
         only_writes != (!task.host && count_outputs(&task) == task.target_count))
         return VXM_OK;

@@ -191,9 +191,9 @@ static bool cut_once(vxm_plan *plan, verdict *now, int spared)
         const bool shortens =
             then.launch_ns < now->launch_ns &&
             then.launch_ns <= fmax(LONGEST_LAUNCH_NS, FAIR_SHRINKING * now->launch_ns);
-        const bool wanted = must_shrink || slowdown < 1 || shortens ||
-                            (spreads && turned.of_tile) ||
-                            (now->oversized && slowdown < TOLERATED_SLOWDOWN && !piles_up_halos(plan, &then));
+        const bool wanted =
+            must_shrink || slowdown < 1 || shortens || (spreads && turned.of_tile) ||
+            (now->oversized && slowdown < TOLERATED_SLOWDOWN && !piles_up_halos(plan, &then));
         /* Among equals, outer axes go first, which keeps frames whole. */
         const double loss = slowdown - 1 + 1e-4 * (a + 1);
         const double score = loss < 0 ? loss : loss / fmax(log(now->bulk / then.bulk), 1e-6);

@@ -166,12 +166,16 @@ def chain(step, count):
 PIPELINE_LIMITS = [
     (chain("add 1", 256), chain("add 1", 257), "at most 256 steps"),
     (
-        chain("bilateral 1 delta=1 iterations=128", 2),
-        chain("bilateral 1 delta=1 iterations=129", 2),
-        "bilateral: a pipeline has at most 256 steps",
+        chain("bilateral 1 delta=1 iterations=195", 21),
+        chain("bilateral 1 delta=1 iterations=128", 32),
+        "bilateral: a pipeline has at most 4096 operations",
     ),
     (chain("add stack.npy", 31), chain("add stack.npy", 32), "at most 31 images"),
-    (chain("normalize", 12), chain("normalize", 13), "more than 64 flats, darks and means"),
+    (
+        " ! ".join(f"add 1 ! write {n}.npy" for n in range(31)),
+        " ! ".join(f"add 1 ! write {n}.npy" for n in range(32)),
+        "at most 32 outputs",
+    ),
     ("median 1,32767", "median 1,32768", "median: size must be at most 32767"),
     ("median 16384", "median 16385", "median: size 16385 holds more than 2^28 voxels"),
     ("outliers 1 size=1,32767", "outliers 1 size=32768", "outliers: size must be at most 32767"),

@@ -1,0 +1,248 @@
+/* The planner on its own: jobs of 2048^3 voxels are planned for made-up devices, and never run. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "run/job.h"
+#include "support/harness.h"
+
+enum { EDGE = 2048 };
+
+static const vxm_device cpu = {.runs_on_host = true,
+                               .in_host_memory = true,
+                               .spends_host_memory = true,
+                               .largest_allocation = INT64_MAX,
+                               .operations_per_ns = VXM_THREAD_OPERATIONS_PER_NS};
+static const vxm_device gpu = {.largest_allocation = INT64_MAX,
+                               .operations_per_ns = VXM_GPU_OPERATIONS_PER_NS};
+static const vxm_budget machines[] = {{&cpu, INT64_MAX}, {&gpu, 7 * VXM_GIB}, {&gpu, 70 * VXM_GIB}};
+
+typedef struct planned {
+    int long_passes, source_readings;
+    int stores[3]; /* by location */
+    int64_t largest_store, most_on_disk;
+    double work; /* over that of each node once */
+} planned;
+
+static int refuse_to_read(void *user, const vxm_box *box, void *data, vxm_error *error)
+{
+    return 1;
+}
+
+static const vxm_endpoint_traits stream = {.chunk = {1, 1, 1, 1, 1, 1}};
+
+static double operations_of(const vxm_job *job, const vxm_task *task, const vxm_task_list *list,
+                            const vxm_budget *worker, int64_t memory)
+{
+    vxm_plan *plan = calloc(1, sizeof *plan);
+    vxm_cone cone;
+    vxm_error error;
+    assert_non_null(plan);
+    assert_ok(vxm_cone_init(&cone, &job->graph, &error), &error);
+    assert_ok(vxm_pass_init(&plan->pass, &cone, task->targets, task->target_count, list->decisions,
+                            &error),
+              &error);
+    plan->constraints = (vxm_constraints){.workers = worker,
+                                          .worker_count = 1,
+                                          .host_memory = memory,
+                                          .compute_threads = 16,
+                                          .read_threads = 16,
+                                          .rank_count = 1,
+                                          .unit = {1, 1, 1, 1, 1, 1}};
+    memcpy(plan->constraints.largest_tile, plan->pass.domain, sizeof plan->pass.domain);
+    for (int i = 0; i < VXM_MAX_FEEDS; i++)
+        plan->constraints.feeds[i] = plan->constraints.results[i % VXM_MAX_TARGETS] = stream;
+    assert_ok(vxm_choose_tiles(plan, &error), &error);
+    const double operations = plan->estimate.operations;
+    vxm_pass_clear(&plan->pass);
+    vxm_cone_clear(&cone);
+    free(plan);
+    return operations;
+}
+
+/* Also checks that each task reads only what earlier ones have made and not yet freed. */
+static planned add_up(const vxm_job *job, const vxm_task_list *list, const vxm_budget *worker,
+                      int64_t memory)
+{
+    planned found = {.work = 0};
+    bool *is_made = calloc((size_t)job->graph.value_count, sizeof *is_made);
+    assert_non_null(is_made);
+    int64_t held[3] = {0};
+    for (int t = 0; t < list->count; t++) {
+        const vxm_task *task = &list->tasks[t];
+        for (int r = 0; r < task->read_count; r++) {
+            const vxm_value *read = task->reads[r];
+            assert_true(is_made[read->id] || vxm_kind_of(read) == VXM_SOURCE);
+            assert_true(list->last_use[read->id] >= t);
+            found.source_readings += read == job->inputs[0].value;
+        }
+        if (task->host)
+            is_made[task->host->results[0]->id] = true;
+        else
+            found.work += operations_of(job, task, list, worker, memory);
+        found.long_passes += task->bytes > 0;
+        for (int i = 0; i < task->target_count; i++) {
+            const vxm_value *value = task->targets[i];
+            is_made[value->id] |= task->outputs[i] < 0;
+            if (task->outputs[i] >= 0 || value->kind != VXM_IMAGE_VALUE)
+                continue;
+            const int64_t bytes = vxm_stored_bytes(value, list->decisions);
+            found.stores[list->decisions[value->id].location]++;
+            held[list->decisions[value->id].location] += bytes;
+            found.largest_store = vxm_max(found.largest_store, bytes);
+        }
+        assert_true(held[VXM_IN_HOST_MEMORY] <= memory / VXM_STORE_SHARE);
+        assert_true(held[VXM_IN_DEVICE_MEMORY] <= worker->memory / VXM_STORE_SHARE);
+        found.most_on_disk = vxm_max(found.most_on_disk, held[VXM_ON_DISK]);
+        for (int v = 0; v < job->graph.value_count; v++)
+            if (list->last_use[v] == t && list->decisions[v].reason)
+                held[list->decisions[v].location] -=
+                    vxm_stored_bytes(job->graph.values[v], list->decisions);
+    }
+    free(is_made);
+    double necessary = 0;
+    for (int n = 0; n < job->live.node_count; n++)
+        if (job->live.nodes[n]->input)
+            necessary += job->live.nodes[n]->operations *
+                         (double)vxm_product(job->live.nodes[n]->in.shape, VXM_AXES);
+    found.work /= necessary;
+    return found;
+}
+
+static planned plan(const char *text, const vxm_budget *worker, int64_t memory)
+{
+    const vxm_image_info info = {sizeof info, VXM_UINT16, 3, .shape = {EDGE, EDGE, EDGE}};
+    vxm_source *source;
+    vxm_pipeline *pipeline;
+    vxm_job job;
+    vxm_error error;
+    assert_ok(vxm_source_from_callback(&info, refuse_to_read, NULL, &source, &error), &error);
+    assert_ok(vxm_pipeline_parse(text, &pipeline, &error), &error);
+    assert_ok(vxm_job_init(&job, source, pipeline, NULL, &error), &error);
+    vxm_endpoint_traits streams[VXM_MAX_OUTPUTS];
+    for (int i = 0; i < VXM_MAX_OUTPUTS; i++)
+        streams[i] = stream;
+    const vxm_goal goal = vxm_job_goal(&job);
+    const vxm_resources resources = {worker, 1, 16, 1, memory, streams, streams, 0};
+    vxm_task_list list = {.count = 0};
+    assert_ok(vxm_plan_job(&goal, &resources, &list, &error), &error);
+    const planned found = add_up(&job, &list, worker, memory);
+    vxm_task_list_clear(&list);
+    vxm_job_clear(&job);
+    vxm_pipeline_free(pipeline);
+    vxm_source_free(source);
+    return found;
+}
+
+#define FIVE(text) text text text text text
+#define FORTY_GAUSSIANS                                                      \
+    FIVE("gaussian 2,2,2\ngaussian 2,2,2\ngaussian 2,2,2\ngaussian 2,2,2\n") \
+    FIVE("gaussian 2,2,2\ngaussian 2,2,2\ngaussian 2,2,2\ngaussian 2,2,2\n")
+#define EACH_MACHINE(worker) \
+    for (const vxm_budget *worker = machines; (worker) < machines + COUNT_OF(machines); (worker)++)
+
+static void a_change_of_direction_is_cut(void **state)
+{
+    EACH_MACHINE(worker)
+    {
+        const planned found = plan("project median ! project median axis=y ! project median axis=x",
+                                   worker, 4 * VXM_GIB);
+        assert_true(found.work <= 1.01);
+        assert_int_equal(found.source_readings, 1);
+        assert_int_equal(found.stores[VXM_ON_DISK], 0);
+    }
+}
+
+static void a_long_chain_keeps_two_stores_at_a_time(void **state)
+{
+    EACH_MACHINE(worker)
+    {
+        const planned found = plan(FORTY_GAUSSIANS, worker, 4 * VXM_GIB);
+        assert_true(found.work <= 2);
+        assert_true(found.long_passes > 1 && found.long_passes <= 20);
+        assert_true(found.most_on_disk <= 64 * VXM_GIB);
+    }
+}
+
+static void a_costly_value_is_computed_once(void **state)
+{
+    EACH_MACHINE(worker)
+    {
+        const planned found =
+            plan("median 7,7,7 ! normalize ! rescale uint8 percentiles=1,99", worker, 4 * VXM_GIB);
+        assert_true(found.work <= 1.5);
+        assert_int_equal(found.source_readings, 1);
+    }
+}
+
+static void a_cheap_value_is_not_written_to_disk(void **state)
+{
+    EACH_MACHINE(worker)
+    {
+        const planned found = plan("add 1 ! gaussian 1 ! rescale uint8", worker, 4 * VXM_GIB);
+        assert_int_equal(found.stores[VXM_ON_DISK], 0);
+        assert_int_equal(found.source_readings, 2);
+    }
+}
+
+static void a_short_chain_is_one_pass(void **state)
+{
+    EACH_MACHINE(worker)
+    {
+        const planned found =
+            plan("median 3 ! subtract-background 1,5,5 ! project max", worker, 4 * VXM_GIB);
+        assert_int_equal(found.long_passes, 1);
+        assert_int_equal(found.largest_store, 0);
+    }
+}
+
+static void branches_share_one_read(void **state)
+{
+    static const char *const pipelines[] = {
+        "write a ! median 3 ! write b ! gaussian 1,2,2",
+        "as raw ! gaussian 1,2,2 ! write a ! from raw ! median 3 ! write b ! from raw ! project "
+        "max",
+        "as raw ! bin 2 ! write a ! from raw ! stats ! write b ! from raw ! convert uint8",
+        "as raw ! gaussian 8 ! as blur ! from raw ! subtract blur ! write a ! project max"};
+    EACH_MACHINE(worker)
+    {
+        for (size_t i = 0; i < COUNT_OF(pipelines); i++) {
+            const planned found = plan(pipelines[i], worker, 4 * VXM_GIB);
+            if (found.source_readings != 1 || found.stores[VXM_ON_DISK] || found.work > 2)
+                note_failure(
+                    "%s on machine %d: %d readings, %d stores on disk, %.2f times the work",
+                    pipelines[i], (int)(worker - machines), found.source_readings,
+                    found.stores[VXM_ON_DISK], found.work);
+        }
+    }
+}
+
+static void a_store_goes_to_the_nearest_place_with_room(void **state)
+{
+    static const char text[] = "median 7,7,7 ! rescale uint8";
+    assert_int_equal(plan(text, &machines[2], 4 * VXM_GIB).stores[VXM_IN_DEVICE_MEMORY], 1);
+    assert_int_equal(plan(text, &machines[1], 64 * VXM_GIB).stores[VXM_IN_HOST_MEMORY], 1);
+    assert_int_equal(plan(text, &machines[1], 4 * VXM_GIB).stores[VXM_ON_DISK], 1);
+}
+
+static void a_store_holds_only_what_is_needed(void **state)
+{
+    /* The halos of 40 filters reach 320 frames to each side. */
+    const planned found = plan(FORTY_GAUSSIANS "crop z=1000", &machines[0], 4 * VXM_GIB);
+    assert_true(found.largest_store > 0);
+    assert_true(found.largest_store <= (int64_t)641 * EDGE * EDGE * 4);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_change_of_direction_is_cut),
+        cmocka_unit_test(a_long_chain_keeps_two_stores_at_a_time),
+        cmocka_unit_test(a_costly_value_is_computed_once),
+        cmocka_unit_test(a_cheap_value_is_not_written_to_disk),
+        cmocka_unit_test(a_short_chain_is_one_pass),
+        NOTING_TEST(branches_share_one_read),
+        cmocka_unit_test(a_store_goes_to_the_nearest_place_with_room),
+        cmocka_unit_test(a_store_holds_only_what_is_needed),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

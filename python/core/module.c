@@ -5,7 +5,7 @@
 
 static PyObject *device_error;
 
-/* The library's advice is in the command line's words. */
+/* The library's advice names the command line's options. */
 static PyObject *in_python_words(const char *text)
 {
     static const char *const words[][2] = {{" --overwrite", " overwrite=True"},

@@ -42,7 +42,7 @@ vxm_block_walk vxm_cut_blocks(int ndim, const int64_t *whole, const int64_t *gra
 bool vxm_next_block(vxm_block_walk *blocks);
 
 /* Copies count[] items of `item` bytes, with byte strides of any sign and no need of alignment.
- * Without a threads the calling thread does it all. Fails only when cancelled. */
+ * Without `threads` the calling thread does it all. Fails only when cancelled. */
 vxm_status vxm_copy_strided(const vxm_threads *threads, int ndim, const int64_t *count, size_t item,
                             void *to, const int64_t *to_strides, const void *from,
                             const int64_t *from_strides, vxm_error *error);

@@ -14,9 +14,9 @@ typedef struct vxm_pool vxm_pool;
 vxm_status vxm_pool_create(int threads, vxm_pool **pool, vxm_error *error);
 void vxm_pool_free(vxm_pool *pool);
 
-/* A threads keeps to this many of the pool's threads for each thread, which leaves room for a
- * reader and a writer at once. Were all threads to take turns in a few threads, malloc would come
- * to hold a codec's freed buffers for every one of them. */
+/* A share of `count` threads draws on at most this many times `count` of the pool's, which leaves
+ * room for a reader and a writer at once. If all of the pool took turns in a small share, malloc
+ * would come to hold a codec's freed buffers for every one of them. */
 enum { VXM_POOL_THREADS_PER_SLOT = 2 };
 
 /* A share of a pool. */
@@ -27,7 +27,7 @@ typedef struct vxm_threads {
     void *(*copy)(void *, const void *, size_t); /* for vxm_copy_strided; NULL for memcpy */
 } vxm_threads;
 
-/* `thread` is below the threads' threads, and no two tasks of one call have the same thread at
+/* `thread` is below threads->count, and no two tasks of one call have the same thread at
  * once. */
 typedef vxm_status (*vxm_task_fn)(void *user, int64_t task, int thread, vxm_error *error);
 

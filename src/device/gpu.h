@@ -54,7 +54,7 @@ struct vxm_gpu {
 /* Completes a device whose context and properties in `base` are set. Closes it after a failure. */
 vxm_status vxm_gpu_open(vxm_gpu *gpu, const vxm_gpu_calls *calls, const vxm_device_entry *entry,
                         vxm_device **device, vxm_error *error);
-/* Words a driver's code as "device cuda:0: DOING failed: ...". */
+/* Turns a driver's code into the message "device cuda:0: DOING failed: ...". */
 vxm_status vxm_gpu_check(const vxm_device *device, int code, const char *doing, vxm_error *error);
 
 #endif

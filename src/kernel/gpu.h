@@ -144,7 +144,7 @@ INLINE vxm_op op_at(GLOBAL const char *table, const vxm_epilogue *epilogue, int 
     return ((GLOBAL const vxm_op *)(table + epilogue->program))[index];
 }
 
-/* The program has no side inputs. */
+/* The program has no operands. */
 INLINE void apply_epilogue(real *values, const int size, GLOBAL const char *table,
                            const vxm_epilogue *epilogue)
 {

@@ -86,7 +86,7 @@ enum {
 typedef struct vxm_op {
     double a, b;
     int32_t code;
-    int16_t operand; /* the side input that stands in for `a`, or -1 */
+    int16_t operand; /* the operand that stands in for `a`, or -1 */
     /* The result is a float32. Rounding it again in a 64-bit program gives the same bits as the
      * 32-bit operation, which is why fusing steps of mixed precision changes nothing. */
     int16_t narrow;

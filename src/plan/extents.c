@@ -45,20 +45,20 @@ static void measure_chain(const vxm_pass *pass, int a, vxm_extents *extents)
 /* No stage of a pass that branches moves axes, so one row of tiles shows all of an axis. */
 static void measure_branches(const vxm_pass *pass, int a, vxm_region *regions, vxm_extents *extents)
 {
-    int64_t slabs = 1, position[VXM_AXES] = {0};
-    for (const vxm_stage *stage = pass->stages; stage < pass->stages + pass->stage_count; stage++)
-        if (stage->is_sliced && stage->node.reduction.axis == a && !stage->node.reduction.entries)
-            slabs = vxm_slabs_per_tile(pass);
+    const vxm_reduction *sliced =
+        pass->sliced < 0 ? NULL : &pass->stages[pass->sliced].node.reduction;
+    const int64_t last_slab = vxm_slabs_per_tile(pass) - 1;
+    const int64_t first_slab = sliced && sliced->axis == a && !sliced->entries ? 0 : last_slab;
     const int count = pass->feed_count + pass->stage_count;
     for (int r = 0; r < count; r++)
         extents->of[r][a] = (vxm_extent){0, 0, 0};
-    const int64_t last_slab = vxm_slabs_per_tile(pass) - 1;
-    for (; position[a] < vxm_tiles_along(pass, a); position[a]++) {
-        for (int64_t slab = 0; slab < slabs; slab++) {
-            const int reached = vxm_locate_slab(pass, position, last_slab - slab, regions);
-            /* The results of the last stage reached, and all after it, come once a tile. */
-            for (int r = 0; r < (slab ? pass->feed_count + reached - 1 : count); r++) {
-                if (r < pass->feed_count && pass->feeds[r].first_use >= reached)
+    for (int64_t position[VXM_AXES] = {0}; position[a] < vxm_tiles_along(pass, a); position[a]++) {
+        for (int64_t slab = first_slab; slab <= last_slab; slab++) {
+            vxm_locate_slab(pass, position, slab, regions);
+            for (int r = 0; r < count; r++) {
+                const bool is_state = r >= pass->feed_count &&
+                                      pass->stages[r - pass->feed_count].timing == VXM_ACCUMULATES;
+                if (vxm_is_empty(&regions[r]) || (is_state && slab < last_slab))
                     continue;
                 vxm_extent *extent = &extents->of[r][a];
                 const int64_t length = regions[r].along[a].ranges[0].count;

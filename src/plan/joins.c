@@ -68,7 +68,8 @@ static bool suits_ranks(const vxm_planning *self)
     const vxm_pass *pass = &self->trial->pass;
     for (int r = 0; r < pass->result_count && self->resources->rank_count > 1; r++)
         for (int a = 0; a < VXM_AXES; a++)
-            if (pass->stages[pass->results[r].stage].box.count[a] != pass->domain[a])
+            if (pass->stages[pass->results[r].stage].box.count[a] != pass->domain[a] &&
+                pass->smallest_tile[a] < pass->domain[a])
                 return false;
     return true;
 }

@@ -297,18 +297,6 @@ static vxm_status assign_buffers(vxm_pass *pass, vxm_error *error)
     return VXM_OK;
 }
 
-/* Whether all that comes before stage `s` serves it alone, and so can be run a slab at a time. */
-static bool is_bottleneck(const vxm_pass *pass, int s)
-{
-    for (int before = 0; before < s; before++)
-        if (pass->stages[before].last_use < 0 || pass->stages[before].last_use > s)
-            return false;
-    for (int f = 0; f < pass->feed_count; f++)
-        if (pass->feeds[f].first_use <= s && pass->feeds[f].last_use > s)
-            return false;
-    return true;
-}
-
 /* Every end must have a voxel in every tile. */
 static void find_domain(vxm_pass *pass)
 {
@@ -337,14 +325,16 @@ static vxm_status connect(vxm_pass *pass, vxm_error *error)
 {
     connect_stages(pass);
     find_domain(pass);
-    bool may_slice = true;
+    pass->sliced = -1;
     for (int s = 0; s < pass->stage_count; s++) {
         vxm_stage *stage = &pass->stages[s];
         if (pass->branches && stage->node.op == &vxm_move_operator)
             return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "a pass that branches cannot move axes");
-        stage->is_sliced = may_slice && vxm_reduces_in_order(stage) && is_bottleneck(pass, s);
-        may_slice &= !(stage->is_sliced && pass->branches);
+        stage->is_sliced = !pass->branches && vxm_reduces_in_order(stage);
+        stage->smallest_depth = 1;
     }
+    if (pass->branches)
+        vxm_slice_branches(pass);
     return assign_buffers(pass, error);
 }
 
@@ -357,7 +347,7 @@ vxm_status vxm_pass_init(vxm_pass *pass, vxm_cone *cone, vxm_value *const *targe
     vxm_find_cone(cone, targets, count, decisions);
     const vxm_node *first = targets[0]->node;
     pass->stage_count = pass->feed_count = pass->result_count = 0;
-    pass->branches = pass->wraps = pass->reduces_globally = false;
+    pass->branches = pass->streams = pass->wraps = pass->reduces_globally = false;
     pass->table_bytes = 0;
     memset(pass->domain, 0, sizeof pass->domain);
     pass->stages =

@@ -4,7 +4,8 @@
  * Most passes are chains: each stage takes the result of the one before, and the domain is the last
  * one's. A pass that branches has several ends, or stages that share an input. Each end then gets
  * the same share of its axes as the tile is of the domain, and a shared image is computed for the
- * box round all that is needed of it. */
+ * box round all that is needed of it. If one branch reduces an axis in order, the others
+ * give their results slab by slab beside it: the pass `streams`. */
 #ifndef VXM_PLAN_PASS_H
 #define VXM_PLAN_PASS_H
 
@@ -26,6 +27,14 @@ typedef struct vxm_edge {
     int stage, index;
 } vxm_edge;
 
+/* What a stage does in each slab, if its pass branches and has a sliced reduction. */
+typedef enum vxm_timing {
+    VXM_UNSLICED,    /* there is no such pass or reduction */
+    VXM_STREAMS,     /* it makes the slab's share of its result */
+    VXM_ACCUMULATES, /* it reduces the sliced axis, and takes in the slab's share */
+    VXM_WAITS        /* it runs in the last slab alone */
+} vxm_timing;
+
 /* One kernel's worth of nodes. */
 typedef struct vxm_stage {
     vxm_node node;        /* the first, with the others' programs and operands appended */
@@ -37,7 +46,8 @@ typedef struct vxm_stage {
     vxm_bounds box;                 /* of an end: the part of its result that the pass makes */
     bool into_reduction;            /* it updates the next stage's state itself */
     bool is_sliced;                 /* an ordered reduction whose depth the tile search may lower */
-    int64_t depth;                  /* how much of such a reduction's axis a slab holds */
+    int64_t depth, smallest_depth;  /* how much of such a reduction's axis a slab holds */
+    vxm_timing timing;
     int64_t program_offset, table_offset;
 } vxm_stage;
 
@@ -60,7 +70,8 @@ typedef struct vxm_pass {
     int feed_count;
     vxm_edge results[VXM_MAX_TARGETS]; /* for each target that is an image, in order */
     int result_count;
-    bool branches, wraps, reduces_globally;
+    int sliced; /* the one such stage of a pass that branches, or -1 */
+    bool branches, streams, wraps, reduces_globally;
     int64_t table_bytes;
     int64_t domain[VXM_AXES], smallest_tile[VXM_AXES], tile[VXM_AXES];
 } vxm_pass;
@@ -71,6 +82,8 @@ typedef struct vxm_pass {
 vxm_status vxm_pass_init(vxm_pass *pass, vxm_cone *cone, vxm_value *const *targets, int count,
                          const vxm_decision *decisions, vxm_error *error);
 void vxm_pass_clear(vxm_pass *pass);
+/* Part of vxm_pass_init: slices the first ordered reduction that the other branches allow. */
+void vxm_slice_branches(vxm_pass *pass);
 
 /* Regions and extents are listed for the feeds, and then for the stages' results. */
 static inline int vxm_region_number(const vxm_pass *pass, vxm_edge edge)
@@ -109,13 +122,17 @@ bool vxm_overlaps_along_z(const vxm_pass *pass);
 const int *vxm_tile_order(const vxm_pass *pass);
 /* The position of a tile along each axis of the grid of tiles. */
 void vxm_locate_tile(const vxm_pass *pass, int64_t tile, int64_t *position);
-/* Where the tile lies in the output or store of that result. */
-vxm_bounds vxm_box_of_result(const vxm_pass *pass, int result, const int64_t *position);
+/* Where the tile lies in the output or store of that result. If the result comes slab by slab, it
+ * is only that slab's part, unless `slab` is -1. */
+vxm_bounds vxm_box_of_result(const vxm_pass *pass, int result, const int64_t *position,
+                             int64_t slab);
+/* Whether it comes slab by slab, and not at the end of the tile. */
+bool vxm_result_streams(const vxm_pass *pass, int result);
 
-/* Fills in every region for one slab of a tile. Returns how many stages the slab goes through: all
- * of them, or up to a reduction that awaits more slabs. */
-int vxm_locate_slab(const vxm_pass *pass, const int64_t *position, int64_t slab,
-                    vxm_region *regions);
+/* Fills in every region for one slab of a tile. Those of the stages that wait for more slabs are
+ * left empty, and so are those of their feeds. */
+void vxm_locate_slab(const vxm_pass *pass, const int64_t *position, int64_t slab,
+                     vxm_region *regions);
 /* These take the region of an ordered reduction's result. */
 bool vxm_is_first_slab(const vxm_region *region);
 bool vxm_is_last_slab(const vxm_stage *stage, const vxm_region *region);

@@ -143,7 +143,7 @@ vxm_region vxm_operand_region(const vxm_operand *operand, const vxm_region *out)
 
 void vxm_add_to_region(vxm_region *region, const vxm_region *part, bool as_box)
 {
-    const bool is_first = !region->along[0].range_count;
+    const bool is_first = vxm_is_empty(region);
     for (int a = 0; a < VXM_AXES; a++)
         region->along[a] =
             is_first && !as_box

@@ -33,6 +33,11 @@ static inline vxm_span vxm_span_of(int64_t start, int64_t count)
     return (vxm_span){.ranges = {{start, count}}, .range_count = 1};
 }
 
+static inline bool vxm_is_empty(const vxm_region *region)
+{
+    return !region->along[0].range_count;
+}
+
 bool vxm_same_span(const vxm_span *a, const vxm_span *b);
 /* Where the buffer holds an index that the span has. */
 int64_t vxm_span_position(const vxm_span *span, int64_t index);
@@ -50,7 +55,7 @@ vxm_span vxm_needed(const vxm_footprint *footprint, int64_t length, const vxm_sp
 void vxm_needed_region(const vxm_node *node, const vxm_region *out, vxm_region *in);
 /* What that region of a node's result needs of an operand. */
 vxm_region vxm_operand_region(const vxm_operand *operand, const vxm_region *out);
-/* Grows a region, which is empty if its first span has no range, to the box round it and `part`.
+/* Grows a region, which may be empty, to the box round it and `part`.
  * The first part keeps its separate ranges unless `as_box`. */
 void vxm_add_to_region(vxm_region *region, const vxm_region *part, bool as_box);
 

@@ -59,8 +59,18 @@ static int64_t scaled(int64_t index, int64_t length, int64_t domain)
     return length == domain ? index : (int64_t)((wide_integer)index * length / domain);
 }
 
-/* The tile's share of an end, counted from the start of that end's box. */
-static vxm_bounds share_of_end(const vxm_pass *pass, const vxm_stage *end, const int64_t *position)
+/* The part of an axis of that length that a slab of the sliced reduction stands for. */
+static vxm_range share_of_slab(const vxm_stage *sliced, int64_t slab, int64_t length)
+{
+    const int64_t whole = vxm_reduction_length(&sliced->node);
+    const vxm_range range = cut(slab, sliced->depth, whole);
+    const int64_t start = scaled(range.start, length, whole);
+    return (vxm_range){start, scaled(range.start + range.count, length, whole) - start};
+}
+
+/* The share of an end that a tile or slab makes, counted from the start of that end's box. */
+static vxm_bounds share_of_end(const vxm_pass *pass, const vxm_stage *end, const int64_t *position,
+                               int64_t slab)
 {
     vxm_bounds share;
     for (int a = 0; a < VXM_AXES; a++) {
@@ -69,36 +79,63 @@ static vxm_bounds share_of_end(const vxm_pass *pass, const vxm_stage *end, const
         share.first[a] = scaled(range.start, length, domain);
         share.count[a] = scaled(range.start + range.count, length, domain) - share.first[a];
     }
+    if (end->timing == VXM_STREAMS && slab >= 0) {
+        const vxm_stage *sliced = &pass->stages[pass->sliced];
+        const int axis = sliced->node.reduction.axis;
+        const vxm_range range = share_of_slab(sliced, slab, end->box.count[axis]);
+        share.first[axis] = range.start;
+        share.count[axis] = range.count;
+    }
     return share;
 }
 
-vxm_bounds vxm_box_of_result(const vxm_pass *pass, int result, const int64_t *position)
+vxm_bounds vxm_box_of_result(const vxm_pass *pass, int result, const int64_t *position,
+                             int64_t slab)
 {
-    return share_of_end(pass, &pass->stages[pass->results[result].stage], position);
+    return share_of_end(pass, &pass->stages[pass->results[result].stage], position, slab);
 }
 
-int vxm_locate_slab(const vxm_pass *pass, const int64_t *position, int64_t slab,
-                    vxm_region *regions)
+bool vxm_result_streams(const vxm_pass *pass, int result)
+{
+    return pass->stages[pass->results[result].stage].timing == VXM_STREAMS;
+}
+
+static void empty_what_waits(const vxm_pass *pass, int reached, bool is_last, vxm_region *regions)
+{
+    vxm_region *results = regions + pass->feed_count;
+    for (int s = 0; s < pass->stage_count; s++)
+        if (pass->branches ? !is_last && pass->stages[s].timing == VXM_WAITS : s >= reached)
+            results[s].along[0].range_count = 0;
+    for (int f = 0; f < pass->feed_count; f++)
+        if (vxm_is_empty(&results[pass->feeds[f].first_use]))
+            regions[f].along[0].range_count = 0;
+}
+
+void vxm_locate_slab(const vxm_pass *pass, const int64_t *position, int64_t slab,
+                     vxm_region *regions)
 {
     for (int r = 0; r < pass->feed_count + pass->stage_count; r++)
         regions[r].along[0].range_count = 0;
     int reached = pass->stage_count;
-    /* An earlier reduction runs through all its slabs for each slab of a later one. */
-    int64_t inner_slabs = vxm_slabs_per_tile(pass);
+    /* In a chain, an earlier reduction runs through all its slabs for each slab of a later one. */
+    const int64_t slabs = vxm_slabs_per_tile(pass);
+    int64_t inner_slabs = slabs;
     for (int s = pass->stage_count - 1; s >= 0; s--) {
         const vxm_stage *stage = &pass->stages[s];
         const vxm_node *node = &stage->node;
         vxm_region *out = &regions[pass->feed_count + s], needed;
         if (stage->last_use < 0) {
-            const vxm_bounds share = share_of_end(pass, stage, position);
+            const vxm_bounds share = share_of_end(pass, stage, position, slab);
             for (int a = 0; a < VXM_AXES; a++)
                 out->along[a] = vxm_span_of(stage->box.first[a] + share.first[a], share.count[a]);
         }
         vxm_needed_region(node, out, &needed);
         if (vxm_reduces_in_order(stage)) {
+            const int64_t length = vxm_reduction_length(node);
             inner_slabs /= slabs_of(stage);
-            out->slab = cut(slab / inner_slabs, stage->depth, vxm_reduction_length(node));
-            slab %= inner_slabs;
+            out->slab = stage->timing == VXM_ACCUMULATES
+                            ? share_of_slab(&pass->stages[pass->sliced], slab, length)
+                            : cut(slab / inner_slabs % slabs_of(stage), stage->depth, length);
             if (!node->reduction.entries)
                 needed.along[node->reduction.axis] = vxm_span_of(out->slab.start, out->slab.count);
             if (!vxm_is_last_slab(stage, out))
@@ -111,7 +148,7 @@ int vxm_locate_slab(const vxm_pass *pass, const int64_t *position, int64_t slab,
                               pass->branches);
         }
     }
-    return reached;
+    empty_what_waits(pass, reached, slab == slabs - 1, regions);
 }
 
 bool vxm_is_first_slab(const vxm_region *region)

@@ -105,9 +105,7 @@ static knob knob_of(vxm_plan *plan, int axis)
         if (!stage->is_sliced || stage->node.reduction.axis != a)
             continue;
         const int64_t length = vxm_reduction_length(&stage->node);
-        return (knob){&stage->depth,
-                      pass->branches ? vxm_ceil_div(length, VXM_MAX_BRANCHING_CUTS) : 1, length,
-                      false};
+        return (knob){&stage->depth, stage->smallest_depth, length, false};
     }
     return (knob){&pass->tile[axis], pass->smallest_tile[axis],
                   plan->constraints.largest_tile[axis], true};

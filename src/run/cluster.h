@@ -42,7 +42,7 @@ typedef struct vxm_cluster {
  * vxm_run, with files at both ends. The cluster outlives the context. */
 void vxm_context_join(vxm_context *context, const vxm_cluster *cluster);
 
-/* The rank of one of a report's devices. The leader's report has them all. */
+/* The rank of one of a report's devices. Rank 0's report has them all. */
 int vxm_report_rank(const vxm_report *report, size_t index);
 
 /* One job's way to the other ranks. */
@@ -69,7 +69,7 @@ vxm_status vxm_receive(const vxm_link *link, int from, vxm_topic topic, void *da
 
 /* Every rank calls these in step. A process on its own keeps its data. */
 
-/* Gives all the leader's. */
+/* Gives all rank 0's. */
 vxm_status vxm_broadcast(const vxm_link *link, void *data, int64_t bytes, vxm_error *error);
 typedef void vxm_merge_fn(const void *user, void *data, const void *other);
 /* Gives all the merger of everyone's. */

@@ -15,7 +15,8 @@ typedef struct schedule schedule;
 typedef struct counts {
     int64_t tiles_taken;
     /* Guarded by the schedule's lock. */
-    int64_t slabs_loaded, slabs_computed, tiles_computed, tiles_stored;
+    int64_t slabs_loaded, slabs_computed, stores_due, stores_done;
+    int64_t tiles_stored;
     bool ended[ROLES];
 } counts;
 
@@ -38,7 +39,7 @@ struct schedule {
     vxm_tile_queue tile_queue;
     shift *shifts;
     int shift_count;
-    int64_t tile_count, slabs_per_tile;
+    int64_t tile_count, slabs_per_tile, slabs_per_store;
     pthread_mutex_t lock;
     pthread_cond_t changed;
     int shifts_left;
@@ -119,12 +120,17 @@ static vxm_status load_slab(shift *self, int64_t turn, bool *loaded, vxm_error *
                    : VXM_OK;
 }
 
-static vxm_status store_tile(shift *self, int64_t tile_turn, vxm_error *error)
+static vxm_status store_results(shift *self, int64_t store_turn, vxm_error *error)
 {
-    VXM_TRY(vxm_worker_store(&self->pipeline, tile_turn, work_item_of(self, tile_turn), error));
-    if (self->all->run->plan->pass.reduces_globally && self->all->shift_count > 1)
-        VXM_TRY(vxm_work_items_add(&self->gathered, *work_item_of(self, tile_turn), error));
-    advance(self->all, &self->round.tiles_stored);
+    schedule *all = self->all;
+    vxm_work_item *item = work_item_of(self, self->round.tiles_stored);
+    VXM_TRY(vxm_worker_store(&self->pipeline, store_turn, item, error));
+    if ((store_turn + 1) * all->slabs_per_store % all->slabs_per_tile == 0) {
+        if (all->run->plan->pass.reduces_globally && all->shift_count > 1)
+            VXM_TRY(vxm_work_items_add(&self->gathered, *item, error));
+        self->round.tiles_stored++;
+    }
+    advance(all, &self->round.stores_done);
     return VXM_OK;
 }
 
@@ -133,10 +139,11 @@ static vxm_status compute_slab(schedule *all, shift *self, int64_t turn, vxm_err
     vxm_monitor *monitor = all->run->monitor;
     if (atomic_load(&monitor->stop))
         return VXM_FAIL_CANCELLED(error);
-    VXM_TRY(vxm_worker_compute(&self->pipeline, turn, turn / all->slabs_per_tile, error));
+    VXM_TRY(vxm_worker_compute(&self->pipeline, turn, turn / all->slabs_per_tile,
+                               turn / all->slabs_per_store, error));
     pthread_mutex_lock(&all->lock);
     self->round.slabs_computed++;
-    self->round.tiles_computed = self->round.slabs_computed / all->slabs_per_tile;
+    self->round.stores_due = self->round.slabs_computed / all->slabs_per_store;
     const double share =
         fmin(1, vxm_share_spared(&all->tile_queue) +
                     (double)++all->slabs_done / (double)(all->tile_count * all->slabs_per_tile));
@@ -161,10 +168,10 @@ static vxm_status load_all(shift *self, vxm_error *error)
 
 static vxm_status compute_all(shift *self, vxm_error *error)
 {
-    const int64_t slabs = self->all->slabs_per_tile;
+    const int64_t slabs = self->all->slabs_per_store;
     for (int64_t turn = 0; await(self, &self->round.slabs_loaded, turn, LOADER); turn++) {
         if ((turn + 1) % slabs == 0 &&
-            !await(self, &self->round.tiles_stored, turn / slabs - 2, STORER))
+            !await(self, &self->round.stores_done, turn / slabs - 2, STORER))
             break;
         VXM_TRY(compute_slab(self->all, self, turn, error));
     }
@@ -173,8 +180,8 @@ static vxm_status compute_all(shift *self, vxm_error *error)
 
 static vxm_status store_all(shift *self, vxm_error *error)
 {
-    for (int64_t turn = 0; await(self, &self->round.tiles_computed, turn, COMPUTER); turn++)
-        VXM_TRY(store_tile(self, turn, error));
+    for (int64_t turn = 0; await(self, &self->round.stores_due, turn, COMPUTER); turn++)
+        VXM_TRY(store_results(self, turn, error));
     return VXM_OK;
 }
 
@@ -203,7 +210,7 @@ static void start_threads(shift *self)
 
 static vxm_status run_in_turn(shift *self, vxm_error *error)
 {
-    const int64_t slabs = self->all->slabs_per_tile;
+    const int64_t slabs = self->all->slabs_per_store;
     for (int64_t turn = 0;; turn++) {
         bool loaded;
         VXM_TRY(load_slab(self, turn, &loaded, error));
@@ -211,7 +218,7 @@ static vxm_status run_in_turn(shift *self, vxm_error *error)
             return VXM_OK;
         VXM_TRY(compute_slab(self->all, self, turn, error));
         if ((turn + 1) % slabs == 0)
-            VXM_TRY(store_tile(self, turn / slabs, error));
+            VXM_TRY(store_results(self, turn / slabs, error));
     }
 }
 
@@ -294,6 +301,7 @@ vxm_status vxm_run_pass(const vxm_pass_run *run, vxm_outcome *outcome, vxm_strin
                     .shifts_left = count,
                     .tile_count = vxm_tile_count(&run->plan->pass),
                     .slabs_per_tile = vxm_slabs_per_tile(&run->plan->pass),
+                    .slabs_per_store = vxm_slabs_per_store(&run->plan->pass),
                     .progress_before = atomic_load(&run->monitor->done),
                     .error = error};
     if (!all.shifts)
@@ -327,7 +335,7 @@ static vxm_status dry_run(vxm_worker_pipeline *pipeline, vxm_error *error)
     const int64_t last = vxm_slabs_per_tile(&pipeline->run->plan->pass) - 1;
     for (int turn = 0; turn <= (last > 0); turn++) {
         VXM_TRY(vxm_worker_load(pipeline, turn, 0, turn * last, error));
-        VXM_TRY(vxm_worker_compute(pipeline, turn, 0, error));
+        VXM_TRY(vxm_worker_compute(pipeline, turn, 0, 0, error));
     }
     return vxm_worker_store(pipeline, 0, &(vxm_work_item){.tile = 0}, error);
 }

@@ -196,14 +196,16 @@ vxm_status vxm_execute_slab(const vxm_plan *plan, const vxm_worker *worker, cons
                             const vxm_slab *slab, const vxm_view *results, vxm_error *error)
 {
     const slab_run self = {plan, worker, slab, results};
-    for (int s = 0; s < slab->stage_count; s++) {
+    for (int s = 0; s < plan->pass.stage_count; s++) {
+        if (vxm_is_empty(region_of(&self, (vxm_edge){s, 0})))
+            continue;
         vxm_call call = prepare_call(&self, s, site);
         VXM_TRY(run_stage(&self, s, &call, error));
     }
     /* A value that goes to two places is computed into the first. */
-    for (int r = 0; r < plan->pass.result_count && slab->ends_tile; r++) {
+    for (int r = 0; r < plan->pass.result_count; r++) {
         const int first = result_at(&plan->pass, plan->pass.results[r]);
-        if (first != r)
+        if (first != r && (slab->ends_tile || vxm_result_streams(&plan->pass, r)))
             VXM_TRY(vxm_copy_view(site, &results[r], &results[first], error));
     }
     return VXM_OK;

@@ -5,14 +5,13 @@
 #include "run/worker.h"
 
 typedef struct vxm_slab {
-    int64_t position[VXM_AXES]; /* of its tile */
-    vxm_region *regions;        /* as vxm_locate_slab fills them */
-    int stage_count;            /* as it returns */
+    int64_t position[VXM_AXES], number; /* of its tile, and its own in that */
+    vxm_region *regions;                /* as vxm_locate_slab fills them */
     bool ends_tile;
     vxm_view feeds[VXM_MAX_FEEDS];
 } vxm_slab;
 
-/* Queues the kernels. `results` is written only by a slab that ends its tile. */
+/* Queues the kernels. A result is written only if it streams, or the slab ends its tile. */
 vxm_status vxm_execute_slab(const vxm_plan *plan, const vxm_worker *worker, const vxm_site *site,
                             const vxm_slab *slab, const vxm_view *results, vxm_error *error);
 

@@ -43,7 +43,7 @@ static vxm_status result_has_tile(const vxm_pass_run *run, int r, int64_t tile, 
         return VXM_OK;
     int64_t position[VXM_AXES];
     vxm_locate_tile(&run->plan->pass, tile, position);
-    const vxm_bounds bounds = vxm_box_of_result(&run->plan->pass, r, position);
+    const vxm_bounds bounds = vxm_box_of_result(&run->plan->pass, r, position, -1);
     vxm_box box = {.start = {0}};
     for (int i = 0; i < result->image.ndim; i++) {
         box.start[i] = bounds.first[result->image.order[i]];
@@ -98,7 +98,7 @@ static vxm_status pop_item(vxm_tile_queue *self, vxm_work_item *work_item, vxm_e
         VXM_TRY(is_finished(run, work_item->tile, &finished, error));
         /* A global reduction needs every tile, even one whose results are stored already. */
         if (finished && run->plan->pass.reduces_globally) {
-            work_item->results_stored = run->plan->pass.result_count;
+            work_item->slabs_stored = INT64_MAX;
             break;
         }
     }

@@ -1,5 +1,5 @@
 /* Handing a pass's tiles to the workers of one process, batch by batch. It leaves out the tiles
- * that an earlier run has finished, and deals again those of a device that has failed. */
+ * that an earlier run has finished, and hands out again those of a device that has failed. */
 #ifndef VXM_RUN_TILE_QUEUE_H
 #define VXM_RUN_TILE_QUEUE_H
 

@@ -1,4 +1,4 @@
-/* Moving one box between a endpoint and a worker's memory. */
+/* Moving one box between an endpoint and a worker's memory. */
 #ifndef VXM_RUN_TRANSFER_H
 #define VXM_RUN_TRANSFER_H
 

@@ -25,7 +25,7 @@ static vxm_channel feed_channel(const vxm_worker_pipeline *pipeline, int feed)
         vxm_feed_route(&plan->pass, &plan->constraints, feed, pipeline->worker->device),
         pipeline->worker,
         site_of(pipeline, VXM_UPLOAD),
-        .is_one_way = !plan->pass.result_count || vxm_slabs_per_tile(&plan->pass) > 1};
+        .is_one_way = !plan->pass.result_count || vxm_slabs_per_store(&plan->pass) > 1};
 }
 
 static vxm_channel result_channel(const vxm_worker_pipeline *pipeline, int result)
@@ -154,25 +154,31 @@ vxm_status vxm_worker_load(vxm_worker_pipeline *pipeline, int64_t turn, int64_t 
     const vxm_pass *pass = &pipeline->run->plan->pass;
     vxm_slab *loading = &pipeline->slabs[turn % 2];
     vxm_locate_tile(pass, tile, loading->position);
-    loading->stage_count = vxm_locate_slab(pass, loading->position, slab, loading->regions);
+    loading->number = slab;
+    vxm_locate_slab(pass, loading->position, slab, loading->regions);
     loading->ends_tile = slab + 1 == vxm_slabs_per_tile(pass);
     for (int f = 0; f < pass->feed_count; f++)
-        if (pass->feeds[f].first_use < loading->stage_count)
+        if (!vxm_is_empty(&loading->regions[f]))
             VXM_TRY(load_feed(pipeline, f, &loading->regions[f], &loading->feeds[f], error));
     vxm_device *device = pipeline->worker->device;
     return device->ops->mark(device, VXM_UPLOAD, &pipeline->worker->loaded[turn % 2], error);
 }
 
 static void place_results(const vxm_worker_pipeline *pipeline, const vxm_slab *slab,
-                          int64_t tile_turn, vxm_finished_tile *tile)
+                          int64_t tile_turn, int64_t store_turn, vxm_finished_slab *finished)
 {
     const vxm_pass *pass = &pipeline->run->plan->pass;
+    finished->number = slab->number;
     for (int r = 0; r < pass->result_count; r++) {
-        const vxm_bounds box = vxm_box_of_result(pass, r, slab->position);
-        memcpy(tile->first[r], box.first, sizeof box.first);
+        const vxm_bounds box = vxm_box_of_result(pass, r, slab->position, slab->number);
+        const bool streams = vxm_result_streams(pass, r);
+        finished->is_due[r] = streams || slab->ends_tile;
+        memcpy(finished->first[r], box.first, sizeof box.first);
         const vxm_channel channel = result_channel(pipeline, r);
-        void *slot = pipeline->worker->buffers[VXM_RESULT_SLOTS + 2 * r + tile_turn % 2];
-        tile->views[r] =
+        void *slot =
+            pipeline->worker
+                ->buffers[VXM_RESULT_SLOTS + 2 * r + (streams ? store_turn : tile_turn) % 2];
+        finished->views[r] =
             channel.route == VXM_IN_PLACE
                 ? vxm_channel_view(&channel, box.first, box.count)
                 : vxm_dense_view(slot, 0, vxm_edge_type(pass, pass->results[r]), box.count);
@@ -180,17 +186,18 @@ static void place_results(const vxm_worker_pipeline *pipeline, const vxm_slab *s
 }
 
 vxm_status vxm_worker_compute(vxm_worker_pipeline *pipeline, int64_t turn, int64_t tile_turn,
-                              vxm_error *error)
+                              int64_t store_turn, vxm_error *error)
 {
     const vxm_site site = site_of(pipeline, VXM_COMPUTE);
     const vxm_slab *slab = &pipeline->slabs[turn % 2];
-    vxm_finished_tile unfinished,
-        *tile = slab->ends_tile ? &pipeline->tiles[tile_turn % 2] : &unfinished;
-    place_results(pipeline, slab, tile_turn, tile);
+    const bool is_stored = slab->ends_tile || pipeline->run->plan->pass.streams;
+    vxm_finished_slab unstored,
+        *finished = is_stored ? &pipeline->finished[store_turn % 2] : &unstored;
+    place_results(pipeline, slab, tile_turn, store_turn, finished);
     VXM_TRY(vxm_await_fence(site.device, pipeline->worker->loaded[turn % 2], error));
     const double start = vxm_now();
-    VXM_TRY(
-        vxm_execute_slab(pipeline->run->plan, pipeline->worker, &site, slab, tile->views, error));
+    VXM_TRY(vxm_execute_slab(pipeline->run->plan, pipeline->worker, &site, slab, finished->views,
+                             error));
     VXM_TRY(site.device->ops->finish(site.device, VXM_COMPUTE, error));
     pipeline->compute_seconds += site.device->ops->kernel_seconds
                                      ? site.device->ops->kernel_seconds(site.device)
@@ -198,17 +205,20 @@ vxm_status vxm_worker_compute(vxm_worker_pipeline *pipeline, int64_t turn, int64
     return VXM_OK;
 }
 
-vxm_status vxm_worker_store(vxm_worker_pipeline *pipeline, int64_t tile_turn,
-                            vxm_work_item *work_item, vxm_error *error)
+vxm_status vxm_worker_store(vxm_worker_pipeline *pipeline, int64_t store_turn, vxm_work_item *item,
+                            vxm_error *error)
 {
-    const vxm_finished_tile *tile = &pipeline->tiles[tile_turn % 2];
+    const vxm_finished_slab *finished = &pipeline->finished[store_turn % 2];
+    if (finished->number < item->slabs_stored)
+        return VXM_OK;
     VXM_TRY(vxm_check_sources(pipeline->run->guarded, pipeline->run->guarded_count, error));
-    for (int r = work_item->results_stored; r < pipeline->run->plan->pass.result_count; r++) {
+    for (int r = item->results_stored; r < pipeline->run->plan->pass.result_count; r++) {
         const vxm_channel channel = result_channel(pipeline, r);
-        if (channel.route != VXM_IN_PLACE)
-            VXM_TRY(vxm_store_box(&channel, tile->first[r], &tile->views[r], &work_item->of_next,
+        if (finished->is_due[r] && channel.route != VXM_IN_PLACE)
+            VXM_TRY(vxm_store_box(&channel, finished->first[r], &finished->views[r], &item->of_next,
                                   error));
-        *work_item = (vxm_work_item){work_item->tile, .results_stored = r + 1};
+        *item = (vxm_work_item){item->tile, item->slabs_stored, .results_stored = r + 1};
     }
+    *item = (vxm_work_item){item->tile, .slabs_stored = finished->number + 1};
     return VXM_OK;
 }

@@ -31,7 +31,8 @@ typedef struct vxm_pass_run {
 /* A tile to be made, and how much of it a device that failed has stored already. */
 typedef struct vxm_work_item {
     int64_t tile;
-    int results_stored;
+    int64_t slabs_stored;
+    int results_stored; /* of the next slab */
     vxm_write_progress of_next;
 } vxm_work_item;
 
@@ -42,17 +43,20 @@ typedef struct vxm_held_feed {
     bool valid;
 } vxm_held_feed;
 
-typedef struct vxm_finished_tile {
+/* What one slab leaves to be stored. */
+typedef struct vxm_finished_slab {
+    int64_t number;
+    bool is_due[VXM_MAX_TARGETS];
     int64_t first[VXM_MAX_TARGETS][VXM_AXES];
     vxm_view views[VXM_MAX_TARGETS];
-} vxm_finished_tile;
+} vxm_finished_slab;
 
 typedef struct vxm_worker_pipeline {
     const vxm_pass_run *run;
     vxm_worker *worker;
     vxm_held_feed *held; /* for each feed */
     vxm_slab slabs[2];
-    vxm_finished_tile tiles[2];
+    vxm_finished_slab finished[2];
     double compute_seconds;
 } vxm_worker_pipeline;
 
@@ -62,12 +66,18 @@ vxm_status vxm_worker_pipeline_init(vxm_worker_pipeline *pipeline, const vxm_pas
 void vxm_worker_pipeline_clear(vxm_worker_pipeline *pipeline);
 bool vxm_worker_moves_data(const vxm_worker_pipeline *pipeline);
 
-/* `turn` and `tile_turn` count the line's own slabs and tiles. */
+/* A worker's slabs are counted by `turn`. It has results to store after each slab if the pass
+ * streams, and otherwise after each tile; `store_turn` counts those. */
+static inline int64_t vxm_slabs_per_store(const vxm_pass *pass)
+{
+    return pass->streams ? 1 : vxm_slabs_per_tile(pass);
+}
+
 vxm_status vxm_worker_load(vxm_worker_pipeline *pipeline, int64_t turn, int64_t tile, int64_t slab,
                            vxm_error *error);
 vxm_status vxm_worker_compute(vxm_worker_pipeline *pipeline, int64_t turn, int64_t tile_turn,
-                              vxm_error *error);
-vxm_status vxm_worker_store(vxm_worker_pipeline *pipeline, int64_t tile_turn,
+                              int64_t store_turn, vxm_error *error);
+vxm_status vxm_worker_store(vxm_worker_pipeline *pipeline, int64_t store_turn,
                             vxm_work_item *work_item, vxm_error *error);
 
 typedef struct vxm_tally {

@@ -82,14 +82,15 @@ def test_operands_broadcast_by_name(voxmill, tmp_path, monkeypatch, image, opera
     monkeypatch.chdir(tmp_path)
     lengths = {"t": 3, "c": 2, "z": 4, "y": 5, "x": 6, "1": 1}
     full = []
-    for seed, (name, letters) in enumerate((("a.ome.tif", image), ("b.ome.tif", operand))):
+    for seed, (name, letters) in enumerate((("a.h5", image), ("b.h5", operand))):
         axes = "zyx" if "1" in letters else letters
         voxels = np.random.default_rng(seed).random([lengths[a] for a in letters], "f4")
-        tifffile.imwrite(name, voxels, metadata={"axes": axes.upper()}, photometric="minisblack")
+        np.save("part.npy", voxels)
+        voxmill("run", "part.npy", "--axes", axes, "-o", name)
         full.append(
             voxels.reshape([voxels.shape[axes.index(a)] if a in axes else 1 for a in "tczyx"])
         )
-    voxmill("run", "a.ome.tif", "-o", "out.npy", "subtract b.ome.tif")
+    voxmill("run", "a.h5", "-o", "out.npy", "subtract b.h5")
     same(np.load("out.npy"), np.squeeze(full[0] - full[1]))
 
 

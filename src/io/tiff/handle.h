@@ -33,7 +33,7 @@ void vxm_tiff_handle_close(vxm_tiff_handle *handle);
 /* The first since the last vxm_tiff_forget, or empty. */
 const char *vxm_tiff_complaint(vxm_tiff_handle *handle);
 void vxm_tiff_forget(vxm_tiff_handle *handle);
-/* Words a failure of libtiff on a page, counted from 0. */
+/* Sets the message for a failure of libtiff on a page, counted from 0. */
 void vxm_tiff_set_message(vxm_tiff_handle *handle, int64_t page, vxm_error *error);
 #define VXM_FAIL_TIFF(error, handle, page) (vxm_tiff_set_message(handle, page, error), VXM_ERROR_IO)
 

@@ -28,6 +28,7 @@ static int refuse_to_read(void *user, const vxm_box *box, void *data, vxm_error 
     return 1;
 }
 
+static int64_t largest_on_disk = INT64_MAX;
 static const vxm_endpoint_traits stream = {.chunk = {1, 1, 1, 1, 1, 1}};
 
 static double operations_of(const vxm_job *job, const vxm_task *task, const vxm_task_list *list,
@@ -122,7 +123,8 @@ static planned plan(const char *text, const vxm_budget *worker, int64_t memory)
     for (int i = 0; i < VXM_MAX_OUTPUTS; i++)
         streams[i] = stream;
     const vxm_goal goal = vxm_job_goal(&job);
-    const vxm_resources resources = {worker, 1, 16, 1, memory, streams, streams, 0};
+    const vxm_resources resources = {worker,          1, 16, 1, memory, streams, streams,
+                                     largest_on_disk, 0};
     vxm_task_list list = {.count = 0};
     assert_ok(vxm_plan_job(&goal, &resources, &list, &error), &error);
     const planned found = add_up(&job, &list, worker, memory);
@@ -232,6 +234,15 @@ static void a_store_holds_only_what_is_needed(void **state)
     assert_true(found.largest_store <= (int64_t)641 * EDGE * EDGE * 4);
 }
 
+static void a_full_disk_gets_no_store_that_the_job_can_do_without(void **state)
+{
+    largest_on_disk = VXM_GIB;
+    const planned costly = plan("median 7,7,7 ! rescale uint8", &machines[0], 4 * VXM_GIB);
+    const planned chain = plan(FIVE("gaussian 8,8,8\ngaussian 8,8,8\n"), &machines[0], 4 * VXM_GIB);
+    largest_on_disk = INT64_MAX;
+    assert_int_equal(costly.stores[VXM_ON_DISK] + chain.stores[VXM_ON_DISK], 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -242,6 +253,7 @@ int main(void)
         cmocka_unit_test(a_short_chain_is_one_pass),
         NOTING_TEST(branches_share_one_read),
         cmocka_unit_test(a_store_goes_to_the_nearest_place_with_room),
+        cmocka_unit_test(a_full_disk_gets_no_store_that_the_job_can_do_without),
         cmocka_unit_test(a_store_holds_only_what_is_needed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -67,7 +67,8 @@ void vxm_image_drop_axis(vxm_image *image, int axis)
 void vxm_image_add_axis(vxm_image *image, int axis, char letter, int64_t length)
 {
     int at = 0;
-    while (at < image->ndim && image->order[at] < axis)
+    while (at < image->ndim &&
+           strchr(letters, image->letter[image->order[at]]) < strchr(letters, letter))
         at++;
     memmove(image->order + at + 1, image->order + at,
             (size_t)(image->ndim++ - at) * sizeof *image->order);

@@ -22,7 +22,7 @@ vxm_string vxm_image_string(const vxm_image *image);
 /* The axis that a parameter means by a letter, or an error that says why the image has none. */
 vxm_status vxm_image_axis(const vxm_image *image, char letter, int *axis, vxm_error *error);
 void vxm_image_drop_axis(vxm_image *image, int axis);
-/* In the image's own order it comes before the first axis at a later place. */
+/* In the image's own order it comes before the first axis whose letter is later in ptczyx. */
 void vxm_image_add_axis(vxm_image *image, int axis, char letter, int64_t length);
 /* The same image with what is at each axis a at axis to[a]. */
 vxm_image vxm_image_moved(const vxm_image *image, const int *to);

@@ -26,6 +26,15 @@ static bool is_at_hand(const vxm_planning *self, const vxm_value *value)
     return !value->node->input || self->decisions[value->id].reason != VXM_NOT_STORED;
 }
 
+static bool has_room(const vxm_planning *self, const vxm_value *value)
+{
+    int64_t room[2];
+    vxm_room_for_stores(self->resources, room);
+    const int64_t bytes = vxm_stored_bytes(value, self->decisions);
+    return vxm_location_for(self, bytes, room) != VXM_ON_DISK ||
+           bytes <= self->resources->largest_on_disk;
+}
+
 /* Whether a feed can give it, with no stage. */
 static bool is_readable(const vxm_planning *self, const vxm_value *value)
 {
@@ -99,12 +108,14 @@ static bool try_segment(vxm_planning *self, const vxm_task *task, boundary *boun
 }
 
 /* A cut just before a node that only has a program would undo a fusion, and gain nothing. */
-static int list_boundaries(const vxm_planning *self, const vxm_node *node, boundary *boundaries)
+static int list_boundaries(const vxm_planning *self, const vxm_node *node, bool must_cut,
+                           boundary *boundaries)
 {
     int count = 1;
     if (!is_readable(self, node->input)) {
-        count = list_boundaries(self, node->input->node, boundaries);
-        if (!node->op->per_voxel || node->operand_count)
+        count = list_boundaries(self, node->input->node, must_cut, boundaries);
+        if ((!node->op->per_voxel || node->operand_count) &&
+            (must_cut || has_room(self, node->input)))
             boundaries[count++] = (boundary){node->input, INFINITY, 0, -1};
     }
     return count;
@@ -118,7 +129,7 @@ static vxm_status cut_chain(vxm_planning *self, const vxm_node *node, const vxm_
     boundary *boundaries = calloc((size_t)self->node_count + 2, sizeof *boundaries);
     if (!boundaries)
         return VXM_FAIL_MEMORY(error);
-    const int last = list_boundaries(self, node, boundaries);
+    const int last = list_boundaries(self, node, !whole, boundaries);
     boundaries[last] = (boundary){NULL, INFINITY, 0, -1};
     for (int to = 1; to <= last; to++) {
         int length = 1;
@@ -175,7 +186,8 @@ static vxm_status fit(vxm_planning *self, const vxm_node *node, const vxm_task *
         return VXM_OK;
     vxm_trial trial;
     bool fits = vxm_try_pass(self, task, &trial);
-    if (!fits || (self->trial->pass.branches && is_wasteful(&trial))) {
+    if (!fits ||
+        (self->trial->pass.branches && is_wasteful(&trial) && has_room(self, node->input))) {
         cut_branches(self, node);
         fits = vxm_try_pass(self, task, &trial);
     }
@@ -336,7 +348,7 @@ bool vxm_store_repeated_work(vxm_planning *self, bool only_summaries)
         double gain = repeats * notes->nanoseconds, bytes = 0;
         for (int r = 0; r < node->result_count; r++) {
             const vxm_value *result = node->results[r];
-            if (is_readable(self, result))
+            if (is_readable(self, result) || !has_room(self, result))
                 continue;
             gain -= vxm_writing_nanoseconds(self, result) +
                     notes->uses * vxm_reading_nanoseconds(self, result);
@@ -350,6 +362,7 @@ bool vxm_store_repeated_work(vxm_planning *self, bool only_summaries)
         }
     }
     for (int r = 0; best && r < best->result_count; r++)
-        store(self, best->results[r], VXM_CUT);
+        if (has_room(self, best->results[r]))
+            store(self, best->results[r], VXM_CUT);
     return best != NULL;
 }

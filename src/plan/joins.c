@@ -10,6 +10,7 @@ enum { LAST_LEVELS = 2 * VXM_MAX_NODES };
 enum { MAX_ATTEMPTS = 4 };
 /* Users count on several outputs coming from one read, so their pass may be this much slower. */
 #define TOLERATED_FOR_OUTPUTS 2.0
+#define UNNOTICED_NS 100e6
 
 static int level_of(const vxm_planning *self, const vxm_node *node)
 {
@@ -87,10 +88,11 @@ static bool is_worth_joining(vxm_planning *self, const vxm_task *joint, const vx
     if (self->resources->seed || together.nanoseconds == 0 ||
         !vxm_try_pass(self, first, &apart[0]) || !vxm_try_pass(self, second, &apart[1]))
         return true;
+    const double separately = apart[0].nanoseconds + apart[1].nanoseconds;
     return together.operations <=
                VXM_TOLERATED_WASTE * (apart[0].operations + apart[1].operations) &&
-           together.nanoseconds <= (has_outputs ? TOLERATED_FOR_OUTPUTS : 1) *
-                                       (apart[0].nanoseconds + apart[1].nanoseconds);
+           together.nanoseconds <=
+               (has_outputs ? fmax(TOLERATED_FOR_OUTPUTS * separately, UNNOTICED_NS) : separately);
 }
 
 /* Nothing waits for a task that only writes outputs, so it may join a later pass too. */

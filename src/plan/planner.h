@@ -29,6 +29,9 @@ typedef struct vxm_resources {
     int64_t memory;
     const vxm_endpoint_traits *sources; /* by value id */
     const vxm_endpoint_traits *outputs;
+    /* The largest store that the scratch folder has ample room for. A larger one is made only if
+     * the job cannot run without it. */
+    int64_t largest_on_disk;
     uint64_t seed; /* for tests: unless it is 0, cuts, joins and locations are drawn at random */
 } vxm_resources;
 

@@ -1,9 +1,20 @@
 /* Running a job: its outputs are opened, its tasks planned and taken in order, and its outputs
  * committed. */
 #include <stdlib.h>
+#include <sys/statvfs.h>
 
 #include "base/deferred_error.h"
 #include "run/execution.h"
+
+/* A chain holds two stores at a time, and the outputs may go to the same disk. A job of one node
+ * stores nothing by choice, and so does not ask. */
+static int64_t largest_on_disk(const vxm_execution *self)
+{
+    struct statvfs disk;
+    if (self->job->live.node_count < 2 || statvfs(vxm_scratch_folder(self).text, &disk) != 0)
+        return INT64_MAX;
+    return vxm_size_mul((int64_t)disk.f_bavail, (int64_t)disk.f_frsize) / 3;
+}
 
 static vxm_status plan_on_rank_0(vxm_execution *self, const vxm_goal *goal, int64_t memory,
                                  vxm_error *error)
@@ -28,6 +39,7 @@ static vxm_status plan_on_rank_0(vxm_execution *self, const vxm_goal *goal, int6
                                      memory,
                                      sources,
                                      outputs,
+                                     largest_on_disk(self),
                                      seed ? strtoull(seed, NULL, 10) : 0};
     const vxm_status status = vxm_plan_job(goal, &resources, &self->list, error);
     free(sources);

@@ -495,6 +495,15 @@ def write_run(folder, voxels, taken=None, **summary):
     return [folder / name for name in files]
 
 
+def test_micromanager_channels(voxmill, folder, tmp_path):
+    plan = {"ChNames": ["DAPI", "FITC"], "ChColors": [-16776961, -16711936]}
+    files = write_run(folder, noise((2, 1, 3, 2, 6, 7)), **plan)
+    voxmill("run", files[0], "-o", tmp_path / "out.ome.tif")
+    channels = ome_types.from_tiff(tmp_path / "out.ome.tif").images[0].pixels.channels
+    found = [(channel.name, channel.color.as_rgb_tuple()[:3]) for channel in channels]
+    assert found == [("DAPI", (0, 0, 255)), ("FITC", (0, 255, 0))]
+
+
 @pytest.mark.parametrize("first", [True, False])
 def test_micromanager_run(check, check_like_tifffile, tmp_path, first):
     # tifffile takes brackets in the folder's name for a pattern.

@@ -325,10 +325,12 @@ static vxm_status choose_positions(vxm_ome_files *xml, const char *part, vxm_tif
     return check_files(xml, ome->runs + first_run, run_count, set, error);
 }
 
-/* A colour is Java's: alpha, red, green and blue in a signed 32-bit integer. */
+/* Replaces the channels by those of the run's plan. A colour is Java's: alpha, red, green and blue
+ * in a signed 32-bit integer. */
 static vxm_status read_channels(const json_t *summary, vxm_labels *channels, vxm_error *error)
 {
     const json_t *names = json_object_get(summary, "ChNames");
+    vxm_labels_clear(channels);
     for (size_t c = 0; c < json_array_size(names); c++) {
         const json_t *colour = json_array_get(json_object_get(summary, "ChColors"), c);
         const double argb = json_number_value(colour);
@@ -361,7 +363,7 @@ static vxm_status open_run(const vxm_file *file, const header *own, const char *
     vxm_ome_files_clear(&xml);
     vxm_file_close(&holder);
     VXM_TRY(status);
-    if (!set->channels.count)
+    if (!vxm_labels_have_names(&set->channels))
         VXM_TRY(read_channels(own->summary, &set->channels, error));
     VXM_TRY(complete_calibration(file, own->summary, &calibration, error));
     VXM_TRY(vxm_tiff_set_inspect(set, &stack->pages, error));

@@ -151,7 +151,8 @@ def shell(voxmill, tmp_path, monkeypatch):
             made.add(name)
         result = subprocess.run(["sh", "-c", line], capture_output=True, text=True, timeout=300)
         assert result.returncode == 0, f"{line}: {result.stderr}"
-        assert not result.stderr or "used fat-t2=" in result.stderr, f"{line}: {result.stderr}"
+        for message in result.stderr.splitlines():
+            assert re.search(r"used fat-t2=| found [\w-]+=", message), f"{line}: {message}"
         if output == "-":
             assert json.loads(result.stdout)
         elif output:

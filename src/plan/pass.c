@@ -345,6 +345,9 @@ vxm_status vxm_pass_init(vxm_pass *pass, vxm_cone *cone, vxm_value *const *targe
     if (count > VXM_MAX_TARGETS)
         return refuse(error, "results", VXM_MAX_TARGETS);
     vxm_find_cone(cone, targets, count, decisions);
+    /* Placing nodes is recursive, so a cone that cannot fuse into few enough stages ends here. */
+    if (cone->node_count > 4 * VXM_MAX_STAGES)
+        return refuse(error, "stages", VXM_MAX_STAGES);
     const vxm_node *first = targets[0]->node;
     pass->stage_count = pass->feed_count = pass->result_count = 0;
     pass->branches = pass->streams = pass->wraps = pass->reduces_globally = false;

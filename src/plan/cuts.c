@@ -6,7 +6,9 @@
 
 /* Decoding this many times over is slower than writing the image once and reading it back. */
 #define SPILL_THRESHOLD 2.5
-/* A pass that fits is cut only if that brings its work or its time down to this share. */
+/* A pass that fits is cut if that brings its time down to this share, or its work if that is over
+ * MAX_WASTE times the necessary. */
+#define MAX_WASTE 1.9
 #define WORTHWHILE_CUT 0.8
 /* A value that takes this many operations for each of its bytes is never computed twice. The model
  * of time has a GPU doing more in the time of a disk's write, but only the fastest cards can. */
@@ -137,8 +139,10 @@ static vxm_status cut_chain(vxm_planning *self, const vxm_node *node, const vxm_
             length = (int)vxm_min(length + (length + 1) / 2, to);
     }
     const boundary *end = &boundaries[last];
-    if (end->previous >= 0 && (!whole || end->operations < WORTHWHILE_CUT * whole->operations ||
-                               end->nanoseconds < WORTHWHILE_CUT * whole->nanoseconds)) {
+    const bool saves_work = whole && whole->operations > MAX_WASTE * whole->necessary_operations &&
+                            end->operations < WORTHWHILE_CUT * whole->operations;
+    if (end->previous >= 0 &&
+        (!whole || saves_work || end->nanoseconds < WORTHWHILE_CUT * whole->nanoseconds)) {
         for (end = &boundaries[end->previous]; end->value; end = &boundaries[end->previous]) {
             store(self, end->value, VXM_CUT);
             self->notes[vxm_id_of(end->value->node)].is_fitted = true;

@@ -57,7 +57,9 @@ def begin(voxmill, output, number=signal.SIGKILL):
     """Leaves a job with at least a quarter of its files, and returns its words and its folder."""
     job, partial = ("run", "in.tif", "-o", f"cut/{output}", *STEPS), Path("cut", PARTIALS[output])
     stderr = stop_when(voxmill.words(*job), lambda: finished_files(partial) > FRAMES // 4, number)
-    assert names_in(Path("cut")) == [partial.name]
+    # Under this cap the median is stored, and that store is kept too.
+    (stores,) = Path("cut").glob("voxmill-stores-*.partial")
+    assert names_in(Path("cut")) == sorted([partial.name, stores.name])
     assert number == signal.SIGKILL or f"kept in {partial}: add --resume" in stderr
     return job, partial
 

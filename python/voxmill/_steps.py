@@ -105,6 +105,7 @@ _KINDS = {
     "number-or-choice": (_number, "a number or {choices}"),
     "flag": (_flag, "True or False"),
     "axes": (_text_alone, "letters such as 'tc', or 'none'"),
+    "text": (_text_alone, "text"),
     "axis": (_text_alone, "a letter such as 'z'"),
     "slice": (_slice, "an index or a slice"),
     "operand": (_operand, "a number, an array or a path"),

@@ -174,35 +174,29 @@ INLINE void store_results(GLOBAL char *to, int type, int64_t step, int count, re
     }
 }
 
-/* Hands on the first `count` of a constant number of results, as the epilogue says. */
-INLINE void emit_some(GLOBAL char *to, int64_t step, int count, real *values, const int size,
-                      GLOBAL const char *table, const vxm_epilogue *epilogue)
+/* Hands on a kernel's results as its epilogue says. */
+INLINE void emit_batch(GLOBAL char *to, int64_t step, int count, real *values,
+                       GLOBAL const char *table, const vxm_epilogue *epilogue)
 {
-    apply_epilogue(values, size, table, epilogue);
+    apply_epilogue(values, VXM_BATCH, table, epilogue);
 #if VXM_BITS == 32
     if (epilogue->extremum) {
         const key flip = extremum_flip(epilogue);
         /* A test for each atomic becomes a branch, which would double their cost. */
-        if (count >= size) {
-            EACH(i, size) {
+        if (count >= VXM_BATCH) {
+            EACH(i, VXM_BATCH) {
                 ATOMIC_MAX((GLOBAL key *)to, key_of_real(values[i], flip));
                 to += step;
             }
             return;
         }
-        EACH(i, size)
+        EACH(i, VXM_BATCH)
             if (i < count)
                 ATOMIC_MAX((GLOBAL key *)(to + i * step), key_of_real(values[i], flip));
         return;
     }
 #endif
-    store_results(to, epilogue->type, step, count, values, size);
-}
-
-INLINE void emit_batch(GLOBAL char *to, int64_t step, int count, real *values,
-                       GLOBAL const char *table, const vxm_epilogue *epilogue)
-{
-    emit_some(to, step, count, values, VXM_BATCH, table, epilogue);
+    store_results(to, epilogue->type, step, count, values, VXM_BATCH);
 }
 
 #endif

@@ -89,9 +89,10 @@ static bool add_bound(op_list *list, bool is_upper, const vxm_term *bound, bool 
     if (bound->kind != VXM_TERM_NUMBER || isnan(bound->number) ||
         (bound_is_first && bound->number == 0))
         return false;
-    vxm_op *before = list->count ? &list->ops[list->count - 1] : NULL;
-    if (is_upper && before && before->code == VXM_OP_CLAMP && before->b == INFINITY) {
-        before->b = bound->number;
+    const int last = list->count - 1;
+    if (is_upper && last >= 0 && list->ops[last].code == VXM_OP_CLAMP &&
+        list->ops[last].b == INFINITY) {
+        list->ops[last].b = bound->number;
         return true;
     }
     return add_op(list, VXM_OP_CLAMP, is_upper ? -INFINITY : bound->number,

@@ -134,6 +134,17 @@ KERNEL(expr, VXM_BLOCK_THREADS, const vxm_expr_arguments a)
             break;
         }
     }
-    emit_some(out + offset_at(&a.out, index), VXM_WARP * a.out.stride[VXM_X], count, top, BATCH,
-              table, &a.epilogue);
+    apply_epilogue(top, BATCH, table, &a.epilogue);
+    GLOBAL char *to = out + offset_at(&a.out, index);
+    const int64_t out_step = VXM_WARP * a.out.stride[VXM_X];
+#if VXM_BITS == 32
+    if (a.epilogue.extremum) {
+        EACH(i, BATCH)
+            if (i < count)
+                ATOMIC_MAX((GLOBAL key *)(to + i * out_step),
+                           key_of_real(top[i], extremum_flip(&a.epilogue)));
+        return;
+    }
+#endif
+    store_results(to, a.epilogue.type, out_step, count, top, BATCH);
 }

@@ -126,7 +126,7 @@ static vxm_status run_task(void *user, int64_t task, int thread, vxm_error *erro
     const vxm_view *out = &job->views->out;
     const int64_t end =
         vxm_min((task + 1) * job->stretches_in_task, vxm_product(job->stretches, VXM_AXES));
-    machine state;
+    machine state = {0};
     for (int64_t at = task * job->stretches_in_task; at < end; at++) {
         int64_t index[VXM_AXES];
         vxm_unflatten(at, job->stretches, index);

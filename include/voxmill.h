@@ -249,7 +249,12 @@ VXM_API vxm_status vxm_result_info(const vxm_source *source, const vxm_pipeline 
 VXM_API vxm_status vxm_result_channels(const vxm_source *source, const vxm_pipeline *pipeline,
                                        char **names, vxm_error *error);
 
-typedef enum vxm_result_kind { VXM_IMAGES = 0, VXM_HISTOGRAM = 1, VXM_STATS = 2 } vxm_result_kind;
+typedef enum vxm_result_kind {
+    VXM_IMAGES = 0,
+    VXM_HISTOGRAM = 1,
+    VXM_STATS = 2,
+    VXM_TABLE = 3 /* any other named columns */
+} vxm_result_kind;
 
 typedef struct vxm_results {
     size_t size;

@@ -1,4 +1,4 @@
-/* What `histogram` or `stats` found, and the same as a general table. */
+/* A result that is no image: what `histogram` or `stats` found, or a general table. */
 #ifndef VXM_BASE_MEASUREMENTS_H
 #define VXM_BASE_MEASUREMENTS_H
 
@@ -9,12 +9,18 @@
 typedef struct vxm_measurements {
     vxm_image_info groups; /* the axes that it was taken apart along, and the voxels' type */
     size_t count;
-    vxm_measurement *each; /* in C order; all of one kind, and with as many bins */
-    void *storage[2];      /* what they point into */
-    double *times;         /* in seconds, for each index of the groups' t axis; may be NULL */
-    vxm_strings channels;  /* a name for each index of their c axis, or none */
-    bool is_borrowed;      /* a copy of this struct owns all the above */
+    vxm_measurement *each;       /* in C order; all of one kind, and with as many bins */
+    void *storage[2];            /* what they point into */
+    double *times;               /* in seconds, for each index of the groups' t axis; may be NULL */
+    vxm_strings channels;        /* a name for each index of their c axis, or none */
+    bool is_borrowed;            /* a copy of this struct owns all the above */
+    const vxm_row_source *table; /* if not NULL, it stands in for all the rest; not owned */
 } vxm_measurements;
+
+static inline vxm_result_kind vxm_measurements_kind(const vxm_measurements *found)
+{
+    return found->table ? VXM_TABLE : found->each->kind;
+}
 
 void vxm_measurements_clear(vxm_measurements *found);
 

@@ -123,8 +123,8 @@ static const vxm_format headerless = {.title = "raw",
                                       .reads_parts = true};
 
 /* Not in the table, since text beside a series of images is no part of it. */
-static const vxm_format csv = {.title = "CSV",
-                               .ops = &(const vxm_format_ops){.open = vxm_csv_open}};
+static const vxm_format csv = {
+    .title = "CSV", .ops = &(const vxm_format_ops){.open = vxm_csv_open}, .reads_parts = true};
 
 static vxm_string format_words(void)
 {

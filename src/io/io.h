@@ -10,6 +10,7 @@
 
 #include "base/found.h"
 #include "base/hash.h"
+#include "base/table.h"
 #include "io/input_stamps.h"
 #include "io/marker.h"
 #include "io/metadata.h"
@@ -37,6 +38,14 @@ typedef struct vxm_scan {
     int64_t *projection_frames, *flat_frames;
     bool is_joined; /* the image is the projections of several scans, whose fields are left out */
 } vxm_scan;
+
+/* Whether an image is one column of a table. Its axis is x unless the table says what its rows are.
+ */
+typedef enum vxm_column_role {
+    VXM_NO_COLUMN,
+    VXM_COLUMN,
+    VXM_UNSORTED_COLUMN /* the table has a column t or z, but its rows are not in that order */
+} vxm_column_role;
 
 struct vxm_reader {
     const vxm_reader_ops *ops;
@@ -66,6 +75,8 @@ struct vxm_reader {
     vxm_strings mixture;
     vxm_metadata metadata;
     vxm_scan scan;
+    const vxm_row_source *table; /* the file as named columns, if it has them */
+    vxm_column_role column;
 };
 
 /* Reads a small image whole, in C order. */

@@ -235,7 +235,6 @@ def test_pipeline_text(voxmill, refusal, folder):
 @pytest.mark.parametrize(
     ("name", "path", "limit", "words"),
     [
-        ("a.csv", "a.csv", 2 * GIB, "2 GiB"),
         ("@a.txt", "a.txt", 256 * MIB, "256 MiB"),
         ("a.zarr", "a.zarr/zarr.json", 256 * MIB, "256 MiB"),
     ],
@@ -247,6 +246,11 @@ def test_text_files(refusal, folder, name, path, limit, words):
     assert f"{path}: not a text file" in refusal("info", name)
     write_sparse(path, b"1\n" * 5000, limit + 1)
     assert f"{path}: too large for a text file of its kind (over {words})" in refusal("info", name)
+
+
+def test_a_table_of_any_size_is_looked_into(refusal, folder):
+    write_sparse("a.csv", b"1\n" * 5000, 3 * GIB)
+    assert "a.csv: not a text file" in refusal("info", "a.csv")
 
 
 def test_sidecar_beyond_the_limit_is_left_out(voxmill, folder):

@@ -458,4 +458,4 @@ def test_a_table_with_two_readings_says_which(voxmill, tmp_path, text, expected,
 )
 def test_text_that_is_no_table(voxmill, tmp_path, text, cause):
     (tmp_path / "a.csv").write_text(text)
-    assert cause in voxmill.error("info", tmp_path / "a.csv", status=1)
+    assert cause in voxmill.error("run", tmp_path / "a.csv", "-o", tmp_path / "a.npy", status=1)

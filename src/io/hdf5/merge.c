@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "io/hdf5/columns.h"
 #include "io/hdf5/driver.h"
 #include "io/hdf5/locking.h"
 #include "io/hdf5/making.h"
@@ -266,7 +267,7 @@ static bool remove_older(hid_t file, const char *path)
     const vxm_hdf5_text name = vxm_hdf5_get_text(older, "rotation_angle", 0),
                         angles = vxm_hdf5_join(vxm_hdf5_parent(path).text, name.text);
     return (!*name.text || !is_ours(file, angles.text) || remove_link(file, angles.text)) &&
-           remove_link(file, path);
+           vxm_hdf5_remove_other_columns(file, path) && remove_link(file, path);
 }
 
 static herr_t touch_attribute(hid_t object, const char *name, const H5A_info_t *about, void *user)

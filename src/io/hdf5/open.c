@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "io/hdf5/columns.h"
 #include "io/hdf5/reading.h"
 #include "io/units.h"
 
@@ -185,6 +186,17 @@ static vxm_status read_channel_names(hid_t dataset, vxm_reader *reader, vxm_erro
     return VXM_OK;
 }
 
+/* A dataset of stats has the axes of its groups, and a general table's column is just a list. */
+static void note_column(hid_t dataset, vxm_reader *reader)
+{
+    const vxm_hdf5_text groups = vxm_hdf5_get_text(dataset, "per", 0);
+    const bool is_of_groups =
+        *groups.text && vxm_rename_axes(&reader->info, groups.text, NULL) == VXM_OK;
+    if (is_of_groups || (reader->info.ndim == 1 && H5Aexists(dataset, VXM_HDF5_TABLE) > 0))
+        reader->column = VXM_COLUMN;
+    reader->is_bare &= !is_of_groups;
+}
+
 vxm_status vxm_hdf5_read_metadata(const vxm_hdf5_input *input, const char *path, vxm_reader *reader,
                                   vxm_error *error)
 {
@@ -192,6 +204,7 @@ vxm_status vxm_hdf5_read_metadata(const vxm_hdf5_input *input, const char *path,
     vxm_metadata *metadata = &reader->metadata;
     if (H5Aexists(dataset, "voxmill_version") <= 0)
         return VXM_OK;
+    note_column(dataset, reader);
     for (int f = 0; f < 2; f++) {
         double affine[VXM_AFFINE_NUMBERS], code;
         if (vxm_hdf5_get_numbers(dataset, f ? "sform" : "qform", affine, VXM_AFFINE_NUMBERS) &&

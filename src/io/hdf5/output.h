@@ -18,11 +18,14 @@ vxm_status vxm_hdf5_is_finished(const vxm_file_request *request, const char *pat
 /* Commits a staged file, together with the job's other outputs in the same HDF5 file. */
 extern const struct vxm_naming_ops vxm_hdf5_naming;
 
-/* The request's image, compression and metadata are not used for these. */
+/* The request's image, compression and metadata are not used for these. `table` has the columns of
+ * a VXM_TABLE, and is NULL while they are not known. */
 vxm_status vxm_hdf5_check_table(const vxm_file_request *request, const vxm_output_request *output,
-                                vxm_result_kind kind, vxm_error *error);
+                                vxm_result_kind kind, const vxm_row_source *table,
+                                vxm_error *error);
 vxm_status vxm_hdf5_table_is_finished(const vxm_file_request *request, vxm_result_kind kind,
-                                      bool *finished, vxm_error *error);
+                                      const vxm_row_source *table, bool *finished,
+                                      vxm_error *error);
 vxm_status vxm_hdf5_write_table(const vxm_file *file, const vxm_file_request *request,
                                 const vxm_measurements *found, vxm_error *error);
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/hdf5/making.h"
+#include "io/hdf5/columns.h"
 #include "io/hdf5/output.h"
 
 enum { STRETCH = 1 << 16 };
@@ -11,6 +11,8 @@ enum { STRETCH = 1 << 16 };
 #define FOR_NABU "entry/histogram/results"
 
 typedef enum content {
+    TIME,
+    CHANNEL,
     COUNT,
     FIGURE,
     COUNTS,
@@ -44,6 +46,8 @@ static const column stats_columns[] = {MEMBER(count, COUNT),
                                        MEMBER(std, FIGURE),
                                        {"percents", PERCENTS, 0},
                                        {"percentiles", PERCENTILES, 0},
+                                       {"time_s", TIME, 0},
+                                       {"channel", CHANNEL, 0},
                                        {.name = NULL}};
 
 static const column *columns_of(vxm_result_kind kind)
@@ -51,14 +55,22 @@ static const column *columns_of(vxm_result_kind kind)
     return kind == VXM_HISTOGRAM ? histogram_columns : stats_columns;
 }
 
+/* Lists the datasets that are sure to be written, which time_s and channel are not. */
+static vxm_status list_paths(const vxm_file_request *request, vxm_result_kind kind,
+                             const vxm_row_source *table, vxm_strings *paths, vxm_error *error)
+{
+    if (kind == VXM_TABLE)
+        return table ? vxm_hdf5_column_paths(request, table, paths, error) : VXM_OK;
+    for (const column *next = columns_of(kind); next->name && next->content >= COUNT; next++)
+        VXM_TRY(vxm_strings_add(paths, error, "%s", vxm_hdf5_join(request->part, next->name).text));
+    return VXM_OK;
+}
+
 vxm_status vxm_hdf5_check_table(const vxm_file_request *request, const vxm_output_request *output,
-                                vxm_result_kind kind, vxm_error *error)
+                                vxm_result_kind kind, const vxm_row_source *table, vxm_error *error)
 {
     vxm_strings paths = {0};
-    vxm_status status = VXM_OK;
-    for (const column *next = columns_of(kind); next->name && status == VXM_OK; next++)
-        status =
-            vxm_strings_add(&paths, error, "%s", vxm_hdf5_join(request->part, next->name).text);
+    vxm_status status = list_paths(request, kind, table, &paths, error);
     if (status == VXM_OK)
         status = vxm_hdf5_check_paths(request, output, &paths, paths.count, 0, error);
     vxm_strings_clear(&paths);
@@ -66,24 +78,33 @@ vxm_status vxm_hdf5_check_table(const vxm_file_request *request, const vxm_outpu
 }
 
 vxm_status vxm_hdf5_table_is_finished(const vxm_file_request *request, vxm_result_kind kind,
-                                      bool *finished, vxm_error *error)
+                                      const vxm_row_source *table, bool *finished, vxm_error *error)
 {
-    *finished = true;
-    for (const column *next = columns_of(kind); next->name && *finished; next++)
-        VXM_TRY(vxm_hdf5_is_finished(request, vxm_hdf5_join(request->part, next->name).text,
-                                     finished, error));
-    return VXM_OK;
+    vxm_strings paths = {0};
+    vxm_status status = list_paths(request, kind, table, &paths, error);
+    *finished = paths.count > 0;
+    for (size_t p = 0; p < paths.count && *finished && status == VXM_OK; p++)
+        status = vxm_hdf5_is_finished(request, paths.items[p], finished, error);
+    vxm_strings_clear(&paths);
+    return status;
 }
 
 typedef union cell {
     uint64_t count;
     double figure;
+    const char *text;
 } cell;
 
-static cell cell_at(const column *of, const vxm_measurement *group, int64_t row, int64_t i)
+static cell cell_at(const column *of, const vxm_measurements *all, size_t number, int64_t row,
+                    int64_t i)
 {
+    const vxm_measurement *group = &all->each[number];
     cell found;
     switch (of->content) {
+    case TIME:
+        return (cell){.figure = all->times[vxm_group_index(all, number, 't')]};
+    case CHANNEL:
+        return (cell){.text = all->channels.items[vxm_group_index(all, number, 'c')]};
     case COUNTS:
         return (cell){.count = group->counts[i]};
     case EDGES:
@@ -115,14 +136,21 @@ static bool write_column(hid_t file, const vxm_file_request *request, const vxm_
         shape[ndim++] = rows;
     if (of->content > FIGURE)
         shape[ndim++] = length;
-    const hid_t type =
-        of->content == COUNT || of->content == COUNTS ? H5T_NATIVE_UINT64 : H5T_NATIVE_DOUBLE;
+    VXM_HANDLE text_type = vxm_hdf5_text_type();
+    const hid_t type = of->content == CHANNEL                          ? text_type
+                       : of->content == COUNT || of->content == COUNTS ? H5T_NATIVE_UINT64
+                                                                       : H5T_NATIVE_DOUBLE;
     VXM_HANDLE dataset = vxm_hdf5_make_dataset(file, vxm_hdf5_join(request->part, of->name).text,
                                                rows > 1 ? H5T_NATIVE_FLOAT : type, ndim, shape,
                                                H5P_DEFAULT, request);
     VXM_HANDLE in_file = dataset < 0 ? dataset : H5Dget_space(dataset);
     bool done = in_file >= 0 &&
                 (!found->groups.ndim || vxm_hdf5_set_text(dataset, "per", found->groups.axes));
+    if (*request->found)
+        done = done && vxm_hdf5_set_text(dataset, "voxmill_found", request->found);
+    /* So time_s and channel go when other stats replace these, even stats that lack them. */
+    if (of == stats_columns || of->content < COUNT)
+        done = done && vxm_hdf5_set_text(dataset, VXM_HDF5_TABLE, "stats");
     for (int64_t row = 0; row < (int64_t)found->count * rows; row++) {
         for (int64_t first = 0; first < length && done; first += STRETCH) {
             const hsize_t taken = (hsize_t)vxm_min(STRETCH, length - first);
@@ -132,7 +160,7 @@ static bool write_column(hid_t file, const vxm_file_request *request, const vxm_
                 count[a] = a == ndim - 1 ? taken : 1;
             }
             for (int64_t i = 0; i < (int64_t)taken; i++)
-                cells[i] = cell_at(of, &found->each[row / rows], row % rows, first + i);
+                cells[i] = cell_at(of, found, (size_t)(row / rows), row % rows, first + i);
             VXM_HANDLE in_memory = H5Screate_simple(1, &taken, NULL);
             done = (!ndim ||
                     H5Sselect_hyperslab(in_file, H5S_SELECT_SET, start, NULL, count, NULL) >= 0) &&
@@ -142,9 +170,30 @@ static bool write_column(hid_t file, const vxm_file_request *request, const vxm_
     return done;
 }
 
+static bool has_column(const vxm_measurements *found, const column *of)
+{
+    return of->content == TIME ? found->times != NULL
+                               : of->content != CHANNEL || found->channels.count;
+}
+
+static vxm_status write_general_table(const vxm_file *file, const vxm_file_request *request,
+                                      const vxm_row_source *table, vxm_error *error)
+{
+    VXM_TRY(vxm_hdf5_check_room(file, 0, error));
+    VXM_HDF5_TURN;
+    VXM_HANDLE made = vxm_hdf5_file(request->path, H5F_ACC_TRUNC, false);
+    if (made >= 0)
+        VXM_TRY(vxm_hdf5_write_columns(file, made, request, table, error));
+    return made >= 0 && H5Fflush(made, H5F_SCOPE_LOCAL) >= 0
+               ? VXM_OK
+               : VXM_FAIL_HDF5(error, request->name, "write");
+}
+
 vxm_status vxm_hdf5_write_table(const vxm_file *file, const vxm_file_request *request,
                                 const vxm_measurements *found, vxm_error *error)
 {
+    if (found->table)
+        return write_general_table(file, request, found->table, error);
     const vxm_measurement *first = found->each;
     VXM_TRY(vxm_hdf5_check_room(file, (int64_t)found->count * (24 * first->bins + 1024), error));
     cell *cells = malloc(STRETCH * sizeof *cells);
@@ -154,7 +203,7 @@ vxm_status vxm_hdf5_write_table(const vxm_file *file, const vxm_file_request *re
     VXM_HANDLE made = vxm_hdf5_file(request->path, H5F_ACC_TRUNC, false);
     bool done = made >= 0;
     for (const column *next = columns_of(first->kind); next->name && done; next++)
-        done = write_column(made, request, found, next, cells);
+        done = !has_column(found, next) || write_column(made, request, found, next, cells);
     free(cells);
     if (done && first->kind == VXM_HISTOGRAM)
         done = vxm_hdf5_mark_group(made, vxm_hdf5_join(request->part, "entry").text, "NXentry",

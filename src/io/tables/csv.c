@@ -43,6 +43,10 @@ static void put_table(vxm_stream *out, const vxm_row_source *table)
 
 void vxm_write_csv(vxm_stream *out, const vxm_measurements *found, const char *title)
 {
+    if (found->table) {
+        put_table(out, found->table);
+        return;
+    }
     vxm_row_source table;
     out->status = vxm_measurements_table(found, &table, out->error);
     if (out->status == VXM_OK)

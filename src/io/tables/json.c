@@ -1,5 +1,7 @@
-/* One object for each group, in lists nested like the groups' axes. */
+/* A measurement is one object for each group, in lists nested like the groups' axes. A general
+ * table is a list with an object for each row. */
 #include <math.h>
+#include <stdio.h>
 
 #include "io/tables/formats.h"
 
@@ -18,6 +20,47 @@ static void put_count(vxm_stream *out, const char *before, uint64_t count)
     vxm_stream_count(out, count);
 }
 
+static void put_text(vxm_stream *out, const char *before, const char *text)
+{
+    vxm_stream_text(out, before);
+    vxm_stream_text(out, "\"");
+    for (;; text++) {
+        const char *plain = text;
+        while ((unsigned char)*text >= ' ' && *text != '"' && *text != '\\')
+            text++;
+        vxm_stream_bytes(out, plain, (size_t)(text - plain));
+        if (!*text)
+            break;
+        char escape[8];
+        snprintf(escape, sizeof escape, *text < ' ' ? "\\u%04x" : "\\%c", *text);
+        vxm_stream_text(out, escape);
+    }
+    vxm_stream_text(out, "\"");
+}
+
+static void put_rows(vxm_stream *out, const vxm_row_source *table)
+{
+    vxm_row_block block = {0};
+    const vxm_datum *cells;
+    vxm_stream_text(out, "[");
+    for (int64_t row = 0; vxm_stream_takes_row(out, table, row, &block, &cells); row++) {
+        vxm_stream_text(out, row ? ",\n  {" : "\n  {");
+        for (size_t c = 0; c < table->column_count; c++) {
+            put_text(out, c ? ", " : "", table->columns[c].name);
+            vxm_stream_text(out, ": ");
+            if (table->columns[c].type == VXM_COLUMN_TEXT)
+                put_text(out, "", cells[c].text);
+            else if (table->columns[c].type == VXM_COLUMN_INT64)
+                vxm_stream_integer(out, cells[c].integer);
+            else
+                put_real(out, "", cells[c].real);
+        }
+        vxm_stream_text(out, "}");
+    }
+    vxm_stream_text(out, "\n]");
+    vxm_row_block_clear(&block);
+}
+
 static void put_histogram(vxm_stream *out, const vxm_measurement *histogram)
 {
     vxm_stream_text(out, "\"counts\": [");
@@ -31,8 +74,9 @@ static void put_histogram(vxm_stream *out, const vxm_measurement *histogram)
     put_count(out, ", \"nan\": ", histogram->nan);
 }
 
-static void put_stats(vxm_stream *out, const vxm_measurement *stats)
+static void put_stats(vxm_stream *out, const vxm_measurements *found, size_t group)
 {
+    const vxm_measurement *stats = &found->each[group];
     put_count(out, "\"count\": ", stats->count);
     put_count(out, ", \"nan\": ", stats->nan);
     put_count(out, ", \"infinite\": ", stats->infinite);
@@ -45,6 +89,10 @@ static void put_stats(vxm_stream *out, const vxm_measurement *stats)
     for (size_t p = 0; p < stats->percentile_count; p++)
         put_real(out, p ? ", " : "", stats->percentiles[p]);
     vxm_stream_text(out, "]");
+    if (found->times)
+        put_real(out, ", \"time_s\": ", found->times[vxm_group_index(found, group, 't')]);
+    if (found->channels.count)
+        put_text(out, ", \"channel\": ", found->channels.items[vxm_group_index(found, group, 'c')]);
 }
 
 static void put_group(vxm_stream *out, const vxm_measurements *found, const int64_t *index,
@@ -60,7 +108,7 @@ static void put_group(vxm_stream *out, const vxm_measurements *found, const int6
     if (found->each[group].kind == VXM_HISTOGRAM)
         put_histogram(out, &found->each[group]);
     else
-        put_stats(out, &found->each[group]);
+        put_stats(out, found, group);
     vxm_stream_text(out, "}");
 }
 
@@ -94,6 +142,9 @@ static void put_level(vxm_stream *out, const vxm_measurements *found, int axis, 
 void vxm_write_json(vxm_stream *out, const vxm_measurements *found, const char *title)
 {
     int64_t index[VXM_MAX_AXES] = {0};
-    put_level(out, found, 0, index, 0);
+    if (found->table)
+        put_rows(out, found->table);
+    else
+        put_level(out, found, 0, index, 0);
     vxm_stream_text(out, "\n");
 }

@@ -6,6 +6,7 @@
 
 #include "base/sizes.h"
 #include "io/tables/font.h"
+#include "io/tables/title.h"
 
 enum { MAX_ROWS = 18, ROW_HEIGHT = 22, SWATCH_WIDTH = 20, NAME_INDENT = 28, WIDEST_NAME = 280 };
 
@@ -32,34 +33,40 @@ vxm_colour vxm_group_colour(size_t group, size_t count)
     return mix(scale[span], scale[span + 1], place - (double)span);
 }
 
-/* "t=3 c=0" */
+/* "t=3 c=0", or "t=3 DAPI" */
 static vxm_string group_name(const vxm_measurements *found, size_t group)
 {
-    const vxm_image_info *groups = &found->groups;
-    vxm_string name = {""};
-    size_t stride = found->count;
-    for (int axis = 0; axis < groups->ndim; axis++) {
-        stride /= (size_t)groups->shape[axis];
-        const size_t length = strlen(name.text);
-        snprintf(name.text + length, sizeof name.text - length, "%s%c=%zu", axis ? " " : "",
-                 groups->axes[axis], group / stride % (size_t)groups->shape[axis]);
+    char name[1024] = "";
+    for (const char *letter = found->groups.axes; *letter; letter++) {
+        const int64_t index = vxm_group_index(found, group, *letter);
+        const char *channel =
+            *letter == 'c' && found->channels.count ? found->channels.items[index] : "";
+        const size_t length = strlen(name);
+        if (*channel)
+            snprintf(name + length, sizeof name - length, " %.800s", channel);
+        else
+            snprintf(name + length, sizeof name - length, " %c=%lld", *letter, (long long)index);
     }
-    return name;
+    return vxm_fit_title(name + 1, VXM_FONT_SIZE, WIDEST_NAME);
 }
 
 int vxm_legend_width(const vxm_measurements *found)
 {
     if (found->count == 1)
         return 0;
-    const double longest = vxm_text_width(group_name(found, found->count - 1).text, VXM_FONT_SIZE);
-    return NAME_INDENT + (int)fmin(longest, WIDEST_NAME);
+    /* The last group has the longest numbers, but any channel may have the longest name. */
+    double widest = 0;
+    for (size_t group = found->channels.count ? 0 : found->count - 1; group < found->count; group++)
+        widest = fmax(widest, vxm_text_width(group_name(found, group).text, VXM_FONT_SIZE));
+    return NAME_INDENT + (int)widest;
 }
 
-void vxm_draw_legend(vxm_canvas *canvas, const vxm_measurements *found, vxm_point corner,
-                     vxm_colour ink)
+void vxm_draw_legend(const vxm_frame *frame, const vxm_measurements *found)
 {
     if (found->count == 1)
         return;
+    vxm_canvas *canvas = frame->canvas;
+    const vxm_point corner = {frame->right + 2 * VXM_FRAME_INSET, VXM_FRAME_TOP};
     const size_t last = found->count - 1;
     const size_t stride = (size_t)vxm_ceil_div((int64_t)last, MAX_ROWS - 1);
     for (size_t row = 0; row * stride < last + stride; row++) {
@@ -71,6 +78,6 @@ void vxm_draw_legend(vxm_canvas *canvas, const vxm_measurements *found, vxm_poin
         canvas->text(canvas, &(vxm_label){.text = name.text,
                                           .at = {corner.x + NAME_INDENT, y + 5},
                                           .size = VXM_FONT_SIZE,
-                                          .colour = ink});
+                                          .colour = VXM_INK});
     }
 }

@@ -3,13 +3,12 @@
 #define VXM_IO_TABLES_LEGEND_H
 
 #include "base/measurements.h"
-#include "io/tables/canvas.h"
+#include "io/tables/frame.h"
 
 vxm_colour vxm_group_colour(size_t group, size_t count);
 /* 0 if there is only one group. */
 int vxm_legend_width(const vxm_measurements *found);
 /* Of many groups, whose colours form a scale, it names an even selection. */
-void vxm_draw_legend(vxm_canvas *canvas, const vxm_measurements *found, vxm_point corner,
-                     vxm_colour ink);
+void vxm_draw_legend(const vxm_frame *frame, const vxm_measurements *found);
 
 #endif

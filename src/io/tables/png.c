@@ -29,7 +29,7 @@ void vxm_write_png(vxm_stream *out, const vxm_measurements *found, const char *t
         out->status = VXM_FAIL_MEMORY(out->error);
         return;
     }
-    vxm_draw_histograms(&raster->canvas, found, title, out);
+    vxm_plot_of(found)(&raster->canvas, found, title, out);
     if (out->status == VXM_OK)
         encode(out, raster);
     free(raster);

@@ -104,6 +104,6 @@ void vxm_write_svg(vxm_stream *out, const vxm_measurements *found, const char *t
                          "stroke-linecap=\"round\" stroke-linejoin=\"round\">\n"
                          "<rect width=\"100%\" height=\"100%\" fill=\"#ffffff\"/>\n");
     svg_canvas svg = {{draw_line, draw_area, draw_text}, out};
-    vxm_draw_histograms(&svg.canvas, found, title, out);
+    vxm_plot_of(found)(&svg.canvas, found, title, out);
     vxm_stream_text(out, "</svg>\n");
 }

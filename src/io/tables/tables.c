@@ -7,8 +7,10 @@
 
 #include "io/hdf5/output.h"
 #include "io/name_pattern.h"
+#include "io/provenance.h"
 #include "io/staged_file.h"
 #include "io/tables/formats.h"
+#include "io/tables/plot.h"
 
 typedef struct table_format {
     const char *extension;
@@ -61,9 +63,14 @@ static vxm_status choose_format(const vxm_output_request *request, vxm_result_ki
             "%s: a histogram cannot be written in this format: use .json, .csv or .h5, or "
             ".svg or .png for a plot",
             path);
-    if (!*format || ((*format)->is_plot && kind == VXM_STATS))
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s: stats cannot be %s: use .json, .csv or .h5",
-                        path, *format ? "plotted" : "written in this format");
+    if (!*format || ((*format)->is_plot && kind == VXM_TABLE))
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s: %s cannot be written in this format: use .json, .csv or .h5", path,
+                        kind == VXM_TABLE ? "a table" : "stats");
+    if ((*format)->is_plot && kind == VXM_STATS && !vxm_curve_axis(&request->info))
+        return VXM_FAIL(
+            error, VXM_ERROR_ARGUMENT,
+            "%s: stats without per=t or per=z cannot be plotted: use .json, .csv or .h5", path);
     if (request->compress && !vxm_same_name(request->compress, "none"))
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s: tables and plots cannot be compressed with '%s': use none, or leave "
@@ -85,6 +92,8 @@ typedef struct table_file {
     const table_format *format;
     vxm_output_name name;
     vxm_file_request request;
+    const vxm_row_source *columns; /* of a general table, once it is there */
+    char *found;                   /* what request.found points to */
     bool is_finished;
 } table_file;
 
@@ -93,10 +102,22 @@ static vxm_status look_for_marker(table_file *table, vxm_result_kind kind, vxm_e
     const vxm_file_request *request = &table->request;
 #ifdef VXM_HAVE_HDF5
     if (table->format == &hdf5)
-        return vxm_hdf5_table_is_finished(request, kind, &table->is_finished, error);
+        return vxm_hdf5_table_is_finished(request, kind, table->columns, &table->is_finished,
+                                          error);
 #endif
     return vxm_judge_marker(vxm_find_marker(request->name).text, request->name,
                             &request->resumption, request->overwrite, &table->is_finished, error);
+}
+
+/* In JSON and HDF5 a column is known by its name alone. */
+static vxm_status check_names(const vxm_row_source *table, const char *path, vxm_error *error)
+{
+    vxm_status status = VXM_OK;
+    for (size_t c = 0, found; c < table->column_count && status == VXM_OK; c++)
+        status = vxm_find_column(table, table->columns[c].name, &found, error);
+    if (status != VXM_OK)
+        vxm_prefix_message(error, path);
+    return status;
 }
 
 /* The caller clears the table's name, also after a failure. */
@@ -104,6 +125,8 @@ static vxm_status check_request(const vxm_output_request *request, vxm_result_ki
                                 table_file *table, vxm_error *error)
 {
     VXM_TRY(choose_format(request, kind, &table->format, error));
+    if (table->columns && table->format->write != vxm_write_csv)
+        VXM_TRY(check_names(table->columns, request->path, error));
     const vxm_status status = vxm_output_name_parse(request->path, &table->name, error);
     /* The parser's own advice is to use a field. */
     if (status == VXM_ERROR_ARGUMENT || table->name.pattern.field_count)
@@ -125,7 +148,7 @@ static vxm_status check_request(const vxm_output_request *request, vxm_result_ki
     }
 #ifdef VXM_HAVE_HDF5
     if (table->format == &hdf5)
-        return vxm_hdf5_check_table(&table->request, request, kind, error);
+        return vxm_hdf5_check_table(&table->request, request, kind, table->columns, error);
 #endif
     return vxm_check_replaceable(table->request.name, request, error);
 }
@@ -143,6 +166,8 @@ vxm_status vxm_table_check(const vxm_output_request *request, vxm_result_kind ki
 
 static vxm_status check_measurements(const vxm_measurements *found, vxm_error *error)
 {
+    if (found->table)
+        return VXM_OK;
     if (found->count == 0)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "nothing was measured: end the pipeline with histogram or stats");
@@ -177,6 +202,7 @@ static void close_table(vxm_writer *writer)
     table_file *table = (table_file *)writer;
     vxm_staged_file_close(&table->staged);
     vxm_output_name_clear(&table->name);
+    free(table->found);
     free(table);
 }
 
@@ -191,7 +217,11 @@ vxm_status vxm_table_stage(const vxm_output_request *request, const vxm_measurem
     if (!table)
         return VXM_FAIL_MEMORY(error);
     vxm_file file = {0};
-    vxm_status status = check_request(request, found->each[0].kind, table, error);
+    table->columns = found->table;
+    vxm_status status = check_request(request, vxm_measurements_kind(found), table, error);
+    if (status == VXM_OK)
+        status = vxm_found_json(request->found, &table->found, error);
+    table->request.found = table->found;
     if (status == VXM_OK && !table->is_finished)
         status = fill(table, &file, found, title, cancel, error);
     vxm_file_close(&file);

@@ -105,9 +105,9 @@ static void choose_step(vxm_ticks *ticks, double low, double high, double least_
         }
 }
 
-void vxm_value_ticks(vxm_ticks *ticks, double low, double high, double length)
+/* Ticks at least `share` of the range apart, or its two ends if no round values lie within it. */
+static void cover_range(vxm_ticks *ticks, double low, double high, double share, double length)
 {
-    const double share = LEAST_COLUMN_PITCH / length;
     const double resolution = fmax(DBL_MIN, DBL_EPSILON * fmax(fabs(low), fabs(high)));
     choose_step(ticks, low, high, fmax(resolution, high * share - low * share), length);
     if (ticks->count >= 2)
@@ -115,6 +115,21 @@ void vxm_value_ticks(vxm_ticks *ticks, double low, double high, double length)
     ticks->count = 0;
     add_tick(ticks, low, vxm_number_string(low));
     add_tick(ticks, high, vxm_number_string(high));
+}
+
+void vxm_value_ticks(vxm_ticks *ticks, double low, double high, double length)
+{
+    cover_range(ticks, low, high, LEAST_COLUMN_PITCH / length, length);
+}
+
+void vxm_upright_ticks(vxm_ticks *ticks, double low, double high, double length)
+{
+    cover_range(ticks, low, high, LEAST_ROW_PITCH / length, 0);
+}
+
+void vxm_index_ticks(vxm_ticks *ticks, double last, double length)
+{
+    choose_step(ticks, 0, last, fmax(1, last * LEAST_COLUMN_PITCH / length), length);
 }
 
 void vxm_count_ticks(vxm_ticks *ticks, double high, double length)

@@ -17,6 +17,9 @@ double vxm_share_of_range(double value, double low, double high);
 
 /* For an axis `length` pixels long, with labels side by side. */
 void vxm_value_ticks(vxm_ticks *ticks, double low, double high, double length);
+/* The same with whole numbers from 0 up to `last`. */
+void vxm_index_ticks(vxm_ticks *ticks, double last, double length);
+void vxm_upright_ticks(vxm_ticks *ticks, double low, double high, double length);
 /* For an upright axis: whole numbers from 0, or powers of ten from 1, up to `high`. */
 void vxm_count_ticks(vxm_ticks *ticks, double high, double length);
 void vxm_decade_ticks(vxm_ticks *ticks, double high, double length);

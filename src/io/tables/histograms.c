@@ -1,3 +1,4 @@
+/* The plot of `histogram`. */
 #include "io/tables/plot.h"
 
 #include <float.h>
@@ -6,37 +7,23 @@
 #include <stdio.h>
 
 #include "io/tables/columns.h"
-#include "io/tables/font.h"
 #include "io/tables/legend.h"
-#include "io/tables/ticks.h"
-#include "io/tables/title.h"
 
 enum {
-    LEFT = 104,
-    TOP = 76,
-    BOTTOM = VXM_PLOT_HEIGHT - 68,
-    HEIGHT = BOTTOM - TOP,
-    MARGIN = 24,
-    INSET = 8, /* keeps a spike in the first or last bin off the axis */
-    TICK_LENGTH = 5,
-    TITLE_SIZE = 20,
+    BOTTOM = VXM_FRAME_BOTTOM,
+    HEIGHT = VXM_FRAME_HEIGHT,
     NARROWEST_BAR = 6,
     LOWEST_BAR = 2,
     MAX_FILLED_GROUPS = 4,
     FLAT_RATIO = 30, /* a column this many times lower than the peak shows no shape */
 };
 
-enum { INK = 0x222222, PALE_INK = 0x555555, GRID = 0xe4e4e4 };
-
 /* Below 1, so that a single voxel still has a bar. */
 static const double LOG_FLOOR = 0.5;
 
 typedef struct layout {
-    vxm_canvas *canvas;
+    vxm_frame frame;
     const vxm_measurements *found;
-    int right;
-    int width;        /* of the columns, which start at LEFT + INSET */
-    double low, high; /* the values at their ends */
     bool is_logarithmic, sums_bins;
     double top_count;
 } layout;
@@ -45,12 +32,6 @@ typedef struct profile {
     int left, width;
     uint64_t columns[VXM_PLOT_WIDTH];
 } profile;
-
-static double x_of(const layout *plot, double value)
-{
-    const double share = vxm_share_of_range(value, plot->low, plot->high);
-    return LEFT + INSET + round(plot->width * fmin(1, fmax(0, share)));
-}
 
 static double y_of(const layout *plot, double count)
 {
@@ -65,25 +46,21 @@ static double y_of(const layout *plot, double count)
 static void take_profile(const layout *plot, size_t group, profile *shape)
 {
     const vxm_measurement *histogram = &plot->found->each[group];
-    shape->left = (int)x_of(plot, histogram->low);
-    shape->width = (int)fmax(1, x_of(plot, histogram->high) - shape->left);
+    shape->left = (int)vxm_frame_x(&plot->frame, histogram->low);
+    shape->width = (int)fmax(1, vxm_frame_x(&plot->frame, histogram->high) - shape->left);
     (plot->sums_bins ? vxm_sum_to_columns : vxm_reduce_to_columns)(histogram, shape->width,
                                                                    shape->columns);
 }
 
 static void choose_value_range(layout *plot)
 {
-    plot->low = DBL_MAX;
-    plot->high = -DBL_MAX;
+    plot->frame.low = DBL_MAX;
+    plot->frame.high = -DBL_MAX;
     for (size_t group = 0; group < plot->found->count; group++) {
-        plot->low = fmin(plot->low, fmax(-DBL_MAX, plot->found->each[group].low));
-        plot->high = fmax(plot->high, fmin(DBL_MAX, plot->found->each[group].high));
+        plot->frame.low = fmin(plot->frame.low, fmax(-DBL_MAX, plot->found->each[group].low));
+        plot->frame.high = fmax(plot->frame.high, fmin(DBL_MAX, plot->found->each[group].high));
     }
-    if (plot->low == plot->high) {
-        const double spread = fmax(1, fabs(plot->low) / 100);
-        plot->low = fmax(-DBL_MAX, plot->low - spread);
-        plot->high = fmin(DBL_MAX, plot->high + spread);
-    }
+    vxm_widen_range(&plot->frame.low, &plot->frame.high);
 }
 
 static bool is_flattened(const profile *shape, uint64_t peak)
@@ -104,7 +81,7 @@ static void choose_count_range(layout *plot, vxm_stream *out)
     plot->sums_bins = true;
     for (size_t group = 0; group < found->count && plot->sums_bins && vxm_stream_goes_on(out);
          group++)
-        plot->sums_bins = vxm_bins_are_sparse(&found->each[group], plot->width);
+        plot->sums_bins = vxm_bins_are_sparse(&found->each[group], plot->frame.width);
     for (size_t group = 0; group < found->count && vxm_stream_goes_on(out); group++) {
         profile shape;
         take_profile(plot, group, &shape);
@@ -122,41 +99,14 @@ static void choose_count_range(layout *plot, vxm_stream *out)
     plot->top_count = plot->is_logarithmic ? pow((double)peak, headroom) : (double)peak * headroom;
 }
 
-/* One pixel wide, through the pixels whose top left corners are given. */
-static void draw_rule(const layout *plot, double x0, double y0, double x1, double y1,
-                      vxm_colour colour)
-{
-    const vxm_point ends[] = {{x0 + 0.5, y0 + 0.5}, {x1 + 0.5, y1 + 0.5}};
-    plot->canvas->line(plot->canvas, ends, 2, 1, colour);
-}
-
-static void draw_text(const layout *plot, const char *text, double x, double y, vxm_anchor anchor)
-{
-    const vxm_label label = {
-        .text = text, .at = {x, y}, .anchor = anchor, .size = VXM_FONT_SIZE, .colour = INK};
-    plot->canvas->text(plot->canvas, &label);
-}
-
 static void draw_value_axis(const layout *plot)
 {
     vxm_ticks ticks;
-    vxm_value_ticks(&ticks, plot->low, plot->high, plot->width);
-    double taken = 0;
-    for (int t = 0; t < ticks.count; t++) {
-        const double x = x_of(plot, ticks.values[t]);
-        const double reach = vxm_text_width(ticks.labels[t].text, VXM_FONT_SIZE) / 2 + 4;
-        draw_rule(plot, x, TOP, x, BOTTOM, GRID);
-        draw_rule(plot, x, BOTTOM, x, BOTTOM + TICK_LENGTH, INK);
-        /* A long last label moves in from the page's edge, if its neighbour leaves room. */
-        const double middle = fmin(x, VXM_PLOT_WIDTH - reach);
-        if (middle - reach >= taken)
-            draw_text(plot, ticks.labels[t].text, middle, BOTTOM + 23, VXM_AT_MIDDLE);
-        taken = middle + reach;
-    }
+    vxm_value_ticks(&ticks, plot->frame.low, plot->frame.high, plot->frame.width);
     const char *type = vxm_type_name(plot->found->groups.type);
     char name[64];
     snprintf(name, sizeof name, "Voxel value (%s)", type ? type : "unknown type");
-    draw_text(plot, name, (LEFT + plot->right) / 2.0, BOTTOM + 50, VXM_AT_MIDDLE);
+    vxm_draw_x_axis(&plot->frame, &ticks, name);
 }
 
 static void draw_count_axis(const layout *plot)
@@ -166,36 +116,20 @@ static void draw_count_axis(const layout *plot)
         vxm_decade_ticks(&ticks, plot->top_count, HEIGHT);
     else
         vxm_count_ticks(&ticks, plot->top_count, HEIGHT);
-    for (int t = 0; t < ticks.count; t++) {
-        const double y = y_of(plot, ticks.values[t]);
-        draw_rule(plot, LEFT, y, plot->right, y, GRID);
-        draw_rule(plot, LEFT - TICK_LENGTH, y, LEFT, y, INK);
-        draw_text(plot, ticks.labels[t].text, LEFT - TICK_LENGTH - 3, y + 6, VXM_AT_END);
-    }
+    for (int t = 0; t < ticks.count; t++)
+        vxm_draw_y_tick(&plot->frame, y_of(plot, ticks.values[t]), ticks.labels[t].text);
     char name[96];
     snprintf(name, sizeof name, "%s%s",
              plot->sums_bins                           ? "Voxels per column"
-             : plot->found->each[0].bins > plot->width ? "Voxels in each column's fullest bin"
+             : plot->found->each[0].bins > plot->frame.width ? "Voxels in each column's fullest bin"
                                                        : "Voxels per bin",
              plot->is_logarithmic ? " (logarithmic scale)" : "");
-    plot->canvas->text(plot->canvas, &(vxm_label){.text = name,
-                                                  .at = {MARGIN, (TOP + BOTTOM) / 2.0},
-                                                  .anchor = VXM_AT_MIDDLE,
-                                                  .reads_upwards = true,
-                                                  .size = VXM_FONT_SIZE,
-                                                  .colour = INK});
+    vxm_draw_y_name(&plot->frame, name);
 }
 
 static void draw_heading(const layout *plot, const char *title)
 {
     const vxm_measurements *found = plot->found;
-    /* An SVG viewer's font may be wider. */
-    const double room = 0.9 * (VXM_PLOT_WIDTH - LEFT - MARGIN);
-    const vxm_string fitted =
-        vxm_fit_title(title && *title ? title : "Histogram", TITLE_SIZE, room);
-    plot->canvas->text(
-        plot->canvas,
-        &(vxm_label){.text = fitted.text, .at = {LEFT, 34}, .size = TITLE_SIZE, .colour = INK});
     uint64_t below = 0, above = 0, nan = 0;
     for (size_t group = 0; group < found->count; group++) {
         below += found->each[group].below;
@@ -209,9 +143,7 @@ static void draw_heading(const layout *plot, const char *title)
     snprintf(line, sizeof line,
              "%" PRId64 " bin%s. Left out%s: %" PRIu64 " below, %" PRIu64 " above, %" PRIu64 " NaN",
              bins, bins == 1 ? "" : "s", groups, below, above, nan);
-    plot->canvas->text(
-        plot->canvas,
-        &(vxm_label){.text = line, .at = {LEFT, 60}, .size = VXM_FONT_SIZE, .colour = PALE_INK});
+    vxm_draw_headings(&plot->frame, title && *title ? title : "Histogram", line);
 }
 
 /* Returns the number of points, at most two for each column and two more. */
@@ -240,7 +172,7 @@ static void separate_bars(const layout *plot, const profile *shape, vxm_colour c
         const double y =
             y_of(plot, fmin((double)histogram->counts[bin - 1], (double)histogram->counts[bin]));
         if (y < BOTTOM)
-            draw_rule(plot, x, y, x, BOTTOM, colour);
+            vxm_draw_rule(&plot->frame, x, y, x, BOTTOM, colour);
     }
 }
 
@@ -255,13 +187,13 @@ static void draw_group(const layout *plot, size_t group)
         return;
     const vxm_colour colour = vxm_group_colour(group, groups);
     if (groups <= MAX_FILLED_GROUPS)
-        plot->canvas->area(plot->canvas, steps, count, groups == 1 ? 0.45 : 0.15, colour);
+        plot->frame.canvas->area(plot->frame.canvas, steps, count, groups == 1 ? 0.45 : 0.15, colour);
     if (groups == 1)
         separate_bars(plot, &shape, colour);
     /* The outline skips empty stretches, where it would look like a low count. */
     for (size_t first = 0, last = 1; last < count; last += 2)
         if (steps[last].y == BOTTOM) {
-            plot->canvas->line(plot->canvas, steps + first, last + 1 - first, 1.6, colour);
+            plot->frame.canvas->line(plot->frame.canvas, steps + first, last + 1 - first, 1.6, colour);
             first = last + 1;
         }
 }
@@ -269,10 +201,7 @@ static void draw_group(const layout *plot, size_t group)
 void vxm_draw_histograms(vxm_canvas *canvas, const vxm_measurements *found, const char *title,
                          vxm_stream *out)
 {
-    const int legend_width = vxm_legend_width(found);
-    layout plot = {.canvas = canvas, .found = found};
-    plot.right = VXM_PLOT_WIDTH - MARGIN - (legend_width ? legend_width + 2 * INSET : MARGIN);
-    plot.width = plot.right - LEFT - 2 * INSET;
+    layout plot = {vxm_lay_out_frame(canvas, VXM_FRAME_LEFT, vxm_legend_width(found)), .found = found};
     choose_value_range(&plot);
     choose_count_range(&plot, out);
 
@@ -281,7 +210,6 @@ void vxm_draw_histograms(vxm_canvas *canvas, const vxm_measurements *found, cons
     draw_count_axis(&plot);
     for (size_t group = 0; group < found->count && vxm_stream_goes_on(out); group++)
         draw_group(&plot, group);
-    draw_rule(&plot, LEFT, TOP, LEFT, BOTTOM, INK);
-    draw_rule(&plot, LEFT, BOTTOM, plot.right, BOTTOM, INK);
-    vxm_draw_legend(canvas, found, (vxm_point){plot.right + 2 * INSET, TOP}, INK);
+    vxm_draw_axis_lines(&plot.frame);
+    vxm_draw_legend(&plot.frame, found);
 }

@@ -5,6 +5,7 @@
 
 #include "expect.h"
 #include "io/io.h"
+#include "io/tables/index_columns.h"
 
 enum { CORNER_LENGTH = 3 };
 /* A job weighs what a reader asks for against its cap before it reads. */
@@ -51,6 +52,23 @@ static void read_corner(vxm_reader *reader, bool last)
     free(voxels);
 }
 
+/* A file that has been opened and has not changed gives all its rows. */
+static void read_table(const vxm_row_source *table)
+{
+    vxm_row_block block = {0};
+    for (int64_t row = 0; row < table->row_count; row++) {
+        const vxm_datum *cells;
+        EXPECT(vxm_read_row(table, row, VXM_ALL_COLUMNS, &block, &cells, NULL) == VXM_OK);
+        for (size_t c = 0; c < table->column_count; c++)
+            (void)vxm_datum_number(cells[c], table->columns[c].type);
+    }
+    vxm_row_block_clear(&block);
+    vxm_image_info info;
+    vxm_column_role role;
+    EXPECT(vxm_column_axes(table, table->column_count - 1, &info, &role, NULL) == VXM_OK);
+    EXPECT(vxm_product(info.shape, info.ndim) == table->row_count);
+}
+
 /* As `crop` with a step of -2 on every axis, which takes a sidecar's lists apart. */
 static void regrid_metadata(const vxm_reader *reader)
 {
@@ -81,6 +99,8 @@ bool check_image(const char *const *names, size_t count)
         read_corner(reader, false);
         read_corner(reader, true);
     }
+    if (reader->table)
+        read_table(reader->table);
     regrid_metadata(reader);
     vxm_reader_free(reader);
     return true;

@@ -215,6 +215,7 @@ class Seeds:
     def csv(self) -> Iterator[bytes]:
         yield self.written("a.csv", "histogram 4")
         yield b',a,b\n0,1.5,nan\n1,"2",1e3\n'
+        yield b't,name,area\n0,"a, ""b""\nc",1.5\n1,\'=d,\n'
         yield b"# note\n0 1 2\n3 4.5 6\n"
         yield "sep=;\r\n1,5;2\r\n;\r\n1,234;4\r\n".encode("utf-16")
 

@@ -9,11 +9,12 @@
 typedef struct vxm_measurements {
     vxm_image_info groups; /* the axes that it was taken apart along, and the voxels' type */
     size_t count;
-    vxm_measurement *each;       /* in C order; all of one kind, and with as many bins */
-    void *storage[2];            /* what they point into */
-    double *times;               /* in seconds, for each index of the groups' t axis; may be NULL */
-    vxm_strings channels;        /* a name for each index of their c axis, or none */
-    bool is_borrowed;            /* a copy of this struct owns all the above */
+    vxm_measurement *each; /* in C order; all of one kind, and with as many bins */
+    void *storage[2];      /* what they point into */
+    double *times;         /* in seconds, for each index of the groups' t axis; may be NULL */
+    vxm_strings channels;  /* a name for each index of their c axis, or none */
+    vxm_string column;     /* the name of the table's column that was counted; empty for voxels */
+    bool is_borrowed;      /* a copy of this struct owns all the above */
     const vxm_row_source *table; /* if not NULL, it stands in for all the rest; not owned */
 } vxm_measurements;
 

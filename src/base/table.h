@@ -42,7 +42,19 @@ struct vxm_row_source {
     vxm_status (*read)(const vxm_row_source *table, int64_t row, size_t column,
                        vxm_row_block *block, vxm_error *error);
     const void *user;
+    /* Of a file that can also be read as an image of its cells: whether those are all numbers, and
+     * a warning, or NULL, for a job that reads it so. */
+    bool is_image;
+    const char *image_warning;
 };
+
+/* Whether an image is one column of a table. Its axis is x unless the table says what its rows are.
+ */
+typedef enum vxm_column_role {
+    VXM_NO_COLUMN,
+    VXM_COLUMN,
+    VXM_UNSORTED_COLUMN /* the table has a column t or z, but its rows are not in that order */
+} vxm_column_role;
 
 /* Copies the name. */
 vxm_status vxm_add_column(vxm_row_source *table, const char *name, vxm_column_type type,

@@ -3,6 +3,7 @@
 #define VXM_GRAPH_GRAPH_H
 
 #include "base/found.h"
+#include "base/table.h"
 #include "graph/operator.h"
 #include "io/metadata.h"
 
@@ -19,6 +20,8 @@ typedef struct vxm_source_facts {
     bool is_nifti;         /* so z is always a direction in space */
     /* The number in its scan of each frame; NULL if the file does not say. */
     const int64_t *frame_numbers;
+    const vxm_row_source *table; /* the file as named columns; may be NULL */
+    vxm_column_role column;
     vxm_box_fn generate;
     void *user;
 } vxm_source_facts;
@@ -71,7 +74,8 @@ vxm_status vxm_add_flag(vxm_node *node, vxm_error *error);
 vxm_status vxm_add_need(vxm_node *node, vxm_value *value, vxm_error *error);
 
 /* Adds a host function of these values, with `table` as its table. One whose result nothing needs
- * is still run, last, since it is there to warn. */
+ * is still run, last, since it is there to warn. With a count of 0, `needs` still has one value,
+ * which gives the node its graph and image. */
 vxm_status vxm_add_host_function(const vxm_operator *op, vxm_value *const *needs, int count,
                                  void *table, vxm_node **node, vxm_error *error);
 /* Frames of one shape and type, with no z, as one image. It can only be an operand. */

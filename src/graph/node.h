@@ -25,6 +25,9 @@ typedef struct vxm_value {
     struct vxm_value *next;
     const struct vxm_application *made_by; /* the step that returned it; may be NULL */
     vxm_result_kind table_kind;
+    /* Of a table: what is known before the run. Only its first measurement exists, without figures.
+     */
+    const struct vxm_measurements *outline;
     int64_t bins; /* of a histogram; 0 if the data decides */
     /* While a job runs: the contents of a small value or a table, or the voxels, as doubles, of an
      * image that a host function needs. The function may take `data` over, and then sets it to

@@ -39,14 +39,6 @@ typedef struct vxm_scan {
     bool is_joined; /* the image is the projections of several scans, whose fields are left out */
 } vxm_scan;
 
-/* Whether an image is one column of a table. Its axis is x unless the table says what its rows are.
- */
-typedef enum vxm_column_role {
-    VXM_NO_COLUMN,
-    VXM_COLUMN,
-    VXM_UNSORTED_COLUMN /* the table has a column t or z, but its rows are not in that order */
-} vxm_column_role;
-
 struct vxm_reader {
     const vxm_reader_ops *ops;
     const char *format;

@@ -1,8 +1,10 @@
 /* Building a job's graph from the steps and words of its pipeline. */
 #include <string.h>
 
+#include "io/tables/tables.h"
 #include "run/job.h"
 #include "steps/axes.h"
+#include "steps/columns.h"
 
 /* Whether the node would do something else if the axes had other names. */
 static bool uses_axes(const vxm_node *node)
@@ -44,15 +46,22 @@ static vxm_status refuse_part(const vxm_value *first, const char *text, const ch
                     text, problem, (int)strcspn(text, "."), text, first->name);
 }
 
-/* The result that `text` names, as NAME or NAME.part. Its value is NULL if the text is a file's. */
-static vxm_status find_named(const vxm_job *job, const char *text, vxm_result *found,
-                             vxm_error *error)
+/* The result that `text` names, as NAME, NAME.part or, of a table, NAME.column or NAME::column. Its
+ * value is NULL if the text is a file's. */
+static vxm_status find_named(vxm_job *job, const char *text, vxm_result *found, vxm_error *error)
 {
     const vxm_invocation *naming = vxm_find_naming(job->pipeline, text);
     *found = naming ? job->results[naming - job->pipeline->steps] : (vxm_result){NULL, false};
     const char *rest = naming ? text + strlen(naming->values[0].text) : "";
     if (!found->value || !*rest)
         return VXM_OK;
+    /* With `as s`, s.csv is still a file. */
+    const bool is_file = *rest == '.' && (vxm_is_image_name(text) || vxm_is_table_name(text));
+    if (!is_file && (found->value->kind == VXM_TABLE_VALUE || vxm_file_table_of(found->value))) {
+        const int first = job->graph.value_count;
+        VXM_TRY(vxm_add_column_image(&found->value, rest + (*rest == '.' ? 1 : 2), error));
+        return vxm_job_open_generated(job, first, error);
+    }
     const vxm_result all = *found;
     *found = (vxm_result){NULL, false};
     for (vxm_value *part = all.value; part && *rest == '.';
@@ -74,10 +83,14 @@ static vxm_status bind_operand(vxm_job *job, const vxm_parameter *parameter, vxm
     if (named.is_several)
         return refuse_part(named.value, value->text, "is several results", error);
     if (named.value && named.value->kind != VXM_IMAGE_VALUE)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s is a table, not an image", value->text);
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s is a table, not an image: take a column as %s::NAME", value->text,
+                        value->text);
     value->image = named.value;
     if (!value->image)
         VXM_TRY(vxm_job_open_operand(job, parameter, value, error));
+    if (value->image && parameter->is_placed && !parameter->field && !parameter->is_map)
+        VXM_TRY(vxm_place_column(job->current.value, value->text, &value->image, error));
     /* Two results of one source pair as they lie, so that a shifted copy can be subtracted. */
     if (!value->image || !parameter->is_placed ||
         vxm_source_of(value->image) == vxm_source_of(job->current.value))
@@ -109,7 +122,7 @@ static vxm_status bind_step(vxm_job *job, vxm_invocation invocation, vxm_error *
 {
     const vxm_step *step = invocation.step;
     vxm_value *data = job->current.value, *image = data;
-    if (data->kind != VXM_IMAGE_VALUE)
+    if (data->kind != VXM_IMAGE_VALUE && !step->takes_tables)
         return VXM_FAIL(
             error, VXM_ERROR_ARGUMENT,
             "the step before it gives no image, and so ends the pipeline or its branch");
@@ -123,7 +136,8 @@ static vxm_status bind_step(vxm_job *job, vxm_invocation invocation, vxm_error *
             (step->parameters[p].field && !invocation.values[p].text))
             VXM_TRY(bind_operand(job, &step->parameters[p], &invocation.values[p], error));
     const int first = job->graph.value_count;
-    VXM_TRY(vxm_place_axes(&image, step->filters_frames, error));
+    if (data->kind == VXM_IMAGE_VALUE)
+        VXM_TRY(vxm_place_axes(&image, step->filters_frames, error));
     VXM_TRY(vxm_apply(step, &image, invocation.values, error));
     VXM_TRY(vxm_job_open_generated(job, first, error));
     job->current = (vxm_result){image, image->next && image->made_by->step == step};
@@ -144,19 +158,38 @@ static vxm_status go_on_from(vxm_job *job, const vxm_invocation *word, vxm_error
     return VXM_OK;
 }
 
+/* A file that is used as a table is in no cone, since no pass reads it as an image. */
+static bool is_used(const vxm_job *job, const vxm_value *value)
+{
+    bool used = job->live.marks[value->id];
+    for (int n = 0; n < job->live.node_count && !used && vxm_file_table_of(value); n++)
+        used = job->live.nodes[n]->like == value;
+    return used;
+}
+
 static vxm_status check_all_is_used(vxm_job *job, vxm_error *error)
 {
     vxm_find_cone(&job->live, job->targets, job->output_count, NULL);
     /* From the end, so that the message names a branch's last step. */
     for (int s = job->pipeline->step_count - 1; s >= -1; s--) {
         const vxm_value *value = s < 0 ? job->inputs[0].value : job->results[s].value;
-        if (!job->live.marks[value->id])
+        if (!is_used(job, value))
             return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                             "nothing uses or writes %s%s: add a write behind it, or remove it",
                             value->node->input || value->node->needs ? "the result of "
                                                                      : "the input ",
                             value->node->input || value->node->needs ? value->node->step
                                                                      : vxm_facts_of(value)->name);
+    }
+    return VXM_OK;
+}
+
+static vxm_status warn_of_tables_as_images(vxm_job *job, vxm_error *error)
+{
+    for (int r = 0; r < job->live.read_count; r++) {
+        const vxm_row_source *table = vxm_file_table_of(job->live.reads[r]);
+        if (table && table->image_warning)
+            VXM_TRY(vxm_strings_add(&job->warnings, error, "%s", table->image_warning));
     }
     return VXM_OK;
 }
@@ -190,5 +223,6 @@ vxm_status vxm_job_bind(vxm_job *job, const vxm_source *source, const vxm_sink *
     VXM_TRY(vxm_cone_init(&job->live, &job->graph, error));
     VXM_TRY(check_all_is_used(job, error));
     VXM_TRY(vxm_find_live_nodes(&job->graph, job->targets, job->output_count, &job->live, error));
+    VXM_TRY(warn_of_tables_as_images(job, error));
     return vxm_job_warn_of_unused_fields(job, error);
 }

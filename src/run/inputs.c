@@ -23,7 +23,9 @@ static vxm_status add_input(vxm_job *job, const vxm_source *source, const vxm_im
                                     .is_data = !job->input_count,
                                     .axes_are_guessed = source->axes_are_guessed,
                                     .is_nifti = vxm_source_is_nifti(source),
-                                    .frame_numbers = frame_numbers};
+                                    .frame_numbers = frame_numbers,
+                                    .table = source->reader->table,
+                                    .column = source->reader->column};
     VXM_TRY(vxm_add_source(&job->graph, info, &facts, &job->inputs[job->input_count].value, error));
     job->sources[job->input_count++] = source;
     for (size_t i = 0; i < source->warnings.count; i++)

@@ -7,6 +7,7 @@
 #include "io/tables/tables.h"
 #include "run/job.h"
 #include "steps/axes.h"
+#include "steps/columns.h"
 
 static const vxm_sink *sink_named(const vxm_sink *sink, const char *name)
 {
@@ -54,7 +55,8 @@ static vxm_status check_table_sink(const vxm_output *output, vxm_error *error)
     const vxm_sink *sink = output->sink;
     if (sink->to_report || (sink->path && vxm_is_table_name(sink->path)))
         return VXM_OK;
-    const bool plots = output->value->table_kind == VXM_HISTOGRAM;
+    const bool plots = output->value->table_kind == VXM_HISTOGRAM ||
+                       strpbrk(vxm_info_of(output->value).axes, "tz");
     return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s%s%s gives no image: write it to %s",
                     sink->path ? sink->path : "", sink->path ? ": " : "", output->value->node->step,
                     plots ? ".json, .csv, .h5, .svg or .png" : ".json, .csv or .h5");
@@ -110,6 +112,16 @@ static vxm_status add_output(vxm_job *job, vxm_value *value, const char *name, v
     return VXM_OK;
 }
 
+/* Whether a table file goes to `path` as a table. HDF5 holds images too, so there a file of numbers
+ * alone stays an image, unless the path ends in a slash and so names a group. */
+static bool is_written_as_table(const vxm_value *value, const char *path)
+{
+    const vxm_row_source *table = vxm_file_table_of(value);
+    if (!table || !path || !vxm_is_table_name(path))
+        return false;
+    return !table->is_image || !vxm_holds_parts(path) || vxm_ends_with(path, "/");
+}
+
 vxm_status vxm_job_add_outputs(vxm_job *job, const vxm_invocation *write, const vxm_sink *sink,
                                vxm_error *error)
 {
@@ -125,6 +137,8 @@ vxm_status vxm_job_add_outputs(vxm_job *job, const vxm_invocation *write, const 
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the pipeline has %d results, for %d outputs",
                         count, given->several_count);
     vxm_value *value = job->current.value;
+    if (sink && is_written_as_table(value, given ? given->path : name))
+        VXM_TRY(vxm_add_file_table(&value, error));
     for (int r = 0; r < count; r++, value = value->next) {
         VXM_TRY(add_output(job, value, name, error));
         if (!sink)

@@ -88,6 +88,7 @@ typedef struct vxm_step {
     bool (*for_frames)(vxm_argument *values, const vxm_image *data, const vxm_image *frames);
     /* Its kernels work on y and x alone, so a side view such as zx is moved to those places. */
     bool filters_frames;
+    bool takes_tables; /* its input may be a table as well as an image */
 } vxm_step;
 
 /* One use of a step in a graph. */

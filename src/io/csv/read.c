@@ -225,9 +225,11 @@ static vxm_status describe_cells(csv_reader *self, vxm_strings *warnings, vxm_er
                                          .axes = "yx",
                                          .shape = {layout->table.row_count, layout->image_columns}};
     self->reader.table = layout->table.column_count ? &layout->table : NULL;
-    for (size_t i = 0; i < layout->image_warnings.count && !*layout->flaw.message; i++)
-        VXM_TRY(vxm_strings_add(warnings, error, "%s", layout->image_warnings.items[i]));
-    return VXM_OK;
+    const char *warning = layout->image_warnings.count ? layout->image_warnings.items[0] : NULL;
+    self->layout.table.is_image = !*layout->flaw.message;
+    self->layout.table.image_warning = warning;
+    return warning && !self->reader.table ? vxm_strings_add(warnings, error, "%s", warning)
+                                          : VXM_OK;
 }
 
 /* Parsing costs as decoding does, so the planner is told of blocks as it is of chunks. */

@@ -7,7 +7,9 @@
 #include <stdio.h>
 
 #include "io/tables/columns.h"
+#include "io/tables/font.h"
 #include "io/tables/legend.h"
+#include "io/tables/title.h"
 
 enum {
     BOTTOM = VXM_FRAME_BOTTOM,
@@ -106,7 +108,9 @@ static void draw_value_axis(const layout *plot)
     const char *type = vxm_type_name(plot->found->groups.type);
     char name[64];
     snprintf(name, sizeof name, "Voxel value (%s)", type ? type : "unknown type");
-    vxm_draw_x_axis(&plot->frame, &ticks, name);
+    const vxm_string column =
+        vxm_fit_title(plot->found->column.text, VXM_FONT_SIZE, plot->frame.width);
+    vxm_draw_x_axis(&plot->frame, &ticks, *column.text ? column.text : name);
 }
 
 static void draw_count_axis(const layout *plot)
@@ -119,10 +123,10 @@ static void draw_count_axis(const layout *plot)
     for (int t = 0; t < ticks.count; t++)
         vxm_draw_y_tick(&plot->frame, y_of(plot, ticks.values[t]), ticks.labels[t].text);
     char name[96];
-    snprintf(name, sizeof name, "%s%s",
-             plot->sums_bins                           ? "Voxels per column"
-             : plot->found->each[0].bins > plot->frame.width ? "Voxels in each column's fullest bin"
-                                                       : "Voxels per bin",
+    snprintf(name, sizeof name, "%s %s%s", *plot->found->column.text ? "Rows" : "Voxels",
+             plot->sums_bins                                 ? "per column"
+             : plot->found->each[0].bins > plot->frame.width ? "in each column's fullest bin"
+                                                             : "per bin",
              plot->is_logarithmic ? " (logarithmic scale)" : "");
     vxm_draw_y_name(&plot->frame, name);
 }
@@ -187,13 +191,15 @@ static void draw_group(const layout *plot, size_t group)
         return;
     const vxm_colour colour = vxm_group_colour(group, groups);
     if (groups <= MAX_FILLED_GROUPS)
-        plot->frame.canvas->area(plot->frame.canvas, steps, count, groups == 1 ? 0.45 : 0.15, colour);
+        plot->frame.canvas->area(plot->frame.canvas, steps, count, groups == 1 ? 0.45 : 0.15,
+                                 colour);
     if (groups == 1)
         separate_bars(plot, &shape, colour);
     /* The outline skips empty stretches, where it would look like a low count. */
     for (size_t first = 0, last = 1; last < count; last += 2)
         if (steps[last].y == BOTTOM) {
-            plot->frame.canvas->line(plot->frame.canvas, steps + first, last + 1 - first, 1.6, colour);
+            plot->frame.canvas->line(plot->frame.canvas, steps + first, last + 1 - first, 1.6,
+                                     colour);
             first = last + 1;
         }
 }
@@ -201,7 +207,8 @@ static void draw_group(const layout *plot, size_t group)
 void vxm_draw_histograms(vxm_canvas *canvas, const vxm_measurements *found, const char *title,
                          vxm_stream *out)
 {
-    layout plot = {vxm_lay_out_frame(canvas, VXM_FRAME_LEFT, vxm_legend_width(found)), .found = found};
+    layout plot = {vxm_lay_out_frame(canvas, VXM_FRAME_LEFT, vxm_legend_width(found)),
+                   .found = found};
     choose_value_range(&plot);
     choose_count_range(&plot, out);
 

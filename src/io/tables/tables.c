@@ -63,7 +63,11 @@ static vxm_status choose_format(const vxm_output_request *request, vxm_result_ki
             "%s: a histogram cannot be written in this format: use .json, .csv or .h5, or "
             ".svg or .png for a plot",
             path);
-    if (!*format || ((*format)->is_plot && kind == VXM_TABLE))
+    if (*format && (*format)->is_plot && kind == VXM_TABLE)
+        return VXM_FAIL(
+            error, VXM_ERROR_ARGUMENT,
+            "%s: a table is no plot: add histogram column=NAME, or use .json, .csv or .h5", path);
+    if (!*format)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s: %s cannot be written in this format: use .json, .csv or .h5", path,
                         kind == VXM_TABLE ? "a table" : "stats");

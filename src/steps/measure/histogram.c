@@ -1,8 +1,9 @@
 #include <float.h>
 
+#include "steps/columns.h"
 #include "steps/measure/statistics.h"
 
-enum { BINS, RANGE, WIDTH, PER };
+enum { BINS, RANGE, WIDTH, PER, COLUMN };
 /* Positions in vxm_questions.settings. */
 enum { BIN_COUNT, LOW, HIGH, BIN_WIDTH };
 enum { MAX_BINS = 1 << 24 };
@@ -28,6 +29,9 @@ static const vxm_parameter parameters[] = {
                .help = "Instead of a number of bins: bins of this width, from LO up to the one "
                        "that holds HI."},
     [PER] = VXM_PER_PARAMETER,
+    [COLUMN] = {.name = "column",
+                .kind = VXM_TEXT,
+                .help = "Count this column of a table: a CSV input, or the result of stats."},
 };
 
 static vxm_status check(const vxm_argument *values, vxm_error *error)
@@ -127,10 +131,15 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
                                      .settings = {values[BINS].numbers[0], values[RANGE].numbers[0],
                                                   values[RANGE].numbers[1],
                                                   values[WIDTH].numbers[0]}};
+    if (values[COLUMN].text)
+        VXM_TRY(vxm_add_column_image(image, values[COLUMN].text, error));
+    else if ((*image)->kind == VXM_TABLE_VALUE)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "the step before it gives no image: count a column with column=NAME");
+    const vxm_value *data = *image;
     vxm_statistics *statistics;
     VXM_TRY(vxm_add_statistics(image, &values[PER], &questions, &statistics, error));
-    (*image)->kind = VXM_TABLE_VALUE;
-    (*image)->table_kind = VXM_HISTOGRAM;
+    VXM_TRY(vxm_outline_table(data, statistics, VXM_HISTOGRAM, values[COLUMN].text, *image, error));
     (*image)->bins =
         values[WIDTH].text ? statistics->figures[0].bins.count : (int64_t)values[BINS].numbers[0];
     return VXM_OK;
@@ -147,4 +156,5 @@ const vxm_step vxm_step_histogram = {
     VXM_PARAMETERS(parameters),
     .check = check,
     .build = build,
+    .takes_tables = true,
 };

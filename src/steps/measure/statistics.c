@@ -371,19 +371,3 @@ vxm_status vxm_add_statistics(vxm_value **image, const vxm_argument *per,
         VXM_TRY(add_round(statistics, round, data, image, error));
     return VXM_OK;
 }
-
-vxm_status vxm_statistics_measurements(vxm_node *node, vxm_measurements **table, vxm_error *error)
-{
-    const vxm_statistics *statistics = node->table;
-    vxm_measurements *found = *table = node->results[0]->data = calloc(1, sizeof *found);
-    if (found)
-        found->each = calloc((size_t)statistics->group_count, sizeof *found->each);
-    if (!found || !found->each)
-        return VXM_FAIL_MEMORY(error);
-    found->groups = vxm_image_to_info(&statistics->groups);
-    found->count = (size_t)statistics->group_count;
-    for (size_t group = 0; group < found->count; group++)
-        found->each[group] = (vxm_measurement){sizeof *found->each, node->results[0]->table_kind,
-                                               .nan = statistics->figures[group].nan};
-    return VXM_OK;
-}

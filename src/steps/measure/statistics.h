@@ -79,6 +79,11 @@ void *vxm_statistics_room(const vxm_statistics *statistics, int64_t group);
 int vxm_statistics_first_alike(const vxm_statistics *statistics, int64_t group, int search);
 /* What this round gathers in a group, for one of its tables. */
 vxm_gathering vxm_statistics_gathering(const vxm_statistics *statistics, int64_t group, int table);
+/* Makes `table`, the result of vxm_add_statistics on `data`, a table value with an outline.
+ * `column` names the column that the data are of, or is NULL. */
+vxm_status vxm_outline_table(const vxm_value *data, const vxm_statistics *statistics,
+                             vxm_result_kind kind, const char *column, vxm_value *table,
+                             vxm_error *error);
 /* Starts the table that the host function gives, with one blank measurement for each group. */
 vxm_status vxm_statistics_measurements(vxm_node *node, vxm_measurements **table, vxm_error *error);
 

@@ -52,11 +52,10 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
                                .conclude = conclude,
                                .operations = 20};
     memcpy(questions.percents, values[PERCENTILES].numbers, sizeof questions.percents);
+    const vxm_value *data = *image;
     vxm_statistics *statistics;
     VXM_TRY(vxm_add_statistics(image, &values[PER], &questions, &statistics, error));
-    (*image)->kind = VXM_TABLE_VALUE;
-    (*image)->table_kind = VXM_STATS;
-    return VXM_OK;
+    return vxm_outline_table(data, statistics, VXM_STATS, NULL, *image, error);
 }
 
 const vxm_step vxm_step_stats = {
@@ -66,7 +65,9 @@ const vxm_step vxm_step_stats = {
             "finite values, and counts those that are nan or infinite. "
             "8- and 16-bit voxels in up to 16 groups take one pass, and others two, or four for "
             "percentiles of "
-            "float64. It ends the pipeline: write it to .json, .csv, .h5, or - for JSON on stdout.",
+            "float64. It ends the pipeline: write it to .json, .csv, .h5, or - for JSON on stdout. "
+            "With per=t or per=z, .png and .svg plot the mean, and per=t has a column time_s if "
+            "the times are known.",
     .example = "stats 1,50,99",
     VXM_PARAMETERS(parameters),
     .build = build,

@@ -1,0 +1,20 @@
+/* Tables in a graph: a file's table as a value, and a column as an image. */
+#ifndef VXM_STEPS_COLUMNS_H
+#define VXM_STEPS_COLUMNS_H
+
+#include "base/measurements.h"
+#include "graph/lineage.h"
+
+/* The named columns of a value that is a table file just as it was read; else NULL. */
+const vxm_row_source *vxm_file_table_of(const vxm_value *value);
+/* Replaces such a value by a table value. */
+vxm_status vxm_add_file_table(vxm_value **value, vxm_error *error);
+/* Replaces a table, or a table file, by the float64 image of one column. That of stats has the axes
+ * of its groups, and any other just x. A missing value is NaN. */
+vxm_status vxm_add_column_image(vxm_value **value, const char *name, vxm_error *error);
+/* If the operand comes from a column, lays it along the frames of `data`, or fails if it does not
+ * have one value for each. `name` is for messages. */
+vxm_status vxm_place_column(const vxm_value *data, const char *name, vxm_value **operand,
+                            vxm_error *error);
+
+#endif

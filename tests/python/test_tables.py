@@ -11,6 +11,7 @@ import h5py
 import numpy as np
 import pytest
 import tifffile
+
 from command_helpers import MIB, PEAK_MEMORY, names_in
 
 OBJECTS = 'id,name,area\n1,cell,10.5\n2,"a, ""b""\nc",\n3,Größe – 5,30\n'

@@ -243,6 +243,18 @@ static void a_full_disk_gets_no_store_that_the_job_can_do_without(void **state)
     assert_int_equal(costly.stores[VXM_ON_DISK] + chain.stores[VXM_ON_DISK], 0);
 }
 
+static void the_frames_between_two_crops_are_not_computed(void **state)
+{
+    EACH_MACHINE(worker)
+    {
+        const planned found =
+            plan("median 5 ! as m ! crop z=:10 ! project mean ! as first ! from m ! "
+                 "crop z=-10: ! project mean ! subtract first",
+                 worker, 4 * VXM_GIB);
+        assert_true(found.work < 0.02);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -254,6 +266,7 @@ int main(void)
         NOTING_TEST(branches_share_one_read),
         cmocka_unit_test(a_store_goes_to_the_nearest_place_with_room),
         cmocka_unit_test(a_full_disk_gets_no_store_that_the_job_can_do_without),
+        cmocka_unit_test(the_frames_between_two_crops_are_not_computed),
         cmocka_unit_test(a_store_holds_only_what_is_needed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

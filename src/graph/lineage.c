@@ -1,5 +1,9 @@
 #include "graph/lineage.h"
 
+#include <string.h>
+
+#include "graph/broadcast.h"
+
 /* The value whose grid this one's is derived from; NULL for a source. A stack has its first
  * frame's. */
 static const vxm_value *parent_of(const vxm_value *value)
@@ -33,6 +37,16 @@ static vxm_grid trace(const vxm_value *value, int *axis)
     const vxm_node *node = value->node;
     if (node->op->kind == VXM_SOURCE)
         return (vxm_grid){.step = 1, .count = node->out.shape[*axis]};
+    if (node->op == &vxm_broadcast_operator && !node->like) {
+        const vxm_value *source = vxm_source_of(value), *other = node->table;
+        const char *place = memchr(node->out.letter, source->image->letter[*axis], VXM_AXES);
+        const int out = place && *place ? (int)(place - node->out.letter) : -1;
+        if (out >= 0 && !node->footprint[out].step && vxm_source_of(other) == source) {
+            const vxm_grid theirs = trace(other, axis);
+            *axis = out;
+            return theirs;
+        }
+    }
     vxm_grid grid = trace(parent_of(value), axis);
     if (node->like || !node->input)
         return grid;
@@ -61,6 +75,22 @@ vxm_grid vxm_grid_of(const vxm_value *value, int source_axis)
     return trace(value, &source_axis);
 }
 
+/* Whether a space axis comes from another file, so that the source's affine does not describe it.
+ */
+static bool spreads_over_foreign_axis(const vxm_value *value)
+{
+    for (; vxm_kind_of(value) != VXM_SOURCE; value = parent_of(value)) {
+        const vxm_node *node = value->node;
+        if (node->op != &vxm_broadcast_operator || node->like ||
+            vxm_source_of(node->table) == vxm_source_of(value))
+            continue;
+        for (int a = VXM_Z; a < VXM_AXES; a++)
+            if (!node->footprint[a].step && node->out.letter[a] != 't')
+                return true;
+    }
+    return false;
+}
+
 vxm_status vxm_metadata_of(const vxm_value *value, vxm_metadata *metadata, vxm_error *error)
 {
     const vxm_value *source = vxm_source_of(value);
@@ -70,6 +100,10 @@ vxm_status vxm_metadata_of(const vxm_value *value, vxm_metadata *metadata, vxm_e
         grids[a] = vxm_grid_of(value, source->image->order[a]);
     VXM_TRY(vxm_metadata_regrid(facts->metadata, facts->stored, vxm_info_of(source).axes, grids,
                                 metadata, error));
+    if (spreads_over_foreign_axis(value)) {
+        metadata->qform = metadata->sform = (vxm_form){.code = 0};
+        metadata->has_origin = false;
+    }
     /* A palette gives colours to the values as stored. */
     while (value->node->op->selects)
         value = value->node->input;

@@ -11,6 +11,7 @@ typedef struct vxm_endpoint_traits {
     vxm_place place;
     bool addressable; /* an array whose rows kernels can use where they lie */
     bool compressed;
+    int64_t thread_bytes; /* what each thread of its reader or codec holds */
     int64_t chunk[VXM_AXES];
     /* The same for a pass that reads from start to end, in which a decoder can go on where it was.
      */
@@ -63,6 +64,9 @@ enum {
     VXM_FEED_SLOTS = VXM_RESULT_SLOTS + 2 * VXM_MAX_TARGETS,
     VXM_BUFFER_COUNT = VXM_FEED_SLOTS + 2 * VXM_MAX_FEEDS
 };
+
+/* Readers and writers each get this much for their threads without charge to the cap. */
+#define VXM_FREE_THREAD_BYTES (16 * VXM_MIB)
 
 enum { VXM_RING_BLOCKS = 4 };
 

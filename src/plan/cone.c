@@ -85,3 +85,41 @@ bool vxm_is_voxelwise(const vxm_node *node, const vxm_operand *operand)
                    operand->value->image->shape[a] == node->out.shape[a];
     return follows;
 }
+
+double vxm_coverage(const vxm_node *node)
+{
+    double share = 1;
+    for (int a = 0; a < VXM_AXES && node->op->selects; a++)
+        share *= (double)node->out.shape[node->follows[a]] / (double)node->in.shape[a];
+    return share;
+}
+
+double vxm_operations_once(const vxm_cone *cone, vxm_value *const *targets, int count,
+                           const vxm_decision *decisions, double *shares)
+{
+    for (int r = 0; r < cone->read_count; r++)
+        shares[cone->reads[r]->node->results[0]->id] = 0;
+    for (int n = 0; n < cone->node_count; n++)
+        shares[cone->nodes[n]->results[0]->id] = cone->nodes[n]->op->kind == VXM_GLOBAL_REDUCTION;
+    for (int t = 0; t < count; t++)
+        if (targets[t]->kind == VXM_IMAGE_VALUE)
+            shares[targets[t]->node->results[0]->id] =
+                (double)vxm_stored_bytes(targets[t], decisions) /
+                (double)vxm_image_size(targets[t]->image);
+    double operations = 0;
+    for (int n = cone->node_count - 1; n >= 0; n--) {
+        const vxm_node *node = cone->nodes[n];
+        const double share = fmin(1, shares[node->results[0]->id]);
+        for (int i = 0; i < node->need_count; i++)
+            shares[node->needs[i]->node->results[0]->id] += node->needs[i]->kind == VXM_IMAGE_VALUE;
+        if (!node->input)
+            continue;
+        if (!node->op->selects)
+            operations += share * node->operations * (double)vxm_product(node->in.shape, VXM_AXES);
+        shares[node->input->node->results[0]->id] += share * vxm_coverage(node);
+        for (int i = 0; i < node->operand_count; i++)
+            shares[node->operands[i].value->node->results[0]->id] +=
+                vxm_is_voxelwise(node, &node->operands[i]) ? share : 1;
+    }
+    return operations;
+}

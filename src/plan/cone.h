@@ -57,5 +57,11 @@ void vxm_find_cone(vxm_cone *cone, vxm_value *const *targets, int count,
 /* Whether a box of the node's output needs just the same box of that operand. Only then can the
  * operand be computed in the node's own pass. */
 bool vxm_is_voxelwise(const vxm_node *node, const vxm_operand *operand);
+/* The share of its input that the whole of the node's result needs. */
+double vxm_coverage(const vxm_node *node);
+/* The operations that the targets take if each node of their cone is computed once, for just the
+ * voxels that are used, without halos. `shares` is scratch space, by value id. */
+double vxm_operations_once(const vxm_cone *cone, vxm_value *const *targets, int count,
+                           const vxm_decision *decisions, double *shares);
 
 #endif

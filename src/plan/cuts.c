@@ -271,15 +271,6 @@ void vxm_spill_compressed_inputs(vxm_planning *self)
 
 /* ---- Values that several passes compute ---- */
 
-/* The share of its input that the whole of the node's result needs. */
-static double coverage(const vxm_node *node)
-{
-    double share = 1;
-    for (int a = 0; a < VXM_AXES && node->op->selects; a++)
-        share *= (double)node->out.shape[node->follows[a]] / (double)node->in.shape[a];
-    return share;
-}
-
 static vxm_node_notes *notes_of(vxm_planning *self, const vxm_value *value)
 {
     return &self->notes[vxm_id_of(value->node)];
@@ -300,7 +291,7 @@ static void count_uses(vxm_planning *self, const vxm_task *pass)
         notes->uses += notes->share;
         for (int i = -1; i < node->operand_count; i++) {
             vxm_node_notes *input = notes_of(self, i < 0 ? node->input : node->operands[i].value);
-            input->share = fmax(input->share, notes->share * coverage(node));
+            input->share = fmax(input->share, notes->share * vxm_coverage(node));
         }
     }
 }
@@ -318,9 +309,9 @@ static void add_up_cost(vxm_planning *self, const vxm_node *node)
     for (int i = -1; i < node->operand_count; i++) {
         const vxm_value *input = i < 0 ? node->input : node->operands[i].value;
         const bool is_read = is_at_hand(self, input);
-        notes->operations += is_read ? 0 : coverage(node) * notes_of(self, input)->operations;
-        notes->nanoseconds += coverage(node) * (is_read ? vxm_reading_nanoseconds(self, input)
-                                                        : notes_of(self, input)->nanoseconds);
+        notes->operations += is_read ? 0 : vxm_coverage(node) * notes_of(self, input)->operations;
+        notes->nanoseconds += vxm_coverage(node) * (is_read ? vxm_reading_nanoseconds(self, input)
+                                                            : notes_of(self, input)->nanoseconds);
     }
 }
 

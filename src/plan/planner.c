@@ -120,17 +120,20 @@ vxm_status vxm_plan_job(const vxm_goal *goal, const vxm_resources *resources, vx
                          .nodes = malloc(values * sizeof(vxm_node *)),
                          .passes = malloc(values * sizeof *self.passes),
                          .trial = malloc(sizeof *self.trial),
+                         .shares = malloc(values * sizeof(double)),
                          .random = resources->seed};
     if (self.trial)
         self.trial->pass.stages = NULL;
     vxm_status status = vxm_cone_init(&self.cone, goal->graph, error);
     if (status == VXM_OK)
-        status = self.decisions && self.notes && self.nodes && self.passes && self.trial
-                     ? decide(&self, list, error)
-                     : VXM_FAIL_MEMORY(error);
+        status =
+            self.decisions && self.notes && self.nodes && self.passes && self.trial && self.shares
+                ? decide(&self, list, error)
+                : VXM_FAIL_MEMORY(error);
     if (self.trial)
         vxm_pass_clear(&self.trial->pass);
     free(self.trial);
+    free(self.shares);
     free(self.passes);
     free(self.nodes);
     free(self.notes);

@@ -26,6 +26,7 @@ typedef struct vxm_planning {
     vxm_task *passes; /* as vxm_order_tasks last left them, host functions included */
     int pass_count;
     vxm_cone cone;
+    double *shares; /* scratch space, by value id */
     vxm_plan *trial;
     uint64_t random;
 } vxm_planning;

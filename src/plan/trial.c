@@ -119,6 +119,17 @@ static void constrain(const vxm_planning *self, const vxm_task *task, vxm_plan *
         if (task->targets[t]->kind == VXM_IMAGE_VALUE)
             constraints->results[r++] = task->outputs[t] < 0 ? store_traits(self, task->targets[t])
                                                              : resources->outputs[task->outputs[t]];
+    int64_t reading = 0, writing = 0;
+    for (int f = 0; f < pass->feed_count; f++)
+        reading = vxm_size_add(reading, constraints->feeds[f].thread_bytes);
+    for (int r = 0; r < pass->result_count; r++)
+        writing += constraints->results[r].thread_bytes;
+    /* A codec that leaves too little for one pass leaves too little for any, and is named later. */
+    const int64_t charged =
+        vxm_max(0, vxm_size_mul(reading, resources->worker_count) - VXM_FREE_THREAD_BYTES) +
+        vxm_max(0, writing * resources->worker_count - VXM_FREE_THREAD_BYTES);
+    if (pass->branches || charged < constraints->host_memory)
+        constraints->host_memory = vxm_max(0, constraints->host_memory - charged);
 }
 
 bool vxm_try_pass(vxm_planning *self, const vxm_task *task, vxm_trial *trial)
@@ -139,5 +150,12 @@ bool vxm_try_pass(vxm_planning *self, const vxm_task *task, vxm_trial *trial)
     *trial = (vxm_trial){plan->estimate.nanoseconds +
                              reads_disk * plan->estimate.read_bytes * reading_a_byte[VXM_ON_DISK],
                          plan->estimate.operations, plan->uncut.operations};
+    /* The box round two distant crops of one image is mostly work that neither needs. The factor
+     * allows for the halos of the crops. */
+    if (plan->pass.branches)
+        trial->necessary_operations =
+            fmin(trial->necessary_operations,
+                 4 * vxm_operations_once(&self->cone, task->targets, task->target_count,
+                                         self->decisions, self->shares));
     return true;
 }

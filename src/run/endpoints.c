@@ -397,6 +397,8 @@ vxm_endpoint_traits vxm_traits_of(const vxm_endpoint *endpoint)
             vxm_endpoint_view(endpoint).layout.stride[VXM_X] == vxm_item_bytes(image->type);
     } else if (endpoint->reader || endpoint->writer) {
         const int64_t *chunk = endpoint->reader ? endpoint->reader->chunk : endpoint->writer->chunk;
+        traits.thread_bytes =
+            endpoint->reader ? endpoint->reader->thread_bytes : endpoint->writer->codec_bytes;
         traits.compressed = endpoint->reader && endpoint->reader->compressed;
         for (int a = 0; a < image->ndim; a++)
             traits.chunk[image->order[a]] = vxm_clamp(chunk[a], 1, image->shape[image->order[a]]);

@@ -15,33 +15,47 @@
 #define SMALLEST_FILE (16 * VXM_MIB)
 enum { FEWEST_FILES = 64 };
 
-vxm_path vxm_scratch_folder(const vxm_execution *self)
+/* The last folder of a path that exists, since a series may have fields in the names of its
+ * folders. `rest` is what follows it. */
+static vxm_path folder_of_output(const char *path, const char **rest)
 {
-    const vxm_sink *sink = vxm_first_file_sink(self->job);
-    const char *given = self->context->scratch ? self->context->scratch
-                        : sink                 ? sink->path
-                        : getenv("TMPDIR")     ? getenv("TMPDIR")
-                                               : "/tmp";
     vxm_path folder;
-    snprintf(folder.text, sizeof folder.text, "%s", given);
-    /* A series may have fields in the names of its folders. */
+    snprintf(folder.text, sizeof folder.text, "%s", path);
     struct stat status;
-    for (bool climbs = sink && !self->context->scratch; climbs;
-         climbs = stat(folder.text, &status) != 0) {
+    do {
         char *slash = strrchr(folder.text, '/');
+        *rest = slash ? path + (slash - folder.text) + 1 : path;
         if (!slash)
             return (vxm_path){"."};
         slash[slash == folder.text] = '\0';
-    }
+    } while (stat(folder.text, &status) != 0 || !S_ISDIR(status.st_mode) ||
+             (!**rest && folder.text[1]));
     return folder;
 }
 
-/* The name follows from the first output's, so that the next job for it finds the folder. */
+vxm_path vxm_scratch_folder(const vxm_execution *self)
+{
+    const vxm_sink *sink = vxm_first_file_sink(self->job);
+    const char *given = self->context->scratch, *rest;
+    if (!given && sink)
+        return folder_of_output(sink->path, &rest);
+    vxm_path folder;
+    snprintf(folder.text, sizeof folder.text, "%s",
+             given              ? given
+             : getenv("TMPDIR") ? getenv("TMPDIR")
+                                : "/tmp");
+    return folder;
+}
+
+/* The name follows from the first output's real path, so that the next job for that output finds
+ * the folder however it spells the path. */
 static vxm_path folder_of_stores(const vxm_execution *self, const vxm_sink *sink)
 {
-    char *here = sink->path[0] == '/' ? NULL : realpath(".", NULL);
-    const uint64_t hash = vxm_hash_text(vxm_hash_text(1, here), sink->path);
-    free(here);
+    const char *rest;
+    char *real = realpath(folder_of_output(sink->path, &rest).text, NULL);
+    const uint64_t hash =
+        vxm_hash_bytes(vxm_hash_text(1, real), rest, strlen(rest) - vxm_ends_with(rest, "/"));
+    free(real);
     char name[64];
     snprintf(name, sizeof name, "voxmill-stores-%016llx.partial", (unsigned long long)hash);
     return vxm_path_join(vxm_scratch_folder(self).text, name);

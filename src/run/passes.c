@@ -156,23 +156,18 @@ static vxm_status take_task(vxm_execution *self, int t, bool is_finished, vxm_er
     return VXM_OK;
 }
 
-static void explain_work(const vxm_execution *self)
+static vxm_status explain_work(const vxm_execution *self, vxm_error *error)
 {
-    double necessary = 0;
-    for (int n = 0; n < self->job->live.node_count; n++) {
-        const vxm_node *node = self->job->live.nodes[n];
-        if (node->input && !node->op->selects)
-            necessary +=
-                node->operations * (double)vxm_product(node->in.shape, VXM_AXES) *
-                (double)vxm_product(self->list.decisions[node->results[0]->id].box.count,
-                                    VXM_AXES) /
-                (double)vxm_product(node->op->kind == VXM_GLOBAL_REDUCTION ? node->in.shape
-                                                                           : node->out.shape,
-                                    VXM_AXES);
-    }
-    if (self->report->passes > 1)
-        vxm_text_add(self->explanation, "work:      %ld%% of that of each step done once\n",
-                     lround(100 * self->operations / necessary));
+    const vxm_job *job = self->job;
+    double *shares = malloc((size_t)job->graph.value_count * sizeof *shares);
+    if (!shares)
+        return VXM_FAIL_MEMORY(error);
+    const double once = vxm_operations_once(&job->live, job->targets, job->output_count,
+                                            self->list.decisions, shares);
+    free(shares);
+    vxm_text_add(self->explanation, "work:      %ld%% of that of each step done once\n",
+                 lround(100 * self->operations / once));
+    return VXM_OK;
 }
 
 static vxm_status take_tasks(vxm_execution *self, vxm_error *error)
@@ -189,9 +184,9 @@ static vxm_status take_tasks(vxm_execution *self, vxm_error *error)
     for (int t = 0; t < self->list.count && status == VXM_OK; t++)
         status = take_task(self, t, is_finished[t], error);
     free(is_finished);
-    if (self->explanation)
-        explain_work(self);
-    return status;
+    return status == VXM_OK && self->explanation && self->report->passes > 1
+               ? explain_work(self, error)
+               : status;
 }
 
 static vxm_status perform(vxm_execution *self, vxm_error *error)

@@ -3,9 +3,6 @@
 
 #include "run/execution.h"
 
-/* Readers and writers each get this much for their threads without charge to the cap. */
-#define FREE_THREAD_BYTES (16 * VXM_MIB)
-
 enum { SPARED_FROM = 8 };
 
 /* How many threads of `thread_bytes` each worker may use, with their cost taken from the
@@ -15,9 +12,9 @@ static int afford_threads(const vxm_context *context, vxm_constraints *constrain
 {
     const int64_t each = vxm_size_mul(thread_bytes, constraints->worker_count);
     const int64_t thread_count = vxm_clamp(
-        (FREE_THREAD_BYTES + context->memory / 8) / vxm_max(each, 1), 1, context->threads);
-    constraints->host_memory -= vxm_clamp(vxm_size_mul(each, thread_count) - FREE_THREAD_BYTES, 0,
-                                          constraints->host_memory);
+        (VXM_FREE_THREAD_BYTES + context->memory / 8) / vxm_max(each, 1), 1, context->threads);
+    constraints->host_memory -= vxm_clamp(vxm_size_mul(each, thread_count) - VXM_FREE_THREAD_BYTES,
+                                          0, constraints->host_memory);
     return (int)thread_count;
 }
 
@@ -31,7 +28,7 @@ static void blame_codec(const vxm_execution *self, const vxm_task *task, int64_t
                         int64_t write_bytes, vxm_error *error)
 {
     const int64_t needed = vxm_max(read_bytes, write_bytes) * self->plan->constraints.worker_count;
-    if (needed - FREE_THREAD_BYTES < self->context->memory / 2)
+    if (needed - VXM_FREE_THREAD_BYTES < self->context->memory / 2)
         return;
     int costliest = 0;
     for (int f = 0; f < self->plan->pass.feed_count; f++)
@@ -71,7 +68,7 @@ static int64_t memory_taken(const vxm_execution *self, const vxm_task *task,
     return self->stored_bytes[VXM_IN_HOST_MEMORY] +
            devices->workers[0]->device->spends_host_memory *
                self->stored_bytes[VXM_IN_DEVICE_MEMORY] +
-           vxm_max(0, state_bytes(task) * copies - FREE_THREAD_BYTES);
+           vxm_max(0, state_bytes(task) * copies - VXM_FREE_THREAD_BYTES);
 }
 
 /* No smaller tile shrinks the state of a global reduction. */
@@ -122,18 +119,19 @@ static int64_t connect_feeds(vxm_execution *self, bool spills)
     return bytes;
 }
 
-/* Returns the memory that each writing thread may hold. */
+/* Returns the memory that each writing thread may hold. Results are written one after the other, so
+ * only what their codecs keep adds up. */
 static int64_t connect_results(vxm_execution *self)
 {
-    int64_t bytes = 0;
+    int64_t bytes = 0, usual = 0;
     for (int r = 0; r < self->plan->pass.result_count; r++) {
         const vxm_endpoint *result = &self->run.results[r];
         self->plan->constraints.results[r] = vxm_traits_of(result);
         if (self->plan->constraints.results[r].place == VXM_IN_STREAM)
-            bytes +=
-                vxm_max(VXM_WRITER_THREAD_BYTES, result->writer ? result->writer->codec_bytes : 0);
+            usual = VXM_WRITER_THREAD_BYTES;
+        bytes += self->plan->constraints.results[r].thread_bytes;
     }
-    return bytes;
+    return vxm_max(bytes, usual);
 }
 
 vxm_status vxm_plan_pass(vxm_execution *self, const vxm_task *task, const vxm_device_set *devices,

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "graph/broadcast.h"
+
 static vxm_image with_usual_places(const vxm_image *image, bool as_frames)
 {
     const vxm_image_info info = vxm_image_to_info(image);
@@ -44,15 +46,17 @@ static vxm_image align_by_name(const vxm_image_info *info, const vxm_image *imag
                : operand;
 }
 
-bool vxm_align_operand(const vxm_image_info *info, const vxm_image *image, vxm_image *operand)
+bool vxm_align_operand(const vxm_value *value, const vxm_value *data, vxm_image *operand)
 {
+    const vxm_image_info theirs = vxm_info_of(value), *info = &theirs;
+    const vxm_image *image = data->image;
     *operand = align_by_name(info, image);
     bool lines_up = true;
     for (int a = 0; a < VXM_AXES; a++)
         lines_up &= operand->shape[a] == image->shape[a] || operand->shape[a] == 1;
-    if (lines_up)
-        return true;
-    /* Files of one shape may still name their axes differently. */
+    if (lines_up || vxm_source_of(value) == vxm_source_of(data))
+        return lines_up;
+    /* Two files of one shape may still name their axes differently. */
     const vxm_image_info ours = vxm_image_to_info(image);
     *operand = *image;
     operand->type = info->type;
@@ -60,22 +64,11 @@ bool vxm_align_operand(const vxm_image_info *info, const vxm_image *image, vxm_i
            memcmp(info->shape, ours.shape, (size_t)ours.ndim * sizeof ours.shape[0]) == 0;
 }
 
-static vxm_status repeat(const vxm_call *call, vxm_error *error)
-{
-    vxm_view repeated = call->in;
-    for (int a = 0; a < VXM_AXES; a++) {
-        repeated.layout.stride[a] *= call->node->footprint[a].step;
-        repeated.count[a] = call->out[0].count[a];
-    }
-    return vxm_copy_view(&call->site, &call->out[0], &repeated, error);
-}
-
 vxm_status vxm_broadcast_to(vxm_value **image, const vxm_value *other, vxm_error *error)
 {
-    static const vxm_operator broadcast = {.run = {repeat, repeat}};
     const vxm_image_info info = vxm_info_of(other);
     vxm_image in = *(*image)->image, theirs;
-    if (vxm_align_operand(&info, &in, &theirs))
+    if (vxm_align_operand(other, *image, &theirs))
         return VXM_OK;
     /* The image's t gives up the stack axis to a z that comes with another t. */
     const bool moves = in.letter[VXM_Z] == 't' && vxm_image_from_info(&info).letter[VXM_T];
@@ -88,8 +81,9 @@ vxm_status vxm_broadcast_to(vxm_value **image, const vxm_value *other, vxm_error
     if (moves)
         VXM_TRY(vxm_add_move(image, &in, error));
     vxm_node *node;
-    VXM_TRY(vxm_add_node(&broadcast, image, &node, error));
+    VXM_TRY(vxm_add_node(&vxm_broadcast_operator, image, &node, error));
     node->name = "broadcast";
+    node->table = (void *)other;
     vxm_image *out = &node->out;
     /* Spacings in two units cannot stand side by side. */
     const bool shares_unit = !*out->unit || !strcmp(out->unit, theirs.unit);

@@ -11,7 +11,7 @@ vxm_status vxm_place_axes(vxm_value **image, bool as_frames, vxm_error *error);
 
 /* Lines an operand up with the image by its axes' names. False unless each axis then has the
  * image's length, or 1. */
-bool vxm_align_operand(const vxm_image_info *info, const vxm_image *image, vxm_image *operand);
+bool vxm_align_operand(const vxm_value *value, const vxm_value *data, vxm_image *operand);
 /* Repeats `*image` along each axis that it lacks or has of length 1, and that `other` has longer.
  * Call it for every operand before vxm_align_operand. It adds no node if there is no such axis. */
 vxm_status vxm_broadcast_to(vxm_value **image, const vxm_value *other, vxm_error *error);

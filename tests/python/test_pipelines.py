@@ -173,3 +173,37 @@ def test_stores_change_no_bit_and_leave_no_file(
     same(capped, whole)
     assert not [warning for warning in report["warnings"] if "times the work" in warning]
     assert names_in(tmp_path) == ["in.tif", "out.npy"]
+
+
+@pytest.mark.parametrize("step", ["median 3", "crop x=::-1"])
+def test_a_named_flat_takes_no_step_twice(voxmill, run, stack, step):
+    save("in.tif", stack + 1)
+    for pipeline in (
+        f"{step} ! as b ! crop z=0:1 ! as f ! from b ! flatfield f",
+        f"as b ! crop z=0:1 ! as f ! from b ! {step} ! flatfield f",
+    ):
+        same(run(pipeline)[0][0], np.ones((40, 50), "f4"))
+    both = f"as b ! from in.tif ! {step} ! as f ! from b ! {step} ! flatfield f"
+    assert "prepared=true" in voxmill.error("run", "in.tif", "-o", "x.npy", both, status=2)
+
+
+def test_results_of_one_input_never_pair_by_position(run, stack):
+    cube = save("in.tif", stack[:, :12, :12].copy())
+    result, _ = run("as r ! project max ! as p ! from r ! project max axis=x ! subtract p")
+    same(result, cube.max(2)[..., None].astype("f4") - cube.max(0))
+
+
+def test_each_broadcast_axis_keeps_its_place_in_the_world(voxmill, stack):
+    affine = np.diag([1.0, 2, 3, 1])
+    affine[:3, 3] = 10, 20, 30
+    nibabel.save(nibabel.Nifti1Image(stack.T, affine), "in.nii")
+    outer = "as r ! project max axis=x ! as p ! from r ! project max axis=y ! multiply p"
+    voxmill("run", "in.nii", "-o", "out.nii", outer)
+    same(nibabel.load("out.nii").affine, affine)
+
+
+def test_many_outputs_fit_a_small_cap(run, stack):
+    pipeline = " ! ".join(f"add 1 ! write {n}.npy" for n in range(7))
+    result, report = run(pipeline, "--devices", "cpu,cpu", "--memory", "4M")
+    same(result, stack + 7.0)
+    assert report["passes"] == 1

@@ -118,7 +118,7 @@ def test_files_that_a_crash_has_damaged_are_made_again(voxmill, output):
     zeroed.write_bytes(bytes(zeroed.stat().st_size))
     with (partial / ".voxmill-done-0").open("ab") as journal:
         journal.write(bytes(21))
-    voxmill(*job, "--resume")
+    voxmill("run", "in.tif", "-o", Path("cut", output).absolute(), *STEPS, "--resume")
     assert files_of(Path("cut")) == files_of(Path("whole"))
 
 

@@ -18,7 +18,7 @@ static vxm_status add_image(vxm_node *node, const vxm_argument *operand, vxm_err
 {
     const vxm_image_info info = vxm_info_of(operand->image);
     vxm_image laid_out;
-    if (vxm_align_operand(&info, &node->in, &laid_out))
+    if (vxm_align_operand(operand->image, node->input, &laid_out))
         return vxm_add_operand(node, operand->image, &laid_out, error);
     return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                     "operand %s is %s but the image is %s: give a number, one frame of that size "

@@ -118,7 +118,7 @@ static vxm_status lay_out(vxm_expression *expression, const char *text, const vx
     } else if (term->kind == VXM_TERM_IMAGE && term->source > 0) {
         vxm_expr_image *image = &expression->images[term->source];
         const vxm_image_info info = vxm_info_of(image->value);
-        if (!vxm_align_operand(&info, whole, &image->laid_out))
+        if (!vxm_align_operand(image->value, expression->images[0].value, &image->laid_out))
             return VXM_FAIL_AT_COLUMN(error, text, term->start,
                                       "%.*s is %s but the image is %s: axes of one name must have "
                                       "the same length, or a length of 1",

@@ -153,9 +153,8 @@ static vxm_status prepare_field(const vxm_node *node, const vxm_argument *values
         VXM_TRY(check_channels(node, value, name, (*frames)->image, error));
         VXM_TRY(reduce_frames(node, frames, values[REDUCE].choice, name, error));
     }
-    const vxm_image_info info = vxm_info_of(*frames);
     /* A flat is a whole frame: a single row of one is a mistake, and is not broadcast. */
-    if (vxm_align_operand(&info, &node->in, laid_out) &&
+    if (vxm_align_operand(*frames, node->input, laid_out) &&
         !memcmp(&laid_out->shape[VXM_Y], &node->in.shape[VXM_Y], 2 * sizeof(int64_t)))
         return VXM_OK;
     return VXM_FAIL(

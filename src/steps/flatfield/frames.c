@@ -5,13 +5,14 @@
 #include "steps/axes.h"
 #include "steps/bin/bin.h"
 
-static vxm_status replay(const vxm_value *data, bool whole, vxm_value **frames, vxm_error *error)
+static vxm_status replay(const vxm_value *data, const vxm_value *start, bool whole,
+                         vxm_value **frames, vxm_error *error)
 {
-    if (vxm_kind_of(data) == VXM_SOURCE)
+    if (data == start || vxm_kind_of(data) == VXM_SOURCE)
         return VXM_OK;
     const vxm_application *made = data->made_by;
     const vxm_step *step = made->step;
-    VXM_TRY(replay(made->input, whole, frames, error));
+    VXM_TRY(replay(made->input, start, whole, frames, error));
     if (data->node->op == &vxm_move_operator)
         return VXM_OK;
     const vxm_image_info info = vxm_info_of(made->input);
@@ -29,10 +30,44 @@ static vxm_status replay(const vxm_value *data, bool whole, vxm_value **frames, 
     return vxm_apply(step, frames, whole ? made->values : values, error);
 }
 
+static bool leads_to(const vxm_value *ancestor, const vxm_value *value)
+{
+    while (value != ancestor && value->node->input)
+        value = value->node->input;
+    return value == ancestor;
+}
+
+/* Whether the node only picks frames or merges them, as one prepares flats. */
+static bool leaves_frames_alone(const vxm_node *node)
+{
+    bool merges = false;
+    for (int a = 0; a < VXM_AXES; a++) {
+        const vxm_footprint *footprint = &node->footprint[a];
+        if (a >= VXM_Y && (footprint->origin || footprint->step != 1 || footprint->width != 1))
+            return false;
+        merges |= !footprint->step;
+    }
+    return merges || node->op->selects;
+}
+
 vxm_status vxm_replay_steps(const vxm_value *data, bool whole, vxm_value **frames, vxm_error *error)
 {
+    /* Flats that were named in the pipeline have been through its steps up to where they branch
+     * off. A final move, with the flips below it, only turns a file to lie as the data does. */
+    const vxm_value *start = *frames;
+    const bool is_turned = start->node->op == &vxm_move_operator;
+    while (is_turned && start->node->op->selects)
+        start = start->node->input;
+    const vxm_node *own_step = NULL;
+    for (; start->node->input && !leads_to(start, data); start = start->node->input)
+        own_step = leaves_frames_alone(start->node) ? own_step : start->node;
+    const vxm_value *source = leads_to(start, data) ? start : vxm_source_of(data);
+    if (own_step && data != source)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "it has been through a %s of its own, and would now go through the data's "
+                        "steps too: say prepared=true if it needs none of them",
+                        own_step->step);
     /* A crop or a bin would hide that the frames never matched. */
-    const vxm_value *source = vxm_source_of(data);
     for (int a = VXM_Y; a < VXM_AXES && data != source; a++)
         if ((*frames)->image->shape[a] != source->image->shape[a])
             return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
@@ -40,7 +75,7 @@ vxm_status vxm_replay_steps(const vxm_value *data, bool whole, vxm_value **frame
                             "say prepared=true if they have been through the steps before",
                             vxm_image_string((*frames)->image).text,
                             vxm_image_string(source->image).text);
-    return replay(data, whole, frames, error);
+    return replay(data, source, whole, frames, error);
 }
 
 bool vxm_steps_change_constants(const vxm_value *data)

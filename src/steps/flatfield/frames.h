@@ -4,8 +4,8 @@
 
 #include "steps/step.h"
 
-/* Applies to `*frames` what each step between `data` and its source does to a single frame, or with
- * `whole` those steps as they are. */
+/* Applies to `*frames` what each step between `data` and its source, or the value where the two
+ * branch, does to a single frame, or with `whole` those steps as they are. */
 vxm_status vxm_replay_steps(const vxm_value *data, bool whole, vxm_value **frames,
                             vxm_error *error);
 /* Whether those steps would change a frame that holds one number. */

@@ -308,6 +308,9 @@ typedef struct vxm_parameter_info {
     const char *const *choices; /* NULL-terminated; NULL where there are none */
     int required;
     int bare; /* may be given without its key */
+    /* An operand whose axes pair with those of the step's input. Others, such as a dictionary, are
+     * laid out as the step's help says. */
+    int broadcasts;
 } vxm_parameter_info;
 
 VXM_API size_t vxm_step_count(void);

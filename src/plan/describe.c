@@ -50,6 +50,7 @@ vxm_status vxm_parameter_describe(size_t step, size_t parameter, vxm_parameter_i
                                      .default_text = found->default_text,
                                      .choices = found->choices,
                                      .required = found->required,
-                                     .bare = found->bare};
+                                     .bare = found->bare,
+                                     .broadcasts = found->is_placed && !found->is_map};
     return vxm_export_struct(info, &ours, sizeof ours, error);
 }

@@ -111,14 +111,37 @@ static vxm_status refuse_mixture(const vxm_source *operand, vxm_error *error)
                     (int)(advice ? (size_t)(advice - refusal) : strlen(refusal)), refusal);
 }
 
+/* An image whose file names its axes as another source's does is renamed as that source was. This
+ * gives that source, or NULL if it has its file's own names. For an operand it is the source of the
+ * step's input, and after `from` the job's; but a bound source after `from` stays as it is. */
+static const vxm_value *model_for_axes(const vxm_job *job, const vxm_parameter *parameter,
+                                       bool is_bound)
+{
+    const bool is_from = parameter == vxm_words[VXM_FROM].parameters;
+    const vxm_value *model = is_from ? job->inputs[0].value : vxm_source_of(job->current.value);
+    const bool is_renamed = strcmp(vxm_info_of(model).axes, vxm_facts_of(model)->stored->axes) != 0;
+    return is_renamed && !(is_from && is_bound) ? model : NULL;
+}
+
+static vxm_status rename_like(const vxm_value *model, const vxm_source *source,
+                              vxm_image_info *info, vxm_error *error)
+{
+    const vxm_image_info renamed = vxm_info_of(model);
+    const int skipped = renamed.ndim - info->ndim;
+    if (skipped < 0 || strcmp(info->axes, source->reader->info.axes) != 0 ||
+        strcmp(info->axes, vxm_facts_of(model)->stored->axes + skipped) != 0)
+        return VXM_OK;
+    return vxm_rename_axes(info, renamed.axes + skipped, error);
+}
+
 /* A file that is named twice is one value, so that branches share its reads. */
-static vxm_status reuse(vxm_job *job, const vxm_parameter *parameter, vxm_argument *value,
-                        vxm_error *error)
+static vxm_status reuse(vxm_job *job, const vxm_parameter *parameter, const vxm_value *model,
+                        vxm_argument *value, vxm_error *error)
 {
     for (int i = 1; i < job->input_count && value->text && !value->image; i++) {
         const vxm_input *input = &job->inputs[i];
         if (!input->text || strcmp(input->text, value->text) != 0 ||
-            input->field != (int)parameter->field)
+            input->field != (int)parameter->field || input->model != model)
             continue;
         value->image = input->value;
         /* In format 1, the identity of a chain of steps has a file once for each mention. */
@@ -138,12 +161,13 @@ vxm_status vxm_job_open_operand(vxm_job *job, const vxm_parameter *parameter, vx
                                            : vxm_facts_of(job->current.value)->source;
     if (!value->text && !field_of(source, parameter))
         return VXM_OK;
-    VXM_TRY(reuse(job, parameter, value, error));
+    const vxm_value *model = model_for_axes(job, parameter, source != NULL);
+    VXM_TRY(reuse(job, parameter, model, value, error));
     if (value->image)
         return VXM_OK;
     VXM_TRY(check_room(job, error));
     vxm_input *input = &job->inputs[job->input_count];
-    *input = (vxm_input){.text = value->text, .field = (int)parameter->field};
+    *input = (vxm_input){.text = value->text, .field = (int)parameter->field, .model = model};
     if (!value->text) {
         value->text = "of the input";
         value->is_own = true;
@@ -158,13 +182,9 @@ vxm_status vxm_job_open_operand(vxm_job *job, const vxm_parameter *parameter, vx
     const vxm_scan *scan = &source->reader->scan;
     if (field_of(source, parameter))
         VXM_TRY(take_field(job, field_of(source, parameter), &source, error));
-    /* An operand whose file names its axes as the input's does is renamed as the input was. */
     vxm_image_info info = source->info;
-    const vxm_source *first = job->sources[0];
-    const int skipped = first->info.ndim - info.ndim;
-    if (skipped >= 0 && !strcmp(info.axes, source->reader->info.axes) &&
-        !strcmp(info.axes, first->reader->info.axes + skipped))
-        VXM_TRY(vxm_rename_axes(&info, first->info.axes + skipped, error));
+    if (model)
+        VXM_TRY(rename_like(model, source, &info, error));
     if (parameter->is_map)
         VXM_TRY(warn_of_order(job, source, parameter->name, error));
     VXM_TRY(add_input(job, source, &info,

@@ -13,10 +13,11 @@ enum { VXM_MAX_INPUTS = 32, VXM_MAX_OUTPUTS = 32 };
 
 typedef struct vxm_input {
     vxm_value *value;
-    const char *text;   /* by which the pipeline names it; NULL if it does not */
-    int field;          /* as in vxm_parameter */
-    vxm_source *opened; /* by the job */
-    vxm_source *frames; /* a scan's flats or darks, whose reader is the scan's */
+    const char *text;       /* by which the pipeline names it; NULL if it does not */
+    int field;              /* as in vxm_parameter */
+    const vxm_value *model; /* the source whose new names for its axes this follows, or NULL */
+    vxm_source *opened;     /* by the job */
+    vxm_source *frames;     /* a scan's flats or darks, whose reader is the scan's */
 } vxm_input;
 
 typedef struct vxm_output {

@@ -1,9 +1,10 @@
-"""Writes the step functions, the Pipeline methods and their stubs, from the built registry.
+"""Writes the step functions, the methods of pipelines and images, and their stubs.
 
 usage: generate.py PACKAGE/_core.abi3.so
 """
 
 import importlib.util
+import re
 import sys
 import textwrap
 from pathlib import Path
@@ -20,16 +21,15 @@ from numpy.typing import DTypeLike{array}
 {ours}
 """
 TYPES = {
-    "number": "Number",
-    "sigmas": "Number | Iterable[Number]",
-    "sizes": "Integer | Iterable[Integer]",
-    "integer": "Integer",
+    "number": "Number | str",
+    "sigmas": "Number | str | Iterable[Number | str]",
+    "sizes": "Integer | str | Iterable[Integer | str]",
+    "integer": "Integer | str",
     "numbers": "Number | Iterable[Number]",
     "flag": "bool",
-    "text": "str",
     "axes": "str",
     "axis": 'Literal["p", "t", "c", "z", "y", "x"]',
-    "slice": "Integer | slice | str",
+    "slice": "Integer | slice | str | Iterable[Integer | str]",
     "operand": "Number | Source",
 }
 OPTIONS = {
@@ -44,6 +44,9 @@ OPTIONS = {
     "raw": "str",
     "pages": "str",
     "missing": "str",
+    "spacing": "Spacing",
+    "unit": "str",
+    "interval": "float",
     "overwrite": "bool",
     "resume": "bool",
     "compress": "str",
@@ -52,14 +55,8 @@ OPTIONS = {
     "report": "dict[str, Any] | Path",
     "simd": "str",
 }
-# Of the steps that do not give just one image.
-RESULTS = {
-    "histogram": "Histogram",
-    "stats": "Stats",
-    "switch-time": "Any",
-    "match": "Any",
-    "water-t2": "Any",
-}
+# What a function returns, by vxm_result_kind.
+RESULT_TYPES = {0: "NDArray[Any]", 1: "Histogram", 2: "Stats"}
 DATA_HELP = """data : array, path or Image
     A NumPy, CuPy, PyTorch or Dask array, anything sliceable, or what names a file."""
 OPTIONS_HELP = """out : array or path, optional
@@ -80,16 +77,33 @@ def default_of(parameter: Entry) -> str:
         return str(text == "true")
     if "," in text:
         return f"({text.replace(',', ', ')})"
-    return text if text.removeprefix("-")[0].isdigit() else repr(text)
+    return text if re.fullmatch(r"-?\d[\d.]*(e-?\d+)?", text) else repr(text)
 
 
 def type_of(parameter: Entry) -> str:
     if not parameter["choices"]:
-        return TYPES[parameter["kind"]]
+        return TYPES.get(parameter["kind"], "str")
     choices = f"Literal{parameter['choices']}"
     if parameter["kind"] == "number-or-choice":
         return f"Number | {choices}"
     return f"{choices} | DTypeLike" if "uint16" in parameter["choices"] else choices
+
+
+def result_type(core: Any, step: Entry) -> str:
+    """What the planner says that the step's example makes of a volume.
+
+    It is Any if the example does not suit a volume, or if `result=` picks among several images.
+    """
+    if any(parameter["name"] == "result" for parameter in step["parameters"]):
+        return "Any"
+    volume = core.source_from_callback((0, (32, 256, 256), "zyx"), None, ())
+    pipeline = core.pipeline_from_words((step["example"].encode(),))
+    for file in re.findall(r"[\w-]+\.[a-z]+", step["example"]):
+        core.pipeline_bind(pipeline, file, volume)
+    try:
+        return RESULT_TYPES.get(core.describe_results(volume, pipeline)[0], "Table")
+    except (ValueError, OSError):
+        return "Any"
 
 
 def declare(parameter: Entry) -> str:
@@ -124,10 +138,10 @@ def names_of(step: Entry) -> str:
     return ", ".join(identifier(parameter["name"]) for parameter in step["parameters"])
 
 
-def method(step: Entry, stub: bool) -> str:
+def method(step: Entry, stub: bool, result: str = "Self") -> str:
     body = "" if stub else f"    return self._then({step['name']!r}, {names_of(step)})\n"
     return textwrap.indent(
-        heading(step, "self", [], "Self") + docstring(step, False) + body, "    "
+        heading(step, "self", [], result) + docstring(step, False) + body, "    "
     )
 
 
@@ -144,30 +158,44 @@ def function_stub(step: Entry) -> str:
     options = [f"{name}: {kind} | None = None" for name, kind in OPTIONS.items()]
     for_arrays = ["*", "out: None = None", *options[1:]]
     forms = (
-        heading(step, "data: NDArray[Any]", for_arrays, RESULTS.get(step["name"], "NDArray[Any]")),
+        heading(step, "data: NDArray[Any]", for_arrays, step["returns"]),
         heading(step, "data: Source", ["*", *options, "explain: bool = False"], "Any"),
     )
     return "".join(f"@overload\n{form}{docstring(step, True)}" for form in forms)
 
 
+def image_method_stub(step: Entry) -> str:
+    results = {"NDArray[Any]": "Self", "Any": "Any"}
+    return method(step, True, results.get(step["returns"], "LazyTable"))
+
+
 def methods_module(steps: list[Entry], stub: bool) -> str:
+    ours = "from ._types import Integer, Number, Source"
     imports = IMPORTS.format(
-        names="Any, Literal, Self", array="", ours="from ._types import Integer, Number, Source"
+        names="Any, Literal, Self",
+        array="",
+        ours=f"from ._compute import LazyTable\n{ours}" if stub else ours,
     )
     base = (
         "\nclass StepMethods:\n    def _then(self, name: str, *values: Any) -> Self:\n"
         f"        {'...' if stub else 'raise NotImplementedError'}\n\n"
     )
-    return HEADER + imports + base + "\n".join(method(step, stub) for step in steps)
+    # An image has the same methods, but not all of them return an image.
+    for_images = (
+        "\nclass ImageMethods:\n" + "\n".join(map(image_method_stub, steps))
+        if stub
+        else "\nImageMethods = StepMethods\n"
+    )
+    return HEADER + imports + base + "\n".join(method(step, stub) for step in steps) + for_images
 
 
 def functions_module(steps: list[Entry], stub: bool) -> str:
     imports = IMPORTS.format(
         names="Any, Literal, overload",
         array=", NDArray",
-        ours="from ._pipeline import run_steps\nfrom ._results import Histogram, Stats\n"
+        ours="from ._pipeline import run_steps\nfrom ._tables import Histogram, Stats, Table\n"
         "from ._steps import make_step\n"
-        "from ._types import Integer, Number, Output, Path, Progress, Source",
+        "from ._types import Integer, Number, Output, Path, Progress, Source, Spacing",
     )
     exported = f"__all__ = {[identifier(step['name']) for step in steps]}\n\n"
     return HEADER + imports + exported + "\n".join(map(function_stub if stub else function, steps))
@@ -177,7 +205,8 @@ def main(extension: Path) -> None:
     # Not as part of the package, which needs these files and NumPy.
     spec = importlib.util.spec_from_file_location("_core", extension)
     assert spec is not None
-    steps = importlib.util.module_from_spec(spec).steps()
+    core = importlib.util.module_from_spec(spec)
+    steps = [step | {"returns": result_type(core, step)} for step in core.steps()]
     for name, module in (("_methods", methods_module), ("_functions", functions_module)):
         for suffix in (".py", ".pyi"):
             extension.with_name(name + suffix).write_text(module(steps, suffix == ".pyi"), "utf-8")

@@ -33,8 +33,10 @@ DECLARE_HANDLE(context);
 DECLARE_HANDLE(source);
 DECLARE_HANDLE(sink);
 DECLARE_HANDLE(pipeline);
+DECLARE_HANDLE(report);
 
-/* Converters for "O&". An image's description is (type, shape, axes). Text is bytes, or None. */
+/* Converters for "O&". An image's description is (type, shape, axes), perhaps followed by
+ * (spacing, unit). Text is bytes, or None. */
 int as_info(PyObject *description, void *info);
 int as_integers(PyObject *tuple, void *integers);
 int as_text(PyObject *bytes, void *text);
@@ -46,9 +48,12 @@ PyObject *from_integers(const int64_t *integers, int count);
 PyObject *from_info(const vxm_image_info *info);
 /* File names in messages need not be UTF-8. None for NULL. */
 PyObject *from_text(const char *text);
+/* Bytes that are not UTF-8 become U+FFFD. */
+PyObject *from_utf8(const char *text);
+PyObject *from_warnings(const vxm_report *report);
 /* Appends a new reference, which may be NULL, and releases it. On failure `*list` becomes NULL. */
 void append_to(PyObject **list, PyObject *item);
 
-extern PyMethodDef end_functions[], pipeline_functions[], run_functions[];
+extern PyMethodDef end_functions[], pipeline_functions[], run_functions[], report_functions[];
 
 #endif

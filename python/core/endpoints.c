@@ -117,7 +117,8 @@ static PyObject *source_open(PyObject *module, PyObject *arguments)
     vxm_open_options options = VXM_INIT(vxm_open_options);
     PyObject *tuple;
     size_t count;
-    if (!PyArg_ParseTuple(arguments, "Ozz", &tuple, &options.axes, &options.join))
+    if (!PyArg_ParseTuple(arguments, "Ozz|zd", &tuple, &options.axes, &options.join,
+                          &options.spacing, &options.interval))
         return NULL;
     const char **names = texts_of(tuple, &count);
     if (!names)
@@ -154,6 +155,22 @@ static PyObject *source_from_callback(PyObject *module, PyObject *arguments)
     if (status == VXM_OK && chunk[0])
         vxm_source_set_chunks(source, chunk, NULL);
     return wrap_source(status, &source, &error);
+}
+
+static PyObject *source_set_channels(PyObject *module, PyObject *arguments)
+{
+    vxm_source *source;
+    PyObject *tuple;
+    size_t count;
+    if (!PyArg_ParseTuple(arguments, "O&O", as_source, &source, &tuple))
+        return NULL;
+    const char **names = texts_of(tuple, &count);
+    if (!names)
+        return NULL;
+    vxm_error error;
+    const vxm_status status = vxm_source_set_channels(source, names, count, &error);
+    PyMem_Free(names);
+    return status == VXM_OK ? Py_NewRef(Py_None) : raise_status(status, &error);
 }
 
 static PyObject *source_info(PyObject *module, PyObject *capsule)
@@ -223,6 +240,30 @@ static PyObject *sink_to_several(PyObject *module, PyObject *tuple)
                : wrap_sink(vxm_sink_to_several(sinks, (size_t)count, &sink, &error), &sink, &error);
 }
 
+/* Takes a tuple of names, each bytes or None, and a tuple with a sink for each. */
+static PyObject *sink_to_named(PyObject *module, PyObject *arguments)
+{
+    PyObject *name_tuple, *sink_tuple;
+    size_t count;
+    if (!PyArg_ParseTuple(arguments, "OO", &name_tuple, &sink_tuple))
+        return NULL;
+    const char **names = texts_of(name_tuple, &count);
+    if (!names)
+        return NULL;
+    const vxm_sink **sinks = (const vxm_sink **)PyMem_Calloc(count + 1, sizeof(void *));
+    bool converted = sinks || PyErr_NoMemory();
+    for (size_t i = 0; sinks && converted && i < count; i++)
+        converted = as_sink(PyTuple_GetItem(sink_tuple, (Py_ssize_t)i), &sinks[i]);
+    vxm_sink *sink;
+    vxm_error error;
+    PyObject *made =
+        converted ? wrap_sink(vxm_sink_to_named(names, sinks, count, &sink, &error), &sink, &error)
+                  : NULL;
+    PyMem_Free(names);
+    PyMem_Free(sinks);
+    return made;
+}
+
 static PyObject *sink_to_report(PyObject *module, PyObject *arguments)
 {
     PyObject *place;
@@ -243,11 +284,13 @@ PyMethodDef end_functions[] = {{"read_dlpack", read_dlpack, METH_O, NULL},
                                {"source_open", source_open, METH_VARARGS, NULL},
                                {"source_from_array", source_from_array, METH_VARARGS, NULL},
                                {"source_from_callback", source_from_callback, METH_VARARGS, NULL},
+                               {"source_set_channels", source_set_channels, METH_VARARGS, NULL},
                                {"source_info", source_info, METH_O, NULL},
                                {"source_uses_file", source_uses_file, METH_VARARGS, NULL},
                                {"sink_to_file", sink_to_file, METH_VARARGS, NULL},
                                {"sink_to_array", sink_to_array, METH_VARARGS, NULL},
                                {"sink_to_several", sink_to_several, METH_O, NULL},
+                               {"sink_to_named", sink_to_named, METH_VARARGS, NULL},
                                {"sink_to_report", sink_to_report, METH_VARARGS, NULL},
                                {"sink_to_callback", sink_to_callback, METH_O, NULL},
                                {NULL, NULL, 0, NULL}};

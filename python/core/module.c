@@ -5,20 +5,23 @@
 
 static PyObject *device_error;
 
-/* The library's advice names the command line's options. */
+/* The library's messages name command-line options. This puts Python's keywords in their place. */
 static PyObject *in_python_words(const char *text)
 {
-    static const char *const words[][2] = {{" --overwrite", " overwrite=True"},
-                                           {" --resume", " resume=True"},
-                                           {" --memory", " memory="},
-                                           {" --device-memory", " device_memory="},
-                                           {"--axes ", "axes= "},
-                                           {" --join ", " join="},
-                                           {" --scratch", " scratch="},
-                                           {"'voxmill devices'", "voxmill.devices()"}};
+    static const char *const phrases[][2] = {{" --overwrite", " overwrite=True"},
+                                             {" --resume", " resume=True"},
+                                             {" --memory", " memory="},
+                                             {" --device-memory", " device_memory="},
+                                             {"--axes ", "axes= "},
+                                             {" --join ", " join="},
+                                             {" --scratch", " scratch="},
+                                             {" --spacing", " spacing="},
+                                             {" --interval", " interval="},
+                                             {"'voxmill devices'", "voxmill.devices()"}};
     PyObject *message = from_text(text);
-    for (size_t i = 0; message && i < sizeof words / sizeof *words; i++) {
-        PyObject *next = PyObject_CallMethod(message, "replace", "ss", words[i][0], words[i][1]);
+    for (size_t i = 0; message && i < sizeof phrases / sizeof *phrases; i++) {
+        PyObject *next =
+            PyObject_CallMethod(message, "replace", "ss", phrases[i][0], phrases[i][1]);
         Py_DECREF(message);
         message = next;
     }
@@ -56,15 +59,16 @@ static PyObject *describe_parameter(size_t step, size_t parameter)
     PyObject *choices = PyList_New(0);
     for (size_t i = 0; info.choices && info.choices[i]; i++)
         append_to(&choices, PyUnicode_FromString(info.choices[i]));
-    return Py_BuildValue("{ss ss ss sz sN sN}", "name", info.name, "kind", info.kind, "help",
+    return Py_BuildValue("{ss ss ss sz sN sN sN}", "name", info.name, "kind", info.kind, "help",
                          info.help, "default", info.default_text, "choices", choices, "required",
-                         PyBool_FromLong(info.required));
+                         PyBool_FromLong(info.required), "broadcasts",
+                         PyBool_FromLong(info.broadcasts));
 }
 
-static PyObject *steps(PyObject *module, PyObject *nothing)
+static PyObject *describe_steps(size_t first, size_t last)
 {
     PyObject *all = PyList_New(0);
-    for (size_t step = 0; all && step < vxm_step_count(); step++) {
+    for (size_t step = first; all && step <= last; step++) {
         vxm_step_info info = VXM_INIT(vxm_step_info);
         vxm_step_describe(step, &info, NULL);
         PyObject *parameters = PyList_New(0);
@@ -75,6 +79,16 @@ static PyObject *steps(PyObject *module, PyObject *nothing)
                                       "parameters", parameters));
     }
     return all;
+}
+
+static PyObject *steps(PyObject *module, PyObject *nothing)
+{
+    return describe_steps(0, vxm_step_count() - 1);
+}
+
+static PyObject *words(PyObject *module, PyObject *nothing)
+{
+    return describe_steps(VXM_WORD_AS, VXM_WORD_WRITE);
 }
 
 static PyObject *devices(PyObject *module, PyObject *nothing)
@@ -109,6 +123,7 @@ static PyObject *parse_size(PyObject *module, PyObject *arguments)
 }
 
 static PyMethodDef functions[] = {{"steps", steps, METH_NOARGS, NULL},
+                                  {"words", words, METH_NOARGS, NULL},
                                   {"devices", devices, METH_NOARGS, NULL},
                                   {"parse_size", parse_size, METH_VARARGS, NULL},
                                   {NULL, NULL, 0, NULL}};
@@ -125,6 +140,7 @@ PyMODINIT_FUNC PyInit__core(void)
     if (module && (PyModule_AddFunctions(module, end_functions) ||
                    PyModule_AddFunctions(module, pipeline_functions) ||
                    PyModule_AddFunctions(module, run_functions) ||
+                   PyModule_AddFunctions(module, report_functions) ||
                    PyModule_AddObjectRef(module, "DeviceError", device_error) ||
                    PyModule_AddStringConstant(module, "version", vxm_version())))
         Py_CLEAR(module);

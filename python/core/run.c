@@ -41,47 +41,7 @@ static int on_progress(void *user, uint64_t done, uint64_t total)
     return self->raised;
 }
 
-static PyObject *from_measurement(const vxm_report *report, size_t group)
-{
-    typedef unsigned long long count;
-    vxm_measurement found = VXM_INIT(vxm_measurement);
-    vxm_report_measurement(report, group, &found, NULL);
-    if (found.kind == VXM_HISTOGRAM)
-        return Py_BuildValue("{sL sd sd sd sN sK sK sK}", "bins", (long long)found.bins, "low",
-                             found.low, "step", found.step, "high", found.high, "counts",
-                             PyByteArray_FromStringAndSize((const char *)found.counts,
-                                                           found.counts ? 8 * found.bins : 0),
-                             "below", (count)found.below, "above", (count)found.above, "nan",
-                             (count)found.nan);
-    PyObject *percentiles = PyList_New(0);
-    for (size_t i = 0; i < found.percentile_count; i++)
-        append_to(&percentiles, PyFloat_FromDouble(found.percentiles[i]));
-    return Py_BuildValue("{sK sK sK sd sd sd sd sd sN}", "count", (count)found.count, "nan",
-                         (count)found.nan, "infinite", (count)found.infinite, "min", found.min,
-                         "max", found.max, "sum", found.sum, "mean", found.mean, "std", found.std,
-                         "percentiles", percentiles);
-}
-
-/* (the report as the command writes it, the measurements) */
-static PyObject *from_report(const vxm_report *report)
-{
-    PyObject *devices = PyList_New(0), *warnings = PyList_New(0);
-    const char *text;
-    int64_t tiles;
-    for (size_t i = 0; (text = vxm_report_device(report, i, &tiles)); i++)
-        append_to(&devices,
-                  Py_BuildValue("{ss si sL sd}", "name", text, "rank", 0, "tiles", (long long)tiles,
-                                "compute_seconds", vxm_report_compute_seconds(report, i)));
-    for (size_t i = 0; (text = vxm_report_warning(report, i)); i++)
-        append_to(&warnings, from_text(text));
-    PyObject *measurements = PyList_New(0);
-    for (size_t group = 0; measurements && group < vxm_report_measurement_count(report); group++)
-        append_to(&measurements, from_measurement(report, group));
-    return Py_BuildValue("{sd si si sN sN}N", "seconds", vxm_report_seconds(report), "passes",
-                         vxm_report_passes(report), "skipped", vxm_report_skipped(report),
-                         "devices", devices, "warnings", warnings, measurements);
-}
-
+/* Returns the report and its warnings. */
 static PyObject *run(PyObject *module, PyObject *arguments)
 {
     vxm_context *context;
@@ -98,11 +58,12 @@ static PyObject *run(PyObject *module, PyObject *arguments)
     watcher.thread = PyEval_SaveThread();
     const vxm_status status = vxm_run(context, source, pipeline, sink, &options, &report, &error);
     PyEval_RestoreThread(watcher.thread);
-    PyObject *answer = watcher.raised     ? NULL
-                       : status == VXM_OK ? from_report(report)
-                                          : raise_status(status, &error);
-    vxm_report_free(report);
-    return answer;
+    if (watcher.raised) {
+        vxm_report_free(report);
+        return NULL;
+    }
+    PyObject *capsule = wrap_report(status, &report, &error);
+    return capsule ? Py_BuildValue("NN", capsule, from_warnings(report)) : NULL;
 }
 
 static PyObject *explain(PyObject *module, PyObject *arguments)

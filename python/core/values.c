@@ -25,6 +25,7 @@ DEFINE_HANDLE(context)
 DEFINE_HANDLE(source)
 DEFINE_HANDLE(sink)
 DEFINE_HANDLE(pipeline)
+DEFINE_HANDLE(report)
 
 int as_integers(PyObject *tuple, void *integers)
 {
@@ -42,15 +43,21 @@ int as_info(PyObject *description, void *info)
     vxm_image_info *made = info;
     *made = (vxm_image_info)VXM_INIT(vxm_image_info);
     int type;
-    PyObject *shape;
-    const char *axes;
-    if (!PyArg_ParseTuple(description, "iOs", &type, &shape, &axes) ||
+    PyObject *shape, *spacing = NULL;
+    const char *axes, *unit = NULL;
+    if (!PyArg_ParseTuple(description, "iOs|Os", &type, &shape, &axes, &spacing, &unit) ||
         !as_integers(shape, made->shape))
         return 0;
     made->type = (vxm_type)type;
     made->ndim = (int)PyTuple_Size(shape);
     snprintf(made->axes, sizeof made->axes, "%s", axes);
-    return 1;
+    if (unit && snprintf(made->unit, sizeof made->unit, "%s", unit) >= (int)sizeof made->unit)
+        PyErr_Format(PyExc_ValueError, "unit '%s' is too long", unit);
+    for (int a = 0; spacing && a < made->ndim && !PyErr_Occurred(); a++) {
+        PyObject *step = PyTuple_GetItem(spacing, a);
+        made->spacing[a] = step ? PyFloat_AsDouble(step) : 0;
+    }
+    return !PyErr_Occurred();
 }
 
 int as_text(PyObject *bytes, void *text)
@@ -100,12 +107,16 @@ PyObject *from_text(const char *text)
     return text ? PyUnicode_DecodeFSDefault(text) : Py_NewRef(Py_None);
 }
 
+PyObject *from_utf8(const char *text)
+{
+    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
+}
+
 PyObject *from_info(const vxm_image_info *info)
 {
     PyObject *spacing = PyList_New(0);
     for (int a = 0; a < info->ndim; a++)
         append_to(&spacing, PyFloat_FromDouble(info->spacing[a]));
-    return Py_BuildValue(
-        "iNsNN", (int)info->type, from_integers(info->shape, info->ndim), info->axes, spacing,
-        PyUnicode_DecodeUTF8(info->unit, (Py_ssize_t)strlen(info->unit), "replace"));
+    return Py_BuildValue("iNsNN", (int)info->type, from_integers(info->shape, info->ndim),
+                         info->axes, spacing, from_utf8(info->unit));
 }

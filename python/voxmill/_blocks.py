@@ -22,15 +22,18 @@ from dask.highlevelgraph import HighLevelGraph
 from numpy.typing import NDArray
 
 from . import _core
+from ._eager import run_here
 from ._ends import Named, names_of, refuse_mask
+from ._files import Files
 from ._image import Image
-from ._job import Job, run_here
-from ._steps import SEARCHES, Steps, crop_step, operand_name, operands_of, with_operands
+from ._job import Job
+from ._steps import Steps, crop_step, operand_name, operand_places, with_operands
 from ._types import DTYPES, library_of
 
 Box = tuple[slice, ...]
 Shape = tuple[int, ...]
-Form = tuple[Shape, Any, str, list[Box]]
+# An input's shape and dtype, its options with None for the array, and the boxes of its patches.
+Layout = tuple[Shape, Any, Named, list[Box]]
 
 # A worker's tasks take turns: each uses all its cores or GPUs, and they share one context.
 _turn = threading.Lock()
@@ -79,16 +82,15 @@ def _as_long(part: slice) -> slice:
 class Block:
     """The task for one block. Its arguments are the patches of the source and of each operand."""
 
-    def __init__(self, steps: Steps, forms: list[Form], options: dict[str, Any]) -> None:
-        self._steps, self._forms, self._options = steps, forms, options
+    def __init__(self, steps: Steps, layouts: list[Layout], options: dict[str, Any]) -> None:
+        self._steps, self._layouts, self._options = steps, layouts, options
 
     def __call__(self, *patches: list[Any]) -> Any:
         source, *operands = (
-            Named(Patchwork(shape, dtype, boxes, held), axes)
-            for (shape, dtype, axes, boxes), held in zip(self._forms, patches, strict=True)
+            given._replace(array=Patchwork(shape, dtype, boxes, held))
+            for (shape, dtype, given, boxes), held in zip(self._layouts, patches, strict=True)
         )
-        options = self._options | {"axes": source.axes}
-        return run_in_turn(with_operands(self._steps, operands), source.array, options)
+        return run_in_turn(with_operands(self._steps, operands), source, self._options)
 
 
 def _overlaps(
@@ -130,7 +132,8 @@ def _chunks_for(array: Any, axes: str, result: _core.Info) -> list[Shape]:
     """The input's where an axis keeps its length, and else as many as it had."""
     chunks = []
     for letter, length in zip(result[2], result[1], strict=True):
-        theirs = tuple(extent for extent in array.chunks[axes.index(letter)] if extent)
+        own = array.chunks[axes.index(letter)] if letter in axes else (length,)
+        theirs = tuple(extent for extent in own if extent)
         whole, rest = divmod(length, extent := math.ceil(length / len(theirs)))
         chunks.append(theirs if sum(theirs) == length else (extent,) * whole + (rest,) * (rest > 0))
     return chunks
@@ -139,32 +142,33 @@ def _chunks_for(array: Any, axes: str, result: _core.Info) -> list[Shape]:
 def _as_dask(operand: Any) -> Any:
     if library_of(operand) == "dask":
         return operand
+    if isinstance(operand, Files):
+        operand = Image(*operand.arguments())
     return da.from_array(Image(names, None, None) if (names := names_of(operand)) else operand)
 
 
-def blockwise(
-    steps: Steps, array: Any, axes: str, options: dict[str, Any], reduce: Steps = ()
-) -> Any:
+def blockwise(steps: Steps, source: Named, options: dict[str, Any], reduce: Steps = ()) -> Any:
     """The lazy result of the steps.
 
     `reduce` are further steps, which drop one axis of each block on its own. That axis stays, with
     one index for each block.
     """
-    given = Job(steps, array, axes)
+    given = Job(steps, source, None)
+    array, axes = source.array, given.axes_of(0)
     inputs = [array, *map(_as_dask, given.inputs[1:])]
-    letters = [given.axes_of(number) for number in range(len(inputs))]
-    # A map without names counts by place, so it must not get any.
-    owners = [step.name for step in steps for _ in operands_of((step,))]
-    for number, (owner, operand) in enumerate(zip(owners, given.inputs[1:], strict=True), 1):
-        if owner in SEARCHES and not isinstance(operand, (Image, list, tuple)):
-            letters[number] = ""
-    steps = with_operands(steps, list(map(Named, inputs[1:], letters[1:])))
+    described = [source._replace(array=None)]
+    for number, (_, parameter, operand) in enumerate(operand_places(given.steps), 1):
+        # A bare array that does not broadcast counts by place, so its axes must get no names.
+        by_place = not parameter["broadcasts"] and hasattr(operand, "shape")
+        described.append(Named(None, "" if by_place else given.axes_of(number)))
+    operands = zip(described[1:], inputs[1:], strict=True)
+    steps = with_operands(steps, [named._replace(array=fed) for named, fed in operands])
     bare = with_operands(steps, [0] * len(inputs[1:]))
-    name = "voxmill-" + tokenize(bare, reduce, inputs, letters, options)
+    name = "voxmill-" + tokenize(bare, reduce, inputs, described, options)
     result = given.result()
-    final = Job(steps + reduce, array, axes).result()
+    final = Job(steps + reduce, source, None).result()
     # Each block of a step that needs a figure of its whole input would find that figure anew.
-    is_global = given.results()[3]
+    is_global = given.is_global()
     chunks: list[Shape] = (
         [(n,) for n in result[1]] if is_global else _chunks_for(array, axes, result)
     )
@@ -174,15 +178,15 @@ def blockwise(
     graph: dict[Any, Any] = {}
     for index in itertools.product(*(range(len(along)) for along in chunks)):
         crop = crop_step(result[2], [slice(*edges[a][i]) for a, i in enumerate(index)])
-        job = Job((*steps, crop), array, axes)
-        forms, keys = [], []
+        job = Job((*steps, crop), source, None)
+        layouts, keys = [], []
         for number, fed in enumerate(inputs):
             operand = operand_name(number - 1) if number else None
             ranges = _core.needed_ranges(job.source, job.pipeline, operand)
             boxes, held = _patches(fed, ranges, name, graph)
-            forms.append((fed.shape, fed.dtype, letters[number], boxes))
+            layouts.append((fed.shape, fed.dtype, described[number], boxes))
             keys.append(held)
-        task = (Block((*bare, crop, *reduce), forms, options), *keys)
+        task = (Block((*bare, crop, *reduce), layouts, options), *keys)
         graph[(name, *index)] = (
             (partial(np.expand_dims, axis=dropped[0]), task) if dropped else task
         )

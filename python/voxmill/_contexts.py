@@ -12,7 +12,7 @@ from . import _core
 from ._types import Path
 
 # Each holds its buffers, so only the last few are kept.
-MOST_IDLE = 4
+MAX_IDLE = 4
 
 Settings = tuple[str | None, int, int, int, bytes | None, str | None]
 
@@ -101,7 +101,7 @@ class Borrowed:
             return
         with _lock:
             _idle.append((self._settings, self._context))
-            del _idle[:-MOST_IDLE]
+            del _idle[:-MAX_IDLE]
 
 
 def _forget() -> None:

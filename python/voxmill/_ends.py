@@ -10,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core, _gpu
-from ._serving import Desk
+from ._calibration import Calibration
+from ._files import Files, open_source
+from ._serving import Server
 from ._types import DTYPES, TYPE_NAMES, TYPE_NUMBERS, is_path, library_of, voxel_type
 
 Handle = TypeVar("Handle")
@@ -23,18 +25,18 @@ class Adapter:
     def __init__(self, array: Any, dtype: np.dtype[Any]) -> None:
         self._array, self._dtype = array, dtype
         self.form = (len(array.shape), dtype.itemsize)
-        self.desk: Desk | None = None
+        self.server: Server | None = None
 
     def move(self, start: Integers, count: Integers, step: Integers, data: bytearray | None) -> Any:
         key = tuple(
             slice(first, first + (n - 1) * by + 1, by if by > 1 and data is None else None)
             for first, n, by in zip(start, count, step, strict=True)
         )
-        assert self.desk is not None
+        assert self.server is not None
         if data is None:
-            return self.desk.ask(self._read, key, count)
+            return self.server.ask(self._read, key, count)
         voxels = np.frombuffer(data, self._dtype).reshape(count)
-        return self.desk.ask(self._array.__setitem__, key, voxels)
+        return self.server.ask(self._array.__setitem__, key, voxels)
 
     def _read(self, key: tuple[slice, ...], count: Integers) -> NDArray[Any]:
         part = self._array[key]
@@ -54,17 +56,12 @@ class End(NamedTuple, Generic[Handle]):
 
 
 class Named(NamedTuple):
-    """An operand whose axes are settled."""
+    """An input with the options that say how to take it."""
 
-    array: Any
-    axes: str
-
-
-class Opened:
-    """Files that are open already."""
-
-    def _source(self, axes: str | None, join: str | None) -> _core.Source:
-        raise NotImplementedError
+    array: Any  # or whatever else `source_of` takes
+    axes: str | None
+    calibration: Calibration | None = None
+    join: str | None = None
 
 
 def refuse_mask(array: object) -> None:
@@ -120,33 +117,46 @@ def _from_torch(tensor: Any) -> NDArray[Any]:
     return array
 
 
-def source_of(source: Any, axes: str | None, join: str | None = None) -> End[_core.Source]:
-    library = library_of(source)
-    if not library:
-        if isinstance(source, Opened):
-            return End(source._source(axes, join), None)
-        if (names := names_of(source)) is not None:
-            return End(_core.source_open(names, axes, join), None)
-        if isinstance(source, (list, tuple)):
-            source = np.asarray(source)
-    if join is not None:
-        raise ValueError("join is for files, and the source is an array")
+def _array_source(source: Any, library: str, axes: str, *calibration: Any) -> End[_core.Source]:
+    image: Any
     if _gpu.is_on_gpu(source, library):
         exported = _gpu.export(source, library, may_copy=True)
-        image = (exported.type, exported.shape, axes or "")
+        image = (exported.type, exported.shape, axes, *calibration)
         return End(_core.source_from_array(image, exported.place), exported)
     if library == "torch":
         source = _from_torch(source)
     if isinstance(source, np.ndarray):
         refuse_mask(source)
         if on_host := _place(source):
-            image = (TYPE_NUMBERS[source.dtype], source.shape, axes or "")
+            image = (TYPE_NUMBERS[source.dtype], source.shape, axes, *calibration)
             return End(_core.source_from_array(image, on_host), source)
     _check_sliceable(source, "the source", "__getitem__")
     dtype = voxel_type(source.dtype)
     adapter = Adapter(source, dtype)
-    image = (TYPE_NUMBERS[dtype], tuple(source.shape), axes or "")
+    image = (TYPE_NUMBERS[dtype], tuple(source.shape), axes, *calibration)
     return End(_core.source_from_callback(image, adapter, _chunk_of(source)), adapter)
+
+
+def source_of(
+    source: Any, axes: str | None, join: str | None, calibration: Calibration | None
+) -> End[_core.Source]:
+    library = library_of(source)
+    if not library:
+        if isinstance(source, Files):
+            return End(source.source(axes, join, calibration), None)
+        if (names := names_of(source)) is not None:
+            return End(open_source(names, axes, join, calibration), None)
+        if isinstance(source, (list, tuple)):
+            source = np.asarray(source)
+    if join is not None:
+        raise ValueError("join is for files, and the source is an array")
+    if calibration is None:
+        return _array_source(source, library, axes or "")
+    ndim = len(getattr(source, "shape", ()))
+    end = _array_source(source, library, axes or "", *calibration.for_array(axes, ndim))
+    if calibration.channels:
+        _core.source_set_channels(end.handle, tuple(name.encode() for name in calibration.channels))
+    return end
 
 
 def sink_on_gpu(out: Any, library: str) -> End[_core.Sink]:

@@ -1,27 +1,49 @@
-"""Files as lazy arrays."""
+"""Lazy images: files or arrays, and the steps and arithmetic that are applied to them."""
 
 from __future__ import annotations
 
-import glob
 import math
-import operator
-import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _core
-from ._contexts import settings_of
-from ._ends import Opened, names_of, sink_of, with_reading
-from ._job import Job
-from ._steps import crop_step
-from ._types import DTYPES, Path, warn
+from ._calibration import Calibration, calibration_of, spacing_of
+from ._compute import LazyResults, LazyTable, Result, arrays_of, describe
+from ._contexts import DEFAULT_SETTINGS, settings_of
+from ._display import image_html, image_text
+from ._ends import Named, names_of, sink_of, with_reading
+from ._files import Files
+from ._formulas import OPERATORS, Operand, formula_of, node_of
+from ._graph import Applied, Input, Lazy, Node, Part, program_of
+from ._indexing import box_of
+from ._job import Job, axes_for_bare
+from ._methods import ImageMethods
+from ._results import IMAGES, Form
+from ._steps import PARAMETERS, crop_step, make_step, without_int64
+from ._types import DTYPES, TYPE_NUMBERS, Number, Path, Sliceable, Spacing, library_of, warn
+
+# NumPy's functions that look only at the shape and the type, and those that write to an argument.
+_DESCRIBING = (np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj)
+_MODIFYING = (np.copyto, np.put, np.place, np.putmask, np.put_along_axis, np.fill_diagonal)
 
 
-class Image(Opened):
-    """An image in files, which reads only the part that is sliced. `voxmill.open` makes one.
+def _operator(symbol: str, is_reflected: bool = False) -> Callable[[Image, Any], Image]:
+    def method(self: Image, other: Any) -> Image:
+        return _calculate(symbol, (other, self) if is_reflected else (self, other))
+
+    return method
+
+
+class Image(Result, ImageMethods):
+    """A lazy image. `voxmill.open` and `voxmill.image` make one.
+
+    Every step is a method, which returns a new lazy image and computes nothing. So do arithmetic
+    and comparisons. Indexing computes just that part; `compute`, `numpy.asarray` and NumPy's other
+    functions compute it all.
 
     Attributes
     ----------
@@ -32,113 +54,266 @@ class Image(Opened):
     spacing : dict
         By axis letter, where it is known: in `unit`, and in seconds for t.
     unit : str or None
-    format : str
+    channels : list of str, or None
+    format : str or None
+        Of the files, for an image straight from `voxmill.open`.
     """
 
-    def __init__(self, names: tuple[bytes, ...], axes: str | None, join: str | None) -> None:
-        self._handle, self._process = _core.source_open(names, axes, join), os.getpid()
-        # So that another process, or this one after a chdir, opens the same files.
-        self._names, self._join = tuple(map(_absolute, names)), join
-        info, self.format, self._warnings, self._fingerprint = _core.source_info(self._handle)
-        number, self.shape, self.axes, spacing, unit = info
-        self.dtype = DTYPES[number]
-        self.spacing = {axis: step for axis, step in zip(self.axes, spacing, strict=True) if step}
-        self.unit = unit or None
+    # Between those of NumPy's scalars and arrays. `scalar * image` is then lazy, and
+    # `array += image` is left to NumPy, which updates the array rather than replace it.
+    __array_priority__ = -1.0
+    format: str | None = None
+
+    def __init__(
+        self,
+        names: tuple[bytes, ...],
+        axes: str | None,
+        join: str | None,
+        calibration: tuple[Any, ...] | None = None,
+    ) -> None:
+        files = Files(names, axes, join, Calibration(*calibration) if calibration else None)
+        self._set(Input(files), files.info)
+        self.format = files.format
+
+    @classmethod
+    def _of(cls, node: Node, info: _core.Info) -> Self:
+        made = cls.__new__(cls)
+        made._set(node, info)
+        return made
+
+    def _set(self, node: Node, info: _core.Info) -> None:
+        self._node, self._form = node, Form(IMAGES, [(None, info[0])], 0, info)
+        node.info = info
+        self.dtype, self.shape, self.axes = DTYPES[info[0]], info[1], info[2]
+        self.spacing, self.unit = spacing_of(info), info[4] or None
         self.ndim, self.size = len(self.shape), math.prod(self.shape)
         self.nbytes = self.size * self.dtype.itemsize
 
-    def _source(self, axes: str | None, join: str | None) -> _core.Source:
-        if axes is not None or join is not None:
-            return self._reopen(axes, join or self._join)
-        # Another thread may have held one of its locks at a fork.
-        if self._process != os.getpid():
-            self._handle, self._process = self._reopen(self.axes, self._join), os.getpid()
-        return self._handle
+    @cached_property
+    def channels(self) -> list[str] | None:
+        return list(Job.of(program_of(self._node)).channels()) or None
 
-    def _reopen(self, axes: str | None, join: str | None) -> _core.Source:
-        handle = _core.source_open(self._names, axes, join)
-        self._check_unchanged(_core.source_info(handle)[3])
-        return handle
+    def _files(self) -> Files | None:
+        given = self._node.given if isinstance(self._node, Input) else None
+        return given if isinstance(given, Files) else None
 
-    def _check_unchanged(self, fingerprint: int) -> None:
-        if fingerprint != self._fingerprint:
-            name = os.fsdecode(self._names[0])
-            raise OSError(f"{name}: the files have changed since they were opened: open them again")
+    def _then(self, name: str, *values: Any) -> Any:
+        step = make_step(name, values)
+        pairs = zip(PARAMETERS[name], step.values, strict=True)
+        step = step._replace(values=tuple(self._argument(*pair) for pair in pairs))
+        node = Applied(self._node, step)
+        form = describe(node)
+        if form.kind != IMAGES:
+            return LazyTable(node, form)
+        if len(form.images) == 1:
+            return Image._of(node, form.info)
+        parts = [Image._of(Part(node, part), (t, *form.info[1:])) for part, t in form.images]
+        return LazyResults.of(node, form, parts)
 
-    def _expand(self, key: Any) -> list[Any]:
-        parts = list(key) if isinstance(key, tuple) else [key]
-        gaps = [index for index, part in enumerate(parts) if part is Ellipsis] or [len(parts)]
-        missing = self.ndim - sum(part is not Ellipsis and part is not None for part in parts)
-        if missing < 0 or len(gaps) > 1:
-            raise IndexError(f"too many indices for an image of shape {self.shape}")
-        parts[gaps[0] : gaps[0] + 1] = [slice(None)] * missing
-        return parts
+    def _argument(self, parameter: dict[str, Any], value: Any) -> Any:
+        if value is None or isinstance(value, str):
+            return value
+        if isinstance(value, Lazy):
+            return value._node
+        axes = axes_for_bare(value, self._form.info) if parameter["broadcasts"] else None
+        return Input(Named(value, axes))
 
     def __getitem__(self, key: Any) -> Any:
-        box: list[range] = []
-        after: list[Any] = []
-        for part in self._expand(key):
-            if part is not None:
-                box.append(_indices(part, self.shape[len(box)], self.axes[len(box)]))
-            after.append(None if part is None else slice(None) if isinstance(part, slice) else 0)
+        box, after = box_of(key, self.shape, self.axes)
         voxels = np.empty([len(indices) for indices in box], self.dtype)
         if voxels.size:
+            program = program_of(self._node)
             slices = [slice(r.start, r.stop if r.stop >= 0 else None, r.step) for r in box]
+            if box != list(map(range, self.shape)):
+                program = program._replace(steps=(*program.steps, crop_step(self.axes, slices)))
             # A slice goes by place, so it does not matter whether the last axis is of colours.
-            axes = self.axes if self.shape[-1:] in ((3,), (4,)) else None
-            job = Job((crop_step(self.axes, slices),), self, axes)
-            job.run([sink_of(voxels, job.result())], settings_of("cpu"), None)
-        return voxels[tuple(after)]
+            _, shape, axes, _, _ = self._node.root().info
+            job = Job.of(program, axes if shape[-1:] in ((3,), (4,)) else None)
+            sink = sink_of(voxels, (TYPE_NUMBERS[self.dtype], voxels.shape, self.axes, [], ""))
+            settings = settings_of("cpu") if self._files() else DEFAULT_SETTINGS
+            _, warnings = job.run(sink.handle, [sink], settings, None)
+            warn(() if self._files() else warnings)
+        return voxels[after]
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("an image without axes has no length")
+        return self.shape[0]
+
+    def __float__(self) -> float:
+        if self.shape:
+            raise TypeError("only an image without axes is a number")
+        return float(self[()])
+
+    def __bool__(self) -> bool:
+        raise TypeError(
+            "an image is neither true nor false: combine masks with &, | and ~, or use "
+            "numpy.any or numpy.all"
+        )
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
-            raise ValueError("an image in files cannot be viewed without reading it")
+            raise ValueError("a lazy image cannot be viewed without computing it")
         return np.asarray(self[...], dtype)
 
-    def __len__(self) -> int:
-        return self.shape[0]
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        """Hands NumPy arrays, lest it take a step such as `clip` for an array's method."""
+        written = (options.get("out"), *(arguments[:1] if function in _MODIFYING else ()))
+        if any(isinstance(value, Image) for value in written):
+            raise TypeError("a lazy image cannot be written to")
+        images: dict[int, Image] = {}
+        given = [arguments, list(options.values())]
+        _replaced(given, lambda image: images.setdefault(id(image), image))
+        if not images:
+            return NotImplemented
+        if function in _DESCRIBING:
+            arrays = [np.broadcast_to(np.zeros((), i.dtype), i.shape) for i in images.values()]
+        else:
+            arrays = arrays_of(list(images.values()))
+        by_id = dict(zip(images, arrays, strict=True))
+        arguments, values = _replaced(given, lambda image: by_id[id(image)])
+        return function(*arguments, **dict(zip(options, values, strict=True)))
+
+    __add__, __radd__ = _operator("+"), _operator("+", True)
+    __sub__, __rsub__ = _operator("-"), _operator("-", True)
+    __mul__, __rmul__ = _operator("*"), _operator("*", True)
+    __truediv__, __rtruediv__ = _operator("/"), _operator("/", True)
+    __floordiv__, __rfloordiv__ = _operator("//"), _operator("//", True)
+    __mod__, __rmod__ = _operator("%"), _operator("%", True)
+    __pow__, __rpow__ = _operator("**"), _operator("**", True)
+    __lt__, __le__ = _operator("<"), _operator("<=")
+    __gt__, __ge__ = _operator(">"), _operator(">=")
+    __eq__ = _operator("==")  # type: ignore[assignment]
+    __ne__ = _operator("!=")  # type: ignore[assignment]
+    __and__, __rand__ = _operator("and"), _operator("and", True)
+    __or__, __ror__ = _operator("or"), _operator("or", True)
+    __hash__ = object.__hash__
+
+    def __xor__(self, other: Any) -> Image:
+        return _calculate("!=", (self, other), takes_masks=True)
+
+    __rxor__ = __xor__
+
+    def __invert__(self) -> Image:
+        return _calculate("not", (self,))
+
+    def __neg__(self) -> Image:
+        return _calculate("negative", (self,))
+
+    def __pos__(self) -> Image:
+        return self
+
+    def __abs__(self) -> Image:
+        return _calculate("abs", (self,))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Image, (self._names, self.axes, self._join), {"fingerprint": self._fingerprint}
+        if files := self._files():
+            return Image, files.arguments(), {"fingerprint": files.fingerprint}
+        return super().__reduce__()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._check_unchanged(state["fingerprint"])
+        files = self._files()
+        assert files is not None
+        files.check_unchanged(state["fingerprint"])
 
-    def __dask_tokenize__(self) -> tuple[Any, ...]:
-        return "voxmill.Image", self._names, self.axes, self._join, self._fingerprint
+    def __dask_tokenize__(self) -> str:
+        from dask.base import tokenize
 
-    def __repr__(self) -> str:
-        shape = " x ".join(map(str, self.shape))
-        return (
-            f"<voxmill.Image {os.fsdecode(self._names[0])!r}: {shape} ({self.axes}) {self.dtype}>"
-        )
+        program = program_of(self._node)
+        inputs = [
+            (given.arguments(), given.fingerprint) if isinstance(given, Files) else tuple(given)
+            for given in (program.source, *program.bound.values())
+        ]
+        return str(tokenize("voxmill.Image", list(map(tuple, program.steps)), inputs))
+
+    __repr__ = image_text
+    _repr_html_ = image_html
 
 
 Image.__module__ = "voxmill"
 
 
-def _absolute(name: bytes) -> bytes:
-    path, part = _core.split_name(name)
-    return _absolute_path(path) + (b"::" + part if part else b"")
+def _replaced(value: Any, replace: Callable[[Image], Any]) -> Any:
+    """The value, with each image in it or in its nested lists and tuples replaced."""
+    if isinstance(value, Image):
+        return replace(value)
+    if isinstance(value, (list, tuple)):
+        return (list if isinstance(value, list) else tuple)(_replaced(v, replace) for v in value)
+    return value
 
 
-def _absolute_path(name: bytes) -> bytes:
-    if os.path.exists(name):
-        return os.path.join(os.getcwdb(), name)
-    if name.startswith(b"@"):
-        return b"@" + os.path.join(os.getcwdb(), name[1:])
-    return os.path.join(glob.escape(os.getcwdb()), name)
+def _operand(value: Any, beside: Image | None) -> Image | float | None:
+    """None for what cannot take part in arithmetic."""
+    if isinstance(value, Image):
+        return value
+    if isinstance(value, (list, tuple)):
+        value = np.asarray(value)
+    if isinstance(value, (int, float)):
+        return float(value)
+    if not (hasattr(value, "shape") and hasattr(value, "dtype")):
+        return None
+    if not value.shape:
+        return float(value) if isinstance(value.item(), (int, float)) else None
+    if beside is None or len(value.shape) > beside.ndim:
+        return image(without_int64(value))
+    axes = axes_for_bare(value, beside._form.info, may_extend=True)
+    if axes is None:
+        raise ValueError(
+            f"an array of shape {tuple(value.shape)} does not line up with the last axes of an "
+            f"image of shape {beside.shape}: name its axes with voxmill.image"
+        )
+    return image(without_int64(value), axes=axes)
 
 
-def _indices(part: Any, length: int, axis: str) -> range:
-    if isinstance(part, slice):
-        return range(length)[part]
-    if isinstance(part, (bool, np.bool_)) or np.ndim(part) or not hasattr(part, "__index__"):
-        raise TypeError(f"an image takes integers and slices, not {part!r}")
-    index = operator.index(part)
-    if not -length <= index < length:
-        raise IndexError(f"index {index} is outside axis {axis}, of length {length}")
-    return range(index % length, index % length + 1)
+def _rank(node: Node) -> tuple[int, int, bool]:
+    """A formula is applied to its highest image, which gives the result its metadata."""
+    is_bare = isinstance(node, Input) and isinstance(node.given, Named)
+    return len(node.info[1]), math.prod(node.info[1]), not is_bare or any(node.info[3])
+
+
+def _covers(info: _core.Info, other: _core.Info) -> bool:
+    lengths = dict(zip(info[2], info[1], strict=True))
+    return all(
+        a in lengths and n in (1, lengths[a]) for a, n in zip(other[2], other[1], strict=True)
+    )
+
+
+def _calculate(symbol: str, values: Sequence[Any], takes_masks: bool = False) -> Any:
+    operator = OPERATORS[symbol]
+    beside = max((v for v in values if isinstance(v, Image)), key=lambda v: v.ndim, default=None)
+    operands: list[Operand | float] = []
+    for value in values:
+        operand = _operand(value, beside)
+        if operand is None:
+            return NotImplemented
+        is_mask = operand._node.is_mask if isinstance(operand, Image) else operand in (0, 1)
+        if (takes_masks or operator.is_logical) and not is_mask:
+            raise TypeError("&, |, ^ and ~ are for masks: compare first, as in (image != 0)")
+        operands.append(
+            Operand(operand._node, operand.dtype) if isinstance(operand, Image) else operand
+        )
+    formula = formula_of(operator, operands)
+    if not (images := formula.images()):
+        return NotImplemented
+    main = max(images, key=_rank)
+    node = node_of(formula, main, operator.gives_mask)
+    # Asking the planner takes time in proportion to the graph, so a long chain avoids it.
+    if not all(_covers(main.info, other.info) for other in images):
+        return Image._of(node, describe(node).info)
+    dtype = "u1" if operator.gives_mask else "f8" if formula.is_wide else "f4"
+    return Image._of(node, (TYPE_NUMBERS[np.dtype(dtype)], *main.info[1:]))
+
+
+def where(condition: Sliceable, x: Sliceable | Number, y: Sliceable | Number, /) -> Image:
+    """A lazy image that is `x` where the condition is not 0, and `y` elsewhere.
+
+    Each may be a lazy image, an array or a number. The result is float32, or float64 if one of
+    them is float64 or a 32-bit integer.
+    """
+    made = _calculate("where", (condition, x, y))
+    if not isinstance(made, Image):
+        raise TypeError("where takes images, arrays and numbers, and at least one is no number")
+    return made
 
 
 def open(
@@ -149,17 +324,83 @@ def open(
     raw: str | None = None,
     pages: str | None = None,
     missing: str | None = None,
+    spacing: Spacing | None = None,
+    unit: str | None = None,
+    interval: float | None = None,
 ) -> Image:
     """Opens a file, a folder, a glob pattern, "@list.txt" or several files, and reads no voxel.
 
     `axes` renames the axes. `join` is the axis along which several files are joined. `raw`
     describes files without a header, as in "uint16:100,2048,2048". `pages` gives the axes that a
     TIFF's pages stand for, slowest first, as in "t=6,c=2". `missing="fill"` reads frames that an
-    HDF5 dataset lacks as its fill value. "file.h5::/path" names a dataset.
+    HDF5 dataset lacks as its fill value. "file.h5::/path" names a dataset. `spacing`, `unit` and
+    `interval` set or correct the calibration, and are as for `voxmill.image`.
     """
     names = names_of(with_reading(path, raw=raw, pages=pages, missing=missing))
     if names is None:
         raise TypeError(f"open takes a path or a list of paths, not {type(path).__name__}")
-    image = Image(names, axes, join)
-    warn(image._warnings)
-    return image
+    opened = Image(names, axes, join, calibration_of(spacing, unit, interval))
+    files = opened._files()
+    warn(files.warnings if files else ())
+    return opened
+
+
+def image(
+    array: Sliceable,
+    *,
+    axes: str | None = None,
+    spacing: Spacing | None = None,
+    unit: str | None = None,
+    interval: float | None = None,
+    channels: Sequence[str] | None = None,
+    like: Image | None = None,
+) -> Image:
+    """A lazy image of an array, which is not copied: it is read when something is computed.
+
+    Parameters
+    ----------
+    array
+        A NumPy, CuPy, PyTorch or Dask array, or anything sliceable with a shape and a dtype.
+    axes : str
+        Such as "czyx". Default: x, yx, zyx, tzyx or tczyx.
+    spacing : tuple, dict or str
+        The voxel size: (z, y, x) or (y, x), a dict by axis letter, or text such as "2,0.5,0.5um".
+    unit : str
+        Of the voxel size, such as "um".
+    interval : float
+        The seconds between time points.
+    channels : list of str
+        A name for each index along c.
+    like : Image
+        Gives the axes, spacing, unit, interval and channels that are left out.
+    """
+    if isinstance(array, Lazy) or names_of(array) is not None:
+        raise TypeError("image takes an array: give files, and their axes, to voxmill.open")
+    if isinstance(array, (list, tuple)):
+        array = np.asarray(array)
+    given = calibration_of(spacing, unit, interval, channels)
+    if like is not None:
+        axes, given = _completed(np.shape(array), axes, given or Calibration(), like)
+    elif axes is None and library_of(array) == "dask":
+        from ._dask import described
+
+        axes, given = described(array, None, given)
+    node = Input(Named(array, axes, given))
+    return Image._of(node, describe(node).info)
+
+
+def _completed(
+    shape: tuple[int, ...], axes: str | None, given: Calibration, like: Image
+) -> tuple[str, Calibration]:
+    if not isinstance(like, Image):
+        raise TypeError(f"like must be a voxmill.Image, not {type(like).__name__}")
+    if axes is None and len(shape) != like.ndim:
+        raise ValueError(
+            f"the array has {len(shape)} axes, but like has {like.axes}: say which with axes="
+        )
+    axes = axes or like.axes
+    shared = {axis: step for axis, step in like.spacing.items() if axis in axes}
+    channels = like.channels or []
+    has_them = dict(zip(axes, shape, strict=False)).get("c") == len(channels)
+    theirs = calibration_of(shared, like.unit, channels=channels if has_them else None)
+    return axes, given.over(theirs)

@@ -1,225 +1,208 @@
-"""One call, run in this process."""
+"""Steps with their inputs, as the library takes them."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from . import _core
-from ._contexts import DEFAULT_SETTINGS, Borrowed, Settings, settings_of
-from ._ends import (
-    Adapter,
-    End,
-    Named,
-    Opened,
-    new_sink,
-    sink_of,
-    sink_on_gpu,
-    source_of,
-    with_reading,
-)
-from ._pages import fault_in
+from ._calibration import Calibration
+from ._contexts import Borrowed, Settings
+from ._ends import Adapter, End, Named, source_of
+from ._files import Files
+from ._graph import Input, Lazy, Node, Program, program_of
 from ._progress import Bar
-from ._report import check_report, deliver_report
-from ._results import IMAGES, Measuring, named
-from ._serving import Desk
-from ._steps import SEARCHES, Steps, operand_name, operands_of, parse
-from ._storage import check_apart, check_name_apart, operand_paths
-from ._types import Path, Progress, is_path, library_of, warn
+from ._results import Form
+from ._serving import Server
+from ._steps import (
+    Steps,
+    first_steps,
+    image_paths,
+    operand_name,
+    operand_places,
+    operands_of,
+    parse,
+    parse_shared,
+    with_operands,
+)
+from ._types import Progress
+
+
+def axes_for_bare(array: Any, info: _core.Info, may_extend: bool = False) -> str | None:
+    """The image's last axes, if the array's shape lines up with them as in NumPy.
+
+    With `may_extend` it also does where the image has length 1 and the array does not.
+    """
+    shape = tuple(getattr(array, "shape", ()))
+    if not 0 < len(shape) <= len(info[1]):
+        return None
+    lengths = info[1][-len(shape) :]
+    fits = shape == lengths or all(
+        own in (1, length) or (may_extend and length == 1)
+        for own, length in zip(shape, lengths, strict=True)
+    )
+    return info[2][-len(shape) :] if fits else None
+
+
+def _unwrapped(value: Any) -> Any:
+    """The files or the array of a lazy image without steps, and anything else as it is."""
+    is_input = isinstance(value, Lazy) and isinstance(value._node, Input)
+    return value._node.given if is_input else value
+
+
+def _with_lazy_inputs(steps: Steps, source: Any, given: Named) -> tuple[Steps, Any, dict[str, Any]]:
+    """Puts the steps of a lazy source and of lazy operands first, so that all are one job."""
+    operands = operands_of(steps)
+    lazy = [operand for operand in operands if isinstance(operand, Lazy)]
+    last: Node
+    if not isinstance(source, Lazy):
+        last = Input(source if isinstance(source, Files) and not any(given[1:]) else given)
+    elif given.axes in (None, source._node.info[2]) and not any(given[2:]):
+        last = source._node
+    else:
+        raise ValueError(
+            "a lazy image has its axes and calibration already: give others to voxmill.open or "
+            "voxmill.image, before any step"
+        )
+    program = program_of(last, kept=[operand._node for operand in lazy], later=steps)
+    names = iter(program.names)
+    operands = [next(names) if isinstance(operand, Lazy) else operand for operand in operands]
+    return program.steps + with_operands(steps, operands), program.source, program.bound
 
 
 class Job:
-    """Steps bound to their source and operands, which it keeps alive."""
+    """Steps bound to their source and operands, which it keeps alive.
+
+    `inputs` are the arrays, paths and `Files` behind the source and then behind each bound name.
+    `endpoints` are their sources, in the same order.
+    """
 
     def __init__(
-        self, steps: Steps, source: Any, axes: str | None, join: str | None = None
+        self,
+        steps: Steps,
+        source: Any,
+        axes: str | None,
+        join: str | None = None,
+        calibration: Calibration | None = None,
+        bound: Mapping[str, Any] | None = None,
     ) -> None:
-        has_operands = bool(operands_of(steps))
-        self.pipeline = parse(steps, private=has_operands)
-        self.ends: list[End[Any]] = [source_of(source, axes, join)]
-        self.source: _core.Source = self.ends[0].handle
+        operands = operands_of(steps)
+        is_lazy = isinstance(source, Lazy) and isinstance(source := _unwrapped(source), Lazy)
+        for operand in operands:
+            if isinstance(operand, Lazy):
+                steps = with_operands(steps, list(map(_unwrapped, operands)))
+                is_lazy |= not isinstance(operand._node, Input)
+        if type(source) is Named:
+            source, own_axes, own, own_join = source
+            axes, join = axes or own_axes, join or own_join
+            calibration = calibration.over(own) if calibration else own
+        if is_lazy:
+            given = Named(source, axes, calibration, join)
+            steps, source, bound = _with_lazy_inputs(steps, source, given)
+            given = source if isinstance(source, Named) else Named(source, None)
+            source, axes, calibration, join = given
+        self.steps = steps
+        self.pipeline = parse(steps, private=True) if operands or bound else parse_shared(steps)
+        self.endpoints: list[End[Any]] = [source_of(source, axes, join, calibration)]
+        self.source: _core.Source = self.endpoints[0].handle
         self.inputs = [source]
-        self._steps = steps
-        if has_operands:
-            self._bind_operands(steps)
+        self._names: list[str] = []
+        if operands or bound:
+            self._bind_operands(bound)
 
-    def _bind_operands(self, steps: Steps) -> None:
-        for at, step in enumerate(steps):
-            before: tuple[Any, ...] = ()
-            for operand in operands_of((step,)):
-                if isinstance(operand, Named):
-                    operand, axes = operand
-                elif (
-                    step.name in SEARCHES
-                    or isinstance(operand, Opened)
-                    or not getattr(operand, "shape", ())
-                ):
-                    axes = None
-                else:
-                    # A bare array lines up with the last axes, as in NumPy, if its shape does.
-                    before = before or self._info_after(steps[:at])
-                    own = tuple(operand.shape)
-                    axes = before[2][-len(own) :] if before[1][-len(own) :] == own else None
-                self.inputs.append(operand)
-                self.ends.append(source_of(operand, axes))
+    @classmethod
+    def of(cls, program: Program, axes: str | None = None) -> Job:
+        return cls(program.steps, program.source, axes, bound=program.bound)
+
+    def _add_input(self, name: str, given: Any, axes: str | None = None) -> None:
+        calibration = join = None
+        if type(given) is Named:
+            given, axes, calibration, join = given
+        self._names.append(name)
+        self.inputs.append(given)
+        self.endpoints.append(source_of(given, axes, join, calibration))
+
+    def _bind_operands(self, bound: Mapping[str, Any] | None) -> None:
+        for name, given in bound.items() if bound else ():
+            self._add_input(name, given)
+        for index, (position, parameter, operand) in enumerate(operand_places(self.steps)):
+            axes = None
+            # Neither `Files` nor `Named` has a shape, so this is a bare array.
+            if parameter["broadcasts"] and hasattr(operand, "shape"):
+                axes = axes_for_bare(operand, self._info_before(position))
+            self._add_input(operand_name(index), operand, axes)
         self._bind(self.pipeline)
 
-    def _bind(self, pipeline: _core.Pipeline) -> None:
-        for index, end in enumerate(self.ends[1:]):
-            _core.pipeline_bind(pipeline, operand_name(index), end.handle)
+    def _bind(self, pipeline: _core.Pipeline) -> _core.Pipeline:
+        for name, end in zip(self._names, self.endpoints[1:], strict=True):
+            _core.pipeline_bind(pipeline, name, end.handle)
+        return pipeline
 
-    def _info_after(self, steps: Steps) -> _core.Info:
-        if not steps:
+    def _first(self, count: int) -> _core.Pipeline:
+        return self._bind(parse(first_steps(self.steps, count), private=True))
+
+    def _info_before(self, position: int) -> _core.Info:
+        if not position:
             return _core.source_info(self.source)[0]
-        pipeline = parse(steps, private=True)
-        self._bind(pipeline)
-        return _core.result_info(self.source, pipeline)
+        return _core.result_info(self.source, self._first(position))
+
+    def names_before(self, position: int) -> list[str]:
+        """Of the results that reach the step at `position`, if they have names."""
+        return [n for n, _ in _core.describe_results(self.source, self._first(position))[1] if n]
 
     def sources(self) -> Iterator[tuple[Any, _core.Source]]:
-        """Each input as it was given, and its source. An operand's path is opened for this."""
-        yield from zip(self.inputs, (end.handle for end in self.ends), strict=True)
-        for name in operand_paths(self._steps):
+        """Each input as it was given, and its source. Files that steps name are opened anew."""
+        yield from zip(self.inputs, (end.handle for end in self.endpoints), strict=True)
+        for name in image_paths(self.steps, self._names):
             yield name, _core.source_open((os.fsencode(name),), None, "z")
-
-    def result_names(self) -> list[str]:
-        return [name for name, _ in self.results()[1] if name]
 
     def axes_of(self, number: int) -> str:
         """Of the source, which is number 0, or of an operand."""
-        return _core.source_info(self.ends[number].handle)[0][2]
+        return _core.source_info(self.endpoints[number].handle)[0][2]
 
     def result(self) -> _core.Info:
         return _core.result_info(self.source, self.pipeline)
 
-    def results(self) -> tuple[int, list[tuple[Any, int]], int, bool]:
-        """The kind, the name and type of each image, the bins, and whether a step is global."""
-        return _core.describe_results(self.source, self.pipeline)
+    def channels(self) -> tuple[str, ...]:
+        return tuple(_core.result_channels(self.source, self.pipeline).split("\n")[:-1])
+
+    def form(self) -> Form:
+        kind, images, bins, _ = _core.describe_results(self.source, self.pipeline)
+        return Form(kind, images, bins, _core.result_info(self.source, self.pipeline))
+
+    def is_global(self) -> bool:
+        """Whether a step needs a figure of its whole input."""
+        return _core.describe_results(self.source, self.pipeline)[3]
 
     def run(
-        self, sinks: list[End[_core.Sink]], settings: Settings, progress: Progress | None
-    ) -> Any:
-        """Returns the report, and any measurements."""
-        handles = tuple([sink.handle for sink in sinks])
-        sink = handles[0] if len(sinks) == 1 else _core.sink_to_several(handles)
+        self,
+        sink: _core.Sink,
+        outputs: Sequence[End[_core.Sink]],
+        settings: Settings,
+        progress: Progress | None,
+    ) -> tuple[_core.Report, list[str]]:
+        """Runs to `sink`, which is made of `outputs`. Returns the report and its warnings."""
         bar = Bar() if progress is True else None
         watcher = progress if callable(progress) else bar
-        adapters = [end.borrowed for end in (*self.ends, *sinks) if type(end.borrowed) is Adapter]
+        adapters = [e.borrowed for e in (*self.endpoints, *outputs) if type(e.borrowed) is Adapter]
         try:
             with Borrowed(settings) as context:
-                run = partial(_core.run, context, self.source, self.pipeline, sink)
                 if not adapters:
-                    return run(watcher)
-                desk = Desk()
+                    return _core.run(context, self.source, self.pipeline, sink, watcher)
+                server = Server()
                 for adapter in adapters:
-                    adapter.desk = desk
-                return desk.serve(partial(run, partial(desk.ask, watcher or _go_on)))
+                    adapter.server = server
+                watch = partial(server.ask, watcher or _go_on)
+                done: tuple[_core.Report, list[str]] = server.serve(
+                    partial(_core.run, context, self.source, self.pipeline, sink, watch)
+                )
+                return done
         finally:
             if bar:
                 bar.close()
 
 
 def _go_on(done: int, total: int) -> None:
-    """Asking for this lets a failure at the desk cancel the job."""
-
-
-def _sinks_for(
-    job: Job, images: list[tuple[Any, int]], out: Any, explain: bool
-) -> tuple[Any, list[End[_core.Sink]]]:
-    """What the call returns, and a sink for each image."""
-    several = len(images) > 1
-    if out is None and explain:
-        return None, [End(_core.sink_to_callback(None), None) for _ in images]
-    if several and out is not None and not (isinstance(out, tuple) and len(out) == len(images)):
-        raise TypeError(
-            f"out must be a tuple of arrays for {', '.join(name for name, _ in images)}"
-        )
-    form = job.result()[1:]
-    arrays: list[Any] = []
-    sinks = []
-    for index, (_, number) in enumerate(images):
-        result: Any = (number, *form)
-        if out is None:
-            array, sink = new_sink(job.inputs[0], job.ends[0], result)
-        else:
-            array = out[index] if several else out
-            check_apart(array, job.inputs + arrays, job.sources)
-            sink = sink_of(array, result)
-        arrays.append(array)
-        sinks.append(sink)
-    return named(tuple(name for name, _ in images), arrays) if several else arrays[0], sinks
-
-
-def run_here(
-    steps: Steps,
-    source: Any,
-    out: Any = None,
-    *,
-    axes: str | None = None,
-    join: str | None = None,
-    raw: str | None = None,
-    pages: str | None = None,
-    missing: str | None = None,
-    overwrite: bool = False,
-    resume: bool = False,
-    compress: str | None = None,
-    format_version: int | str | None = None,
-    progress: Progress | None = None,
-    explain: bool = False,
-    report: dict[str, Any] | Path | None = None,
-    is_part: bool = False,
-    **options: Any,
-) -> Any:
-    settings = settings_of(**options) if options else DEFAULT_SETTINGS
-    if not (progress is None or isinstance(progress, bool) or callable(progress)):
-        raise TypeError(f"progress must be True or a function of (done, total), not {progress!r}")
-    if report is not None:
-        check_report(report, out)
-    job = Job(steps, with_reading(source, raw=raw, pages=pages, missing=missing), axes, join)
-    is_file = out is not None and is_path(out)
-    if not is_file and (compress is not None or format_version is not None):
-        name = "format_version" if compress is None else "compress"
-        raise ValueError(f"{name} is for files, and out is not one")
-    if resume and not is_file:
-        raise ValueError("resume is for files, and out is not one")
-    measuring = None
-    if is_file:
-        version = None if format_version is None else str(format_version)
-        sinks = [
-            End(_core.sink_to_file(os.fsencode(out), overwrite, resume, compress, version), None)
-        ]
-        check_name_apart(os.fsdecode(out), job.inputs, job.result_names)
-        out = None
-    elif library_of(out) == "cupy" and not explain:
-        # The library checks by itself that the result suits a GPU array.
-        sinks = [sink_on_gpu(out, "cupy")]
-    else:
-        kind, images, bins, _ = job.results()
-        if kind == IMAGES:
-            is_new = out is None
-            out, sinks = _sinks_for(job, images, out, explain)
-            if is_new:
-                fault_in(out, options.get("threads"))
-        elif out is None:
-            measuring = Measuring(kind, bins, job.result()[1], source, job.ends[0])
-            sinks = [measuring.sink]
-        else:
-            raise TypeError(
-                "a measurement is returned, or written to a file: out cannot be an array"
-            )
-    if explain:
-        with Borrowed(settings) as context:
-            sink = _core.sink_to_several(tuple(sink.handle for sink in sinks))
-            return _core.explain(
-                context, job.source, job.pipeline, sink if len(sinks) > 1 else sinks[0].handle
-            )
-    found, measurements = job.run(sinks, settings, progress)
-    if measuring:
-        out = measuring.result(measurements)
-    if report is not None:
-        deliver_report(found, report)
-    if found["warnings"]:
-        # One block of an image may well be all background.
-        warn(text for text in found["warnings"] if not (is_part and "no voxel was" in text))
-    return out
+    """A progress function that does nothing, through which a failed `Server` cancels the job."""

@@ -9,29 +9,38 @@ from numpy.typing import DTypeLike
 
 from . import _core
 from ._contexts import Borrowed, settings_of
-from ._job import Job, run_here
+from ._eager import run_here
+from ._job import Job
 from ._methods import StepMethods
-from ._steps import Steps, make_step, operands_of, parse, step_by_name, steps_from_text, steps_of
+from ._steps import (
+    Steps,
+    make_step,
+    operands_of,
+    parse,
+    step_by_name,
+    steps_from_text,
+    steps_of,
+    text_of,
+)
 from ._types import TYPE_NUMBERS, Output, Path, Source, library_of, voxel_type
 
 
 def run_steps(steps: Steps, source: Source, out: Output | None, options: dict[str, Any]) -> Any:
     if library_of(source) == "dask":
-        from ._dask import axes_behind, run_lazily
+        from ._dask import run_on_dask
 
-        options["axes"] = options.get("axes") or axes_behind(source)
-        if out is None:
-            return run_lazily(steps, source, **options)
+        return run_on_dask(steps, source, out, **options)
     return run_here(steps, source, out, **options)
 
 
 class Pipeline(StepMethods):
-    """Steps to run in one pass over the data. Each step's method returns a longer pipeline.
+    """Steps to run as one job. Each step's method returns a longer pipeline.
 
     >>> Pipeline().subtract_background((1, 5, 5)).project("max")
     >>> Pipeline("subtract-background 1,5,5 ! project max")
 
-    Pipelines never change, can be joined with +, and pickle.
+    The text may branch with `as`, `from` and `write`. Pipelines never change, can be joined
+    with +, and pickle.
     """
 
     _steps: Steps
@@ -79,7 +88,7 @@ class Pipeline(StepMethods):
         return self._of(self._steps + other._steps)
 
     def __str__(self) -> str:
-        return _core.pipeline_text(parse(self._steps))
+        return text_of(self._steps)
 
     def __repr__(self) -> str:
         return f"Pipeline({str(self)!r})"
@@ -112,7 +121,7 @@ def run(
     Parameters
     ----------
     source
-        A NumPy, CuPy, PyTorch or Dask array; anything sliceable with a shape and a dtype; an
+        A NumPy, CuPy, PyTorch or Dask array; anything sliceable with a shape and a dtype; a lazy
         `Image`; or a file, folder, glob pattern, "@list.txt" or list of files.
     pipeline : Pipeline or str
         Such as "subtract-background 1,5,5 ! project max".
@@ -120,6 +129,9 @@ def run(
         Anything sliceable of the result's shape and dtype, or a file to write.
     axes : str
         The source's axes, such as "tyx". Bare arrays are x, yx, zyx, tzyx or tczyx.
+    spacing, unit, interval
+        Set or correct the source's voxel size, such as "2,0.5,0.5um", and its seconds between
+        time points: see `voxmill.image`.
     devices : str or list of str
         "auto" (default), "all", "cpu", "cuda", "opencl", "cuda:N" or "opencl:N".
     memory, device_memory : int or str
@@ -129,9 +141,10 @@ def run(
     progress : bool or callable
         True for a bar. A function gets (done, total) in bytes, and cancels the job by raising.
     join, raw, pages, missing, overwrite, resume, compress, format_version, scratch
-        For files, as on the command line.
+        For files, as on the command line. `overwrite` and `resume` hold for every `write` too.
     report : dict or path
-        A dict to fill, or a .json file to write: seconds, passes, devices and warnings.
+        A dict to fill, or a .json file to write: seconds, passes, devices, warnings, and the
+        numbers that steps have found.
     explain : bool
         Returns a description of the passes, tiles, memory and devices, and runs nothing.
     simd : str
@@ -141,7 +154,8 @@ def run(
     -------
     `out`, if it is an array; None, if it is a file; else a new array. That is a CuPy, PyTorch or
     lazy Dask array for a source of that kind, and otherwise a NumPy array. Several results come as
-    a named tuple, and measurements as a `Histogram` or `Stats`.
+    a named tuple, and a measurement as a `Table`, such as a `Histogram` or `Stats`. Without `out`,
+    a pipeline that ends in `write` returns None.
 
     Raises
     ------

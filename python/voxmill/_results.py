@@ -6,50 +6,33 @@ import math
 import sys
 from collections import namedtuple
 from contextlib import nullcontext
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import _core, _gpu
 from ._ends import End
+from ._tables import Columns, Histogram, Stats, Table
 from ._types import library_of
 
 IMAGES, HISTOGRAM, STATS = range(3)
 
 
-class _CountsAndEdges(NamedTuple):
-    counts: Any
-    edges: Any
+class Form(NamedTuple):
+    """What a pipeline gives, as far as is known before it runs."""
 
+    kind: int
+    images: list[tuple[Any, int]]  # the name and the type of each
+    bins: int
+    info: _core.Info  # of the first image, or of a measurement's groups
 
-class Histogram(_CountsAndEdges):
-    """Unpacks as `counts, edges`, as from numpy.histogram, with a leading axis for each in `per`.
-
-    `below` and `above` count the voxels outside the range, and `nan` those that are NaN.
-    """
-
-    below: Any
-    above: Any
-    nan: Any
-
-
-class Stats(NamedTuple):
-    """Of the finite values. With axes in `per`, each is an array over those."""
-
-    count: Any
-    nan: Any
-    infinite: Any
-    min: Any
-    max: Any
-    sum: Any
-    mean: Any
-    std: Any
-    percentiles: Any
+    def names(self) -> list[str]:
+        return [name for name, _ in self.images if name]
 
 
 @lru_cache
-def _results_type(names: tuple[str, ...]) -> Any:
+def results_type(names: tuple[str, ...]) -> Any:
     def reduce(results: tuple[Any, ...]) -> tuple[Any, ...]:
         return named, (names, tuple(results))
 
@@ -58,16 +41,33 @@ def _results_type(names: tuple[str, ...]) -> Any:
 
 def named(names: tuple[str, ...], values: Any) -> Any:
     """A named tuple of several results."""
-    return _results_type(names)(*values)
+    return results_type(names)(*values)
+
+
+def _columns_of(report: _core.Report, name: str | None) -> Columns:
+    return {
+        column: np.array(cells, str) if dtype == "str" else np.frombuffer(cells, dtype)
+        for column, dtype, cells in _core.report_table(report, name)
+    }
+
+
+def _histogram_columns(axes: str, counts: Any, edges: Any) -> Columns:
+    """The report has no table of a histogram whose counts went straight into an array."""
+    counts, edges = (
+        a.get() if library_of(a) == "cupy" else a.cpu().numpy() if library_of(a) == "torch" else a
+        for a in (counts, edges)
+    )
+    columns = dict(zip(axes, np.indices(counts.shape, np.int64), strict=False))
+    columns |= {"low": edges[..., :-1], "high": edges[..., 1:], "count": counts.astype(np.int64)}
+    return {name: column.flatten() for name, column in columns.items()}
 
 
 class Measuring:
     """The sink of a measurement, and the result that is made of the run's report."""
 
-    def __init__(
-        self, kind: int, bins: int, groups: tuple[int, ...], source: Any, end: End[Any]
-    ) -> None:
-        self._kind, self._groups, self._source = kind, groups, source
+    def __init__(self, name: str | None, form: Form, source: Any, end: End[Any]) -> None:
+        self._kind, _, bins, (_, groups, self._axes, _, _) = form
+        self._name, self._groups, self._source = name, groups, source
         self._library = library_of(source)
         self._on_gpu = self._library != "" and isinstance(end.borrowed, _gpu.Exported)
         self._counts, place = None, None
@@ -111,14 +111,22 @@ class Measuring:
             rows.append(edges)
         return module.stack(rows).reshape(*self._groups, -1) if self._groups else rows[0]
 
-    def result(self, found: list[dict[str, Any]]) -> Histogram | Stats:
+    def result(self, report: _core.Report) -> Table:
+        if self._kind not in (HISTOGRAM, STATS):
+            return Table(_columns_of(report, self._name))
+        found = _core.report_measurements(report, self._name)
+
         def field(name: str, dtype: str) -> Any:
+            if not self._groups:
+                return found[0][name]
             return self._over_groups([group[name] for group in found], dtype)
 
         if self._kind == STATS:
-            counts = (field(name, "uint64") for name in Stats._fields[:3])
-            *figures, percentiles = (field(name, "float64") for name in Stats._fields[3:])
-            return Stats._make([*counts, *figures, np.asarray(percentiles, np.float64)])
+            counts = [field(name, "uint64") for name in Stats._fields[:3]]
+            *figures, percentiles = [field(name, "float64") for name in Stats._fields[3:]]
+            stats = Stats(*counts, *figures, np.asarray(percentiles, np.float64))
+            stats._columns = partial(_columns_of, report, self._name)
+            return stats
         if self._counts is None:
             self._counts = self._over_groups(
                 [np.frombuffer(group["counts"], np.uint64) for group in found], "uint64"
@@ -128,4 +136,5 @@ class Measuring:
         histogram.below, histogram.above, histogram.nan = (
             field(name, "uint64") for name in ("below", "above", "nan")
         )
+        histogram._columns = partial(_histogram_columns, self._axes, *histogram)
         return histogram

@@ -10,7 +10,9 @@ from concurrent.futures import CancelledError, Future
 from typing import Any
 
 
-class Desk:
+class Server:
+    """Makes calls on the thread in `serve`, for the threads that `ask`."""
+
     def __init__(self) -> None:
         self._requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._failure: BaseException | None = None

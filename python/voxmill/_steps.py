@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numbers
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -13,10 +14,8 @@ import numpy as np
 from . import _core
 from ._types import is_path
 
-PARAMETERS = {step["name"]: step["parameters"] for step in _core.steps()}
-
-# Their operands are tables, and maps that count by place.
-SEARCHES = ("keyed-argmax", "match", "water-t2")
+PARAMETERS = {step["name"]: step["parameters"] for step in _core.steps() + _core.words()}
+WORDS = frozenset(word["name"] for word in _core.words())
 
 
 class Step(NamedTuple):
@@ -44,7 +43,20 @@ def _number(value: Any) -> str:
 
 def _numbers(value: Any) -> str:
     is_one = isinstance(value, (float, int)) or not np.iterable(value)
-    return _number(value) if is_one else ",".join(map(_number, value))
+    if is_one:
+        return _number(value)
+    if isinstance(value, (dict, set)):
+        raise TypeError
+    # Text among them has a unit, as in (0, "8um", "8um").
+    return ",".join([item if isinstance(item, str) else _number(item) for item in value])
+
+
+def _list(items: Any) -> str:
+    """Indices and quoted channel names. A list of one ends in a comma, and so keeps its axis."""
+    if any(isinstance(item, (bool, np.bool_, slice)) or np.ndim(item) for item in items):
+        raise TypeError
+    texts = ['"' + i.replace('"', '""') + '"' if isinstance(i, str) else _slice(i) for i in items]
+    return ",".join(texts) + "," * (len(texts) == 1)
 
 
 def _choice(value: Any) -> str:
@@ -54,6 +66,8 @@ def _choice(value: Any) -> str:
 
 
 def _slice(value: Any) -> str:
+    if isinstance(value, (list, tuple, range)) or getattr(value, "ndim", 0) == 1:
+        return _list(value)
     parts = (value.start, value.stop, value.step) if isinstance(value, slice) else (value,)
     if not all(part is None or isinstance(part, numbers.Integral) for part in parts):
         raise TypeError
@@ -66,23 +80,32 @@ def _operand(value: Any) -> Any:
     if is_path(value):
         # Joined, so that a file named 5 is no number.
         return os.path.join(".", os.fsdecode(value))
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        raise TypeError  # A step's several results, which would be stacked into one array.
     if isinstance(value, (list, tuple)) or len(getattr(value, "shape", ())) > 0:
+        return value
+    if hasattr(value, "axes"):  # A lazy image that has lost all its axes.
         return value
     return _number(value.item() if hasattr(value, "item") else value)
 
 
+def without_int64(array: Any) -> Any:
+    """NumPy's integers are 64 bits unless their maker says otherwise, and voxels never are."""
+    if not str(getattr(array, "dtype", "")).endswith("int64"):
+        return array
+    if isinstance(array, np.ndarray) and array.size and np.abs(array).max() > 2**53:
+        raise ValueError("integers beyond 2**53 have no exact float64")
+    if hasattr(array, "double"):
+        return array.double()
+    return (array if hasattr(array, "astype") else np.asarray(array)).astype("float64")
+
+
 def _table(value: Any) -> Any:
-    """Keys are int64 unless their maker says otherwise, and voxels never are."""
+    """An operand that does not broadcast, such as keys."""
     value = _operand(value)
     if isinstance(value, (list, tuple)) and not all(map(is_path, value)):
         value = np.asarray(value)
-    if not str(getattr(value, "dtype", "")).endswith("int64"):
-        return value
-    if isinstance(value, np.ndarray) and value.size and np.abs(value).max() > 2**53:
-        raise ValueError
-    if hasattr(value, "double"):
-        return value.double()
-    return (value if hasattr(value, "astype") else np.asarray(value)).astype("float64")
+    return without_int64(value)
 
 
 def _flag(value: Any) -> str:
@@ -95,6 +118,7 @@ def _text_alone(value: Any) -> str:
     raise TypeError
 
 
+_TEXT = (_text_alone, "text")
 _KINDS = {
     "number": (_number, "a number"),
     "sigmas": (_numbers, "a number, or (y, x), or (z, y, x)"),
@@ -105,35 +129,66 @@ _KINDS = {
     "number-or-choice": (_number, "a number or {choices}"),
     "flag": (_flag, "True or False"),
     "axes": (_text_alone, "letters such as 'tc', or 'none'"),
-    "text": (_text_alone, "text"),
     "axis": (_text_alone, "a letter such as 'z'"),
-    "slice": (_slice, "an index or a slice"),
+    "slice": (_slice, "an index, a slice, or a list of indices or names"),
     "operand": (_operand, "a number, an array or a path"),
 }
 
 
+def _conversion(parameter: dict[str, Any]) -> tuple[Any, tuple[str | None, ...]]:
+    """The function that makes text of a value, and the texts that mean no value."""
+    convert = _KINDS.get(parameter["kind"], _TEXT)[0]
+    if convert is _operand and not parameter["broadcasts"]:
+        convert = _table
+    # An empty list of numbers asks for nothing.
+    return convert, (parameter["default"], "" if parameter["kind"] == "numbers" else None)
+
+
+_CONVERSIONS = {name: list(map(_conversion, each)) for name, each in PARAMETERS.items()}
+
+
 def make_step(name: str, values: Sequence[Any]) -> Step:
-    made = []
-    for parameter, value in zip(PARAMETERS[name], values, strict=True):
+    made: list[Any] = []
+    for (convert, absent), value in zip(_CONVERSIONS[name], values, strict=True):
         if value is not None and not isinstance(value, str):
-            convert, wanted = _KINDS[parameter["kind"]]
-            if convert is _operand and name in SEARCHES:
-                convert = _table
             try:
                 value = convert(value)
             except (TypeError, ValueError):
+                parameter = PARAMETERS[name][len(made)]
+                wanted = _KINDS.get(parameter["kind"], _TEXT)[1]
                 wanted = wanted.format(choices=", ".join(parameter["choices"]))
                 message = f"{name}: {parameter['name']} must be {wanted}, not {value!r}"
                 raise TypeError(message) from None
-        # An empty list of numbers asks for nothing.
-        absent = (parameter["default"], "" if parameter["kind"] == "numbers" else None)
-        is_default = isinstance(value, str) and value in absent
-        made.append(None if is_default else value)
+        made.append(None if isinstance(value, str) and value in absent else value)
     return Step(name, tuple(made))
 
 
 def step_by_name(name: str, /, **values: Any) -> Step:
     return make_step(name, [values.get(parameter["name"]) for parameter in PARAMETERS[name]])
+
+
+def word(name: str, text: str) -> Step:
+    """`as`, `from` or `write`, with its name or path."""
+    return Step(name, (text, *[None] * (len(PARAMETERS[name]) - 1)))
+
+
+def identifiers_in(steps: Iterable[Step]) -> set[str]:
+    """Everything in the steps' values that may be the name of a result."""
+    texts = [value for step in steps for value in step.values if isinstance(value, str)]
+    return set(re.findall(r"\w+", " ".join(texts)))
+
+
+def first_steps(steps: Steps, count: int) -> Steps:
+    """The first steps, to be described but not run.
+
+    The library refuses a result that nothing uses, so those that the rest would use are written.
+    """
+    first: list[Step] = []
+    for step in steps[:count]:
+        first.append(step)
+        if step.name == "as" and step.values[0] in identifiers_in(steps[count:]):
+            first.append(word("write", step.values[0]))
+    return tuple(first)
 
 
 def operand_name(index: int) -> str:
@@ -142,6 +197,40 @@ def operand_name(index: int) -> str:
 
 def operands_of(steps: Steps) -> list[Any]:
     return [v for _, values in steps for v in values if not (v is None or isinstance(v, str))]
+
+
+def operand_places(steps: Steps) -> Iterator[tuple[int, dict[str, Any], Any]]:
+    """Each of `operands_of`, after the position of its step and its parameter."""
+    for position, (name, values) in enumerate(steps):
+        for parameter, value in zip(PARAMETERS[name], values, strict=True):
+            if not (value is None or isinstance(value, str)):
+                yield position, parameter, value
+
+
+def image_paths(steps: Steps, bound: Iterable[str] = ()) -> Iterator[str]:
+    """The files that the steps read, as operands or after `from`."""
+    names = set(bound)
+    for name, values in steps:
+        for parameter, value in zip(PARAMETERS[name], values, strict=True):
+            if not isinstance(value, str):
+                continue
+            if name == "as":
+                names.add(value)
+            elif (name == "from" or parameter["kind"] == "operand") and not _is_number(value):
+                # NAME.part and NAME::column belong to a result, unless there is such a file.
+                stem = re.split(r"\.|::", value)[0]
+                if stem not in names or (
+                    stem != value and os.path.exists(value.partition("::")[0])
+                ):
+                    yield value
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
 
 
 def with_operands(steps: Steps, operands: Sequence[Any]) -> Steps:
@@ -169,19 +258,24 @@ def _encoded(outline: Steps) -> tuple[bytes, ...]:
 
 
 @lru_cache(256)
-def _parse_shared(steps: Steps) -> _core.Pipeline:
+def parse_shared(steps: Steps) -> _core.Pipeline:
+    """For steps without images. Nothing may be bound to the handle."""
     return _core.pipeline_from_words(_encoded(steps))
 
 
 def parse(steps: Steps, private: bool = False) -> _core.Pipeline:
     """A handle in which each image has its `operand_name`. One with images is the caller's own."""
     if not (private or operands_of(steps)):
-        return _parse_shared(steps)
+        return parse_shared(steps)
     outline: Any = [
         (name, tuple([v if v is None or isinstance(v, str) else ... for v in values]))
         for name, values in steps
     ]
     return _core.pipeline_from_words(_encoded(tuple(outline)))
+
+
+def text_of(steps: Steps) -> str:
+    return _core.pipeline_text(parse(steps))
 
 
 def steps_of(handle: _core.Pipeline) -> Steps:

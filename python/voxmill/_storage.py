@@ -13,8 +13,10 @@ from typing import Any
 import numpy as np
 
 from . import _core
-from ._ends import Opened, names_of
-from ._steps import PARAMETERS, Steps
+from ._ends import Named, names_of
+from ._files import Files
+from ._graph import Lazy, program_of
+from ._steps import image_paths
 from ._types import library_of
 
 # An input as the caller gave it, and as the library reads it.
@@ -43,22 +45,20 @@ def _arrays_in_graph(array: Any) -> Iterator[Any]:
 
 
 def _unwrapped(inputs: Iterable[Any]) -> Iterator[Any]:
-    """The arrays that hold the voxels of Dask arrays and of h5py's views, such as `astype`."""
+    """The arrays and `Files` that hold the voxels of Dask arrays, lazy images and h5py's views."""
     for array in inputs:
         if library_of(array) == "dask":
             yield from _unwrapped(_arrays_in_graph(array))
+        elif isinstance(array, Lazy):
+            steps, source, bound, _ = program_of(array._node)
+            yield from _unwrapped(
+                given.array if isinstance(given, Named) else given
+                for given in (source, *bound.values())
+            )
+            for path in image_paths(steps, bound):
+                yield Files((os.fsencode(path),), None, "z", None)
         else:
             yield getattr(array, "_dset", array)
-
-
-def operand_paths(steps: Steps) -> Iterator[str]:
-    for name, values in steps:
-        for parameter, value in zip(PARAMETERS[name], values, strict=True):
-            if parameter["kind"] == "operand" and isinstance(value, str):
-                try:
-                    float(value)
-                except ValueError:
-                    yield value
 
 
 def _mapping(array: Any) -> np.memmap[Any, Any] | None:
@@ -181,7 +181,7 @@ def _overlap(out: Any, source: Any) -> bool:
 
 
 def _images_among(arrays: Iterable[Any]) -> list[Given]:
-    return [(array, array._source(None, None)) for array in arrays if isinstance(array, Opened)]
+    return [(array, array.source()) for array in arrays if isinstance(array, Files)]
 
 
 def _reads(source: _core.Source, files: list[str]) -> bool:
@@ -190,7 +190,7 @@ def _reads(source: _core.Source, files: list[str]) -> bool:
 
 def _names_other_dataset(given: Any, out: Any) -> bool:
     """Whether an input of the file that holds `out` says after :: that it is another dataset."""
-    for name in getattr(given, "_names", None) or names_of(given) or ():
+    for name in given.names if isinstance(given, Files) else names_of(given) or ():
         path, part = map(os.fsdecode, _core.split_name(name))
         is_here = part and any(_same_file(path, file) for file in _files_of(out))
         named = out.file.get(part.partition("::")[0] or "/") if is_here else None
@@ -245,7 +245,7 @@ def _is_spared(array: Any, part: str, results: list[str]) -> bool:
 
 def check_name_apart(out: str, inputs: list[Any], result_names: Callable[[], list[str]]) -> None:
     """Refuses a file to write. The library itself sees to the inputs that it has opened."""
-    given = [array for array in inputs if not (isinstance(array, Opened) or names_of(array))]
+    given = [array for array in inputs if not (isinstance(array, Files) or names_of(array))]
     arrays = list(_unwrapped(given))
     stored = [(array, file) for array in arrays for file in _possible_files(array, stat.S_IRUSR)]
     images = _images_among(arrays)

@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Protocol, TypeAlias
 
@@ -24,6 +24,10 @@ Path: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = Sliceable | Path | Sequence[Path]
 Output: TypeAlias = Sliceable | Path
 Progress: TypeAlias = bool | Callable[[int, int], object]
+Spacing: TypeAlias = Number | Iterable[Number] | Mapping[str, Number] | str
+
+# The axes of an array that has no names for them, by their number.
+BARE_AXES = dict(enumerate(("", "x", "yx", "zyx", "tzyx", "tczyx", "ptczyx")))
 
 # In the order of vxm_type.
 DTYPES = tuple(np.dtype(code) for code in ("u1", "i1", "u2", "i2", "u4", "i4", "f4", "f8"))

@@ -150,6 +150,12 @@ def test_a_table_converts_with_its_text_and_gaps(voxmill, text, encoding):
         np.testing.assert_array_equal(file["area"], [10.5, np.nan, 30])
 
 
+def test_a_mistyped_number_makes_its_column_text_with_a_warning(voxmill):
+    write_columns("t.csv", x=[0.5, 1, 2], area=[1.5, "(2)", 3])
+    assert "line 3: '(2)' is no number" in voxmill("run", "t.csv", "-o", "t.json").stderr
+    assert [row["area"] for row in json.loads(Path("t.json").read_text())] == ["1.5", "(2)", "3"]
+
+
 def test_identifiers_keep_their_digits(voxmill):
     write_columns("t.csv", well=["007", "010"], big=[2**63 - 1, -(2**63)], huge=[10**20 + 1, 5])
     voxmill("run", "t.csv", "-o", "t.json")

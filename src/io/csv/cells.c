@@ -1,6 +1,7 @@
 #include "io/csv/cells.h"
 
 #include <string.h>
+#include <strings.h>
 
 #include "io/tables/csv_text.h"
 
@@ -163,7 +164,7 @@ bool vxm_csv_integer(const char *cell, int64_t *value)
 
 bool vxm_csv_is_missing(const char *cell)
 {
-    return !*cell || !strcmp(cell, "NA") || !strcmp(cell, "N/A") || !strcmp(cell, "#N/A");
+    return !*cell || !strcmp(cell, "NA") || !strcasecmp(cell, "N/A") || !strcmp(cell, "#N/A");
 }
 
 bool vxm_csv_is_name(const char *cell)

@@ -18,6 +18,7 @@ typedef struct contents {
     bool has_fractions;     /* a number that is more than digits and a minus sign */
     bool has_identifiers;   /* digits that an int64 would not keep, such as 007 */
     bool has_long_integers; /* that a float64 would round */
+    int64_t lead;           /* of its numbers over its texts */
 } contents;
 
 typedef struct parsing {
@@ -162,6 +163,7 @@ static void note_number(contents *column, const char *cell)
     const char *digits = cell + (*cell == '-');
     int64_t integer;
     column->has_numbers = true;
+    column->lead++;
     if (column->has_fractions || !is_count(digits))
         column->has_fractions = true;
     else if (!vxm_csv_integer(cell, &integer) || (digits[0] == '0' && digits[1]))
@@ -175,6 +177,7 @@ static vxm_status note_other(parsing *self, const char *cell, int64_t position)
 {
     contents *column = &self->contents[position];
     const bool is_gap = vxm_csv_is_missing(cell);
+    column->lead -= !is_gap;
     if (column->has_text || (is_gap && column->has_gaps))
         return VXM_OK;
     *(is_gap ? &column->has_gaps : &column->has_text) = true;
@@ -501,6 +504,19 @@ static vxm_status settle_columns(parsing *self)
     return VXM_OK;
 }
 
+/* A few mistyped numbers turn their whole column into text. */
+static vxm_status warn_of_mixed_columns(const parsing *self, vxm_strings *warnings)
+{
+    const vxm_row_source *table = &self->made->table;
+    for (size_t c = 0; self->contents && c < table->column_count; c++) {
+        const contents *column = &self->contents[(int64_t)c + self->made->table_start];
+        if (column->has_text && column->lead > 0)
+            VXM_TRY(vxm_strings_add(warnings, self->error, "%s; column %.40s is taken as text",
+                                    table->columns[c].flaw, table->columns[c].name));
+    }
+    return VXM_OK;
+}
+
 static vxm_status parse(parsing *self, vxm_lines *lines, vxm_strings *warnings)
 {
     vxm_csv_layout *made = self->made;
@@ -509,6 +525,7 @@ static vxm_status parse(parsing *self, vxm_lines *lines, vxm_strings *warnings)
     VXM_TRY(settle_commas(self, warnings));
     VXM_TRY(settle_first_row(self, warnings));
     VXM_TRY(settle_first_column(self, &made->image_warnings));
+    VXM_TRY(warn_of_mixed_columns(self, warnings));
     made->separator = self->separator;
     made->table.row_count = self->rows;
     made->image_start = self->has_labels;

@@ -7,8 +7,9 @@ import nibabel
 import numpy as np
 import pytest
 import tifffile
-from command_helpers import names_in, random_stack, save
 from scipy import ndimage
+
+from command_helpers import names_in, random_stack, save
 
 same = np.testing.assert_array_equal
 

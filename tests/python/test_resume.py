@@ -110,7 +110,7 @@ def test_only_the_unfinished_part_is_redone(voxmill, output, number, options):
 @each_output
 def test_files_that_a_crash_has_damaged_are_made_again(voxmill, output):
     voxmill("run", "in.tif", "-o", f"whole/{output}", *STEPS)
-    job, partial = begin(voxmill, output)
+    _, partial = begin(voxmill, output)
     files = [path for path in partial.rglob("*") if path.is_file() and path.name[0] != "."]
     lost, cut, zeroed = sorted(files, key=lambda path: path.stat().st_mtime_ns)[:3]
     lost.unlink()

@@ -327,10 +327,10 @@ static const char *const redone_pipelines[] = {"gaussian 1,1,1", "gaussian 1 ! p
 static bool check_lost_devices(job work, const image *wanted, mock_call kind, int64_t number,
                                int faulty_count, int *redone)
 {
-    const bool surveys = strstr(work.pipeline, "rescale");
+    const bool reduces = strstr(work.pipeline, "rescale");
     rig r = {phrase_of("%s, %d of 3 mocks fail from %s %" PRId64, work.pipeline, faulty_count,
                        mock_call_names[kind], number),
-             .mock_count = 3, .memory = (surveys ? 16 : 6) * TIGHT_CAP};
+             .mock_count = 3, .memory = (reduces ? 16 : 6) * TIGHT_CAP};
     rig_open(&r);
     for (int m = 0; m < faulty_count; m++) {
         r.mocks[m].failing_call[kind] = number * (1 + m);
@@ -339,8 +339,8 @@ static bool check_lost_devices(job work, const image *wanted, mock_call kind, in
     r.mocks[2].longest_delay_us = 50;
     outcome got = rig_run(&r, work);
     const bool reached = r.mocks[0].calls[kind] >= number;
-    /* A survey that is lost after its last tile, or a tile that is lost twice, is not redone. */
-    const bool must_succeed = faulty_count == 1 && !surveys;
+    /* A reduction that is lost after its last tile, or a tile that is lost twice, is not redone. */
+    const bool must_succeed = faulty_count == 1 && !reduces;
     if (got.status == VXM_OK || must_succeed)
         expect_bits(r.label.text, &got, wanted, NAN_BITS_COUNT);
     else

@@ -79,7 +79,8 @@ def test_the_library_exports_the_header_and_nothing_else(prefix, lib):
 
 def test_the_manual_page_has_every_step_and_option(voxmill, prefix):
     page = (prefix / "share/man/man1/voxmill.1").read_text().replace("\\&", "").replace("\\-", "-")
-    assert re.findall(r"^\.SS (.*)", page, re.M) == [step["name"] for step in voxmill.json("steps")]
+    steps = [step["name"] for step in voxmill.json("steps")]
+    assert re.findall(r"^\.SS (.*)", page, re.M) == [*steps, "as", "from", "write"]
     assert set(re.findall(r"--[a-z-]+", voxmill("--help").stdout)) <= set(
         re.findall(r"--[a-z-]+", page)
     )

@@ -133,7 +133,7 @@ def hash_of(result):
     if isinstance(result, vm.Histogram):
         result = (*result, result.below, result.above, result.nan)
     digest = hashlib.sha256()
-    for part in map(np.array, result if isinstance(result, tuple) else [result]):
+    for part in map(np.array, result if isinstance(result, (tuple, vm.Stats)) else [result]):
         if part.dtype.kind == "f":
             part[np.isnan(part)] = np.nan
         digest.update(f"{part.dtype.str} {part.shape}".encode() + part.tobytes())

@@ -208,7 +208,7 @@ def test_labels_do_not_make_a_finished_store_another(voxmill):
     assert run(voxmill, *job)["skipped"] == 1
 
 
-def test_limits_from_a_survey_are_those_of_the_whole_image(voxmill):
+def test_found_limits_are_those_of_the_whole_image(voxmill):
     steps = (*STEPS, "!", "rescale", "uint8", "percentiles=1,99")
     voxmill("run", "in.tif", "-o", "whole/out.zarr", *steps)
     job = ("run", "in.tif", "-o", "cut/out.zarr", "--resume", *steps)

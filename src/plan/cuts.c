@@ -232,7 +232,7 @@ static void spill_feeds(vxm_planning *self, const vxm_task *task)
     if (!vxm_try_pass(self, task, &trial) || trial.nanoseconds == 0)
         return;
     vxm_value *selected[VXM_MAX_FEEDS];
-    double decoded[VXM_MAX_FEEDS];
+    double decoded[VXM_MAX_FEEDS] = {0};
     int count = 0;
     for (int f = 0; f < self->trial->pass.feed_count; f++) {
         const vxm_feed *feed = &self->trial->pass.feeds[f];

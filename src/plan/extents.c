@@ -45,10 +45,11 @@ static void measure_chain(const vxm_pass *pass, int a, vxm_extents *extents)
 /* No stage of a pass that branches moves axes, so one row of tiles shows all of an axis. */
 static void measure_branches(const vxm_pass *pass, int a, vxm_region *regions, vxm_extents *extents)
 {
-    const vxm_reduction *sliced =
-        pass->sliced < 0 ? NULL : &pass->stages[pass->sliced].node.reduction;
+    const bool cuts_into_slabs = pass->sliced >= 0 &&
+                                 pass->stages[pass->sliced].node.reduction.axis == a &&
+                                 !pass->stages[pass->sliced].node.reduction.entries;
     const int64_t last_slab = vxm_slabs_per_tile(pass) - 1;
-    const int64_t first_slab = sliced && sliced->axis == a && !sliced->entries ? 0 : last_slab;
+    const int64_t first_slab = cuts_into_slabs ? 0 : last_slab;
     const int count = pass->feed_count + pass->stage_count;
     for (int r = 0; r < count; r++)
         extents->of[r][a] = (vxm_extent){0, 0, 0};

@@ -20,7 +20,7 @@ vxm_status vxm_find_live_nodes(const vxm_graph *graph, vxm_value *const *outputs
 
 /* For the first result of each node, by id: the region that the outputs depend on, which is empty
  * if there is none. With `as_boxes` each has one range on every axis. The caller frees the list. */
-vxm_status vxm_find_needed_regions(const vxm_goal *goal, bool as_boxes, vxm_region **regions,
+vxm_status vxm_find_needed_regions(const vxm_goal *goal, bool as_boxes, vxm_region **found,
                                    vxm_error *error);
 
 typedef struct vxm_resources {

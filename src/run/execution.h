@@ -62,7 +62,7 @@ vxm_status vxm_choose_devices(vxm_execution *self, vxm_error *error);
 /* Whether the ranks divide the pass among them. Otherwise each takes all of it for itself. */
 bool vxm_is_shared(const vxm_execution *self, const vxm_task *task);
 /* Opens the task's stores, chooses its tiles, and runs or explains it. */
-vxm_status vxm_take_pass(vxm_execution *self, const vxm_task *task, vxm_error *error);
+vxm_status vxm_take_pass(vxm_execution *self, const vxm_task *planned, vxm_error *error);
 
 /* ---- tiles.c ---- */
 

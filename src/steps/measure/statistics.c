@@ -83,7 +83,7 @@ static vxm_status plan_round(vxm_statistics *statistics, vxm_reduction *next, vx
         statistics->tables = statistics->round ? statistics->questions.percent_count : 1;
         statistics->table_length = (int64_t)1 << statistics->digit_bits;
     }
-    if (statistics->work & VXM_TAKE_BINS) {
+    if (statistics->work & VXM_TAKE_BINS && statistics->questions.lay_out_bins) {
         VXM_TRY(statistics->questions.lay_out_bins(statistics, error));
         statistics->tables = 1;
         statistics->table_length = statistics->figures[0].bins.count;

@@ -69,7 +69,7 @@ struct vxm_statistics {
 /* Adds the rounds over `*image`, and replaces that by the last host function's result. It is left
  * alone if the questions need no data. */
 vxm_status vxm_add_statistics(vxm_value **image, const vxm_argument *per,
-                              const vxm_questions *questions, vxm_statistics **statistics,
+                              const vxm_questions *questions, vxm_statistics **made,
                               vxm_error *error);
 /* A group's searches, one for each percentile. */
 vxm_search *vxm_statistics_searches(const vxm_statistics *statistics, int64_t group);

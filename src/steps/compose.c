@@ -25,7 +25,7 @@ vxm_status vxm_combine(vxm_value **image, int code, const vxm_argument *operand,
 
 vxm_status vxm_crop(vxm_value **image, char letter, const vxm_argument *slice, vxm_error *error)
 {
-    vxm_argument values[VXM_MAX_PARAMETERS] = {{NULL}};
+    vxm_argument values[VXM_MAX_PARAMETERS] = {{.text = NULL}};
     for (int p = 0; p < vxm_step_crop.parameter_count; p++)
         if (vxm_step_crop.parameters[p].name[0] == letter)
             values[p] =

@@ -217,8 +217,11 @@ vxm_status vxm_worker_store(vxm_worker_pipeline *pipeline, int64_t store_turn, v
         if (finished->is_due[r] && channel.route != VXM_IN_PLACE)
             VXM_TRY(vxm_store_box(&channel, finished->first[r], &finished->views[r], &item->of_next,
                                   error));
-        *item = (vxm_work_item){item->tile, item->slabs_stored, .results_stored = r + 1};
+        /* Field by field, since the loading thread reads item->tile for the tile's next slab. */
+        item->of_next = (vxm_write_progress){0};
+        item->results_stored = r + 1;
     }
-    *item = (vxm_work_item){item->tile, .slabs_stored = finished->number + 1};
+    item->results_stored = 0;
+    item->slabs_stored = finished->number + 1;
     return VXM_OK;
 }

@@ -249,6 +249,22 @@ VXM_API vxm_status vxm_result_info(const vxm_source *source, const vxm_pipeline 
 VXM_API vxm_status vxm_result_channels(const vxm_source *source, const vxm_pipeline *pipeline,
                                        char **names, vxm_error *error);
 
+/* What a tomography file holds besides its projections. Each member is 0 or NULL where unknown. */
+typedef struct vxm_scan_info {
+    size_t size;
+    int64_t flats, darks; /* how many frames of each */
+    int64_t angle_count;
+    double *angles;  /* in degrees, one for each projection; free them with vxm_free */
+    double energy;   /* in keV */
+    double distance; /* from the sample to the detector, in metres */
+    int has_monitor; /* the beam's intensity for each frame, which `flatfield` can divide by */
+} vxm_scan_info;
+
+/* The same for that result; with an empty pipeline, for the source. Angles follow a crop. Flats,
+ * darks and the monitor count only while the steps have done no more than crop and bin. */
+VXM_API vxm_status vxm_result_scan(const vxm_source *source, const vxm_pipeline *pipeline,
+                                   vxm_scan_info *scan, vxm_error *error);
+
 typedef enum vxm_result_kind {
     VXM_IMAGES = 0,
     VXM_HISTOGRAM = 1,

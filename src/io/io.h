@@ -32,12 +32,12 @@ typedef struct vxm_file_id {
 } vxm_file_id;
 
 /* The flats and darks that a tomography file holds beside its projections. */
-typedef struct vxm_scan {
+typedef struct vxm_scan_fields {
     vxm_reader *flats, *darks; /* either may be NULL */
     /* The number in the scan of each projection and each flat; NULL if the file does not say. */
     int64_t *projection_frames, *flat_frames;
     bool is_joined; /* the image is the projections of several scans, whose fields are left out */
-} vxm_scan;
+} vxm_scan_fields;
 
 struct vxm_reader {
     const vxm_reader_ops *ops;
@@ -66,7 +66,7 @@ struct vxm_reader {
     /* If only `join` let several series in a folder or pattern be joined, the refusal it lifted. */
     vxm_strings mixture;
     vxm_metadata metadata;
-    vxm_scan scan;
+    vxm_scan_fields scan;
     const vxm_row_source *table; /* the file as named columns, if it has them */
     vxm_column_role column;
 };

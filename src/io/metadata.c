@@ -13,6 +13,7 @@ static const char axis_letters[] = "ptczyx";
 void vxm_metadata_clear(vxm_metadata *metadata)
 {
     free(metadata->angles);
+    free(metadata->monitor);
     free(metadata->sidecar);
     for (int slot = 0; slot < VXM_MAX_AXES; slot++)
         vxm_labels_clear(&metadata->labels[slot]);
@@ -235,6 +236,7 @@ vxm_status vxm_metadata_regrid(const vxm_metadata *from, const vxm_image_info *s
                          .uncorrected = regrid_form(&from->uncorrected, xyz, was),
                          .cell = vxm_cell_regrid(from->cell, stored, letters, grids),
                          .display = from->display,
+                         .beam = from->beam,
                          .was_nifti2 = from->was_nifti2,
                          .fourth_axis =
                              regrid_fourth_axis(from->fourth_axis, stored, letters, grids)};

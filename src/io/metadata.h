@@ -44,6 +44,12 @@ typedef struct vxm_fourth_axis {
     double offset;        /* of the first volume, in that unit or in seconds */
 } vxm_fourth_axis;
 
+/* What a tomography file says of its beam. Each is 0 if unknown. */
+typedef struct vxm_beam {
+    double energy;   /* in keV */
+    double distance; /* from the sample to the detector, in metres */
+} vxm_beam;
+
 /* Start from {0}. */
 typedef struct vxm_metadata {
     vxm_form qform, sform;
@@ -65,6 +71,9 @@ typedef struct vxm_metadata {
     vxm_fourth_axis fourth_axis;
     double *angles; /* in degrees, one for each frame of the stack axis; may be NULL */
     int64_t angle_count;
+    double *monitor; /* the beam's intensity during each frame of the stack axis; may be NULL */
+    int64_t monitor_count;
+    vxm_beam beam;
     /* For the axes p, t, c, z, y and x. An axis that the image lacks may have one label: so the
      * result of `crop c=DAPI` still knows its channel. */
     vxm_labels labels[VXM_MAX_AXES];

@@ -40,7 +40,7 @@ vxm_status vxm_job_add_source(vxm_job *job, const vxm_source *source, vxm_error 
 
 static vxm_reader *field_of(const vxm_source *source, const vxm_parameter *parameter)
 {
-    const vxm_scan *scan = &source->reader->scan;
+    const vxm_scan_fields *scan = &source->reader->scan;
     return parameter->field == VXM_FLATS   ? scan->flats
            : parameter->field == VXM_DARKS ? scan->darks
                                            : NULL;
@@ -64,7 +64,7 @@ static vxm_status take_field(vxm_job *job, vxm_reader *field, const vxm_source *
 static vxm_status check_field(const vxm_source *source, const vxm_parameter *parameter,
                               vxm_error *error)
 {
-    const vxm_scan *scan = &source->reader->scan;
+    const vxm_scan_fields *scan = &source->reader->scan;
     if (parameter->field && scan->is_joined)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s %s is several scans: name one, or a dataset after ::", parameter->name,
@@ -179,7 +179,7 @@ vxm_status vxm_job_open_operand(vxm_job *job, const vxm_parameter *parameter, vx
         VXM_TRY(refuse_mixture(source, error));
     }
     VXM_TRY(check_field(source, parameter, error));
-    const vxm_scan *scan = &source->reader->scan;
+    const vxm_scan_fields *scan = &source->reader->scan;
     if (field_of(source, parameter))
         VXM_TRY(take_field(job, field_of(source, parameter), &source, error));
     vxm_image_info info = source->info;
@@ -215,7 +215,7 @@ vxm_status vxm_job_open_generated(vxm_job *job, int first, vxm_error *error)
 
 vxm_status vxm_job_warn_of_unused_fields(vxm_job *job, vxm_error *error)
 {
-    const vxm_scan *scan = &job->sources[0]->reader->scan;
+    const vxm_scan_fields *scan = &job->sources[0]->reader->scan;
     bool are_used = false;
     for (int i = 1; i < job->input_count; i++)
         are_used |= job->inputs[i].frames && !job->inputs[i].text;

@@ -235,7 +235,7 @@ static vxm_status sort_frames(const vxm_hdf5_input *input, const int *keys, vxm_
                                                  "%s: image_key marks every frame as invalid: name "
                                                  "the dataset after :: to read it unsorted",
                                                  input->name);
-    vxm_scan *scan = &(*reader)->scan;
+    vxm_scan_fields *scan = &(*reader)->scan;
     scan->projection_frames = frames;
     VXM_TRY(status);
     scan->flat_frames = malloc((size_t)total * sizeof *frames);

@@ -38,6 +38,7 @@ struct vxm_graph {
     const char *step, *inner_step;
     int depth;
     struct vxm_application *applications;
+    struct vxm_searches *searches; /* see graph/search.h */
     void *allocations;
 };
 

@@ -62,6 +62,28 @@ static vxm_status parse_numbers(const vxm_parameter *parameter, vxm_argument *va
                     value->text);
 }
 
+/* Text that is not numbers with one kind of mark between them is left to name an image. */
+static vxm_status parse_column(const vxm_parameter *parameter, vxm_argument *value,
+                               vxm_error *error)
+{
+    const char mark = strchr(value->text, ':') ? ':' : ',';
+    int count = 0;
+    for (const char *at = value->text;; at += 1 + strspn(at + 1, " ")) {
+        at = vxm_scan_number(at, &value->numbers[count++ % VXM_MAX_NUMBERS]);
+        if (!at || (*at && *at != mark))
+            return VXM_OK;
+        if (!*at)
+            break;
+    }
+    if (count > VXM_MAX_NUMBERS)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s lists more than %d numbers: put them in a file, one on each line",
+                        parameter->name, VXM_MAX_NUMBERS);
+    value->count = count;
+    value->choice = (unsigned char)mark;
+    return VXM_OK;
+}
+
 static bool parse_slice(const char *text, vxm_slice *slice)
 {
     int64_t fields[3] = {0, 0, 1};
@@ -142,6 +164,8 @@ vxm_status vxm_parse_argument(const vxm_parameter *parameter, const char *text, 
     case VXM_TEXT:
         return VXM_OK;
     case VXM_OPERAND:
+        if (parameter->is_column)
+            return parse_column(parameter, value, error);
         value->count = vxm_parse_number(text, &value->numbers[0]);
         return VXM_OK;
     default:

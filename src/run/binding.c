@@ -89,6 +89,8 @@ static vxm_status bind_operand(vxm_job *job, const vxm_parameter *parameter, vxm
     value->image = named.value;
     if (!value->image)
         VXM_TRY(vxm_job_open_operand(job, parameter, value, error));
+    if (value->image && parameter->is_column)
+        return vxm_job_read_column(job, parameter, value, error);
     if (value->image && parameter->is_placed && !parameter->field && !parameter->is_map)
         VXM_TRY(vxm_place_column(job->current.value, value->text, &value->image, error));
     /* Two results of one source pair as they lie, so that a shifted copy can be subtracted. */
@@ -164,6 +166,8 @@ static bool is_used(const vxm_job *job, const vxm_value *value)
     bool used = job->live.marks[value->id];
     for (int n = 0; n < job->live.node_count && !used && vxm_file_table_of(value); n++)
         used = job->live.nodes[n]->like == value;
+    for (int i = 0; i < job->input_count; i++)
+        used |= job->inputs[i].is_column && job->inputs[i].value == value;
     return used;
 }
 

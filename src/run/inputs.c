@@ -3,6 +3,10 @@
 #include <string.h>
 
 #include "run/job.h"
+#include "steps/columns.h"
+
+/* A column is held in memory. No scan has more frames. */
+#define LONGEST_COLUMN (1 << 24)
 
 static vxm_status check_room(const vxm_job *job, vxm_error *error)
 {
@@ -194,6 +198,41 @@ vxm_status vxm_job_open_operand(vxm_job *job, const vxm_parameter *parameter, vx
                       error));
     value->image = input->value;
     return VXM_OK;
+}
+
+vxm_status vxm_job_read_column(vxm_job *job, const vxm_parameter *parameter, vxm_argument *value,
+                               vxm_error *error)
+{
+    const vxm_image_info info = vxm_info_of(value->image);
+    const int64_t count = vxm_product(info.shape, info.ndim);
+    int64_t longest = 1;
+    for (int a = 0; a < info.ndim; a++)
+        longest = vxm_max(longest, info.shape[a]);
+    const vxm_row_source *table = vxm_file_table_of(value->image);
+    if (table && table->column_count > 1)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s %s has %zu columns: choose one, as in %s::%s", parameter->name,
+                        value->text, table->column_count, value->text,
+                        table->columns[table->column_count - 1].name);
+    if (count != longest || count > LONGEST_COLUMN)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s %s is %s: give one row or column of up to 2^24 numbers",
+                        parameter->name, value->text, vxm_shape_string(&info).text);
+    const vxm_value *file = vxm_file_of_column(value->image);
+    if (!file && vxm_kind_of(value->image) != VXM_SOURCE)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s %s is computed by this job, but is needed before the job starts: write "
+                        "it to a file first",
+                        parameter->name, value->text);
+    const vxm_source *source = vxm_facts_of(value->image)->source;
+    if (source->resident.array.memory == VXM_MEMORY_CUDA)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s lies on a GPU: give it as a host array",
+                        parameter->name);
+    for (int i = 0; i < job->input_count; i++)
+        job->inputs[i].is_column |= job->inputs[i].value == (file ? file : value->image);
+    double *column = vxm_graph_allocate(&job->graph, count * (int64_t)sizeof *column);
+    value->column = column;
+    return column ? vxm_read_doubles(source->reader, column, error) : VXM_FAIL_MEMORY(error);
 }
 
 vxm_status vxm_job_open_generated(vxm_job *job, int first, vxm_error *error)

@@ -18,6 +18,7 @@ typedef struct vxm_input {
     const vxm_value *model; /* the source whose new names for its axes this follows, or NULL */
     vxm_source *opened;     /* by the job */
     vxm_source *frames;     /* a scan's flats or darks, whose reader is the scan's */
+    bool is_column;         /* it was read while the job was bound, so no pass need read it */
 } vxm_input;
 
 typedef struct vxm_output {
@@ -103,6 +104,9 @@ vxm_status vxm_job_add_source(vxm_job *job, const vxm_source *source, vxm_error 
  * stands for the current scan's own flats or darks. */
 vxm_status vxm_job_open_operand(vxm_job *job, const vxm_parameter *parameter, vxm_argument *value,
                                 vxm_error *error);
+/* Sets value->column from value->image. */
+vxm_status vxm_job_read_column(vxm_job *job, const vxm_parameter *parameter, vxm_argument *value,
+                               vxm_error *error);
 /* Opens the sources that steps have generated, from the value with this id on. */
 vxm_status vxm_job_open_generated(vxm_job *job, int first, vxm_error *error);
 vxm_status vxm_job_warn_of_unused_fields(vxm_job *job, vxm_error *error);

@@ -63,7 +63,7 @@ static vxm_status copy_cells(const column_image *self, const vxm_row_source *tab
 static int read_column(void *user, const vxm_box *box, void *values, vxm_error *error)
 {
     const column_image *self = user;
-    const vxm_measurements *found = self->table->data;
+    const vxm_measurements *found = self->table->data ? self->table->data : self->table->outline;
     vxm_row_source stats = {0};
     vxm_row_block block = {0};
     vxm_status status = found->table ? VXM_OK : vxm_measurements_table(found, &stats, error);
@@ -124,6 +124,15 @@ vxm_status vxm_add_column_image(vxm_value **value, const char *name, vxm_error *
     VXM_TRY(vxm_add_node(&vxm_copy_operator, value, &copy, error));
     copy->step = copy->name = "column";
     return vxm_add_need(copy, table, error);
+}
+
+const vxm_value *vxm_file_of_column(const vxm_value *value)
+{
+    const vxm_node *node = value->node;
+    return node->op == &vxm_copy_operator && node->need_count && node->needs[0]->outline &&
+                   node->needs[0]->outline->table
+               ? node->needs[0]->node->like
+               : NULL;
 }
 
 /* For a column whose table does not say what its rows are. */

@@ -12,6 +12,8 @@ vxm_status vxm_add_file_table(vxm_value **value, vxm_error *error);
 /* Replaces a table, or a table file, by the float64 image of one column. That of stats has the axes
  * of its groups, and any other just x. A missing value is NaN. */
 vxm_status vxm_add_column_image(vxm_value **value, const char *name, vxm_error *error);
+/* The table file of which the value is such an image; else NULL. Its source can be read at once. */
+const vxm_value *vxm_file_of_column(const vxm_value *value);
 /* If the operand comes from a column, lays it along the frames of `data`, or fails if it does not
  * have one value for each. `name` is for messages. */
 vxm_status vxm_place_column(const vxm_value *data, const char *name, vxm_value **operand,

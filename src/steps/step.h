@@ -49,6 +49,9 @@ typedef struct vxm_parameter {
      * turned to lie as the data does, or refused. */
     bool is_placed;
     bool is_map; /* an operand with a value for each signal */
+    /* An operand of one row or column, which the step gets as numbers while it builds. The numbers
+     * may also stand in the text, as 1,2,3 or 1:2. */
+    bool is_column;
 } vxm_parameter;
 
 typedef struct vxm_slice {
@@ -60,10 +63,11 @@ typedef struct vxm_argument {
     const char *text; /* as given, or the default; NULL if there is neither */
     int count;        /* of numbers; 0 for an image or a choice */
     double numbers[VXM_MAX_NUMBERS];
-    int choice; /* its position, an axis letter, or 1 for true */
+    int choice; /* its position, an axis letter, 1 for true, or what parts a column's numbers */
     vxm_slice slice;
-    vxm_value *image; /* of an operand that is no number */
-    bool is_own;      /* flats or darks that came with the input */
+    vxm_value *image;     /* of an operand that is no number */
+    const double *column; /* all the values of that image, if the parameter is a column */
+    bool is_own;          /* flats or darks that came with the input */
     /* vxm_apply resolves these two, so a step's functions never see them set. */
     bool is_list;              /* of VXM_CHANNELS: `text` is no slice, but names or a list */
     char unit[VXM_UNIT_BYTES]; /* of a length's numbers; empty for voxels */

@@ -15,7 +15,7 @@ typedef struct vxm_views {
 
 // clang-format off
 #define VXM_ANGLES_PARAMETER                                                                      \
-    {.name = "angles", .kind = VXM_TEXT,                                                          \
+    {.name = "angles", .kind = VXM_OPERAND, .is_column = true,                                    \
      .help = "In degrees: a table of one column, 0,180 for those of the first and the last frame, " \
              "or 0:180 with the last left out. Default: the input's own."}
 // clang-format on

@@ -261,7 +261,7 @@ typedef struct vxm_scan_info {
 } vxm_scan_info;
 
 /* The same for that result; with an empty pipeline, for the source. Angles follow a crop. Flats,
- * darks and the monitor count only while the steps have done no more than crop and bin. */
+ * darks and the monitor count only if they could go through the steps, as through crop and bin. */
 VXM_API vxm_status vxm_result_scan(const vxm_source *source, const vxm_pipeline *pipeline,
                                    vxm_scan_info *scan, vxm_error *error);
 

@@ -110,6 +110,7 @@ struct vxm_node {
 
     vxm_value *results[VXM_MAX_NODE_RESULTS]; /* all of the shape of `out`, which is the first */
     int result_count;
+    int tally_count; /* if not 0, `flag` is that many counts instead: see graph/tally.h */
     /* If not NULL, the int32 that starts the table, which kernels set to report something rare. */
     vxm_value *flag;
 

@@ -31,17 +31,15 @@ static int refuse_to_read(void *user, const vxm_box *box, void *data, vxm_error 
 static int64_t largest_on_disk = INT64_MAX;
 static const vxm_endpoint_traits stream = {.chunk = {1, 1, 1, 1, 1, 1}};
 
-static double operations_of(const vxm_job *job, const vxm_task *task, const vxm_task_list *list,
-                            const vxm_budget *worker, int64_t memory)
+static void choose_tiles(vxm_plan *plan, const vxm_graph *graph, vxm_value *const *targets,
+                         int count, const vxm_decision *decisions, const vxm_budget *worker,
+                         int64_t memory)
 {
-    vxm_plan *plan = calloc(1, sizeof *plan);
     vxm_cone cone;
     vxm_error error;
-    assert_non_null(plan);
-    assert_ok(vxm_cone_init(&cone, &job->graph, &error), &error);
-    assert_ok(vxm_pass_init(&plan->pass, &cone, task->targets, task->target_count, list->decisions,
-                            &error),
-              &error);
+    assert_ok(vxm_cone_init(&cone, graph, &error), &error);
+    assert_ok(vxm_pass_init(&plan->pass, &cone, targets, count, decisions, &error), &error);
+    vxm_cone_clear(&cone);
     plan->constraints = (vxm_constraints){.workers = worker,
                                           .worker_count = 1,
                                           .host_memory = memory,
@@ -53,9 +51,17 @@ static double operations_of(const vxm_job *job, const vxm_task *task, const vxm_
     for (int i = 0; i < VXM_MAX_FEEDS; i++)
         plan->constraints.feeds[i] = plan->constraints.results[i % VXM_MAX_TARGETS] = stream;
     assert_ok(vxm_choose_tiles(plan, &error), &error);
+}
+
+static double operations_of(const vxm_job *job, const vxm_task *task, const vxm_task_list *list,
+                            const vxm_budget *worker, int64_t memory)
+{
+    vxm_plan *plan = calloc(1, sizeof *plan);
+    assert_non_null(plan);
+    choose_tiles(plan, &job->graph, task->targets, task->target_count, list->decisions, worker,
+                 memory);
     const double operations = plan->estimate.operations;
     vxm_pass_clear(&plan->pass);
-    vxm_cone_clear(&cone);
     free(plan);
     return operations;
 }
@@ -255,6 +261,138 @@ static void the_frames_between_two_crops_are_not_computed(void **state)
     }
 }
 
+/* ---- Nodes that are made by hand ---- */
+
+typedef struct single_pass {
+    vxm_graph graph;
+    vxm_value *image;
+    vxm_plan plan;
+} single_pass;
+
+static single_pass *start_pass(int64_t edge)
+{
+    single_pass *self = calloc(1, sizeof *self);
+    const vxm_image_info info = {sizeof info, VXM_FLOAT32, 3, .shape = {edge, edge, edge}};
+    vxm_error error;
+    assert_non_null(self);
+    assert_ok(vxm_add_generated(&self->graph, &info, refuse_to_read, NULL, &self->image, &error),
+              &error);
+    return self;
+}
+
+static vxm_node *add_map(single_pass *self)
+{
+    static const vxm_operator map = {.kind = VXM_MAP};
+    vxm_node *node;
+    vxm_error error;
+    assert_ok(vxm_add_node(&map, &self->image, &node, &error), &error);
+    return node;
+}
+
+static void cut_pass(single_pass *self, int64_t memory)
+{
+    vxm_decision decisions[4] = {{.reason = VXM_NOT_STORED}};
+    vxm_bounds *box = &decisions[self->image->id].box;
+    memcpy(box->count, self->image->image->shape, sizeof box->count);
+    choose_tiles(&self->plan, &self->graph, &self->image, 1, decisions, &machines[0], memory);
+}
+
+static void end_pass(single_pass *self)
+{
+    vxm_pass_clear(&self->plan.pass);
+    vxm_graph_clear(&self->graph);
+    free(self);
+}
+
+static bool holds(const vxm_span *span, int64_t index)
+{
+    return vxm_span_position(span, index + 1) > vxm_span_position(span, index);
+}
+
+/* Whether the input's region has the nearest taps of each corner of each part of the output's. */
+static bool serves_corners(const vxm_node *node, int axis, const vxm_region *out,
+                           const vxm_span *in)
+{
+    const vxm_affine_access *access = node->affine[axis];
+    bool serves = true;
+    vxm_subregion part = vxm_first_subregion(out);
+    do {
+        for (int corner = 0; corner < 2 << VXM_AXES; corner++) {
+            double sum = access->offset;
+            for (int a = 0; a < VXM_AXES; a++)
+                sum += access->slope[a] *
+                       (double)(part.first[a] + (corner >> a & 1) * (part.count[a] - 1));
+            const double at = access->origin +
+                              sum * (corner >> VXM_AXES ? access->most_gain : access->least_gain);
+            serves &= holds(in, vxm_clamp((int64_t)floor(at), 0, node->in.shape[axis] - 1)) &&
+                      holds(in, vxm_clamp((int64_t)ceil(at), 0, node->in.shape[axis] - 1));
+        }
+    } while (vxm_next_subregion(out, &part));
+    return serves;
+}
+
+static void an_affine_access_gets_its_inputs_within_the_buffers(void **state)
+{
+    enum { SIDE = 300 };
+    static const struct {
+        vxm_affine_access z, x;
+        int border; /* of a filter that follows */
+    } cases[] = {
+        /* A rotation, part of which lies outside the input. */
+        {{150, -187.5, {[VXM_Z] = .96, [VXM_X] = .29}, 1, 1, 1},
+         {150, -100.5, {[VXM_Z] = -.29, [VXM_X] = .96}, 1, 1, 1},
+         VXM_REFLECT},
+        /* A flip that shrinks, and a shear. */
+        {{299, 0, {[VXM_Z] = -1.7}, 1, 1, 2},
+         {0, 0, {[VXM_Z] = .1, [VXM_X] = 1}, 1, 1, 1},
+         VXM_WRAP},
+        /* Perspective. */
+        {{100.3, -100.3, {[VXM_Z] = 1}, .9, 1.15, 1}, {0, 0, {[VXM_X] = 1}, 1, 1, 1}, VXM_REFLECT}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        single_pass *self = start_pass(SIDE);
+        vxm_node *node = add_map(self);
+        node->affine[VXM_Z] = &cases[i].z;
+        node->affine[VXM_X] = &cases[i].x;
+        add_map(self)->footprint[VXM_Z] = (vxm_footprint){-1, 1, 3, cases[i].border};
+        cut_pass(self, 16 * VXM_MIB);
+        vxm_pass *pass = &self->plan.pass;
+        assert_true(self->plan.estimate.read_bytes < 4.0 * SIDE * SIDE * SIDE * sizeof(float));
+        /* The search need not cut the axes that the access mixes. */
+        pass->tile[VXM_Z] = 23;
+        pass->tile[VXM_X] = 71;
+        vxm_region *regions = self->plan.regions;
+        vxm_measure_extents(pass, regions, &self->plan.extents);
+        for (int64_t tile = 0; tile < vxm_tile_count(pass); tile++) {
+            int64_t position[VXM_AXES], count[VXM_AXES];
+            vxm_locate_tile(pass, tile, position);
+            vxm_locate_slab(pass, position, 0, regions);
+            vxm_region_counts(&regions[0], count);
+            for (int a = 0; a < VXM_AXES; a++) {
+                assert_in_range(count[a], 1, self->plan.extents.of[0][a].largest);
+                assert_true(!node->affine[a] ||
+                            serves_corners(node, a, &regions[1], &regions[0].along[a]));
+            }
+            assert_true(cases[i].border == VXM_WRAP || count[VXM_Z] < SIDE / 3);
+        }
+        end_pass(self);
+    }
+}
+
+static void tiles_are_multiples_of_the_grain(void **state)
+{
+    single_pass *self = start_pass(1100);
+    vxm_node *node = add_map(self);
+    node->footprint[VXM_Y] = node->footprint[VXM_X] = vxm_whole_axis(1100);
+    node->operations = 1000;
+    node->grain[VXM_Z] = 32;
+    cut_pass(self, 4 * VXM_GIB);
+    assert_int_equal(self->plan.pass.tile[VXM_Z], 32);
+    vxm_pass_clear(&self->plan.pass);
+    cut_pass(self, 64 * VXM_MIB);
+    assert_in_range(self->plan.pass.tile[VXM_Z], 1, 31);
+    end_pass(self);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -268,6 +406,8 @@ int main(void)
         cmocka_unit_test(a_full_disk_gets_no_store_that_the_job_can_do_without),
         cmocka_unit_test(the_frames_between_two_crops_are_not_computed),
         cmocka_unit_test(a_store_holds_only_what_is_needed),
+        cmocka_unit_test(an_affine_access_gets_its_inputs_within_the_buffers),
+        cmocka_unit_test(tiles_are_multiples_of_the_grain),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -47,6 +47,16 @@ typedef struct vxm_footprint {
     int border;
 } vxm_footprint;
 
+/* Along one axis, the output at index o needs the inputs within `radius` of
+ * origin + gain * (offset + the sum of slope[a] * o[a]), for each gain between two positive limits.
+ * Those are 1 for an affine map, and differ under perspective. An index beyond the axis stands for
+ * the nearest one inside it. */
+typedef struct vxm_affine_access {
+    double origin, offset, slope[VXM_AXES];
+    double least_gain, most_gain;
+    double radius; /* at least 1/2 */
+} vxm_affine_access;
+
 typedef enum vxm_axis_access {
     VXM_FOLLOWS, /* the output's index; an axis of length 1 is broadcast */
     VXM_WHOLE,
@@ -96,6 +106,9 @@ struct vxm_node {
     /* For each axis of `in`: the axis of `out` that it follows, and its footprint there. */
     int follows[VXM_AXES];
     vxm_footprint footprint[VXM_AXES];
+    /* If not NULL, this says what is needed along that axis of `in`, and the footprint only gives
+     * the result its grid. */
+    const vxm_affine_access *affine[VXM_AXES];
     /* If not NULL, the result lies on this image's grid, and takes its metadata from there. */
     const vxm_value *like;
     /* If not NULL, each channel of the result is a copy of one, and these are their indices in the
@@ -117,6 +130,9 @@ struct vxm_node {
     vxm_reduction reduction;
     int bits;          /* the precision of its kernels: 32 or 64 */
     double operations; /* roughly, for each input voxel */
+    /* If not 0, kernels make this many outputs at a time along that axis of `out`, and take as long
+     * over fewer. Tiles are multiples of it where the caps allow. */
+    int64_t grain[VXM_AXES];
     /* Raise it above every other node's when a release changes this node's results. The journal's
      * checksums start from it, so a resumed job makes the older chunks again. */
     int revision;

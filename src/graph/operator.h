@@ -9,11 +9,12 @@ typedef struct vxm_call {
     vxm_site site;
     const vxm_node *node;
     /* Along x, voxels are adjacent in every view but a broadcast operand. `in` holds just what
-     * `out` needs, except along an axis with a window, where `window` says what lies where. */
+     * `out` needs, except along an axis with a window, where `window` says what lies where.
+     * Along any other, window.first is the index in the whole input of in's first voxel. */
     vxm_view in, out[VXM_MAX_NODE_RESULTS], operand[VXM_MAX_OPERANDS];
     vxm_window window[VXM_AXES];
-    /* The index in the whole result of out's first voxel; along an ordered reduction's axis, of the
-     * slab's first. */
+    /* The index in the whole result of out's first voxel; along an axis that an ordered reduction
+     * drops, of the slab's first. */
     int64_t first[VXM_AXES];
     vxm_view state;      /* an ordered reduction's first plane, or a global one's bytes */
     int64_t state_pitch; /* the bytes between planes */
@@ -44,6 +45,7 @@ typedef struct vxm_operator {
     bool per_voxel;    /* the node is just its program, so neighbours fuse */
     bool has_epilogue; /* its kernels store their results through call->epilogue */
     bool selects;      /* it only picks voxels, so a reader can do it */
+    bool paces;        /* its GPU kernel keeps each launch short itself, however large the views */
     bool varies;       /* its last bits depend on the back end */
 } vxm_operator;
 

@@ -23,6 +23,12 @@
 /* One GPU thread takes a line of a reduction in order. */
 #define GPU_REDUCED_VALUE 30.0
 
+/* The work of an affine access goes by the outputs, and not by the box round their inputs. */
+static double affine_work(const vxm_node *node, int axis, double outputs)
+{
+    return outputs * (double)node->in.shape[axis] / (double)node->out.shape[node->follows[axis]];
+}
+
 static double count_operations(const vxm_pass *pass, const vxm_extents *extents, double row_voxels)
 {
     double operations = 0;
@@ -37,6 +43,11 @@ static double count_operations(const vxm_pass *pass, const vxm_extents *extents,
             /* Filters take z first, and so only read its halo. */
             double total =
                 a == VXM_Z && vxm_is_window(&node->footprint[a]) ? out[a].total : in[a].total;
+            if (node->affine[a])
+                total = affine_work(node, a, out[node->follows[a]].total);
+            if (row_voxels > 0 && node->grain[a])
+                voxels *=
+                    (double)vxm_round_up(out[a].largest, node->grain[a]) / (double)out[a].largest;
             /* A stage takes only its own part of an image that others need more of. */
             if (pass->branches && node->footprint[a].step)
                 total = fmin(total, out[a].total * (double)llabs(node->footprint[a].step) +
@@ -68,14 +79,19 @@ double vxm_longest_launch_nanoseconds(const vxm_pass *pass, const vxm_extents *e
     for (int s = 0; s < pass->stage_count && device->float64_slowdown; s++) {
         const vxm_stage *stage = &pass->stages[s];
         const vxm_node *node = &stage->node;
+        if (node->op->paces)
+            continue;
+        const vxm_extent *in = vxm_extents_in(pass, extents, s),
+                         *out = vxm_extents_out(pass, extents, s);
         /* Keys may spare a search most of its entries, but need not. */
         double operations = node->reduction.entries ? (double)stage->depth / 2 : node->operations;
         /* A filter works on its halo only along y, whose rows it first filters along x. */
         for (int a = 0; a < VXM_AXES; a++)
-            operations *= (double)(a != VXM_Y && vxm_is_window(&node->footprint[a])
-                                       ? vxm_extents_out(pass, extents, s)
-                                       : vxm_extents_in(pass, extents, s))[a]
-                              .largest;
+            operations *=
+                node->affine[a]
+                    ? affine_work(node, a, (double)out[node->follows[a]].largest)
+                    : (double)(a != VXM_Y && vxm_is_window(&node->footprint[a]) ? out : in)[a]
+                          .largest;
         longest = fmax(longest, operations * (node->bits == 64 ? device->float64_slowdown : 1) /
                                     device->operations_per_ns);
         if (vxm_reduces_in_order(stage) && !node->reduction.entries)

@@ -1,48 +1,94 @@
 #include "plan/extents.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+/* One axis of a region, on the way back through a chain. A wrapped span is one run round the end of
+ * the axis, and grows as one, until a change of length parts its two ends. */
+typedef struct axis_state {
+    vxm_extent extent;
+    int64_t runs;
+    bool wrapped;
+} axis_state;
+
+static axis_state through_footprint(const vxm_node *node, int a, axis_state state)
+{
+    const vxm_footprint *footprint = &node->footprint[a];
+    const int64_t length = node->in.shape[a], step = llabs(footprint->step);
+    vxm_extent *extent = &state.extent;
+    if (vxm_is_window(footprint)) {
+        state.wrapped |= footprint->border == VXM_WRAP;
+        extent->largest += state.runs + state.wrapped > VXM_MAX_SPAN_RANGES
+                               ? length
+                               : state.runs * (footprint->width - 1);
+        extent->total += (extent->cuts - 1) * (double)(footprint->width - 1);
+        return state;
+    }
+    extent->largest = (extent->largest - 1) * step + footprint->width;
+    extent->total =
+        (extent->total - extent->cuts) * (double)step + extent->cuts * (double)footprint->width;
+    if (state.wrapped && length != node->out.shape[node->follows[a]]) {
+        state.runs++;
+        state.wrapped = false;
+    }
+    return state;
+}
+
+/* `out` has all axes of the node's result. The gains spread a box the more, the farther it lies
+ * from the origin. */
+static axis_state through_affine(const vxm_node *node, int axis, const axis_state *out)
+{
+    const vxm_affine_access *access = node->affine[axis];
+    double largest = 0, mean = 0, middle = access->offset, half = 0;
+    for (int a = 0; a < VXM_AXES; a++) {
+        const double last = (double)(node->out.shape[a] - 1), slope = fabs(access->slope[a]);
+        const bool is_parted = out[a].wrapped || out[a].runs > 1;
+        largest += slope * (is_parted ? last : (double)(out[a].extent.largest - 1));
+        mean += slope * (out[a].extent.total / out[a].extent.cuts - 1);
+        middle += access->slope[a] * last / 2;
+        half += slope * last / 2;
+    }
+    const double spread = (access->most_gain - access->least_gain) * (fabs(middle) + half);
+    const double length = (double)node->in.shape[axis], taps = 2 * access->radius;
+    const double cuts = out[node->follows[axis]].extent.cuts;
+    /* One more than the box can hold, in case rounding moves its ends apart. */
+    largest = fmin(largest * access->most_gain + spread + taps + 2, length);
+    return (axis_state){{(int64_t)largest, cuts * (mean + spread / 2 + taps), cuts}, 1, false};
+}
 
 /* In closed form, since a chain may have any number of tiles along an axis. */
-static void measure_chain(const vxm_pass *pass, int a, vxm_extents *extents)
+static void measure_chain(const vxm_pass *pass, vxm_extents *extents)
 {
-    const int64_t shape = pass->domain[a];
-    vxm_extent extent = {pass->tile[a], (double)shape, (double)vxm_ceil_div(shape, pass->tile[a])};
-    extents->of[pass->feed_count + pass->stage_count - 1][a] = extent;
-    /* A wrapped span is one run round the end of the axis, and grows as one, until a change of
-     * length parts its two ends. */
-    int64_t runs = 1;
-    bool wrapped = false;
+    axis_state in[VXM_AXES], out[VXM_AXES];
+    for (int a = 0; a < VXM_AXES; a++) {
+        const vxm_extent extent = {pass->tile[a], (double)pass->domain[a],
+                                   (double)vxm_tiles_along(pass, a)};
+        extents->of[pass->feed_count + pass->stage_count - 1][a] = extent;
+        in[a] = (axis_state){extent, 1, false};
+    }
     for (int s = pass->stage_count - 1; s >= 0; s--) {
         const vxm_stage *stage = &pass->stages[s];
-        const int64_t out_length = stage->node.out.shape[a];
-        a = vxm_input_axis(&stage->node, a);
-        const vxm_footprint *footprint = &stage->node.footprint[a];
-        const int64_t length = stage->node.in.shape[a], step = llabs(footprint->step);
-        if (vxm_reduces_in_order(stage) && a == stage->node.reduction.axis &&
-            !stage->node.reduction.entries) {
-            extent = (vxm_extent){stage->depth, (double)length,
-                                  (double)vxm_ceil_div(length, stage->depth)};
-        } else if (vxm_is_window(footprint)) {
-            wrapped |= footprint->border == VXM_WRAP;
-            extent.largest +=
-                runs + wrapped > VXM_MAX_SPAN_RANGES ? length : runs * (footprint->width - 1);
-            extent.total += (extent.cuts - 1) * (double)(footprint->width - 1);
-        } else {
-            extent.largest = (extent.largest - 1) * step + footprint->width;
-            extent.total = (extent.total - extent.cuts) * (double)step +
-                           extent.cuts * (double)footprint->width;
-            if (wrapped && length != out_length) {
-                runs++;
-                wrapped = false;
-            }
+        const vxm_node *node = &stage->node;
+        memcpy(out, in, sizeof out);
+        for (int a = 0; a < VXM_AXES; a++) {
+            const int64_t length = node->in.shape[a];
+            vxm_extent *extent = &in[a].extent;
+            in[a] = out[node->follows[a]];
+            if (vxm_reduces_in_order(stage) && a == node->reduction.axis &&
+                !node->reduction.entries)
+                *extent = (vxm_extent){stage->depth, (double)length,
+                                       (double)vxm_ceil_div(length, stage->depth)};
+            else
+                in[a] = node->affine[a] ? through_affine(node, a, out)
+                                        : through_footprint(node, a, in[a]);
+            extent->largest = vxm_min(extent->largest, length);
+            extent->total = fmin(extent->total, extent->cuts * (double)extent->largest);
+            extents->of[vxm_region_number(pass, stage->input)][a] = *extent;
         }
-        extent.largest = vxm_min(extent.largest, length);
-        extent.total = fmin(extent.total, extent.cuts * (double)extent.largest);
-        extents->of[vxm_region_number(pass, stage->input)][a] = extent;
     }
 }
 
-/* No stage of a pass that branches moves axes, so one row of tiles shows all of an axis. */
+/* No stage of a pass that branches mixes axes, so one row of tiles shows all of an axis. */
 static void measure_branches(const vxm_pass *pass, int a, vxm_region *regions, vxm_extents *extents)
 {
     const bool cuts_into_slabs = pass->sliced >= 0 &&
@@ -90,12 +136,10 @@ static void measure_operand(const vxm_pass *pass, int f, vxm_extents *extents)
 
 void vxm_measure_extents(const vxm_pass *pass, vxm_region *regions, vxm_extents *extents)
 {
-    for (int a = 0; a < VXM_AXES; a++) {
-        if (pass->branches)
-            measure_branches(pass, a, regions, extents);
-        else
-            measure_chain(pass, a, extents);
-    }
+    if (!pass->branches)
+        measure_chain(pass, extents);
+    for (int a = 0; a < VXM_AXES && pass->branches; a++)
+        measure_branches(pass, a, regions, extents);
     for (int f = 0; f < pass->feed_count; f++)
         if (pass->feeds[f].operand)
             measure_operand(pass, f, extents);

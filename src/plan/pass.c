@@ -321,6 +321,15 @@ static void find_domain(vxm_pass *pass)
     }
 }
 
+/* Whether what the node needs along one axis depends on where its output lies along another. */
+static bool mixes_axes(const vxm_node *node)
+{
+    bool mixes = node->op == &vxm_move_operator;
+    for (int a = 0; a < VXM_AXES; a++)
+        mixes |= node->follows[a] != a || node->affine[a];
+    return mixes;
+}
+
 static vxm_status connect(vxm_pass *pass, vxm_error *error)
 {
     connect_stages(pass);
@@ -328,7 +337,7 @@ static vxm_status connect(vxm_pass *pass, vxm_error *error)
     pass->sliced = -1;
     for (int s = 0; s < pass->stage_count; s++) {
         vxm_stage *stage = &pass->stages[s];
-        if (pass->branches && stage->node.op == &vxm_move_operator)
+        if (pass->branches && mixes_axes(&stage->node))
             return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "a pass that branches cannot move axes");
         stage->is_sliced = !pass->branches && vxm_reduces_in_order(stage);
         stage->smallest_depth = 1;

@@ -121,11 +121,42 @@ vxm_span vxm_needed(const vxm_footprint *footprint, int64_t length, const vxm_sp
     return span;
 }
 
+vxm_range vxm_affine_range(const vxm_affine_access *access, int64_t length, const int64_t *first,
+                           const int64_t *count)
+{
+    double low = access->offset, high = access->offset;
+    for (int a = 0; a < VXM_AXES; a++) {
+        const double at_first = access->slope[a] * (double)first[a],
+                     at_last = access->slope[a] * (double)(first[a] + count[a] - 1);
+        low += fmin(at_first, at_last);
+        high += fmax(at_first, at_last);
+    }
+    low = access->origin + fmin(access->least_gain * low, access->most_gain * low);
+    high = access->origin + fmax(access->least_gain * high, access->most_gain * high);
+    const double end = (double)(length - 1);
+    const int64_t start = (int64_t)fmin(fmax(ceil(low - access->radius), 0), end),
+                  last = (int64_t)fmin(fmax(floor(high + access->radius), 0), end);
+    return (vxm_range){start, last - start + 1};
+}
+
+static vxm_span affine_span(const vxm_node *node, int axis, const vxm_region *out)
+{
+    int64_t first[VXM_AXES], count[VXM_AXES];
+    for (int a = 0; a < VXM_AXES; a++) {
+        first[a] = out->along[a].ranges[0].start;
+        count[a] = end_of(&out->along[a]) - first[a];
+    }
+    const vxm_range range =
+        vxm_affine_range(node->affine[axis], node->in.shape[axis], first, count);
+    return vxm_span_of(range.start, range.count);
+}
+
 void vxm_needed_region(const vxm_node *node, const vxm_region *out, vxm_region *in)
 {
     for (int a = 0; a < VXM_AXES; a++)
-        in->along[a] =
-            vxm_needed(&node->footprint[a], node->in.shape[a], &out->along[node->follows[a]]);
+        in->along[a] = node->affine[a] ? affine_span(node, a, out)
+                                       : vxm_needed(&node->footprint[a], node->in.shape[a],
+                                                    &out->along[node->follows[a]]);
 }
 
 vxm_region vxm_operand_region(const vxm_operand *operand, const vxm_region *out)

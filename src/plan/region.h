@@ -51,7 +51,10 @@ vxm_view vxm_view_of_subregion(vxm_view view, const vxm_subregion *part);
 vxm_range vxm_reached(const vxm_footprint *footprint, vxm_range out);
 /* The inputs, on an axis of that length, that these outputs need. */
 vxm_span vxm_needed(const vxm_footprint *footprint, int64_t length, const vxm_span *out);
-/* The same on every axis of a node. `in` must not be `out`. */
+/* The inputs, on an axis of that length, that a box of outputs needs. */
+vxm_range vxm_affine_range(const vxm_affine_access *access, int64_t length, const int64_t *first,
+                           const int64_t *count);
+/* What a region of a node's result needs of its input. `in` must not be `out`. */
 void vxm_needed_region(const vxm_node *node, const vxm_region *out, vxm_region *in);
 /* What that region of a node's result needs of an operand. */
 vxm_region vxm_operand_region(const vxm_operand *operand, const vxm_region *out);

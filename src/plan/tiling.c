@@ -122,9 +122,16 @@ static void set_extents(vxm_plan *plan, bool smallest)
 static int64_t halved(const vxm_plan *plan, int axis, int64_t extent)
 {
     const int64_t unit = plan->constraints.rank_count > 1 ? plan->constraints.unit[axis] : 1;
-    for (int s = plan->pass.stage_count - 1; s >= 0; s--)
+    int64_t grain = 1;
+    for (int s = plan->pass.stage_count - 1; s >= 0; s--) {
+        grain = vxm_max(grain, plan->pass.stages[s].node.grain[axis]);
         axis = vxm_input_axis(&plan->pass.stages[s].node, axis);
-    const int64_t chunk = unit > 1 && extent > unit ? unit : plan->constraints.feeds[0].chunk[axis];
+    }
+    int64_t chunk = plan->constraints.feeds[0].chunk[axis];
+    if (unit > 1 && extent > unit)
+        chunk = unit;
+    else if (extent > grain && (chunk < grain || chunk >= extent))
+        chunk = grain;
     const int64_t half = vxm_ceil_div(extent, 2);
     return extent > chunk ? vxm_round_up(half, chunk) : half;
 }

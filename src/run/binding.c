@@ -14,7 +14,7 @@ static bool uses_axes(const vxm_node *node)
     bool uses = node->op->kind == VXM_ORDERED_REDUCTION;
     for (int a = 0; a < VXM_AXES; a++) {
         const vxm_footprint *footprint = &node->footprint[a];
-        uses |= footprint->step != 1 || footprint->width != 1 ||
+        uses |= footprint->step != 1 || footprint->width != 1 || node->affine[a] ||
                 node->out.shape[a] != node->in.shape[a];
         for (int n = 0; n < node->operand_count; n++)
             uses |= node->operands[n].value->image->shape[a] != node->in.shape[a];

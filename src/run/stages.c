@@ -3,14 +3,18 @@
 #include <string.h>
 
 /* Narrows the input to what one range of the output needs, or describes its window. */
-static void aim_input(vxm_call *call, int axis, const vxm_span *held, vxm_range out)
+static void aim_input(vxm_call *call, int axis, const vxm_span *held, const vxm_subregion *part)
 {
-    const vxm_footprint *footprint = &call->node->footprint[axis];
-    const vxm_range reached = vxm_reached(footprint, out);
+    const vxm_node *node = call->node;
+    const vxm_footprint *footprint = &node->footprint[axis];
+    const vxm_range out = {part->first[node->follows[axis]], part->count[node->follows[axis]]};
+    const vxm_range reached =
+        node->affine[axis]
+            ? vxm_affine_range(node->affine[axis], node->in.shape[axis], part->first, part->count)
+            : vxm_reached(footprint, out);
     const vxm_span wanted = vxm_span_of(out.start, out.count);
-    vxm_span span = vxm_is_window(footprint)
-                        ? vxm_needed(footprint, call->node->in.shape[axis], &wanted)
-                        : vxm_span_of(reached.start, reached.count);
+    vxm_span span = vxm_is_window(footprint) ? vxm_needed(footprint, node->in.shape[axis], &wanted)
+                                             : vxm_span_of(reached.start, reached.count);
     /* A window that wraps round the axis finds its two ends wherever the buffer has them. */
     if (span.range_count > 1)
         span = *held;
@@ -19,7 +23,7 @@ static void aim_input(vxm_call *call, int axis, const vxm_span *held, vxm_range 
                         span.ranges[0].count);
     vxm_window *window = &call->window[axis];
     *window = (vxm_window){.first = reached.start,
-                           .length = call->node->in.shape[axis],
+                           .length = node->in.shape[axis],
                            .border = footprint->border,
                            .positions = (int32_t)reached.count};
     for (int r = 0; r < span.range_count; r++) {
@@ -66,11 +70,13 @@ static vxm_status call_on_subregions(const slab_run *self, int s, const vxm_kern
         vxm_call call = *whole;
         memcpy(call.first, part.first, sizeof call.first);
         for (int a = 0; a < VXM_AXES; a++) {
-            if (vxm_reduces_in_order(stage) && a == node->reduction.axis)
-                call.first[a] = out->slab.start;
-            else
-                aim_input(&call, a, &in->along[a],
-                          (vxm_range){part.first[node->follows[a]], part.count[node->follows[a]]});
+            if (!vxm_reduces_in_order(stage) || a != node->reduction.axis) {
+                aim_input(&call, a, &in->along[a], &part);
+                continue;
+            }
+            call.window[a].first = out->slab.start;
+            if (!node->out.letter[node->follows[a]])
+                call.first[node->follows[a]] = out->slab.start;
         }
         for (int r = 0; r < node->result_count; r++)
             call.out[r] = vxm_view_of_subregion(call.out[r], &part);

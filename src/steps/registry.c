@@ -17,6 +17,7 @@
     X(flatfield) \
     X(normalize) \
     X(neglog) \
+    X(remove_stripes) \
     X(clip) \
     X(convert) \
     X(rescale) \

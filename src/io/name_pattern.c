@@ -16,7 +16,7 @@ static const char digits[] = "0123456789";
 static const char *scan_field(const char *at, vxm_name_field *field)
 {
     *field = (vxm_name_field){.letter = (char)(at[1] | ' '), .width = 1};
-    if (!at[1] || !strchr("ptczPTCZ", at[1]))
+    if (!at[1] || !strchr("ptczyPTCZY", at[1]))
         return NULL;
     at += 2;
     if (*at == ':') {
@@ -60,7 +60,7 @@ vxm_status vxm_name_pattern_parse(const char *path, vxm_name_pattern *pattern, v
         const char *end = scan_field(at, &pattern->fields[pattern->field_count]);
         if (!end)
             return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                            "%s: unknown field '%.*s': use {p}, {t}, {c} or {z}, padded as in "
+                            "%s: unknown field '%.*s': use {p}, {t}, {c}, {z} or {y}, padded as in "
                             "{z:04d}, or {{ for a brace",
                             path, (int)strcspn(at, "}") + 1, at);
         const char *before = pattern->texts.items[pattern->field_count];

@@ -25,6 +25,7 @@ typedef struct series {
     int field_axes[VXM_MAX_FIELDS];
     vxm_image_info info;
     vxm_image_info file_info;     /* with the numbered axes at length 1 */
+    int dropped;                  /* the position of y if that is numbered; else VXM_MAX_AXES */
     int64_t grid[VXM_MAX_AXES];   /* the files along each axis */
     atomic_int_fast64_t *arrived; /* the voxels of each file in the temporary file */
     vxm_partial_folder folder;
@@ -64,6 +65,38 @@ static vxm_raw_layout place_in_temporary_file(const series *to, int64_t file)
     return layout;
 }
 
+/* A file for each y lacks that axis, so that its page is a sinogram and not a single row. */
+static void drop_axis(const series *to, void *items, size_t item_bytes)
+{
+    if (to->dropped < to->info.ndim)
+        memmove((char *)items + (size_t)to->dropped * item_bytes,
+                (char *)items + (size_t)(to->dropped + 1) * item_bytes,
+                (size_t)(to->info.ndim - to->dropped - 1) * item_bytes);
+}
+
+static vxm_image_info info_as_written(const series *to)
+{
+    vxm_image_info info = to->file_info;
+    drop_axis(to, info.axes, sizeof *info.axes);
+    drop_axis(to, info.shape, sizeof *info.shape);
+    drop_axis(to, info.spacing, sizeof *info.spacing);
+    info.ndim -= to->dropped < info.ndim;
+    info.axes[info.ndim] = '\0';
+    return info;
+}
+
+static vxm_status write_to_member(const series *to, vxm_writer *content, vxm_box box,
+                                  const void *data, const int64_t *strides,
+                                  const vxm_threads *threads, vxm_error *error)
+{
+    int64_t kept[VXM_MAX_AXES] = {0};
+    memcpy(kept, strides, (size_t)to->info.ndim * sizeof *kept);
+    drop_axis(to, box.start, sizeof *box.start);
+    drop_axis(to, box.count, sizeof *box.count);
+    drop_axis(to, kept, sizeof *kept);
+    return content->ops->write(content, &box, data, kept, threads, error);
+}
+
 static vxm_status copy_from_temporary_file(const series *to, int64_t file, vxm_writer *content,
                                            const vxm_threads *threads, vxm_error *error)
 {
@@ -80,7 +113,7 @@ static vxm_status copy_from_temporary_file(const series *to, int64_t file, vxm_w
         vxm_dense_strides(layout.ndim, box.count, layout.item, strides);
         status = vxm_raw_read(&to->temporary_file, &layout, &box, buffer, strides, threads, error);
         if (status == VXM_OK)
-            status = content->ops->write(content, &box, buffer, strides, threads, error);
+            status = write_to_member(to, content, box, buffer, strides, threads, error);
     }
     free(buffer);
     (void)fallocate(to->temporary_file.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
@@ -103,8 +136,10 @@ static vxm_status cut_metadata(const series *to, int64_t file, vxm_metadata *met
     vxm_grid grids[VXM_MAX_AXES];
     unravel(file, to->info.ndim, to->grid, index);
     for (int a = 0; a < to->info.ndim; a++)
-        grids[a] =
-            (vxm_grid){.first = (double)index[a], .step = 1, .count = to->file_info.shape[a]};
+        grids[a] = (vxm_grid){.first = (double)index[a],
+                              .step = 1,
+                              .count = to->file_info.shape[a],
+                              .dropped = a == to->dropped};
     return vxm_metadata_regrid(to->each->metadata, &to->info, to->info.axes, grids, metadata,
                                error);
 }
@@ -122,7 +157,7 @@ static vxm_status begin_member(const series *to, int64_t index, vxm_strings *war
     file->request.name = file->name;
     file->request.path = file->path;
     file->request.folder = to->folder.path;
-    file->request.info = to->file_info;
+    file->request.info = info_as_written(to);
     file->request.metadata = &file->metadata;
     file->request.resumption = (vxm_resumption){.rank = 0};
     return to->format->ops->create(&empty, &file->request, warnings, &file->content, error);
@@ -147,7 +182,7 @@ static vxm_status write_file(series *to, int64_t index, const void *data, const 
     const vxm_box box = whole_file(to);
     vxm_status status = begin_member(to, index, &repeated_warnings, &file, error);
     if (status == VXM_OK)
-        status = data ? file.content->ops->write(file.content, &box, data, strides, threads, error)
+        status = data ? write_to_member(to, file.content, box, data, strides, threads, error)
                       : copy_from_temporary_file(to, index, file.content, threads, error);
     if (status == VXM_OK)
         status = file.content->ops->commit(file.content, threads, error);
@@ -266,6 +301,7 @@ static const vxm_writer_ops series_ops = {.write = write_box, .close = close_ser
 static vxm_status divide_into_files(series *to, vxm_error *error)
 {
     to->file_info = to->info;
+    to->dropped = VXM_MAX_AXES;
     for (int a = 0; a < VXM_MAX_AXES; a++)
         to->grid[a] = 1;
     for (int f = 0; f < to->pattern.field_count; f++) {
@@ -278,6 +314,7 @@ static vxm_status divide_into_files(series *to, vxm_error *error)
                             "%s: the result, %s, has no %c axis: remove that field from the name",
                             to->each->name, vxm_shape_string(&to->info).text, letter);
         to->field_axes[f] = a;
+        to->dropped = letter == 'y' ? a : to->dropped;
         to->grid[a] = to->info.shape[a];
         to->file_info.shape[a] = 1;
     }

@@ -8,6 +8,8 @@
 #define COPIED_BYTE 0.1
 #define ON_DEVICE_BYTE 0.001
 #define DECODED_BYTE 4.0
+/* Written to a scratch file, and read from it again. */
+#define GATHERED_BYTE 1.0
 #define FILE_RUN 1500.0
 #define ARRAY_RUN 30.0
 #define CPU_STAGE 100e3
@@ -166,6 +168,18 @@ static double moving_time(const traffic *moved, const vxm_endpoint_traits *end, 
     return time;
 }
 
+/* A series of sinograms has a file for each row, with all its frames. Unless tiles have them all
+ * too, the files are gathered on disk, and none is finished before the end. */
+static double gathering_time(const traffic *moved, const vxm_extent *along,
+                             const vxm_endpoint_traits *result)
+{
+    const bool gathers = result->chunk[VXM_Y] == 1 && along[VXM_Y].total > 1 &&
+                         along[VXM_Z].largest < result->chunk[VXM_Z];
+    return gathers
+               ? moved->bytes * GATHERED_BYTE + along[VXM_Y].total * along[VXM_Z].cuts * FILE_RUN
+               : 0;
+}
+
 vxm_estimate vxm_estimate_pass(const vxm_pass *pass, const vxm_constraints *constraints,
                                const vxm_extents *extents, const vxm_requirement *first_requirement)
 {
@@ -206,6 +220,8 @@ vxm_estimate vxm_estimate_pass(const vxm_pass *pass, const vxm_constraints *cons
                                 ones, ones, vxm_edge_type(pass, pass->results[r]), 1);
             writing += moving_time(&moved, &constraints->results[r],
                                    vxm_result_route(constraints, r, device), constraints);
+            writing += gathering_time(&moved, vxm_extents_out(pass, extents, end),
+                                      &constraints->results[r]);
         }
         /* The first slab and the last tile have nothing to overlap with. */
         const double alone =

@@ -122,7 +122,7 @@ vxm_status vxm_share_results(vxm_execution *self, const vxm_task *task, vxm_writ
                              vxm_error *error);
 /* Copies rank 0's store into those of the others. */
 vxm_status vxm_share_store(vxm_execution *self, const vxm_endpoint *store, vxm_error *error);
-/* Raises the flag on all ranks if any has raised it. */
+/* Raises the flag on all ranks if any has raised it, or adds up their tallies. */
 vxm_status vxm_share_flag(vxm_execution *self, const vxm_value *flag, vxm_error *error);
 /* Once this returns on rank 0, all have done their part, and its report tells of it. */
 vxm_status vxm_gather_reports(vxm_execution *self, vxm_error *error);

@@ -176,8 +176,17 @@ vxm_status vxm_share_store(vxm_execution *self, const vxm_endpoint *store, vxm_e
     return status;
 }
 
+static void add_counts(const void *node, void *counts, const void *others)
+{
+    for (int i = 0; i < ((const vxm_node *)node)->tally_count; i++)
+        ((uint64_t *)counts)[i] += ((const uint64_t *)others)[i];
+}
+
 vxm_status vxm_share_flag(vxm_execution *self, const vxm_value *flag, vxm_error *error)
 {
+    if (flag->node->tally_count)
+        return vxm_merge_over_ranks(&self->link, flag->data, flag->bytes, add_counts, flag->node,
+                                    error);
     /* As for skipped tiles in vxm_fetch_flags. */
     int64_t is_lowered = !vxm_is_raised(flag) && !self->has_skipped_passes;
     VXM_TRY(vxm_least_over_ranks(&self->link, &is_lowered, 1, error));

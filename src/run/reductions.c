@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "graph/tally.h"
 #include "run/worker_pipeline.h"
 
 static vxm_status fetch_state(const vxm_pass_run *run, const vxm_worker *worker, int stage,
@@ -81,11 +82,30 @@ vxm_status vxm_deliver_counts(const vxm_worker *worker, const vxm_sink *sink,
     return worker->device->ops->finish(worker->device, VXM_UPLOAD, error);
 }
 
+static vxm_status fetch_tally(const vxm_pass_run *run, const vxm_stage *stage, vxm_error *error)
+{
+    const vxm_node *node = &stage->node;
+    for (int w = 0; w < run->plan->constraints.worker_count; w++) {
+        vxm_device *device = run->workers[w]->device;
+        uint64_t counts[VXM_MAX_TALLY_COUNT];
+        if (!node->tally_count || device->runs_on_host)
+            continue;
+        VXM_TRY(device->ops->download(device, counts, run->workers[w]->buffers[VXM_TABLES],
+                                      stage->table_offset + vxm_tally_offset(node),
+                                      node->flag->bytes, error));
+        VXM_TRY(device->ops->finish(device, VXM_DOWNLOAD, error));
+        for (int i = 0; i < node->tally_count; i++)
+            vxm_tally_add(node, i, counts[i]);
+    }
+    return VXM_OK;
+}
+
 vxm_status vxm_fetch_flags(const vxm_pass_run *run, bool has_gaps, vxm_error *error)
 {
     const vxm_pass *pass = &run->plan->pass;
     for (const vxm_stage *stage = pass->stages; stage < pass->stages + pass->stage_count; stage++) {
-        int32_t *flag = stage->node.flag ? stage->node.table : NULL;
+        VXM_TRY(fetch_tally(run, stage, error));
+        int32_t *flag = stage->node.flag && !stage->node.tally_count ? stage->node.table : NULL;
         if (flag && has_gaps)
             *flag = 1;
         for (int w = 0; flag && w < run->plan->constraints.worker_count; w++) {

@@ -117,6 +117,9 @@ vxm_status vxm_worker_send_tables(vxm_worker *worker, const vxm_pass *pass, vxm_
         const vxm_node *node = &stage->node;
         memcpy(tables + stage->program_offset, node->program,
                (size_t)node->op_count * sizeof(vxm_op));
+        /* The device's copy of a tally has to start from 0 again. */
+        if (node->tally_count)
+            worker->table_bytes = 0;
         if (node->table)
             memcpy(tables + stage->table_offset, node->table, (size_t)node->table_bytes);
     }

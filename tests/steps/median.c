@@ -39,13 +39,15 @@ static bool apply_outliers(const step_call *call, reference *data)
     const double threshold = strtod(call->bare, NULL);
     const char *kind = call_value(call, "kind", "bright");
     const bool bright = strcmp(kind, "dark") != 0, dark = strcmp(kind, "bright") != 0;
+    const bool is_relative = !strcmp(call_value(call, "relative", "false"), "true");
     const int64_t count = voxel_count(&data->info);
     double *original = copy_of_values(data);
     const bool suits =
         take_medians(call_value(call, "size", "3"), call_value(call, "border", "reflect"), data);
     for (int64_t i = 0; i < count; i++) {
         const double excess = original[i] - data->values[i];
-        if (!(bright && excess > threshold) && !(dark && -excess > threshold))
+        const double limit = is_relative ? threshold * fabs(data->values[i]) : threshold;
+        if (!(bright && excess > limit) && !(dark && -excess > limit))
             data->values[i] = original[i];
     }
     free(original);
@@ -79,6 +81,8 @@ static const row outliers_rows[] = {
      "20 size=1,5;20 size=41;127.99999999 kind=both;3e9 kind=both",
      small_frames, EACH_KERNEL | ODD_FLOATS},
     {"20 size=3,1,1 kind=both;20 size=5,5,5", small_volumes, ODD_FLOATS},
+    {"0.25 relative=true;0 relative=true kind=dark size=2;0.5 relative=true kind=both size=3,3,3",
+     small_volumes, EACH_KERNEL | ODD_FLOATS},
     {0}};
 
 #define MEDIAN_ROWS                           \

@@ -1,14 +1,6 @@
-/* median and outliers. */
 #include "steps/median/median.h"
 
 enum { SIZE, BORDER };
-enum { THRESHOLD, OUTLIER_SIZE, KIND, OUTLIER_BORDER };
-
-#define SIZE_HELP                                                                                 \
-    "The window: one number for y and x (each frame on its own), or y,x, or z,y,x. With a unit, " \
-    "as in 2um, one number is for z too, and is rounded to the nearest odd size."
-
-static const char *const kind_names[] = {"bright", "dark", "both", NULL};
 
 static const vxm_parameter median_parameters[] = {
     [SIZE] = {.name = "size",
@@ -18,33 +10,11 @@ static const vxm_parameter median_parameters[] = {
               .highest = 32767,
               .required = true,
               .bare = true,
-              .help = SIZE_HELP},
+              .help = VXM_MEDIAN_SIZE_HELP},
     [BORDER] = VXM_BORDER_PARAMETER,
 };
 
-static const vxm_parameter outlier_parameters[] = {
-    [THRESHOLD] = {.name = "threshold",
-                   .kind = VXM_NUMBER,
-                   .highest = INFINITY,
-                   .required = true,
-                   .bare = true,
-                   .help = "How far from the median a voxel may lie and stay."},
-    [OUTLIER_SIZE] = {.name = "size",
-                      .kind = VXM_SIZES,
-                      .length = VXM_ODD_LENGTH,
-                      .lowest = 1,
-                      .highest = 32767,
-                      .default_text = "3",
-                      .help = SIZE_HELP},
-    [KIND] = {.name = "kind",
-              .kind = VXM_CHOICE,
-              .choices = kind_names,
-              .default_text = "bright",
-              .help = "Whether voxels above the median are replaced, or those below it, or both."},
-    [OUTLIER_BORDER] = VXM_BORDER_PARAMETER,
-};
-
-static vxm_median keys_for(vxm_type type)
+vxm_median vxm_median_keys(vxm_type type)
 {
     vxm_median median = {.item = (int32_t)vxm_type_size(type)};
     const uint64_t sign = (uint64_t)1 << (8 * median.item - 1);
@@ -78,14 +48,8 @@ static bool median_for_frames(vxm_argument *values, const vxm_image *data, const
     return vxm_drop_z(&values[SIZE], data, 1);
 }
 
-static bool outliers_for_frames(vxm_argument *values, const vxm_image *data,
-                                const vxm_image *frames)
-{
-    return vxm_drop_z(&values[OUTLIER_SIZE], data, 1);
-}
-
-static int64_t scratch_bytes(const vxm_node *node, const int64_t *in, const int64_t *out,
-                             int thread_count)
+int64_t vxm_median_scratch_bytes(const vxm_node *node, const int64_t *in, const int64_t *out,
+                                 int thread_count)
 {
     const int64_t indices = vxm_indices_bytes(node, out);
     return vxm_size_add(
@@ -94,13 +58,12 @@ static int64_t scratch_bytes(const vxm_node *node, const int64_t *in, const int6
 }
 
 static const vxm_operator filtering = {.run = {vxm_median_on_cpu, vxm_median_on_gpu},
-                                       .scratch_bytes = scratch_bytes};
+                                       .scratch_bytes = vxm_median_scratch_bytes};
 
-static vxm_status build(vxm_value **image, const vxm_argument *size, int border, vxm_median median,
-                        vxm_error *error)
+vxm_status vxm_set_median_window(vxm_node *node, const vxm_argument *size, int border,
+                                 vxm_error *error)
 {
-    vxm_node *node;
-    VXM_TRY(vxm_add_node(&filtering, image, &node, error));
+    vxm_median *median = node->table;
     double sizes[3];
     VXM_TRY(vxm_spread_zyx(node, size, 1, sizes, error));
     const double voxels = sizes[0] * sizes[1] * sizes[2];
@@ -109,32 +72,24 @@ static vxm_status build(vxm_value **image, const vxm_argument *size, int border,
                         "size %s holds more than 2^28 voxels: bin the image first", size->text);
     for (int w = 0; w < 3; w++) {
         /* Windows are centred, so an even one has a position that it does not use. */
-        median.size[w] = (int32_t)sizes[w];
+        median->size[w] = (int32_t)sizes[w];
         node->footprint[VXM_Z + w] =
-            (vxm_footprint){-(median.size[w] / 2), 1, median.size[w] | 1, border};
+            (vxm_footprint){-(median->size[w] / 2), 1, median->size[w] | 1, border};
     }
-    node->bits = median.item == 8 ? 64 : 32;
-    node->operations += vxm_median_has_network(&median)
-                            ? 2 * voxels * median.item
+    node->bits = median->item == 8 ? 64 : 32;
+    node->operations += vxm_median_has_network(median)
+                            ? 2 * voxels * median->item
                             : 1000 + 20 * voxels / fmax(sizes[1], sizes[2]);
-    VXM_TRY(vxm_node_table(node, sizeof median, error));
-    *(vxm_median *)node->table = median;
     return VXM_OK;
 }
 
 static vxm_status build_median(vxm_value **image, const vxm_argument *values, vxm_error *error)
 {
-    return build(image, &values[SIZE], values[BORDER].choice, keys_for((*image)->image->type),
-                 error);
-}
-
-static vxm_status build_outliers(vxm_value **image, const vxm_argument *values, vxm_error *error)
-{
-    vxm_median median = keys_for((*image)->image->type);
-    median.outliers = values[KIND].choice + 1;
-    median.threshold = values[THRESHOLD].numbers[0];
-    median.whole_threshold = (uint32_t)fmin(median.threshold, UINT32_MAX);
-    return build(image, &values[OUTLIER_SIZE], values[OUTLIER_BORDER].choice, median, error);
+    vxm_node *node;
+    VXM_TRY(vxm_add_node(&filtering, image, &node, error));
+    VXM_TRY(vxm_node_table(node, sizeof(vxm_median), error));
+    *(vxm_median *)node->table = vxm_median_keys(node->in.type);
+    return vxm_set_median_window(node, &values[SIZE], values[BORDER].choice, error);
 }
 
 const vxm_step vxm_step_median = {
@@ -149,17 +104,4 @@ const vxm_step vxm_step_median = {
     VXM_PARAMETERS(median_parameters),
     .build = build_median,
     .for_frames = median_for_frames,
-};
-
-const vxm_step vxm_step_outliers = {
-    .name = "outliers",
-    .summary = "Replace voxels that lie far from the median of their window",
-    .help = "Removes hot pixels, dead pixels and zingers, and leaves the rest untouched. A voxel "
-            "that differs from the median by "
-            "more than the threshold becomes the median. The type is kept, and differences never "
-            "wrap around.",
-    .example = "outliers 500 kind=both",
-    VXM_PARAMETERS(outlier_parameters),
-    .build = build_outliers,
-    .for_frames = outliers_for_frames,
 };

@@ -4,6 +4,18 @@
 #include "steps/median/median_shared.h"
 #include "steps/step.h"
 
+#define VXM_MEDIAN_SIZE_HELP                                                                      \
+    "The window: one number for y and x (each frame on its own), or y,x, or z,y,x. With a unit, " \
+    "as in 2um, one number is for z too, and is rounded to the nearest odd size."
+
+/* The settings of a plain median of that type, but for its window. */
+vxm_median vxm_median_keys(vxm_type type);
+/* For a node whose table starts with those. */
+vxm_status vxm_set_median_window(vxm_node *node, const vxm_argument *size, int border,
+                                 vxm_error *error);
+int64_t vxm_median_scratch_bytes(const vxm_node *node, const int64_t *in, const int64_t *out,
+                                 int thread_count);
+
 /* Whether the window is a square of 3 to 9, or 3 x 3 x 3, of keys up to 32 bits. */
 bool vxm_median_has_network(const vxm_median *median);
 /* The CPU also has them for 11 x 11 and 5 x 5 x 5. */

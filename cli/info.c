@@ -13,14 +13,17 @@ static bool has_spacing(const vxm_image_info *image, int axis)
     return image->spacing[axis] != 0 && isfinite(image->spacing[axis]);
 }
 
-/* Empty if no channel has a name. */
-static vxm_status list_channels(const vxm_source *source, text_list *names, vxm_error *error)
+/* `names` stays empty if no channel has one. */
+static vxm_status read_metadata(const vxm_source *source, text_list *names, vxm_scan_info *scan,
+                                vxm_error *error)
 {
     vxm_pipeline *copy = NULL;
     char *lines = NULL;
     vxm_status status = vxm_pipeline_parse("", &copy, error);
     if (status == VXM_OK)
         status = vxm_result_channels(source, copy, &lines, error);
+    if (status == VXM_OK)
+        status = vxm_result_scan(source, copy, scan, error);
     for (const char *at = lines, *end; at && (end = strchr(at, '\n')); at = end + 1)
         text_list_take(names, text_format("%.*s", (int)(end - at), at));
     vxm_free(lines);
@@ -28,8 +31,29 @@ static vxm_status list_channels(const vxm_source *source, text_list *names, vxm_
     return status;
 }
 
+static bool is_scan(const vxm_scan_info *scan)
+{
+    return scan->flats || scan->darks || scan->angles || scan->energy || scan->distance;
+}
+
+static json_t *number_to_json(double number, bool is_known)
+{
+    return is_known ? json_real(number) : json_null();
+}
+
+static json_t *scan_to_json(const vxm_scan_info *scan)
+{
+    json_t *angles = scan->angles ? json_array() : json_null();
+    for (int64_t i = 0; scan->angles && i < scan->angle_count; i++)
+        json_array_append_new(angles, number_to_json(scan->angles[i], isfinite(scan->angles[i])));
+    return json_pack(
+        "{sI sI so so so sb}", "flats", (json_int_t)scan->flats, "darks", (json_int_t)scan->darks,
+        "angles", angles, "energy", number_to_json(scan->energy, scan->energy > 0), "distance",
+        number_to_json(scan->distance, scan->distance > 0), "monitor", scan->has_monitor);
+}
+
 static json_t *image_to_json(const char *format, const vxm_image_info *image,
-                             const text_list *channels)
+                             const text_list *channels, const vxm_scan_info *scan)
 {
     json_t *shape = json_array(), *spacing = json_object();
     for (int axis = 0; axis < image->ndim; axis++) {
@@ -47,6 +71,8 @@ static json_t *image_to_json(const char *format, const vxm_image_info *image,
             json_array_append_new(names, text_to_json(channels->items[c]));
         json_object_set_new(root, "channels", names);
     }
+    if (is_scan(scan))
+        json_object_set_new(root, "scan", scan_to_json(scan));
     return root;
 }
 
@@ -79,7 +105,29 @@ static void print_spacing(const vxm_image_info *image)
     puts(shown ? "" : "unknown");
 }
 
-static void print_image(const char *format, const vxm_image_info *image, const text_list *channels)
+static void print_quantity(const char *name, double number, const char *unit)
+{
+    if (number > 0)
+        printf("%-8s %g %s\n", name, number, unit);
+    else
+        printf("%-8s unknown\n", name);
+}
+
+static void print_scan(const vxm_scan_info *scan)
+{
+    printf("flats    %" PRId64 "\ndarks    %" PRId64 "\n", scan->flats, scan->darks);
+    if (scan->angles)
+        printf("angles   %" PRId64 ", from %g to %g degrees\n", scan->angle_count, scan->angles[0],
+               scan->angles[scan->angle_count - 1]);
+    else
+        puts("angles   unknown");
+    print_quantity("energy", scan->energy, "keV");
+    print_quantity("distance", scan->distance, "m");
+    printf("monitor  %s\n", scan->has_monitor ? "yes" : "no");
+}
+
+static void print_image(const char *format, const vxm_image_info *image, const text_list *channels,
+                        const vxm_scan_info *scan)
 {
     double bytes = (double)vxm_type_size(image->type);
     printf("format   %s\nshape    ", format);
@@ -91,6 +139,8 @@ static void print_image(const char *format, const vxm_image_info *image, const t
            size_text(bytes).text);
     print_spacing(image);
     print_channels(channels);
+    if (is_scan(scan))
+        print_scan(scan);
 }
 
 exit_status command_info(const arguments *given)
@@ -108,16 +158,18 @@ exit_status command_info(const arguments *given)
     if (status == VXM_OK)
         status = vxm_source_info(source, &image, &error);
     text_list channels = {0};
+    vxm_scan_info scan = VXM_INIT(vxm_scan_info);
     if (status == VXM_OK)
-        status = list_channels(source, &channels, &error);
+        status = read_metadata(source, &channels, &scan, &error);
     if (status == VXM_OK) {
         console_source_warnings(source);
         if (given->values[OPTION_JSON])
-            print_json(image_to_json(vxm_source_format(source), &image, &channels), stdout);
+            print_json(image_to_json(vxm_source_format(source), &image, &channels, &scan), stdout);
         else
-            print_image(vxm_source_format(source), &image, &channels);
+            print_image(vxm_source_format(source), &image, &channels, &scan);
     }
     text_list_clear(&channels);
+    vxm_free(scan.angles);
     vxm_source_free(source);
     return console_outcome(status, &error);
 }

@@ -45,7 +45,7 @@ void print_values(const vxm_parameter_info *parameter, const char *quote)
     if (!parameter->choices)
         fputs(parameter->kind, stdout);
     else if (strcmp(parameter->kind, "choice") != 0)
-        fputs("number or ", stdout);
+        printf("%s or ", strcmp(parameter->kind, "operand") != 0 ? "number" : "operand");
     for (size_t i = 0; parameter->choices && parameter->choices[i]; i++)
         printf("%s%s%s%s", i ? ", " : "", quote, parameter->choices[i], quote);
 }

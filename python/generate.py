@@ -83,6 +83,8 @@ def default_of(parameter: Entry) -> str:
 def type_of(parameter: Entry) -> str:
     if not parameter["choices"]:
         return TYPES.get(parameter["kind"], "str")
+    if parameter["kind"] == "operand":
+        return f"bool | {TYPES['operand']}"
     choices = f"Literal{parameter['choices']}"
     if parameter["kind"] == "number-or-choice":
         return f"Number | {choices}"

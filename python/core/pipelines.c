@@ -87,6 +87,27 @@ static PyObject *result_channels(PyObject *module, PyObject *arguments)
     return text;
 }
 
+/* (flats, darks, the angles' bytes or None, energy, distance, has_monitor) */
+static PyObject *result_scan(PyObject *module, PyObject *arguments)
+{
+    vxm_source *source;
+    vxm_pipeline *pipeline;
+    if (!PyArg_ParseTuple(arguments, "O&O&", as_source, &source, as_pipeline, &pipeline))
+        return NULL;
+    vxm_scan_info scan = VXM_INIT(vxm_scan_info);
+    vxm_error error;
+    vxm_status status;
+    WITHOUT_GIL(status, vxm_result_scan(source, pipeline, &scan, &error));
+    if (status != VXM_OK)
+        return raise_status(status, &error);
+    PyObject *made = Py_BuildValue("LLy#ddN", (long long)scan.flats, (long long)scan.darks,
+                                   (const char *)scan.angles,
+                                   (Py_ssize_t)(scan.angle_count * (int64_t)sizeof(double)),
+                                   scan.energy, scan.distance, PyBool_FromLong(scan.has_monitor));
+    vxm_free(scan.angles);
+    return made;
+}
+
 /* (kind, [(name, type)], bins, is_global) */
 static PyObject *describe_results(PyObject *module, PyObject *arguments)
 {
@@ -133,6 +154,7 @@ PyMethodDef pipeline_functions[] = {{"pipeline_from_words", pipeline_from_words,
                                     {"pipeline_steps", pipeline_steps, METH_O, NULL},
                                     {"result_info", result_info, METH_VARARGS, NULL},
                                     {"result_channels", result_channels, METH_VARARGS, NULL},
+                                    {"result_scan", result_scan, METH_VARARGS, NULL},
                                     {"describe_results", describe_results, METH_VARARGS, NULL},
                                     {"needed_ranges", needed_ranges, METH_VARARGS, NULL},
                                     {NULL, NULL, 0, NULL}};

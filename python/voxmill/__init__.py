@@ -14,6 +14,7 @@ from ._core import DeviceError
 from ._functions import *  # noqa: F403
 from ._image import Image, image, open, where
 from ._pipeline import Pipeline, run
+from ._scan import Scan
 from ._tables import Histogram, Stats, Table
 from ._types import VoxmillWarning
 
@@ -25,6 +26,7 @@ __all__ = [
     "Image",
     "LazyTable",
     "Pipeline",
+    "Scan",
     "Stats",
     "Table",
     "VoxmillWarning",

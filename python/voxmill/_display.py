@@ -52,6 +52,7 @@ def image_html(image: Image) -> str:
         "Shape": _shape(image),
         "Spacing": ", ".join(sizes),
         "Channels": ", ".join(image.channels or ()),
+        "Scan": str(image.scan or ""),
         "Pipeline": pipeline_text(image._node),
     }
     cells = "".join(

@@ -23,6 +23,7 @@ from ._indexing import box_of
 from ._job import Job, axes_for_bare
 from ._methods import ImageMethods
 from ._results import IMAGES, Form
+from ._scan import Scan, scan_of
 from ._steps import PARAMETERS, crop_step, make_step, without_int64
 from ._types import DTYPES, TYPE_NUMBERS, Number, Path, Sliceable, Spacing, library_of, warn
 
@@ -55,6 +56,8 @@ class Image(Result, ImageMethods):
         By axis letter, where it is known: in `unit`, and in seconds for t.
     unit : str or None
     channels : list of str, or None
+    scan : Scan or None
+        The flats, darks, angles, energy and distance of a tomography scan.
     format : str or None
         Of the files, for an image straight from `voxmill.open`.
     """
@@ -92,6 +95,11 @@ class Image(Result, ImageMethods):
     @cached_property
     def channels(self) -> list[str] | None:
         return list(Job.of(program_of(self._node)).channels()) or None
+
+    @cached_property
+    def scan(self) -> Scan | None:
+        job = Job.of(program_of(self._node))
+        return scan_of(job.source, job.pipeline)
 
     def _files(self) -> Files | None:
         given = self._node.given if isinstance(self._node, Input) else None

@@ -114,6 +114,10 @@ def _flag(value: Any) -> str:
     return "true" if value else "false"
 
 
+def _flag_or_table(value: Any) -> Any:
+    return _flag(value) if isinstance(value, (bool, np.bool_)) else _table(value)
+
+
 def _text_alone(value: Any) -> str:
     raise TypeError
 
@@ -139,7 +143,7 @@ def _conversion(parameter: dict[str, Any]) -> tuple[Any, tuple[str | None, ...]]
     """The function that makes text of a value, and the texts that mean no value."""
     convert = _KINDS.get(parameter["kind"], _TEXT)[0]
     if convert is _operand and not parameter["broadcasts"]:
-        convert = _table
+        convert = _flag_or_table if parameter["choices"] else _table
     # An empty list of numbers asks for nothing.
     return convert, (parameter["default"], "" if parameter["kind"] == "numbers" else None)
 
@@ -212,7 +216,7 @@ def image_paths(steps: Steps, bound: Iterable[str] = ()) -> Iterator[str]:
     names = set(bound)
     for name, values in steps:
         for parameter, value in zip(PARAMETERS[name], values, strict=True):
-            if not isinstance(value, str):
+            if not isinstance(value, str) or value.lower() in parameter["choices"]:
                 continue
             if name == "as":
                 names.add(value)

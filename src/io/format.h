@@ -32,6 +32,7 @@ typedef struct vxm_file_request {
     bool overwrite;
     vxm_image_info info;
     const vxm_metadata *metadata;
+    const int *image_keys; /* NULL unless it is to be NXtomo */
     vxm_resumption resumption;
 } vxm_file_request;
 

@@ -31,11 +31,16 @@ typedef struct vxm_file_id {
     ino_t inode;
 } vxm_file_id;
 
+/* NXtomo's image_key, and what its image_key_control adds. */
+enum { VXM_ALIGNMENT_KEY = -1, VXM_PROJECTION_KEY, VXM_FLAT_KEY, VXM_DARK_KEY, VXM_INVALID_KEY };
+
 /* The flats and darks that a tomography file holds beside its projections. */
 typedef struct vxm_scan_fields {
     vxm_reader *flats, *darks; /* either may be NULL */
-    /* The number in the scan of each projection and each flat; NULL if the file does not say. */
-    int64_t *projection_frames, *flat_frames;
+    /* The number in the scan of each projection, flat and dark; NULL if the file does not say. */
+    int64_t *projection_frames, *flat_frames, *dark_frames;
+    int64_t length;         /* how many frames of all kinds those numbers count */
+    bool lacks_projections; /* so the image is the flats or the darks themselves */
     bool is_joined; /* the image is the projections of several scans, whose fields are left out */
 } vxm_scan_fields;
 
@@ -123,9 +128,10 @@ typedef struct vxm_output_request {
     bool overwrite;
     const vxm_metadata *metadata; /* outlives the writer; may be NULL */
     vxm_image_info info;          /* may have no axis at all, or lack y or x */
-    const char *pipeline;         /* stored in the file, with the version */
-    const vxm_found_list *found;  /* stored too; may be NULL, and is read only while opening */
-    vxm_reader *const *inputs;    /* their files are never replaced */
+    const int *image_keys; /* of each frame of a zyx image that is to be NXtomo; outlives it too */
+    const char *pipeline;  /* stored in the file, with the version */
+    const vxm_found_list *found; /* stored too; may be NULL, and is read only while opening */
+    vxm_reader *const *inputs;   /* their files are never replaced */
     size_t input_count;
     const char *part; /* of a series: vxm_writer_open moves what follows :: in `path` here */
     vxm_resumption resumption;

@@ -149,6 +149,18 @@ static vxm_status regrid_angles(const vxm_metadata *from, const vxm_grid *grid, 
     return VXM_OK;
 }
 
+static vxm_status regrid_monitor(const vxm_metadata *from, const vxm_grid *grid, vxm_metadata *to,
+                                 vxm_error *error)
+{
+    to->monitor = malloc((size_t)grid->count * sizeof *to->monitor);
+    if (!to->monitor)
+        return VXM_FAIL_MEMORY(error);
+    to->monitor_count = grid->count;
+    for (int64_t i = 0; i < grid->count; i++)
+        to->monitor[i] = from->monitor[(int64_t)vxm_grid_index(grid, i)];
+    return VXM_OK;
+}
+
 /* Labels stay with their axis when it is renamed. */
 static vxm_status regrid_labels(const vxm_metadata *from, const vxm_image_info *stored,
                                 const char *letters, const vxm_grid *grids, vxm_metadata *to,
@@ -252,6 +264,9 @@ vxm_status vxm_metadata_regrid(const vxm_metadata *from, const vxm_image_info *s
     if (from->angles && stack >= 0 && stack == vxm_stack_position(&renamed) &&
         !grids[stack].dropped && vxm_grid_is_within(&grids[stack], from->angle_count))
         VXM_TRY(regrid_angles(from, &grids[stack], to, error));
+    if (from->monitor && stack >= 0 && !grids[stack].blends &&
+        vxm_grid_is_within(&grids[stack], from->monitor_count))
+        VXM_TRY(regrid_monitor(from, &grids[stack], to, error));
     VXM_TRY(regrid_labels(from, stored, letters, grids, to, error));
 #ifdef VXM_HAVE_NIFTI
     VXM_WATCH;

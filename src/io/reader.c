@@ -17,6 +17,7 @@ void vxm_reader_free(vxm_reader *reader)
     vxm_reader_free(reader->scan.darks);
     free(reader->scan.projection_frames);
     free(reader->scan.flat_frames);
+    free(reader->scan.dark_frames);
     vxm_metadata_clear(&reader->metadata);
     free(reader->ids);
     vxm_input_stamps_clear(&reader->input_stamps);

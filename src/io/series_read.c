@@ -201,6 +201,11 @@ static vxm_status include_metadata(series *made, size_t index, vxm_reader *file,
         *next = (vxm_metadata){.angles = NULL};
         return VXM_OK;
     }
+    /* A monitor is of no use without its scan's flats, which a series leaves out. */
+    free(all->monitor);
+    all->monitor = NULL;
+    all->beam.energy *= all->beam.energy == next->beam.energy;
+    all->beam.distance *= all->beam.distance == next->beam.distance;
     VXM_TRY(vxm_labels_append(&all->labels[vxm_labels_slot(made->join)], made->starts[index],
                               vxm_labels_along(next, &file->info, made->join),
                               vxm_length_along(&file->info, made->join), error));

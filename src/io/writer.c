@@ -68,6 +68,7 @@ static vxm_status take_request(output *self, const vxm_output_request *request, 
                            .overwrite = request->overwrite,
                            .info = request->info,
                            .metadata = request->metadata ? request->metadata : &no_metadata,
+                           .image_keys = request->image_keys,
                            .resumption = request->resumption};
     VXM_TRY(vxm_format_for_output(self->name.file, self->request.compress, self->request.version,
                                   &self->format, error));

@@ -62,10 +62,16 @@ static vxm_status parse_numbers(const vxm_parameter *parameter, vxm_argument *va
                     value->text);
 }
 
-/* Text that is not numbers with one kind of mark between them is left to name an image. */
+/* Text that is not numbers with one kind of mark between them is left to name an image. One of
+ * the parameter's choices becomes its position, as a number without a mark. */
 static vxm_status parse_column(const vxm_parameter *parameter, vxm_argument *value,
                                vxm_error *error)
 {
+    const int word = parameter->choices ? vxm_find_name(value->text, parameter->choices) : -1;
+    if (word >= 0) {
+        value->numbers[value->count++] = word;
+        return VXM_OK;
+    }
     const char mark = strchr(value->text, ':') ? ':' : ',';
     int count = 0;
     for (const char *at = value->text;; at += 1 + strspn(at + 1, " ")) {

@@ -28,6 +28,7 @@ static vxm_status add_input(vxm_job *job, const vxm_source *source, const vxm_im
                                     .axes_are_guessed = source->axes_are_guessed,
                                     .is_nifti = vxm_source_is_nifti(source),
                                     .frame_numbers = frame_numbers,
+                                    .scan_length = source->reader->scan.length,
                                     .table = source->reader->table,
                                     .column = source->reader->column};
     VXM_TRY(vxm_add_source(&job->graph, info, &facts, &job->inputs[job->input_count].value, error));
@@ -194,7 +195,7 @@ vxm_status vxm_job_open_operand(vxm_job *job, const vxm_parameter *parameter, vx
     VXM_TRY(add_input(job, source, &info,
                       !input->frames                  ? scan->projection_frames
                       : parameter->field == VXM_FLATS ? scan->flat_frames
-                                                      : NULL,
+                                                      : scan->dark_frames,
                       error));
     value->image = input->value;
     return VXM_OK;

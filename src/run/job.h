@@ -26,6 +26,9 @@ typedef struct vxm_output {
     const char *name;     /* that of its `write`; NULL for the pipeline's last result */
     const vxm_sink *sink; /* NULL in a job that is not run */
     vxm_sink *made;       /* by the job, for a `write` or by filling in {name} */
+    bool is_scan;         /* projections that are written as NXtomo */
+    /* VXM_FLAT_KEY or VXM_DARK_KEY for frames that go into the file of the scan before; else 0. */
+    int image_key;
 } vxm_output;
 
 /* An image or a table, or with `is_several` all the results of a step, from this one on. */
@@ -120,6 +123,8 @@ vxm_status vxm_orient_operand(const vxm_value *data, const vxm_parameter *parame
  * of the pipeline. `sink` is the job's. */
 vxm_status vxm_job_add_outputs(vxm_job *job, const vxm_invocation *write, const vxm_sink *sink,
                                vxm_error *error);
+/* One output, as yet without a sink. */
+vxm_status vxm_job_add_output(vxm_job *job, vxm_value *value, const char *name, vxm_error *error);
 vxm_status vxm_job_check_sinks(const vxm_job *job, const vxm_sink *sink, vxm_error *error);
 
 /* ---- Running ---- */

@@ -6,7 +6,7 @@
 #include "io/commit.h"
 #include "io/tables/tables.h"
 #include "plan/batches.h"
-#include "run/execution.h"
+#include "run/scans.h"
 
 /* A vxm_output_request, and what it points to. */
 typedef struct request {
@@ -78,6 +78,8 @@ vxm_status vxm_open_one_output(vxm_execution *self, int output, vxm_strings *war
     if (status == VXM_OK)
         status = value->kind == VXM_TABLE_VALUE
                      ? vxm_table_check(&made.asked, value->table_kind, &opened->is_finished, error)
+                 : self->job->outputs[output].is_scan
+                     ? vxm_open_scan_output(self, output, &made.asked, warnings, error)
                      : vxm_writer_open(&made.asked, warnings, writer, error);
     clear_request(&made);
     if (*writer)
@@ -100,9 +102,11 @@ vxm_status vxm_open_outputs(vxm_execution *self, vxm_error *error)
             opened->endpoint.resident = &output->sink->resident;
         if (output->sink && output->sink->path && output->value->kind == VXM_IMAGE_VALUE)
             VXM_TRY(vxm_metadata_of(output->value, &opened->metadata, error));
-        if (output->sink && !self->explanation && leads)
+    }
+    for (int i = 0; i < job->output_count && !self->explanation && leads; i++) {
+        if (job->outputs[i].sink && !job->outputs[i].image_key)
             VXM_TRY(vxm_open_one_output(self, i, &job->warnings, error));
-        finished += opened->is_finished;
+        finished += self->outputs[i].is_finished;
     }
     self->report->skipped = finished == job->output_count;
     self->found_at_opening = job->graph.found.count;
@@ -128,13 +132,21 @@ static void close_output(vxm_open_output *output)
     output->endpoint.writer = NULL;
 }
 
+/* Such outputs are written in several passes, and no found number goes into them. */
+static bool shares_file_with_fields(const vxm_job *job, int output)
+{
+    return job->outputs[output].image_key ||
+           (output + 1 < job->output_count && job->outputs[output + 1].image_key);
+}
+
 vxm_status vxm_annotate_outputs(vxm_execution *self, const vxm_task *task, vxm_error *error)
 {
     if (self->job->graph.found.count == self->found_at_opening || vxm_rank(&self->link))
         return VXM_OK;
     int outputs[VXM_MAX_TARGETS], count = 0;
     for (int t = 0; t < task->target_count; t++)
-        if (task->outputs[t] >= 0 && self->job->outputs[task->outputs[t]].sink->path)
+        if (task->outputs[t] >= 0 && self->job->outputs[task->outputs[t]].sink->path &&
+            !shares_file_with_fields(self->job, task->outputs[t]))
             outputs[count++] = task->outputs[t];
     for (int i = count - 1; i >= 0; i--)
         close_output(&self->outputs[outputs[i]]);

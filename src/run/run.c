@@ -112,12 +112,14 @@ static void explain_image(const char *label, const vxm_image *image, vxm_text *t
 
 static vxm_status explain_job(vxm_job *job, vxm_context *context, vxm_text *text, vxm_error *error)
 {
+    static const char *const labels[] = {
+        "output:", [VXM_FLAT_KEY] = "flats:", [VXM_DARK_KEY] = "darks:"};
     for (int i = 0; i < job->input_count; i++)
         if (vxm_facts_of(job->inputs[i].value)->is_data)
             explain_image("input:", job->inputs[i].value->image, text);
     for (int i = 0; i < job->output_count; i++)
         if (job->outputs[i].value->kind == VXM_IMAGE_VALUE)
-            explain_image("output:", job->outputs[i].value->image, text);
+            explain_image(labels[job->outputs[i].image_key], job->outputs[i].value->image, text);
     vxm_monitor monitor = {.progress = NULL};
     vxm_report report = {.passes = 0};
     const vxm_status status = vxm_job_perform(job, context, &monitor, text, &report, error);

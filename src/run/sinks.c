@@ -5,7 +5,7 @@
 #include "io/distinct.h"
 #include "io/name_pattern.h"
 #include "io/tables/tables.h"
-#include "run/job.h"
+#include "run/scans.h"
 #include "steps/axes.h"
 #include "steps/columns.h"
 
@@ -95,11 +95,11 @@ static vxm_status fill_in_name(vxm_output *output, int sharers, vxm_error *error
 
 /* An output that only selects from a source gets a node of its own, so that the planner can still
  * put a spill between the two. */
-static vxm_status add_output(vxm_job *job, vxm_value *value, const char *name, vxm_error *error)
+vxm_status vxm_job_add_output(vxm_job *job, vxm_value *value, const char *name, vxm_error *error)
 {
     if (job->output_count == VXM_MAX_OUTPUTS)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "a job has at most %d outputs", VXM_MAX_OUTPUTS);
-    job->outputs[job->output_count] = (vxm_output){value, name, NULL, NULL};
+    job->outputs[job->output_count] = (vxm_output){.value = value, .name = name};
     vxm_value **target = &job->targets[job->output_count++];
     *target = value;
     while (value->node->op->selects)
@@ -140,7 +140,7 @@ vxm_status vxm_job_add_outputs(vxm_job *job, const vxm_invocation *write, const 
     if (sink && is_written_as_table(value, given ? given->path : name))
         VXM_TRY(vxm_add_file_table(&value, error));
     for (int r = 0; r < count; r++, value = value->next) {
-        VXM_TRY(add_output(job, value, name, error));
+        VXM_TRY(vxm_job_add_output(job, value, name, error));
         if (!sink)
             continue;
         vxm_output *output = &job->outputs[job->output_count - 1];
@@ -153,6 +153,7 @@ vxm_status vxm_job_add_outputs(vxm_job *job, const vxm_invocation *write, const 
         VXM_TRY(value->kind == VXM_TABLE_VALUE
                     ? check_table_sink(output, error)
                     : fill_in_name(output, has_own_sink ? 1 : count, error));
+        VXM_TRY(vxm_job_complete_scan(job, error));
     }
     return VXM_OK;
 }
@@ -160,10 +161,12 @@ vxm_status vxm_job_add_outputs(vxm_job *job, const vxm_invocation *write, const 
 static vxm_status check_distinct(const vxm_job *job, vxm_error *error)
 {
     vxm_output_place places[VXM_MAX_OUTPUTS];
+    size_t count = 0;
     for (int i = 0; i < job->output_count; i++)
-        places[i] = (vxm_output_place){job->outputs[i].sink->path,
-                                       job->outputs[i].value->kind == VXM_TABLE_VALUE};
-    return vxm_check_distinct(places, (size_t)job->output_count, error);
+        if (!job->outputs[i].image_key)
+            places[count++] = (vxm_output_place){job->outputs[i].sink->path,
+                                                 job->outputs[i].value->kind == VXM_TABLE_VALUE};
+    return vxm_check_distinct(places, count, error);
 }
 
 vxm_status vxm_job_check_sinks(const vxm_job *job, const vxm_sink *sink, vxm_error *error)
@@ -179,7 +182,7 @@ vxm_status vxm_job_check_sinks(const vxm_job *job, const vxm_sink *sink, vxm_err
     }
     for (const vxm_output *output = job->outputs; output < job->outputs + job->output_count;
          output++) {
-        if (output->value->kind != VXM_IMAGE_VALUE)
+        if (output->value->kind != VXM_IMAGE_VALUE || output->image_key)
             continue;
         const vxm_image_info info = vxm_info_of(output->value);
         VXM_TRY(vxm_sink_check(output->sink, &info, job->sources, job->input_count, error));

@@ -11,6 +11,7 @@
 #include "io/hdf5/driver.h"
 #include "io/hdf5/locking.h"
 #include "io/hdf5/making.h"
+#include "io/hdf5/nxtomo.h"
 #include "io/hdf5/output.h"
 #include "io/permissions.h"
 #include "io/probe.h"
@@ -84,6 +85,11 @@ static vxm_status check_paths(const vxm_file_request *request, const vxm_strings
     VXM_HANDLE file = vxm_hdf5_file(request->name, H5F_ACC_RDONLY, false);
     if (file < 0)
         return VXM_FAIL_HDF5(error, request->name, "open");
+    if (request->image_keys && vxm_nxtomo_entry_is_taken(file))
+        return VXM_FAIL(error, VXM_ERROR_IO,
+                        "%s: has an /entry of its own, so it cannot take a scan: write to a new "
+                        "file, or name a dataset after :: for the projections alone",
+                        request->name);
     for (size_t p = 0; p < paths->count; p++)
         VXM_TRY(check_path(file, paths->items[p], p >= own, request, error));
     return VXM_OK;
@@ -99,11 +105,18 @@ static vxm_status resolve(const char *name, vxm_path *target, vxm_error *error)
     return VXM_OK;
 }
 
+/* Such a thing goes with the scan's frames when they are replaced. */
+static bool describes_our_scan(hid_t file, const char *path)
+{
+    return vxm_nxtomo_has_member(path) && vxm_nxtomo_is_ours(file);
+}
+
 static herr_t is_other_dataset(hid_t file, const char *path, const H5L_info_t *link, void *user)
 {
     const vxm_strings *paths = user;
     for (size_t p = 0; p < paths->count; p++)
-        if (!strcmp(paths->items[p] + 1, path))
+        if (!strcmp(paths->items[p] + 1, path) ||
+            (!strcmp(paths->items[p], VXM_NXTOMO_DATA) && describes_our_scan(file, path)))
             return 0;
     return link->type == H5L_TYPE_HARD && !is_group(file, path);
 }
@@ -195,6 +208,8 @@ static herr_t lacks_link(hid_t file, const char *path, const H5L_info_t *link, v
 {
     comparison self = {*(const hid_t *)staged, path};
     H5L_info_t twin;
+    if (vxm_hdf5_has_link(self.staged, VXM_NXTOMO_DATA) && describes_our_scan(file, path))
+        return 0;
     if (link && (H5Lget_info(self.staged, path, &twin, H5P_DEFAULT) < 0 || twin.type != link->type))
         return 1;
     VXM_HANDLE group = H5Gopen2(file, path, H5P_DEFAULT);
@@ -230,7 +245,7 @@ vxm_status vxm_hdf5_check_nothing_else(const vxm_file_request *request, vxm_hdf5
                            : H5Fcreate(name.text, H5F_ACC_TRUNC, H5P_DEFAULT, settings);
     if (model < 0 || !sketch(model, file, request))
         return VXM_FAIL_HDF5(error, request->name, "write");
-    if (holds_nothing_else(file, model))
+    if (holds_nothing_else(file, model) && !vxm_nxtomo_is_ours(file))
         return VXM_OK;
     return VXM_FAIL(error, VXM_ERROR_IO,
                     "%s: holds other data, which would be lost, since a series replaces its files "
@@ -260,9 +275,11 @@ static bool remove_link(hid_t file, const char *path)
     return !vxm_hdf5_has_link(file, path) || H5Ldelete(file, path, H5P_DEFAULT) >= 0;
 }
 
-/* The angles that we wrote for the older dataset do not belong to the new one. */
+/* The angles and the scan that we wrote for the older dataset do not belong to the new one. */
 static bool remove_older(hid_t file, const char *path)
 {
+    if (!strcmp(path, VXM_NXTOMO_DATA) && vxm_nxtomo_is_ours(file) && !vxm_nxtomo_remove(file))
+        return false;
     VXM_HANDLE older = is_ours(file, path) ? H5Dopen2(file, path, H5P_DEFAULT) : H5I_INVALID_HID;
     const vxm_hdf5_text name = vxm_hdf5_get_text(older, "rotation_angle", 0),
                         angles = vxm_hdf5_join(vxm_hdf5_parent(path).text, name.text);
@@ -316,6 +333,8 @@ static vxm_status copy_datasets(const char *from, const char *to, const char *na
                copy_group(staged, file, vxm_hdf5_parent(path).text) &&
                vxm_hdf5_copy(staged, path, file, path, cancel);
     }
+    if (done && vxm_nxtomo_is_ours(staged))
+        done = vxm_nxtomo_link(file);
     return done && H5Fflush(file, H5F_SCOPE_LOCAL) >= 0 ? VXM_OK
                                                         : VXM_FAIL_HDF5(error, name, "write");
 }

@@ -87,7 +87,7 @@ static bool is_used(const vxm_hdf5_input *input, const vxm_frame_map *frames, in
     const int64_t end = vxm_min((layer + 1) * frames->chunk[0], frames->shape[0]);
     for (int64_t frame = layer * frames->chunk[0]; frame < end; frame++)
         if (frame >= input->key_count ||
-            (input->keys[frame] >= VXM_PROJECTION && input->keys[frame] <= VXM_DARK))
+            (input->keys[frame] >= VXM_PROJECTION_KEY && input->keys[frame] <= VXM_DARK_KEY))
             return true;
     return false;
 }
@@ -191,7 +191,7 @@ static bool must_end_in_counts(const vxm_hdf5_input *input, const char *path, hi
         H5Aexists(dataset, "spacing") > 0)
         return false;
     if (input->keys && last < input->key_count &&
-        (input->keys[last] < VXM_PROJECTION || input->keys[last] >= VXM_DARK))
+        (input->keys[last] < VXM_PROJECTION_KEY || input->keys[last] >= VXM_DARK_KEY))
         return false;
     return is_measured(input, path, dataset, frames->ndim);
 }

@@ -127,6 +127,20 @@ void vxm_hdf5_read_axes(const vxm_hdf5_input *input, const char *path, hid_t dat
                            info);
 }
 
+vxm_status vxm_hdf5_read_list(hid_t file, const char *path, int64_t count, double **values,
+                              vxm_error *error)
+{
+    VXM_HANDLE dataset = H5Dopen2(file, path, H5P_DEFAULT);
+    int64_t shape[VXM_MAX_AXES];
+    if (vxm_hdf5_shape(dataset, shape) != 1 || *shape != count)
+        return VXM_OK;
+    VXM_HANDLE settings = H5Dget_create_plist(dataset);
+    if (H5Pget_layout(settings) != H5D_VIRTUAL && !H5Dget_storage_size(dataset))
+        return VXM_OK;
+    *values = calloc((size_t)count, sizeof **values);
+    return *values ? read_list(file, path, dataset, count, *values, error) : VXM_FAIL_MEMORY(error);
+}
+
 vxm_status vxm_hdf5_read_angles(hid_t file, const char *path, int64_t count, double **angles,
                                 vxm_error *error)
 {
@@ -139,14 +153,8 @@ vxm_status vxm_hdf5_read_angles(hid_t file, const char *path, int64_t count, dou
                         "%s: %s has %lld angles, but a scan has at most 2^24 frames: split it, or "
                         "remove the angles",
                         vxm_hdf5_file_name(dataset).text, path, (long long)count);
-    VXM_HANDLE settings = H5Dget_create_plist(dataset);
-    if (H5Pget_layout(settings) != H5D_VIRTUAL && !H5Dget_storage_size(dataset))
-        return VXM_OK;
-    *angles = calloc((size_t)count, sizeof **angles);
-    if (!*angles)
-        return VXM_FAIL_MEMORY(error);
-    VXM_TRY(read_list(file, path, dataset, count, *angles, error));
-    const bool in_radians = !strncasecmp(vxm_hdf5_get_unit(dataset).text, "rad", 3);
+    VXM_TRY(vxm_hdf5_read_list(file, path, count, angles, error));
+    const bool in_radians = *angles && !strncasecmp(vxm_hdf5_get_unit(dataset).text, "rad", 3);
     for (int64_t i = 0; i < count && in_radians; i++)
         (*angles)[i] *= 180 / M_PI;
     return VXM_OK;
@@ -213,6 +221,11 @@ vxm_status vxm_hdf5_read_metadata(const vxm_hdf5_input *input, const char *path,
             *(f ? &metadata->sform : &metadata->qform) = vxm_form_of_affine((int)code, affine);
     }
     metadata->has_origin = vxm_hdf5_get_numbers(dataset, "origin_xyz", metadata->origin, 3);
+    double number;
+    if (vxm_hdf5_get_numbers(dataset, "energy_kev", &number, 1))
+        metadata->beam.energy = vxm_usable_spacing(number);
+    if (vxm_hdf5_get_numbers(dataset, "distance_m", &number, 1))
+        metadata->beam.distance = vxm_usable_spacing(number);
     VXM_TRY(read_channel_names(dataset, reader, error));
     const vxm_hdf5_text angles = vxm_hdf5_get_text(dataset, "rotation_angle", 0);
     const int stack = vxm_stack_position(&reader->info);

@@ -8,9 +8,6 @@
 /* A scan's keys and angles are held in memory, and a tiny file can claim any number of them. */
 enum { VXM_MAX_SCAN_FRAMES = 1 << 24 };
 
-/* NXtomo's image_key, and what its image_key_control adds. */
-enum { VXM_ALIGNMENT = -1, VXM_PROJECTION, VXM_FLAT, VXM_DARK, VXM_INVALID };
-
 vxm_open_fn vxm_hdf5_open;
 
 typedef struct vxm_hdf5_input {
@@ -59,8 +56,11 @@ void vxm_hdf5_read_axes(const vxm_hdf5_input *input, const char *path, hid_t dat
 /* Gives it what we store besides: its place in the world, and its angles. */
 vxm_status vxm_hdf5_read_metadata(const vxm_hdf5_input *input, const char *path, vxm_reader *reader,
                                   vxm_error *error);
-/* In degrees; left NULL unless the dataset is a list of that many numbers. The caller frees them.
- */
+/* `*values` is left NULL unless the dataset is a list of that many numbers. The caller frees them,
+ * also after a failure. */
+vxm_status vxm_hdf5_read_list(hid_t file, const char *path, int64_t count, double **values,
+                              vxm_error *error);
+/* The same for angles, which it gives in degrees. */
 vxm_status vxm_hdf5_read_angles(hid_t file, const char *path, int64_t count, double **angles,
                                 vxm_error *error);
 
@@ -93,6 +93,13 @@ bool vxm_is_dectris_group(hid_t file, const char *group);
 /* Opens all the blocks as one image. */
 vxm_status vxm_dectris_open(const vxm_hdf5_input *input, const char *group, vxm_reader **reader,
                             vxm_error *error);
+
+/* `group` is the scan's. */
+vxm_beam vxm_hdf5_read_beam(hid_t file, const char *group);
+/* Gives the sorted projections, flats and darks of a dataset of that many frames their monitor, if
+ * the scan has one for each frame. `input` has the keys. */
+vxm_status vxm_hdf5_read_monitor(const vxm_hdf5_input *input, const char *group, int64_t frames,
+                                 vxm_reader *reader, vxm_error *error);
 
 /* Opens the projections of a scan, with its flats, darks and angles. */
 vxm_status vxm_hdf5_open_scan(const vxm_hdf5_input *input, const vxm_hdf5_choice *choice,

@@ -143,8 +143,8 @@ static vxm_status find_angles(const vxm_hdf5_input *input, const vxm_hdf5_choice
         VXM_TRY(find_nxtomo_angles(input, choice, kept, angles, error));
         if (!*angles)
             VXM_TRY(find_angles_of_keys(input, choice, shown, shown, angles, error));
-        if (!*angles && shown == VXM_PROJECTION)
-            VXM_TRY(find_angles_of_keys(input, choice, VXM_ALIGNMENT, shown, angles, error));
+        if (!*angles && shown == VXM_PROJECTION_KEY)
+            VXM_TRY(find_angles_of_keys(input, choice, VXM_ALIGNMENT_KEY, shown, angles, error));
         if (*angles)
             return VXM_OK;
         VXM_TRY(find_plotted_angles(input, choice, count, angles, error));
@@ -203,8 +203,8 @@ static vxm_status mark_alignment_frames(const vxm_hdf5_input *input, const char 
     int64_t control_count = 0;
     const vxm_status status = read_keys(input, path.text, &controls, &control_count, error);
     for (int64_t i = 0; status == VXM_OK && i < vxm_min(count, control_count); i++)
-        if (controls[i] == VXM_ALIGNMENT && keys[i] == VXM_PROJECTION)
-            keys[i] = VXM_ALIGNMENT;
+        if (controls[i] == VXM_ALIGNMENT_KEY && keys[i] == VXM_PROJECTION_KEY)
+            keys[i] = VXM_ALIGNMENT_KEY;
     free(controls);
     return status;
 }
@@ -226,8 +226,8 @@ static vxm_status sort_frames(const vxm_hdf5_input *input, const int *keys, vxm_
     vxm_reader *all = *reader;
     const int64_t total = all->info.shape[0];
     int64_t *frames = calloc((size_t)total, sizeof *frames), count = 0;
-    int shown = VXM_PROJECTION;
-    while (frames && shown < VXM_INVALID && !(count = list_frames(keys, total, shown, frames)))
+    int shown = VXM_PROJECTION_KEY;
+    while (frames && shown < VXM_INVALID_KEY && !(count = list_frames(keys, total, shown, frames)))
         shown++;
     const vxm_status status = !frames ? VXM_FAIL_MEMORY(error)
                               : count ? vxm_frames_reader(all, frames, count, true, reader, error)
@@ -239,17 +239,20 @@ static vxm_status sort_frames(const vxm_hdf5_input *input, const int *keys, vxm_
     scan->projection_frames = frames;
     VXM_TRY(status);
     scan->flat_frames = malloc((size_t)total * sizeof *frames);
-    if (!scan->flat_frames)
+    scan->dark_frames = malloc((size_t)total * sizeof *frames);
+    scan->length = input->key_count;
+    scan->lacks_projections = shown != VXM_PROJECTION_KEY;
+    if (!scan->flat_frames || !scan->dark_frames)
         return VXM_FAIL_MEMORY(error);
-    if ((count = list_frames(keys, total, VXM_DARK, scan->flat_frames)))
-        VXM_TRY(vxm_frames_reader(all, scan->flat_frames, count, false, &scan->darks, error));
-    if ((count = list_frames(keys, total, VXM_FLAT, scan->flat_frames)))
+    if ((count = list_frames(keys, total, VXM_DARK_KEY, scan->dark_frames)))
+        VXM_TRY(vxm_frames_reader(all, scan->dark_frames, count, false, &scan->darks, error));
+    if ((count = list_frames(keys, total, VXM_FLAT_KEY, scan->flat_frames)))
         VXM_TRY(vxm_frames_reader(all, scan->flat_frames, count, false, &scan->flats, error));
-    if (shown == VXM_PROJECTION)
+    if (shown == VXM_PROJECTION_KEY)
         return VXM_OK;
     return vxm_strings_add(input->warnings, error,
                            "%s: holds no projections, so its %s are the image", input->name,
-                           shown == VXM_FLAT ? "flats" : "darks");
+                           shown == VXM_FLAT_KEY ? "flats" : "darks");
 }
 
 /* `input` has the keys. */
@@ -274,6 +277,7 @@ static vxm_status open_sorted(const vxm_hdf5_input *input, const vxm_hdf5_choice
     /* Whatever the file calls its axes, the keys go along the first. */
     memcpy((*reader)->info.axes, "zyx", 4);
     VXM_TRY(sort_frames(input, input->keys, reader, error));
+    VXM_TRY(vxm_hdf5_read_monitor(input, choice->scan.text, frames, *reader, error));
     return find_angles(input, choice, *reader, error);
 }
 
@@ -349,5 +353,6 @@ vxm_status vxm_hdf5_open_scan(const vxm_hdf5_input *input, const vxm_hdf5_choice
                 ? open_nxtomo(input, choice, keys.text, reader, error)
                 : open_exchange(input, choice, reader, error));
     read_pixel_size(input, choice->scan.text, &(*reader)->info);
+    (*reader)->metadata.beam = vxm_hdf5_read_beam(input->file, choice->scan.text);
     return VXM_OK;
 }

@@ -5,6 +5,7 @@
 
 #include "io/chunks.h"
 #include "io/hdf5/making.h"
+#include "io/hdf5/nxtomo.h"
 #include "io/hdf5/output.h"
 #include "io/hdf5/reading.h"
 #include "io/units.h"
@@ -109,9 +110,17 @@ static bool write_angles(hid_t file, hid_t dataset, const vxm_file_request *requ
            vxm_hdf5_set_text(dataset, "rotation_angle", strrchr(path.text, '/') + 1);
 }
 
+static bool describe_beam(hid_t dataset, const vxm_beam *beam)
+{
+    return (!beam->energy || vxm_hdf5_set_numbers(dataset, "energy_kev", &beam->energy, 0)) &&
+           (!beam->distance || vxm_hdf5_set_numbers(dataset, "distance_m", &beam->distance, 0));
+}
+
 /* So that NeXus programs find what to show. */
 static bool add_entry(hid_t file, const vxm_file_request *request)
 {
+    if (request->image_keys)
+        return vxm_nxtomo_write(file, request);
     const vxm_hdf5_text data = data_path(request);
     if (vxm_ends_with(request->name, ".h5") || strcasestr(strrchr(request->name, '.'), ".hdf") ||
         !strncmp(data.text, "/entry", 6))
@@ -163,7 +172,9 @@ static hid_t make_image(hid_t file, hid_t settings, const vxm_file_request *requ
         describe_form(dataset, "sform", "sform_code", &metadata->sform) &&
         (!metadata->has_origin ||
          vxm_hdf5_set_numbers(dataset, "origin_xyz", metadata->origin, 3)) &&
-        (!metadata->angles || write_angles(file, dataset, request)) && add_entry(file, request))
+        (!metadata->angles ||
+         (write_angles(file, dataset, request) && describe_beam(dataset, &metadata->beam))) &&
+        add_entry(file, request))
         return dataset;
     vxm_hdf5_release(&dataset);
     return H5I_INVALID_HID;

@@ -161,6 +161,9 @@ static vxm_status read_our_own(const json_t *ours, vxm_reader *reader, vxm_error
             *(f ? &metadata->sform : &metadata->qform) =
                 vxm_form_of_affine((int)json_integer_value(json_object_get(form, "code")), affine);
     }
+    metadata->beam =
+        (vxm_beam){vxm_usable_spacing(json_number_value(json_object_get(ours, "energy_kev"))),
+                   vxm_usable_spacing(json_number_value(json_object_get(ours, "distance_m")))};
     const json_t *angles = json_object_get(ours, "rotation_angle");
     const int stack = vxm_stack_position(&reader->info);
     if (stack < 0 || json_array_size(angles) != (size_t)reader->info.shape[stack])
@@ -325,7 +328,12 @@ json_t *vxm_ngff_attributes(const vxm_file_request *request, const int *order, i
                       describe_form(&metadata->sform), "rotation_angle",
                       metadata->angles ? vxm_json_numbers(metadata->angles, metadata->angle_count)
                                        : json_null()));
-    failures |= vxm_ngff_add_time_stamps(json_object_get(attributes, "voxmill"), request);
+    json_t *ours = json_object_get(attributes, "voxmill");
+    if (metadata->angles && metadata->beam.energy)
+        failures |= json_object_set_new(ours, "energy_kev", json_real(metadata->beam.energy));
+    if (metadata->angles && metadata->beam.distance)
+        failures |= json_object_set_new(ours, "distance_m", json_real(metadata->beam.distance));
+    failures |= vxm_ngff_add_time_stamps(ours, request);
     if (!failures)
         return vxm_json_sign(attributes, request);
     json_decref(attributes);

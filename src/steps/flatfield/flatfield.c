@@ -5,11 +5,23 @@
 #include "steps/axes.h"
 #include "steps/compose.h"
 #include "steps/flatfield/frames.h"
+#include "steps/flatfield/monitor.h"
 
-enum { FLAT = VXM_FLAT, DARK = VXM_DARK_FIELD, REDUCE, MIN, MAX, INTERPOLATE, PREPARED };
+enum {
+    FLAT = VXM_FLAT,
+    DARK = VXM_DARK_FIELD,
+    REDUCE,
+    MIN,
+    MAX,
+    INTERPOLATE,
+    PREPARED,
+    MONITOR,
+    FLAT_MONITOR
+};
 enum { MEAN, MEDIAN, NONE };
 
 static const char *const reduce_names[] = {"mean", "median", "none", NULL};
+static const char *const monitor_words[] = {"false", "true", NULL};
 
 static const vxm_parameter parameters[] = {
     [FLAT] = {.name = "flat",
@@ -51,6 +63,18 @@ static const vxm_parameter parameters[] = {
                   .kind = VXM_FLAG,
                   .default_text = "false",
                   .help = "Take the flats and darks as they are, not through the steps before."},
+    [MONITOR] = {.name = "monitor",
+                 .kind = VXM_OPERAND,
+                 .is_column = true,
+                 .choices = monitor_words,
+                 .help = "Divide each frame and each flat, less the dark, by the beam's intensity "
+                         "at its time. True takes that from an NXtomo input. A table has one value "
+                         "for each projection, or for each frame of such an input."},
+    [FLAT_MONITOR] = {.name = "flat-monitor",
+                      .kind = VXM_OPERAND,
+                      .is_column = true,
+                      .help = "The intensity of the flats, if the monitor lacks it: one number, or "
+                              "a table with one for each flat."},
 };
 
 static vxm_status check(const vxm_argument *values, vxm_error *error)
@@ -62,6 +86,9 @@ static vxm_status check(const vxm_argument *values, vxm_error *error)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "interpolate needs each series of flats as one frame: use reduce=mean or "
                         "reduce=median");
+    if (values[FLAT_MONITOR].text && !vxm_wants_monitor(&values[MONITOR]))
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "flat-monitor needs the projections' monitor too: add monitor=FILE");
     return VXM_OK;
 }
 
@@ -128,11 +155,24 @@ static vxm_status make_frame(const vxm_node *node, double *number, vxm_argument 
     return vxm_add_generated(node->graph, &frame, fill_with_number, number, &value->image, error);
 }
 
+/* With a monitor, a flat less the dark is divided by its own intensity. It gets the dark back once
+ * it has been reduced, since the kernels subtract that. */
+typedef struct flat_scaling {
+    vxm_argument dark, intensity;
+} flat_scaling;
+
+static vxm_status scale_flats(vxm_value **flats, const flat_scaling *scaling, vxm_error *error)
+{
+    VXM_TRY(vxm_convert(flats, VXM_FLOAT64, error));
+    VXM_TRY(vxm_combine(flats, VXM_OP_SUBTRACT, &scaling->dark, error));
+    return vxm_combine(flats, VXM_OP_DIVIDE, &scaling->intensity, error);
+}
+
 /* Gives the flat or the dark as the kernels need it, with its axes as in `laid_out`. `picked`, if
- * not NULL, selects some of its frames. */
+ * not NULL, selects some of its frames. `scaling` may be NULL too. */
 static vxm_status prepare_field(const vxm_node *node, const vxm_argument *values, int field,
-                                const vxm_argument *picked, vxm_value **frames, vxm_image *laid_out,
-                                vxm_error *error)
+                                const vxm_argument *picked, const flat_scaling *scaling,
+                                vxm_value **frames, vxm_image *laid_out, vxm_error *error)
 {
     const vxm_argument *value = &values[field];
     const char *name = parameters[field].name;
@@ -146,13 +186,20 @@ static vxm_status prepare_field(const vxm_node *node, const vxm_argument *values
         vxm_prefix_message(error, name);
         return status;
     }
+    const vxm_string shape = vxm_image_string((*frames)->image);
+    /* Flats of another size are refused below. */
+    const bool fits =
+        !memcmp(&(*frames)->image->shape[VXM_Y], &node->in.shape[VXM_Y], 2 * sizeof(int64_t));
+    if (scaling && fits)
+        VXM_TRY(scale_flats(frames, scaling, error));
     if (picked)
         VXM_TRY(vxm_crop(frames, 'z', picked, error));
-    const vxm_string shape = vxm_image_string((*frames)->image);
     if (reduces) {
         VXM_TRY(check_channels(node, value, name, (*frames)->image, error));
         VXM_TRY(reduce_frames(node, frames, values[REDUCE].choice, name, error));
     }
+    if (scaling && fits)
+        VXM_TRY(vxm_combine(frames, VXM_OP_ADD, &scaling->dark, error));
     /* A flat is a whole frame: a single row of one is a mistake, and is not broadcast. */
     if (vxm_align_operand(*frames, node->input, laid_out) &&
         !memcmp(&laid_out->shape[VXM_Y], &node->in.shape[VXM_Y], 2 * sizeof(int64_t)))
@@ -161,15 +208,6 @@ static vxm_status prepare_field(const vxm_node *node, const vxm_argument *values
         error, VXM_ERROR_ARGUMENT, "%s %s is %s%s, but the data is %s: %s", name, value->text,
         shape.text, replays ? " after the steps before" : "", vxm_image_string(&node->in).text,
         reduces ? "give frames of the same size" : "with reduce=none give the same shape");
-}
-
-/* The number in the scan of a frame of the data, which lies between two if frames were binned. */
-static double frame_number(const vxm_value *data, int64_t z)
-{
-    const vxm_grid grid = vxm_grid_of(data, vxm_source_of(data)->image->order[0]);
-    const double at = vxm_grid_index(&grid, z), beyond = at - floor(at);
-    const int64_t *frame = &vxm_facts_of(data)->frame_numbers[(int64_t)at];
-    return (double)frame[0] + (beyond > 0 ? beyond * (double)(frame[1] - frame[0]) : 0);
 }
 
 static bool has_projection_between(const vxm_source_facts *scan, int64_t after, int64_t before)
@@ -199,7 +237,8 @@ static bool interpolates(const vxm_node *node, const vxm_argument *values)
 }
 
 /* Adds the operand that has each series of flats as one frame, and each frame's blend of two. */
-static vxm_status add_series(vxm_node *node, const vxm_argument *values, vxm_error *error)
+static vxm_status add_series(vxm_node *node, const vxm_argument *values,
+                             const flat_scaling *scaling, vxm_error *error)
 {
     const vxm_source_facts *flats = vxm_facts_of(values[FLAT].image);
     const int64_t count = flats->stored->shape[0];
@@ -216,13 +255,13 @@ static vxm_status add_series(vxm_node *node, const vxm_argument *values, vxm_err
             .slice = {first, end, 1, true, true, .is_index = end - first == 1}};
         vxm_value **frame = &series[fields->series];
         vxm_image laid_out;
-        VXM_TRY(prepare_field(node, values, FLAT, &picked, frame, &laid_out, error));
+        VXM_TRY(prepare_field(node, values, FLAT, &picked, scaling, frame, &laid_out, error));
         VXM_TRY(vxm_add_move(frame, &laid_out, error));
         VXM_TRY(vxm_convert(frame, VXM_FLOAT64, error));
         const double middle =
             (double)(flats->frame_numbers[first] + flats->frame_numbers[end - 1]) / 2;
         for (int64_t z = 0; z < node->in.shape[VXM_Z] && first; z++) {
-            const double number = frame_number(node->input, z);
+            const double number = vxm_frame_number(node->input, z);
             if (number >= middle)
                 blends[z] = (vxm_blend){0, fields->series};
             else if (number > last_middle)
@@ -237,11 +276,12 @@ static vxm_status add_series(vxm_node *node, const vxm_argument *values, vxm_err
     return VXM_OK;
 }
 
-static vxm_status add_field(vxm_node *node, const vxm_argument *values, int field, vxm_error *error)
+static vxm_status add_field(vxm_node *node, const vxm_argument *values, int field,
+                            const flat_scaling *scaling, vxm_error *error)
 {
     vxm_value *frames;
     vxm_image laid_out;
-    VXM_TRY(prepare_field(node, values, field, NULL, &frames, &laid_out, error));
+    VXM_TRY(prepare_field(node, values, field, NULL, scaling, &frames, &laid_out, error));
     return vxm_add_operand(node, frames, &laid_out, error);
 }
 
@@ -308,6 +348,34 @@ static vxm_status add_dim_count(vxm_node *correction, vxm_error *error)
     return vxm_add_host_function(&warning, &counted, 1, NULL, &host, error);
 }
 
+/* `intensity` is that of the flats, or NULL if they need no scaling. */
+static vxm_status add_fields(vxm_node *node, vxm_argument *values, bool blends,
+                             vxm_value *intensity, vxm_error *error)
+{
+    vxm_flatfield *fields = node->table;
+    for (int field = FLAT; field <= DARK; field++) {
+        fields->number[field] = values[field].numbers[0];
+        if (fields->number[field] != 0 && !values[PREPARED].choice &&
+            vxm_steps_change_constants(node->input))
+            VXM_TRY(make_frame(node, &fields->number[field], &values[field], error));
+    }
+    flat_scaling scaling = {.dark = {values[DARK].text, 1, {fields->number[DARK]}},
+                            .intensity = {"monitor", .image = intensity}};
+    vxm_image laid_out;
+    if (intensity && values[DARK].image)
+        VXM_TRY(
+            prepare_field(node, values, DARK, NULL, NULL, &scaling.dark.image, &laid_out, error));
+    for (int field = FLAT; field <= DARK; field++) {
+        const flat_scaling *own = field == FLAT && intensity ? &scaling : NULL;
+        fields->operand[field] = values[field].image ? node->operand_count : -1;
+        if (blends && field == FLAT)
+            VXM_TRY(add_series(node, values, own, error));
+        else if (values[field].image)
+            VXM_TRY(add_field(node, values, field, own, error));
+    }
+    return VXM_OK;
+}
+
 static vxm_status build(vxm_value **image, const vxm_argument *given, vxm_error *error)
 {
     vxm_argument values[VXM_COUNT_OF(parameters)];
@@ -328,25 +396,22 @@ static vxm_status build(vxm_value **image, const vxm_argument *given, vxm_error 
                                blends * node->in.shape[VXM_Z] * (int64_t)sizeof(vxm_blend),
                            error));
     vxm_flatfield *fields = node->table;
-    for (int field = FLAT; field <= DARK; field++) {
-        fields->number[field] = values[field].numbers[0];
-        if (fields->number[field] != 0 && !values[PREPARED].choice &&
-            vxm_steps_change_constants(node->input))
-            VXM_TRY(make_frame(node, &fields->number[field], &values[field], error));
-        fields->operand[field] = values[field].image ? node->operand_count : -1;
-        if (blends && field == FLAT)
-            VXM_TRY(add_series(node, values, error));
-        else if (values[field].image)
-            VXM_TRY(add_field(node, values, field, error));
-    }
+    vxm_intensities intensities;
+    VXM_TRY(vxm_find_intensities(node->input, &values[FLAT], &values[MONITOR],
+                                 &values[FLAT_MONITOR], &intensities, error));
+    VXM_TRY(add_fields(node, values, blends, intensities.flats, error));
     if (values[INTERPOLATE].choice && !blends)
         VXM_TRY(vxm_warn(node, error,
                          "the input has one series of flats, so there is nothing to interpolate"));
     VXM_TRY(put_larger_first(node, fields, error));
     node->out.type = vxm_computed_type(node->in.type);
     node->bits = node->in.type == VXM_FLOAT64 ? 64 : 32;
+    if (intensities.data)
+        VXM_TRY(vxm_combine(image, VXM_OP_DIVIDE,
+                            &(vxm_argument){"monitor", .image = intensities.data}, error));
+    vxm_node *last = (*image)->node;
     if (values[MIN].text || values[MAX].text)
-        node->program[node->op_count++] =
+        last->program[last->op_count++] =
             (vxm_op){.code = VXM_OP_CLAMP,
                      .a = values[MIN].text ? values[MIN].numbers[0] : -INFINITY,
                      .b = values[MAX].text ? values[MAX].numbers[0] : INFINITY,

@@ -5,6 +5,16 @@
 #include "steps/axes.h"
 #include "steps/bin/bin.h"
 
+/* False if flats and darks cannot go through the step. */
+static bool arguments_for_frames(const vxm_application *made, const vxm_image *frames,
+                                 vxm_argument *values)
+{
+    const vxm_image_info info = vxm_info_of(made->input);
+    const vxm_image in = vxm_image_from_info(&info);
+    memcpy(values, made->values, (size_t)made->step->parameter_count * sizeof *values);
+    return made->step->for_frames && made->step->for_frames(values, &in, frames);
+}
+
 static vxm_status replay(const vxm_value *data, const vxm_value *start, bool whole,
                          vxm_value **frames, vxm_error *error)
 {
@@ -15,11 +25,8 @@ static vxm_status replay(const vxm_value *data, const vxm_value *start, bool who
     VXM_TRY(replay(made->input, start, whole, frames, error));
     if (data->node->op == &vxm_move_operator)
         return VXM_OK;
-    const vxm_image_info info = vxm_info_of(made->input);
-    const vxm_image in = vxm_image_from_info(&info);
     vxm_argument values[VXM_MAX_PARAMETERS];
-    memcpy(values, made->values, (size_t)step->parameter_count * sizeof *values);
-    if (!step->for_frames || !step->for_frames(values, &in, (*frames)->image))
+    if (!arguments_for_frames(made, (*frames)->image, values))
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "flats and darks cannot go through the %s before it, only through crop and "
                         "bin along y and x, and filters of single frames: move that step behind, "
@@ -78,6 +85,16 @@ vxm_status vxm_replay_steps(const vxm_value *data, bool whole, vxm_value **frame
     return replay(data, source, whole, frames, error);
 }
 
+bool vxm_can_replay_steps(const vxm_value *data, const vxm_image *frames)
+{
+    vxm_argument values[VXM_MAX_PARAMETERS];
+    for (; vxm_kind_of(data) != VXM_SOURCE; data = data->made_by->input)
+        if (!data->made_by || (data->node->op != &vxm_move_operator &&
+                               !arguments_for_frames(data->made_by, frames, values)))
+            return false;
+    return !memcmp(&frames->shape[VXM_Y], &data->image->shape[VXM_Y], 2 * sizeof(int64_t));
+}
+
 bool vxm_steps_change_constants(const vxm_value *data)
 {
     bool changes = false;
@@ -89,4 +106,12 @@ bool vxm_steps_change_constants(const vxm_value *data)
                 node->footprint[a].border == VXM_CONSTANT && strcmp(node->name, "fill-nan") != 0;
     }
     return changes;
+}
+
+double vxm_frame_number(const vxm_value *data, int64_t z)
+{
+    const vxm_grid grid = vxm_grid_of(data, vxm_source_of(data)->image->order[0]);
+    const double at = vxm_grid_index(&grid, z), beyond = at - floor(at);
+    const int64_t *frame = &vxm_facts_of(data)->frame_numbers[(int64_t)at];
+    return (double)frame[0] + (beyond > 0 ? beyond * (double)(frame[1] - frame[0]) : 0);
 }

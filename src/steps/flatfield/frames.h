@@ -8,7 +8,13 @@
  * branch, does to a single frame, or with `whole` those steps as they are. */
 vxm_status vxm_replay_steps(const vxm_value *data, bool whole, vxm_value **frames,
                             vxm_error *error);
+/* Whether frames of that shape from the data's source could go through those steps. */
+bool vxm_can_replay_steps(const vxm_value *data, const vxm_image *frames);
 /* Whether those steps would change a frame that holds one number. */
 bool vxm_steps_change_constants(const vxm_value *data);
+
+/* The number in the scan of a frame of the data, which lies between two if frames were binned. The
+ * data's source must have frame numbers. */
+double vxm_frame_number(const vxm_value *data, int64_t z);
 
 #endif

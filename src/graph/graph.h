@@ -20,7 +20,7 @@ typedef struct vxm_source_facts {
     bool is_nifti;         /* so z is always a direction in space */
     /* The number in its scan of each frame; NULL if the file does not say. */
     const int64_t *frame_numbers;
-    int64_t scan_length; /* how many frames of all kinds those numbers count */
+    int64_t scan_length;         /* how many frames of all kinds those numbers count */
     const vxm_row_source *table; /* the file as named columns; may be NULL */
     vxm_column_role column;
     vxm_box_fn generate;

@@ -31,32 +31,35 @@ int vxm_source_axis(const vxm_value *value, int axis)
     return axis;
 }
 
-/* `*axis` starts as the source's, and becomes the value's. */
-static vxm_grid trace(const vxm_value *value, int *axis)
+/* `*axis` starts as that of `root`, or of the source if that is NULL, and becomes the value's. */
+static vxm_grid trace(const vxm_value *value, const vxm_value *root, int *axis)
 {
     const vxm_node *node = value->node;
-    if (node->op->kind == VXM_SOURCE)
+    if (value == root || node->op->kind == VXM_SOURCE)
         return (vxm_grid){.step = 1, .count = node->out.shape[*axis]};
-    if (node->op == &vxm_broadcast_operator && !node->like) {
+    if (node->op == &vxm_broadcast_operator && !node->like && !root) {
         const vxm_value *source = vxm_source_of(value), *other = node->table;
         const char *place = memchr(node->out.letter, source->image->letter[*axis], VXM_AXES);
         const int out = place && *place ? (int)(place - node->out.letter) : -1;
         if (out >= 0 && !node->footprint[out].step && vxm_source_of(other) == source) {
-            const vxm_grid theirs = trace(other, axis);
+            const vxm_grid theirs = trace(other, NULL, axis);
             *axis = out;
             return theirs;
         }
     }
-    vxm_grid grid = trace(parent_of(value), axis);
+    vxm_grid grid = trace(parent_of(value), root, axis);
     if (node->like || !node->input)
         return grid;
     const int in = *axis, out = *axis = node->follows[in];
     if (node->source_channels && in == VXM_C)
         return (vxm_grid){.step = 1, .count = node->out.shape[out], .picks = node->source_channels};
     vxm_footprint footprint = node->footprint[in];
+    const bool is_replaced = node->op->new_space && in >= VXM_Z;
     const bool takes_whole =
-        !footprint.step || (node->op->kind == VXM_ORDERED_REDUCTION && node->reduction.axis == in);
-    const bool keeps_length = node->out.letter[out] && node->out.shape[out] == node->in.shape[in];
+        is_replaced || !footprint.step ||
+        (node->op->kind == VXM_ORDERED_REDUCTION && node->reduction.axis == in);
+    const bool keeps_length =
+        !is_replaced && node->out.letter[out] && node->out.shape[out] == node->in.shape[in];
     /* Reading a whole axis is no projection if there is still an output for each index. */
     if (vxm_is_window(&footprint) || (takes_whole && keeps_length) || grid.dropped)
         return grid;
@@ -72,7 +75,7 @@ static vxm_grid trace(const vxm_value *value, int *axis)
 
 vxm_grid vxm_grid_of(const vxm_value *value, int source_axis)
 {
-    return trace(value, &source_axis);
+    return trace(value, NULL, &source_axis);
 }
 
 /* Whether a space axis comes from another file, so that the source's affine does not describe it.
@@ -91,6 +94,36 @@ static bool spreads_over_foreign_axis(const vxm_value *value)
     return false;
 }
 
+/* The last value among the ancestors that has a space of its own, or NULL. */
+static const vxm_value *space_of(const vxm_value *value)
+{
+    while (value && !value->node->op->new_space)
+        value = parent_of(value);
+    return value;
+}
+
+/* Of the source's metadata only the labels of p, t and c hold in a new space. The value's place is
+ * then where it was cut from `space`. */
+static vxm_status move_to_space(const vxm_value *value, const vxm_value *space,
+                                vxm_metadata *metadata, vxm_error *error)
+{
+    static const vxm_metadata nothing;
+    const vxm_image_info info = vxm_info_of(space);
+    vxm_grid grids[VXM_MAX_AXES];
+    for (int a = 0; a < info.ndim; a++)
+        grids[a] = trace(value, space, &(int){space->image->order[a]});
+    vxm_metadata old = *metadata;
+    const vxm_status status =
+        vxm_metadata_regrid(&nothing, &info, info.axes, grids, metadata, error);
+    for (int slot = 0; slot < VXM_Z; slot++) {
+        const vxm_labels none = metadata->labels[slot];
+        metadata->labels[slot] = old.labels[slot];
+        old.labels[slot] = none;
+    }
+    vxm_metadata_clear(&old);
+    return status;
+}
+
 vxm_status vxm_metadata_of(const vxm_value *value, vxm_metadata *metadata, vxm_error *error)
 {
     const vxm_value *source = vxm_source_of(value);
@@ -100,6 +133,8 @@ vxm_status vxm_metadata_of(const vxm_value *value, vxm_metadata *metadata, vxm_e
         grids[a] = vxm_grid_of(value, source->image->order[a]);
     VXM_TRY(vxm_metadata_regrid(facts->metadata, facts->stored, vxm_info_of(source).axes, grids,
                                 metadata, error));
+    if (space_of(value))
+        return move_to_space(value, space_of(value), metadata, error);
     if (spreads_over_foreign_axis(value)) {
         metadata->qform = metadata->sform = (vxm_form){.code = 0};
         metadata->has_origin = false;

@@ -126,6 +126,9 @@ struct vxm_node {
     int tally_count; /* if not 0, `flag` is that many counts instead: see graph/tally.h */
     /* If not NULL, the int32 that starts the table, which kernels set to report something rare. */
     vxm_value *flag;
+    /* If not NULL, kernels set that int32 for input that they cannot take. The job then fails with
+     * this message, before the tile is stored. */
+    const char *refusal;
 
     vxm_reduction reduction;
     int bits;          /* the precision of its kernels: 32 or 64 */

@@ -36,6 +36,8 @@ typedef ulong uint64_t;
 #define THREAD ((int)get_local_id(0))
 #define BLOCK ((uint32_t)get_group_id(0))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+/* After this one, a block's threads also see what the others wrote to global memory. */
+#define FULL_BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define ATOMIC_MAX(address, value) atomic_max(address, value)
 #define ATOMIC_ADD(address, value) atomic_add(address, value)
 #define ATOMIC_CLAIM(address, value) atomic_cmpxchg(address, 0, value)
@@ -86,6 +88,7 @@ typedef ushort2 pair;
 #define THREAD ((int)threadIdx.x)
 #define BLOCK (blockIdx.x)
 #define BARRIER() __syncthreads()
+#define FULL_BARRIER() __syncthreads()
 #define ATOMIC_MAX(address, value) atomicMax(address, value)
 #define ATOMIC_ADD(address, value) atomicAdd(address, value)
 #define ATOMIC_CLAIM(address, value) atomicCAS(address, 0, value)

@@ -100,6 +100,31 @@ static vxm_status fetch_tally(const vxm_pass_run *run, const vxm_stage *stage, v
     return VXM_OK;
 }
 
+static vxm_status download_flag(const vxm_worker *worker, const vxm_stage *stage, int32_t *flag,
+                                vxm_error *error)
+{
+    vxm_device *device = worker->device;
+    VXM_TRY(device->ops->download(device, flag, worker->buffers[VXM_TABLES], stage->table_offset,
+                                  sizeof *flag, error));
+    return device->ops->finish(device, VXM_DOWNLOAD, error);
+}
+
+vxm_status vxm_check_refusals(const vxm_worker_pipeline *pipeline, vxm_error *error)
+{
+    const vxm_pass *pass = &pipeline->run->plan->pass;
+    for (const vxm_stage *stage = pass->stages; stage < pass->stages + pass->stage_count; stage++) {
+        if (!stage->node.refusal)
+            continue;
+        int32_t flag = __atomic_load_n((const int32_t *)stage->node.table, __ATOMIC_RELAXED);
+        if (!pipeline->worker->device->runs_on_host)
+            VXM_TRY(download_flag(pipeline->worker, stage, &flag, error));
+        if (flag)
+            return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s: %s", stage->node.step,
+                            stage->node.refusal);
+    }
+    return VXM_OK;
+}
+
 vxm_status vxm_fetch_flags(const vxm_pass_run *run, bool has_gaps, vxm_error *error)
 {
     const vxm_pass *pass = &run->plan->pass;
@@ -110,14 +135,10 @@ vxm_status vxm_fetch_flags(const vxm_pass_run *run, bool has_gaps, vxm_error *er
             *flag = 1;
         for (int w = 0; flag && w < run->plan->constraints.worker_count; w++) {
             vxm_worker *worker = run->workers[w];
-            vxm_device *device = worker->device;
-            if (device->runs_on_host)
+            if (worker->device->runs_on_host)
                 continue;
-            if (!*flag) {
-                VXM_TRY(device->ops->download(device, flag, worker->buffers[VXM_TABLES],
-                                              stage->table_offset, sizeof *flag, error));
-                VXM_TRY(device->ops->finish(device, VXM_DOWNLOAD, error));
-            }
+            if (!*flag)
+                VXM_TRY(download_flag(worker, stage, flag, error));
             /* The device's table may no longer be what was sent. */
             if (*flag)
                 worker->table_bytes = 0;

@@ -124,6 +124,7 @@ static vxm_status store_results(shift *self, int64_t store_turn, vxm_error *erro
 {
     schedule *all = self->all;
     vxm_work_item *item = work_item_of(self, self->round.tiles_stored);
+    VXM_TRY(vxm_check_refusals(&self->pipeline, error));
     VXM_TRY(vxm_worker_store(&self->pipeline, store_turn, item, error));
     if ((store_turn + 1) * all->slabs_per_store % all->slabs_per_tile == 0) {
         if (all->run->plan->pass.reduces_globally && all->shift_count > 1)

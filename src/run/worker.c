@@ -115,6 +115,9 @@ vxm_status vxm_worker_send_tables(vxm_worker *worker, const vxm_pass *pass, vxm_
     for (int s = 0; s < pass->stage_count; s++) {
         const vxm_stage *stage = &pass->stages[s];
         const vxm_node *node = &stage->node;
+        /* An earlier job may have left the node's flag set in the device's copy. */
+        if (node->refusal)
+            worker->table_bytes = 0;
         memcpy(tables + stage->program_offset, node->program,
                (size_t)node->op_count * sizeof(vxm_op));
         /* The device's copy of a tally has to start from 0 again. */

@@ -77,6 +77,9 @@ vxm_status vxm_worker_load(vxm_worker_pipeline *pipeline, int64_t turn, int64_t 
                            vxm_error *error);
 vxm_status vxm_worker_compute(vxm_worker_pipeline *pipeline, int64_t turn, int64_t tile_turn,
                               int64_t store_turn, vxm_error *error);
+/* Fails if a kernel has refused its input: see vxm_node.refusal. It uses the download queue, and so
+ * belongs to the thread that stores. */
+vxm_status vxm_check_refusals(const vxm_worker_pipeline *pipeline, vxm_error *error);
 vxm_status vxm_worker_store(vxm_worker_pipeline *pipeline, int64_t store_turn,
                             vxm_work_item *work_item, vxm_error *error);
 

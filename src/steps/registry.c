@@ -18,6 +18,7 @@
     X(normalize) \
     X(neglog) \
     X(remove_stripes) \
+    X(reconstruct) \
     X(clip) \
     X(convert) \
     X(rescale) \

@@ -45,13 +45,15 @@ typedef struct vxm_scan {
 /* Adds a map from projections to float32 slices. Its z follows the input's y row for row, and any
  * box of it takes all views and columns. In a sweep, call->first[VXM_P] is the first axis to use.
  *
- * The node gets a zeroed table, which starts with an int32 flag. A kernel that reads a NaN or an
- * infinity must set that, which fails the job. */
+ * The node gets a zeroed table, which starts with an int32 flag. A kernel that reads a NaN, an
+ * infinity or a value beyond 1e30, which would overflow, must set that, which fails the job. */
 vxm_status vxm_add_slices(const vxm_operator *op, const vxm_scan *scan, int64_t table_bytes,
                           vxm_value **image, vxm_node **node, vxm_error *error);
 
-/* Replaces float32 projections, or those of a type that a float32 holds, by their slices, in
- * values per pixel. */
+/* That job's message, for other nodes that refuse the same. */
+extern const char vxm_non_finite_refusal[];
+
+/* Replaces float32 projections by their slices, in values per pixel. */
 typedef vxm_status vxm_method(const vxm_scan *scan, vxm_value **image, vxm_error *error);
 vxm_method vxm_add_fourier, vxm_add_direct, vxm_add_sirt, vxm_add_cgls, vxm_add_fdk;
 

@@ -35,8 +35,11 @@ enum { MAX_WIDTH = 32768, MAX_VIEWS = 100000, MAX_CENTERS = 256 };
 #define LEAST_OVERLAP 2.0
 
 static const char *const method_names[] = {"fourier", "direct", "sirt", "cgls", "fdk", NULL};
-static vxm_method *const methods[] = {
-    [FOURIER] = vxm_add_fourier, [DIRECT] = vxm_add_direct, [FDK] = NULL};
+static vxm_method *const methods[] = {[FOURIER] = vxm_add_fourier,
+                                      [DIRECT] = vxm_add_direct,
+                                      [SIRT] = vxm_add_sirt,
+                                      [CGLS] = vxm_add_cgls,
+                                      [FDK] = vxm_add_fdk};
 static const char *const filter_names[] = {"ramp",    "shepp-logan", "cosine",
                                            "hamming", "hann",        NULL};
 static const char *const pad_names[] = {"edge", "zero", NULL};
@@ -188,8 +191,6 @@ static bool is_out_of_place(const vxm_argument *values, int p)
     const int method = values[METHOD].choice;
     if (p == FILTER || p == PAD)
         return values[p].choice && is_iterative(method);
-    if (p == HALF)
-        return values[p].choice == ALWAYS && method == FDK;
     if (p == ITERATIONS || p == MIN)
         return values[p].text && (p == MIN ? method != SIRT : !is_iterative(method));
     return (p == SOURCE_DISTANCE || p == DETECTOR_DISTANCE || p == ROW) && values[p].text &&
@@ -249,7 +250,7 @@ static int64_t default_size(const vxm_scan *scan, const vxm_rotation_axis *axis)
 static vxm_status place_axes(vxm_value *projections, const vxm_argument *values, vxm_scan *scan,
                              vxm_error *error)
 {
-    const int half = values[METHOD].choice == FDK ? NEVER : values[HALF].choice;
+    const int half = values[HALF].choice;
     double gap;
     VXM_TRY(vxm_weigh_views(&scan->views, 360, NULL, &gap, error));
     const bool is_full_turn = gap <= VXM_WIDEST_GAP;

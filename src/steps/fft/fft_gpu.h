@@ -73,51 +73,91 @@ INLINE int fft_quotient(int n, float inverse)
     return (int)(((float)n + 0.5F) * inverse);
 }
 
-INLINE void fft_butterflies(const fft_lines *lines, vxm_fft_stage stage, int count, const int radix,
-                            const bool inverts, const bool is_spilled)
+/* One thread's share of a stage. Its elements lie in `spilled` unless that is NULL. */
+typedef struct fft_share {
+    IN_SHARED fft_value *held;
+    GLOBAL fft_value *spilled;
+    GLOBAL const vxm_complex *twiddles;
+    vxm_fft_stage stage;
+    int thread, count;
+} fft_share;
+
+INLINE void fft_butterflies(fft_share share, const int radix, const bool inverts)
 {
-    GLOBAL const vxm_complex *twiddles = vxm_fft_twiddles(lines->fft) + stage.twiddles;
+    const int stride = share.stage.stride;
     NO_UNROLL
-    for (int b = THREAD; b < count / radix; b += VXM_BLOCK_THREADS) {
-        const int group = fft_quotient(b, stage.inverse_stride), j = b - group * stage.stride;
-        const int first = group * radix * stage.stride + j;
+    for (int b = share.thread; b < share.count / radix; b += VXM_BLOCK_THREADS) {
+        const int group = fft_quotient(b, share.stage.inverse_stride), j = b - group * stride;
+        const int first = group * radix * stride + j;
         int at[FFT_MAX_RADIX];
         fft_value v[FFT_MAX_RADIX];
-        EACH(m, radix) {
-            const int step = m * stage.stride;
-            if (is_spilled) {
-                at[m] = first + step;
-                v[m] = lines->spilled[at[m]];
-            } else {
-                /* With an even radix, `first` and `step` have no bit in common. */
-                at[m] = radix % 2 ? fft_bank(first + step) : fft_bank(first) ^ fft_bank(step);
-                v[m] = lines->held[at[m]];
-            }
+        /* With an even radix, `first` and the steps from it have no bit in common. */
+        EACH(m, radix)
+            at[m] =
+                radix % 2 ? fft_bank(first + m * stride) : fft_bank(first) ^ fft_bank(m * stride);
+        if (share.spilled) {
+            EACH(m, radix)
+                v[m] = share.spilled[first + m * stride];
+        } else {
+            EACH(m, radix)
+                v[m] = share.held[at[m]];
         }
-        twiddled_butterfly(v, radix, inverts, twiddles + j, stage.stride);
-        EACH(m, radix) {
-            if (is_spilled)
-                lines->spilled[at[m]] = v[m];
-            else
-                lines->held[at[m]] = v[m];
+        twiddled_butterfly(v, radix, inverts, share.twiddles + j, stride);
+        if (share.spilled) {
+            EACH(m, radix)
+                share.spilled[first + m * stride] = v[m];
+        } else {
+            EACH(m, radix)
+                share.held[at[m]] = v[m];
         }
     }
 }
 
-INLINE void fft_run_stage(const fft_lines *lines, int s, int count, const bool inverts,
-                          const bool is_spilled)
+INLINE void fft_any_butterflies(fft_share share, const bool inverts)
 {
-    const vxm_fft_stage stage = lines->fft->stages[s];
-    if (stage.radix == 8)
-        fft_butterflies(lines, stage, count, 8, inverts, is_spilled);
-    else if (stage.radix == 5)
-        fft_butterflies(lines, stage, count, 5, inverts, is_spilled);
-    else if (stage.radix == 4)
-        fft_butterflies(lines, stage, count, 4, inverts, is_spilled);
-    else if (stage.radix == 3)
-        fft_butterflies(lines, stage, count, 3, inverts, is_spilled);
+    if (share.stage.radix == 8)
+        fft_butterflies(share, 8, inverts);
+    else if (share.stage.radix == 5)
+        fft_butterflies(share, 5, inverts);
+    else if (share.stage.radix == 4)
+        fft_butterflies(share, 4, inverts);
+    else if (share.stage.radix == 3)
+        fft_butterflies(share, 3, inverts);
     else
-        fft_butterflies(lines, stage, count, 2, inverts, is_spilled);
+        fft_butterflies(share, 2, inverts);
+}
+
+/* PoCL compiles a kernel several times faster if these stay functions of their own. */
+#ifdef __OPENCL_VERSION__
+#define FFT_STAGE_FUNCTION static __attribute__((noinline))
+#else
+#define FFT_STAGE_FUNCTION INLINE
+#endif
+
+FFT_STAGE_FUNCTION void fft_forward_stage(fft_share share)
+{
+    fft_any_butterflies(share, false);
+}
+
+FFT_STAGE_FUNCTION void fft_inverse_stage(fft_share share)
+{
+    fft_any_butterflies(share, true);
+}
+
+INLINE void fft_run_stage(const fft_lines *lines, int s, int count, const bool inverts,
+                          bool is_spilled)
+{
+    fft_share share;
+    share.held = lines->held;
+    share.spilled = is_spilled ? lines->spilled : 0;
+    share.stage = lines->fft->stages[s];
+    share.twiddles = vxm_fft_twiddles(lines->fft) + share.stage.twiddles;
+    share.thread = THREAD;
+    share.count = count;
+    if (inverts)
+        fft_inverse_stage(share);
+    else
+        fft_forward_stage(share);
 }
 
 INLINE void fft_move_piece(const fft_lines *lines, int first, int count, bool to_shared)
@@ -152,12 +192,11 @@ INLINE void fft_transform(const fft_lines *lines, const bool inverts)
         const int pieces_before = fft_quotient(max(step, 0), per_step),
                   within = step - pieces_before * piece_steps;
         const int first = pieces_before * piece, count = min(piece, total - first);
-        if (step < 0)
-            fft_run_stage(lines, step + spilled_stages, total, inverts, true);
-        else if (moves && (within == 0 || within == piece_steps - 1))
+        if (step >= 0 && moves && (within == 0 || within == piece_steps - 1))
             fft_move_piece(lines, first, count, (within == 0) != inverts);
         else
-            fft_run_stage(lines, spilled_stages + within - moves, count, inverts, false);
+            fft_run_stage(lines, spilled_stages + (step < 0 ? step : within - moves),
+                          step < 0 ? total : count, inverts, step < 0);
         FULL_BARRIER();
     } while (++done < steps);
 }

@@ -159,6 +159,19 @@ static void sort_items(item *items, int length, int levels)
     }
 }
 
+/* Of LANES columns. */
+static bool are_in_order(const float *values, const uint32_t *order, int length)
+{
+    key_vector descends = {0};
+    for (int i = 0; i < (length - 1) * STRIP; i += STRIP) {
+        const vector value = load_floats(values + i), next = load_floats(values + i + STRIP);
+        const key_vector number = (key_vector)load_bits((const char *)(order + i));
+        const key_vector next_number = (key_vector)load_bits((const char *)(order + i + STRIP));
+        descends |= (key_vector)((value > next) | ((value == next) & (number > next_number)));
+    }
+    return !any_bits((bit_vector)descends);
+}
+
 void sort_strip(float *values, uint32_t *order, int length, int columns, bool is_numbered,
                 void *room)
 {
@@ -166,7 +179,12 @@ void sort_strip(float *values, uint32_t *order, int length, int columns, bool is
     const int levels = vxm_sort_levels(length, GROUP_BITS);
     for (int i = length; i < 1 << levels; i++)
         items[spaced(i)] = (double)INFINITY + (item){0};
+    bool is_sorted = false;
     for (int x = 0; x < columns; x += ITEM_LANES) {
+        if (is_numbered && x % LANES == 0)
+            is_sorted = are_in_order(values + x, order + x, length);
+        if (is_sorted)
+            continue;
         load_items(items, values + x, is_numbered ? order + x : NULL, length);
         sort_items(items, length, levels);
         store_items(values + x, order + x, items, length);

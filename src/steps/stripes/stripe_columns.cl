@@ -1,6 +1,6 @@
 /* The kernels of Vo's filters, besides the sort and the medians. They work on planes, in which each
  * column of a sinogram is contiguous. */
-#include "steps/stripes/sinograms.h"
+#include "steps/stripes/stripes_gpu.h"
 #include "steps/stripes/vo_shared.h"
 
 /* Build only for: 32 bits. */
@@ -65,13 +65,14 @@ KERNEL(compare_roughness, VXM_BLOCK_THREADS, const vxm_vo_arguments a)
     const uint32_t column = GRID_THREAD;
     if (column < (uint32_t)(a.sinogram_count * a.width))
         FLOATS(a.ratios)
-        [column] = FLOATS(a.sorted_ratios)[column] =
-            vxm_column_ratio(FLOATS(a.rough)[column], FLOATS(a.smooth_rough)[column]);
+    [column] = FLOATS(a.sorted_ratios)[column] =
+        vxm_column_ratio(FLOATS(a.rough)[column], FLOATS(a.smooth_rough)[column]);
 }
 
 INLINE double sum_of_parts(IN_SHARED const double *parts)
 {
     double sum = 0;
+    NO_UNROLL
     for (int part = 0; part < VXM_SUM_PARTS; part++)
         sum += parts[part];
     return sum;
@@ -97,8 +98,8 @@ KERNEL(compare_means, VXM_BLOCK_THREADS, const vxm_vo_arguments a)
     BARRIER();
     if (is_there && THREAD % VXM_SUM_PARTS == 0)
         FLOATS(a.ratios)
-        [column] = FLOATS(a.sorted_ratios)[column] =
-            vxm_column_ratio(sum_of_parts(own + THREAD), sum_of_parts(smoothed + THREAD));
+    [column] = FLOATS(a.sorted_ratios)[column] =
+        vxm_column_ratio(sum_of_parts(own + THREAD), sum_of_parts(smoothed + THREAD));
 }
 
 /* A block takes a sinogram. It gives the gaps for `dead`, or else the divisors for `large`. */
@@ -136,7 +137,7 @@ KERNEL(find_stripes, VXM_BLOCK_THREADS, const vxm_vo_arguments a)
     }
 }
 
-/* A warp takes a column. */
+/* A warp takes a column. Adding 0 turns -0 into 0, as a sort does. */
 KERNEL(level_columns, VXM_BLOCK_THREADS, const vxm_vo_arguments a)
 {
     const uint32_t column = GRID_WARP;
@@ -151,7 +152,7 @@ KERNEL(level_columns, VXM_BLOCK_THREADS, const vxm_vo_arguments a)
             batch[i] = first + i * VXM_WARP < a.views ? from[first + i * VXM_WARP] : 1;
         EACH(i, VXM_BATCH)
             if (first + i * VXM_WARP < a.views)
-                values[first + i * VXM_WARP] = batch[i] / (divisor != 0 ? divisor : 1);
+                values[first + i * VXM_WARP] = batch[i] / (divisor != 0 ? divisor : 1) + 0.0F;
     }
 }
 

@@ -1,6 +1,6 @@
 /* Running medians across the columns of a plane. A thread keeps its window sorted. At each column
  * it drops one value and inserts one, in four instructions a slot and with no branch. */
-#include "kernel/gpu.h"
+#include "steps/stripes/stripes_gpu.h"
 #include "steps/stripes/vo_shared.h"
 
 /* Build only for: 32 bits. */
@@ -33,8 +33,17 @@ INLINE float load_next(const slide *s, vxm_walk *walk, const vxm_sliding_argumen
     return s->from[(int64_t)vxm_walk_on(walk, a->width) * a->pitch];
 }
 
+/* What a slot holds once a value has left. FMA_IF copies in the multiply-add units, which are
+ * otherwise idle, but takes more registers. */
+INLINE float kept_in_slot(float here, float above, float leaving, bool has_registers)
+{
+    if (has_registers)
+        return FMA_IF(here >= leaving, above, 1.0F, 0.0F, here);
+    return here < leaving ? here : above;
+}
+
 /* `window(i)` is slot i, and `EACH_SLOT` a loop over them. Values are loaded a column ahead. */
-#define SLIDE(window, slots, EACH_SLOT)                                                       \
+#define SLIDE(window, slots, EACH_SLOT, has_registers)                                        \
     slide s;                                                                                  \
     if (!start_slide(&s, scratch, &a))                                                        \
         return;                                                                               \
@@ -48,7 +57,8 @@ INLINE float load_next(const slide *s, vxm_walk *walk, const vxm_sliding_argumen
         float below = -INFINITY, here = window(0);                                            \
         EACH_SLOT(i, (slots)-1)                                                               \
         {                                                                                     \
-            const float above = window(i + 1), kept = here < leaving ? here : above;          \
+            const float above = window(i + 1);                                                \
+            const float kept = kept_in_slot(here, above, leaving, has_registers);             \
             window(i) = fmax(below, fmin(entering, kept));                                    \
             below = kept;                                                                     \
             here = above;                                                                     \
@@ -61,11 +71,12 @@ INLINE float load_next(const slide *s, vxm_walk *walk, const vxm_sliding_argumen
     }
 
 #define IN_REGISTERS(i) registers[i]
-#define REGISTER_KERNEL(slots)                                                \
-    KERNEL(slide_##slots, VXM_SLIDING_THREADS, const vxm_sliding_arguments a) \
-    {                                                                         \
-        float registers[slots];                                               \
-        SLIDE(IN_REGISTERS, slots, EACH)                                      \
+#define REGISTER_KERNEL(slots)                                             \
+    CROWDED_KERNEL(slide_##slots, VXM_SLIDING_THREADS, 512 / (slots + 40), \
+                   const vxm_sliding_arguments a)                          \
+    {                                                                      \
+        float registers[slots];                                            \
+        SLIDE(IN_REGISTERS, slots, EACH, slots <= 160)                     \
     }
 
 VXM_WINDOW_SLOTS(REGISTER_KERNEL)
@@ -78,5 +89,5 @@ KERNEL(slide_any, VXM_SLIDING_THREADS, const vxm_sliding_arguments a)
 {
     GLOBAL float *memory = (GLOBAL float *)(scratch + a.windows) +
                            (int64_t)BLOCK * VXM_SLIDING_THREADS * a.size + THREAD;
-    SLIDE(IN_MEMORY, a.size, EACH_BY_8)
+    SLIDE(IN_MEMORY, a.size, EACH_BY_8, false)
 }

@@ -1,171 +1,170 @@
 /* A stable sort of each column of a plane, which also gives each value's number before the sort.
  * Columns count as padded to 2^levels items, and as lying end to end. */
-#include "kernel/gpu.h"
+#include "steps/stripes/stripes_gpu.h"
 #include "steps/stripes/vo_shared.h"
 
 /* Build only for: 32 bits. */
 
-/* A value's key, above its number. No two are equal. */
-typedef uint64_t item;
-#define PADDING (~(item)0)
+/* No two are equal. As one uint64, a pair would be compared twice: for its minimum and maximum. */
+typedef struct __attribute__((aligned(8))) item {
+    uint32_t number, ordered;
+} item;
+
 #define GROUP_BITS VXM_SORT_GROUP_BITS
+
+INLINE bool is_below(item a, item b)
+{
+    return ((uint64_t)a.ordered << 32 | a.number) < ((uint64_t)b.ordered << 32 | b.number);
+}
 
 INLINE void order_items(item *low, item *high)
 {
     const item a = *low, b = *high;
-    const bool swaps = b < a;
-    *low = swaps ? b : a;
-    *high = swaps ? a : b;
+    const bool swaps = is_below(b, a);
+    low->number = swaps ? b.number : a.number;
+    low->ordered = swaps ? b.ordered : a.ordered;
+    high->number = swaps ? a.number : b.number;
+    high->ordered = swaps ? a.ordered : b.ordered;
 }
 
 #include "steps/stripes/bitonic.h"
 
 enum { BLOCK_ITEMS = 1 << VXM_SORT_BLOCK_BITS };
 
-/* Adding 0 makes the two zeros equal. */
-INLINE item item_of(float value, uint32_t number)
+/* The column of a thread, which has GROUP items of it in every round. */
+typedef struct column {
+    GLOBAL float *values;
+    GLOBAL uint32_t *order;
+    int length; /* 0 past the last column */
+    int group;  /* the thread's number among those of the column */
+} column;
+
+INLINE column column_of_thread(GLOBAL char *scratch, const vxm_sort_arguments *a)
 {
-    return (item)key_of_real(value + 0.0F, 0) << 32 | number;
+    const int bits = a->levels - GROUP_BITS, number = (int)(GRID_THREAD >> bits);
+    column own;
+    const int64_t start = (int64_t)number * a->pitch * 4;
+    own.values = (GLOBAL float *)(scratch + AS_IT_IS(a->values + start));
+    own.order = (GLOBAL uint32_t *)(scratch + AS_IT_IS(a->order + start));
+    own.length = number < a->columns ? a->length : 0;
+    own.group = (int)GRID_THREAD & ((1 << bits) - 1);
+    return own;
 }
 
-INLINE float value_of(item both)
+INLINE int place_of(column own, merge_round now, int j)
 {
-    const uint32_t ordered = (uint32_t)(both >> 32);
-    real_bits value;
-    value.bits = ordered & KEY_SIGN ? ordered ^ KEY_SIGN : ~ordered;
-    return value.value;
+    const int lower = lower_start(own.group, now.shift);
+    return (j < GROUP / 2 ? lower : upper_start(lower, now)) + (j << now.shift);
 }
 
-INLINE merge_round given_round(const vxm_sort_arguments *a)
+/* Padding is a NaN, whose key is the highest, with a number beyond the column. Adding 0 makes the
+ * two zeros equal. */
+INLINE void load_group(item *group, column own, merge_round now, bool is_numbered)
 {
-    const merge_round given = {a->shift, a->stages, a->mirrors != 0};
-    return given;
-}
-
-/* Where a block's items lie in the planes. */
-typedef struct block_span {
-    int64_t start; /* the place of item 0 */
-    int first;     /* its place in its column */
-    int columns;   /* from that one to the last */
-} block_span;
-
-INLINE block_span span_of_block(const vxm_sort_arguments *a)
-{
-    const uint64_t first = (uint64_t)BLOCK << VXM_SORT_BLOCK_BITS;
-    const int column = (int)(first >> a->levels);
-    block_span span;
-    span.first = (int)first & ((1 << a->levels) - 1);
-    span.start = (int64_t)column * a->pitch + span.first;
-    span.columns = a->columns - column;
-    return span;
-}
-
-INLINE int place_in_column(const vxm_sort_arguments *a, block_span span, int i)
-{
-    return span.first + (i & ((1 << a->levels) - 1));
-}
-
-INLINE bool is_padding(const vxm_sort_arguments *a, block_span span, int i)
-{
-    return place_in_column(a, span, i) >= a->length || i >> a->levels >= span.columns;
-}
-
-INLINE int place_in_span(const vxm_sort_arguments *a, int i)
-{
-    return (i >> a->levels) * a->pitch + (i & ((1 << a->levels) - 1));
-}
-
-INLINE void merge_in_shared(IN_SHARED item *items, int lower, merge_round now)
-{
-    IN_SHARED item *low = items + spaced(lower), *high = items + spaced(upper_start(lower, now));
-    item group[GROUP];
+    float values[GROUP];
+    EACH(j, GROUP) {
+        const int i = place_of(own, now, j);
+        values[j] = i < own.length ? own.values[i] : NAN;
+        group[j].number = i < own.length && is_numbered ? own.order[i] : (uint32_t)i;
+    }
     EACH(j, GROUP)
-        group[j] = (j < GROUP / 2 ? low : high)[spaced(j << now.shift)];
-    merge_group(group, now);
-    EACH(j, GROUP)
-        (j < GROUP / 2 ? low : high)[spaced(j << now.shift)] = group[j];
+        group[j].ordered = key_of_real(values[j] + 0.0F, 0);
 }
 
-INLINE void sort_in_shared(IN_SHARED item *items)
+INLINE void store_group(const item *group, column own, merge_round now)
 {
-    item group[GROUP];
+    EACH(j, GROUP) {
+        const int i = place_of(own, now, j);
+        real_bits value;
+        value.bits = group[j].ordered ^ (((group[j].ordered >> 31) - 1) | KEY_SIGN);
+        if (i < own.length) {
+            own.values[i] = value.value;
+            own.order[i] = group[j].number;
+        }
+    }
+}
+
+INLINE void take_group(item *group, IN_SHARED const item *items, merge_round now)
+{
+    const int lower = lower_start(THREAD, now.shift), upper = upper_start(lower, now);
     EACH(j, GROUP)
-        group[j] = items[j];
-    sort_group(group);
+        group[j] = items[spaced(j < GROUP / 2 ? lower : upper) + spaced(j << now.shift)];
+}
+
+INLINE void put_group(const item *group, IN_SHARED item *items, merge_round now)
+{
+    const int lower = lower_start(THREAD, now.shift), upper = upper_start(lower, now);
     EACH(j, GROUP)
-        items[j] = group[j];
+        items[spaced(j < GROUP / 2 ? lower : upper) + spaced(j << now.shift)] = group[j];
+}
+
+/* Within a group of neighbours, or from the item before it in the same column. */
+INLINE bool descends(const item *group, IN_SHARED const item *items, column own)
+{
+    bool found = THREAD && own.group && is_below(group[0], items[spaced(THREAD * GROUP - 1)]);
+    EACH(j, GROUP - 1)
+        found |= is_below(group[j + 1], group[j]);
+    return found;
 }
 
 /* Takes a block's items through all levels that fit it, or through the last rounds of a later one.
- */
-CROWDED_KERNEL(sort_blocks, VXM_BLOCK_THREADS, 4, const vxm_sort_arguments a)
+ * Columns that were sorted before are mostly still in order, and then the block does nothing. */
+CROWDED_KERNEL(sort_blocks, VXM_BLOCK_THREADS, 3, const vxm_sort_arguments a)
 {
     SHARED item items[BLOCK_ITEMS + BLOCK_ITEMS / GROUP];
-    const block_span span = span_of_block(&a);
-    GLOBAL float *values = (GLOBAL float *)(scratch + a.values) + span.start;
-    GLOBAL uint32_t *order = (GLOBAL uint32_t *)(scratch + a.order) + span.start;
-    float loaded[GROUP];
-    uint32_t numbers[GROUP];
-    EACH(j, GROUP) {
-        const int i = THREAD + j * VXM_BLOCK_THREADS;
-        const bool is_there = !is_padding(&a, span, i);
-        loaded[j] = is_there ? values[place_in_span(&a, i)] : 0;
-        numbers[j] = is_there && a.is_numbered ? order[place_in_span(&a, i)]
-                                               : (uint32_t)place_in_column(&a, span, i);
-    }
-    EACH(j, GROUP) {
-        const int i = THREAD + j * VXM_BLOCK_THREADS;
-        items[spaced(i)] = is_padding(&a, span, i) ? PADDING : item_of(loaded[j], numbers[j]);
+    SHARED int has_work;
+    column own = column_of_thread(scratch, &a);
+    const int last = min(a.levels, (int)VXM_SORT_BLOCK_BITS);
+    /* In the first of these layouts, neighbouring threads have neighbouring items. */
+    merge_round interleaved = {last - GROUP_BITS, 0, false};
+    const merge_round adjacent = {0, 0, false};
+    item group[GROUP];
+    load_group(group, own, interleaved, a.is_numbered);
+    put_group(group, items, interleaved);
+    if (THREAD == 0)
+        has_work = !a.is_numbered || a.stages;
+    BARRIER();
+    if (a.is_numbered && !a.stages) {
+        take_group(group, items, adjacent);
+        if (descends(group, items, own))
+            ATOMIC_OR(&has_work, 1);
     }
     BARRIER();
+    if (!has_work)
+        own.length = 0;
 
-    const int last = a.levels < VXM_SORT_BLOCK_BITS ? a.levels : VXM_SORT_BLOCK_BITS;
-    int level = a.stages ? last : GROUP_BITS + 1;
-    merge_round now = a.stages ? given_round(&a) : first_round(level);
-    if (!a.stages && !is_padding(&a, span, THREAD * GROUP))
-        sort_in_shared(items + spaced(THREAD * GROUP));
+    if (!a.stages && own.group * GROUP < own.length) {
+        take_group(group, items, adjacent);
+        sort_group(group);
+        put_group(group, items, adjacent);
+    }
     BARRIER();
-    while (level <= last) {
-        const int lower = lower_start(THREAD, now.shift);
-        if (!is_padding(&a, span, lower))
-            merge_in_shared(items, lower, now);
+    int level = a.stages ? last : GROUP_BITS + 1;
+    merge_round now = {a.shift, a.stages, false};
+    if (!a.stages)
+        now = first_round(level);
+    do {
+        if (level <= last && lower_start(own.group, now.shift) < own.length) {
+            take_group(group, items, now);
+            merge_group(group, now);
+            put_group(group, items, now);
+        }
         level += !now.shift;
         now = now.shift ? round_below(now.shift) : first_round(level);
         BARRIER();
-    }
-
-    EACH(j, GROUP) {
-        const int i = THREAD + j * VXM_BLOCK_THREADS;
-        const item sorted = items[spaced(i)];
-        if (!is_padding(&a, span, i)) {
-            values[place_in_span(&a, i)] = value_of(sorted);
-            order[place_in_span(&a, i)] = (uint32_t)sorted;
-        }
-    }
+    } while (level <= last);
+    KEEP_IN_LOOP(interleaved.shift); /* or its addresses would be held since the start */
+    take_group(group, items, interleaved);
+    store_group(group, own, interleaved);
 }
 
 /* One round whose groups reach across blocks, in columns longer than a block. */
 KERNEL(merge_blocks, VXM_BLOCK_THREADS, const vxm_sort_arguments a)
 {
-    const int column = (int)(GRID_THREAD >> (a.levels - GROUP_BITS));
-    GLOBAL float *values = (GLOBAL float *)(scratch + a.values) + (int64_t)column * a.pitch;
-    GLOBAL uint32_t *order = (GLOBAL uint32_t *)(scratch + a.order) + (int64_t)column * a.pitch;
-    const merge_round now = given_round(&a);
-    const int lower = lower_start(GRID_THREAD & ((1 << (a.levels - GROUP_BITS)) - 1), now.shift);
-    const int upper = upper_start(lower, now);
+    const column own = column_of_thread(scratch, &a);
+    const merge_round now = {a.shift, GROUP_BITS, a.mirrors != 0};
     item group[GROUP];
-    EACH(j, GROUP) {
-        const int i = (j < GROUP / 2 ? lower : upper) + (j << now.shift);
-        const float value = i < a.length ? values[i] : 0;
-        const uint32_t number = i < a.length ? order[i] : 0;
-        group[j] = item_of(value, number) | (i < a.length ? 0 : PADDING);
-    }
+    load_group(group, own, now, true);
     merge_group(group, now);
-    EACH(j, GROUP) {
-        const int i = (j < GROUP / 2 ? lower : upper) + (j << now.shift);
-        if (i < a.length) {
-            values[i] = value_of(group[j]);
-            order[i] = (uint32_t)group[j];
-        }
-    }
+    store_group(group, own, now);
 }

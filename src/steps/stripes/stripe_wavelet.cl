@@ -1,12 +1,13 @@
 /* The wavelet filter. Its two large kernels are matrix products, in which a thread takes one set of
  * weights and VXM_WAVELET_COLUMNS columns. */
-#include "steps/stripes/sinograms.h"
+#include "steps/stripes/stripes_gpu.h"
 #include "steps/stripes/wavelet_shared.h"
 
 /* Build only for: 32 bits. */
 
 enum { SET = VXM_WEIGHT_SET, COLUMNS = VXM_WAVELET_COLUMNS, WARP_COLUMNS = VXM_WARP * COLUMNS };
 
+#define UNROLL_BY_2 _Pragma("unroll 2")
 #define WAVELET ((GLOBAL const vxm_wavelet *)(table + a.wavelet))
 #define FLOATS(array) ((GLOBAL float *)(scratch + (array)))
 
@@ -37,7 +38,7 @@ INLINE bool weigh_rows(float sums[SET][COLUMNS], GLOBAL const char *row, int64_t
             coming[n][c] = ((GLOBAL const float *)row)[columns[c]];
         row += n + 1 < count ? pitch : 0;
     }
-    UNROLL_BY_4
+    UNROLL_BY_2
     for (int r = 0; r < count; r++) {
         float values[COLUMNS], set[SET];
         EACH(c, COLUMNS) {
@@ -165,10 +166,8 @@ CROWDED_KERNEL(subtract_profiles, VXM_BLOCK_THREADS, 2, const vxm_wavelet_argume
 {
     const int components = WAVELET->components, pitch = WAVELET->pitch;
     uint32_t sinogram = GRID_WARP;
-    const int set =
-        a.first_view / SET + take_part(&sinogram, a.first_view % SET + a.view_count, SET);
-    const int x =
-        take_part(&sinogram, a.column_count, WARP_COLUMNS) * WARP_COLUMNS + THREAD % VXM_WARP;
+    int set = a.first_view / SET + take_part(&sinogram, a.first_view % SET + a.view_count, SET);
+    int x = take_part(&sinogram, a.column_count, WARP_COLUMNS) * WARP_COLUMNS + THREAD % VXM_WARP;
     if (sinogram >= (uint32_t)a.sinogram_count)
         return;
     float sums[SET][COLUMNS];
@@ -178,6 +177,9 @@ CROWDED_KERNEL(subtract_profiles, VXM_BLOCK_THREADS, 2, const vxm_wavelet_argume
                pitch * (int64_t)sizeof(float), components, x, a.column_count,
                (GLOBAL const float4 *)(table + a.wavelet + WAVELET->synthesis) +
                    set * components * (SET / 4));
+    /* Or the addresses below would be held through the sums. */
+    KEEP_IN_LOOP(set);
+    KEEP_IN_LOOP(x);
     GLOBAL const char *from = in + sinogram_offset(&a.in, a.sinograms, sinogram);
     EACH(i, SET) {
         GLOBAL const float *row =

@@ -1,4 +1,6 @@
 /* remove-stripes. */
+#include <stdlib.h>
+
 #include "steps/compose.h"
 #include "steps/stripes/vo_cpu.h"
 #include "steps/stripes/wavelet.h"
@@ -89,16 +91,28 @@ static vxm_status set_up_vo(vxm_node *node, const vxm_argument *values, vxm_erro
     return VXM_OK;
 }
 
-static vxm_status refuse_if_flagged(vxm_node *node, vxm_error *error)
+/* `large size=81` is an easy slip, and would give the default's result without a word. */
+static vxm_status warn_of_unused(const vxm_node *node, const vxm_argument *values, vxm_error *error)
 {
-    if (!vxm_is_raised(node->needs[0]))
-        return VXM_OK;
-    return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                    "the image has NaN or infinite values, which would spoil the columns round "
-                    "them: put fill-nan before this step");
+    static const unsigned used[] = {[SORTING] = 1 << SIZE,
+                                    [LARGE] = 1 << LARGE_SIZE | 1 << SNR,
+                                    [DEAD] = 1 << LARGE_SIZE | 1 << SNR,
+                                    [ALL] = 1 << SIZE | 1 << LARGE_SIZE | 1 << SNR,
+                                    [WAVELET] = 1 << SIGMA | 1 << DEPTH};
+    static const char *const takes[] = {[SORTING] = "size",
+                                        [LARGE] = "large and snr",
+                                        [DEAD] = "large and snr",
+                                        [ALL] = "size, large and snr",
+                                        [WAVELET] = "sigma and depth"};
+    const int method = values[METHOD].choice;
+    for (int p = SIZE; p <= DEPTH; p++)
+        if (!(used[method] >> p & 1) &&
+            values[p].numbers[0] != strtod(parameters[p].default_text, NULL))
+            VXM_TRY(vxm_warn(node, error, "%s=%s has no effect: the method %s takes %s",
+                             parameters[p].name, values[p].text, method_names[method],
+                             takes[method]));
+    return VXM_OK;
 }
-
-static const vxm_operator refusing = {.kind = VXM_HOST_FUNCTION, .compute = refuse_if_flagged};
 
 static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error *error)
 {
@@ -119,8 +133,9 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
     VXM_TRY(is_wavelet ? vxm_set_up_wavelet(node, values[SIGMA].numbers[0],
                                             (int)values[DEPTH].numbers[0], error)
                        : set_up_vo(node, values, error));
-    VXM_TRY(vxm_add_flag(node, error));
-    VXM_TRY(vxm_add_host_function(&refusing, &node->flag, 1, NULL, &node, error));
+    node->refusal = "the image has NaN or infinite values, which would spoil the columns round "
+                    "them: put fill-nan before this step";
+    VXM_TRY(warn_of_unused(node, values, error));
     return given->letter[VXM_Z] ? VXM_OK : vxm_add_move(image, given, error);
 }
 

@@ -11,7 +11,8 @@
 #define smooth_row VXM_SIMD(vxm_smooth_row)
 
 /* Sorts at least the first `columns` columns, stably, and gives each value's number in `order`.
- * That is its place before the sort, unless `order` already holds numbers. */
+ * That is its place before the sort, unless `order` already holds numbers: then columns that are
+ * still in order cost little. */
 void sort_strip(float *values, uint32_t *order, int length, int columns, bool is_numbered,
                 void *room);
 

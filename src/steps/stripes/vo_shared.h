@@ -178,8 +178,7 @@ enum {
 };
 
 /* The sizes of the windows that are kept in registers. A smaller window is padded to the next. */
-#define VXM_WINDOW_SLOTS(X) \
-    X(12) X(16) X(22) X(32) X(42) X(52) X(64) X(82) X(104) X(128) X(160) X(204)
+#define VXM_WINDOW_SLOTS(X) X(12) X(22) X(32) X(42) X(52) X(64) X(82) X(112) X(160) X(202)
 
 /* A plane holds the columns of all sinograms, `pitch` values apart. */
 typedef struct vxm_vo_arguments {

@@ -245,7 +245,8 @@ static void find_divisors(const sinogram *s, int part)
         s->divisors[x] = x < s->width ? vxm_divisor_at(s->ratios, x, s->width, limits) : 1;
 }
 
-/* Dividing can make values equal or reverse their order, so `sorting` must sort them again. */
+/* Dividing can make values equal or reverse their order, so `sorting` must sort them again. Adding
+ * 0 turns -0 into 0, as a sort does. */
 static void level_columns(const sinogram *s, int strip)
 {
     float *values = s->values + strip * s->pitch, divisors[STRIP];
@@ -253,7 +254,8 @@ static void level_columns(const sinogram *s, int strip)
     EACH(x, STRIP)
         divisors[x] = given[x] != 0 ? given[x] : 1;
     for (int i = 0; i < s->views * STRIP; i += LANES)
-        store_vector(values + i, load_floats(values + i) / load_floats(divisors + i % STRIP));
+        store_vector(values + i,
+                     load_floats(values + i) / load_floats(divisors + i % STRIP) + 0.0F);
     EACH(x, STRIP)
         for (int64_t i = x; given[x] == 0 && i < s->views * STRIP; i += STRIP)
             values[i] = smooth[i];
@@ -275,9 +277,14 @@ static void unsort_columns(const sinogram *s, int strip)
     float *values = s->values + strip * s->pitch, *unsorted = s->room;
     const uint32_t *order = s->order + strip * s->pitch;
     const int columns = columns_in(s, strip);
-    for (int i = 0; i < s->views * STRIP; i += STRIP)
-        EACH(x, columns)
-            unsorted[order[i + x] * STRIP + x] = values[i + x];
+    for (int i = 0; i < s->views * STRIP; i += STRIP) {
+        prefetch((uintptr_t)(order + i + 32 * STRIP));
+        prefetch((uintptr_t)(values + i + 32 * STRIP));
+        UNROLL
+        for (int x = 0; x < STRIP; x++)
+            if (x < columns)
+                unsorted[(size_t)order[i + x] * STRIP + x] = values[i + x];
+    }
     memcpy(values, unsorted, (size_t)s->views * CACHE_LINE);
 }
 

@@ -1,8 +1,15 @@
-/* Finding a sinogram in a view, on a GPU. */
-#ifndef VXM_STEPS_STRIPES_SINOGRAMS_H
-#define VXM_STEPS_STRIPES_SINOGRAMS_H
+/* What the GPU kernels of remove-stripes share. */
+#ifndef VXM_STEPS_STRIPES_GPU_H
+#define VXM_STEPS_STRIPES_GPU_H
 
 #include "kernel/gpu.h"
+
+/* Loops are unrolled to keep arrays in a GPU's registers. A CPU has too few for that, and its
+ * OpenCL driver would take twice as long to compile. */
+#if defined(__OPENCL_VERSION__) && (defined(__x86_64__) || defined(__aarch64__))
+#undef UNROLL
+#define UNROLL NO_UNROLL
+#endif
 
 /* `sinograms` are the view's counts, with 1 along z and x. */
 INLINE int64_t sinogram_offset(const vxm_layout *layout, const uint32_t *sinograms, uint32_t number)

@@ -397,11 +397,11 @@ static void sorts_reach_across_blocks(void **state)
         check_scan("sorting size=3", "z70000 x3");
 }
 
-/* Each of the GPU's kernels, with its largest window or its smallest. They take long to compile. */
+/* Each of the GPU's kernels, with its largest window or its smallest. */
 static void windows_of_every_size(void **state)
 {
-    static const int sizes[] = {12, 63, 205, 13, 22, 23, 42, 52, 81, 83, 128, 153, 204, 600};
-    for (size_t i = 0; i < (large_run() ? COUNT_OF(sizes) : 3); i++)
+    static const int sizes[] = {12, 13, 32, 33, 52, 63, 65, 112, 159, 202, 203, 600};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
         check_scan(phrase_of("sorting size=%d", sizes[i]).text, "z3 y2 x450");
 }
 
@@ -476,6 +476,23 @@ static void sizes_past_the_limits_are_refused(void **state)
     expect_error("weights", status, &error, VXM_ERROR_ARGUMENT, "lower one of them");
 }
 
+static void an_unused_parameter_draws_a_warning(void **state)
+{
+    static const char *const cases[][2] = {
+        {"remove-stripes large size=81", "size=81 has no effect: the method large takes large"},
+        {"remove-stripes sigma=2", "sigma=2 has no effect"},
+        {"remove-stripes all size=5 large=7 snr=2 sigma=1.0", NULL}};
+    image scan = striped_scan("y5 x9");
+    for (size_t c = 0; c < COUNT_OF(cases); c++) {
+        outcome got = job_run(&(job){.pipeline = cases[c][0], .input = &scan}, backends[0].context);
+        expect_ok(cases[c][0], got.status, &got.error);
+        if (cases[c][1] ? !strstr(got.warning.text, cases[c][1]) : *got.warning.text)
+            note_failure("%s warns: '%s'", cases[c][0], got.warning.text);
+        image_free(&got.result);
+    }
+    image_free(&scan);
+}
+
 static const struct CMUnitTest tests[] = {NOTING_TEST(striped_scans_match_the_reference),
                                           NOTING_TEST(sorts_reach_across_blocks),
                                           NOTING_TEST(windows_of_every_size),
@@ -483,6 +500,7 @@ static const struct CMUnitTest tests[] = {NOTING_TEST(striped_scans_match_the_re
                                           NOTING_TEST(a_box_has_the_bits_of_the_whole),
                                           NOTING_TEST(nan_and_infinities_are_refused),
                                           NOTING_TEST(sizes_past_the_limits_are_refused),
+                                          NOTING_TEST(an_unused_parameter_draws_a_warning),
                                           {0}};
 
 /* Equal values take their ranks in the order of their views. */

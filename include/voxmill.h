@@ -240,9 +240,13 @@ VXM_API const char *vxm_pipeline_value(const vxm_pipeline *pipeline, size_t posi
 VXM_API void vxm_pipeline_free(vxm_pipeline *pipeline);
 
 /* The type, shape, axes and spacing that the pipeline makes of the source. For a measurement, the
- * axes are those that it is taken apart along, with one group for each index. */
+ * axes are those that it is taken apart along, with one group for each index. If the shape depends
+ * on a search (see vxm_run_searches), this runs it, on a context with the defaults. */
 VXM_API vxm_status vxm_result_info(const vxm_source *source, const vxm_pipeline *pipeline,
                                    vxm_image_info *info, vxm_error *error);
+/* The same with a provisional shape in that case. It searches only if a later step refuses that. */
+VXM_API vxm_status vxm_provisional_info(const vxm_source *source, const vxm_pipeline *pipeline,
+                                        vxm_image_info *info, vxm_error *error);
 
 /* The names of that result's channels, each followed by a newline; empty if it has none. A newline
  * within a name becomes a space. Free the text with vxm_free. */
@@ -278,8 +282,10 @@ typedef struct vxm_results {
     int count;                          /* of images, which all have one shape */
     const char *names[VXM_MAX_RESULTS]; /* NULL for an only result that has no name */
     vxm_type types[VXM_MAX_RESULTS];
-    int64_t bins;  /* of a histogram; 0 if that depends on the data */
-    int is_global; /* a step needs a figure of its whole input */
+    int64_t bins;              /* of a histogram; 0 if that depends on the data */
+    int is_global;             /* a step needs a figure of its whole input */
+    int searches;              /* how many a run would start with: see vxm_run_searches */
+    int has_provisional_shape; /* the shape depends on one of them */
 } vxm_results;
 
 VXM_API vxm_status vxm_describe_results(const vxm_source *source, const vxm_pipeline *pipeline,
@@ -317,7 +323,7 @@ typedef struct vxm_parameter_info {
     size_t size;
     const char *name;
     /* "number", "integer", "numbers", "sigmas", "sizes", "choice", "number-or-choice", "flag",
-     * "axis", "axes", "slice", "operand" or "text" */
+     * "axis", "axes", "slice", "operand", "column" (an operand or a range of numbers) or "text" */
     const char *kind;
     const char *help;
     const char *default_text;   /* NULL where there is no default */
@@ -410,6 +416,16 @@ typedef struct vxm_run_options {
 VXM_API vxm_status vxm_run(vxm_context *context, const vxm_source *source,
                            const vxm_pipeline *pipeline, const vxm_sink *sink,
                            const vxm_run_options *options, vxm_report **report, vxm_error *error);
+/* Some steps search the data before the job can be planned, as `reconstruct` does for its centre.
+ * vxm_run does that by itself. This runs only the searches, and gives their answers as text, which
+ * is empty if there are none. Free it with vxm_free. */
+VXM_API vxm_status vxm_run_searches(vxm_context *context, const vxm_source *source,
+                                    const vxm_pipeline *pipeline, const vxm_run_options *options,
+                                    char **answers, vxm_error *error);
+/* Spares the pipeline those searches. The answers suit the same data and steps, with any further
+ * steps behind. No run may be in progress. */
+VXM_API vxm_status vxm_pipeline_set_answers(vxm_pipeline *pipeline, const char *answers,
+                                            vxm_error *error);
 /* Pays the set-up of runs on host arrays like `info`: it starts the devices, the GPUs among "auto"
  * too, and gets their kernels and buffers. */
 VXM_API vxm_status vxm_warm_up(vxm_context *context, const vxm_image_info *info,

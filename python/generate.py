@@ -31,6 +31,7 @@ TYPES = {
     "axis": 'Literal["p", "t", "c", "z", "y", "x"]',
     "slice": "Integer | slice | str | Iterable[Integer | str]",
     "operand": "Number | Source",
+    "column": "Sequence[Number] | slice | Source",
 }
 OPTIONS = {
     "out": "Output",

@@ -36,6 +36,17 @@ static PyObject *pipeline_bind(PyObject *module, PyObject *arguments)
     return status == VXM_OK ? Py_NewRef(Py_None) : raise_status(status, &error);
 }
 
+static PyObject *pipeline_set_answers(PyObject *module, PyObject *arguments)
+{
+    vxm_pipeline *pipeline;
+    const char *answers;
+    vxm_error error;
+    if (!PyArg_ParseTuple(arguments, "O&s", as_pipeline, &pipeline, &answers))
+        return NULL;
+    const vxm_status status = vxm_pipeline_set_answers(pipeline, answers, &error);
+    return status == VXM_OK ? Py_NewRef(Py_None) : raise_status(status, &error);
+}
+
 static PyObject *pipeline_text(PyObject *module, PyObject *capsule)
 {
     vxm_pipeline *pipeline;
@@ -63,12 +74,15 @@ static PyObject *result_info(PyObject *module, PyObject *arguments)
 {
     vxm_source *source;
     vxm_pipeline *pipeline;
-    if (!PyArg_ParseTuple(arguments, "O&O&", as_source, &source, as_pipeline, &pipeline))
+    int is_provisional = 0;
+    if (!PyArg_ParseTuple(arguments, "O&O&|p", as_source, &source, as_pipeline, &pipeline,
+                          &is_provisional))
         return NULL;
     vxm_image_info info = VXM_INIT(vxm_image_info);
     vxm_error error;
     vxm_status status;
-    WITHOUT_GIL(status, vxm_result_info(source, pipeline, &info, &error));
+    WITHOUT_GIL(status, (is_provisional ? vxm_provisional_info : vxm_result_info)(source, pipeline,
+                                                                                  &info, &error));
     return status == VXM_OK ? from_info(&info) : raise_status(status, &error);
 }
 
@@ -108,7 +122,7 @@ static PyObject *result_scan(PyObject *module, PyObject *arguments)
     return made;
 }
 
-/* (kind, [(name, type)], bins, is_global) */
+/* (kind, [(name, type)], bins, is_global, searches, has_provisional_shape) */
 static PyObject *describe_results(PyObject *module, PyObject *arguments)
 {
     vxm_source *source;
@@ -124,8 +138,9 @@ static PyObject *describe_results(PyObject *module, PyObject *arguments)
     PyObject *images = PyList_New(0);
     for (int r = 0; r < results.count; r++)
         append_to(&images, Py_BuildValue("zi", results.names[r], (int)results.types[r]));
-    return Py_BuildValue("iNLN", (int)results.kind, images, (long long)results.bins,
-                         PyBool_FromLong(results.is_global));
+    return Py_BuildValue("iNLNiN", (int)results.kind, images, (long long)results.bins,
+                         PyBool_FromLong(results.is_global), results.searches,
+                         PyBool_FromLong(results.has_provisional_shape));
 }
 
 static PyObject *needed_ranges(PyObject *module, PyObject *arguments)
@@ -137,7 +152,8 @@ static PyObject *needed_ranges(PyObject *module, PyObject *arguments)
         return NULL;
     vxm_ranges ranges = VXM_INIT(vxm_ranges);
     vxm_error error;
-    const vxm_status status = vxm_needed_ranges(source, pipeline, operand, &ranges, &error);
+    vxm_status status;
+    WITHOUT_GIL(status, vxm_needed_ranges(source, pipeline, operand, &ranges, &error));
     if (status != VXM_OK)
         return raise_status(status, &error);
     PyObject *axes = PyList_New(0);
@@ -147,14 +163,16 @@ static PyObject *needed_ranges(PyObject *module, PyObject *arguments)
     return axes;
 }
 
-PyMethodDef pipeline_functions[] = {{"pipeline_from_words", pipeline_from_words, METH_O, NULL},
-                                    {"pipeline_load", pipeline_load, METH_VARARGS, NULL},
-                                    {"pipeline_bind", pipeline_bind, METH_VARARGS, NULL},
-                                    {"pipeline_text", pipeline_text, METH_O, NULL},
-                                    {"pipeline_steps", pipeline_steps, METH_O, NULL},
-                                    {"result_info", result_info, METH_VARARGS, NULL},
-                                    {"result_channels", result_channels, METH_VARARGS, NULL},
-                                    {"result_scan", result_scan, METH_VARARGS, NULL},
-                                    {"describe_results", describe_results, METH_VARARGS, NULL},
-                                    {"needed_ranges", needed_ranges, METH_VARARGS, NULL},
-                                    {NULL, NULL, 0, NULL}};
+PyMethodDef pipeline_functions[] = {
+    {"pipeline_from_words", pipeline_from_words, METH_O, NULL},
+    {"pipeline_load", pipeline_load, METH_VARARGS, NULL},
+    {"pipeline_bind", pipeline_bind, METH_VARARGS, NULL},
+    {"pipeline_set_answers", pipeline_set_answers, METH_VARARGS, NULL},
+    {"pipeline_text", pipeline_text, METH_O, NULL},
+    {"pipeline_steps", pipeline_steps, METH_O, NULL},
+    {"result_info", result_info, METH_VARARGS, NULL},
+    {"result_channels", result_channels, METH_VARARGS, NULL},
+    {"result_scan", result_scan, METH_VARARGS, NULL},
+    {"describe_results", describe_results, METH_VARARGS, NULL},
+    {"needed_ranges", needed_ranges, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL}};

@@ -66,6 +66,28 @@ static PyObject *run(PyObject *module, PyObject *arguments)
     return capsule ? Py_BuildValue("NN", capsule, from_warnings(report)) : NULL;
 }
 
+static PyObject *search(PyObject *module, PyObject *arguments)
+{
+    vxm_context *context;
+    vxm_source *source;
+    vxm_pipeline *pipeline;
+    watch watcher = {.raised = false};
+    if (!PyArg_ParseTuple(arguments, "O&O&O&O", as_context, &context, as_source, &source,
+                          as_pipeline, &pipeline, &watcher.progress))
+        return NULL;
+    const vxm_run_options options = {sizeof options, on_progress, &watcher};
+    char *text = NULL;
+    vxm_error error;
+    watcher.thread = PyEval_SaveThread();
+    const vxm_status status = vxm_run_searches(context, source, pipeline, &options, &text, &error);
+    PyEval_RestoreThread(watcher.thread);
+    PyObject *answers = watcher.raised     ? NULL
+                        : status == VXM_OK ? from_text(text)
+                                           : raise_status(status, &error);
+    vxm_free(text);
+    return answers;
+}
+
 static PyObject *explain(PyObject *module, PyObject *arguments)
 {
     vxm_context *context;
@@ -100,6 +122,7 @@ static PyObject *warm_up(PyObject *module, PyObject *arguments)
 
 PyMethodDef run_functions[] = {{"context_create", context_create, METH_VARARGS, NULL},
                                {"run", run, METH_VARARGS, NULL},
+                               {"search", search, METH_VARARGS, NULL},
                                {"explain", explain, METH_VARARGS, NULL},
                                {"warm_up", warm_up, METH_VARARGS, NULL},
                                {NULL, NULL, 0, NULL}};

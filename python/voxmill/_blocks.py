@@ -11,7 +11,7 @@ import itertools
 import math
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -22,12 +22,13 @@ from dask.highlevelgraph import HighLevelGraph
 from numpy.typing import NDArray
 
 from . import _core
+from ._contexts import settings_of
 from ._eager import run_here
 from ._ends import Named, names_of, refuse_mask
 from ._files import Files
 from ._image import Image
 from ._job import Job
-from ._steps import Steps, crop_step, operand_name, operand_places, with_operands
+from ._steps import Step, Steps, crop_step, operand_name, operand_places, with_operands
 from ._types import DTYPES, library_of
 
 Box = tuple[slice, ...]
@@ -128,11 +129,35 @@ def _patches(
     return boxes, keys
 
 
-def _chunks_for(array: Any, axes: str, result: _core.Info) -> list[Shape]:
+def _followed_axes(axes: str, result: _core.Info, job_with: Callable[..., Job]) -> dict[str, int]:
+    """The input's axis for each of the result's that has one.
+
+    That is the axis of the same name, unless a step turns the image, as `reconstruct` makes z of y.
+    """
+
+    def needed(*later: Step) -> list[tuple[Shape, Shape]]:
+        job = job_with(*later)
+        return _core.needed_ranges(job.source, job.pipeline, None)
+
+    whole, turned = needed(), {}
+    followed = {letter: axes.index(letter) for letter in result[2] if letter in axes}
+    for letter in result[2]:
+        part = needed(crop_step(letter, [slice(0, 1)]))
+        narrower = [a for a, span in enumerate(part) if span != whole[a]]
+        if narrower and followed.get(letter) not in narrower:
+            turned[letter] = narrower[0]
+        elif not narrower and turned:
+            followed.pop(letter, None)
+    return followed | turned
+
+
+def _chunks_for(
+    array: Any, axes: str, result: _core.Info, job_with: Callable[..., Job]
+) -> list[Shape]:
     """The input's where an axis keeps its length, and else as many as it had."""
-    chunks = []
+    chunks, followed = [], _followed_axes(axes, result, job_with)
     for letter, length in zip(result[2], result[1], strict=True):
-        own = array.chunks[axes.index(letter)] if letter in axes else (length,)
+        own = array.chunks[followed[letter]] if letter in followed else (length,)
         theirs = tuple(extent for extent in own if extent)
         whole, rest = divmod(length, extent := math.ceil(length / len(theirs)))
         chunks.append(theirs if sum(theirs) == length else (extent,) * whole + (rest,) * (rest > 0))
@@ -154,6 +179,10 @@ def blockwise(steps: Steps, source: Named, options: dict[str, Any], reduce: Step
     one index for each block.
     """
     given = Job(steps, source, None)
+    # A search reads little, so it is run now, once, and every block is given its answers.
+    if given.needs_search():
+        given.search(settings_of(**options))
+        options = options | {"answers": given.answers}
     array, axes = source.array, given.axes_of(0)
     inputs = [array, *map(_as_dask, given.inputs[1:])]
     described = [source._replace(array=None)]
@@ -166,11 +195,15 @@ def blockwise(steps: Steps, source: Named, options: dict[str, Any], reduce: Step
     bare = with_operands(steps, [0] * len(inputs[1:]))
     name = "voxmill-" + tokenize(bare, reduce, inputs, described, options)
     result = given.result()
-    final = Job(steps + reduce, source, None).result()
+
+    def job_with(*later: Step) -> Job:
+        return Job((*steps, *later), source, None).take_answers(given.answers)
+
+    final = job_with(*reduce).result()
     # Each block of a step that needs a figure of its whole input would find that figure anew.
     is_global = given.is_global()
     chunks: list[Shape] = (
-        [(n,) for n in result[1]] if is_global else _chunks_for(array, axes, result)
+        [(n,) for n in result[1]] if is_global else _chunks_for(array, axes, result, job_with)
     )
     dropped = [a for a, letter in enumerate(result[2]) if letter not in final[2]]
     edges = [list(itertools.pairwise([0, *itertools.accumulate(along)])) for along in chunks]
@@ -178,7 +211,7 @@ def blockwise(steps: Steps, source: Named, options: dict[str, Any], reduce: Step
     graph: dict[Any, Any] = {}
     for index in itertools.product(*(range(len(along)) for along in chunks)):
         crop = crop_step(result[2], [slice(*edges[a][i]) for a, i in enumerate(index)])
-        job = Job((*steps, crop), source, None)
+        job = job_with(crop)
         layouts, keys = [], []
         for number, fed in enumerate(inputs):
             operand = operand_name(number - 1) if number else None

@@ -190,6 +190,9 @@ def _compute(
         if is_path(out):
             own = own._replace(overwrite=own.overwrite or overwrite, resume=own.resume or resume)
             outputs.add_file(name, out, own, result._form.names)
+        elif result._form.is_provisional and not explain:
+            alone = job if len(things) == 1 else Job.of(program_of(result._node))
+            outputs.add(name, alone.form(settings, progress), out)
         else:
             outputs.add(name, result._form, out)
     return outputs.run(settings, progress, report)

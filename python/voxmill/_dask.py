@@ -160,6 +160,8 @@ def run_on_dask(
     steps = with_operands(steps, list(map(_as_operand, operands_of(steps))))
     # A name may be used anywhere after its `as`, so nothing is split from the first word on.
     whole = next((at for at, step in enumerate(steps) if step.name in WORDS), len(steps))
+    # Nor is it split if a step searches the data, since that may look back at earlier steps.
+    whole *= not job.needs_search()
     if len(form.images) == 1:
         return _split(steps[:whole], steps[whole:], source, options)
     whole = min(whole, len(steps) - 1)

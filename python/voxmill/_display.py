@@ -29,7 +29,9 @@ def pipeline_text(node: Node) -> str:
 
 
 def _shape(image: Image) -> str:
-    return f"{' x '.join(map(str, image.shape))} ({image.axes}) {image.dtype}"
+    form = image._form
+    lengths = " x ".join(map(str, form.info[1]))
+    return f"{'provisionally ' * form.is_provisional}{lengths} ({image.axes}) {image.dtype}"
 
 
 def image_text(image: Image) -> str:

@@ -46,6 +46,7 @@ def run_here(
     explain: bool = False,
     report: dict[str, Any] | Path | None = None,
     is_part: bool = False,
+    answers: str = "",
     **options: Any,
 ) -> Any:
     # A call on a small array takes microseconds, so options that are left out cost only a test.
@@ -55,6 +56,8 @@ def run_here(
     is_calibrated = spacing is not None or unit is not None or interval is not None
     calibration = calibration_of(spacing, unit, interval) if is_calibrated else None
     job = Job(steps, source, axes, join, calibration)
+    if answers:
+        job.take_answers(answers)
     outputs = Outputs(job, explain, options.get("threads"))
     has_writes = False
     for step in steps:
@@ -72,7 +75,7 @@ def run_here(
             # The library checks by itself that the result suits a GPU array.
             outputs.add_sink(None, sink_on_gpu(out, "cupy"), out)
         else:
-            outputs.add(None, job.form(), out)
+            outputs.add(None, job.form(None if explain else settings, progress), out)
     if has_writes:
         _add_writes(outputs, job, overwrite, resume, report)
     made = outputs.run(settings, progress, report, is_part)

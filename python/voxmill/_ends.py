@@ -32,7 +32,8 @@ class Adapter:
             slice(first, first + (n - 1) * by + 1, by if by > 1 and data is None else None)
             for first, n, by in zip(start, count, step, strict=True)
         )
-        assert self.server is not None
+        if self.server is None:  # No job runs: a step reads its angles, or needs a search.
+            return self._read(key, count)
         if data is None:
             return self.server.ask(self._read, key, count)
         voxels = np.frombuffer(data, self._dtype).reshape(count)

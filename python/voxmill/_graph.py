@@ -24,6 +24,7 @@ class Node:
 
     needs: tuple[Node, ...] = ()  # the operands, and last the image that the step is applied to
     info: _core.Info  # set by the lazy image that has this node
+    is_provisional = False  # the shape in `info` may change once a search has been run
     is_mask = False  # it holds only 0 and 1
 
     def key(self) -> Hashable:

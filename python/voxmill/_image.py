@@ -49,7 +49,8 @@ class Image(Result, ImageMethods):
     Attributes
     ----------
     shape, dtype, ndim, size, nbytes
-        As for a NumPy array.
+        As for a NumPy array. If the shape depends on the data, as that of a half acquisition's
+        slices does, asking for it runs the search that decides it.
     axes : str
         A letter for each axis, such as "zyx".
     spacing : dict
@@ -79,18 +80,33 @@ class Image(Result, ImageMethods):
         self.format = files.format
 
     @classmethod
-    def _of(cls, node: Node, info: _core.Info) -> Self:
+    def _of(cls, node: Node, info: _core.Info, is_provisional: bool = False) -> Self:
         made = cls.__new__(cls)
-        made._set(node, info)
+        made._set(node, info, is_provisional)
         return made
 
-    def _set(self, node: Node, info: _core.Info) -> None:
-        self._node, self._form = node, Form(IMAGES, [(None, info[0])], 0, info)
-        node.info = info
-        self.dtype, self.shape, self.axes = DTYPES[info[0]], info[1], info[2]
+    def _set(self, node: Node, info: _core.Info, is_provisional: bool = False) -> None:
+        self._node, self._form = node, Form(IMAGES, [(None, info[0])], 0, info, is_provisional)
+        node.info, node.is_provisional = info, is_provisional
+        self.dtype, self.axes, self.ndim = DTYPES[info[0]], info[2], len(info[1])
         self.spacing, self.unit = spacing_of(info), info[4] or None
-        self.ndim, self.size = len(self.shape), math.prod(self.shape)
-        self.nbytes = self.size * self.dtype.itemsize
+
+    def _info(self) -> _core.Info:
+        if self._form.is_provisional:
+            self._form = Job.of(program_of(self._node)).form(DEFAULT_SETTINGS)
+        return self._form.info
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._info()[1]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
 
     @cached_property
     def channels(self) -> list[str] | None:
@@ -114,8 +130,11 @@ class Image(Result, ImageMethods):
         if form.kind != IMAGES:
             return LazyTable(node, form)
         if len(form.images) == 1:
-            return Image._of(node, form.info)
-        parts = [Image._of(Part(node, part), (t, *form.info[1:])) for part, t in form.images]
+            return Image._of(node, form.info, form.is_provisional)
+        parts = [
+            Image._of(Part(node, part), (t, *form.info[1:]), form.is_provisional)
+            for part, t in form.images
+        ]
         return LazyResults.of(node, form, parts)
 
     def _argument(self, parameter: dict[str, Any], value: Any) -> Any:
@@ -123,7 +142,7 @@ class Image(Result, ImageMethods):
             return value
         if isinstance(value, Lazy):
             return value._node
-        axes = axes_for_bare(value, self._form.info) if parameter["broadcasts"] else None
+        axes = axes_for_bare(value, self._info()) if parameter["broadcasts"] else None
         return Input(Named(value, axes))
 
     def __getitem__(self, key: Any) -> Any:
@@ -264,7 +283,7 @@ def _operand(value: Any, beside: Image | None) -> Image | float | None:
         return float(value) if isinstance(value.item(), (int, float)) else None
     if beside is None or len(value.shape) > beside.ndim:
         return image(without_int64(value))
-    axes = axes_for_bare(value, beside._form.info, may_extend=True)
+    axes = axes_for_bare(value, beside._info(), may_extend=True)
     if axes is None:
         raise ValueError(
             f"an array of shape {tuple(value.shape)} does not line up with the last axes of an "
@@ -306,8 +325,9 @@ def _calculate(symbol: str, values: Sequence[Any], takes_masks: bool = False) ->
     main = max(images, key=_rank)
     node = node_of(formula, main, operator.gives_mask)
     # Asking the planner takes time in proportion to the graph, so a long chain avoids it.
-    if not all(_covers(main.info, other.info) for other in images):
-        return Image._of(node, describe(node).info)
+    if any(other.is_provisional or not _covers(main.info, other.info) for other in images):
+        form = describe(node)
+        return Image._of(node, form.info, form.is_provisional)
     dtype = "u1" if operator.gives_mask else "f8" if formula.is_wide else "f4"
     return Image._of(node, (TYPE_NUMBERS[np.dtype(dtype)], *main.info[1:]))
 

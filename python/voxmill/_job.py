@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -109,6 +109,7 @@ class Job:
         self.source: _core.Source = self.endpoints[0].handle
         self.inputs = [source]
         self._names: list[str] = []
+        self.answers = ""
         if operands or bound:
             self._bind_operands(bound)
 
@@ -168,9 +169,30 @@ class Job:
     def channels(self) -> tuple[str, ...]:
         return tuple(_core.result_channels(self.source, self.pipeline).split("\n")[:-1])
 
-    def form(self) -> Form:
-        kind, images, bins, _ = _core.describe_results(self.source, self.pipeline)
-        return Form(kind, images, bins, _core.result_info(self.source, self.pipeline))
+    def form(self, settings: Settings | None = None, progress: Progress | None = None) -> Form:
+        """With `settings` it runs a search that the shape depends on."""
+        kind, images, bins, _, _, is_open = _core.describe_results(self.source, self.pipeline)
+        if is_open and settings is not None:
+            self.search(settings, progress)
+            is_open = False
+        info = _core.result_info(self.source, self.pipeline, True)
+        return Form(kind, images, bins, info, is_open)
+
+    def needs_search(self) -> bool:
+        return _core.describe_results(self.source, self.pipeline)[4] > 0
+
+    def search(self, settings: Settings, progress: Progress | None = None) -> None:
+        """Runs the searches that a run would start with, and so spares it them."""
+        watcher = progress if callable(progress) else None
+        self.take_answers(self._call(_core.search, (), (), settings, watcher))
+
+    def take_answers(self, answers: str) -> Job:
+        """From a job with the same data and the same first steps."""
+        if answers:
+            self.answers = answers
+            self.pipeline = self._bind(parse(self.steps, private=True))
+            _core.pipeline_set_answers(self.pipeline, answers)
+        return self
 
     def is_global(self) -> bool:
         """Whether a step needs a figure of its whole input."""
@@ -186,22 +208,38 @@ class Job:
         """Runs to `sink`, which is made of `outputs`. Returns the report and its warnings."""
         bar = Bar() if progress is True else None
         watcher = progress if callable(progress) else bar
-        adapters = [e.borrowed for e in (*self.endpoints, *outputs) if type(e.borrowed) is Adapter]
         try:
-            with Borrowed(settings) as context:
-                if not adapters:
-                    return _core.run(context, self.source, self.pipeline, sink, watcher)
-                server = Server()
-                for adapter in adapters:
-                    adapter.server = server
-                watch = partial(server.ask, watcher or _go_on)
-                done: tuple[_core.Report, list[str]] = server.serve(
-                    partial(_core.run, context, self.source, self.pipeline, sink, watch)
-                )
-                return done
+            done: tuple[_core.Report, list[str]]
+            done = self._call(_core.run, (sink,), outputs, settings, watcher)
+            return done
         finally:
             if bar:
                 bar.close()
+
+    def _call(
+        self,
+        function: Callable[..., Any],
+        sinks: tuple[_core.Sink, ...],
+        outputs: Sequence[End[_core.Sink]],
+        settings: Settings,
+        watcher: Callable[[int, int], object] | None,
+    ) -> Any:
+        """Calls `_core.run` or `_core.search`, and meanwhile serves their calls into Python."""
+        adapters = [e.borrowed for e in (*self.endpoints, *outputs) if type(e.borrowed) is Adapter]
+        with Borrowed(settings) as context:
+            if not adapters:
+                return function(context, self.source, self.pipeline, *sinks, watcher)
+            server = Server()
+            for adapter in adapters:
+                adapter.server = server
+            watch = partial(server.ask, watcher or _go_on)
+            try:
+                return server.serve(
+                    partial(function, context, self.source, self.pipeline, *sinks, watch)
+                )
+            finally:
+                for adapter in adapters:
+                    adapter.server = None
 
 
 def _go_on(done: int, total: int) -> None:

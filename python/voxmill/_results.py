@@ -26,6 +26,7 @@ class Form(NamedTuple):
     images: list[tuple[Any, int]]  # the name and the type of each
     bins: int
     info: _core.Info  # of the first image, or of a measurement's groups
+    is_provisional: bool = False  # the shape depends on a search that has not been run
 
     def names(self) -> list[str]:
         return [name for name, _ in self.images if name]
@@ -66,7 +67,7 @@ class Measuring:
     """The sink of a measurement, and the result that is made of the run's report."""
 
     def __init__(self, name: str | None, form: Form, source: Any, end: End[Any]) -> None:
-        self._kind, _, bins, (_, groups, self._axes, _, _) = form
+        self._kind, _, bins, (_, groups, self._axes, _, _), _ = form
         self._name, self._groups, self._source = name, groups, source
         self._library = library_of(source)
         self._on_gpu = self._library != "" and isinstance(end.borrowed, _gpu.Exported)

@@ -108,6 +108,17 @@ def _table(value: Any) -> Any:
     return without_int64(value)
 
 
+def _column(value: Any) -> Any:
+    """A pair is a first and a last value, and a slice leaves its stop out."""
+    if isinstance(value, slice) and value.step is None:
+        return f"{_number(value.start)}:{_number(value.stop)}"
+    if isinstance(value, tuple) and len(value) == 2:
+        return _numbers(value)
+    if hasattr(value, "to_numpy"):  # A column of pandas.
+        value = value.to_numpy()
+    return _table(list(value) if isinstance(value, range) else value)
+
+
 def _flag(value: Any) -> str:
     if not isinstance(value, (bool, np.bool_)):
         raise TypeError
@@ -136,6 +147,7 @@ _KINDS = {
     "axis": (_text_alone, "a letter such as 'z'"),
     "slice": (_slice, "an index, a slice, or a list of indices or names"),
     "operand": (_operand, "a number, an array or a path"),
+    "column": (_column, "a list or an array of numbers, a path, (first, last) or a slice"),
 }
 
 
@@ -220,13 +232,19 @@ def image_paths(steps: Steps, bound: Iterable[str] = ()) -> Iterator[str]:
                 continue
             if name == "as":
                 names.add(value)
-            elif (name == "from" or parameter["kind"] == "operand") and not _is_number(value):
+            elif _names_image(name, parameter["kind"], value):
                 # NAME.part and NAME::column belong to a result, unless there is such a file.
                 stem = re.split(r"\.|::", value)[0]
                 if stem not in names or (
                     stem != value and os.path.exists(value.partition("::")[0])
                 ):
                     yield value
+
+
+def _names_image(step: str, kind: str, text: str) -> bool:
+    if kind == "column":
+        return not all(map(_is_number, re.split("[,:]", text)))
+    return (step == "from" or kind == "operand") and not _is_number(text)
 
 
 def _is_number(text: str) -> bool:

@@ -91,9 +91,19 @@ static vxm_status add_stats_columns(const vxm_measurements *found, vxm_row_sourc
                                  : VXM_OK;
 }
 
+static vxm_status copy_columns(const vxm_row_source *from, vxm_row_source *to, vxm_error *error)
+{
+    *to = (vxm_row_source){.row_count = from->row_count, .read = from->read, .user = from->user};
+    for (size_t c = 0; c < from->column_count; c++)
+        VXM_TRY(vxm_add_column(to, from->columns[c].name, from->columns[c].type, error));
+    return VXM_OK;
+}
+
 vxm_status vxm_measurements_table(const vxm_measurements *found, vxm_row_source *table,
                                   vxm_error *error)
 {
+    if (found->table)
+        return copy_columns(found->table, table, error);
     *table = (vxm_row_source){.row_count = (int64_t)found->count * rows_per_group(found),
                               .read = read_rows,
                               .user = found};
@@ -105,4 +115,32 @@ vxm_status vxm_measurements_table(const vxm_measurements *found, vxm_row_source 
     VXM_TRY(vxm_add_column(table, "low", VXM_COLUMN_FLOAT64, error));
     VXM_TRY(vxm_add_column(table, "high", VXM_COLUMN_FLOAT64, error));
     return vxm_add_column(table, "count", VXM_COLUMN_INT64, error);
+}
+
+typedef struct one_row {
+    vxm_row_source table;
+    double numbers[];
+} one_row;
+
+static vxm_status read_one_row(const vxm_row_source *table, int64_t row, size_t column,
+                               vxm_row_block *block, vxm_error *error)
+{
+    const double *numbers = table->user;
+    VXM_TRY(vxm_row_block_resize(block, 0, 1, table->column_count, error));
+    for (size_t c = 0; c < table->column_count; c++)
+        block->cells[c].real = numbers[c];
+    return VXM_OK;
+}
+
+vxm_status vxm_make_one_row(const vxm_column_info *columns, size_t count, vxm_measurements *found,
+                            double **row, vxm_error *error)
+{
+    one_row *made = calloc(1, sizeof *made + count * sizeof *made->numbers);
+    if (!made)
+        return VXM_FAIL_MEMORY(error);
+    made->table =
+        (vxm_row_source){1, count, (vxm_column_info *)columns, read_one_row, .user = made->numbers};
+    *found = (vxm_measurements){.storage = {made}, .table = &made->table};
+    *row = made->numbers;
+    return VXM_OK;
 }

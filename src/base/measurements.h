@@ -15,12 +15,26 @@ typedef struct vxm_measurements {
     vxm_strings channels;  /* a name for each index of their c axis, or none */
     vxm_string column;     /* the name of the table's column that was counted; empty for voxels */
     bool is_borrowed;      /* a copy of this struct owns all the above */
-    const vxm_row_source *table; /* if not NULL, it stands in for all the rest; not owned */
+    /* If not NULL, it stands in for all the rest. It lies in `storage`, or else is a file's. */
+    const vxm_row_source *table;
 } vxm_measurements;
+
+/* Makes `found` a table of float64 columns, with one row for the caller to fill in at `*row`. The
+ * names must outlive it. */
+vxm_status vxm_make_one_row(const vxm_column_info *columns, size_t count, vxm_measurements *found,
+                            double **row, vxm_error *error);
 
 static inline vxm_result_kind vxm_measurements_kind(const vxm_measurements *found)
 {
     return found->table ? VXM_TABLE : found->each->kind;
+}
+
+/* Whether it has all its figures itself, so that they outlast the job. */
+static inline bool vxm_measurements_are_whole(const vxm_measurements *found)
+{
+    return found->table
+               ? found->storage[0] != NULL
+               : found->count && (found->each->kind != VXM_HISTOGRAM || found->each->counts);
 }
 
 void vxm_measurements_clear(vxm_measurements *found);

@@ -29,6 +29,9 @@ typedef struct vxm_value {
      */
     const struct vxm_measurements *outline;
     int64_t bins; /* of a histogram; 0 if the data decides */
+    /* A few voxels that a host function looks at. They get a short pass of their own, since one
+     * shared with others would read all that lies between. */
+    bool is_sample;
     /* While a job runs: the contents of a small value or a table, or the voxels, as doubles, of an
      * image that a host function needs. The function may take `data` over, and then sets it to
      * NULL. */

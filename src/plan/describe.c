@@ -45,7 +45,7 @@ vxm_status vxm_parameter_describe(size_t step, size_t parameter, vxm_parameter_i
                         step, parameter);
     const vxm_parameter *found = &owner->parameters[parameter];
     const vxm_parameter_info ours = {.name = found->name,
-                                     .kind = kinds[found->kind],
+                                     .kind = found->is_column ? "column" : kinds[found->kind],
                                      .help = found->help,
                                      .default_text = found->default_text,
                                      .choices = found->choices,

@@ -103,7 +103,8 @@ static bool join_some_pass(vxm_planning *self, vxm_node *node, const vxm_task *t
     for (int p = self->pass_count - 1, attempts = 0; p >= 0 && attempts < MAX_ATTEMPTS; p--) {
         vxm_task *pass = &self->passes[p];
         const int its_level = level_of(self, first_node(pass));
-        if (pass->host || pass->spills || its_level < level || its_level > latest ||
+        if (pass->host || pass->spills || pass->targets[0]->is_sample || its_level < level ||
+            its_level > latest ||
             !(covers_part_of(self, pass, task) || covers_part_of(self, task, pass)))
             continue;
         attempts++;
@@ -129,7 +130,8 @@ static vxm_status add_task(vxm_planning *self, vxm_node *node, bool only_writes,
     if ((!task.host && !task.target_count) ||
         only_writes != (!task.host && count_outputs(&task) == task.target_count))
         return VXM_OK;
-    if (task.host || task.spills || !joins || !join_some_pass(self, node, &task))
+    if (task.host || task.spills || task.targets[0]->is_sample || !joins ||
+        !join_some_pass(self, node, &task))
         self->passes[self->pass_count++] = task;
     return VXM_OK;
 }

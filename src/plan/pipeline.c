@@ -357,6 +357,7 @@ void vxm_pipeline_free(vxm_pipeline *pipeline)
     vxm_strings_clear(&pipeline->tokens);
     vxm_strings_clear(&pipeline->bound_names);
     free(pipeline->bound_sources);
+    free(pipeline->answers);
     free(pipeline->steps);
     free(pipeline->text);
     free(pipeline);

@@ -19,6 +19,8 @@ struct vxm_pipeline {
     /* The images given to vxm_pipeline_bind. */
     vxm_strings bound_names;
     const vxm_source **bound_sources;
+    struct vxm_answer *answers; /* from vxm_pipeline_set_answers */
+    int answer_count;
 };
 
 /* vxm_pipeline_parse with another NULL-terminated registry than vxm_steps. */

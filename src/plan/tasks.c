@@ -42,6 +42,8 @@ static int64_t voxels_of(const vxm_value *value)
 static int64_t bytes_of_data(const vxm_value *target, const vxm_cone *cone,
                              const vxm_decision *decisions)
 {
+    if (target->is_sample)
+        return 0;
     const vxm_value *read = target, *selected = target;
     for (; cone->marks[read->id] != VXM_READ; read = read->node->input)
         if (!read->node->op->selects)

@@ -198,9 +198,9 @@ static vxm_status warn_of_tables_as_images(vxm_job *job, vxm_error *error)
     return VXM_OK;
 }
 
-vxm_status vxm_job_bind(vxm_job *job, const vxm_source *source, const vxm_sink *sink,
-                        vxm_error *error)
+vxm_status vxm_job_bind(vxm_job *job, vxm_error *error)
 {
+    const vxm_sink *sink = job->sink;
     const vxm_pipeline *pipeline = job->pipeline;
     job->graph.look_up = look_up;
     job->graph.user = job;
@@ -208,7 +208,7 @@ vxm_status vxm_job_bind(vxm_job *job, const vxm_source *source, const vxm_sink *
         vxm_graph_allocate(&job->graph, pipeline->step_count * (int64_t)sizeof(vxm_result));
     if (!job->results)
         return VXM_FAIL_MEMORY(error);
-    VXM_TRY(vxm_job_add_source(job, source, error));
+    VXM_TRY(vxm_job_add_source(job, job->source, error));
     job->current.value = job->inputs[0].value;
     for (int s = 0; s < pipeline->step_count; s++) {
         const vxm_invocation *next = &pipeline->steps[s];
@@ -228,5 +228,6 @@ vxm_status vxm_job_bind(vxm_job *job, const vxm_source *source, const vxm_sink *
     VXM_TRY(check_all_is_used(job, error));
     VXM_TRY(vxm_find_live_nodes(&job->graph, job->targets, job->output_count, &job->live, error));
     VXM_TRY(warn_of_tables_as_images(job, error));
-    return vxm_job_warn_of_unused_fields(job, error);
+    VXM_TRY(vxm_job_warn_of_unused_fields(job, error));
+    return sink ? vxm_job_check_sinks(job, sink, error) : VXM_OK;
 }

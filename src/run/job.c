@@ -5,12 +5,19 @@
 /* However many threads there are, they share the memory bus. */
 #define CPU_BYTES_PER_SECOND 30e9
 
+void vxm_job_prepare(vxm_job *job, const vxm_source *source, const vxm_pipeline *pipeline,
+                     const vxm_sink *sink)
+{
+    *job = (vxm_job){
+        source, pipeline, sink, .graph = {.warnings = &job->warnings, .searches = &job->searches},
+        .searches = {pipeline->answers, pipeline->answer_count, .wanted = VXM_NO_SEARCH}};
+}
+
 vxm_status vxm_job_init(vxm_job *job, const vxm_source *source, const vxm_pipeline *pipeline,
                         const vxm_sink *sink, vxm_error *error)
 {
-    *job = (vxm_job){.pipeline = pipeline, .graph = {.warnings = &job->warnings}};
-    VXM_TRY(vxm_job_bind(job, source, sink, error));
-    return sink ? vxm_job_check_sinks(job, sink, error) : VXM_OK;
+    vxm_job_prepare(job, source, pipeline, sink);
+    return vxm_job_bind(job, error);
 }
 
 void vxm_job_clear(vxm_job *job)
@@ -25,6 +32,7 @@ void vxm_job_clear(vxm_job *job)
     vxm_cone_clear(&job->live);
     vxm_graph_clear(&job->graph);
     vxm_strings_clear(&job->warnings);
+    free(job->own_answers);
 }
 
 const vxm_sink *vxm_first_file_sink(const vxm_job *job)
@@ -32,7 +40,7 @@ const vxm_sink *vxm_first_file_sink(const vxm_job *job)
     for (int i = 0; i < job->output_count; i++)
         if (job->outputs[i].sink && job->outputs[i].sink->path)
             return job->outputs[i].sink;
-    return NULL;
+    return job->beside;
 }
 
 bool vxm_waits_for_data(const vxm_node *node)
@@ -112,5 +120,21 @@ vxm_status vxm_job_workload(const vxm_job *job, const vxm_context *context, vxm_
     for (int r = 0; r < job->output_count; r++)
         if (job->outputs[r].sink)
             VXM_TRY(note_resident(&job->outputs[r].sink->resident, &workload->cuda_ordinal, error));
+    return VXM_OK;
+}
+
+vxm_status vxm_job_await_streams(const vxm_job *job, vxm_error *error)
+{
+    const vxm_resident *last = NULL;
+    for (int i = 0; i < job->input_count + job->output_count; i++) {
+        const vxm_resident *resident = i < job->input_count
+                                           ? &job->sources[i]->resident
+                                           : &job->outputs[i - job->input_count].sink->resident;
+        if (resident->array.memory != VXM_MEMORY_CUDA ||
+            (last && last->array.stream == resident->array.stream))
+            continue;
+        VXM_TRY(vxm_cuda_await_stream(resident->cuda_ordinal, resident->array.stream, error));
+        last = resident;
+    }
     return VXM_OK;
 }

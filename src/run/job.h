@@ -3,6 +3,7 @@
 #define VXM_RUN_JOB_H
 
 #include "base/measurements.h"
+#include "graph/search.h"
 #include "plan/pipeline.h"
 #include "plan/planner.h"
 #include "run/context.h"
@@ -38,8 +39,13 @@ typedef struct vxm_result {
 } vxm_result;
 
 typedef struct vxm_job {
+    const vxm_source *source;
     const vxm_pipeline *pipeline;
+    const vxm_sink *sink;
     vxm_graph graph;
+    vxm_searches searches;
+    vxm_answer *own_answers; /* those of `searches`, unless they are the pipeline's */
+    const vxm_sink *beside;  /* of a search: the file of the job that it serves; may be NULL */
     /* The source first, then the images that steps name or generate. */
     vxm_input inputs[VXM_MAX_INPUTS];
     const vxm_source *sources[VXM_MAX_INPUTS];
@@ -74,7 +80,8 @@ struct vxm_report {
     struct vxm_report *next;
 };
 
-/* `sink` may be NULL. Clear the job after a failure too. */
+/* `sink` may be NULL. Steps that ask for a search get provisional answers. Clear the job after a
+ * failure too. */
 vxm_status vxm_job_init(vxm_job *job, const vxm_source *source, const vxm_pipeline *pipeline,
                         const vxm_sink *sink, vxm_error *error);
 void vxm_job_clear(vxm_job *job);
@@ -95,11 +102,51 @@ int64_t vxm_job_read_bytes(const vxm_job *job);
 vxm_status vxm_job_workload(const vxm_job *job, const vxm_context *context, vxm_workload *workload,
                             vxm_error *error);
 
+/* On the caller's own thread, since that says which stream the per-thread default is. */
+vxm_status vxm_job_await_streams(const vxm_job *job, vxm_error *error);
+
+/* ---- searches.c ---- */
+
+/* Whether the job has no outputs, and is there to find one answer. */
+static inline bool vxm_is_search(const vxm_job *job)
+{
+    return job->searches.last != NULL;
+}
+
+static inline bool vxm_has_open_search(const vxm_job *job)
+{
+    return job->searches.count > job->searches.answer_count;
+}
+
+static inline bool vxm_has_provisional_shape(const vxm_job *job)
+{
+    return job->searches.decides_shape && job->current.value->image->ndim > 0;
+}
+
+/* Whether a binding may have failed only because of a provisional shape. */
+static inline bool vxm_may_bind_later(const vxm_job *job, vxm_status bound)
+{
+    return bound == VXM_ERROR_ARGUMENT && job->searches.decides_shape;
+}
+
+/* Takes a job for which vxm_job_init has returned `bound`, runs its open searches, and returns the
+ * status of its last binding. It adds their passes over the whole data to `passes`. */
+vxm_status vxm_job_search(vxm_job *job, vxm_status bound, vxm_context *context,
+                          vxm_monitor *monitor, int *passes, vxm_error *error);
+/* vxm_job_init for a caller with no context. It searches only if the shape is needed and depends on
+ * that, or if a step refuses the provisional one. */
+vxm_status vxm_job_describe(vxm_job *job, const vxm_source *source, const vxm_pipeline *pipeline,
+                            bool needs_shape, vxm_error *error);
+vxm_status vxm_explain_searches(const vxm_job *job, vxm_context *context, vxm_text *text,
+                                vxm_report *report, vxm_error *error);
+
 /* ---- The parts of vxm_job_init ---- */
 
+void vxm_job_prepare(vxm_job *job, const vxm_source *source, const vxm_pipeline *pipeline,
+                     const vxm_sink *sink);
+
 /* binding.c: carries out the pipeline's steps and words. */
-vxm_status vxm_job_bind(vxm_job *job, const vxm_source *source, const vxm_sink *sink,
-                        vxm_error *error);
+vxm_status vxm_job_bind(vxm_job *job, vxm_error *error);
 
 /* inputs.c */
 vxm_status vxm_job_add_source(vxm_job *job, const vxm_source *source, vxm_error *error);
@@ -125,6 +172,8 @@ vxm_status vxm_job_add_outputs(vxm_job *job, const vxm_invocation *write, const 
                                vxm_error *error);
 /* One output, as yet without a sink. */
 vxm_status vxm_job_add_output(vxm_job *job, vxm_value *value, const char *name, vxm_error *error);
+/* The sink itself or the first within it that is a file; NULL if none is. */
+const vxm_sink *vxm_first_file_of(const vxm_sink *sink);
 vxm_status vxm_job_check_sinks(const vxm_job *job, const vxm_sink *sink, vxm_error *error);
 
 /* ---- Running ---- */

@@ -81,6 +81,8 @@ vxm_status vxm_monitor_run(vxm_monitor *monitor, bool brief, vxm_work_fn work, v
     if (atomic_load(&monitor->stop))
         return VXM_FAIL_CANCELLED(error);
     VXM_TRY(brief ? work(user, error) : watch(monitor, work, user, error));
+    if (monitor->goes_on)
+        return atomic_load(&monitor->stop) ? VXM_FAIL_CANCELLED(error) : VXM_OK;
     /* The output is in place, so it is too late to cancel. */
     atomic_store(&monitor->done, INT64_MAX);
     report(monitor);

@@ -9,6 +9,7 @@ typedef struct vxm_monitor {
     void *user;
     atomic_int_fast64_t done, total;
     atomic_bool stop; /* set by the callback, and by the first failure */
+    bool goes_on;     /* more work follows the present one, so its end is not reported */
 } vxm_monitor;
 
 typedef vxm_status (*vxm_work_fn)(void *user, vxm_error *error);

@@ -35,7 +35,11 @@ static vxm_status find_ranges(const vxm_job *job, const char *operand, vxm_range
     const vxm_goal goal = vxm_job_goal(job);
     vxm_region *regions;
     VXM_TRY(vxm_find_needed_regions(&goal, false, &regions, error));
-    *ranges = ranges_of(&regions[job->inputs[i].value->id], job->inputs[i].value->image);
+    const vxm_value *input = job->inputs[i].value;
+    /* A column is read whole, and a search may look anywhere. */
+    for (int a = 0; a < VXM_AXES && (job->inputs[i].is_column || vxm_has_open_search(job)); a++)
+        regions[input->id].along[a] = vxm_span_of(0, input->image->shape[a]);
+    *ranges = ranges_of(&regions[input->id], input->image);
     free(regions);
     return VXM_OK;
 }
@@ -46,7 +50,7 @@ vxm_status vxm_needed_ranges(const vxm_source *source, const vxm_pipeline *pipel
     VXM_REQUIRE(source && pipeline && ranges, error);
     vxm_job job;
     vxm_ranges ours;
-    vxm_status status = vxm_job_init(&job, source, pipeline, NULL, error);
+    vxm_status status = vxm_job_describe(&job, source, pipeline, false, error);
     if (status == VXM_OK)
         status = find_ranges(&job, operand, &ours, error);
     vxm_job_clear(&job);

@@ -102,19 +102,43 @@ static void explain_targets(const vxm_execution *self, const vxm_task *task)
     }
 }
 
+/* Many samples are taken alike, so only the first of a step is described. This counts the others
+ * for that one, and is -1 for each of them. */
+static int count_further_samples(const vxm_execution *self, const vxm_value *sample)
+{
+    int count = -1;
+    for (const vxm_task *task = self->list.tasks; task < self->list.tasks + self->list.count;
+         task++) {
+        const vxm_value *other = task->target_count ? task->targets[0] : NULL;
+        if (!other || !other->is_sample || other->node->step != sample->node->step)
+            continue;
+        if (count < 0 && other != sample)
+            return -1;
+        count++;
+    }
+    return count;
+}
+
 static void explain(vxm_execution *self, const vxm_task *task)
 {
+    self->operations += self->plan->estimate.operations;
+    const vxm_value *target = task->targets[0];
+    const int further = target->is_sample ? count_further_samples(self, target) : 0;
+    if (further < 0)
+        return;
     const char *purpose = !task->spills ? ""
                           : vxm_facts_of(task->targets[0])->is_data
                               ? ": spill the input, so as not to decompress it again and again"
                               : ": spill an operand, so as not to decompress it again and again";
     if (task->bytes)
         vxm_text_add(self->explanation, "pass %d%s\n", self->report->passes, purpose);
+    else if (further)
+        vxm_text_add(self->explanation, "%d short passes for %s, like this one\n", further + 1,
+                     target->node->step);
     else
         vxm_text_add(self->explanation, "short pass for %s\n", task->targets[0]->node->step);
     vxm_explain_plan(self->plan, self->explanation);
     explain_targets(self, task);
-    self->operations += self->plan->estimate.operations;
 }
 
 static vxm_status run_pass(vxm_execution *self, bool is_reported, vxm_error *error)

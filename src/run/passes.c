@@ -172,10 +172,12 @@ static vxm_status explain_work(const vxm_execution *self, vxm_error *error)
 
 static vxm_status take_tasks(vxm_execution *self, vxm_error *error)
 {
-    int64_t total = 0;
+    /* A search adds to the estimate for the job that follows it, and that job to what is done. */
+    vxm_monitor *monitor = self->run.monitor;
+    int64_t total = atomic_load(vxm_is_search(self->job) ? &monitor->total : &monitor->done);
     for (int t = 0; t < self->list.count; t++)
         total = vxm_size_add(total, self->list.tasks[t].bytes);
-    atomic_store(&self->run.monitor->total, total);
+    atomic_store(&monitor->total, total);
     VXM_TRY(vxm_choose_store_folder(self, error));
     bool *is_finished = calloc((size_t)self->list.count + 1, sizeof *is_finished);
     vxm_status status = is_finished ? VXM_OK : VXM_FAIL_MEMORY(error);
@@ -184,9 +186,30 @@ static vxm_status take_tasks(vxm_execution *self, vxm_error *error)
     for (int t = 0; t < self->list.count && status == VXM_OK; t++)
         status = take_task(self, t, is_finished[t], error);
     free(is_finished);
-    return status == VXM_OK && self->explanation && self->report->passes > 1
+    return status == VXM_OK && self->explanation && self->report->passes > 1 &&
+                   !vxm_is_search(self->job)
                ? explain_work(self, error)
                : status;
+}
+
+static vxm_status search_alone(vxm_execution *self, vxm_error *error)
+{
+    VXM_TRY(vxm_choose_devices(self, error));
+    VXM_TRY(vxm_deferred_error_or(plan(self, error), error));
+    VXM_TRY(vxm_deferred_error_or(take_tasks(self, error), error));
+    return vxm_check_sources(self->job->sources, self->job->input_count, error);
+}
+
+/* Rank 0 searches for all, so that they build the same graph whatever their devices. */
+static vxm_status perform_search(vxm_execution *self, vxm_error *error)
+{
+    VXM_TRY(vxm_meet_ranks(self, error));
+    const vxm_link all = {self->explanation ? NULL : self->link.cluster, self->link.stop};
+    self->link.cluster = NULL;
+    if (!vxm_rank(&all))
+        VXM_TRY(search_alone(self, error));
+    vxm_answer *answer = &self->job->searches.found;
+    return vxm_broadcast(&all, answer, sizeof *answer, error);
 }
 
 static vxm_status perform(vxm_execution *self, vxm_error *error)
@@ -194,6 +217,8 @@ static vxm_status perform(vxm_execution *self, vxm_error *error)
     const vxm_job *job = self->job;
     VXM_TRY(vxm_cone_init(&self->cone, &job->graph, error));
     VXM_TRY(vxm_await_ranks(self, error));
+    if (vxm_is_search(job))
+        return perform_search(self, error);
     pthread_t starter;
     const bool starts_early = vxm_open_devices_early(self, &starter);
     const vxm_status opened = vxm_deferred_error_or(vxm_open_outputs(self, error), error);
@@ -243,7 +268,7 @@ vxm_status vxm_job_perform(vxm_job *job, vxm_context *context, vxm_monitor *moni
     self->explanation = explanation;
     self->report = report;
     self->link = (vxm_link){context->cluster, &monitor->stop};
-    self->outputs = calloc((size_t)job->output_count, sizeof *self->outputs);
+    self->outputs = calloc((size_t)job->output_count + 1, sizeof *self->outputs);
     self->stores = calloc((size_t)job->graph.value_count, sizeof *self->stores);
     self->run.plan = self->plan = malloc(sizeof *self->plan);
     if (self->plan)

@@ -64,6 +64,8 @@ vxm_status vxm_deliver_counts(const vxm_worker *worker, const vxm_sink *sink,
                               vxm_measurements *found, vxm_error *error)
 {
     const vxm_array *array = &sink->resident.array;
+    if (found->table)
+        return VXM_OK;
     const uint64_t *counts = found->each[0].counts;
     const int64_t count = found->each[0].bins * (int64_t)found->count;
     if (!array->data || !counts)

@@ -114,7 +114,7 @@ vxm_status vxm_report_measurement_json(const vxm_report *report, char **text, vx
 {
     VXM_REQUIRE(report && text, error);
     const vxm_measurements *found = &report->measurements;
-    if (!found->count || (found->each[0].kind == VXM_HISTOGRAM && !found->each[0].counts))
+    if (!vxm_measurements_are_whole(found))
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the report holds no whole measurement");
     return vxm_table_json(found, text, error);
 }

@@ -39,7 +39,7 @@ vxm_status vxm_report_table(const vxm_report *report, vxm_table **table, vxm_err
 {
     VXM_REQUIRE(report && table, error);
     const vxm_measurements *found = &report->measurements;
-    if (!found->count || (found->each[0].kind == VXM_HISTOGRAM && !found->each[0].counts))
+    if (!vxm_measurements_are_whole(found))
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "the report holds no whole measurement");
     vxm_table *made = calloc(1, sizeof *made);
     if (!made)

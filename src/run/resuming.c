@@ -44,6 +44,11 @@ vxm_status vxm_identify_inputs(vxm_execution *self, vxm_error *error)
             VXM_TRY(vxm_reader_identity(reader, &self->run.monitor->stop, &files, error));
         all = hash_image(vxm_mix_hash(all, files), job->inputs[i].value->image);
     }
+    /* These came from searches. Chunks that were made with other answers must not be kept. */
+    const vxm_found_list *found = &job->graph.found;
+    for (size_t i = 0; i < found->count; i++)
+        for (size_t v = 0; v < found->entries[i].count; v++)
+            all = vxm_hash_text(all, vxm_number_string(found->entries[i].values[v]).text);
     self->identity = all;
     return VXM_OK;
 }

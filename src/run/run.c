@@ -22,23 +22,6 @@ static vxm_status perform_run(void *user, vxm_error *error)
     return vxm_job_perform(&self->job, self->context, &self->monitor, NULL, self->report, error);
 }
 
-/* On the caller's own thread, since that says which stream the per-thread default is. */
-static vxm_status await_streams(const vxm_job *job, vxm_error *error)
-{
-    const vxm_resident *last = NULL;
-    for (int i = 0; i < job->input_count + job->output_count; i++) {
-        const vxm_resident *resident = i < job->input_count
-                                           ? &job->sources[i]->resident
-                                           : &job->outputs[i - job->input_count].sink->resident;
-        if (resident->array.memory != VXM_MEMORY_CUDA ||
-            (last && last->array.stream == resident->array.stream))
-            continue;
-        VXM_TRY(vxm_cuda_await_stream(resident->cuda_ordinal, resident->array.stream, error));
-        last = resident;
-    }
-    return VXM_OK;
-}
-
 static bool is_brief(const vxm_job *job, const vxm_workload *workload)
 {
     bool on_gpu = true;
@@ -69,9 +52,10 @@ static vxm_status monitor_run(run *self, vxm_error *error)
     const vxm_job *job = &self->job;
     vxm_workload workload;
     VXM_TRY(vxm_job_workload(job, self->context, &workload, error));
-    VXM_TRY(await_streams(job, error));
+    VXM_TRY(vxm_job_await_streams(job, error));
     atomic_store(&self->monitor.total,
-                 vxm_size_mul(vxm_job_read_bytes(job), vxm_job_readings(job)));
+                 vxm_size_add(atomic_load(&self->monitor.done),
+                              vxm_size_mul(vxm_job_read_bytes(job), vxm_job_readings(job))));
     return vxm_monitor_run(&self->monitor, is_brief(job, &workload), perform_run, self, error);
 }
 
@@ -89,6 +73,13 @@ vxm_status vxm_run(vxm_context *context, const vxm_source *source, const vxm_pip
     if (!self.report)
         return VXM_FAIL_MEMORY(error);
     vxm_status status = bind_job(&self.job, source, pipeline, sink, error);
+    if (vxm_has_open_search(&self.job)) {
+        atomic_store(&self.monitor.total, vxm_image_bytes(&source->info));
+        self.monitor.goes_on = true;
+        status =
+            vxm_job_search(&self.job, status, context, &self.monitor, &self.report->passes, error);
+        self.monitor.goes_on = false;
+    }
     if (status == VXM_OK)
         status = monitor_run(&self, error);
     self.report->warnings = self.job.warnings;
@@ -104,10 +95,11 @@ vxm_status vxm_run(vxm_context *context, const vxm_source *source, const vxm_pip
     return status;
 }
 
-static void explain_image(const char *label, const vxm_image *image, vxm_text *text)
+static void explain_image(const char *label, const vxm_image *image, const char *remark,
+                          vxm_text *text)
 {
-    vxm_text_add(text, "%-10s %s %s, %s\n", label, vxm_image_string(image).text,
-                 vxm_type_name(image->type), vxm_size_string(vxm_image_size(image)).text);
+    vxm_text_add(text, "%-10s %s %s, %s%s\n", label, vxm_image_string(image).text,
+                 vxm_type_name(image->type), vxm_size_string(vxm_image_size(image)).text, remark);
 }
 
 static vxm_status explain_job(vxm_job *job, vxm_context *context, vxm_text *text, vxm_error *error)
@@ -116,13 +108,19 @@ static vxm_status explain_job(vxm_job *job, vxm_context *context, vxm_text *text
         "output:", [VXM_FLAT_KEY] = "flats:", [VXM_DARK_KEY] = "darks:"};
     for (int i = 0; i < job->input_count; i++)
         if (vxm_facts_of(job->inputs[i].value)->is_data)
-            explain_image("input:", job->inputs[i].value->image, text);
+            explain_image("input:", job->inputs[i].value->image, "", text);
     for (int i = 0; i < job->output_count; i++)
         if (job->outputs[i].value->kind == VXM_IMAGE_VALUE)
-            explain_image(labels[job->outputs[i].image_key], job->outputs[i].value->image, text);
+            explain_image(
+                labels[job->outputs[i].image_key], job->outputs[i].value->image,
+                job->searches.decides_shape ? " (provisional until the search has run)" : "", text);
     vxm_monitor monitor = {.progress = NULL};
     vxm_report report = {.passes = 0};
-    const vxm_status status = vxm_job_perform(job, context, &monitor, text, &report, error);
+    vxm_status status = vxm_explain_searches(job, context, text, &report, error);
+    if (status == VXM_OK && vxm_has_open_search(job))
+        vxm_text_add(text, "then, with a provisional answer:\n");
+    if (status == VXM_OK)
+        status = vxm_job_perform(job, context, &monitor, text, &report, error);
     vxm_report_clear(&report);
     for (int i = 0; i < job->output_count; i++) {
         const vxm_sink *sink = job->outputs[i].sink;
@@ -144,6 +142,11 @@ vxm_status vxm_explain(vxm_context *context, const vxm_source *source, const vxm
     vxm_job job;
     vxm_text explanation = {0};
     vxm_status status = vxm_job_init(&job, source, pipeline, sink, error);
+    if (error && vxm_may_bind_later(&job, status)) {
+        const vxm_error cause = *error;
+        vxm_set_message(error, "%s (shapes are provisional here, since explaining runs no search)",
+                        cause.message);
+    }
     if (status == VXM_OK)
         status = explain_job(&job, context, &explanation, error);
     if (status == VXM_OK)
@@ -153,15 +156,28 @@ vxm_status vxm_explain(vxm_context *context, const vxm_source *source, const vxm
     return status;
 }
 
+static vxm_status describe_image(const vxm_source *source, const vxm_pipeline *pipeline,
+                                 bool needs_shape, vxm_image_info *info, vxm_error *error)
+{
+    vxm_job job;
+    const vxm_status status = vxm_job_describe(&job, source, pipeline, needs_shape, error);
+    const vxm_image_info ours = status == VXM_OK ? vxm_info_of(job.current.value) : source->info;
+    vxm_job_clear(&job);
+    return status == VXM_OK ? vxm_export_struct(info, &ours, sizeof ours, error) : status;
+}
+
 vxm_status vxm_result_info(const vxm_source *source, const vxm_pipeline *pipeline,
                            vxm_image_info *info, vxm_error *error)
 {
     VXM_REQUIRE(source && pipeline, error);
-    vxm_job job;
-    const vxm_status status = vxm_job_init(&job, source, pipeline, NULL, error);
-    const vxm_image_info ours = status == VXM_OK ? vxm_info_of(job.current.value) : source->info;
-    vxm_job_clear(&job);
-    return status == VXM_OK ? vxm_export_struct(info, &ours, sizeof ours, error) : status;
+    return describe_image(source, pipeline, true, info, error);
+}
+
+vxm_status vxm_provisional_info(const vxm_source *source, const vxm_pipeline *pipeline,
+                                vxm_image_info *info, vxm_error *error)
+{
+    VXM_REQUIRE(source && pipeline, error);
+    return describe_image(source, pipeline, false, info, error);
 }
 
 static vxm_status list_channels(const vxm_value *value, char **names, vxm_error *error)
@@ -186,7 +202,7 @@ vxm_status vxm_result_channels(const vxm_source *source, const vxm_pipeline *pip
 {
     VXM_REQUIRE(source && pipeline && names, error);
     vxm_job job;
-    vxm_status status = vxm_job_init(&job, source, pipeline, NULL, error);
+    vxm_status status = vxm_job_describe(&job, source, pipeline, false, error);
     if (status == VXM_OK)
         status = list_channels(job.current.value, names, error);
     vxm_job_clear(&job);
@@ -198,8 +214,11 @@ static vxm_results results_of(const vxm_job *job)
     const vxm_value *value = job->current.value;
     vxm_results results = {.kind = value->table_kind,
                            .bins = value->bins,
-                           .is_global =
-                               value->kind == VXM_TABLE_VALUE || vxm_job_readings(job) > 1};
+                           .is_global = value->kind == VXM_TABLE_VALUE ||
+                                        vxm_job_readings(job) > 1 || vxm_has_open_search(job),
+                           .searches =
+                               (int)vxm_max(0, job->searches.count - job->searches.answer_count),
+                           .has_provisional_shape = vxm_has_provisional_shape(job)};
     for (; value && value->kind == VXM_IMAGE_VALUE;
          value = job->current.is_several ? value->next : NULL) {
         results.names[results.count] = value->name;
@@ -213,7 +232,7 @@ vxm_status vxm_describe_results(const vxm_source *source, const vxm_pipeline *pi
 {
     VXM_REQUIRE(source && pipeline, error);
     vxm_job job;
-    const vxm_status status = vxm_job_init(&job, source, pipeline, NULL, error);
+    const vxm_status status = vxm_job_describe(&job, source, pipeline, false, error);
     const vxm_results ours = status == VXM_OK ? results_of(&job) : (vxm_results){0};
     vxm_job_clear(&job);
     return status == VXM_OK ? vxm_export_struct(results, &ours, sizeof ours, error) : status;
@@ -228,7 +247,7 @@ vxm_status vxm_context_choose_devices(vxm_context *context, const vxm_source *so
     vxm_workload workload = {.cpu_seconds = INFINITY, .cuda_ordinal = -1};
     if (source) {
         vxm_job job;
-        vxm_status status = vxm_job_init(&job, source, pipeline, NULL, error);
+        vxm_status status = vxm_job_describe(&job, source, pipeline, false, error);
         if (status == VXM_OK)
             status = vxm_job_workload(&job, context, &workload, error);
         vxm_job_clear(&job);

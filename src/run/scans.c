@@ -184,7 +184,7 @@ vxm_status vxm_result_scan(const vxm_source *source, const vxm_pipeline *pipelin
     VXM_REQUIRE(source && pipeline, error);
     vxm_job job;
     vxm_scan_info ours = VXM_INIT(vxm_scan_info);
-    vxm_status status = vxm_job_init(&job, source, pipeline, NULL, error);
+    vxm_status status = vxm_job_describe(&job, source, pipeline, false, error);
     if (status == VXM_OK)
         status = describe_scan(job.current.value, &ours, error);
     vxm_job_clear(&job);

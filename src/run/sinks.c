@@ -17,13 +17,13 @@ static const vxm_sink *sink_named(const vxm_sink *sink, const char *name)
     return name || sink->names.count ? NULL : sink;
 }
 
-static const vxm_sink *first_file(const vxm_sink *sink)
+const vxm_sink *vxm_first_file_of(const vxm_sink *sink)
 {
     const vxm_sink *found = sink->path ? sink : NULL;
     for (size_t i = 0; i < sink->names.count && !found; i++)
-        found = first_file(sink->named[i]);
+        found = vxm_first_file_of(sink->named[i]);
     for (int i = 0; i < sink->several_count && !found; i++)
-        found = first_file(sink->several[i]);
+        found = vxm_first_file_of(sink->several[i]);
     return found;
 }
 
@@ -147,7 +147,7 @@ vxm_status vxm_job_add_outputs(vxm_job *job, const vxm_invocation *write, const 
         const bool has_own_sink = given && given->several_count;
         output->sink = has_own_sink ? given->several[r] : given;
         if (!given)
-            VXM_TRY(make_sink(output, name, first_file(sink), false, write, error));
+            VXM_TRY(make_sink(output, name, vxm_first_file_of(sink), false, write, error));
         else if (write && output->sink->path)
             VXM_TRY(make_sink(output, output->sink->path, output->sink, true, write, error));
         VXM_TRY(value->kind == VXM_TABLE_VALUE

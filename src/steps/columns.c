@@ -117,7 +117,7 @@ vxm_status vxm_add_column_image(vxm_value **value, const char *name, vxm_error *
     VXM_TRY(vxm_add_generated(graph, &image->info, read_column, image, value, error));
     vxm_source_facts *facts = (*value)->node->table;
     facts->name = vxm_facts_of(table)->name;
-    facts->is_data = file && vxm_facts_of(table)->is_data;
+    facts->is_data = table->node->like && vxm_facts_of(table)->is_data;
     facts->column = VXM_COLUMN;
     /* A source cannot wait for a value, so a node behind it does. */
     vxm_node *copy;

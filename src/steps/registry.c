@@ -30,7 +30,8 @@
     X(match) \
     X(water_t2) \
     X(histogram) \
-    X(stats)
+    X(stats) \
+    X(find_center)
 // clang-format on
 
 #define DECLARE(name) extern const vxm_step vxm_step_##name;

@@ -8,14 +8,14 @@ typedef struct vxm_found_center {
     double center;
     /* Whether the sample reaches past the detector's first and last column. */
     bool overflows[2];
-    /* If not NULL, the search has yet to run, and `center` is the detector's middle. The caller's
-     * node must then need this value. The job runs the search, and builds its graph again. */
+    /* Always NULL: a search is a job of its own, for which no node waits. */
     vxm_value *pending;
 } vxm_found_center;
 
 /* Searches the projections as they were before any remove-stripes. It reports the found number
  * `center`, warns of a poor score and refuses a bad one. `decides_shape` says whether the shape of
- * the caller's result depends on the answer. */
+ * the caller's result depends on the answer. Until the job has run the search (see graph/search.h),
+ * it gives the detector's middle. */
 vxm_status vxm_find_center(vxm_value *projections, const vxm_views *views, bool decides_shape,
                            vxm_found_center *found, vxm_error *error);
 

@@ -1,0 +1,28 @@
+"""Exact projections of ellipses that have no symmetry."""
+
+import numpy as np
+
+# The value, the two half axes and the centre as shares of the radius, and the tilt in degrees.
+ELLIPSES = [
+    (1, 0.8, 0.66, 0, 0, 20),
+    (-0.5, 0.25, 0.12, 0.3, 0.2, 50),
+    (0.6, 0.1, 0.2, -0.35, 0.1, -15),
+    (0.8, 0.05, 0.05, 0.05, -0.4, 0),
+]
+
+
+def projections(angles, width, center, radius, rows=(1,) * 8, photons=10_000):
+    """Absorption of up to 2, as float32 zyx. Each row's values are scaled by its entry in `rows`."""
+    theta = np.radians(angles)[:, None]
+    edges = (np.arange(width + 1) - 0.5 - center) / radius
+    sinogram = 0
+    for value, a, b, x, y, tilt in ELLIPSES:
+        reach = np.hypot(a * np.cos(theta - np.radians(tilt)), b * np.sin(theta - np.radians(tilt)))
+        s = np.clip((edges - x * np.cos(theta) - y * np.sin(theta)) / reach, -1, 1)
+        sinogram = sinogram + value * a * b * radius * np.diff(
+            s * np.sqrt(1 - s * s) + np.arcsin(s)
+        )
+    scan = sinogram[:, None] * np.asarray(rows)[:, None]
+    if photons:
+        scan = -np.log(np.random.default_rng(0).poisson(photons * np.exp(-scan)) / photons)
+    return scan.astype(np.float32)

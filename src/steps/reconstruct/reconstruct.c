@@ -260,10 +260,15 @@ static vxm_status place_axes(vxm_value *projections, const vxm_argument *values,
                         gap);
     center_range range;
     VXM_TRY(parse_centers(values[CENTER].text, &range, error));
-    vxm_found_center found = {.pending = NULL};
-    if (!range.count)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "give center=");
-    scan->pending = found.pending;
+    vxm_found_center found = {.center = 0};
+    if (!range.count) {
+        /* A half acquisition has another default size, and may have a larger one. */
+        const bool decides_shape =
+            half != NEVER && is_full_turn &&
+            (!values[SIZE].text || values[SIZE].numbers[0] > 2 * (double)scan->width);
+        VXM_TRY(vxm_find_center(projections, &scan->views, decides_shape, &found, error));
+        range = (center_range){.first = found.center, .count = 1};
+    }
     scan->sweeps = range.sweeps;
     scan->axis_count = range.count;
     if (range.sweeps && projections->image->letter[VXM_P])

@@ -8,8 +8,6 @@ typedef struct vxm_found_center {
     double center;
     /* Whether the sample reaches past the detector's first and last column. */
     bool overflows[2];
-    /* Always NULL: a search is a job of its own, for which no node waits. */
-    vxm_value *pending;
 } vxm_found_center;
 
 /* Searches the projections as they were before any remove-stripes. It reports the found number

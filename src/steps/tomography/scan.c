@@ -31,6 +31,5 @@ vxm_status vxm_add_slices(const vxm_operator *op, const vxm_scan *scan, int64_t 
     }
     out->type = VXM_FLOAT32;
     node->refusal = vxm_non_finite_refusal;
-    VXM_TRY(vxm_node_table(node, table_bytes, error));
-    return scan->pending ? vxm_add_need(node, scan->pending, error) : VXM_OK;
+    return vxm_node_table(node, table_bytes, error);
 }

@@ -33,7 +33,6 @@ typedef struct vxm_scan {
     const vxm_rotation_axis *axes;
     int axis_count;
     bool sweeps;
-    vxm_value *pending; /* as in vxm_found_center */
 
     vxm_ramp_window window; /* of fourier, direct and fdk */
     bool pads_with_zeros;

@@ -7,7 +7,8 @@
 
 #include "support/step_test.h"
 
-/* Gridding is within this of the sum of waves that it stands for, relative to the largest sample. */
+/* Gridding is within this of the sum of waves that it stands for, relative to the largest sample.
+ */
 #define GRIDDING_ERROR 1e-3
 
 typedef struct geometry {
@@ -28,7 +29,7 @@ static double window_of(const char *filter, double f)
     return !strcmp(filter, "hann") ? 0.5 + 0.5 * cos(2 * M_PI * f) : 1;
 }
 
-static double padded_sample(const geometry *g, const double *row, int64_t step, int64_t i)
+static double padded_sample(const geometry *g, const double *samples, int64_t i)
 {
     const int64_t j = i - g->left, nearest = j < 0 ? 0 : j >= g->width ? g->width - 1 : j;
     if (j != nearest && g->pads_with_zeros)
@@ -36,18 +37,19 @@ static double padded_sample(const geometry *g, const double *row, int64_t step, 
     const double last = (double)g->width - 1;
     const double reach = g->center < last / 2 ? g->center : g->center - last;
     const double t = g->is_half ? fmax(-1, fmin(1, ((double)nearest - g->center) / reach)) : 1;
-    return row[nearest * step] * (1 + sin(M_PI / 2 * t)) / 2;
+    return samples[nearest] * (1 + sin(M_PI / 2 * t)) / 2;
 }
 
-/* The filtered row at position u is the real part of the sum of waves[k] exp(2 pi i k u / padded). */
-static void find_waves(const geometry *g, const double *row, int64_t step,
-                       const double complex *circle, double complex *waves)
+/* The filtered row at position u is the real part of the sum of waves[k] exp(2 pi i k u / padded).
+ */
+static void find_waves(const geometry *g, const double *samples, const double complex *circle,
+                       double complex *waves)
 {
     const int64_t padded = g->padded;
     for (int64_t k = 0; k <= padded / 2; k++)
         waves[k] = 0;
     for (int64_t i = 0; i < padded; i++) {
-        const double sample = padded_sample(g, row, step, i);
+        const double sample = padded_sample(g, samples, i);
         for (int64_t k = 0; k <= padded / 2; k++)
             waves[k] += sample * conj(circle[i * k % padded]);
     }
@@ -83,16 +85,16 @@ static void reconstruct_slice(const geometry *g, const double *sinogram, double 
     for (int64_t i = 0; i < padded; i++)
         circle[i] = cexp(2 * M_PI * I * (double)i / (double)padded);
     for (int64_t v = 0; v < g->view_count; v++) {
-        find_waves(g, sinogram + v * g->width, 1, circle, waves);
+        find_waves(g, sinogram + v * g->width, circle, waves);
         for (int64_t i = 0; i < padded && !g->sums_waves; i++)
             filtered[i] = sum_waves(g, waves, circle[i]);
         for (int64_t k = 0; k <= padded / 2; k++)
             waves[k] *= pow(window_of("shepp-logan", (double)k / (double)padded), 2);
         const double angle = (double)v * g->step * M_PI / 180;
         for (int64_t i = 0; i < n * n; i++) {
-            const int64_t row = i / n;
+            const int64_t r = i / n;
             const double x = (double)(i % n) - (double)(n - 1) / 2,
-                         y = (double)(n - 1) / 2 - (double)row;
+                         y = (double)(n - 1) / 2 - (double)r;
             const double u = (double)g->left + g->center + x * cos(angle) + y * sin(angle);
             double value =
                 g->sums_waves ? sum_waves(g, waves, cexp(2 * M_PI * I * u / (double)padded)) : 0;
@@ -145,7 +147,8 @@ static void mask_and_scale(const step_call *call, const geometry *g, reference *
     const double other = (double)g->width - 1 - g->center, middle = (double)(g->size - 1) / 2;
     const double radius = g->is_half ? fmax(g->center, other) : fmin(g->center, other);
     for (int64_t i = 0; i < voxel_count(&slices->info); i++) {
-        const double x = (double)(i % g->size) - middle, y = (double)(i / g->size % g->size) - middle;
+        const double x = (double)(i % g->size) - middle,
+                     y = (double)(i / g->size % g->size) - middle;
         slices->values[i] *= scale;
         slices->magnitudes[i] *= scale;
         if (strcmp(mask, "none") != 0 && x * x + y * y > radius * radius)
@@ -243,8 +246,9 @@ static void long_lines_give_the_same_bits_everywhere(void **state)
     image_free(&input);
 }
 
-static const struct CMUnitTest tests[] = {
-    NOTING_TEST(slices_match_the_reference), NOTING_TEST(long_lines_give_the_same_bits_everywhere), {0}};
+static const struct CMUnitTest tests[] = {NOTING_TEST(slices_match_the_reference),
+                                          NOTING_TEST(long_lines_give_the_same_bits_everywhere),
+                                          {0}};
 
 /* Floats may hold a NaN, which would be refused. */
 static phrase draw(draft *state, const char *name)

@@ -1,5 +1,6 @@
-/* Back-projection on the CPU. The pixels of a vector lie within LANES samples of each other in any
- * view, so a permutation of one load gathers a tap for all of them. */
+/* Back-projection on the CPU. A vector holds a patch of up to 4 x 4 pixels, which lie within eight
+ * samples of each other in any view. So two permutations of one short load gather all their taps.
+ */
 #include "kernel/rows.h"
 #include "steps/reconstruct/direct.h"
 
@@ -10,6 +11,8 @@ enum {
     SLICES = VXM_DIRECT_CPU_SLICES,
     TILES = VXM_DIRECT_CPU_TILES,
     VIEWS = 16, /* whose spans stay in the first-level cache while a tile takes them */
+    PATCH_COLUMNS = 4,
+    PATCH_ROWS = LANES / PATCH_COLUMNS,
     TILE_SUMS = TILE * TILE / LANES * SLICES
 };
 
@@ -31,7 +34,8 @@ typedef struct walk {
 INLINE vector pick(const float *samples, int_vector indices)
 {
 #if defined(X86) && VECTOR_BYTES == 64
-    return _mm512_permutexvar_ps((__m512i)indices, _mm512_loadu_ps(samples));
+    return _mm512_permutexvar_ps((__m512i)indices,
+                                 _mm512_castps256_ps512(_mm256_loadu_ps(samples)));
 #elif defined(X86)
     return _mm256_permutevar8x32_ps(_mm256_loadu_ps(samples), (__m256i)indices);
 #else
@@ -43,8 +47,8 @@ INLINE vector pick(const float *samples, int_vector indices)
 INLINE void add_views(const walk *walks, int64_t view_count, int64_t slice_pitch, vector *sums,
                       const int slice_count)
 {
-    for (int32_t row = 0; row < TILE; row++) {
-        for (int32_t column = 0; column < TILE; column += LANES, sums += SLICES) {
+    for (int32_t row = 0; row < TILE; row += PATCH_ROWS) {
+        for (int32_t column = 0; column < TILE; column += PATCH_COLUMNS, sums += SLICES) {
             vector sum[SLICES];
             UNROLL
             for (int s = 0; s < slice_count; s++)
@@ -62,7 +66,7 @@ INLINE void add_views(const walk *walks, int64_t view_count, int64_t slice_pitch
                 UNROLL
                 for (int s = 0; s < slice_count; s++, samples += slice_pitch) {
                     sum[s] = multiply_add_vector(first, pick(samples, indices), sum[s]);
-                    sum[s] = multiply_add_vector(second, pick(samples + 1, indices), sum[s]);
+                    sum[s] = multiply_add_vector(second, pick(samples, indices + 1), sum[s]);
                 }
             }
             UNROLL
@@ -86,15 +90,18 @@ static void add_to_tile(const direct_job *job, const tile *at, int32_t first_vie
     const float *filtered = (const float *)((const char *)job->call->scratch + a->filtered) +
                             at->first_slice * slice_pitch;
     const int64_t count = vxm_min(VIEWS, a->view_count - first_view);
-    int_vector numbers = {0};
-    for (int lane = 0; lane < LANES; lane++)
-        numbers[lane] = lane;
+    int_vector columns = {0}, rows = {0};
+    for (int lane = 0; lane < LANES; lane++) {
+        columns[lane] = lane % PATCH_COLUMNS;
+        rows[lane] = lane / PATCH_COLUMNS;
+    }
     walk walks[VIEWS];
     EACH(v, count) {
         const vxm_ray ray = rays[first_view + v];
         const vxm_tile_span span = vxm_span_of_tile(a, ray, at->top, at->left);
-        const int32_t back = ray.cos < 0 ? (LANES - 1) * ray.cos : 0;
-        walks[v] = (walk){numbers * ray.cos - back,
+        const int32_t back = (ray.cos < 0 ? (PATCH_COLUMNS - 1) * ray.cos : 0) -
+                             (ray.sin > 0 ? (PATCH_ROWS - 1) * ray.sin : 0);
+        walks[v] = (walk){columns * ray.cos - rows * ray.sin - back,
                           filtered + (first_view + v) * a->kept_count + span.first,
                           span.corner + back, ray.cos, -ray.sin};
         /* Nearly where this tile will meet the next views. */
@@ -125,10 +132,13 @@ static void store_tile(const direct_job *job, const tile *at)
     for (int64_t s = 0; s < at->slice_count; s++) {
         for (int64_t row = top; row < bottom; row++) {
             float values[TILE];
+            const vector *patches =
+                at->sums + (row - at->top) / PATCH_ROWS * (TILE / PATCH_COLUMNS) * SLICES + s;
+            const int64_t first_lane = (row - at->top) % PATCH_ROWS * PATCH_COLUMNS;
             /* Adding 0 settles the sign of a zero, as on a GPU. */
-            EACH(i, TILE / LANES)
-                store_vector(values + i * LANES,
-                             at->sums[((row - at->top) * (TILE / LANES) + i) * SLICES + s] + 0.0F);
+            EACH(i, TILE)
+                values[i] =
+                    patches[i / PATCH_COLUMNS * SLICES][first_lane + i % PATCH_COLUMNS] + 0.0F;
             memcpy((char *)job->call->out[0].memory + box->out +
                        (at->first_slice + s) * box->slice_stride +
                        (row - box->first_row) * box->row_stride + (left - box->first_column) * 4,

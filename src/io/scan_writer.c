@@ -18,6 +18,7 @@ typedef struct scan_writer {
     part_writer parts[KINDS];
     vxm_metadata metadata; /* the projections', but for the angles and the monitor, which it owns */
     int *keys;
+    int64_t *places; /* those of all the parts, one after another */
 } scan_writer;
 
 typedef struct frame {
@@ -74,8 +75,7 @@ static void close_scan(vxm_writer *writer)
     scan_writer *self = (scan_writer *)writer;
     if (self->parts->file)
         self->parts->file->ops->close(self->parts->file);
-    for (int key = 0; key < KINDS; key++)
-        free(self->parts[key].places);
+    free(self->places);
     free(self->metadata.angles);
     free(self->metadata.monitor);
     free(self->keys);
@@ -118,6 +118,9 @@ static void order_frames(const vxm_scan_part *parts, frame *frames)
 static void describe_frames(scan_writer *self, const vxm_scan_part *parts, const frame *frames,
                             int64_t count)
 {
+    self->parts->places = self->places;
+    for (int key = 1; key < KINDS; key++)
+        self->parts[key].places = self->parts[key - 1].places + frame_count(&parts[key - 1]);
     int64_t projection = 0;
     for (int64_t place = 0; place < count; place++) {
         const frame *at = &frames[place];
@@ -135,12 +138,9 @@ static vxm_status lay_out(scan_writer *self, const vxm_scan_part *parts, int64_t
                           vxm_error *error)
 {
     /* A monitor is of use only with that of the flats. */
-    bool has_monitor = frame_count(&parts[VXM_FLAT_KEY]) > 0, has_memory = true;
-    for (int key = 0; key < KINDS; key++) {
+    bool has_monitor = frame_count(&parts[VXM_FLAT_KEY]) > 0;
+    for (int key = 0; key < KINDS; key++)
         has_monitor &= !frame_count(&parts[key]) || parts[key].metadata->monitor;
-        self->parts[key].places = calloc((size_t)frame_count(&parts[key]) + 1, sizeof(int64_t));
-        has_memory &= self->parts[key].places != NULL;
-    }
     vxm_metadata *metadata = &self->metadata;
     *metadata = *parts->metadata;
     metadata->angles = metadata->angles ? malloc((size_t)count * sizeof(double)) : NULL;
@@ -148,8 +148,10 @@ static vxm_status lay_out(scan_writer *self, const vxm_scan_part *parts, int64_t
     metadata->angle_count = metadata->monitor_count = count;
     self->keys = malloc((size_t)count * sizeof *self->keys);
     frame *frames = malloc((size_t)count * sizeof *frames);
-    has_memory &= frames && self->keys && (metadata->monitor || !has_monitor) &&
-                  (metadata->angles || !parts->metadata->angles);
+    self->places = malloc((size_t)count * sizeof *self->places);
+    const bool has_memory = frames && self->places && self->keys &&
+                            (metadata->monitor || !has_monitor) &&
+                            (metadata->angles || !parts->metadata->angles);
     if (has_memory) {
         order_frames(parts, frames);
         describe_frames(self, parts, frames, count);

@@ -16,6 +16,7 @@
     X(expr) \
     X(flatfield) \
     X(normalize) \
+    X(paganin) \
     X(neglog) \
     X(remove_stripes) \
     X(reconstruct) \

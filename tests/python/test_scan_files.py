@@ -268,6 +268,16 @@ def test_a_replaced_scan_leaves_nothing_behind(voxmill, holds_more):
         assert ("entry/sample/mass" in file) == holds_more
 
 
+@pytest.mark.parametrize("size", [64, 90])
+def test_a_volume_is_no_scan(voxmill, data, size):
+    """Its slices may have as many rows as there were projections."""
+    pipeline = f"flatfield ! neglog ! reconstruct direct center=31.5 size={size}"
+    voxmill("run", data / "tomography" / "esrf_synthetic.nx", "-o", "volume.nx", pipeline)
+    assert vm.open("volume.nx").scan is None
+    with h5py.File("volume.nx") as file:
+        assert (set(file), list(file["entry"])) == ({"data", "entry"}, ["data"])
+
+
 def test_a_foreign_entry_is_never_taken_over(voxmill):
     full_scan()
     full_scan("other.nx")
@@ -346,9 +356,9 @@ def test_the_share_is_that_of_the_changed_voxels(voxmill, device, step):
 
 
 def test_the_share_of_a_large_image_is_the_same_sample_under_any_cap(voxmill, device):
-    np.save("in.npy", stack := noise((50, 510, 520), "uint8"))
+    np.save("in.npy", stack := noise((33, 509, 520), "uint8"))
     share = replaced(voxmill, "in.npy", "--devices", "cpu", "outliers 100")[0]
-    sampled = np.add.outer(np.arange(50), np.arange(510)) % 3 == 0
+    sampled = np.add.outer(np.arange(33), np.arange(509)) % 2 == 0
     assert share == pytest.approx((np.load("out.npy") != stack)[sampled].mean(), rel=1e-12)
     options = ("--devices", device, "--memory", "2M")
     assert replaced(voxmill, "in.npy", *options, "outliers 100")[0] == share

@@ -7,9 +7,11 @@ import signal
 import subprocess
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 import tifffile
+from test_scans import nxtomo
 
 from command_helpers import (
     SLOW_JOB,
@@ -171,6 +173,15 @@ def test_other_formats_go_through_one_writer(voxmill, mpi, stack):
     mpi.report(*[["run", "in.tif", "-o", "out.h5", "--compress", "gzip", "add 1"]] * 2)
     voxmill("run", "out.h5", "-o", "back.npy")
     np.testing.assert_array_equal(np.load("back.npy"), stack + 1)
+
+
+def test_ranks_write_a_scan_and_add_up_their_tallies(voxmill, mpi, stack):
+    nxtomo("scan.nx", shape=(300, 400))
+    job = ("run", "scan.nx", "--memory", "2M", "--devices", "cpu", "-o")
+    alone = json.loads(voxmill(*job, "alone.nx", "--report", "-", "outliers 100").stdout)
+    assert mpi.report(*[[*job, "ranks.nx", "outliers 100"]] * 2)["found"] == alone["found"]
+    with h5py.File("alone.nx") as one, h5py.File("ranks.nx") as other:
+        np.testing.assert_array_equal(one["data"], other["data"])
 
 
 def test_only_the_leader_prints(voxmill, mpi, stack):

@@ -1,6 +1,9 @@
 """Exact projections of ellipses that have no symmetry."""
 
+import h5py
 import numpy as np
+
+CHAIN = "flatfield ! neglog ! remove-stripes all ! reconstruct ! rescale uint16 percentiles=1,99"
 
 # The value, the two half axes and the centre as shares of the radius, and the tilt in degrees.
 ELLIPSES = [
@@ -26,3 +29,14 @@ def projections(angles, width, center, radius, rows=(1,) * 8, photons=10_000):
     if photons:
         scan = -np.log(np.random.default_rng(0).poisson(photons * np.exp(-scan)) / photons)
     return scan.astype(np.float32)
+
+
+def save_half_acquisition(path, center=20.4, rows=24):
+    """A raw DataExchange scan of 96 columns over a full turn, with the axis near one edge."""
+    angles = np.arange(120) * 3.0
+    scan = projections(angles, 96, center, 80, np.linspace(0.5, 1, rows), None)
+    with h5py.File(path, "w") as file:
+        file["exchange/data"] = (100 + 20_000 * np.exp(-scan)).astype(np.uint16)
+        file["exchange/data_white"] = np.full((2, rows, 96), 20_100, np.uint16)
+        file["exchange/data_dark"] = np.full((2, rows, 96), 100, np.uint16)
+        file["exchange/theta"] = angles

@@ -24,6 +24,8 @@ from command_helpers import (
     sparse_stack,
     with_broken_opencl,
 )
+from scan_phantom import CHAIN as SCAN_CHAIN
+from scan_phantom import save_half_acquisition
 
 CHAIN = "median 3 ! gaussian 1.5,1,1 ! subtract-background 2,3,3"
 OPEN_MPI = {
@@ -337,3 +339,14 @@ def test_the_plain_command_links_no_mpi(voxmill, mpi):
 
     assert "libmpi" in libraries(mpi.program)
     assert "libmpi" not in libraries(voxmill.path)
+
+
+def test_ranks_share_one_search_for_the_centre(voxmill, mpi, stack):
+    save_half_acquisition("scan.h5")
+    alone = voxmill("run", "scan.h5", "-o", "one/out.zarr", "--report", "-", SCAN_CHAIN)
+    report = mpi.report(*[["run", "scan.h5", "-o", "many/out.zarr", SCAN_CHAIN]] * 3)
+    assert files_of(Path("many")) == files_of(Path("one"))
+    assert report["found"] == json.loads(alone.stdout)["found"]
+    assert len(busy_ranks(report)) > 1
+    noise = ["run", "in.tif", "-o", "noise.zarr", "reconstruct angles=0:180"]
+    assert "no centre was found" in mpi.error(noise, noise)

@@ -1,5 +1,6 @@
-/* find-center through the C API, on discs whose projections are made as they are read.
- * python/test_center.py compares it with its definition, and has the real scans. */
+/* find-center and the search of reconstruct through the C API, on discs whose projections are made
+ * as they are read. python/package/test_find_center.py compares it with its definition, and has the
+ * real scans. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +11,7 @@ typedef struct scan {
     const char *shape;
     double degrees, center, radius; /* all views together cover `degrees` */
     vxm_image_info info;
-    int64_t voxels_read;
+    _Atomic int64_t voxels_read;
 } scan;
 
 static float line_integral(const scan *self, int64_t view, int64_t column)
@@ -127,7 +128,82 @@ static void reads_little_of_a_huge_scan(void **state)
     }
 }
 
-static const struct CMUnitTest tests[] = {
-    NOTING_TEST(same_on_every_back_end), NOTING_TEST(reads_little_of_a_huge_scan), {0}};
+static int cancel_once_read(void *user, uint64_t done, uint64_t total)
+{
+    return ((const scan *)user)->voxels_read > 0;
+}
 
-STEP_TEST(find_center) = {.name = "find-center", .tests = tests};
+/* A half acquisition, whose slices are 2 * floor(95 - 20.6) + 1 wide. */
+static void describing_searches_only_for_the_shape(void **state)
+{
+    scan given = {"z121 y2 x96", 360, 20.6, .radius = 70};
+    vxm_source *source = open_scan(&given);
+    vxm_error error;
+    vxm_pipeline *sized, *unsized;
+    vxm_image_info info = VXM_INIT(vxm_image_info);
+    vxm_results results = VXM_INIT(vxm_results);
+    assert_ok(vxm_pipeline_parse("reconstruct angles=0:360 size=50", &sized, &error), &error);
+    assert_ok(vxm_pipeline_parse("reconstruct angles=0:360", &unsized, &error), &error);
+    assert_ok(vxm_result_info(source, sized, &info, &error), &error);
+    assert_int_equal(info.shape[2], 50);
+    assert_ok(vxm_describe_results(source, sized, &results, &error), &error);
+    assert_true(results.searches == 1 && !results.has_provisional_shape);
+    assert_ok(vxm_describe_results(source, unsized, &results, &error), &error);
+    assert_true(results.searches == 1 && results.has_provisional_shape);
+    assert_ok(vxm_provisional_info(source, unsized, &info, &error), &error);
+    assert_int_equal(info.shape[2], 96);
+    assert_int_equal(given.voxels_read, 0);
+    assert_ok(vxm_result_info(source, unsized, &info, &error), &error);
+    assert_int_equal(info.shape[2], 149);
+
+    char *answers;
+    assert_ok(vxm_run_searches(backends->context, source, unsized, NULL, &answers, &error), &error);
+    expect_error("answers", vxm_pipeline_set_answers(unsized, "20.6\n", &error), &error,
+                 VXM_ERROR_ARGUMENT, "not text from");
+    assert_ok(vxm_pipeline_set_answers(unsized, answers, &error), &error);
+    vxm_free(answers);
+    given.voxels_read = 0;
+    assert_ok(vxm_result_info(source, unsized, &info, &error), &error);
+    assert_true(info.shape[2] == 149 && given.voxels_read == 0);
+    vxm_pipeline_free(unsized);
+    vxm_pipeline_free(sized);
+    vxm_source_free(source);
+}
+
+static int refuse_boxes(void *user, const vxm_box *box, void *data, vxm_error *error)
+{
+    note_failure("a cancelled job wrote a box");
+    return 1;
+}
+
+static void a_job_can_be_cancelled_at_its_search(void **state)
+{
+    scan given = {"z121 y2 x96", 360, 20.6, .radius = 70};
+    vxm_source *source = open_scan(&given);
+    vxm_error error;
+    vxm_pipeline *pipeline;
+    vxm_sink *sink;
+    const vxm_run_options options = {sizeof options, cancel_once_read, &given};
+    assert_ok(vxm_pipeline_parse("reconstruct angles=0:360", &pipeline, &error), &error);
+    assert_ok(vxm_sink_to_callback(refuse_boxes, NULL, &sink, &error), &error);
+    assert_int_equal(vxm_run(backends->context, source, pipeline, sink, &options, NULL, &error),
+                     VXM_CANCELLED);
+    assert_true(given.voxels_read > 0 && given.voxels_read < voxel_count(&given.info));
+    vxm_sink_free(sink);
+    vxm_pipeline_free(pipeline);
+    vxm_source_free(source);
+}
+
+static const struct CMUnitTest tests[] = {NOTING_TEST(same_on_every_back_end),
+                                          NOTING_TEST(reads_little_of_a_huge_scan),
+                                          NOTING_TEST(describing_searches_only_for_the_shape),
+                                          NOTING_TEST(a_job_can_be_cancelled_at_its_search),
+                                          {0}};
+
+/* Random pipelines end in an image. */
+static phrase draw(draft *state, const char *name)
+{
+    return (phrase){""};
+}
+
+STEP_TEST(find_center) = {.name = "find-center", .tests = tests, .draw = draw, .kind = "search"};

@@ -202,7 +202,7 @@ def test_every_way_to_give_angles_is_the_same(tmp_path, monkeypatch):
     named = "as scan ! from log.csv ! as log ! from scan ! find-center angles=log.theta"
     assert vm.run(scan, named)["score"] == wanted[1]
     assert found(scan[::2], angles=range(0, 180, 3)) == found(scan[::2], angles="0:180")
-    with pytest.raises(ValueError, match=r"3 columns.*log\.csv::theta"):
+    with pytest.raises(ValueError, match=r"2 columns.*log\.csv::theta"):
         found(scan, angles="log.csv")
 
 

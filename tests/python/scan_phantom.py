@@ -15,7 +15,7 @@ ELLIPSES = [
 
 
 def projections(angles, width, center, radius, rows=(1,) * 8, photons=10_000):
-    """Absorption of up to 2, as float32 zyx. Each row's values are scaled by its entry in `rows`."""
+    """Absorption as float32 zyx. Each row's values are scaled by its entry in `rows`."""
     theta = np.radians(angles)[:, None]
     edges = (np.arange(width + 1) - 0.5 - center) / radius
     sinogram = 0

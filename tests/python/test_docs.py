@@ -33,7 +33,7 @@ def test_step_examples_run(voxmill, tmp_path):
         for word in shlex.split(step["example"]):
             if word.endswith(".tif"):
                 random_stack(tmp_path / word.split("=")[-1], (256, 256), seed=1)
-        suffix = "json" if step["name"] in ("histogram", "stats") else "tif"
+        suffix = "json" if step["name"] in ("histogram", "stats", "find-center") else "tif"
         output = tmp_path / f"{step['name']}-result.{suffix}"
         voxmill("run", "in.tif", "-o", output, "--devices", "cpu", step["example"], cwd=tmp_path)
         assert step["name"] in step["example"]

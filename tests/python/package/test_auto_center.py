@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import voxmill as vm
+
 from scan_phantom import projections
 
 ANGLES = np.arange(120) * 3.0

@@ -10,6 +10,7 @@ from algotom.prep.calculation import find_center_vo
 from scipy import ndimage
 
 import voxmill as vm
+
 from scan_phantom import projections
 
 HALF_TURN, FULL_TURN = np.arange(120) * 1.5, np.arange(240) * 1.5
@@ -149,7 +150,7 @@ def test_nan():
     assert found(scan, "mirror", HALF_TURN)[0] == pytest.approx(60.3, abs=0.15)
     scan[:, :, 9] = np.inf
     for method in ("mirror", "vo"):
-        with pytest.raises(ValueError, match="NaN or infinity.*fill-nan"):
+        with pytest.raises(ValueError, match=r"NaN or infinity.*fill-nan"):
             found(scan, method, HALF_TURN)
 
 

@@ -334,7 +334,7 @@ def test_the_manual_s_examples_run():
     variables = {}
     for code in re.findall(r"^```python\n(.*?)^```$", page, re.MULTILINE | re.DOTALL):
         exec(code, variables)
-    same(tifffile.imread("max.tif"), variables["clean"].compute().max(0))
+    same(tifffile.imread("top.tif"), variables["clean"].compute().max(0))
     assert vm.open("ratio.ome.zarr").spacing == {"z": 2, "y": 0.5, "x": 0.5}
 
 

@@ -31,7 +31,7 @@ TYPES = {
     "axis": 'Literal["p", "t", "c", "z", "y", "x"]',
     "slice": "Integer | slice | str | Iterable[Integer | str]",
     "operand": "Number | Source",
-    "column": "Sequence[Number] | slice | Source",
+    "column": "Number | Sequence[Number] | slice | Source",
 }
 OPTIONS = {
     "out": "Output",
@@ -84,8 +84,8 @@ def default_of(parameter: Entry) -> str:
 def type_of(parameter: Entry) -> str:
     if not parameter["choices"]:
         return TYPES.get(parameter["kind"], "str")
-    if parameter["kind"] == "operand":
-        return f"bool | {TYPES['operand']}"
+    if parameter["kind"] == "column":
+        return f"bool | {TYPES['column']}"
     choices = f"Literal{parameter['choices']}"
     if parameter["kind"] == "number-or-choice":
         return f"Number | {choices}"

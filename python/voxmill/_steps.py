@@ -125,8 +125,8 @@ def _flag(value: Any) -> str:
     return "true" if value else "false"
 
 
-def _flag_or_table(value: Any) -> Any:
-    return _flag(value) if isinstance(value, (bool, np.bool_)) else _table(value)
+def _flag_or_column(value: Any) -> Any:
+    return _flag(value) if isinstance(value, (bool, np.bool_)) else _column(value)
 
 
 def _text_alone(value: Any) -> str:
@@ -155,7 +155,9 @@ def _conversion(parameter: dict[str, Any]) -> tuple[Any, tuple[str | None, ...]]
     """The function that makes text of a value, and the texts that mean no value."""
     convert = _KINDS.get(parameter["kind"], _TEXT)[0]
     if convert is _operand and not parameter["broadcasts"]:
-        convert = _flag_or_table if parameter["choices"] else _table
+        convert = _table
+    if convert is _column and parameter["choices"]:
+        convert = _flag_or_column
     # An empty list of numbers asks for nothing.
     return convert, (parameter["default"], "" if parameter["kind"] == "numbers" else None)
 

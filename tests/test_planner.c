@@ -21,6 +21,7 @@ typedef struct planned {
     int stores[3]; /* by location */
     int64_t largest_store, most_on_disk;
     double work; /* over that of each node once */
+    double read_bytes;
 } planned;
 
 static int refuse_to_read(void *user, const vxm_box *box, void *data, vxm_error *error)
@@ -53,17 +54,17 @@ static void choose_tiles(vxm_plan *plan, const vxm_graph *graph, vxm_value *cons
     assert_ok(vxm_choose_tiles(plan, &error), &error);
 }
 
-static double operations_of(const vxm_job *job, const vxm_task *task, const vxm_task_list *list,
-                            const vxm_budget *worker, int64_t memory)
+static vxm_estimate estimate_of(const vxm_job *job, const vxm_task *task, const vxm_task_list *list,
+                                const vxm_budget *worker, int64_t memory)
 {
     vxm_plan *plan = calloc(1, sizeof *plan);
     assert_non_null(plan);
     choose_tiles(plan, &job->graph, task->targets, task->target_count, list->decisions, worker,
                  memory);
-    const double operations = plan->estimate.operations;
+    const vxm_estimate estimate = plan->estimate;
     vxm_pass_clear(&plan->pass);
     free(plan);
-    return operations;
+    return estimate;
 }
 
 /* Also checks that each task reads only what earlier ones have made and not yet freed. */
@@ -82,10 +83,13 @@ static planned add_up(const vxm_job *job, const vxm_task_list *list, const vxm_b
             assert_true(list->last_use[read->id] >= t);
             found.source_readings += read == job->inputs[0].value;
         }
-        if (task->host)
+        if (task->host) {
             is_made[task->host->results[0]->id] = true;
-        else
-            found.work += operations_of(job, task, list, worker, memory);
+        } else {
+            const vxm_estimate estimate = estimate_of(job, task, list, worker, memory);
+            found.work += estimate.operations;
+            found.read_bytes += estimate.read_bytes;
+        }
         found.long_passes += task->bytes > 0;
         for (int i = 0; i < task->target_count; i++) {
             const vxm_value *value = task->targets[i];
@@ -261,6 +265,27 @@ static void the_frames_between_two_crops_are_not_computed(void **state)
     }
 }
 
+#define CONE_BEAM \
+    "reconstruct fdk center=1020 angles=0:360 pixel=1mm source-distance=2m detector-distance=8m"
+
+static void a_cone_beam_streams_under_a_small_cap(void **state)
+{
+    EACH_MACHINE(worker)
+    {
+        const planned found = plan(CONE_BEAM, worker, VXM_GIB / 2);
+        assert_int_equal(found.long_passes, 1);
+        assert_int_equal(found.largest_store, 0);
+        assert_true(found.work <= 1.5);
+    }
+}
+
+static void a_cone_beam_is_not_reread_for_the_sake_of_small_tiles(void **state)
+{
+    const double scan_bytes = 2.0 * EDGE * EDGE * EDGE;
+    assert_true(plan(CONE_BEAM, &machines[0], 64 * VXM_GIB).read_bytes <= 2.05 * scan_bytes);
+    assert_true(plan(CONE_BEAM, &machines[2], 4 * VXM_GIB).read_bytes <= 2.05 * scan_bytes);
+}
+
 /* ---- Nodes that are made by hand ---- */
 
 typedef struct single_pass {
@@ -393,6 +418,22 @@ static void tiles_are_multiples_of_the_grain(void **state)
     end_pass(self);
 }
 
+static int64_t fixed_scratch(const vxm_node *node, const int64_t *in, const int64_t *out,
+                             int thread_count)
+{
+    return 40 * VXM_MIB;
+}
+
+static void scratch_memory_that_threads_share_costs_none_of_them(void **state)
+{
+    static const vxm_operator sharing = {.scratch_bytes = fixed_scratch};
+    single_pass *self = start_pass(500);
+    add_map(self)->op = &sharing;
+    cut_pass(self, 64 * VXM_MIB);
+    assert_int_equal(self->plan.constraints.compute_threads, 16);
+    end_pass(self);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -406,8 +447,11 @@ int main(void)
         cmocka_unit_test(a_full_disk_gets_no_store_that_the_job_can_do_without),
         cmocka_unit_test(the_frames_between_two_crops_are_not_computed),
         cmocka_unit_test(a_store_holds_only_what_is_needed),
+        cmocka_unit_test(a_cone_beam_streams_under_a_small_cap),
+        cmocka_unit_test(a_cone_beam_is_not_reread_for_the_sake_of_small_tiles),
         cmocka_unit_test(an_affine_access_gets_its_inputs_within_the_buffers),
         cmocka_unit_test(tiles_are_multiples_of_the_grain),
+        cmocka_unit_test(scratch_memory_that_threads_share_costs_none_of_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

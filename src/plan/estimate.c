@@ -88,12 +88,16 @@ double vxm_longest_launch_nanoseconds(const vxm_pass *pass, const vxm_extents *e
         /* Keys may spare a search most of its entries, but need not. */
         double operations = node->reduction.entries ? (double)stage->depth / 2 : node->operations;
         /* A filter works on its halo only along y, whose rows it first filters along x. */
-        for (int a = 0; a < VXM_AXES; a++)
-            operations *=
-                node->affine[a]
-                    ? affine_work(node, a, (double)out[node->follows[a]].largest)
-                    : (double)(a != VXM_Y && vxm_is_window(&node->footprint[a]) ? out : in)[a]
-                          .largest;
+        for (int a = 0; a < VXM_AXES; a++) {
+            const int to = node->follows[a];
+            const int64_t made = vxm_round_up(out[to].largest, vxm_max(node->grain[to], 1));
+            if (node->affine[a])
+                operations *= affine_work(node, a, (double)made);
+            else
+                operations *=
+                    (double)(a != VXM_Y && vxm_is_window(&node->footprint[a]) ? out : in)[a]
+                        .largest;
+        }
         longest = fmax(longest, operations * (node->bits == 64 ? device->float64_slowdown : 1) /
                                     device->operations_per_ns);
         if (vxm_reduces_in_order(stage) && !node->reduction.entries)

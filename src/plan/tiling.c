@@ -10,6 +10,7 @@
 #define LARGE_SLAB (256 * VXM_MIB)
 #define RESIDENT_SLAB (2 * VXM_GIB)
 #define TOLERATED_SLOWDOWN 1.25
+#define TOLERATED_REREADING 2.0
 /* A GPU cannot be interrupted within a slab. */
 #define LONGEST_GPU_SLAB_NS 150e6
 /* This holds at any cost, since the driver of a card with a display ends a kernel after 2 s. */
@@ -163,6 +164,19 @@ static bool piles_up_halos(const vxm_plan *plan, const verdict *then)
     return filters > 2 && then->estimate.operations > TOLERATED_SLOWDOWN * plan->uncut.operations;
 }
 
+/* The inputs of an affine access overlap the more, the thinner its tiles are. A large tile is
+ * better than reading them many times. */
+static bool rereads_too_much(const vxm_plan *plan, const verdict *now, const verdict *then)
+{
+    bool is_affine = false;
+    for (int s = 0; s < plan->pass.stage_count; s++)
+        for (int a = 0; a < VXM_AXES; a++)
+            is_affine |= plan->pass.stages[s].node.affine[a] != NULL;
+    return is_affine &&
+           then->estimate.read_bytes >
+               fmax(TOLERATED_REREADING * plan->uncut.read_bytes, now->estimate.read_bytes);
+}
+
 static verdict shrink(vxm_plan *plan, int axis, const verdict *now, bool until_smaller)
 {
     const knob turned = knob_of(plan, axis);
@@ -196,9 +210,10 @@ static bool cut_once(vxm_plan *plan, verdict *now, int spared)
         const bool shortens =
             then.launch_ns < now->launch_ns &&
             then.launch_ns <= fmax(LONGEST_LAUNCH_NS, FAIR_SHRINKING * now->launch_ns);
-        const bool wanted =
-            must_shrink || slowdown < 1 || shortens || (spreads && turned.of_tile) ||
-            (now->oversized && slowdown < TOLERATED_SLOWDOWN && !piles_up_halos(plan, &then));
+        const bool wanted = must_shrink || slowdown < 1 || shortens ||
+                            (spreads && turned.of_tile) ||
+                            (now->oversized && slowdown < TOLERATED_SLOWDOWN &&
+                             !piles_up_halos(plan, &then) && !rereads_too_much(plan, now, &then));
         /* Among equals, outer axes go first, which keeps frames whole. */
         const double loss = slowdown - 1 + 1e-4 * (a + 1);
         const double score = loss < 0 ? loss : loss / fmax(log(now->bulk / then.bulk), 1e-6);
@@ -268,7 +283,7 @@ static vxm_status refuse(const vxm_plan *plan, const verdict *smallest, vxm_erro
         "windows, or bin first");
 }
 
-/* Every CPU thread has scratch memory of its own, which must leave room for the tiles. */
+/* Scratch memory that grows with the CPU's threads must leave room for the tiles. */
 static void limit_threads(vxm_plan *plan)
 {
     vxm_constraints *constraints = &plan->constraints;
@@ -276,10 +291,16 @@ static void limit_threads(vxm_plan *plan)
         const vxm_budget *worker = &constraints->workers[w];
         const int64_t share =
             vxm_min(worker->memory, constraints->host_memory / constraints->worker_count);
+        const int threads = constraints->compute_threads;
+        vxm_requirement alone, requirement;
+        constraints->compute_threads = 1;
+        vxm_measure_requirement(&plan->pass, constraints, &plan->extents, w, &alone);
+        constraints->compute_threads = threads;
         while (worker->device->runs_on_host && constraints->compute_threads > 1) {
-            vxm_requirement requirement;
             vxm_measure_requirement(&plan->pass, constraints, &plan->extents, w, &requirement);
-            if (requirement.buffers[VXM_SCRATCH] <= share / 8 && requirement.device_bytes <= share)
+            if (requirement.buffers[VXM_SCRATCH] <=
+                    vxm_max(share / 8, alone.buffers[VXM_SCRATCH]) &&
+                requirement.device_bytes <= share)
                 break;
             constraints->compute_threads /= 2;
         }

@@ -11,17 +11,17 @@
 
 typedef struct scan_case {
     const char *shape, *pipeline;
-    int small_cap; /* in KiB: it holds only a part of the job */
+    int small_cap; /* in KiB: it holds only a part of a job with several slices */
 } scan_case;
 
 static const scan_case cases[] = {
     {"z23 y21 x37", "reconstruct sirt iterations=3 min=9 center=17.3 angles=0:180", 256},
-    {"z140 y6 x35", "reconstruct cgls iterations=3 center=18 angles=-700,333", 1024},
-    {"c2 z9 y2 x70", "reconstruct sirt iterations=2 center=33:35 angles=0:360 size=41", 256},
+    {"z140 y9 x35", "reconstruct cgls iterations=3 center=18 angles=-700,333", 500},
+    {"c2 z9 y3 x70", "reconstruct sirt iterations=2 center=33:35 angles=0:360 size=41", 256},
     {"y40 x20", "reconstruct cgls iterations=2 center=3.5:5 angles=0:360", 256},
     {"z37 y70 x35", CONE "source-distance=90mm center=17.3 angles=0:360", 256},
     /* Magnifications of up to 9, which outgrow a GPU's patches and the CPU's vectors. */
-    {"z131 y35 x21", CONE "source-distance=16mm center=10 row=4.6 angles=360:0", 256},
+    {"z131 y35 x21", CONE "source-distance=16mm center=10 row=4.6 angles=360:0", 128},
     /* The central ray passes the detector by. */
     {"c2 z37 y9 x24", CONE "source-distance=60mm center=4:5:0.5 row=-7 angles=5:365", 256},
     {"y40 x19", CONE "source-distance=50mm center=9 angles=0:360 size=30", 256},
@@ -67,23 +67,30 @@ static void expect_close(const char *label, const image *got, const image *wante
         note_failure("%s: differs by %g, with a peak of %g", label, worst, peak);
 }
 
-static void back_ends_agree(void **state)
+static void compare_back_ends(const scan_case *c)
 {
     const backend *last = &backends[backend_count - 1];
-    for (const scan_case *c = cases; c < cases + COUNT_OF(cases); c++) {
-        image input = projections_of(c->shape), wanted = result_of(c->pipeline, &input, last);
-        for (const backend *on = backends; on < last; on++) {
-            const phrase label = phrase_of("%s on %s", c->pipeline, on->name);
-            outcome got = {.result = result_of(c->pipeline, &input, on)};
-            if (on->has_fma && last->has_fma)
-                expect_bits(label.text, &got, &wanted, NAN_BITS_COUNT);
-            else
-                expect_close(label.text, &got.result, &wanted);
-            image_free(&got.result);
-        }
-        image_free(&input);
-        image_free(&wanted);
+    image input = projections_of(c->shape), wanted = result_of(c->pipeline, &input, last);
+    for (const backend *on = backends; on < last; on++) {
+        const phrase label = phrase_of("%s on %s", c->pipeline, on->name);
+        outcome got = {.result = result_of(c->pipeline, &input, on)};
+        if (on->has_fma && last->has_fma)
+            expect_bits(label.text, &got, &wanted, NAN_BITS_COUNT);
+        else
+            expect_close(label.text, &got.result, &wanted);
+        image_free(&got.result);
     }
+    image_free(&input);
+    image_free(&wanted);
+}
+
+static void back_ends_agree(void **state)
+{
+    for (const scan_case *c = cases; c < cases + COUNT_OF(cases); c++)
+        compare_back_ends(c);
+    /* The views are close, and PoCL takes several launches for each projection. */
+    compare_back_ends(
+        &(scan_case){"y600 x300", "reconstruct cgls iterations=1 center=151.3 angles=0:180", 0});
 }
 
 static void caps_cuts_and_layouts_change_no_bit(void **state)
@@ -96,10 +103,14 @@ static void caps_cuts_and_layouts_change_no_bit(void **state)
             vxm_context *context = capped(on, c->small_cap, (int)dice_between(&d, 1, 3));
             for (int round = 0; round < 2; round++) {
                 job work = {.label = label.text, .pipeline = c->pipeline, .input = &input};
-                job_shuffle_layouts(&work, on->cuda_ordinal, &d);
+                work.input_layout = work.output_layout = LAYOUT_CALLBACK;
+                if (round)
+                    job_shuffle_layouts(&work, on->cuda_ordinal, &d);
                 force_cuts(round * (int)dice_between(&d, 1, 1000));
                 outcome got = job_run(&work, context);
                 expect_bits(label.text, &got, &wanted, NAN_BITS_COUNT);
+                if (!round && input.info.ndim > 2 && got.tiles < 2)
+                    note_failure("%s: the cap did not cut it", label.text);
                 image_free(&got.result);
             }
             force_cuts(0);

@@ -11,7 +11,7 @@ VXM_GPU_MODULES(iterative);
 #define SAMPLE_OPERATIONS 5.0
 #define LONGEST_LAUNCH_NS 50e6
 
-enum { WIDEST_CELL = 16, USUAL_CELL = 8 };
+enum { WIDEST_CELL = 16 };
 
 typedef struct solver_table {
     int32_t flag;
@@ -78,6 +78,8 @@ static vxm_status launch_blocks(const vxm_call *call, const vxm_solver *solver, 
 {
     enum { BLOCKS_AT_ONCE = 8 };
     vxm_device *device = call->site.device;
+    if (call->site.threads.cancel && atomic_load(call->site.threads.cancel))
+        return VXM_FAIL_CANCELLED(error);
     const double block_ns =
         SAMPLE_OPERATIONS * VXM_GPU_CELL * (double)samples_each / device->operations_per_ns;
     const int64_t most = vxm_max((int64_t)(LONGEST_LAUNCH_NS / block_ns),
@@ -264,6 +266,19 @@ static vxm_status sort_views(const vxm_views *views, vxm_joseph_view *sorted, vx
     return VXM_OK;
 }
 
+/* Whether, as a rule, the same rays of neighbouring views stay within three pixels of each other.
+ */
+static bool are_close(const vxm_joseph_view *sorted, int64_t count, int64_t size)
+{
+    int64_t close = 0;
+    for (const vxm_joseph_view *view = sorted + 1; view < sorted + count; view++) {
+        const int64_t turn =
+            llabs(view->per_row - view[-1].per_row) + llabs(view->per_column - view[-1].per_column);
+        close += turn * size / 2 <= 3 * VXM_JOSEPH_ONE;
+    }
+    return 2 * close > count;
+}
+
 static vxm_status add_solver(const vxm_scan *scan, bool is_cgls, vxm_value **image,
                              vxm_error *error)
 {
@@ -282,10 +297,12 @@ static vxm_status add_solver(const vxm_scan *scan, bool is_cgls, vxm_value **ima
                                  .width = (int32_t)scan->width,
                                  .size = (int32_t)scan->size,
                                  .lowest = (float)scan->lowest};
-    node->grain[VXM_Z] = USUAL_CELL;
+    node->grain[VXM_Z] = WIDEST_CELL;
     node->operations = 2 * SAMPLE_OPERATIONS * (double)scan->iterations *
                        (double)(scan->size * scan->size) / (double)scan->width;
-    return sort_views(&scan->views, table->views, error);
+    VXM_TRY(sort_views(&scan->views, table->views, error));
+    table->solver.pairs_views = are_close(table->views, scan->views.count, scan->size);
+    return VXM_OK;
 }
 
 vxm_status vxm_add_sirt(const vxm_scan *scan, vxm_value **image, vxm_error *error)

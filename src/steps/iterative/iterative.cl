@@ -40,11 +40,14 @@ CROWDED_KERNEL(joseph_project, VXM_BLOCK_THREADS, 4, const vxm_solver a)
     enum { LINES = VXM_JOSEPH_BORDER };
     const uint32_t block = (uint32_t)a.first_block + BLOCK, run = block / VXM_NEIGHBOURING_BLOCKS;
     const uint32_t strips = (a.width + VXM_WARP - 1) / VXM_WARP;
-    const int32_t ray = run % strips * VXM_WARP + THREAD % VXM_WARP;
+    /* A quarter of a warp loads at once, and takes longer if its cells are over eight apart, as
+     * those of eight slanted rays are. Four rays of two close views are not. */
+    const int32_t lane = THREAD % VXM_WARP, warp = THREAD / VXM_WARP;
+    const int32_t ray =
+        run % strips * VXM_WARP + (a.pairs_views ? warp % 2 * 16 + lane / 8 * 4 + lane % 4 : lane);
+    const int32_t group = run / strips * VXM_NEIGHBOURING_BLOCKS + block % VXM_NEIGHBOURING_BLOCKS;
     const int32_t index =
-        (run / strips * VXM_NEIGHBOURING_BLOCKS + block % VXM_NEIGHBOURING_BLOCKS) *
-            VXM_BLOCK_VIEWS +
-        THREAD / VXM_WARP;
+        group * VXM_BLOCK_VIEWS + (a.pairs_views ? warp / 2 * 2 + lane / 4 % 2 : warp);
     if (ray >= a.width || index >= a.view_count)
         return;
     const vxm_joseph_view view = VIEW(index);

@@ -50,14 +50,16 @@ enum {
 };
 
 /* The updates of updates.h. */
-#define VXM_EACH_UPDATE(X)                                                                \
-    X(VXM_FILL_WITH_ONES)                                                                 \
-    X(VXM_FIND_RAY_SCALES)                                                                \
-    X(VXM_FIND_PIXEL_SCALES)                                                              \
-    X(VXM_CLEAR_SOLUTION) X(VXM_SCALE_DATA) X(VXM_SCALE_RESIDUAL) X(VXM_CORRECT_SOLUTION) \
-        X(VXM_LOAD_DATA) X(VXM_SQUARE_GRADIENT) X(VXM_FIND_TURN) X(VXM_TURN_DIRECTION)    \
-            X(VXM_SQUARE_RAYS) X(VXM_FIND_STEP) X(VXM_STEP_SOLUTION) X(VXM_STEP_RESIDUAL) \
-                X(VXM_STORE_SOLUTION)
+#define VXM_EACH_UPDATE(X)                                                             \
+    X(VXM_FILL_WITH_ONES)                                                              \
+    X(VXM_FIND_RAY_SCALES)                                                             \
+    X(VXM_FIND_PIXEL_SCALES)                                                           \
+    X(VXM_CLEAR_SOLUTION)                                                              \
+    X(VXM_SCALE_DATA)                                                                  \
+    X(VXM_SCALE_RESIDUAL)                                                              \
+    X(VXM_CORRECT_SOLUTION) X(VXM_LOAD_DATA) X(VXM_SQUARE_GRADIENT) X(VXM_FIND_TURN)   \
+        X(VXM_TURN_DIRECTION) X(VXM_SQUARE_RAYS) X(VXM_FIND_STEP) X(VXM_STEP_SOLUTION) \
+            X(VXM_STEP_RESIDUAL) X(VXM_STORE_SOLUTION)
 #define VXM_LIST_UPDATE(name) name,
 enum { VXM_EACH_UPDATE(VXM_LIST_UPDATE) VXM_UPDATE_COUNT };
 
@@ -73,8 +75,8 @@ typedef struct vxm_solver {
     int32_t cell, slices;            /* the floats in a cell, and how many of them are in use */
     int32_t first_row, first_column; /* of the part of the slices that is wanted */
     int32_t update, rows, columns;   /* an update, and the cells that it goes over */
+    int32_t pairs_views;             /* see joseph_project */
     float lowest;
-    int32_t unused;
 } vxm_solver;
 
 INLINE int32_t vxm_image_pitch(const vxm_solver *solver)

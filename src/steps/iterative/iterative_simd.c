@@ -6,7 +6,7 @@
 
 /* Build only for: 32 bits. */
 
-enum { RUN = 64, TERMS = 4, TASK_VIEWS = 8 };
+enum { RUN = 64, TERMS = 4, SUMS_AT_ONCE = 4, TASK_VIEWS = 8 };
 
 const int32_t VXM_SIMD(vxm_widest_cell) = LANES;
 
@@ -18,7 +18,7 @@ typedef struct solver_job {
 
 /* For each of a run of sums, TERMS pairs of neighbouring cells and their weights. */
 typedef struct taps {
-    _Alignas(64) int32_t first[TERMS][RUN];
+    _Alignas(64) int32_t first[TERMS][RUN]; /* in floats */
     float lower[TERMS][RUN], upper[TERMS][RUN];
 } taps;
 
@@ -46,18 +46,29 @@ INLINE void store_cell(float *to, vector values, const int cell)
     memcpy(to, &values, (size_t)cell * sizeof *to);
 }
 
+/* It rounds the count up to SUMS_AT_ONCE, which are taken side by side to hide the latency. */
 INLINE void add_taps(float *sums, int64_t count, const float *cells, const taps *terms,
                      const int cell)
 {
-    EACH(i, count) {
-        vector sum = load_cell(sums + i * cell, cell);
+    for (int64_t first = 0; first < count; first += SUMS_AT_ONCE) {
+        vector held[SUMS_AT_ONCE];
+        UNROLL
+        for (int i = 0; i < SUMS_AT_ONCE; i++)
+            held[i] = load_cell(sums + (first + i) * cell, cell);
         UNROLL
         for (int t = 0; t < TERMS; t++) {
-            const float *both = cells + (int64_t)terms->first[t][i] * cell;
-            sum = multiply_add_vector(splat(terms->lower[t][i]), load_cell(both, cell), sum);
-            sum = multiply_add_vector(splat(terms->upper[t][i]), load_cell(both + cell, cell), sum);
+            UNROLL
+            for (int i = 0; i < SUMS_AT_ONCE; i++) {
+                const float *both = cells + terms->first[t][first + i];
+                held[i] = multiply_add_vector(splat(terms->lower[t][first + i]),
+                                              load_cell(both, cell), held[i]);
+                held[i] = multiply_add_vector(splat(terms->upper[t][first + i]),
+                                              load_cell(both + cell, cell), held[i]);
+            }
         }
-        store_cell(sums + i * cell, sum, cell);
+        UNROLL
+        for (int i = 0; i < SUMS_AT_ONCE; i++)
+            store_cell(sums + (first + i) * cell, held[i], cell);
     }
 }
 
@@ -75,11 +86,11 @@ INLINE bool cross_lines(const vxm_solver *solver, const crossing *path, int32_t 
         return false;
     for (int32_t t = 0; t < TERMS; t++) {
         const int32_t past = (int32_t)(start & (VXM_JOSEPH_ONE - 1)) + t * path->per_line;
-        const int32_t row = t * vxm_image_pitch(solver);
+        const int32_t row = t * vxm_image_pitch(solver), cell = solver->cell;
         for (int32_t i = 0; i < RUN; i++) {
             const int32_t at = past + i * per_ray, first = whole + (at >> VXM_JOSEPH_BITS);
             const int32_t from_left = first < -2 ? -2 : first;
-            terms->first[t][i] = row + (from_left > size ? size : from_left);
+            terms->first[t][i] = (row + (from_left > size ? size : from_left)) * cell;
             terms->upper[t][i] = from_fixed(at & (VXM_JOSEPH_ONE - 1));
             terms->lower[t][i] = 1 - terms->upper[t][i];
         }
@@ -148,7 +159,8 @@ INLINE void back_project_tile(const solver_job *job, int64_t task, const int cel
     float *sums = FLOATS(VXM_GRADIENT) + vxm_pixel_index(solver, top, left) * cell;
     const int64_t pitch = (int64_t)vxm_image_pitch(solver) * cell;
     EACH(row, rows)
-        memset(sums + row * pitch, 0, (size_t)columns * cell * sizeof *sums);
+        memset(sums + row * pitch, 0,
+               (size_t)(vxm_round_up(columns, SUMS_AT_ONCE) * cell) * sizeof *sums);
     taps terms;
     for (int64_t done = 0; done < solver->view_count; done += TERMS) {
         vxm_joseph_view views[TERMS];
@@ -165,9 +177,9 @@ INLINE void back_project_tile(const solver_job *job, int64_t task, const int cel
                 const int32_t start = distances[t] + row * view.per_row;
                 for (int32_t i = 0; i < TILE; i++)
                     terms.first[t][i] =
-                        t * VXM_JOSEPH_PATCH + find_rays(start + i * view.per_column, view.per_ray,
-                                                         view.reciprocal, &terms.lower[t][i],
-                                                         &terms.upper[t][i]);
+                        cell * (t * VXM_JOSEPH_PATCH +
+                                find_rays(start + i * view.per_column, view.per_ray,
+                                          view.reciprocal, &terms.lower[t][i], &terms.upper[t][i]));
             }
             add_taps(sums + row * pitch, columns, patches, &terms, cell);
         }

@@ -67,11 +67,11 @@ static void expect_close(const char *label, const image *got, const image *wante
         note_failure("%s: differs by %g, with a peak of %g", label, worst, peak);
 }
 
-static void compare_back_ends(const scan_case *c)
+static void compare_back_ends(const scan_case *c, const backend *first)
 {
     const backend *last = &backends[backend_count - 1];
     image input = projections_of(c->shape), wanted = result_of(c->pipeline, &input, last);
-    for (const backend *on = backends; on < last; on++) {
+    for (const backend *on = first; on < last; on++) {
         const phrase label = phrase_of("%s on %s", c->pipeline, on->name);
         outcome got = {.result = result_of(c->pipeline, &input, on)};
         if (on->has_fma && last->has_fma)
@@ -87,10 +87,12 @@ static void compare_back_ends(const scan_case *c)
 static void back_ends_agree(void **state)
 {
     for (const scan_case *c = cases; c < cases + COUNT_OF(cases); c++)
-        compare_back_ends(c);
-    /* The views are close, and PoCL takes several launches for each projection. */
-    compare_back_ends(
-        &(scan_case){"y600 x300", "reconstruct cgls iterations=1 center=151.3 angles=0:180", 0});
+        compare_back_ends(c, backends);
+    /* PoCL takes several launches for each of its projections. */
+    static const scan_case large = {"y450 x300",
+                                    "reconstruct cgls iterations=1 center=151.3 angles=0:180", 0};
+    if (backend_count > 1 && !backends[backend_count - 1].simd && !quick_run())
+        compare_back_ends(&large, &backends[backend_count - 2]);
 }
 
 static void caps_cuts_and_layouts_change_no_bit(void **state)

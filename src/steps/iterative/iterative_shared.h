@@ -50,18 +50,18 @@ enum {
 };
 
 /* The updates of updates.h. */
-#define VXM_EACH_UPDATE(X)                                                             \
-    X(VXM_FILL_WITH_ONES)                                                              \
-    X(VXM_FIND_RAY_SCALES)                                                             \
-    X(VXM_FIND_PIXEL_SCALES)                                                           \
-    X(VXM_CLEAR_SOLUTION)                                                              \
-    X(VXM_SCALE_DATA)                                                                  \
-    X(VXM_SCALE_RESIDUAL)                                                              \
-    X(VXM_CORRECT_SOLUTION) X(VXM_LOAD_DATA) X(VXM_SQUARE_GRADIENT) X(VXM_FIND_TURN)   \
-        X(VXM_TURN_DIRECTION) X(VXM_SQUARE_RAYS) X(VXM_FIND_STEP) X(VXM_STEP_SOLUTION) \
-            X(VXM_STEP_RESIDUAL) X(VXM_STORE_SOLUTION)
+// clang-format off
+#define VXM_EACH_UPDATE(X)                                                                      \
+    X(VXM_CLEAR_SOLUTION) X(VXM_STORE_SOLUTION)                                                 \
+    /* of sirt */                                                                               \
+    X(VXM_FILL_WITH_ONES) X(VXM_FIND_RAY_SCALES) X(VXM_FIND_PIXEL_SCALES)                       \
+    X(VXM_SCALE_DATA) X(VXM_SCALE_RESIDUAL) X(VXM_CORRECT_SOLUTION)                             \
+    /* of cgls */                                                                               \
+    X(VXM_LOAD_DATA) X(VXM_SQUARE_GRADIENT) X(VXM_FIND_TURN) X(VXM_TURN_DIRECTION)              \
+    X(VXM_SQUARE_RAYS) X(VXM_FIND_STEP) X(VXM_STEP_SOLUTION) X(VXM_STEP_RESIDUAL)
+// clang-format on
 #define VXM_LIST_UPDATE(name) name,
-enum { VXM_EACH_UPDATE(VXM_LIST_UPDATE) VXM_UPDATE_COUNT };
+enum { VXM_EACH_UPDATE(VXM_LIST_UPDATE) };
 
 /* Offsets and strides are in bytes. */
 typedef struct vxm_solver {

@@ -15,7 +15,7 @@
 /* The seams are strongest at low frequencies. So longer scans are averaged down to MOST_VIEWS, and
  * frequencies above HIGHEST_FREQUENCY are left out, which bounds both the memory and the time. */
 enum { MOST_VIEWS = 512, HIGHEST_FREQUENCY = 256, MOST_ROWS = 8, MOST_SAMPLES = 64 };
-enum { SMALLEST_SAMPLE = 1 << 17, MOST_WAVES = 2 * HIGHEST_FREQUENCY };
+enum { SMALLEST_SAMPLE = 1 << 17, MOST_WAVES = HIGHEST_FREQUENCY };
 
 #define SIGMA_IN_VIEWS 3.0
 /* The sample's radius as a share of the width, which sets the slope of the mask's edge. */
@@ -40,15 +40,21 @@ typedef struct complex {
     double re, im;
 } complex;
 
+/* The parts lie apart, so that loops over them are vectorised. */
+typedef struct waves {
+    double re[MOST_WAVES], im[MOST_WAVES];
+} waves;
+
 /* Of one transform along the angle. */
 typedef struct workspace {
     complex *columns, *reversed; /* of the sinogram, and of it upside down */
-    complex *turns;              /* exp(-2 pi i j / width) */
     double *line, *smooth, *scores;
-    /* For each frequency along x: the transform of all that lies unmirrored, and of the mirrored
-     * columns before they are shifted into place. */
-    complex fixed[MOST_WAVES], moving[MOST_WAVES];
-    int64_t waves[MOST_WAVES], phases[MOST_WAVES];
+    /* For the frequencies k along x from 2 on: the present column's factor in the transform. */
+    waves turn, step;
+    /* For k and for -k: the transform of all that lies unmirrored, and that of the mirrored columns
+     * before they are shifted into place. */
+    waves fixed[2], moving[2];
+    double magnitudes[2][MOST_WAVES];
 } workspace;
 
 static complex times(complex a, complex b)
@@ -117,26 +123,47 @@ static void transform_columns(const sinogram *self, int64_t frequency, workspace
         work->reversed[j] = times(last, conjugate(work->columns[j]));
 }
 
-/* Lists the frequencies along x that the mask has at this one along the angle, modulo the width. */
-static int list_waves(int64_t frequency, int64_t width, int64_t *waves)
+static complex wave_at(const waves *all, int w)
 {
-    const int64_t highest =
-        vxm_min((int64_t)ceil((double)frequency / (VXM_PI * RADIUS_SHARE)), width / 2);
-    int count = 0;
-    for (int64_t k = 2; k <= highest; k++) {
-        waves[count++] = k;
-        if (2 * k < width)
-            waves[count++] = width - k;
-    }
-    return count;
+    return (complex){all->re[w], all->im[w]};
 }
 
-/* The factor of each column in turn, in the transform at one frequency along x. */
-static complex next_turn(workspace *work, int wave, int64_t width)
+static void set_wave(waves *all, int w, complex value)
 {
-    const int64_t phase = work->phases[wave], next = phase + work->waves[wave];
-    work->phases[wave] = next < width ? next : next - width;
-    return work->turns[phase];
+    all->re[w] = value.re;
+    all->im[w] = value.im;
+}
+
+/* Adds a column's term to the transforms at k and at -k. */
+static inline void add_term(waves *both, int w, complex column, complex turn)
+{
+    set_wave(&both[0], w, plus(wave_at(&both[0], w), times(column, turn), 1));
+    set_wave(&both[1], w, plus(wave_at(&both[1], w), times(column, conjugate(turn)), 1));
+}
+
+static inline double magnitude_at(const workspace *work, int side, int w, complex shift)
+{
+    const complex whole =
+        plus(wave_at(&work->fixed[side], w), times(wave_at(&work->moving[side], w), shift), 1);
+    return sqrt(whole.re * whole.re + whole.im * whole.im);
+}
+
+static void start_waves(workspace *work, int count, int64_t width, double sign)
+{
+    memset(work->fixed, 0, sizeof work->fixed);
+    memset(work->moving, 0, sizeof work->moving);
+    for (int w = 0; w < count; w++) {
+        set_wave(&work->turn, w, (complex){1, 0});
+        set_wave(&work->step, w, turned_back(w + 2, width));
+    }
+    for (int64_t j = 0; j < width; j++) {
+        const complex column = plus(work->columns[j], work->reversed[j], sign);
+        for (int w = 0; w < count; w++) {
+            const complex turn = wave_at(&work->turn, w);
+            add_term(work->fixed, w, column, turn);
+            set_wave(&work->turn, w, times(turn, wave_at(&work->step, w)));
+        }
+    }
 }
 
 /* Trial t has column t - j of the sinogram at column j of the second half turn. Where there is no
@@ -144,42 +171,39 @@ static complex next_turn(workspace *work, int wave, int64_t width)
 static void score_frequency(const sinogram *self, int64_t frequency, workspace *work)
 {
     const int64_t width = self->width, first = first_trial(self), end = first + trial_count(self);
-    const int count = list_waves(frequency, width, work->waves);
+    const int64_t highest =
+        vxm_min((int64_t)ceil((double)frequency / (VXM_PI * RADIUS_SHARE)), width / 2);
+    const int count = (int)highest - 1;
     const double sign = frequency % 2 ? -1 : 1, weight = frequency < self->height ? 2 : 1;
-    for (int w = 0; w < count; w++) {
-        work->fixed[w] = work->moving[w] = (complex){0, 0};
-        work->phases[w] = 0;
-    }
-    for (int64_t j = 0; j < width; j++) {
-        const complex both = plus(work->columns[j], work->reversed[j], sign);
-        for (int w = 0; w < count; w++)
-            work->fixed[w] = plus(work->fixed[w], times(both, next_turn(work, w, width)), 1);
-    }
+    start_waves(work, count, width, sign);
     /* At trial t below the width, columns 0 to t are mirrored. From then on they leave again. */
     for (int64_t t = 0; t < end; t++) {
-        const int64_t j = t % width;
-        const complex column = work->columns[j], filler = work->reversed[j];
         const double enters = t < width ? sign : -sign;
-        double sum = 0;
+        const complex column = times(work->columns[t % width], (complex){enters, 0}),
+                      filler = times(work->reversed[t % width], (complex){-enters, 0});
         for (int w = 0; w < count; w++) {
-            const complex turn = next_turn(work, w, width);
-            work->moving[w] = plus(work->moving[w], times(column, conjugate(turn)), enters);
-            work->fixed[w] = plus(work->fixed[w], times(filler, turn), -enters);
-            if (t >= first) {
-                const complex whole = plus(work->fixed[w], times(work->moving[w], turn), 1);
-                sum += sqrt(whole.re * whole.re + whole.im * whole.im);
-            }
+            const complex turn = wave_at(&work->turn, w);
+            add_term(work->moving, w, column, conjugate(turn));
+            add_term(work->fixed, w, filler, turn);
+            work->magnitudes[0][w] = magnitude_at(work, 0, w, turn);
+            work->magnitudes[1][w] = magnitude_at(work, 1, w, conjugate(turn));
+            set_wave(&work->turn, w, times(turn, wave_at(&work->step, w)));
         }
-        if (t >= first)
-            work->scores[t - first] += weight * sum;
+        if (t < first)
+            continue;
+        /* At half the width, k and -k are one frequency. */
+        if (2 * highest == width)
+            work->magnitudes[1][count - 1] = 0;
+        double sum = 0;
+        for (int w = 0; w < count; w++)
+            sum += work->magnitudes[0][w] + work->magnitudes[1][w];
+        work->scores[t - first] += weight * sum;
     }
 }
 
 static void score_trials(const sinogram *self, workspace *work, vxm_center_estimate *estimate)
 {
     const int64_t width = self->width, count = trial_count(self);
-    for (int64_t j = 0; j < width; j++)
-        work->turns[j] = turned_back(j, width);
     smooth_sinogram(self, work);
     const int64_t highest = vxm_min(self->height, HIGHEST_FREQUENCY);
     for (int64_t frequency = vxm_min(20, self->view_count / 10) + 1; frequency <= highest;
@@ -223,12 +247,12 @@ static vxm_status estimate_center(const sinogram *self, vxm_center_estimate *est
         return VXM_OK;
     const size_t longest = (size_t)vxm_max(self->width, self->height) + 2;
     workspace *work = malloc(sizeof *work);
-    complex *complexes = calloc(3 * longest, sizeof *complexes);
+    complex *complexes = calloc(2 * longest, sizeof *complexes);
     double *reals = calloc(3 * longest, sizeof *reals);
     const bool has_room = work && complexes && reals;
     if (has_room) {
-        *work = (workspace){complexes, complexes + longest, complexes + 2 * longest,
-                            reals,     reals + longest,     .scores = reals + 2 * longest};
+        *work = (workspace){complexes, complexes + longest, reals, reals + longest,
+                            .scores = reals + 2 * longest};
         score_trials(self, work, estimate);
     }
     free(reals);

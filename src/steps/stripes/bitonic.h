@@ -1,5 +1,5 @@
 /* Batcher's bitonic sort, a group of items in registers at a time. The file that includes this
- * defines `item`, GROUP_BITS, and order_items, which leaves the lower of two items in the first.
+ * defines `item` and order_items, which leaves the lower of two items in the first.
  *
  * Level k merges sorted runs into runs of 2^k. Its first stage compares mirror images, so that
  * every run ascends. Padding with the highest item therefore stays at the end, and a group that
@@ -7,7 +7,9 @@
 #ifndef VXM_STEPS_STRIPES_BITONIC_H
 #define VXM_STEPS_STRIPES_BITONIC_H
 
-enum { GROUP = 1 << GROUP_BITS };
+#include "steps/stripes/vo_shared.h"
+
+enum { GROUP_BITS = VXM_SORT_GROUP_BITS, GROUP = 1 << GROUP_BITS };
 
 typedef struct merge_round {
     int shift;  /* the items of a group lie 2^shift apart */

@@ -23,23 +23,39 @@ INLINE vector keep_below(vector here, vector limit, vector above)
 {
 #if VECTOR_BYTES == 64
     return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(here, limit, _CMP_LT_OQ), above, here);
+#elif VECTOR_BYTES == 32
+    return _mm256_blendv_ps(above, here, _mm256_cmp_ps(here, limit, _CMP_LT_OQ));
 #else
     const key_vector stays = (key_vector)(here < limit);
     return (vector)(((key_vector)here & stays) | ((key_vector)above & ~stays));
 #endif
 }
 
-INLINE void exchange(vector *window, int size, vector leaving, vector entering)
+/* Updates a constant number of slots. `below` is what the slot before them kept. Returns what the
+ * last of them kept. */
+INLINE vector update_slots(vector *slots, const int count, vector below, vector leaving,
+                           vector entering)
 {
-    vector below = splat(-INFINITY), here = window[0];
-#pragma GCC unroll 4
-    for (int i = 0; i < size - 1; i++) {
-        const vector above = window[i + 1], kept = keep_below(here, leaving, above);
-        window[i] = HIGHER(below, LOWER(entering, kept));
+    vector here = (vector)load_once((const char *)slots);
+    UNROLL
+    for (int i = 0; i < count; i++) {
+        const vector above = (vector)load_once((const char *)(slots + i + 1));
+        const vector kept = keep_below(here, leaving, above);
+        slots[i] = HIGHER(below, LOWER(entering, kept));
         below = kept;
         here = above;
     }
-    window[size - 1] = HIGHER(below, entering);
+    return below;
+}
+
+INLINE void exchange(vector *window, int size, vector leaving, vector entering)
+{
+    vector below = splat(-INFINITY), *last = window + size - 1;
+    for (; last - window >= 10; window += 10)
+        below = update_slots(window, 10, below, leaving, entering);
+    for (; window < last; window++)
+        below = update_slots(window, 1, below, leaving, entering);
+    *last = HIGHER(below, entering);
 }
 
 typedef struct slide {

@@ -13,8 +13,6 @@ typedef uint32_t item_words __attribute__((vector_size(VECTOR_BYTES / 2)));
 
 enum {
     ITEM_LANES = LANES / 2,
-    /* Half of the registers. */
-    GROUP_BITS = VECTOR_BYTES == 64 ? 4 : 3,
     /* 16 KiB of items, which stay in the first-level cache through all the rounds that fit them. */
     BLOCK_BITS = VECTOR_BYTES == 64   ? 8
                  : VECTOR_BYTES == 32 ? 9
@@ -52,13 +50,16 @@ INLINE item_bits widen(item_words words)
 #endif
 }
 
-static void load_items(item *items, const float *values, const uint32_t *order, int length)
+static void load_items(item *items, const float *values, const uint32_t *order, int length,
+                       bool is_numbered)
 {
     for (int i = 0; i < length; i++) {
+        prefetch_ahead(values + i * STRIP);
+        prefetch_ahead(order + i * STRIP);
         item_values floats;
         memcpy(&floats, values + i * STRIP, sizeof floats);
         item_words numbers = (uint32_t)i + (item_words){0};
-        if (order)
+        if (is_numbered)
             memcpy(&numbers, order + i * STRIP, sizeof numbers);
         /* Adding 0 makes the two zeros equal. */
         const item_words bits = (item_words)(floats + 0.0F);
@@ -164,6 +165,7 @@ static bool are_in_order(const float *values, const uint32_t *order, int length)
 {
     key_vector descends = {0};
     for (int i = 0; i < (length - 1) * STRIP; i += STRIP) {
+        prefetch_ahead(order + i);
         const vector value = load_floats(values + i), next = load_floats(values + i + STRIP);
         const key_vector number = (key_vector)load_bits((const char *)(order + i));
         const key_vector next_number = (key_vector)load_bits((const char *)(order + i + STRIP));
@@ -176,7 +178,7 @@ void sort_strip(float *values, uint32_t *order, int length, int columns, bool is
                 void *room)
 {
     item *items = room;
-    const int levels = vxm_sort_levels(length, GROUP_BITS);
+    const int levels = vxm_sort_levels(length);
     for (int i = length; i < 1 << levels; i++)
         items[spaced(i)] = (double)INFINITY + (item){0};
     bool is_sorted = false;
@@ -185,7 +187,7 @@ void sort_strip(float *values, uint32_t *order, int length, int columns, bool is
             is_sorted = are_in_order(values + x, order + x, length);
         if (is_sorted)
             continue;
-        load_items(items, values + x, is_numbered ? order + x : NULL, length);
+        load_items(items, values + x, order + x, length, is_numbered);
         sort_items(items, length, levels);
         store_items(values + x, order + x, items, length);
     }

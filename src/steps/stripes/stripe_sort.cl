@@ -10,8 +10,6 @@ typedef struct __attribute__((aligned(8))) item {
     uint32_t number, ordered;
 } item;
 
-#define GROUP_BITS VXM_SORT_GROUP_BITS
-
 INLINE bool is_below(item a, item b)
 {
     return ((uint64_t)a.ordered << 32 | a.number) < ((uint64_t)b.ordered << 32 | b.number);

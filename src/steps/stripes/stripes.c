@@ -84,7 +84,7 @@ static vxm_status set_up_vo(vxm_node *node, const vxm_argument *values, vxm_erro
     vo->size = vo->smooths_sorted ? (int32_t)values[SIZE].numbers[0] : 1;
     vo->large = method != SORTING ? (int32_t)values[LARGE_SIZE].numbers[0] : 1;
     vo->snr = values[SNR].numbers[0];
-    const double levels = vxm_sort_levels((int)node->in.shape[VXM_Z], 1);
+    const double levels = vxm_sort_levels((int)node->in.shape[VXM_Z]);
     const double sort = 2 * levels * levels;
     node->operations +=
         30 + vo->levels_large * (sort + 4 * vo->large) + vo->smooths_sorted * (sort + 4 * vo->size);

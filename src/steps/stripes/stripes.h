@@ -40,7 +40,7 @@ static inline int64_t vxm_reserve(int64_t *end, int64_t count, int64_t item_byte
     return start;
 }
 
-/* The CPU takes as few sinograms at a time as give each thread some hundred microseconds of work in
+/* The CPU takes as few sinograms at a time as give each thread 2^18 pixels or more in
  * each phase, so that they stay in its caches and scratch memory does not grow with the tile. */
 static inline int64_t vxm_sinograms_at_once(const int64_t *in, int thread_count)
 {

@@ -21,6 +21,12 @@ void smooth_ranks(float *to, const float *from, int64_t pitch, int width, int si
 /* The same for a plain row. */
 void smooth_row(float *to, const float *from, int width, int size, void *room);
 
+/* Asks for a later line of a strip. The CPU's own prefetching stops at each page. */
+INLINE void prefetch_ahead(const void *line)
+{
+    prefetch((uintptr_t)line + 48 * CACHE_LINE);
+}
+
 INLINE vector load_floats(const float *from)
 {
     return (vector)load_bits((const char *)from);

@@ -36,9 +36,9 @@ static inline vxm_vo_scratch vxm_lay_out_vo(const vxm_vo *vo, const int64_t *in,
     at.divisors = vxm_reserve(end, width, sizeof(float));
     /* In lines: a sort's items with their gaps, and before them the ratios and their order, as
      * strips; or a row of ranks and a window. */
-    const int64_t items = (int64_t)1 << vxm_sort_levels((int)vxm_max(views, width), 4);
-    const int64_t lines =
-        vxm_max(2 * width + items + items / 8, width + vxm_max(vo->size, vo->large));
+    const int64_t items = (int64_t)1 << vxm_sort_levels((int)vxm_max(views, width));
+    const int64_t lines = vxm_max(2 * width + items + (items >> VXM_SORT_GROUP_BITS),
+                                  width + vxm_max(vo->size, vo->large));
     at.room_bytes = lines * STRIP * (int64_t)sizeof(float);
     at.bytes = at.at_once * at.sinogram_bytes + thread_count * at.room_bytes;
     return at;

@@ -109,7 +109,7 @@ static vxm_status start_tiles(const vo_run *run, const char *kernel, int views, 
 
 static vxm_status sort(const vxm_call *call, vxm_sort_arguments a, vxm_error *error)
 {
-    a.levels = vxm_sort_levels(a.length, VXM_SORT_GROUP_BITS);
+    a.levels = vxm_sort_levels(a.length);
     const int64_t blocks = vxm_ceil_div((int64_t)a.columns << a.levels, 1 << VXM_SORT_BLOCK_BITS);
     const vxm_gpu_module *module = VXM_GPU_MODULE(stripe_sort, 32);
     const vxm_launch within = vxm_call_launch(call, module, "sort_blocks", &a, sizeof a),

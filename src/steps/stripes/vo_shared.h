@@ -22,7 +22,9 @@ enum {
     /* Other sums have this many parts. Term i goes to part i % VXM_SUM_PARTS. */
     VXM_SUM_PARTS = 32,
     /* The bits of a view's or a column's number in a sort. */
-    VXM_ORDER_BITS = 20
+    VXM_ORDER_BITS = 20,
+    /* A sort holds 16 items in registers. */
+    VXM_SORT_GROUP_BITS = 4
 };
 
 #define VXM_HIGHEST_FLOAT 0x1.fffffep127F
@@ -158,10 +160,10 @@ INLINE float vxm_divisor_at(GLOBAL const float *ratios, int x, int width, vxm_li
     return vxm_is_flagged(ratios, x, width, limits) ? 0 : ratios[x] != 0 ? ratios[x] : 1;
 }
 
-/* The levels of a bitonic sort of that many items, and at least `fewest`. */
-INLINE int vxm_sort_levels(int count, int fewest)
+/* The levels of a bitonic sort of that many items. */
+INLINE int vxm_sort_levels(int count)
 {
-    int levels = fewest;
+    int levels = VXM_SORT_GROUP_BITS;
     while (1 << levels < count)
         levels++;
     return levels;
@@ -170,8 +172,7 @@ INLINE int vxm_sort_levels(int count, int fewest)
 /* ---- The GPU's kernels. Members that name an array are its offset in the scratch buffer. ---- */
 
 enum {
-    VXM_TURNED_TILE = 64,    /* the side of a square that is transposed */
-    VXM_SORT_GROUP_BITS = 4, /* a thread holds 16 items */
+    VXM_TURNED_TILE = 64, /* the side of a square that is transposed */
     VXM_SORT_BLOCK_BITS = 12,
     VXM_UNSORTED_VIEWS = 4096, /* by one block */
     VXM_SLIDING_THREADS = 128

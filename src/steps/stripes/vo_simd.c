@@ -221,11 +221,15 @@ static void smooth_widely(const sinogram *s, int part)
 
 static void sum_ranks(double *restrict parts, const float *restrict strip, int views)
 {
-    enum { AT_ONCE = VXM_SUM_PARTS * STRIP };
-    const int trimmed = vxm_trimmed_ranks(views), end = (views - trimmed) * STRIP;
-    for (int first = trimmed * STRIP; first < end; first += AT_ONCE)
-        EACH(i, vxm_min(AT_ONCE, end - first))
-            parts[i] += strip[first + i];
+    const int trimmed = vxm_trimmed_ranks(views);
+    EACH(i, views - 2 * trimmed) {
+        const float *line = strip + (trimmed + i) * STRIP;
+        double *part = parts + i % VXM_SUM_PARTS * STRIP;
+        prefetch_ahead(line);
+#pragma GCC unroll 1
+        EACH(x, STRIP)
+            part[x] += line[x];
+    }
 }
 
 static void compare_means(const sinogram *s, int strip)
@@ -253,9 +257,11 @@ static void level_columns(const sinogram *s, int strip)
     const float *smooth = s->smooth + strip * s->pitch, *given = s->divisors + strip * STRIP;
     EACH(x, STRIP)
         divisors[x] = given[x] != 0 ? given[x] : 1;
-    for (int i = 0; i < s->views * STRIP; i += LANES)
+    for (int i = 0; i < s->views * STRIP; i += LANES) {
+        prefetch_ahead(values + i);
         store_vector(values + i,
                      load_floats(values + i) / load_floats(divisors + i % STRIP) + 0.0F);
+    }
     EACH(x, STRIP)
         for (int64_t i = x; given[x] == 0 && i < s->views * STRIP; i += STRIP)
             values[i] = smooth[i];
@@ -278,8 +284,8 @@ static void unsort_columns(const sinogram *s, int strip)
     const uint32_t *order = s->order + strip * s->pitch;
     const int columns = columns_in(s, strip);
     for (int i = 0; i < s->views * STRIP; i += STRIP) {
-        prefetch((uintptr_t)(order + i + 32 * STRIP));
-        prefetch((uintptr_t)(values + i + 32 * STRIP));
+        prefetch_ahead(order + i);
+        prefetch_ahead(values + i);
         UNROLL
         for (int x = 0; x < STRIP; x++)
             if (x < columns)

@@ -30,9 +30,11 @@ typedef union weights {
     quad quads[QUADS];
 } weights;
 
-static int halved(int64_t length, int times)
+static int halved(int length, int times)
 {
-    return (int)vxm_ceil_div(length, (int64_t)1 << times);
+    for (; times > 0; times--)
+        length = (length + 1) / 2;
+    return length;
 }
 
 /* A level's components are the constant, and then the cosine and sine of each harmonic. */

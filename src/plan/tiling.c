@@ -299,7 +299,7 @@ static void limit_threads(vxm_plan *plan)
         while (worker->device->runs_on_host && constraints->compute_threads > 1) {
             vxm_measure_requirement(&plan->pass, constraints, &plan->extents, w, &requirement);
             if (requirement.buffers[VXM_SCRATCH] <=
-                    vxm_max(share / 8, alone.buffers[VXM_SCRATCH]) &&
+                    vxm_size_add(alone.buffers[VXM_SCRATCH], share / 8) &&
                 requirement.device_bytes <= share)
                 break;
             constraints->compute_threads /= 2;

@@ -95,6 +95,13 @@ def test_a_cap_changes_no_bit(run, method):
     np.testing.assert_array_equal(capped, whole)
 
 
+def test_threads_share_a_sinogram_under_a_tight_cap(voxmill):
+    np.lib.format.open_memmap("in.npy", "w+", "uint16", (1800, 8, 2048))
+    options = ("--devices", "cpu", "--threads", "4", "--memory", "160M", "--explain")
+    plan = voxmill("run", "in.npy", "-o", "out.npy", *options, "remove-stripes", "all").stdout
+    assert "4 threads" in plan
+
+
 def test_a_real_sinogram_of_integers_with_ties(run, data):
     counts = tifffile.imread(data / "tomography" / "neutron_360_sinogram.tif")
     assert counts.dtype == "uint16"

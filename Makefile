@@ -96,7 +96,7 @@ bench:
 	@scripts/venv "$(VENV)" bench
 	$(CONFIGURE) $(WITH_PYTHON)
 	$(COMPILE) --target voxmill voxmill_python
-	PYTHONPATH="$(PACKAGE)" "$(PYTHON)" bench/run.py '$(FILTER)' --json "$(BUILD)/bench.json" $(BENCH_FLAGS)
+	PYTHONPATH="$(PACKAGE)" "$(PYTHON)" bench/run.py '$(FILTER)' --json "$(BUILD)/bench.json" $(if $(SEED),--seed $(SEED)) $(BENCH_FLAGS)
 
 docs: all
 	"$(VOXMILL)" steps --markdown > "$(BUILD)/steps.md"

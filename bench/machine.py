@@ -45,6 +45,9 @@ def poison(out: Array) -> None:
 
 
 class Machine:
+    seed = 1
+    disk = Path("/var/tmp")
+
     def __init__(
         self, owner: ExitStack, command: Path, scratch: Path, edge: int, simd: str | None
     ) -> None:

@@ -27,6 +27,9 @@ import rows_filters
 import rows_histograms
 import rows_kernels
 import rows_matching
+import rows_tomography
+import rows_tomography_cpu
+import rows_tomography_files
 from further_peers import CLESPERANTO
 from machine import CPU_THREADS, Machine, Row
 from measure import Absent, Measurement, WrongResult, figure, percent
@@ -43,6 +46,9 @@ ROWS = (
     *rows_files.ROWS,
     *rows_chains.ROWS,
     *rows_cliffs.ROWS,
+    *rows_tomography.ROWS,
+    *rows_tomography_files.ROWS,
+    *rows_tomography_cpu.ROWS,
 )
 LINE = "{:<35}{:>8} {:<9}{:>8} {:<26}{:>9}{:>6}{:>6}{:>6}{:>9}  {}"
 
@@ -57,6 +63,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--json", type=Path, help="also save the figures here")
     add("--simd", help="the instruction set of the CPU rows (default: the best)")
     add("--scratch", type=Path, default=Path("/dev/shm"), help="a RAM-backed folder for files")
+    add("--disk", type=Path, default=Path("/var/tmp"), help="a folder on a real disk")
+    add("--seed", type=int, default=1, help="draws the sizes and parameters of the rows */drawn")
     add("--edge", type=int, default=2048, help="of a frame; the bars are for the default, 2048")
     arguments = parser.parse_args()
     arguments.rows = [row for row in ROWS if re.search(arguments.filter, row.name)]
@@ -136,6 +144,8 @@ def versions() -> dict[str, str]:
         "h5py",
         "zarr",
         "nibabel",
+        "astra",
+        "algotom",
     )
     return {name: str(sys.modules[name].__version__) for name in names if name in sys.modules}
 
@@ -147,6 +157,7 @@ def main() -> int:
         machine = Machine(
             owner, arguments.command, arguments.scratch, arguments.edge, arguments.simd
         )
+        machine.seed, machine.disk = arguments.seed, arguments.disk
         devices = {
             found.id: found.name
             for found in machine.devices
@@ -162,6 +173,7 @@ def main() -> int:
             "cpu_row_threads": CPU_THREADS,
             "simd": arguments.simd or machine.best_simd,
             "edge": arguments.edge,
+            "seed": arguments.seed,
         }
         for row in arguments.rows:
             start = time.perf_counter()

@@ -36,7 +36,7 @@ def beside_peers(
     peers: Mapping[str, Callable[[], Peer]],
     check: Callable[[Array, str], None],
 ) -> Measurement:
-    """`ours` is the unit, the amount of work in it, and our seconds. Each peer is prepared untimed."""
+    """`ours` is the unit, the amount of work in it, and our seconds. Peers are prepared untimed."""
     unit, work, seconds = ours
     rates = {}
     for name, prepare in peers.items():

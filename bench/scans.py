@@ -96,7 +96,7 @@ def to_host(values: Array) -> Array:
 
 
 def check_slice(found: Array, scan: Scan, who: str, least: float = 0.95) -> None:
-    """That it shows the discs. Peers differ in scale, size and the way that they lay out a slice."""
+    """That it shows the discs. Peers differ in scale, size and the layout of a slice."""
     values = to_host(found)
     places = (np.arange(0, len(values), 4) - (len(values) - 1) / 2) / scan.radius
     x, y = places[None, :], -places[:, None]

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "noise.h"
+
 enum { Z, Y, X };
 enum { CELL_PITCH = 170, FILAMENTS_PER_CELL = 9, LINKS_PER_FILAMENT = 60, SPOTS_PER_CELL = 40 };
 enum { BLOBS_PER_CELL = 2 + FILAMENTS_PER_CELL * LINKS_PER_FILAMENT + SPOTS_PER_CELL };
@@ -26,29 +28,6 @@ struct phantom {
     int64_t frame;  /* which one; -1 for none */
     float *profile; /* one row */
 };
-
-/* The finaliser of SplitMix64. */
-static uint64_t scramble(uint64_t n)
-{
-    n = (n + 1) * 0x9e3779b97f4a7c15u;
-    n = (n ^ n >> 30) * 0xbf58476d1ce4e5b9u;
-    n = (n ^ n >> 27) * 0x94d049bb133111ebu;
-    return n ^ n >> 31;
-}
-
-static float uniform(uint64_t *counter, float low, float high)
-{
-    return low + (high - low) * (float)(scramble(++*counter) >> 40) * 0x1p-24f;
-}
-
-/* Close to a standard normal: the sum of four uniform numbers. */
-static float noise_at(uint64_t voxel)
-{
-    const uint64_t bits = scramble(voxel);
-    const uint64_t sum =
-        (bits & 0xffff) + (bits >> 16 & 0xffff) + (bits >> 32 & 0xffff) + (bits >> 48);
-    return ((float)sum * 0x1p-16f - 2) * 1.7320508f;
-}
 
 static void add_blob(phantom *scene, const float centre[3], float depth, float width, float peak)
 {

@@ -112,7 +112,7 @@ def test_a_sweep_has_each_centre_at_the_largest_size(method, device):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_any_part_has_the_bits_of_the_whole(method, device):
-    scan = projections(HALF_TURN, 90, 44.2, 40, rows=range(1, 12))
+    scan = projections(HALF_TURN, 90, 44.2, 40, rows=np.arange(1, 12) / 11)
     step = f"reconstruct {method} center=44.2 angles=0:180"
     whole = vm.run(scan, step, devices=device)
     part = vm.run(scan, f"{step} ! crop z=3:8 y=37:70 x=5:", devices=device)

@@ -6,7 +6,8 @@
 #   make test    run the C and Python tests
 #   make lint    check formatting, and run the static analysers
 #   make fuzz    fuzz each parser, or TARGETS="A B", for SECONDS=60, or for RUNS=N repeatable runs
-#   make bench   run the benchmarks, or those that match FILTER=REGEX, and save $(BUILD)/bench.json
+#   make bench   run the benchmarks, or those that match FILTER=REGEX, and save $(BUILD)/bench.json;
+#                SEED=N draws other sizes and parameters
 #   make docs    regenerate docs/steps.md from the step registry
 #   make clean   remove what the compiler made
 #

@@ -27,6 +27,7 @@ TYPES = {
     "integer": "Integer | str",
     "numbers": "Number | Iterable[Number]",
     "flag": "bool",
+    "text": "str | Number | slice",
     "axes": "str",
     "axis": 'Literal["p", "t", "c", "z", "y", "x"]',
     "slice": "Integer | slice | str | Iterable[Integer | str]",
@@ -89,6 +90,8 @@ def type_of(parameter: Entry) -> str:
     choices = f"Literal{parameter['choices']}"
     if parameter["kind"] == "number-or-choice":
         return f"Number | {choices}"
+    if "true" in parameter["choices"]:
+        return f"bool | {choices}"
     return f"{choices} | DTypeLike" if "uint16" in parameter["choices"] else choices
 
 

@@ -60,6 +60,8 @@ def _list(items: Any) -> str:
 
 
 def _choice(value: Any) -> str:
+    if isinstance(value, (bool, np.bool_)):
+        return _flag(value)
     if not isinstance(value, (type, np.dtype)):
         raise TypeError
     return str(np.dtype(value).name)
@@ -133,7 +135,15 @@ def _text_alone(value: Any) -> str:
     raise TypeError
 
 
-_TEXT = (_text_alone, "text")
+def _text(value: Any) -> str:
+    """A step that reads its own text may take a number or a range there, as `center` does."""
+    if not isinstance(value, slice):
+        return _number(value)
+    step = () if value.step is None else (value.step,)
+    return ":".join(map(_number, (value.start, value.stop, *step)))
+
+
+_TEXT = (_text, "text, a number or a slice")
 _KINDS = {
     "number": (_number, "a number"),
     "sigmas": (_numbers, "a number, or (y, x), or (z, y, x)"),

@@ -20,6 +20,7 @@ from scipy import ndimage
 import voxmill as vm
 
 from command_helpers import random_stack, save
+from scan_phantom import projections
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 FRAME = (32, 48)
@@ -44,14 +45,37 @@ def write_frames(folder, level=1000):
         save(folder / f"{z}.tif", frame)
 
 
-def write_scan(path):
+def raw_projections(turn=180):
+    """Between darks of 100 and flats of 2000, with the axis at column 24.5."""
+    angles = np.arange(0, turn, 2)
+    absorption = projections(angles, FRAME[1], 24.5, 18, rows=(1,) * FRAME[0])
+    return angles, (100 + 1900 * np.exp(-absorption)).round().astype(np.uint16)
+
+
+def write_projections(folder):
+    folder.mkdir()
+    for z, frame in enumerate(raw_projections()[1]):
+        save(folder / f"{z}.tif", frame)
+
+
+def write_scan(path, turn=180):
     path.parent.mkdir(exist_ok=True)
-    parts = [counts(100, 2), counts(2000, 3), counts(1000, 6), counts(2100, 3)]
+    angles, frames = raw_projections(turn)
+    parts = [counts(100, 2), counts(2000, 3), frames, counts(2001, 3)]
     keys = np.repeat([2, 1, 0, 1], [len(part) for part in parts])
+    figures = {
+        "detector/x_pixel_size": (5, "um"),
+        "detector/y_pixel_size": (5, "um"),
+        "detector/distance": (50, "mm"),
+        "beam/incident_energy": (20, "keV"),
+    }
     with h5py.File(path, "w") as file:
         file["entry/instrument/detector/data"] = np.concatenate(parts)
         file["entry/instrument/detector/image_key"] = keys
-        file["entry/sample/rotation_angle"] = 30.0 * (keys == 0).cumsum()
+        file["entry/sample/rotation_angle"] = np.r_[[0.0] * 5, angles, [0] * 3]
+        file["entry/control/data"] = np.full(len(keys), 0.2)
+        for name, (value, unit) in figures.items():
+            file.create_dataset(f"entry/instrument/{name}", data=value).attrs["units"] = unit
 
 
 def write_volume(path):
@@ -93,10 +117,11 @@ INPUTS = {
     "raw/*.tif": lambda path: [random_stack(path.with_name(f"{n}.tif")) for n in "12"],
     "frames/": write_frames,
     "scans/*/": lambda path: [write_frames(path.with_name(n)) for n in "ab"],
-    "projections/": write_frames,
+    "projections/": write_projections,
     "flats/": lambda path: write_frames(path, 2000),
     "darks/": lambda path: write_frames(path, 100),
     "scan.nxs": write_scan,
+    "cone.nxs": lambda path: write_scan(path, 360),
     "scans/*.nxs": lambda path: [write_scan(path.with_name(f"{n}.nxs")) for n in "ab"],
     "volume.h5": write_volume,
     "movie.tif": write_movie,
@@ -123,6 +148,7 @@ READERS = {
     ".svg": lambda path: ElementTree.parse(path).getroot(),
     ".gz": lambda path: nibabel.load(path).get_fdata(),
     ".h5": read_hdf5,
+    ".nx": read_hdf5,
     ".zarr": lambda path: zarr.open_group(path, mode="r")["0"][:],
     ".json": lambda path: json.loads(path.read_text()),
     ".csv": lambda path: np.loadtxt(path, delimiter=",", skiprows=1),
@@ -208,9 +234,15 @@ def test_microscopy(shell):
 
 def test_tomography(shell):
     follow("guides/tomography.md", shell)
-    assert tifffile.imread("attenuation.tif").mean() == pytest.approx(np.log(19 / 9), abs=0.01)
+    # The phantom's body absorbs 1 over its radius, which is 18 pixels.
+    assert np.median(tifffile.imread("volume.tif")[:, 22:26, 22:26]) == pytest.approx(
+        1 / (18 * 6.5e-4), rel=0.05
+    )
+    sweep, chosen = tifffile.imread("sweep.tif"), read_hdf5("chosen.h5")
+    assert np.array_equal(sweep[5], chosen[20])
+    assert abs(READERS[".zarr"]("volume.zarr") - chosen).mean() < 0.001
     with h5py.File("steady.h5") as file:
-        assert file["data"][:, :, :20].mean() == pytest.approx(0, abs=0.01)
+        assert file["data"][:, :, :4].mean() == pytest.approx(0, abs=0.01)
         assert len(file["rotation_angle"]) == len(file["data"])
 
 
@@ -245,9 +277,12 @@ def test_same_as_scipy(theirs, ours):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance)
 
 
-@pytest.mark.parametrize("tool", ["CLIJ", "scikit-image", "Mantid Imaging", "nabu"])
+@pytest.mark.parametrize("tool", ["CLIJ", "scikit-image", "Mantid Imaging", "HTTomo", "nabu"])
 def test_translations_run(shell, tool):
     for number, (_, pipeline) in enumerate(rows(tool)):
+        if pipeline.startswith(("reconstruct", "find-center")):
+            pipeline = f"flatfield ! neglog ! {pipeline}"
         source = "scan.nxs" if re.match(r"flatfield(?! flats/)", pipeline) else "stack.tif"
         suffix = "h5" if pipeline.startswith("histogram") else "tif"
+        suffix = "csv" if "find-center" in pipeline else suffix
         shell(f"voxmill run {source} -o {number}.{suffix} {pipeline}")

@@ -102,7 +102,7 @@ def test_a_sweep_has_each_centre_at_the_largest_size(method, device):
     angles = np.arange(0, 360, 4.0)
     scan = projections(angles, 60, 17.5, 40, rows=(1, 2))
     options = {"angles": angles, "mask": "nan", "devices": device}
-    sweep = vm.reconstruct(scan, method, center="16:19:0.75", **options)
+    sweep = vm.reconstruct(scan, method, center=slice(16, 19, 0.75), **options)
     assert sweep.shape == (4, 2, 87, 87)
     for p, center in enumerate([16, 16.75, 17.5, 18.25]):
         np.testing.assert_array_equal(

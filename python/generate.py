@@ -161,7 +161,9 @@ def function(step: Entry) -> str:
 
 
 def function_stub(step: Entry) -> str:
-    options = [f"{name}: {kind} | None = None" for name, kind in OPTIONS.items()]
+    # A step's own parameter, such as reconstruct's unit, hides the option of that name.
+    own = {identifier(parameter["name"]) for parameter in step["parameters"]}
+    options = [f"{name}: {kind} | None = None" for name, kind in OPTIONS.items() if name not in own]
     for_arrays = ["*", "out: None = None", *options[1:]]
     forms = (
         heading(step, "data: NDArray[Any]", for_arrays, step["returns"]),

@@ -111,7 +111,7 @@ def write_echoes(pattern):
 
 # What each name in the pages stands for.
 INPUTS = {
-    "stack.tif": lambda path: random_stack(path, (6, *FRAME)),
+    "stack.tif": lambda path: save(path, counts(1000, 6)),
     "dark.tif": lambda path: save(path, counts(100)),
     "cells.tif": write_cells,
     "raw/*.tif": lambda path: [random_stack(path.with_name(f"{n}.tif")) for n in "12"],

@@ -218,6 +218,20 @@ static vxm_status check(const vxm_argument *values, vxm_error *error)
 
 /* ---- Geometry ---- */
 
+static bool is_near_edge(const vxm_scan *scan, double center)
+{
+    return fmin(center, (double)scan->width - 1 - center) <
+           HALF_ACQUISITION_EDGE * (double)scan->width;
+}
+
+static bool is_near_edge_throughout(const vxm_scan *scan, const center_range *range)
+{
+    bool is_near = true;
+    for (int i = 0; i < range->count; i++)
+        is_near &= is_near_edge(scan, range->first + i * range->step);
+    return is_near;
+}
+
 static vxm_status choose_half(const vxm_scan *scan, int half, bool is_full_turn,
                               const bool *overflows, vxm_rotation_axis *axis, vxm_error *error)
 {
@@ -228,9 +242,10 @@ static vxm_status choose_half(const vxm_scan *scan, int half, bool is_full_turn,
                         "count it after any crop or bin",
                         vxm_number_string(axis->center).text, last);
     const int short_side = axis->center >= last / 2;
-    axis->is_half = half == ALWAYS || (half == AUTO && is_full_turn &&
-                                       (near < HALF_ACQUISITION_EDGE * (double)scan->width ||
-                                        (overflows[short_side] && !overflows[!short_side])));
+    axis->is_half =
+        half == ALWAYS ||
+        (half == AUTO && is_full_turn &&
+         (is_near_edge(scan, axis->center) || (overflows[short_side] && !overflows[!short_side])));
     if (axis->is_half && near < LEAST_OVERLAP)
         return VXM_FAIL(
             error, VXM_ERROR_ARGUMENT,
@@ -261,13 +276,17 @@ static vxm_status place_axes(vxm_value *projections, const vxm_argument *values,
     center_range range;
     VXM_TRY(parse_centers(values[CENTER].text, &range, error));
     vxm_found_center found = {.center = 0};
+    /* A half acquisition has another default size, and may have a larger one. */
+    const bool decides_shape =
+        half != NEVER && is_full_turn &&
+        (!values[SIZE].text || values[SIZE].numbers[0] > 2 * (double)scan->width);
     if (!range.count) {
-        /* A half acquisition has another default size, and may have a larger one. */
-        const bool decides_shape =
-            half != NEVER && is_full_turn &&
-            (!values[SIZE].text || values[SIZE].numbers[0] > 2 * (double)scan->width);
         VXM_TRY(vxm_find_center(projections, &scan->views, decides_shape, &found, error));
         range = (center_range){.first = found.center, .count = 1};
+    } else if (half == AUTO && is_full_turn && !is_near_edge_throughout(scan, &range)) {
+        /* So that giving the centre that was found changes nothing. */
+        VXM_TRY(
+            vxm_find_overflow(projections, &scan->views, decides_shape, found.overflows, error));
     }
     scan->sweeps = range.sweeps;
     scan->axis_count = range.count;
@@ -404,7 +423,7 @@ const vxm_step vxm_step_reconstruct = {
             "y = (N-1)/2 - r, and is seen at column center + x cos(angle) + y sin(angle). The "
             "angles may have any order and spacing: each view counts for half the gap to each "
             "neighbour. NaN and infinite input is refused.",
-    .example = "reconstruct center=295.5 angles=0:180",
+    .example = "reconstruct center=127.5 angles=0:180",
     VXM_PARAMETERS(parameters),
     .check = check,
     .build = build,

@@ -222,6 +222,19 @@ vxm_status vxm_find_center(vxm_value *projections, const vxm_views *views, bool 
     return warn_of_doubts(graph, graph->step, answer, error);
 }
 
+vxm_status vxm_find_overflow(vxm_value *projections, const vxm_views *views, bool decides_shape,
+                             bool *overflows, vxm_error *error)
+{
+    const vxm_answer *answer = NULL;
+    if (projections->image->shape[VXM_X] >= NARROWEST)
+        VXM_TRY(vxm_ask(projections->node->graph, add_own_search, &(question){projections, views},
+                        decides_shape, &answer, error));
+    for (int side = 0; side < 2; side++)
+        overflows[side] = answer && answer->numbers[SCORE] <= failing_scores[method_of(answer)] &&
+                          answer->numbers[OVERFLOWS_FIRST + side] != 0;
+    return VXM_OK;
+}
+
 /* ---- The step ---- */
 
 enum { METHOD, ANGLES };

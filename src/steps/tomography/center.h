@@ -17,4 +17,9 @@ typedef struct vxm_found_center {
 vxm_status vxm_find_center(vxm_value *projections, const vxm_views *views, bool decides_shape,
                            vxm_found_center *found, vxm_error *error);
 
+/* Only the `overflows` of that search, for a caller that knows the centre. They are false if the
+ * views show no sample. */
+vxm_status vxm_find_overflow(vxm_value *projections, const vxm_views *views, bool decides_shape,
+                             bool *overflows, vxm_error *error);
+
 #endif

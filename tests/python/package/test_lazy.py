@@ -324,7 +324,8 @@ def test_no_name_of_a_step_or_parameter_means_something_else():
     own = {*vars(image), *vars(vm.Image), *vars(vm.Image.__base__), *vars(vm.Pipeline)}
     for step in _core.steps():
         names = {parameter["name"].replace("-", "_") for parameter in step["parameters"]}
-        assert not names & (options | {"data", "self"}), step["name"]
+        # The unit of a spacing can also be written in it, as in spacing="2um".
+        assert names & (options | {"data", "self"}) <= {"unit"}, step["name"]
         name = step["name"].replace("-", "_")
         assert name not in own and vm.__all__.count(name) == 1
 

@@ -1,6 +1,5 @@
 """Filtered back-projection against scikit-image and ellipses, and its place in a pipeline."""
 
-import json
 import subprocess
 import sys
 
@@ -97,6 +96,17 @@ def test_half_acquisition(method, center):
     assert ours[within(size, 0.08 * radius)].mean() == pytest.approx(1, abs=0.003)
 
 
+@pytest.mark.parametrize(("radius", "size"), [(45, 128), (85, 155)])
+def test_a_sample_that_overflows_one_side_makes_a_half_acquisition(radius, size):
+    angles, report = np.arange(360.0), {}
+    sinogram = sinogram_of(angles, 128, 49.5, radius) / radius
+    found = vm.reconstruct(sinogram, angles=angles, report=report)
+    assert found.shape == (size, size)
+    given = vm.reconstruct(sinogram, center=report["found"][0]["value"], angles=angles)
+    np.testing.assert_array_equal(given, found)
+    assert vm.reconstruct(sinogram, center=49.5, angles=angles, half=False).shape == (128, 128)
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_a_sweep_has_each_centre_at_the_largest_size(method, device):
     angles = np.arange(0, 360, 4.0)
@@ -119,20 +129,34 @@ def test_any_part_has_the_bits_of_the_whole(method, device):
     np.testing.assert_array_equal(part, whole[3:8, 37:70, 5:])
     report = {}
     capped = vm.run(scan, step, devices=device, memory="2M", device_memory="2M", report=report)
-    assert report["tiles"] > 1
+    assert report["devices"][0]["tiles"] > 1
     np.testing.assert_array_equal(capped, whole)
 
 
+class WatchedScan:
+    """Repeats one row of the detector, and counts how often each is read."""
+
+    def __init__(self, sinogram, rows):
+        self.voxels = np.broadcast_to(sinogram[:, None], (len(sinogram), rows, sinogram.shape[1]))
+        self.shape, self.dtype, self.reads = self.voxels.shape, sinogram.dtype, np.zeros(rows)
+
+    def __getitem__(self, box):
+        part = self.voxels[box]
+        self.reads[box[1]] += part[:, 0].size / self.voxels[:, 0].size
+        return part
+
+
 def test_a_crop_reads_only_its_rows():
-    class Scan:
-        shape, dtype, rows = (180, 100_000, 32), np.dtype("float32"), set()
+    scan = WatchedScan(np.ones((180, 32), "float32"), 100_000)
+    vm.run(scan, "reconstruct center=15 angles=0:180 ! crop z=70000")
+    assert scan.reads.nonzero()[0].tolist() == [70000]
 
-        def __getitem__(self, box):
-            Scan.rows |= set(range(self.shape[1])[box[1]])
-            return np.broadcast_to(np.float32(1), self.shape)[box]
 
-    vm.run(Scan(), "reconstruct center=15 angles=0:180 ! crop z=70000")
-    assert Scan.rows == {70000}
+def test_the_whole_job_reads_a_large_scan_about_once():
+    scan = WatchedScan(counts_of(HALF_TURN, 64, 30, 1)[:, 0], 800)
+    steps = "flatfield 10100 dark=100 ! neglog ! remove-stripes all ! reconstruct angles=0:180"
+    vm.run(scan, f"{steps} ! rescale uint16 percentiles=1,99", memory="2M", devices="cpu")
+    assert 1 <= scan.reads.mean() < 1.05
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -202,8 +226,8 @@ def test_the_volume_has_its_own_calibration_and_no_angles(tmp_path):
     steps = "flatfield ! neglog ! reconstruct center=31 unit=mm"
     vm.run(tmp_path / "scan.nxs", steps, out=tmp_path / "volume.h5")
     volume = vm.open(tmp_path / "volume.h5")
-    assert (volume.axes, volume.spacing, volume.unit) == ("zyx", (4, 2, 2), "um")
-    assert volume.angles is None
+    assert (volume.axes, volume.spacing, volume.unit) == ("zyx", {"z": 4, "y": 2, "x": 2}, "um")
+    assert volume.scan is None
     assert np.median(volume[5][28:36, 28:36]) == pytest.approx(1 / (0.4 * 64 * 0.002), rel=0.02)
 
 
@@ -212,11 +236,10 @@ def test_a_scan_of_eight_times_the_cap(voxmill, tmp_path):
     write_scan(tmp_path / "scan.nxs", counts_of(angles, 256, 130.5, 512), angles)
     assert (tmp_path / "scan.nxs").stat().st_size > 8 * cap
     steps = "flatfield ! neglog ! remove-stripes ! reconstruct ! rescale uint16 percentiles=1,99"
-    options = ["--devices", "cpu", "--memory", cap, "--report", tmp_path / "report.json"]
+    options = ["--devices", "cpu", "--memory", cap]
     words = voxmill.words("run", tmp_path / "scan.nxs", "-o", tmp_path / "v.tif", *options, steps)
     peak = subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, *words], timeout=300)
     assert int(peak) < cap + 64 * MIB
-    print(json.loads((tmp_path / "report.json").read_text()))
     volume = tifffile.imread(tmp_path / "v.tif")
     assert volume.shape == (512, 256, 256)
     assert (volume == volume[0]).all()

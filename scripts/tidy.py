@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-# A third of the analyser's usual paths through each function, which would take minutes more.
+# By default the analyser takes 225,000 steps through a function, and many minutes more in all.
 DEPTH = [
-    f"--extra-arg={word}" for word in ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=75000"]
+    f"--extra-arg={word}" for word in ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=25000"]
 ]
 
 

@@ -269,7 +269,9 @@ static void connect_stages(vxm_pass *pass)
             pass->wraps |=
                 vxm_is_window(&node->footprint[a]) && node->footprint[a].border == VXM_WRAP;
         stage->program_offset = pass->table_bytes;
-        stage->table_offset = stage->program_offset + node->op_count * (int64_t)sizeof(vxm_op);
+        /* Kernels load parts of a table as vectors of 16 bytes. */
+        stage->table_offset =
+            vxm_round_up(stage->program_offset + node->op_count * (int64_t)sizeof(vxm_op), 16);
         pass->table_bytes = vxm_round_up(stage->table_offset + node->table_bytes, 16);
     }
 }

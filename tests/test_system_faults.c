@@ -409,6 +409,7 @@ static void jobs_of_several_passes_survive_each_fault(void **state)
         {.job = {"in/stack.npy", "flatfield in/flat.tif ! normalize", "out/a.npy"},
          .least_passes = 2},
         {.job = {"in/scan.h5", "flatfield ! neglog", "out/a.h5"}},
+        {.job = {"in/scan.h5", "crop x=1:", "out/a.nx"}},
         {.job = {"in/deep.tif", "project median", "out/a.npy", .memory = 12 << 10},
          .least_passes = 2},
         {.job = {"in/stack.npy", "match in/table.csv", "out/{name}.npy"}, .several = true},

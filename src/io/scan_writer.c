@@ -118,14 +118,16 @@ static void order_frames(const vxm_scan_part *parts, frame *frames)
 static void describe_frames(scan_writer *self, const vxm_scan_part *parts, const frame *frames,
                             int64_t count)
 {
-    self->parts->places = self->places;
-    for (int key = 1; key < KINDS; key++)
-        self->parts[key].places = self->parts[key - 1].places + frame_count(&parts[key - 1]);
+    int64_t firsts[KINDS + 1] = {0};
+    for (int key = 0; key < KINDS; key++) {
+        self->parts[key].places = self->places + firsts[key];
+        firsts[key + 1] = firsts[key] + frame_count(&parts[key]);
+    }
     int64_t projection = 0;
     for (int64_t place = 0; place < count; place++) {
         const frame *at = &frames[place];
         projection = at->key == VXM_PROJECTION_KEY ? at->index : projection;
-        self->parts[at->key].places[at->index] = place;
+        self->places[firsts[at->key] + at->index] = place;
         self->keys[place] = at->key;
         if (self->metadata.angles)
             self->metadata.angles[place] = parts->metadata->angles[projection];

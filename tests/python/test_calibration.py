@@ -162,7 +162,7 @@ def test_an_operand_still_matches_the_files_own_affine(voxmill, tmp_path):
         ("subtract-background 4,1,1μm", "subtract-background 2,2,4"),
         ("median 1um", "median 1,3,5"),
         ("median 5.9,1.9,0.7um", "median 3,3,3"),
-        ("outliers 9 size=0,2.1um,0.25um", "outliers 9 size=1,5,1"),
+        ("outliers 45000 size=0,2.1um,0.25um", "outliers 45000 size=1,5,1"),
         ("bin 1.3um", "bin 1,3,5"),
         ("bin 2 ! gaussian 2um", "bin 2 ! gaussian 1,2,4"),
         ("crop y=3 ! gaussian 2um", "crop y=3 ! gaussian 1,8"),
@@ -174,8 +174,8 @@ def test_an_operand_still_matches_the_files_own_affine(voxmill, tmp_path):
     ],
 )
 def test_lengths_become_voxels(voxmill, stack, tmp_path, with_units, in_voxels):
-    expected = load(voxmill, tmp_path, stack, pipeline=in_voxels)
-    same(load(voxmill, tmp_path, stack, pipeline=with_units), expected)
+    expected = load(voxmill, tmp_path, stack, pipeline=in_voxels, options=("-q",))
+    same(load(voxmill, tmp_path, stack, pipeline=with_units, options=("-q",)), expected)
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,12 @@ import h5py
 import numpy as np
 import pytest
 import tifffile
-from scan_phantom import ELLIPSES, projections
 from skimage.transform import iradon
 
 import voxmill as vm
 
 from command_helpers import MIB, PEAK_MEMORY
+from scan_phantom import ELLIPSES, projections
 
 METHODS = ["direct", "fourier"]
 HALF_TURN = np.arange(180.0)

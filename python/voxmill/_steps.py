@@ -138,7 +138,8 @@ def _text_alone(value: Any) -> str:
 def _text(value: Any) -> str:
     """A step that reads its own text may take a number or a range there, as `center` does."""
     if not isinstance(value, slice):
-        return _number(value)
+        # A column of a table with one row, such as find_center's, counts as its number.
+        return _number(value[0] if np.shape(value) == (1,) else value)
     step = () if value.step is None else (value.step,)
     return ":".join(map(_number, (value.start, value.stop, *step)))
 

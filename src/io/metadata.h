@@ -48,6 +48,8 @@ typedef struct vxm_fourth_axis {
 typedef struct vxm_beam {
     double energy;   /* in keV */
     double distance; /* from the sample to the detector, in metres */
+    /* The image's pixel size is that at the sample, and the detector's is another or unknown. */
+    bool pixel_is_at_sample;
 } vxm_beam;
 
 /* Start from {0}. */

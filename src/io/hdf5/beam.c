@@ -58,8 +58,8 @@ vxm_beam vxm_hdf5_read_beam(hid_t file, const char *group)
     static const char *const distances[] = {"sample/propagation_distance",
                                             "instrument/detector/distance",
                                             "measurement/instrument/detector/distance", NULL};
-    return (vxm_beam){read_quantity(file, group, energies, kev_in),
-                      read_quantity(file, group, distances, metres_in)};
+    return (vxm_beam){.energy = read_quantity(file, group, energies, kev_in),
+                      .distance = read_quantity(file, group, distances, metres_in)};
 }
 
 static vxm_status pick_monitor(const double *all, const int64_t *frames, vxm_reader *reader,

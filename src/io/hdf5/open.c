@@ -226,6 +226,8 @@ vxm_status vxm_hdf5_read_metadata(const vxm_hdf5_input *input, const char *path,
         metadata->beam.energy = vxm_usable_spacing(number);
     if (vxm_hdf5_get_numbers(dataset, "distance_m", &number, 1))
         metadata->beam.distance = vxm_usable_spacing(number);
+    metadata->beam.pixel_is_at_sample =
+        vxm_hdf5_get_numbers(dataset, "pixel_is_at_sample", &number, 1) && number == 1;
     VXM_TRY(read_channel_names(dataset, reader, error));
     const vxm_hdf5_text angles = vxm_hdf5_get_text(dataset, "rotation_angle", 0);
     const int stack = vxm_stack_position(&reader->info);

@@ -9,8 +9,10 @@
 #include "io/units.h"
 
 /* With optics or a cone beam, a pixel covers less of the sample than of the camera. So the camera's
- * size never stands in for the sample's, even if that is left out for lack of a unit. */
-static void read_pixel_size(const vxm_hdf5_input *input, const char *group, vxm_image_info *info)
+ * size never stands in for the sample's, even if that is left out for lack of a unit. Returns the
+ * index of the place that had a size, looking from `first` on. */
+static size_t read_pixel_size(const vxm_hdf5_input *input, const char *group, size_t first,
+                              vxm_image_info *info)
 {
     static const char *const places[][2] = {
         {"sample/x_pixel_size", "sample/y_pixel_size"},
@@ -18,7 +20,8 @@ static void read_pixel_size(const vxm_hdf5_input *input, const char *group, vxm_
         {"instrument/detector/x_pixel_size", "instrument/detector/y_pixel_size"},
         {"measurement/instrument/detector/actual_pixel_size_x",
          "measurement/instrument/detector/actual_pixel_size_y"}};
-    for (size_t p = 0; p < VXM_COUNT_OF(places) && !*info->unit; p++) {
+    size_t p = first;
+    for (; p < VXM_COUNT_OF(places) && !*info->unit; p++) {
         bool has_size = false;
         for (int i = 0; i < 2; i++) {
             VXM_HANDLE dataset =
@@ -36,9 +39,21 @@ static void read_pixel_size(const vxm_hdf5_input *input, const char *group, vxm_
                 vxm_spell_unit("um", info->unit);
             }
         }
-        if (has_size && p == 0)
-            return;
+        if (*info->unit || (has_size && p == 0))
+            return p;
     }
+    return p;
+}
+
+/* Reads the pixel size, and tells whether it is the sample's and not the detector's too. */
+static bool read_pixel_sizes(const vxm_hdf5_input *input, const char *group, vxm_image_info *info)
+{
+    vxm_image_info detector = *info;
+    if (*info->unit || read_pixel_size(input, group, 0, info) != 0 || !*info->unit)
+        return false;
+    read_pixel_size(input, group, 1, &detector);
+    const int x = vxm_axis_position(info, 'x');
+    return x >= 0 && fabs(detector.spacing[x] - info->spacing[x]) > 1e-6 * info->spacing[x];
 }
 
 typedef struct angle_search {
@@ -352,7 +367,11 @@ vxm_status vxm_hdf5_open_scan(const vxm_hdf5_input *input, const vxm_hdf5_choice
     VXM_TRY(vxm_hdf5_has_link(input->file, keys.text)
                 ? open_nxtomo(input, choice, keys.text, reader, error)
                 : open_exchange(input, choice, reader, error));
-    read_pixel_size(input, choice->scan.text, &(*reader)->info);
-    (*reader)->metadata.beam = vxm_hdf5_read_beam(input->file, choice->scan.text);
+    vxm_beam *beam = &(*reader)->metadata.beam;
+    /* Our own files have it as an attribute of the frames. */
+    const bool was_at_sample = beam->pixel_is_at_sample;
+    *beam = vxm_hdf5_read_beam(input->file, choice->scan.text);
+    beam->pixel_is_at_sample =
+        read_pixel_sizes(input, choice->scan.text, &(*reader)->info) || was_at_sample;
     return VXM_OK;
 }

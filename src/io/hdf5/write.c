@@ -113,7 +113,9 @@ static bool write_angles(hid_t file, hid_t dataset, const vxm_file_request *requ
 static bool describe_beam(hid_t dataset, const vxm_beam *beam)
 {
     return (!beam->energy || vxm_hdf5_set_numbers(dataset, "energy_kev", &beam->energy, 0)) &&
-           (!beam->distance || vxm_hdf5_set_numbers(dataset, "distance_m", &beam->distance, 0));
+           (!beam->distance || vxm_hdf5_set_numbers(dataset, "distance_m", &beam->distance, 0)) &&
+           (!beam->pixel_is_at_sample ||
+            vxm_hdf5_set_numbers(dataset, "pixel_is_at_sample", &(double){1}, 0));
 }
 
 /* So that NeXus programs find what to show. */

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "steps/compose.h"
+#include "steps/reconstruct/detector.h"
 #include "steps/reconstruct/mask.h"
 #include "steps/tomography/center.h"
 
@@ -123,7 +124,7 @@ static const vxm_parameter parameters[] = {
              .lowest = -1e6,
              .highest = 1e6,
              .help = "For fdk: the row of the central ray, among those that reach this step. "
-                     "Default: the middle one."},
+                     "Default: the middle of the detector, before any crop."},
 };
 
 /* ---- Arguments ---- */
@@ -314,48 +315,52 @@ static vxm_status place_axes(vxm_value *projections, const vxm_argument *values,
     return VXM_OK;
 }
 
-/* The size of the detector's pixels in micrometres; 0 if it is unknown and not needed. */
-static vxm_status find_pixel(const vxm_image *in, const vxm_argument *values, double *pixel,
-                             vxm_error *error)
+/* The detector as the arguments correct it. */
+static vxm_status find_detector(const vxm_value *projections, const vxm_argument *values,
+                                vxm_detector *detector, vxm_error *error)
 {
-    VXM_TRY(parse_length(values, PIXEL, pixel, error));
-    if (*pixel > 0)
-        return VXM_OK;
-    *pixel = in->spacing[VXM_X] * vxm_length_ratio(in->unit, "um");
+    *detector = vxm_detector_of(projections);
+    if (values[PIXEL].text) {
+        VXM_TRY(parse_length(values, PIXEL, &detector->pixel, error));
+        detector->is_at_sample = false;
+    }
     const bool is_cone = values[METHOD].choice == FDK;
-    if (*pixel <= 0 && (is_cone || values[UNIT].choice != PER_PIXEL))
+    if (detector->pixel <= 0 && (is_cone || values[UNIT].choice != PER_PIXEL))
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s%s needs the size of the detector's pixels, which the image does not "
                         "have: give it as in pixel=6.5um",
                         is_cone ? "" : "unit=", is_cone ? "fdk" : values[UNIT].text);
-    if (is_cone && in->spacing[VXM_Y] > 0 &&
-        fabs(in->spacing[VXM_Y] / in->spacing[VXM_X] - 1) > 1e-3)
+    if (is_cone && fabs(detector->aspect - 1) > 1e-3)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "fdk needs square pixels, but these are %s x %s %s: bin y and x alike",
-                        vxm_number_string(in->spacing[VXM_Y]).text,
-                        vxm_number_string(in->spacing[VXM_X]).text, in->unit);
+                        "fdk needs square pixels, but these are %.4g times as high as wide: bin "
+                        "and crop y and x by the same step",
+                        detector->aspect);
     return VXM_OK;
 }
 
-static vxm_status aim_cone(const vxm_image *in, const vxm_argument *values, double pixel,
-                           vxm_cone_beam *cone, vxm_error *error)
+/* Also gives the size of a voxel, in micrometres. */
+static vxm_status aim_cone(const vxm_detector *detector, const vxm_argument *values,
+                           vxm_cone_beam *cone, double *voxel, vxm_error *error)
 {
-    VXM_TRY(parse_length(values, SOURCE_DISTANCE, &cone->source_distance, error));
-    VXM_TRY(parse_length(values, DETECTOR_DISTANCE, &cone->detector_distance, error));
-    cone->source_distance /= pixel;
-    cone->detector_distance /= pixel;
-    cone->row = values[ROW].text ? values[ROW].numbers[0] : (double)(in->shape[VXM_Y] - 1) / 2;
+    double source, behind;
+    VXM_TRY(parse_length(values, SOURCE_DISTANCE, &source, error));
+    VXM_TRY(parse_length(values, DETECTOR_DISTANCE, &behind, error));
+    const double magnification = 1 + behind / source;
+    const double pixel = detector->pixel * (detector->is_at_sample ? magnification : 1);
+    *cone = (vxm_cone_beam){source / pixel, behind / pixel,
+                            values[ROW].text ? values[ROW].numbers[0] : detector->middle_row};
+    *voxel = pixel / magnification;
     return VXM_OK;
 }
 
 /* `voxel` is in micrometres. The image keeps its unit if it has a known one. */
-static void set_voxel_size(vxm_image *slices, double voxel)
+static void set_voxel_size(vxm_image *slices, double voxel, double aspect)
 {
     if (vxm_length_ratio("um", slices->unit) == 0)
         strcpy(slices->unit, "um");
-    for (int a = VXM_Z; a < VXM_AXES; a++)
-        if (slices->letter[a])
-            slices->spacing[a] = voxel * vxm_length_ratio("um", slices->unit);
+    slices->spacing[VXM_Y] = slices->spacing[VXM_X] = voxel * vxm_length_ratio("um", slices->unit);
+    if (slices->letter[VXM_Z])
+        slices->spacing[VXM_Z] = aspect * slices->spacing[VXM_X];
 }
 
 static vxm_status warn_of_gap(const vxm_scan *scan, const vxm_node *node, vxm_error *error)
@@ -386,12 +391,12 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
                                    : method == SIRT        ? 100
                                                            : 10};
     VXM_TRY(vxm_views_of(*image, &values[ANGLES], &scan.views, error));
-    double voxel;
-    VXM_TRY(find_pixel(in, values, &voxel, error));
-    if (method == FDK) {
-        VXM_TRY(aim_cone(in, values, voxel, &scan.cone, error));
-        voxel /= 1 + scan.cone.detector_distance / scan.cone.source_distance;
-    }
+    const bool is_transmission = vxm_is_transmission(*image);
+    vxm_detector detector;
+    VXM_TRY(find_detector(*image, values, &detector, error));
+    double voxel = detector.pixel;
+    if (method == FDK)
+        VXM_TRY(aim_cone(&detector, values, &scan.cone, &voxel, error));
     const double voxels_a_unit =
         values[UNIT].choice == PER_PIXEL
             ? 1
@@ -403,7 +408,11 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
         VXM_TRY(vxm_convert(image, VXM_FLOAT32, error));
     VXM_TRY(methods[method](&scan, image, error));
     if (method == FDK || values[PIXEL].text)
-        set_voxel_size(&(*image)->node->out, voxel);
+        set_voxel_size(&(*image)->node->out, voxel, detector.aspect);
+    if (is_transmission)
+        VXM_TRY(vxm_warn((*image)->node, error,
+                         "it takes attenuation, but flatfield gives transmission: put neglog "
+                         "between them"));
     VXM_TRY(warn_of_gap(&scan, (*image)->node, error));
     if (values[UNIT].choice != PER_PIXEL)
         VXM_TRY(vxm_combine(image, VXM_OP_MULTIPLY,

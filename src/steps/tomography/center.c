@@ -10,8 +10,11 @@
 #include "steps/tomography/center_search.h"
 
 enum { NARROWEST = 16 };
-/* In pixels: by how much the centres of two channels or time points may differ unremarked. */
+/* Of this many channels, time points and positions, evenly spread, each is searched. */
+enum { MAX_SEARCHED_SCANS = 8 };
+/* In pixels: by how much their centres may differ unremarked, and for one to serve them all. */
 #define TOLERATED_DRIFT 0.5
+#define LARGEST_DRIFT 2.0
 
 enum { AUTO, MIRROR, VO };
 static const char *const method_names[] = {"auto", "mirror", "vo", NULL};
@@ -25,7 +28,7 @@ enum { CENTER, SCORE, BY_VO, OVERFLOWS_FIRST, OVERFLOWS_LAST, DRIFT };
 /* The table of the host function that ends a search. */
 typedef struct conclusion {
     int method, count;
-    vxm_center_estimate estimates[2]; /* at the first and at the last index along p, t and c */
+    vxm_center_estimate estimates[MAX_SEARCHED_SCANS];
     vxm_answer *answer;
 } conclusion;
 
@@ -38,17 +41,23 @@ static double to_hundredths(double pixels)
 static vxm_status conclude(vxm_node *node, vxm_error *error)
 {
     const conclusion *self = node->table;
-    const vxm_center_estimate *first = self->estimates, *last = first + self->count - 1;
     const double failing = failing_scores[self->method];
-    const vxm_center_estimate *chosen =
-        first->score > failing && last->score <= failing ? last : first;
-    *self->answer = (vxm_answer){
-        {[CENTER] = to_hundredths(chosen->center),
-         [SCORE] = chosen->score,
-         [BY_VO] = self->method == VO,
-         [OVERFLOWS_FIRST] = chosen->overflows[0],
-         [OVERFLOWS_LAST] = chosen->overflows[1],
-         [DRIFT] = last->score <= failing ? to_hundredths(last->center - chosen->center) : 0}};
+    const vxm_center_estimate *chosen = self->estimates;
+    double drift = 0;
+    for (const vxm_center_estimate *next = chosen; next < self->estimates + self->count; next++) {
+        if (next->score > failing)
+            continue;
+        if (chosen->score > failing)
+            chosen = next;
+        if (fabs(next->center - chosen->center) > fabs(drift))
+            drift = next->center - chosen->center;
+    }
+    *self->answer = (vxm_answer){{[CENTER] = to_hundredths(chosen->center),
+                                  [SCORE] = chosen->score,
+                                  [BY_VO] = self->method == VO,
+                                  [OVERFLOWS_FIRST] = chosen->overflows[0],
+                                  [OVERFLOWS_LAST] = chosen->overflows[1],
+                                  [DRIFT] = to_hundredths(drift)}};
     return VXM_OK;
 }
 
@@ -81,13 +90,14 @@ static vxm_status add_search(vxm_value *projections, const vxm_views *views, int
         return VXM_FAIL_MEMORY(error);
     const int64_t *shape = projections->image->shape;
     *table = (conclusion){.method = method != VO && can_mirror ? MIRROR : VO,
-                          .count = vxm_product(shape, VXM_Z) > 1 ? 2 : 1,
+                          .count = (int)vxm_min(vxm_product(shape, VXM_Z), MAX_SEARCHED_SCANS),
                           .answer = answer};
-    vxm_value *ends[2];
+    vxm_value *ends[MAX_SEARCHED_SCANS];
     for (int i = 0; i < table->count; i++) {
         vxm_center_search search = {projections, &circle, .estimate = &table->estimates[i]};
-        for (int a = 0; a < VXM_Z; a++)
-            search.group[a] = i ? shape[a] - 1 : 0;
+        int64_t scan = i * (vxm_product(shape, VXM_Z) - 1) / vxm_max(table->count - 1, 1);
+        for (int a = VXM_Z - 1; a >= 0; scan /= shape[a--])
+            search.group[a] = scan % shape[a];
         VXM_TRY((table->method == VO ? vxm_add_vo_search : vxm_add_mirror_search)(&search, &ends[i],
                                                                                   error));
     }
@@ -114,6 +124,15 @@ static vxm_string sweep_about(double center, double reach, double step)
     return sweep;
 }
 
+#define DRIFT_MESSAGE                                                                             \
+    "the centre is %s in one channel, time point or position, but %s in another: crop to one at " \
+    "a time before this step, so that each gets its own"
+
+static vxm_string drifted_string(const vxm_answer *answer)
+{
+    return vxm_number_string(to_hundredths(answer->numbers[CENTER] + answer->numbers[DRIFT]));
+}
+
 static vxm_status warn_of_doubts(vxm_graph *graph, const char *step, const vxm_answer *answer,
                                  vxm_error *error)
 {
@@ -122,19 +141,15 @@ static vxm_status warn_of_doubts(vxm_graph *graph, const char *step, const vxm_a
     if (score > doubtful_scores[method])
         VXM_TRY(vxm_strings_add(
             graph->warnings, error,
-            "%s: the centre, %s, is %s, with a score of %s by %s: compare the slices of "
-            "reconstruct %s",
+            "%s: the centre, %s, is %s, with a score of %s by %s: check that the angles "
+            "are right, 180 or 360 degrees above all, and compare the slices of reconstruct %s",
             step, vxm_number_string(center).text,
             score > failing_scores[method] ? "no better than a guess" : "uncertain",
             score_string(answer).text, method_names[method], sweep_about(center, 5, 0.5).text));
     if (fabs(answer->numbers[DRIFT]) <= TOLERATED_DRIFT)
         return VXM_OK;
-    return vxm_strings_add(
-        graph->warnings, error,
-        "%s: the centre is %s in the first channel, time point or position, but %s in the last: "
-        "crop to one at a time, so that each gets its own",
-        step, vxm_number_string(center).text,
-        vxm_number_string(to_hundredths(center + answer->numbers[DRIFT])).text);
+    return vxm_strings_add(graph->warnings, error, "%s: " DRIFT_MESSAGE, step,
+                           vxm_number_string(center).text, drifted_string(answer).text);
 }
 
 /* ---- For other steps ---- */
@@ -186,6 +201,9 @@ static vxm_status check_answer(const vxm_answer *answer, int64_t width, vxm_erro
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "the pipeline's answers put the centre outside these projections: search "
                         "again");
+    if (fabs(answer->numbers[DRIFT]) > LARGEST_DRIFT)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, DRIFT_MESSAGE, vxm_number_string(center).text,
+                        drifted_string(answer).text);
     if (answer->numbers[SCORE] <= failing_scores[method])
         return VXM_OK;
     const double step = fmax(1, round((double)width / 200));
@@ -303,7 +321,8 @@ const vxm_step vxm_step_find_center = {
             "compares opposite views, and also finds the axis of a half acquisition; above 0.15 "
             "its score is that of noise. vo (Vo et al. 2014) needs only half a turn, and looks in "
             "the middle half of the columns; its limit is 0.5. Of several channels or time points "
-            "it takes the first, and warns if the last disagrees. It ends the pipeline: write it "
+            "it takes the first, and warns if another of up to 8 disagrees. It ends the pipeline: "
+            "write it "
             "to .json, .csv, .h5, or - for JSON on stdout.",
     .example = "find-center angles=0:180",
     VXM_PARAMETERS(parameters),

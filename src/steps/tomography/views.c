@@ -110,6 +110,34 @@ static vxm_status check_angles(const vxm_views *views, bool are_given, vxm_error
     return VXM_OK;
 }
 
+static double span_of(const double *degrees, int64_t count)
+{
+    double span = 0;
+    for (int64_t i = 1; i < count; i++)
+        span += remainder(degrees[i] - degrees[i - 1], 360);
+    return fabs(span);
+}
+
+/* Given angles win, but those of a turn that differs from the file's are more often a slip. */
+static vxm_status compare_with_own(const vxm_value *projections, const vxm_views *views,
+                                   vxm_error *error)
+{
+    vxm_graph *graph = projections->node->graph;
+    double *own = vxm_graph_allocate(graph, views->count * (int64_t)sizeof *own);
+    if (!own)
+        return VXM_FAIL_MEMORY(error);
+    if (!vxm_facts_of(projections)->metadata->angles ||
+        take_own_angles(projections, own, error) != VXM_OK)
+        return VXM_OK;
+    const double given = span_of(views->degrees, views->count), stored = span_of(own, views->count);
+    if (!(stored > TURN_IN_RADIANS && fabs(given - stored) > 1.5 * stored / (double)views->count))
+        return VXM_OK;
+    return vxm_strings_add(graph->warnings, error,
+                           "%s: the angles given span %.5g degrees, but the input's own %.5g: "
+                           "leave out angles= to use those",
+                           graph->step, given, stored);
+}
+
 vxm_status vxm_views_of(const vxm_value *projections, const vxm_argument *angles, vxm_views *views,
                         vxm_error *error)
 {
@@ -125,7 +153,8 @@ vxm_status vxm_views_of(const vxm_value *projections, const vxm_argument *angles
     *views = (vxm_views){count, degrees};
     VXM_TRY(angles->text ? take_given_angles(projections, angles, degrees, error)
                          : take_own_angles(projections, degrees, error));
-    return check_angles(views, angles->text != NULL, error);
+    VXM_TRY(check_angles(views, angles->text != NULL, error));
+    return angles->text ? compare_with_own(projections, views, error) : VXM_OK;
 }
 
 typedef struct placed_view {

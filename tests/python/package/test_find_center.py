@@ -157,10 +157,12 @@ def test_nan():
 def test_several_time_points():
     first, last = (projections(HALF_TURN, 128, center, 50) for center in (60.3, 63.3))
     alone = found(first, angles=HALF_TURN)
-    assert found(np.stack([first, last, first]), angles=HALF_TURN) == alone
+    assert found(np.stack([first] * 11), angles=HALF_TURN) == alone
     assert found(np.stack([0 * first, first]), angles=HALF_TURN) == alone
-    with pytest.warns(vm.VoxmillWarning, match=r"60\.\d+ in the first.*63\.\d+ in the last"):
-        assert found(np.stack([first, last]), angles=HALF_TURN) == alone
+    with pytest.warns(vm.VoxmillWarning, match=r"60\.\d+ in one.*63\.\d+ in another"):
+        assert found(np.stack([first, last, first]), angles=HALF_TURN) == alone
+    with pytest.raises(ValueError, match=r"60\.\d+ in one.*63\.\d+ in another"):
+        vm.reconstruct(np.stack([first, last, first]), angles=HALF_TURN)
 
 
 def test_images_that_are_no_scans():

@@ -244,3 +244,56 @@ def test_a_scan_of_eight_times_the_cap(voxmill, tmp_path):
     assert volume.shape == (512, 256, 256)
     assert (volume == volume[0]).all()
     assert np.corrcoef(volume[0].ravel(), true_slice(256, 0.4 * 256).ravel())[0, 1] > 0.98
+
+
+def test_a_given_pixel_size_keeps_the_spacing_of_the_rows():
+    scan = vm.image(np.ones((40, 16, 16), "float32"), axes="zyx")
+    options = {"center": 3, "angles": "0:180", "pixel": "2um"}
+    assert scan.crop(y="::4").reconstruct(**options).spacing == {"z": 8, "y": 2, "x": 2}
+    assert scan.bin((1, 2)).reconstruct(**options).spacing == {"z": 1, "y": 2, "x": 2}
+
+
+CONE = "reconstruct fdk center=31 source-distance=0.1mm detector-distance=0.3mm unit=mm"
+
+
+def write_cone_scan(path, sizes):
+    angles = np.arange(0, 360, 6.0)
+    rows = np.linspace(0.2, 1, 24)[:, None]
+    write_scan(path, counts_of(angles, 64, 31, 24) * rows + 100, angles)
+    with h5py.File(path, "a") as file:
+        for name in "x_pixel_size", "y_pixel_size":
+            del file[f"entry/instrument/detector/{name}"]
+            for place, size in sizes.items():
+                file.create_dataset(f"entry/{place}/{name}", data=size).attrs["units"] = "um"
+    return path
+
+
+@pytest.mark.parametrize("sizes", [{"sample": 1}, {"sample": 1, "instrument/detector": 4}])
+@pytest.mark.parametrize("copy", [None, "copy.nx", "copy.h5"])
+def test_a_cone_magnifies_a_pixel_once(sizes, copy, tmp_path):
+    plain = write_cone_scan(tmp_path / "plain.nxs", {"instrument/detector": 4})
+    scan, steps = write_cone_scan(tmp_path / "scan.nxs", sizes), "flatfield ! neglog ! "
+    expected = vm.run(plain, steps + CONE)
+    if copy:
+        vm.run(scan, "flatfield ! neglog", out=tmp_path / copy)
+        scan, steps = tmp_path / copy, ""
+    np.testing.assert_allclose(vm.run(scan, steps + CONE), expected, atol=1e-5 * expected.max())
+
+
+def test_the_central_ray_follows_a_crop(tmp_path):
+    scan = write_cone_scan(tmp_path / "scan.nxs", {"instrument/detector": 4})
+    cropped = f"crop y=14: ! flatfield ! neglog ! {CONE}"
+    np.testing.assert_array_equal(vm.run(scan, cropped), vm.run(scan, f"{cropped} row=-2.5"))
+
+
+@pytest.mark.parametrize(
+    ("steps", "message"),
+    [
+        ("flatfield ! remove-stripes ! reconstruct", "put neglog between"),
+        ("flatfield ! neglog ! reconstruct angles=0:200", "span 198.89 degrees, but .* 179"),
+    ],
+)
+def test_likely_slips_draw_a_warning(steps, message, tmp_path):
+    write_scan(tmp_path / "scan.nxs", counts_of(HALF_TURN, 32, 15, 2), HALF_TURN)
+    with pytest.warns(UserWarning, match=message):
+        vm.run(tmp_path / "scan.nxs", f"{steps} center=15")

@@ -231,7 +231,7 @@ static void spill_feeds(vxm_planning *self, const vxm_task *task)
     vxm_trial trial;
     if (!vxm_try_pass(self, task, &trial) || trial.nanoseconds == 0)
         return;
-    vxm_value *selected[VXM_MAX_FEEDS];
+    vxm_value *selected[VXM_MAX_FEEDS] = {0};
     double decoded[VXM_MAX_FEEDS] = {0};
     int count = 0;
     for (int f = 0; f < self->trial->pass.feed_count; f++) {

@@ -163,7 +163,8 @@ static vxm_status read_our_own(const json_t *ours, vxm_reader *reader, vxm_error
     }
     metadata->beam =
         (vxm_beam){vxm_usable_spacing(json_number_value(json_object_get(ours, "energy_kev"))),
-                   vxm_usable_spacing(json_number_value(json_object_get(ours, "distance_m")))};
+                   vxm_usable_spacing(json_number_value(json_object_get(ours, "distance_m"))),
+                   json_is_true(json_object_get(ours, "pixel_is_at_sample"))};
     const json_t *angles = json_object_get(ours, "rotation_angle");
     const int stack = vxm_stack_position(&reader->info);
     if (stack < 0 || json_array_size(angles) != (size_t)reader->info.shape[stack])
@@ -333,6 +334,8 @@ json_t *vxm_ngff_attributes(const vxm_file_request *request, const int *order, i
         failures |= json_object_set_new(ours, "energy_kev", json_real(metadata->beam.energy));
     if (metadata->angles && metadata->beam.distance)
         failures |= json_object_set_new(ours, "distance_m", json_real(metadata->beam.distance));
+    if (metadata->angles && metadata->beam.pixel_is_at_sample)
+        failures |= json_object_set_new(ours, "pixel_is_at_sample", json_true());
     failures |= vxm_ngff_add_time_stamps(ours, request);
     if (!failures)
         return vxm_json_sign(attributes, request);

@@ -269,7 +269,7 @@ def write_cone_scan(path, sizes):
 
 
 @pytest.mark.parametrize("sizes", [{"sample": 1}, {"sample": 1, "instrument/detector": 4}])
-@pytest.mark.parametrize("copy", [None, "copy.nx", "copy.h5"])
+@pytest.mark.parametrize("copy", [None, "copy.nx", "copy.h5", "copy.ome.zarr"])
 def test_a_cone_magnifies_a_pixel_once(sizes, copy, tmp_path):
     plain = write_cone_scan(tmp_path / "plain.nxs", {"instrument/detector": 4})
     scan, steps = write_cone_scan(tmp_path / "scan.nxs", sizes), "flatfield ! neglog ! "

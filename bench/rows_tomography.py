@@ -237,18 +237,30 @@ def listed_and_drawn(
 
 CHAIN = "flatfield ! neglog ! remove-stripes all ! reconstruct"
 JOBS: tuple[tuple[str, str, Callable[..., Measurement], float, float], ...] = (
-    ("fourier", "reconstruct", partial(slices, method="fourier"), 3, 10),
-    ("direct", "reconstruct direct", partial(slices, method="direct"), 3, 5),
-    ("sirt", "reconstruct sirt iterations=10", partial(slices, method="sirt"), 4, 12),
-    ("fdk", "reconstruct fdk", cone, 2, 4),
-    ("stripes-sorting", "remove-stripes sorting", partial(stripes, method="sorting"), 4, 10),
-    ("stripes-all", "remove-stripes all", partial(stripes, method="all"), 5, 12),
-    ("stripes-wavelet", "remove-stripes wavelet", partial(stripes, method="wavelet"), 2, 6),
-    ("paganin", "paganin 250", paganin, 3, 7),
-    ("chain", CHAIN, chain, 5, 12),
+    ("gpu/tomo/fourier", "reconstruct", partial(slices, method="fourier"), 3, 10),
+    ("gpu/tomo/direct", "reconstruct direct", partial(slices, method="direct"), 3, 5),
+    ("gpu/tomo/sirt", "reconstruct sirt iterations=10", partial(slices, method="sirt"), 4, 12),
+    ("gpu/tomo/fdk", "reconstruct fdk", cone, 2, 4),
+    (
+        "gpu/tomo/stripes-sorting",
+        "remove-stripes sorting",
+        partial(stripes, method="sorting"),
+        4,
+        10,
+    ),
+    ("gpu/tomo/stripes-all", "remove-stripes all", partial(stripes, method="all"), 5, 12),
+    (
+        "gpu/tomo/stripes-wavelet",
+        "remove-stripes wavelet",
+        partial(stripes, method="wavelet"),
+        2,
+        6,
+    ),
+    ("gpu/tomo/paganin", "paganin 250", paganin, 3, 7),
+    ("gpu/tomo/chain", CHAIN, chain, 5, 12),
 )
 
 ROWS = (
-    *(row for name, *rest in JOBS for row in listed_and_drawn(f"gpu/tomo/{name}", *rest)),
+    *(row for job in JOBS for row in listed_and_drawn(*job)),
     Row("gpu/tomo/fft", "paganin 250", partial(paganin, drawn=False, beside_fft=True)),
 )

@@ -100,7 +100,7 @@ def check_slice(found: Array, scan: Scan, who: str, least: float = 0.95) -> None
     values = to_host(found)
     places = (np.arange(0, len(values), 4) - (len(values) - 1) / 2) / scan.radius
     x, y = places[None, :], -places[:, None]
-    truth = sum(value * (np.hypot(x - x0, y - y0) <= r) for value, r, x0, y0, _ in BODIES)
+    truth = np.sum([value * (np.hypot(x - u, y - v) <= r) for value, r, u, v, _ in BODIES], 0)
     seen = np.hypot(x, y) < 0.9
     turned = [np.rot90(side, turns) for side in (values, values.T) for turns in range(4)]
     layouts = turned[:1] if who == "voxmill" else turned

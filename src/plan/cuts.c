@@ -231,24 +231,26 @@ static void spill_feeds(vxm_planning *self, const vxm_task *task)
     vxm_trial trial;
     if (!vxm_try_pass(self, task, &trial) || trial.nanoseconds == 0)
         return;
+    /* A further trial replaces this one's plan, so the candidates are listed first. */
     vxm_value *selected[VXM_MAX_FEEDS] = {0};
     double decoded[VXM_MAX_FEEDS] = {0};
-    int count = 0;
     for (int f = 0; f < self->trial->pass.feed_count; f++) {
         const vxm_feed *feed = &self->trial->pass.feeds[f];
-        selected[count] = self->goal->graph->values[feed->selected->id];
         /* A rank would spill all of an input, of which it decodes only its share. */
-        decoded[count] = self->trial->estimate.decoded_bytes[f] / self->resources->rank_count;
-        count += is_compressed_source(self, feed->stored) &&
-                 decoded[count] >
-                     SPILL_THRESHOLD * (double)vxm_stored_bytes(selected[count], self->decisions);
+        decoded[f] = self->trial->estimate.decoded_bytes[f] / self->resources->rank_count;
+        if (is_compressed_source(self, feed->stored) &&
+            decoded[f] >
+                SPILL_THRESHOLD * (double)vxm_stored_bytes(feed->selected, self->decisions))
+            selected[f] = self->goal->graph->values[feed->selected->id];
     }
-    for (int i = 0; i < count; i++) {
+    for (int f = 0; f < VXM_MAX_FEEDS; f++) {
+        if (!selected[f])
+            continue;
         const vxm_task spill = {
-            .targets = {selected[i]}, .outputs = {-1}, .target_count = 1, .spills = true};
+            .targets = {selected[f]}, .outputs = {-1}, .target_count = 1, .spills = true};
         if (vxm_try_pass(self, &spill, &trial) &&
-            decoded[i] > SPILL_THRESHOLD * self->trial->estimate.decoded_bytes[0])
-            store(self, selected[i], VXM_SPILLED);
+            decoded[f] > SPILL_THRESHOLD * self->trial->estimate.decoded_bytes[0])
+            store(self, selected[f], VXM_SPILLED);
     }
 }
 

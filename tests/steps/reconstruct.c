@@ -58,7 +58,7 @@ static void find_waves(const geometry *g, const double *samples, const double co
         for (int64_t i = 1; i < padded / 2; i += 2)
             ramp -= 2 * creal(circle[i * k % padded]) / (M_PI * M_PI * (double)(i * i));
         waves[k] *= ramp * window_of(g->filter, (double)k / (double)padded) *
-                    (k % (padded / 2) ? 2 : 1) / (double)padded;
+                    (k > 0 && k < padded / 2 ? 2 : 1) / (double)padded;
     }
 }
 

@@ -47,7 +47,7 @@ typedef struct vxm_scan {
  * The node gets a zeroed table, which starts with an int32 flag. A kernel that reads a NaN, an
  * infinity or a value beyond 1e30, which would overflow, must set that, which fails the job. */
 vxm_status vxm_add_slices(const vxm_operator *op, const vxm_scan *scan, int64_t table_bytes,
-                          vxm_value **image, vxm_node **node, vxm_error *error);
+                          vxm_value **image, vxm_node **made, vxm_error *error);
 
 /* That job's message, for other nodes that refuse the same. */
 extern const char vxm_non_finite_refusal[];

@@ -6,7 +6,7 @@ if(VOXMILL_OPENCL AND OPENCL_INCLUDE_DIR)
   target_compile_definitions(voxmill_objects PRIVATE VXM_HAVE_OPENCL)
 else()
   message(STATUS "Building without OpenCL: it needs opencl-c-headers")
-  leave_out("/src/device/opencl(_build|_driver)?\\.c$")
+  leave_out("/src/device/opencl(_build|_contexts|_driver)?\\.c$")
 endif()
 
 set(cuda_version 0)

@@ -187,8 +187,9 @@ static void a_slice_reads_only_the_rows_of_its_cone(void **state)
     vxm_pipeline *pipeline;
     vxm_error error;
     assert_ok(vxm_source_from_callback(&scan, note_rows, rows, &source, &error), &error);
-    assert_ok(vxm_pipeline_parse(CONE "source-distance=300mm center=10 angles=0:360 ! crop z=1200",
-                                 &pipeline, &error),
+    assert_ok(vxm_pipeline_parse(
+                  CONE "source-distance=300mm center=10 angles=0:360 half=false ! crop z=1200",
+                  &pipeline, &error),
               &error);
     endpoint output = {.label = "one slice"};
     vxm_sink *sink = end_open_sink(&output, info_of(VXM_FLOAT32, "y21 x21"));

@@ -41,13 +41,13 @@ static vxm_string describe(int code)
     return text;
 }
 
-/* The context is made along with the first queue. */
+/* The context is joined along with the first queue. */
 static int create_queue(vxm_gpu *gpu, vxm_queue which, void **queue)
 {
     opencl_device *self = self_of(gpu);
     cl_int code = CL_SUCCESS;
     if (!self->context)
-        self->context = vxm_cl.clCreateContext(NULL, 1, &self->id, NULL, NULL, &code);
+        code = vxm_opencl_join(self->id, &self->context);
     if (code == CL_SUCCESS)
         *queue = vxm_cl.clCreateCommandQueue(
             self->context, self->id, which == VXM_COMPUTE ? CL_QUEUE_PROFILING_ENABLE : 0, &code);
@@ -155,8 +155,7 @@ static vxm_status load_module(vxm_device *device, const vxm_gpu_module *module, 
                               vxm_error *error)
 {
     cl_program program = NULL;
-    const vxm_status status =
-        vxm_opencl_build(self_of(device)->context, self_of(device)->id, module, &program, error);
+    const vxm_status status = vxm_opencl_program(self_of(device)->id, module, &program, error);
     if (status != VXM_OK)
         vxm_prefix_message(error, device->id);
     *handle = program;
@@ -173,9 +172,7 @@ static vxm_status load_kernel(vxm_device *device, void *module, const char *name
 
 static void release_loaded(void *handle, bool is_module)
 {
-    if (is_module)
-        vxm_cl.clReleaseProgram(handle);
-    else
+    if (!is_module)
         vxm_cl.clReleaseKernel(handle);
 }
 
@@ -234,7 +231,7 @@ static int launch_kernel(vxm_gpu *gpu, vxm_queue which, void *kernel, const vxm_
 static void close_device(vxm_gpu *gpu)
 {
     if (self_of(gpu)->context)
-        vxm_cl.clReleaseContext(self_of(gpu)->context);
+        vxm_opencl_leave(self_of(gpu)->id);
     free(gpu);
 }
 

@@ -32,6 +32,12 @@ extern vxm_opencl_driver vxm_cl;
 
 vxm_status vxm_opencl_open(const vxm_device_entry *entry, cl_device_id id, vxm_device **device,
                            vxm_error *error);
+/* Gives the device's one context, which lasts until all who joined it have left. */
+cl_int vxm_opencl_join(cl_device_id id, cl_context *context);
+void vxm_opencl_leave(cl_device_id id);
+/* For one who has joined. The program belongs to the context. */
+vxm_status vxm_opencl_program(cl_device_id id, const vxm_gpu_module *module, cl_program *program,
+                              vxm_error *error);
 /* Compiles the module, or loads it from the cache on disk. */
 vxm_status vxm_opencl_build(cl_context context, cl_device_id id, const vxm_gpu_module *module,
                             cl_program *program, vxm_error *error);

@@ -141,8 +141,9 @@ static void mask_and_scale(const step_call *call, const geometry *g, reference *
     for (size_t i = 0; i < COUNT_OF(units); i++)
         if (!strcmp(call_value(call, "unit", ""), units[i]))
             scale = micrometres[i] / pixel;
-    for (int a = slices->info.ndim - 3; a < slices->info.ndim && pixel > 0; a++)
-        slices->info.spacing[a] = pixel;
+    double *zyx = slices->info.spacing + slices->info.ndim - 3;
+    for (int a = 0; a < 3 && pixel > 0; a++)
+        zyx[a] = zyx[a] / zyx[2] * pixel;
     const char *mask = call_value(call, "mask", "none");
     const double other = (double)g->width - 1 - g->center, middle = (double)(g->size - 1) / 2;
     const double radius = g->is_half ? fmax(g->center, other) : fmin(g->center, other);

@@ -107,6 +107,8 @@ vxm_status vxm_opencl_program(cl_device_id id, const vxm_gpu_module *module, cl_
     pthread_mutex_lock(&list_lock);
     shared_context *shared = *link_to(id);
     pthread_mutex_unlock(&list_lock);
+    if (!shared)
+        return VXM_FAIL(error, VXM_ERROR_DEVICE, "the OpenCL device is not open");
     pthread_mutex_lock(&shared->lock);
     const vxm_status status = find_or_build(shared, module, program, error);
     pthread_mutex_unlock(&shared->lock);

@@ -244,9 +244,6 @@ VXM_API void vxm_pipeline_free(vxm_pipeline *pipeline);
  * on a search (see vxm_run_searches), this runs it, on a context with the defaults. */
 VXM_API vxm_status vxm_result_info(const vxm_source *source, const vxm_pipeline *pipeline,
                                    vxm_image_info *info, vxm_error *error);
-/* The same with a provisional shape in that case. It searches only if a later step refuses that. */
-VXM_API vxm_status vxm_provisional_info(const vxm_source *source, const vxm_pipeline *pipeline,
-                                        vxm_image_info *info, vxm_error *error);
 
 /* The names of that result's channels, each followed by a newline; empty if it has none. A newline
  * within a name becomes a space. Free the text with vxm_free. */
@@ -286,6 +283,8 @@ typedef struct vxm_results {
     int is_global;             /* a step needs a figure of its whole input */
     int searches;              /* how many a run would start with: see vxm_run_searches */
     int has_provisional_shape; /* the shape depends on one of them */
+    /* As from vxm_result_info, but that shape is provisional unless a later step refuses it. */
+    vxm_image_info info;
 } vxm_results;
 
 VXM_API vxm_status vxm_describe_results(const vxm_source *source, const vxm_pipeline *pipeline,

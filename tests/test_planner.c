@@ -136,7 +136,8 @@ static planned plan(const char *text, const vxm_budget *worker, int64_t memory)
     const vxm_resources resources = {worker,          1, 16, 1, memory, streams, streams,
                                      largest_on_disk, 0};
     vxm_task_list list = {.count = 0};
-    assert_ok(vxm_plan_job(&goal, &resources, &list, &error), &error);
+    static vxm_plan trial;
+    assert_ok(vxm_plan_job(&goal, &resources, &trial, &list, &error), &error);
     const planned found = add_up(&job, &list, worker, memory);
     vxm_task_list_clear(&list);
     vxm_job_clear(&job);

@@ -74,15 +74,12 @@ static PyObject *result_info(PyObject *module, PyObject *arguments)
 {
     vxm_source *source;
     vxm_pipeline *pipeline;
-    int is_provisional = 0;
-    if (!PyArg_ParseTuple(arguments, "O&O&|p", as_source, &source, as_pipeline, &pipeline,
-                          &is_provisional))
+    if (!PyArg_ParseTuple(arguments, "O&O&", as_source, &source, as_pipeline, &pipeline))
         return NULL;
     vxm_image_info info = VXM_INIT(vxm_image_info);
     vxm_error error;
     vxm_status status;
-    WITHOUT_GIL(status, (is_provisional ? vxm_provisional_info : vxm_result_info)(source, pipeline,
-                                                                                  &info, &error));
+    WITHOUT_GIL(status, vxm_result_info(source, pipeline, &info, &error));
     return status == VXM_OK ? from_info(&info) : raise_status(status, &error);
 }
 
@@ -138,9 +135,9 @@ static PyObject *describe_results(PyObject *module, PyObject *arguments)
     PyObject *images = PyList_New(0);
     for (int r = 0; r < results.count; r++)
         append_to(&images, Py_BuildValue("zi", results.names[r], (int)results.types[r]));
-    return Py_BuildValue("iNLNiN", (int)results.kind, images, (long long)results.bins,
+    return Py_BuildValue("iNLNiNN", (int)results.kind, images, (long long)results.bins,
                          PyBool_FromLong(results.is_global), results.searches,
-                         PyBool_FromLong(results.has_provisional_shape));
+                         PyBool_FromLong(results.has_provisional_shape), from_info(&results.info));
 }
 
 static PyObject *needed_ranges(PyObject *module, PyObject *arguments)

@@ -171,11 +171,10 @@ class Job:
 
     def form(self, settings: Settings | None = None, progress: Progress | None = None) -> Form:
         """With `settings` it runs a search that the shape depends on."""
-        kind, images, bins, _, _, is_open = _core.describe_results(self.source, self.pipeline)
+        kind, images, bins, _, _, is_open, info = _core.describe_results(self.source, self.pipeline)
         if is_open and settings is not None:
             self.search(settings, progress)
-            is_open = False
-        info = _core.result_info(self.source, self.pipeline, True)
+            return Form(kind, images, bins, self.result(), False)
         return Form(kind, images, bins, info, is_open)
 
     def needs_search(self) -> bool:

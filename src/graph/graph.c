@@ -10,19 +10,32 @@
 /* A trip through memory takes about as long as this many operations. */
 #define MEMORY_OPERATIONS 16
 
+/* Small allocations share a block of this size, unless AddressSanitizer is to watch their ends. */
+#ifdef __SANITIZE_ADDRESS__
+enum { BLOCK_BYTES = 0 };
+#else
+enum { BLOCK_BYTES = 4096 };
+#endif
+
 typedef struct allocation {
     struct allocation *next;
+    size_t bytes, used;
     max_align_t data[];
 } allocation;
 
 void *vxm_graph_allocate(vxm_graph *graph, int64_t bytes)
 {
-    allocation *made = calloc(1, sizeof *made + (size_t)bytes);
-    if (!made)
-        return NULL;
-    made->next = graph->allocations;
-    graph->allocations = made;
-    return made->data;
+    allocation *last = graph->allocations;
+    if (!last || last->used + (size_t)bytes > last->bytes) {
+        const size_t size = (size_t)vxm_max(bytes, BLOCK_BYTES);
+        if (!(last = calloc(1, sizeof *last + size)))
+            return NULL;
+        *last = (allocation){graph->allocations, size, 0};
+        graph->allocations = last;
+    }
+    char *made = (char *)last->data + last->used;
+    last->used += (size_t)vxm_round_up(bytes, _Alignof(max_align_t));
+    return made;
 }
 
 void vxm_graph_clear(vxm_graph *graph)

@@ -6,17 +6,17 @@
 vxm_status vxm_cone_init(vxm_cone *cone, const vxm_graph *graph, vxm_error *error)
 {
     const size_t values = (size_t)graph->value_count;
-    *cone = (vxm_cone){.nodes = malloc(values * sizeof(vxm_node *)),
-                       .reads = malloc(values * sizeof(vxm_value *)),
-                       .marks = calloc(values, 1)};
-    return cone->nodes && cone->reads && cone->marks ? VXM_OK : VXM_FAIL_MEMORY(error);
+    *cone = (vxm_cone){.nodes = malloc(values * (sizeof(vxm_node *) + sizeof(vxm_value *) + 1))};
+    if (!cone->nodes)
+        return VXM_FAIL_MEMORY(error);
+    cone->reads = (vxm_value **)(cone->nodes + values);
+    cone->marks = memset(cone->reads + values, 0, values);
+    return VXM_OK;
 }
 
 void vxm_cone_clear(vxm_cone *cone)
 {
     free(cone->nodes);
-    free(cone->reads);
-    free(cone->marks);
 }
 
 static void mark_results(vxm_cone *cone, const vxm_node *node, uint8_t mark)

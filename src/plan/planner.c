@@ -108,8 +108,8 @@ static vxm_status decide(vxm_planning *self, vxm_task_list *list, vxm_error *err
     return VXM_OK;
 }
 
-vxm_status vxm_plan_job(const vxm_goal *goal, const vxm_resources *resources, vxm_task_list *list,
-                        vxm_error *error)
+vxm_status vxm_plan_job(const vxm_goal *goal, const vxm_resources *resources, vxm_plan *trial,
+                        vxm_task_list *list, vxm_error *error)
 {
     const size_t values = (size_t)goal->graph->value_count;
     list->decisions = calloc(values, sizeof *list->decisions);
@@ -119,20 +119,15 @@ vxm_status vxm_plan_job(const vxm_goal *goal, const vxm_resources *resources, vx
                          .notes = calloc(values, sizeof *self.notes),
                          .nodes = malloc(values * sizeof(vxm_node *)),
                          .passes = malloc(values * sizeof *self.passes),
-                         .trial = malloc(sizeof *self.trial),
+                         .trial = trial,
                          .shares = malloc(values * sizeof(double)),
                          .random = resources->seed};
-    if (self.trial)
-        self.trial->pass.stages = NULL;
     vxm_status status = vxm_cone_init(&self.cone, goal->graph, error);
     if (status == VXM_OK)
-        status =
-            self.decisions && self.notes && self.nodes && self.passes && self.trial && self.shares
-                ? decide(&self, list, error)
-                : VXM_FAIL_MEMORY(error);
-    if (self.trial)
-        vxm_pass_clear(&self.trial->pass);
-    free(self.trial);
+        status = self.decisions && self.notes && self.nodes && self.passes && self.shares
+                     ? decide(&self, list, error)
+                     : VXM_FAIL_MEMORY(error);
+    vxm_pass_clear(&trial->pass);
     free(self.shares);
     free(self.passes);
     free(self.nodes);

@@ -58,9 +58,10 @@ typedef struct vxm_task_list {
     int *last_use;           /* by value id: the last task that reads it, or -1 */
 } vxm_task_list;
 
-/* The list starts as zeros. Clear it after a failure too. */
-vxm_status vxm_plan_job(const vxm_goal *goal, const vxm_resources *resources, vxm_task_list *list,
-                        vxm_error *error);
+/* The list starts as zeros. Clear it after a failure too. `trial` is scratch space, whose pass is
+ * clear before and after. */
+vxm_status vxm_plan_job(const vxm_goal *goal, const vxm_resources *resources, vxm_plan *trial,
+                        vxm_task_list *list, vxm_error *error);
 /* Makes the list's tasks anew from its decisions, as when those have come from another rank. */
 vxm_status vxm_list_tasks(const vxm_goal *goal, vxm_task_list *list, vxm_error *error);
 void vxm_task_list_clear(vxm_task_list *list);

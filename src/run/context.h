@@ -33,6 +33,9 @@ struct vxm_context {
     double left_out_until[VXM_MAX_DEVICES];
     vxm_strings warnings; /* of the last choice of devices */
     vxm_worker *cpu;      /* for short jobs and spills, whatever is selected */
+    /* Of the present pass or trial. Allocating one this large for each run would make the C library
+     * give its heap back, and fault it in again. */
+    vxm_plan plan;
 };
 
 /* What decides where a job runs. */

@@ -41,7 +41,7 @@ static vxm_status plan_on_rank_0(vxm_execution *self, const vxm_goal *goal, int6
                                      outputs,
                                      largest_on_disk(self),
                                      seed ? strtoull(seed, NULL, 10) : 0};
-    const vxm_status status = vxm_plan_job(goal, &resources, &self->list, error);
+    const vxm_status status = vxm_plan_job(goal, &resources, self->plan, &self->list, error);
     free(sources);
     return status;
 }
@@ -244,13 +244,10 @@ static void clear_execution(vxm_execution *self)
 {
     for (int i = 0; self->outputs && i < self->job->output_count; i++)
         vxm_metadata_clear(&self->outputs[i].metadata);
-    if (self->plan)
-        vxm_pass_clear(&self->plan->pass);
     vxm_task_list_clear(&self->list);
     vxm_cone_clear(&self->cone);
     vxm_strings_clear(&self->made_folders);
     free(self->store_folder);
-    free(self->plan);
     free(self->stores);
     free(self->outputs);
     free(self);
@@ -270,10 +267,8 @@ vxm_status vxm_job_perform(vxm_job *job, vxm_context *context, vxm_monitor *moni
     self->link = (vxm_link){context->cluster, &monitor->stop};
     self->outputs = calloc((size_t)job->output_count + 1, sizeof *self->outputs);
     self->stores = calloc((size_t)job->graph.value_count, sizeof *self->stores);
-    self->run.plan = self->plan = malloc(sizeof *self->plan);
-    if (self->plan)
-        self->plan->pass.stages = NULL;
-    if (!self->outputs || !self->stores || !self->plan) {
+    self->run.plan = self->plan = &context->plan;
+    if (!self->outputs || !self->stores) {
         clear_execution(self);
         return VXM_FAIL_MEMORY(error);
     }
@@ -288,6 +283,7 @@ vxm_status vxm_job_perform(vxm_job *job, vxm_context *context, vxm_monitor *moni
         status = vxm_deferred_error_or(status, error);
     for (int v = 0; v < job->graph.value_count; v++)
         vxm_close_store(self, job->graph.values[v]);
+    vxm_pass_clear(&self->plan->pass);
     pthread_mutex_unlock(&context->lock);
     vxm_remove_store_folder(self, status != VXM_OK);
     if (status != VXM_OK)

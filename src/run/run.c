@@ -156,28 +156,15 @@ vxm_status vxm_explain(vxm_context *context, const vxm_source *source, const vxm
     return status;
 }
 
-static vxm_status describe_image(const vxm_source *source, const vxm_pipeline *pipeline,
-                                 bool needs_shape, vxm_image_info *info, vxm_error *error)
-{
-    vxm_job job;
-    const vxm_status status = vxm_job_describe(&job, source, pipeline, needs_shape, error);
-    const vxm_image_info ours = status == VXM_OK ? vxm_info_of(job.current.value) : source->info;
-    vxm_job_clear(&job);
-    return status == VXM_OK ? vxm_export_struct(info, &ours, sizeof ours, error) : status;
-}
-
 vxm_status vxm_result_info(const vxm_source *source, const vxm_pipeline *pipeline,
                            vxm_image_info *info, vxm_error *error)
 {
     VXM_REQUIRE(source && pipeline, error);
-    return describe_image(source, pipeline, true, info, error);
-}
-
-vxm_status vxm_provisional_info(const vxm_source *source, const vxm_pipeline *pipeline,
-                                vxm_image_info *info, vxm_error *error)
-{
-    VXM_REQUIRE(source && pipeline, error);
-    return describe_image(source, pipeline, false, info, error);
+    vxm_job job;
+    const vxm_status status = vxm_job_describe(&job, source, pipeline, true, error);
+    const vxm_image_info ours = status == VXM_OK ? vxm_info_of(job.current.value) : source->info;
+    vxm_job_clear(&job);
+    return status == VXM_OK ? vxm_export_struct(info, &ours, sizeof ours, error) : status;
 }
 
 static vxm_status list_channels(const vxm_value *value, char **names, vxm_error *error)
@@ -218,7 +205,8 @@ static vxm_results results_of(const vxm_job *job)
                                         vxm_job_readings(job) > 1 || vxm_has_open_search(job),
                            .searches =
                                (int)vxm_max(0, job->searches.count - job->searches.answer_count),
-                           .has_provisional_shape = vxm_has_provisional_shape(job)};
+                           .has_provisional_shape = vxm_has_provisional_shape(job),
+                           .info = vxm_info_of(value)};
     for (; value && value->kind == VXM_IMAGE_VALUE;
          value = job->current.is_several ? value->next : NULL) {
         results.names[results.count] = value->name;

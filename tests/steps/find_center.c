@@ -150,8 +150,7 @@ static void describing_searches_only_for_the_shape(void **state)
     assert_true(results.searches == 1 && !results.has_provisional_shape);
     assert_ok(vxm_describe_results(source, unsized, &results, &error), &error);
     assert_true(results.searches == 1 && results.has_provisional_shape);
-    assert_ok(vxm_provisional_info(source, unsized, &info, &error), &error);
-    assert_int_equal(info.shape[2], 96);
+    assert_int_equal(results.info.shape[2], 96);
     assert_int_equal(given.voxels_read, 0);
     assert_ok(vxm_result_info(source, unsized, &info, &error), &error);
     assert_int_equal(info.shape[2], 149);

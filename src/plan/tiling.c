@@ -16,6 +16,9 @@
 /* This holds at any cost, since the driver of a card with a display ends a kernel after 2 s. */
 #define LONGEST_LAUNCH_NS 400e6
 
+/* A search for tiles would cost a pass this short more than it could gain. */
+#define BRIEF_PASS_NS 300e3
+
 #define FAIR_SHRINKING 0.8
 #define WORTHWHILE_TRADE 0.98
 
@@ -313,8 +316,12 @@ vxm_status vxm_choose_tiles(vxm_plan *plan, vxm_error *error)
     verdict now = judge(plan);
     plan->uncut = now.estimate;
     const bool whole_fits = now.shortage == NONE;
-    /* For timing kernels, whose launches would dominate in the small tiles that suit the bus. */
-    if (whole_fits && plan->constraints.worker_count == 1 && getenv("VOXMILL_ONE_TILE")) {
+    const bool is_brief =
+        now.estimate.nanoseconds < BRIEF_PASS_NS && !now.oversized && !leaves_worker_idle(plan);
+    /* The variable is for timing kernels, whose launches would dominate in the small tiles that
+     * suit the bus. */
+    if (whole_fits && plan->constraints.worker_count == 1 &&
+        (is_brief || getenv("VOXMILL_ONE_TILE"))) {
         plan->estimate = now.estimate;
         return VXM_OK;
     }

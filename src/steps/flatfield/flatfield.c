@@ -359,7 +359,7 @@ static vxm_status add_fields(vxm_node *node, vxm_argument *values, bool blends,
             vxm_steps_change_constants(node->input))
             VXM_TRY(make_frame(node, &fields->number[field], &values[field], error));
     }
-    flat_scaling scaling = {.dark = {values[DARK].text, 1, {fields->number[DARK]}},
+    flat_scaling scaling = {.dark = {values[DARK].text, 1, .numbers = {fields->number[DARK]}},
                             .intensity = {"monitor", .image = intensity}};
     vxm_image laid_out;
     if (intensity && values[DARK].image)

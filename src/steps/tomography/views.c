@@ -32,7 +32,7 @@ vxm_status vxm_as_projections(vxm_value **image, vxm_error *error)
                         "the image, %s, is neither projections (zyx, with a frame for each angle) "
                         "nor a sinogram (yx or zx)",
                         vxm_image_string(in).text);
-    return in->letter[VXM_Z] ? VXM_OK : vxm_apply(&move, image, &(vxm_argument){NULL}, error);
+    return in->letter[VXM_Z] ? VXM_OK : vxm_apply(&move, image, &(vxm_argument){0}, error);
 }
 
 static vxm_status take_own_angles(const vxm_value *projections, double *degrees, vxm_error *error)

@@ -172,13 +172,50 @@ INLINE bool any_reaches(vector scores, vector least)
     return any_bits((bit_vector)(scores >= least));
 }
 
+/* Entries that wait for their exact score, while their rows are fetched. */
+typedef struct finalists {
+    int32_t entries[BLOCK], lanes[BLOCK];
+    int count;
+} finalists;
+
+static const char *row_of(const search *job, int32_t entry)
+{
+    const vxm_layout *layout = &job->a.dictionary;
+    return (const char *)job->call->operand[VXM_DICTIONARY].memory + layout->offset +
+           entry * layout->stride[VXM_Y];
+}
+
+static void score_finalists(contest *self, finalists *waiting)
+{
+    const search *job = self->job;
+    const vxm_match_arguments *a = &job->a;
+    /* The usual case as constants, for which the compiler makes a loop without switches. */
+    const vxm_match_arguments floats = {.matching.length = a->matching.length,
+                                        .in_step = sizeof(float),
+                                        .in_type = VXM_FLOAT32,
+                                        .dictionary.stride[VXM_X] = sizeof(float),
+                                        .dictionary_type = VXM_FLOAT32};
+    const bool are_floats = !a->matching.squares && a->in_step == sizeof(float) &&
+                            a->in_type == VXM_FLOAT32 && a->dictionary_type == VXM_FLOAT32 &&
+                            a->dictionary.stride[VXM_X] == sizeof(float);
+    EACH(f, waiting->count) {
+        const int32_t entry = waiting->entries[f], i = waiting->lanes[f];
+        const vxm_entry_scales scales = PLACE(vxm_entry_scales, scales)[entry];
+        const char *signal = self->signals[i], *row = row_of(job, entry);
+        const double score = are_floats ? exact_score(&floats, signal, self->scales[i], row, scales)
+                                        : exact_score(a, signal, self->scales[i], row, scales);
+        self->winners[i] = better_of(self->winners[i], (winner){score, a->first_entry + entry + 1});
+    }
+    waiting->count = 0;
+}
+
 /* Scores in float64 whatever on the shortlist can still win, and empties it. */
 static void judge(contest *self, int v)
 {
     const search *job = self->job;
-    const vxm_view *dictionary = &job->call->operand[VXM_DICTIONARY];
-    const char *rows = vxm_view_at(dictionary, NULL);
     shortlist *listed = &self->shortlists[v];
+    finalists waiting;
+    waiting.count = 0;
     for (int r = 0; r < listed->count; r++) {
         if (!any_reaches(listed->highest[r], self->least[v]))
             continue;
@@ -186,15 +223,17 @@ static void judge(contest *self, int v)
             const int32_t entry = listed->entries[r][e];
             for (unsigned lanes = lanes_set((key_vector)(listed->scores[r][e] >= self->least[v]));
                  lanes; lanes &= lanes - 1) {
-                const int i = v * LANES + __builtin_ctz(lanes);
-                const double score = exact_score(&job->a, self->signals[i], self->scales[i],
-                                                 rows + entry * dictionary->layout.stride[VXM_Y],
-                                                 PLACE(vxm_entry_scales, scales)[entry]);
-                self->winners[i] =
-                    better_of(self->winners[i], (winner){score, job->a.first_entry + entry + 1});
+                prefetch((uintptr_t)row_of(job, entry));
+                prefetch((uintptr_t)row_of(job, entry) + CACHE_LINE);
+                prefetch((uintptr_t)(PLACE(vxm_entry_scales, scales) + entry));
+                waiting.entries[waiting.count] = entry;
+                waiting.lanes[waiting.count++] = v * LANES + __builtin_ctz(lanes);
+                if (waiting.count == BLOCK)
+                    score_finalists(self, &waiting);
             }
         }
     }
+    score_finalists(self, &waiting);
     listed->count = 0;
 }
 

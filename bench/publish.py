@@ -24,7 +24,10 @@ Saved = dict[str, Any]
 
 MARKED = re.compile(r"(<!-- (table|machine) (\S+)(.*?) -->\n)(?:(?!<!--)[\s\S])*(<!-- end -->)?")
 # The other rows compare us with ourselves or with the hardware.
-LIBRARY = re.compile("CuPy|NPP|CUB|cuCIM|torch|NumPy|SciPy|OpenCV|tifffile|h5py|zarr|nibabel")
+LIBRARY = re.compile(
+    "CuPy|NPP|CUB|cuCIM|torch|NumPy|SciPy|OpenCV|tifffile|h5py|zarr|nibabel|"
+    "HTTomo|nabu|ASTRA|algotom|cuFFT"
+)
 HEADS = ("Row", "Pipeline", "Rate", "Peer", "Ratio", "Bar", "Goal", "Way", "Ceiling", "Also")
 WIDTH, LEFT, RIGHT, PITCH = 900, 250, 660, 18
 # Mid tones, which show on white and on black.

@@ -13,6 +13,7 @@ import sys
 import time
 from contextlib import ExitStack
 from dataclasses import asdict
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -147,7 +148,8 @@ def versions() -> dict[str, str]:
         "astra",
         "algotom",
     )
-    return {name: str(sys.modules[name].__version__) for name in names if name in sys.modules}
+    used = {name: sys.modules[name] for name in names if name in sys.modules}
+    return {name: str(getattr(used[name], "__version__", 0) or version(name)) for name in used}
 
 
 def main() -> int:

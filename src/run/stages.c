@@ -74,6 +74,10 @@ static vxm_status call_on_subregions(const slab_run *self, int s, const vxm_kern
                 aim_input(&call, a, &in->along[a], &part);
                 continue;
             }
+            /* The input may hold more than the slab, for a window that reads it too. */
+            if (!node->reduction.entries)
+                vxm_view_narrow(&call.in, a, vxm_span_position(&in->along[a], out->slab.start),
+                                out->slab.count);
             call.window[a].first = out->slab.start;
             if (!node->out.letter[node->follows[a]])
                 call.first[node->follows[a]] = out->slab.start;

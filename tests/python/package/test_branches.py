@@ -150,3 +150,13 @@ def test_a_measurement_that_release_0_1_0_pickled_opens():
     )
     histogram = pickle.loads(stored)
     assert (*histogram, histogram.nan) == (1, 2, 3)
+
+
+@pytest.mark.parametrize("axis", "zyx")
+@pytest.mark.parametrize("cuts", range(3, 8))
+def test_a_projection_beside_a_window_takes_each_voxel_once(axis, cuts, monkeypatch):
+    monkeypatch.setenv("VOXMILL_RANDOM_CUTS", str(cuts))
+    data = np.random.default_rng(0).integers(0, 99, (7, 85, 71), "i4")
+    text = f"as raw ! gaussian 1,1,1 ! write smooth.npy ! from raw ! project sum axis={axis}"
+    result = vm.run(data, text, devices="cpu", threads=3, memory="48K")
+    np.testing.assert_array_equal(np.squeeze(result), data.sum("zyx".index(axis)))

@@ -7,7 +7,7 @@ void vxm_measurements_clear(vxm_measurements *found)
     if (found->is_borrowed)
         return;
     free(found->each);
-    free(found->storage[0]);
+    (found->release ? found->release : free)(found->storage[0]);
     free(found->storage[1]);
     free(found->times);
     vxm_strings_clear(&found->channels);

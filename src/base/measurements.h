@@ -11,6 +11,7 @@ typedef struct vxm_measurements {
     size_t count;
     vxm_measurement *each; /* in C order; all of one kind, and with as many bins */
     void *storage[2];      /* what they point into */
+    void (*release)(void *first); /* if not NULL, frees storage[0] and what hangs on it */
     double *times;         /* in seconds, for each index of the groups' t axis; may be NULL */
     vxm_strings channels;  /* a name for each index of their c axis, or none */
     vxm_string column;     /* the name of the table's column that was counted; empty for voxels */

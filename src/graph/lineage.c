@@ -24,6 +24,30 @@ const vxm_source_facts *vxm_facts_of(const vxm_value *value)
     return vxm_source_of(value)->node->table;
 }
 
+static const unsigned meanings[] = {[VXM_NO_OBJECTS] = 0,
+                                    [VXM_OBJECTS_IN_VOLUMES] = VXM_IS_LABELS,
+                                    [VXM_OBJECTS_IN_FRAMES] = VXM_IS_LABELS | VXM_IS_PER_FRAME,
+                                    [VXM_OBJECTS_IN_TIME] = VXM_IS_LABELS | VXM_JOINS_TIME};
+
+unsigned vxm_meaning_of(const vxm_value *value)
+{
+    const vxm_node *node = value->node;
+    if (node->op->kind == VXM_SOURCE)
+        return meanings[vxm_facts_of(value)->metadata->objects];
+    if (!node->op->selects && node->op != &vxm_broadcast_operator)
+        return node->meaning;
+    return vxm_meaning_of(node->input) & ~(node->op == &vxm_move_operator ? 0U : VXM_IS_COUNTED);
+}
+
+static vxm_objects objects_of(const vxm_value *value)
+{
+    const unsigned meaning = vxm_meaning_of(value);
+    return meaning & VXM_JOINS_TIME     ? VXM_OBJECTS_IN_TIME
+           : meaning & VXM_IS_PER_FRAME ? VXM_OBJECTS_IN_FRAMES
+           : meaning & VXM_IS_LABELS    ? VXM_OBJECTS_IN_VOLUMES
+                                        : VXM_NO_OBJECTS;
+}
+
 int vxm_source_axis(const vxm_value *value, int axis)
 {
     for (; vxm_kind_of(value) != VXM_SOURCE; value = parent_of(value))
@@ -133,6 +157,7 @@ vxm_status vxm_metadata_of(const vxm_value *value, vxm_metadata *metadata, vxm_e
         grids[a] = vxm_grid_of(value, source->image->order[a]);
     VXM_TRY(vxm_metadata_regrid(facts->metadata, facts->stored, vxm_info_of(source).axes, grids,
                                 metadata, error));
+    metadata->objects = objects_of(value);
     if (space_of(value))
         return move_to_space(value, space_of(value), metadata, error);
     if (spreads_over_foreign_axis(value)) {

@@ -19,6 +19,7 @@ typedef struct vxm_call {
     vxm_view state;      /* an ordered reduction's first plane, or a global one's bytes */
     int64_t state_pitch; /* the bytes between planes */
     vxm_epilogue epilogue;
+    struct vxm_visit *visit; /* NULL except in a sweep: see graph/sweep.h */
     void *scratch;
     void *table; /* the device's copy of node->table starts at table_offset in this */
     int64_t table_offset;

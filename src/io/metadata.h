@@ -52,6 +52,17 @@ typedef struct vxm_beam {
     bool pixel_is_at_sample;
 } vxm_beam;
 
+/* Whether the voxels are the labels of objects, and within what those are numbered. */
+typedef enum vxm_objects {
+    VXM_NO_OBJECTS,
+    VXM_OBJECTS_IN_VOLUMES,
+    VXM_OBJECTS_IN_FRAMES,
+    VXM_OBJECTS_IN_TIME
+} vxm_objects;
+
+/* As files name them; NULL-terminated. */
+extern const char *const vxm_objects_names[];
+
 /* Start from {0}. */
 typedef struct vxm_metadata {
     vxm_form qform, sform;
@@ -80,6 +91,7 @@ typedef struct vxm_metadata {
      * result of `crop c=DAPI` still knows its channel. */
     vxm_labels labels[VXM_MAX_AXES];
     char *sidecar; /* the JSON beside a NIfTI file; may be NULL */
+    vxm_objects objects;
     vxm_cell cell;
     vxm_display display;
 } vxm_metadata;

@@ -86,6 +86,35 @@ vxm_status vxm_copy_view(const vxm_site *site, const vxm_view *to, const vxm_vie
     return vxm_launch_over(site, &launch, out.count, 1, arguments.count, error);
 }
 
+vxm_status vxm_peek(const vxm_site *site, void *host, void *memory, int64_t offset, int64_t bytes,
+                    vxm_error *error)
+{
+    if (!site->device->runs_on_host)
+        return site->device->ops->peek(site->device, host, memory, offset, bytes, error);
+    memcpy(host, (const char *)memory + offset, (size_t)bytes);
+    return VXM_OK;
+}
+
+typedef struct ranges {
+    int64_t count, grain;
+    vxm_range_fn *take;
+    const void *user;
+} ranges;
+
+static vxm_status take_range(void *user, int64_t task, int thread, vxm_error *error)
+{
+    const ranges *all = user;
+    all->take(all->user, task * all->grain, vxm_min((task + 1) * all->grain, all->count), thread);
+    return VXM_OK;
+}
+
+vxm_status vxm_for_ranges(const vxm_site *site, int64_t count, int64_t grain, vxm_range_fn *take,
+                          const void *user, vxm_error *error)
+{
+    ranges all = {count, vxm_max(grain, 1), take, user};
+    return vxm_parallel(&site->threads, vxm_ceil_div(count, all.grain), take_range, &all, error);
+}
+
 vxm_indices vxm_place_indices(const int64_t *positions)
 {
     vxm_indices indices = {.bytes = 0};

@@ -115,6 +115,15 @@ vxm_status vxm_launch_over(const vxm_site *site, vxm_launch *launch, const int64
 vxm_status vxm_copy_view(const vxm_site *site, const vxm_view *to, const vxm_view *from,
                          vxm_error *error);
 
+/* Reads a few bytes that the kernels so far have written, for a loop that depends on the data. */
+vxm_status vxm_peek(const vxm_site *site, void *host, void *memory, int64_t offset, int64_t bytes,
+                    vxm_error *error);
+
+/* Calls `take` on the site's threads for the items from 0 to `count`, `grain` at a time. */
+typedef void vxm_range_fn(const void *user, int64_t first, int64_t end, int thread);
+vxm_status vxm_for_ranges(const vxm_site *site, int64_t count, int64_t grain, vxm_range_fn *take,
+                          const void *user, vxm_error *error);
+
 /* Tables of vxm_window_index for z, y and x, which spare a filter's inner loops the borders. Each
  * is padded with -1, so that kernels may read whole batches. */
 typedef struct vxm_indices {

@@ -21,7 +21,7 @@ vxm_endpoint_traits vxm_traits_of_feed(const vxm_endpoint_traits *stored, const 
     return moved;
 }
 
-static vxm_route route_of(const vxm_endpoint_traits *end, bool in_place, const vxm_device *device)
+vxm_route vxm_route_of(const vxm_endpoint_traits *end, bool in_place, const vxm_device *device)
 {
     if (end->place == VXM_IN_DEVICE_ARRAY)
         return in_place ? VXM_IN_PLACE : VXM_ON_DEVICE;
@@ -35,13 +35,13 @@ vxm_route vxm_feed_route(const vxm_pass *pass, const vxm_constraints *constraint
 {
     /* The ranges that `wrap` needs must be packed together. */
     const vxm_endpoint_traits *end = &constraints->feeds[feed];
-    return route_of(end, end->addressable && !pass->wraps && pass->feeds[feed].step[VXM_X] == 1,
+    return vxm_route_of(end, end->addressable && !pass->wraps && pass->feeds[feed].step[VXM_X] == 1,
                     device);
 }
 
 vxm_route vxm_result_route(const vxm_constraints *constraints, int result, const vxm_device *device)
 {
-    return route_of(&constraints->results[result], constraints->results[result].addressable,
+    return vxm_route_of(&constraints->results[result], constraints->results[result].addressable,
                     device);
 }
 

@@ -48,6 +48,8 @@ typedef enum vxm_route {
     VXM_THROUGH_STAGING
 } vxm_route;
 
+/* `in_place` says whether kernels could use the endpoint where it lies, were it an array. */
+vxm_route vxm_route_of(const vxm_endpoint_traits *end, bool in_place, const vxm_device *device);
 vxm_route vxm_feed_route(const vxm_pass *pass, const vxm_constraints *constraints, int feed,
                          const vxm_device *device);
 vxm_route vxm_result_route(const vxm_constraints *constraints, int result,

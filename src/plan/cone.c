@@ -36,7 +36,7 @@ static bool is_read(const search *self, const vxm_value *value)
 {
     if (vxm_kind_of(value) == VXM_SOURCE || !self->decisions)
         return vxm_kind_of(value) == VXM_SOURCE;
-    if (value == value->node->flag)
+    if (value == value->node->flag || self->decisions[value->id].reason == VXM_SWEPT)
         return true;
     for (int t = 0; t < self->count; t++)
         if (self->targets[t]->node == value->node)
@@ -81,7 +81,7 @@ bool vxm_is_voxelwise(const vxm_node *node, const vxm_operand *operand)
 {
     bool follows = node->op->kind == VXM_MAP;
     for (int a = 0; a < VXM_AXES; a++)
-        follows &= operand->access[a] == VXM_FOLLOWS &&
+        follows &= (operand->access[a] == VXM_FOLLOWS || (node->sweeps && !node->footprint[a].step)) &&
                    operand->value->image->shape[a] == node->out.shape[a];
     return follows;
 }

@@ -8,7 +8,8 @@ typedef enum vxm_store_reason {
     VXM_NOT_STORED,
     VXM_NEEDED_WHOLE, /* a host function, a stack or a broadcast reads it */
     VXM_CUT,          /* the tiles would not fit, or computing it again would cost more */
-    VXM_SPILLED       /* the tiles would decompress it again and again */
+    VXM_SPILLED,      /* the tiles would decompress it again and again */
+    VXM_SWEPT /* its node takes its volumes in sweeps, which is a task of its own */
 } vxm_store_reason;
 
 typedef enum vxm_location { VXM_IN_DEVICE_MEMORY, VXM_IN_HOST_MEMORY, VXM_ON_DISK } vxm_location;
@@ -25,6 +26,8 @@ typedef struct vxm_decision {
     vxm_bounds box; /* the part of the value that the job needs; a store holds no more */
     /* These are set on a node's first result. */
     int task;         /* the position of the task that writes or runs the node, or -1 */
+    int sweep_task; /* of a node that is swept, whose `task` only copies to outputs */
+    int64_t deepest_slab; /* of those sweeps */
     int position;     /* orders the nodes that share a pass */
     bool keeps_chain; /* its pass reads an image again for each use, and so need not branch */
 } vxm_decision;
@@ -54,7 +57,8 @@ void vxm_cone_clear(vxm_cone *cone);
 void vxm_find_cone(vxm_cone *cone, vxm_value *const *targets, int count,
                    const vxm_decision *decisions);
 
-/* Whether a box of the node's output needs just the same box of that operand. Only then can the
+/* Whether a box of the node's output needs just the same box of that operand, or the same whole
+ * axes as of its input. Only then can the
  * operand be computed in the node's own pass. */
 bool vxm_is_voxelwise(const vxm_node *node, const vxm_operand *operand);
 /* The share of its input that the whole of the node's result needs. */

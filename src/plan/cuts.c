@@ -14,12 +14,12 @@
  * of time has a GPU doing more in the time of a disk's write, but only the fastest cards can. */
 #define COSTLY_OPERATIONS_A_BYTE 250.0
 
-static void store(vxm_planning *self, const vxm_value *value, vxm_store_reason reason)
+void vxm_store(vxm_planning *self, const vxm_value *value, vxm_store_reason reason)
 {
     vxm_decision *decision = &self->decisions[value->id];
     if (decision->reason == VXM_NOT_STORED)
         self->notes[vxm_id_of(value->node)].is_fitted = false;
-    if (decision->reason == VXM_NOT_STORED || reason == VXM_NEEDED_WHOLE)
+    if (decision->reason == VXM_NOT_STORED || (reason == VXM_NEEDED_WHOLE && decision->reason != VXM_SWEPT))
         decision->reason = reason;
 }
 
@@ -58,15 +58,15 @@ void vxm_store_what_is_needed_whole(vxm_planning *self)
             for (int a = 1; a < needed->image->ndim; a++)
                 is_on_host &= needed->image->order[a - 1] < needed->image->order[a];
             if (needed->kind == VXM_IMAGE_VALUE && !is_on_host)
-                store(self, needed, VXM_NEEDED_WHOLE);
+                vxm_store(self, needed, VXM_NEEDED_WHOLE);
         }
         for (const vxm_operand *operand = node->operands;
              operand < node->operands + node->operand_count; operand++)
             if (!vxm_is_voxelwise(node, operand) && !is_readable(self, operand->value))
-                store(self, operand->value, VXM_NEEDED_WHOLE);
+                vxm_store(self, operand->value, VXM_NEEDED_WHOLE);
         if (self->resources->seed && node->input && node->results[0]->kind == VXM_IMAGE_VALUE &&
             node->op != &vxm_copy_operator && vxm_draw(self, 3))
-            store(self, node->results[0], VXM_CUT);
+            vxm_store(self, node->results[0], VXM_CUT);
     }
 }
 
@@ -116,7 +116,8 @@ static int list_boundaries(const vxm_planning *self, const vxm_node *node, bool 
     int count = 1;
     if (!is_readable(self, node->input)) {
         count = list_boundaries(self, node->input->node, must_cut, boundaries);
-        if ((!node->op->per_voxel || node->operand_count) &&
+        const vxm_node *before = node->input->node;
+        if ((!node->op->per_voxel || node->operand_count || before->sweeps) &&
             (must_cut || has_room(self, node->input)))
             boundaries[count++] = (boundary){node->input, INFINITY, 0, -1};
     }
@@ -144,7 +145,7 @@ static vxm_status cut_chain(vxm_planning *self, const vxm_node *node, const vxm_
     if (end->previous >= 0 &&
         (!whole || saves_work || end->nanoseconds < WORTHWHILE_CUT * whole->nanoseconds)) {
         for (end = &boundaries[end->previous]; end->value; end = &boundaries[end->previous]) {
-            store(self, end->value, VXM_CUT);
+            vxm_store(self, end->value, VXM_CUT);
             self->notes[vxm_id_of(end->value->node)].is_fitted = true;
         }
     }
@@ -159,7 +160,7 @@ static void cut_branches(vxm_planning *self, const vxm_node *node)
     for (;; node = node->input->node) {
         for (int n = 0; n < node->operand_count; n++)
             if (!is_readable(self, node->operands[n].value))
-                store(self, node->operands[n].value, VXM_CUT);
+                vxm_store(self, node->operands[n].value, VXM_CUT);
         if (is_at_hand(self, node->input))
             return;
     }
@@ -250,7 +251,7 @@ static void spill_feeds(vxm_planning *self, const vxm_task *task)
             .targets = {selected[f]}, .outputs = {-1}, .target_count = 1, .spills = true};
         if (vxm_try_pass(self, &spill, &trial) &&
             decoded[f] > SPILL_THRESHOLD * self->trial->estimate.decoded_bytes[0])
-            store(self, selected[f], VXM_SPILLED);
+            vxm_store(self, selected[f], VXM_SPILLED);
     }
 }
 
@@ -360,6 +361,6 @@ bool vxm_store_repeated_work(vxm_planning *self, bool only_summaries)
     }
     for (int r = 0; best && r < best->result_count; r++)
         if (has_room(self, best->results[r]))
-            store(self, best->results[r], VXM_CUT);
+            vxm_store(self, best->results[r], VXM_CUT);
     return best != NULL;
 }

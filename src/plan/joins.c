@@ -17,12 +17,17 @@ static int level_of(const vxm_planning *self, const vxm_node *node)
     return self->notes[vxm_id_of(node)].level;
 }
 
+static bool is_swept(const vxm_planning *self, const vxm_node *node)
+{
+    return self->decisions[vxm_id_of(node)].reason == VXM_SWEPT;
+}
+
 /* The lowest level at which a task can use the value. */
 static int first_level_with(const vxm_planning *self, const vxm_value *value)
 {
     const bool has_own_task = value->kind != VXM_IMAGE_VALUE || vxm_kind_of(value) == VXM_STACK ||
                               self->decisions[value->id].reason != VXM_NOT_STORED;
-    return level_of(self, value->node) + (value == value->node->flag ? LAST_LEVELS : has_own_task);
+    return level_of(self, value->node) + (value == value->node->flag ? LAST_LEVELS : has_own_task && !is_swept(self, value->node));
 }
 
 static void find_levels(vxm_planning *self)
@@ -34,13 +39,19 @@ static void find_levels(vxm_planning *self)
             level = vxm_max(level, first_level_with(self, node->operands[i].value));
         for (int i = 0; i < node->need_count; i++)
             level = vxm_max(level, first_level_with(self, node->needs[i]));
-        self->notes[vxm_id_of(node)].level = (int)level;
+        /* Its sweeps come a level before the pass that copies its result to outputs. */
+        self->notes[vxm_id_of(node)].level = (int)level + is_swept(self, node);
     }
 }
 
 static const vxm_node *first_node(const vxm_task *task)
 {
     return task->host ? task->host : task->targets[0]->node;
+}
+
+static int level_of_task(const vxm_planning *self, const vxm_task *task)
+{
+    return level_of(self, first_node(task)) - vxm_is_sweep(task);
 }
 
 static int count_outputs(const vxm_task *task)
@@ -102,7 +113,7 @@ static bool join_some_pass(vxm_planning *self, vxm_node *node, const vxm_task *t
     const int latest = count_outputs(task) == task->target_count ? LAST_LEVELS - 1 : level;
     for (int p = self->pass_count - 1, attempts = 0; p >= 0 && attempts < MAX_ATTEMPTS; p--) {
         vxm_task *pass = &self->passes[p];
-        const int its_level = level_of(self, first_node(pass));
+        const int its_level = level_of_task(self, pass);
         if (pass->host || pass->spills || pass->targets[0]->is_sample || its_level < level ||
             its_level > latest ||
             !(covers_part_of(self, pass, task) || covers_part_of(self, task, pass)))
@@ -122,6 +133,8 @@ static vxm_status add_task(vxm_planning *self, vxm_node *node, bool only_writes,
                            vxm_error *error)
 {
     const vxm_node_kind kind = node->op->kind;
+    if (is_swept(self, node) && !only_writes)
+        self->passes[self->pass_count++] = (vxm_task){.host = node};
     vxm_task task = {.host = kind == VXM_HOST_FUNCTION || kind == VXM_STACK ? node : NULL};
     if (!task.host && !vxm_add_targets(self->goal, self->decisions, node, &task))
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
@@ -156,8 +169,7 @@ vxm_status vxm_order_tasks(vxm_planning *self, bool joins, vxm_error *error)
     for (int p = 1; p < self->pass_count; p++) {
         const vxm_task task = self->passes[p];
         int at = p;
-        for (; at && level_of(self, first_node(&self->passes[at - 1])) >
-                         level_of(self, first_node(&task));
+        for (; at && level_of_task(self, &self->passes[at - 1]) > level_of_task(self, &task);
              at--)
             self->passes[at] = self->passes[at - 1];
         self->passes[at] = task;

@@ -79,6 +79,7 @@ static vxm_status decide(vxm_planning *self, vxm_task_list *list, vxm_error *err
     for (int n = 0; n < live->node_count; n++)
         self->nodes[self->node_count++] = live->nodes[n];
     VXM_TRY(find_boxes(self, error));
+    vxm_choose_sweeps(self);
     vxm_store_what_is_needed_whole(self);
     VXM_TRY(vxm_cut_to_fit(self, error));
     vxm_spill_compressed_inputs(self);
@@ -92,10 +93,12 @@ static vxm_status decide(vxm_planning *self, vxm_task_list *list, vxm_error *err
         }
     }
     for (int v = 0; v < self->goal->graph->value_count; v++)
-        self->decisions[v].task = -1;
+        self->decisions[v].task = self->decisions[v].sweep_task = -1;
     for (int p = 0; p < self->pass_count; p++) {
         const vxm_task *pass = &self->passes[p];
-        if (pass->host)
+        if (vxm_is_sweep(pass))
+            self->decisions[vxm_id_of(pass->host)].sweep_task = p;
+        else if (pass->host)
             self->decisions[vxm_id_of(pass->host)].task = p;
         for (int t = 0; t < pass->target_count; t++) {
             vxm_decision *decision = &self->decisions[vxm_id_of(pass->targets[t]->node)];
@@ -118,7 +121,7 @@ vxm_status vxm_plan_job(const vxm_goal *goal, const vxm_resources *resources, vx
                          list->decisions,
                          .notes = calloc(values, sizeof *self.notes),
                          .nodes = malloc(values * sizeof(vxm_node *)),
-                         .passes = malloc(values * sizeof *self.passes),
+                         .passes = malloc(2 * values * sizeof *self.passes),
                          .trial = trial,
                          .shares = malloc(values * sizeof(double)),
                          .random = resources->seed};

@@ -39,7 +39,7 @@ typedef struct vxm_resources {
 enum { VXM_STORE_SHARE = 3 };
 
 typedef struct vxm_task {
-    vxm_node *host; /* a host function or a stack; NULL for a pass */
+    vxm_node *host; /* a host function, a stack or a node that is swept; NULL for a pass */
     vxm_value *targets[VXM_MAX_TARGETS];
     int outputs[VXM_MAX_TARGETS]; /* for each target: its number, or -1 for a store or a state */
     int target_count;
@@ -50,6 +50,11 @@ typedef struct vxm_task {
      * such as the one that averages the flats. */
     int64_t bytes;
 } vxm_task;
+
+static inline bool vxm_is_sweep(const vxm_task *task)
+{
+    return task->host && task->host->sweeps;
+}
 
 typedef struct vxm_task_list {
     vxm_task *tasks;

@@ -23,9 +23,10 @@ bool vxm_add_targets(const vxm_goal *goal, const vxm_decision *decisions, vxm_no
     bool fits = true;
     for (int r = 0; r < node->result_count; r++) {
         vxm_value *result = node->results[r];
-        if (decisions[result->id].reason || node->op->kind == VXM_GLOBAL_REDUCTION)
+        const vxm_store_reason reason = decisions[result->id].reason;
+        if ((reason && reason != VXM_SWEPT) || node->op->kind == VXM_GLOBAL_REDUCTION)
             fits &= add_target(task, result, -1);
-        task->spills |= decisions[result->id].reason == VXM_SPILLED;
+        task->spills |= reason == VXM_SPILLED;
         for (int i = 0; i < goal->output_count; i++)
             if (goal->outputs[i] == result)
                 fits &= add_target(task, result, i);
@@ -51,7 +52,7 @@ static int64_t bytes_of_data(const vxm_value *target, const vxm_cone *cone,
     const vxm_store_reason reason = decisions[read->id].reason;
     const bool stands_for_data =
         vxm_kind_of(read) == VXM_SOURCE || reason == VXM_SPILLED ||
-        (reason == VXM_CUT && (voxels_of(read) >= voxels_of(vxm_source_of(read)) ||
+        ((reason == VXM_CUT || reason == VXM_SWEPT) && (voxels_of(read) >= voxels_of(vxm_source_of(read)) ||
                                vxm_stored_bytes(read, decisions) >= LONG_PASS_BYTES));
     const bool counts = (vxm_facts_of(read)->is_data && stands_for_data) ||
                         decisions[target->id].reason == VXM_SPILLED;
@@ -60,17 +61,28 @@ static int64_t bytes_of_data(const vxm_value *target, const vxm_cone *cone,
 
 static vxm_status find_reads(vxm_task_list *list, vxm_task *task, vxm_cone *cone, vxm_error *error)
 {
-    if (!task->host)
+    vxm_value *inputs[1 + VXM_MAX_OPERANDS], **reads = cone->reads;
+    if (vxm_is_sweep(task)) {
+        reads = inputs;
+        inputs[task->read_count++] = task->host->input;
+        for (int i = 0; i < task->host->operand_count; i++)
+            inputs[task->read_count++] = task->host->operands[i].value;
+        task->bytes = vxm_stored_bytes(task->targets[0], list->decisions);
+    } else if (task->host) {
+        reads = task->host->needs;
+        task->read_count = task->host->need_count;
+    } else {
         vxm_find_cone(cone, task->targets, task->target_count, list->decisions);
-    task->read_count = task->host ? task->host->need_count : cone->read_count;
+        task->read_count = cone->read_count;
+    }
     task->reads = malloc((size_t)task->read_count * sizeof(vxm_value *));
     if (!task->reads)
         return VXM_FAIL_MEMORY(error);
-    memcpy(task->reads, task->host ? task->host->needs : cone->reads,
-           (size_t)task->read_count * sizeof(vxm_value *));
+    memcpy(task->reads, reads, (size_t)task->read_count * sizeof(vxm_value *));
     const int position = (int)(task - list->tasks);
     for (int t = 0; t < task->target_count; t++) {
-        task->bytes = vxm_max(task->bytes, bytes_of_data(task->targets[t], cone, list->decisions));
+        if (!task->host)
+            task->bytes = vxm_max(task->bytes, bytes_of_data(task->targets[t], cone, list->decisions));
         list->last_use[task->targets[t]->id] = position;
     }
     for (int r = 0; r < task->read_count; r++) {
@@ -97,7 +109,7 @@ vxm_status vxm_list_tasks(const vxm_goal *goal, vxm_task_list *list, vxm_error *
     clear_tasks(list);
     list->count = 0;
     for (int v = 0; v < graph->value_count; v++)
-        list->count = (int)vxm_max(list->count, list->decisions[v].task + 1);
+        list->count = (int)vxm_max(list->count, vxm_max(list->decisions[v].task, list->decisions[v].sweep_task) + 1);
     list->tasks = calloc((size_t)list->count + 1, sizeof *list->tasks);
     list->last_use = malloc((size_t)graph->value_count * sizeof *list->last_use);
     if (!list->tasks || !list->last_use)
@@ -107,6 +119,8 @@ vxm_status vxm_list_tasks(const vxm_goal *goal, vxm_task_list *list, vxm_error *
             const vxm_decision *decision = &list->decisions[v];
             vxm_node *node = graph->values[v]->node;
             list->last_use[v] = -1;
+            if (decision->sweep_task >= 0)
+                list->tasks[decision->sweep_task] = (vxm_task){node, {node->results[0]}, {-1}, .target_count = 1};
             if (decision->task < 0 || decision->position != position)
                 continue;
             if (node->op->kind == VXM_HOST_FUNCTION || node->op->kind == VXM_STACK)

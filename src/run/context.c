@@ -141,16 +141,29 @@ void vxm_context_budgets(const vxm_context *context, const vxm_device_set *devic
     }
 }
 
-void vxm_context_make_room(vxm_context *context, const vxm_device_set *device_set,
-                           const vxm_plan *plan)
+static vxm_device_set all_workers(const vxm_context *context)
 {
     vxm_device_set all = {.count = 0};
-    int64_t host_total = 0, device_bytes, host_bytes;
     if (context->cpu)
         all.workers[all.count++] = context->cpu;
     for (int i = 0; i < context->selected.count && all.count < VXM_MAX_DEVICES; i++)
         if (context->workers[i])
             all.workers[all.count++] = context->workers[i];
+    return all;
+}
+
+void vxm_context_release_buffers(vxm_context *context)
+{
+    const vxm_device_set all = all_workers(context);
+    for (int i = 0; i < all.count; i++)
+        vxm_worker_release(all.workers[i]);
+}
+
+void vxm_context_make_room(vxm_context *context, const vxm_device_set *device_set,
+                           const vxm_plan *plan)
+{
+    const vxm_device_set all = all_workers(context);
+    int64_t host_total = 0, device_bytes, host_bytes;
     for (int i = 0; i < all.count; i++) {
         int w = 0;
         while (w < device_set->count && device_set->workers[w] != all.workers[i])
@@ -165,6 +178,6 @@ void vxm_context_make_room(vxm_context *context, const vxm_device_set *device_se
         if (w < device_set->count && device_bytes > plan->constraints.workers[w].memory)
             vxm_worker_release(all.workers[i]);
     }
-    for (int i = 0; i < all.count && host_total > plan->constraints.host_memory; i++)
-        vxm_worker_release(all.workers[i]);
+    if (host_total > plan->constraints.host_memory)
+        vxm_context_release_buffers(context);
 }

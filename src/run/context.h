@@ -65,6 +65,7 @@ bool vxm_is_crowded(const vxm_context *context, const vxm_device_set *device_set
 /* The memory that each worker may take on its device. */
 void vxm_context_budgets(const vxm_context *context, const vxm_device_set *device_set,
                          vxm_budget *budgets);
+void vxm_context_release_buffers(vxm_context *context);
 /* Frees what earlier runs left, if keeping it beside this plan's buffers would exceed a cap. */
 void vxm_context_make_room(vxm_context *context, const vxm_device_set *device_set,
                            const vxm_plan *plan);

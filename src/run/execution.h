@@ -63,9 +63,17 @@ vxm_status vxm_choose_devices(vxm_execution *self, vxm_error *error);
 bool vxm_is_shared(const vxm_execution *self, const vxm_task *task);
 /* Opens the task's stores, chooses its tiles, and runs or explains it. */
 vxm_status vxm_take_pass(vxm_execution *self, const vxm_task *planned, vxm_error *error);
+/* Adds what the task writes and stores to the explanation. */
+void vxm_explain_targets(const vxm_execution *self, const vxm_task *task);
+
+/* ---- sweeps.c ---- */
+
+vxm_status vxm_take_sweeps(vxm_execution *execution, const vxm_task *task, vxm_error *error);
 
 /* ---- tiles.c ---- */
 
+/* The host's memory that stores and the results of earlier reductions take from the cap. */
+int64_t vxm_memory_held(const vxm_execution *self);
 /* Makes self->plan, for the endpoints in self->run.results. */
 vxm_status vxm_plan_pass(vxm_execution *self, const vxm_task *task, const vxm_device_set *devices,
                          vxm_error *error);
@@ -79,6 +87,9 @@ void vxm_drop_worker(vxm_execution *self, int worker);
 /* One that vxm_is_kept is only prepared here, since its files follow the pass's tiles. */
 vxm_status vxm_open_store(vxm_execution *self, const vxm_task *task, const vxm_value *value,
                           vxm_error *error);
+/* Gives the endpoint a reader and a writer of its image, in a file of the scratch folder. */
+vxm_status vxm_open_nameless_store(const vxm_execution *self, vxm_endpoint *endpoint, vxm_error *error);
+void vxm_close_endpoint(vxm_endpoint *endpoint);
 vxm_status vxm_open_stack(vxm_execution *self, const vxm_node *stack, vxm_error *error);
 /* Does nothing if the value has no open store. */
 void vxm_close_store(vxm_execution *self, const vxm_value *value);

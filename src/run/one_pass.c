@@ -74,7 +74,7 @@ static vxm_status open_stores(vxm_execution *self, const vxm_task *task,
     return VXM_OK;
 }
 
-static void explain_targets(const vxm_execution *self, const vxm_task *task)
+void vxm_explain_targets(const vxm_execution *self, const vxm_task *task)
 {
     static const char *const locations[] = {"on the device", "in memory", "on disk"};
     for (int t = 0; t < task->target_count; t++) {
@@ -138,7 +138,7 @@ static void explain(vxm_execution *self, const vxm_task *task)
     else
         vxm_text_add(self->explanation, "short pass for %s\n", task->targets[0]->node->step);
     vxm_explain_plan(self->plan, self->explanation);
-    explain_targets(self, task);
+    vxm_explain_targets(self, task);
 }
 
 static vxm_status run_pass(vxm_execution *self, bool is_reported, vxm_error *error)

@@ -70,7 +70,7 @@ static vxm_status find_finished_passes(vxm_execution *self, bool *is_finished, v
         return VXM_FAIL_MEMORY(error);
     for (int t = self->list.count - 1; t >= 0 && !vxm_rank(&self->link); t--) {
         const vxm_task *task = &self->list.tasks[t];
-        is_finished[t] = !task->host;
+        is_finished[t] = !task->host || vxm_is_sweep(task);
         for (int i = 0; i < task->target_count && is_finished[t]; i++) {
             const vxm_value *value = task->targets[i];
             is_finished[t] = task->outputs[i] >= 0
@@ -144,8 +144,12 @@ static vxm_status release(vxm_execution *self, vxm_value *value, vxm_error *erro
 static vxm_status take_task(vxm_execution *self, int t, bool is_finished, vxm_error *error)
 {
     const vxm_task *task = &self->list.tasks[t];
-    if (!task->host)
-        VXM_TRY(is_finished ? skip_pass(self, task, error) : vxm_take_pass(self, task, error));
+    if (is_finished)
+        VXM_TRY(skip_pass(self, task, error));
+    else if (!task->host)
+        VXM_TRY(vxm_take_pass(self, task, error));
+    else if (vxm_is_sweep(task))
+        VXM_TRY(vxm_take_sweeps(self, task, error));
     else if (task->host->op->kind == VXM_STACK)
         VXM_TRY(vxm_open_stack(self, task->host, error));
     else if (!self->explanation)

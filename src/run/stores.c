@@ -51,7 +51,7 @@ static vxm_status open_in_memory(vxm_store *store, int64_t bytes, vxm_error *err
     return vxm_array_writer(&info, &store->resident.array, &store->endpoint.writer, error);
 }
 
-static vxm_status open_nameless(const vxm_execution *self, vxm_endpoint *endpoint, vxm_error *error)
+vxm_status vxm_open_nameless_store(const vxm_execution *self, vxm_endpoint *endpoint, vxm_error *error)
 {
     const vxm_image_info info = vxm_image_to_info(&endpoint->image);
     const vxm_path folder = vxm_scratch_folder(self);
@@ -79,7 +79,7 @@ vxm_status vxm_open_store(vxm_execution *self, const vxm_task *task, const vxm_v
         vxm_is_kept(self, task, value))
         return VXM_OK;
     return store->location == VXM_IN_HOST_MEMORY ? open_in_memory(store, bytes, error)
-                                                 : open_nameless(self, &store->endpoint, error);
+                                                 : vxm_open_nameless_store(self, &store->endpoint, error);
 }
 
 typedef struct stack_reader {
@@ -125,6 +125,13 @@ vxm_status vxm_open_stack(vxm_execution *self, const vxm_node *stack, vxm_error 
     return VXM_OK;
 }
 
+void vxm_close_endpoint(vxm_endpoint *endpoint)
+{
+    if (endpoint->writer)
+        endpoint->writer->ops->close(endpoint->writer);
+    vxm_reader_free(endpoint->reader);
+}
+
 void vxm_close_store(vxm_execution *self, const vxm_value *value)
 {
     vxm_store *store = &self->stores[value->id];
@@ -132,9 +139,7 @@ void vxm_close_store(vxm_execution *self, const vxm_value *value)
         return;
     const int64_t bytes = vxm_image_size(&store->endpoint.image);
     self->stored_bytes[store->location] -= bytes;
-    if (store->endpoint.writer)
-        store->endpoint.writer->ops->close(store->endpoint.writer);
-    vxm_reader_free(store->endpoint.reader);
+    vxm_close_endpoint(&store->endpoint);
     if (store->device)
         store->device->ops->release(store->device, store->resident.array.data, bytes);
     else if (!self->explanation)

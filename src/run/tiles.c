@@ -60,14 +60,25 @@ static int64_t state_bytes(const vxm_task *task)
     return bytes;
 }
 
+int64_t vxm_memory_held(const vxm_execution *self)
+{
+    int64_t small = 0;
+    for (int v = 0; v < self->job->graph.value_count; v++) {
+        const vxm_value *value = self->job->graph.values[v];
+        small += value->data && value->kind != VXM_IMAGE_VALUE ? value->bytes : 0;
+    }
+    return self->stored_bytes[VXM_IN_HOST_MEMORY] +
+           self->device_set.workers[0]->device->spends_host_memory *
+               self->stored_bytes[VXM_IN_DEVICE_MEMORY] +
+           vxm_max(0, small - VXM_FREE_THREAD_BYTES);
+}
+
 /* The host's memory that is not for tiles. The states of global reductions are merged there. */
 static int64_t memory_taken(const vxm_execution *self, const vxm_task *task,
                             const vxm_device_set *devices)
 {
     const int copies = devices->count > 1 || self->link.cluster ? 2 : 1;
-    return self->stored_bytes[VXM_IN_HOST_MEMORY] +
-           devices->workers[0]->device->spends_host_memory *
-               self->stored_bytes[VXM_IN_DEVICE_MEMORY] +
+    return vxm_memory_held(self) +
            vxm_max(0, state_bytes(task) * copies - VXM_FREE_THREAD_BYTES);
 }
 
@@ -82,7 +93,7 @@ static void blame_state(const vxm_execution *self, const vxm_task *task,
     if (state_bytes(task) > VXM_MIB / 2 && enough * VXM_MIB > self->context->memory)
         vxm_set_message(error,
                         "%s: its counting tables do not fit the memory cap: raise --memory to "
-                        "at least %lldM, or ask for fewer bins, percentiles or groups",
+                        "at least %lldM, or ask for fewer bins, percentiles, groups or images",
                         task->targets[0]->node->step, enough);
 }
 

@@ -48,7 +48,7 @@ static bool same_slice(const vxm_slice *a, const vxm_slice *b)
 static bool same_argument(const vxm_argument *a, const vxm_argument *b)
 {
     return a->count == b->count && a->choice == b->choice && a->image == b->image &&
-           a->is_own == b->is_own && same_slice(&a->slice, &b->slice) &&
+           a->next == b->next && a->is_own == b->is_own && same_slice(&a->slice, &b->slice) &&
            !memcmp(a->numbers, b->numbers, (size_t)a->count * sizeof *a->numbers) &&
            !a->text == !b->text && (!a->text || a->count || a->image || !strcmp(a->text, b->text));
 }

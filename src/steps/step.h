@@ -52,6 +52,7 @@ typedef struct vxm_parameter {
     /* An operand of one row or column, which the step gets as numbers while it builds. The numbers
      * may also stand in the text, as 1,2,3 or 1:2. */
     bool is_column;
+    bool takes_several; /* an operand that may be names of results with commas between them */
 } vxm_parameter;
 
 typedef struct vxm_slice {
@@ -66,6 +67,7 @@ typedef struct vxm_argument {
     int choice; /* its position, an axis letter, 1 for true, or what parts a column's numbers */
     vxm_slice slice;
     vxm_value *image;     /* of an operand that is no number */
+    struct vxm_argument *next; /* the next image, if the parameter takes several */
     const double *column; /* all the values of that image, if the parameter is a column */
     bool is_own;          /* flats or darks that came with the input */
     /* vxm_apply resolves these two, so a step's functions never see them set. */

@@ -1,0 +1,154 @@
+#include "steps/volumes.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "steps/axes.h"
+
+const char *const vxm_connectivity_names[] = {
+    [VXM_FACE] = "face", [VXM_EDGE] = "edge", [VXM_FULL] = "full", NULL};
+
+/* How far the sides of a voxel may differ for it to count as a cube. */
+#define CUBE_TOLERANCE 0.01
+
+static vxm_status check_over(const vxm_image *image, const char *text, vxm_error *error)
+{
+    if (text[strspn(text, "tzyxTZYX,")] || !text[strspn(text, ",")])
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "over must be some of the letters t, z, y and x, not '%s'", text);
+    for (const char *at = text; *at; at++)
+        if (*at != ',' && !memchr(image->letter, tolower((unsigned char)*at), VXM_AXES))
+            return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                            "over=%s: the image, %s, has no %c axis: leave that out, or name the "
+                            "axes with --axes",
+                            text, vxm_image_string(image).text, tolower((unsigned char)*at));
+    return VXM_OK;
+}
+
+static bool is_usual_axis(const vxm_value *value, int axis)
+{
+    const unsigned meaning = vxm_meaning_of(value);
+    const char letter = value->image->letter[axis];
+    return letter == 't'   ? (meaning & VXM_JOINS_TIME) != 0
+           : letter == 'z' ? value->image->shape[axis] > 1 && !(meaning & VXM_IS_PER_FRAME)
+                           : letter == 'y' || letter == 'x';
+}
+
+vxm_status vxm_find_volume_axes(const vxm_value *value, const vxm_argument *over,
+                                vxm_volume_axes *volume, vxm_error *error)
+{
+    const char *text = over ? over->text : NULL;
+    if (text)
+        VXM_TRY(check_over(value->image, text, error));
+    *volume = (vxm_volume_axes){.count = 0};
+    for (int a = 0; a < VXM_AXES; a++) {
+        const char letter = value->image->letter[a];
+        if (!letter || !(text ? strchr(text, letter) || strchr(text, toupper(letter))
+                              : is_usual_axis(value, a)))
+            continue;
+        if (volume->count == 3)
+            return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                            "an object extends along at most three axes: give over=zyx or over=tyx");
+        volume->axes[volume->count++] = a;
+    }
+    if (!volume->count)
+        *volume = (vxm_volume_axes){1, {VXM_X}};
+    return VXM_OK;
+}
+
+bool vxm_is_volume_axis(const vxm_volume_axes *volume, int axis)
+{
+    for (int i = 0; i < volume->count; i++)
+        if (volume->axes[i] == axis)
+            return true;
+    return false;
+}
+
+unsigned vxm_labels_over(const vxm_image *image, const vxm_volume_axes *volume)
+{
+    const bool parts_z = image->letter[VXM_Z] == 'z' && image->shape[VXM_Z] > 1 &&
+                         !vxm_is_volume_axis(volume, VXM_Z);
+    return VXM_IS_LABELS | (parts_z ? VXM_IS_PER_FRAME : 0) |
+           (image->letter[volume->axes[0]] == 't' ? VXM_JOINS_TIME : 0);
+}
+
+vxm_status vxm_take_whole_volumes(vxm_node *node, const vxm_volume_axes *volume,
+                                  const vxm_sweeps *sweeps, vxm_error *error)
+{
+    for (int i = 0; i < volume->count; i++) {
+        const int axis = volume->axes[i];
+        node->footprint[axis] = vxm_whole_axis(node->in.shape[axis]);
+        for (int n = 0; n < node->operand_count; n++)
+            node->operands[n].access[axis] = VXM_WHOLE;
+    }
+    if (volume->count == 1)
+        return VXM_OK;
+    vxm_sweeps *copy = vxm_graph_allocate(node->graph, sizeof *copy);
+    if (!copy)
+        return VXM_FAIL_MEMORY(error);
+    *copy = *sweeps;
+    copy->axis = volume->axes[0];
+    node->sweeps = copy;
+    return VXM_OK;
+}
+
+void vxm_put_volume_last(const vxm_volume_axes *volume, const int64_t *numbers, int64_t *moved)
+{
+    for (int a = 0; a < VXM_AXES; a++)
+        if (!vxm_is_volume_axis(volume, a))
+            *moved++ = numbers[a];
+    for (int i = 0; i < volume->count; i++)
+        *moved++ = numbers[volume->axes[i]];
+}
+
+vxm_view vxm_with_volume_last(const vxm_volume_axes *volume, vxm_view view)
+{
+    vxm_view moved = view;
+    vxm_put_volume_last(volume, view.count, moved.count);
+    vxm_put_volume_last(volume, view.layout.stride, moved.layout.stride);
+    return moved;
+}
+
+bool vxm_has_voxel_size(const vxm_image *image, const vxm_volume_axes *volume)
+{
+    bool is_known = *image->unit;
+    for (int i = 0; i < volume->count; i++)
+        is_known &= image->spacing[volume->axes[i]] > 0 && image->letter[volume->axes[i]] != 't';
+    return is_known;
+}
+
+vxm_status vxm_spread_over_volume(const vxm_value *value, const vxm_volume_axes *volume,
+                                  const vxm_argument *size, double *zyx, vxm_error *error)
+{
+    const vxm_image *image = value->image;
+    vxm_spread_numbers(image, size, 0, zyx);
+    double shortest = INFINITY, longest = 0;
+    for (int a = VXM_Z; a < VXM_AXES; a++) {
+        if (!vxm_is_volume_axis(volume, a) || !image->letter[a]) {
+            zyx[a - VXM_Z] = 0;
+        } else if (size->count == 1 && image->letter[a] != 't') {
+            zyx[a - VXM_Z] = size->numbers[0];
+            shortest = fmin(shortest, image->spacing[a]);
+            longest = fmax(longest, image->spacing[a]);
+        }
+    }
+    if (!(shortest > 0 && longest > (1 + CUBE_TOLERANCE) * shortest && size->numbers[0] > 0))
+        return VXM_OK;
+    return vxm_warn(value->node, error,
+                    "%s is in voxels along each axis, but their sides range from %.4g to %.4g %s: "
+                    "give a length with its unit",
+                    size->text, shortest, longest, image->unit);
+}
+
+vxm_status vxm_check_same_grid(const vxm_value *other, const char *name, const vxm_value *data,
+                               const vxm_volume_axes *volume, vxm_image *laid_out, vxm_error *error)
+{
+    bool fits = vxm_align_operand(other, data, laid_out);
+    for (int i = 0; i < volume->count; i++)
+        fits &= laid_out->shape[volume->axes[i]] == data->image->shape[volume->axes[i]];
+    if (fits)
+        return VXM_OK;
+    return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                    "%s lies on another grid: it is %s, but the image is %s: crop or bin both alike",
+                    name, vxm_image_string(other->image).text, vxm_image_string(data->image).text);
+}

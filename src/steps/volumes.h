@@ -1,0 +1,59 @@
+/* What the steps on objects share: the axes of the volumes in which they find them. */
+#ifndef VXM_STEPS_VOLUMES_H
+#define VXM_STEPS_VOLUMES_H
+
+#include "graph/sweep.h"
+#include "steps/step.h"
+
+// clang-format off
+#define VXM_OVER_PARAMETER                                                                     \
+    {.name = "over", .kind = VXM_TEXT,                                                         \
+     .help = "The axes that an object may extend along: yx works frame by frame, and tyx joins " \
+             "time points. Default: those of z, y and x that the image has."}
+#define VXM_CONNECTIVITY_PARAMETER(usual)                                                      \
+    {.name = "connectivity", .kind = VXM_CHOICE, .choices = vxm_connectivity_names,            \
+     .default_text = (usual),                                                                  \
+     .help = "Voxels touch by a face, by an edge too, or by a corner too: 6, 18 or 26 "        \
+             "neighbours, and in a frame 4, 8 or 8."}
+// clang-format on
+
+/* Along how many axes at most a neighbour may differ, less 1. */
+enum { VXM_FACE, VXM_EDGE, VXM_FULL };
+extern const char *const vxm_connectivity_names[];
+
+/* One to three of the six axes, in order. An image without space has its absent x. */
+typedef struct vxm_volume_axes {
+    int count;
+    int axes[3];
+} vxm_volume_axes;
+
+/* Those that `over` names. If it is NULL or not given, those within which the value's labels were
+ * numbered, or else its space axes; a z of length 1 does not count. */
+vxm_status vxm_find_volume_axes(const vxm_value *value, const vxm_argument *over,
+                                vxm_volume_axes *volume, vxm_error *error);
+bool vxm_is_volume_axis(const vxm_volume_axes *volume, int axis);
+/* The meaning of labels that were numbered within such volumes. */
+unsigned vxm_labels_over(const vxm_image *image, const vxm_volume_axes *volume);
+
+/* Makes the node and its operands take whole volumes, and gives it a copy of `sweeps` along their
+ * first axis, unless that is their only one. */
+vxm_status vxm_take_whole_volumes(vxm_node *node, const vxm_volume_axes *volume,
+                                  const vxm_sweeps *sweeps, vxm_error *error);
+
+/* Kernels see a volume's axes last. This moves a number for each axis there, or a view's axes. */
+void vxm_put_volume_last(const vxm_volume_axes *volume, const int64_t *numbers, int64_t *moved);
+vxm_view vxm_with_volume_last(const vxm_volume_axes *volume, vxm_view view);
+
+/* Spreads a size over z, y and x, with 0 for those that are not of the volume. One plain number is
+ * for all of them, and draws a warning if the voxels are not cubes. */
+vxm_status vxm_spread_over_volume(const vxm_value *value, const vxm_volume_axes *volume,
+                                  const vxm_argument *size, double *zyx, vxm_error *error);
+/* Whether the image has a unit of length, and a spacing along each axis of the volume. */
+bool vxm_has_voxel_size(const vxm_image *image, const vxm_volume_axes *volume);
+
+/* Fails unless `other`, called `name`, has the same length as `data` along each axis of the volume,
+ * and that length or 1 along the others. `laid_out` is as for vxm_add_operand. */
+vxm_status vxm_check_same_grid(const vxm_value *other, const char *name, const vxm_value *data,
+                               const vxm_volume_axes *volume, vxm_image *laid_out, vxm_error *error);
+
+#endif

@@ -475,6 +475,9 @@ typedef struct vxm_measurement {
     double min, max, sum, mean, std;
     size_t percentile_count;
     const double *percents, *percentiles; /* as asked, and as found */
+    /* Of a histogram with logarithmic bins, whose `step` is in decades; else NULL. The edges are
+     * one more than the bins, and there are densities only if they were asked for. */
+    const double *edges, *densities;
 } vxm_measurement;
 
 /* Groups are in C order over the axes of vxm_result_info. Pointers live as long as the report. */

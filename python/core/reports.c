@@ -68,10 +68,16 @@ static PyObject *from_measurement(const vxm_report *report, size_t group)
     vxm_measurement found = VXM_INIT(vxm_measurement);
     vxm_report_measurement(report, group, &found, NULL);
     if (found.kind == VXM_HISTOGRAM)
-        return Py_BuildValue("{sL sd sd sd sN sK sK sK}", "bins", (long long)found.bins, "low",
-                             found.low, "step", found.step, "high", found.high, "counts",
+        return Py_BuildValue("{sL sd sd sd sN sN sN sK sK sK}", "bins", (long long)found.bins,
+                             "low", found.low, "step", found.step, "high", found.high, "counts",
                              PyByteArray_FromStringAndSize((const char *)found.counts,
                                                            found.counts ? 8 * found.bins : 0),
+                             "edges",
+                             PyByteArray_FromStringAndSize((const char *)found.edges,
+                                                           found.edges ? 8 * (found.bins + 1) : 0),
+                             "density",
+                             PyByteArray_FromStringAndSize((const char *)found.densities,
+                                                           found.densities ? 8 * found.bins : 0),
                              "below", (count)found.below, "above", (count)found.above, "nan",
                              (count)found.nan);
     PyObject *percentiles = PyList_New(0);

@@ -174,7 +174,7 @@ class Job:
         kind, images, bins, _, _, is_open, info = _core.describe_results(self.source, self.pipeline)
         if is_open and settings is not None:
             self.search(settings, progress)
-            return Form(kind, images, bins, self.result(), False)
+            return self.form()
         return Form(kind, images, bins, info, is_open)
 
     def needs_search(self) -> bool:

@@ -52,7 +52,7 @@ def _columns_of(report: _core.Report, name: str | None) -> Columns:
     }
 
 
-def _histogram_columns(axes: str, counts: Any, edges: Any) -> Columns:
+def _histogram_columns(axes: str, counts: Any, edges: Any, density: Any) -> Columns:
     """The report has no table of a histogram whose counts went straight into an array."""
     counts, edges = (
         a.get() if library_of(a) == "cupy" else a.cpu().numpy() if library_of(a) == "torch" else a
@@ -60,6 +60,8 @@ def _histogram_columns(axes: str, counts: Any, edges: Any) -> Columns:
     )
     columns = dict(zip(axes, np.indices(counts.shape, np.int64), strict=False))
     columns |= {"low": edges[..., :-1], "high": edges[..., 1:], "count": counts.astype(np.int64)}
+    if density is not None:
+        columns["density"] = density
     return {name: column.flatten() for name, column in columns.items()}
 
 
@@ -99,6 +101,8 @@ class Measuring:
         return array
 
     def _edges(self, found: list[dict[str, Any]]) -> Any:
+        if found[0]["edges"]:
+            return self._over_groups([np.frombuffer(group["edges"]) for group in found], "float64")
         # A few edges get to the GPU sooner than its kernels could make them.
         on_gpu = self._on_gpu and found[0]["bins"] > 4096
         module: Any = sys.modules[self._library] if on_gpu else np
@@ -137,5 +141,8 @@ class Measuring:
         histogram.below, histogram.above, histogram.nan = (
             field(name, "uint64") for name in ("below", "above", "nan")
         )
-        histogram._columns = partial(_histogram_columns, self._axes, *histogram)
+        if found[0]["density"]:
+            densities = [np.frombuffer(group["density"]) for group in found]
+            histogram.density = self._over_groups(densities, "float64")
+        histogram._columns = partial(_histogram_columns, self._axes, *histogram, histogram.density)
         return histogram

@@ -103,8 +103,8 @@ class _Measurement(Table):
 class Histogram(_Measurement):
     """Unpacks as `counts, edges`, as from numpy.histogram, with a leading axis for each in `per`.
 
-    `below` and `above` count the voxels outside the range, and `nan` those that are NaN. As a
-    `Table` it has a row for each bin.
+    `below` and `above` count the voxels outside the range, and `nan` those that are NaN.
+    `density` is None unless it was asked for. As a `Table` it has a row for each bin.
     """
 
     _fields = __match_args__ = ("counts", "edges")
@@ -113,6 +113,7 @@ class Histogram(_Measurement):
     below: Any
     above: Any
     nan: Any
+    density: Any = None
 
 
 class Stats(_Measurement):

@@ -66,6 +66,8 @@ static vxm_status read_rows(const vxm_row_source *table, int64_t first, size_t c
         cell[0].real = vxm_bin_edge(measured, bin);
         cell[1].real = vxm_bin_edge(measured, bin + 1);
         cell[2].integer = (int64_t)measured->counts[bin];
+        if (measured->densities)
+            cell[3].real = measured->densities[bin];
     }
     return VXM_OK;
 }
@@ -114,7 +116,9 @@ vxm_status vxm_measurements_table(const vxm_measurements *found, vxm_row_source 
         return add_stats_columns(found, table, error);
     VXM_TRY(vxm_add_column(table, "low", VXM_COLUMN_FLOAT64, error));
     VXM_TRY(vxm_add_column(table, "high", VXM_COLUMN_FLOAT64, error));
-    return vxm_add_column(table, "count", VXM_COLUMN_INT64, error);
+    VXM_TRY(vxm_add_column(table, "count", VXM_COLUMN_INT64, error));
+    return found->each->densities ? vxm_add_column(table, "density", VXM_COLUMN_FLOAT64, error)
+                                  : VXM_OK;
 }
 
 typedef struct one_row {

@@ -9,13 +9,13 @@
 typedef struct vxm_measurements {
     vxm_image_info groups; /* the axes that it was taken apart along, and the voxels' type */
     size_t count;
-    vxm_measurement *each; /* in C order; all of one kind, and with as many bins */
-    void *storage[2];      /* what they point into */
+    vxm_measurement *each;        /* in C order; all of one kind, and with as many bins */
+    void *storage[2];             /* what they point into */
     void (*release)(void *first); /* if not NULL, frees storage[0] and what hangs on it */
-    double *times;         /* in seconds, for each index of the groups' t axis; may be NULL */
-    vxm_strings channels;  /* a name for each index of their c axis, or none */
-    vxm_string column;     /* the name of the table's column that was counted; empty for voxels */
-    bool is_borrowed;      /* a copy of this struct owns all the above */
+    double *times;        /* in seconds, for each index of the groups' t axis; may be NULL */
+    vxm_strings channels; /* a name for each index of their c axis, or none */
+    vxm_string column;    /* the name of the table's column that was counted; empty for voxels */
+    bool is_borrowed;     /* a copy of this struct owns all the above */
     /* If not NULL, it stands in for all the rest. It lies in `storage`, or else is a file's. */
     const vxm_row_source *table;
 } vxm_measurements;
@@ -50,8 +50,9 @@ vxm_status vxm_measurements_table(const vxm_measurements *found, vxm_row_source 
 
 static inline double vxm_bin_edge(const vxm_measurement *histogram, int64_t edge)
 {
-    return edge == histogram->bins ? histogram->high
-                                   : (double)edge * histogram->step + histogram->low;
+    return histogram->edges          ? histogram->edges[edge]
+           : edge == histogram->bins ? histogram->high
+                                     : (double)edge * histogram->step + histogram->low;
 }
 
 #endif

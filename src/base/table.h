@@ -9,6 +9,9 @@
 enum { VXM_BLOCK_CELLS = 1 << 18 };
 #define VXM_ALL_COLUMNS SIZE_MAX
 
+/* The row count of a table's outline, if only the run can tell it. */
+enum { VXM_UNKNOWN_ROWS = -1 };
+
 /* One cell. Its column's type says which member is set. */
 typedef union vxm_datum {
     double real;

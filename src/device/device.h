@@ -53,8 +53,8 @@ typedef struct vxm_device_ops {
                          int64_t bytes, vxm_error *error);
     vxm_status (*download)(vxm_device *device, void *host, void *memory, int64_t offset,
                            int64_t bytes, vxm_error *error);
-    /* Reads a few bytes once the compute queue has passed its present end. The thread that feeds that
-     * queue calls it. NULL on a device that is `runs_on_host`. */
+    /* Reads a few bytes once the compute queue has passed its present end. The thread that feeds
+     * that queue calls it. NULL on a device that is `runs_on_host`. */
     vxm_status (*peek)(vxm_device *device, void *host, void *memory, int64_t offset, int64_t bytes,
                        vxm_error *error);
     vxm_status (*launch)(vxm_device *device, vxm_queue queue, const vxm_launch *launch,

@@ -137,8 +137,8 @@ static vxm_status peek(vxm_device *device, void *host, void *memory, int64_t off
                        vxm_error *error)
 {
     const vxm_gpu *gpu = enter_with_work(device, VXM_COMPUTE);
-    const int code = gpu->calls->download(gpu->queues[VXM_COMPUTE], host, memory, (size_t)offset,
-                                          (size_t)bytes);
+    const int code =
+        gpu->calls->download(gpu->queues[VXM_COMPUTE], host, memory, (size_t)offset, (size_t)bytes);
     VXM_TRY(leave_with(gpu, code, "downloading", error));
     return finish(device, VXM_COMPUTE, error);
 }
@@ -175,7 +175,7 @@ vxm_status vxm_gpu_open(vxm_gpu *gpu, const vxm_gpu_calls *calls, const vxm_devi
                                 .release_staging = release_staging,
                                 .upload = upload,
                                 .download = download,
-.peek = peek,
+                                .peek = peek,
                                 .launch = launch_kernel,
                                 .mark = mark,
                                 .wait = wait_for,

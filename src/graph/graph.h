@@ -85,6 +85,10 @@ vxm_status vxm_add_stack(vxm_value *const *frames, int count, vxm_value **image,
 
 /* Adds "STEP: message" to the job's warnings, unless another step is applying this one. */
 vxm_status vxm_warn(const vxm_node *node, vxm_error *error, const char *format, ...) VXM_PRINTF(3);
+/* The same from the step that is being applied to the value, before it has a node. */
+#define vxm_warn_of_step(value, ...)                                                         \
+    vxm_warn(&(vxm_node){.graph = (value)->node->graph, .step = (value)->node->graph->step}, \
+             __VA_ARGS__)
 
 static inline vxm_node_kind vxm_kind_of(const vxm_value *value)
 {

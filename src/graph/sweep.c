@@ -13,7 +13,8 @@ vxm_slab_bytes vxm_measure_slab(const vxm_node *node, const int64_t *count, int 
     if (voxels > VXM_MAX_VIEW_VOXELS)
         return (vxm_slab_bytes){.total = INT64_MAX, .largest = INT64_MAX};
     vxm_slab_bytes bytes = {.planes = node->sweeps->face_bytes,
-                            .scratch = node->op->scratch_bytes(node, count, count, thread_count)};
+                            .scratch = node->op->scratch_bytes(
+                                node, count, plane_count > 1 ? NULL : count, thread_count)};
     for (int i = 0; i <= node->operand_count; i++) {
         const vxm_value *input = i ? node->operands[i - 1].value : node->input;
         bytes.inputs[i] = voxels * vxm_item_bytes(input->image->type);

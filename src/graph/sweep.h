@@ -2,8 +2,8 @@
  *
  * The node's footprint is whole along the axes of a volume, and where a volume fits the caps it is
  * a map like any other. Otherwise the planner stores its inputs and its result, and run/sweeps.c
- * cuts each volume into slabs along one axis. It calls the node's usual kernel for each slab of each
- * sweep, with `visit` set in the call. Such a node has no table on the device. */
+ * cuts each volume into slabs along one axis. It calls the node's usual kernel for each slab of
+ * each sweep, with `visit` set in the call. Such a node has no table on the device. */
 #ifndef VXM_GRAPH_SWEEP_H
 #define VXM_GRAPH_SWEEP_H
 

@@ -36,6 +36,11 @@ typedef struct vxm_file_request {
     vxm_resumption resumption;
 } vxm_file_request;
 
+static inline vxm_objects vxm_objects_of(const vxm_file_request *request)
+{
+    return request->metadata ? request->metadata->objects : VXM_NO_OBJECTS;
+}
+
 /* Takes over `file`, also on failure. `part` is what followed :: in the name, or empty. */
 typedef vxm_status vxm_open_fn(vxm_file *file, const char *part, vxm_strings *warnings,
                                vxm_opened_file *opened, vxm_error *error);

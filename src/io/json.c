@@ -115,11 +115,15 @@ json_t *vxm_json_sign(json_t *object, const vxm_file_request *request)
     const char *rescale = request->rescale, *found = request->found;
     json_object_del(object, "voxmill_found");
     json_object_del(object, "voxmill_rescale");
+    json_object_del(object, "voxmill_labels");
     if (json_object_set_new(object, "voxmill_pipeline", vxm_json_text(request->pipeline)) == 0 &&
         json_object_set_new(object, "voxmill_version", json_string(VXM_VERSION)) == 0 &&
         (!*rescale || json_object_set_new(object, "voxmill_rescale", json_string(rescale)) == 0) &&
         (!*found || json_object_set_new(object, "voxmill_found",
-                                        json_loads(found, JSON_DECODE_INT_AS_REAL, NULL)) == 0))
+                                        json_loads(found, JSON_DECODE_INT_AS_REAL, NULL)) == 0) &&
+        (!vxm_objects_of(request) ||
+         json_object_set_new(object, "voxmill_labels",
+                             json_string(vxm_objects_names[vxm_objects_of(request)])) == 0))
         return object;
     json_decref(object);
     return NULL;

@@ -21,8 +21,8 @@ json_t *vxm_json_numbers(const double *numbers, int64_t count);
 /* False unless it is a list of that many numbers. */
 bool vxm_json_read_numbers(const json_t *list, double *numbers, int64_t count);
 
-/* Adds voxmill_pipeline, voxmill_version and any voxmill_rescale and voxmill_found. Returns the
- * object, or frees it and returns NULL if memory is short. */
+/* Adds voxmill_pipeline, voxmill_version and any voxmill_rescale, voxmill_found and voxmill_labels.
+ * Returns the object, or frees it and returns NULL if memory is short. */
 json_t *vxm_json_sign(json_t *object, const vxm_file_request *request);
 
 #endif

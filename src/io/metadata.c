@@ -282,3 +282,10 @@ vxm_status vxm_metadata_regrid(const vxm_metadata *from, const vxm_image_info *s
     }
     return VXM_OK;
 }
+
+const char *const vxm_objects_names[] = {"", "volumes", "frames", "time", NULL};
+
+vxm_objects vxm_objects_named(const char *name)
+{
+    return name ? (vxm_objects)vxm_max(0, vxm_find_name(name, vxm_objects_names)) : VXM_NO_OBJECTS;
+}

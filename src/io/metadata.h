@@ -60,8 +60,10 @@ typedef enum vxm_objects {
     VXM_OBJECTS_IN_TIME
 } vxm_objects;
 
-/* As files name them; NULL-terminated. */
+/* As files name them under voxmill_labels; NULL-terminated. */
 extern const char *const vxm_objects_names[];
+/* `name` may be NULL. */
+vxm_objects vxm_objects_named(const char *name);
 
 /* Start from {0}. */
 typedef struct vxm_metadata {

@@ -152,6 +152,7 @@ typedef uint32_t pair;
 #include <voxmill.h>
 #define INLINE static inline __attribute__((always_inline))
 #define GLOBAL
+#define RESTRICT restrict
 #define UNROLL _Pragma("GCC unroll 16")
 
 #endif

@@ -1,11 +1,28 @@
-/* For work that is written once as a function of one item, which a GPU gives a thread of its own and
- * the CPU takes in a loop. Items may meet in the same words of memory through these operations. */
+/* Item kernels are written once, as a function of one item. A GPU gives each item a thread, and the
+ * CPU takes them in a loop, from a *_simd.c that includes the .cl file. Items may meet in the same
+ * words of memory through the atomic operations. */
 #ifndef VXM_KERNEL_ITEMS_H
 #define VXM_KERNEL_ITEMS_H
 
 #include "kernel/scalar.h"
 
+/* The body has the buffers of VXM_BUFFERS, its arguments at `a`, and the number `item`. */
+#define ITEM_FUNCTION(name, type) INLINE void name##_item(VXM_BUFFERS, const type *a, uint32_t item)
+
 #ifdef VXM_ON_GPU
+
+#include "kernel/gpu.h"
+
+enum { SEGMENT = VXM_GPU_SEGMENT };
+
+#define ITEM_KERNEL(name, type)                                                        \
+    ITEM_FUNCTION(name, type);                                                         \
+    KERNEL(name, VXM_BLOCK_THREADS, const type a)                                      \
+    {                                                                                  \
+        if (GRID_THREAD < a.items.total)                                               \
+            name##_item(in, out, table, scratch, operand0, operand1, &a, GRID_THREAD); \
+    }                                                                                  \
+    ITEM_FUNCTION(name, type)
 
 /* Of a word that other threads may be writing. */
 #define LOAD_LATEST(type, address) (*(GLOBAL const volatile type *)(address))
@@ -21,6 +38,31 @@
 
 #else
 
+/* In brackets, so that it is not pasted into a GPU's source. */
+#include <kernel/view.h>
+
+enum { SEGMENT = VXM_CPU_SEGMENT };
+
+#define ITEM_KERNEL(name, type)                                                                 \
+    ITEM_FUNCTION(name, type);                                                                  \
+    static void name(const void *user, int64_t first, int64_t end, int thread)                  \
+    {                                                                                           \
+        const vxm_launch launch = *(const vxm_launch *)user;                                    \
+        void *const *buffers = launch.buffers;                                                  \
+        const type a = *(const type *)launch.arguments;                                         \
+        for (int64_t item = first; item < end; item++)                                          \
+            name##_item(buffers[0], buffers[1], buffers[2], buffers[3], buffers[4], buffers[5], \
+                        &a, (uint32_t)item);                                                    \
+    }                                                                                           \
+    ITEM_FUNCTION(name, type)
+
+/* Names an item kernel for vxm_run_items. */
+#define ITEMS(name) ((vxm_item_kernel){#name, name})
+/* This build's own of VXM_GPU_MODULES. */
+#define OWN_MODULE(name) MODULE_OF_BITS(name, VXM_BITS)
+#define MODULE_OF_BITS(name, bits) MODULE_NAMED(name, bits)
+#define MODULE_NAMED(name, bits) (&vxm_module_##name##_##bits)
+
 #define LOAD_LATEST(type, address) __atomic_load_n((const type *)(address), __ATOMIC_RELAXED)
 #define STORE_LATEST(type, address, value) \
     __atomic_store_n((type *)(address), value, __ATOMIC_RELAXED)
@@ -31,44 +73,67 @@
 #define TRAILING_ZEROS(bits) __builtin_ctz(bits)
 
 /* Each returns the word as it was. */
-#define DEFINE_ATOMIC_PICK(name, type, comparison)                                         \
-    INLINE type name(type *address, type value)                                            \
-    {                                                                                      \
-        type old = __atomic_load_n(address, __ATOMIC_RELAXED);                             \
-        while (value comparison old &&                                                     \
-               !__atomic_compare_exchange_n(address, &old, value, true, __ATOMIC_RELAXED,  \
-                                            __ATOMIC_RELAXED))                             \
-            ;                                                                              \
-        return old;                                                                        \
+#define DEFINE_ATOMIC_PICK(name, type, comparison)                                        \
+    INLINE type name(type *address, type value)                                           \
+    {                                                                                     \
+        type old = __atomic_load_n(address, __ATOMIC_RELAXED);                            \
+        while (value comparison old &&                                                    \
+               !__atomic_compare_exchange_n(address, &old, value, true, __ATOMIC_RELAXED, \
+                                            __ATOMIC_RELAXED))                            \
+            ;                                                                             \
+        return old;                                                                       \
     }
 DEFINE_ATOMIC_PICK(ATOMIC_MIN, uint32_t, <)
 DEFINE_ATOMIC_PICK(ATOMIC_MAX, uint32_t, >)
 DEFINE_ATOMIC_PICK(ATOMIC_MAX64, uint64_t, >)
 
-/* The baseline instruction set has no instruction for this, and GCC would call a function. */
 INLINE int ONES_IN_32(uint32_t bits)
 {
+#if defined(__POPCNT__) || !defined(__x86_64__)
+    return __builtin_popcount(bits);
+#else
+    /* GCC would call a function. */
     bits -= bits >> 1 & 0x55555555U;
     bits = (bits & 0x33333333U) + (bits >> 2 & 0x33333333U);
     return (int)(((bits + (bits >> 4)) & 0x0f0f0f0fU) * 0x01010101U >> 24);
+#endif
 }
 
 #endif
 
-/* Splits the number of a row into an index for each axis but the last, which gets 0. */
-INLINE void index_of_row(uint32_t row, const uint32_t *count, uint32_t *index)
+#define LOWER(a, b) ((a) < (b) ? (a) : (b))
+#define HIGHER(a, b) ((a) > (b) ? (a) : (b))
+
+/* Splits a number into an index for each axis up to `last`, and gives the others 0. */
+INLINE void split_number(uint32_t number, const uint32_t *count, uint32_t *index, const int last)
 {
-    index[VXM_X] = 0;
     UNROLL
-    for (int a = VXM_Y; a >= 0; a--) {
+    for (int a = VXM_X; a >= 0; a--) {
         index[a] = 0;
-        if (count[a] > 1) {
-            const uint32_t rest = row / count[a];
-            index[a] = row - rest * count[a];
-            row = rest;
+        if (a <= last && count[a] > 1 && number) {
+            const uint32_t rest = number / count[a];
+            index[a] = number - rest * count[a];
+            number = rest;
         }
     }
 }
+
+/* Gives the index of a segment's first voxel, and returns how many it has. */
+INLINE int find_segment(const vxm_items *items, uint32_t item, uint32_t *index)
+{
+    split_number(item, items->count, index, VXM_X);
+    index[VXM_X] *= SEGMENT;
+    return (int)LOWER((uint32_t)SEGMENT, items->width - index[VXM_X]);
+}
+
+/* So that a GPU keeps a segment's values in registers, and the CPU makes a vector loop. */
+#ifdef VXM_ON_GPU
+#define EACH_VOXEL(i, count) \
+    EACH(i, SEGMENT)         \
+        if (i < (count))
+#else
+#define EACH_VOXEL(i, count) for (int i = 0; (i) < (count); (i)++)
+#endif
 
 INLINE int64_t offset_of_index(const vxm_layout *layout, const uint32_t *index)
 {
@@ -82,8 +147,15 @@ INLINE int64_t offset_of_index(const vxm_layout *layout, const uint32_t *index)
 INLINE int64_t offset_of_row(const vxm_layout *layout, const uint32_t *count, uint32_t row)
 {
     uint32_t index[VXM_AXES];
-    index_of_row(row, count, index);
+    split_number(row, count, index, VXM_Y);
     return offset_of_index(layout, index);
+}
+
+INLINE int bit_length(uint64_t bits)
+{
+    return bits >> 32 ? 64 - LEADING_ZEROS((uint32_t)(bits >> 32))
+           : bits     ? 32 - LEADING_ZEROS((uint32_t)bits)
+                      : 0;
 }
 
 /* A bit for each of up to 32 voxels, `step` bytes apart, that is neither NaN nor `background`. That
@@ -98,20 +170,21 @@ INLINE uint32_t foreground_bits(GLOBAL const char *from, int type, int64_t step,
         const uint64_t ones = 0x0101010101010101UL, low = 0x7f * ones;
         UNROLL
         for (int i = 0; i < 4; i++) {
-            const uint64_t eight =
-                ((GLOBAL const uint64_t *)from)[i] ^ (uint8_t)background * ones;
+            const uint64_t eight = ((GLOBAL const uint64_t *)from)[i] ^ (uint8_t)background * ones;
             /* The product gathers the lowest bit of each byte in the highest byte. */
             const uint64_t differs = ((((eight & low) + low) | eight) >> 7) & ones;
             bits |= (uint32_t)(differs * 0x0102040810204080UL >> 56) << 8 * i;
         }
         return bits;
     }
-    WITH_ANY_TYPE(type, const voxel plain = (voxel)(has_background ? background : 0);
-                  for (int i = 0; i < count; i++) {
-                      const voxel value = *(GLOBAL const voxel *)(from + i * step);
-                      const bool is_above = value > plain;
-                      bits |= (uint32_t)(is_above | (value < plain) | (!has_background & (value <= plain))) << i;
-                  })
+    WITH_ANY_TYPE(
+        type, const voxel plain = (voxel)(has_background ? background : 0);
+        for (int i = 0; i < count; i++) {
+            const voxel value = *(GLOBAL const voxel *)(from + i * step);
+            const bool is_above = value > plain;
+            bits |= (uint32_t)(is_above | (value < plain) | (!has_background & (value <= plain)))
+                    << i;
+        })
     return bits;
 }
 

@@ -21,6 +21,15 @@ typedef struct vxm_layout {
     int64_t stride[VXM_AXES];
 } vxm_layout;
 
+/* The arguments of an item kernel start with this: see kernel/items.h. */
+typedef struct vxm_items {
+    uint32_t total, count[VXM_AXES];
+    uint32_t width; /* in voxels, if the items are segments of rows */
+} vxm_items;
+
+/* The voxels of such a segment. */
+enum { VXM_GPU_SEGMENT = 4, VXM_CPU_SEGMENT = 256 };
+
 enum { VXM_REFLECT, VXM_MIRROR, VXM_NEAREST, VXM_WRAP, VXM_CONSTANT };
 
 /* Where a filter finds the positions of its window along one axis. The buffer holds some ranges of

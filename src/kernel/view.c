@@ -155,3 +155,40 @@ vxm_status vxm_write_indices(const vxm_site *site, const vxm_window *windows, vo
                                .threads = VXM_BLOCK_THREADS};
     return site->device->ops->launch(site->device, site->queue, &launch, error);
 }
+
+vxm_status vxm_run_items(const vxm_site *site, vxm_launch *launch, vxm_item_kernel kernel,
+                         const int64_t *count, int64_t effort, vxm_error *error)
+{
+    enum { TASK_EFFORT = 1 << 17 };
+    vxm_items *items = (vxm_items *)launch->arguments;
+    items->total = (uint32_t)vxm_product(count, VXM_AXES);
+    launch->kernel = kernel.name;
+    launch->threads = VXM_BLOCK_THREADS;
+    if (!items->total)
+        return VXM_OK;
+    if (!site->device->runs_on_host)
+        return vxm_launch_over(site, launch, count, 1, items->count, error);
+    for (int a = 0; a < VXM_AXES; a++)
+        items->count[a] = (uint32_t)count[a];
+    return vxm_for_ranges(site, items->total, TASK_EFFORT / effort, kernel.on_cpu, launch, error);
+}
+
+vxm_status vxm_run_segments(const vxm_site *site, vxm_launch *launch, vxm_item_kernel kernel,
+                            const int64_t *count, int64_t effort, vxm_error *error)
+{
+    const int64_t segment = site->device->runs_on_host ? VXM_CPU_SEGMENT : VXM_GPU_SEGMENT;
+    int64_t segments[VXM_AXES];
+    memcpy(segments, count, sizeof segments);
+    segments[VXM_X] = vxm_ceil_div(count[VXM_X], segment);
+    ((vxm_items *)launch->arguments)->width = (uint32_t)count[VXM_X];
+    return vxm_run_items(site, launch, kernel, segments,
+                         effort * vxm_clamp(count[VXM_X], 1, segment), error);
+}
+
+vxm_status vxm_clear_bytes(const vxm_site *site, void *memory, int64_t offset, int64_t bytes,
+                           vxm_error *error)
+{
+    const vxm_view words =
+        vxm_dense_view(memory, offset, VXM_UINT32, (int64_t[]){1, 1, 1, 1, 1, bytes / 4});
+    return vxm_copy_view(site, &words, NULL, error);
+}

@@ -124,6 +124,23 @@ typedef void vxm_range_fn(const void *user, int64_t first, int64_t end, int thre
 vxm_status vxm_for_ranges(const vxm_site *site, int64_t count, int64_t grain, vxm_range_fn *take,
                           const void *user, vxm_error *error);
 
+/* The two forms of an item kernel: see kernel/items.h. */
+typedef struct vxm_item_kernel {
+    const char *name;
+    vxm_range_fn *on_cpu;
+} vxm_item_kernel;
+
+/* Runs it for each element of `count`, after setting the vxm_items that start the launch's
+ * arguments. `effort` is roughly the voxels of an item, or the taps of its windows. */
+vxm_status vxm_run_items(const vxm_site *site, vxm_launch *launch, vxm_item_kernel kernel,
+                         const int64_t *count, int64_t effort, vxm_error *error);
+/* The same for the segments of the rows of that many voxels, each of which takes `effort`. */
+vxm_status vxm_run_segments(const vxm_site *site, vxm_launch *launch, vxm_item_kernel kernel,
+                            const int64_t *count, int64_t effort, vxm_error *error);
+/* Zeroes a multiple of 4 bytes. */
+vxm_status vxm_clear_bytes(const vxm_site *site, void *memory, int64_t offset, int64_t bytes,
+                           vxm_error *error);
+
 /* Tables of vxm_window_index for z, y and x, which spare a filter's inner loops the borders. Each
  * is padded with -1, so that kernels may read whole batches. */
 typedef struct vxm_indices {

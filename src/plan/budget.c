@@ -36,13 +36,13 @@ vxm_route vxm_feed_route(const vxm_pass *pass, const vxm_constraints *constraint
     /* The ranges that `wrap` needs must be packed together. */
     const vxm_endpoint_traits *end = &constraints->feeds[feed];
     return vxm_route_of(end, end->addressable && !pass->wraps && pass->feeds[feed].step[VXM_X] == 1,
-                    device);
+                        device);
 }
 
 vxm_route vxm_result_route(const vxm_constraints *constraints, int result, const vxm_device *device)
 {
     return vxm_route_of(&constraints->results[result], constraints->results[result].addressable,
-                    device);
+                        device);
 }
 
 static int64_t largest_bytes(const vxm_extent *along, vxm_type type)

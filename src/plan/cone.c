@@ -79,10 +79,11 @@ void vxm_find_cone(vxm_cone *cone, vxm_value *const *targets, int count,
 
 bool vxm_is_voxelwise(const vxm_node *node, const vxm_operand *operand)
 {
-    bool follows = node->op->kind == VXM_MAP;
+    bool follows = node->op->kind == VXM_MAP || node->op->kind == VXM_GLOBAL_REDUCTION;
     for (int a = 0; a < VXM_AXES; a++)
-        follows &= (operand->access[a] == VXM_FOLLOWS || (node->sweeps && !node->footprint[a].step)) &&
-                   operand->value->image->shape[a] == node->out.shape[a];
+        follows &=
+            (operand->access[a] == VXM_FOLLOWS || (node->sweeps && !node->footprint[a].step)) &&
+            operand->value->image->shape[a] == node->out.shape[a];
     return follows;
 }
 

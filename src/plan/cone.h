@@ -9,7 +9,7 @@ typedef enum vxm_store_reason {
     VXM_NEEDED_WHOLE, /* a host function, a stack or a broadcast reads it */
     VXM_CUT,          /* the tiles would not fit, or computing it again would cost more */
     VXM_SPILLED,      /* the tiles would decompress it again and again */
-    VXM_SWEPT /* its node takes its volumes in sweeps, which is a task of its own */
+    VXM_SWEPT         /* its node takes its volumes in sweeps, which is a task of its own */
 } vxm_store_reason;
 
 typedef enum vxm_location { VXM_IN_DEVICE_MEMORY, VXM_IN_HOST_MEMORY, VXM_ON_DISK } vxm_location;
@@ -25,11 +25,11 @@ typedef struct vxm_decision {
     vxm_location location;
     vxm_bounds box; /* the part of the value that the job needs; a store holds no more */
     /* These are set on a node's first result. */
-    int task;         /* the position of the task that writes or runs the node, or -1 */
-    int sweep_task; /* of a node that is swept, whose `task` only copies to outputs */
+    int task;             /* the position of the task that writes or runs the node, or -1 */
+    int sweep_task;       /* of a node that is swept, whose `task` only copies to outputs */
     int64_t deepest_slab; /* of those sweeps */
-    int position;     /* orders the nodes that share a pass */
-    bool keeps_chain; /* its pass reads an image again for each use, and so need not branch */
+    int position;         /* orders the nodes that share a pass */
+    bool keeps_chain;     /* its pass reads an image again for each use, and so need not branch */
 } vxm_decision;
 
 static inline int64_t vxm_stored_bytes(const vxm_value *value, const vxm_decision *decisions)

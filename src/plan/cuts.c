@@ -19,7 +19,8 @@ void vxm_store(vxm_planning *self, const vxm_value *value, vxm_store_reason reas
     vxm_decision *decision = &self->decisions[value->id];
     if (decision->reason == VXM_NOT_STORED)
         self->notes[vxm_id_of(value->node)].is_fitted = false;
-    if (decision->reason == VXM_NOT_STORED || (reason == VXM_NEEDED_WHOLE && decision->reason != VXM_SWEPT))
+    if (decision->reason == VXM_NOT_STORED ||
+        (reason == VXM_NEEDED_WHOLE && decision->reason != VXM_SWEPT))
         decision->reason = reason;
 }
 

@@ -27,7 +27,9 @@ static int first_level_with(const vxm_planning *self, const vxm_value *value)
 {
     const bool has_own_task = value->kind != VXM_IMAGE_VALUE || vxm_kind_of(value) == VXM_STACK ||
                               self->decisions[value->id].reason != VXM_NOT_STORED;
-    return level_of(self, value->node) + (value == value->node->flag ? LAST_LEVELS : has_own_task && !is_swept(self, value->node));
+    return level_of(self, value->node) + (value == value->node->flag
+                                              ? LAST_LEVELS
+                                              : has_own_task && !is_swept(self, value->node));
 }
 
 static void find_levels(vxm_planning *self)
@@ -169,8 +171,7 @@ vxm_status vxm_order_tasks(vxm_planning *self, bool joins, vxm_error *error)
     for (int p = 1; p < self->pass_count; p++) {
         const vxm_task task = self->passes[p];
         int at = p;
-        for (; at && level_of_task(self, &self->passes[at - 1]) > level_of_task(self, &task);
-             at--)
+        for (; at && level_of_task(self, &self->passes[at - 1]) > level_of_task(self, &task); at--)
             self->passes[at] = self->passes[at - 1];
         self->passes[at] = task;
     }

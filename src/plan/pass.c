@@ -64,7 +64,8 @@ static void select_from(const builder *self, const vxm_value *value, vxm_feed *f
                            .image = *value->image,
                            .step = {1, 1, 1, 1, 1, 1}};
         const vxm_decision *decision = &self->decisions[value->id];
-        feed->is_from_store = decision->reason == VXM_SWEPT || (decision->reason && !self->values[value->id].is_target);
+        feed->is_from_store = decision->reason == VXM_SWEPT ||
+                              (decision->reason && !self->values[value->id].is_target);
         for (int a = 0; a < VXM_AXES && feed->is_from_store; a++) {
             feed->origin[a] = -decision->box.first[a];
             feed->image.shape[a] = decision->box.count[a];

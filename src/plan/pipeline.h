@@ -43,6 +43,10 @@ vxm_status vxm_pipeline_text_renaming(const vxm_pipeline *pipeline, vxm_rename_f
 const vxm_invocation *vxm_find_naming(const vxm_pipeline *pipeline, const char *text);
 /* Whether that parameter names a file or a bound source, and not a number or a result. */
 bool vxm_names_file(const vxm_pipeline *pipeline, const vxm_invocation *invocation, int parameter);
+/* Whether the text is several images with commas between them. The first must be a name, so that a
+ * file with a comma in its own stays one. */
+bool vxm_lists_names(const vxm_pipeline *pipeline, const vxm_parameter *parameter,
+                     const char *text);
 /* Fails unless each name is set once, and before its uses. */
 vxm_status vxm_check_names(const vxm_pipeline *pipeline, vxm_error *error);
 

@@ -50,10 +50,10 @@ static int64_t bytes_of_data(const vxm_value *target, const vxm_cone *cone,
         if (!read->node->op->selects)
             selected = read->node->input;
     const vxm_store_reason reason = decisions[read->id].reason;
-    const bool stands_for_data =
-        vxm_kind_of(read) == VXM_SOURCE || reason == VXM_SPILLED ||
-        ((reason == VXM_CUT || reason == VXM_SWEPT) && (voxels_of(read) >= voxels_of(vxm_source_of(read)) ||
-                               vxm_stored_bytes(read, decisions) >= LONG_PASS_BYTES));
+    const bool stands_for_data = vxm_kind_of(read) == VXM_SOURCE || reason == VXM_SPILLED ||
+                                 ((reason == VXM_CUT || reason == VXM_SWEPT) &&
+                                  (voxels_of(read) >= voxels_of(vxm_source_of(read)) ||
+                                   vxm_stored_bytes(read, decisions) >= LONG_PASS_BYTES));
     const bool counts = (vxm_facts_of(read)->is_data && stands_for_data) ||
                         decisions[target->id].reason == VXM_SPILLED;
     return counts ? vxm_stored_bytes(selected, decisions) : 0;
@@ -82,7 +82,8 @@ static vxm_status find_reads(vxm_task_list *list, vxm_task *task, vxm_cone *cone
     const int position = (int)(task - list->tasks);
     for (int t = 0; t < task->target_count; t++) {
         if (!task->host)
-            task->bytes = vxm_max(task->bytes, bytes_of_data(task->targets[t], cone, list->decisions));
+            task->bytes =
+                vxm_max(task->bytes, bytes_of_data(task->targets[t], cone, list->decisions));
         list->last_use[task->targets[t]->id] = position;
     }
     for (int r = 0; r < task->read_count; r++) {
@@ -109,7 +110,8 @@ vxm_status vxm_list_tasks(const vxm_goal *goal, vxm_task_list *list, vxm_error *
     clear_tasks(list);
     list->count = 0;
     for (int v = 0; v < graph->value_count; v++)
-        list->count = (int)vxm_max(list->count, vxm_max(list->decisions[v].task, list->decisions[v].sweep_task) + 1);
+        list->count = (int)vxm_max(
+            list->count, vxm_max(list->decisions[v].task, list->decisions[v].sweep_task) + 1);
     list->tasks = calloc((size_t)list->count + 1, sizeof *list->tasks);
     list->last_use = malloc((size_t)graph->value_count * sizeof *list->last_use);
     if (!list->tasks || !list->last_use)
@@ -120,7 +122,8 @@ vxm_status vxm_list_tasks(const vxm_goal *goal, vxm_task_list *list, vxm_error *
             vxm_node *node = graph->values[v]->node;
             list->last_use[v] = -1;
             if (decision->sweep_task >= 0)
-                list->tasks[decision->sweep_task] = (vxm_task){node, {node->results[0]}, {-1}, .target_count = 1};
+                list->tasks[decision->sweep_task] =
+                    (vxm_task){node, {node->results[0]}, {-1}, .target_count = 1};
             if (decision->task < 0 || decision->position != position)
                 continue;
             if (node->op->kind == VXM_HOST_FUNCTION || node->op->kind == VXM_STACK)

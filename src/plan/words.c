@@ -1,5 +1,6 @@
 #include "plan/words.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "plan/pipeline.h"
@@ -103,13 +104,23 @@ static bool is_name(const vxm_pipeline *pipeline, const char *text)
     return !text[identifier_length(text)] && vxm_find_naming(pipeline, text);
 }
 
+bool vxm_lists_names(const vxm_pipeline *pipeline, const vxm_parameter *parameter, const char *text)
+{
+    char first[256];
+    if (!parameter->takes_several || !text || !strchr(text, ',') || strchr(text, '/'))
+        return false;
+    snprintf(first, sizeof first, "%.*s", (int)strcspn(text, ","), text);
+    return vxm_find_naming(pipeline, first) || vxm_pipeline_bound(pipeline, first);
+}
+
 bool vxm_names_file(const vxm_pipeline *pipeline, const vxm_invocation *invocation, int parameter)
 {
     const vxm_argument *value = &invocation->values[parameter];
     if (invocation->step == &vxm_words[VXM_WRITE])
         return parameter == VXM_WRITE_PATH;
     return vxm_names_image(&invocation->step->parameters[parameter], value) &&
-           !is_name(pipeline, value->text);
+           !is_name(pipeline, value->text) &&
+           !vxm_lists_names(pipeline, &invocation->step->parameters[parameter], value->text);
 }
 
 vxm_status vxm_check_names(const vxm_pipeline *pipeline, vxm_error *error)

@@ -100,6 +100,23 @@ static vxm_status bind_operand(vxm_job *job, const vxm_parameter *parameter, vxm
     return vxm_orient_operand(job->current.value, parameter, &value->image, error);
 }
 
+/* Binds each of the names between the text's commas, and links their arguments. */
+static vxm_status bind_several(vxm_job *job, const vxm_parameter *parameter, vxm_argument *value,
+                               vxm_error *error)
+{
+    char *rest = vxm_graph_allocate(&job->graph, (int64_t)strlen(value->text) + 1);
+    if (!rest)
+        return VXM_FAIL_MEMORY(error);
+    memcpy(rest, value->text, strlen(value->text) + 1);
+    for (; value; value = value->next) {
+        value->text = strsep(&rest, ",");
+        if (rest && !(value->next = vxm_graph_allocate(&job->graph, sizeof *value)))
+            return VXM_FAIL_MEMORY(error);
+        VXM_TRY(bind_operand(job, parameter, value, error));
+    }
+    return VXM_OK;
+}
+
 static vxm_status look_up(void *user, const char *name, vxm_value **value, vxm_error *error)
 {
     static const vxm_parameter parameter = {
@@ -136,7 +153,9 @@ static vxm_status bind_step(vxm_job *job, vxm_invocation invocation, vxm_error *
     for (int p = 0; p < step->parameter_count; p++)
         if (vxm_names_image(&step->parameters[p], &invocation.values[p]) ||
             (step->parameters[p].field && !invocation.values[p].text))
-            VXM_TRY(bind_operand(job, &step->parameters[p], &invocation.values[p], error));
+            VXM_TRY((vxm_lists_names(job->pipeline, &step->parameters[p], invocation.values[p].text)
+                         ? bind_several
+                         : bind_operand)(job, &step->parameters[p], &invocation.values[p], error));
     const int first = job->graph.value_count;
     if (data->kind == VXM_IMAGE_VALUE)
         VXM_TRY(vxm_place_axes(&image, step->filters_frames, error));

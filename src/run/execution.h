@@ -57,6 +57,12 @@ typedef struct vxm_execution {
 bool vxm_open_devices_early(vxm_execution *self, pthread_t *thread);
 vxm_status vxm_choose_devices(vxm_execution *self, vxm_error *error);
 
+/* ---- scratch_room.c ---- */
+
+/* `is_finished` says for each task whether an earlier run has done it. */
+vxm_status vxm_check_scratch_room(const vxm_execution *self, const bool *is_finished,
+                                  vxm_error *error);
+
 /* ---- one_pass.c ---- */
 
 /* Whether the ranks divide the pass among them. Otherwise each takes all of it for itself. */
@@ -88,7 +94,8 @@ void vxm_drop_worker(vxm_execution *self, int worker);
 vxm_status vxm_open_store(vxm_execution *self, const vxm_task *task, const vxm_value *value,
                           vxm_error *error);
 /* Gives the endpoint a reader and a writer of its image, in a file of the scratch folder. */
-vxm_status vxm_open_nameless_store(const vxm_execution *self, vxm_endpoint *endpoint, vxm_error *error);
+vxm_status vxm_open_nameless_store(const vxm_execution *self, vxm_endpoint *endpoint,
+                                   vxm_error *error);
 void vxm_close_endpoint(vxm_endpoint *endpoint);
 vxm_status vxm_open_stack(vxm_execution *self, const vxm_node *stack, vxm_error *error);
 /* Does nothing if the value has no open store. */

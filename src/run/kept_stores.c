@@ -64,7 +64,8 @@ static vxm_path folder_of_stores(const vxm_execution *self, const vxm_sink *sink
 static bool can_be_kept(const vxm_execution *self, const vxm_task *task, const vxm_value *value)
 {
     const vxm_decision *decision = &self->list.decisions[value->id];
-    return task->bytes && !task->spills && !task->host && decision->reason && decision->location == VXM_ON_DISK;
+    return task->bytes && !task->spills && !task->host && decision->reason &&
+           decision->location == VXM_ON_DISK;
 }
 
 bool vxm_is_kept(const vxm_execution *self, const vxm_task *task, const vxm_value *value)

@@ -223,8 +223,10 @@ vxm_status vxm_take_pass(vxm_execution *self, const vxm_task *planned, vxm_error
             task.outputs[task.target_count++] = planned->outputs[t];
         }
     }
-    if (!task.target_count)
+    if (!task.target_count) {
+        atomic_fetch_add(&self->run.monitor->done, task.bytes);
         return VXM_OK;
+    }
     /* A spill only copies, which a GPU would slow down. */
     vxm_device_set cpu;
     if (task.spills)

@@ -187,6 +187,8 @@ static vxm_status take_tasks(vxm_execution *self, vxm_error *error)
     vxm_status status = is_finished ? VXM_OK : VXM_FAIL_MEMORY(error);
     if (status == VXM_OK && self->store_folder)
         status = find_finished_passes(self, is_finished, error);
+    if (status == VXM_OK)
+        status = vxm_check_scratch_room(self, is_finished, error);
     for (int t = 0; t < self->list.count && status == VXM_OK; t++)
         status = take_task(self, t, is_finished[t], error);
     free(is_finished);

@@ -37,6 +37,10 @@ static bool open_on_device(vxm_execution *self, vxm_store *store, int64_t bytes)
     store->device = device;
     /* The transfers take any array that is marked so for one in the worker's own memory. */
     lay_out_array(store, memory, VXM_MEMORY_CUDA);
+    /* A dry run writes little of it, and later passes must not take the rest for labels. */
+    const vxm_site site = {.device = device, .queue = VXM_COMPUTE};
+    for (int64_t done = 0; self->job->is_dry_run && done + 4 <= bytes; done += VXM_GIB)
+        vxm_clear_bytes(&site, memory, done, vxm_min(VXM_GIB, bytes - done), NULL);
     return true;
 }
 
@@ -51,7 +55,8 @@ static vxm_status open_in_memory(vxm_store *store, int64_t bytes, vxm_error *err
     return vxm_array_writer(&info, &store->resident.array, &store->endpoint.writer, error);
 }
 
-vxm_status vxm_open_nameless_store(const vxm_execution *self, vxm_endpoint *endpoint, vxm_error *error)
+vxm_status vxm_open_nameless_store(const vxm_execution *self, vxm_endpoint *endpoint,
+                                   vxm_error *error)
 {
     const vxm_image_info info = vxm_image_to_info(&endpoint->image);
     const vxm_path folder = vxm_scratch_folder(self);
@@ -78,8 +83,9 @@ vxm_status vxm_open_store(vxm_execution *self, const vxm_task *task, const vxm_v
     if (self->explanation || store->location == VXM_IN_DEVICE_MEMORY ||
         vxm_is_kept(self, task, value))
         return VXM_OK;
-    return store->location == VXM_IN_HOST_MEMORY ? open_in_memory(store, bytes, error)
-                                                 : vxm_open_nameless_store(self, &store->endpoint, error);
+    return store->location == VXM_IN_HOST_MEMORY
+               ? open_in_memory(store, bytes, error)
+               : vxm_open_nameless_store(self, &store->endpoint, error);
 }
 
 typedef struct stack_reader {

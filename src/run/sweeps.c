@@ -24,7 +24,7 @@ typedef struct sweeper {
     const vxm_node *node;
     vxm_worker *worker;
     placed_image inputs[1 + VXM_MAX_OPERANDS];
-    placed_image planes[VXM_MAX_PLANES + 1]; /* and then the faces, one on each row */
+    placed_image planes[VXM_MAX_PLANES + 1];  /* and then the faces, one on each row */
     int64_t first[VXM_AXES], count[VXM_AXES]; /* of the present volume */
     int64_t depth, slab_count;
     uint8_t *states; /* for each slab */
@@ -83,7 +83,8 @@ static vxm_status load_input(const sweeper *self, int input, const int64_t *firs
         own_first[a] = image->shape[a] > 1 ? first[a] : 0;
         own_count[a] = image->shape[a] > 1 ? count[a] : 1;
     }
-    *view = vxm_dense_view(self->worker->buffers[VXM_FEED_SLOTS + input], 0, image->type, own_count);
+    *view =
+        vxm_dense_view(self->worker->buffers[VXM_FEED_SLOTS + input], 0, image->type, own_count);
     VXM_TRY(transfer(self, &self->inputs[input], VXM_UPLOAD, own_first, view, error));
     for (int a = 0; a < VXM_AXES; a++) {
         view->layout.stride[a] *= own_count[a] == count[a];
@@ -264,9 +265,10 @@ static vxm_status refuse(const sweeper *self, int64_t room, bool is_hosts, vxm_e
     const vxm_slab_bytes least = bytes_at_depth(self, 1);
     const char letter = self->node->in.letter[self->node->sweeps->axis];
     if (least.total == INT64_MAX)
-        return VXM_FAIL(error, VXM_ERROR_MEMORY,
-                        "%s: three positions along %c hold more than 2^30 voxels: crop or bin first",
-                        self->node->step, letter);
+        return VXM_FAIL(
+            error, VXM_ERROR_MEMORY,
+            "%s: three positions along %c hold more than 2^30 voxels: crop or bin first",
+            self->node->step, letter);
     return VXM_FAIL(error, VXM_ERROR_MEMORY,
                     "%s: the memory cap leaves %s, but three positions along %c need %s: raise %s",
                     self->node->step, vxm_size_string(room).text, letter,
@@ -282,9 +284,10 @@ static vxm_status choose_depth(sweeper *self, int64_t deepest, vxm_requirement *
     const vxm_device *device = self->worker->device;
     vxm_context_budgets(execution->context, &execution->device_set, execution->budgets);
     int64_t on_host = vxm_max(0, execution->context->memory - vxm_memory_held(execution));
-    const int64_t block = device->in_host_memory
-                              ? 0
-                              : vxm_clamp(on_host / 16 / VXM_RING_BLOCKS / 64 * 64, 64, STAGING_BLOCK);
+    const int64_t block =
+        device->in_host_memory
+            ? 0
+            : vxm_clamp(on_host / 16 / VXM_RING_BLOCKS / 64 * 64, 64, STAGING_BLOCK);
     on_host = vxm_max(0, on_host - 2 * block * VXM_RING_BLOCKS);
     const int64_t on_device =
         execution->budgets[0].memory - execution->stored_bytes[VXM_IN_DEVICE_MEMORY];
@@ -361,15 +364,16 @@ static void explain(const sweeper *self, const vxm_task *task)
     const vxm_node *node = self->node;
     vxm_execution *execution = self->execution;
     execution->operations +=
-        node->operations * (double)vxm_product(self->execution->list.decisions[node->results[0]->id].box.count, VXM_AXES);
-    vxm_text_add(execution->explanation,
-                 "pass %d: %d sweeps of %s, since a volume does not fit\n"
-                 "  slabs:   %lld of %lld along %c, in %s on %s\n",
-                 execution->report->passes, node->sweeps->count, node->name,
-                 (long long)self->slab_count, (long long)self->depth,
-                 node->in.letter[node->sweeps->axis],
-                 vxm_size_string(bytes_at_depth(self, self->depth).total).text,
-                 self->worker->device->id);
+        node->operations *
+        (double)vxm_product(self->execution->list.decisions[node->results[0]->id].box.count,
+                            VXM_AXES);
+    vxm_text_add(
+        execution->explanation,
+        "pass %d: %d sweeps of %s, since a volume does not fit\n"
+        "  slabs:   %lld of %lld along %c, in %s on %s\n",
+        execution->report->passes, node->sweeps->count, node->name, (long long)self->slab_count,
+        (long long)self->depth, node->in.letter[node->sweeps->axis],
+        vxm_size_string(bytes_at_depth(self, self->depth).total).text, self->worker->device->id);
     vxm_explain_targets(execution, task);
 }
 

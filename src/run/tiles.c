@@ -78,8 +78,7 @@ static int64_t memory_taken(const vxm_execution *self, const vxm_task *task,
                             const vxm_device_set *devices)
 {
     const int copies = devices->count > 1 || self->link.cluster ? 2 : 1;
-    return vxm_memory_held(self) +
-           vxm_max(0, state_bytes(task) * copies - VXM_FREE_THREAD_BYTES);
+    return vxm_memory_held(self) + vxm_max(0, state_bytes(task) * copies - VXM_FREE_THREAD_BYTES);
 }
 
 /* No smaller tile shrinks the state of a global reduction. */

@@ -38,6 +38,20 @@ vxm_status vxm_add_file_table(vxm_value **value, vxm_error *error)
     return VXM_OK;
 }
 
+bool vxm_has_unknown_rows(const vxm_value *value)
+{
+    return value->outline && value->outline->table &&
+           value->outline->table->row_count == VXM_UNKNOWN_ROWS;
+}
+
+bool vxm_is_whole_column(const vxm_value *value, const char *name)
+{
+    const vxm_row_source *table = value->outline ? value->outline->table : vxm_file_table_of(value);
+    size_t column;
+    return table && vxm_find_column(table, name, &column, NULL) == VXM_OK &&
+           table->columns[column].type == VXM_COLUMN_INT64;
+}
+
 typedef struct column_image {
     const vxm_value *table;
     size_t column;
@@ -102,6 +116,12 @@ vxm_status vxm_add_column_image(vxm_value **value, const char *name, vxm_error *
                         "there is no column %s: only stats, and a CSV file that starts with a line "
                         "of names, have columns to take",
                         name);
+    if (vxm_has_unknown_rows(table))
+        return VXM_FAIL(
+            error, VXM_ERROR_ARGUMENT,
+            "the column %s is no image, since the number of objects is not known before "
+            "the run: write the table, and take it from that file",
+            name);
     vxm_graph *graph = table->node->graph;
     column_image *image = vxm_graph_allocate(graph, sizeof *image);
     if (!image)

@@ -9,6 +9,9 @@
 const vxm_row_source *vxm_file_table_of(const vxm_value *value);
 /* Replaces such a value by a table value. */
 vxm_status vxm_add_file_table(vxm_value **value, vxm_error *error);
+bool vxm_has_unknown_rows(const vxm_value *value);
+/* Whether the table or table file has a column of that name that is known to hold integers. */
+bool vxm_is_whole_column(const vxm_value *value, const char *name);
 /* Replaces a table, or a table file, by the float64 image of one column. That of stats has the axes
  * of its groups, and any other just x. A missing value is NaN. */
 vxm_status vxm_add_column_image(vxm_value **value, const char *name, vxm_error *error);

@@ -2,8 +2,11 @@
 
 #include <string.h>
 
+#include "steps/gaussian/gaussian.h"
+
 extern const vxm_step vxm_step_add, vxm_step_subtract, vxm_step_multiply, vxm_step_divide,
-    vxm_step_convert, vxm_step_crop, vxm_step_fill_nan, vxm_step_project;
+    vxm_step_convert, vxm_step_crop, vxm_step_expr, vxm_step_fill_nan, vxm_step_gaussian,
+    vxm_step_project;
 
 vxm_status vxm_convert(vxm_value **image, vxm_type type, vxm_error *error)
 {
@@ -21,6 +24,18 @@ vxm_status vxm_combine(vxm_value **image, int code, const vxm_argument *operand,
     static const vxm_step *const steps[] = {&vxm_step_add, &vxm_step_subtract, &vxm_step_multiply,
                                             &vxm_step_divide};
     return vxm_apply(steps[code - VXM_OP_ADD], image, operand, error);
+}
+
+vxm_status vxm_evaluate(vxm_value **image, const char *formula, vxm_error *error)
+{
+    return vxm_apply(&vxm_step_expr, image, (vxm_argument[2]){{.text = formula}}, error);
+}
+
+vxm_status vxm_gaussian(vxm_value **image, const vxm_argument *sigma, int border, vxm_error *error)
+{
+    const vxm_argument values[4] = {
+        *sigma, {.count = 1, .numbers = {VXM_USUAL_TRUNCATE}}, {.choice = border}};
+    return vxm_apply(&vxm_step_gaussian, image, values, error);
 }
 
 vxm_status vxm_crop(vxm_value **image, char letter, const vxm_argument *slice, vxm_error *error)

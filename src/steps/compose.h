@@ -10,6 +10,9 @@ vxm_status vxm_convert(vxm_value **image, vxm_type type, vxm_error *error);
 vxm_status vxm_fill_nan(vxm_value **image, double number, vxm_error *error);
 /* `code` is VXM_OP_ADD or one of the three after it, and `operand` a number or an image. */
 vxm_status vxm_combine(vxm_value **image, int code, const vxm_argument *operand, vxm_error *error);
+/* As `expr`, in which the image is a. */
+vxm_status vxm_evaluate(vxm_value **image, const char *formula, vxm_error *error);
+vxm_status vxm_gaussian(vxm_value **image, const vxm_argument *sigma, int border, vxm_error *error);
 /* Along the axis with that letter. A slice that is an index drops it. */
 vxm_status vxm_crop(vxm_value **image, char letter, const vxm_argument *slice, vxm_error *error);
 /* `op` is VXM_SUM or the like. */

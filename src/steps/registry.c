@@ -5,10 +5,22 @@
 #define STEPS(X) \
     X(gaussian) \
     X(subtract_background) \
+    X(rolling_ball) \
+    X(dog) \
+    X(gradient) \
+    X(laplacian) \
+    X(mean) \
+    X(variance) \
+    X(std) \
     X(median) \
     X(outliers) \
     X(fill_nan) \
     X(bilateral) \
+    X(erode) \
+    X(dilate) \
+    X(opening) \
+    X(closing) \
+    X(top_hat) \
     X(add) \
     X(subtract) \
     X(multiply) \
@@ -26,10 +38,22 @@
     X(crop) \
     X(bin) \
     X(project) \
+    X(threshold) \
+    X(label) \
+    X(fill_holes) \
+    X(size_filter) \
+    X(clear_border) \
+    X(distance) \
+    X(expand_labels) \
+    X(maxima) \
+    X(watershed) \
+    X(split) \
+    X(voronoi_otsu) \
     X(switch_time) \
     X(keyed_argmax) \
     X(match) \
     X(water_t2) \
+    X(measure) \
     X(histogram) \
     X(stats) \
     X(find_center)

@@ -66,10 +66,10 @@ typedef struct vxm_argument {
     double numbers[VXM_MAX_NUMBERS];
     int choice; /* its position, an axis letter, 1 for true, or what parts a column's numbers */
     vxm_slice slice;
-    vxm_value *image;     /* of an operand that is no number */
+    vxm_value *image;          /* of an operand that is no number */
     struct vxm_argument *next; /* the next image, if the parameter takes several */
-    const double *column; /* all the values of that image, if the parameter is a column */
-    bool is_own;          /* flats or darks that came with the input */
+    const double *column;      /* all the values of that image, if the parameter is a column */
+    bool is_own;               /* flats or darks that came with the input */
     /* vxm_apply resolves these two, so a step's functions never see them set. */
     bool is_list;              /* of VXM_CHANNELS: `text` is no slice, but names or a list */
     char unit[VXM_UNIT_BYTES]; /* of a length's numbers; empty for voxels */

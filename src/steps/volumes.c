@@ -29,9 +29,10 @@ static bool is_usual_axis(const vxm_value *value, int axis)
 {
     const unsigned meaning = vxm_meaning_of(value);
     const char letter = value->image->letter[axis];
-    return letter == 't'   ? (meaning & VXM_JOINS_TIME) != 0
-           : letter == 'z' ? value->image->shape[axis] > 1 && !(meaning & VXM_IS_PER_FRAME)
-                           : letter == 'y' || letter == 'x';
+    return letter == 't' ? (meaning & VXM_JOINS_TIME) != 0
+           : letter == 'z'
+               ? value->image->shape[axis] > 1 && !(meaning & (VXM_IS_PER_FRAME | VXM_JOINS_TIME))
+               : letter == 'y' || letter == 'x';
 }
 
 vxm_status vxm_find_volume_axes(const vxm_value *value, const vxm_argument *over,
@@ -47,8 +48,9 @@ vxm_status vxm_find_volume_axes(const vxm_value *value, const vxm_argument *over
                               : is_usual_axis(value, a)))
             continue;
         if (volume->count == 3)
-            return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                            "an object extends along at most three axes: give over=zyx or over=tyx");
+            return VXM_FAIL(
+                error, VXM_ERROR_ARGUMENT,
+                "an object extends along at most three axes: give over=zyx or over=tyx");
         volume->axes[volume->count++] = a;
     }
     if (!volume->count)
@@ -62,6 +64,19 @@ bool vxm_is_volume_axis(const vxm_volume_axes *volume, int axis)
         if (volume->axes[i] == axis)
             return true;
     return false;
+}
+
+vxm_status vxm_find_label_axes(const vxm_value *value, const vxm_argument *over,
+                               vxm_volume_axes *volume, vxm_error *error)
+{
+    VXM_TRY(vxm_find_volume_axes(value, over, volume, error));
+    for (int a = VXM_Y; a < VXM_AXES; a++)
+        if (value->image->letter[a] && !vxm_is_volume_axis(volume, a))
+            return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                            "over=%s leaves out %c, but labels are numbered within whole frames: "
+                            "give over=yx, zyx or tyx",
+                            over->text, value->image->letter[a]);
+    return VXM_OK;
 }
 
 unsigned vxm_labels_over(const vxm_image *image, const vxm_volume_axes *volume)
@@ -109,12 +124,38 @@ vxm_view vxm_with_volume_last(const vxm_volume_axes *volume, vxm_view view)
     return moved;
 }
 
-bool vxm_has_voxel_size(const vxm_image *image, const vxm_volume_axes *volume)
+int vxm_volume_slot(const vxm_volume_axes *volume, int position)
 {
-    bool is_known = *image->unit;
+    return position + 1 == volume->count ? 2 : position;
+}
+
+void vxm_volume_shape(const vxm_volume_axes *volume, const int64_t *count, int64_t *shape)
+{
+    shape[0] = shape[1] = 1;
     for (int i = 0; i < volume->count; i++)
-        is_known &= image->spacing[volume->axes[i]] > 0 && image->letter[volume->axes[i]] != 't';
-    return is_known;
+        shape[vxm_volume_slot(volume, i)] = count[volume->axes[i]];
+}
+
+vxm_status vxm_find_voxel_size(const vxm_value *value, const vxm_volume_axes *volume,
+                               bool *is_known, vxm_error *error)
+{
+    const vxm_image *image = value->image;
+    int known = 0;
+    char missing = 0;
+    for (int i = 0; i < volume->count; i++) {
+        const int axis = volume->axes[i];
+        if (image->letter[axis] != 't' && image->spacing[axis] > 0)
+            known++;
+        else
+            missing = image->letter[axis];
+    }
+    *is_known = known == volume->count;
+    if (*is_known || !known || missing == 't')
+        return VXM_OK;
+    return vxm_warn_of_step(value, error,
+                            "the image has no voxel size along %c, so the result is in voxels: set "
+                            "one with --spacing",
+                            missing);
 }
 
 vxm_status vxm_spread_over_volume(const vxm_value *value, const vxm_volume_axes *volume,
@@ -132,12 +173,14 @@ vxm_status vxm_spread_over_volume(const vxm_value *value, const vxm_volume_axes 
             longest = fmax(longest, image->spacing[a]);
         }
     }
-    if (!(shortest > 0 && longest > (1 + CUBE_TOLERANCE) * shortest && size->numbers[0] > 0))
+    if (!(shortest > 0 && longest > (1 + CUBE_TOLERANCE) * shortest && size->numbers[0] > 0 &&
+          size->text))
         return VXM_OK;
-    return vxm_warn(value->node, error,
-                    "%s is in voxels along each axis, but their sides range from %.4g to %.4g %s: "
-                    "give a length with its unit",
-                    size->text, shortest, longest, image->unit);
+    return vxm_warn_of_step(
+        value, error,
+        "%s is in voxels along each axis, but their sides range from %.4g to %.4g %s: "
+        "give a length with its unit",
+        size->text, shortest, longest, image->unit);
 }
 
 vxm_status vxm_check_same_grid(const vxm_value *other, const char *name, const vxm_value *data,
@@ -148,7 +191,8 @@ vxm_status vxm_check_same_grid(const vxm_value *other, const char *name, const v
         fits &= laid_out->shape[volume->axes[i]] == data->image->shape[volume->axes[i]];
     if (fits)
         return VXM_OK;
-    return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                    "%s lies on another grid: it is %s, but the image is %s: crop or bin both alike",
-                    name, vxm_image_string(other->image).text, vxm_image_string(data->image).text);
+    return VXM_FAIL(
+        error, VXM_ERROR_ARGUMENT,
+        "%s lies on another grid: it is %s, but the image is %s: crop or bin both alike", name,
+        vxm_image_string(other->image).text, vxm_image_string(data->image).text);
 }

@@ -31,6 +31,9 @@ typedef struct vxm_volume_axes {
  * numbered, or else its space axes; a z of length 1 does not count. */
 vxm_status vxm_find_volume_axes(const vxm_value *value, const vxm_argument *over,
                                 vxm_volume_axes *volume, vxm_error *error);
+/* The same for a step that gives labels, whose volumes must hold whole frames. */
+vxm_status vxm_find_label_axes(const vxm_value *value, const vxm_argument *over,
+                               vxm_volume_axes *volume, vxm_error *error);
 bool vxm_is_volume_axis(const vxm_volume_axes *volume, int axis);
 /* The meaning of labels that were numbered within such volumes. */
 unsigned vxm_labels_over(const vxm_image *image, const vxm_volume_axes *volume);
@@ -43,17 +46,23 @@ vxm_status vxm_take_whole_volumes(vxm_node *node, const vxm_volume_axes *volume,
 /* Kernels see a volume's axes last. This moves a number for each axis there, or a view's axes. */
 void vxm_put_volume_last(const vxm_volume_axes *volume, const int64_t *numbers, int64_t *moved);
 vxm_view vxm_with_volume_last(const vxm_volume_axes *volume, vxm_view view);
+/* They take it as depth x height x width. Sweeps cut the depth, so a frame has a height of 1. The
+ * first gives the place among those of the volume's axis at this position. */
+int vxm_volume_slot(const vxm_volume_axes *volume, int position);
+void vxm_volume_shape(const vxm_volume_axes *volume, const int64_t *count, int64_t *shape);
 
 /* Spreads a size over z, y and x, with 0 for those that are not of the volume. One plain number is
- * for all of them, and draws a warning if the voxels are not cubes. */
+ * for all of them, and draws a warning if the voxels are not cubes, unless its text is NULL. */
 vxm_status vxm_spread_over_volume(const vxm_value *value, const vxm_volume_axes *volume,
                                   const vxm_argument *size, double *zyx, vxm_error *error);
-/* Whether the image has a unit of length, and a spacing along each axis of the volume. */
-bool vxm_has_voxel_size(const vxm_image *image, const vxm_volume_axes *volume);
+/* Whether the image has a spacing along each axis of the volume. It warns if only some have one. */
+vxm_status vxm_find_voxel_size(const vxm_value *value, const vxm_volume_axes *volume,
+                               bool *is_known, vxm_error *error);
 
 /* Fails unless `other`, called `name`, has the same length as `data` along each axis of the volume,
  * and that length or 1 along the others. `laid_out` is as for vxm_add_operand. */
 vxm_status vxm_check_same_grid(const vxm_value *other, const char *name, const vxm_value *data,
-                               const vxm_volume_axes *volume, vxm_image *laid_out, vxm_error *error);
+                               const vxm_volume_axes *volume, vxm_image *laid_out,
+                               vxm_error *error);
 
 #endif

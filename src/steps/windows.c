@@ -4,9 +4,10 @@ vxm_status vxm_check_window(const vxm_argument *values, vxm_error *error)
 {
     const vxm_argument *size = &values[VXM_BOX_SIZE];
     if (!size->text == !values[VXM_BALL_RADIUS].text)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "give the size of a box, as in 5, or the radius of a ball, as in radius=2%s",
-                        size->text ? ", not both" : "");
+        return VXM_FAIL(
+            error, VXM_ERROR_ARGUMENT,
+            "give the size of a box, as in 5, or the radius of a ball, as in radius=2%s",
+            size->text ? ", not both" : "");
     for (int i = 0; i < size->count; i++)
         if (fmod(size->numbers[i], 2) == 0)
             return VXM_FAIL(error, VXM_ERROR_ARGUMENT,

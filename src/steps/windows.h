@@ -31,7 +31,8 @@ vxm_status vxm_window_shape_of(const vxm_value *image, const vxm_argument *value
                                vxm_window_shape *shape, vxm_error *error);
 /* How far the window extends along one of its three axes. */
 int32_t vxm_window_reach(const vxm_window_shape *shape, int w);
-/* How far its row at these distances from the middle extends along x; -1 if there is no such row. */
+/* How far its row at these distances from the middle extends along x; -1 if there is no such row.
+ */
 int32_t vxm_row_reach(const vxm_window_shape *shape, int32_t z, int32_t y);
 
 #endif

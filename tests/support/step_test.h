@@ -15,7 +15,7 @@ typedef struct step_test {
     bool (*reference)(const step_call *call, reference *data);
     const row *rows; /* this list and the next two end with {0} */
     const known_result *known;
-    /* Further tests. A step that has no `reference` and `rows` must have these. */
+    /* Further tests. A step that has no `reference` and `rows` must have these or `known`. */
     const struct CMUnitTest *tests;
     CMFixtureFunction set_up, tear_down; /* round all of `tests` */
     /* Makes a row's image0 and image1. Default: a random image that broadcasts. */

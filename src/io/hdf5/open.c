@@ -200,7 +200,8 @@ static void note_column(hid_t dataset, vxm_reader *reader)
     const vxm_hdf5_text groups = vxm_hdf5_get_text(dataset, "per", 0);
     const bool is_of_groups =
         *groups.text && vxm_rename_axes(&reader->info, groups.text, NULL) == VXM_OK;
-    if (is_of_groups || (reader->info.ndim == 1 && H5Aexists(dataset, VXM_HDF5_TABLE) > 0))
+    const vxm_hdf5_text table = vxm_hdf5_get_text(dataset, VXM_HDF5_TABLE, 0);
+    if (is_of_groups || (reader->info.ndim == 1 && *table.text && strcmp(table.text, "histogram") != 0))
         reader->column = VXM_COLUMN;
     reader->is_bare &= !is_of_groups;
 }
@@ -228,6 +229,7 @@ vxm_status vxm_hdf5_read_metadata(const vxm_hdf5_input *input, const char *path,
         metadata->beam.distance = vxm_usable_spacing(number);
     metadata->beam.pixel_is_at_sample =
         vxm_hdf5_get_numbers(dataset, "pixel_is_at_sample", &number, 1) && number == 1;
+    metadata->objects = vxm_objects_named(vxm_hdf5_get_text(dataset, "voxmill_labels", 0).text);
     VXM_TRY(read_channel_names(dataset, reader, error));
     const vxm_hdf5_text angles = vxm_hdf5_get_text(dataset, "rotation_angle", 0);
     const int stack = vxm_stack_position(&reader->info);

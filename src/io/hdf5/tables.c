@@ -13,6 +13,7 @@ enum { STRETCH = 1 << 16 };
 typedef enum content {
     TIME,
     CHANNEL,
+    DENSITIES,
     COUNT,
     FIGURE,
     COUNTS,
@@ -33,9 +34,9 @@ typedef struct column {
 // clang-format on
 
 static const column histogram_columns[] = {
-    {"counts", COUNTS, 0}, {"edges", EDGES, 0}, MEMBER(below, COUNT),
-    MEMBER(above, COUNT),  MEMBER(nan, COUNT),  {FOR_NABU "/data", COUNTS_AND_CENTRES, 0},
-    {.name = NULL}};
+    {"counts", COUNTS, 0},     {"edges", EDGES, 0}, MEMBER(below, COUNT),
+    MEMBER(above, COUNT),      MEMBER(nan, COUNT),  {FOR_NABU "/data", COUNTS_AND_CENTRES, 0},
+    {"density", DENSITIES, 0}, {.name = NULL}};
 static const column stats_columns[] = {MEMBER(count, COUNT),
                                        MEMBER(nan, COUNT),
                                        MEMBER(infinite, COUNT),
@@ -55,7 +56,7 @@ static const column *columns_of(vxm_result_kind kind)
     return kind == VXM_HISTOGRAM ? histogram_columns : stats_columns;
 }
 
-/* Lists the datasets that are sure to be written, which time_s and channel are not. */
+/* Lists the datasets that are sure to be written, which time_s, channel and density are not. */
 static vxm_status list_paths(const vxm_file_request *request, vxm_result_kind kind,
                              const vxm_row_source *table, vxm_strings *paths, vxm_error *error)
 {
@@ -107,6 +108,8 @@ static cell cell_at(const column *of, const vxm_measurements *all, size_t number
         return (cell){.text = all->channels.items[vxm_group_index(all, number, 'c')]};
     case COUNTS:
         return (cell){.count = group->counts[i]};
+    case DENSITIES:
+        return (cell){.figure = group->densities[i]};
     case EDGES:
         return (cell){.figure = vxm_bin_edge(group, i)};
     case COUNTS_AND_CENTRES:
@@ -126,7 +129,8 @@ static bool write_column(hid_t file, const vxm_file_request *request, const vxm_
                          const column *of, cell *cells)
 {
     const int64_t rows = of->content == COUNTS_AND_CENTRES ? 2 : 1;
-    const int64_t length = of->content <= FIGURE     ? 1
+    const bool is_list = of->content > FIGURE || of->content == DENSITIES;
+    const int64_t length = !is_list                  ? 1
                            : of->content >= PERCENTS ? (int64_t)found->each->percentile_count
                                                      : found->each->bins + (of->content == EDGES);
     int64_t shape[VXM_MAX_AXES + 2];
@@ -134,7 +138,7 @@ static bool write_column(hid_t file, const vxm_file_request *request, const vxm_
     memcpy(shape, found->groups.shape, sizeof found->groups.shape);
     if (rows > 1)
         shape[ndim++] = rows;
-    if (of->content > FIGURE)
+    if (is_list)
         shape[ndim++] = length;
     VXM_HANDLE text_type = vxm_hdf5_text_type();
     const hid_t type = of->content == CHANNEL                          ? text_type
@@ -148,9 +152,11 @@ static bool write_column(hid_t file, const vxm_file_request *request, const vxm_
                 (!found->groups.ndim || vxm_hdf5_set_text(dataset, "per", found->groups.axes));
     if (*request->found)
         done = done && vxm_hdf5_set_text(dataset, "voxmill_found", request->found);
-    /* So time_s and channel go when other stats replace these, even stats that lack them. */
-    if (of == stats_columns || of->content < COUNT)
-        done = done && vxm_hdf5_set_text(dataset, VXM_HDF5_TABLE, "stats");
+    /* So time_s, channel and density go when another result replaces this, even one that lacks
+     * them. */
+    if (of == stats_columns || of == histogram_columns || of->content < COUNT)
+        done = done && vxm_hdf5_set_text(dataset, VXM_HDF5_TABLE,
+                                         found->each->kind == VXM_STATS ? "stats" : "histogram");
     for (int64_t row = 0; row < (int64_t)found->count * rows; row++) {
         for (int64_t first = 0; first < length && done; first += STRETCH) {
             const hsize_t taken = (hsize_t)vxm_min(STRETCH, length - first);
@@ -172,8 +178,9 @@ static bool write_column(hid_t file, const vxm_file_request *request, const vxm_
 
 static bool has_column(const vxm_measurements *found, const column *of)
 {
-    return of->content == TIME ? found->times != NULL
-                               : of->content != CHANNEL || found->channels.count;
+    return of->content == DENSITIES ? found->each->densities != NULL
+           : of->content == TIME    ? found->times != NULL
+                                    : of->content != CHANNEL || found->channels.count;
 }
 
 static vxm_status write_general_table(const vxm_file *file, const vxm_file_request *request,

@@ -170,6 +170,8 @@ static hid_t make_image(hid_t file, hid_t settings, const vxm_file_request *requ
         describe_channels(dataset, request) &&
         (!*request->rescale || vxm_hdf5_set_text(dataset, "voxmill_rescale", request->rescale)) &&
         (!*request->found || vxm_hdf5_set_text(dataset, "voxmill_found", request->found)) &&
+        (!metadata->objects ||
+         vxm_hdf5_set_text(dataset, "voxmill_labels", vxm_objects_names[metadata->objects])) &&
         describe_form(dataset, "qform", "qform_code", &metadata->qform) &&
         describe_form(dataset, "sform", "sform_code", &metadata->sform) &&
         (!metadata->has_origin ||

@@ -69,6 +69,8 @@ static void put_histogram(vxm_stream *out, const vxm_measurement *histogram)
     vxm_stream_text(out, "], \"edges\": [");
     for (int64_t edge = 0; edge <= histogram->bins && out->status == VXM_OK; edge++)
         put_real(out, edge ? ", " : "", vxm_bin_edge(histogram, edge));
+    for (int64_t bin = 0; histogram->densities && bin < histogram->bins; bin++)
+        put_real(out, bin ? ", " : "], \"density\": [", histogram->densities[bin]);
     put_count(out, "], \"below\": ", histogram->below);
     put_count(out, ", \"above\": ", histogram->above);
     put_count(out, ", \"nan\": ", histogram->nan);

@@ -53,10 +53,11 @@ static vxm_status choose_format(const vxm_output_request *request, vxm_result_ki
     const char *path = request->path;
     *format = format_of_name(path);
     if (kind == VXM_IMAGES)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "%s: only histogram and stats write tables and plots: end the pipeline "
-                        "with one of them, or use .tif for an image",
-                        path);
+        return VXM_FAIL(
+            error, VXM_ERROR_ARGUMENT,
+            "%s: only histogram, stats and measure write tables and plots: end the pipeline "
+            "with one of them, or use .tif for an image",
+            path);
     if (!*format && kind == VXM_HISTOGRAM)
         return VXM_FAIL(
             error, VXM_ERROR_ARGUMENT,

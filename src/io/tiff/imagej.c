@@ -202,6 +202,8 @@ vxm_status vxm_imagej_describe(const vxm_file_request *request, char **descripti
         add_text(&text, "voxmill_rescale", request->rescale);
     if (*request->found)
         add_text(&text, "voxmill_found", request->found);
+    if (vxm_objects_of(request))
+        add_text(&text, "voxmill_labels", vxm_objects_names[vxm_objects_of(request)]);
     add_text(&text, "voxmill_version", VXM_VERSION);
     return vxm_text_finish(&text, description, error);
 }

@@ -188,6 +188,8 @@ vxm_status vxm_ome_describe(const vxm_file_request *request, char **description,
         add_annotation(&xml, "voxmill_rescale", request->rescale);
     if (*request->found)
         add_annotation(&xml, "voxmill_found", request->found);
+    if (vxm_objects_of(request))
+        add_annotation(&xml, "voxmill_labels", vxm_objects_names[vxm_objects_of(request)]);
     add_annotation(&xml, "voxmill_version", VXM_VERSION);
     if (positions > 1)
         add_annotation(&xml, "voxmill_positions", vxm_number_string((double)positions).text);

@@ -1,4 +1,5 @@
 /* Reading boxes: straight from the file where the pages allow, or else through decoders. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -297,6 +298,22 @@ static vxm_status find_image(tiff_reader *made, const char *part, const char *pa
     return vxm_tiff_stack_open(file, "", warnings, &made->stack, error);
 }
 
+/* Each of our three kinds of description has the key near its end, and a word after it. */
+static vxm_status find_objects(const tiff_reader *made, vxm_objects *objects, vxm_error *error)
+{
+    static const char key[] = "voxmill_labels";
+    char end[256] = "", word[16] = "";
+    vxm_tiff_span description;
+    VXM_TRY(vxm_tiff_find_description(&made->file, &description, error));
+    const int64_t bytes = vxm_min(description.bytes, sizeof end - 1);
+    VXM_TRY(vxm_file_read(&made->file, end, bytes, description.at + description.bytes - bytes,
+                          error));
+    const char *at = strstr(end, key);
+    if (at && sscanf(at + strlen(key), "%*[\"=>: ]%15[a-z]", word) == 1)
+        *objects = vxm_objects_named(word);
+    return VXM_OK;
+}
+
 /* libtiff reads and copies a file's description for each decoder, and OME's can be long. */
 static vxm_status budget_description(tiff_reader *made, vxm_error *error)
 {
@@ -352,6 +369,9 @@ vxm_status vxm_tiff_open(vxm_file *file, const char *part, vxm_strings *warnings
     vxm_status status = find_image(made, part, opened->reading.pages, warnings, error);
     if (status == VXM_OK)
         status = budget_description(made, error);
+    vxm_objects objects = VXM_NO_OBJECTS;
+    if (status == VXM_OK)
+        status = find_objects(made, &objects, error);
     if (status != VXM_OK) {
         close_reader(&made->reader);
         return status;
@@ -364,6 +384,7 @@ vxm_status vxm_tiff_open(vxm_file *file, const char *part, vxm_strings *warnings
                                 .z_spacing = made->stack.z_spacing,
                                 .t_spacing = made->stack.t_spacing,
                                 .thread_bytes = made->stack.pages.thread_bytes};
+    made->reader.metadata.objects = objects;
     made->reader.metadata.display = made->stack.pages.display;
     if (vxm_length_along(&made->stack.info, 'c') != made->stack.pages.first.samples)
         made->reader.metadata.display.alpha = VXM_NO_ALPHA;

@@ -71,12 +71,14 @@ static void close_writer(vxm_writer *writer)
 
 static const vxm_writer_ops writer_ops = {write_box, commit, close_writer};
 
-static bool imagej_holds(const vxm_image_info *info)
+/* ImageJ makes floats of uint32, which is worth it for labels, as they keep their calibration. */
+static bool imagej_holds(const vxm_image_info *info, bool are_labels)
 {
     const int y = vxm_axis_position(info, 'y'), x = vxm_axis_position(info, 'x');
     const int p = vxm_axis_position(info, 'p');
     const bool known_type = info->type == VXM_UINT8 || info->type == VXM_UINT16 ||
-                            info->type == VXM_INT16 || info->type == VXM_FLOAT32;
+                            info->type == VXM_INT16 || info->type == VXM_FLOAT32 ||
+                            (info->type == VXM_UINT32 && are_labels);
     return known_type && y >= 0 && x >= 0 && (p < 0 || info->shape[p] == 1) &&
            info->shape[y] * info->shape[x] * (int64_t)vxm_type_size(info->type) <= INT32_MAX;
 }
@@ -133,7 +135,7 @@ static vxm_status choose_form(tiff_writer *to, const vxm_file_request *request,
     vxm_tiff_form *form = &to->form;
     int rows, columns;
     to->ome = vxm_is_ome_name(request->name);
-    to->imagej = !to->ome && imagej_holds(info);
+    to->imagej = !to->ome && imagej_holds(info, vxm_objects_of(request));
     /* OME's other extensions promise BigTIFF. */
     form->big =
         to->ome && !vxm_ends_with(request->name, ".tif") && !vxm_ends_with(request->name, ".tiff");

@@ -223,6 +223,8 @@ vxm_status vxm_ngff_read(const vxm_zarr_node *group, const json_t *level, vxm_re
     }
     VXM_TRY(vxm_ngff_read_labels(group, reader, error));
     const bool is_full = level == json_array_get(json_object_get(multiscale, "datasets"), 0);
+    reader->metadata.objects =
+        vxm_objects_named(json_string_value(json_object_get(group->attributes, "voxmill_labels")));
     return is_full ? read_our_own(json_object_get(group->attributes, "voxmill"), reader, error)
                    : VXM_OK;
 }

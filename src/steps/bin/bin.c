@@ -5,9 +5,8 @@
 VXM_GPU_MODULES(bin);
 
 enum { FACTOR, OP };
-enum { MEAN, SUM };
 
-static const char *const op_names[] = {[MEAN] = "mean", [SUM] = "sum", NULL};
+static const char *const op_names[] = {"mean", "sum", "max", "min", "nearest", NULL};
 
 static const vxm_parameter parameters[] = {
     [FACTOR] = {.name = "factor",
@@ -23,8 +22,8 @@ static const vxm_parameter parameters[] = {
     [OP] = {.name = "op",
             .kind = VXM_CHOICE,
             .choices = op_names,
-            .default_text = "mean",
-            .help = "What each block becomes."},
+            .help = "What each block becomes. nearest is its middle voxel, or the first of two. "
+                    "Default: nearest for labels, and otherwise mean."},
 };
 
 static vxm_status run_cpu(const vxm_call *call, vxm_error *error)
@@ -46,12 +45,21 @@ static vxm_status run_gpu(const vxm_call *call, vxm_error *error)
     return vxm_launch_over(&call->site, &launch, call->out[0].count, 1, arguments.count, error);
 }
 
-static const vxm_operator binning = {.run = {run_cpu, run_gpu}};
+static vxm_status run_pick(const vxm_call *call, vxm_error *error)
+{
+    return (call->node->bits == 64 ? vxm_pick_baseline_64 : vxm_pick_baseline_32)(call, error);
+}
+
+static const vxm_operator binning = {.run = {run_cpu, run_gpu}},
+                          picking = {.run = {run_pick, run_pick}};
 
 static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error *error)
 {
+    const unsigned meaning = vxm_meaning_of(*image);
+    const int op =
+        !values[OP].text && meaning & VXM_IS_LABELS ? VXM_BIN_NEAREST : values[OP].choice;
     vxm_node *node;
-    VXM_TRY(vxm_add_node(&binning, image, &node, error));
+    VXM_TRY(vxm_add_node(op > VXM_BIN_SUM ? &picking : &binning, image, &node, error));
     double factors[3];
     VXM_TRY(vxm_spread_zyx(node, &values[FACTOR], 1, factors, error));
     for (int a = VXM_Z; a < VXM_AXES; a++) {
@@ -65,16 +73,22 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
         node->out.shape[a] /= factor;
         node->out.spacing[a] *= (double)factor;
     }
+    VXM_TRY(vxm_node_table(node, sizeof(double), error));
+    if (op > VXM_BIN_SUM) {
+        *(int *)node->table = op;
+        node->bits = node->in.type == VXM_FLOAT64 ? 64 : 32;
+        node->meaning = meaning & ~(unsigned)VXM_IS_COUNTED;
+        return VXM_OK;
+    }
     node->out.type = vxm_computed_type(node->in.type);
     node->bits = 64;
-    VXM_TRY(vxm_node_table(node, sizeof(double), error));
-    *(double *)node->table = values[OP].choice == MEAN ? factors[0] * factors[1] * factors[2] : 1;
+    *(double *)node->table = op == VXM_BIN_MEAN ? factors[0] * factors[1] * factors[2] : 1;
     return VXM_OK;
 }
 
 static bool for_frames(vxm_argument *values, const vxm_image *data, const vxm_image *frames)
 {
-    return vxm_drop_z(&values[FACTOR], data, 1) || values[OP].choice == MEAN;
+    return vxm_drop_z(&values[FACTOR], data, 1) || values[OP].choice != VXM_BIN_SUM;
 }
 
 bool vxm_sums_blocks(const vxm_node *node)
@@ -84,9 +98,12 @@ bool vxm_sums_blocks(const vxm_node *node)
 
 const vxm_step vxm_step_bin = {
     .name = "bin",
-    .summary = "Shrink the image by averaging or summing blocks",
-    .help = "What remains after the last whole block of an axis is dropped. The result is float32, "
-            "or float64 for float64 data, and the voxel size grows by the factor.",
+    .summary = "Shrink the image by making a voxel of each block",
+    .help = "What remains after the last whole block of an axis is dropped. The voxel size grows "
+            "by the "
+            "factor. A mean or sum is float32, or float64 for float64 data, and the others keep "
+            "the type. "
+            "NaN wins in max and min.",
     .example = "bin 2",
     VXM_PARAMETERS(parameters),
     .build = build,

@@ -3,10 +3,13 @@
 
 #include "steps/step.h"
 
-/* The node's table is one double: what each block's sum is divided by. */
+enum { VXM_BIN_MEAN, VXM_BIN_SUM, VXM_BIN_MAX, VXM_BIN_MIN, VXM_BIN_NEAREST };
+
 /* Whether the node is a `bin op=sum`. */
 bool vxm_sums_blocks(const vxm_node *node);
 
+/* The table of a node that sums is the double that it divides by, and that of any other its op. */
 VXM_SIMD_VERSIONS(vxm_kernel, vxm_bin);
+VXM_SIMD_VERSIONS(vxm_kernel, vxm_pick);
 
 #endif

@@ -11,4 +11,11 @@ typedef struct vxm_bin_arguments {
     int32_t factor[3], in_type, out_type, unused;
 } vxm_bin_arguments;
 
+typedef struct vxm_pick_arguments {
+    vxm_items items;
+    vxm_layout in, out;
+    int32_t factor[3], width[3]; /* of a block, and of the part of it to pick from */
+    int32_t type, takes_lowest;
+} vxm_pick_arguments;
+
 #endif

@@ -19,6 +19,7 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
                  .narrow = type == VXM_FLOAT32};
     vxm_type_range(type, &op.a, &op.b);
     node->out.type = type;
+    node->meaning = vxm_meaning_of(node->input) & ~(unsigned)VXM_IS_COUNTED;
     node->bits = vxm_fits_float32(node->in.type) && vxm_fits_float32(type) ? 32 : 64;
     node->program[node->op_count++] = op;
     return VXM_OK;

@@ -3,7 +3,7 @@
 
 #include <float.h>
 
-enum { SIGMA, TRUNCATE, BORDER };
+enum { SIGMA, TRUNCATE, BORDER, ORDER };
 
 enum {
     LARGEST_RADIUS = 1 << 16,
@@ -31,17 +31,24 @@ static const vxm_parameter parameters[] = {
                   .default_text = "4",
                   .help = "The window's radius is truncate times sigma, rounded, at most 65536."},
     [BORDER] = VXM_BORDER_PARAMETER,
+    [ORDER] = {.name = "order",
+               .kind = VXM_SIZES,
+               .highest = 2,
+               .help = "Of the derivative along each axis, as in 0,0,1: SciPy's, but the second's "
+                       "weights sum to 0, and below a sigma of 0.5 both are central differences."},
 };
 
-static double radius_of(double sigma, const vxm_argument *values)
+vxm_taps vxm_taps_of_sigma(double sigma, int order, double truncate)
 {
-    return floor(values[TRUNCATE].numbers[0] * sigma + 0.5);
+    const int64_t radius = (int64_t)floor(truncate * sigma + 0.5);
+    return order && (sigma < 0.5 || !radius) ? (vxm_taps){1, .order = order}
+                                             : (vxm_taps){radius, .sigma = sigma, .order = order};
 }
 
 static vxm_status check(const vxm_argument *values, vxm_error *error)
 {
     for (int i = 0; i < values[SIGMA].count; i++)
-        if (radius_of(values[SIGMA].numbers[i], values) > LARGEST_RADIUS)
+        if (floor(values[TRUNCATE].numbers[0] * values[SIGMA].numbers[i] + 0.5) > LARGEST_RADIUS)
             return VXM_FAIL(
                 error, VXM_ERROR_ARGUMENT,
                 "sigma %s with truncate %s gives a radius above %d: bin the image first",
@@ -91,28 +98,45 @@ static double bell(int64_t offset, double sigma)
 DEFINE_SETTLE(settle_floats, float, FLT_MAX, fmaf, nextafterf)
 DEFINE_SETTLE(settle_doubles, double, DBL_MAX, fma, nextafter)
 
-static void write_weights(void *weights, int bits, double sigma, int64_t radius)
+/* What a Gaussian's weight at that offset is multiplied by for the derivative. */
+static double derivative_factor(const vxm_taps *taps, int64_t offset)
 {
-    double sum = 0;
-    for (int64_t k = -radius; k <= radius; k++)
-        sum += bell(k, sigma);
+    const double slope = (double)offset / taps->sigma / taps->sigma;
+    return taps->order == 1 ? slope : slope * slope;
+}
+
+static void write_weights(void *weights, int bits, const vxm_taps *taps)
+{
+    static const double differences[2][3] = {{-0.5, 0, 0.5}, {1, -2, 1}};
+    const int64_t radius = taps->radius;
+    const bool is_bell = taps->even == 0 && !(taps->order && taps->sigma == 0);
+    double sum = 0, mean_factor = 0;
+    for (int64_t k = -radius; k <= radius && is_bell; k++)
+        sum += bell(k, taps->sigma);
+    for (int64_t k = -radius; k <= radius && is_bell && taps->order == 2; k++)
+        mean_factor += bell(k, taps->sigma) / sum * derivative_factor(taps, k);
     for (int64_t k = -radius; k <= radius; k++) {
-        const double weight = bell(k, sigma) / sum;
+        double weight = is_bell       ? bell(k, taps->sigma) / sum
+                        : taps->order ? differences[taps->order - 1][k + 1]
+                                      : taps->even;
+        if (is_bell && taps->order)
+            weight *= derivative_factor(taps, k) - mean_factor;
         /* A weight that rounded to zero would turn an infinite voxel into NaN. */
         if (bits == 32)
-            ((float *)weights)[k + radius] = (float)(weight > 0 ? fmax(weight, 0x1p-126) : 0);
+            ((float *)weights)[k + radius] =
+                (float)(weight != 0 ? copysign(fmax(fabs(weight), 0x1p-126), weight) : 0);
         else
             ((double *)weights)[k + radius] = weight;
     }
-    if (bits == 32)
+    if (is_bell && !taps->order && bits == 32)
         settle_floats(weights, radius);
-    else
+    else if (is_bell && !taps->order)
         settle_doubles(weights, radius);
 }
 
 static bool for_frames(vxm_argument *values, const vxm_image *data, const vxm_image *frames)
 {
-    return vxm_drop_z(&values[SIGMA], data, 0);
+    return vxm_drop_z(&values[SIGMA], data, 0) && !values[ORDER].text;
 }
 
 vxm_view vxm_blur_original(const vxm_call *call)
@@ -168,31 +192,46 @@ static vxm_status run_cpu(const vxm_call *call, vxm_error *error)
 static const vxm_operator blurring = {
     .run = {run_cpu, vxm_blur_gpu}, .scratch_bytes = scratch_bytes, .has_epilogue = true};
 
-static vxm_status build(vxm_value **image, const vxm_argument *values, bool subtracts,
-                        vxm_error *error)
+vxm_status vxm_add_separable(vxm_value **image, const vxm_taps *taps, int border, vxm_type type,
+                             vxm_error *error)
 {
     vxm_node *node;
     VXM_TRY(vxm_add_node(&blurring, image, &node, error));
-    double sigmas[3];
-    VXM_TRY(vxm_spread_zyx(node, &values[SIGMA], 0, sigmas, error));
-    node->out.type = vxm_computed_type(node->in.type);
-    node->bits = node->in.type == VXM_FLOAT64 ? 64 : 32;
-    vxm_blur blur = {.subtracts = subtracts};
+    node->out.type = type;
+    node->bits = type == VXM_FLOAT64 ? 64 : 32;
+    vxm_blur blur = {.subtracts = false};
     int64_t bytes = sizeof blur;
     for (int w = 0; w < 3; w++) {
-        const int64_t radius = (int64_t)radius_of(sigmas[w], values), taps = 2 * radius + 1;
+        const int64_t radius = taps[w].radius, width = 2 * radius + 1;
         blur.radius[w] = radius;
         blur.weights[w] = bytes;
-        bytes += taps * (int64_t)sizeof(double);
-        node->footprint[VXM_Z + w] = (vxm_footprint){-radius, 1, taps, values[BORDER].choice};
-        node->operations += (double)taps;
+        bytes += width * (int64_t)sizeof(double);
+        node->footprint[VXM_Z + w] = (vxm_footprint){-radius, 1, width, border};
+        node->operations += (double)width;
         if (radius > LARGEST_FLOAT32_RADIUS)
             node->bits = 64;
     }
     VXM_TRY(vxm_node_table(node, bytes, error));
     *(vxm_blur *)node->table = blur;
     for (int w = 0; w < 3; w++)
-        write_weights((char *)node->table + blur.weights[w], node->bits, sigmas[w], blur.radius[w]);
+        write_weights((char *)node->table + blur.weights[w], node->bits, &taps[w]);
+    return VXM_OK;
+}
+
+static vxm_status build(vxm_value **image, const vxm_argument *values, bool subtracts,
+                        vxm_error *error)
+{
+    const vxm_node plain = {.in = *(*image)->image};
+    double sigmas[3], orders[3] = {0};
+    VXM_TRY(vxm_spread_zyx(&plain, &values[SIGMA], 0, sigmas, error));
+    if (!subtracts && values[ORDER].text)
+        VXM_TRY(vxm_spread_zyx(&plain, &values[ORDER], 0, orders, error));
+    vxm_taps taps[3];
+    for (int w = 0; w < 3; w++)
+        taps[w] = vxm_taps_of_sigma(sigmas[w], (int)orders[w], values[TRUNCATE].numbers[0]);
+    VXM_TRY(vxm_add_separable(image, taps, values[BORDER].choice, vxm_computed_type(plain.in.type),
+                              error));
+    ((vxm_blur *)(*image)->node->table)->subtracts = subtracts;
     return VXM_OK;
 }
 
@@ -225,7 +264,8 @@ const vxm_step vxm_step_subtract_background = {
     .help = "Removes whatever varies more slowly than sigma. Negative values are kept. The result "
             "is float32, or float64 for float64 data.",
     .example = "subtract-background 1,5,5 ! project max",
-    VXM_PARAMETERS(parameters),
+    .parameters = parameters,
+    .parameter_count = ORDER,
     .check = check,
     .build = build_background,
 };

@@ -10,6 +10,21 @@ typedef struct vxm_blur {
     bool subtracts;
 } vxm_blur;
 
+enum { VXM_USUAL_TRUNCATE = 4 };
+
+/* The weights along one axis: all `even` if that is not 0, and otherwise those of a Gaussian's
+ * derivative of that order. With a sigma of 0, a derivative is a central difference. */
+typedef struct vxm_taps {
+    int64_t radius;
+    double even, sigma;
+    int order;
+} vxm_taps;
+
+vxm_taps vxm_taps_of_sigma(double sigma, int order, double truncate);
+/* Filters along z, y and x. `type` is float32 or float64. */
+vxm_status vxm_add_separable(vxm_value **image, const vxm_taps *taps, int border, vxm_type type,
+                             vxm_error *error);
+
 /* The unfiltered voxels at the positions of the call's output. */
 vxm_view vxm_blur_original(const vxm_call *call);
 

@@ -3,6 +3,7 @@
 #include <float.h>
 
 #include "steps/axes.h"
+#include "steps/compose.h"
 
 #define VXM_BITS 32
 #include "kernel/items.h"
@@ -18,8 +19,9 @@ const char vxm_faulty_labels[] =
 static vxm_call with_long_rows(const vxm_call *call)
 {
     vxm_call merged = *call;
-    vxm_merge_axes((vxm_view *[]){&merged.out[0], &merged.in, &merged.operand[0], &merged.operand[1]},
-                   2 + call->node->operand_count);
+    vxm_merge_axes(
+        (vxm_view *[]){&merged.out[0], &merged.in, &merged.operand[0], &merged.operand[1]},
+        2 + call->node->operand_count);
     return merged;
 }
 
@@ -105,6 +107,25 @@ vxm_status vxm_add_comparison(vxm_value **image, vxm_comparison comparison, cons
     return VXM_OK;
 }
 
+double vxm_as_typed(const vxm_value *image, double number)
+{
+    return image->image->type == VXM_FLOAT32 && fabs(number) <= FLT_MAX ? (float)number : number;
+}
+
+vxm_status vxm_mask_out(vxm_value **image, const vxm_beside *mask, vxm_value **taken,
+                        vxm_error *error)
+{
+    vxm_value *ones = *image;
+    VXM_TRY(vxm_add_comparison(&ones, (vxm_comparison){0, NAN, .relation = VXM_ANYTHING}, NULL,
+                               mask, error));
+    if (taken)
+        *taken = ones;
+    VXM_TRY(vxm_combine(&ones, VXM_OP_DIVIDE, &(vxm_argument){.image = ones}, error));
+    if (!vxm_fits_float32((*image)->image->type))
+        VXM_TRY(vxm_convert(image, VXM_FLOAT64, error));
+    return vxm_combine(image, VXM_OP_MULTIPLY, &(vxm_argument){.image = ones}, error);
+}
+
 vxm_status vxm_as_mask(vxm_value **image, vxm_error *error)
 {
     if ((*image)->image->type == VXM_UINT8)
@@ -154,8 +175,8 @@ static vxm_status run_conversion(const vxm_call *call, vxm_error *error)
 {
     const vxm_call merged = with_long_rows(call);
     return call->site.device->runs_on_host
-               ? vxm_for_ranges(&call->site, vxm_view_voxels(&call->in), TASK_VOXELS, convert_labels,
-                                &merged, error)
+               ? vxm_for_ranges(&call->site, vxm_view_voxels(&call->in), TASK_VOXELS,
+                                convert_labels, &merged, error)
                : launch(&merged, "convert_labels", 32, (vxm_comparison){0}, error);
 }
 
@@ -167,7 +188,7 @@ vxm_status vxm_as_labels(vxm_value **image, vxm_error *error)
     vxm_node *node;
     VXM_TRY(vxm_add_node(&converting, image, &node, error));
     node->out.type = VXM_UINT32;
-    node->meaning = (vxm_meaning_of(node->input) & ~(unsigned)VXM_IS_MASK) | VXM_IS_LABELS;
+    node->meaning = vxm_meaning_of(node->input) | VXM_IS_LABELS;
     node->refusal = vxm_faulty_labels;
     return vxm_node_table(node, sizeof(int32_t), error);
 }

@@ -1,4 +1,3 @@
-#include "kernel/gpu.h"
 #include "kernel/items.h"
 #include "steps/masks/masks_shared.h"
 
@@ -20,7 +19,8 @@ KERNEL(compare, VXM_BLOCK_THREADS, const vxm_compare_arguments a)
     const vxm_comparison c = a.comparison;
     const real number = (real)c.number, least = (real)c.floor;
     real values[VXM_BATCH], others[VXM_BATCH];
-    load_batch(values, in + offset_at(&a.in, index), a.in_type, VXM_WARP * a.in.stride[VXM_X], count);
+    load_batch(values, in + offset_at(&a.in, index), a.in_type, VXM_WARP * a.in.stride[VXM_X],
+               count);
     uint32_t holds = 0xffffU;
     if (!c.has_image) {
         EACH(i, VXM_BATCH)
@@ -30,7 +30,8 @@ KERNEL(compare, VXM_BLOCK_THREADS, const vxm_compare_arguments a)
     for (int n = 0; n < c.has_image + c.has_mask; n++) {
         const vxm_layout layout = n ? a.operand[1] : a.operand[0];
         load_batch(others, (n ? operand1 : operand0) + offset_at(&layout, index),
-                   n ? a.operand_type[1] : a.operand_type[0], VXM_WARP * layout.stride[VXM_X], count);
+                   n ? a.operand_type[1] : a.operand_type[0], VXM_WARP * layout.stride[VXM_X],
+                   count);
         EACH(i, VXM_BATCH) {
             const bool is_true = n < c.has_image
                                      ? VXM_RELATION_HOLDS(c.relation, values[i], others[i] + number)
@@ -57,7 +58,8 @@ KERNEL(convert_labels, VXM_BLOCK_THREADS, const vxm_compare_arguments a)
     GLOBAL uint32_t *to = (GLOBAL uint32_t *)(out + offset_at(&a.out, index));
     bool is_faulty = false;
     for (int i = 0; i < count; i++)
-        to[i * VXM_WARP] = label_at(from + i * VXM_WARP * a.in.stride[VXM_X], a.in_type, &is_faulty);
+        to[i * VXM_WARP] =
+            label_at(from + i * VXM_WARP * a.in.stride[VXM_X], a.in_type, &is_faulty);
     if (is_faulty)
         STORE_LATEST(int32_t, scratch + a.flag, 1);
 }

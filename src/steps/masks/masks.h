@@ -27,6 +27,14 @@ vxm_status vxm_add_comparison(vxm_value **image, vxm_comparison comparison, cons
 /* Runs such a node's kernel with another number, which any double may be. */
 vxm_status vxm_compare_with(const vxm_call *call, int relation, double number, vxm_error *error);
 
+/* A number to compare the image's voxels with: a float32 that was typed as 0.1 is not above 0.1. */
+double vxm_as_typed(const vxm_value *image, double number);
+
+/* Makes `*image` floats that are NaN where the mask is false. Unless it is NULL, `*taken` becomes
+ * the mask on the image's own grid. */
+vxm_status vxm_mask_out(vxm_value **image, const vxm_beside *mask, vxm_value **taken,
+                        vxm_error *error);
+
 /* These add no node to an image that has the type already. The first makes uint8 that is not 0
  * where it is true. The second makes uint32, and fails the job for a voxel that is no label. */
 vxm_status vxm_as_mask(vxm_value **image, vxm_error *error);

@@ -3,8 +3,8 @@
 
 #include "kernel/shared.h"
 
-/* None holds for NaN. */
-enum { VXM_ABOVE_IT, VXM_AT_MOST, VXM_EQUAL, VXM_UNEQUAL };
+/* Only the last holds for NaN. */
+enum { VXM_ABOVE_IT, VXM_AT_MOST, VXM_EQUAL, VXM_UNEQUAL, VXM_ANYTHING };
 
 /* A voxel is compared with `number`, to which that of the first operand is added if there is one to
  * compare with. It must also be above `floor`, unless that is NaN, and the mask, which is the last
@@ -22,10 +22,10 @@ typedef struct vxm_compare_arguments {
     int32_t width, in_type, operand_type[2];
 } vxm_compare_arguments;
 
-#define VXM_RELATION_HOLDS(relation, a, b)       \
-    ((relation) == VXM_ABOVE_IT  ? (a) > (b)     \
-     : (relation) == VXM_AT_MOST ? (a) <= (b)    \
-     : (relation) == VXM_EQUAL   ? (a) == (b)    \
-                                 : ((a) < (b)) | ((a) > (b)))
+#define VXM_RELATION_HOLDS(relation, a, b)    \
+    ((relation) == VXM_ABOVE_IT  ? (a) > (b)  \
+     : (relation) == VXM_AT_MOST ? (a) <= (b) \
+     : (relation) == VXM_EQUAL   ? (a) == (b) \
+                                 : ((a) < (b)) | ((a) > (b)) | ((relation) == VXM_ANYTHING))
 
 #endif

@@ -45,8 +45,10 @@ static void compare_range(const void *user, int64_t first, int64_t end, int thre
             relate(to, values, others, count, VXM_AT_MOST);
         else if (c.relation == VXM_EQUAL)
             relate(to, values, others, count, VXM_EQUAL);
-        else
+        else if (c.relation == VXM_UNEQUAL)
             relate(to, values, others, count, VXM_UNEQUAL);
+        else
+            relate(to, values, others, count, VXM_ANYTHING);
         EACH(i, isnan(least) ? 0 : count)
             to[i] &= values[i] > least;
         if (!c.has_mask)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/image.h"
+#include "steps/masks/masks.h"
 #include "steps/measure/statistics.h"
 
 /* The time stamps or else, if the interval is known, the times since the source's first frame. */
@@ -65,6 +66,7 @@ vxm_status vxm_outline_table(const vxm_value *data, const vxm_statistics *statis
     *outline = (vxm_measurements){.groups = vxm_image_to_info(&statistics->groups),
                                   .count = (size_t)statistics->group_count,
                                   .each = first};
+    outline->groups.type = data->image->type;
     snprintf(outline->column.text, sizeof outline->column.text, "%s", column ? column : "");
     table->kind = VXM_TABLE_VALUE;
     table->table_kind = kind;
@@ -79,6 +81,33 @@ vxm_status vxm_outline_table(const vxm_value *data, const vxm_statistics *statis
         status = find_channels(data, &metadata, outline, error);
     vxm_metadata_clear(&metadata);
     return status;
+}
+
+static vxm_status conclude_nothing(vxm_node *node, const uint64_t *counts, vxm_error *error)
+{
+    return VXM_OK;
+}
+
+vxm_status vxm_apply_mask(vxm_value **image, const vxm_argument *mask, const vxm_argument *per,
+                          vxm_value **counted, vxm_error *error)
+{
+    static const vxm_questions questions = {
+        .extremes = true, .sums = true, .conclude = conclude_nothing};
+    vxm_beside beside;
+    *counted = NULL;
+    VXM_TRY(vxm_take_beside(*image, "mask", mask, &beside, error));
+    if (!beside.value)
+        return VXM_OK;
+    VXM_TRY(vxm_mask_out(image, &beside, counted, error));
+    return vxm_add_statistics(counted, per, &questions, &(vxm_statistics *){NULL}, error);
+}
+
+vxm_status vxm_discount_mask(vxm_value *table, vxm_value *counted, vxm_error *error)
+{
+    if (!counted)
+        return VXM_OK;
+    ((vxm_statistics *)table->node->table)->of_mask = counted->node->table;
+    return vxm_add_need(table->node, counted, error);
 }
 
 vxm_status vxm_statistics_measurements(vxm_node *node, vxm_measurements **table, vxm_error *error)
@@ -100,8 +129,12 @@ vxm_status vxm_statistics_measurements(vxm_node *node, vxm_measurements **table,
         memcpy(found->times, outline->times, time_bytes);
     for (size_t c = 0; c < outline->channels.count; c++)
         VXM_TRY(vxm_strings_add(&found->channels, error, "%s", outline->channels.items[c]));
-    for (size_t group = 0; group < found->count; group++)
+    for (size_t group = 0; group < found->count; group++) {
+        const vxm_statistics *mask = statistics->of_mask;
+        const uint64_t masked =
+            mask ? (uint64_t)mask->group_voxels - (uint64_t)mask->figures[group].sum : 0;
         found->each[group] = (vxm_measurement){sizeof *found->each, outline->each->kind,
-                                               .nan = statistics->figures[group].nan};
+                                               .nan = statistics->figures[group].nan - masked};
+    }
     return VXM_OK;
 }

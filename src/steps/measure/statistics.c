@@ -186,8 +186,7 @@ static void note_values(vxm_figures *figures, const uint64_t *counts, int64_t le
     figures->std = (double)sqrtl(squares / figures->count);
 }
 
-/* As NumPy's inverted_cdf, rounding included. */
-static uint64_t rank_of(double percent, uint64_t count)
+uint64_t vxm_rank_of_percent(double percent, uint64_t count)
 {
     return (uint64_t)fmin(fmax(ceil((double)count * (percent / 100) - 1), 0), (double)count - 1);
 }
@@ -204,8 +203,8 @@ static void note_digits(vxm_statistics *statistics, int64_t group, const uint64_
         if (!figures->count)
             continue;
         if (!statistics->round)
-            search->rank =
-                figures->below + rank_of(statistics->questions.percents[s], figures->count);
+            search->rank = figures->below +
+                           vxm_rank_of_percent(statistics->questions.percents[s], figures->count);
         int64_t digit = 0;
         for (; digit + 1 < statistics->table_length && search->rank >= table[digit]; digit++)
             search->rank -= table[digit];
@@ -332,11 +331,10 @@ static bool is_named(const char *per, const vxm_image *image, int axis)
     return *letter && image->letter[axis];
 }
 
-vxm_status vxm_add_statistics(vxm_value **image, const vxm_argument *per,
-                              const vxm_questions *questions, vxm_statistics **made,
-                              vxm_error *error)
+vxm_status vxm_start_statistics(const vxm_value *data, const vxm_argument *per,
+                                const vxm_questions *questions, vxm_statistics **made,
+                                vxm_error *error)
 {
-    vxm_value *data = *image;
     vxm_image groups = *data->image;
     for (int a = 0; a < VXM_AXES; a++)
         if (!is_named(per->text, data->image, a))
@@ -358,7 +356,18 @@ vxm_status vxm_add_statistics(vxm_value **image, const vxm_argument *per,
     statistics->groups = groups;
     statistics->group_count = count;
     statistics->group_voxels = vxm_product(data->image->shape, VXM_AXES) / count;
-    const int type_bits = 8 * (int)vxm_type_size(groups.type);
+    return VXM_OK;
+}
+
+vxm_status vxm_add_statistics(vxm_value **image, const vxm_argument *per,
+                              const vxm_questions *questions, vxm_statistics **made,
+                              vxm_error *error)
+{
+    vxm_value *data = *image;
+    VXM_TRY(vxm_start_statistics(data, per, questions, made, error));
+    vxm_statistics *statistics = *made;
+    const int64_t count = statistics->group_count;
+    const int type_bits = 8 * (int)vxm_type_size(statistics->groups.type);
     const int64_t tables = count * (type_bits > 16 ? questions->percent_count : 1);
     statistics->digit_bits = type_bits == 8 || tables > MAX_LONG_TABLES ? 8 : 16;
     statistics->by_value = type_bits == statistics->digit_bits &&

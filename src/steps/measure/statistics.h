@@ -15,6 +15,9 @@
 #define VXM_PER_PARAMETER                                                                 \
     {.name = "per", .kind = VXM_LETTERS, .default_text = "c",                             \
      .help = "The axes along which each index is taken on its own; none pools everything."}
+#define VXM_MASK_PARAMETER                                                                \
+    {.name = "mask", .kind = VXM_OPERAND, .is_placed = true,                              \
+     .help = "Take only the voxels where this image is true."}
 // clang-format on
 
 /* Of one group's finite values. */
@@ -59,7 +62,10 @@ struct vxm_statistics {
     int64_t group_count, group_voxels;
     vxm_node *rounds[VXM_MAX_ROUNDS];
     vxm_node *target; /* the node that the conclusion sets up, if the step has one */
-    int64_t bytes;    /* of this table */
+    /* Of a mask that has made NaN of some voxels; NULL if there is none. */
+    const vxm_statistics *of_mask;
+    const void *own; /* the step's */
+    int64_t bytes;   /* of this table */
     bool by_value;
     int round, work, digit_bits;
     int64_t tables, table_length; /* of counts, for each group in this round */
@@ -71,6 +77,12 @@ struct vxm_statistics {
 vxm_status vxm_add_statistics(vxm_value **image, const vxm_argument *per,
                               const vxm_questions *questions, vxm_statistics **made,
                               vxm_error *error);
+/* Its table alone, for a host function that fills in the figures itself. */
+vxm_status vxm_start_statistics(const vxm_value *data, const vxm_argument *per,
+                                const vxm_questions *questions, vxm_statistics **made,
+                                vxm_error *error);
+/* As NumPy's inverted_cdf, rounding included. */
+uint64_t vxm_rank_of_percent(double percent, uint64_t count);
 /* A group's searches, one for each percentile. */
 vxm_search *vxm_statistics_searches(const vxm_statistics *statistics, int64_t group);
 void *vxm_statistics_room(const vxm_statistics *statistics, int64_t group);
@@ -84,6 +96,12 @@ vxm_gathering vxm_statistics_gathering(const vxm_statistics *statistics, int64_t
 vxm_status vxm_outline_table(const vxm_value *data, const vxm_statistics *statistics,
                              vxm_result_kind kind, const char *column, vxm_value *table,
                              vxm_error *error);
+/* Makes NaN of the voxels that the argument, if it is given, leaves out. Then `*counted` is the
+ * last value of statistics that count the others, and else NULL. */
+vxm_status vxm_apply_mask(vxm_value **image, const vxm_argument *mask, const vxm_argument *per,
+                          vxm_value **counted, vxm_error *error);
+/* Has the table, which is of such an image, not count those voxels as NaN. */
+vxm_status vxm_discount_mask(vxm_value *table, vxm_value *counted, vxm_error *error);
 /* Starts the table that the host function gives, with one blank measurement for each group. */
 vxm_status vxm_statistics_measurements(vxm_node *node, vxm_measurements **table, vxm_error *error);
 

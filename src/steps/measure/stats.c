@@ -3,7 +3,7 @@
 
 #include "steps/measure/statistics.h"
 
-enum { PERCENTILES, PER };
+enum { PERCENTILES, PER, MASK };
 
 static const vxm_parameter parameters[] = {
     [PERCENTILES] = {.name = "percentiles",
@@ -12,6 +12,7 @@ static const vxm_parameter parameters[] = {
                      .bare = true,
                      .help = "Such as 1,50,99. They are exact: NumPy's method inverted_cdf."},
     [PER] = VXM_PER_PARAMETER,
+    [MASK] = VXM_MASK_PARAMETER,
 };
 
 static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_error *error)
@@ -54,7 +55,10 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
     memcpy(questions.percents, values[PERCENTILES].numbers, sizeof questions.percents);
     const vxm_value *data = *image;
     vxm_statistics *statistics;
+    vxm_value *counted;
+    VXM_TRY(vxm_apply_mask(image, &values[MASK], &values[PER], &counted, error));
     VXM_TRY(vxm_add_statistics(image, &values[PER], &questions, &statistics, error));
+    VXM_TRY(vxm_discount_mask(*image, counted, error));
     return vxm_outline_table(data, statistics, VXM_STATS, NULL, *image, error);
 }
 

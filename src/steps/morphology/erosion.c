@@ -47,8 +47,8 @@ static vxm_status launch_over(const vxm_call *call, const char *kernel,
                               vxm_erosion_arguments *arguments, const int64_t *count,
                               int threads_each, vxm_error *error)
 {
-    vxm_launch launch =
-        vxm_call_launch(call, VXM_GPU_MODULE(morphology, call->node->bits), kernel, arguments, sizeof *arguments);
+    vxm_launch launch = vxm_call_launch(call, VXM_GPU_MODULE(morphology, call->node->bits), kernel,
+                                        arguments, sizeof *arguments);
     return vxm_launch_over(&call->site, &launch, count, threads_each, arguments->count, error);
 }
 
@@ -63,7 +63,8 @@ static vxm_status run_gpu(const vxm_call *call, vxm_error *error)
                                        .rows = call->table_offset + (int64_t)sizeof *erosion};
     vxm_dense_strides(VXM_AXES, keys, 1, arguments.key_stride);
     for (int a = VXM_Z; a < VXM_AXES; a++) {
-        arguments.before[a - VXM_Z] = (int32_t)(call->window[a].range_start[0] - call->window[a].first);
+        arguments.before[a - VXM_Z] =
+            (int32_t)(call->window[a].range_start[0] - call->window[a].first);
         arguments.held[a - VXM_Z] = (int32_t)call->in.count[a];
     }
     vxm_view shape = {.count = {keys[0], keys[1], keys[2], keys[3], keys[4], keys[5]}};
@@ -86,7 +87,8 @@ static vxm_status run_gpu(const vxm_call *call, vxm_error *error)
     shape = call->out[0];
     arguments.length = (int32_t)shape.count[VXM_X];
     const int64_t reach = erosion->herk[2] > 1 ? 0 : erosion->radius[2];
-    shape.count[VXM_X] = vxm_ceil_div(arguments.length, VXM_BLOCK_THREADS * VXM_ROW_KEYS - 2 * reach);
+    shape.count[VXM_X] =
+        vxm_ceil_div(arguments.length, VXM_BLOCK_THREADS * VXM_ROW_KEYS - 2 * reach);
     arguments.outputs = (int32_t)vxm_ceil_div(arguments.length, shape.count[VXM_X]);
     return launch_over(call, "erode_rows", &arguments, shape.count, VXM_BLOCK_THREADS, error);
 }
@@ -124,7 +126,9 @@ static vxm_key_code code_of(vxm_type type, bool dilates)
 static int compare_rows(const void *first, const void *second)
 {
     const vxm_window_row *a = first, *b = second;
-    return a->radius != b->radius ? b->radius - a->radius : a->z != b->z ? a->z - b->z : a->y - b->y;
+    return a->radius != b->radius ? b->radius - a->radius
+           : a->z != b->z         ? a->z - b->z
+                                  : a->y - b->y;
 }
 
 static void list_rows(const vxm_window_shape *shape, vxm_erosion *erosion)

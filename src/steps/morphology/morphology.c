@@ -40,8 +40,9 @@ static vxm_status build_top_hat(vxm_value **image, const vxm_argument *values, v
     return vxm_convert(image, type, error);
 }
 
-#define OVER_THE_WINDOW \
-    " It takes only the voxels inside the image. NaN is left out, and stays NaN. The type is kept."
+#define OVER_THE_WINDOW                                                                        \
+    " It takes only the voxels inside the image. NaN is left out, and stays NaN. The type is " \
+    "kept."
 
 #define MORPHOLOGY_STEP(step, order, summary_text, help_text, example_text)       \
     static vxm_status build_##step(vxm_value **image, const vxm_argument *values, \
@@ -63,15 +64,18 @@ MORPHOLOGY_STEP(dilate, "d", "Replace each voxel by the highest in a box or ball
                 "As scipy.ndimage.maximum_filter. On a mask it grows the objects.",
                 "dilate radius=1,2,2");
 MORPHOLOGY_STEP(opening, "ed", "Remove bright details smaller than a box or ball",
-                "An erosion and then a dilation, as scipy.ndimage.grey_opening.", "opening radius=2");
+                "An erosion and then a dilation, as scipy.ndimage.grey_opening.",
+                "opening radius=2");
 MORPHOLOGY_STEP(closing, "de", "Remove dark details smaller than a box or ball",
-                "A dilation and then an erosion, as scipy.ndimage.grey_closing.", "closing radius=2");
+                "A dilation and then an erosion, as scipy.ndimage.grey_closing.",
+                "closing radius=2");
 
 const vxm_step vxm_step_top_hat = {
     .name = "top-hat",
     .summary = "Keep only the details smaller than a box or ball",
     .help = "Removes an uneven background, as scipy.ndimage.white_tophat and black_tophat, but "
-            "signed integers saturate. Choose a window a little larger than the objects." OVER_THE_WINDOW,
+            "signed integers saturate. Choose a window a little larger than the "
+            "objects." OVER_THE_WINDOW,
     .example = "top-hat radius=15",
     VXM_PARAMETERS(top_hat_parameters),
     .check = vxm_check_window,

@@ -15,7 +15,10 @@ typedef struct block {
 
 INLINE bit_vector lower(bit_vector a, bit_vector b, const int item)
 {
-    return item == 1 ? lower_8(a, b) : item == 2 ? lower_16(a, b) : item == 4 ? lower_32(a, b) : lower_64(a, b);
+    return item == 1   ? lower_8(a, b)
+           : item == 2 ? lower_16(a, b)
+           : item == 4 ? lower_32(a, b)
+                       : lower_64(a, b);
 }
 
 INLINE void store_bits(char *to, bit_vector bits)
@@ -30,21 +33,21 @@ INLINE void take_lower(char *to, const char *a, const char *b, int64_t bytes, co
         store_bits(to + at, lower(load_bits(a + at), load_bits(b + at), item));
 }
 
-#define WITH_WORD(item, body)         \
-    do {                              \
-        if ((item) == 1) {            \
-            typedef uint8_t word;     \
-            body;                     \
-        } else if ((item) == 2) {     \
-            typedef uint16_t word;    \
-            body;                     \
-        } else if ((item) == 4) {     \
-            typedef uint32_t word;    \
-            body;                     \
-        } else {                      \
-            typedef uint64_t word;    \
-            body;                     \
-        }                             \
+#define WITH_WORD(item, body)      \
+    do {                           \
+        if ((item) == 1) {         \
+            typedef uint8_t word;  \
+            body;                  \
+        } else if ((item) == 2) {  \
+            typedef uint16_t word; \
+            body;                  \
+        } else if ((item) == 4) {  \
+            typedef uint32_t word; \
+            body;                  \
+        } else {                   \
+            typedef uint64_t word; \
+            body;                  \
+        }                          \
     } while (0)
 
 /* The index in the call's input of the window's voxel at `position` along one of z, y and x. */
@@ -57,7 +60,8 @@ static int64_t input_index(const block *self, int w, int64_t position)
 static const char *input_at(const block *self, int64_t z, int64_t y, int64_t x)
 {
     const int64_t *index = self->index;
-    return vxm_view_at(&self->call->in, (int64_t[]){index[VXM_P], index[VXM_T], index[VXM_C], z, y, x});
+    return vxm_view_at(&self->call->in,
+                       (int64_t[]){index[VXM_P], index[VXM_T], index[VXM_C], z, y, x});
 }
 
 INLINE void make_keys(const block *self, const int item)
@@ -134,7 +138,8 @@ INLINE const char *erode_row(const block *self, const char *corner, const int it
             take_lower(self->spare, lowest, from, (self->count[2] + 2 * radius) * item, item);
         lowest = lowest ? self->spare : from;
         const int32_t next = r + 1 < erosion->row_count ? rows[r + 1].radius : 0;
-        lowest = erode_along(self->spare, lowest, self->count[2] + 2 * next, 2 * (radius - next), item);
+        lowest =
+            erode_along(self->spare, lowest, self->count[2] + 2 * next, 2 * (radius - next), item);
     }
     return erode_along(self->spare, lowest, self->count[2], erosion->herk[2] - 1, item);
 }
@@ -156,11 +161,12 @@ INLINE void erode_block(const block *self, const int item)
                 erode_row(self, self->keys + z * self->stride[0] + y * self->stride[1], item);
             char *out = vxm_view_at(&self->call->out[0], self->index) + z * out_stride[VXM_Z] +
                         y * out_stride[VXM_Y];
-            const char *middle = input_at(self, input_index(self, 0, z + radius[0]),
-                                          input_index(self, 1, y + radius[1]),
-                                          input_index(self, 2, radius[2]));
+            const char *middle =
+                input_at(self, input_index(self, 0, z + radius[0]),
+                         input_index(self, 1, y + radius[1]), input_index(self, 2, radius[2]));
             WITH_WORD(item, const word *restrict from = (const word *)keys;
-                      const word *restrict own = (const word *)middle; word *restrict to = (word *)out;
+                      const word *restrict own = (const word *)middle;
+                      word *restrict to = (word *)out;
                       EACH(i, count) to[i] = item < 4 ? (word)(from[i] ^ (word)code.flip)
                                              : VXM_IS_NAN_BITS(word, code, own[i])
                                                  ? own[i]
@@ -182,7 +188,8 @@ static vxm_status erode_task(void *user, int64_t task, int thread, vxm_error *er
     vxm_unflatten(task, job->blocks, self.index);
     for (int w = 0; w < 3; w++) {
         self.index[VXM_Z + w] *= job->size[w];
-        self.count[w] = vxm_min(job->size[w], call->out[0].count[VXM_Z + w] - self.index[VXM_Z + w]);
+        self.count[w] =
+            vxm_min(job->size[w], call->out[0].count[VXM_Z + w] - self.index[VXM_Z + w]);
     }
     self.stride[1] = vxm_erosion_pitch(self.erosion, self.count);
     self.stride[0] = self.stride[1] * (self.count[1] + 2 * self.erosion->radius[1]);

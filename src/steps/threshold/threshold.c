@@ -126,7 +126,8 @@ static double threshold_of(const vxm_statistics *statistics, int64_t group, cons
 static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_error *error)
 {
     const vxm_statistics *statistics = node->table;
-    const vxm_found_entry entry = {node->step, "threshold", .count = (size_t)statistics->group_count,
+    const vxm_found_entry entry = {node->step, "threshold",
+                                   .count = (size_t)statistics->group_count,
                                    .value = statistics->target->results[0]->id};
     double *reported;
     VXM_TRY(vxm_found_add(&node->graph->found, entry, &reported, error));
@@ -142,7 +143,8 @@ static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_error *er
         return VXM_OK;
     if (statistics->group_count == 1)
         return vxm_warn(node, error, "the data is constant, so the mask is empty");
-    return vxm_warn(node, error, "the data is constant in %lld of %lld groups, whose masks are empty",
+    return vxm_warn(node, error,
+                    "the data is constant in %lld of %lld groups, whose masks are empty",
                     (long long)constant, (long long)statistics->group_count);
 }
 
@@ -169,9 +171,9 @@ static vxm_status add_global(vxm_value **image, found_threshold wanted, double b
         .lay_out_bins = wanted.method == MEAN ? NULL : vxm_lay_out_even_bins,
         .conclude = conclude,
         .operations = 40,
-        .settings = {[VXM_BIN_COUNT] = bins                   ? bins
+        .settings = {[VXM_BIN_COUNT] = bins                  ? bins
                                        : wanted.method == LI ? LI_BINS
-                                                              : USUAL_BINS,
+                                                             : USUAL_BINS,
                      [VXM_BIN_WIDTH] = by_integer},
         .bytes_a_group = sizeof wanted};
     vxm_value *found = *image;
@@ -213,8 +215,9 @@ static vxm_status add_sauvola(vxm_value **image, const vxm_argument *values, vxm
 static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error *error)
 {
     const int method = method_of(values);
-    vxm_comparison comparison = {method == GIVEN ? values[METHOD].numbers[0] : values[OFFSET].numbers[0],
-                                 NAN, .relation = values[BELOW].choice ? VXM_AT_MOST : VXM_ABOVE_IT};
+    vxm_comparison comparison = {
+        method == GIVEN ? values[METHOD].numbers[0] : values[OFFSET].numbers[0], NAN,
+        .relation = values[BELOW].choice ? VXM_AT_MOST : VXM_ABOVE_IT};
     if (method <= MEAN)
         return add_global(image, (found_threshold){method, .relation = comparison.relation},
                           values[BINS].numbers[0], &values[PER], error);
@@ -223,9 +226,7 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
         VXM_TRY(vxm_gaussian(&local, &values[SIGMA], VXM_REFLECT, error));
     if (method == SAUVOLA)
         VXM_TRY(add_sauvola(&local, values, error));
-    /* A float32 that was typed as 0.1 is not above 0.1. */
-    if ((*image)->image->type == VXM_FLOAT32 && fabs(comparison.number) <= FLT_MAX)
-        comparison.number = (float)comparison.number;
+    comparison.number = vxm_as_typed(*image, comparison.number);
     const vxm_beside other = vxm_on_same_axes(local);
     return vxm_add_comparison(image, comparison, &other, NULL, error);
 }
@@ -233,10 +234,11 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
 const vxm_step vxm_step_threshold = {
     .name = "threshold",
     .summary = "Make a mask of the voxels above a threshold",
-    .help = "The mask is uint8, 1 where a > T and 0 elsewhere and for NaN. otsu, li, triangle, yen "
-            "and mean find T in the finite values of each volume, as skimage.filters does; constant "
-            "data gives an empty mask. local takes T = gaussian(a) + offset. sauvola takes "
-            "T = m (1 + k (s / range - 1)), with the mean m and the deviation s of a box.",
+    .help =
+        "The mask is uint8, 1 where a > T and 0 elsewhere and for NaN. otsu, li, triangle, yen "
+        "and mean find T in the finite values of each volume, as skimage.filters does; constant "
+        "data gives an empty mask. local takes T = gaussian(a) + offset. sauvola takes "
+        "T = m (1 + k (s / range - 1)), with the mean m and the deviation s of a box.",
     .example = "threshold otsu",
     VXM_PARAMETERS(parameters),
     .check = check,

@@ -1,0 +1,60 @@
+/* Refusing a job at its start if its stores will not fit on the disk. */
+#include <sys/statvfs.h>
+
+#include "graph/sweep.h"
+#include "run/execution.h"
+
+/* Sweeps keep one volume's further planes on the disk. */
+static int64_t plane_bytes(const vxm_node *node)
+{
+    int64_t voxels = 1, bytes = 0;
+    for (int a = 0; a < VXM_AXES; a++)
+        voxels *= vxm_takes_whole_axis(node, a) ? node->in.shape[a] : 1;
+    for (int p = 1; p < node->sweeps->plane_count; p++)
+        bytes += voxels * vxm_item_bytes(node->sweeps->plane_types[p]);
+    return bytes;
+}
+
+static int64_t bytes_on_disk(const vxm_execution *self, const vxm_task *task, int target)
+{
+    const vxm_value *value = task->targets[target];
+    const bool is_store = task->outputs[target] < 0 && value->kind == VXM_IMAGE_VALUE;
+    return is_store && self->list.decisions[value->id].location == VXM_ON_DISK
+               ? vxm_stored_bytes(value, self->list.decisions)
+               : 0;
+}
+
+vxm_status vxm_check_scratch_room(const vxm_execution *self, const bool *is_finished,
+                                  vxm_error *error)
+{
+    const vxm_task *tasks = self->list.tasks;
+    const vxm_sink *sink = vxm_first_file_sink(self->job);
+    /* An earlier run may have written all of the first unfinished task's stores, and those before.
+     */
+    int first = 0;
+    while (sink && sink->resume && first < self->list.count &&
+           (is_finished[first++] || tasks[first - 1].host))
+        ;
+    int64_t most = 0;
+    for (int now = first; now < self->list.count; now++) {
+        int64_t bytes = vxm_is_sweep(&tasks[now]) ? plane_bytes(tasks[now].host) : 0;
+        for (const vxm_task *task = tasks + first; task <= tasks + now; task++)
+            for (int t = 0; t < task->target_count; t++)
+                if (self->list.last_use[task->targets[t]->id] >= now)
+                    bytes = vxm_size_add(bytes, bytes_on_disk(self, task, t));
+        most = vxm_max(most, bytes);
+    }
+    struct statvfs disk;
+    if (!most || self->explanation || self->job->is_dry_run ||
+        statvfs(vxm_scratch_folder(self).text, &disk) != 0)
+        return VXM_OK;
+    const int64_t room = vxm_size_mul((int64_t)disk.f_bavail, (int64_t)disk.f_frsize);
+    /* Some network file systems report no size at all. */
+    if (most <= room || !disk.f_blocks)
+        return VXM_OK;
+    return VXM_FAIL(
+        error, VXM_ERROR_IO,
+        "%s: the job needs %s of scratch room, but only %s is free: name another folder "
+        "with --scratch, or raise --memory",
+        vxm_scratch_folder(self).text, vxm_size_string(most).text, vxm_size_string(room).text);
+}

@@ -1,0 +1,212 @@
+/* The first round finds each volume's highest label. If rows for all numbers up to those would be
+ * many, further rounds mark in a bitmap the labels that occur, a digit of their bits at a time. */
+#include "steps/regions/index.h"
+
+#include <string.h>
+
+enum { DIGIT_ROUNDS = 3, FEW_ROWS = 1 << 12, USUAL_BITMAP_BITS = 25, MAX_VOLUMES = 1 << 24 };
+
+typedef struct indexing {
+    vxm_region_index index;
+    bool finds_rows, is_counted;
+    vxm_node *rounds[DIGIT_ROUNDS];
+    int round; /* the next */
+} indexing;
+
+static vxm_status refuse_count(vxm_error *error)
+{
+    return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                    "there are more than 2^31 objects: remove the specks from the mask first, as "
+                    "with size-filter");
+}
+
+static int64_t dense_rows(const vxm_region_index *index)
+{
+    int64_t rows = 0;
+    for (int64_t v = 0; v < index->volume_count; v++)
+        rows += index->highest[v];
+    return rows;
+}
+
+static vxm_status make_dense(vxm_region_index *index, vxm_error *error)
+{
+    if (dense_rows(index) > INT32_MAX)
+        return refuse_count(error);
+    index->keys = NULL;
+    index->key_shift = 0;
+    for (int64_t v = 0; v < index->volume_count; v++)
+        index->first_rows[v + 1] = index->first_rows[v] + index->highest[v];
+    return VXM_OK;
+}
+
+static vxm_status set_up_round(indexing *self, vxm_error *error)
+{
+    const vxm_region_index *index = &self->index;
+    if (self->is_counted || self->round == DIGIT_ROUNDS)
+        return VXM_OK;
+    vxm_node *node = self->rounds[self->round];
+    node->reduction.state_bytes = 0;
+    if (!index->key_shift)
+        return VXM_OK;
+    const int64_t rows = vxm_row_count(index);
+    const int64_t roomy = USUAL_BITMAP_BITS - (64 - __builtin_clzll((uint64_t)rows | 1));
+    const int64_t bits = vxm_clamp(
+        roomy, vxm_ceil_div(index->key_shift, DIGIT_ROUNDS - self->round), index->key_shift);
+    vxm_table_of(node)->arguments.digit_bits = (int32_t)bits;
+    vxm_give_rows(node, vxm_ceil_div(rows << bits, 64));
+    return vxm_give_index(node, index, 0, NULL, error);
+}
+
+static vxm_status note_highest(vxm_node *node, vxm_error *error)
+{
+    indexing *self = node->table;
+    vxm_region_index *index = &self->index;
+    memcpy(index->highest, node->needs[0]->data, 4 * (size_t)index->volume_count);
+    if (!self->finds_rows)
+        return VXM_OK;
+    if (self->is_counted || dense_rows(index) <= FEW_ROWS) {
+        VXM_TRY(make_dense(index, error));
+        return set_up_round(self, error);
+    }
+    /* Each volume starts with one key, of no bits. */
+    if (!(index->keys = vxm_graph_allocate(node->graph, 4 * index->volume_count)))
+        return VXM_FAIL_MEMORY(error);
+    for (int64_t v = 0; v < index->volume_count; v++) {
+        index->first_rows[v + 1] = (uint32_t)v + 1;
+        index->key_shift =
+            (int)vxm_max(index->key_shift, 32 - __builtin_clz(index->highest[v] | 1));
+    }
+    return set_up_round(self, error);
+}
+
+/* Makes the keys a digit longer. */
+static vxm_status extend_keys(vxm_region_index *index, const vxm_value *bitmap, vxm_error *error)
+{
+    const int bits = vxm_table_of(bitmap->node)->arguments.digit_bits;
+    const uint64_t *words = bitmap->data;
+    int64_t count = 0;
+    for (int64_t w = 0; w < bitmap->bytes / 8; w++)
+        count += __builtin_popcountll(words[w]);
+    index->key_shift -= bits;
+    if (!index->key_shift && 2 * count >= dense_rows(index))
+        return make_dense(index, error);
+    if (count > INT32_MAX)
+        return refuse_count(error);
+    uint32_t *keys = vxm_graph_allocate(bitmap->node->graph, 4 * count), made = 0;
+    if (!keys)
+        return VXM_FAIL_MEMORY(error);
+    int64_t v = 0;
+    for (int64_t w = 0; w < bitmap->bytes / 8; w++) {
+        for (uint64_t left = words[w]; left; left &= left - 1) {
+            const int64_t bit = 64 * w + __builtin_ctzll(left), row = bit >> bits;
+            while (row >= index->first_rows[v + 1])
+                index->first_rows[++v] = made;
+            keys[made++] = (uint32_t)((int64_t)index->keys[row] << bits | (bit - (row << bits)));
+        }
+    }
+    while (v < index->volume_count)
+        index->first_rows[++v] = made;
+    index->keys = keys;
+    return VXM_OK;
+}
+
+static vxm_status note_digits(vxm_node *node, vxm_error *error)
+{
+    indexing *self = node->table;
+    if (self->index.key_shift)
+        VXM_TRY(extend_keys(&self->index, node->needs[0], error));
+    self->round++;
+    return set_up_round(self, error);
+}
+
+vxm_status vxm_add_region_index(vxm_value *labels, const vxm_volume_axes *volume, bool finds_rows,
+                                vxm_region_index **made, vxm_error *error)
+{
+    static const vxm_operator noting_highest = {.kind = VXM_HOST_FUNCTION, .compute = note_highest},
+                              noting_digits = {.kind = VXM_HOST_FUNCTION, .compute = note_digits};
+    vxm_graph *graph = labels->node->graph;
+    indexing *self = vxm_graph_allocate(graph, sizeof *self);
+    if (!self)
+        return VXM_FAIL_MEMORY(error);
+    vxm_region_index *index = *made = &self->index;
+    *index = (vxm_region_index){labels, *volume, .volume_count = 1};
+    self->finds_rows = finds_rows;
+    self->is_counted = !finds_rows || vxm_meaning_of(labels) & (VXM_IS_COUNTED | VXM_IS_MASK);
+    int64_t longest = 0;
+    for (int a = VXM_AXES - 1; a >= 0; a--) {
+        const int64_t length = labels->image->shape[a];
+        longest = vxm_max(longest, length);
+        if (vxm_is_volume_axis(volume, a) || length == 1)
+            continue;
+        index->volume_stride[a] = index->volume_count;
+        index->volume_count *= length;
+    }
+    if (index->volume_count > MAX_VOLUMES || longest > INT32_MAX)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "the labels, %s, have more than 2^24 volumes or an axis longer than 2^31: "
+                        "crop them",
+                        vxm_image_string(labels->image).text);
+    index->highest = vxm_graph_allocate(graph, 4 * (2 * index->volume_count + 1));
+    if (!index->highest)
+        return VXM_FAIL_MEMORY(error);
+    index->first_rows = index->highest + index->volume_count;
+    vxm_node *node;
+    VXM_TRY(vxm_add_region_node(labels, VXM_FIND_HIGHEST, index, NULL, &node, error));
+    vxm_table_of(node)->mergings[0] = VXM_MAX_HALVES;
+    vxm_give_rows(node, vxm_ceil_div(index->volume_count, 2));
+    VXM_TRY(vxm_add_region_function(&noting_highest, node->results[0], NULL, self, &index->ready,
+                                    error));
+    for (int round = 0; round < DIGIT_ROUNDS && !self->is_counted; round++) {
+        VXM_TRY(vxm_add_region_node(labels, VXM_MARK_DIGITS, index, index->ready, &node, error));
+        vxm_table_of(node)->mergings[0] = VXM_OR_WORDS;
+        self->rounds[round] = node;
+        VXM_TRY(vxm_add_region_function(&noting_digits, node->results[0], NULL, self, &index->ready,
+                                        error));
+    }
+    return VXM_OK;
+}
+
+/* ---- Geometry ---- */
+
+typedef struct geometry_setup {
+    const vxm_region_index *index;
+    vxm_node *target;
+} geometry_setup;
+
+static vxm_status set_up_geometry(vxm_node *node, vxm_error *error)
+{
+    const geometry_setup *self = node->table;
+    vxm_give_rows(self->target, vxm_row_count(self->index));
+    return vxm_give_index(self->target, self->index, 0, NULL, error);
+}
+
+vxm_status vxm_add_geometry(const vxm_region_index *index, bool with_shape, vxm_value **state,
+                            vxm_error *error)
+{
+    static const vxm_operator setting_up = {.kind = VXM_HOST_FUNCTION, .compute = set_up_geometry};
+    geometry_setup *self = vxm_graph_allocate(index->labels->node->graph, sizeof *self);
+    if (!self)
+        return VXM_FAIL_MEMORY(error);
+    self->index = index;
+    vxm_value *ready;
+    VXM_TRY(vxm_add_region_function(&setting_up, index->ready, NULL, self, &ready, error));
+    VXM_TRY(
+        vxm_add_region_node(index->labels, VXM_TAKE_GEOMETRY, index, ready, &self->target, error));
+    vxm_region_table *table = self->target->table;
+    table->arguments.row_words = with_shape ? VXM_SHAPE_WORDS : VXM_INDEX_PRODUCTS;
+    memset(table->mergings + VXM_BOUNDS, VXM_MAX_HALVES, 3);
+    for (int word = VXM_INDEX_PRODUCTS; word < VXM_SHAPE_WORDS; word += 2)
+        table->mergings[word] = VXM_ADD_WIDE;
+    *state = self->target->results[0];
+    return VXM_OK;
+}
+
+bool vxm_touches_faces(const uint64_t *row, const vxm_volume_axes *volume, const int64_t *shape,
+                       unsigned faces)
+{
+    bool touches = false;
+    for (const int *axis = volume->axes; axis < volume->axes + volume->count; axis++)
+        touches |= faces >> *axis & 1 &&
+                   (!vxm_first_index(row, *axis) || vxm_end_index(row, *axis) == shape[*axis]);
+    return touches;
+}

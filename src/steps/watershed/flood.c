@@ -1,0 +1,107 @@
+#include "steps/watershed/flood.h"
+
+static void list_neighbours(vxm_flood_arguments *a, int connectivity)
+{
+    for (int n = 0; n < 27; n++) {
+        const int moves[] = {n / 9 - 1, n / 3 % 3 - 1, n % 3 - 1};
+        int32_t axes = 0, in_plane = 0, in_tile = 0, sides = 0;
+        for (int w = 0; w < 3; w++) {
+            axes += !moves[w] ? 0 : a->halo[w] ? 1 : 4;
+            in_plane = in_plane * a->shape[w] + moves[w];
+            in_tile = in_tile * a->cells[w] + moves[w];
+            sides |= moves[w] ? 1 << (2 * w + (moves[w] > 0)) : 0;
+        }
+        if (!axes || axes > connectivity + 1)
+            continue;
+        a->in_plane[a->neighbours] = in_plane;
+        a->in_tile[a->neighbours] = in_tile;
+        a->sides[a->neighbours++] = sides;
+    }
+}
+
+int64_t vxm_count_flood_tiles(const vxm_flood_arguments *a, const int64_t *count)
+{
+    int64_t tiles = vxm_product(count, VXM_AXES);
+    for (int w = 0; w < 3; w++)
+        tiles = tiles / a->shape[w] * a->tiles[w];
+    return tiles;
+}
+
+vxm_flood_arguments vxm_lay_out_flood(const vxm_node *node, const int64_t *count, bool is_slab,
+                                      bool on_host)
+{
+    /* For a GPU and the CPU, and for a volume and a frame. */
+    static const int32_t tile_bits[2][2][3] = {{{3, 3, 5}, {6, 0, 5}}, {{4, 4, 6}, {7, 0, 7}}};
+    const vxm_flooding *flooding = node->table;
+    vxm_flood_arguments a = {.type = node->in.type,
+                             .inverts = flooding->inverts,
+                             .has_mask = node->operand_count > 1,
+                             .is_slab = is_slab};
+    int64_t shape[3];
+    vxm_volume_shape(&flooding->volume, count, shape);
+    for (int w = 0; w < 3; w++) {
+        a.shape[w] = (int32_t)shape[w];
+        a.tile_bits[w] = tile_bits[on_host][flooding->volume.count < 3][w];
+        const int32_t tile = 1 << a.tile_bits[w];
+        a.tiles[w] = (int32_t)vxm_ceil_div(shape[w], tile);
+        a.halo[w] = tile > 1;
+        a.cells[w] = (on_host ? (int32_t)vxm_min(tile, shape[w]) : tile) + 2 * a.halo[w];
+    }
+    list_neighbours(&a, flooding->connectivity);
+    const int64_t voxels = vxm_round_up(vxm_product(count, VXM_AXES), 2),
+                  keys = voxels * node->bits / 8;
+    a.planes[VXM_STEPS] = keys;
+    a.planes[VXM_BASINS] = keys + 4 * voxels;
+    a.rules = is_slab ? 0 : keys + 8 * voxels;
+    a.stamps = a.rules + keys;
+    a.notes = a.stamps + vxm_round_up(4 * vxm_count_flood_tiles(&a, count), 8);
+    return a;
+}
+
+int64_t vxm_flood_thread_bytes(const vxm_flood_arguments *a, int bits)
+{
+    return vxm_round_up(((int64_t)a->cells[0] * a->cells[1] * a->cells[2] + 1) * (bits / 4 + 5),
+                        64);
+}
+
+static int64_t scratch_bytes(const vxm_node *node, const int64_t *in, const int64_t *out,
+                             int thread_count)
+{
+    if (vxm_product(in, VXM_AXES) > VXM_MAX_VIEW_VOXELS)
+        return vxm_size_mul(16, vxm_product(in, VXM_AXES));
+    const vxm_flood_arguments a = vxm_lay_out_flood(node, in, !out, thread_count > 0);
+    return a.notes + VXM_FLOOD_NOTES + thread_count * vxm_flood_thread_bytes(&a, node->bits);
+}
+
+static vxm_status run(const vxm_call *call, vxm_error *error)
+{
+    return VXM_SIMD_PICK(vxm_flood, call->site.isa, call->node->bits)(call, error);
+}
+
+vxm_status vxm_add_flood(vxm_value **relief, vxm_flooding flooding, const vxm_beside *seeds,
+                         const vxm_beside *mask, vxm_error *error)
+{
+    static const vxm_operator flood = {
+        .run = {run, run}, .scratch_bytes = scratch_bytes, .paces = true};
+    vxm_node *node;
+    VXM_TRY(vxm_add_node(&flood, relief, &node, error));
+    VXM_TRY(vxm_add_operand(node, seeds->value, &seeds->laid_out, error));
+    if (mask->value)
+        VXM_TRY(vxm_add_operand(node, mask->value, &mask->laid_out, error));
+    VXM_TRY(vxm_node_table(node, sizeof flooding, error));
+    *(vxm_flooding *)node->table = flooding;
+    node->table_bytes = 0;
+    /* A key needs one value more than 32-bit integers have, for what is unreached. */
+    node->bits = vxm_fits_float32(node->in.type) ? 32 : 64;
+    node->out.type = VXM_UINT32;
+    node->meaning = vxm_labels_over(&node->in, &flooding.volume);
+    node->operations += 600;
+    const vxm_sweeps sweeps = {
+        .count = VXM_FLOOD_STAGES,
+        .each = {[VXM_LEVELS] = {VXM_UNTIL_SETTLED, 1},
+                 [VXM_STEPS] = {VXM_UNTIL_SETTLED, 2},
+                 [VXM_BASINS] = {VXM_UNTIL_SETTLED, 0}},
+        .plane_count = 3,
+        .plane_types = {VXM_UINT32, node->bits == 64 ? VXM_FLOAT64 : VXM_UINT32, VXM_UINT32}};
+    return vxm_take_whole_volumes(node, &flooding.volume, &sweeps, error);
+}

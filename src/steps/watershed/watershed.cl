@@ -1,0 +1,290 @@
+#include "kernel/items.h"
+#include "steps/watershed/watershed_shared.h"
+
+#define PLANE(type, stage) ((GLOBAL type *)(out + a->planes[stage]))
+#define VALUES                                                             \
+    ((GLOBAL char *)out + (a->stage == VXM_LEVELS  ? a->planes[VXM_LEVELS] \
+                           : a->stage == VXM_STEPS ? a->planes[VXM_STEPS]  \
+                                                   : a->planes[VXM_BASINS]))
+#define RULES ((GLOBAL key *)(scratch + a->rules))
+#define STAMPS ((GLOBAL uint32_t *)(scratch + a->stamps))
+#define NOTES ((GLOBAL uint32_t *)(scratch + a->notes))
+
+/* Labels are negated, so that the lowest is the best. */
+INLINE key load_value(const vxm_flood_arguments *a, GLOBAL char *out, int64_t voxel)
+{
+    if (VXM_BITS == 64 && a->stage == VXM_LEVELS)
+        return LOAD_LATEST(key, (GLOBAL key *)VALUES + voxel);
+    const uint32_t value = LOAD_LATEST(uint32_t, (GLOBAL uint32_t *)VALUES + voxel);
+    return a->stage == VXM_BASINS ? 0U - value : value;
+}
+
+INLINE void put_value(const vxm_flood_arguments *a, GLOBAL char *out, int64_t voxel, key value)
+{
+    if (VXM_BITS == 64 && a->stage == VXM_LEVELS)
+        STORE_LATEST(key, (GLOBAL key *)VALUES + voxel, value);
+    else
+        STORE_LATEST(uint32_t, (GLOBAL uint32_t *)VALUES + voxel,
+                     a->stage == VXM_BASINS ? 0U - (uint32_t)value : (uint32_t)value);
+}
+
+/* VXM_CHANGED_FIRST and VXM_CHANGED_LAST, for a change at this depth. */
+INLINE uint32_t slab_ends_at(const vxm_flood_arguments *a, int32_t z)
+{
+    return (uint32_t)(a->has_before && z == 1) | (uint32_t)(a->has_after && z == a->shape[0] - 2)
+                                                     << 1;
+}
+
+INLINE int32_t sides_at(int32_t z, int32_t y, int32_t x, int32_t depth, int32_t height,
+                        int32_t width)
+{
+    return (z == 0) | (z == depth - 1) << 1 | (y == 0) << 2 | (y == height - 1) << 3 | (x == 0) << 4 |
+           (x == width - 1) << 5;
+}
+
+/* ---- The rules ---- */
+
+/* The higher the lower the relief; 0 where it is NaN or infinitely high. */
+INLINE key depth_at(const vxm_flood_arguments *a, GLOBAL const char *from)
+{
+    WITH_VOXEL_TYPE(a->type, const voxel value = *(GLOBAL const voxel *)from;
+                    const key ordered = KEY_OF_VOXEL(value, a->type, 0, 0);
+                    if ((voxel)0.5F == 0) return a->inverts ? ordered + 1 : ~ordered;
+                    const real height = a->inverts ? -(real)value : (real)value;
+                    return height < (real)INFINITY ? (a->inverts ? ordered : ~ordered) : 0)
+}
+
+/* The neighbours of equal level; none if the water enters here from a lower one. */
+INLINE key plateau_rule(const vxm_flood_arguments *a, GLOBAL const key *level, int32_t sides)
+{
+    uint32_t equal = 0;
+    bool is_entered = false;
+    for (int n = 0; n < a->neighbours; n++) {
+        const key theirs = a->sides[n] & sides ? 0 : level[a->in_plane[n]];
+        is_entered |= theirs > *level;
+        equal |= (uint32_t)(theirs == *level) << n;
+    }
+    return is_entered ? 0 : equal;
+}
+
+INLINE key parent_rule(const vxm_flood_arguments *a, GLOBAL const key *level,
+                       GLOBAL const uint32_t *steps, int32_t sides)
+{
+    key best_level = 0;
+    uint32_t best_steps = 0, parents = 0;
+    for (int n = 0; n < a->neighbours; n++) {
+        const int32_t apart = a->sides[n] & sides ? 0 : a->in_plane[n];
+        const key their_level = apart ? level[apart] : 0;
+        const uint32_t their_steps = steps[apart];
+        const bool is_level = their_level == best_level;
+        const bool is_better = (their_level > best_level) | (is_level & (their_steps > best_steps));
+        parents =
+            is_better ? 1U << n : parents | (uint32_t)(is_level & (their_steps == best_steps)) << n;
+        best_level = is_better ? their_level : best_level;
+        best_steps = is_better ? their_steps : best_steps;
+    }
+    return parents;
+}
+
+/* An item is a segment of a row. */
+ITEM_KERNEL(make_rules, vxm_flood_arguments)
+{
+    uint32_t index[VXM_AXES];
+    const int count = find_segment(&a->items, item, index);
+    const int32_t row = (int32_t)(item / a->items.count[VXM_X]), y = row % a->shape[1],
+                  z = row / a->shape[1] % a->shape[0], volume = row / a->shape[1] / a->shape[0];
+    const int64_t first = (int64_t)row * a->shape[2] + index[VXM_X];
+    const bool is_own = !(a->has_before && !z) && !(a->has_after && z == a->shape[0] - 1);
+    GLOBAL const char *relief = in + offset_of_index(&a->relief, index);
+    GLOBAL const char *seeds = operand0 + offset_of_index(&a->seeds, index);
+    GLOBAL const char *mask = a->has_mask ? operand1 + offset_of_index(&a->mask, index) : in;
+    GLOBAL uint32_t *stamps =
+        STAMPS +
+        ((volume * a->tiles[0] + (z >> a->tile_bits[0])) * a->tiles[1] + (y >> a->tile_bits[1])) *
+            (int64_t)a->tiles[2];
+    for (int i = 0; i < count; i++) {
+        GLOBAL const key *level = PLANE(key, VXM_LEVELS) + first + i;
+        const int32_t x = (int32_t)index[VXM_X] + i;
+        key rule = 0, value = 0;
+        if (is_own && a->stage != VXM_LEVELS)
+            rule = *level;
+        else if (is_own && (!a->has_mask || mask[i * a->mask.stride[VXM_X]]))
+            rule = depth_at(a, relief + i * a->relief.stride[VXM_X]);
+        if (rule) {
+            const uint32_t seed = *(GLOBAL const uint32_t *)(seeds + i * a->seeds.stride[VXM_X]);
+            const int32_t sides = sides_at(z, y, x, a->shape[0], a->shape[1], a->shape[2]);
+            const key fixed = a->stage == VXM_LEVELS  ? rule
+                              : a->stage == VXM_STEPS ? ~0U
+                                                      : 0U - seed;
+            rule = seed                     ? 0
+                   : a->stage == VXM_LEVELS ? rule
+                   : a->stage == VXM_STEPS
+                       ? plateau_rule(a, level, sides)
+                       : parent_rule(a, level, PLANE(uint32_t, VXM_STEPS) + first + i, sides);
+            value = rule ? 0 : fixed;
+            if (rule)
+                STORE_LATEST(uint32_t, stamps + (x >> a->tile_bits[2]), 1U);
+        }
+        RULES[first + i] = rule;
+        /* A slab keeps the values of its earlier visits. */
+        if (a->is_slab && (!value || load_value(a, out, first + i) == value))
+            continue;
+        put_value(a, out, first + i, value);
+        if (slab_ends_at(a, z) & ~LOAD_LATEST(uint32_t, NOTES + 1))
+            ATOMIC_OR(NOTES + 1, slab_ends_at(a, z));
+    }
+}
+
+/* ---- Relaxing a tile ---- */
+
+/* What the best of the neighbours that its rule names offers to a voxel. */
+INLINE key offer_of(const vxm_flood_arguments *a, key best, key rule)
+{
+    return a->stage == VXM_LEVELS          ? LOWER(best, rule)
+           : a->stage == VXM_STEPS && best ? best - 1
+                                           : best;
+}
+
+typedef struct tile_place {
+    int32_t at[3], corner[3]; /* in tiles, and in voxels */
+    int64_t first_voxel;      /* of its volume */
+} tile_place;
+
+INLINE tile_place place_of_tile(const vxm_flood_arguments *a, uint32_t tile)
+{
+    tile_place place;
+    UNROLL
+    for (int w = 2; w >= 0; w--) {
+        place.at[w] = (int32_t)(tile % (uint32_t)a->tiles[w]);
+        place.corner[w] = place.at[w] << a->tile_bits[w];
+        tile /= (uint32_t)a->tiles[w];
+    }
+    place.first_voxel = (int64_t)tile * a->shape[0] * a->shape[1] * a->shape[2];
+    return place;
+}
+
+/* The number of the voxel at that place in the tile; -1 outside the volume. */
+INLINE int64_t voxel_in_tile(const vxm_flood_arguments *a, const tile_place *place, int32_t z,
+                             int32_t y, int32_t x)
+{
+    z += place->corner[0];
+    y += place->corner[1];
+    x += place->corner[2];
+    const bool is_inside = (uint32_t)z < (uint32_t)a->shape[0] &&
+                           (uint32_t)y < (uint32_t)a->shape[1] &&
+                           (uint32_t)x < (uint32_t)a->shape[2];
+    return is_inside ? place->first_voxel + (z * a->shape[1] + y) * a->shape[2] + x : -1;
+}
+
+INLINE int32_t cell_in_tile(const vxm_flood_arguments *a, int32_t z, int32_t y, int32_t x)
+{
+    return ((z + a->halo[0]) * a->cells[1] + y + a->halo[1]) * a->cells[2] + x + a->halo[2];
+}
+
+/* The sides of its tile that a changed voxel lies on, and above those the ends of the slab. */
+INLINE uint32_t changes_at(const vxm_flood_arguments *a, const tile_place *place, int32_t z,
+                           int32_t y, int32_t x)
+{
+    return (uint32_t)sides_at(z, y, x, 1 << a->tile_bits[0], 1 << a->tile_bits[1],
+                              1 << a->tile_bits[2]) |
+           slab_ends_at(a, place->corner[0] + z) << 6;
+}
+
+INLINE void wake_neighbour(const vxm_flood_arguments *a, GLOBAL char *scratch, uint32_t tile,
+                           const tile_place *place, uint32_t changes, int n)
+{
+    const int32_t sides = a->sides[n];
+    if (!n && changes >> 6)
+        ATOMIC_OR(NOTES + 1, changes >> 6);
+    if (sides & (~(int32_t)changes | sides_at(place->at[0], place->at[1], place->at[2], a->tiles[0],
+                                              a->tiles[1], a->tiles[2])))
+        return;
+    int32_t apart = 0;
+    UNROLL
+    for (int w = 0; w < 3; w++)
+        apart = apart * a->tiles[w] + (sides >> (2 * w + 1) & 1) - (sides >> 2 * w & 1);
+#ifdef VXM_ON_GPU
+    STORE_LATEST(uint32_t, STAMPS + tile + apart, (uint32_t)a->round + 1);
+#else
+    /* The CPU takes a stamp away as it starts on a tile, and must then see what was changed. */
+    __atomic_exchange_n(STAMPS + tile + apart, 1, __ATOMIC_SEQ_CST);
+#endif
+    STORE_LATEST(uint32_t, NOTES, (uint32_t)a->round + 1);
+}
+
+#ifdef VXM_ON_GPU
+
+INLINE void relax_tile(const vxm_flood_arguments *a, GLOBAL char *out, GLOBAL char *scratch,
+                       IN_SHARED volatile key *cells, IN_SHARED volatile uint32_t *notes)
+{
+    const tile_place place = place_of_tile(a, BLOCK);
+    for (int cell = THREAD; cell < a->cells[0] * a->cells[1] * a->cells[2];
+         cell += VXM_BLOCK_THREADS) {
+        const int32_t row = cell / a->cells[2], z = row / a->cells[1];
+        const int64_t voxel =
+            voxel_in_tile(a, &place, z - a->halo[0], row - z * a->cells[1] - a->halo[1],
+                          cell - row * a->cells[2] - a->halo[2]);
+        cells[cell] = voxel < 0 ? 0 : load_value(a, out, voxel);
+    }
+    /* A thread has a column along the depth, which it takes downwards and upwards in turn. */
+    const int32_t x = THREAD % VXM_WARP, y = a->tile_bits[1] ? THREAD / VXM_WARP : 0,
+                  top = a->tile_bits[1] ? 0 : THREAD / VXM_WARP * VXM_TILE_COLUMN;
+    const int32_t first = cell_in_tile(a, top, y, x), step = a->cells[1] * a->cells[2];
+    key rules[VXM_TILE_COLUMN];
+    EACH(i, VXM_TILE_COLUMN) {
+        const int64_t voxel = voxel_in_tile(a, &place, top + i, y, x);
+        rules[i] = voxel < 0 ? 0 : RULES[voxel];
+    }
+    uint32_t changed = 0;
+    for (uint32_t turn = 1;; turn++) {
+        BARRIER();
+        EACH(k, 2 * VXM_TILE_COLUMN - 1) {
+            const int i = k < VXM_TILE_COLUMN ? k : 2 * VXM_TILE_COLUMN - 2 - k;
+            if (!rules[i])
+                continue;
+            key best = 0;
+            NO_UNROLL
+            for (int n = 0; n < a->neighbours; n++)
+                if (a->stage == VXM_LEVELS || rules[i] >> n & 1)
+                    best = max(best, (key)cells[first + i * step + a->in_tile[n]]);
+            best = offer_of(a, best, rules[i]);
+            if (best > cells[first + i * step]) {
+                cells[first + i * step] = best;
+                changed |= 1U << i;
+                notes[1] = turn;
+            }
+        }
+        BARRIER();
+        if (notes[1] != turn)
+            break;
+    }
+    uint32_t changes = 0;
+    for (int i = 0; i < VXM_TILE_COLUMN; i++) {
+        if (changed >> i & 1) {
+            put_value(a, out, voxel_in_tile(a, &place, top + i, y, x), cells[first + i * step]);
+            changes |= changes_at(a, &place, top + i, y, x);
+        }
+    }
+    if (changes)
+        ATOMIC_OR((IN_SHARED uint32_t *)notes + 2, changes);
+    BARRIER();
+    if (THREAD < a->neighbours)
+        wake_neighbour(a, scratch, BLOCK, &place, notes[2], THREAD);
+}
+
+/* A block takes a tile. */
+KERNEL(relax_tiles, VXM_BLOCK_THREADS, const vxm_flood_arguments a)
+{
+    SHARED key cells[VXM_TILE_CELLS];
+    /* The tile's stamp, which neighbours may change meanwhile; the last turn with a change; and
+     * what changes_at gives. */
+    SHARED uint32_t notes[3];
+    if (THREAD < 3)
+        notes[THREAD] =
+            THREAD ? 0 : LOAD_LATEST(uint32_t, (GLOBAL uint32_t *)(scratch + a.stamps) + BLOCK);
+    BARRIER();
+    if (notes[0] >= (uint32_t)a.round)
+        relax_tile(&a, out, scratch, cells, notes);
+}
+
+#endif

@@ -1,0 +1,183 @@
+/* The stages and their rounds, on the CPU and on a GPU. The CPU relaxes a tile with a queue. */
+#include "kernel/simd.h"
+#include "steps/watershed/flood.h"
+#include "steps/watershed/watershed.cl"
+
+VXM_GPU_MODULES(watershed);
+
+/* Looking at the notes makes a GPU wait, and a round without work costs it less. */
+enum { GPU_ROUNDS_A_LOOK = 4 };
+
+/* One thread's tile. Cells of the halo have a rule of 0. */
+typedef struct tile_memory {
+    key *cells, *rules;
+    uint32_t *queue;
+    uint8_t *states;
+    int32_t count;
+} tile_memory;
+
+enum { QUEUED = 1, CHANGED = 2 };
+
+/* Returns the length of the queue, which gets every voxel that has a rule. */
+INLINE int32_t load_tile(const vxm_flood_arguments *a, char *out, char *scratch,
+                         const tile_place *place, const tile_memory *tile)
+{
+    const int32_t first = place->corner[2] ? -1 : 0,
+                  own = LOWER(1 << a->tile_bits[2], a->shape[2] - place->corner[2]),
+                  end = LOWER(own + 1, a->shape[2] - place->corner[2]);
+    memset(tile->cells, 0, (size_t)tile->count * sizeof(key));
+    memset(tile->rules, 0, (size_t)tile->count * sizeof(key));
+    memset(tile->states, 0, (size_t)tile->count);
+    int32_t length = 0;
+    for (int32_t z = -a->halo[0]; z < a->cells[0] - a->halo[0]; z++) {
+        for (int32_t y = -a->halo[1]; y < a->cells[1] - a->halo[1]; y++) {
+            const int64_t voxel = voxel_in_tile(a, place, z, y, 0);
+            const int32_t cell = cell_in_tile(a, z, y, 0);
+            for (int32_t x = first; voxel >= 0 && x < end; x++)
+                tile->cells[cell + x] = load_value(a, out, voxel + x);
+            if (voxel < 0 || (uint32_t)z >> a->tile_bits[0] || (uint32_t)y >> a->tile_bits[1])
+                continue;
+            memcpy(tile->rules + cell, RULES + voxel, (size_t)own * sizeof(key));
+            for (int32_t x = 0; x < own; x++) {
+                tile->queue[length] = (uint32_t)(cell + x);
+                length += tile->states[cell + x] = tile->rules[cell + x] ? QUEUED : 0;
+            }
+        }
+    }
+    return length;
+}
+
+INLINE void drain_queue(const vxm_flood_arguments *a, const tile_memory *tile, int32_t length)
+{
+    key *restrict cells = tile->cells;
+    const key *restrict rules = tile->rules;
+    uint8_t *restrict states = tile->states;
+    for (int32_t head = 0, tail = length; head != tail; head = head == tile->count ? 0 : head + 1) {
+        const int32_t cell = (int32_t)tile->queue[head];
+        const key rule = rules[cell], named = a->stage == VXM_LEVELS ? ~(key)0 : rule;
+        key best = 0;
+        for (int n = 0; n < a->neighbours; n++) {
+            const key theirs = cells[cell + a->in_tile[n]] & (0 - (named >> n & 1));
+            best = HIGHER(best, theirs);
+        }
+        best = offer_of(a, best, rule);
+        states[cell] &= CHANGED;
+        if (best <= cells[cell])
+            continue;
+        cells[cell] = best;
+        states[cell] = CHANGED;
+        for (int n = 0; n < a->neighbours; n++) {
+            const int32_t other = cell + a->in_tile[n];
+            /* The neighbours are listed so that opposite ones add up to the last. */
+            const key theirs = rules[other];
+            const bool takes = a->stage == VXM_LEVELS ? theirs > cells[other]
+                                                      : theirs >> (a->neighbours - 1 - n) & 1;
+            const bool joins = takes & (best > cells[other]) & !(states[other] & QUEUED);
+            states[other] |= joins;
+            tile->queue[tail] = (uint32_t)other;
+            tail += joins;
+            tail = tail > tile->count ? 0 : tail;
+        }
+    }
+}
+
+INLINE uint32_t store_tile(const vxm_flood_arguments *a, char *out, const tile_place *place,
+                           const tile_memory *tile)
+{
+    uint32_t changes = 0;
+    const int32_t width = a->cells[2] - 2 * a->halo[2];
+    for (int32_t z = 0; z < a->cells[0] - 2 * a->halo[0]; z++) {
+        for (int32_t y = 0; y < a->cells[1] - 2 * a->halo[1]; y++) {
+            const int64_t voxel = voxel_in_tile(a, place, z, y, 0);
+            const int32_t cell = cell_in_tile(a, z, y, 0);
+            const uint8_t *states = tile->states + cell,
+                          *first = memchr(states, CHANGED, (size_t)width);
+            for (int32_t x = first ? (int32_t)(first - states) : width; x < width; x++) {
+                if (states[x]) {
+                    put_value(a, out, voxel + x, tile->cells[cell + x]);
+                    changes |= changes_at(a, place, z, y, x);
+                }
+            }
+        }
+    }
+    return changes;
+}
+
+static void relax_tiles(const void *user, int64_t first, int64_t end, int thread)
+{
+    const vxm_launch *launch = user;
+    const vxm_flood_arguments copy = *(const vxm_flood_arguments *)launch->arguments, *a = &copy;
+    char *out = launch->buffers[VXM_OUT_BUFFER], *scratch = launch->buffers[VXM_SCRATCH_BUFFER];
+    tile_memory tile = {.count = a->cells[0] * a->cells[1] * a->cells[2]};
+    tile.cells = (key *)(scratch + a->notes + VXM_FLOOD_NOTES +
+                         thread * vxm_flood_thread_bytes(a, VXM_BITS));
+    tile.rules = tile.cells + tile.count;
+    tile.queue = (uint32_t *)(tile.rules + tile.count);
+    tile.states = (uint8_t *)(tile.queue + tile.count + 1);
+    for (int64_t turn = first; turn < end; turn++) {
+        /* To and fro. A tile that an earlier one wakes is taken in the same round, and only then.
+         */
+        const uint32_t number = (uint32_t)(a->round % 2 ? turn : a->items.total - 1 - turn);
+        if (!__atomic_exchange_n(STAMPS + number, 0, __ATOMIC_SEQ_CST))
+            continue;
+        const tile_place place = place_of_tile(a, number);
+        drain_queue(a, &tile, load_tile(a, out, scratch, &place, &tile));
+        const uint32_t changes = store_tile(a, out, &place, &tile);
+        for (int n = 0; n < a->neighbours; n++)
+            wake_neighbour(a, scratch, number, &place, changes, n);
+    }
+}
+
+static vxm_status settle(const vxm_call *call, vxm_launch *launch, vxm_flood_arguments *a,
+                         vxm_error *error)
+{
+    const vxm_site *site = &call->site;
+    const bool on_host = site->device->runs_on_host;
+    const int64_t tiles = (a->notes - a->stamps) / 4;
+    const vxm_view in =
+        vxm_with_volume_last(&((const vxm_flooding *)call->node->table)->volume, call->in);
+    VXM_TRY(vxm_clear_bytes(site, call->scratch, a->stamps, 4 * tiles + VXM_FLOOD_NOTES, error));
+    VXM_TRY(vxm_run_segments(site, launch, ITEMS(make_rules), in.count, 4, error));
+    launch->kernel = "relax_tiles";
+    launch->blocks = a->items.total = (uint32_t)vxm_count_flood_tiles(a, call->in.count);
+    uint32_t notes[2] = {1, 0};
+    for (a->round = 1; notes[0] >= (uint32_t)a->round;) {
+        if (site->threads.cancel && atomic_load(site->threads.cancel))
+            return VXM_FAIL_CANCELLED(error);
+        for (int i = 0; i < (on_host ? 1 : GPU_ROUNDS_A_LOOK); i++, a->round++)
+            VXM_TRY(on_host ? vxm_for_ranges(site, launch->blocks, a->tiles[2], relax_tiles, launch,
+                                             error)
+                            : site->device->ops->launch(site->device, site->queue, launch, error));
+        VXM_TRY(vxm_peek(site, notes, call->scratch, a->notes, sizeof notes, error));
+    }
+    if (call->visit)
+        call->visit->changed = notes[1];
+    return VXM_OK;
+}
+
+vxm_status VXM_SIMD(vxm_flood)(const vxm_call *call, vxm_error *error)
+{
+    const vxm_flooding *flooding = call->node->table;
+    const vxm_visit *visit = call->visit;
+    vxm_flood_arguments a =
+        vxm_lay_out_flood(call->node, call->in.count, visit, call->site.device->runs_on_host);
+    a.relief = vxm_with_volume_last(&flooding->volume, call->in).layout;
+    a.seeds = vxm_with_volume_last(&flooding->volume, call->operand[0]).layout;
+    a.mask = vxm_with_volume_last(&flooding->volume, call->operand[1]).layout;
+    vxm_launch launch = vxm_call_launch(call, OWN_MODULE(watershed), NULL, &a, sizeof a);
+    if (visit) {
+        for (int stage = 0; stage < VXM_FLOOD_STAGES; stage++)
+            a.planes[stage] = call->out[call->node->sweeps->each[stage].plane].layout.offset;
+        a.stage = visit->sweep;
+        a.has_before = visit->has_before;
+        a.has_after = visit->has_after;
+        return settle(call, &launch, &a, error);
+    }
+    launch.buffers[VXM_OUT_BUFFER] = call->scratch;
+    for (a.stage = 0; a.stage < VXM_FLOOD_STAGES; a.stage++)
+        VXM_TRY(settle(call, &launch, &a, error));
+    const vxm_view out = vxm_with_volume_last(&flooding->volume, call->out[0]),
+                   made =
+                       vxm_dense_view(call->scratch, a.planes[VXM_BASINS], VXM_UINT32, out.count);
+    return vxm_copy_view(&call->site, &out, &made, error);
+}

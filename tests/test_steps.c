@@ -15,8 +15,9 @@ static void each_step_has_a_test(void **state)
         if (!test)
             note_failure("no file of tests/steps has a STEP_TEST named %s", info.name);
         else if (!test->draw || !((test->reference && test->rows) || test->known || test->tests))
-            note_failure("the test of %s needs `draw`, and `reference` and `rows`, `known` or `tests`",
-                         info.name);
+            note_failure(
+                "the test of %s needs `draw`, and `reference` and `rows`, `known` or `tests`",
+                info.name);
     }
 }
 

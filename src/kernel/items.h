@@ -128,12 +128,13 @@ INLINE int find_segment(const vxm_items *items, uint32_t item, uint32_t *index)
 
 /* So that a GPU keeps a segment's values in registers, and the CPU makes a vector loop. */
 #ifdef VXM_ON_GPU
-#define EACH_VOXEL(i, count) \
-    EACH(i, SEGMENT)         \
-        if (i < (count))
+#define EACH_VOXEL_FROM(i, first, end) \
+    EACH(i, SEGMENT)                   \
+        if (i >= (first) && i < (end))
 #else
-#define EACH_VOXEL(i, count) for (int i = 0; (i) < (count); (i)++)
+#define EACH_VOXEL_FROM(i, first, end) for (int i = (first); (i) < (end); (i)++)
 #endif
+#define EACH_VOXEL(i, count) EACH_VOXEL_FROM(i, 0, count)
 
 INLINE int64_t offset_of_index(const vxm_layout *layout, const uint32_t *index)
 {

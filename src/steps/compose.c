@@ -33,7 +33,7 @@ vxm_status vxm_evaluate(vxm_value **image, const char *formula, vxm_error *error
 
 vxm_status vxm_gaussian(vxm_value **image, const vxm_argument *sigma, int border, vxm_error *error)
 {
-    const vxm_argument values[4] = {
+    const vxm_argument values[VXM_MAX_PARAMETERS] = {
         *sigma, {.count = 1, .numbers = {VXM_USUAL_TRUNCATE}}, {.choice = border}};
     return vxm_apply(&vxm_step_gaussian, image, values, error);
 }

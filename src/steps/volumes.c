@@ -124,6 +124,15 @@ vxm_view vxm_with_volume_last(const vxm_volume_axes *volume, vxm_view view)
     return moved;
 }
 
+vxm_view vxm_wanted_part(const vxm_call *call, const vxm_volume_axes *volume, int64_t *first)
+{
+    int64_t within[VXM_AXES];
+    for (int a = 0; a < VXM_AXES; a++)
+        within[a] = vxm_is_volume_axis(volume, a) ? call->first[a] : 0;
+    vxm_put_volume_last(volume, within, first);
+    return vxm_with_volume_last(volume, call->out[0]);
+}
+
 int vxm_volume_slot(const vxm_volume_axes *volume, int position)
 {
     return position + 1 == volume->count ? 2 : position;

@@ -46,6 +46,9 @@ vxm_status vxm_take_whole_volumes(vxm_node *node, const vxm_volume_axes *volume,
 /* Kernels see a volume's axes last. This moves a number for each axis there, or a view's axes. */
 void vxm_put_volume_last(const vxm_volume_axes *volume, const int64_t *numbers, int64_t *moved);
 vxm_view vxm_with_volume_last(const vxm_volume_axes *volume, vxm_view view);
+/* The call's output, so moved. It may be just a part of each volume, as before a crop, and `first`
+ * says where that lies in the input. */
+vxm_view vxm_wanted_part(const vxm_call *call, const vxm_volume_axes *volume, int64_t *first);
 /* They take it as depth x height x width. Sweeps cut the depth, so a frame has a height of 1. The
  * first gives the place among those of the volume's axis at this position. */
 int vxm_volume_slot(const vxm_volume_axes *volume, int position);

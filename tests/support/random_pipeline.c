@@ -67,7 +67,10 @@ random_pipeline random_pipeline_create(int seed)
                                         "drop blur drop rank",
                                         "voxel drop global",
                                         "drop rank project",
-                                        "blur search rank"};
+                                        "blur search rank",
+                                        "threshold objects",
+                                        "threshold objects objects ?",
+                                        "window global objects"};
     return random_pipeline_of(seed, plots[(size_t)seed % COUNT_OF(plots)]);
 }
 

@@ -201,7 +201,8 @@ static void note_column(hid_t dataset, vxm_reader *reader)
     const bool is_of_groups =
         *groups.text && vxm_rename_axes(&reader->info, groups.text, NULL) == VXM_OK;
     const vxm_hdf5_text table = vxm_hdf5_get_text(dataset, VXM_HDF5_TABLE, 0);
-    if (is_of_groups || (reader->info.ndim == 1 && *table.text && strcmp(table.text, "histogram") != 0))
+    if (is_of_groups ||
+        (reader->info.ndim == 1 && *table.text && strcmp(table.text, "histogram") != 0))
         reader->column = VXM_COLUMN;
     reader->is_bare &= !is_of_groups;
 }

@@ -306,8 +306,8 @@ static vxm_status find_objects(const tiff_reader *made, vxm_objects *objects, vx
     vxm_tiff_span description;
     VXM_TRY(vxm_tiff_find_description(&made->file, &description, error));
     const int64_t bytes = vxm_min(description.bytes, sizeof end - 1);
-    VXM_TRY(vxm_file_read(&made->file, end, bytes, description.at + description.bytes - bytes,
-                          error));
+    VXM_TRY(
+        vxm_file_read(&made->file, end, bytes, description.at + description.bytes - bytes, error));
     const char *at = strstr(end, key);
     if (at && sscanf(at + strlen(key), "%*[\"=>: ]%15[a-z]", word) == 1)
         *objects = vxm_objects_named(word);

@@ -163,8 +163,9 @@ static vxm_status add_iteration(vxm_value **image, const vxm_argument *values, b
     const int32_t radius = (int32_t)radius_of(values);
     if (smooths && !flips) {
         const vxm_argument truncate = {.count = 1, .numbers = {radius / sigma}};
-        return vxm_apply(&vxm_step_gaussian, image,
-                         (vxm_argument[]){values[SIGMA], truncate, values[BORDER]}, error);
+        return vxm_apply(
+            &vxm_step_gaussian, image,
+            (vxm_argument[VXM_MAX_PARAMETERS]){values[SIGMA], truncate, values[BORDER]}, error);
     }
     vxm_node *node;
     VXM_TRY(vxm_add_node(&filtering, image, &node, error));

@@ -263,8 +263,8 @@ ITEM_KERNEL(measure_sets, vxm_label_arguments)
     }
     uint32_t on_faces = !(wanted->faces & 4)
                             ? 0
-                            : (uint32_t)(place.column == 0) | (uint32_t)(place.column + 1 == a->row_words)
-                                                  << (place.count - 1);
+                            : (uint32_t)(place.column == 0) |
+                                  (uint32_t)(place.column + 1 == a->row_words) << (place.count - 1);
     if ((wanted->faces & 1 && ((!place.z && a->holds_first_plane) || place.z + 1 == a->depth)) ||
         (wanted->faces & 2 && (!place.y || place.y + 1 == a->height)))
         on_faces = ~0U;
@@ -312,7 +312,7 @@ ITEM_KERNEL(value_roots, vxm_label_arguments)
                                       TRAILING_ZEROS(starts) * a->out.stride[VXM_X];
             if (!place.z)
                 WORDS(values)
-                [run] = numbers ? *(GLOBAL const uint32_t *)done : *(GLOBAL const uint8_t *)done;
+            [run] = numbers ? *(GLOBAL const uint32_t *)done : *(GLOBAL const uint8_t *)done;
         } else if (numbers) {
             WORDS(values)[run] = ++label;
         } else {
@@ -330,17 +330,23 @@ ITEM_KERNEL(paint_runs, vxm_label_arguments)
     uint32_t index[VXM_AXES], made[SEGMENT];
     const int count = find_segment(&a->items, item, index), x = (int)(index[VXM_X] % 32);
     const uint32_t word = item / a->items.count[VXM_X] * a->row_words + index[VXM_X] / 32;
-    if (!is_own(a, word))
+    bool is_wanted = is_own(a, word);
+    UNROLL
+    for (int axis = 0; axis < VXM_X; axis++)
+        is_wanted &= index[axis] >= a->out_first[axis] && index[axis] < a->out_end[axis];
+    const int first = HIGHER(0, (int)a->out_first[VXM_X] - (int)index[VXM_X]),
+              end = LOWER(count, (int)a->out_end[VXM_X] - (int)index[VXM_X]);
+    if (!is_wanted || first >= end)
         return;
     const uint32_t blank = a->labelling.result == VXM_FILL_COMPONENTS;
 #ifdef VXM_ON_GPU
     const uint32_t bits = WORDS(bits)[word] >> x;
     EACH_VOXEL(i, count)
-    made[i] =
-        bits >> i & 1 ? WORDS(values)[WORDS(parents)[run_at(a, scratch, word, x + i)]] : blank;
+        made[i] =
+            bits >> i & 1 ? WORDS(values)[WORDS(parents)[run_at(a, scratch, word, x + i)]] : blank;
 #else
     EACH_VOXEL(i, SEGMENT)
-    made[i] = blank;
+        made[i] = blank;
     for (uint32_t w = 0; 32 * (int)w < count; w++) {
         for (uint32_t bits = WORDS(bits)[word + w], piece; bits; bits ^= piece) {
             const uint32_t value = WORDS(
@@ -354,16 +360,16 @@ ITEM_KERNEL(paint_runs, vxm_label_arguments)
     GLOBAL char *to = out + offset_of_index(&a->out, index);
     const int64_t step = a->out.stride[VXM_X];
     if (a->labelling.result != VXM_NUMBER_COMPONENTS && step == 1) {
-        EACH_VOXEL(i, count)
-        to[i] = (char)made[i];
+        EACH_VOXEL_FROM(i, first, end)
+            to[i] = (char)made[i];
     } else if (a->labelling.result != VXM_NUMBER_COMPONENTS) {
-        EACH_VOXEL(i, count)
-        to[i * step] = (char)made[i];
+        EACH_VOXEL_FROM(i, first, end)
+            to[i * step] = (char)made[i];
     } else if (step == 4) {
-        EACH_VOXEL(i, count)
-        ((GLOBAL uint32_t *)to)[i] = made[i];
+        EACH_VOXEL_FROM(i, first, end)
+            ((GLOBAL uint32_t *)to)[i] = made[i];
     } else {
-        EACH_VOXEL(i, count)
-        *(GLOBAL uint32_t *)(to + i * step) = made[i];
+        EACH_VOXEL_FROM(i, first, end)
+            *(GLOBAL uint32_t *)(to + i * step) = made[i];
     }
 }

@@ -38,7 +38,7 @@ typedef struct vxm_label_arguments {
     vxm_layout in, out;
     int64_t face_roots, face_sizes; /* offsets in the output's buffer */
     int64_t summed, sums;           /* one level of a prefix sum, and the next, or -1 */
-    uint32_t count[VXM_AXES];
+    uint32_t count[VXM_AXES], out_first[VXM_AXES], out_end[VXM_AXES]; /* the part that is wanted */
     uint32_t depth, height, width, row_words, words, summed_count;
     uint32_t labels_before;
     int32_t in_type, has_before, has_after, holds_first_plane, unused;

@@ -41,12 +41,14 @@ static vxm_label_arguments describe(const vxm_call *call, const vxm_view *in)
     const vxm_components *components = call->node->table;
     const vxm_visit *visit = call->visit;
     int64_t shape[3];
+    int64_t first[VXM_AXES];
+    const vxm_view out = vxm_wanted_part(call, &components->volume, first);
     vxm_volume_shape(&components->volume, call->in.count, shape);
     vxm_label_arguments a = {
         .labelling = components->labelling,
         .places = vxm_place_components(components, call->in.count),
         .in = in->layout,
-        .out = vxm_with_volume_last(&components->volume, call->out[0]).layout,
+        .out = out.layout,
         .depth = (uint32_t)shape[0],
         .height = (uint32_t)shape[1],
         .width = (uint32_t)shape[2],
@@ -54,8 +56,12 @@ static vxm_label_arguments describe(const vxm_call *call, const vxm_view *in)
         .in_type = in->type,
         .holds_first_plane = !visit || (visit->sweep == VXM_NUMBERING_SWEEP && !visit->has_before)};
     a.words = (uint32_t)(vxm_view_voxels(in) / shape[2]) * a.row_words;
-    for (int axis = 0; axis < VXM_AXES; axis++)
+    for (int axis = 0; axis < VXM_AXES; axis++) {
         a.count[axis] = (uint32_t)in->count[axis];
+        a.out_first[axis] = (uint32_t)first[axis];
+        a.out_end[axis] = (uint32_t)(first[axis] + out.count[axis]);
+        a.out.offset -= first[axis] * out.layout.stride[axis];
+    }
     if (visit) {
         a.face_roots = visit->face_offset;
         a.face_sizes = visit->face_offset + call->node->sweeps->face_bytes / 3;

@@ -56,8 +56,7 @@ ITEM_KERNEL(sum_windows, vxm_moment_arguments)
     GLOBAL const number *voxels = (GLOBAL const number *)scratch + middle;
     GLOBAL const number *earlier = voxels + HIGHER(a->sums, 0);
     number centres[SEGMENT], sums[SEGMENT], squares[SEGMENT];
-    EACH_VOXEL(i, count)
-    {
+    EACH_VOXEL(i, count) {
         /* A mean needs no centre, and an infinite one would make it NaN. */
         centres[i] = a->result == VXM_WINDOW_MEAN ? 0 : voxels[i];
         sums[i] = squares[i] = 0;
@@ -68,16 +67,14 @@ ITEM_KERNEL(sum_windows, vxm_moment_arguments)
         int64_t at = line.z * a->stride[VXM_Z] + line.y * a->stride[VXM_Y] + line.x;
         for (int k = 0; k < line.count; k++, at += a->step) {
             if (a->sums < 0) {
-                EACH_VOXEL(i, count)
-                {
+                EACH_VOXEL(i, count) {
                     const number apart = voxels[at + i] - centres[i];
                     sums[i] += apart;
                     squares[i] += apart * apart;
                 }
                 continue;
             }
-            EACH_VOXEL(i, count)
-            {
+            EACH_VOXEL(i, count) {
                 const number apart = voxels[at + i] - centres[i],
                              moved = earlier[at + i] + each * apart;
                 sums[i] += moved;
@@ -88,16 +85,15 @@ ITEM_KERNEL(sum_windows, vxm_moment_arguments)
     GLOBAL char *to = out + offset_of_index(&a->out, index);
     GLOBAL number *next = (GLOBAL number *)scratch + middle + a->next_sums;
     if (!a->is_last) {
-        EACH_VOXEL(i, count)
-        {
+        EACH_VOXEL(i, count) {
             next[i] = sums[i];
             next[a->cells + i] = squares[i];
         }
     } else if (VXM_BITS == 64 && a->out_type == VXM_FLOAT64) {
         EACH_VOXEL(i, count)
-        ((GLOBAL real *)to)[i] = settle_nan((real)moment_of(a, sums[i], squares[i]));
+            ((GLOBAL real *)to)[i] = settle_nan((real)moment_of(a, sums[i], squares[i]));
     } else {
         EACH_VOXEL(i, count)
-        ((GLOBAL float *)to)[i] = (float)settle_nan((real)moment_of(a, sums[i], squares[i]));
+            ((GLOBAL float *)to)[i] = (float)settle_nan((real)moment_of(a, sums[i], squares[i]));
     }
 }

@@ -135,7 +135,8 @@ INLINE const char *erode_row(const block *self, const char *corner, const int it
         const char *from = corner + rows[r].z * self->stride[0] + rows[r].y * self->stride[1] +
                            (rows[0].radius - radius) * item;
         if (lowest)
-            take_lower(self->spare, lowest, from, (self->count[2] + 2 * radius) * item, item);
+            take_lower(self->spare, lowest, from,
+                       (self->count[2] + 2 * radius + erosion->herk[2] - 1) * item, item);
         lowest = lowest ? self->spare : from;
         const int32_t next = r + 1 < erosion->row_count ? rows[r + 1].radius : 0;
         lowest =

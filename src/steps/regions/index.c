@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { DIGIT_ROUNDS = 3, FEW_ROWS = 1 << 12, USUAL_BITMAP_BITS = 25, MAX_VOLUMES = 1 << 24 };
+enum { DIGIT_ROUNDS = 3, FEW_ROWS = 1 << 12, USUAL_BITMAP_BITS = 1 << 25, MAX_VOLUMES = 1 << 24 };
 
 typedef struct indexing {
     vxm_region_index index;
@@ -49,7 +49,8 @@ static vxm_status set_up_round(indexing *self, vxm_error *error)
     if (!index->key_shift)
         return VXM_OK;
     const int64_t rows = vxm_row_count(index);
-    const int64_t roomy = USUAL_BITMAP_BITS - (64 - __builtin_clzll((uint64_t)rows | 1));
+    const int64_t room = vxm_min(USUAL_BITMAP_BITS, vxm_product(node->in.shape, VXM_AXES));
+    const int64_t roomy = 63 - __builtin_clzll((uint64_t)(room / vxm_max(rows, 1)) | 1);
     const int64_t bits = vxm_clamp(
         roomy, vxm_ceil_div(index->key_shift, DIGIT_ROUNDS - self->round), index->key_shift);
     vxm_table_of(node)->arguments.digit_bits = (int32_t)bits;

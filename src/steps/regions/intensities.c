@@ -9,7 +9,13 @@
 #include "steps/regions/fixed_point.h"
 
 /* A block's sum must fit one word. A percentile's digits are as long as its counters allow. */
-enum { MOST_SUM_BITS = 46, SHORTEST_DIGIT = 4, LONGEST_DIGIT = 11, USUAL_COUNTERS = 1 << 19 };
+enum {
+    MOST_SUM_BITS = 46,
+    SHORTEST_DIGIT = 4,
+    LONGEST_DIGIT = 11,
+    USUAL_COUNTERS = 1 << 19,
+    VOXELS_A_COUNTER = 64
+};
 enum { MOST_DIGIT_ROUNDS = 64 / SHORTEST_DIGIT };
 
 __extension__ typedef unsigned __int128 wide_sum;
@@ -141,8 +147,10 @@ static vxm_status set_up_digits(vxm_node *node, vxm_error *error)
     next->reduction.state_bytes = 0;
     if (!is_open)
         return VXM_OK;
-    const int bits = (int)vxm_clamp(bit_length((uint64_t)(USUAL_COUNTERS / searches)) - 1,
-                                    SHORTEST_DIGIT, LONGEST_DIGIT);
+    const int64_t voxels = vxm_product(next->in.shape, VXM_AXES),
+                  counters = vxm_min(USUAL_COUNTERS, voxels / VOXELS_A_COUNTER);
+    const int bits = (int)vxm_clamp(bit_length((uint64_t)(counters / searches)) - 1, SHORTEST_DIGIT,
+                                    LONGEST_DIGIT);
     vxm_table_of(next)->arguments.digit_bits = bits;
     vxm_give_rows(next, searches << bits);
     VXM_TRY(vxm_give_index(next, self->index, 16 * searches, last, error));

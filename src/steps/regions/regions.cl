@@ -261,8 +261,7 @@ ITEM_KERNEL(append_labels, vxm_region_arguments)
     GLOBAL uint32_t *to = (GLOBAL uint32_t *)(out + offset_of_index(&a->out, index));
     GLOBAL const uint32_t *further = (GLOBAL const uint32_t *)(operand0 + own.image);
     const uint32_t before = EXTRA(uint32_t)[own.volume];
-    EACH_VOXEL(i, count)
-    {
+    EACH_VOXEL(i, count) {
         const uint32_t label = ((GLOBAL const uint32_t *)own.labels)[i];
         to[i] = further[i] ? before + further[i] : label;
         highest = HIGHER(highest, further[i]);

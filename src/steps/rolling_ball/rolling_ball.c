@@ -36,8 +36,9 @@ int64_t vxm_count_ball_cells(const vxm_ball *ball, const int64_t *out, int64_t *
 {
     /* The outputs lie in up to two partial cells, and between those and their neighbours. */
     for (int a = 0; a < VXM_AXES; a++)
-        count[a] = a < VXM_Y ? out[a]
-                             : vxm_ceil_div(out[a] - 1, ball->shrink) + 3 + 4 * (int64_t)ball->half;
+        count[a] = a < VXM_Y
+                       ? out[a]
+                       : vxm_ceil_div(out[a] - 1, ball->shrink) + 3 + 4 * (int64_t)ball->reach;
     return vxm_product(count, VXM_AXES);
 }
 

@@ -69,26 +69,26 @@ ITEM_KERNEL(shrink_frames, vxm_ball_arguments)
 ITEM_KERNEL(roll_ball, vxm_ball_arguments)
 {
     uint32_t index[VXM_AXES];
-    const int count = find_segment(&a->items, item, index), width = 2 * a->ball.half + 1;
-    const int64_t diagonal = a->ball.half * (a->stride[VXM_Y] + 1);
+    const int count = find_segment(&a->items, item, index), width = 2 * a->ball.reach + 1;
+    const int64_t diagonal = a->ball.reach * (a->stride[VXM_Y] + 1);
     GLOBAL float *from =
         (GLOBAL float *)scratch + cell_of(a, index) + a->dilates * (a->cells + diagonal);
     GLOBAL const float *cap = (GLOBAL const float *)(table + a->cap);
     float lowest[SEGMENT];
     EACH_VOXEL(i, count)
-    lowest[i] = (float)INFINITY;
+        lowest[i] = (float)INFINITY;
     for (int y = 0; y < width; y++) {
         for (int x = 0; x < width; x++) {
             GLOBAL const float *under = from + y * a->stride[VXM_Y] + x;
             const float height = cap[y * width + x];
             EACH_VOXEL(i, count)
-            lowest[i] = LOWER(under[i] - height, lowest[i]);
+                lowest[i] = LOWER(under[i] - height, lowest[i]);
         }
     }
     EACH_VOXEL(i, count)
-    from[a->cells + diagonal + i] = lowest[i] < (float)INFINITY ? 0 - lowest[i]
-                                    : a->dilates                ? (float)NAN
-                                                                : lowest[i];
+        from[a->cells + diagonal + i] = lowest[i] < (float)INFINITY ? 0 - lowest[i]
+                                        : a->dilates                ? (float)NAN
+                                                                    : lowest[i];
 }
 
 /* The first of the two cells that a pixel lies between, and its weight. */

@@ -7,9 +7,9 @@
 
 #include "kernel/shared.h"
 
-/* The node's table, which the cap follows: a square that reaches `half` cells from its middle. */
+/* The node's table, which the cap follows: a square that reaches `reach` cells from its middle. */
 typedef struct vxm_ball {
-    int32_t shrink, half, is_light, smooths, subtracts, unused;
+    int32_t shrink, reach, is_light, smooths, subtracts, unused;
 } vxm_ball;
 
 /* Pairs are for y and x. The scratch buffer has three arrays of the same strides, which start at

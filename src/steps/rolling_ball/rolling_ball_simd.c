@@ -22,10 +22,10 @@ vxm_status VXM_SIMD(vxm_roll_ball)(const vxm_call *call, vxm_error *error)
         a.first_in[w] = call->window[VXM_Y + w].range_start[0];
         a.held[w] = call->in.count[VXM_Y + w];
         a.first_out[w] = call->first[VXM_Y + w];
-        a.first_cell[w] = a.first_out[w] / ball->shrink - 1 - 2 * (int64_t)ball->half;
+        a.first_cell[w] = a.first_out[w] / ball->shrink - 1 - 2 * (int64_t)ball->reach;
     }
     vxm_launch launch = vxm_call_launch(call, OWN_MODULE(rolling_ball), NULL, &a, sizeof a);
-    const int64_t width = 2 * (int64_t)ball->half + 1;
+    const int64_t width = 2 * (int64_t)ball->reach + 1;
     VXM_TRY(vxm_run_segments(&call->site, &launch, ITEMS(shrink_frames), count,
                              16 * (int64_t)ball->shrink, error));
     for (a.dilates = 0; a.dilates < 2; a.dilates++) {

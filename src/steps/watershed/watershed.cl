@@ -38,8 +38,8 @@ INLINE uint32_t slab_ends_at(const vxm_flood_arguments *a, int32_t z)
 INLINE int32_t sides_at(int32_t z, int32_t y, int32_t x, int32_t depth, int32_t height,
                         int32_t width)
 {
-    return (z == 0) | (z == depth - 1) << 1 | (y == 0) << 2 | (y == height - 1) << 3 | (x == 0) << 4 |
-           (x == width - 1) << 5;
+    return (z == 0) | (z == depth - 1) << 1 | (y == 0) << 2 | (y == height - 1) << 3 |
+           (x == 0) << 4 | (x == width - 1) << 5;
 }
 
 /* ---- The rules ---- */
@@ -214,77 +214,94 @@ INLINE void wake_neighbour(const vxm_flood_arguments *a, GLOBAL char *scratch, u
 
 #ifdef VXM_ON_GPU
 
-INLINE void relax_tile(const vxm_flood_arguments *a, GLOBAL char *out, GLOBAL char *scratch,
-                       IN_SHARED volatile key *cells, IN_SHARED volatile uint32_t *notes)
+INLINE void load_cells(const vxm_flood_arguments *a, GLOBAL char *out, const tile_place *place,
+                       IN_SHARED key *cells)
 {
-    const tile_place place = place_of_tile(a, BLOCK);
     for (int cell = THREAD; cell < a->cells[0] * a->cells[1] * a->cells[2];
          cell += VXM_BLOCK_THREADS) {
         const int32_t row = cell / a->cells[2], z = row / a->cells[1];
         const int64_t voxel =
-            voxel_in_tile(a, &place, z - a->halo[0], row - z * a->cells[1] - a->halo[1],
+            voxel_in_tile(a, place, z - a->halo[0], row - z * a->cells[1] - a->halo[1],
                           cell - row * a->cells[2] - a->halo[2]);
         cells[cell] = voxel < 0 ? 0 : load_value(a, out, voxel);
     }
-    /* A thread has a column along the depth, which it takes downwards and upwards in turn. */
-    const int32_t x = THREAD % VXM_WARP, y = a->tile_bits[1] ? THREAD / VXM_WARP : 0,
-                  top = a->tile_bits[1] ? 0 : THREAD / VXM_WARP * VXM_TILE_COLUMN;
-    const int32_t first = cell_in_tile(a, top, y, x), step = a->cells[1] * a->cells[2];
-    key rules[VXM_TILE_COLUMN];
-    EACH(i, VXM_TILE_COLUMN) {
-        const int64_t voxel = voxel_in_tile(a, &place, top + i, y, x);
-        rules[i] = voxel < 0 ? 0 : RULES[voxel];
-    }
-    uint32_t changed = 0;
-    for (uint32_t turn = 1;; turn++) {
-        BARRIER();
-        EACH(k, 2 * VXM_TILE_COLUMN - 1) {
-            const int i = k < VXM_TILE_COLUMN ? k : 2 * VXM_TILE_COLUMN - 2 - k;
-            if (!rules[i])
-                continue;
-            key best = 0;
-            NO_UNROLL
-            for (int n = 0; n < a->neighbours; n++)
-                if (a->stage == VXM_LEVELS || rules[i] >> n & 1)
-                    best = max(best, (key)cells[first + i * step + a->in_tile[n]]);
-            best = offer_of(a, best, rules[i]);
-            if (best > cells[first + i * step]) {
-                cells[first + i * step] = best;
-                changed |= 1U << i;
-                notes[1] = turn;
-            }
-        }
-        BARRIER();
-        if (notes[1] != turn)
-            break;
-    }
-    uint32_t changes = 0;
-    for (int i = 0; i < VXM_TILE_COLUMN; i++) {
-        if (changed >> i & 1) {
-            put_value(a, out, voxel_in_tile(a, &place, top + i, y, x), cells[first + i * step]);
-            changes |= changes_at(a, &place, top + i, y, x);
-        }
-    }
-    if (changes)
-        ATOMIC_OR((IN_SHARED uint32_t *)notes + 2, changes);
-    BARRIER();
-    if (THREAD < a->neighbours)
-        wake_neighbour(a, scratch, BLOCK, &place, notes[2], THREAD);
 }
 
-/* A block takes a tile. */
-KERNEL(relax_tiles, VXM_BLOCK_THREADS, const vxm_flood_arguments a)
+/* Takes a thread's column along the depth downwards and then upwards, while the others change its
+ * neighbours. Returns a bit for each voxel that has changed. */
+INLINE uint32_t relax_column(const vxm_flood_arguments *a, IN_SHARED volatile key *column,
+                             const key *rules)
+{
+    const int32_t step = a->cells[1] * a->cells[2];
+    uint32_t changed = 0;
+    EACH(k, 2 * VXM_TILE_COLUMN - 1) {
+        const int i = k < VXM_TILE_COLUMN ? k : 2 * VXM_TILE_COLUMN - 2 - k;
+        if (!rules[i])
+            continue;
+        key best = 0;
+        NO_UNROLL
+        for (int n = 0; n < a->neighbours; n++)
+            if (a->stage == VXM_LEVELS || rules[i] >> n & 1)
+                best = max(best, (key)column[i * step + a->in_tile[n]]);
+        best = offer_of(a, best, rules[i]);
+        if (best > column[i * step]) {
+            column[i * step] = best;
+            changed |= 1U << i;
+        }
+    }
+    return changed;
+}
+
+/* A block takes a tile. One that is not due passes the barriers too, as PoCL needs. */
+KERNEL(relax_tiles, VXM_BLOCK_THREADS, const vxm_flood_arguments arguments)
 {
     SHARED key cells[VXM_TILE_CELLS];
-    /* The tile's stamp, which neighbours may change meanwhile; the last turn with a change; and
-     * what changes_at gives. */
-    SHARED uint32_t notes[3];
-    if (THREAD < 3)
-        notes[THREAD] =
-            THREAD ? 0 : LOAD_LATEST(uint32_t, (GLOBAL uint32_t *)(scratch + a.stamps) + BLOCK);
+    SHARED uint32_t is_due, goes_on, changes;
+    const vxm_flood_arguments *a = &arguments;
+    /* One thread reads the stamp, since neighbours may change it meanwhile. */
+    if (!THREAD) {
+        is_due = LOAD_LATEST(uint32_t, STAMPS + BLOCK) >= (uint32_t)a->round;
+        changes = 0;
+    }
     BARRIER();
-    if (notes[0] >= (uint32_t)a.round)
-        relax_tile(&a, out, scratch, cells, notes);
+    const int32_t x = THREAD % VXM_WARP, y = a->tile_bits[1] ? THREAD / VXM_WARP : 0,
+                  top = a->tile_bits[1] ? 0 : THREAD / VXM_WARP * VXM_TILE_COLUMN;
+    key rules[VXM_TILE_COLUMN] = {0};
+    if (is_due) {
+        const tile_place place = place_of_tile(a, BLOCK);
+        load_cells(a, out, &place, cells);
+        EACH(i, VXM_TILE_COLUMN) {
+            const int64_t voxel = voxel_in_tile(a, &place, top + i, y, x);
+            rules[i] = voxel < 0 ? 0 : RULES[voxel];
+        }
+    }
+    uint32_t changed = 0;
+    do {
+        BARRIER();
+        if (!THREAD)
+            goes_on = 0;
+        BARRIER();
+        const uint32_t now = relax_column(a, cells + cell_in_tile(a, top, y, x), rules);
+        changed |= now;
+        if (now)
+            goes_on = 1;
+        BARRIER();
+    } while (goes_on);
+    if (changed) {
+        const tile_place place = place_of_tile(a, BLOCK);
+        uint32_t own = 0;
+        for (; changed; changed &= changed - 1) {
+            const int32_t z = top + TRAILING_ZEROS(changed);
+            put_value(a, out, voxel_in_tile(a, &place, z, y, x), cells[cell_in_tile(a, z, y, x)]);
+            own |= changes_at(a, &place, z, y, x);
+        }
+        ATOMIC_OR(&changes, own);
+    }
+    BARRIER();
+    if (changes && THREAD < a->neighbours) {
+        const tile_place place = place_of_tile(a, BLOCK);
+        wake_neighbour(a, scratch, BLOCK, &place, changes, THREAD);
+    }
 }
 
 #endif

@@ -176,8 +176,11 @@ vxm_status VXM_SIMD(vxm_flood)(const vxm_call *call, vxm_error *error)
     launch.buffers[VXM_OUT_BUFFER] = call->scratch;
     for (a.stage = 0; a.stage < VXM_FLOOD_STAGES; a.stage++)
         VXM_TRY(settle(call, &launch, &a, error));
-    const vxm_view out = vxm_with_volume_last(&flooding->volume, call->out[0]),
-                   made =
-                       vxm_dense_view(call->scratch, a.planes[VXM_BASINS], VXM_UINT32, out.count);
+    int64_t first[VXM_AXES];
+    const vxm_view out = vxm_wanted_part(call, &flooding->volume, first);
+    vxm_view made = vxm_dense_view(call->scratch, a.planes[VXM_BASINS], VXM_UINT32,
+                                   vxm_with_volume_last(&flooding->volume, call->in).count);
+    for (int axis = 0; axis < VXM_AXES; axis++)
+        vxm_view_narrow(&made, axis, first[axis], out.count[axis]);
     return vxm_copy_view(&call->site, &out, &made, error);
 }

@@ -144,5 +144,7 @@ class Measuring:
         if found[0]["density"]:
             densities = [np.frombuffer(group["density"]) for group in found]
             histogram.density = self._over_groups(densities, "float64")
-        histogram._columns = partial(_histogram_columns, self._axes, *histogram, histogram.density)
+        histogram._columns = partial(
+            _histogram_columns, self._axes, histogram.counts, histogram.edges, histogram.density
+        )
         return histogram

@@ -4,11 +4,6 @@ import heapq
 
 import numpy as np
 import pytest
-from scipy import ndimage as ndi
-from skimage import filters, measure, segmentation
-
-import voxmill as vm
-
 from object_helpers import (
     CONNECTIVITIES,
     TYPES,
@@ -19,6 +14,10 @@ from object_helpers import (
     smooth_noise,
     structure,
 )
+from scipy import ndimage as ndi
+from skimage import filters, measure, segmentation
+
+import voxmill as vm
 
 SHAPES = [(45, 11, 70), (150, 131)]
 MASKS = [
@@ -180,7 +179,7 @@ def test_maxima(device):
 
 
 def flooded(relief, seeds, mask=True, connectivity="face"):
-    """By a priority queue: the water reaches voxels in the order of (level, steps on the plateau)."""
+    """By a priority queue: the water reaches voxels by level, and then by steps on the plateau."""
     heights = np.pad(np.where(mask, relief.astype(float), np.inf), 1, constant_values=np.inf)
     heights = np.nan_to_num(heights, nan=np.inf, posinf=np.inf, neginf=-np.inf)
     moves = np.argwhere(structure(relief.ndim, connectivity)) - 1

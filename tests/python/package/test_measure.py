@@ -6,12 +6,11 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+from object_helpers import TYPES, masks, noise_of, run, run_capped, smooth_noise
 from scipy import ndimage as ndi
 from skimage.measure import regionprops_table
 
 import voxmill as vm
-
-from object_helpers import TYPES, masks, noise_of, run, run_capped, smooth_noise
 
 LABELS = ndi.label(smooth_noise((21, 43, 150)) > 0.8)[0].astype("uint32")
 equal = np.testing.assert_array_equal
@@ -53,7 +52,7 @@ def test_intensities(device, dtype):
         image.flat[::53], image.flat[::59], image[LABELS == 2] = np.nan, np.inf, np.nan
     got = run_capped(LABELS, vm.Pipeline().measure(image, (0, 12.5, 50, 100)), device, 8)
     for row, label in enumerate(got["label"]):
-        values = image[LABELS == label].astype(float)
+        values = image[label == LABELS].astype(float)
         values = values[np.isfinite(values)]
         if not values.size:
             assert got["sum"][row] == 0

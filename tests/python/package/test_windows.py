@@ -1,14 +1,13 @@
-"""Morphology, local moments, derivatives, the rolling ball and thresholds, against their oracles."""
+"""Morphology, moments, derivatives, the rolling ball and thresholds, against their oracles."""
 
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
+from object_helpers import TYPES, noise_of, run, run_capped, smooth_noise
 from scipy import ndimage as ndi
 from skimage import filters
 
 import voxmill as vm
-
-from object_helpers import TYPES, noise_of, run, run_capped, smooth_noise
 
 equal = np.testing.assert_array_equal
 SCIPY_PADS = {

@@ -28,6 +28,7 @@ import rows_filters
 import rows_histograms
 import rows_kernels
 import rows_matching
+import rows_objects_cpu
 import rows_tomography
 import rows_tomography_cpu
 import rows_tomography_files
@@ -50,6 +51,7 @@ ROWS = (
     *rows_tomography.ROWS,
     *rows_tomography_files.ROWS,
     *rows_tomography_cpu.ROWS,
+    *rows_objects_cpu.ROWS,
 )
 LINE = "{:<35}{:>8} {:<9}{:>8} {:<26}{:>9}{:>6}{:>6}{:>6}{:>9}  {}"
 

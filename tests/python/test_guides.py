@@ -16,6 +16,7 @@ import tifffile
 import zarr
 from PIL import Image
 from scipy import ndimage
+from skimage import exposure, filters, measure, morphology, segmentation, transform
 
 import voxmill as vm
 
@@ -37,6 +38,21 @@ def write_cells(path):
     path.parent.mkdir(exist_ok=True)
     metadata = {"axes": "TZCYX", "spacing": 0.4, "unit": "um"}
     tifffile.imwrite(path, counts(500, 2, 6, 2), imagej=True, resolution=(8, 8), metadata=metadata)
+
+
+# Centres in micrometres, of balls with a radius of 4. The first two overlap.
+NUCLEI = [(7, 8, 8), (7, 8, 15), (8, 23, 9), (7, 20, 25)]
+
+
+def write_nuclei(path):
+    """On a sloping glow. GFP is brightest in the third."""
+    z, y, x = np.ogrid[:15, :32:0.5, :32:0.5]
+    balls = [(z - c) ** 2 + (y - b) ** 2 + (x - a) ** 2 <= 16 for c, b, a in NUCLEI]
+    levels = [200 + 10 * x + 1000 * np.any(balls, axis=0), 100 + 500 * balls[2]]
+    sizes = {"PhysicalSizeZ": 1.0, "PhysicalSizeY": 0.5, "PhysicalSizeX": 0.5}
+    metadata = {"axes": "CZYX", "Channel": {"Name": ["DAPI", "GFP"]}, **sizes}
+    voxels = np.random.default_rng(0).poisson(levels).astype(np.uint16)
+    tifffile.imwrite(path, voxels, metadata=metadata)
 
 
 def write_frames(folder, level=1000):
@@ -114,6 +130,7 @@ INPUTS = {
     "stack.tif": lambda path: save(path, counts(1000, 6)),
     "dark.tif": lambda path: save(path, counts(100)),
     "cells.tif": write_cells,
+    "nuclei.ome.tif": write_nuclei,
     "raw/*.tif": lambda path: [random_stack(path.with_name(f"{n}.tif")) for n in "12"],
     "frames/": write_frames,
     "scans/*/": lambda path: [write_frames(path.with_name(n)) for n in "ab"],
@@ -222,7 +239,7 @@ def jobs(page):
 
 def test_every_guide_is_followed():
     names = {path.stem for path in (DOCS / "guides").glob("*.md")}
-    assert names == {"microscopy", "tomography", "movies", "coming-from"}
+    assert names == {"microscopy", "objects", "tomography", "movies", "coming-from"}
 
 
 def test_microscopy(shell):
@@ -230,6 +247,17 @@ def test_microscopy(shell):
     shell("voxmill run cells.tif -o voxels.tif 'subtract-background 5,16,16 ! project max'")
     assert np.array_equal(tifffile.imread("wide.tif"), tifffile.imread("voxels.tif"))
     assert tifffile.imread("cells_clean.tif").shape == (2, 2, *FRAME)
+
+
+def test_objects(shell):
+    variables = follow("guides/objects.md", shell)
+    table = np.genfromtxt("nuclei.csv", delimiter=",", names=True)
+    centres = np.column_stack([table[f"centroid_{axis}_um"] for axis in "zyx"])
+    assert sorted(map(tuple, centres.round())) == sorted(NUCLEI)
+    assert table["diameter_um"] == pytest.approx(8, abs=0.5)
+    assert tuple(centres[table["GFP_mean"].argmax()].round()) == NUCLEI[2]
+    assert variables["brightest"] == table["label"][table["GFP_mean"].argmax()]
+    assert tifffile.imread("quick.tif").max() == tifffile.imread("basins.tif").max() == len(NUCLEI)
 
 
 def test_tomography(shell):
@@ -250,6 +278,8 @@ def test_movies(shell):
     switched = follow("guides/movies.md", shell)["switched"]
     assert np.array_equal(np.median(tifffile.imread("time.tif"), axis=0), SWITCH_TIMES)
     assert len(READERS[".csv"]("area.csv")) == 40
+    events = np.genfromtxt("events.csv", delimiter=",", names=True)
+    assert list(np.sort(events["mean"][events["count"] >= FRAME[0]])) == list(range(12, 28))
     assert switched[-1] == pytest.approx(np.mean(SWITCH_TIMES >= 0), abs=0.02)
 
 
@@ -277,7 +307,18 @@ def test_same_as_scipy(theirs, ours):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance)
 
 
-@pytest.mark.parametrize("tool", ["CLIJ", "scikit-image", "Mantid Imaging", "HTTomo", "nabu"])
+@pytest.mark.parametrize(("theirs", "ours"), rows("scikit-image"))
+def test_same_as_scikit_image(theirs, ours):
+    # With two peaks: in a flat histogram, the rounding of scikit-image's float32 sums picks Otsu's.
+    a = (4096 * np.random.default_rng(0).beta(0.5, 0.5, (6, *FRAME))).astype(np.uint16)
+    modules = exposure, filters, measure, morphology, segmentation, transform
+    expected = eval(theirs, {"a": a} | {m.__name__.split(".")[-1]: m for m in modules})
+    assert expected.any()
+    tolerance = 1e-5 * a.max() if expected.dtype.kind == "f" else int(ours.startswith("rescale"))
+    np.testing.assert_allclose(vm.run(a, ours).astype(float), expected, rtol=0, atol=tolerance)
+
+
+@pytest.mark.parametrize("tool", ["CLIJ", "Mantid Imaging", "HTTomo", "nabu"])
 def test_translations_run(shell, tool):
     for number, (_, pipeline) in enumerate(rows(tool)):
         if pipeline.startswith(("reconstruct", "find-center")):

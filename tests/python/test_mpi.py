@@ -161,6 +161,20 @@ def test_ranks_write_every_branch(voxmill, mpi, stack):
     assert mpi.report(*[[*many, "--resume"]] * 2)["skipped"] == 1
 
 
+@pytest.mark.parametrize("memory", ["4M", "256M"])
+def test_ranks_number_and_measure_objects_alike(voxmill, mpi, stack, memory):
+    def job(folder):
+        steps = "as raw ! gaussian 2,2,2 ! threshold otsu ! fill-holes ! split 1,1,1"
+        steps += f" ! size-filter min=9 ! write {folder}/a.zarr ! measure raw percentiles=50"
+        return ["run", "in.tif", "-o", f"{folder}/a.csv", steps]
+
+    voxmill(*job("one"))
+    os.rename("one", "alone")
+    mpi.report(*[[*job("one"), "--memory", memory]] * 3)
+    assert len(Path("one/a.csv").read_text().splitlines()) > 100
+    assert files_of(Path("one")) == files_of(Path("alone"))
+
+
 def test_a_batch_on_ranks_fills_in_writes_and_gathers_found_numbers(mpi, stack):
     stacks = [random_stack(Path(f"raw/{n}.tif"), (9, 150, 170), n) for n in range(6)]
     job = ["batch", "raw/*.tif", "-o", "out/{stem}.tif", "write out/{stem}.npy ! rescale uint8"]

@@ -90,6 +90,21 @@ def test_twenty_kills_at_random_moments_change_no_bit(voxmill, output):
         assert files_of(folder) == whole
 
 
+def test_kills_change_no_label(voxmill):
+    steps = "crop z=0:60 ! gaussian 2,2,2 ! threshold otsu ! split 1,1,1 ! size-filter min=9"
+    job = ("run", "in.tif", "--memory", "6M", "--resume", "-o")
+    started = time.monotonic()
+    voxmill(*job, "whole.zarr", steps)
+    seconds = time.monotonic() - started
+    for tenths in (3, 5, 7, 9):
+        with subprocess.Popen(voxmill.words(*job, f"{tenths}.zarr", steps)) as process:
+            time.sleep(seconds * tenths / 10)
+            process.kill()
+        voxmill(*job, f"{tenths}.zarr", steps)
+        assert files_of(Path(f"{tenths}.zarr")) == files_of(Path("whole.zarr"))
+    assert not list(Path().glob("*.partial"))
+
+
 @each_output
 @pytest.mark.parametrize(
     ("number", "options"), [(signal.SIGKILL, ()), (signal.SIGTERM, ("--resume", "--overwrite"))]

@@ -94,15 +94,15 @@ def test_kills_change_no_label(voxmill):
     steps = "crop z=0:60 ! gaussian 2,2,2 ! threshold otsu ! split 1,1,1 ! size-filter min=9"
     job = ("run", "in.tif", "--memory", "6M", "--resume", "-o")
     started = time.monotonic()
-    voxmill(*job, "whole.zarr", steps)
+    voxmill(*job, "whole/a.zarr", steps)
     seconds = time.monotonic() - started
     for tenths in (3, 5, 7, 9):
-        with subprocess.Popen(voxmill.words(*job, f"{tenths}.zarr", steps)) as process:
+        with subprocess.Popen(voxmill.words(*job, f"{tenths}/a.zarr", steps)) as process:
             time.sleep(seconds * tenths / 10)
             process.kill()
-        voxmill(*job, f"{tenths}.zarr", steps)
-        assert files_of(Path(f"{tenths}.zarr")) == files_of(Path("whole.zarr"))
-    assert not list(Path().glob("*.partial"))
+        voxmill(*job, f"{tenths}/a.zarr", steps)
+        assert files_of(Path(f"{tenths}/a.zarr")) == files_of(Path("whole/a.zarr"))
+    assert not list(Path().rglob("*.partial"))
 
 
 @each_output

@@ -1,5 +1,7 @@
 #include "graph/graph.h"
 
+#include "graph/lineage.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -139,6 +141,7 @@ vxm_status vxm_add_node(const vxm_operator *op, vxm_value **image, vxm_node **no
 {
     VXM_TRY(new_node((*image)->node->graph, op, (*image)->image, node, error));
     (*node)->input = *image;
+    (*node)->read_meanings = vxm_meaning_of(*image);
     *image = (*node)->results[0];
     return VXM_OK;
 }
@@ -159,6 +162,7 @@ vxm_status vxm_add_operand(vxm_node *node, vxm_value *value, const vxm_image *la
             laid_out->shape[laid_out->order[i]] > 1 && laid_out->order[i] != value->image->order[i];
     if (moves)
         VXM_TRY(vxm_add_move(&value, laid_out, error));
+    node->read_meanings |= vxm_meaning_of(value);
     node->operands[node->operand_count++] = (vxm_operand){.value = value};
     return VXM_OK;
 }

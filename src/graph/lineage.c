@@ -29,23 +29,33 @@ static const unsigned meanings[] = {[VXM_NO_OBJECTS] = 0,
                                     [VXM_OBJECTS_IN_FRAMES] = VXM_IS_LABELS | VXM_IS_PER_FRAME,
                                     [VXM_OBJECTS_IN_TIME] = VXM_IS_LABELS | VXM_JOINS_TIME};
 
+/* What is computed from labels keeps their volumes, lest `measure` join the objects that have the
+ * same number in different frames. If it is uint32, it counts as labels too. */
+static unsigned inherited_meaning(const vxm_value *value)
+{
+    const unsigned read = value->node->read_meanings;
+    const bool is_labels = read & VXM_IS_LABELS && value->image->type == VXM_UINT32;
+    return (read & (VXM_IS_PER_FRAME | VXM_JOINS_TIME)) |
+           (is_labels ? VXM_IS_LABELS | VXM_IS_COMPUTED : 0);
+}
+
 unsigned vxm_meaning_of(const vxm_value *value)
 {
     const vxm_node *node = value->node;
     if (node->op->kind == VXM_SOURCE)
         return meanings[vxm_facts_of(value)->metadata->objects];
     if (!node->op->selects && node->op != &vxm_broadcast_operator)
-        return node->meaning;
+        return node->meaning ? node->meaning : inherited_meaning(value);
     return vxm_meaning_of(node->input) & ~(node->op == &vxm_move_operator ? 0U : VXM_IS_COUNTED);
 }
 
 static vxm_objects objects_of(const vxm_value *value)
 {
     const unsigned meaning = vxm_meaning_of(value);
-    return meaning & VXM_JOINS_TIME     ? VXM_OBJECTS_IN_TIME
+    return !(meaning & VXM_IS_LABELS)   ? VXM_NO_OBJECTS
+           : meaning & VXM_JOINS_TIME   ? VXM_OBJECTS_IN_TIME
            : meaning & VXM_IS_PER_FRAME ? VXM_OBJECTS_IN_FRAMES
-           : meaning & VXM_IS_LABELS    ? VXM_OBJECTS_IN_VOLUMES
-                                        : VXM_NO_OBJECTS;
+                                        : VXM_OBJECTS_IN_VOLUMES;
 }
 
 int vxm_source_axis(const vxm_value *value, int axis)

@@ -83,13 +83,14 @@ typedef enum vxm_node_kind {
     VXM_SOURCE
 } vxm_node_kind;
 
-/* What the voxels of a node's result are known to be. The last three go with VXM_IS_LABELS. */
+/* What the voxels of a node's result are known to be. The last four describe labels. */
 enum {
     VXM_IS_MASK = 1,
     VXM_IS_LABELS = 2,
     VXM_IS_COUNTED = 4,   /* each volume has all the labels from 1 to its highest */
     VXM_IS_PER_FRAME = 8, /* the numbers start afresh in each frame, although there is a z */
-    VXM_JOINS_TIME = 16   /* an object keeps its number along t */
+    VXM_JOINS_TIME = 16,  /* an object keeps its number along t */
+    VXM_IS_COMPUTED = 32  /* from labels, by a step that may as well have made a mask of them */
 };
 
 /* The state of an ordered reduction is `planes` images of `type`, shaped like its output. That of
@@ -144,7 +145,8 @@ struct vxm_node {
 
     /* If not NULL, how a map that needs whole volumes takes one that does not fit. */
     const struct vxm_sweeps *sweeps;
-    unsigned meaning; /* VXM_IS_MASK and the like */
+    unsigned meaning;       /* VXM_IS_MASK and the like */
+    unsigned read_meanings; /* those of its input and its operands together */
     vxm_reduction reduction;
     int bits;          /* the precision of its kernels: 32 or 64 */
     double operations; /* roughly, for each input voxel */

@@ -104,6 +104,8 @@ static vxm_status bind_operand(vxm_job *job, const vxm_parameter *parameter, vxm
 static vxm_status bind_several(vxm_job *job, const vxm_parameter *parameter, vxm_argument *value,
                                vxm_error *error)
 {
+    if (!value->text)
+        return VXM_OK;
     char *rest = vxm_graph_allocate(&job->graph, (int64_t)strlen(value->text) + 1);
     if (!rest)
         return VXM_FAIL_MEMORY(error);

@@ -159,8 +159,10 @@ vxm_status vxm_find_voxel_size(const vxm_value *value, const vxm_volume_axes *vo
             missing = image->letter[axis];
     }
     *is_known = known == volume->count;
-    if (*is_known || !known || missing == 't')
+    if (*is_known || !known)
         return VXM_OK;
+    if (missing == 't')
+        return vxm_warn_of_step(value, error, "objects extend along t, so the result is in voxels");
     return vxm_warn_of_step(value, error,
                             "the image has no voxel size along %c, so the result is in voxels: set "
                             "one with --spacing",

@@ -1,5 +1,6 @@
 /* fill-holes, size-filter and clear-border. */
 #include "graph/search.h"
+#include "steps/compose.h"
 #include "steps/label/components.h"
 #include "steps/label/object_sizes.h"
 #include "steps/masks/masks.h"
@@ -13,13 +14,14 @@
 // clang-format on
 #define MASK_OR_LABELS                                                                             \
     " The objects of a mask are found with full connectivity, and it stays a mask. An input that " \
-    "is not of 32-bit integers counts as a mask if it has one value besides 0."
+    "voxmill has not labelled is a mask if it has one value besides 0; in 32-bit integers, 1."
 
 static vxm_status note_one_value(vxm_node *node, const uint64_t *counts, vxm_error *error)
 {
     const vxm_statistics *statistics = node->table;
     vxm_answer *answer = *(vxm_answer **)vxm_statistics_room(statistics, 0);
     answer->numbers[0] = !(statistics->figures->min < statistics->figures->max);
+    answer->numbers[1] = statistics->figures->count && statistics->figures->max == 1;
     return VXM_OK;
 }
 
@@ -38,18 +40,21 @@ static vxm_status ask_if_one_value(const void *user, vxm_answer *answer, vxm_val
     return VXM_OK;
 }
 
+static bool is_wide(const vxm_value *image)
+{
+    return image->image->type == VXM_UINT32 || image->image->type == VXM_INT32;
+}
+
 /* A mask from a file, often of 0 and 255, must not be taken for one object with that label. */
 static vxm_status find_if_mask(vxm_value *image, bool *is_mask, vxm_error *error)
 {
     const unsigned meaning = vxm_meaning_of(image);
-    const vxm_type type = image->image->type;
-    const bool is_wide = type == VXM_UINT32 || type == VXM_INT32;
-    *is_mask = meaning & VXM_IS_MASK && !is_wide;
-    if (meaning || is_wide)
+    *is_mask = meaning & VXM_IS_MASK;
+    if (meaning & (VXM_IS_MASK | VXM_IS_LABELS) && !(meaning & VXM_IS_COMPUTED))
         return VXM_OK;
     const vxm_answer *answer;
     VXM_TRY(vxm_ask(image->node->graph, ask_if_one_value, image, true, &answer, error));
-    *is_mask = answer && answer->numbers[0] != 0;
+    *is_mask = answer && answer->numbers[0] != 0 && (!is_wide(image) || answer->numbers[1] != 0);
     return VXM_OK;
 }
 
@@ -72,8 +77,12 @@ static vxm_status keep_objects(vxm_value **image, const vxm_volume_axes *volume,
 {
     bool is_mask;
     VXM_TRY(find_if_mask(*image, &is_mask, error));
-    return is_mask ? vxm_add_components(image, volume, labelling_of(volume, rule), error)
-                   : vxm_keep_labels(image, volume, rule, error);
+    if (!is_mask)
+        return vxm_keep_labels(image, volume, rule, error);
+    /* Labels that happen to have one object must not come back in another type. */
+    const bool widens = is_wide(*image);
+    VXM_TRY(vxm_add_components(image, volume, labelling_of(volume, rule), error));
+    return widens ? vxm_convert(image, VXM_UINT32, error) : VXM_OK;
 }
 
 /* ---- fill-holes ---- */

@@ -26,7 +26,7 @@ static void compare_range(const void *user, int64_t first, int64_t end, int thre
     const vxm_comparison c = ((const comparing *)user)->comparison;
     const real number = (real)c.number, least = (real)c.floor;
     _Alignas(64) real values[STRETCH], others[STRETCH], mask[STRETCH];
-    EACH(i, vxm_min(STRETCH, end - first))
+    EACH(i, STRETCH)
         others[i] = number;
     for (int64_t at = first, count; at < end; at += count) {
         int64_t index[VXM_AXES];

@@ -129,15 +129,15 @@ INLINE const char *erode_row(const block *self, const char *corner, const int it
 {
     const vxm_erosion *erosion = self->erosion;
     const vxm_window_row *rows = (const vxm_window_row *)(erosion + 1);
-    const char *lowest = NULL;
+    const char *lowest = corner;
     for (int32_t r = 0; r < erosion->row_count; r++) {
         const int32_t radius = rows[r].radius;
         const char *from = corner + rows[r].z * self->stride[0] + rows[r].y * self->stride[1] +
                            (rows[0].radius - radius) * item;
-        if (lowest)
+        if (r > 0)
             take_lower(self->spare, lowest, from,
                        (self->count[2] + 2 * radius + erosion->herk[2] - 1) * item, item);
-        lowest = lowest ? self->spare : from;
+        lowest = r > 0 ? self->spare : from;
         const int32_t next = r + 1 < erosion->row_count ? rows[r + 1].radius : 0;
         lowest =
             erode_along(self->spare, lowest, self->count[2] + 2 * next, 2 * (radius - next), item);

@@ -7,7 +7,7 @@
 /* The labels are uint32. Unless it `finds_rows`, the index gets just each volume's highest label.
  */
 vxm_status vxm_add_region_index(vxm_value *labels, const vxm_volume_axes *volume, bool finds_rows,
-                                vxm_region_index **index, vxm_error *error);
+                                vxm_region_index **made, vxm_error *error);
 
 static inline uint32_t vxm_label_of_row(const uint32_t *keys, const uint32_t *first_rows,
                                         int64_t volume, uint32_t row)

@@ -75,6 +75,22 @@ static void plan_rows(measuring *self)
 
 /* Finds the labels' axes in the image. Its other axes repeat their rows, or as channels their
  * columns. */
+/* The table has the labels' voxel size, so one that the image contradicts may be wrong. */
+static vxm_status compare_voxel_sizes(const vxm_value *labels, const vxm_image *image,
+                                      const char *name, vxm_error *error)
+{
+    const vxm_image *own = labels->image;
+    for (int a = VXM_Z; a < VXM_AXES && *own->unit && !strcmp(own->unit, image->unit); a++)
+        if (own->letter[a] == image->letter[a] && own->letter[a] != 't' && own->spacing[a] > 0 &&
+            image->spacing[a] > 0 && fabs(image->spacing[a] / own->spacing[a] - 1) > 0.01)
+            return vxm_warn_of_step(
+                labels, error,
+                "along %c a voxel of %s is %.4g %s, but the table uses that of the labels, %.4g: "
+                "if that is wrong, set it with --spacing",
+                own->letter[a], name, image->spacing[a], own->unit, own->spacing[a]);
+    return VXM_OK;
+}
+
 static vxm_status lay_over(measuring *self, const char *name, vxm_overlay *overlay,
                            vxm_measured_image *measured, vxm_error *error)
 {
@@ -203,6 +219,7 @@ static vxm_status add_images(measuring *self, const vxm_argument *values, vxm_ro
         overlays[i] = (vxm_overlay){.image = image->image};
         VXM_TRY(vxm_place_axes(&overlays[i].image, false, error));
         VXM_TRY(lay_over(self, image->text, &overlays[i], &plan->images[i], error));
+        VXM_TRY(compare_voxel_sizes(self->index->labels, image->image->image, image->text, error));
         VXM_TRY(vxm_add_intensities(self->index, &overlays[i], self->geometry, &values[PERCENTILES],
                                     &self->images[i], error));
         plan->images[i].layout = self->images[i].layout;

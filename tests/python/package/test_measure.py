@@ -162,3 +162,40 @@ def test_a_column_is_counted_alike_from_the_table_and_from_its_file(tmp_path):
     even = vm.run(LABELS, "measure ! histogram 7 column=count")
     equal(even.counts, np.histogram(counts, 7)[0])
     assert not vm.run(0 * LABELS, f"measure ! {step}").counts.any()
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        'expand-labels 1 ! expr "where(cores > 0, 0, a)" type=uint32',
+        "multiply 1",
+        "median 3",
+        "threshold 0 ! multiply cores",
+    ],
+)
+def test_labels_of_frames_stay_apart_in_what_is_computed_from_them(steps):
+    mask = np.zeros((2, 9, 12), "u1")
+    mask[0, 2:5, 1:4] = mask[1, 3:7, 6:10] = 1
+    text = f"label over=yx ! as cores ! {steps}"
+    table = vm.run(mask, f"{text} ! measure")
+    equal(table["z"], [0, 1])
+    equal(table["area"], np.count_nonzero(vm.run(mask, text), (1, 2)))
+
+
+@pytest.mark.parametrize("step", ["project max", "median 3"])
+def test_labels_that_a_filter_has_picked_are_not_averaged(step):
+    picked = vm.run(LABELS, f"label ! {step}")
+    equal(vm.run(LABELS, f"label ! {step} ! bin 2"), picked[..., :42:2, ::2], strict=True)
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_zeros_and_ones_are_a_mask_in_any_type(dtype):
+    mask = np.array([[1, 0, 1, 1, 0, 1, 0]], dtype)
+    equal(vm.size_filter(mask, min=2), [[0, 0, 1, 1, 0, 0, 0]])
+    equal(vm.clear_border(mask, over="x"), [[0, 0, 1, 1, 0, 1, 0]])
+
+
+def test_another_voxel_size_draws_a_warning(tmp_path):
+    vm.run(LABELS, "", tmp_path / "image.h5", spacing="1,0.5,0.5um")
+    with pytest.warns(Warning, match="along y a voxel of .* is 0.5 .*the labels, 2"):
+        vm.run(LABELS, f"measure {tmp_path}/image.h5", spacing="1,2,2um")

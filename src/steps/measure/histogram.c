@@ -206,6 +206,7 @@ static vxm_status count_column(vxm_node *node, vxm_error *error)
     figures->below = counts[figures->bins.count + VXM_BELOW];
     figures->above = counts[figures->bins.count + VXM_ABOVE];
     if (status == VXM_OK)
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the node's result takes the storage over.
         status = make_histograms(node, counts, &storage, error);
     free(storage);
     return status;

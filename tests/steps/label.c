@@ -49,13 +49,13 @@ static phrase draw_holes(draft *state, const char *name)
     return phrase_of("%s %s", name, DICE_PICK(&state->dice, arguments));
 }
 
-/* Any other type would have to be read to tell a mask from labels. */
+/* Any other input would have to be read to tell a mask from labels. */
 static phrase draw_filter(draft *state, const char *name)
 {
-    if (state->info.type != VXM_UINT32)
-        return (phrase){""};
+    static const char *const before[] = {"label by=value", "threshold 40"};
     const bool is_by_size = name[0] == 's', renumbers = dice_one_in(&state->dice, 2);
-    return phrase_of("%s %s renumber=%d", name, is_by_size ? "min=2" : "", renumbers);
+    return phrase_of("%s ! %s %s renumber=%d", DICE_PICK(&state->dice, before), name,
+                     is_by_size ? "min=2" : "", renumbers);
 }
 
 STEP_TEST(label) = {.name = "label", .known = label_known, .draw = draw_label, .kind = "objects"};

@@ -30,10 +30,12 @@ def test_step_examples_run(voxmill, tmp_path):
     (tmp_path / "keys.csv").write_text("1\n2\n" * 16)
     for step in voxmill.json("steps"):
         random_stack(tmp_path / "in.tif", (32, 256, 256))
+        frames = (32,) if step["name"] == "watershed" else ()
         for word in shlex.split(step["example"]):
             if word.endswith(".tif"):
-                random_stack(tmp_path / word.split("=")[-1], (256, 256), seed=1)
-        suffix = "json" if step["name"] in ("histogram", "stats", "find-center") else "tif"
+                random_stack(tmp_path / word.split("=")[-1], (*frames, 256, 256), seed=1)
+        tables = ("histogram", "stats", "find-center", "measure")
+        suffix = "json" if step["name"] in tables else "tif"
         output = tmp_path / f"{step['name']}-result.{suffix}"
         voxmill("run", "in.tif", "-o", output, "--devices", "cpu", step["example"], cwd=tmp_path)
         assert step["name"] in step["example"]

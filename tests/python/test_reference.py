@@ -368,6 +368,7 @@ class Measurement(ctypes.Structure):
         *((name, ctypes.c_double) for name in ("min", "max", "sum", "mean", "std")),
         ("percentile_count", ctypes.c_size_t),
         *((name, ctypes.POINTER(ctypes.c_double)) for name in ("percents", "percentiles")),
+        *((name, ctypes.POINTER(ctypes.c_double)) for name in ("edges", "densities")),
     )
 
 

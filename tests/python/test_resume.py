@@ -49,7 +49,11 @@ def tiles(report):
 def stop_when(words, condition, number=signal.SIGKILL):
     with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
         await_condition(condition, process)
+        # A job looks for signals a few times a second, and a short one could end before it does.
+        process.send_signal(signal.SIGSTOP)
         process.send_signal(number)
+        time.sleep(0.3)
+        process.send_signal(signal.SIGCONT)
         return process.communicate(timeout=120)[1]
 
 

@@ -18,7 +18,7 @@ vxm_status vxm_take_beside(const vxm_value *data, const char *parameter,
 
 static inline vxm_beside vxm_on_same_axes(vxm_value *value)
 {
-    return value ? (vxm_beside){value, *value->image} : (vxm_beside){NULL};
+    return value ? (vxm_beside){value, *value->image} : (vxm_beside){.value = NULL};
 }
 
 /* Replaces `*image` by the mask of a comparison. `other` and `mask` may be NULL. */

@@ -4,6 +4,7 @@ import heapq
 
 import numpy as np
 import pytest
+import zarr
 from object_helpers import (
     CONNECTIVITIES,
     TYPES,
@@ -291,3 +292,11 @@ def test_files_know_their_labels(tmp_path, name):
     table = vm.measure(path)
     assert len(table["z"]) == labels.max((1, 2)).sum()
     equal(table["area_um2"], table["count"] / 4)
+
+
+def test_a_job_whose_stores_no_disk_holds_is_refused(tmp_path):
+    huge = tmp_path / "huge.zarr"
+    zarr.create_array(huge, shape=(10**8, 2000, 2000), chunks=(1, 2000, 2000), dtype="u1")
+    with pytest.raises(OSError, match="of scratch room"):
+        vm.run(huge, "label ! measure", tmp_path / "objects.csv", devices="cpu", memory="2G")
+    assert [path.name for path in tmp_path.iterdir()] == ["huge.zarr"]

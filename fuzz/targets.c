@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <tiff.h>
 
@@ -17,6 +18,12 @@ static int never_read(void *user, const vxm_box *box, void *data, vxm_error *err
     abort();
 }
 
+static int refuse_box(void *user, const vxm_box *box, void *data, vxm_error *error)
+{
+    atomic_store((atomic_bool *)user, true);
+    return 1;
+}
+
 static void bind_to_images(const vxm_pipeline *pipeline)
 {
     static const vxm_image_info images[] = {
@@ -27,11 +34,17 @@ static void bind_to_images(const vxm_pipeline *pipeline)
          .shape = {2, 8, 3, 1, 5, 1 << 30}}};
     for (size_t i = 0; i < VXM_COUNT_OF(images); i++) {
         vxm_source *source;
-        vxm_image_info result = {.size = sizeof result};
+        vxm_results results = {.size = sizeof results};
         vxm_error error = {""};
-        EXPECT(vxm_source_from_callback(&images[i], never_read, NULL, &source, NULL) == VXM_OK);
-        if (succeeded(vxm_result_info(source, pipeline, &result, &error), &error))
-            EXPECT(vxm_check_info(&result, NULL) == VXM_OK);
+        atomic_bool was_read = false;
+        EXPECT(vxm_source_from_callback(&images[i], refuse_box, &was_read, &source, NULL) ==
+               VXM_OK);
+        /* A search is run only to see whether its answer mends a refusal, and then it fails. */
+        const vxm_status status = vxm_describe_results(source, pipeline, &results, &error);
+        if (was_read)
+            EXPECT(status != VXM_OK);
+        else if (succeeded(status, &error))
+            EXPECT(vxm_check_info(&results.info, NULL) == VXM_OK);
         vxm_source_free(source);
     }
 }

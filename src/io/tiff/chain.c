@@ -5,7 +5,7 @@
 
 #include "io/tiff/list.h"
 
-enum { MAX_ENTRIES = 4096 };
+enum { MAX_ENTRIES = 4096, ENTRIES_A_READ = 32, LARGEST_ENTRY = 20 };
 
 typedef struct header {
     const vxm_file *file;
@@ -81,10 +81,14 @@ vxm_status vxm_tiff_find_description(const vxm_file *file, vxm_tiff_span *descri
     int64_t directory, entries;
     *description = (vxm_tiff_span){0, 0};
     VXM_TRY(begin(file, &from, &directory, &entries, error));
+    /* Every file of a series is searched, so a read for each entry would slow long ones. */
+    unsigned char block[ENTRIES_A_READ * LARGEST_ENTRY];
     for (int64_t i = 0; i < entries; i++) {
-        unsigned char entry[20];
-        VXM_TRY(vxm_file_read(file, entry, from.entry_size,
-                              directory + from.count_size + i * from.entry_size, error));
+        if (i % ENTRIES_A_READ == 0)
+            VXM_TRY(vxm_file_read(file, block,
+                                  vxm_min(ENTRIES_A_READ, entries - i) * from.entry_size,
+                                  directory + from.count_size + i * from.entry_size, error));
+        const unsigned char *entry = block + i % ENTRIES_A_READ * from.entry_size;
         if (vxm_tiff_number(entry, 2, from.big_endian) != TIFFTAG_IMAGEDESCRIPTION)
             continue;
         const int64_t bytes = vxm_tiff_number(entry + 4, from.word, from.big_endian);

@@ -136,13 +136,18 @@ INLINE int find_segment(const vxm_items *items, uint32_t item, uint32_t *index)
 #endif
 #define EACH_VOXEL(i, count) EACH_VOXEL_FROM(i, 0, count)
 
-INLINE int64_t offset_of_index(const vxm_layout *layout, const uint32_t *index)
+INLINE int64_t offset_by_strides(const int64_t *stride, const uint32_t *index)
 {
-    int64_t offset = layout->offset;
+    int64_t offset = 0;
     UNROLL
     for (int a = 0; a < VXM_AXES; a++)
-        offset += layout->stride[a] * index[a];
+        offset += stride[a] * index[a];
     return offset;
+}
+
+INLINE int64_t offset_of_index(const vxm_layout *layout, const uint32_t *index)
+{
+    return layout->offset + offset_by_strides(layout->stride, index);
 }
 
 INLINE int64_t offset_of_row(const vxm_layout *layout, const uint32_t *count, uint32_t row)

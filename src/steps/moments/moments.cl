@@ -8,20 +8,11 @@ typedef int64_t number;
 typedef double number;
 #endif
 
-INLINE int64_t cell_of(const vxm_moment_arguments *a, const uint32_t *index)
-{
-    int64_t cell = 0;
-    UNROLL
-    for (int axis = 0; axis < VXM_AXES; axis++)
-        cell += a->stride[axis] * index[axis];
-    return cell;
-}
-
 ITEM_KERNEL(lay_out_voxels, vxm_moment_arguments)
 {
     uint32_t index[VXM_AXES];
     const int count = find_segment(&a->items, item, index);
-    GLOBAL number *to = (GLOBAL number *)scratch + cell_of(a, index);
+    GLOBAL number *to = (GLOBAL number *)scratch + offset_by_strides(a->stride, index);
     const int32_t first = (int32_t)index[VXM_X],
                   z = vxm_window_index(&a->window[0], (int32_t)index[VXM_Z]),
                   y = vxm_window_index(&a->window[1], (int32_t)index[VXM_Y]);
@@ -52,7 +43,7 @@ ITEM_KERNEL(sum_windows, vxm_moment_arguments)
 {
     uint32_t index[VXM_AXES];
     const int count = find_segment(&a->items, item, index);
-    const int64_t middle = a->corner + cell_of(a, index);
+    const int64_t middle = a->corner + offset_by_strides(a->stride, index);
     GLOBAL const number *voxels = (GLOBAL const number *)scratch + middle;
     GLOBAL const number *earlier = voxels + HIGHER(a->sums, 0);
     number centres[SEGMENT], sums[SEGMENT], squares[SEGMENT];

@@ -4,15 +4,6 @@
 
 /* Build only for: 32 bits. */
 
-INLINE int64_t cell_of(const vxm_ball_arguments *a, const uint32_t *index)
-{
-    int64_t cell = 0;
-    UNROLL
-    for (int axis = 0; axis < VXM_AXES; axis++)
-        cell += a->stride[axis] * index[axis];
-    return cell;
-}
-
 /* Where a pixel lies in the input, or the nearest that it holds. */
 INLINE int64_t held_offset(const vxm_ball_arguments *a, int w, int64_t position)
 {
@@ -57,7 +48,7 @@ ITEM_KERNEL(shrink_frames, vxm_ball_arguments)
 {
     uint32_t index[VXM_AXES];
     const int count = find_segment(&a->items, item, index);
-    GLOBAL float *to = (GLOBAL float *)scratch + cell_of(a, index);
+    GLOBAL float *to = (GLOBAL float *)scratch + offset_by_strides(a->stride, index);
     const int64_t y = a->first_cell[0] + index[VXM_Y], x = a->first_cell[1] + index[VXM_X];
     index[VXM_Y] = index[VXM_X] = 0;
     GLOBAL const char *frame = in + offset_of_index(&a->in, index);
@@ -71,8 +62,8 @@ ITEM_KERNEL(roll_ball, vxm_ball_arguments)
     uint32_t index[VXM_AXES];
     const int count = find_segment(&a->items, item, index), width = 2 * a->ball.reach + 1;
     const int64_t diagonal = a->ball.reach * (a->stride[VXM_Y] + 1);
-    GLOBAL float *from =
-        (GLOBAL float *)scratch + cell_of(a, index) + a->dilates * (a->cells + diagonal);
+    GLOBAL float *from = (GLOBAL float *)scratch + offset_by_strides(a->stride, index) +
+                         a->dilates * (a->cells + diagonal);
     GLOBAL const float *cap = (GLOBAL const float *)(table + a->cap);
     float lowest[SEGMENT];
     EACH_VOXEL(i, count)
@@ -114,7 +105,8 @@ ITEM_KERNEL(enlarge_background, vxm_ball_arguments)
     float up = 1, left;
     const int64_t row = a->ball.shrink > 1 ? find_cells(a, 0, y, &up) : y;
     /* A frame of one cell has that on both sides. */
-    GLOBAL const float *upper = (GLOBAL const float *)scratch + 2 * a->cells + cell_of(a, index) +
+    GLOBAL const float *upper = (GLOBAL const float *)scratch + 2 * a->cells +
+                                offset_by_strides(a->stride, index) +
                                 (HIGHER(row, 0) - a->first_cell[0]) * a->stride[VXM_Y];
     GLOBAL const float *lower = upper + (row < 0 ? 0 : a->stride[VXM_Y]);
     for (int i = 0; i < count; i++) {

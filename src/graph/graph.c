@@ -1,13 +1,12 @@
 #include "graph/graph.h"
 
-#include "graph/lineage.h"
-
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/measurements.h"
+#include "graph/lineage.h"
 
 /* A trip through memory takes about as long as this many operations. */
 #define MEMORY_OPERATIONS 16

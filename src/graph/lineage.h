@@ -11,7 +11,7 @@ const vxm_source_facts *vxm_facts_of(const vxm_value *value);
 int vxm_source_axis(const vxm_value *value, int axis);
 /* Where the value's voxels lie in its source, along one of the source's six axes. */
 vxm_grid vxm_grid_of(const vxm_value *value, int source_axis);
-/* It follows the nodes that only pick voxels, back to a source that says it has labels. */
+/* VXM_IS_MASK and the like: as the value's node or source says, or else as it inherits them. */
 unsigned vxm_meaning_of(const vxm_value *value);
 /* Clear it after a failure too. */
 vxm_status vxm_metadata_of(const vxm_value *value, vxm_metadata *metadata, vxm_error *error);

@@ -27,6 +27,8 @@ static int64_t bytes_on_disk(const vxm_execution *self, const vxm_task *task, in
 vxm_status vxm_check_scratch_room(const vxm_execution *self, const bool *is_finished,
                                   vxm_error *error)
 {
+    if (self->explanation || self->job->is_dry_run)
+        return VXM_OK;
     const vxm_task *tasks = self->list.tasks;
     const vxm_sink *sink = vxm_first_file_sink(self->job);
     /* An earlier run may have written all of the first unfinished task's stores, and those before.
@@ -45,8 +47,7 @@ vxm_status vxm_check_scratch_room(const vxm_execution *self, const bool *is_fini
         most = vxm_max(most, bytes);
     }
     struct statvfs disk;
-    if (!most || self->explanation || self->job->is_dry_run ||
-        statvfs(vxm_scratch_folder(self).text, &disk) != 0)
+    if (!most || statvfs(vxm_scratch_folder(self).text, &disk) != 0)
         return VXM_OK;
     const int64_t room = vxm_size_mul((int64_t)disk.f_bavail, (int64_t)disk.f_frsize);
     /* Some network file systems report no size at all. */

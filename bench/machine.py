@@ -5,11 +5,11 @@ import shutil
 import statistics
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -147,3 +147,17 @@ class Row:
         if goal <= self.bar:
             return float(result.ratio >= self.bar)
         return (result.ratio - self.bar) / (goal - self.bar)
+
+
+def listed_and_drawn(
+    name: str,
+    pipeline: str,
+    measure: Callable[..., Measurement],
+    bar: float,
+    goal: float | OfCeiling,
+) -> Iterator[Row]:
+    """A drawn case must reach half the bar, and not lose to a peer that the listed one beats."""
+    yield Row(name, pipeline, partial(measure, drawn=False), bar, goal)
+    yield Row(
+        f"{name}/drawn", pipeline, partial(measure, drawn=True), max(bar / 2, float(bar >= 1))
+    )

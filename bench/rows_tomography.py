@@ -1,13 +1,14 @@
 """Tomography on a GPU, with the data on the card, beside HTTomo, nabu and ASTRA."""
 
 import importlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from machine import Machine, Row, seconds_of
-from measure import Array, Measurement, Work, WrongResult, peer_seconds
+from machine import Machine, Row, listed_and_drawn, seconds_of
+from measure import Array, Measurement, WrongResult
+from peers import Peer, beside_peers
 from scans import (
     DARK,
     PHOTONS,
@@ -23,34 +24,10 @@ from scans import (
 import voxmill as vm
 
 BEAM = {"pixel_size": 1.0, "distance": 0.1, "energy": 20.0}  # in um, m and keV
-Peer = Callable[[], Array]
 
 
 def httomo(module: str) -> Any:
     return importlib.import_module(f"httomolibgpu.{module}")
-
-
-def beside_peers(
-    machine: Machine,
-    ours: tuple[str, float, float],
-    peers: Mapping[str, Callable[[], Peer]],
-    check: Callable[[Array, str], None],
-) -> Measurement:
-    """`ours` is the unit, the amount of work in it, and our seconds. Peers are prepared untimed."""
-    unit, work, seconds = ours
-    rates = {}
-    for name, prepare in peers.items():
-        results: list[Array] = []
-
-        def start(prepare: Callable[[], Peer] = prepare, kept: list[Array] = results) -> Work:
-            peer = prepare()
-            return machine.finished(lambda: kept.__setitem__(slice(None), [peer()]))
-
-        if taken := peer_seconds(name, start, 3):
-            check(results[0], name)
-            rates[name] = work / taken
-    best = max(rates, key=rates.__getitem__, default=next(iter(peers)))
-    return Measurement(unit, work / seconds, best, rates.get(best), None, rates)
 
 
 def by_lprec(scan: Scan, data: Array) -> Array:
@@ -58,8 +35,8 @@ def by_lprec(scan: Scan, data: Array) -> Array:
     return recon(data, scan.radians, scan.center, filter_type="ramp", recon_mask_radius=2.0)[:, 0]
 
 
-def by_nabu(machine: Machine, scan: Scan, data: Array) -> Peer:
-    projector = importlib.import_module("nabu.reconstruction.fbp").CudaBackprojector(
+def by_nabu(machine: Machine, scan: Scan, data: Array, module: str, kind: str) -> Peer:
+    projector = getattr(importlib.import_module(f"nabu.reconstruction.{module}"), kind)(
         (scan.views, scan.width),
         angles=scan.radians,
         rot_center=scan.center,
@@ -94,8 +71,13 @@ def slices(machine: Machine, drawn: bool, method: str) -> Measurement:
         return recon(data, scan.radians, scan.center, **options)[:, 0]
 
     peers: dict[str, dict[str, Callable[[], Peer]]] = {
-        "fourier": {"HTTomo's LPRec": lambda: partial(by_lprec, scan, data)},
-        "direct": {"nabu": partial(by_nabu, machine, scan, data)},
+        "fourier": {
+            "HTTomo's LPRec": lambda: partial(by_lprec, scan, data),
+            "nabu's hierarchical": partial(
+                by_nabu, machine, scan, data, "hbp", "HierarchicalBackprojector"
+            ),
+        },
+        "direct": {"nabu": partial(by_nabu, machine, scan, data, "fbp", "CudaBackprojector")},
         "sirt": {"HTTomo": lambda: by_sirt},
     }
     ours = ("slice/s", scan.rows, seconds)
@@ -222,16 +204,6 @@ def chain(machine: Machine, drawn: bool) -> Measurement:
         ("slice/s", scan.rows, seconds),
         {"HTTomo": lambda: by_httomo},
         lambda found, who: check_slice(blurred(cupy.ascontiguousarray(found)), scan, who),
-    )
-
-
-def listed_and_drawn(
-    name: str, pipeline: str, measure: Callable[..., Measurement], bar: float, goal: float
-) -> Iterator[Row]:
-    """A drawn case must reach half the bar, and not lose to a peer that the listed one beats."""
-    yield Row(name, pipeline, partial(measure, drawn=False), bar, goal)
-    yield Row(
-        f"{name}/drawn", pipeline, partial(measure, drawn=True), max(bar / 2, float(bar >= 1))
     )
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from machine import CPU_THREADS, Machine, Row, seconds_of
+from machine import CPU_THREADS, Machine, Row, listed_and_drawn, seconds_of
 from measure import Measurement, WrongResult, in_turns, median_seconds, required_module
-from rows_tomography import BEAM, listed_and_drawn, paganin_step, stripe_step
+from rows_tomography import BEAM, paganin_step, stripe_step
 from scans import absorption, check_alike, check_slice, scan_for
 
 import voxmill as vm

@@ -7,9 +7,9 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from machine import Machine, process_seconds
+from machine import Machine, listed_and_drawn, process_seconds
 from measure import Absent, Measurement, required_module
-from rows_tomography import CHAIN, listed_and_drawn, stripe_step
+from rows_tomography import CHAIN, stripe_step
 from scans import DARK, PHOTONS, Scan, check_slice, counts, scan_for
 
 import voxmill as vm

@@ -28,6 +28,8 @@ import rows_filters
 import rows_histograms
 import rows_kernels
 import rows_matching
+import rows_objects
+import rows_objects_capped
 import rows_objects_cpu
 import rows_tomography
 import rows_tomography_cpu
@@ -51,6 +53,8 @@ ROWS = (
     *rows_tomography.ROWS,
     *rows_tomography_files.ROWS,
     *rows_tomography_cpu.ROWS,
+    *rows_objects.ROWS,
+    *rows_objects_capped.ROWS,
     *rows_objects_cpu.ROWS,
 )
 LINE = "{:<35}{:>8} {:<9}{:>8} {:<26}{:>9}{:>6}{:>6}{:>6}{:>9}  {}"
@@ -149,6 +153,8 @@ def versions() -> dict[str, str]:
         "nibabel",
         "astra",
         "algotom",
+        "httomolibgpu",
+        "nabu",
     )
     used = {name: sys.modules[name] for name in names if name in sys.modules}
     return {name: str(getattr(used[name], "__version__", 0) or version(name)) for name in used}

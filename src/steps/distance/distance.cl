@@ -1,83 +1,5 @@
-#include "kernel/items.h"
-#include "steps/distance/distance_shared.h"
-
-#define FAR (~(key)0)
-#define CARRIES_LABELS(a) (VXM_BITS == 64 && (a)->distancing.target == VXM_TO_LABELS)
-
-/* A voxel of a line, which is the nearest for the outputs from `first` on. */
-typedef struct parabola {
-    key cell, cost;
-    uint32_t label;
-    int32_t place, first;
-} parabola;
-
-typedef struct line {
-    GLOBAL const char *from;
-    GLOBAL char *to; /* of the first output */
-    GLOBAL uint64_t *stack;
-    int64_t from_step, to_step, stack_step;
-} line;
-
-INLINE parabola parabola_at(const vxm_distance_arguments *a, const line *own, int32_t place)
-{
-    GLOBAL const char *from = own->from + place * own->from_step;
-    const vxm_distancing *wanted = &a->distancing;
-    parabola found = {0, 0, 0, place, 0};
-    if (!CARRIES_LABELS(a)) {
-        found.cost = wanted->turn                                      ? *(GLOBAL const key *)from
-                     : (*from != 0) == (wanted->target == VXM_TO_TRUE) ? 0
-                                                                       : FAR;
-        return found;
-    }
-    found.cell = wanted->turn ? *(GLOBAL const key *)from : *(GLOBAL const uint32_t *)from;
-    found.label = (uint32_t)found.cell;
-    const uint32_t offsets = (uint32_t)((uint64_t)found.cell >> 32), one = offsets & 0xffff,
-                   other = offsets >> 16;
-    found.cost =
-        found.label ? (key)(wanted->weights[0] * (one * one) + wanted->weights[1] * (other * other))
-                    : FAR;
-    return found;
-}
-
-INLINE key cost_at(const vxm_distance_arguments *a, const parabola *own, int32_t place)
-{
-    const key offset = (key)(place > own->place ? place - own->place : own->place - place);
-    return own->cost + (key)a->weight * offset * offset;
-}
-
-INLINE float length_of_cost(const vxm_distancing *wanted, key cost)
-{
-    if (cost == FAR)
-        return wanted->farthest;
-#ifdef VXM_ON_GPU
-    /* The same bits, without float64. */
-    if (!cost || (cost < 1 << 24 && wanted->unit == 1))
-        return LOWER(sqrt((float)cost), wanted->farthest);
-#endif
-    const float length = (float)(sqrt((double)cost) * wanted->unit);
-    return LOWER(length, wanted->farthest);
-}
-
-/* `nearest` has an infinite cost if the line has no parabola. */
-INLINE void put_nearest(const vxm_distance_arguments *a, const line *own, const parabola *nearest,
-                        int32_t place)
-{
-    GLOBAL char *to = own->to + (place - a->first) * own->to_step;
-    const vxm_distancing *wanted = &a->distancing;
-    key cost = nearest->cost == FAR ? FAR : cost_at(a, nearest, place);
-    cost = cost > (key)wanted->limit ? FAR : cost;
-    const uint64_t offset =
-        (uint64_t)(place > nearest->place ? place - nearest->place : nearest->place - place);
-    if (CARRIES_LABELS(a) && wanted->is_last)
-        *(GLOBAL uint32_t *)to = cost == FAR ? 0 : nearest->label;
-    else if (CARRIES_LABELS(a))
-        *(GLOBAL key *)to =
-            cost == FAR ? 0 : nearest->cell | (key)(offset << (32 + 16 * wanted->turn));
-    else if (wanted->is_last)
-        *(GLOBAL float *)to = length_of_cost(wanted, cost);
-    else
-        *(GLOBAL key *)to = cost;
-}
+/* The lower envelope, which takes the same time for any distance, but a whole line for a thread. */
+#include "steps/distance/parabola.h"
 
 /* The stack holds the parabolas below the top one, of which there are `depth` - 1. */
 INLINE parabola pop(const vxm_distance_arguments *a, const line *own, int32_t *depth)
@@ -131,14 +53,13 @@ INLINE void take_envelope(const vxm_distance_arguments *a, const line *own, int3
 /* An item is a line. */
 ITEM_KERNEL(transform_lines, vxm_distance_arguments)
 {
+    if (!IS_LEFT_OVER[item])
+        return;
     uint32_t index[VXM_AXES];
     split_number(item, a->items.count, index, VXM_X);
-    const line own = {in + offset_of_index(&a->in, index),
-                      out + offset_of_index(&a->out, index),
-                      (GLOBAL uint64_t *)scratch + item,
-                      a->in_step,
-                      a->out_step,
-                      a->items.total};
+    line own = line_at(in, out, a, index);
+    own.stack = (GLOBAL uint64_t *)scratch + item;
+    own.stack_step = a->items.total;
     take_envelope(a, &own, 0, a->length);
 }
 

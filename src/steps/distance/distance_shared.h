@@ -10,6 +10,8 @@
 #include "kernel/shared.h"
 
 enum { VXM_LONGEST_LABEL_REACH = 65535 };
+/* Of a thread of nearby.cl. */
+enum { VXM_NEARBY_OUTPUTS = 8 };
 
 /* What the distances are measured to. */
 enum { VXM_TO_FALSE, VXM_TO_TRUE, VXM_TO_LABELS };
@@ -28,7 +30,9 @@ typedef struct vxm_distance_arguments {
     vxm_layout in, out;
     int64_t in_step, out_step;
     uint64_t weight;
-    int32_t length, first, end, unused; /* of a line, and the positions in it of the outputs */
+    int64_t left_over;          /* the offset in a GPU's scratch buffer of a flag for each line */
+    int32_t length, first, end; /* of a line, and the positions in it of the outputs */
+    int32_t reach;              /* voxels further along it are beyond the limit */
 } vxm_distance_arguments;
 
 #endif

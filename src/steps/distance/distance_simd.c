@@ -4,6 +4,7 @@
 #include "steps/distance/transform.h"
 
 VXM_GPU_MODULES(distance);
+VXM_GPU_MODULES(nearby);
 
 enum { TASK_VOXELS = 1 << 16 };
 
@@ -86,6 +87,33 @@ static void transform_strips(const void *user, int64_t first, int64_t end, int t
     }
 }
 
+static vxm_status transform_on_gpu(const vxm_call *call, vxm_distance_arguments *a,
+                                   const int64_t *lines, vxm_error *error)
+{
+    const vxm_site *site = &call->site;
+    const int axis = a->distancing.axis;
+    a->left_over = 8 * vxm_view_voxels(&call->in);
+    a->reach = (int32_t)vxm_min(vxm_distance_reach(&a->distancing), a->length);
+    VXM_TRY(vxm_clear_bytes(site, call->scratch, a->left_over, 4 * vxm_product(lines, VXM_AXES),
+                            error));
+    vxm_launch launch = vxm_call_launch(call, OWN_MODULE(nearby), NULL, a, sizeof *a);
+    int64_t items[VXM_AXES];
+    memcpy(items, lines, sizeof items);
+    if (axis == VXM_X) {
+        items[axis] = vxm_ceil_div(a->length, 32);
+        VXM_TRY(
+            vxm_run_items(site, &launch, (vxm_item_kernel){.name = "pack_rows"}, items, 1, error));
+    }
+    items[axis] = vxm_ceil_div(a->end - a->first, VXM_NEARBY_OUTPUTS);
+    if (axis == VXM_X)
+        items[axis] = vxm_min(vxm_round_up(items[axis], VXM_WARP), a->end - a->first);
+    const vxm_item_kernel search = {.name = axis == VXM_X ? "search_rows" : "search_lines"};
+    VXM_TRY(vxm_run_items(site, &launch, search, items, 1, error));
+    launch.module = OWN_MODULE(distance);
+    return vxm_run_items(site, &launch, (vxm_item_kernel){.name = "transform_lines"}, lines, 1,
+                         error);
+}
+
 vxm_status VXM_SIMD(vxm_transform_distances)(const vxm_call *call, vxm_error *error)
 {
     const vxm_distancing *distancing = call->node->table;
@@ -102,11 +130,8 @@ vxm_status VXM_SIMD(vxm_transform_distances)(const vxm_call *call, vxm_error *er
                                     .end = (int32_t)(first + call->out[0].count[axis])}};
     memcpy(job.strips, call->in.count, sizeof job.strips);
     job.strips[axis] = 1;
-    if (!call->site.device->runs_on_host) {
-        vxm_launch launch = vxm_call_launch(call, OWN_MODULE(distance), NULL, &job.a, sizeof job.a);
-        return vxm_run_items(&call->site, &launch, (vxm_item_kernel){.name = "transform_lines"},
-                             job.strips, 1, error);
-    }
+    if (!call->site.device->runs_on_host)
+        return transform_on_gpu(call, &job.a, job.strips, error);
     job.strips[VXM_X] = vxm_ceil_div(job.strips[VXM_X], VXM_STRIP_LINES);
     const int64_t strips = vxm_product(job.strips, VXM_AXES);
     return vxm_for_ranges(&call->site, strips, TASK_VOXELS * strips / vxm_view_voxels(&call->in),

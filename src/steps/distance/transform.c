@@ -1,7 +1,7 @@
 #include "steps/distance/transform.h"
 
-/* Weights of this size are exact for sides in small whole ratios, so that ties stay ties. Those of
- * the least size still give distances to a last bit of float32. */
+/* For sides that are in no whole ratio. Weights of the least size still give distances to a last
+ * bit of float32. */
 #define LARGEST_BASE 0x1p36
 #define LEAST_BASE 0x1p23
 /* So that a voxel at just the limit is within it, although both were rounded. */
@@ -14,11 +14,18 @@ int64_t vxm_distance_thread_bytes(const vxm_node *node, const int64_t *in)
     return vxm_round_up(vxm_size_mul(in[axis], 8 + 16 * lines), 64);
 }
 
+int64_t vxm_distance_reach(const vxm_distancing *distancing)
+{
+    const uint64_t squared = distancing->limit / distancing->weights[distancing->turn];
+    return (int64_t)sqrt((double)squared + 0.5);
+}
+
 static int64_t scratch_bytes(const vxm_node *node, const int64_t *in, const int64_t *out,
                              int thread_count)
 {
+    const int axis = ((const vxm_distancing *)node->table)->axis;
     return thread_count ? vxm_size_mul(thread_count, vxm_distance_thread_bytes(node, in))
-                        : vxm_size_mul(8, vxm_product(in, VXM_AXES));
+                        : vxm_size_mul(8 * in[axis] + 4, vxm_product(in, VXM_AXES) / in[axis]);
 }
 
 static vxm_status run(const vxm_call *call, vxm_error *error)
@@ -26,25 +33,42 @@ static vxm_status run(const vxm_call *call, vxm_error *error)
     return VXM_SIMD_PICK(vxm_transform_distances, call->site.isa, call->node->bits)(call, error);
 }
 
+/* The fewest equal parts of the shortest side of which every side is a whole number, or 0. Weights
+ * in those are exact, so ties stay ties. */
+static double common_parts(const double *sides, int count, double shortest)
+{
+    enum { MOST_PARTS = 4096 };
+    for (int parts = 1; parts <= MOST_PARTS; parts++) {
+        bool is_whole = true;
+        for (int i = 0; i < count; i++)
+            is_whole &= fabs(remainder(parts * sides[i] / shortest, 1)) <
+                        1e-13 * parts * sides[i] / shortest;
+        if (is_whole)
+            return parts;
+    }
+    return 0;
+}
+
 /* Sets the weights, the unit and the limit, and gives the largest squared distance. */
 static vxm_status weigh_axes(const vxm_image *image, const vxm_volume_axes *volume,
                              const double *sides, double farthest, vxm_distancing *distancing,
                              double *diagonal, vxm_error *error)
 {
-    double shortest = INFINITY, longest = 0, base = 1, ratios[3];
-    for (int i = 0; i < volume->count; i++) {
+    double shortest = INFINITY, ratios[3];
+    for (int i = 0; i < volume->count; i++)
         shortest = fmin(shortest, sides[i]);
-        longest = fmax(longest, sides[i]);
-    }
     *diagonal = 0;
     for (int i = 0; i < volume->count; i++) {
         const double length = (double)image->shape[volume->axes[i]];
         ratios[i] = sides[i] / shortest * (sides[i] / shortest);
         *diagonal += ratios[i] * length * length;
     }
-    while (longest > shortest && base < LARGEST_BASE && 2 * base * *diagonal < 0x1p62)
+    const double parts = common_parts(sides, volume->count, shortest);
+    const bool is_exact = parts > 0 && parts * parts * *diagonal < 0x1p62;
+    double base = is_exact ? parts * parts : 1;
+    while (!is_exact && base < LARGEST_BASE && 2 * base * *diagonal < 0x1p62)
         base *= 2;
-    if (!(*diagonal < 0x1p62) || (longest > shortest && base < LEAST_BASE))
+    if (!is_exact && base < LEAST_BASE)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "the image, %s, is too many of its voxels' shortest sides across for exact "
                         "distances: crop or bin it, or measure in voxels",
@@ -55,7 +79,7 @@ static vxm_status weigh_axes(const vxm_image *image, const vxm_volume_axes *volu
     distancing->unit = shortest / sqrt(base);
     const double reach = farthest / shortest;
     distancing->limit =
-        (uint64_t)fmin(*diagonal, base * reach * reach * (1 + (base > 1 ? LIMIT_SLACK : 1e-12)));
+        (uint64_t)fmin(*diagonal, base * reach * reach * (1 + (is_exact ? 1e-12 : LIMIT_SLACK)));
     return VXM_OK;
 }
 
@@ -81,9 +105,7 @@ vxm_status vxm_add_distances(vxm_value **image, const vxm_volume_axes *volume, c
                          : node->bits == 64 ? VXM_FLOAT64
                                             : VXM_UINT32;
         node->operations += 60;
-        const int64_t length = node->in.shape[axis];
-        const int64_t reach =
-            (int64_t)sqrt((double)distancing.limit / (double)distancing.weights[turn]) + 1;
+        const int64_t length = node->in.shape[axis], reach = vxm_distance_reach(&distancing);
         node->footprint[axis] = 4 * reach < length
                                     ? (vxm_footprint){-reach, 1, 2 * reach + 1, VXM_NEAREST}
                                     : vxm_whole_axis(length);

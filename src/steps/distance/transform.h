@@ -16,6 +16,9 @@ vxm_status vxm_find_sides(const vxm_value *image, const vxm_volume_axes *volume,
 enum { VXM_STRIP_LINES = 16 };
 
 int64_t vxm_distance_thread_bytes(const vxm_node *node, const int64_t *in);
+/* How many voxels along the axis of its turn lie within the limit. */
+int64_t vxm_distance_reach(const vxm_distancing *distancing);
+
 VXM_SIMD_VERSIONS(vxm_kernel, vxm_transform_distances);
 
 #endif

@@ -30,14 +30,14 @@ static vxm_status add_each(vxm_value **image, const vxm_argument *values, const 
 
 static vxm_status build_top_hat(vxm_value **image, const vxm_argument *values, vxm_error *error)
 {
-    const vxm_type type = (*image)->image->type;
     const bool is_dark = values[KIND].choice == DARK;
-    vxm_value *lower = *image;
-    VXM_TRY(add_each(is_dark ? image : &lower, values, is_dark ? "de" : "ed", error));
-    if (!vxm_fits_float32(type))
-        VXM_TRY(vxm_convert(image, VXM_FLOAT64, error));
-    VXM_TRY(vxm_combine(image, VXM_OP_SUBTRACT, &(vxm_argument){.image = lower}, error));
-    return vxm_convert(image, type, error);
+    vxm_value *data = *image;
+    VXM_TRY(add_each(image, values, is_dark ? "de" : "ed", error));
+    if (data->image->type < VXM_FLOAT32)
+        return vxm_subtract_in_erosion((*image)->node, data, error);
+    const vxm_argument lower = {.image = is_dark ? data : *image};
+    *image = is_dark ? *image : data;
+    return vxm_combine(image, VXM_OP_SUBTRACT, &lower, error);
 }
 
 #define OVER_THE_WINDOW                                                                        \

@@ -114,7 +114,8 @@ INLINE const char *erode_along(char *to, const char *from, int64_t count, int32_
                                const int item)
 {
     for (int32_t done = 0; done < amount; from = to) {
-        const int32_t shift = vxm_next_shift(done, amount - done);
+        /* Both are even, since a row shrinks on both sides. */
+        const int32_t shift = (int32_t)vxm_min(done + 1, (amount - done) / 2);
         done += 2 * shift;
         const char *near = from + shift * item, *far = near + shift * item;
         for (int64_t at = 0; at < (count + amount - done) * item; at += VECTOR_BYTES)
@@ -128,7 +129,7 @@ INLINE const char *erode_along(char *to, const char *from, int64_t count, int32_
 INLINE const char *erode_row(const block *self, const char *corner, const int item)
 {
     const vxm_erosion *erosion = self->erosion;
-    const vxm_window_row *rows = (const vxm_window_row *)(erosion + 1);
+    const vxm_window_row *rows = vxm_erosion_rows(erosion);
     const char *lowest = corner;
     for (int32_t r = 0; r < erosion->row_count; r++) {
         const int32_t radius = rows[r].radius;
@@ -143,6 +144,23 @@ INLINE const char *erode_row(const block *self, const char *corner, const int it
             erode_along(self->spare, lowest, self->count[2] + 2 * next, 2 * (radius - next), item);
     }
     return erode_along(self->spare, lowest, self->count[2], erosion->herk[2] - 1, item);
+}
+
+INLINE void subtract_row(const block *self, char *out, const char *keys, int64_t z, int64_t y,
+                         const int item)
+{
+    const vxm_view *operand = &self->call->operand[0];
+    const char *row = vxm_view_at(operand, self->index) + z * operand->layout.stride[VXM_Z] +
+                      y * operand->layout.stride[VXM_Y];
+    const uint64_t flip = self->erosion->code.flip, largest = self->erosion->largest_difference;
+    const int64_t count = self->count[2];
+    WITH_WORD(
+        item, const word *restrict from = (const word *)keys;
+        const word *restrict other = (const word *)row; word *restrict to = (word *)out;
+        EACH(i, count) {
+            const word difference = (word)(from[i] - (other[i] ^ (word)flip));
+            to[i] = difference < (word)largest ? difference : (word)largest;
+        });
 }
 
 INLINE void erode_block(const block *self, const int item)
@@ -162,6 +180,10 @@ INLINE void erode_block(const block *self, const int item)
                 erode_row(self, self->keys + z * self->stride[0] + y * self->stride[1], item);
             char *out = vxm_view_at(&self->call->out[0], self->index) + z * out_stride[VXM_Z] +
                         y * out_stride[VXM_Y];
+            if (erosion->largest_difference) {
+                subtract_row(self, out, keys, z, y, item);
+                continue;
+            }
             const char *middle =
                 input_at(self, input_index(self, 0, z + radius[0]),
                          input_index(self, 1, y + radius[1]), input_index(self, 2, radius[2]));

@@ -1,0 +1,161 @@
+/* A GPU first searches outwards from each voxel, which is quick where distances are short. A line
+ * in which that does not end soon is left over for the envelope. */
+#include "steps/distance/parabola.h"
+
+/* How far the searches go, in voxels and in words. */
+enum { LONGEST_SEARCH = 32 };
+enum { OUTPUTS = VXM_NEARBY_OUTPUTS };
+
+/* ---- Along rows, where every cost is 0 or infinite ---- */
+
+/* An item is a word, which gets a bit for each voxel of cost 0. */
+ITEM_KERNEL(pack_rows, vxm_distance_arguments)
+{
+    uint32_t index[VXM_AXES];
+    split_number(item, a->items.count, index, VXM_X);
+    index[VXM_X] *= 32;
+    const int count = LOWER(32, a->length - (int)index[VXM_X]);
+    const uint32_t bits =
+        foreground_bits(in + offset_of_index(&a->in, index),
+                        CARRIES_LABELS(a) ? VXM_UINT32 : VXM_UINT8, a->in_step, count, 0);
+    ((GLOBAL uint32_t *)scratch)[item] =
+        a->distancing.target == VXM_TO_FALSE ? ~bits & ~0U >> (32 - count) : bits;
+}
+
+/* An item is a lane of a warp that takes a run of one row. */
+ITEM_KERNEL(search_rows, vxm_distance_arguments)
+{
+    uint32_t index[VXM_AXES];
+    split_number(item, a->items.count, index, VXM_X);
+    const int32_t row_words = (a->length + 31) / 32, lane = (int32_t)index[VXM_X] % VXM_WARP,
+                  first = a->first + ((int32_t)index[VXM_X] - lane) * OUTPUTS + lane;
+    index[VXM_X] = 0;
+    const line own = line_at(in, out, a, index);
+    const uint32_t row = item / a->items.count[VXM_X];
+    GLOBAL const uint32_t *words = (GLOBAL const uint32_t *)scratch + row * (uint32_t)row_words;
+    const int32_t most_words = LOWER(a->reach / 32 + 1, LONGEST_SEARCH);
+    for (int32_t x = first; x < LOWER(a->end, first + OUTPUTS * VXM_WARP); x += VXM_WARP) {
+        const int32_t word = x / 32;
+        int32_t apart = 0;
+        uint32_t before = words[word] & ~0U >> (31 - x % 32), after = words[word] & ~0U << x % 32;
+        int32_t left = word, right = word;
+        /* A word more than the first with a bit, since the other side's may be nearer. */
+        for (bool is_found = false; !is_found && apart < most_words; apart++) {
+            is_found = before | after;
+            if (!before && left > 0)
+                before = words[--left];
+            if (!after && right + 1 < row_words)
+                after = words[++right];
+        }
+        left = 32 * left + 31 - LEADING_ZEROS(before);
+        right = 32 * right + TRAILING_ZEROS(after);
+        const int32_t back = before ? x - left : a->length, on = after ? right - x : a->length;
+        if (LOWER(LOWER(back, on), LOWER(a->reach, a->length - 1)) > 32 * LONGEST_SEARCH)
+            STORE_LATEST(uint32_t, IS_LEFT_OVER + row, 1U);
+        parabola nearest = {0, before | after ? 0 : FAR, 0, back <= on ? left : right, 0};
+        if (CARRIES_LABELS(a) && before | after) {
+            nearest = parabola_at(a, &own, nearest.place);
+            if (back == on && parabola_at(a, &own, right).label < nearest.label)
+                nearest = parabola_at(a, &own, right);
+        }
+        put_nearest(a, &own, &nearest, x);
+    }
+}
+
+/* ---- Across rows ---- */
+
+typedef struct search {
+    key costs[OUTPUTS];
+    uint32_t labels[OUTPUTS];
+    int32_t places[OUTPUTS], first;
+} search;
+
+INLINE parabola parabola_or_none(const vxm_distance_arguments *a, const line *own, int32_t place)
+{
+    const parabola none = {0, FAR, 0, place, 0};
+    return (uint32_t)place < (uint32_t)a->length ? parabola_at(a, own, place) : none;
+}
+
+INLINE void offer(const vxm_distance_arguments *a, search *best, const parabola *found,
+                  const bool has_labels)
+{
+    if (found->cost == FAR)
+        return;
+    EACH(i, OUTPUTS) {
+        const int32_t offset = found->place - best->first - i;
+        const key cost = found->cost + (key)a->weight * (uint32_t)(offset * offset);
+        if (cost < best->costs[i] + (has_labels && found->label < best->labels[i])) {
+            best->costs[i] = cost;
+            best->labels[i] = found->label;
+            best->places[i] = found->place;
+        }
+    }
+}
+
+/* Returns false if it has given up. */
+INLINE bool search_line(const vxm_distance_arguments *a, const line *own, int32_t first,
+                        const bool has_labels)
+{
+    search best;
+    parabola found[OUTPUTS];
+    best.first = first;
+    EACH(i, OUTPUTS) {
+        found[i] = parabola_or_none(a, own, first + i);
+        best.costs[i] = first + i < a->end ? found[i].cost : 0;
+        best.labels[i] = found[i].label;
+        best.places[i] = first + i;
+    }
+    for (int32_t apart = 0;; apart += 2) {
+        key worst = 0;
+        EACH(i, OUTPUTS)
+            worst = HIGHER(worst, best.costs[i]);
+        const int32_t next = HIGHER(apart - 1, 1);
+        if (next > a->reach || next > HIGHER(first, a->length - 1 - first) ||
+            (key)a->weight * (uint32_t)(next * next) > worst)
+            break;
+        if (next > LONGEST_SEARCH)
+            return false;
+        if (!apart) {
+            EACH(i, OUTPUTS)
+                offer(a, &best, &found[i], has_labels);
+            continue;
+        }
+        parabola further[4];
+        EACH(i, 4)
+            further[i] =
+                parabola_or_none(a, own, i < 2 ? first - next - i : first + OUTPUTS - 3 + next + i);
+        EACH(i, 4)
+            offer(a, &best, &further[i], has_labels);
+    }
+    EACH(i, OUTPUTS) {
+        if (first + i >= a->end)
+            continue;
+        parabola nearest = {0, best.costs[i], 0, first + i, 0};
+        if (has_labels && best.costs[i] != FAR)
+            nearest = parabola_at(a, own, best.places[i]);
+        put_nearest(a, own, &nearest, first + i);
+    }
+    return true;
+}
+
+/* An item is some neighbouring outputs of a line. */
+ITEM_KERNEL(search_lines, vxm_distance_arguments)
+{
+    uint32_t index[VXM_AXES], number = 0;
+    int32_t first = a->first;
+    split_number(item, a->items.count, index, VXM_X);
+    EACH(axis, VXM_AXES) {
+        if (axis == a->distancing.axis) {
+            first += (int32_t)index[axis] * OUTPUTS;
+            index[axis] = 0;
+        } else {
+            number = number * a->items.count[axis] + index[axis];
+        }
+    }
+    if (LOAD_LATEST(uint32_t, IS_LEFT_OVER + number))
+        return;
+    const line own = line_at(in, out, a, index);
+    if (!(CARRIES_LABELS(a) ? search_line(a, &own, first, true)
+                            : search_line(a, &own, first, false)))
+        STORE_LATEST(uint32_t, IS_LEFT_OVER + number, 1U);
+}

@@ -34,6 +34,7 @@ DECLARE_HANDLE(source);
 DECLARE_HANDLE(sink);
 DECLARE_HANDLE(pipeline);
 DECLARE_HANDLE(report);
+DECLARE_HANDLE(table);
 
 /* Converters for "O&". An image's description is (type, shape, axes), perhaps followed by
  * (spacing, unit). Text is bytes, or None. */

@@ -98,21 +98,23 @@ static PyObject *report_measurements(PyObject *module, PyObject *arguments)
     return groups;
 }
 
-/* (name, NumPy's name of the type, cells). Numbers come as a bytearray, and text as a list. */
+/* (name, NumPy's name of the type, cells). Numbers come as their address and count, and text as a
+ * list. */
 static PyObject *from_column(const vxm_table *table, size_t index)
 {
     vxm_column column = VXM_INIT(vxm_column);
     vxm_table_column(table, index, &column, NULL);
     if (column.type != VXM_COLUMN_TEXT)
-        return Py_BuildValue("NsN", from_utf8(column.name),
-                             column.type == VXM_COLUMN_INT64 ? "int64" : "float64",
-                             PyByteArray_FromStringAndSize(column.data, 8 * column.rows));
+        return Py_BuildValue(
+            "NsN", from_utf8(column.name), column.type == VXM_COLUMN_INT64 ? "int64" : "float64",
+            Py_BuildValue("NL", PyLong_FromVoidPtr((void *)column.data), (long long)column.rows));
     PyObject *cells = PyList_New(0);
     for (int64_t row = 0; cells && row < column.rows; row++)
         append_to(&cells, from_utf8(((const char *const *)column.data)[row]));
     return Py_BuildValue("NsN", from_utf8(column.name), "str", cells);
 }
 
+/* What owns the cells, and the columns. */
 static PyObject *report_table(PyObject *module, PyObject *arguments)
 {
     const vxm_report *report = named_report(arguments);
@@ -120,14 +122,15 @@ static PyObject *report_table(PyObject *module, PyObject *arguments)
         return NULL;
     vxm_table *table;
     vxm_error error;
-    const vxm_status status = vxm_report_table(report, &table, &error);
-    if (status != VXM_OK)
-        return raise_status(status, &error);
+    vxm_status status;
+    WITHOUT_GIL(status, vxm_report_table(report, &table, &error));
+    PyObject *owner = wrap_table(status, &table, &error);
+    if (!owner)
+        return NULL;
     PyObject *columns = PyList_New(0);
     for (size_t c = 0; columns && c < vxm_table_column_count(table); c++)
         append_to(&columns, from_column(table, c));
-    vxm_table_free(table);
-    return columns;
+    return Py_BuildValue("NN", owner, columns);
 }
 
 PyMethodDef report_functions[] = {{"report_summary", report_summary, METH_O, NULL},

@@ -26,6 +26,7 @@ DEFINE_HANDLE(source)
 DEFINE_HANDLE(sink)
 DEFINE_HANDLE(pipeline)
 DEFINE_HANDLE(report)
+DEFINE_HANDLE(table)
 
 int as_integers(PyObject *tuple, void *integers)
 {

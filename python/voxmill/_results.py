@@ -45,10 +45,20 @@ def named(names: tuple[str, ...], values: Any) -> Any:
     return results_type(names)(*values)
 
 
+class _Cells:
+    """A column in the library's memory, which an array made of this keeps alive."""
+
+    def __init__(self, owner: object, dtype: str, address: int, rows: int) -> None:
+        self.owner = owner
+        layout = {"shape": (rows,), "typestr": np.dtype(dtype).str, "data": (address, False)}
+        self.__array_interface__ = {"version": 3, **layout}
+
+
 def _columns_of(report: _core.Report, name: str | None) -> Columns:
+    owner, columns = _core.report_table(report, name)
     return {
-        column: np.array(cells, str) if dtype == "str" else np.frombuffer(cells, dtype)
-        for column, dtype, cells in _core.report_table(report, name)
+        column: np.array(cells, str) if dtype == "str" else np.asarray(_Cells(owner, dtype, *cells))
+        for column, dtype, cells in columns
     }
 
 

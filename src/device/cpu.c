@@ -3,29 +3,23 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "base/sizes.h"
+#include "base/memory.h"
 #include "device/catalog.h"
 #include "device/machine.h"
 
-#define HUGE_PAGE (2 * VXM_MIB)
-
 static vxm_status allocate(vxm_device *device, int64_t bytes, void **memory, vxm_error *error)
 {
-    const bool huge = bytes >= HUGE_PAGE;
-    if (posix_memalign(memory, huge ? HUGE_PAGE : 64, (size_t)bytes) != 0)
+    if (!(*memory = vxm_allocate_buffer(bytes)))
         return VXM_FAIL(error, VXM_ERROR_MEMORY, "cannot allocate %s of host memory",
                         vxm_size_string(bytes).text);
-    /* First-touch faults of small pages would cost more than filling the buffer. */
-    if (huge)
-        madvise(*memory, (size_t)(bytes / HUGE_PAGE * HUGE_PAGE), MADV_HUGEPAGE);
     return VXM_OK;
 }
 
 static void release(vxm_device *device, void *memory, int64_t bytes)
 {
     /* malloc may keep a freed block resident, which would count against the next run's cap. */
-    if (bytes >= HUGE_PAGE)
-        madvise(memory, (size_t)(bytes / HUGE_PAGE * HUGE_PAGE), MADV_DONTNEED);
+    if (bytes >= VXM_HUGE_PAGE)
+        madvise(memory, (size_t)(bytes / VXM_HUGE_PAGE * VXM_HUGE_PAGE), MADV_DONTNEED);
     free(memory);
 }
 

@@ -13,7 +13,8 @@
 
 #include "kernel/gpu.h"
 
-enum { SEGMENT = VXM_GPU_SEGMENT };
+/* The segments of a warp interleave, so that any alignment coalesces. */
+enum { SEGMENT = VXM_GPU_SEGMENT, SEGMENT_STEP = VXM_WARP };
 
 #define ITEM_KERNEL(name, type)                                                        \
     ITEM_FUNCTION(name, type);                                                         \
@@ -41,7 +42,7 @@ enum { SEGMENT = VXM_GPU_SEGMENT };
 /* In brackets, so that it is not pasted into a GPU's source. */
 #include <kernel/view.h>
 
-enum { SEGMENT = VXM_CPU_SEGMENT };
+enum { SEGMENT = VXM_CPU_SEGMENT, SEGMENT_STEP = 1 };
 
 #define ITEM_KERNEL(name, type)                                                                 \
     ITEM_FUNCTION(name, type);                                                                  \
@@ -58,6 +59,7 @@ enum { SEGMENT = VXM_CPU_SEGMENT };
 
 /* Names an item kernel for vxm_run_items. */
 #define ITEMS(name) ((vxm_item_kernel){#name, name})
+#define GPU_ITEMS(name) ((vxm_item_kernel){#name, NULL})
 /* This build's own of VXM_GPU_MODULES. */
 #define OWN_MODULE(name) MODULE_OF_BITS(name, VXM_BITS)
 #define MODULE_OF_BITS(name, bits) MODULE_NAMED(name, bits)
@@ -118,23 +120,28 @@ INLINE void split_number(uint32_t number, const uint32_t *count, uint32_t *index
     }
 }
 
-/* Gives the index of a segment's first voxel, and returns how many it has. */
+/* Gives the index of a segment's first voxel, and returns how many it has, SEGMENT_STEP apart. */
 INLINE int find_segment(const vxm_items *items, uint32_t item, uint32_t *index)
 {
     split_number(item, items->count, index, VXM_X);
-    index[VXM_X] *= SEGMENT;
-    return (int)LOWER((uint32_t)SEGMENT, items->width - index[VXM_X]);
+    index[VXM_X] += index[VXM_X] / SEGMENT_STEP * (SEGMENT - 1) * SEGMENT_STEP;
+    return (int)LOWER((uint32_t)SEGMENT, (items->width - 1 - index[VXM_X]) / SEGMENT_STEP + 1);
 }
 
-/* So that a GPU keeps a segment's values in registers, and the CPU makes a vector loop. */
+/* `i` is each voxel's distance from the first. */
+#define EACH_PLACE(i, count) for (int i = 0; (i) < (count)*SEGMENT_STEP; (i) += SEGMENT_STEP)
+/* The same, so that a GPU keeps the segment's values in registers, at OWN(i), and reads them all at
+ * once. The CPU makes a vector loop. */
 #ifdef VXM_ON_GPU
-#define EACH_VOXEL_FROM(i, first, end) \
-    EACH(i, SEGMENT)                   \
+#define EACH_VOXEL_FROM(i, first, end)                             \
+    UNROLL                                                         \
+    for (int i = 0; i < SEGMENT * SEGMENT_STEP; i += SEGMENT_STEP) \
         if (i >= (first) && i < (end))
 #else
 #define EACH_VOXEL_FROM(i, first, end) for (int i = (first); (i) < (end); (i)++)
 #endif
-#define EACH_VOXEL(i, count) EACH_VOXEL_FROM(i, 0, count)
+#define EACH_VOXEL(i, count) EACH_VOXEL_FROM(i, 0, (count)*SEGMENT_STEP)
+#define OWN(i) ((i) / SEGMENT_STEP)
 
 INLINE int64_t offset_by_strides(const int64_t *stride, const uint32_t *index)
 {

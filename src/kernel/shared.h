@@ -28,7 +28,7 @@ typedef struct vxm_items {
 } vxm_items;
 
 /* The voxels of such a segment. */
-enum { VXM_GPU_SEGMENT = 4, VXM_CPU_SEGMENT = 256 };
+enum { VXM_GPU_SEGMENT = 8, VXM_CPU_SEGMENT = 256 };
 
 enum { VXM_REFLECT, VXM_MIRROR, VXM_NEAREST, VXM_WRAP, VXM_CONSTANT };
 

@@ -174,6 +174,19 @@ DEFINE_UNSIGNED_LANES(32)
 #endif
 DEFINE_UNSIGNED_LANES(64)
 
+/* A bit for each lane of 32 bits in which they differ. */
+INLINE unsigned unequal_32(bit_vector a, bit_vector b)
+{
+#if VECTOR_BYTES == 64
+    return _mm512_cmpneq_epi32_mask(a, b);
+#elif VECTOR_BYTES == 32
+    return (unsigned)_mm256_movemask_ps((__m256)((lanes_32)a != (lanes_32)b));
+#else
+    const lanes_32 bits = (lanes_32)((lanes_32)a != (lanes_32)b) & (lanes_32){1, 2, 4, 8};
+    return bits[0] | bits[1] | bits[2] | bits[3];
+#endif
+}
+
 /* The higher of two, given the lower. Intel's cores take 512-bit maxima on one port only. */
 #if VECTOR_BYTES == 64
 #define OTHER_LANES(higher, a, b, lower) _mm512_ternarylogic_epi32(a, b, lower, 0x96)

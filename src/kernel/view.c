@@ -176,10 +176,13 @@ vxm_status vxm_run_items(const vxm_site *site, vxm_launch *launch, vxm_item_kern
 vxm_status vxm_run_segments(const vxm_site *site, vxm_launch *launch, vxm_item_kernel kernel,
                             const int64_t *count, int64_t effort, vxm_error *error)
 {
-    const int64_t segment = site->device->runs_on_host ? VXM_CPU_SEGMENT : VXM_GPU_SEGMENT;
+    const bool on_host = site->device->runs_on_host;
+    const int64_t segment = on_host ? VXM_CPU_SEGMENT : VXM_GPU_SEGMENT,
+                  step = on_host ? 1 : VXM_WARP;
     int64_t segments[VXM_AXES];
     memcpy(segments, count, sizeof segments);
-    segments[VXM_X] = vxm_ceil_div(count[VXM_X], segment);
+    segments[VXM_X] =
+        count[VXM_X] / (segment * step) * step + vxm_min(count[VXM_X] % (segment * step), step);
     ((vxm_items *)launch->arguments)->width = (uint32_t)count[VXM_X];
     return vxm_run_items(site, launch, kernel, segments,
                          effort * vxm_clamp(count[VXM_X], 1, segment), error);

@@ -68,7 +68,7 @@ typedef struct vxm_reported_device {
 
 struct vxm_report {
     double seconds;
-    int passes;
+    int passes, threads;
     bool skipped;
     vxm_strings warnings;
     vxm_found_list found;

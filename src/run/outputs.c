@@ -194,6 +194,7 @@ static vxm_status report_tables(vxm_execution *self, vxm_error *error)
                 return VXM_FAIL_MEMORY(error);
         }
         vxm_measurements *table = output->value->data;
+        report->threads = self->context->threads;
         report->measurements = *table;
         table->is_borrowed = true;
     }

@@ -13,7 +13,7 @@ ITEM_KERNEL(pick_voxels, vxm_pick_arguments)
     GLOBAL const char *first = in + offset_of_index(&a->in, index);
     const key flip = a->takes_lowest ? KEY_NAN : 0;
     WITH_VOXEL_TYPE(
-        a->type, for (int i = 0; i < count; i++) {
+        a->type, EACH_PLACE(i, count) {
             GLOBAL const char *block = first + i * (int64_t)sizeof(voxel) * a->factor[2];
             voxel best = *(GLOBAL const voxel *)block;
             key best_key = 0;

@@ -10,8 +10,8 @@
 #include "kernel/shared.h"
 
 enum { VXM_LONGEST_LABEL_REACH = 65535 };
-/* Of a thread of nearby.cl. */
-enum { VXM_NEARBY_OUTPUTS = 8 };
+/* Of a thread of search_lines, which keeps them in registers. */
+#define VXM_NEARBY_OUTPUTS (256 / VXM_BITS)
 
 /* What the distances are measured to. */
 enum { VXM_TO_FALSE, VXM_TO_TRUE, VXM_TO_LABELS };

@@ -101,17 +101,15 @@ static vxm_status transform_on_gpu(const vxm_call *call, vxm_distance_arguments 
     memcpy(items, lines, sizeof items);
     if (axis == VXM_X) {
         items[axis] = vxm_ceil_div(a->length, 32);
+        VXM_TRY(vxm_run_items(site, &launch, GPU_ITEMS(pack_rows), items, 1, error));
         VXM_TRY(
-            vxm_run_items(site, &launch, (vxm_item_kernel){.name = "pack_rows"}, items, 1, error));
+            vxm_run_segments(site, &launch, GPU_ITEMS(search_rows), call->out[0].count, 1, error));
+    } else {
+        items[axis] = vxm_ceil_div(a->end - a->first, VXM_NEARBY_OUTPUTS);
+        VXM_TRY(vxm_run_items(site, &launch, GPU_ITEMS(search_lines), items, 1, error));
     }
-    items[axis] = vxm_ceil_div(a->end - a->first, VXM_NEARBY_OUTPUTS);
-    if (axis == VXM_X)
-        items[axis] = vxm_min(vxm_round_up(items[axis], VXM_WARP), a->end - a->first);
-    const vxm_item_kernel search = {.name = axis == VXM_X ? "search_rows" : "search_lines"};
-    VXM_TRY(vxm_run_items(site, &launch, search, items, 1, error));
     launch.module = OWN_MODULE(distance);
-    return vxm_run_items(site, &launch, (vxm_item_kernel){.name = "transform_lines"}, lines, 1,
-                         error);
+    return vxm_run_items(site, &launch, GPU_ITEMS(transform_lines), lines, 1, error);
 }
 
 vxm_status VXM_SIMD(vxm_transform_distances)(const vxm_call *call, vxm_error *error)

@@ -22,20 +22,20 @@ ITEM_KERNEL(pack_rows, vxm_distance_arguments)
         a->distancing.target == VXM_TO_FALSE ? ~bits & ~0U >> (32 - count) : bits;
 }
 
-/* An item is a lane of a warp that takes a run of one row. */
+/* An item is a segment of the outputs. */
 ITEM_KERNEL(search_rows, vxm_distance_arguments)
 {
     uint32_t index[VXM_AXES];
-    split_number(item, a->items.count, index, VXM_X);
-    const int32_t row_words = (a->length + 31) / 32, lane = (int32_t)index[VXM_X] % VXM_WARP,
-                  first = a->first + ((int32_t)index[VXM_X] - lane) * OUTPUTS + lane;
+    const int count = find_segment(&a->items, item, index);
+    const int32_t row_words = (a->length + 31) / 32, first = a->first + (int32_t)index[VXM_X];
     index[VXM_X] = 0;
     const line own = line_at(in, out, a, index);
     const uint32_t row = item / a->items.count[VXM_X];
     GLOBAL const uint32_t *words = (GLOBAL const uint32_t *)scratch + row * (uint32_t)row_words;
     const int32_t most_words = LOWER(a->reach / 32 + 1, LONGEST_SEARCH);
-    for (int32_t x = first; x < LOWER(a->end, first + OUTPUTS * VXM_WARP); x += VXM_WARP) {
-        const int32_t word = x / 32;
+    EACH_PLACE(i, count)
+    {
+        const int32_t x = first + i, word = x / 32;
         int32_t apart = 0;
         uint32_t before = words[word] & ~0U >> (31 - x % 32), after = words[word] & ~0U << x % 32;
         int32_t left = word, right = word;

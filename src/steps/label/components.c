@@ -55,7 +55,7 @@ vxm_status vxm_add_components(vxm_value **image, const vxm_volume_axes *volume,
     labelling.background = as_voxel(labelling.background, node->in.type);
     *(vxm_components *)node->table = (vxm_components){labelling, *volume};
     node->table_bytes = 0;
-    node->operations += labelling.by_value ? 200 : 20;
+    node->operations += labelling.by_value ? 300 : 100;
     const bool numbers = labelling.result == VXM_NUMBER_COMPONENTS;
     node->out.type = numbers ? VXM_UINT32 : VXM_UINT8;
     node->meaning = numbers ? vxm_labels_over(&node->in, volume) | VXM_IS_COUNTED : VXM_IS_MASK;

@@ -335,15 +335,16 @@ ITEM_KERNEL(paint_runs, vxm_label_arguments)
     for (int axis = 0; axis < VXM_X; axis++)
         is_wanted &= index[axis] >= a->out_first[axis] && index[axis] < a->out_end[axis];
     const int first = HIGHER(0, (int)a->out_first[VXM_X] - (int)index[VXM_X]),
-              end = LOWER(count, (int)a->out_end[VXM_X] - (int)index[VXM_X]);
+              end = LOWER(count * SEGMENT_STEP, (int)a->out_end[VXM_X] - (int)index[VXM_X]);
     if (!is_wanted || first >= end)
         return;
     const uint32_t blank = a->labelling.result == VXM_FILL_COMPONENTS;
 #ifdef VXM_ON_GPU
-    const uint32_t bits = WORDS(bits)[word] >> x;
     EACH_VOXEL(i, count)
-        made[i] =
-            bits >> i & 1 ? WORDS(values)[WORDS(parents)[run_at(a, scratch, word, x + i)]] : blank;
+        made[OWN(i)] =
+            WORDS(bits)[word + OWN(i)] >> x & 1 ? run_at(a, scratch, word, x + i) + 1 : 0;
+    EACH_VOXEL(i, count)
+        made[OWN(i)] = made[OWN(i)] ? WORDS(values)[WORDS(parents)[made[OWN(i)] - 1]] : blank;
 #else
     EACH_VOXEL(i, SEGMENT)
         made[i] = blank;
@@ -361,15 +362,15 @@ ITEM_KERNEL(paint_runs, vxm_label_arguments)
     const int64_t step = a->out.stride[VXM_X];
     if (a->labelling.result != VXM_NUMBER_COMPONENTS && step == 1) {
         EACH_VOXEL_FROM(i, first, end)
-            to[i] = (char)made[i];
+            to[i] = (char)made[OWN(i)];
     } else if (a->labelling.result != VXM_NUMBER_COMPONENTS) {
         EACH_VOXEL_FROM(i, first, end)
-            to[i * step] = (char)made[i];
+            to[i * step] = (char)made[OWN(i)];
     } else if (step == 4) {
         EACH_VOXEL_FROM(i, first, end)
-            ((GLOBAL uint32_t *)to)[i] = made[i];
+            ((GLOBAL uint32_t *)to)[i] = made[OWN(i)];
     } else {
         EACH_VOXEL_FROM(i, first, end)
-            *(GLOBAL uint32_t *)(to + i * step) = made[i];
+            *(GLOBAL uint32_t *)(to + i * step) = made[OWN(i)];
     }
 }

@@ -16,15 +16,14 @@ ITEM_KERNEL(lay_out_voxels, vxm_moment_arguments)
     const int32_t first = (int32_t)index[VXM_X],
                   z = vxm_window_index(&a->window[0], (int32_t)index[VXM_Z]),
                   y = vxm_window_index(&a->window[1], (int32_t)index[VXM_Y]);
-    const int32_t left = vxm_window_index(&a->window[2], first);
-    const bool is_plain =
-        left >= 0 && vxm_window_index(&a->window[2], first + count - 1) == left + count - 1;
+    const int32_t left = vxm_window_index(&a->window[2], first), last = (count - 1) * SEGMENT_STEP;
+    const bool is_plain = left >= 0 && vxm_window_index(&a->window[2], first + last) == left + last;
     index[VXM_Z] = (uint32_t)HIGHER(z, 0);
     index[VXM_Y] = (uint32_t)HIGHER(y, 0);
     index[VXM_X] = 0;
     GLOBAL const char *row = in + offset_of_index(&a->in, index);
     WITH_VOXEL_TYPE(
-        a->in_type, for (int i = 0; i < count; i++) {
+        a->in_type, EACH_PLACE(i, count) {
             const int32_t x = is_plain ? left + i : vxm_window_index(&a->window[2], first + i);
             to[i] = (z | y | x) < 0 ? 0 : (number)((GLOBAL const voxel *)row)[x];
         })
@@ -49,8 +48,8 @@ ITEM_KERNEL(sum_windows, vxm_moment_arguments)
     number centres[SEGMENT], sums[SEGMENT], squares[SEGMENT];
     EACH_VOXEL(i, count) {
         /* A mean needs no centre, and an infinite one would make it NaN. */
-        centres[i] = a->result == VXM_WINDOW_MEAN ? 0 : voxels[i];
-        sums[i] = squares[i] = 0;
+        centres[OWN(i)] = a->result == VXM_WINDOW_MEAN ? 0 : voxels[i];
+        sums[OWN(i)] = squares[OWN(i)] = 0;
     }
     const number each = (number)a->each_count;
     for (int n = 0; n < a->line_count; n++) {
@@ -59,17 +58,17 @@ ITEM_KERNEL(sum_windows, vxm_moment_arguments)
         for (int k = 0; k < line.count; k++, at += a->step) {
             if (a->sums < 0) {
                 EACH_VOXEL(i, count) {
-                    const number apart = voxels[at + i] - centres[i];
-                    sums[i] += apart;
-                    squares[i] += apart * apart;
+                    const number apart = voxels[at + i] - centres[OWN(i)];
+                    sums[OWN(i)] += apart;
+                    squares[OWN(i)] += apart * apart;
                 }
                 continue;
             }
             EACH_VOXEL(i, count) {
-                const number apart = voxels[at + i] - centres[i],
+                const number apart = voxels[at + i] - centres[OWN(i)],
                              moved = earlier[at + i] + each * apart;
-                sums[i] += moved;
-                squares[i] += earlier[a->cells + at + i] + apart * (earlier[at + i] + moved);
+                sums[OWN(i)] += moved;
+                squares[OWN(i)] += earlier[a->cells + at + i] + apart * (earlier[at + i] + moved);
             }
         }
     }
@@ -77,14 +76,15 @@ ITEM_KERNEL(sum_windows, vxm_moment_arguments)
     GLOBAL number *next = (GLOBAL number *)scratch + middle + a->next_sums;
     if (!a->is_last) {
         EACH_VOXEL(i, count) {
-            next[i] = sums[i];
-            next[a->cells + i] = squares[i];
+            next[i] = sums[OWN(i)];
+            next[a->cells + i] = squares[OWN(i)];
         }
     } else if (VXM_BITS == 64 && a->out_type == VXM_FLOAT64) {
         EACH_VOXEL(i, count)
-            ((GLOBAL real *)to)[i] = settle_nan((real)moment_of(a, sums[i], squares[i]));
+            ((GLOBAL real *)to)[i] = settle_nan((real)moment_of(a, sums[OWN(i)], squares[OWN(i)]));
     } else {
         EACH_VOXEL(i, count)
-            ((GLOBAL float *)to)[i] = (float)settle_nan((real)moment_of(a, sums[i], squares[i]));
+            ((GLOBAL float *)to)[i] =
+                (float)settle_nan((real)moment_of(a, sums[OWN(i)], squares[OWN(i)]));
     }
 }

@@ -1,14 +1,16 @@
-/* The first round finds each volume's highest label. If rows for all numbers up to those would be
- * many, further rounds mark in a bitmap the labels that occur, a digit of their bits at a time. */
+/* Labels that were counted from 1 need only each volume's highest. Others are marked in a bitmap.
+ * The first round has room for the low numbers, which are usually all. If not, further rounds find
+ * the labels a digit of their bits at a time. */
 #include "steps/regions/index.h"
 
 #include <string.h>
 
-enum { DIGIT_ROUNDS = 3, FEW_ROWS = 1 << 12, USUAL_BITMAP_BITS = 1 << 25, MAX_VOLUMES = 1 << 24 };
+enum { DIGIT_ROUNDS = 4, FIRST_BITMAP_BITS = 1 << 21, USUAL_BITMAP_BITS = 1 << 25 };
+enum { MAX_VOLUMES = 1 << 24 };
 
 typedef struct indexing {
     vxm_region_index index;
-    bool finds_rows, is_counted;
+    bool finds_rows;
     vxm_node *rounds[DIGIT_ROUNDS];
     int round; /* the next */
 } indexing;
@@ -39,22 +41,27 @@ static vxm_status make_dense(vxm_region_index *index, vxm_error *error)
     return VXM_OK;
 }
 
+static int roomy_digit_bits(const indexing *self)
+{
+    const int64_t room = vxm_min(self->round ? USUAL_BITMAP_BITS : FIRST_BITMAP_BITS,
+                                 vxm_product(self->index.labels->image->shape, VXM_AXES));
+    return 63 - __builtin_clzll((uint64_t)(room / vxm_max(vxm_row_count(&self->index), 1)) | 1);
+}
+
 static vxm_status set_up_round(indexing *self, vxm_error *error)
 {
     const vxm_region_index *index = &self->index;
-    if (self->is_counted || self->round == DIGIT_ROUNDS)
+    if (self->round == DIGIT_ROUNDS)
         return VXM_OK;
     vxm_node *node = self->rounds[self->round];
     node->reduction.state_bytes = 0;
-    if (!index->key_shift)
+    if (self->round && !index->key_shift)
         return VXM_OK;
-    const int64_t rows = vxm_row_count(index);
-    const int64_t room = vxm_min(USUAL_BITMAP_BITS, vxm_product(node->in.shape, VXM_AXES));
-    const int64_t roomy = 63 - __builtin_clzll((uint64_t)(room / vxm_max(rows, 1)) | 1);
-    const int64_t bits = vxm_clamp(
-        roomy, vxm_ceil_div(index->key_shift, DIGIT_ROUNDS - self->round), index->key_shift);
+    const int64_t bits =
+        vxm_clamp(roomy_digit_bits(self),
+                  vxm_ceil_div(index->key_shift, DIGIT_ROUNDS - self->round), index->key_shift);
     vxm_table_of(node)->arguments.digit_bits = (int32_t)bits;
-    vxm_give_rows(node, vxm_ceil_div(rows << bits, 64));
+    vxm_give_rows(node, 1 + vxm_ceil_div(vxm_row_count(index) << bits, 64));
     return vxm_give_index(node, index, 0, NULL, error);
 }
 
@@ -63,50 +70,44 @@ static vxm_status note_highest(vxm_node *node, vxm_error *error)
     indexing *self = node->table;
     vxm_region_index *index = &self->index;
     memcpy(index->highest, node->needs[0]->data, 4 * (size_t)index->volume_count);
-    if (!self->finds_rows)
-        return VXM_OK;
-    if (self->is_counted || dense_rows(index) <= FEW_ROWS) {
-        VXM_TRY(make_dense(index, error));
-        return set_up_round(self, error);
-    }
-    /* Each volume starts with one key, of no bits. */
-    if (!(index->keys = vxm_graph_allocate(node->graph, 4 * index->volume_count)))
-        return VXM_FAIL_MEMORY(error);
-    for (int64_t v = 0; v < index->volume_count; v++) {
-        index->first_rows[v + 1] = (uint32_t)v + 1;
-        index->key_shift =
-            (int)vxm_max(index->key_shift, 32 - __builtin_clz(index->highest[v] | 1));
-    }
-    return set_up_round(self, error);
+    return self->finds_rows ? make_dense(index, error) : VXM_OK;
 }
 
-/* Makes the keys a digit longer. */
-static vxm_status extend_keys(vxm_region_index *index, const vxm_value *bitmap, vxm_error *error)
+/* Finds each volume's highest key a digit longer. Unless `keys` is NULL, that gets them all, and
+ * the volumes their rows among them. Returns how many they are. */
+static int64_t list_keys(vxm_region_index *index, const vxm_value *bitmap, uint32_t *keys)
 {
     const int bits = vxm_table_of(bitmap->node)->arguments.digit_bits;
-    const uint64_t *words = bitmap->data;
-    int64_t count = 0;
-    for (int64_t w = 0; w < bitmap->bytes / 8; w++)
-        count += __builtin_popcountll(words[w]);
-    index->key_shift -= bits;
+    const uint64_t *words = (const uint64_t *)bitmap->data + 1;
+    int64_t count = 0, v = 0;
+    for (int64_t w = 0; w < bitmap->bytes / 8 - 1; w++) {
+        for (uint64_t left = words[w]; left; left &= left - 1, count++) {
+            const int64_t bit = 64 * w + __builtin_ctzll(left), row = bit >> bits;
+            for (; row >= index->first_rows[v + 1]; v++)
+                index->first_rows[v + 1] = keys ? (uint32_t)count : index->first_rows[v + 1];
+            index->highest[v] =
+                (uint32_t)((int64_t)index->keys[row] << bits | (bit - (row << bits)));
+            if (keys)
+                keys[count] = index->highest[v];
+        }
+    }
+    while (keys && v < index->volume_count)
+        index->first_rows[++v] = (uint32_t)count;
+    return count;
+}
+
+static vxm_status extend_keys(vxm_region_index *index, const vxm_value *bitmap, vxm_error *error)
+{
+    const int64_t count = list_keys(index, bitmap, NULL);
+    index->key_shift -= vxm_table_of(bitmap->node)->arguments.digit_bits;
     if (!index->key_shift && 2 * count >= dense_rows(index))
         return make_dense(index, error);
     if (count > INT32_MAX)
         return refuse_count(error);
-    uint32_t *keys = vxm_graph_allocate(bitmap->node->graph, 4 * count), made = 0;
+    uint32_t *keys = vxm_graph_allocate(bitmap->node->graph, 4 * count);
     if (!keys)
         return VXM_FAIL_MEMORY(error);
-    int64_t v = 0;
-    for (int64_t w = 0; w < bitmap->bytes / 8; w++) {
-        for (uint64_t left = words[w]; left; left &= left - 1) {
-            const int64_t bit = 64 * w + __builtin_ctzll(left), row = bit >> bits;
-            while (row >= index->first_rows[v + 1])
-                index->first_rows[++v] = made;
-            keys[made++] = (uint32_t)((int64_t)index->keys[row] << bits | (bit - (row << bits)));
-        }
-    }
-    while (v < index->volume_count)
-        index->first_rows[++v] = made;
+    list_keys(index, bitmap, keys);
     index->keys = keys;
     return VXM_OK;
 }
@@ -114,17 +115,41 @@ static vxm_status extend_keys(vxm_region_index *index, const vxm_value *bitmap, 
 static vxm_status note_digits(vxm_node *node, vxm_error *error)
 {
     indexing *self = node->table;
-    if (self->index.key_shift)
+    const uint32_t *keyless = node->needs[0]->data;
+    if (!self->round && *keyless)
+        self->index.key_shift = 32 - __builtin_clz(*keyless);
+    else if (!self->round || self->index.key_shift)
         VXM_TRY(extend_keys(&self->index, node->needs[0], error));
     self->round++;
+    return set_up_round(self, error);
+}
+
+static vxm_status add_digit_rounds(indexing *self, vxm_error *error)
+{
+    static const vxm_operator noting = {.kind = VXM_HOST_FUNCTION, .compute = note_digits};
+    vxm_region_index *index = &self->index;
+    for (int round = 0; round < DIGIT_ROUNDS; round++) {
+        vxm_node *node;
+        VXM_TRY(
+            vxm_add_region_node(index->labels, VXM_MARK_DIGITS, index, index->ready, &node, error));
+        vxm_table_of(node)->mergings[0] = VXM_OR_WORDS;
+        self->rounds[round] = node;
+        VXM_TRY(
+            vxm_add_region_function(&noting, node->results[0], NULL, self, &index->ready, error));
+    }
+    /* Each volume starts with one key, of 0. */
+    if (!(index->keys = vxm_graph_allocate(index->labels->node->graph, 4 * index->volume_count)))
+        return VXM_FAIL_MEMORY(error);
+    for (int64_t v = 0; v < index->volume_count; v++)
+        index->first_rows[v + 1] = (uint32_t)v + 1;
+    index->key_shift = roomy_digit_bits(self);
     return set_up_round(self, error);
 }
 
 vxm_status vxm_add_region_index(vxm_value *labels, const vxm_volume_axes *volume, bool finds_rows,
                                 vxm_region_index **made, vxm_error *error)
 {
-    static const vxm_operator noting_highest = {.kind = VXM_HOST_FUNCTION, .compute = note_highest},
-                              noting_digits = {.kind = VXM_HOST_FUNCTION, .compute = note_digits};
+    static const vxm_operator noting = {.kind = VXM_HOST_FUNCTION, .compute = note_highest};
     vxm_graph *graph = labels->node->graph;
     indexing *self = vxm_graph_allocate(graph, sizeof *self);
     if (!self)
@@ -132,7 +157,6 @@ vxm_status vxm_add_region_index(vxm_value *labels, const vxm_volume_axes *volume
     vxm_region_index *index = *made = &self->index;
     *index = (vxm_region_index){labels, *volume, .volume_count = 1};
     self->finds_rows = finds_rows;
-    self->is_counted = !finds_rows || vxm_meaning_of(labels) & (VXM_IS_COUNTED | VXM_IS_MASK);
     int64_t longest = 0;
     for (int a = VXM_AXES - 1; a >= 0; a--) {
         const int64_t length = labels->image->shape[a];
@@ -151,20 +175,13 @@ vxm_status vxm_add_region_index(vxm_value *labels, const vxm_volume_axes *volume
     if (!index->highest)
         return VXM_FAIL_MEMORY(error);
     index->first_rows = index->highest + index->volume_count;
+    if (finds_rows && !(vxm_meaning_of(labels) & (VXM_IS_COUNTED | VXM_IS_MASK)))
+        return add_digit_rounds(self, error);
     vxm_node *node;
     VXM_TRY(vxm_add_region_node(labels, VXM_FIND_HIGHEST, index, NULL, &node, error));
     vxm_table_of(node)->mergings[0] = VXM_MAX_HALVES;
     vxm_give_rows(node, vxm_ceil_div(index->volume_count, 2));
-    VXM_TRY(vxm_add_region_function(&noting_highest, node->results[0], NULL, self, &index->ready,
-                                    error));
-    for (int round = 0; round < DIGIT_ROUNDS && !self->is_counted; round++) {
-        VXM_TRY(vxm_add_region_node(labels, VXM_MARK_DIGITS, index, index->ready, &node, error));
-        vxm_table_of(node)->mergings[0] = VXM_OR_WORDS;
-        self->rounds[round] = node;
-        VXM_TRY(vxm_add_region_function(&noting_digits, node->results[0], NULL, self, &index->ready,
-                                        error));
-    }
-    return VXM_OK;
+    return vxm_add_region_function(&noting, node->results[0], NULL, self, &index->ready, error);
 }
 
 /* ---- Geometry ---- */

@@ -19,6 +19,7 @@ enum {
 enum { MOST_DIGIT_ROUNDS = 64 / SHORTEST_DIGIT };
 
 __extension__ typedef unsigned __int128 wide_sum;
+__extension__ typedef __int128 wide_integer;
 
 typedef struct gathering {
     const vxm_region_index *index;
@@ -74,6 +75,17 @@ static wide_sum sum_at(const uint64_t *words, bool is_wide)
     return words[0] | (wide_sum)(is_wide ? words[1] : 0) << 64;
 }
 
+static double scaled(long double number, int exponent)
+{
+    return (double)(exponent ? ldexpl(number, exponent) : number);
+}
+
+/* Converting all 128 bits takes a call, which would be most of a row's time. */
+static long double real_of(wide_integer number)
+{
+    return number == (int64_t)number ? (long double)(int64_t)number : (long double)number;
+}
+
 void vxm_read_intensities(const vxm_intensity_layout *layout, uint64_t *const *parts, int64_t row,
                           uint64_t voxels, vxm_datum *cells)
 {
@@ -87,7 +99,7 @@ void vxm_read_intensities(const vxm_intensity_layout *layout, uint64_t *const *p
     const uint64_t *words = parts[round] + row * layout->row_words[round];
     const wide_sum sum = sum_at(words + at->sum, at->sum_is_wide), middle = sum / found.count;
     const long double count = (long double)found.count,
-                      rest = (long double)(sum - middle * found.count);
+                      rest = (long double)(uint64_t)(sum - middle * found.count);
     /* The squares about a whole number near the mean are exact, although their terms wrap round. */
     const wide_sum squares = sum_at(words + at->squares, at->squares_are_wide) - 2 * middle * sum +
                              middle * middle * found.count;
@@ -97,12 +109,12 @@ void vxm_read_intensities(const vxm_intensity_layout *layout, uint64_t *const *p
         scale = scale_of_keys(found.lowest, found.highest, key_bits(layout), layout->sum_bits);
         unit = scale.exponent - (key_bits(layout) == 64 ? 1023 : 127) - 60;
     }
-    __extension__ const __int128 total =
-        (__int128)(sum << scale.shift) + (__int128)scale.lowest * found.count;
-    cells[0].real = (double)ldexpl((long double)total, unit);
-    cells[1].real = (double)ldexpl((long double)total / count, unit);
-    cells[2].real = (double)ldexpl(
-        sqrtl(fmaxl((long double)squares - rest * rest / count, 0) / count), unit + scale.shift);
+    const long double total =
+        real_of((wide_integer)(sum << scale.shift) + (wide_integer)scale.lowest * found.count);
+    const long double scatter = real_of((wide_integer)squares) - rest * rest / count;
+    cells[0].real = scaled(total, unit);
+    cells[1].real = scaled(total / count, unit);
+    cells[2].real = scatter > 0 ? scaled(sqrtl(scatter / count), unit + scale.shift) : 0;
     cells[3].real = number_of(found.lowest, layout->type);
     cells[4].real = number_of(found.highest, layout->type);
     for (int p = 0; p < layout->percent_count; p++)

@@ -12,7 +12,8 @@ typedef struct object_table {
     uint64_t *geometry, *parts[VXM_MAX_MEASURED][VXM_INTENSITY_PARTS];
     uint32_t *keys, *first_rows; /* as in the index */
     uint32_t *present,
-        *first_present;    /* its rows that have voxels, and each volume's first of those */
+        *first_present; /* its rows that have voxels, and each volume's first of those */
+    int64_t index_rows;
     int64_t *group_starts; /* the table's first row for each index of its axes, and its end */
 } object_table;
 
@@ -158,12 +159,6 @@ static int64_t dot_with_group(const vxm_table_plan *plan, int64_t group, const i
     return sum;
 }
 
-static int64_t volume_count(const vxm_table_plan *plan)
-{
-    return 1 + dot_with_group(plan, vxm_product(plan->lengths, VXM_TABLE_AXES) - 1,
-                              plan->volume_stride);
-}
-
 static void fill_row(const object_table *self, int64_t group, int64_t place, vxm_datum *cell)
 {
     const vxm_table_plan *plan = &self->plan;
@@ -172,7 +167,7 @@ static void fill_row(const object_table *self, int64_t group, int64_t place, vxm
             (cell++)->integer = group / vxm_product(plan->lengths + a + 1, VXM_TABLE_AXES - a - 1) %
                                 plan->lengths[a];
     const int64_t volume = dot_with_group(plan, group, plan->volume_stride),
-                  rows = self->first_rows[volume_count(plan)];
+                  rows = self->index_rows;
     const uint32_t row = self->present[self->first_present[volume] + place];
     const uint64_t *geometry =
         self->geometry + (int64_t)row * (plan->with_shape ? VXM_SHAPE_WORDS : VXM_INDEX_PRODUCTS);
@@ -194,10 +189,15 @@ static vxm_status read_rows(const vxm_row_source *table, int64_t first, size_t c
                             vxm_row_block *block, vxm_error *error)
 {
     const object_table *self = table->user;
+    /* Few enough to stay in the nearest cache. */
+    enum { BLOCK_CELLS = 1 << 12 };
     const int64_t count =
-        vxm_clamp(VXM_BLOCK_CELLS / (int64_t)table->column_count, 1, table->row_count - first);
+        vxm_clamp(BLOCK_CELLS / (int64_t)table->column_count, 1, table->row_count - first);
+    int64_t group = 0;
+    for (int64_t left = vxm_product(self->plan.lengths, VXM_TABLE_AXES); left > 1; left -= left / 2)
+        group += self->group_starts[group + left / 2] <= first ? left / 2 : 0;
     VXM_TRY(vxm_row_block_resize(block, first, count, table->column_count, error));
-    for (int64_t row = first, group = 0; row < first + count; row++) {
+    for (int64_t row = first; row < first + count; row++) {
         while (self->group_starts[group + 1] <= row)
             group++;
         fill_row(self, group, row - self->group_starts[group],
@@ -241,6 +241,7 @@ static vxm_status list_rows(object_table *self, const vxm_region_index *index, v
     if (!self->first_rows || !self->group_starts)
         return VXM_FAIL_MEMORY(error);
     memcpy(self->first_rows, index->first_rows, 4 * (size_t)(volumes + 1));
+    self->index_rows = rows;
     self->first_present = self->first_rows + volumes + 1;
     self->present = self->first_present + volumes + 1;
     self->keys = index->keys ? memcpy(self->present + rows, index->keys, 4 * (size_t)rows) : NULL;

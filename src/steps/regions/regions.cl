@@ -1,5 +1,6 @@
 /* The labels are in the buffer `in`, any image in `operand0`, and the state in `out`. */
 #include "steps/regions/fixed_point.h"
+#include "steps/regions/runs.h"
 
 #define STATE(type) ((GLOBAL type *)(out + a->state))
 #define EXTRA(type) ((GLOBAL const type *)(table + a->extra))
@@ -8,94 +9,6 @@
 #else
 #define ATOMIC_MAX_KEY ATOMIC_MAX64
 #endif
-
-typedef struct block {
-    GLOBAL const char *labels;
-    int64_t image; /* its offset */
-    int64_t volume, copy;
-    uint32_t at[3]; /* its first voxel's depth, y and x in the whole image */
-    int rows, columns;
-} block;
-
-INLINE void place_voxel(const vxm_region_arguments *a, GLOBAL const char *in, const uint32_t *index,
-                        block *own)
-{
-    own->labels = in + offset_of_index(&a->labels, index);
-    own->image = offset_of_index(&a->image, index);
-    own->volume = own->copy = 0;
-    own->at[0] = 0;
-    UNROLL
-    for (int axis = 0; axis < VXM_Y; axis++) {
-        const int64_t position = a->first[axis] + index[axis];
-        own->volume += position * a->volume_stride[axis];
-        own->copy += position * a->copy_stride[axis];
-        own->at[0] = axis == a->depth_axis ? (uint32_t)position : own->at[0];
-    }
-    own->at[1] = (uint32_t)a->first[VXM_Y] + index[VXM_Y];
-    own->at[2] = (uint32_t)a->first[VXM_X] + index[VXM_X];
-}
-
-INLINE block block_of(const vxm_region_arguments *a, GLOBAL const char *in, uint32_t item)
-{
-    uint32_t index[VXM_AXES];
-    split_number(item, a->items.count, index, VXM_X);
-    index[VXM_Y] *= VXM_BLOCK_ROWS;
-    index[VXM_X] *= (uint32_t)a->columns;
-    block own;
-    place_voxel(a, in, index, &own);
-    own.rows = (int)LOWER(VXM_BLOCK_ROWS, a->count[VXM_Y] - index[VXM_Y]);
-    own.columns = (int)LOWER(a->columns, a->count[VXM_X] - index[VXM_X]);
-    return own;
-}
-
-/* -1 for a label that has no row, as when the input has changed between two passes. */
-INLINE int64_t row_of(const vxm_region_arguments *a, GLOBAL const char *table, const block *own,
-                      uint32_t label)
-{
-    GLOBAL const uint32_t *range = (GLOBAL const uint32_t *)(table + a->first_rows) + own->volume;
-    uint32_t row = range[0], count = range[1] - row;
-    if (!a->has_keys)
-        return label - 1 < count ? own->copy * a->rows + row + label - 1 : -1;
-    GLOBAL const uint32_t *keys = (GLOBAL const uint32_t *)(table + a->keys);
-    const uint32_t wanted = (uint32_t)((uint64_t)label >> a->key_shift);
-    for (; count > 1; count -= count / 2)
-        row += keys[row + count / 2] <= wanted ? count / 2 : 0;
-    return count && keys[row] == wanted ? own->copy * a->rows + row : -1;
-}
-
-typedef struct run {
-    uint32_t label;
-    int y, start, end;
-} run;
-
-/* Moves on to the block's next run that is not background. Start from zeros. */
-INLINE bool next_run(const vxm_region_arguments *a, const block *own, run *at)
-{
-    for (; at->y < own->rows; at->y++, at->end = 0) {
-        GLOBAL const uint32_t *line =
-            (GLOBAL const uint32_t *)(own->labels + at->y * a->labels.stride[VXM_Y]);
-        int x = at->end;
-#ifndef VXM_ON_GPU
-        for (uint32_t any = 0; x + 16 <= own->columns; x += 16) {
-            for (int i = 0; i < 16; i++)
-                any |= line[x + i];
-            if (any)
-                break;
-        }
-#endif
-        while (x < own->columns && !line[x])
-            x++;
-        if (x == own->columns)
-            continue;
-        at->label = line[x];
-        at->start = x;
-        while (x < own->columns && line[x] == at->label)
-            x++;
-        at->end = x;
-        return true;
-    }
-    return false;
-}
 
 #define RAISE(type, operation, address, value)    \
     do {                                          \
@@ -120,30 +33,46 @@ ITEM_KERNEL(find_highest, vxm_region_arguments)
 {
     const block own = block_of(a, in, item);
     uint32_t highest = 0;
-    for (int y = 0; y < own.rows; y++) {
+    UNROLL
+    for (int y = 0; y < ROWS; y++) {
         GLOBAL const uint32_t *line =
-            (GLOBAL const uint32_t *)(own.labels + y * a->labels.stride[VXM_Y]);
-        for (int x = 0; x < own.columns; x++)
+            (GLOBAL const uint32_t *)(own.labels +
+                                      LOWER(y, own.rows - 1) * a->labels.stride[VXM_Y]);
+        for (int x = 0; x < COLUMNS && own.columns == COLUMNS; x++)
+            highest = HIGHER(highest, line[x]);
+        for (int x = 0; x < own.columns && own.columns < COLUMNS; x++)
             highest = HIGHER(highest, line[x]);
     }
     RAISE(uint32_t, ATOMIC_MAX, STATE(uint32_t) + own.volume, highest);
 }
 
-/* The state has a bit for each next digit of each key. */
+/* The state has a word for the bits of the labels that have no key, and then a bit for each next
+ * digit of each key. */
+INLINE void mark_digit(const vxm_region_arguments *a, GLOBAL char *out, GLOBAL const char *table,
+                       const block *own, uint32_t label)
+{
+    if (!label)
+        return;
+    const int64_t row = row_of(a, table, own, label);
+    const int64_t digit =
+        (int64_t)label >> (a->key_shift - a->digit_bits) & (((int64_t)1 << a->digit_bits) - 1);
+    const int64_t bit = row < 0 ? 0 : 64 + (row << a->digit_bits | digit);
+    const uint32_t marks = row < 0 ? label : 1U << bit % 32;
+    if (marks & ~LOAD_LATEST(uint32_t, STATE(uint32_t) + bit / 32))
+        ATOMIC_OR(STATE(uint32_t) + bit / 32, marks);
+}
+
 ITEM_KERNEL(mark_digits, vxm_region_arguments)
 {
     const block own = block_of(a, in, item);
-    run at = {0, 0, 0, 0};
-    for (uint32_t last = 0; next_run(a, &own, &at); last = at.label) {
-        const int64_t row = at.label == last ? -1 : row_of(a, table, &own, at.label);
-        if (row < 0)
-            continue;
-        const int64_t digit = (int64_t)at.label >> (a->key_shift - a->digit_bits) &
-                              (((int64_t)1 << a->digit_bits) - 1);
-        const int64_t bit = row << a->digit_bits | digit;
-        if (!(LOAD_LATEST(uint32_t, STATE(uint32_t) + bit / 32) >> bit % 32 & 1))
-            ATOMIC_OR(STATE(uint32_t) + bit / 32, 1U << bit % 32);
+    uint32_t last = 0;
+    EACH_RUN(at, a, &own)
+    {
+        if (at.label != last)
+            mark_digit(a, out, table, &own, last);
+        last = at.label;
     }
+    mark_digit(a, out, table, &own, last);
 }
 
 /* ---- Geometry ---- */
@@ -206,10 +135,9 @@ ITEM_KERNEL(take_geometry, vxm_region_arguments)
     const block own = block_of(a, in, item);
     const moments none = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0};
     moments m = none;
-    run at = {0, 0, 0, 0};
-    for (bool goes_on = true; goes_on;) {
-        goes_on = next_run(a, &own, &at);
-        if (!goes_on || at.label != m.label) {
+    EACH_RUN(at, a, &own)
+    {
+        if (at.label != m.label) {
             add_moments(a, out, table, &own, &m);
             m = none;
             m.label = at.label;
@@ -228,6 +156,7 @@ ITEM_KERNEL(take_geometry, vxm_region_arguments)
         m.left = LOWER(m.left, at.start);
         m.right = HIGHER(m.right, at.end);
     }
+    add_moments(a, out, table, &own, &m);
 }
 
 /* ---- New labels: an item is a segment, and `out` is an image ---- */
@@ -240,7 +169,8 @@ ITEM_KERNEL(replace_labels, vxm_region_arguments)
     block own;
     place_voxel(a, in, index, &own);
     GLOBAL uint32_t *to = (GLOBAL uint32_t *)(out + offset_of_index(&a->out, index));
-    for (int i = 0; i < count; i++) {
+    EACH_PLACE(i, count)
+    {
         if (((GLOBAL const uint32_t *)own.labels)[i] != label) {
             label = ((GLOBAL const uint32_t *)own.labels)[i];
             const int64_t row = label ? row_of(a, table, &own, label) : -1;
@@ -350,9 +280,11 @@ ITEM_KERNEL(take_intensities, vxm_region_arguments)
 {
     const block own = block_of(a, in, item);
     intensities found = start_intensities(a, table, -1);
-    run at = {0, 0, 0, 0};
-    for (uint32_t last = 0; next_run(a, &own, &at); last = at.label) {
+    uint32_t last = 0;
+    EACH_RUN(at, a, &own)
+    {
         if (at.label != last) {
+            last = at.label;
             add_intensities(a, out, &found);
             found = start_intensities(a, table, row_of(a, table, &own, at.label));
         }
@@ -369,8 +301,8 @@ ITEM_KERNEL(take_intensities, vxm_region_arguments)
 ITEM_KERNEL(count_label_digits, vxm_region_arguments)
 {
     const block own = block_of(a, in, item);
-    run at = {0, 0, 0, 0};
-    while (next_run(a, &own, &at)) {
+    EACH_RUN(at, a, &own)
+    {
         const int64_t row = row_of(a, table, &own, at.label);
         GLOBAL const char *line = operand0 + own.image + at.y * a->image.stride[VXM_Y];
         for (int64_t search = row * a->percent_count;

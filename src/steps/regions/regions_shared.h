@@ -7,7 +7,8 @@
 #include "kernel/shared.h"
 
 /* An item is a block of a frame. It gathers in registers until it meets another label. */
-enum { VXM_BLOCK_ROWS = 8, VXM_GPU_BLOCK_COLUMNS = 16, VXM_CPU_BLOCK_COLUMNS = 64 };
+enum { VXM_GPU_BLOCK_ROWS = 32, VXM_GPU_BLOCK_COLUMNS = 4 };
+enum { VXM_CPU_BLOCK_ROWS = 8, VXM_CPU_BLOCK_COLUMNS = 64 };
 
 /* The words of a row of geometry. Sums and bounds are along depth, y and x. A bound has the
  * inverted first index in its low half and the end in its high one, so both merge by maximum. The
@@ -29,8 +30,6 @@ typedef struct vxm_intensity_words {
 
 typedef struct vxm_region_arguments {
     vxm_items items;
-    int32_t columns;    /* of a block */
-    int32_t depth_axis; /* or -1 */
     vxm_layout labels, image, out;
     int64_t first[VXM_AXES], count[VXM_AXES];
     /* What a step along each axis adds to the number of the volume, and of the copy of its rows. */
@@ -41,7 +40,8 @@ typedef struct vxm_region_arguments {
     int64_t state, rows;
     vxm_intensity_words words;
     int32_t has_keys, key_shift; /* without keys, label n has a volume's row n - 1 */
-    int32_t row_words, digit_bits, sum_bits, percent_count, type, unused;
+    int32_t row_words, digit_bits, sum_bits, percent_count, type;
+    int32_t depth_axis; /* or -1 */
 } vxm_region_arguments;
 
 /* Floats are summed in fixed point, on a scale of their own for each label. The exponent is that of

@@ -30,7 +30,6 @@ vxm_status VXM_SIMD(vxm_run_region_kernel)(const vxm_call *call, vxm_error *erro
     a.first_rows += call->table_offset;
     a.keys += call->table_offset;
     a.extra += call->table_offset;
-    a.columns = call->site.device->runs_on_host ? VXM_CPU_BLOCK_COLUMNS : VXM_GPU_BLOCK_COLUMNS;
     memcpy(a.first, call->first, sizeof a.first);
     memcpy(a.count, call->in.count, sizeof a.count);
     vxm_launch launch = vxm_call_launch(call, OWN_MODULE(regions), NULL, &a, sizeof a);
@@ -42,8 +41,10 @@ vxm_status VXM_SIMD(vxm_run_region_kernel)(const vxm_call *call, vxm_error *erro
     launch.buffers[VXM_OUT_BUFFER] = call->state.memory;
     int64_t blocks[VXM_AXES];
     memcpy(blocks, a.count, sizeof blocks);
-    blocks[VXM_Y] = vxm_ceil_div(blocks[VXM_Y], VXM_BLOCK_ROWS);
-    blocks[VXM_X] = vxm_ceil_div(blocks[VXM_X], a.columns);
+    const bool on_host = call->site.device->runs_on_host;
+    blocks[VXM_Y] = vxm_ceil_div(blocks[VXM_Y], on_host ? VXM_CPU_BLOCK_ROWS : VXM_GPU_BLOCK_ROWS);
+    blocks[VXM_X] =
+        vxm_ceil_div(blocks[VXM_X], on_host ? VXM_CPU_BLOCK_COLUMNS : VXM_GPU_BLOCK_COLUMNS);
     return vxm_run_items(&call->site, &launch, kernels[own->kernel], blocks,
-                         VXM_BLOCK_ROWS * a.columns, error);
+                         (int64_t)ROWS * COLUMNS, error);
 }

@@ -36,9 +36,10 @@ int64_t vxm_count_ball_cells(const vxm_ball *ball, const int64_t *out, int64_t *
 {
     /* The outputs lie in up to two partial cells, and between those and their neighbours. */
     for (int a = 0; a < VXM_AXES; a++)
-        count[a] = a < VXM_Y
-                       ? out[a]
-                       : vxm_ceil_div(out[a] - 1, ball->shrink) + 3 + 4 * (int64_t)ball->reach;
+        count[a] = a < VXM_Y ? out[a]
+                             : vxm_max(vxm_ceil_div(out[a] - 1, ball->shrink) + 3,
+                                       a == VXM_Y ? VXM_BALL_ROWS : 0) +
+                                   4 * (int64_t)ball->reach;
     return vxm_product(count, VXM_AXES);
 }
 

@@ -1,4 +1,4 @@
-/* An item is a segment. */
+/* Unless a kernel says otherwise, an item is a segment. */
 #include "kernel/items.h"
 #include "steps/rolling_ball/rolling_ball_shared.h"
 
@@ -52,35 +52,85 @@ ITEM_KERNEL(shrink_frames, vxm_ball_arguments)
     const int64_t y = a->first_cell[0] + index[VXM_Y], x = a->first_cell[1] + index[VXM_X];
     index[VXM_Y] = index[VXM_X] = 0;
     GLOBAL const char *frame = in + offset_of_index(&a->in, index);
-    for (int i = 0; i < count; i++)
-        to[i] = lowest_in_cell(a, frame, y * a->ball.shrink, (x + i) * a->ball.shrink, a->type);
+    EACH_PLACE(i, count)
+    to[i] = lowest_in_cell(a, frame, y * a->ball.shrink, (x + i) * a->ball.shrink, a->type);
 }
 
 /* A dilation is an erosion of the negated centres. One that touches nothing supports nothing. */
+INLINE float rolled_to(const vxm_ball_arguments *a, float lowest)
+{
+    return lowest < (float)INFINITY ? 0 - lowest : a->dilates ? (float)NAN : lowest;
+}
+
+/* The cap is symmetric, so the lower of the cells at one height stands for them all. */
+#ifdef VXM_ON_GPU
+
+/* An item is some rows of one column, which slide down the cap in registers. The last item of a
+ * column overlaps the one before it. */
+ITEM_KERNEL(roll_ball, vxm_ball_arguments)
+{
+    enum { ROWS = VXM_BALL_ROWS };
+    uint32_t index[VXM_AXES];
+    split_number(item, a->items.count, index, VXM_X);
+    index[VXM_Y] = LOWER(index[VXM_Y] * ROWS, (uint32_t)(a->rolled_rows - ROWS));
+    const int reach = a->ball.reach, width = 2 * reach + 1, pitch = (int)a->stride[VXM_Y];
+    const int64_t diagonal = reach * (a->stride[VXM_Y] + 1);
+    GLOBAL float *from = (GLOBAL float *)scratch + offset_by_strides(a->stride, index) +
+                         a->dilates * (a->cells + diagonal);
+    float lowest[ROWS], under[ROWS];
+    EACH(i, ROWS)
+        lowest[i] = (float)INFINITY;
+    for (int x = 0; x <= reach; x++) {
+        GLOBAL const float *heights = (GLOBAL const float *)(table + a->cap) + x * width;
+        GLOBAL const float *left = from + x, *right = from + 2 * reach - x;
+        EACH(i, ROWS - 1)
+            under[i] = fmin(left[i * pitch], right[i * pitch]);
+        for (int y = 0; y < width; y += ROWS) {
+            EACH(k, ROWS) {
+                if (y + k < width) {
+                    const int below = (y + k + ROWS - 1) * pitch;
+                    const float height = heights[y + k];
+                    under[(k + ROWS - 1) % ROWS] = fmin(left[below], right[below]);
+                    EACH(i, ROWS)
+                        lowest[i] = fmin(lowest[i], under[(k + i) % ROWS] - height);
+                }
+            }
+        }
+    }
+    EACH(i, ROWS)
+        from[a->cells + diagonal + i * pitch] = rolled_to(a, lowest[i]);
+}
+
+#else
+
 ITEM_KERNEL(roll_ball, vxm_ball_arguments)
 {
     uint32_t index[VXM_AXES];
-    const int count = find_segment(&a->items, item, index), width = 2 * a->ball.reach + 1;
-    const int64_t diagonal = a->ball.reach * (a->stride[VXM_Y] + 1);
-    GLOBAL float *from = (GLOBAL float *)scratch + offset_by_strides(a->stride, index) +
-                         a->dilates * (a->cells + diagonal);
-    GLOBAL const float *cap = (GLOBAL const float *)(table + a->cap);
+    const int count = find_segment(&a->items, item, index), reach = a->ball.reach;
+    const int64_t pitch = a->stride[VXM_Y], diagonal = reach * (pitch + 1);
+    float *middle = (float *)scratch + offset_by_strides(a->stride, index) + diagonal +
+                    a->dilates * (a->cells + diagonal);
+    const float *cap = (const float *)(table + a->cap);
     float lowest[SEGMENT];
     EACH_VOXEL(i, count)
-        lowest[i] = (float)INFINITY;
-    for (int y = 0; y < width; y++) {
-        for (int x = 0; x < width; x++) {
-            GLOBAL const float *under = from + y * a->stride[VXM_Y] + x;
-            const float height = cap[y * width + x];
-            EACH_VOXEL(i, count)
-                lowest[i] = LOWER(under[i] - height, lowest[i]);
+        lowest[i] = INFINITY;
+    for (int y = 0; y <= reach; y++) {
+        for (int x = 0; x <= reach; x++) {
+            const float *above = middle - y * pitch, *below = middle + y * pitch;
+            const float height = cap[(reach + y) * (2 * reach + 1) + reach + x];
+            EACH_VOXEL(i, count) {
+                const float upper = LOWER(above[i - x], above[i + x]),
+                            lower = LOWER(below[i - x], below[i + x]);
+                const float room = LOWER(upper, lower) - height;
+                lowest[i] = LOWER(room, lowest[i]);
+            }
         }
     }
     EACH_VOXEL(i, count)
-        from[a->cells + diagonal + i] = lowest[i] < (float)INFINITY ? 0 - lowest[i]
-                                        : a->dilates                ? (float)NAN
-                                                                    : lowest[i];
+        middle[a->cells + i] = rolled_to(a, lowest[i]);
 }
+
+#endif
 
 /* The first of the two cells that a pixel lies between, and its weight. */
 INLINE int64_t find_cells(const vxm_ball_arguments *a, int w, int64_t position, float *weight)
@@ -109,7 +159,8 @@ ITEM_KERNEL(enlarge_background, vxm_ball_arguments)
                                 offset_by_strides(a->stride, index) +
                                 (HIGHER(row, 0) - a->first_cell[0]) * a->stride[VXM_Y];
     GLOBAL const float *lower = upper + (row < 0 ? 0 : a->stride[VXM_Y]);
-    for (int i = 0; i < count; i++) {
+    EACH_PLACE(i, count)
+    {
         float background;
         if (a->ball.shrink == 1) {
             background = upper[first + i - a->first_cell[1]];

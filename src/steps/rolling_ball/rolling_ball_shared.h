@@ -7,6 +7,9 @@
 
 #include "kernel/shared.h"
 
+/* Of a GPU's thread. At least that many rows of cells are rolled. */
+enum { VXM_BALL_ROWS = 8 };
+
 /* The node's table, which the cap follows: a square that reaches `reach` cells from its middle. */
 typedef struct vxm_ball {
     int32_t shrink, reach, is_light, smooths, subtracts, unused;
@@ -18,7 +21,7 @@ typedef struct vxm_ball_arguments {
     vxm_items items;
     vxm_ball ball;
     vxm_layout in, out;
-    int64_t stride[VXM_AXES], cells, cap;
+    int64_t stride[VXM_AXES], cells, cap, rolled_rows;
     int64_t length[2], first_in[2], held[2], first_out[2], first_cell[2];
     int32_t type, dilates;
 } vxm_ball_arguments;

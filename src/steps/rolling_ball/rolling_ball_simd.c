@@ -31,8 +31,14 @@ vxm_status VXM_SIMD(vxm_roll_ball)(const vxm_call *call, vxm_error *error)
     for (a.dilates = 0; a.dilates < 2; a.dilates++) {
         count[VXM_Y] -= width - 1;
         count[VXM_X] -= width - 1;
-        VXM_TRY(vxm_run_segments(&call->site, &launch, ITEMS(roll_ball), count,
-                                 1 + width * width / 8, error));
+        a.rolled_rows = count[VXM_Y];
+        int64_t strips[VXM_AXES];
+        memcpy(strips, count, sizeof strips);
+        strips[VXM_Y] = vxm_ceil_div(count[VXM_Y], VXM_BALL_ROWS);
+        VXM_TRY(call->site.device->runs_on_host
+                    ? vxm_run_segments(&call->site, &launch, ITEMS(roll_ball), count,
+                                       1 + width * width / 16, error)
+                    : vxm_run_items(&call->site, &launch, GPU_ITEMS(roll_ball), strips, 1, error));
     }
     return vxm_run_segments(&call->site, &launch, ITEMS(enlarge_background), call->out[0].count, 8,
                             error);

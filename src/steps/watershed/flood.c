@@ -35,6 +35,7 @@ vxm_flood_arguments vxm_lay_out_flood(const vxm_node *node, const int64_t *count
     const vxm_flooding *flooding = node->table;
     vxm_flood_arguments a = {.type = node->in.type,
                              .inverts = flooding->inverts,
+                             .is_flat = flooding->is_flat,
                              .has_mask = node->operand_count > 1,
                              .is_slab = is_slab};
     int64_t shape[3];

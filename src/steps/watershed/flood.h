@@ -10,6 +10,7 @@ typedef struct vxm_flooding {
     vxm_volume_axes volume;
     int connectivity;
     bool inverts;
+    bool is_flat; /* the relief is constant in the mask, so every level is known */
 } vxm_flooding;
 
 /* Replaces the relief by the labels. The seeds are uint32, and any mask uint8. */

@@ -219,7 +219,7 @@ static const vxm_parameter voronoi_parameters[] = {
 
 static vxm_status build_voronoi(vxm_value **image, const vxm_argument *values, vxm_error *error)
 {
-    vxm_flooding flooding = {.connectivity = VXM_FACE};
+    vxm_flooding flooding = {.connectivity = VXM_FACE, .is_flat = true};
     const vxm_volume_axes *volume = &flooding.volume;
     vxm_argument spot, outline;
     VXM_TRY(vxm_find_label_axes(*image, &values[SPOT_OVER], &flooding.volume, error));

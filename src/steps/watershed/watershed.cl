@@ -102,7 +102,8 @@ ITEM_KERNEL(make_rules, vxm_flood_arguments)
         STAMPS +
         ((volume * a->tiles[0] + (z >> a->tile_bits[0])) * a->tiles[1] + (y >> a->tile_bits[1])) *
             (int64_t)a->tiles[2];
-    for (int i = 0; i < count; i++) {
+    EACH_PLACE(i, count)
+    {
         GLOBAL const key *level = PLANE(key, VXM_LEVELS) + first + i;
         const int32_t x = (int32_t)index[VXM_X] + i;
         key rule = 0, value = 0;
@@ -116,8 +117,8 @@ ITEM_KERNEL(make_rules, vxm_flood_arguments)
             const key fixed = a->stage == VXM_LEVELS  ? rule
                               : a->stage == VXM_STEPS ? ~0U
                                                       : 0U - seed;
-            rule = seed                     ? 0
-                   : a->stage == VXM_LEVELS ? rule
+            rule = seed || (a->stage == VXM_LEVELS && a->is_flat) ? 0
+                   : a->stage == VXM_LEVELS                       ? rule
                    : a->stage == VXM_STEPS
                        ? plateau_rule(a, level, sides)
                        : parent_rule(a, level, PLANE(uint32_t, VXM_STEPS) + first + i, sides);
@@ -214,86 +215,132 @@ INLINE void wake_neighbour(const vxm_flood_arguments *a, GLOBAL char *scratch, u
 
 #ifdef VXM_ON_GPU
 
+enum { TILE_VOXELS = VXM_BLOCK_THREADS * VXM_TILE_COLUMN };
+
+/* A warp takes a row, and then the threads take the two ends of each. */
 INLINE void load_cells(const vxm_flood_arguments *a, GLOBAL char *out, const tile_place *place,
                        IN_SHARED key *cells)
 {
-    for (int cell = THREAD; cell < a->cells[0] * a->cells[1] * a->cells[2];
-         cell += VXM_BLOCK_THREADS) {
-        const int32_t row = cell / a->cells[2], z = row / a->cells[1];
-        const int64_t voxel =
-            voxel_in_tile(a, place, z - a->halo[0], row - z * a->cells[1] - a->halo[1],
-                          cell - row * a->cells[2] - a->halo[2]);
-        cells[cell] = voxel < 0 ? 0 : load_value(a, out, voxel);
+    enum { SIDE = VXM_TILE_COLUMN + 2 };
+    const int rows = a->cells[0] * a->cells[1];
+    UNROLL_BY_4
+    for (int n = THREAD; n < rows * (VXM_WARP + 2); n += VXM_BLOCK_THREADS) {
+        const int end = n - rows * VXM_WARP, row = end < 0 ? n / VXM_WARP : end / 2,
+                  x = end < 0   ? n % VXM_WARP
+                      : end % 2 ? VXM_WARP
+                                : -1;
+        const int64_t voxel = a->halo[1]
+                                  ? voxel_in_tile(a, place, row / SIDE - 1, row % SIDE - 1, x)
+                                  : voxel_in_tile(a, place, row - 1, 0, x);
+        cells[row * (VXM_WARP + 2) + x + 1] = voxel < 0 ? 0 : load_value(a, out, voxel);
     }
 }
 
-/* Takes a thread's column along the depth downwards and then upwards, while the others change its
- * neighbours. Returns a bit for each voxel that has changed. */
-INLINE uint32_t relax_column(const vxm_flood_arguments *a, IN_SHARED volatile key *column,
-                             const key *rules)
+/* A tile's voxels are numbered column by column, along the depth. */
+INLINE void split_own(const vxm_flood_arguments *a, int own, int32_t *zyx)
 {
-    const int32_t step = a->cells[1] * a->cells[2];
-    uint32_t changed = 0;
-    EACH(k, 2 * VXM_TILE_COLUMN - 1) {
-        const int i = k < VXM_TILE_COLUMN ? k : 2 * VXM_TILE_COLUMN - 2 - k;
-        if (!rules[i])
-            continue;
-        key best = 0;
-        NO_UNROLL
-        for (int n = 0; n < a->neighbours; n++)
-            if (a->stage == VXM_LEVELS || rules[i] >> n & 1)
-                best = max(best, (key)column[i * step + a->in_tile[n]]);
-        best = offer_of(a, best, rules[i]);
-        if (best > column[i * step]) {
-            column[i * step] = best;
-            changed |= 1U << i;
-        }
-    }
-    return changed;
+    const int column = own / VXM_TILE_COLUMN, row = column / VXM_WARP;
+    zyx[0] = own % VXM_TILE_COLUMN + (a->halo[1] ? 0 : row * VXM_TILE_COLUMN);
+    zyx[1] = a->halo[1] ? row : 0;
+    zyx[2] = column % VXM_WARP;
 }
 
-/* A block takes a tile. One that is not due passes the barriers too, as PoCL needs. */
-KERNEL(relax_tiles, VXM_BLOCK_THREADS, const vxm_flood_arguments arguments)
+INLINE key rule_of_own(const vxm_flood_arguments *a, GLOBAL char *scratch, const tile_place *place,
+                       int own)
+{
+    int32_t zyx[3];
+    split_own(a, own, zyx);
+    const int64_t voxel = voxel_in_tile(a, place, zyx[0], zyx[1], zyx[2]);
+    return voxel < 0 ? 0 : RULES[voxel];
+}
+
+/* Returns whether the cell has changed. Other threads may be changing its neighbours. */
+INLINE bool relax_cell(const vxm_flood_arguments *a, IN_SHARED volatile key *cell, key rule)
+{
+    const uint32_t named = a->stage == VXM_LEVELS ? ~0U : (uint32_t)rule;
+    key best = 0;
+    EACH(n, 6)
+        best = max(best, named >> n & 1 && n < a->neighbours ? (key)cell[a->in_tile[n]] : 0);
+    NO_UNROLL
+    for (int n = 6; n < a->neighbours; n++)
+        best = max(best, named >> n & 1 ? (key)cell[a->in_tile[n]] : 0);
+    best = offer_of(a, best, rule);
+    if (best <= *cell)
+        return false;
+    *cell = best;
+    return true;
+}
+
+/* A block takes a tile. It lists the voxels that have a rule, so that a sparse mask keeps whole
+ * warps busy, and each thread takes its share of those to and fro. A tile that is not due passes
+ * the barriers too, as PoCL needs. */
+CROWDED_KERNEL(relax_tiles, VXM_BLOCK_THREADS, 160 / VXM_BITS, const vxm_flood_arguments arguments)
 {
     SHARED key cells[VXM_TILE_CELLS];
-    SHARED uint32_t is_due, goes_on, changes;
+    SHARED uint16_t list[TILE_VOXELS];
+    SHARED uint32_t is_due, listed, last_busy_turn, changes;
     const vxm_flood_arguments *a = &arguments;
     /* One thread reads the stamp, since neighbours may change it meanwhile. */
     if (!THREAD) {
         is_due = LOAD_LATEST(uint32_t, STAMPS + BLOCK) >= (uint32_t)a->round;
-        changes = 0;
+        listed = last_busy_turn = changes = 0;
     }
     BARRIER();
-    const int32_t x = THREAD % VXM_WARP, y = a->tile_bits[1] ? THREAD / VXM_WARP : 0,
-                  top = a->tile_bits[1] ? 0 : THREAD / VXM_WARP * VXM_TILE_COLUMN;
-    key rules[VXM_TILE_COLUMN] = {0};
     if (is_due) {
         const tile_place place = place_of_tile(a, BLOCK);
+        uint32_t ruled = 0;
+        EACH(i, VXM_TILE_COLUMN)
+            ruled |= (uint32_t)(rule_of_own(a, scratch, &place, THREAD * VXM_TILE_COLUMN + i) != 0)
+                     << i;
         load_cells(a, out, &place, cells);
+        for (uint32_t at = ruled ? ATOMIC_ADD(&listed, (uint32_t)ONES_IN_32(ruled)) : 0; ruled;
+             ruled &= ruled - 1)
+            list[at++] = (uint16_t)(THREAD * VXM_TILE_COLUMN + TRAILING_ZEROS(ruled));
+    }
+    BARRIER();
+    const int share = ((int)listed + VXM_BLOCK_THREADS - 1) / VXM_BLOCK_THREADS,
+              first = THREAD * share, count = min(share, (int)listed - first);
+    key rules[VXM_TILE_COLUMN] = {0};
+    int32_t own_cells[VXM_TILE_COLUMN] = {0};
+    if (count > 0) {
+        const tile_place place = place_of_tile(a, BLOCK);
         EACH(i, VXM_TILE_COLUMN) {
-            const int64_t voxel = voxel_in_tile(a, &place, top + i, y, x);
-            rules[i] = voxel < 0 ? 0 : RULES[voxel];
+            if (i < count) {
+                int32_t zyx[3];
+                split_own(a, list[first + i], zyx);
+                own_cells[i] = cell_in_tile(a, zyx[0], zyx[1], zyx[2]);
+                rules[i] = rule_of_own(a, scratch, &place, list[first + i]);
+            }
         }
     }
-    uint32_t changed = 0;
+    uint32_t changed = 0, turn = 0;
     do {
         BARRIER();
-        if (!THREAD)
-            goes_on = 0;
-        BARRIER();
-        const uint32_t now = relax_column(a, cells + cell_in_tile(a, top, y, x), rules);
+        turn++;
+        uint32_t now = 0;
+        if (count > 0) {
+            EACH(k, 2 * VXM_TILE_COLUMN - 1) {
+                const int i = k < VXM_TILE_COLUMN ? k : 2 * VXM_TILE_COLUMN - 2 - k;
+                if (i < count) {
+                    KEEP_IN_LOOP(own_cells[i]);
+                    now |= (uint32_t)relax_cell(a, cells + own_cells[i], rules[i]) << i;
+                }
+            }
+        }
         changed |= now;
         if (now)
-            goes_on = 1;
+            last_busy_turn = turn;
         BARRIER();
-    } while (goes_on);
+    } while (last_busy_turn == turn);
     if (changed) {
         const tile_place place = place_of_tile(a, BLOCK);
         uint32_t own = 0;
         for (; changed; changed &= changed - 1) {
-            const int32_t z = top + TRAILING_ZEROS(changed);
-            put_value(a, out, voxel_in_tile(a, &place, z, y, x), cells[cell_in_tile(a, z, y, x)]);
-            own |= changes_at(a, &place, z, y, x);
+            int32_t zyx[3];
+            split_own(a, list[first + TRAILING_ZEROS(changed)], zyx);
+            put_value(a, out, voxel_in_tile(a, &place, zyx[0], zyx[1], zyx[2]),
+                      cells[cell_in_tile(a, zyx[0], zyx[1], zyx[2])]);
+            own |= changes_at(a, &place, zyx[0], zyx[1], zyx[2]);
         }
         ATOMIC_OR(&changes, own);
     }

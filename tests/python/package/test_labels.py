@@ -154,7 +154,27 @@ def test_distances_beyond_32_bits_and_under_a_cap(device):
     equal(run_capped(1 - BLOBS, "distance", device), wanted)
 
 
-@pytest.mark.parametrize("sides", [(1, 1, 1), (1.5, 0.5, 0.5), (1.7, 0.31, 0.13)])
+@pytest.mark.parametrize("shape", [(3, 4, 2500), (90, 100, 70), (40, 9, 300)])
+def test_near_and_far_distances_side_by_side(device, shape):
+    mask = np.ones(shape, "uint8")
+    mask[tuple(np.random.default_rng(3).integers(0, np.floor_divide(shape, 2), (30, 3)).T)] = 0
+    wanted = ndi.distance_transform_edt(mask).astype("float32")
+    equal(run(mask, "distance", device), wanted)
+    for most in 31, 33, 64, 1100:
+        equal(run(mask, f"distance max={most}", device, cuts=()), np.minimum(wanted, most))
+    equal(run(mask, "distance ! crop z=1: y=3: x=37:", device, cuts=()), wanted[1:, 3:, 37:])
+
+
+def test_a_tie_between_unequal_sides_goes_to_the_lower_label(device):
+    for along_y, along_x in (1, 2), (2, 1):
+        labels = np.zeros((8, 8), "uint8")
+        labels[5, 0], labels[0, 3] = along_y, along_x
+        assert run(labels, "expand-labels 2um", device, spacing=(0.3, 0.5), unit="um")[0, 0] == 1
+
+
+@pytest.mark.parametrize(
+    "sides", [(1, 1, 1), (1.5, 0.5, 0.5), (1.7, 0.31, 0.13), (2**0.5, 0.3, 0.3)]
+)
 @pytest.mark.parametrize("reach", [0.5, 3, 40])
 def test_expand_labels_takes_the_lowest_of_the_nearest(device, sides, reach):
     labels = np.zeros((14, 30, 41), "uint16")

@@ -74,6 +74,39 @@ def test_large_boxes(device, size):
     equal(got, ndi.minimum_filter(data, size, mode="nearest"))
 
 
+def spikes(dtype, shape):
+    """So few that each shows the whole outline of a large window, as noise would not."""
+    data = noise_of(dtype, shape)
+    floor = -1000 if data.dtype.kind == "f" else np.iinfo(dtype).min
+    return np.where(np.random.default_rng(1).random(shape) < 12 / data.size, data, floor).astype(
+        dtype
+    )
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "float64"])
+@pytest.mark.parametrize(
+    "size", [(1, 17, 19), (3, 15, 129), (1, 129, 201), (7, 131, 259), (9, 3, 1)]
+)
+def test_boxes_of_every_method(device, dtype, size):
+    data = spikes(dtype, (12, 170, 530))
+    wanted = ndi.maximum_filter(data, size, mode="nearest")
+    equal(run(data, vm.Pipeline().dilate(size), device), wanted)
+    cropped = vm.Pipeline().dilate(size) + vm.Pipeline("crop z=2:9 y=70:150 x=133:500")
+    equal(run(data, cropped, device, cuts=()), wanted[2:9, 70:150, 133:500])
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "float32"])
+@pytest.mark.parametrize("radii", [(0, 15, 15), (0, 40, 64), (0, 65, 65), (2, 30, 200), (4, 70, 3)])
+def test_large_balls(device, dtype, radii):
+    data, footprint = spikes(dtype, (5, 170, 530)), ball(*radii)
+    wanted = np.full(np.add(data.shape, footprint.shape), data.min())
+    for place in np.argwhere(data > data.min()):
+        part = wanted[tuple(map(slice, place, place + footprint.shape))]
+        part[footprint] = np.maximum(part[footprint], data[tuple(place)])
+    wanted = wanted[tuple(slice(r, r + n) for r, n in zip(radii, data.shape, strict=True))]
+    equal(run(data, vm.Pipeline().dilate(radius=radii), device), wanted)
+
+
 @pytest.mark.parametrize("dtype", TYPES)
 @pytest.mark.parametrize("window", WINDOWS)
 def test_moments(device, dtype, window):

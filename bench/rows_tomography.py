@@ -101,7 +101,7 @@ def cone(machine: Machine, drawn: bool) -> Measurement:
     def by_astra() -> Peer:
         astra = importlib.import_module("astra")
         views = astra.create_proj_geom("cone", 1, 1, edge, edge, 2 * scan.radians, source, 0)
-        rows = machine.cupy.ascontiguousarray(data.transpose(1, 0, 2))
+        rows = machine.cupy.empty((edge, scan.views, edge), "float32")
         settings = astra.astra_dict("FDK_CUDA") | {
             "ProjectionDataId": astra.data3d.link("-sino", views, rows),
             "ReconstructionDataId": astra.data3d.link(
@@ -110,8 +110,16 @@ def cone(machine: Machine, drawn: bool) -> Measurement:
         }
         machine.owner.callback(astra.clear)
         algorithm = astra.algorithm.create(settings)
-        out.fill(0)
-        return lambda: (astra.algorithm.run(algorithm), out[edge // 2])[1]
+
+        def run() -> Array:
+            # It filters the projections in place, and adds to the volume.
+            rows[...] = data.transpose(1, 0, 2)
+            out.fill(0)
+            machine.cupy.cuda.Device().synchronize()
+            astra.algorithm.run(algorithm)
+            return out[edge // 2]
+
+        return run
 
     ours = ("slice/s", edge, seconds)
     return beside_peers(

@@ -6,8 +6,9 @@
 
 #define VXM_HUGE_PAGE (2 * VXM_MIB)
 
-/* As malloc, aligned to a cache line. It asks for huge pages, since the first touch of small ones
- * costs more than filling them. */
+/* The first touch of small pages costs more than filling them. */
+void vxm_prefer_huge_pages(void *memory, int64_t bytes);
+/* As malloc, in such pages, and aligned to a cache line. */
 void *vxm_allocate_buffer(int64_t bytes);
 
 #endif

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "run/execution.h"
 
 static vxm_image stored_image(const vxm_execution *self, const vxm_value *value)
@@ -49,6 +50,7 @@ static vxm_status open_in_memory(vxm_store *store, int64_t bytes, vxm_error *err
     void *data = calloc(1, (size_t)bytes);
     if (!data)
         return VXM_FAIL_MEMORY(error);
+    vxm_prefer_huge_pages(data, bytes);
     lay_out_array(store, data, VXM_MEMORY_HOST);
     const vxm_image_info info = vxm_image_to_info(&store->endpoint.image);
     VXM_TRY(vxm_array_reader(&info, &store->resident.array, &store->endpoint.reader, error));

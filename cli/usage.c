@@ -53,7 +53,7 @@ const option options[OPTION_COUNT] = {
         {"format-version", 0, "N",
          "For Zarr, 2 (default; OME-Zarr 0.4) or 3 (0.5). For NIfTI, 1 or 2."},
     [OPTION_EXPLAIN] = {"explain", 0, NULL,
-                        "Print passes, tiles, memory, halo overhead and devices; run nothing."},
+                        "Print passes, tiles, memory, halo overhead and devices; write nothing."},
     [OPTION_REPORT] =
         {"report", 0, "FILE",
          "Write seconds, passes, devices, warnings and found numbers as JSON; - is stdout."},

@@ -429,8 +429,9 @@ VXM_API vxm_status vxm_pipeline_set_answers(vxm_pipeline *pipeline, const char *
  * too, and gets their kernels and buffers. */
 VXM_API vxm_status vxm_warm_up(vxm_context *context, const vxm_image_info *info,
                                const vxm_pipeline *pipeline, vxm_error *error);
-/* Describes the passes, tiles, memory, halo overhead and devices of that run, and runs nothing.
- * `sink` may be NULL. Free the text with vxm_free. */
+/* Describes the passes, tiles, memory, halo overhead and devices of that run. It runs nothing
+ * but a search whose provisional shape a later step refuses. `sink` may be NULL. Free the text with
+ * vxm_free. */
 VXM_API vxm_status vxm_explain(vxm_context *context, const vxm_source *source,
                                const vxm_pipeline *pipeline, const vxm_sink *sink, char **text,
                                vxm_error *error);

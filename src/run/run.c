@@ -142,10 +142,10 @@ vxm_status vxm_explain(vxm_context *context, const vxm_source *source, const vxm
     vxm_job job;
     vxm_text explanation = {0};
     vxm_status status = vxm_job_init(&job, source, pipeline, sink, error);
-    if (error && vxm_may_bind_later(&job, status)) {
-        const vxm_error cause = *error;
-        vxm_set_message(error, "%s (shapes are provisional here, since explaining runs no search)",
-                        cause.message);
+    if (vxm_may_bind_later(&job, status)) {
+        vxm_text_add(&explanation, "search:    has been run, since a step needs the true shape\n");
+        status = vxm_job_search(&job, status, context, &(vxm_monitor){.progress = NULL}, &(int){0},
+                                error);
     }
     if (status == VXM_OK)
         status = explain_job(&job, context, &explanation, error);

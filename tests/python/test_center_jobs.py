@@ -78,7 +78,11 @@ def test_a_later_step_may_need_the_true_shape(voxmill):
     assert np.array_equal(tifffile.imread("part.tif"), tifffile.imread("whole.tif")[7, 120:140])
     beyond = ("run", "scan.h5", "-o", "none.tif", f"{slices} ! crop y=149")
     assert "from 0 to 148" in voxmill.error(*beyond, status=2)
-    assert "provisional" in voxmill.error(*beyond[:4], "--explain", beyond[4], status=2)
+    assert "from 0 to 148" in voxmill.error(*beyond[:4], "--explain", beyond[4], status=2)
+    text = voxmill(*beyond[:4], "--explain", f"{slices} ! crop y=120:140").stdout
+    assert "24 x 20 x 149 (zyx)" in text
+    assert "provisional" not in text
+    assert names_in(Path()) == ["part.tif", "scan.h5", "whole.tif"]
 
 
 def test_a_batch_finds_each_scans_centre(voxmill):

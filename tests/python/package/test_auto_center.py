@@ -79,6 +79,8 @@ def test_lazy_steps_that_need_the_true_shape(slices):
         return vm.image(Watched(HALF)).reconstruct(angles=ANGLES)
 
     assert np.array_equal(lazy().crop(y=140).compute(), slices[:, 140])
+    assert lazy().crop(y=140).shape == (6, 149)
+    assert "6 x 149 (zx)" in lazy().crop(y=140).compute(explain=True)
     assert np.array_equal((lazy() - slices[0]).compute(), slices - slices[0])
     assert np.array_equal(lazy().subtract(slices[0]).compute(), slices - slices[0])
 

@@ -30,7 +30,8 @@ static int refuse_to_read(void *user, const vxm_box *box, void *data, vxm_error 
 }
 
 static int64_t largest_on_disk = INT64_MAX;
-static const vxm_endpoint_traits stream = {.chunk = {1, 1, 1, 1, 1, 1}};
+static const vxm_endpoint_traits stream = {.chunk = {1, 1, 1, 1, 1, 1},
+                                           .sequential_chunk = {1, 1, 1, 1, 1, 1}};
 
 static void choose_tiles(vxm_plan *plan, const vxm_graph *graph, vxm_value *const *targets,
                          int count, const vxm_decision *decisions, const vxm_budget *worker,
@@ -273,7 +274,12 @@ static void a_cone_beam_streams_under_a_small_cap(void **state)
 {
     EACH_MACHINE(worker)
     {
+        const planned spilled = plan(CONE_BEAM, worker, VXM_GIB / 2);
+        assert_true(spilled.most_on_disk <= (int64_t)2 * EDGE * EDGE * EDGE);
+        assert_true(spilled.long_passes <= 2 && spilled.work <= 1.5);
+        largest_on_disk = VXM_GIB;
         const planned found = plan(CONE_BEAM, worker, VXM_GIB / 2);
+        largest_on_disk = INT64_MAX;
         assert_int_equal(found.long_passes, 1);
         assert_int_equal(found.largest_store, 0);
         assert_true(found.work <= 1.5);

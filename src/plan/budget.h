@@ -89,7 +89,7 @@ typedef struct vxm_estimate {
     double compute_nanoseconds; /* of the first worker, were it alone */
     double operations;
     double read_bytes;                   /* from all feeds */
-    double decoded_bytes[VXM_MAX_FEEDS]; /* of those that are compressed */
+    double decoded_bytes[VXM_MAX_FEEDS]; /* whole chunks if compressed, or else the bytes read */
 } vxm_estimate;
 
 vxm_estimate vxm_estimate_pass(const vxm_pass *pass, const vxm_constraints *constraints,

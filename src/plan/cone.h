@@ -8,7 +8,7 @@ typedef enum vxm_store_reason {
     VXM_NOT_STORED,
     VXM_NEEDED_WHOLE, /* a host function, a stack or a broadcast reads it */
     VXM_CUT,          /* the tiles would not fit, or computing it again would cost more */
-    VXM_SPILLED,      /* the tiles would decompress it again and again */
+    VXM_SPILLED,      /* the tiles would read or decompress it again and again */
     VXM_SWEPT         /* its node takes its volumes in sweeps, which is a task of its own */
 } vxm_store_reason;
 

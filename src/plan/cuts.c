@@ -6,6 +6,9 @@
 
 /* Decoding this many times over is slower than writing the image once and reading it back. */
 #define SPILL_THRESHOLD 2.5
+/* A scan beyond the cap is read at most twice, its search included: it often lies on a file server,
+ * and no cache holds it. */
+#define SCAN_SPILL_THRESHOLD 1.9
 /* A pass that fits is cut if that brings its time down to this share, or its work if that is over
  * MAX_WASTE times the necessary. */
 #define MAX_WASTE 1.9
@@ -220,29 +223,37 @@ vxm_status vxm_cut_to_fit(vxm_planning *self, vxm_error *error)
     return VXM_OK;
 }
 
-/* ---- Compressed inputs ---- */
+/* ---- Inputs that a pass reads again and again ---- */
 
-static bool is_compressed_source(const vxm_planning *self, const vxm_value *value)
+/* How many times over a pass may read `part` of `value`. */
+static double tolerated_readings(const vxm_planning *self, const vxm_value *value,
+                                 const vxm_value *part, bool reconstructs)
 {
-    return vxm_kind_of(value) == VXM_SOURCE && !self->decisions[value->id].reason &&
-           self->resources->sources[value->id].compressed;
+    const vxm_resources *resources = self->resources;
+    if (vxm_kind_of(value) != VXM_SOURCE || self->decisions[value->id].reason)
+        return INFINITY;
+    const vxm_endpoint_traits *source = &resources->sources[value->id];
+    const int64_t bytes = vxm_stored_bytes(part, self->decisions);
+    if (reconstructs && source->place == VXM_IN_STREAM && bytes > resources->memory &&
+        bytes <= resources->largest_on_disk)
+        return SCAN_SPILL_THRESHOLD;
+    return source->compressed ? SPILL_THRESHOLD : INFINITY;
 }
 
-static void spill_feeds(vxm_planning *self, const vxm_task *task)
+static void spill_feeds(vxm_planning *self, const vxm_task *task, bool reconstructs)
 {
     vxm_trial trial;
     if (!vxm_try_pass(self, task, &trial) || trial.nanoseconds == 0)
         return;
     /* A further trial replaces this one's plan, so the candidates are listed first. */
     vxm_value *selected[VXM_MAX_FEEDS] = {0};
-    double decoded[VXM_MAX_FEEDS] = {0};
+    double decoded[VXM_MAX_FEEDS] = {0}, tolerated[VXM_MAX_FEEDS] = {0};
     for (int f = 0; f < self->trial->pass.feed_count; f++) {
         const vxm_feed *feed = &self->trial->pass.feeds[f];
         /* A rank would spill all of an input, of which it decodes only its share. */
         decoded[f] = self->trial->estimate.decoded_bytes[f] / self->resources->rank_count;
-        if (is_compressed_source(self, feed->stored) &&
-            decoded[f] >
-                SPILL_THRESHOLD * (double)vxm_stored_bytes(feed->selected, self->decisions))
+        tolerated[f] = tolerated_readings(self, feed->stored, feed->selected, reconstructs);
+        if (decoded[f] > tolerated[f] * (double)vxm_stored_bytes(feed->selected, self->decisions))
             selected[f] = self->goal->graph->values[feed->selected->id];
     }
     for (int f = 0; f < VXM_MAX_FEEDS; f++) {
@@ -251,12 +262,12 @@ static void spill_feeds(vxm_planning *self, const vxm_task *task)
         const vxm_task spill = {
             .targets = {selected[f]}, .outputs = {-1}, .target_count = 1, .spills = true};
         if (vxm_try_pass(self, &spill, &trial) &&
-            decoded[f] > SPILL_THRESHOLD * self->trial->estimate.decoded_bytes[0])
+            decoded[f] > tolerated[f] * self->trial->estimate.decoded_bytes[0])
             vxm_store(self, selected[f], VXM_SPILLED);
     }
 }
 
-void vxm_spill_compressed_inputs(vxm_planning *self)
+void vxm_spill_inputs(vxm_planning *self)
 {
     for (int n = 0; n < self->node_count; n++) {
         vxm_task task = {.target_count = 0};
@@ -265,11 +276,15 @@ void vxm_spill_compressed_inputs(vxm_planning *self)
             !task.target_count)
             continue;
         vxm_find_cone(&self->cone, task.targets, task.target_count, self->decisions);
-        bool decodes = false;
-        for (int r = 0; r < self->cone.read_count; r++)
-            decodes |= is_compressed_source(self, self->cone.reads[r]);
-        if (decodes)
-            spill_feeds(self, &task);
+        bool reconstructs = false, may_spill = false;
+        for (int i = 0; i < self->cone.node_count; i++)
+            reconstructs |= self->cone.nodes[i]->op->new_space;
+        for (int r = 0; r < self->cone.read_count; r++) {
+            const vxm_value *read = self->cone.reads[r];
+            may_spill |= isfinite(tolerated_readings(self, read, read, reconstructs));
+        }
+        if (may_spill)
+            spill_feeds(self, &task, reconstructs);
     }
 }
 

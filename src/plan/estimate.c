@@ -196,6 +196,7 @@ vxm_estimate vxm_estimate_pass(const vxm_pass *pass, const vxm_constraints *cons
     for (int f = 0; f < pass->feed_count; f++) {
         fed[f] = feed_traffic(pass, constraints, extents, f);
         estimate.read_bytes += fed[f].bytes;
+        estimate.decoded_bytes[f] = fed[f].bytes;
         if (!constraints->feeds[f].compressed)
             continue;
         /* A chunk larger than a staging block is decoded for each block. */

@@ -82,7 +82,7 @@ static vxm_status decide(vxm_planning *self, vxm_task_list *list, vxm_error *err
     vxm_choose_sweeps(self);
     vxm_store_what_is_needed_whole(self);
     VXM_TRY(vxm_cut_to_fit(self, error));
-    vxm_spill_compressed_inputs(self);
+    vxm_spill_inputs(self);
     /* A small store costs less than the tiles that branches force on a pass, so those come first.
      */
     for (int joins = 0; joins < 2; joins++) {

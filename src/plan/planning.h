@@ -72,7 +72,7 @@ void vxm_store(vxm_planning *self, const vxm_value *value, vxm_store_reason reas
 void vxm_store_what_is_needed_whole(vxm_planning *self);
 /* Cuts each pass that does not fit, or whose halos waste too much. */
 vxm_status vxm_cut_to_fit(vxm_planning *self, vxm_error *error);
-void vxm_spill_compressed_inputs(vxm_planning *self);
+void vxm_spill_inputs(vxm_planning *self);
 /* Stores the value that gains most from not being computed in several passes; false if none does. A
  * summary is a value that is far smaller than its source, and fits in memory. */
 bool vxm_store_repeated_work(vxm_planning *self, bool only_summaries);

@@ -128,8 +128,8 @@ static void explain(vxm_execution *self, const vxm_task *task)
         return;
     const char *purpose = !task->spills ? ""
                           : vxm_facts_of(task->targets[0])->is_data
-                              ? ": spill the input, so as not to decompress it again and again"
-                              : ": spill an operand, so as not to decompress it again and again";
+                              ? ": spill the input, so as not to read it again and again"
+                              : ": spill an operand, so as not to read it again and again";
     if (task->bytes)
         vxm_text_add(self->explanation, "pass %d%s\n", self->report->passes, purpose);
     else if (further)

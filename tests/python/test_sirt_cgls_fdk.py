@@ -1,4 +1,6 @@
-"""sirt, cgls and fdk against their definitions in float64, and against objects that are known."""
+"""sirt, cgls and fdk against their definitions in float64, ASTRA, RTK and known objects."""
+
+import platform
 
 import numpy as np
 import pytest
@@ -116,6 +118,36 @@ def test_solvers_match_their_definitions(tmp_path, geometry, words, solve, toler
     assert_close(result, expected.reshape(3, size, size), tolerance)
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="ASTRA has no wheel for it")
+@pytest.mark.parametrize(
+    ("geometry", "method", "iterations", "tolerance"),
+    [(geometry, "sirt", 200, 3e-4) for geometry in GEOMETRIES]
+    + [(geometry, "cgls", 5, 5e-4) for geometry in GEOMETRIES if geometry != "half"],
+)
+def test_solvers_match_astra(tmp_path, geometry, method, iterations, tolerance):
+    """For "half" and for larger slices, ASTRA's own CGLS is over 5e-4 from the one in float64."""
+    import astra
+
+    degrees, width, center, size = GEOMETRIES[geometry]
+    sinogram = ball_projections(degrees, (1, width), center, 0, 13)[:, 0]
+    views = astra.create_proj_geom("parallel", 1, width, np.radians(degrees))
+    views = astra.geom_postalignment(views, (width - 1) / 2 - center)
+    projector = astra.create_projector("linear", views, astra.create_vol_geom(size, size))
+    _, expected = astra.create_reconstruction(method.upper(), projector, sinogram, iterations)
+    astra.clear()
+    text = f"reconstruct {method} iterations={iterations} center={center} size={size}"
+    result = vm.run(sinogram, f"{text} angles={table_of(tmp_path, degrees)}")
+    assert_close(result, expected, tolerance)
+
+
+def test_cgls_stays_exact_in_a_larger_slice():
+    degrees = np.arange(120) * 1.5
+    sinogram = ball_projections(degrees, (1, 160), 79.5, 0, 60)[:, 0]
+    expected = cgls(joseph(degrees, 160, 79.5, 160), sinogram.ravel().astype(float), 5)
+    result = vm.run(sinogram, "reconstruct cgls iterations=5 center=79.5 angles=0:180")
+    assert_close(result, expected.reshape(160, 160), 1e-4)
+
+
 def test_cgls_leaves_a_blank_slice_blank():
     scan = ball_projections(np.arange(0, 180, 6), (3, 32), 15.5, 1, 12)
     scan[:, 1] = 0
@@ -168,16 +200,35 @@ def fdk(scan, degrees, distance, center, row, size):
     return volume
 
 
+def fdk_by_rtk(scan, degrees, distance, center, row, size):
+    itk = pytest.importorskip("itk", reason="itk-rtk takes 1.6 GB, so it is installed only by hand")
+    geometry = itk.RTK.ThreeDCircularProjectionGeometry.New()
+    for angle in degrees:
+        geometry.AddProjection(distance, distance, angle)
+    views = itk.image_from_array(scan)
+    views.SetOrigin([-center, -row, 0])
+    # RTK's axis of rotation is y.
+    volume = itk.image_from_array(np.zeros((size, scan.shape[1], size), "f4"))
+    volume.SetOrigin([(1 - size) / 2, -row, (1 - size) / 2])
+    method = itk.RTK.FDKConeBeamReconstructionFilter[type(volume)].New(Geometry=geometry)
+    method.SetInput(0, volume)
+    method.SetInput(1, views)
+    method.Update()
+    return itk.array_from_image(method.GetOutput()).transpose(1, 0, 2)
+
+
+@pytest.mark.filterwarnings("ignore:builtin type [Ss]wig")
+@pytest.mark.parametrize("oracle", [fdk, fdk_by_rtk])
 @pytest.mark.parametrize(
     ("distance", "center", "row", "size"),
     [(100, 17.5, 19.5, 36), (31, 19.2, 7.7, 36), (60, 16.9, -3, 44)],
 )
-def test_fdk_matches_its_definition(tmp_path, distance, center, row, size):
+def test_fdk_matches_its_definition(tmp_path, oracle, distance, center, row, size):
     degrees = np.arange(0, 360, 6) + np.random.default_rng(0).uniform(0, 3, 60)
     scan = ball_projections(degrees, (40, 36), center, row, 12, distance) + 1
     text = f"reconstruct {cone_of(distance)} pad=zero center={center} row={row} size={size}"
     result = vm.run(scan, f"{text} angles={table_of(tmp_path, degrees)}")
-    assert_close(result, fdk(scan, degrees, distance, center, row, size), 2e-5)
+    assert_close(result, oracle(scan, degrees, distance, center, row, size), 2e-5)
 
 
 @pytest.mark.parametrize(("width", "center", "size"), [(56, 27.2, 56), (36, 8.3, 53), (36, 28, 57)])

@@ -179,9 +179,10 @@ def paganin(machine: Machine, drawn: bool, beside_fft: bool = False) -> Measurem
 
     def by_httomo() -> Peer:
         retrieve = httomo("prep.phase").paganin_filter
-        return partial(retrieve, data, ratio_delta_beta=scan.delta_beta, **BEAM)
+        # Its frequencies are twice the true ones, so it needs a quarter of the ratio.
+        return partial(retrieve, data, ratio_delta_beta=scan.delta_beta / 4, **BEAM)
 
-    # HTTomo's result is the logarithm, on a scale of its own.
+    # HTTomo's result is the logarithm.
     def check(found: Array, who: str) -> None:
         match = float(cupy.corrcoef(found[0].ravel(), -cupy.log(out[0]).ravel())[0, 1])
         if not match > 0.999:

@@ -146,7 +146,7 @@ def run(
         A dict to fill, or a .json file to write: seconds, passes, devices, warnings, and the
         numbers that steps have found.
     explain : bool
-        Returns a description of the passes, tiles, memory and devices, and runs nothing.
+        Returns a description of the passes, tiles, memory and devices, and writes nothing.
     simd : str
         Overrides the CPU's instruction set: "sse2", "avx2", "avx512" or "neon".
 

@@ -26,6 +26,16 @@ vxm_status vxm_combine(vxm_value **image, int code, const vxm_argument *operand,
     return vxm_apply(steps[code - VXM_OP_ADD], image, operand, error);
 }
 
+vxm_status vxm_combine_with_number(vxm_value **image, int code, double number, vxm_error *error)
+{
+    return vxm_combine(image, code, &(vxm_argument){.count = 1, .numbers = {number}}, error);
+}
+
+vxm_status vxm_combine_with_image(vxm_value **image, int code, vxm_value *other, vxm_error *error)
+{
+    return vxm_combine(image, code, &(vxm_argument){.image = other}, error);
+}
+
 vxm_status vxm_evaluate(vxm_value **image, const char *formula, vxm_error *error)
 {
     return vxm_apply(&vxm_step_expr, image, (vxm_argument[2]){{.text = formula}}, error);

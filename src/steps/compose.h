@@ -10,6 +10,8 @@ vxm_status vxm_convert(vxm_value **image, vxm_type type, vxm_error *error);
 vxm_status vxm_fill_nan(vxm_value **image, double number, vxm_error *error);
 /* `code` is VXM_OP_ADD or one of the three after it, and `operand` a number or an image. */
 vxm_status vxm_combine(vxm_value **image, int code, const vxm_argument *operand, vxm_error *error);
+vxm_status vxm_combine_with_number(vxm_value **image, int code, double number, vxm_error *error);
+vxm_status vxm_combine_with_image(vxm_value **image, int code, vxm_value *other, vxm_error *error);
 /* As `expr`, in which the image is a. */
 vxm_status vxm_evaluate(vxm_value **image, const char *formula, vxm_error *error);
 vxm_status vxm_gaussian(vxm_value **image, const vxm_argument *sigma, int border, vxm_error *error);

@@ -13,11 +13,6 @@
 
 enum { SIGMA, SECOND, BORDER };
 
-static vxm_status combine_with(vxm_value **image, int code, vxm_value *other, vxm_error *error)
-{
-    return vxm_combine(image, code, &(vxm_argument){.image = other}, error);
-}
-
 /* ---- dog ---- */
 
 static const vxm_parameter dog_parameters[] = {
@@ -39,7 +34,7 @@ static vxm_status build_dog(vxm_value **image, const vxm_argument *values, vxm_e
     vxm_value *wide = *image;
     VXM_TRY(vxm_gaussian(&wide, &high, values[BORDER].choice, error));
     VXM_TRY(vxm_gaussian(image, &values[SIGMA], values[BORDER].choice, error));
-    return combine_with(image, VXM_OP_SUBTRACT, wide, error);
+    return vxm_combine_with_image(image, VXM_OP_SUBTRACT, wide, error);
 }
 
 const vxm_step vxm_step_dog = {
@@ -103,9 +98,9 @@ static vxm_status build_gradient(vxm_value **image, const vxm_argument *values, 
         if (!is_chosen[w])
             continue;
         VXM_TRY(derive(&term, sigmas, w, 1, values[BORDER].choice, error));
-        VXM_TRY(combine_with(&term, VXM_OP_MULTIPLY, term, error));
+        VXM_TRY(vxm_combine_with_image(&term, VXM_OP_MULTIPLY, term, error));
         if (sum)
-            VXM_TRY(combine_with(&term, VXM_OP_ADD, sum, error));
+            VXM_TRY(vxm_combine_with_image(&term, VXM_OP_ADD, sum, error));
         sum = term;
     }
     *image = sum;
@@ -146,11 +141,9 @@ static vxm_status build_laplacian(vxm_value **image, const vxm_argument *values,
             continue;
         VXM_TRY(derive(&term, sigmas, w, 2, values[BORDER].choice, error));
         if (values[SECOND].choice)
-            VXM_TRY(vxm_combine(&term, VXM_OP_MULTIPLY,
-                                &(vxm_argument){.count = 1, .numbers = {-sigmas[w] * sigmas[w]}},
-                                error));
+            VXM_TRY(vxm_combine_with_number(&term, VXM_OP_MULTIPLY, -sigmas[w] * sigmas[w], error));
         if (sum)
-            VXM_TRY(combine_with(&term, VXM_OP_ADD, sum, error));
+            VXM_TRY(vxm_combine_with_image(&term, VXM_OP_ADD, sum, error));
         sum = term;
     }
     *image = sum;

@@ -120,10 +120,10 @@ vxm_status vxm_mask_out(vxm_value **image, const vxm_beside *mask, vxm_value **t
                                mask, error));
     if (taken)
         *taken = ones;
-    VXM_TRY(vxm_combine(&ones, VXM_OP_DIVIDE, &(vxm_argument){.image = ones}, error));
+    VXM_TRY(vxm_combine_with_image(&ones, VXM_OP_DIVIDE, ones, error));
     if (!vxm_fits_float32((*image)->image->type))
         VXM_TRY(vxm_convert(image, VXM_FLOAT64, error));
-    return vxm_combine(image, VXM_OP_MULTIPLY, &(vxm_argument){.image = ones}, error);
+    return vxm_combine_with_image(image, VXM_OP_MULTIPLY, ones, error);
 }
 
 vxm_status vxm_as_mask(vxm_value **image, vxm_error *error)

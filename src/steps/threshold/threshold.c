@@ -195,11 +195,6 @@ vxm_status vxm_threshold_by_otsu(vxm_value **image, const char *per, vxm_error *
 
 /* ---- One threshold for each voxel ---- */
 
-static vxm_status combine_with(vxm_value **image, int code, double number, vxm_error *error)
-{
-    return vxm_combine(image, code, &(vxm_argument){.count = 1, .numbers = {number}}, error);
-}
-
 /* m (1 + k (s / range - 1)) */
 static vxm_status add_sauvola(vxm_value **image, const vxm_argument *values, vxm_error *error)
 {
@@ -207,9 +202,9 @@ static vxm_status add_sauvola(vxm_value **image, const vxm_argument *values, vxm
     VXM_TRY(vxm_add_box_moment(&mean, VXM_WINDOW_MEAN, &values[SIZE], error));
     VXM_TRY(vxm_add_box_moment(image, VXM_WINDOW_STD, &values[SIZE], error));
     const double k = values[K].numbers[0];
-    VXM_TRY(combine_with(image, VXM_OP_MULTIPLY, k / values[RANGE].numbers[0], error));
-    VXM_TRY(combine_with(image, VXM_OP_ADD, 1 - k, error));
-    return vxm_combine(image, VXM_OP_MULTIPLY, &(vxm_argument){.image = mean}, error);
+    VXM_TRY(vxm_combine_with_number(image, VXM_OP_MULTIPLY, k / values[RANGE].numbers[0], error));
+    VXM_TRY(vxm_combine_with_number(image, VXM_OP_ADD, 1 - k, error));
+    return vxm_combine_with_image(image, VXM_OP_MULTIPLY, mean, error);
 }
 
 static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error *error)

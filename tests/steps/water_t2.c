@@ -53,7 +53,7 @@ static const struct CMUnitTest tests[] = {
 static phrase draw(draft *state, const char *name)
 {
     static const char *const results[] = {"t2", "ff", "score", "score ff-map=0.2"};
-    if (!has_frames(state) || depth_of(state) < 4)
+    if (!has_frames(state) || depth_of(state) < 4 || state->has_moved_frames)
         return (phrase){""};
     return phrase_of(
         "water-t2 echo-spacing=10 t2=20,80,2 b1=0.6,1,2 noise=1 echoes=4 axis=%c result=%s",

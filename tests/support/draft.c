@@ -166,7 +166,13 @@ static void advance(draft *state, const char *step)
     if (describe_result(state, step, state->operand.data ? &state->operand.info : NULL, &result,
                         &error) != VXM_OK)
         give_up("'%s' was drawn for %s: %s", step, info_phrase(&state->info).text, error.message);
+    const char axis = stack_axis_of(state);
+    const int64_t depth = depth_of(state);
     state->info = result;
+    /* These two can do so and leave their number as it is. */
+    state->has_moved_frames |= strstr(step, "crop") == step ||
+                               strstr(step, "reconstruct") == step ||
+                               axis != stack_axis_of(state) || depth != depth_of(state);
 }
 
 phrase draw_step(draft *state, const char *wish)

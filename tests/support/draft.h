@@ -10,6 +10,7 @@ typedef struct draft {
     int position;           /* the next step's operand is called image<position> */
     image operand;          /* without data, unless the step that was drawn last has one */
     bool varies_by_backend; /* some step that was drawn may, in its last bits */
+    bool has_moved_frames;  /* some step that was drawn may have skipped, mixed or replaced them */
 } draft;
 
 /* ---- For a step's `draw` ---- */

@@ -30,7 +30,7 @@ from ._steps import (
     word,
 )
 from ._storage import leaves_of
-from ._types import BARE_AXES, DTYPES, voxel_type
+from ._types import BARE_AXES, DTYPES, exact_float64, is_int64, voxel_type
 
 TO_FLOAT64 = step_by_name("convert", type="float64")
 # Options that mean nothing to a graph which Dask runs later.
@@ -150,6 +150,8 @@ def run_on_dask(
         raise TypeError("the array's mask would be ignored: use dask.array.ma.filled")
     if any(map(math.isnan, array.shape)):
         raise ValueError("the Dask array's shape is unknown: call its compute_chunk_sizes() first")
+    if is_int64(array):
+        array = array.map_blocks(exact_float64, dtype=np.float64)
     if array.dtype != (dtype := voxel_type(array.dtype)):
         array = array.astype(dtype)
     # The whole pipeline is checked first, so that its parts mean what they do together.

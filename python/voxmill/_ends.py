@@ -13,7 +13,16 @@ from . import _core, _gpu
 from ._calibration import Calibration
 from ._files import Files, open_source
 from ._serving import Server
-from ._types import DTYPES, TYPE_NAMES, TYPE_NUMBERS, is_path, library_of, voxel_type
+from ._types import (
+    DTYPES,
+    TYPE_NAMES,
+    TYPE_NUMBERS,
+    exact_float64,
+    is_int64,
+    is_path,
+    library_of,
+    voxel_type,
+)
 
 Handle = TypeVar("Handle")
 Integers = tuple[int, ...]
@@ -48,7 +57,7 @@ class Adapter:
                 f"slicing the {type(self._array).__name__} gave {part.shape} {part.dtype}, "
                 f"not {count} {self._dtype}"
             )
-        return np.ascontiguousarray(part, self._dtype)
+        return np.ascontiguousarray(exact_float64(part) if is_int64(part) else part, self._dtype)
 
 
 class End(NamedTuple, Generic[Handle]):

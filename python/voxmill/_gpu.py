@@ -6,14 +6,20 @@ import sys
 from typing import Any, NamedTuple
 
 from . import _core
-from ._types import DTYPES, TYPE_NUMBERS, unsupported
+from ._types import DTYPES, TYPE_NUMBERS, exact_float64, is_int64, unsupported
 
 DLPACK_CUDA, DLPACK_CUDA_MANAGED = 2, 13
 LEGACY_DEFAULT_STREAM, PER_THREAD_STREAM = 1, 2
 _TYPE_NUMBERS = {
     ("iuf".index(dtype.kind), 8 * dtype.itemsize, 1): number for number, dtype in enumerate(DTYPES)
 }
-_WIDENED = {"bool": "uint8", "float16": "float32", "bfloat16": "float32"}
+_WIDENED = {
+    "bool": "uint8",
+    "float16": "float32",
+    "bfloat16": "float32",
+    "int64": "float64",
+    "uint64": "float64",
+}
 
 
 class Exported(NamedTuple):
@@ -63,8 +69,10 @@ def _usable_copy(array: Any, library: str) -> Any:
     name = str(array.dtype).removeprefix("torch.")
     name = _WIDENED.get(name, name)
     if library == "torch":
+        array = exact_float64(array) if is_int64(array) else array
         return array.detach().to(getattr(sys.modules["torch"], name)).contiguous()
     with array.device:
+        array = exact_float64(array) if is_int64(array) else array
         return array.astype(name, order="C")
 
 

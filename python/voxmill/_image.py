@@ -24,7 +24,7 @@ from ._job import Job, axes_for_bare
 from ._methods import ImageMethods
 from ._results import IMAGES, Form
 from ._scan import Scan, scan_of
-from ._steps import PARAMETERS, crop_step, make_step, without_int64
+from ._steps import PARAMETERS, crop_step, make_step
 from ._types import DTYPES, TYPE_NUMBERS, Number, Path, Sliceable, Spacing, library_of, warn
 
 # NumPy's functions that look only at the shape and the type, and those that write to an argument.
@@ -282,14 +282,14 @@ def _operand(value: Any, beside: Image | None) -> Image | float | None:
     if not value.shape:
         return float(value) if isinstance(value.item(), (int, float)) else None
     if beside is None or len(value.shape) > beside.ndim:
-        return image(without_int64(value))
+        return image(value)
     axes = axes_for_bare(value, beside._info(), may_extend=True)
     if axes is None:
         raise ValueError(
             f"an array of shape {tuple(value.shape)} does not line up with the last axes of an "
             f"image of shape {beside.shape}: name its axes with voxmill.image"
         )
-    return image(without_int64(value), axes=axes)
+    return image(value, axes=axes)
 
 
 def _rank(node: Node) -> tuple[int, int, bool]:

@@ -91,23 +91,12 @@ def _operand(value: Any) -> Any:
     return _number(value.item() if hasattr(value, "item") else value)
 
 
-def without_int64(array: Any) -> Any:
-    """NumPy's integers are 64 bits unless their maker says otherwise, and voxels never are."""
-    if not str(getattr(array, "dtype", "")).endswith("int64"):
-        return array
-    if isinstance(array, np.ndarray) and array.size and np.abs(array).max() > 2**53:
-        raise ValueError("integers beyond 2**53 have no exact float64")
-    if hasattr(array, "double"):
-        return array.double()
-    return (array if hasattr(array, "astype") else np.asarray(array)).astype("float64")
-
-
 def _table(value: Any) -> Any:
     """An operand that does not broadcast, such as keys."""
     value = _operand(value)
     if isinstance(value, (list, tuple)) and not all(map(is_path, value)):
         value = np.asarray(value)
-    return without_int64(value)
+    return value
 
 
 def _column(value: Any) -> Any:

@@ -36,6 +36,8 @@ TYPE_NUMBERS = {dtype: number for number, dtype in enumerate(DTYPES)}
 _WIDENED: dict[Any, np.dtype[Any]] = {
     np.dtype(bool): np.dtype("u1"),
     np.dtype("f2"): np.dtype("f4"),
+    np.dtype("i8"): np.dtype("f8"),
+    np.dtype("u8"): np.dtype("f8"),
 }
 
 
@@ -44,12 +46,27 @@ class VoxmillWarning(UserWarning):
 
 
 def voxel_type(dtype: Any) -> np.dtype[Any]:
-    """The type of ours that holds every value of this one."""
+    """The type of ours that an array of this one is read as."""
     native: np.dtype[Any] = np.dtype(dtype).newbyteorder("=")
     native = _WIDENED.get(native, native)
     if native not in TYPE_NUMBERS:
         raise unsupported(native)
     return native
+
+
+def is_int64(array: Any) -> bool:
+    return str(array.dtype).endswith(("int64", "i8", "u8"))
+
+
+def exact_float64(integers: Any) -> Any:
+    """Of a NumPy, CuPy or PyTorch array."""
+    floats = integers.double() if hasattr(integers, "double") else integers.astype(np.float64)
+    if 0 not in floats.shape and max(floats.max(), -floats.min()) >= 2**53:
+        raise ValueError(
+            "64-bit integers are taken as float64, which is exact only below 2**53: "
+            "number labels again, or convert the array yourself"
+        )
+    return floats
 
 
 def unsupported(dtype: object) -> TypeError:

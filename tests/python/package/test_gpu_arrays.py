@@ -82,8 +82,9 @@ def test_mixing_kinds(cupy, torch, tmp_path):
     same(vm.open(tmp_path / "out.tif")[...], STACK)
     with pytest.raises(vm.DeviceError, match="cuda:0"):
         vm.add(data, 1, devices="cpu")
-    with pytest.raises(TypeError, match="int64"):
-        vm.add(data.astype("int64"), 1)
+    same(vm.add(data.astype("int64"), 1).get(), STACK + 1.0)
+    with pytest.raises(ValueError, match="64-bit integers"):
+        vm.add(data.astype("int64") + 2**53, 1)
 
 
 @pytest.mark.parametrize("place", ["cpu", "cuda"])

@@ -54,10 +54,10 @@ def test_broadcast_arrays(small):
     same(vm.add(array, 1), array.astype(np.float32) + 1)
 
 
-def test_narrow_types_widen_and_wide_ones_are_refused():
+def test_narrow_types_widen_and_others_are_refused():
     same(vm.project(STACK > 3900, "max"), (STACK > 3900).max(0).astype(np.uint8))
     same(vm.run(STACK.astype("f2")), STACK.astype("f2").astype("f4"))
-    for dtype in ("int64", "uint64", "complex64", "object", "U3"):
+    for dtype in ("complex64", "object", "U3"):
         with pytest.raises(TypeError, match="convert the array"):
             vm.add(STACK.astype(dtype), 1)
 

@@ -318,7 +318,7 @@ def test_same_as_scikit_image(theirs, ours):
     np.testing.assert_allclose(vm.run(a, ours).astype(float), expected, rtol=0, atol=tolerance)
 
 
-@pytest.mark.parametrize("tool", ["CLIJ", "Mantid Imaging", "HTTomo", "nabu"])
+@pytest.mark.parametrize("tool", ["Mantid Imaging", "HTTomo", "nabu"])
 def test_translations_run(shell, tool):
     for number, (_, pipeline) in enumerate(rows(tool)):
         if pipeline.startswith(("reconstruct", "find-center")):

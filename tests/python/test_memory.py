@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import tifffile
 from scipy import ndimage
+from skimage import filters
 
 from command_helpers import MIB, PEAK_MEMORY, names_in, random_stack
 
@@ -77,3 +78,28 @@ def test_blosc_keeps_to_the_cap_with_many_threads(voxmill):
         words = voxmill.words("run", source, "-o", output, *options)
         peak = subprocess.check_output([sys.executable, "-S", "-c", PEAK_MEMORY, *words])
         assert int(peak) <= (32 + 64) * MIB
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"), [((1000,), "t"), ((2, 129, 2), "ptc"), ((2, 140), "ct")]
+)
+def test_thresholds_of_a_long_movie_keep_to_the_cap(voxmill, device, shape, axes):
+    movie = np.random.default_rng(0).integers(0, 65536, (*shape, 4, 6), np.uint16)
+    np.save("in.npy", movie)
+    options = ("--axes", f"{axes}yx", "--devices", device, "--memory", "256M", "--report", "r.json")
+    words = voxmill.words("run", "in.npy", "-o", "out.npy", *options, "threshold otsu")
+    peak = subprocess.check_output([sys.executable, "-S", "-c", PEAK_MEMORY, *words])
+    assert device != "cpu" or int(peak) <= 256 * MIB
+    expected = [
+        filters.threshold_otsu(hist=(np.ones(frame.size), np.sort(frame).astype(float)))
+        for frame in movie.reshape(-1, 24)
+    ]
+    with open("r.json") as report:
+        assert json.load(report)["found"][0]["value"] == expected
+    np.testing.assert_array_equal(np.load("out.npy"), movie > np.reshape(expected, (*shape, 1, 1)))
+
+
+def test_a_batch_of_histograms_that_outgrows_the_cap_is_named(voxmill):
+    np.save("in.npy", np.random.default_rng(0).random((1000, 4, 6), np.float32))
+    words = ("run", "in.npy", "-o", "out.npy", "--axes", "tyx", "--memory", "32M", "threshold li")
+    assert "raise --memory to at least" in voxmill.error(*words, status=1)

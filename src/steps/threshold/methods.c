@@ -28,6 +28,8 @@ static double best_split(const vxm_counted_values *histogram, bool is_otsu)
         double below = 0, terms = 0;
         for (int32_t bin = 0; bin < histogram->bins.count - round; bin++) {
             const double count = (double)histogram->counts[bin];
+            if (!count)
+                continue;
             below += count;
             terms += count * (is_otsu ? scale * value_of(histogram, bin) : count);
             if (!round)

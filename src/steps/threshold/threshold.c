@@ -1,6 +1,7 @@
 #include "steps/threshold/threshold.h"
 
 #include <float.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "steps/compose.h"
@@ -99,18 +100,30 @@ static vxm_status check(const vxm_argument *values, vxm_error *error)
 
 /* ---- One threshold for each group ---- */
 
-/* What the statistics keep for each group. */
-typedef struct found_threshold {
-    int method, relation;
-    double value; /* NaN where there is nothing to tell apart, which leaves the mask empty */
-} found_threshold;
+/* The histograms of a long movie do not fit in memory, so its groups are counted in batches, one
+ * after the other. Each takes a few of the graph's nodes. */
+enum { BINS_A_BATCH = 1 << 23, MAX_BATCHES = 128 };
 
-static double threshold_of(const vxm_statistics *statistics, int64_t group, const uint64_t *counts)
+typedef struct thresholding {
+    int method, relation;
+    const vxm_argument *per;
+    /* Has room for each group's threshold, which is NaN where there is nothing to tell apart. */
+    vxm_statistics *all;
+    int64_t groups_a_batch, groups_taken;
+    vxm_value *last; /* the latest batch's conclusion */
+} thresholding;
+
+typedef struct batch {
+    const thresholding *of;
+    int64_t first; /* among all groups */
+} batch;
+
+static double threshold_of(int method, const vxm_statistics *statistics, int64_t group,
+                           const uint64_t *counts)
 {
     static double (*const methods[])(const vxm_counted_values *) = {
         vxm_otsu_threshold, vxm_li_threshold, vxm_triangle_threshold, vxm_yen_threshold};
     const vxm_figures *figures = &statistics->figures[group];
-    const int method = ((const found_threshold *)vxm_statistics_room(statistics, 0))->method;
     if (!(figures->min < figures->max))
         return NAN;
     if (method == MEAN)
@@ -123,36 +136,49 @@ static double threshold_of(const vxm_statistics *statistics, int64_t group, cons
     return methods[method](&histogram);
 }
 
-static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_error *error)
+static vxm_status report(const vxm_node *node, const vxm_statistics *all, vxm_error *error)
 {
-    const vxm_statistics *statistics = node->table;
-    const vxm_found_entry entry = {node->step, "threshold",
-                                   .count = (size_t)statistics->group_count,
-                                   .value = statistics->target->results[0]->id};
+    const vxm_found_entry entry = {node->step, "threshold", .count = (size_t)all->group_count,
+                                   .value = all->target->results[0]->id};
     double *reported;
     VXM_TRY(vxm_found_add(&node->graph->found, entry, &reported, error));
     int64_t constant = 0;
-    for (int64_t group = 0; group < statistics->group_count; group++) {
-        const double value = threshold_of(statistics, group, counts);
-        ((found_threshold *)vxm_statistics_room(statistics, group))->value = value;
-        const vxm_figures *figures = &statistics->figures[group];
+    for (int64_t group = 0; group < all->group_count; group++) {
+        const double value = *(const double *)vxm_statistics_room(all, group);
+        const vxm_figures *figures = &all->figures[group];
         reported[group] = !isnan(value) ? value : figures->count ? figures->min : 0;
         constant += isnan(value);
     }
     if (!constant)
         return VXM_OK;
-    if (statistics->group_count == 1)
+    if (all->group_count == 1)
         return vxm_warn(node, error, "the data is constant, so the mask is empty");
     return vxm_warn(node, error,
                     "the data is constant in %lld of %lld groups, whose masks are empty",
-                    (long long)constant, (long long)statistics->group_count);
+                    (long long)constant, (long long)all->group_count);
+}
+
+static vxm_status conclude(vxm_node *node, const uint64_t *counts, vxm_error *error)
+{
+    const vxm_statistics *statistics = node->table;
+    const batch *own = statistics->own;
+    vxm_statistics *all = own->of->all;
+    for (int64_t group = 0; group < statistics->group_count; group++) {
+        all->figures[own->first + group] = statistics->figures[group];
+        *(double *)vxm_statistics_room(all, own->first + group) =
+            threshold_of(own->of->method, statistics, group, counts);
+    }
+    free(node->needs[0]->data);
+    node->needs[0]->data = NULL;
+    return own->first + statistics->group_count == all->group_count ? report(node, all, error)
+                                                                    : VXM_OK;
 }
 
 static vxm_status compare_group(const vxm_call *part, int64_t group, vxm_error *error)
 {
-    const found_threshold *first = vxm_statistics_room(part->node->table, 0),
-                          *own = vxm_statistics_room(part->node->table, group);
-    return vxm_compare_with(part, first->relation, own->value, error);
+    const vxm_statistics *all = part->node->table;
+    return vxm_compare_with(part, ((const thresholding *)all->own)->relation,
+                            *(const double *)vxm_statistics_room(all, group), error);
 }
 
 static vxm_status compare_groups(const vxm_call *call, vxm_error *error)
@@ -160,37 +186,89 @@ static vxm_status compare_groups(const vxm_call *call, vxm_error *error)
     return vxm_each_group(call, compare_group, error);
 }
 
-static vxm_status add_global(vxm_value **image, found_threshold wanted, double bins,
+/* `inputs` are the same voxels, for the first round and for the second. */
+static vxm_status add_batch(thresholding *self, vxm_value *const *inputs, vxm_error *error)
+{
+    vxm_value *image = inputs[0];
+    batch *own = vxm_graph_allocate(image->node->graph, sizeof *own);
+    if (!own)
+        return VXM_FAIL_MEMORY(error);
+    *own = (batch){self, self->groups_taken};
+    vxm_statistics *statistics;
+    VXM_TRY(vxm_add_statistics(&image, self->per, &self->all->questions, &statistics, error));
+    statistics->own = own;
+    if (statistics->rounds[1])
+        statistics->rounds[1]->input = inputs[1];
+    self->groups_taken += statistics->group_count;
+    if (self->last)
+        VXM_TRY(vxm_add_need(statistics->rounds[0], self->last, error));
+    self->last = image;
+    return VXM_OK;
+}
+
+/* Cuts an image of `count` groups along their axes from the i-th on, which keeps their order. */
+static vxm_status add_batches(thresholding *self, vxm_value *const *inputs, int i, int64_t count,
+                              vxm_error *error)
+{
+    if (count <= self->groups_a_batch)
+        return add_batch(self, inputs, error);
+    const vxm_image *groups = &self->all->groups;
+    const int axis = groups->order[i];
+    const int64_t length = groups->shape[axis], each = count / length,
+                  step = vxm_max(self->groups_a_batch / each, 1);
+    for (int64_t first = 0; first < length; first += step) {
+        const vxm_slice slice = {first, vxm_min(first + step, length), 1, .has_start = true,
+                                 .has_stop = true};
+        /* The texts keep the two crops apart. The planner would store one that both rounds read. */
+        vxm_value *parts[] = {inputs[0], inputs[1]};
+        for (int round = 0; round < 2; round++)
+            VXM_TRY(vxm_crop(&parts[round], groups->letter[axis],
+                             &(vxm_argument){.text = round ? "second" : "first", .slice = slice},
+                             error));
+        VXM_TRY(add_batches(self, parts, i + 1, (slice.stop - first) * each, error));
+    }
+    return VXM_OK;
+}
+
+static vxm_status add_global(vxm_value **image, int method, int relation, double bins,
                              const vxm_argument *per, vxm_error *error)
 {
     static const vxm_operator by_group = {.run = {compare_groups, compare_groups}};
-    const bool by_integer = !bins && (*image)->image->type <= VXM_INT16;
+    const vxm_type type = (*image)->image->type;
+    const bool by_integer = !bins && type <= VXM_INT16;
+    const int64_t most_bins = method == MEAN ? 1
+                              : by_integer   ? 1 << 8 * vxm_type_size(type)
+                              : bins         ? (int64_t)bins
+                              : method == LI ? LI_BINS
+                                             : USUAL_BINS;
     const vxm_questions questions = {
         .extremes = true,
-        .sums = wanted.method == MEAN,
-        .lay_out_bins = wanted.method == MEAN ? NULL : vxm_lay_out_even_bins,
+        .sums = method == MEAN,
+        .lay_out_bins = method == MEAN ? NULL : vxm_lay_out_even_bins,
         .conclude = conclude,
         .operations = 40,
-        .settings = {[VXM_BIN_COUNT] = bins                  ? bins
-                                       : wanted.method == LI ? LI_BINS
-                                                             : USUAL_BINS,
-                     [VXM_BIN_WIDTH] = by_integer},
-        .bytes_a_group = sizeof wanted};
-    vxm_value *found = *image;
-    vxm_statistics *statistics;
-    VXM_TRY(vxm_add_statistics(&found, per, &questions, &statistics, error));
-    *(found_threshold *)vxm_statistics_room(statistics, 0) = wanted;
+        .settings = {[VXM_BIN_COUNT] = (double)most_bins, [VXM_BIN_WIDTH] = by_integer},
+        .bytes_a_group = sizeof(double)};
+    thresholding *self = vxm_graph_allocate((*image)->node->graph, sizeof *self);
+    if (!self)
+        return VXM_FAIL_MEMORY(error);
+    *self = (thresholding){method, relation, .per = per};
+    VXM_TRY(vxm_start_statistics(*image, per, &questions, &self->all, error));
+    vxm_statistics *all = self->all;
+    all->own = self;
+    self->groups_a_batch =
+        vxm_max(BINS_A_BATCH / most_bins, vxm_ceil_div(all->group_count, MAX_BATCHES));
+    VXM_TRY(add_batches(self, (vxm_value *[]){*image, *image}, 0, all->group_count, error));
     VXM_TRY(vxm_add_comparison(image, (vxm_comparison){0}, NULL, NULL, error));
-    statistics->target = (*image)->node;
-    statistics->target->op = &by_group;
-    statistics->target->table = statistics;
-    return vxm_add_need(statistics->target, found, error);
+    all->target = (*image)->node;
+    all->target->op = &by_group;
+    all->target->table = all;
+    return vxm_add_need(all->target, self->last, error);
 }
 
 vxm_status vxm_threshold_by_otsu(vxm_value **image, const char *per, vxm_error *error)
 {
-    return add_global(image, (found_threshold){OTSU, .relation = VXM_ABOVE_IT}, 0,
-                      &(vxm_argument){.text = per}, error);
+    return add_global(image, OTSU, VXM_ABOVE_IT, 0, &(vxm_argument){.text = per}, error);
 }
 
 /* ---- One threshold for each voxel ---- */
@@ -214,8 +292,8 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
         method == GIVEN ? values[METHOD].numbers[0] : values[OFFSET].numbers[0], NAN,
         .relation = values[BELOW].choice ? VXM_AT_MOST : VXM_ABOVE_IT};
     if (method <= MEAN)
-        return add_global(image, (found_threshold){method, .relation = comparison.relation},
-                          values[BINS].numbers[0], &values[PER], error);
+        return add_global(image, method, comparison.relation, values[BINS].numbers[0], &values[PER],
+                          error);
     vxm_value *local = method == GIVEN ? NULL : *image;
     if (method == LOCAL)
         VXM_TRY(vxm_gaussian(&local, &values[SIGMA], VXM_REFLECT, error));

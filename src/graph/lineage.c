@@ -136,6 +136,11 @@ static const vxm_value *space_of(const vxm_value *value)
     return value;
 }
 
+const vxm_value *vxm_whole_of(const vxm_value *value)
+{
+    return space_of(value) ? space_of(value) : vxm_source_of(value);
+}
+
 /* Of the source's metadata only the labels of p, t and c hold in a new space. The value's place is
  * then where it was cut from `space`. */
 static vxm_status move_to_space(const vxm_value *value, const vxm_value *space,

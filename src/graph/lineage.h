@@ -7,6 +7,8 @@
 
 const vxm_value *vxm_source_of(const vxm_value *value);
 const vxm_source_facts *vxm_facts_of(const vxm_value *value);
+/* What the value was cut from: the last ancestor that has a space of its own, or its source. */
+const vxm_value *vxm_whole_of(const vxm_value *value);
 /* Which of its source's six axes has become this one. */
 int vxm_source_axis(const vxm_value *value, int axis);
 /* Where the value's voxels lie in its source, along one of the source's six axes. */

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "io/placement.h"
 #include "steps/axes.h"
 
 const char *const vxm_connectivity_names[] = {
@@ -206,4 +207,95 @@ vxm_status vxm_check_same_grid(const vxm_value *other, const char *name, const v
         error, VXM_ERROR_ARGUMENT,
         "%s lies on another grid: it is %s, but the image is %s: crop or bin both alike", name,
         vxm_image_string(other->image).text, vxm_image_string(data->image).text);
+}
+
+/* Where a value lies along one axis: in its unit, or else in the voxels of its source. */
+typedef struct extent {
+    int64_t length;
+    double origin, voxel;
+    bool is_stated, is_reversed, has_form;
+} extent;
+
+static vxm_status find_extent(const vxm_value *value, char letter, extent *found, vxm_error *error)
+{
+    const vxm_image_info info = vxm_info_of(value);
+    const int a = vxm_axis_position(&info, letter), i = vxm_spatial_number(letter);
+    *found = (extent){.length = 1};
+    if (a < 0)
+        return VXM_OK;
+    vxm_metadata metadata;
+    const vxm_status status = vxm_metadata_of(value, &metadata, error);
+    if (status == VXM_OK)
+        *found =
+            (extent){info.shape[a],
+                     metadata.origin[i],
+                     info.spacing[a] > 0 ? info.spacing[a] : metadata.steps[i],
+                     metadata.has_origin && !metadata.origin_is_assumed,
+                     vxm_grid_of(value, vxm_source_axis(value, value->image->order[a])).step < 0,
+                     vxm_best_form(&metadata) != NULL};
+    vxm_metadata_clear(&metadata);
+    return status;
+}
+
+/* Whether a file with an origin could be a crop of one without. */
+static bool is_cut_from(const extent *part, const extent *whole)
+{
+    const double first = part->origin / part->voxel;
+    return part->is_stated && !whole->is_stated && first >= 0 &&
+           first + (double)part->length < (double)whole->length + 0.5;
+}
+
+static vxm_status check_place_along(char letter, const vxm_value *other, const char *name,
+                                    const vxm_value *data, vxm_error *error)
+{
+    extent ours, theirs, our_whole, their_whole;
+    VXM_TRY(find_extent(data, letter, &ours, error));
+    VXM_TRY(find_extent(other, letter, &theirs, error));
+    VXM_TRY(find_extent(vxm_whole_of(data), letter, &our_whole, error));
+    VXM_TRY(find_extent(vxm_whole_of(other), letter, &their_whole, error));
+    if (ours.length == 1 || ours.length != theirs.length || our_whole.length == 1 ||
+        their_whole.length == 1)
+        return VXM_OK;
+    const bool is_one = vxm_whole_of(data) == vxm_whole_of(other);
+    /* Two affines were compared when the operand was bound. */
+    if (!is_one && (ours.is_reversed || theirs.is_reversed || (ours.has_form && theirs.has_form)))
+        return VXM_OK;
+    const bool is_known = is_one || (ours.is_stated && theirs.is_stated);
+    if (!is_known && our_whole.length == their_whole.length) {
+        ours.origin -= our_whole.origin;
+        theirs.origin -= their_whole.origin;
+    } else if (!is_known && !is_cut_from(&our_whole, &their_whole) &&
+               !is_cut_from(&their_whole, &our_whole)) {
+        return VXM_OK;
+    }
+    /* Either may have a wrong voxel size or none, so it is enough to agree in voxels or in length.
+     * Half a voxel lets a bin pair with a crop of the same step. */
+    const double ratio = vxm_length_ratio(other->image->unit, data->image->unit),
+                 by_length = (theirs.origin * (ratio > 0 ? ratio : 1) - ours.origin) / ours.voxel,
+                 shift = theirs.origin / theirs.voxel - ours.origin / ours.voxel;
+    if (is_one &&
+        (ours.is_reversed != theirs.is_reversed || fabs(theirs.voxel / ours.voxel - 1) > 1e-6))
+        return VXM_FAIL(
+            error, VXM_ERROR_ARGUMENT,
+            "%s lies on another grid: it has another step along %c: crop or bin both alike", name,
+            letter);
+    if (!(fabs(shift) > 0.5 && fabs(by_length) > 0.5))
+        return VXM_OK;
+    if (!is_known)
+        return vxm_warn_of_step(
+            data, error,
+            "%s seems to be shifted by %.4g voxels along %c: check that both are cropped alike",
+            name, shift, letter);
+    return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                    "%s lies on another grid: it is shifted by %.4g voxels along %c: crop both "
+                    "alike, or save it as .npy to pair the voxels as stored",
+                    name, shift, letter);
+}
+
+vxm_status vxm_check_same_place(const vxm_value *other, const char *name, const vxm_value *data,
+                                vxm_error *error)
+{
+    for (const char *letter = "zyx"; *letter; letter++)
+        VXM_TRY(check_place_along(*letter, other, name, data, error));
+    return VXM_OK;
 }

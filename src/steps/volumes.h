@@ -67,5 +67,9 @@ vxm_status vxm_find_voxel_size(const vxm_value *value, const vxm_volume_axes *vo
 vxm_status vxm_check_same_grid(const vxm_value *other, const char *name, const vxm_value *data,
                                const vxm_volume_axes *volume, vxm_image *laid_out,
                                vxm_error *error);
+/* Fails if `other` is known to lie elsewhere than `data`, along a space axis of the same length.
+ * Where a missing origin leaves that only likely, it warns. */
+vxm_status vxm_check_same_place(const vxm_value *other, const char *name, const vxm_value *data,
+                                vxm_error *error);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "steps/axes.h"
 #include "steps/compose.h"
+#include "steps/volumes.h"
 
 #define VXM_BITS 32
 #include "kernel/items.h"
@@ -142,8 +143,10 @@ vxm_status vxm_take_beside(const vxm_value *data, const char *parameter,
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s must be an image, not the number %s: write ./%s for a file", parameter,
                         argument->text, argument->text);
-    if (!argument->image || vxm_align_operand(argument->image, data, &beside->laid_out))
+    if (!argument->image)
         return VXM_OK;
+    if (vxm_align_operand(argument->image, data, &beside->laid_out))
+        return vxm_check_same_place(argument->image, argument->text, data, error);
     return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                     "%s %s lies on another grid: it is %s, but the image is %s: crop or bin both "
                     "alike",

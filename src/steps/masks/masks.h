@@ -11,8 +11,8 @@ typedef struct vxm_beside {
     vxm_image laid_out;
 } vxm_beside;
 
-/* The argument's image, if it is given. Fails unless it has the data's shape or repeats along axes
- * that it lacks. */
+/* The argument's image, if it is given. Fails unless it has the data's place, and its shape or
+ * repeats along axes that it lacks. */
 vxm_status vxm_take_beside(const vxm_value *data, const char *parameter,
                            const vxm_argument *argument, vxm_beside *beside, vxm_error *error);
 

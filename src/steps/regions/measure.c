@@ -14,6 +14,7 @@ static const vxm_parameter parameters[] = {
                 .kind = VXM_OPERAND,
                 .bare = true,
                 .is_placed = true,
+                .is_overlaid = true,
                 .takes_several = true,
                 .help = "The image whose values to measure, or several names with commas between "
                         "them. Each channel gets its own columns."},

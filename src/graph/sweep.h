@@ -27,10 +27,13 @@ typedef enum vxm_sweep_order {
 typedef struct vxm_sweep {
     vxm_sweep_order order;
     int plane; /* that it writes, unless it goes backward */
+    unsigned
+        unused_inputs; /* a bit for the input, and then for each operand, that need not be loaded */
 } vxm_sweep;
 
 typedef struct vxm_sweeps {
     int axis;
+    bool is_inner; /* the axis is not the first of the volume, so a slab's positions interleave */
     int count;
     vxm_sweep each[VXM_MAX_SWEEPS];
     /* Planes are images of the result's shape, and the first is the result. */

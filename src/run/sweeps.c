@@ -73,8 +73,14 @@ typedef struct slab_range {
     int64_t start, count, first_held;
 } slab_range;
 
+static slab_range held_range(const vxm_visit *visit, slab_range own)
+{
+    return (slab_range){own.first_held, visit->has_before + own.count + visit->has_after,
+                        own.first_held};
+}
+
 static vxm_status load_input(const sweeper *self, int input, const int64_t *first,
-                             const int64_t *count, vxm_view *view, vxm_error *error)
+                             const int64_t *count, bool is_used, vxm_view *view, vxm_error *error)
 {
     const vxm_node *node = self->node;
     const vxm_image *image = (input ? node->operands[input - 1].value : node->input)->image;
@@ -85,7 +91,8 @@ static vxm_status load_input(const sweeper *self, int input, const int64_t *firs
     }
     *view =
         vxm_dense_view(self->worker->buffers[VXM_FEED_SLOTS + input], 0, image->type, own_count);
-    VXM_TRY(transfer(self, &self->inputs[input], VXM_UPLOAD, own_first, view, error));
+    if (is_used)
+        VXM_TRY(transfer(self, &self->inputs[input], VXM_UPLOAD, own_first, view, error));
     for (int a = 0; a < VXM_AXES; a++) {
         view->layout.stride[a] *= own_count[a] == count[a];
         view->count[a] = count[a];
@@ -122,24 +129,23 @@ static vxm_status load_planes(const sweeper *self, const vxm_call *call, int64_t
 {
     const vxm_visit *visit = call->visit;
     const vxm_sweep *sweeps = self->node->sweeps->each, *sweep = &sweeps[visit->sweep];
-    const slab_range parts[] = {{own.start - 1, visit->has_before, own.first_held},
-                                own,
-                                {own.start + own.count, visit->has_after, own.first_held}};
-    if (sweep->order != VXM_UNTIL_SETTLED) {
-        if (visit->has_before)
-            VXM_TRY(move_plane(self, call, sweep->plane, VXM_UPLOAD, parts[0], error));
-        return visit->has_after ? move_face(self, call, VXM_UPLOAD, slab + 1, error) : VXM_OK;
+    const slab_range before = {own.start - 1, 1, own.first_held};
+    if (sweep->order == VXM_UNTIL_SETTLED) {
+        /* The first round goes forward, so it has written only what lies before the slab. */
+        const bool is_written = self->states[slab] & IS_WRITTEN;
+        for (const vxm_sweep *writer = sweeps; writer <= sweep; writer++)
+            VXM_TRY(move_plane(self, call, writer->plane,
+                               writer < sweep || is_written ? VXM_UPLOAD : VXM_COMPUTE,
+                               held_range(visit, own), error));
+        if (is_written)
+            return VXM_OK;
+        VXM_TRY(self->worker->device->ops->finish(self->worker->device, VXM_COMPUTE, error));
     }
-    for (const vxm_sweep *writer = sweeps; writer <= sweep; writer++) {
-        for (int part = 0; part < 3; part++) {
-            if (!parts[part].count)
-                continue;
-            const bool is_written = writer < sweep || self->states[slab + part - 1] & IS_WRITTEN;
-            VXM_TRY(move_plane(self, call, writer->plane, is_written ? VXM_UPLOAD : VXM_COMPUTE,
-                               parts[part], error));
-        }
-    }
-    return VXM_OK;
+    if (visit->has_before)
+        VXM_TRY(move_plane(self, call, sweep->plane, VXM_UPLOAD, before, error));
+    return visit->has_after && sweep->order != VXM_UNTIL_SETTLED
+               ? move_face(self, call, VXM_UPLOAD, slab + 1, error)
+               : VXM_OK;
 }
 
 static vxm_status visit_slab(const sweeper *self, vxm_visit *visit, int64_t slab, vxm_error *error)
@@ -161,14 +167,15 @@ static vxm_status visit_slab(const sweeper *self, vxm_visit *visit, int64_t slab
     memcpy(first, self->first, sizeof first);
     memcpy(count, self->count, sizeof count);
     first[sweeps->axis] = own.first_held;
-    count[sweeps->axis] = visit->has_before + own.count + visit->has_after;
+    count[sweeps->axis] = held_range(visit, own).count;
 
     vxm_call call = {.site = site_of(self, VXM_COMPUTE),
                      .node = node,
                      .visit = visit,
                      .scratch = self->worker->buffers[VXM_SCRATCH]};
     for (int i = 0; i <= node->operand_count; i++)
-        VXM_TRY(load_input(self, i, first, count, i ? &call.operand[i - 1] : &call.in, error));
+        VXM_TRY(load_input(self, i, first, count, !(sweep->unused_inputs >> i & 1),
+                           i ? &call.operand[i - 1] : &call.in, error));
     for (int p = 0; p < sweeps->plane_count; p++) {
         call.out[p] = vxm_dense_view(self->worker->buffers[PLANE_BUFFER], visit->face_offset,
                                      sweeps->plane_types[p], count);
@@ -179,9 +186,11 @@ static vxm_status visit_slab(const sweeper *self, vxm_visit *visit, int64_t slab
     VXM_TRY(device->ops->finish(device, VXM_UPLOAD, error));
     VXM_TRY((device->runs_on_host ? node->op->run.cpu : node->op->run.gpu)(&call, error));
     VXM_TRY(device->ops->finish(device, VXM_COMPUTE, error));
+    /* The neighbours' positions are unchanged, and taking them along makes one copy of many. */
+    const slab_range stored = sweeps->is_inner ? held_range(visit, own) : own;
     return sweep->order == VXM_BACKWARD
                ? move_face(self, &call, VXM_DOWNLOAD, slab, error)
-               : move_plane(self, &call, sweep->plane, VXM_DOWNLOAD, own, error);
+               : move_plane(self, &call, sweep->plane, VXM_DOWNLOAD, stored, error);
 }
 
 /* ---- The order of the visits ---- */

@@ -103,7 +103,9 @@ vxm_status vxm_take_whole_volumes(vxm_node *node, const vxm_volume_axes *volume,
     if (!copy)
         return VXM_FAIL_MEMORY(error);
     *copy = *sweeps;
-    copy->axis = volume->axes[0];
+    copy->is_inner &=
+        volume->count == 3 && node->in.shape[volume->axes[1]] > node->in.shape[volume->axes[0]];
+    copy->axis = volume->axes[copy->is_inner];
     node->sweeps = copy;
     return VXM_OK;
 }
@@ -168,6 +170,21 @@ vxm_status vxm_find_voxel_size(const vxm_value *value, const vxm_volume_axes *vo
                             "the image has no voxel size along %c, so the result is in voxels: set "
                             "one with --spacing",
                             missing);
+}
+
+vxm_status vxm_convert_length_unit(const vxm_image *image, const vxm_volume_axes *volume,
+                                   const char *name, const char *text, const char *unit,
+                                   double *ratio, vxm_error *error)
+{
+    *ratio = vxm_length_ratio(unit, image->unit);
+    for (const int *axis = volume->axes; axis < volume->axes + volume->count; axis++)
+        if (!(*ratio > 0 && image->spacing[*axis] > 0) || image->letter[*axis] == 't')
+            return VXM_FAIL(
+                error, VXM_ERROR_ARGUMENT,
+                "%s %s: the image has no voxel size with a unit of length along %c: set "
+                "one with --spacing, or give it in voxels",
+                name, text, image->letter[*axis]);
+    return VXM_OK;
 }
 
 vxm_status vxm_spread_over_volume(const vxm_value *value, const vxm_volume_axes *volume,

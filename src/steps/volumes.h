@@ -39,7 +39,8 @@ bool vxm_is_volume_axis(const vxm_volume_axes *volume, int axis);
 unsigned vxm_labels_over(const vxm_image *image, const vxm_volume_axes *volume);
 
 /* Makes the node and its operands take whole volumes, and gives it a copy of `sweeps` along their
- * first axis, unless that is their only one. */
+ * first axis, unless that is their only one. With `is_inner` they take the second of three instead
+ * if that is longer, which makes slabs deeper. */
 vxm_status vxm_take_whole_volumes(vxm_node *node, const vxm_volume_axes *volume,
                                   const vxm_sweeps *sweeps, vxm_error *error);
 
@@ -61,6 +62,11 @@ vxm_status vxm_spread_over_volume(const vxm_value *value, const vxm_volume_axes 
 /* Whether the image has a spacing along each axis of the volume. It warns if only some have one. */
 vxm_status vxm_find_voxel_size(const vxm_value *value, const vxm_volume_axes *volume,
                                bool *is_known, vxm_error *error);
+/* For the parameter `name`, given as `text` in `unit`: how many of the image's units that is. Fails
+ * unless each axis of the volume has a spacing in a unit of length. */
+vxm_status vxm_convert_length_unit(const vxm_image *image, const vxm_volume_axes *volume,
+                                   const char *name, const char *text, const char *unit,
+                                   double *ratio, vxm_error *error);
 
 /* Fails unless `other`, called `name`, has the same length as `data` along each axis of the volume,
  * and that length or 1 along the others. `laid_out` is as for vxm_add_operand. */

@@ -48,22 +48,16 @@ static vxm_status check_distance(const vxm_argument *values, vxm_error *error)
 
 static vxm_status build_distance(vxm_value **image, const vxm_argument *values, vxm_error *error)
 {
-    const vxm_image *grid = (*image)->image;
     vxm_volume_axes volume;
     vxm_lengths given;
     double sides[3] = {1, 1, 1};
     VXM_TRY(vxm_find_volume_axes(*image, &values[OVER], &volume, error));
     VXM_TRY(parse_farthest(values, &given, error));
-    double farthest =
-        given.numbers[0] * (*given.unit ? vxm_length_ratio(given.unit, grid->unit) : 1);
-    for (int i = 0; i < volume.count && *given.unit; i++)
-        if (!(farthest > 0 && grid->spacing[volume.axes[i]] > 0) ||
-            grid->letter[volume.axes[i]] == 't')
-            return VXM_FAIL(
-                error, VXM_ERROR_ARGUMENT,
-                "max %s: the image has no voxel size with a unit of length along %c: set "
-                "one with --spacing, or give max in voxels",
-                values[FARTHEST].text, grid->letter[volume.axes[i]]);
+    double ratio = 1;
+    if (*given.unit)
+        VXM_TRY(vxm_convert_length_unit((*image)->image, &volume, "max", values[FARTHEST].text,
+                                        given.unit, &ratio, error));
+    const double farthest = given.numbers[0] * ratio;
     if (values[UNIT].choice == AUTO)
         VXM_TRY(vxm_find_sides(*image, &volume, sides, error));
     VXM_TRY(vxm_as_mask(image, error));

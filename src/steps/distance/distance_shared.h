@@ -3,7 +3,8 @@
  *
  * Squared distances are integers, with a weight for each axis, so no rounding depends on where a
  * line was cut. Between the axes a voxel is a cell: that squared distance or, if labels are
- * carried, a label in the low half and above it 16 bits for its offset along each of two axes. */
+ * carried, a label in the low half. Above the label is the squared distance if that is small
+ * enough, and otherwise 16 bits for its offset along each of two axes. */
 #ifndef VXM_STEPS_DISTANCE_SHARED_H
 #define VXM_STEPS_DISTANCE_SHARED_H
 
@@ -21,7 +22,7 @@ typedef struct vxm_distancing {
     uint64_t limit;      /* larger squared distances count as infinite */
     double unit;         /* the length that has a squared distance of 1 */
     float farthest;      /* the result where the distance is infinite */
-    int32_t target, axis, turn, is_last, unused;
+    int32_t target, axis, turn, is_last, has_offsets;
 } vxm_distancing;
 
 typedef struct vxm_distance_arguments {

@@ -64,76 +64,67 @@ ITEM_KERNEL(search_rows, vxm_distance_arguments)
 
 /* ---- Across rows ---- */
 
-typedef struct search {
-    key costs[OUTPUTS];
-    uint32_t labels[OUTPUTS];
-    int32_t places[OUTPUTS], first;
-} search;
-
-INLINE parabola parabola_or_none(const vxm_distance_arguments *a, const line *own, int32_t place)
+/* A rank is a cost, with any label below it, so that the lowest is the nearest. */
+INLINE key rank_at(const vxm_distance_arguments *a, const line *own, int32_t place, const int shift)
 {
-    const parabola none = {0, FAR, 0, place, 0};
-    return (uint32_t)place < (uint32_t)a->length ? parabola_at(a, own, place) : none;
+    if ((uint32_t)place >= (uint32_t)a->length)
+        return FAR;
+    const parabola found = parabola_at(a, own, place);
+    return found.cost == FAR ? FAR : (key)((uint64_t)found.cost << shift) | found.label;
 }
 
-INLINE void offer(const vxm_distance_arguments *a, search *best, const parabola *found,
-                  const bool has_labels)
+INLINE key rank_of_offset(const vxm_distance_arguments *a, int32_t offset, const int shift)
 {
-    if (found->cost == FAR)
+    const uint32_t square = (uint32_t)(offset * offset);
+    return shift ? (key)((uint64_t)((uint32_t)a->weight * square) << shift)
+                 : (key)a->weight * square;
+}
+
+/* `offset` is from the first output. */
+INLINE void offer(const vxm_distance_arguments *a, key *best, key rank, int32_t offset,
+                  const int shift)
+{
+    if (rank == FAR)
         return;
-    EACH(i, OUTPUTS) {
-        const int32_t offset = found->place - best->first - i;
-        const key cost = found->cost + (key)a->weight * (uint32_t)(offset * offset);
-        if (cost < best->costs[i] + (has_labels && found->label < best->labels[i])) {
-            best->costs[i] = cost;
-            best->labels[i] = found->label;
-            best->places[i] = found->place;
-        }
-    }
+    EACH(i, OUTPUTS)
+        best[i] = min(best[i], rank + rank_of_offset(a, offset - i, shift));
 }
 
 /* Returns false if it has given up. */
 INLINE bool search_line(const vxm_distance_arguments *a, const line *own, int32_t first,
-                        const bool has_labels)
+                        const int shift)
 {
-    search best;
-    parabola found[OUTPUTS];
-    best.first = first;
+    key best[OUTPUTS], ranks[OUTPUTS];
     EACH(i, OUTPUTS) {
-        found[i] = parabola_or_none(a, own, first + i);
-        best.costs[i] = first + i < a->end ? found[i].cost : 0;
-        best.labels[i] = found[i].label;
-        best.places[i] = first + i;
+        ranks[i] = rank_at(a, own, first + i, shift);
+        best[i] = first + i < a->end ? ranks[i] : 0;
     }
+    const int32_t farthest = LOWER(a->reach, HIGHER(first, a->length - 1 - first));
     for (int32_t apart = 0;; apart += 2) {
         key worst = 0;
         EACH(i, OUTPUTS)
-            worst = HIGHER(worst, best.costs[i]);
+            worst = max(worst, best[i]);
         const int32_t next = HIGHER(apart - 1, 1);
-        if (next > a->reach || next > HIGHER(first, a->length - 1 - first) ||
-            (key)a->weight * (uint32_t)(next * next) > worst)
+        if (next > farthest || rank_of_offset(a, next, shift) >= worst)
             break;
         if (next > LONGEST_SEARCH)
             return false;
         if (!apart) {
             EACH(i, OUTPUTS)
-                offer(a, &best, &found[i], has_labels);
+                offer(a, best, ranks[i], i, shift);
             continue;
         }
-        parabola further[4];
+        const int32_t offsets[4] = {-next, -next - 1, OUTPUTS - 1 + next, OUTPUTS + next};
         EACH(i, 4)
-            further[i] =
-                parabola_or_none(a, own, i < 2 ? first - next - i : first + OUTPUTS - 3 + next + i);
+            ranks[i] = rank_at(a, own, first + offsets[i], shift);
         EACH(i, 4)
-            offer(a, &best, &further[i], has_labels);
+            offer(a, best, ranks[i], offsets[i], shift);
     }
     EACH(i, OUTPUTS) {
-        if (first + i >= a->end)
-            continue;
-        parabola nearest = {0, best.costs[i], 0, first + i, 0};
-        if (has_labels && best.costs[i] != FAR)
-            nearest = parabola_at(a, own, best.places[i]);
-        put_nearest(a, own, &nearest, first + i);
+        const parabola nearest = {0, best[i] == FAR ? FAR : (key)((uint64_t)best[i] >> shift),
+                                  (uint32_t)best[i], first + i, 0};
+        if (first + i < a->end)
+            put_nearest(a, own, &nearest, first + i);
     }
     return true;
 }
@@ -155,7 +146,7 @@ ITEM_KERNEL(search_lines, vxm_distance_arguments)
     if (LOAD_LATEST(uint32_t, IS_LEFT_OVER + number))
         return;
     const line own = line_at(in, out, a, index);
-    if (!(CARRIES_LABELS(a) ? search_line(a, &own, first, true)
-                            : search_line(a, &own, first, false)))
+    if (a->distancing.has_offsets ||
+        !(CARRIES_LABELS(a) ? search_line(a, &own, first, 32) : search_line(a, &own, first, 0)))
         STORE_LATEST(uint32_t, IS_LEFT_OVER + number, 1U);
 }

@@ -35,11 +35,13 @@ INLINE parabola parabola_at(const vxm_distance_arguments *a, const line *own, in
     }
     found.cell = wanted->turn ? *(GLOBAL const key *)from : *(GLOBAL const uint32_t *)from;
     found.label = (uint32_t)found.cell;
-    const uint32_t offsets = (uint32_t)((uint64_t)found.cell >> 32), one = offsets & 0xffff,
-                   other = offsets >> 16;
+    const uint32_t above = (uint32_t)((uint64_t)found.cell >> 32), one = above & 0xffff,
+                   other = above >> 16;
     found.cost =
-        found.label ? (key)(wanted->weights[0] * (one * one) + wanted->weights[1] * (other * other))
-                    : FAR;
+        !found.label ? FAR
+        : !wanted->has_offsets
+            ? above
+            : (key)(wanted->weights[0] * (one * one) + wanted->weights[1] * (other * other));
     return found;
 }
 
@@ -74,6 +76,8 @@ INLINE void put_nearest(const vxm_distance_arguments *a, const line *own, const 
         (uint64_t)(place > nearest->place ? place - nearest->place : nearest->place - place);
     if (CARRIES_LABELS(a) && wanted->is_last)
         *(GLOBAL uint32_t *)to = cost == FAR ? 0 : nearest->label;
+    else if (CARRIES_LABELS(a) && !wanted->has_offsets)
+        *(GLOBAL key *)to = cost == FAR ? 0 : (key)((uint64_t)cost << 32 | nearest->label);
     else if (CARRIES_LABELS(a))
         *(GLOBAL key *)to =
             cost == FAR ? 0 : nearest->cell | (key)(offset << (32 + 16 * wanted->turn));

@@ -90,6 +90,11 @@ vxm_status vxm_add_distances(vxm_value **image, const vxm_volume_axes *volume, c
     vxm_distancing distancing = {.farthest = (float)farthest, .target = target};
     double diagonal;
     VXM_TRY(weigh_axes((*image)->image, volume, sides, farthest, &distancing, &diagonal, error));
+    /* A search in nearby.cl adds to a cost within the limit that of a few voxels beyond its reach.
+     */
+    for (int i = 0; i < volume->count && target == VXM_TO_LABELS; i++)
+        distancing.has_offsets |=
+            3 * (double)distancing.limit + 64 * (double)distancing.weights[i] >= UINT32_MAX;
     for (int turn = 0; turn < volume->count; turn++) {
         vxm_node *node;
         VXM_TRY(vxm_add_node(&transforming, image, &node, error));

@@ -62,12 +62,13 @@ vxm_status vxm_add_components(vxm_value **image, const vxm_volume_axes *volume,
     int64_t shape[3];
     vxm_volume_shape(volume, node->in.shape, shape);
     /* A face has a root for each run, and then any sizes. */
-    const vxm_sweeps sweeps = {
-        .count = 2,
-        .each = {[VXM_FACE_SWEEP] = {VXM_BACKWARD, 0}, [VXM_NUMBERING_SWEEP] = {VXM_FORWARD, 0}},
-        .plane_count = 1,
-        .plane_types = {node->out.type},
-        .face_bytes = (labelling.has_sizes ? 12 : 4) * most_runs(&labelling, shape[1], shape[2])};
+    const vxm_sweeps sweeps = {.count = 2,
+                               .each = {[VXM_FACE_SWEEP] = {.order = VXM_BACKWARD},
+                                        [VXM_NUMBERING_SWEEP] = {.order = VXM_FORWARD}},
+                               .plane_count = 1,
+                               .plane_types = {node->out.type},
+                               .face_bytes = (labelling.has_sizes ? 12 : 4) *
+                                             most_runs(&labelling, shape[1], shape[2])};
     return vxm_take_whole_volumes(node, volume, &sweeps, error);
 }
 

@@ -51,18 +51,12 @@ vxm_status vxm_count_object_size(const char *name, const vxm_argument *size, con
                         "%s %s is %s, but the size of these objects is %s: write %s%.0d", name,
                         size->text, kinds[given.power], kinds[volume->count], given.unit,
                         volume->count > 1 ? volume->count : 0);
-    const vxm_image *grid = image->image;
-    const double ratio = vxm_length_ratio(given.unit, grid->unit);
-    for (int i = 0; i < given.power; i++) {
-        const int axis = volume->axes[i];
-        if (!(grid->spacing[axis] > 0 && ratio > 0) || grid->letter[axis] == 't')
-            return VXM_FAIL(
-                error, VXM_ERROR_ARGUMENT,
-                "%s %s: the image has no voxel size with a unit of length along %c: set "
-                "one with --spacing, or give the size in voxels",
-                name, size->text, grid->letter[axis]);
-        given.number *= ratio / grid->spacing[axis];
-    }
+    double ratio = 1;
+    if (given.power)
+        VXM_TRY(vxm_convert_length_unit(image->image, volume, name, size->text, given.unit, &ratio,
+                                        error));
+    for (int i = 0; i < given.power; i++)
+        given.number *= ratio / image->image->spacing[volume->axes[i]];
     if (given.power && fabs(given.number - round(given.number)) <= STORED_PRECISION * given.number)
         given.number = round(given.number);
     *voxels =

@@ -74,8 +74,6 @@ static void plan_rows(measuring *self)
     }
 }
 
-/* Finds the labels' axes in the image. Its other axes repeat their rows, or as channels their
- * columns. */
 /* The table has the labels' voxel size, so one that the image contradicts may be wrong. */
 static vxm_status compare_voxel_sizes(const vxm_value *labels, const vxm_image *image,
                                       const char *name, vxm_error *error)
@@ -92,6 +90,8 @@ static vxm_status compare_voxel_sizes(const vxm_value *labels, const vxm_image *
     return VXM_OK;
 }
 
+/* Finds the labels' axes in the image. Its other axes repeat their rows, or as channels their
+ * columns. */
 static vxm_status lay_over(measuring *self, const char *name, vxm_overlay *overlay,
                            vxm_measured_image *measured, vxm_error *error)
 {

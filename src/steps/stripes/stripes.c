@@ -114,6 +114,26 @@ static vxm_status warn_of_unused(const vxm_node *node, const vxm_argument *value
     return VXM_OK;
 }
 
+/* The defaults are for some 2,000 columns. On far fewer they take the sample itself for stripes. */
+static vxm_status warn_of_wide_default(const vxm_node *node, const vxm_argument *values,
+                                       vxm_error *error)
+{
+    const vxm_vo *vo = node->table;
+    const int64_t width = node->in.shape[VXM_X];
+    for (int p = LARGE_SIZE; p >= SIZE; p--)
+        if (values[p].text == parameters[p].default_text &&
+            5 * (int64_t)(p == SIZE ? vo->size : vo->large) > vxm_max(width, 5))
+            return vxm_warn(
+                node, error,
+                "the default %s=%s is wide for %lld columns, and may smear dense parts near "
+                "the axis: compare %s",
+                parameters[p].name, values[p].text, (long long)width,
+                p == SIZE            ? "size=3"
+                : vo->smooths_sorted ? "size=3 large=5"
+                                     : "large=5");
+    return VXM_OK;
+}
+
 static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error *error)
 {
     const vxm_image *given = (*image)->image;
@@ -136,6 +156,8 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
     node->refusal = "the image has NaN or infinite values, which would spoil the columns round "
                     "them: put fill-nan before this step";
     VXM_TRY(warn_of_unused(node, values, error));
+    if (!is_wavelet)
+        VXM_TRY(warn_of_wide_default(node, values, error));
     return given->letter[VXM_Z] ? VXM_OK : vxm_add_move(image, given, error);
 }
 

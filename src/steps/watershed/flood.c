@@ -61,8 +61,10 @@ vxm_flood_arguments vxm_lay_out_flood(const vxm_node *node, const int64_t *count
 
 int64_t vxm_flood_thread_bytes(const vxm_flood_arguments *a, int bits)
 {
+    /* A vector may be read past the last rule. */
     return vxm_round_up(((int64_t)a->cells[0] * a->cells[1] * a->cells[2] + 1) * (bits / 4 + 5),
-                        64);
+                        64) +
+           64;
 }
 
 static int64_t scratch_bytes(const vxm_node *node, const int64_t *in, const int64_t *out,
@@ -97,11 +99,14 @@ vxm_status vxm_add_flood(vxm_value **relief, vxm_flooding flooding, const vxm_be
     node->out.type = VXM_UINT32;
     node->meaning = vxm_labels_over(&node->in, &flooding.volume);
     node->operations += 600;
+    /* The levels tell all that the later stages need of these. */
+    enum { RELIEF_AND_MASK = 1 << 0 | 1 << 2 };
     const vxm_sweeps sweeps = {
+        .is_inner = true,
         .count = VXM_FLOOD_STAGES,
-        .each = {[VXM_LEVELS] = {VXM_UNTIL_SETTLED, 1},
-                 [VXM_STEPS] = {VXM_UNTIL_SETTLED, 2},
-                 [VXM_BASINS] = {VXM_UNTIL_SETTLED, 0}},
+        .each = {[VXM_LEVELS] = {VXM_UNTIL_SETTLED, 1, 0},
+                 [VXM_STEPS] = {VXM_UNTIL_SETTLED, 2, RELIEF_AND_MASK},
+                 [VXM_BASINS] = {VXM_UNTIL_SETTLED, 0, RELIEF_AND_MASK}},
         .plane_count = 3,
         .plane_types = {VXM_UINT32, node->bits == 64 ? VXM_FLOAT64 : VXM_UINT32, VXM_UINT32}};
     return vxm_take_whole_volumes(node, &flooding.volume, &sweeps, error);

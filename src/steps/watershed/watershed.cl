@@ -10,10 +10,15 @@
 #define STAMPS ((GLOBAL uint32_t *)(scratch + a->stamps))
 #define NOTES ((GLOBAL uint32_t *)(scratch + a->notes))
 
+INLINE bool has_wide_values(const vxm_flood_arguments *a)
+{
+    return VXM_BITS == 64 && a->stage == VXM_LEVELS;
+}
+
 /* Labels are negated, so that the lowest is the best. */
 INLINE key load_value(const vxm_flood_arguments *a, GLOBAL char *out, int64_t voxel)
 {
-    if (VXM_BITS == 64 && a->stage == VXM_LEVELS)
+    if (has_wide_values(a))
         return LOAD_LATEST(key, (GLOBAL key *)VALUES + voxel);
     const uint32_t value = LOAD_LATEST(uint32_t, (GLOBAL uint32_t *)VALUES + voxel);
     return a->stage == VXM_BASINS ? 0U - value : value;
@@ -21,18 +26,21 @@ INLINE key load_value(const vxm_flood_arguments *a, GLOBAL char *out, int64_t vo
 
 INLINE void put_value(const vxm_flood_arguments *a, GLOBAL char *out, int64_t voxel, key value)
 {
-    if (VXM_BITS == 64 && a->stage == VXM_LEVELS)
+    if (has_wide_values(a))
         STORE_LATEST(key, (GLOBAL key *)VALUES + voxel, value);
     else
         STORE_LATEST(uint32_t, (GLOBAL uint32_t *)VALUES + voxel,
                      a->stage == VXM_BASINS ? 0U - (uint32_t)value : (uint32_t)value);
 }
 
-/* VXM_CHANGED_FIRST and VXM_CHANGED_LAST, for a change at this depth. */
-INLINE uint32_t slab_ends_at(const vxm_flood_arguments *a, int32_t z)
+/* Whether the row lies `inset` positions within the first (1) and the last (2) that belong to a
+ * slab's neighbours. For an inset of 1 those are VXM_CHANGED_FIRST and VXM_CHANGED_LAST. */
+INLINE uint32_t slab_ends_at(const vxm_flood_arguments *a, int32_t z, int32_t y, const int inset)
 {
-    return (uint32_t)(a->has_before && z == 1) | (uint32_t)(a->has_after && z == a->shape[0] - 2)
-                                                     << 1;
+    const int32_t position = a->slab_axis ? y : z,
+                  last = (a->slab_axis ? a->shape[1] : a->shape[0]) - 1;
+    return (uint32_t)(a->has_before && position == inset) |
+           (uint32_t)(a->has_after && position == last - inset) << 1;
 }
 
 INLINE int32_t sides_at(int32_t z, int32_t y, int32_t x, int32_t depth, int32_t height,
@@ -94,7 +102,8 @@ ITEM_KERNEL(make_rules, vxm_flood_arguments)
     const int32_t row = (int32_t)(item / a->items.count[VXM_X]), y = row % a->shape[1],
                   z = row / a->shape[1] % a->shape[0], volume = row / a->shape[1] / a->shape[0];
     const int64_t first = (int64_t)row * a->shape[2] + index[VXM_X];
-    const bool is_own = !(a->has_before && !z) && !(a->has_after && z == a->shape[0] - 1);
+    const bool is_own = !slab_ends_at(a, z, y, 0);
+    const uint32_t ends = slab_ends_at(a, z, y, 1);
     GLOBAL const char *relief = in + offset_of_index(&a->relief, index);
     GLOBAL const char *seeds = operand0 + offset_of_index(&a->seeds, index);
     GLOBAL const char *mask = a->has_mask ? operand1 + offset_of_index(&a->mask, index) : in;
@@ -102,37 +111,49 @@ ITEM_KERNEL(make_rules, vxm_flood_arguments)
         STAMPS +
         ((volume * a->tiles[0] + (z >> a->tile_bits[0])) * a->tiles[1] + (y >> a->tile_bits[1])) *
             (int64_t)a->tiles[2];
-    EACH_PLACE(i, count)
+    GLOBAL const key *levels = PLANE(key, VXM_LEVELS) + first;
+    GLOBAL key *rules = RULES + first;
+    EACH_VOXEL(i, count)
+        rules[i] = 0;
+    /* A slab keeps the values of its earlier visits. */
+    EACH_VOXEL(i, a->is_slab || has_wide_values(a) ? 0 : count)
+        ((GLOBAL uint32_t *)VALUES)[first + i] = 0;
+    EACH_VOXEL(i, a->is_slab || !has_wide_values(a) ? 0 : count)
+        ((GLOBAL key *)VALUES)[first + i] = 0;
+    const bool has_levels = a->stage != VXM_LEVELS;
+    EACH_PLACE(i, is_own ? count : 0)
     {
-        GLOBAL const key *level = PLANE(key, VXM_LEVELS) + first + i;
-        const int32_t x = (int32_t)index[VXM_X] + i;
-        key rule = 0, value = 0;
-        if (is_own && a->stage != VXM_LEVELS)
-            rule = *level;
-        else if (is_own && (!a->has_mask || mask[i * a->mask.stride[VXM_X]]))
-            rule = depth_at(a, relief + i * a->relief.stride[VXM_X]);
-        if (rule) {
-            const uint32_t seed = *(GLOBAL const uint32_t *)(seeds + i * a->seeds.stride[VXM_X]);
-            const int32_t sides = sides_at(z, y, x, a->shape[0], a->shape[1], a->shape[2]);
-            const key fixed = a->stage == VXM_LEVELS  ? rule
-                              : a->stage == VXM_STEPS ? ~0U
-                                                      : 0U - seed;
-            rule = seed || (a->stage == VXM_LEVELS && a->is_flat) ? 0
-                   : a->stage == VXM_LEVELS                       ? rule
-                   : a->stage == VXM_STEPS
-                       ? plateau_rule(a, level, sides)
-                       : parent_rule(a, level, PLANE(uint32_t, VXM_STEPS) + first + i, sides);
-            value = rule ? 0 : fixed;
-            if (rule)
-                STORE_LATEST(uint32_t, stamps + (x >> a->tile_bits[2]), 1U);
-        }
-        RULES[first + i] = rule;
-        /* A slab keeps the values of its earlier visits. */
-        if (a->is_slab && (!value || load_value(a, out, first + i) == value))
+        if (has_levels ? !levels[i] : a->has_mask && !mask[i * a->mask.stride[VXM_X]])
             continue;
-        put_value(a, out, first + i, value);
-        if (slab_ends_at(a, z) & ~LOAD_LATEST(uint32_t, NOTES + 1))
-            ATOMIC_OR(NOTES + 1, slab_ends_at(a, z));
+        const key depth =
+            has_levels ? levels[i] : depth_at(a, relief + i * a->relief.stride[VXM_X]);
+        if (!depth)
+            continue;
+        const uint32_t seed = *(GLOBAL const uint32_t *)(seeds + i * a->seeds.stride[VXM_X]);
+        const int32_t x = (int32_t)index[VXM_X] + i,
+                      sides = sides_at(z, y, x, a->shape[0], a->shape[1], a->shape[2]);
+        const key rule =
+            seed || (!has_levels && a->is_flat) ? 0
+            : !has_levels                       ? depth
+            : a->stage == VXM_STEPS
+                ? plateau_rule(a, levels + i, sides)
+                : parent_rule(a, levels + i, PLANE(uint32_t, VXM_STEPS) + first + i, sides);
+        if (rule) {
+            rules[i] = rule;
+#ifndef VXM_ON_GPU
+            /* Threads would fight over the cache line. */
+            if (LOAD_LATEST(uint32_t, stamps + (x >> a->tile_bits[2])))
+                continue;
+#endif
+            STORE_LATEST(uint32_t, stamps + (x >> a->tile_bits[2]), 1U);
+            continue;
+        }
+        const key fixed = !has_levels ? depth : a->stage == VXM_STEPS ? ~0U : 0U - seed;
+        if (a->is_slab && (!fixed || load_value(a, out, first + i) == fixed))
+            continue;
+        put_value(a, out, first + i, fixed);
+        if (ends && ends & ~LOAD_LATEST(uint32_t, NOTES + 1))
+            ATOMIC_OR(NOTES + 1, ends);
     }
 }
 
@@ -188,7 +209,7 @@ INLINE uint32_t changes_at(const vxm_flood_arguments *a, const tile_place *place
 {
     return (uint32_t)sides_at(z, y, x, 1 << a->tile_bits[0], 1 << a->tile_bits[1],
                               1 << a->tile_bits[2]) |
-           slab_ends_at(a, place->corner[0] + z) << 6;
+           slab_ends_at(a, place->corner[0] + z, place->corner[1] + y, 1) << 6;
 }
 
 INLINE void wake_neighbour(const vxm_flood_arguments *a, GLOBAL char *scratch, uint32_t tile,
@@ -207,8 +228,9 @@ INLINE void wake_neighbour(const vxm_flood_arguments *a, GLOBAL char *scratch, u
 #ifdef VXM_ON_GPU
     STORE_LATEST(uint32_t, STAMPS + tile + apart, (uint32_t)a->round + 1);
 #else
-    /* The CPU takes a stamp away as it starts on a tile, and must then see what was changed. */
-    __atomic_exchange_n(STAMPS + tile + apart, 1, __ATOMIC_SEQ_CST);
+    /* The CPU takes a stamp away as it starts on a tile, and must then see what was changed. A
+     * stamp of just 2 tells it that only the halo has. */
+    __atomic_fetch_or(STAMPS + tile + apart, 2, __ATOMIC_SEQ_CST);
 #endif
     STORE_LATEST(uint32_t, NOTES, (uint32_t)a->round + 1);
 }

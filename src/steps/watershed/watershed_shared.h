@@ -30,7 +30,8 @@ typedef struct vxm_flood_arguments {
      * that it lies beyond, as bit 2w for before and 2w + 1 for after along axis w. */
     int32_t in_plane[VXM_MOST_NEIGHBOURS], in_tile[VXM_MOST_NEIGHBOURS], sides[VXM_MOST_NEIGHBOURS];
     int32_t neighbours, stage, round, type, inverts, has_mask;
-    int32_t is_flat, is_slab, has_before, has_after, unused;
+    int32_t is_flat, is_slab, has_before, has_after;
+    int32_t slab_axis; /* 0 or 1 */
 } vxm_flood_arguments;
 
 #endif

@@ -18,30 +18,79 @@ typedef struct tile_memory {
 
 enum { QUEUED = 1, CHANGED = 2 };
 
-/* Returns the length of the queue, which gets every voxel that has a rule. */
-INLINE int32_t load_tile(const vxm_flood_arguments *a, char *out, char *scratch,
-                         const tile_place *place, const tile_memory *tile)
+/* No other thread writes these, so they need no atomic operations. */
+INLINE void load_own_cells(const vxm_flood_arguments *a, char *out, int64_t voxel, int32_t count,
+                           key *restrict cells)
 {
-    const int32_t first = place->corner[2] ? -1 : 0,
-                  own = LOWER(1 << a->tile_bits[2], a->shape[2] - place->corner[2]),
-                  end = LOWER(own + 1, a->shape[2] - place->corner[2]);
+    const uint32_t *restrict values = (const uint32_t *)VALUES + voxel;
+    const uint32_t negates = a->stage == VXM_BASINS ? ~0U : 0;
+    if (has_wide_values(a))
+        memcpy(cells, (const key *)VALUES + voxel, (size_t)count * sizeof(key));
+    else
+        for (int32_t x = 0; x < count; x++)
+            cells[x] = (values[x] ^ negates) - negates;
+}
+
+/* A tile's rows are too short for the hardware to foresee. */
+INLINE void prefetch_row(const vxm_flood_arguments *a, char *out, char *scratch, int64_t voxel,
+                         int32_t count)
+{
+    const int64_t item = has_wide_values(a) ? 8 : 4;
+    for (int64_t x = -1; voxel >= 0 && x < count + CACHE_LINE / 4; x += CACHE_LINE / 4) {
+        prefetch((uintptr_t)VALUES + (uintptr_t)((voxel + x) * item));
+        prefetch((uintptr_t)RULES + (uintptr_t)(voxel + x) * sizeof(key));
+    }
+}
+
+/* Queues those of the cells that have a rule, and returns the queue's new length. */
+INLINE int32_t queue_cells(const tile_memory *tile, int32_t length, int32_t first, int32_t end)
+{
+    for (int32_t cell = first; cell < end; cell += LANES) {
+        const key_vector rules = (key_vector)load_bits((const char *)(tile->rules + cell));
+        const unsigned wanted = (1U << LOWER(end - cell, LANES)) - 1;
+        for (unsigned bits = lanes_set((key_vector)(rules != 0)) & wanted; bits; bits &= bits - 1) {
+            tile->queue[length++] = (uint32_t)(cell + TRAILING_ZEROS(bits));
+            tile->states[cell + TRAILING_ZEROS(bits)] = QUEUED;
+        }
+    }
+    return length;
+}
+
+/* Returns the length of the queue, which gets the voxels that have a rule: all of them, or if the
+ * tile `was_settled` those on its faces. */
+INLINE int32_t load_tile(const vxm_flood_arguments *a, char *out, char *scratch,
+                         const tile_place *place, const tile_memory *tile, bool was_settled)
+{
+    const int32_t own = LOWER(1 << a->tile_bits[2], a->shape[2] - place->corner[2]),
+                  depth = a->cells[0] - 2 * a->halo[0], height = a->cells[1] - 2 * a->halo[1];
     memset(tile->cells, 0, (size_t)tile->count * sizeof(key));
     memset(tile->rules, 0, (size_t)tile->count * sizeof(key));
     memset(tile->states, 0, (size_t)tile->count);
     int32_t length = 0;
-    for (int32_t z = -a->halo[0]; z < a->cells[0] - a->halo[0]; z++) {
-        for (int32_t y = -a->halo[1]; y < a->cells[1] - a->halo[1]; y++) {
+    for (int32_t z = -a->halo[0]; z < depth + a->halo[0]; z++) {
+        for (int32_t y = -a->halo[1]; y < height + a->halo[1]; y++) {
             const int64_t voxel = voxel_in_tile(a, place, z, y, 0);
             const int32_t cell = cell_in_tile(a, z, y, 0);
-            for (int32_t x = first; voxel >= 0 && x < end; x++)
-                tile->cells[cell + x] = load_value(a, out, voxel + x);
-            if (voxel < 0 || (uint32_t)z >> a->tile_bits[0] || (uint32_t)y >> a->tile_bits[1])
+            if (voxel < 0)
                 continue;
-            memcpy(tile->rules + cell, RULES + voxel, (size_t)own * sizeof(key));
-            for (int32_t x = 0; x < own; x++) {
-                tile->queue[length] = (uint32_t)(cell + x);
-                length += tile->states[cell + x] = tile->rules[cell + x] ? QUEUED : 0;
+            prefetch_row(a, out, scratch, voxel_in_tile(a, place, z + 1, y, 0), own);
+            if (place->corner[2])
+                tile->cells[cell - 1] = load_value(a, out, voxel - 1);
+            if (place->corner[2] + own < a->shape[2])
+                tile->cells[cell + own] = load_value(a, out, voxel + own);
+            if (z < 0 || z == depth || y < 0 || y == height) {
+                for (int32_t x = 0; x < own; x++)
+                    tile->cells[cell + x] = load_value(a, out, voxel + x);
+                continue;
             }
+            load_own_cells(a, out, voxel, own, tile->cells + cell);
+            memcpy(tile->rules + cell, RULES + voxel, (size_t)own * sizeof(key));
+            const bool is_face = !z || z == depth - 1 || (a->halo[1] && (!y || y == height - 1));
+            if (was_settled && !is_face && own > 1)
+                length = queue_cells(tile, queue_cells(tile, length, cell, cell + 1),
+                                     cell + own - 1, cell + own);
+            else
+                length = queue_cells(tile, length, cell, cell + own);
         }
     }
     return length;
@@ -90,10 +139,11 @@ INLINE uint32_t store_tile(const vxm_flood_arguments *a, char *out, const tile_p
         for (int32_t y = 0; y < a->cells[1] - 2 * a->halo[1]; y++) {
             const int64_t voxel = voxel_in_tile(a, place, z, y, 0);
             const int32_t cell = cell_in_tile(a, z, y, 0);
-            const uint8_t *states = tile->states + cell,
-                          *first = memchr(states, CHANGED, (size_t)width);
-            for (int32_t x = first ? (int32_t)(first - states) : width; x < width; x++) {
-                if (states[x]) {
+            const uint8_t *states = tile->states + cell;
+            for (const uint8_t *at = states;
+                 (at = memchr(at, CHANGED, (size_t)(states + width - at)));) {
+                for (; at < states + width && *at; at++) {
+                    const int32_t x = (int32_t)(at - states);
                     put_value(a, out, voxel + x, tile->cells[cell + x]);
                     changes |= changes_at(a, place, z, y, x);
                 }
@@ -118,10 +168,11 @@ static void relax_tiles(const void *user, int64_t first, int64_t end, int thread
         /* To and fro. A tile that an earlier one wakes is taken in the same round, and only then.
          */
         const uint32_t number = (uint32_t)(a->round % 2 ? turn : a->items.total - 1 - turn);
-        if (!__atomic_exchange_n(STAMPS + number, 0, __ATOMIC_SEQ_CST))
+        const uint32_t stamp = __atomic_exchange_n(STAMPS + number, 0, __ATOMIC_SEQ_CST);
+        if (!stamp)
             continue;
         const tile_place place = place_of_tile(a, number);
-        drain_queue(a, &tile, load_tile(a, out, scratch, &place, &tile));
+        drain_queue(a, &tile, load_tile(a, out, scratch, &place, &tile, stamp == 2));
         const uint32_t changes = store_tile(a, out, &place, &tile);
         for (int n = 0; n < a->neighbours; n++)
             wake_neighbour(a, scratch, number, &place, changes, n);
@@ -150,7 +201,7 @@ static vxm_status settle(const vxm_call *call, vxm_launch *launch, vxm_flood_arg
                             : site->device->ops->launch(site->device, site->queue, launch, error));
         VXM_TRY(vxm_peek(site, notes, call->scratch, a->notes, sizeof notes, error));
     }
-    if (call->visit)
+    if (call->visit && !(a->is_flat && a->stage == VXM_LEVELS))
         call->visit->changed = notes[1];
     return VXM_OK;
 }
@@ -169,6 +220,7 @@ vxm_status VXM_SIMD(vxm_flood)(const vxm_call *call, vxm_error *error)
         for (int stage = 0; stage < VXM_FLOOD_STAGES; stage++)
             a.planes[stage] = call->out[call->node->sweeps->each[stage].plane].layout.offset;
         a.stage = visit->sweep;
+        a.slab_axis = call->node->sweeps->is_inner;
         a.has_before = visit->has_before;
         a.has_after = visit->has_after;
         return settle(call, &launch, &a, error);

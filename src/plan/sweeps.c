@@ -5,6 +5,23 @@
 /* Of a cap, the share that is certain to be left beside stores, staging and codecs. */
 #define VOLUME_SHARE 0.45
 
+static bool is_in_place(const vxm_endpoint_traits *end, const vxm_device *device)
+{
+    return vxm_route_of(end, end->addressable, device) == VXM_IN_PLACE;
+}
+
+/* Of a node that is the whole job: the bytes of the caller's arrays that it uses where they lie. */
+static int64_t bytes_in_place(const vxm_planning *self, const vxm_node *node,
+                              const vxm_slab_bytes *bytes, const vxm_device *device)
+{
+    const vxm_resources *resources = self->resources;
+    if (vxm_kind_of(node->input) != VXM_SOURCE || self->goal->output_count != 1 ||
+        self->goal->outputs[0] != node->results[0])
+        return 0;
+    return is_in_place(&resources->sources[node->input->id], device) * bytes->inputs[0] +
+           is_in_place(resources->outputs, device) * (bytes->planes - node->sweeps->face_bytes);
+}
+
 static bool volume_fits(const vxm_planning *self, const vxm_node *node)
 {
     const vxm_resources *resources = self->resources;
@@ -21,8 +38,9 @@ static bool volume_fits(const vxm_planning *self, const vxm_node *node)
         const vxm_slab_bytes bytes =
             vxm_measure_slab(node, count, 1, worker->device->runs_on_host ? resources->threads : 0);
         /* The next volume is loaded while this one is in use. */
-        const double needed =
-            (double)bytes.total + are_several * (double)(bytes.total - bytes.scratch);
+        const double total =
+            (double)(bytes.total - bytes_in_place(self, node, &bytes, worker->device));
+        const double needed = total + are_several * (total - (double)bytes.scratch);
         if (needed > VOLUME_SHARE * (double)worker->memory ||
             bytes.largest > worker->device->largest_allocation || bytes.total == INT64_MAX)
             return false;

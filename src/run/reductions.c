@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "graph/tally.h"
 #include "run/worker_pipeline.h"
 
@@ -46,7 +47,7 @@ vxm_status vxm_merge_states(const vxm_pass_run *run, int stage, const vxm_sink *
         VXM_TRY(copy_counts_on_device(run, stage, counts, sink->resident.array.data, error));
         state->bytes -= 8 * counts;
     }
-    state->data = malloc((size_t)state->bytes);
+    state->data = vxm_allocate_roomy_buffer(state->bytes);
     char *other = malloc(workers > 1 ? (size_t)state->bytes : 1);
     vxm_status status = state->data && other ? VXM_OK : VXM_FAIL_MEMORY(error);
     for (int w = 0; w < workers && status == VXM_OK; w++) {

@@ -55,7 +55,7 @@ static vxm_status copy_cells(vxm_table *table, int thread_count, vxm_error *erro
 {
     const vxm_row_source *rows = &table->rows;
     const int64_t tasks = vxm_ceil_div(rows->row_count, TASK_ROWS);
-    table->cells = vxm_allocate_buffer(
+    table->cells = vxm_allocate_roomy_buffer(
         vxm_size_mul(rows->row_count, (int64_t)(rows->column_count * sizeof *table->cells)));
     if (!table->cells)
         return VXM_FAIL_MEMORY(error);

@@ -4,7 +4,7 @@
 
 /* Build only for: 32 bits. */
 
-enum { SUMMED_AT_ONCE = 32 };
+enum { SUMMED_AT_ONCE = 32, BY_CORNERS = 2 };
 #define TOUCHES_FACE 0x80000000U
 
 #define WORDS(place) ((GLOBAL uint32_t *)(scratch + a->places.place))
@@ -73,7 +73,9 @@ ITEM_KERNEL(find_runs, vxm_label_arguments)
     if (item < a->words) {
         const word_place place = place_of_word(a, item);
         const int64_t step = a->in.stride[VXM_X];
-        GLOBAL const char *from = in + offset_of_word(&a->in, a, place.row, place.column);
+        GLOBAL const char *from =
+            in + (a->row_step ? a->in.offset + place.row * a->row_step + step * 32 * place.column
+                              : offset_of_word(&a->in, a, place.row, place.column));
         bits = component_bits(a, from, place.count);
         uint32_t joined = bits & bits << 1;
         if (bits & 1 && place.column)
@@ -176,44 +178,97 @@ INLINE uint32_t shifted_bits(const vxm_label_arguments *a, GLOBAL const uint32_t
     return dx ? *words >> 1 | (column + 1 < a->row_words ? words[1] << 31 : 0) : *words;
 }
 
-/* Each pair of runs is joined where it first touches, and seldom again. */
-INLINE void join_rows(const vxm_label_arguments *a, GLOBAL const char *in, GLOBAL char *scratch,
-                      uint32_t word, word_place place, uint32_t rows_back, int reach)
+/* The last voxel of each stretch of `touches` that begins at one of `starts` and has none of
+ * `skipped`.
+ */
+INLINE uint32_t ends_without(uint32_t touches, uint32_t starts, uint32_t skipped)
 {
-    const uint32_t other = word - rows_back * a->row_words, bits = WORDS(bits)[word];
-    for (int dx = -reach; dx <= reach; dx++) {
-        uint32_t touches = bits & shifted_bits(a, WORDS(bits) + other, place.column, dx);
-        if (!touches)
-            continue;
-        const uint32_t starts =
-            WORDS(starts)[word] | shifted_bits(a, WORDS(starts) + other, place.column, dx);
-        if (a->labelling.by_value) {
-            const int64_t own = offset_of_word(&a->in, a, place.row, place.column);
-            const int64_t theirs = offset_of_word(&a->in, a, place.row - rows_back, place.column);
+    const uint64_t open = touches & ~skipped;
+    return (uint32_t)(((open + (open & starts)) & ~(uint64_t)touches) >> 1);
+}
+
+/* The rows before a word's own. */
+enum { ABOVE, IN_FRONT, IN_FRONT_ABOVE, IN_FRONT_BELOW, EARLIER_ROWS };
+
+INLINE uint32_t rows_back_to(const vxm_label_arguments *a, int row)
+{
+    return row == ABOVE ? 1 : a->height + (row == IN_FRONT_ABOVE) - (row == IN_FRONT_BELOW);
+}
+
+/* How far along x a voxel's neighbours in that row lie; -1 if it has none there. */
+INLINE int reach_in_row(const vxm_label_arguments *a, word_place place, int row)
+{
+    const int dz = row != ABOVE, dy = row == IN_FRONT ? 0 : row == IN_FRONT_BELOW ? 1 : -1;
+    const bool is_there = (place.z >= (uint32_t)dz) & (place.y + (uint32_t)dy < a->height);
+    return is_there ? LOWER(a->labelling.connectivity + 1 - dz - (dy != 0), 1) : -1;
+}
+
+INLINE void join_at(const vxm_label_arguments *a, GLOBAL char *scratch, uint32_t word, int row,
+                    int dx, uint32_t voxels)
+{
+    const uint32_t other = word - rows_back_to(a, row) * a->row_words;
+    for (; voxels; voxels &= voxels - 1) {
+        const int x = TRAILING_ZEROS(voxels);
+        unite(WORDS(parents), run_at(a, scratch, word, x), run_at(a, scratch, other, x + dx));
+    }
+}
+
+/* Each pair of runs is joined where it first touches, and seldom again. */
+ITEM_KERNEL(join_by_value, vxm_label_arguments)
+{
+    const uint32_t bits = WORDS(bits)[item];
+    const word_place place = place_of_word(a, item);
+    for (int row = 0; bits && row < EARLIER_ROWS; row++) {
+        const uint32_t back = rows_back_to(a, row), other = item - back * a->row_words;
+        for (int reach = reach_in_row(a, place, row), dx = -reach; dx <= reach; dx++) {
+            uint32_t touches = bits & shifted_bits(a, WORDS(bits) + other, place.column, dx);
+            if (!touches)
+                continue;
+            const uint32_t starts =
+                WORDS(starts)[item] | shifted_bits(a, WORDS(starts) + other, place.column, dx);
+            const int64_t own = offset_of_word(&a->in, a, place.row, place.column),
+                          theirs = offset_of_word(&a->in, a, place.row - back, place.column);
             touches = near_bits(a, in + own, theirs + dx * a->in.stride[VXM_X] - own, touches);
-            touches &= starts | ~(touches << 1);
-        } else {
-            touches &= dx ? ~(WORDS(bits)[other] | (dx < 0 ? bits << 1 : bits >> 1)) : starts;
-        }
-        for (; touches; touches &= touches - 1) {
-            const int x = TRAILING_ZEROS(touches);
-            unite(WORDS(parents), run_at(a, scratch, word, x), run_at(a, scratch, other, x + dx));
+            join_at(a, scratch, item, row, dx, touches & (starts | ~(touches << 1)));
         }
     }
 }
 
+/* Most pairs of runs need no joining, since both touch a voxel in front and are joined through
+ * that. The others are listed first, which spares the CPU branches and keeps a warp together. */
 ITEM_KERNEL(join_runs, vxm_label_arguments)
 {
-    if (!WORDS(bits)[item])
+    const uint32_t bits = WORDS(bits)[item];
+    if (!bits)
         return;
     const word_place place = place_of_word(a, item);
-    /* The rows before it: one up, one in front, and those above and below that. */
-    for (int n = 0; n < 4; n++) {
-        const int dz = n > 0, dy = n == 1 ? 0 : n == 3 ? 1 : -1;
-        const int spare_axes = a->labelling.connectivity + 1 - dz - (dy != 0);
-        if (spare_axes >= 0 && place.z >= (uint32_t)dz && place.y + (uint32_t)dy < a->height)
-            join_rows(a, in, scratch, item, place, (uint32_t)dz * a->height - (uint32_t)dy,
-                      spare_axes > 0);
+    const int connectivity = a->labelling.connectivity;
+    const uint32_t in_front =
+        place.z && connectivity ? WORDS(bits)[item - a->height * a->row_words] : 0;
+    uint32_t joins[3 * EARLIER_ROWS], pending = 0;
+    UNROLL
+    for (int row = 0; row < EARLIER_ROWS; row++) {
+        const int reach = reach_in_row(a, place, row);
+        if (reach < 0)
+            continue;
+        const uint32_t other = item - rows_back_to(a, row) * a->row_words,
+                       theirs = WORDS(bits)[other], skipped = row == IN_FRONT ? 0 : in_front;
+        /* Aslant, the other voxel has only a corner in common with the one in front. */
+        const uint32_t aslant =
+            reach ? bits & ~theirs & ~(connectivity == BY_CORNERS ? skipped : 0) : 0;
+        joins[3 * row] =
+            aslant & ~(bits << 1) & shifted_bits(a, WORDS(bits) + other, place.column, -1);
+        joins[3 * row + 1] =
+            ends_without(bits & theirs, WORDS(starts)[item] | WORDS(starts)[other], skipped);
+        joins[3 * row + 2] =
+            aslant & ~(bits >> 1) & shifted_bits(a, WORDS(bits) + other, place.column, 1);
+        UNROLL
+        for (int n = 3 * row; n < 3 * row + 3; n++)
+            pending |= (uint32_t)(joins[n] != 0) << n;
+    }
+    for (; pending; pending &= pending - 1) {
+        const int n = TRAILING_ZEROS(pending);
+        join_at(a, scratch, item, n / 3, n % 3 - 1, joins[n]);
     }
 }
 
@@ -328,7 +383,7 @@ ITEM_KERNEL(value_roots, vxm_label_arguments)
 ITEM_KERNEL(paint_runs, vxm_label_arguments)
 {
     uint32_t index[VXM_AXES], made[SEGMENT];
-    const int count = find_segment(&a->items, item, index), x = (int)(index[VXM_X] % 32);
+    const int count = find_segment(&a->items, item, index);
     const uint32_t word = item / a->items.count[VXM_X] * a->row_words + index[VXM_X] / 32;
     bool is_wanted = is_own(a, word);
     UNROLL
@@ -340,6 +395,7 @@ ITEM_KERNEL(paint_runs, vxm_label_arguments)
         return;
     const uint32_t blank = a->labelling.result == VXM_FILL_COMPONENTS;
 #ifdef VXM_ON_GPU
+    const int x = (int)(index[VXM_X] % 32);
     EACH_VOXEL(i, count)
         made[OWN(i)] =
             WORDS(bits)[word + OWN(i)] >> x & 1 ? run_at(a, scratch, word, x + i) + 1 : 0;
@@ -348,14 +404,20 @@ ITEM_KERNEL(paint_runs, vxm_label_arguments)
 #else
     EACH_VOXEL(i, SEGMENT)
         made[i] = blank;
-    for (uint32_t w = 0; 32 * (int)w < count; w++) {
-        for (uint32_t bits = WORDS(bits)[word + w], piece; bits; bits ^= piece) {
-            const uint32_t value = WORDS(
-                values)[WORDS(parents)[run_at(a, scratch, word + w, x + TRAILING_ZEROS(bits))]];
-            piece = first_piece(bits, WORDS(starts)[word + w]);
+    uint32_t filled = 0;
+    for (uint32_t w = 0; 32 * (int)w < count; w++)
+        filled |= (uint32_t)(WORDS(bits)[word + w] != 0) << w;
+    for (; filled; filled &= filled - 1) {
+        const uint32_t w = (uint32_t)TRAILING_ZEROS(filled);
+        uint32_t bits = WORDS(bits)[word + w],
+                 run = run_at(a, scratch, word + w, TRAILING_ZEROS(bits));
+        do {
+            const uint32_t value = WORDS(values)[WORDS(parents)[run++]],
+                           piece = first_piece(bits, WORDS(starts)[word + w]);
             for (uint32_t i = 0, *to = made + 32 * w; i < 32; i++)
                 to[i] = piece >> i & 1 ? value : to[i];
-        }
+            bits ^= piece;
+        } while (bits);
     }
 #endif
     GLOBAL char *to = out + offset_of_index(&a->out, index);

@@ -36,6 +36,7 @@ typedef struct vxm_label_arguments {
     vxm_labelling labelling;
     vxm_label_places places;
     vxm_layout in, out;
+    int64_t row_step; /* from each of the input's rows to the next, or 0 if that varies */
     int64_t face_roots, face_sizes; /* offsets in the output's buffer */
     int64_t summed, sums;           /* one level of a prefix sum, and the next, or -1 */
     uint32_t count[VXM_AXES], out_first[VXM_AXES], out_end[VXM_AXES]; /* the part that is wanted */

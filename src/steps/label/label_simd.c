@@ -36,6 +36,15 @@ static vxm_status sum_prefixes(labeller *self, int64_t entries, int64_t count, i
     return VXM_OK;
 }
 
+static int64_t row_step_of(vxm_view view)
+{
+    view.count[VXM_X] = view.count[VXM_Y];
+    view.layout.stride[VXM_X] = view.layout.stride[VXM_Y];
+    view.count[VXM_Y] = 1;
+    vxm_merge_axes((vxm_view *[]){&view}, 1);
+    return view.count[VXM_X] == vxm_view_voxels(&view) ? view.layout.stride[VXM_X] : 0;
+}
+
 static vxm_label_arguments describe(const vxm_call *call, const vxm_view *in)
 {
     const vxm_components *components = call->node->table;
@@ -49,6 +58,7 @@ static vxm_label_arguments describe(const vxm_call *call, const vxm_view *in)
         .places = vxm_place_components(components, call->in.count),
         .in = in->layout,
         .out = out.layout,
+        .row_step = row_step_of(*in),
         .depth = (uint32_t)shape[0],
         .height = (uint32_t)shape[1],
         .width = (uint32_t)shape[2],
@@ -103,7 +113,8 @@ vxm_status VXM_SIMD(vxm_find_components)(const vxm_call *call, vxm_error *error)
     VXM_TRY(run(&self, ITEMS(find_runs), words + 1, error));
     VXM_TRY(sum_prefixes(&self, self.a.places.first_runs, words + 1, self.a.places.totals, error));
     VXM_TRY(run(&self, ITEMS(start_sets), words, error));
-    VXM_TRY(run(&self, ITEMS(join_runs), words, error));
+    VXM_TRY(run(&self, components->labelling.by_value ? ITEMS(join_by_value) : ITEMS(join_runs),
+                words, error));
     VXM_TRY(run(&self, ITEMS(find_roots), words + 1, error));
     if (!numbers)
         VXM_TRY(run(&self, ITEMS(measure_sets), words, error));

@@ -51,8 +51,6 @@ ITEM_KERNEL(find_highest, vxm_region_arguments)
 INLINE void mark_digit(const vxm_region_arguments *a, GLOBAL char *out, GLOBAL const char *table,
                        const block *own, uint32_t label)
 {
-    if (!label)
-        return;
     const int64_t row = row_of(a, table, own, label);
     const int64_t digit =
         (int64_t)label >> (a->key_shift - a->digit_bits) & (((int64_t)1 << a->digit_bits) - 1);
@@ -65,21 +63,23 @@ INLINE void mark_digit(const vxm_region_arguments *a, GLOBAL char *out, GLOBAL c
 ITEM_KERNEL(mark_digits, vxm_region_arguments)
 {
     const block own = block_of(a, in, item);
-    uint32_t last = 0;
+    slots all;
+    all.used = 0;
     EACH_RUN(at, a, &own)
     {
-        if (at.label != last)
-            mark_digit(a, out, table, &own, last);
-        last = at.label;
+        const uint32_t before = take_slot(&all, at.label);
+        if (before && before != at.label)
+            mark_digit(a, out, table, &own, before);
     }
-    mark_digit(a, out, table, &own, last);
+    EACH_USED_SLOT(slot, all)
+    mark_digit(a, out, table, &own, all.labels[slot]);
 }
 
 /* ---- Geometry ---- */
 
 /* Of one label's voxels, counted from the block's first. */
 typedef struct moments {
-    uint32_t label, count, y, x, yy, xx, yx;
+    uint32_t count, y, x, yy, xx, yx;
     int top, bottom, left, right;
 } moments;
 
@@ -92,9 +92,9 @@ INLINE void add_products(GLOBAL uint64_t *words, uint64_t count, uint64_t one, u
 }
 
 INLINE void add_moments(const vxm_region_arguments *a, GLOBAL char *out, GLOBAL const char *table,
-                        const block *own, const moments *m)
+                        const block *own, uint32_t label, const moments *m)
 {
-    const int64_t row = m->count ? row_of(a, table, own, m->label) : -1;
+    const int64_t row = row_of(a, table, own, label);
     if (row < 0)
         return;
     GLOBAL uint64_t *words = STATE(uint64_t) + row * a->row_words;
@@ -133,30 +133,35 @@ INLINE int squares_below(int end)
 ITEM_KERNEL(take_geometry, vxm_region_arguments)
 {
     const block own = block_of(a, in, item);
-    const moments none = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0};
-    moments m = none;
+    moments gathered[SLOTS];
+    slots all;
+    all.used = 0;
     EACH_RUN(at, a, &own)
     {
-        if (at.label != m.label) {
-            add_moments(a, out, table, &own, &m);
-            m = none;
-            m.label = at.label;
-            m.top = at.y;
-            m.left = at.start;
+        moments *m = &gathered[slot_of(at.label)];
+        const uint32_t before = take_slot(&all, at.label);
+        if (before != at.label) {
+            if (before)
+                add_moments(a, out, table, &own, before, m);
+            const moments none = {0, 0, 0, 0, 0, 0, at.y, 0, at.start, 0};
+            *m = none;
         }
         const uint32_t n = (uint32_t)(at.end - at.start), y = (uint32_t)at.y,
                        x = n * (uint32_t)(at.start + at.end - 1) / 2;
-        m.count += n;
-        m.y += n * y;
-        m.x += x;
-        m.yy += n * y * y;
-        m.xx += (uint32_t)(squares_below(at.end) - squares_below(at.start)) / 6;
-        m.yx += y * x;
-        m.bottom = at.y + 1;
-        m.left = LOWER(m.left, at.start);
-        m.right = HIGHER(m.right, at.end);
+        m->count += n;
+        m->y += n * y;
+        m->x += x;
+        if (a->row_words == VXM_SHAPE_WORDS) {
+            m->yy += n * y * y;
+            m->xx += (uint32_t)(squares_below(at.end) - squares_below(at.start)) / 6;
+            m->yx += y * x;
+        }
+        m->bottom = at.y + 1;
+        m->left = LOWER(m->left, at.start);
+        m->right = HIGHER(m->right, at.end);
     }
-    add_moments(a, out, table, &own, &m);
+    EACH_USED_SLOT(slot, all)
+    add_moments(a, out, table, &own, all.labels[slot], &gathered[slot]);
 }
 
 /* ---- New labels: an item is a segment, and `out` is an image ---- */
@@ -279,21 +284,30 @@ INLINE void take_value(const vxm_region_arguments *a, intensities *found, key or
 ITEM_KERNEL(take_intensities, vxm_region_arguments)
 {
     const block own = block_of(a, in, item);
-    intensities found = start_intensities(a, table, -1);
-    uint32_t last = 0;
+#ifndef VXM_ON_GPU
+    for (int y = ROWS; y < 2 * ROWS; y++)
+        for (int x = 0; x < COLUMNS * size_of_type(a->type); x += CACHE_LINE)
+            prefetch((uintptr_t)operand0 + (uintptr_t)(own.image + y * a->image.stride[VXM_Y] + x));
+#endif
+    intensities gathered[SLOTS];
+    slots all;
+    all.used = 0;
     EACH_RUN(at, a, &own)
     {
-        if (at.label != last) {
-            last = at.label;
-            add_intensities(a, out, &found);
-            found = start_intensities(a, table, row_of(a, table, &own, at.label));
+        intensities *found = &gathered[slot_of(at.label)];
+        const uint32_t before = take_slot(&all, at.label);
+        if (before != at.label) {
+            if (before)
+                add_intensities(a, out, found);
+            *found = start_intensities(a, table, row_of(a, table, &own, at.label));
         }
         GLOBAL const char *line = operand0 + own.image + at.y * a->image.stride[VXM_Y];
-        WITH_VOXEL_TYPE(a->type, for (int x = at.start; x < at.end; x++)
-                                     take_value(a, &found, KEY_AT(line, x), (voxel)0.5F != 0,
-                                                sizeof(voxel) < 4))
+        WITH_VOXEL_TYPE(
+            a->type, for (int x = at.start; x < at.end; x++)
+                         take_value(a, found, KEY_AT(line, x), (voxel)0.5F != 0, sizeof(voxel) < 4))
     }
-    add_intensities(a, out, &found);
+    EACH_USED_SLOT(slot, all)
+    add_intensities(a, out, &gathered[slot]);
 }
 
 /* The extra table has the lowest and highest key that each percentile of each row may be. The state

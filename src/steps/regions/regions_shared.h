@@ -6,7 +6,7 @@
 
 #include "kernel/shared.h"
 
-/* An item is a block of a frame. It gathers in registers until it meets another label. */
+/* An item is a block of a frame. */
 enum { VXM_GPU_BLOCK_ROWS = 32, VXM_GPU_BLOCK_COLUMNS = 4 };
 enum { VXM_CPU_BLOCK_ROWS = 8, VXM_CPU_BLOCK_COLUMNS = 64 };
 

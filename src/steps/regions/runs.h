@@ -6,12 +6,12 @@
 #include "steps/regions/regions_shared.h"
 
 #ifdef VXM_ON_GPU
-enum { ROWS = VXM_GPU_BLOCK_ROWS, COLUMNS = VXM_GPU_BLOCK_COLUMNS };
+enum { ROWS = VXM_GPU_BLOCK_ROWS, COLUMNS = VXM_GPU_BLOCK_COLUMNS, SLOTS = 1 };
 typedef uint32_t column_bits;
 #define FIRST_COLUMN(bits) TRAILING_ZEROS(bits)
 #else
 #include <kernel/simd.h>
-enum { ROWS = VXM_CPU_BLOCK_ROWS, COLUMNS = VXM_CPU_BLOCK_COLUMNS };
+enum { ROWS = VXM_CPU_BLOCK_ROWS, COLUMNS = VXM_CPU_BLOCK_COLUMNS, SLOTS = 32 };
 typedef uint64_t column_bits;
 #define FIRST_COLUMN(bits) __builtin_ctzll(bits)
 #endif
@@ -125,6 +125,31 @@ INLINE bool next_run(run *at)
     at->lasts &= at->lasts - 1;
     return true;
 }
+
+/* An item gathers a label's figures in a slot until another label needs that. A GPU has just one,
+ * in registers. */
+typedef struct slots {
+    uint32_t used, labels[SLOTS];
+} slots;
+
+INLINE int slot_of(uint32_t label)
+{
+    return (int)(label * 0x9e3779b1U >> 27) % SLOTS;
+}
+
+/* Gives the label its slot, and returns the label that had it, or 0. */
+INLINE uint32_t take_slot(slots *all, uint32_t label)
+{
+    const int slot = slot_of(label);
+    const uint32_t before = all->used >> slot & 1 ? all->labels[slot] : 0;
+    all->used |= 1U << slot;
+    all->labels[slot] = label;
+    return before;
+}
+
+#define EACH_USED_SLOT(slot, all)                                                   \
+    for (int slot; (all).used && (slot = TRAILING_ZEROS((all).used) % SLOTS, true); \
+         (all).used &= (all).used - 1)
 
 /* Each run that is not background. A warp's threads take each row together. */
 #define EACH_RUN(at, a, own)                                             \

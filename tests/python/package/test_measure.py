@@ -87,6 +87,22 @@ def test_scattered_labels_in_each_time_point(device):
     equal([got["label"], got["count"]], np.concatenate(found, axis=1))
 
 
+@pytest.mark.parametrize("highest", [2**15 - 1, 2**15, 2**16 - 1, 2**16, 2**21])
+@pytest.mark.parametrize("share", [0.01, 1])
+def test_a_long_table_of_small_objects(device, highest, share):
+    """The first bitmap of this volume has room for the labels below 2^16."""
+    random = np.random.default_rng(highest)
+    labels = random.integers(1, highest, (3, 150, 201), "uint32")
+    labels *= random.random(labels.shape) < share
+    labels[1, 2, 3] = highest
+    image = noise_of("int16", labels.shape)
+    got = run(labels, vm.Pipeline().measure(image), device, threads=3)
+    numbers, rows, counts = np.unique(labels[labels > 0], return_inverse=True, return_counts=True)
+    equal([got["label"], got["count"]], [numbers, counts])
+    equal(got["sum"], np.bincount(rows, image[labels > 0]))
+    close(got["centroid_x"], np.bincount(rows, np.nonzero(labels)[2]) / counts)
+
+
 def test_time_points_channels_and_several_images(device, tmp_path):
     labels, data = LABELS[7], noise_of("uint16", (3, 2, *LABELS.shape[1:]))
     present = np.unique(labels)[1:]

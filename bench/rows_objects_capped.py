@@ -1,4 +1,4 @@
-"""Objects on a GPU from file to file, with caps of an eighth of the data, beside no caps."""
+"""Objects from file to file, under a cap of an eighth of the data, beside the same without one."""
 
 import filecmp
 import tempfile
@@ -6,37 +6,52 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from machine import Machine, Row, process_seconds
+from machine import CPU_THREADS, Machine, Row, process_seconds
 from measure import Measurement, WrongResult
 from rows_objects import JOBS, Making
+from scans import to_host
 from volumes import volume_for
 
 
-def capped(machine: Machine, name: str, make: Making) -> Measurement:
-    """The data is the larger of the input and the output."""
-    job = make(machine, volume_for(machine, name, drawn=False, on_gpu=True))
+def capped(machine: Machine, name: str, make: Making, on_gpu: bool) -> Measurement:
+    """The data is the larger of the input and the output. On a GPU each cap is tried on its own."""
+    job = make(machine, volume_for(machine, name, drawn=False, on_gpu=on_gpu))
     machine.need_room(32 * job.data.size)
     with tempfile.TemporaryDirectory(prefix="voxmill-bench-", dir=machine.scratch) as scratch:
         source, image = Path(scratch) / "in.npy", Path(scratch) / "image.npy"
-        np.save(source, job.data.get())
+        np.save(source, to_host(job.data))
         if job.image is not None:
-            np.save(image, job.image.get())
+            np.save(image, to_host(job.image))
         suffix = ".csv" if "measure" in job.steps else ".npy"
         free, held = (Path(scratch) / f"{stem}{suffix}" for stem in ("free", "held"))
+        device = ["cuda"] if on_gpu else ["cpu", "--threads", CPU_THREADS]
         steps = job.steps.replace("IMAGE", str(image))
-        words = [machine.command, "run", source, "--devices", "cuda", steps, "-o"]
-        free_seconds = process_seconds([*words, free], [free], 3)
+        words = [machine.command, "run", source, "--devices", *device, steps, "-o"]
+        work, repeats = job.data.size / 1e9, 3 if on_gpu else 1
+        free_rate = work / process_seconds([*words, free], [free], repeats)
         cap = max(job.data.nbytes, free.stat().st_size) // 8 >> 20
-        caps = ["--memory", f"{cap}M", "--device-memory", f"{cap}M"]
-        seconds = process_seconds([*words, held, *caps], [held], 3)
-        if not filecmp.cmp(free, held, shallow=False):
-            raise WrongResult("the caps changed the result")
-    work = job.data.size / 1e9
-    details = {"cap in MiB": cap, "seconds": seconds}
-    return Measurement("Gvoxel/s", work / seconds, "uncapped", work / free_seconds, None, details)
+
+        def rate_under(option: str, repeats: int) -> float:
+            seconds = process_seconds([*words, held, option, f"{cap}M"], [held], repeats)
+            if not filecmp.cmp(free, held, shallow=False):
+                raise WrongResult(f"{option} changed the result")
+            return work / seconds
+
+        details: dict[str, float] = {"cap in MiB": cap}
+        if on_gpu:
+            details["ratio under --device-memory"] = rate_under("--device-memory", 1) / free_rate
+        rate = rate_under("--memory", repeats)
+    return Measurement("Gvoxel/s", rate, "uncapped", free_rate, None, details)
 
 
 ROWS = tuple(
-    Row(f"gpu/capped/{name}", steps, partial(capped, name=name, make=make), 0.4, 0.8)
+    Row(
+        f"{place}/capped/{name}",
+        steps,
+        partial(capped, name=name, make=make, on_gpu=place == "gpu"),
+        0.4,
+        0.8,
+    )
+    for place in ("gpu", "cpu")
     for name, steps, make, _, _ in JOBS
 )

@@ -90,6 +90,8 @@ void vxm_drop_worker(vxm_execution *self, int worker);
 
 /* ---- stores.c ---- */
 
+/* For the image of its endpoint, as zeros. Free the array after closing that. */
+vxm_status vxm_open_memory_store(vxm_store *store, vxm_error *error);
 /* One that vxm_is_kept is only prepared here, since its files follow the pass's tiles. */
 vxm_status vxm_open_store(vxm_execution *self, const vxm_task *task, const vxm_value *value,
                           vxm_error *error);

@@ -45,8 +45,9 @@ static bool open_on_device(vxm_execution *self, vxm_store *store, int64_t bytes)
     return true;
 }
 
-static vxm_status open_in_memory(vxm_store *store, int64_t bytes, vxm_error *error)
+vxm_status vxm_open_memory_store(vxm_store *store, vxm_error *error)
 {
+    const int64_t bytes = vxm_image_size(&store->endpoint.image);
     void *data = calloc(1, (size_t)bytes);
     if (!data)
         return VXM_FAIL_MEMORY(error);
@@ -86,7 +87,7 @@ vxm_status vxm_open_store(vxm_execution *self, const vxm_task *task, const vxm_v
         vxm_is_kept(self, task, value))
         return VXM_OK;
     return store->location == VXM_IN_HOST_MEMORY
-               ? open_in_memory(store, bytes, error)
+               ? vxm_open_memory_store(store, error)
                : vxm_open_nameless_store(self, &store->endpoint, error);
 }
 

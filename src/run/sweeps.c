@@ -26,7 +26,8 @@ typedef struct sweeper {
     placed_image inputs[1 + VXM_MAX_OPERANDS];
     placed_image planes[VXM_MAX_PLANES + 1];  /* and then the faces, one on each row */
     int64_t first[VXM_AXES], count[VXM_AXES]; /* of the present volume */
-    int64_t depth, slab_count;
+    vxm_store in_memory[VXM_MAX_PLANES + 1];  /* those of the planes that have room there */
+    int64_t depth, slab_count, bytes_in_memory;
     uint8_t *states; /* for each slab */
 } sweeper;
 
@@ -340,7 +341,18 @@ static vxm_status open_plane(sweeper *self, int plane, vxm_type type, const int6
     vxm_image_info info = {sizeof info, type, VXM_AXES, .axes = "ptczyx"};
     memcpy(info.shape, shape, sizeof info.shape);
     self->planes[plane].endpoint.image = vxm_image_from_info(&info);
-    return vxm_open_nameless_store(self->execution, &self->planes[plane].endpoint, error);
+    const int64_t bytes = vxm_image_size(&self->planes[plane].endpoint.image);
+    vxm_execution *execution = self->execution;
+    /* Slabs on a card leave the host's memory to the stores and the staging. */
+    if (self->worker->device->spends_host_memory ||
+        vxm_memory_held(execution) + self->bytes_in_memory + bytes >
+            execution->context->memory / 4 * 3)
+        return vxm_open_nameless_store(execution, &self->planes[plane].endpoint, error);
+    self->bytes_in_memory += bytes;
+    self->in_memory[plane].endpoint = self->planes[plane].endpoint;
+    const vxm_status status = vxm_open_memory_store(&self->in_memory[plane], error);
+    self->planes[plane].endpoint = self->in_memory[plane].endpoint;
+    return status;
 }
 
 static placed_image image_of(const vxm_execution *execution, const vxm_value *value)
@@ -404,8 +416,10 @@ vxm_status vxm_take_sweeps(vxm_execution *execution, const vxm_task *task, vxm_e
     for (int queue = 0; queue < VXM_QUEUE_COUNT; queue++)
         self.worker->device->ops->finish(self.worker->device, (vxm_queue)queue, NULL);
     self.worker->indices.valid = false;
-    for (int p = 1; p <= FACES; p++)
+    for (int p = 1; p <= FACES; p++) {
         vxm_close_endpoint(&self.planes[p].endpoint);
+        free(self.in_memory[p].resident.array.data);
+    }
     free(self.states);
     return status;
 }

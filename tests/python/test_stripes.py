@@ -1,6 +1,7 @@
 """remove-stripes against algotom and nabu, and on real scans."""
 
 import json
+import warnings
 
 import h5py
 import numpy as np
@@ -131,3 +132,22 @@ def test_nan_leaves_no_output(voxmill, device, tmp_path):
     assert not (tmp_path / "out.npy").exists()
     voxmill(*words, "fill-nan", "!", "remove-stripes")
     assert np.isfinite(np.load("out.npy")).all()
+
+
+@pytest.mark.parametrize(
+    ("words", "width", "advice"),
+    [
+        ("all", 160, "size=3 large=5"),
+        ("dead", 160, "large=5"),
+        ("sorting", 100, "size=3"),
+        ("sorting", 160, None),
+        ("all", 260, None),
+        ("all large=51", 160, None),
+        ("wavelet", 100, None),
+    ],
+)
+def test_default_windows_that_are_wide_for_the_scan_draw_a_warning(words, width, advice):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        vm.run(np.random.default_rng(0).random((40, width), "f4"), f"remove-stripes {words}")
+    assert [str(each.message).split("compare ")[1] for each in caught] == [advice] * bool(advice)

@@ -19,7 +19,6 @@ enum {
 enum { MOST_DIGIT_ROUNDS = 64 / SHORTEST_DIGIT };
 
 __extension__ typedef unsigned __int128 wide_sum;
-__extension__ typedef __int128 wide_integer;
 
 typedef struct gathering {
     const vxm_region_index *index;
@@ -75,46 +74,57 @@ static wide_sum sum_at(const uint64_t *words, bool is_wide)
     return words[0] | (wide_sum)(is_wide ? words[1] : 0) << 64;
 }
 
-static double scaled(long double number, int exponent)
+/* Integers of up to 16 bits in objects of usual size, whose sums a double holds exactly. A table
+ * may have millions of rows, and this takes a third of the time of the general case. */
+static void read_short_sums(vxm_type type, uint64_t count, uint64_t sum, uint64_t squares,
+                            vxm_datum *cells)
 {
-    return (double)(exponent ? ldexpl(number, exponent) : number);
+    const wide_sum scatter = (wide_sum)count * squares - (wide_sum)sum * sum;
+    cells[0].real = (double)((int64_t)sum - (int64_t)(count * key_bias(type)));
+    cells[1].real = cells[0].real / (double)(int64_t)count;
+    cells[2].real = sqrt((double)(int64_t)(scatter >> 32) * 0x1p32 + (uint32_t)scatter) /
+                    (double)(int64_t)count;
 }
 
-/* Converting all 128 bits takes a call, which would be most of a row's time. */
-static long double real_of(wide_integer number)
+static void read_sums(const vxm_intensity_layout *layout, extremes found, wide_sum sum,
+                      wide_sum squares, vxm_datum *cells)
 {
-    return number == (int64_t)number ? (long double)(int64_t)number : (long double)number;
-}
-
-void vxm_read_intensities(const vxm_intensity_layout *layout, uint64_t *const *parts, int64_t row,
-                          uint64_t voxels, vxm_datum *cells)
-{
-    const extremes found = extremes_of(layout, parts[VXM_EXTREMES_STATE], row, voxels);
-    for (int i = 0; i < VXM_INTENSITY_FIGURES + layout->percent_count; i++)
-        cells[i].real = i ? NAN : 0;
-    if (!found.count)
-        return;
-    const int round = is_float(layout);
-    const vxm_intensity_words *at = &layout->words[round];
-    const uint64_t *words = parts[round] + row * layout->row_words[round];
-    const wide_sum sum = sum_at(words + at->sum, at->sum_is_wide), middle = sum / found.count;
+    const wide_sum middle = sum / found.count;
     const long double count = (long double)found.count,
-                      rest = (long double)(uint64_t)(sum - middle * found.count);
+                      rest = (long double)(sum - middle * found.count);
     /* The squares about a whole number near the mean are exact, although their terms wrap round. */
-    const wide_sum squares = sum_at(words + at->squares, at->squares_are_wide) - 2 * middle * sum +
-                             middle * middle * found.count;
+    squares += middle * middle * found.count - 2 * middle * sum;
     vxm_sum_scale scale = {.lowest = -(int64_t)key_bias(layout->type)};
     int unit = 0;
     if (is_float(layout)) {
         scale = scale_of_keys(found.lowest, found.highest, key_bits(layout), layout->sum_bits);
         unit = scale.exponent - (key_bits(layout) == 64 ? 1023 : 127) - 60;
     }
-    const long double total =
-        real_of((wide_integer)(sum << scale.shift) + (wide_integer)scale.lowest * found.count);
-    const long double scatter = real_of((wide_integer)squares) - rest * rest / count;
-    cells[0].real = scaled(total, unit);
-    cells[1].real = scaled(total / count, unit);
-    cells[2].real = scatter > 0 ? scaled(sqrtl(scatter / count), unit + scale.shift) : 0;
+    __extension__ const __int128 total =
+        (__int128)(sum << scale.shift) + (__int128)scale.lowest * found.count;
+    cells[0].real = (double)ldexpl((long double)total, unit);
+    cells[1].real = (double)ldexpl((long double)total / count, unit);
+    cells[2].real = (double)ldexpl(
+        sqrtl(fmaxl((long double)squares - rest * rest / count, 0) / count), unit + scale.shift);
+}
+
+void vxm_read_intensities(const vxm_intensity_layout *layout, uint64_t *const *parts, int64_t row,
+                          uint64_t voxels, vxm_datum *cells)
+{
+    const extremes found = extremes_of(layout, parts[VXM_EXTREMES_STATE], row, voxels);
+    if (!found.count) {
+        for (int i = 0; i < VXM_INTENSITY_FIGURES + layout->percent_count; i++)
+            cells[i].real = i ? NAN : 0;
+        return;
+    }
+    const int round = is_float(layout);
+    const vxm_intensity_words *at = &layout->words[round];
+    const uint64_t *words = parts[round] + row * layout->row_words[round];
+    if (layout->type <= VXM_INT16 && found.count < (uint64_t)1 << 31)
+        read_short_sums(layout->type, found.count, words[at->sum], words[at->squares], cells);
+    else
+        read_sums(layout, found, sum_at(words + at->sum, at->sum_is_wide),
+                  sum_at(words + at->squares, at->squares_are_wide), cells);
     cells[3].real = number_of(found.lowest, layout->type);
     cells[4].real = number_of(found.highest, layout->type);
     for (int p = 0; p < layout->percent_count; p++)

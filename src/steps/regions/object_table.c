@@ -133,18 +133,18 @@ static vxm_datum *fill_geometry(const vxm_table_plan *plan, const uint64_t *row,
         size *= plan->spacing[*axis];
     (cell++)->integer = (int64_t)row[VXM_VOXEL_COUNT];
     (cell++)->real = size;
-    (cell++)->real = volume->count == 3   ? cbrt(6 * size / M_PI)
-                     : volume->count == 2 ? sqrt(4 * size / M_PI)
-                                          : size;
+    cell++; /* for fill_diameters */
     for (const int *axis = volume->axes; axis < end; axis++)
         (cell++)->real =
             plan->origin[*axis] +
             (double)row[VXM_INDEX_SUMS + vxm_geometry_slot(*axis)] / count * plan->spacing[*axis];
-    for (const int *axis = volume->axes; axis < end; axis++) {
-        (cell++)->integer = vxm_first_index(row, *axis);
-        (cell++)->integer = vxm_end_index(row, *axis);
+    bool is_at_border = false;
+    for (const int *axis = volume->axes; axis < end; axis++, cell += 2) {
+        cell[0].integer = vxm_first_index(row, *axis);
+        cell[1].integer = vxm_end_index(row, *axis);
+        is_at_border |= !cell[0].integer | (cell[1].integer == plan->shape[*axis]);
     }
-    (cell++)->integer = vxm_touches_faces(row, volume, plan->shape, ~0U);
+    (cell++)->integer = is_at_border;
     if (!plan->with_shape)
         return cell;
     fill_shape(plan, row, cell);
@@ -185,6 +185,19 @@ static void fill_row(const object_table *self, int64_t group, int64_t place, vxm
     }
 }
 
+/* The roots are a large part of a row's time. They overlap in a loop of their own, and cbrt is
+ * slower. */
+static void fill_diameters(const vxm_table_plan *plan, vxm_row_block *block, size_t columns)
+{
+    vxm_datum *size = block->cells + 2;
+    for (int a = 0; a < VXM_TABLE_AXES; a++)
+        size += plan->has_column[a];
+    for (int64_t row = 0; row < block->count; row++, size += columns)
+        size[1].real = plan->volume.count == 3   ? exp2(log2(6 / M_PI * size->real) / 3)
+                       : plan->volume.count == 2 ? sqrt(4 / M_PI * size->real)
+                                                 : size->real;
+}
+
 static vxm_status read_rows(const vxm_row_source *table, int64_t first, size_t column,
                             vxm_row_block *block, vxm_error *error)
 {
@@ -203,6 +216,7 @@ static vxm_status read_rows(const vxm_row_source *table, int64_t first, size_t c
         fill_row(self, group, row - self->group_starts[group],
                  block->cells + (size_t)(row - first) * table->column_count);
     }
+    fill_diameters(&self->plan, block, table->column_count);
     return VXM_OK;
 }
 

@@ -72,20 +72,39 @@ INLINE int64_t row_of(const vxm_region_arguments *a, GLOBAL const char *table, c
 
 typedef struct run {
     GLOBAL const uint32_t *line;
+    uint32_t rows;             /* a bit for each that is left */
     column_bits firsts, lasts; /* of the runs that are left in the row */
     uint32_t label;
     int y, start, end;
 } run;
 
+/* A GPU first reads all rows at once. Each thread then takes just those with labels, so that a warp
+ * is done sooner. */
+INLINE uint32_t rows_to_take(const vxm_region_arguments *a, const block *own)
+{
+    uint32_t rows = ~0U >> (32 - own->rows);
+#ifdef VXM_ON_GPU
+    if (own->columns < COLUMNS || own->rows < ROWS)
+        return rows;
+    GLOBAL const char *row = own->labels;
+    EACH(y, ROWS) {
+        uint32_t any = 0;
+        EACH(x, COLUMNS)
+            any |= ((GLOBAL const uint32_t *)row)[x];
+        rows ^= any ? 0 : 1U << y;
+        row += a->labels.stride[VXM_Y];
+    }
+#endif
+    return rows;
+}
+
 INLINE void find_runs(const vxm_region_arguments *a, const block *own, run *at)
 {
+    at->y = TRAILING_ZEROS(at->rows);
     GLOBAL const char *row = own->labels + at->y * a->labels.stride[VXM_Y];
     GLOBAL const uint32_t *line = at->line = (GLOBAL const uint32_t *)row;
     column_bits labelled = 0, differs = (column_bits)1 << (own->columns - 1);
 #ifdef VXM_ON_GPU
-    enum { AHEAD = 6 };
-    if (at->y + AHEAD < own->rows)
-        PREFETCH(row + AHEAD * a->labels.stride[VXM_Y]);
     EACH(x, COLUMNS) {
         labelled |= (column_bits)(x < own->columns && line[x]) << x;
         differs |= (column_bits)(x + 1 < LOWER(own->columns, COLUMNS) && line[x] != line[x + 1])
@@ -151,9 +170,10 @@ INLINE uint32_t take_slot(slots *all, uint32_t label)
     for (int slot; (all).used && (slot = TRAILING_ZEROS((all).used) % SLOTS, true); \
          (all).used &= (all).used - 1)
 
-/* Each run that is not background. A warp's threads take each row together. */
-#define EACH_RUN(at, a, own)                                             \
-    for (run at = {0, 0, 0, 0, 0, 0, 0}; (at).y < (own)->rows; (at).y++) \
+/* Each run that is not background, in raster order. */
+#define EACH_RUN(at, a, own)                                              \
+    for (run at = {0, rows_to_take(a, own), 0, 0, 0, 0, 0, 0}; (at).rows; \
+         (at).rows &= (at).rows - 1)                                      \
         for (find_runs(a, own, &(at)); next_run(&(at));)
 
 #endif

@@ -187,7 +187,9 @@ static vxm_status visit_slab(const sweeper *self, vxm_visit *visit, int64_t slab
     VXM_TRY(device->ops->finish(device, VXM_UPLOAD, error));
     VXM_TRY((device->runs_on_host ? node->op->run.cpu : node->op->run.gpu)(&call, error));
     VXM_TRY(device->ops->finish(device, VXM_COMPUTE, error));
-    /* The neighbours' positions are unchanged, and taking them along makes one copy of many. */
+    /* Along an inner axis the slab's own part is one run for each outer position, and each would be
+     * a copy from the device. With the neighbours' positions, which are unchanged, it is a single
+     * one. */
     const slab_range stored = sweeps->is_inner ? held_range(visit, own) : own;
     return sweep->order == VXM_BACKWARD
                ? move_face(self, &call, VXM_DOWNLOAD, slab, error)

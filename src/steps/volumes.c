@@ -298,7 +298,8 @@ static vxm_status check_place_along(char letter, const vxm_value *other, const c
             letter);
     if (!(fabs(shift) > 0.5 && fabs(by_length) > 0.5))
         return VXM_OK;
-    if (!is_known)
+    /* Once --spacing has changed one of them, its origin mixes both voxel sizes. */
+    if (!is_known || fabs(theirs.voxel * (ratio > 0 ? ratio : 1) / ours.voxel - 1) > 1e-3)
         return vxm_warn_of_step(
             data, error,
             "%s seems to be shifted by %.4g voxels along %c: check that both are cropped alike",

@@ -99,7 +99,14 @@ def test_thresholds_of_a_long_movie_keep_to_the_cap(voxmill, device, shape, axes
     np.testing.assert_array_equal(np.load("out.npy"), movie > np.reshape(expected, (*shape, 1, 1)))
 
 
+def test_thresholds_of_a_short_movie_fit_a_small_cap(voxmill):
+    np.save("in.npy", np.random.default_rng(0).integers(0, 65536, (300, 16, 16), np.uint16))
+    for name, cap in ("small.npy", "32M"), ("large.npy", "1G"):
+        voxmill("run", "in.npy", "-o", name, "--axes", "tyx", "--memory", cap, "threshold otsu")
+    np.testing.assert_array_equal(np.load("small.npy"), np.load("large.npy"))
+
+
 def test_a_batch_of_histograms_that_outgrows_the_cap_is_named(voxmill):
-    np.save("in.npy", np.random.default_rng(0).random((1000, 4, 6), np.float32))
+    np.save("in.npy", np.random.default_rng(0).random((4000, 4, 6), np.float32))
     words = ("run", "in.npy", "-o", "out.npy", "--axes", "tyx", "--memory", "32M", "threshold li")
     assert "raise --memory to at least" in voxmill.error(*words, status=1)

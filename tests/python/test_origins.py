@@ -154,3 +154,11 @@ def test_files_without_an_origin_are_never_refused(voxmill, overlay):
     assert overlay("c.tif crop x=1:", "b.npy crop x=3:7") == (0, "")
     assert overlay("c.tif", "c.zarr") == (0, "")
     assert overlay("c.zarr crop x=1:", "c.tif crop x=1:") == (0, "")
+
+
+def test_a_corrected_voxel_size_is_no_reason_to_refuse(voxmill, overlay):
+    voxmill("run", "a.npy", "-o", "c.zarr", "--spacing", "1,1um", "crop x=3:")
+    voxmill("run", "c.zarr", "-o", "d.zarr", "--spacing", "2,2um", "crop x=2:")
+    status, message = overlay("d.zarr", "c.zarr crop x=2:")
+    assert not status
+    assert "seems to be shifted" in message

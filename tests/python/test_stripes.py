@@ -1,7 +1,6 @@
 """remove-stripes against algotom and nabu, and on real scans."""
 
 import json
-import warnings
 
 import h5py
 import numpy as np
@@ -146,8 +145,6 @@ def test_nan_leaves_no_output(voxmill, device, tmp_path):
         ("wavelet", 100, None),
     ],
 )
-def test_default_windows_that_are_wide_for_the_scan_draw_a_warning(words, width, advice):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        vm.run(np.random.default_rng(0).random((40, width), "f4"), f"remove-stripes {words}")
-    assert [str(each.message).split("compare ")[1] for each in caught] == [advice] * bool(advice)
+def test_default_windows_that_are_wide_for_the_scan_draw_a_warning(run, words, width, advice):
+    run(np.random.default_rng(0).random((40, width), "f4"), f"remove-stripes {words}")
+    assert [text.split("compare ")[1] for text in run.report["warnings"]] == [advice] * bool(advice)

@@ -90,8 +90,8 @@ vxm_status vxm_add_distances(vxm_value **image, const vxm_volume_axes *volume, c
     vxm_distancing distancing = {.farthest = (float)farthest, .target = target};
     double diagonal;
     VXM_TRY(weigh_axes((*image)->image, volume, sides, farthest, &distancing, &diagonal, error));
-    /* A search in nearby.cl adds to a cost within the limit that of a few voxels beyond its reach.
-     */
+    /* Without offsets, the costs in nearby.cl must fit 32 bits. It adds to one within the limit
+     * that of up to reach + 4 voxels, and weight (reach + 4)^2 is at most 2 limit + 32 weight. */
     for (int i = 0; i < volume->count && target == VXM_TO_LABELS; i++)
         distancing.has_offsets |=
             3 * (double)distancing.limit + 64 * (double)distancing.weights[i] >= UINT32_MAX;

@@ -253,15 +253,16 @@ ITEM_KERNEL(join_runs, vxm_label_arguments)
             continue;
         const uint32_t other = item - rows_back_to(a, row) * a->row_words,
                        theirs = WORDS(bits)[other], skipped = row == IN_FRONT ? 0 : in_front;
-        /* Aslant, the other voxel has only a corner in common with the one in front. */
-        const uint32_t aslant =
+        /* These may touch the other row at x - 1 or x + 1. The voxel there may share only a corner
+         * with the one in front, so that joins them only with full connectivity. */
+        const uint32_t diagonal =
             reach ? bits & ~theirs & ~(connectivity == BY_CORNERS ? skipped : 0) : 0;
         joins[3 * row] =
-            aslant & ~(bits << 1) & shifted_bits(a, WORDS(bits) + other, place.column, -1);
+            diagonal & ~(bits << 1) & shifted_bits(a, WORDS(bits) + other, place.column, -1);
         joins[3 * row + 1] =
             ends_without(bits & theirs, WORDS(starts)[item] | WORDS(starts)[other], skipped);
         joins[3 * row + 2] =
-            aslant & ~(bits >> 1) & shifted_bits(a, WORDS(bits) + other, place.column, 1);
+            diagonal & ~(bits >> 1) & shifted_bits(a, WORDS(bits) + other, place.column, 1);
         UNROLL
         for (int n = 3 * row; n < 3 * row + 3; n++)
             pending |= (uint32_t)(joins[n] != 0) << n;

@@ -46,8 +46,8 @@ ITEM_KERNEL(find_highest, vxm_region_arguments)
     RAISE(uint32_t, ATOMIC_MAX, STATE(uint32_t) + own.volume, highest);
 }
 
-/* The state has a word for the bits of the labels that have no key, and then a bit for each next
- * digit of each key. */
+/* The state's first word is the OR of all labels that have no key, which in the first round are
+ * those too high for the bitmap. The bitmap follows, with a bit for each next digit of each key. */
 INLINE void mark_digit(const vxm_region_arguments *a, GLOBAL char *out, GLOBAL const char *table,
                        const block *own, uint32_t label)
 {

@@ -101,8 +101,8 @@ static vxm_status check(const vxm_argument *values, vxm_error *error)
 /* ---- One threshold for each group ---- */
 
 /* The histograms of a long movie do not fit in memory, so its groups are counted in batches, one
- * after the other. Each takes a few of the graph's nodes. */
-enum { BINS_A_BATCH = 1 << 23, MAX_BATCHES = 128 };
+ * after the other. Small batches suit small caps, but each takes a few of the graph's nodes. */
+enum { FEWEST_BINS = 1 << 20, MOST_BINS = 1 << 23, USUAL_BATCHES = 32, MAX_BATCHES = 128 };
 
 typedef struct thresholding {
     int method, relation;
@@ -219,7 +219,8 @@ static vxm_status add_batches(thresholding *self, vxm_value *const *inputs, int 
     for (int64_t first = 0; first < length; first += step) {
         const vxm_slice slice = {first, vxm_min(first + step, length), 1, .has_start = true,
                                  .has_stop = true};
-        /* The texts keep the two crops apart. The planner would store one that both rounds read. */
+        /* vxm_apply shares the result of equal arguments, and the planner would store a crop that
+         * both rounds read. So each round's argument gets a text of its own. */
         vxm_value *parts[] = {inputs[0], inputs[1]};
         for (int round = 0; round < 2; round++)
             VXM_TRY(vxm_crop(&parts[round], groups->letter[axis],
@@ -256,8 +257,9 @@ static vxm_status add_global(vxm_value **image, int method, int relation, double
     VXM_TRY(vxm_start_statistics(*image, per, &questions, &self->all, error));
     vxm_statistics *all = self->all;
     all->own = self;
-    self->groups_a_batch =
-        vxm_max(BINS_A_BATCH / most_bins, vxm_ceil_div(all->group_count, MAX_BATCHES));
+    const int64_t usual = vxm_clamp(vxm_ceil_div(all->group_count, USUAL_BATCHES),
+                                    FEWEST_BINS / most_bins, MOST_BINS / most_bins);
+    self->groups_a_batch = vxm_max(usual, vxm_ceil_div(all->group_count, MAX_BATCHES));
     VXM_TRY(add_batches(self, (vxm_value *[]){*image, *image}, 0, all->group_count, error));
     VXM_TRY(vxm_add_comparison(image, (vxm_comparison){0}, NULL, NULL, error));
     all->target = (*image)->node;

@@ -33,8 +33,9 @@ INLINE void put_value(const vxm_flood_arguments *a, GLOBAL char *out, int64_t vo
                      a->stage == VXM_BASINS ? 0U - (uint32_t)value : (uint32_t)value);
 }
 
-/* Whether the row lies `inset` positions within the first (1) and the last (2) that belong to a
- * slab's neighbours. For an inset of 1 those are VXM_CHANGED_FIRST and VXM_CHANGED_LAST. */
+/* Bit 0 if the row lies `inset` positions after the first that a slab holds, and bit 1 if that far
+ * before the last; only at an end with a neighbour. An inset of 0 finds the neighbours' own rows,
+ * and one of 1 gives VXM_CHANGED_FIRST and VXM_CHANGED_LAST. */
 INLINE uint32_t slab_ends_at(const vxm_flood_arguments *a, int32_t z, int32_t y, const int inset)
 {
     const int32_t position = a->slab_axis ? y : z,

@@ -61,7 +61,8 @@ def volume_for(
     edge = machine.frame[0] // 2
     listed = (edge / 4 * share_of_frames, edge, edge)
     dice = random.Random(f"{machine.seed} {row}")
-    z, y, x = (round(n * dice.uniform(0.6, 1.3)) | 1 if drawn else round(n) for n in listed)
+    # The distance transforms of CuPy and cuCIM pad to a cube, and crash beyond 2^31 voxels.
+    z, y, x = (round(n * dice.uniform(0.6, 1.2)) | 1 if drawn else round(n) for n in listed)
     xp = machine.cupy if on_gpu else np
     options = machine.gpu("cuda") if on_gpu else machine.cpu
     return Volume(xp, options, (z, y, x), dice.uniform(0.5, 3) if drawn else 1)

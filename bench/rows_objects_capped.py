@@ -26,13 +26,13 @@ def capped(machine: Machine, name: str, make: Making, on_gpu: bool) -> Measureme
         free, held = (Path(scratch) / f"{stem}{suffix}" for stem in ("free", "held"))
         device = ["cuda"] if on_gpu else ["cpu", "--threads", CPU_THREADS]
         steps = job.steps.replace("IMAGE", str(image))
-        words = [machine.command, "run", source, "--devices", *device, steps, "-o"]
+        words = [machine.command, "run", source, "--devices", *device, "-o"]
         work, repeats = job.data.size / 1e9, 3 if on_gpu else 1
-        free_rate = work / process_seconds([*words, free], [free], repeats)
+        free_rate = work / process_seconds([*words, free, steps], [free], repeats)
         cap = max(job.data.nbytes, free.stat().st_size) // 8 >> 20
 
         def rate_under(option: str, repeats: int) -> float:
-            seconds = process_seconds([*words, held, option, f"{cap}M"], [held], repeats)
+            seconds = process_seconds([*words, held, option, f"{cap}M", steps], [held], repeats)
             if not filecmp.cmp(free, held, shallow=False):
                 raise WrongResult(f"{option} changed the result")
             return work / seconds

@@ -195,7 +195,9 @@ def shell(voxmill, tmp_path, monkeypatch):
         result = subprocess.run(["sh", "-c", line], capture_output=True, text=True, timeout=300)
         assert result.returncode == 0, f"{line}: {result.stderr}"
         for message in result.stderr.splitlines():
-            assert re.search(r"used fat-t2=| found [\w-]+=", message), f"{line}: {message}"
+            assert re.search(r"used fat-t2=|is wide for 48 columns| found [\w-]+=", message), (
+                f"{line}: {message}"
+            )
         if output == "-":
             assert json.loads(result.stdout)
         elif output:

@@ -19,6 +19,8 @@ from measure import Absent, Array, Measurement, Work, median_seconds, required_m
 import voxmill as vm
 
 CPU_THREADS = 2
+# Seconds after which a process is not run again.
+PROCESS_PATIENCE = 30
 
 
 def run_process(*words: object) -> str:
@@ -37,6 +39,8 @@ def process_seconds(words: Sequence[object], outputs: Sequence[Path], repeats: i
         start = time.perf_counter()
         run_process(*words)
         times.append(time.perf_counter() - start)
+        if len(times) > 1 and sum(times) > PROCESS_PATIENCE:
+            break
     return statistics.median(times[1:])
 
 

@@ -26,7 +26,7 @@ MARKED = re.compile(r"(<!-- (table|machine) (\S+)(.*?) -->\n)(?:(?!<!--)[\s\S])*
 # The other rows compare us with ourselves or with the hardware.
 LIBRARY = re.compile(
     "CuPy|NPP|CUB|cuCIM|torch|NumPy|SciPy|OpenCV|tifffile|h5py|zarr|nibabel|"
-    "HTTomo|nabu|ASTRA|algotom|cuFFT"
+    "HTTomo|nabu|ASTRA|algotom|cuFFT|pyclesperanto|cc3d|edt|scikit-image"
 )
 HEADS = ("Row", "Pipeline", "Rate", "Peer", "Ratio", "Bar", "Goal", "Way", "Ceiling", "Also")
 WIDTH, LEFT, RIGHT, PITCH = 900, 250, 660, 18

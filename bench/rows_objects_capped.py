@@ -27,7 +27,7 @@ def capped(machine: Machine, name: str, make: Making, on_gpu: bool) -> Measureme
         device = ["cuda"] if on_gpu else ["cpu", "--threads", CPU_THREADS]
         steps = job.steps.replace("IMAGE", str(image))
         words = [machine.command, "run", source, "--devices", *device, "-o"]
-        work, repeats = job.data.size / 1e9, 3 if on_gpu else 1
+        work, repeats = job.data.size / 1e9, 3 if on_gpu else 5
         free_rate = work / process_seconds([*words, free, steps], [free], repeats)
         cap = max(job.data.nbytes, free.stat().st_size) // 8 >> 20
 

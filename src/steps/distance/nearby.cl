@@ -33,8 +33,7 @@ ITEM_KERNEL(search_rows, vxm_distance_arguments)
     const uint32_t row = item / a->items.count[VXM_X];
     GLOBAL const uint32_t *words = (GLOBAL const uint32_t *)scratch + row * (uint32_t)row_words;
     const int32_t most_words = LOWER(a->reach / 32 + 1, LONGEST_SEARCH);
-    EACH_PLACE(i, count)
-    {
+    EACH_PLACE(i, count) {
         const int32_t x = first + i, word = x / 32;
         int32_t apart = 0;
         uint32_t before = words[word] & ~0U >> (31 - x % 32), after = words[word] & ~0U << x % 32;

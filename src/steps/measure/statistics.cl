@@ -117,8 +117,7 @@ INLINE int32_t middle_of(const int32_t *three)
         OPEN_WINDOW(EXACT);                                                                     \
         GLOBAL const char *next = in;                                                           \
         int next_count = locate(&next, GRID_WARP, THREAD % VXM_WARP, &a);                       \
-        EACH_RUN(run)                                                                           \
-        {                                                                                       \
+        EACH_RUN(run) {                                                                         \
             from = next;                                                                        \
             count = next_count;                                                                 \
             next = in;                                                                          \
@@ -165,8 +164,7 @@ COUNTER(count_digits, DIGIT, DIGIT)
 KERNEL(count_wide_bins, VXM_BLOCK_THREADS, const vxm_statistics_arguments a)
 {
     OPEN_WINDOW(EXACT_BIN);
-    EACH_RUN(run)
-    {
+    EACH_RUN(run) {
         GLOBAL const float4 *fours = (GLOBAL const float4 *)(in + a.in.offset) +
                                      run * (VXM_WARP * VXM_BATCH / 4) + THREAD % VXM_WARP;
         float values[VXM_BATCH];
@@ -197,8 +195,7 @@ KERNEL(count_wide_digits, VXM_BLOCK_THREADS, const vxm_statistics_arguments a)
 {
     OPEN_WINDOW(DIGIT);
     const uint32_t flip = a.gathering.type == VXM_INT16 ? 0x80008000U : 0;
-    EACH_RUN(run)
-    {
+    EACH_RUN(run) {
         GLOBAL const int4 *eights = (GLOBAL const int4 *)(in + a.in.offset) +
                                     run * (VXM_WARP * VXM_BATCH / 8) + THREAD % VXM_WARP;
         if (run + a.grid_warps < a.warps)
@@ -253,8 +250,7 @@ KERNEL(take_extremes, VXM_BLOCK_THREADS, const vxm_statistics_arguments a)
     SHARED uint64_t cells[VXM_BLOCK_THREADS * VXM_SUMS];
     double highest = -(double)INFINITY, lowest = (double)INFINITY, values[VXM_BATCH];
     uint32_t nans = 0, below = 0, above = 0;
-    EACH_RUN(run)
-    {
+    EACH_RUN(run) {
         const int count = load_run(values, in, run, THREAD % VXM_WARP, &a);
         EACH(i, VXM_BATCH) {
             if (!is_finite(values[i])) {
@@ -277,8 +273,7 @@ KERNEL(take_sums, VXM_BLOCK_THREADS, const vxm_statistics_arguments a)
     SHARED uint64_t cells[VXM_BLOCK_THREADS * 8];
     uint64_t limbs[4] = {0, 0, 0, 0}, words[8];
     double values[VXM_BATCH];
-    EACH_RUN(run)
-    {
+    EACH_RUN(run) {
         const int count = load_run(values, in, run, THREAD % VXM_WARP, &a);
         EACH(i, VXM_BATCH)
             if (i < count)

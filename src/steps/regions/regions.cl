@@ -65,14 +65,13 @@ ITEM_KERNEL(mark_digits, vxm_region_arguments)
     const block own = block_of(a, in, item);
     slots all;
     all.used = 0;
-    EACH_RUN(at, a, &own)
-    {
+    EACH_RUN(at, a, &own) {
         const uint32_t before = take_slot(&all, at.label);
         if (before && before != at.label)
             mark_digit(a, out, table, &own, before);
     }
     EACH_USED_SLOT(slot, all)
-    mark_digit(a, out, table, &own, all.labels[slot]);
+        mark_digit(a, out, table, &own, all.labels[slot]);
 }
 
 /* ---- Geometry ---- */
@@ -136,8 +135,7 @@ ITEM_KERNEL(take_geometry, vxm_region_arguments)
     moments gathered[SLOTS];
     slots all;
     all.used = 0;
-    EACH_RUN(at, a, &own)
-    {
+    EACH_RUN(at, a, &own) {
         moments *m = &gathered[slot_of(at.label)];
         const uint32_t before = take_slot(&all, at.label);
         if (before != at.label) {
@@ -161,7 +159,7 @@ ITEM_KERNEL(take_geometry, vxm_region_arguments)
         m->right = HIGHER(m->right, at.end);
     }
     EACH_USED_SLOT(slot, all)
-    add_moments(a, out, table, &own, all.labels[slot], &gathered[slot]);
+        add_moments(a, out, table, &own, all.labels[slot], &gathered[slot]);
 }
 
 /* ---- New labels: an item is a segment, and `out` is an image ---- */
@@ -174,8 +172,7 @@ ITEM_KERNEL(replace_labels, vxm_region_arguments)
     block own;
     place_voxel(a, in, index, &own);
     GLOBAL uint32_t *to = (GLOBAL uint32_t *)(out + offset_of_index(&a->out, index));
-    EACH_PLACE(i, count)
-    {
+    EACH_PLACE(i, count) {
         if (((GLOBAL const uint32_t *)own.labels)[i] != label) {
             label = ((GLOBAL const uint32_t *)own.labels)[i];
             const int64_t row = label ? row_of(a, table, &own, label) : -1;
@@ -292,8 +289,7 @@ ITEM_KERNEL(take_intensities, vxm_region_arguments)
     intensities gathered[SLOTS];
     slots all;
     all.used = 0;
-    EACH_RUN(at, a, &own)
-    {
+    EACH_RUN(at, a, &own) {
         intensities *found = &gathered[slot_of(at.label)];
         const uint32_t before = take_slot(&all, at.label);
         if (before != at.label) {
@@ -307,7 +303,7 @@ ITEM_KERNEL(take_intensities, vxm_region_arguments)
                          take_value(a, found, KEY_AT(line, x), (voxel)0.5F != 0, sizeof(voxel) < 4))
     }
     EACH_USED_SLOT(slot, all)
-    add_intensities(a, out, &gathered[slot]);
+        add_intensities(a, out, &gathered[slot]);
 }
 
 /* The extra table has the lowest and highest key that each percentile of each row may be. The state
@@ -315,8 +311,7 @@ ITEM_KERNEL(take_intensities, vxm_region_arguments)
 ITEM_KERNEL(count_label_digits, vxm_region_arguments)
 {
     const block own = block_of(a, in, item);
-    EACH_RUN(at, a, &own)
-    {
+    EACH_RUN(at, a, &own) {
         const int64_t row = row_of(a, table, &own, at.label);
         GLOBAL const char *line = operand0 + own.image + at.y * a->image.stride[VXM_Y];
         for (int64_t search = row * a->percent_count;

@@ -53,7 +53,7 @@ ITEM_KERNEL(shrink_frames, vxm_ball_arguments)
     index[VXM_Y] = index[VXM_X] = 0;
     GLOBAL const char *frame = in + offset_of_index(&a->in, index);
     EACH_PLACE(i, count)
-    to[i] = lowest_in_cell(a, frame, y * a->ball.shrink, (x + i) * a->ball.shrink, a->type);
+        to[i] = lowest_in_cell(a, frame, y * a->ball.shrink, (x + i) * a->ball.shrink, a->type);
 }
 
 /* A dilation is an erosion of the negated centres. One that touches nothing supports nothing. */
@@ -159,8 +159,7 @@ ITEM_KERNEL(enlarge_background, vxm_ball_arguments)
                                 offset_by_strides(a->stride, index) +
                                 (HIGHER(row, 0) - a->first_cell[0]) * a->stride[VXM_Y];
     GLOBAL const float *lower = upper + (row < 0 ? 0 : a->stride[VXM_Y]);
-    EACH_PLACE(i, count)
-    {
+    EACH_PLACE(i, count) {
         float background;
         if (a->ball.shrink == 1) {
             background = upper[first + i - a->first_cell[1]];

@@ -122,8 +122,7 @@ ITEM_KERNEL(make_rules, vxm_flood_arguments)
     EACH_VOXEL(i, a->is_slab || !has_wide_values(a) ? 0 : count)
         ((GLOBAL key *)VALUES)[first + i] = 0;
     const bool has_levels = a->stage != VXM_LEVELS;
-    EACH_PLACE(i, is_own ? count : 0)
-    {
+    EACH_PLACE(i, is_own ? count : 0) {
         if (has_levels ? !levels[i] : a->has_mask && !mask[i * a->mask.stride[VXM_X]])
             continue;
         const key depth =

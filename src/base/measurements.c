@@ -49,8 +49,7 @@ static vxm_status read_rows(const vxm_row_source *table, int64_t first, size_t c
                             vxm_row_block *block, vxm_error *error)
 {
     const vxm_measurements *found = table->user;
-    const int64_t count =
-        vxm_min(table->row_count - first, VXM_BLOCK_CELLS / (int64_t)table->column_count);
+    const int64_t count = vxm_rows_to_compute(table, first);
     VXM_TRY(vxm_row_block_resize(block, first, count, table->column_count, error));
     for (int64_t row = first; row < first + count; row++) {
         vxm_datum *cell = block->cells + (size_t)(row - first) * table->column_count;

@@ -60,6 +60,12 @@ vxm_status vxm_find_column(const vxm_row_source *table, const char *name, size_t
     return matches ? VXM_OK : refuse_unknown_column(table, name, error);
 }
 
+int64_t vxm_rows_to_compute(const vxm_row_source *table, int64_t first)
+{
+    enum { CELLS = 1 << 12 };
+    return vxm_clamp(CELLS / (int64_t)table->column_count, 1, table->row_count - first);
+}
+
 vxm_status vxm_row_block_resize(vxm_row_block *block, int64_t first, int64_t count, size_t columns,
                                 vxm_error *error)
 {

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 
-/* A producer ends a block at about this many cells. */
+/* A reader of a file ends a block at about this many cells. */
 enum { VXM_BLOCK_CELLS = 1 << 18 };
 #define VXM_ALL_COLUMNS SIZE_MAX
 
@@ -68,6 +68,9 @@ void vxm_row_source_clear(vxm_row_source *table);
 vxm_status vxm_find_column(const vxm_row_source *table, const char *name, size_t *column,
                            vxm_error *error);
 
+/* The rows of a block from `first` on, for a table that computes its cells. So few stay in the
+ * nearest cache, and threads that share out the rows do not each compute the others' too. */
+int64_t vxm_rows_to_compute(const vxm_row_source *table, int64_t first);
 /* Gives the block room for `count` rows from `first` on. */
 vxm_status vxm_row_block_resize(vxm_row_block *block, int64_t first, int64_t count, size_t columns,
                                 vxm_error *error);

@@ -27,8 +27,8 @@ typedef enum vxm_sweep_order {
 typedef struct vxm_sweep {
     vxm_sweep_order order;
     int plane; /* that it writes, unless it goes backward */
-    unsigned
-        unused_inputs; /* a bit for the input, and then for each operand, that need not be loaded */
+    /* A bit for the input, and then for each operand, that need not be loaded. */
+    unsigned unused_inputs;
 } vxm_sweep;
 
 typedef struct vxm_sweeps {

@@ -37,9 +37,9 @@ static bool volume_fits(const vxm_planning *self, const vxm_node *node)
         const vxm_budget *worker = &resources->workers[w];
         const vxm_slab_bytes bytes =
             vxm_measure_slab(node, count, 1, worker->device->runs_on_host ? resources->threads : 0);
-        /* The next volume is loaded while this one is in use. */
         const double total =
             (double)(bytes.total - bytes_in_place(self, node, &bytes, worker->device));
+        /* The next volume is loaded while this one is in use. */
         const double needed = total + are_several * (total - (double)bytes.scratch);
         if (needed > VOLUME_SHARE * (double)worker->memory ||
             bytes.largest > worker->device->largest_allocation || bytes.total == INT64_MAX)

@@ -82,7 +82,6 @@ vxm_status vxm_report_table(const vxm_report *report, vxm_table **table, vxm_err
     vxm_table *made = calloc(1, sizeof *made);
     if (!made)
         return VXM_FAIL_MEMORY(error);
-
     vxm_status status = vxm_measurements_table(found, &made->rows, error);
     if (status == VXM_OK)
         status = copy_cells(made, report->threads, error);

@@ -4,7 +4,6 @@
 
 #include "steps/channels.h"
 #include "steps/units.h"
-#include "steps/volumes.h"
 
 const char *const vxm_border_names[] = {"reflect", "mirror", "nearest", "wrap", "constant", NULL};
 
@@ -67,16 +66,6 @@ static const vxm_application *find_application(const vxm_step *step, const vxm_v
     return NULL;
 }
 
-static vxm_status check_and_build(const vxm_step *step, vxm_value **image,
-                                  const vxm_argument *values, vxm_error *error)
-{
-    for (int p = 0; p < step->parameter_count; p++)
-        for (const vxm_argument *other = &values[p];
-             step->parameters[p].is_overlaid && other && other->image; other = other->next)
-            VXM_TRY(vxm_check_same_place(other->image, other->text, *image, error));
-    return step->build(image, values, error);
-}
-
 vxm_status vxm_apply(const vxm_step *step, vxm_value **image, const vxm_argument *values,
                      vxm_error *error)
 {
@@ -103,7 +92,7 @@ vxm_status vxm_apply(const vxm_step *step, vxm_value **image, const vxm_argument
     graph->inner_step = step->name;
     if (!graph->depth++)
         graph->step = step->name;
-    const vxm_status status = check_and_build(step, image, made->values, error);
+    const vxm_status status = step->build(image, made->values, error);
     graph->depth--;
     graph->inner_step = outer_step;
     VXM_TRY(status);

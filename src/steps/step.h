@@ -48,8 +48,7 @@ typedef struct vxm_parameter {
     /* An operand whose voxels pair with the data's. If both files say where theirs lie, it is
      * turned to lie as the data does, or refused. */
     bool is_placed;
-    bool is_overlaid; /* an operand that vxm_apply checks with vxm_check_same_place */
-    bool is_map;      /* an operand with a value for each signal */
+    bool is_map; /* an operand with a value for each signal */
     /* An operand of one row or column, which the step gets as numbers while it builds. The numbers
      * may also stand in the text, as 1,2,3 or 1:2. */
     bool is_column;

@@ -66,7 +66,7 @@ static vxm_status build_distance(vxm_value **image, const vxm_argument *values, 
     if (!values[SIGNED].choice)
         return VXM_OK;
     VXM_TRY(vxm_add_distances(&outside, &volume, sides, VXM_TO_TRUE, farthest, error));
-    return vxm_combine(image, VXM_OP_SUBTRACT, &(vxm_argument){.image = outside}, error);
+    return vxm_combine_with_image(image, VXM_OP_SUBTRACT, outside, error);
 }
 
 const vxm_step vxm_step_distance = {

@@ -97,8 +97,7 @@ static vxm_status add_box_mean(vxm_value **image, const vxm_window_shape *shape,
     const bool is_narrow =
         type == VXM_FLOAT32 ? tap_count <= MOST_FLOAT32_TAPS : voxels * highest <= 0x1p24 - voxels;
     VXM_TRY(vxm_add_separable(image, taps, border, is_narrow ? VXM_FLOAT32 : VXM_FLOAT64, error));
-    VXM_TRY(
-        vxm_combine(image, VXM_OP_DIVIDE, &(vxm_argument){.count = 1, .numbers = {share}}, error));
+    VXM_TRY(vxm_combine_with_number(image, VXM_OP_DIVIDE, share, error));
     return is_narrow ? VXM_OK : vxm_convert(image, vxm_computed_type(type), error);
 }
 

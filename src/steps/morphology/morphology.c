@@ -35,9 +35,9 @@ static vxm_status build_top_hat(vxm_value **image, const vxm_argument *values, v
     VXM_TRY(add_each(image, values, is_dark ? "de" : "ed", error));
     if (data->image->type < VXM_FLOAT32)
         return vxm_subtract_in_erosion((*image)->node, data, error);
-    const vxm_argument lower = {.image = is_dark ? data : *image};
+    vxm_value *lower = is_dark ? data : *image;
     *image = is_dark ? *image : data;
-    return vxm_combine(image, VXM_OP_SUBTRACT, &lower, error);
+    return vxm_combine_with_image(image, VXM_OP_SUBTRACT, lower, error);
 }
 
 #define OVER_THE_WINDOW                                                                        \

@@ -218,13 +218,3 @@ vxm_status vxm_add_geometry(const vxm_region_index *index, bool with_shape, vxm_
     *state = self->target->results[0];
     return VXM_OK;
 }
-
-bool vxm_touches_faces(const uint64_t *row, const vxm_volume_axes *volume, const int64_t *shape,
-                       unsigned faces)
-{
-    bool touches = false;
-    for (const int *axis = volume->axes; axis < volume->axes + volume->count; axis++)
-        touches |= faces >> *axis & 1 &&
-                   (!vxm_first_index(row, *axis) || vxm_end_index(row, *axis) == shape[*axis]);
-    return touches;
-}

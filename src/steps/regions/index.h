@@ -37,7 +37,14 @@ static inline int64_t vxm_end_index(const uint64_t *row, int axis)
 }
 
 /* Whether the label has a voxel at either end of one of the axes that `faces` has a bit for. */
-bool vxm_touches_faces(const uint64_t *row, const vxm_volume_axes *volume, const int64_t *shape,
-                       unsigned faces);
+static inline bool vxm_touches_faces(const uint64_t *row, const vxm_volume_axes *volume,
+                                     const int64_t *shape, unsigned faces)
+{
+    bool touches = false;
+    for (const int *axis = volume->axes; axis < volume->axes + volume->count; axis++)
+        touches |= faces >> *axis & 1 &&
+                   (!vxm_first_index(row, *axis) || vxm_end_index(row, *axis) == shape[*axis]);
+    return touches;
+}
 
 #endif

@@ -75,7 +75,7 @@ static wide_sum sum_at(const uint64_t *words, bool is_wide)
 }
 
 /* Integers of up to 16 bits in objects of usual size, whose sums a double holds exactly. A table
- * may have millions of rows, and this takes a third of the time of the general case. */
+ * may have millions of rows, and this spares each the wide division and the long doubles. */
 static void read_short_sums(vxm_type type, uint64_t count, uint64_t sum, uint64_t squares,
                             vxm_datum *cells)
 {

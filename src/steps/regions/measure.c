@@ -14,7 +14,6 @@ static const vxm_parameter parameters[] = {
                 .kind = VXM_OPERAND,
                 .bare = true,
                 .is_placed = true,
-                .is_overlaid = true,
                 .takes_several = true,
                 .help = "The image whose values to measure, or several names with commas between "
                         "them. Each channel gets its own columns."},
@@ -217,6 +216,7 @@ static vxm_status add_images(measuring *self, const vxm_argument *values, vxm_ro
             return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "it takes at most %d images",
                             VXM_MAX_MEASURED);
         const int i = plan->image_count++;
+        VXM_TRY(vxm_check_same_place(image->image, image->text, self->index->labels, error));
         overlays[i] = (vxm_overlay){.image = image->image};
         VXM_TRY(vxm_place_axes(&overlays[i].image, false, error));
         VXM_TRY(lay_over(self, image->text, &overlays[i], &plan->images[i], error));

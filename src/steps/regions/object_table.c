@@ -138,13 +138,11 @@ static vxm_datum *fill_geometry(const vxm_table_plan *plan, const uint64_t *row,
         (cell++)->real =
             plan->origin[*axis] +
             (double)row[VXM_INDEX_SUMS + vxm_geometry_slot(*axis)] / count * plan->spacing[*axis];
-    bool is_at_border = false;
-    for (const int *axis = volume->axes; axis < end; axis++, cell += 2) {
-        cell[0].integer = vxm_first_index(row, *axis);
-        cell[1].integer = vxm_end_index(row, *axis);
-        is_at_border |= !cell[0].integer | (cell[1].integer == plan->shape[*axis]);
+    for (const int *axis = volume->axes; axis < end; axis++) {
+        (cell++)->integer = vxm_first_index(row, *axis);
+        (cell++)->integer = vxm_end_index(row, *axis);
     }
-    (cell++)->integer = is_at_border;
+    (cell++)->integer = vxm_touches_faces(row, volume, plan->shape, ~0U);
     if (!plan->with_shape)
         return cell;
     fill_shape(plan, row, cell);
@@ -202,10 +200,7 @@ static vxm_status read_rows(const vxm_row_source *table, int64_t first, size_t c
                             vxm_row_block *block, vxm_error *error)
 {
     const object_table *self = table->user;
-    /* Few enough to stay in the nearest cache. */
-    enum { BLOCK_CELLS = 1 << 12 };
-    const int64_t count =
-        vxm_clamp(BLOCK_CELLS / (int64_t)table->column_count, 1, table->row_count - first);
+    const int64_t count = vxm_rows_to_compute(table, first);
     int64_t group = 0;
     for (int64_t left = vxm_product(self->plan.lengths, VXM_TABLE_AXES); left > 1; left -= left / 2)
         group += self->group_starts[group + left / 2] <= first ? left / 2 : 0;

@@ -6,17 +6,22 @@
 
 #include "ranks.h"
 
-static atomic_bool deferred, pending;
+static atomic_int deferrals;
+static atomic_bool pending;
+
+static void exit_interrupted(void)
+{
+    static const char message[] = "voxmill: interrupted\n";
+    const ssize_t written = write(STDERR_FILENO, message, sizeof message - 1);
+    (void)written;
+    _exit(EXIT_INTERRUPTED);
+}
 
 static void on_signal(int number)
 {
-    static const char message[] = "voxmill: interrupted\n";
-    if (!atomic_load(&deferred)) {
-        const ssize_t written = write(STDERR_FILENO, message, sizeof message - 1);
-        (void)written;
-        _exit(EXIT_INTERRUPTED);
-    }
     atomic_store(&pending, true);
+    if (!atomic_load(&deferrals))
+        exit_interrupted();
 }
 
 void interrupt_install(void)
@@ -36,7 +41,13 @@ void interrupt_install(void)
 
 void interrupt_defer(void)
 {
-    atomic_store(&deferred, true);
+    atomic_fetch_add(&deferrals, 1);
+}
+
+void interrupt_resume(void)
+{
+    if (atomic_fetch_sub(&deferrals, 1) == 1 && atomic_load(&pending))
+        exit_interrupted();
 }
 
 bool interrupt_pending(void)

@@ -8,6 +8,8 @@
 void interrupt_install(void);
 /* From now on there are files to clean up, so a signal is only noted. */
 void interrupt_defer(void);
+/* Undoes one interrupt_defer. After the last, a signal that was noted ends the process. */
+void interrupt_resume(void);
 /* After a signal, interrupt_raise, or the failure of another rank. */
 bool interrupt_pending(void);
 void interrupt_raise(void);

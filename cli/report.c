@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "interrupt.h"
 #include "paths.h"
 #include "text.h"
 
@@ -78,11 +79,13 @@ static int try_creating(const char *path)
     while (access(folder, F_OK) != 0 && errno == ENOENT && strcmp(folder, ".") != 0)
         folder = dirname(folder);
     char *probe = text_format("%s/.voxmill-XXXXXX", folder);
+    interrupt_defer();
     const int file = mkstemp(probe), code = file < 0 ? errno : 0;
     if (file >= 0) {
         unlink(probe);
         close(file);
     }
+    interrupt_resume();
     free(probe);
     free(copy);
     return code;

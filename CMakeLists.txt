@@ -36,10 +36,8 @@ if(VOXMILL_SANITIZE)
 endif()
 
 find_package(Threads REQUIRED)
-find_package(PkgConfig)
-if(PKG_CONFIG_FOUND)
-  pkg_check_modules(JANSSON IMPORTED_TARGET jansson)
-endif()
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 
 # What the library's own sources compile and link against.
 add_library(voxmill_internal INTERFACE)
@@ -52,10 +50,13 @@ add_library(voxmill_objects OBJECT ${sources})
 target_link_libraries(voxmill_objects PRIVATE voxmill_internal)
 set(objects $<TARGET_OBJECTS:voxmill_objects>)
 
-# Takes the sources that match out of the library.
+# Takes the sources that match out of the library. A format's format.c stays, to recognise it.
 function(leave_out pattern)
   get_target_property(kept voxmill_objects SOURCES)
-  list(FILTER kept EXCLUDE REGEX "${pattern}")
+  set(dropped ${kept})
+  list(FILTER dropped INCLUDE REGEX "${pattern}")
+  list(FILTER dropped EXCLUDE REGEX "/format[.]c$")
+  list(REMOVE_ITEM kept "" ${dropped})
   set_target_properties(voxmill_objects PROPERTIES SOURCES "${kept}")
 endfunction()
 

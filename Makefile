@@ -68,6 +68,7 @@ lint:
 	$(CONFIGURE) -DVOXMILL_TESTS=ON $(WITH_PYTHON)
 	git ls-files -z --cached --others --exclude-standard '*.c' '*.h' '*.cl' \
 	    | xargs -0 clang-format --dry-run --Werror
+	"$(VENV)/bin/python" scripts/layers.py src/io
 	"$(VENV)/bin/ruff" check
 	"$(VENV)/bin/ruff" format --check
 	$(COMPILE) --target voxmill_python

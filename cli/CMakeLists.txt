@@ -1,10 +1,6 @@
 file(GLOB cli_sources CONFIGURE_DEPENDS *.c)
 add_library(voxmill_commands OBJECT ${cli_sources})
-target_link_libraries(voxmill_commands PUBLIC voxmill_static Threads::Threads m)
-if(JANSSON_FOUND)
-  target_link_libraries(voxmill_commands PUBLIC PkgConfig::JANSSON)
-  target_compile_definitions(voxmill_commands PRIVATE HAVE_JANSSON)
-endif()
+target_link_libraries(voxmill_commands PUBLIC voxmill_static Threads::Threads m PkgConfig::JANSSON)
 
 add_executable(voxmill alone/ranks.c)
 set(programs voxmill)

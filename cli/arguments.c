@@ -106,11 +106,6 @@ static exit_status check_options_apply(const arguments *given)
         if (given->values[id] && !(given->command->options & OPTION_BIT(id)))
             return FAIL(EXIT_USAGE, "'%s' does not take --%s: see 'voxmill %s --help'", name,
                         options[id].name, name);
-#ifndef HAVE_JANSSON
-    if (given->values[OPTION_JSON] || given->values[OPTION_REPORT])
-        return FAIL(EXIT_FAILED, "this build of voxmill writes no JSON: install libjansson-dev and "
-                                 "pkg-config, and build it again");
-#endif
     return EXIT_DONE;
 }
 

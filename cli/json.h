@@ -2,13 +2,8 @@
 #ifndef CLI_JSON_H
 #define CLI_JSON_H
 
-#include <stdio.h>
-
-#ifdef HAVE_JANSSON
 #include <jansson.h>
-#else
-#include "no_jansson.h"
-#endif
+#include <stdio.h>
 
 /* A string in which U+FFFD stands for each byte that is not UTF-8; null for NULL. */
 json_t *text_to_json(const char *text);

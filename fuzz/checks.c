@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "expect.h"
+#include "io/formats/csv/index_columns.h"
 #include "io/io.h"
-#include "io/tables/index_columns.h"
 
 enum { CORNER_LENGTH = 3 };
 /* A job weighs what a reader asks for against its cap before it reads. */

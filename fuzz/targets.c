@@ -8,8 +8,9 @@
 
 #include "checks.h"
 #include "expect.h"
-#include "io/name_pattern.h"
-#include "io/tiff/directory.h"
+#include "io/formats/tiff/directory.h"
+#include "io/io.h"
+#include "io/layout/name_pattern.h"
 
 enum { MAX_NAMES = 4 };
 

@@ -7,7 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "io/hdf5/driver.h"
+#include "io/formats/hdf5/driver.h"
 #include "support/harness.h"
 #include "system/folders.h"
 #include "system/hdf5_files.h"

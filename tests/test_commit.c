@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "io/commit.h"
-#include "io/distinct.h"
+#include "io/layout/commit.h"
+#include "io/output/distinct.h"
 #include "io/tables/tables.h"
 #include "support/harness.h"
 #include "system/failing_calls.h"

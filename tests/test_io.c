@@ -15,9 +15,10 @@
 #include <unistd.h>
 
 #include "base/bulk_copy.h"
-#include "io/chunk_store.h"
-#include "io/journal.h"
-#include "io/mapped.h"
+#include "io/io.h"
+#include "io/layout/chunk_store.h"
+#include "io/storage/journal.h"
+#include "io/storage/mapped.h"
 
 enum { LANES = 3, POISON = 0xa5 };
 

@@ -5,7 +5,7 @@
 #include "base/found.h"
 #include "base/table.h"
 #include "graph/operator.h"
-#include "io/metadata.h"
+#include "io/meta/metadata.h"
 
 enum { VXM_MAX_NODES = 4096 };
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/journal.h"
-#include "io/sync.h"
+#include "io/storage/journal.h"
+#include "io/storage/sync.h"
 
 typedef enum errand { DRAW, WRITE, LEAVE } errand;
 

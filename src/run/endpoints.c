@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "device/catalog.h"
-#include "io/calibration.h"
-#include "io/name_pattern.h"
+#include "io/input/calibration.h"
+#include "io/layout/name_pattern.h"
 #include "io/tables/tables.h"
 
 static vxm_status import_info(const vxm_image_info *theirs, vxm_image_info *info, vxm_error *error)

@@ -2,7 +2,7 @@
 #ifndef VXM_RUN_EXECUTION_H
 #define VXM_RUN_EXECUTION_H
 
-#include "io/pending.h"
+#include "io/storage/pending.h"
 #include "run/job.h"
 
 typedef struct vxm_store {

@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "io/chunk_store.h"
-#include "io/journal.h"
+#include "io/layout/chunk_store.h"
+#include "io/storage/journal.h"
 #include "run/execution.h"
 
 /* Files are no smaller than this, unless that would leave too few to share or to resume from. */

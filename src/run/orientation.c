@@ -1,5 +1,5 @@
 /* Pairing an operand's voxels with the data's by where their files say that they lie. */
-#include "io/placement.h"
+#include "io/meta/placement.h"
 #include "run/job.h"
 #include "steps/compose.h"
 

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/base_name.h"
-#include "io/commit.h"
+#include "io/formats/base_name.h"
+#include "io/layout/commit.h"
 #include "io/tables/tables.h"
 #include "plan/batches.h"
 #include "run/scans.h"

@@ -2,8 +2,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "io/identity.h"
-#include "io/journal.h"
+#include "io/input/identity.h"
+#include "io/storage/journal.h"
 #include "run/execution.h"
 
 /* Later releases must arrive at the same hash, so it takes no message and no enumerator. */

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/scan_writer.h"
+#include "io/output/scan_writer.h"
 #include "steps/compose.h"
 #include "steps/flatfield/frames.h"
 

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/distinct.h"
-#include "io/name_pattern.h"
+#include "io/layout/name_pattern.h"
+#include "io/output/distinct.h"
 #include "io/tables/tables.h"
 #include "run/scans.h"
 #include "steps/axes.h"

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "graph/sweep.h"
-#include "io/raw.h"
+#include "io/layout/raw.h"
 #include "run/execution.h"
 
 #define STAGING_BLOCK (16 * VXM_MIB)

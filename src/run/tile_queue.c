@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "io/journal.h"
+#include "io/storage/journal.h"
 
 vxm_status vxm_work_items_add(vxm_work_items *list, vxm_work_item work_item, vxm_error *error)
 {

@@ -4,7 +4,7 @@
 #define VXM_STEPS_STEP_H
 
 #include "graph/lineage.h"
-#include "io/units.h"
+#include "io/meta/units.h"
 
 enum { VXM_MAX_PARAMETERS = 16, VXM_MAX_NUMBERS = 32 };
 

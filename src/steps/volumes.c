@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "io/placement.h"
+#include "io/meta/placement.h"
 #include "steps/axes.h"
 
 const char *const vxm_connectivity_names[] = {

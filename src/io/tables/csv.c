@@ -1,7 +1,7 @@
 /* A table as CSV: one header row, then a line for each row. */
 #include <string.h>
 
-#include "io/tables/csv_text.h"
+#include "io/formats/csv/csv_text.h"
 #include "io/tables/formats.h"
 
 /* Quotes any text that a reader could split, trim, or take for a comment or an empty line. */

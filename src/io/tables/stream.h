@@ -3,7 +3,7 @@
 #define VXM_IO_TABLES_STREAM_H
 
 #include "base/table.h"
-#include "io/file.h"
+#include "io/storage/file.h"
 
 /* The first failure stays in `status`, and what is added after it is dropped. */
 typedef struct vxm_stream {

@@ -5,10 +5,10 @@
 #include <string.h>
 #include <strings.h>
 
-#include "io/hdf5/output.h"
-#include "io/name_pattern.h"
-#include "io/provenance.h"
-#include "io/staged_file.h"
+#include "io/formats/hdf5/output.h"
+#include "io/layout/staged_file.h"
+#include "io/meta/provenance.h"
+#include "io/output/output.h"
 #include "io/tables/formats.h"
 #include "io/tables/plot.h"
 

@@ -3,7 +3,7 @@
 #define VXM_IO_TABLES_TABLES_H
 
 #include "base/measurements.h"
-#include "io/io.h"
+#include "io/layout/writer.h"
 
 /* Whether the name's extension is that of a table or a plot. */
 bool vxm_is_table_name(const char *path);

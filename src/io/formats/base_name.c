@@ -1,0 +1,32 @@
+#include "io/formats/base_name.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+
+/* Cuts any slashes off the end of `path`. */
+static const char *last_component(char *path)
+{
+    for (size_t length = strlen(path); length > 1 && path[length - 1] == '/'; length--)
+        path[length - 1] = '\0';
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+vxm_status vxm_base_name(const char *name, char **base, vxm_error *error)
+{
+    char *path, *part;
+    VXM_TRY(vxm_split_name(name, &path, &part, error));
+    const char *file = last_component(path), *leaf = last_component(part);
+    const bool is_list = *path == '@' && file != path, is_nested = leaf > part + 1;
+    vxm_text text = {0};
+    vxm_text_add(&text, "%s%s", is_list ? "@" : "", file);
+    if (*part)
+        vxm_text_add(&text, "::%s%s", is_nested ? ".../" : "", is_nested ? leaf : part);
+    free(path);
+    free(part);
+    const vxm_status status = vxm_text_finish(&text, base, error);
+    free(text.data);
+    return status;
+}

@@ -1,0 +1,300 @@
+#include "io/formats/hdf5/driver.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+typedef struct patch {
+    struct patch *earlier;
+    int64_t at, size;
+    char bytes[];
+} patch;
+
+typedef struct driven_file {
+    H5FD_t base;
+    vxm_file file;
+    int64_t addressed, size; /* as the library sees it */
+    int64_t size_on_disk;
+    bool is_writable, has_failed;
+    patch *withheld; /* structures that were written after the failure, and may be read again */
+} driven_file;
+
+static uint64_t failed_opens;
+static bool is_copying;
+static const atomic_bool *copy_cancel;
+
+uint64_t vxm_hdf5_failed_opens(void)
+{
+    return failed_opens;
+}
+
+bool vxm_hdf5_copy(hid_t from, const char *path, hid_t to, const char *new_path,
+                   const atomic_bool *cancel)
+{
+    is_copying = true;
+    copy_cancel = cancel;
+    const bool done = H5Ocopy(from, path, to, new_path, H5P_DEFAULT, H5P_DEFAULT) >= 0;
+    is_copying = false;
+    return done && vxm_deferred_error_or(VXM_OK, NULL) == VXM_OK;
+}
+
+static herr_t refuse(const char *why)
+{
+    H5Epush2(H5E_DEFAULT, __FILE__, __func__, __LINE__, H5E_ERR_CLS, H5E_VFL, H5E_BADFILE, "%s",
+             why);
+    return -1;
+}
+
+/* Whether all is well. */
+static bool record(driven_file *self, vxm_status status, const vxm_error *error)
+{
+    if (status == VXM_OK)
+        return true;
+    self->has_failed |= self->is_writable;
+    vxm_defer_error(status, error);
+    return false;
+}
+
+/* A copy cannot be stopped, but it is soon over once no voxels are moved. */
+static bool skips_voxels(driven_file *self, H5FD_mem_t kind)
+{
+    vxm_error error;
+    return is_copying && kind == H5FD_MEM_DRAW && copy_cancel && atomic_load(copy_cancel) &&
+           !record(self, VXM_FAIL_CANCELLED(&error), &error);
+}
+
+static patch *add_patch(patch **list, int64_t at, int64_t size)
+{
+    patch *made = malloc(sizeof *made + (size_t)size);
+    if (made) {
+        *made = (patch){*list, at, size};
+        *list = made;
+    }
+    return made;
+}
+
+static void drop_patch(patch **list)
+{
+    patch *last = *list;
+    *list = last->earlier;
+    free(last);
+}
+
+static H5FD_t *open_file(const char *name, unsigned flags, hid_t settings, haddr_t most)
+{
+    const int fd =
+        open(name,
+             (flags & H5F_ACC_RDWR ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NONBLOCK |
+                 (flags & H5F_ACC_TRUNC ? O_TRUNC : 0) | (flags & H5F_ACC_CREAT ? O_CREAT : 0) |
+                 (flags & H5F_ACC_EXCL ? O_EXCL : 0),
+             0666);
+    vxm_error error;
+    vxm_file file = {0};
+    vxm_status status = fd < 0 ? VXM_FAIL_SYSTEM(&error, errno, "%s: cannot open", name)
+                               : vxm_file_adopt(fd, name, &file, &error);
+    driven_file *self = status == VXM_OK ? malloc(sizeof *self) : NULL;
+    if (!self) {
+        if (status == VXM_OK)
+            (void)VXM_FAIL_MEMORY(&error);
+        vxm_file_close(&file);
+        failed_opens++;
+        refuse(error.message);
+        return NULL;
+    }
+    *self = (driven_file){.file = file,
+                          .size = file.size,
+                          .size_on_disk = file.size,
+                          .is_writable = flags & H5F_ACC_RDWR};
+    return &self->base;
+}
+
+/* A close that fails would leave the library with a handle to freed memory. */
+static herr_t close_file(H5FD_t *base)
+{
+    driven_file *self = (driven_file *)base;
+    vxm_error error;
+    while (self->withheld)
+        drop_patch(&self->withheld);
+    if (self->is_writable)
+        record(self, vxm_file_finish(&self->file, &error), &error);
+    vxm_file_close(&self->file);
+    free(self);
+    return 0;
+}
+
+static void lay_over(const patch *piece, char *data, int64_t at, int64_t size)
+{
+    const int64_t first = vxm_max(at, piece->at), end = vxm_min(at + size, piece->at + piece->size);
+    if (first < end)
+        memcpy(data + (first - at), piece->bytes + (first - piece->at), (size_t)(end - first));
+}
+
+static herr_t read_bytes(H5FD_t *base, H5FD_mem_t kind, hid_t transfer, haddr_t address,
+                         size_t size, void *data)
+{
+    driven_file *self = (driven_file *)base;
+    if (address > INT64_MAX || size > INT64_MAX - address)
+        return refuse("an address is out of range");
+    if (skips_voxels(self, kind)) {
+        /* It may be a heap of texts, which is then refused by its start. */
+        memset(data, 0, (size_t)vxm_min((int64_t)size, VXM_KIB));
+        return 0;
+    }
+    /* The library reads ahead, also past the end. */
+    const int64_t at = (int64_t)address,
+                  held = vxm_clamp(self->size_on_disk - at, 0, (int64_t)size);
+    vxm_error error;
+    if (!record(self, vxm_file_read(&self->file, data, held, at, &error), &error)) {
+        memset(data, 0, size);
+        return is_copying && kind == H5FD_MEM_DRAW ? 0 : refuse(error.message);
+    }
+    memset((char *)data + held, 0, size - (size_t)held);
+    /* The oldest first. */
+    for (const patch *laid = NULL, *piece; laid != self->withheld; laid = piece) {
+        for (piece = self->withheld; piece->earlier != laid;)
+            piece = piece->earlier;
+        lay_over(piece, data, at, (int64_t)size);
+    }
+    return 0;
+}
+
+static vxm_status store(driven_file *self, const void *data, int64_t size, int64_t at,
+                        vxm_error *error)
+{
+    VXM_TRY(vxm_file_write(&self->file, data, size, at, error));
+    self->size_on_disk = vxm_max(self->size_on_disk, at + size);
+    return VXM_OK;
+}
+
+/* The library hears of a failure only when it is asked to flush. */
+static herr_t write_bytes(H5FD_t *base, H5FD_mem_t kind, hid_t transfer, haddr_t address,
+                          size_t bytes, const void *data)
+{
+    driven_file *self = (driven_file *)base;
+    const int64_t at = (int64_t)address, size = (int64_t)bytes;
+    const bool is_raw = kind == H5FD_MEM_DRAW;
+    vxm_error error;
+    self->size = vxm_max(self->size, at + size);
+    if (!self->has_failed && !skips_voxels(self, kind))
+        record(self, store(self, data, size, at, &error), &error);
+    if (self->has_failed && !is_raw && add_patch(&self->withheld, at, size))
+        memcpy(self->withheld->bytes, data, bytes);
+    return 0;
+}
+
+static herr_t flush(H5FD_t *base, hid_t transfer, hbool_t closing)
+{
+    return ((driven_file *)base)->has_failed && !closing ? refuse("an earlier write failed") : 0;
+}
+
+static vxm_status resize(driven_file *self, vxm_error *error)
+{
+    if (self->size > self->file.size_limit)
+        return VXM_FAIL_WRITE(error, EFBIG, self->file.name);
+    if (ftruncate(self->file.fd, self->size) != 0)
+        return VXM_FAIL_WRITE(error, errno, self->file.name);
+    self->size_on_disk = self->size;
+    return VXM_OK;
+}
+
+static herr_t fit_size(H5FD_t *base, hid_t transfer, hbool_t closing)
+{
+    driven_file *self = (driven_file *)base;
+    vxm_error error;
+    self->size = self->addressed;
+    if (self->size != self->size_on_disk && !self->has_failed)
+        record(self, resize(self, &error), &error);
+    return 0;
+}
+
+static herr_t lock(H5FD_t *base, hbool_t for_writing)
+{
+    driven_file *self = (driven_file *)base;
+    if (flock(self->file.fd, (for_writing ? LOCK_EX : LOCK_SH) | LOCK_NB) == 0 ||
+        errno != EWOULDBLOCK)
+        return 0;
+    vxm_error error;
+    record(self, VXM_FAIL_IN_USE(&error, self->file.name), &error);
+    return refuse(error.message);
+}
+
+static herr_t unlock(H5FD_t *base)
+{
+    flock(((driven_file *)base)->file.fd, LOCK_UN);
+    return 0;
+}
+
+static int compare(const H5FD_t *one, const H5FD_t *other)
+{
+    const vxm_file_id a = ((const driven_file *)one)->file.id,
+                      b = ((const driven_file *)other)->file.id;
+    if (a.device != b.device)
+        return a.device < b.device ? -1 : 1;
+    return (a.inode > b.inode) - (a.inode < b.inode);
+}
+
+static herr_t list_features(const H5FD_t *base, unsigned long *features)
+{
+    *features = H5FD_FEAT_AGGREGATE_METADATA | H5FD_FEAT_ACCUMULATE_METADATA |
+                H5FD_FEAT_DATA_SIEVE | H5FD_FEAT_AGGREGATE_SMALLDATA |
+                H5FD_FEAT_POSIX_COMPAT_HANDLE | H5FD_FEAT_DEFAULT_VFD_COMPATIBLE;
+    return 0;
+}
+
+static haddr_t get_addressed(const H5FD_t *base, H5FD_mem_t kind)
+{
+    return (haddr_t)((const driven_file *)base)->addressed;
+}
+
+static herr_t set_addressed(H5FD_t *base, H5FD_mem_t kind, haddr_t end)
+{
+    ((driven_file *)base)->addressed = (int64_t)end;
+    return 0;
+}
+
+static haddr_t get_size(const H5FD_t *base, H5FD_mem_t kind)
+{
+    return (haddr_t)((const driven_file *)base)->size;
+}
+
+static herr_t get_descriptor(H5FD_t *base, hid_t settings, void **descriptor)
+{
+    *descriptor = &((driven_file *)base)->file.fd;
+    return 0;
+}
+
+hid_t vxm_hdf5_driver(void)
+{
+    static const H5FD_class_t driver = {
+#ifdef H5FD_CLASS_VERSION
+        .version = H5FD_CLASS_VERSION,
+        .value = 486, /* from 256 to 511, numbers need no registering */
+#endif
+        .name = "voxmill",
+        .maxaddr = INT64_MAX,
+        .fc_degree = H5F_CLOSE_WEAK,
+        .open = open_file,
+        .close = close_file,
+        .cmp = compare,
+        .query = list_features,
+        .get_eoa = get_addressed,
+        .set_eoa = set_addressed,
+        .get_eof = get_size,
+        .get_handle = get_descriptor,
+        .read = read_bytes,
+        .write = write_bytes,
+        .flush = flush,
+        .truncate = fit_size,
+        .lock = lock,
+        .unlock = unlock,
+        .fl_map = H5FD_FLMAP_DICHOTOMY,
+    };
+    static hid_t registered = H5I_INVALID_HID;
+    /* The host program may have closed the library since. */
+    if (registered < 0 || H5Iis_valid(registered) <= 0)
+        registered = H5FDregister(&driver);
+    return registered;
+}

@@ -1,0 +1,249 @@
+#include "io/formats/registry.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "io/storage/gunzip.h"
+#include "io/storage/probe.h"
+
+/* In the order in which they are probed. HDF5 is late, since its probe searches the file. */
+#define FORMATS(X) \
+    X(tiff)        \
+    X(zarr)        \
+    X(nifti)       \
+    X(npy)         \
+    X(png)         \
+    X(hdf5)        \
+    X(mrc)
+
+#define DECLARE(name) extern const vxm_format vxm_##name##_format;
+#define ADDRESS(name) &vxm_##name##_format,
+FORMATS(DECLARE)
+static const vxm_format *const formats[] = {FORMATS(ADDRESS)};
+
+/* Not in the table: they have no magic, and text beside a series of images is no part of it. */
+extern const vxm_format vxm_headerless_format, vxm_csv_format;
+
+static vxm_string format_words(void)
+{
+    vxm_string words = {""};
+    for (size_t f = 0; f < VXM_COUNT_OF(formats); f++) {
+        const size_t length = strlen(words.text);
+        snprintf(words.text + length, sizeof words.text - length, "%s%s", f ? ", " : "",
+                 formats[f]->extensions[0]);
+    }
+    return words;
+}
+
+const vxm_format *vxm_format_of_name(const char *path)
+{
+    for (size_t f = 0; f < VXM_COUNT_OF(formats); f++)
+        for (const char *const *ending = formats[f]->extensions; *ending; ending++)
+            if (vxm_ends_with(path, *ending))
+                return formats[f];
+    return NULL;
+}
+
+const char *vxm_zarr_marker(const char *folder)
+{
+    static const char *const markers[] = {"zarr.json", ".zarray", ".zgroup", NULL};
+    for (const char *const *marker = markers; *marker; marker++) {
+        char path[PATH_MAX];
+        struct stat facts;
+        if (snprintf(path, sizeof path, "%s/%s", folder, *marker) < PATH_MAX &&
+            vxm_stat(path, &facts) == 0)
+            return *marker;
+    }
+    return NULL;
+}
+
+static const vxm_format *recognise(const vxm_file *file, const unsigned char *start, int64_t length)
+{
+    for (size_t f = 0; f < VXM_COUNT_OF(formats); f++)
+        if (formats[f]->probe && formats[f]->probe(file, start, length))
+            return formats[f];
+    return NULL;
+}
+
+/* NAME.img has nothing to know it by but the NAME.hdr beside it. */
+static vxm_status refuse_half_of_a_pair(const char *path, vxm_error *error)
+{
+    char header[PATH_MAX];
+    const bool packed = vxm_ends_with(path, ".img.gz");
+    if (!(packed || vxm_ends_with(path, ".img")) ||
+        snprintf(header, sizeof header, "%s", path) >= PATH_MAX)
+        return VXM_OK;
+    char *extension = header + strlen(header) - (packed ? 6 : 3);
+    for (int i = 0; i < 3; i++)
+        extension[i] = (extension[i] < 'a' ? "HDR" : "hdr")[i];
+    if (!vxm_looks_like_image(header))
+        return VXM_OK;
+    return VXM_FAIL(error, VXM_ERROR_IO, "%s: holds only the voxels of a NIfTI pair: give %s", path,
+                    header);
+}
+
+static vxm_status detect(vxm_file *file, const vxm_format **format, vxm_error *error)
+{
+    unsigned char start[VXM_PROBED_BYTES];
+    if (file->size == 0)
+        return VXM_FAIL(error, VXM_ERROR_IO, "%s: the file is empty: copy or export it again",
+                        file->name);
+    VXM_TRY(vxm_gunzip_attach(file, error));
+    const int64_t length = vxm_file_read_some(file, start, sizeof start, 0);
+    if (length <= 0)
+        VXM_TRY(vxm_file_read(file, start, sizeof start, 0, error));
+    *format = recognise(file, start, length);
+    if (!*format)
+        VXM_TRY(refuse_half_of_a_pair(file->name, error));
+    if (!*format && file->gunzip)
+        VXM_TRY(vxm_refuse_foreign(file->name, error));
+    if (file->gunzip && !(*format && (*format)->may_be_gzipped))
+        return VXM_FAIL(
+            error, VXM_ERROR_IO,
+            "%s: only NIfTI, MRC and NumPy files are read through gzip: unpack it with gunzip",
+            file->name);
+    if (*format)
+        return VXM_OK;
+    *format = &vxm_csv_format;
+    if (vxm_ends_with(file->name, ".csv") || vxm_ends_with(file->name, ".tsv") ||
+        vxm_ends_with(file->name, ".txt"))
+        return VXM_OK;
+    VXM_TRY(vxm_refuse_foreign(file->name, error));
+    const vxm_format *claimed = vxm_format_of_name(file->name);
+    if (claimed)
+        return VXM_FAIL(error, VXM_ERROR_IO,
+                        "%s: not a %s file despite its name, or damaged: copy or export it again",
+                        file->name, claimed->title);
+    return VXM_FAIL(error, VXM_ERROR_IO,
+                    "%s: not an image format that voxmill reads (%s): convert it, give --raw "
+                    "TYPE:Z,Y,X for bare voxels, or put @ before a list of files",
+                    file->name, format_words().text);
+}
+
+bool vxm_looks_like_image(const char *path)
+{
+    vxm_file file = {0};
+    const vxm_format *format;
+    const bool known = vxm_file_open(path, &file, NULL) == VXM_OK &&
+                       detect(&file, &format, NULL) == VXM_OK && format != &vxm_csv_format;
+    vxm_file_close(&file);
+    return known;
+}
+
+static vxm_status check_built(const vxm_format *format, const char *path, vxm_error *error)
+{
+    if (format->ops)
+        return VXM_OK;
+    return VXM_FAIL(error, VXM_ERROR_IO,
+                    "%s: this build of voxmill has no %s support: install %s and "
+                    "build it again",
+                    path, format->title, format->package);
+}
+
+/* A store is opened by the file that marks it. */
+static vxm_status open_and_detect(const char *path, const char *part, vxm_file *file,
+                                  const vxm_format **format, vxm_error *error)
+{
+    const char *marker = vxm_zarr_marker(path);
+    if (marker) {
+        char inside[PATH_MAX];
+        snprintf(inside, sizeof inside, "%s%s%s", path, vxm_ends_with(path, "/") ? "" : "/",
+                 marker);
+        *format = vxm_format_of_name(".zarr");
+        return vxm_file_open(inside, file, error);
+    }
+    VXM_TRY(vxm_file_open(path, file, error));
+    *format = &vxm_headerless_format;
+    return strncmp(part, VXM_RAW_PART, strlen(VXM_RAW_PART)) ? detect(file, format, error) : VXM_OK;
+}
+
+static vxm_status open_part(const char *path, char *part, vxm_strings *warnings,
+                            vxm_opened_file *opened, vxm_error *error)
+{
+    vxm_file file = {0};
+    *opened = (vxm_opened_file){.reader = NULL};
+    VXM_TRY(vxm_take_reading(part, &opened->reading, error));
+    vxm_status status = open_and_detect(path, part, &file, &opened->format, error);
+    if (status == VXM_OK)
+        status = check_built(opened->format, path, error);
+    if (status == VXM_OK && *part && !opened->format->reads_parts)
+        status =
+            VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s: a %s file holds one image: leave out ::%s",
+                     path, opened->format->title, part);
+    if (status == VXM_OK && *opened->reading.pages && !opened->format->reads_pages)
+        status = VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                          "%s: only a TIFF has pages, and this is %s: leave out --pages", path,
+                          opened->format->title);
+    struct stat facts;
+    if (status == VXM_OK && fstat(file.fd, &facts) != 0)
+        status = VXM_FAIL_SYSTEM(error, errno, "%s: cannot open", path);
+    if (status != VXM_OK) {
+        vxm_file_close(&file);
+        return status;
+    }
+    VXM_TRY(opened->format->ops->open(&file, part, warnings, opened, error));
+    status = vxm_reader_note_file(opened->reader, &facts, error);
+    if (status == VXM_OK && !opened->format->is_folder)
+        status = vxm_input_stamps_add(&opened->reader->input_stamps, path, &facts, error);
+    status = vxm_deferred_error_or(status, error);
+    vxm_reader_sort_files(opened->reader);
+    if (status != VXM_OK)
+        vxm_reader_free(opened->reader);
+    return status;
+}
+
+vxm_status vxm_format_open(const char *name, vxm_strings *warnings, vxm_opened_file *opened,
+                           vxm_error *error)
+{
+    VXM_WATCH;
+    char *path, *part;
+    VXM_TRY(vxm_split_name(name, &path, &part, error));
+    vxm_strings unwanted = {0};
+    const vxm_status status = open_part(path, part, warnings ? warnings : &unwanted, opened, error);
+    vxm_strings_clear(&unwanted);
+    free(path);
+    free(part);
+    return status == VXM_OK ? VXM_OK : vxm_deferred_error_or(status, error);
+}
+
+static vxm_status check_options(const vxm_format *format, const char *compress, const char *version,
+                                vxm_error *error)
+{
+    if (*version && !format->versions)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s has no versions to choose from: leave out --format-version",
+                        format->title);
+    if (*version && vxm_find_name(version, format->versions) < 0)
+        return VXM_FAIL_UNKNOWN(error, "format version", version, format->versions);
+    if (*compress && format->ops->check_compression)
+        return format->ops->check_compression(compress, error);
+    const vxm_compression *chosen;
+    int level;
+    if (format->ops->compressions)
+        return vxm_parse_compression(compress, format->ops->compressions, &chosen, &level, error);
+    if (*compress && !vxm_same_name(compress, "none"))
+        return VXM_FAIL(
+            error, VXM_ERROR_ARGUMENT,
+            "%s files cannot be compressed: leave out --compress, or write .h5, .zarr or .tif",
+            format->title);
+    return VXM_OK;
+}
+
+vxm_status vxm_format_for_output(const char *path, const char *compress, const char *version,
+                                 const vxm_format **format, vxm_error *error)
+{
+    *format = vxm_format_of_name(path);
+    if (!*format)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s: unknown output format: use one of %s for an image, or .json "
+                        "or .csv for a measurement",
+                        path, format_words().text);
+    VXM_TRY(check_built(*format, path, error));
+    const vxm_status status = check_options(*format, compress, version, error);
+    if (status != VXM_OK)
+        vxm_prefix_message(error, path);
+    return status;
+}

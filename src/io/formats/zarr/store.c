@@ -1,0 +1,270 @@
+/* Putting a store in place, and an older one out of the way. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "io/formats/registry.h"
+#include "io/formats/zarr/zarr.h"
+#include "io/storage/permissions.h"
+#include "io/storage/probe.h"
+#include "io/storage/sync.h"
+
+typedef struct removal {
+    const atomic_bool *cancel;
+    vxm_status status;
+    vxm_error *error;
+} removal;
+
+static bool remove_entry(const char *path, const struct stat *facts, void *user)
+{
+    removal *self = user;
+    if (remove(path) != 0 && errno != ENOENT && self->status == VXM_OK)
+        self->status = VXM_FAIL_WRITE(self->error, errno, path);
+    return self->cancel && atomic_load(self->cancel);
+}
+
+/* What makes it a store goes first, lest missing chunks be read as zeros. */
+static vxm_status empty_folder(const char *folder, const atomic_bool *cancel, vxm_error *error)
+{
+    static const char *const markers[] = {"zarr.json", ".zgroup", ".zarray", "0/zarr.json",
+                                          "0/.zarray"};
+    for (size_t m = 0; m < VXM_COUNT_OF(markers); m++) {
+        const vxm_path path = vxm_path_join(folder, markers[m]);
+        struct stat facts;
+        if (*markers[m] == '0' &&
+            (vxm_lstat(vxm_path_join(folder, "0").text, &facts) != 0 || !S_ISDIR(facts.st_mode)))
+            continue;
+        if (remove(path.text) != 0 && errno != ENOENT && errno != ENOTEMPTY)
+            return VXM_FAIL_WRITE(error, errno, path.text);
+    }
+    removal all = {cancel, VXM_OK, error};
+    return vxm_walk(folder, remove_entry, &all) ? VXM_FAIL_CANCELLED(error) : all.status;
+}
+
+static bool remove_store(const char *path, const atomic_bool *cancel)
+{
+    /* If it is a link, only that goes. */
+    if (unlink(path) == 0 || errno == ENOENT || errno == ENAMETOOLONG)
+        return true;
+    struct stat facts;
+    return lstat(path, &facts) == 0 && S_ISDIR(facts.st_mode) &&
+           empty_folder(path, cancel, NULL) == VXM_OK && rmdir(path) == 0;
+}
+
+static bool is_input(const char *path, const struct stat *facts, void *output)
+{
+    return !S_ISDIR(facts->st_mode) && vxm_is_input(output, path);
+}
+
+static bool is_foreign(const char *path, const struct stat *facts, void *user)
+{
+    const char *name = strrchr(path, '/') + 1;
+    return *name != '.' && name[strspn(name, "c0123456789")] && strcmp(name, "zarr.json") != 0;
+}
+
+static vxm_path partial_path(const char *name)
+{
+    vxm_path path;
+    snprintf(path.text, sizeof path.text, "%s.partial", name);
+    return path;
+}
+
+vxm_status vxm_zarr_check_older(const char *name, bool overwrite, vxm_error *error)
+{
+    struct stat facts;
+    if (vxm_lstat(name, &facts) != 0)
+        return errno == ENOENT ? VXM_OK : VXM_FAIL_WRITE(error, errno, name);
+    if (!vxm_zarr_marker(name))
+        return VXM_FAIL(
+            error, VXM_ERROR_IO,
+            "%s: exists and is not a Zarr store, so it is never replaced: choose another name",
+            name);
+    return overwrite ? VXM_OK : VXM_FAIL_EXISTS(error, name);
+}
+
+vxm_status vxm_zarr_check_target(const vxm_file_request *request, const vxm_output_request *output,
+                                 vxm_strings *warnings, vxm_error *error)
+{
+    const vxm_path partial = partial_path(request->name);
+    if (vxm_walk(request->name, is_input, (void *)output) ||
+        vxm_walk(partial.text, is_input, (void *)output) ||
+        vxm_walk(vxm_aside_of(request->name).text, is_input, (void *)output))
+        return VXM_FAIL(error, VXM_ERROR_IO,
+                        "%s: the output is also an input, or holds one: choose another name",
+                        request->name);
+    if (!vxm_zarr_marker(partial.text) && vxm_walk(partial.text, is_foreign, NULL))
+        return VXM_FAIL(
+            error, VXM_ERROR_IO,
+            "%s: the output grows under this name, but other files lie there: move them",
+            partial.text);
+    return vxm_zarr_check_older(request->name, request->overwrite, error);
+}
+
+/* A job that was killed just after the store got its name has left these. */
+static void finish_tidying(const vxm_file_request *request)
+{
+    vxm_partial_store left = {.path = partial_path(request->name), .job = &request->resumption};
+    /* The journal goes last, so it shows that what lies under the partial name was replaced. */
+    const bool holds_older = vxm_exists(vxm_path_join(request->name, VXM_JOB_FILE).text) &&
+                             vxm_exists(left.path.text) &&
+                             !vxm_exists(vxm_path_join(left.path.text, VXM_JOB_FILE).text);
+    if (vxm_deferred_error_or(VXM_OK, NULL) != VXM_OK)
+        return;
+    left.claimed = holds_older && vxm_claim_folder(left.path.text, request->name, "store",
+                                                   &left.made_folders, &left.fd, NULL) == VXM_OK;
+    left.published_as = left.claimed || !holds_older ? request->name : NULL;
+    vxm_partial_store_close(&left);
+}
+
+vxm_status vxm_zarr_is_finished(const vxm_file_request *request, const vxm_file_set *files,
+                                bool *finished, vxm_error *error)
+{
+    const char *marker = vxm_zarr_marker(request->name);
+    if (!marker)
+        return VXM_OK;
+    const vxm_path carrier = vxm_path_join(request->name, marker);
+    const vxm_finished_output store = {request->name, carrier.text, *files, .store = request->name};
+    VXM_TRY(vxm_judge_file_set(&store, &request->resumption, request->overwrite, finished, error));
+    if (*finished)
+        finish_tidying(request);
+    return VXM_OK;
+}
+
+vxm_status vxm_partial_store_open(vxm_partial_store *store, vxm_journal_request request,
+                                  vxm_strings *warnings, vxm_error *error)
+{
+    store->path = partial_path(request.name);
+    store->job = request.job;
+    request.folder = store->path.text;
+    if (!request.job->rank) {
+        VXM_TRY(vxm_claim_folder(request.folder, request.name, "store", &store->made_folders,
+                                 &store->fd, error));
+        store->claimed = true;
+    }
+    VXM_TRY(vxm_journal_open(&request, warnings, &store->journal, &store->continues, error));
+    if (store->claimed && vxm_exists(request.name))
+        VXM_TRY(vxm_make_private(request.folder, error));
+    if (store->continues)
+        return VXM_OK;
+    VXM_TRY(vxm_deferred_error_or(empty_folder(request.folder, request.job->cancel, error), error));
+    return vxm_journal_begin(store->journal, error);
+}
+
+bool vxm_partial_store_is_there(const vxm_partial_store *store)
+{
+    struct stat facts;
+    return vxm_stat(vxm_path_join(store->path.text, VXM_JOB_FILE).text, &facts) == 0 &&
+           (!store->claimed || vxm_is_at(store->fd, store->path.text));
+}
+
+/* Each file of the new store gets the permissions of `file`, and each folder those of `folder`. */
+typedef struct older_permissions {
+    const char *folder;
+    vxm_path file;
+    vxm_status status;
+    vxm_error *error;
+} older_permissions;
+
+static bool copy_to_entry(const char *path, const struct stat *facts, void *user)
+{
+    older_permissions *older = user;
+    if (!S_ISLNK(facts->st_mode))
+        older->status = vxm_copy_permissions(
+            S_ISDIR(facts->st_mode) ? older->folder : older->file.text, path, older->error);
+    return older->status != VXM_OK;
+}
+
+static vxm_status copy_permissions(const char *name, const char *partial, const char *description,
+                                   vxm_error *error)
+{
+    const char *marker = vxm_zarr_marker(name);
+    if (!marker)
+        return VXM_OK;
+    older_permissions older = {name, vxm_path_join(name, marker), VXM_OK, error};
+    /* Most stores have the permissions that new files get anyway. */
+    if (!vxm_same_permissions(older.file.text, description) ||
+        !vxm_same_permissions(name, vxm_path_join(partial, "0").text))
+        vxm_walk(partial, copy_to_entry, &older);
+    VXM_TRY(vxm_deferred_error_or(older.status, error));
+    return vxm_copy_permissions(name, partial, error);
+}
+
+vxm_status vxm_partial_store_sync(vxm_partial_store *store, const char *name, int64_t file_count,
+                                  uint64_t sizes, vxm_error *error)
+{
+    const char *partial = store->path.text, *marker = vxm_zarr_marker(partial);
+    if (marker) {
+        const vxm_path path = vxm_path_join(partial, marker);
+        vxm_leave_set_marker(path.text, path.text, store->job, sizes);
+        VXM_TRY(copy_permissions(name, partial, path.text, error));
+    }
+    return vxm_sync_tree(partial, file_count, name, error);
+}
+
+/* For file systems that cannot exchange two names. After a failure both stores are where they
+ * were. */
+static vxm_status replace_in_two_steps(const char *partial, const char *name, vxm_error *error)
+{
+    const vxm_path aside = vxm_aside_of(name);
+    remove_store(aside.text, NULL);
+    if (rename(name, aside.text) != 0)
+        return VXM_FAIL_WRITE(error, errno, name);
+    if (rename(partial, name) == 0)
+        return VXM_OK;
+    const vxm_status status = VXM_FAIL_WRITE(error, errno, name);
+    (void)rename(aside.text, name);
+    return status;
+}
+
+vxm_status vxm_partial_store_publish(vxm_partial_store *store, const vxm_file_request *request,
+                                     vxm_error *error)
+{
+    const char *name = request->name;
+    char *partial = store->path.text;
+    VXM_TRY(vxm_zarr_check_older(name, request->overwrite, error));
+    const bool replaces = vxm_zarr_marker(name) != NULL;
+    VXM_TRY(vxm_deferred_error_or(VXM_OK, error));
+    const bool is_exchanged = replaces && vxm_exchange(partial, name);
+    store->is_older_aside = replaces && !is_exchanged;
+    if (store->is_older_aside)
+        VXM_TRY(replace_in_two_steps(partial, name, error));
+    if (!replaces && rename(partial, name) != 0)
+        return VXM_FAIL_WRITE(error, errno, name);
+    store->published_as = name;
+    if (!is_exchanged)
+        *partial = '\0';
+    const vxm_status status = vxm_sync_parent(name, name, error);
+    if (status != VXM_OK)
+        (void)vxm_partial_store_withdraw(store);
+    return status;
+}
+
+bool vxm_partial_store_withdraw(vxm_partial_store *store)
+{
+    const char *name = store->published_as;
+    const vxm_path partial = partial_path(name);
+    if (*store->path.text ? !vxm_exchange(partial.text, name) : rename(name, partial.text) != 0)
+        return false;
+    store->path = partial;
+    store->published_as = NULL;
+    return !store->is_older_aside || rename(vxm_aside_of(name).text, name) == 0;
+}
+
+void vxm_partial_store_close(vxm_partial_store *store)
+{
+    const char *path = store->path.text;
+    vxm_journal_free(store->journal);
+    if (store->published_as) {
+        vxm_strings_clear(&store->made_folders);
+        if ((!store->claimed || !*path || remove_store(path, NULL)) &&
+            remove_store(vxm_aside_of(store->published_as).text, NULL))
+            vxm_remove_journal(store->published_as);
+    } else if (store->claimed && !vxm_folder_has_work(path)) {
+        remove_store(path, store->job->cancel);
+    }
+    if (store->claimed)
+        close(store->fd);
+    vxm_remove_folders(&store->made_folders);
+}

@@ -1,0 +1,52 @@
+#include "io/layout/writer.h"
+
+#include "io/meta/json.h"
+#include "io/storage/pending.h"
+#include "io/storage/probe.h"
+
+bool vxm_is_input(const vxm_output_request *request, const char *path)
+{
+    struct stat facts;
+    if (!request->input_count || vxm_stat(path, &facts) != 0)
+        return false;
+    for (size_t i = 0; i < request->input_count; i++) {
+        const vxm_reader *input = request->inputs[i];
+        if (input && vxm_reader_uses_file(input, &facts))
+            return true;
+    }
+    return false;
+}
+
+vxm_status vxm_check_replaceable(const char *path, const vxm_output_request *request,
+                                 vxm_error *error)
+{
+    const vxm_path partial = vxm_path_with_suffix(path, VXM_PARTIAL_SUFFIX);
+    if (vxm_is_input(request, partial.text))
+        return VXM_FAIL(error, VXM_ERROR_IO,
+                        "%s: an input has the name under which the output grows: rename it",
+                        partial.text);
+    VXM_TRY(vxm_check_target(path, true, error));
+    if (vxm_is_input(request, path))
+        return VXM_FAIL(error, VXM_ERROR_IO, "%s: the output is also an input: choose another name",
+                        path);
+    return vxm_check_target(path, request->overwrite, error);
+}
+
+json_t *vxm_json_sign(json_t *object, const vxm_file_request *request)
+{
+    const char *rescale = request->rescale, *found = request->found;
+    json_object_del(object, "voxmill_found");
+    json_object_del(object, "voxmill_rescale");
+    json_object_del(object, "voxmill_labels");
+    if (json_object_set_new(object, "voxmill_pipeline", vxm_json_text(request->pipeline)) == 0 &&
+        json_object_set_new(object, "voxmill_version", json_string(VXM_VERSION)) == 0 &&
+        (!*rescale || json_object_set_new(object, "voxmill_rescale", json_string(rescale)) == 0) &&
+        (!*found || json_object_set_new(object, "voxmill_found",
+                                        json_loads(found, JSON_DECODE_INT_AS_REAL, NULL)) == 0) &&
+        (!vxm_objects_of(request) ||
+         json_object_set_new(object, "voxmill_labels",
+                             json_string(vxm_objects_names[vxm_objects_of(request)])) == 0))
+        return object;
+    json_decref(object);
+    return NULL;
+}

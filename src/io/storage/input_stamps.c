@@ -1,0 +1,124 @@
+#include "io/storage/input_stamps.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/vfs.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "io/storage/file.h"
+
+#define NS_PER_SECOND INT64_C(1000000000)
+/* How far a file server's clock may be ahead of ours. That matters only for a store that has just
+ * been written. */
+#define SKEW (60 * NS_PER_SECOND)
+#define JUST_NOW (600 * NS_PER_SECOND)
+
+/* Takes over the path, which may be NULL. */
+static vxm_status add(vxm_input_stamps *all, vxm_origin origin, vxm_error *error)
+{
+    /* The list is full whenever its length is a power of two. */
+    vxm_origin *each = all->count & (all->count - 1)
+                           ? all->each
+                           : realloc(all->each, (all->count ? 2 * all->count : 1) * sizeof origin);
+    if (each)
+        all->each = each;
+    if (!each || !origin.path) {
+        free(origin.path);
+        return VXM_FAIL_MEMORY(error);
+    }
+    each[all->count++] = origin;
+    return VXM_OK;
+}
+
+vxm_status vxm_input_stamps_add(vxm_input_stamps *all, const char *name, const struct stat *file,
+                                vxm_error *error)
+{
+    char here[PATH_MAX];
+    struct stat same;
+    vxm_origin origin = {.fingerprint = vxm_fingerprint(file)};
+    if (*name != '/' && getcwd(here, sizeof here)) {
+        if (asprintf(&origin.path, "%s/%s", here, name) < 0)
+            return VXM_FAIL_MEMORY(error);
+        origin.name_at = strlen(here) + 1;
+        /* The whole path may be too long, or lead through a folder that we may not enter. */
+        if (stat(origin.path, &same) == 0)
+            return add(all, origin, error);
+        free(origin.path);
+    }
+    return add(all, (vxm_origin){strdup(name), 0, origin.fingerprint}, error);
+}
+
+vxm_status vxm_input_stamps_add_all(vxm_input_stamps *all, const vxm_input_stamps *more,
+                                    vxm_error *error)
+{
+    for (size_t i = 0; i < more->count; i++) {
+        vxm_origin copy = more->each[i];
+        copy.path = strdup(copy.path);
+        VXM_TRY(add(all, copy, error));
+    }
+    return VXM_OK;
+}
+
+vxm_status vxm_input_stamps_check(const vxm_input_stamps *all, vxm_error *error)
+{
+    for (size_t i = 0; i < all->count; i++) {
+        const vxm_origin *origin = &all->each[i];
+        const char *name = origin->path + origin->name_at;
+        struct stat now;
+        if (stat(origin->path, &now) != 0)
+            return errno == ENOENT || errno == ENOTDIR
+                       ? VXM_FAIL_VANISHED(error, name)
+                       : VXM_FAIL_SYSTEM(error, errno, "%s: cannot read", name);
+        if (vxm_fingerprint(&now) != origin->fingerprint)
+            return VXM_FAIL_CHANGED(error, name);
+    }
+    return VXM_OK;
+}
+
+void vxm_input_stamps_clear(vxm_input_stamps *all)
+{
+    while (all->count)
+        free(all->each[--all->count].path);
+    free(all->each);
+    all->each = NULL;
+}
+
+static int64_t nanoseconds(struct timespec time)
+{
+    const int64_t most = INT64_MAX / NS_PER_SECOND - 1;
+    return vxm_clamp(time.tv_sec, -most, most) * NS_PER_SECOND + time.tv_nsec;
+}
+
+static bool keeps_our_time(const char *folder)
+{
+    static const uint32_t local[] = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC,  BTRFS_SUPER_MAGIC,
+                                     TMPFS_MAGIC,      F2FS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC};
+    struct statfs disk;
+    if (statfs(folder, &disk) != 0)
+        return false;
+    for (size_t i = 0; i < VXM_COUNT_OF(local); i++)
+        if ((uint32_t)disk.f_type == local[i])
+            return true;
+    return false;
+}
+
+int64_t vxm_time_in(const char *folder)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    struct stat facts;
+    const bool is_settled =
+        stat(folder, &facts) == 0 && nanoseconds(facts.st_ctim) < nanoseconds(now) - JUST_NOW;
+    return nanoseconds(now) + (is_settled || keeps_our_time(folder) ? 0 : SKEW);
+}
+
+/* An archive may set the first of these in the future, and chmod moves the second. */
+int64_t vxm_time_of_change(const struct stat *file)
+{
+    return vxm_min(nanoseconds(file->st_mtim), nanoseconds(file->st_ctim));
+}

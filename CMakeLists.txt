@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.18)
 file(STRINGS include/voxmill.h version_line REGEX "define VXM_VERSION")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
-project(voxmill VERSION ${version} LANGUAGES C)
+project(voxmill VERSION ${version} LANGUAGES C CXX)
 
 option(VOXMILL_TESTS "Build the tests (needs cmocka)" OFF)
 option(VOXMILL_WERROR "Treat warnings as errors" OFF)
@@ -18,13 +18,16 @@ endif()
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
 # Contraction would let the compiler change bits between a loop's body and its tail.
 add_compile_options(-ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra -Wshadow
-                    -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wno-unused-parameter)
+                    -Wvla -Wno-unused-parameter
+                    "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>")
 if(VOXMILL_WERROR)
   add_compile_options(-Werror)
 endif()
@@ -44,7 +47,7 @@ add_library(voxmill_internal INTERFACE)
 target_include_directories(voxmill_internal INTERFACE include src)
 target_link_libraries(voxmill_internal INTERFACE Threads::Threads m ${CMAKE_DL_LIBS})
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c src/*.cpp)
 list(FILTER sources EXCLUDE REGEX "_simd\\.c$")
 add_library(voxmill_objects OBJECT ${sources})
 target_link_libraries(voxmill_objects PRIVATE voxmill_internal)

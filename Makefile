@@ -66,7 +66,7 @@ lint:
 	@scripts/packages install build test python lint mpi
 	@scripts/venv "$(VENV)" test lint
 	$(CONFIGURE) -DVOXMILL_TESTS=ON $(WITH_PYTHON)
-	git ls-files -z --cached --others --exclude-standard '*.c' '*.h' '*.cl' \
+	git ls-files -z --cached --others --exclude-standard '*.c' '*.cpp' '*.h' '*.cl' \
 	    | xargs -0 clang-format --dry-run --Werror
 	"$(VENV)/bin/python" scripts/layers.py src/io
 	"$(VENV)/bin/ruff" check
@@ -85,8 +85,9 @@ fuzz:
 	$(CONFIGURE)
 	$(COMPILE) --target voxmill
 	$(CMAKE) -S . -B "$(FUZZ_BUILD)" $(CMAKE_FLAGS) --log-level=WARNING -DCMAKE_C_COMPILER=clang \
+	    -DCMAKE_CXX_COMPILER=clang++ \
 	    -DCMAKE_C_FLAGS_RELEASE=-O0 -DVOXMILL_FUZZ=ON -DVOXMILL_SANITIZE=address,undefined \
-	    $(foreach part,AVX CUDA OPENCL HDF5 PNG MPI,-DVOXMILL_$(part)=OFF)
+	    $(foreach part,AVX CUDA OPENCL HDF5 PNG CAIRO MPI,-DVOXMILL_$(part)=OFF)
 	MAKEFLAGS=--no-print-directory cmake --build "$(FUZZ_BUILD)" --parallel $(JOBS) --target voxmill-fuzz
 	"$(VENV)/bin/python" fuzz/run.py "$(FUZZ_BUILD)/voxmill-fuzz" "$(VOXMILL)" $(TARGETS) \
 	    --jobs $(JOBS) $(if $(RUNS),--runs $(RUNS),--seconds $(SECONDS))

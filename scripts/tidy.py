@@ -18,7 +18,8 @@ DEPTH = [
 
 def project_sources() -> list[Path]:
     """The largest first, so that no long check starts last."""
-    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", "*.c"]
+    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    command += ["*.c", "*.cpp"]
     names = subprocess.check_output(command, cwd=ROOT, text=True).split("\0")
     return sorted((ROOT / name for name in names if name), key=lambda path: -path.stat().st_size)
 

@@ -23,7 +23,7 @@ set(long_tests test_faults test_random_pipelines test_volume_blurs test_steps_ga
 file(GLOB test_sources CONFIGURE_DEPENDS test_*.c)
 # These take every format and codec in turn.
 set(system_tests test_changing_inputs test_commit test_system_faults)
-foreach(part TIFF HDF5 ZARR PNG ZLIB DEFLATE ZSTD BLOSC NIFTI)
+foreach(part TIFF HDF5 PNG CAIRO DEFLATE ZSTD BLOSC NIFTI)
   get_target_property(parts voxmill_internal INTERFACE_COMPILE_DEFINITIONS)
   if(system_tests AND NOT VXM_HAVE_${part} IN_LIST parts)
     message(STATUS "Leaving out ${system_tests}: they need ${part}")

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "io/io.h"
 #include "io/layout/commit.h"
 #include "io/output/distinct.h"
 #include "io/tables/tables.h"

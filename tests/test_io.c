@@ -18,7 +18,6 @@
 #include "io/io.h"
 #include "io/layout/chunk_store.h"
 #include "io/storage/journal.h"
-#include "io/storage/mapped.h"
 
 enum { LANES = 3, POISON = 0xa5 };
 
@@ -642,28 +641,6 @@ static int remove_folder(void **state)
     return code;
 }
 
-/* From an odd offset, over several windows, and on past the file's end. */
-static void a_file_in_memory_is_written_through_a_mapping(void **state)
-{
-    enum { START = 4099, SIZE = START + (17 << 20), BYTES = (33 << 20) + 5 };
-    const vxm_threads many = {.pool = threads.pool, .count = 2 * LANES};
-    vxm_file file = {0};
-    ASSERT_OK(vxm_file_adopt(memfd_create("test", 0), "test", &file, &error));
-    assert_true(vxm_suits_mapping(&file, BYTES, &many));
-    char *data = malloc(2 * (size_t)BYTES), *back = data + BYTES;
-    uint64_t seed = 1;
-    for (int64_t size = SIZE; size < 2 * (int64_t)BYTES; size += BYTES) {
-        for (int64_t i = 0; i < BYTES; i += 61)
-            memset(data + i, (int)random_below(&seed, 256), (size_t)vxm_min(61, BYTES - i));
-        ASSERT_OK(vxm_file_reserve(&file, size, &error));
-        ASSERT_OK(vxm_write_mapped(&file, data, BYTES, START, &many, &error));
-        ASSERT_OK(vxm_file_read(&file, back, BYTES, START, &error));
-        assert_int_equal(memcmp(data, back, BYTES), 0);
-    }
-    free(data);
-    vxm_file_close(&file);
-}
-
 #define TEST(name) cmocka_unit_test_setup_teardown(name, enter_new_folder, remove_folder)
 
 static void check_bulk_copy(void *(*copy)(void *, const void *, size_t))
@@ -697,7 +674,6 @@ int main(void)
         TEST(a_chunk_store_resumes_only_its_own_job),
         TEST(ranks_share_a_chunk_store_and_other_jobs_do_not),
         TEST(a_chunk_store_beyond_the_disk_names_the_option),
-        TEST(a_file_in_memory_is_written_through_a_mapping),
 #ifdef VXM_HAVE_TIFF
         TEST(files_take_and_give_any_box),
         TEST(every_format_takes_and_gives_any_box),

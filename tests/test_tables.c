@@ -18,14 +18,14 @@
 #ifdef VXM_HAVE_TIFF
 #include <jansson.h>
 #endif
-#ifdef VXM_HAVE_PNG
+#ifdef VXM_HAVE_CAIRO
 #include <png.h>
 #endif
 
+#include "io/layout/commit.h"
 #include "io/tables/columns.h"
-#include "io/tables/decimal.h"
-#include "io/tables/font.h"
 #include "io/tables/tables.h"
+#include "io/tables/text.h"
 #include "io/tables/ticks.h"
 #include "support/common.h"
 
@@ -91,11 +91,22 @@ static void release(vxm_measurements *found)
     free(found->storage[0]);
 }
 
+static vxm_status stage_and_commit(const vxm_output_request *request, const vxm_measurements *found,
+                                   const char *title, const atomic_bool *cancel, vxm_error *why)
+{
+    vxm_writer *writer;
+    VXM_TRY(vxm_table_stage(request, found, title, cancel, &writer, why));
+    const vxm_status status =
+        vxm_commit_together(&writer, 1, &(vxm_threads){.count = 1, .cancel = cancel}, why);
+    writer->ops->close(writer);
+    return status;
+}
+
 static void write_table(const char *path, const vxm_measurements *found, const char *title)
 {
     vxm_error error;
     const vxm_output_request request = {.path = path, .overwrite = true};
-    if (vxm_table_write(&request, found, title, NULL, &error) != VXM_OK)
+    if (stage_and_commit(&request, found, title, NULL, &error) != VXM_OK)
         fail_msg("%s", error.message);
 }
 
@@ -121,18 +132,9 @@ static void assert_holds(const char *text, const char *part)
         fail_msg("no '%s' in '%.2000s'", part, text);
 }
 
-static phrase real_text(double value)
-{
-    phrase printed;
-    char *end = vxm_print_real(printed.text, value);
-    assert_true(end - printed.text <= VXM_LONGEST_NUMBER);
-    *end = '\0';
-    return printed;
-}
-
 static void assert_reads_back(double value)
 {
-    const phrase printed = real_text(value);
+    const vxm_string printed = vxm_real_string(value);
     if (strtod(printed.text, NULL) != value)
         fail_msg("%a became %s", value, printed.text);
 }
@@ -144,7 +146,7 @@ static void reals_are_short(void **state)
         "0.0001", "1e-05", "1.5e-10", "1e-300", "1e+300", "9007199254740992.0",
         "inf",    "-inf",  "nan"};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
-        assert_string_equal(real_text(strtod(texts[i], NULL)).text, texts[i]);
+        assert_string_equal(vxm_real_string(strtod(texts[i], NULL)).text, texts[i]);
 }
 
 static void reals_read_back_exactly(void **state)
@@ -291,16 +293,16 @@ static void an_older_file_is_replaced_only_on_request(void **state)
     vxm_error error;
     assert_int_equal(vxm_table_check(&request, VXM_HISTOGRAM, NULL, &error), VXM_OK);
     assert_int_equal(access("new", F_OK), -1);
-    assert_int_equal(vxm_table_write(&request, &found, "", NULL, &error), VXM_OK);
+    assert_int_equal(stage_and_commit(&request, &found, "", NULL, &error), VXM_OK);
     counts_of(&found, 0)[0] = 1;
     assert_int_equal(vxm_table_check(&request, VXM_HISTOGRAM, NULL, &error), VXM_ERROR_IO);
-    assert_int_equal(vxm_table_write(&request, &found, "", NULL, &error), VXM_ERROR_IO);
+    assert_int_equal(stage_and_commit(&request, &found, "", NULL, &error), VXM_ERROR_IO);
     assert_holds(error.message, "--overwrite");
     request.overwrite = true;
     const atomic_bool cancel = true;
-    assert_int_equal(vxm_table_write(&request, &found, "", &cancel, &error), VXM_CANCELLED);
+    assert_int_equal(stage_and_commit(&request, &found, "", &cancel, &error), VXM_CANCELLED);
     assert_file_is("new/{a}.csv", "low,high,count\n0.0,1.0,0\n");
-    assert_int_equal(vxm_table_write(&request, &found, "", NULL, &error), VXM_OK);
+    assert_int_equal(stage_and_commit(&request, &found, "", NULL, &error), VXM_OK);
     assert_file_is("new/{a}.csv", "low,high,count\n0.0,1.0,1\n");
     release(&found);
 }
@@ -311,7 +313,7 @@ static void a_failed_write_leaves_nothing(void **state)
         "new/h.json",
         "new/h.csv",
         "new/h.svg",
-#ifdef VXM_HAVE_PNG
+#ifdef VXM_HAVE_CAIRO
         "new/h.png",
 #endif
     };
@@ -322,12 +324,12 @@ static void a_failed_write_leaves_nothing(void **state)
         const vxm_output_request request = {.path = paths[i]};
         vxm_error error;
         assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){500, usual.rlim_max}), 0);
-        const vxm_status status = vxm_table_write(&request, &found, "", NULL, &error);
+        const vxm_status status = stage_and_commit(&request, &found, "", NULL, &error);
         assert_int_equal(setrlimit(RLIMIT_FSIZE, &usual), 0);
         assert_int_equal(status, VXM_ERROR_IO);
         assert_holds(error.message, "ulimit -f");
         const atomic_bool cancel = true;
-        assert_int_equal(vxm_table_write(&request, &found, "", &cancel, &error), VXM_CANCELLED);
+        assert_int_equal(stage_and_commit(&request, &found, "", &cancel, &error), VXM_CANCELLED);
         assert_int_equal(access("new", F_OK), -1);
     }
     release(&found);
@@ -460,7 +462,7 @@ static void a_plot_names_its_groups_and_scale(void **state)
     release(&found);
 }
 
-#ifdef VXM_HAVE_PNG
+#ifdef VXM_HAVE_CAIRO
 /* Text and axes are grey, so only the data and the legend count. */
 static int coloured_pixels(const vxm_measurements *found, const char *title)
 {
@@ -525,7 +527,7 @@ int main(void)
         IN_FOLDER(sparse_bins_are_summed),
         IN_FOLDER(any_title_is_valid_xml),
         IN_FOLDER(a_plot_names_its_groups_and_scale),
-#ifdef VXM_HAVE_PNG
+#ifdef VXM_HAVE_CAIRO
         IN_FOLDER(png_draws_any_range),
 #else
         IN_FOLDER(png_names_its_package),

@@ -114,3 +114,25 @@ vxm_status vxm_copy_strided(const vxm_threads *threads, int ndim, const int64_t 
     job.tasks_a_front = vxm_ceil_div(tasks, job.fronts);
     return vxm_parallel(threads, job.fronts * job.tasks_a_front, copy_task, &job, error);
 }
+
+void vxm_unravel(int64_t flat, int ndim, const int64_t *count, int64_t *index)
+{
+    for (int a = ndim - 1; a >= 0; flat /= count[a--])
+        index[a] = flat % count[a];
+}
+
+vxm_box vxm_whole_box(const vxm_image_info *info)
+{
+    vxm_box box = {.step = {1, 1, 1, 1, 1, 1}};
+    memcpy(box.count, info->shape, sizeof box.count);
+    return box;
+}
+
+vxm_box vxm_box_of_block(const vxm_block_walk *blocks, int64_t item, int64_t *strides)
+{
+    vxm_box box = {.step = {1, 1, 1, 1, 1, 1}};
+    memcpy(box.start, blocks->first, sizeof box.start);
+    memcpy(box.count, blocks->count, sizeof box.count);
+    vxm_dense_strides(blocks->ndim, box.count, item, strides);
+    return box;
+}

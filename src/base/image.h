@@ -28,6 +28,11 @@ void vxm_dense_strides(int ndim, const int64_t *count, int64_t item, int64_t *st
 /* Steps `index` to the next position below `count`, last axis fastest; false after the last. */
 bool vxm_next_index(int ndim, const int64_t *count, int64_t *index);
 
+/* The position that is number `flat` in that order. */
+void vxm_unravel(int64_t flat, int ndim, const int64_t *count, int64_t *index);
+/* The box of all the voxels. */
+vxm_box vxm_whole_box(const vxm_image_info *info);
+
 /* Walks a box in blocks of a limited size, last axis fastest. */
 typedef struct vxm_block_walk {
     int ndim;
@@ -40,6 +45,8 @@ typedef struct vxm_block_walk {
 vxm_block_walk vxm_cut_blocks(int ndim, const int64_t *whole, const int64_t *grain,
                               int64_t most_items);
 bool vxm_next_block(vxm_block_walk *blocks);
+/* The present block, and the strides of a dense buffer of items that holds it. */
+vxm_box vxm_box_of_block(const vxm_block_walk *blocks, int64_t item, int64_t *strides);
 
 /* Copies count[] items of `item` bytes, with byte strides of any sign and no need of alignment.
  * Without `threads` the calling thread does it all. Fails only when cancelled. */

@@ -27,6 +27,17 @@ typedef struct vxm_threads {
     void *(*copy)(void *, const void *, size_t); /* for vxm_copy_strided; NULL for memcpy */
 } vxm_threads;
 
+/* These take NULL too. */
+static inline const atomic_bool *vxm_cancel_of(const vxm_threads *threads)
+{
+    return threads ? threads->cancel : NULL;
+}
+
+static inline vxm_status vxm_check_cancel(const atomic_bool *cancel, vxm_error *error)
+{
+    return cancel && atomic_load(cancel) ? VXM_FAIL_CANCELLED(error) : VXM_OK;
+}
+
 /* `thread` is below threads->count, and no two tasks of one call have the same thread at
  * once. */
 typedef vxm_status (*vxm_task_fn)(void *user, int64_t task, int thread, vxm_error *error);

@@ -45,10 +45,7 @@ struct vxm_row_source {
     vxm_status (*read)(const vxm_row_source *table, int64_t row, size_t column,
                        vxm_row_block *block, vxm_error *error);
     const void *user;
-    /* Of a file that can also be read as an image of its cells: whether those are all numbers, and
-     * a warning, or NULL, for a job that reads it so. */
-    bool is_image;
-    const char *image_warning;
+    bool is_image; /* of a file whose cells are all numbers, so that it is an image too */
 };
 
 /* Whether an image is one column of a table. Its axis is x unless the table says what its rows are.

@@ -41,7 +41,17 @@ const char *vxm_scan_number(const char *text, double *value);
 bool vxm_parse_number(const char *text, double *value);
 /* The shortest text that reads back as the same number, again with a point. */
 vxm_string vxm_number_string(double value);
+/* The shortest text that reads back as `value`, and as a float: 5.0, 0.1, 1e-07, -inf, nan. */
+vxm_string vxm_real_string(double value);
+vxm_string vxm_integer_string(int64_t value);
+/* For a label: the shortest exact text, with an exponent only if that saves much, as in 2e+07. */
+vxm_string vxm_short_string(double value);
 
+/* `text` is in the encoding that `utf16` names, if a byte order mark has declared one. Otherwise it
+ * has a terminator, and is UTF-8 (`decoded` is then NULL) or else Windows-1252, in which Excel
+ * saves. The caller frees `decoded`, also after a failure. */
+vxm_status vxm_decode_text(const char *name, const char *utf16, char *text, size_t length,
+                           char **decoded, vxm_error *error);
 /* Reads a file as UTF-8 with \n line ends, from UTF-8, UTF-16 or Windows-1252, with any BOM and
  * line ending. The caller frees the text. */
 vxm_status vxm_read_text_file(const char *path, char **text, vxm_error *error);

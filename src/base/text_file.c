@@ -24,7 +24,7 @@ static bool is_utf16(const char *bytes, size_t length)
     return length >= 2 && (!memcmp(bytes, "\xff\xfe", 2) || !memcmp(bytes, "\xfe\xff", 2));
 }
 
-/* Reads to the end rather than by size, so that pipes work. Leaves room for a terminator. */
+/* Reads to the end rather than by size, so that pipes work. Adds a terminator. */
 static vxm_status read_stream(FILE *file, const char *path, int64_t largest, char **bytes,
                               size_t *length, vxm_error *error)
 {
@@ -38,6 +38,7 @@ static vxm_status read_stream(FILE *file, const char *path, int64_t largest, cha
         *bytes = grown;
         const size_t before = *length;
         *length += fread(grown + before, 1, (size_t)capacity - before, file);
+        grown[*length] = '\0';
         if (ferror(file))
             return VXM_FAIL_SYSTEM(error, errno, "%s: cannot read", path);
         if (*length > (size_t)largest)
@@ -50,53 +51,39 @@ static vxm_status read_stream(FILE *file, const char *path, int64_t largest, cha
     }
 }
 
-static bool convert_from(const char *encoding, char **bytes, size_t *length)
-{
-    iconv_t converter = iconv_open("UTF-8", encoding);
-    if ((intptr_t)converter == -1)
-        return false;
-    size_t in_left = *length, out_left = 3 * *length;
-    char *converted = malloc(out_left + 1), *in = *bytes, *out = converted;
-    const bool done = converted && iconv(converter, &in, &in_left, &out, &out_left) != (size_t)-1;
-    iconv_close(converter);
-    if (!done) {
-        free(converted);
-        return false;
-    }
-    free(*bytes);
-    *bytes = converted;
-    *length = (size_t)(out - converted);
-    return true;
-}
-
 static bool is_utf8(const char *text)
 {
     uint32_t code;
     for (int length; *text; text += length)
-        if (!(length = vxm_utf8_decode(text, &code)))
+        if (!(length = (unsigned char)*text < 0x80 ? 1 : vxm_utf8_decode(text, &code)))
             return false;
     return true;
 }
 
-static bool normalise(char **bytes, size_t length)
+vxm_status vxm_decode_text(const char *name, const char *utf16, char *text, size_t length,
+                           char **decoded, vxm_error *error)
 {
-    if (is_utf16(*bytes, length) &&
-        (!convert_from("UTF-16", bytes, &length) || memchr(*bytes, 0, length)))
-        return false;
-    (*bytes)[length] = '\0';
-    /* What Notepad calls ANSI, and what Excel saves CSV in. */
-    if (!is_utf8(*bytes))
-        (void)convert_from("CP1252", bytes, &length);
-    char *text = *bytes;
-    size_t kept = 0;
-    for (size_t i = length >= 3 && !memcmp(text, "\xef\xbb\xbf", 3) ? 3 : 0; i < length; i++) {
-        if (text[i] != '\r')
-            text[kept++] = text[i];
-        else if (i + 1 == length || text[i + 1] != '\n')
-            text[kept++] = '\n';
-    }
-    text[kept] = '\0';
-    return true;
+    *decoded = NULL;
+    if (!utf16 && is_utf8(text))
+        return VXM_OK;
+    iconv_t converter = iconv_open("UTF-8", utf16 ? utf16 : "CP1252");
+    if ((intptr_t)converter == -1)
+        return VXM_FAIL_SYSTEM(error, errno, "%s: cannot convert to UTF-8", name);
+    size_t room = 3 * length;
+    char *end = *decoded = calloc(room + 1, 1);
+    const bool done = end && iconv(converter, &text, &length, &end, &room) != (size_t)-1 &&
+                      end == *decoded + strlen(*decoded);
+    iconv_close(converter);
+    return done ? VXM_OK : end ? FAIL_NO_TEXT(error, name) : VXM_FAIL_MEMORY(error);
+}
+
+/* Drops the byte order mark, and ends all lines with \n. */
+static void normalise(char *text)
+{
+    for (const char *from = text + (strncmp(text, "\xef\xbb\xbf", 3) ? 0 : 3); *from; from++)
+        if (*from != '\r' || from[1] != '\n')
+            *text++ = (char)(*from == '\r' ? '\n' : *from);
+    *text = '\0';
 }
 
 vxm_status vxm_read_text_up_to(const char *path, int64_t largest, char **text, vxm_error *error)
@@ -108,10 +95,16 @@ vxm_status vxm_read_text_up_to(const char *path, int64_t largest, char **text, v
     size_t length = 0;
     vxm_status status = read_stream(file, path, largest, &bytes, &length, error);
     fclose(file);
-    if (status == VXM_OK && !normalise(&bytes, length))
-        status = FAIL_NO_TEXT(error, path);
+    char *decoded = NULL;
     if (status == VXM_OK)
-        *text = bytes;
+        status = vxm_decode_text(path, is_utf16(bytes, length) ? "UTF-16" : NULL, bytes, length,
+                                 &decoded, error);
+    if (decoded) {
+        free(bytes);
+        bytes = decoded;
+    }
+    if (status == VXM_OK)
+        normalise(*text = bytes);
     else
         free(bytes);
     return status;

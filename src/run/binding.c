@@ -209,16 +209,6 @@ static vxm_status check_all_is_used(vxm_job *job, vxm_error *error)
     return VXM_OK;
 }
 
-static vxm_status warn_of_tables_as_images(vxm_job *job, vxm_error *error)
-{
-    for (int r = 0; r < job->live.read_count; r++) {
-        const vxm_row_source *table = vxm_file_table_of(job->live.reads[r]);
-        if (table && table->image_warning)
-            VXM_TRY(vxm_strings_add(&job->warnings, error, "%s", table->image_warning));
-    }
-    return VXM_OK;
-}
-
 vxm_status vxm_job_bind(vxm_job *job, vxm_error *error)
 {
     const vxm_sink *sink = job->sink;
@@ -248,7 +238,6 @@ vxm_status vxm_job_bind(vxm_job *job, vxm_error *error)
     VXM_TRY(vxm_cone_init(&job->live, &job->graph, error));
     VXM_TRY(check_all_is_used(job, error));
     VXM_TRY(vxm_find_live_nodes(&job->graph, job->targets, job->output_count, &job->live, error));
-    VXM_TRY(warn_of_tables_as_images(job, error));
     VXM_TRY(vxm_job_warn_of_unused_fields(job, error));
     return sink ? vxm_job_check_sinks(job, sink, error) : VXM_OK;
 }

@@ -413,7 +413,7 @@ def test_tables_from_savetxt(voxmill, tmp_path, name, delimiter):
         ("0,1\n1.5,2.0\n", [[1.5, 2]], "taken as the columns' names"),
         ("0,1,2\n5,6,7\n", [[0, 1, 2], [5, 6, 7]], "taken as data"),
         ("0\n1.5\n2.0\n", [[0], [1.5], [2]], "its first row is 0"),
-        ("n,a\n0,5.5\n1,6\n2,7\n", [[0, 5.5], [1, 6], [2, 7]], "first column counts the rows"),
+        ("n,a\n0,5.5\n1,6\n2,7\n", [[0, 5.5], [1, 6], [2, 7]], None),
     ],
 )
 def test_a_table_with_two_readings_says_which(voxmill, tmp_path, text, expected, warning):

@@ -232,12 +232,6 @@ def test_histogram_counts_a_column(voxmill):
     assert ">area</text>" in Path("h.svg").read_text()
 
 
-def test_a_column_of_row_numbers_is_in_doubt_only_in_an_image(voxmill):
-    write_columns("t.csv", id=[1, 2, 3], area=[2.5, 3, 4])
-    assert "counts the rows" not in voxmill("run", "t.csv", "-o", "-", "histogram column=id").stderr
-    assert "counts the rows" in voxmill("run", "t.csv", "-o", "-", "histogram").stderr
-
-
 def test_histogram_counts_a_column_of_stats(voxmill):
     voxels = movie("tyx", (20, 4, 5))
     steps = "stats per=t ! histogram 5 column=max"

@@ -76,3 +76,11 @@ double dice_fraction(dice *d)
 {
     return (double)(dice_bits(d) >> 11) * 0x1p-53;
 }
+
+/* fontconfig keeps its settings behind offsets, which LeakSanitizer does not take for pointers. */
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void); // NOLINT
+
+const char *__lsan_default_suppressions(void) // NOLINT
+{
+    return "leak:libfontconfig\n";
+}

@@ -103,7 +103,7 @@ vxm_status vxm_stored_type(const vxm_stored *stored, const char *name, vxm_type 
         8 * stored->bytes, stored->kind == 'f' ? "floats" : "integers");
 }
 
-static float widen_half(uint16_t half)
+float vxm_widen_half(uint16_t half)
 {
     const int exponent = half >> 10 & 31, fraction = half & 1023;
     const float size = exponent == 31 ? (fraction ? NAN : INFINITY)
@@ -173,9 +173,9 @@ convert_row_as(const bool is_plain, const vxm_stored *stored, char *to, int64_t 
         WIDEN_ROW(int64_t, 0x1p63) break;
     case 'f' * 16 + 2:
         if (stored->slope != 0) {
-            CONVERT_ROW(uint16_t, double, VALUE_OF(widen_half(value)))
+            CONVERT_ROW(uint16_t, double, VALUE_OF(vxm_widen_half(value)))
         } else {
-            CONVERT_ROW(uint16_t, float, widen_half(value))
+            CONVERT_ROW(uint16_t, float, vxm_widen_half(value))
         }
         break;
     case 'f' * 16 + 4:

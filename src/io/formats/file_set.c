@@ -50,11 +50,8 @@ static vxm_status read_every_voxel(vxm_reader *reader, const vxm_threads *thread
     char *buffer = malloc((size_t)(vxm_product(blocks.shape, info->ndim) * item));
     vxm_status status = buffer ? VXM_OK : VXM_FAIL_MEMORY(error);
     for (bool more = true; more && status == VXM_OK; more = vxm_next_block(&blocks)) {
-        vxm_box box = {.step = {1, 1, 1, 1, 1, 1}};
         int64_t strides[VXM_MAX_AXES] = {0};
-        memcpy(box.start, blocks.first, sizeof box.start);
-        memcpy(box.count, blocks.count, sizeof box.count);
-        vxm_dense_strides(info->ndim, box.count, item, strides);
+        const vxm_box box = vxm_box_of_block(&blocks, item, strides);
         status = reader->ops->read(reader, &box, buffer, strides, threads, error);
     }
     free(buffer);

@@ -307,8 +307,7 @@ bool vxm_chunk_store_is_whole(const vxm_chunk_store_request *request)
     if (!store)
         return false;
     store->job.rank = 1; /* since only rank 0 changes the folder when it opens the journal */
-    vxm_box all = {.step = {1, 1, 1, 1, 1, 1}};
-    memcpy(all.count, request->info.shape, sizeof all.count);
+    const vxm_box all = vxm_whole_box(&request->info);
     const vxm_threads alone = {.count = 1, .cancel = store->job.cancel};
     bool is_whole = false;
     if (may_resume(store) && adopt_chunk(store) && open_journal(store, NULL) == VXM_OK)

@@ -35,8 +35,7 @@ static vxm_status publish_from(vxm_naming *naming, vxm_error *error)
 static vxm_status check_stage(vxm_status status, const vxm_threads *threads, vxm_error *error)
 {
     VXM_TRY(vxm_deferred_error_or(status, error));
-    return threads && threads->cancel && atomic_load(threads->cancel) ? VXM_FAIL_CANCELLED(error)
-                                                                      : VXM_OK;
+    return vxm_check_cancel(vxm_cancel_of(threads), error);
 }
 
 vxm_status vxm_commit_together(vxm_writer *const *writers, size_t count, const vxm_threads *threads,

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "io/layout/spill.h"
-#include "io/storage/gunzip.h"
 
 vxm_status vxm_settle_info(vxm_image_info *info, const vxm_stored *stored, const char *name,
                            vxm_error *error)
@@ -89,7 +88,7 @@ static vxm_status convert_block(void *user, int64_t task, int thread, vxm_error 
 static vxm_status read_converting(conversion job, const vxm_threads *threads, vxm_error *error)
 {
     /* One thread keeps to the order of the stream. */
-    const vxm_threads alone = {.count = 1, .cancel = threads ? threads->cancel : NULL};
+    const vxm_threads alone = {.count = 1, .cancel = vxm_cancel_of(threads)};
     if (job.file->gunzip)
         threads = &alone;
     if (!vxm_stored_converts(job.stored) && !job.has_four_bits)
@@ -138,12 +137,7 @@ static void close_reader(vxm_reader *reader)
     free(reader);
 }
 
-static void rest(vxm_reader *reader)
-{
-    vxm_gunzip_forget(((direct_reader *)reader)->file.gunzip);
-}
-
-static const vxm_reader_ops reader_ops = {read_box, close_reader, rest};
+static const vxm_reader_ops reader_ops = {.read = read_box, .close = close_reader};
 
 static vxm_status lay_out(direct_reader *made, const vxm_filter_block *block, vxm_error *error)
 {
@@ -170,17 +164,14 @@ static vxm_status lay_out(direct_reader *made, const vxm_filter_block *block, vx
                                     .item = block->stored.bytes,
                                     .swapped = block->stored.swapped,
                                     .offset = block->offset};
-    /* To the planner, a stream's chunks are the runs between the places that it can start from. */
-    const int64_t run = reader->streams ? vxm_gunzip_spacing(bytes) : 0;
     int64_t stride = block->stored.bytes;
     for (int i = 0; i < ndim; i++) {
         const int a = block->packing == VXM_FORTRAN_ORDER ? i : ndim - 1 - i;
         made->layout.strides[a] = stride;
-        reader->chunk[a] =
-            run / stride >= shape[a] ? reader->info.shape[a] : vxm_max(run / stride, 1);
+        reader->chunk[a] = reader->streams ? reader->info.shape[a] : 1;
         stride *= shape[a];
     }
-    reader->thread_bytes = 2 * VXM_RAW_THREAD_BYTES + (reader->streams ? VXM_GUNZIP_BYTES : 0);
+    reader->thread_bytes = 2 * VXM_RAW_THREAD_BYTES;
     return VXM_OK;
 }
 

@@ -48,9 +48,7 @@ static void close_reader(vxm_reader *reader)
 
 static void rest(vxm_reader *reader)
 {
-    vxm_reader *all = ((frames_reader *)reader)->all;
-    if (all->ops->rest)
-        all->ops->rest(all);
+    vxm_reader_rest(((frames_reader *)reader)->all);
 }
 
 static const vxm_reader_ops reader_ops = {read_box, close_reader, rest};

@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/storage/mapped.h"
-
 #define TASK_BYTES (256 * VXM_KIB)
 /* A system call takes about as long as copying this much. */
 #define READ_CALL_BYTES (4 * VXM_KIB)
@@ -201,10 +199,6 @@ static vxm_status move_box(transfer *job, const vxm_box *box, const int64_t *str
     if (vxm_product(box->count, job->layout->ndim) == 0)
         return VXM_OK;
     arrange_axes(job, box, strides);
-    const int64_t run = span_of(job, 0, job->axes[0].count);
-    if (job->writing && job->ndim == 1 && !job->layout->page_offsets &&
-        vxm_suits_mapping(job->file, run, threads))
-        return vxm_write_mapped(job->file, job->memory, run, job->offset, threads, error);
     choose_pieces(job);
     return vxm_parallel(threads, vxm_ceil_div(job->pieces, job->pieces_per_task), move_task, job,
                         error);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/arrays.h"
 #include "io/codec/stored.h"
 #include "io/storage/probe.h"
 
@@ -23,14 +24,19 @@ void vxm_reader_free(vxm_reader *reader)
     reader->ops->close(reader);
 }
 
+void vxm_reader_rest(vxm_reader *reader)
+{
+    if (reader->ops->rest)
+        reader->ops->rest(reader);
+}
+
 vxm_status vxm_read_doubles(vxm_reader *reader, double *values, vxm_error *error)
 {
     const vxm_image_info *info = &reader->info;
     vxm_stored widening = vxm_stored_of(info->type);
     widening.slope = 1;
-    vxm_box box = {.step = {1, 1, 1, 1, 1, 1}};
+    const vxm_box box = vxm_whole_box(info);
     int64_t strides[VXM_MAX_AXES];
-    memcpy(box.count, info->shape, sizeof box.count);
     /* Each voxel starts in the place of its double. */
     vxm_dense_strides(info->ndim, info->shape, sizeof *values, strides);
     VXM_TRY(reader->ops->read(reader, &box, values, strides, NULL, error));
@@ -40,14 +46,10 @@ vxm_status vxm_read_doubles(vxm_reader *reader, double *values, vxm_error *error
 
 vxm_status vxm_reader_note_id(vxm_reader *reader, vxm_file_id id, vxm_error *error)
 {
-    /* The list is full whenever its length is a power of two. */
-    if (!(reader->id_count & (reader->id_count - 1))) {
-        vxm_file_id *grown =
-            realloc(reader->ids, (reader->id_count ? 2 * reader->id_count : 1) * sizeof id);
-        if (!grown)
-            return VXM_FAIL_MEMORY(error);
-        reader->ids = grown;
-    }
+    vxm_file_id *grown = VXM_GROWN(reader->ids, reader->id_count);
+    if (!grown)
+        return VXM_FAIL_MEMORY(error);
+    reader->ids = grown;
     reader->ids[reader->id_count++] = id;
     return VXM_OK;
 }

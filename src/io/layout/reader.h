@@ -71,6 +71,7 @@ struct vxm_reader {
 
 /* Reads a small image whole, in C order. */
 vxm_status vxm_read_doubles(vxm_reader *reader, double *values, vxm_error *error);
+void vxm_reader_rest(vxm_reader *reader);
 /* Takes NULL too. */
 void vxm_reader_free(vxm_reader *reader);
 /* Records a file that the image comes from, so that no output replaces it. */

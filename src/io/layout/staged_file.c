@@ -7,8 +7,7 @@ vxm_status vxm_staged_file_finish(vxm_naming *naming, const vxm_threads *threads
     vxm_staged_file *self = naming->owner;
     if (self->content)
         VXM_TRY(self->content->ops->commit(self->content, threads, error));
-    if (threads && threads->cancel && atomic_load(threads->cancel))
-        return VXM_FAIL_CANCELLED(error);
+    VXM_TRY(vxm_check_cancel(vxm_cancel_of(threads), error));
     vxm_leave_marker(self->partial.path, self->request->name, &self->request->resumption);
     return vxm_partial_file_sync(&self->partial, error);
 }
@@ -16,8 +15,7 @@ vxm_status vxm_staged_file_finish(vxm_naming *naming, const vxm_threads *threads
 vxm_status vxm_staged_file_prepare(vxm_naming *naming, const vxm_threads *threads, vxm_error *error)
 {
     const vxm_file_request *request = ((vxm_staged_file *)naming->owner)->request;
-    return vxm_check_replaceable(request->name,
-                                 &(vxm_output_request){.overwrite = request->overwrite}, error);
+    return vxm_check_target(request->name, request->overwrite, error);
 }
 
 static vxm_status publish(vxm_naming *naming, vxm_error *error)

@@ -108,19 +108,11 @@ static vxm_status unplace(const vxm_partial_folder *folder, int64_t index, vxm_e
 static vxm_status take_back(const vxm_partial_folder *folder, vxm_error *error)
 {
     for (int64_t index = 0; index < folder->count; index++) {
-        const vxm_path path = path_of_new(folder, index),
-                       name = folder->final_name(folder->user, index);
-        struct stat ours, named;
-        if (lstat(path.text, &ours) != 0) {
+        const vxm_path path = path_of_new(folder, index);
+        struct stat ours;
+        if (lstat(path.text, &ours) != 0)
             VXM_TRY(errno == ENOENT ? unplace(folder, index, error)
                                     : VXM_FAIL_SYSTEM(error, errno, "%s: cannot read", path.text));
-            continue;
-        }
-        /* On NFS a file has both names for a moment. */
-        const bool has_both = ours.st_nlink > 1 && vxm_lstat(name.text, &named) == 0 &&
-                              named.st_dev == ours.st_dev && named.st_ino == ours.st_ino;
-        if (has_both && unlink(name.text) != 0)
-            return VXM_FAIL_WRITE(error, errno, name.text);
     }
     return VXM_OK;
 }
@@ -270,8 +262,8 @@ static bool undo_renames(const vxm_partial_folder *folder, int64_t first_placed,
     for (int64_t index = first_placed; index < folder->count; index++)
         is_undone &= unplace(folder, index, NULL) == VXM_OK;
     while (set_aside-- > 0)
-        is_undone &= vxm_move_into_place(entry_path(folder, old_prefix, (int64_t)set_aside).text,
-                                         folder->older.items[set_aside], false, NULL) == VXM_OK;
+        is_undone &= rename(entry_path(folder, old_prefix, (int64_t)set_aside).text,
+                            folder->older.items[set_aside]) == 0;
     return is_undone;
 }
 

@@ -33,29 +33,14 @@ typedef struct series {
     vxm_file temporary_file;
 } series;
 
-static void unravel(int64_t flat, int ndim, const int64_t *count, int64_t *index)
-{
-    for (int a = ndim - 1; a >= 0; a--) {
-        index[a] = flat % count[a];
-        flat /= count[a];
-    }
-}
-
 static vxm_path final_name(const void *user, int64_t file)
 {
     const series *to = user;
     int64_t index[VXM_MAX_AXES] = {0}, numbers[VXM_MAX_FIELDS] = {0};
-    unravel(file, to->info.ndim, to->grid, index);
+    vxm_unravel(file, to->info.ndim, to->grid, index);
     for (int f = 0; f < to->pattern.field_count; f++)
         numbers[f] = index[to->field_axes[f]];
     return vxm_name_pattern_fill(&to->pattern, numbers);
-}
-
-static vxm_box whole_file(const series *to)
-{
-    vxm_box box = {.step = {1, 1, 1, 1, 1, 1}};
-    memcpy(box.count, to->file_info.shape, sizeof box.count);
-    return box;
 }
 
 static vxm_raw_layout place_in_temporary_file(const series *to, int64_t file)
@@ -106,11 +91,8 @@ static vxm_status copy_from_temporary_file(const series *to, int64_t file, vxm_w
     char *buffer = malloc(COPY_BYTES);
     vxm_status status = buffer ? VXM_OK : VXM_FAIL_MEMORY(error);
     for (bool more = true; more && status == VXM_OK; more = vxm_next_block(&blocks)) {
-        vxm_box box = whole_file(to);
         int64_t strides[VXM_MAX_AXES];
-        memcpy(box.start, blocks.first, sizeof box.start);
-        memcpy(box.count, blocks.count, sizeof box.count);
-        vxm_dense_strides(layout.ndim, box.count, layout.item, strides);
+        const vxm_box box = vxm_box_of_block(&blocks, layout.item, strides);
         status = vxm_raw_read(&to->temporary_file, &layout, &box, buffer, strides, threads, error);
         if (status == VXM_OK)
             status = write_to_member(to, content, box, buffer, strides, threads, error);
@@ -134,7 +116,7 @@ static vxm_status cut_metadata(const series *to, int64_t file, vxm_metadata *met
 {
     int64_t index[VXM_MAX_AXES] = {0};
     vxm_grid grids[VXM_MAX_AXES];
-    unravel(file, to->info.ndim, to->grid, index);
+    vxm_unravel(file, to->info.ndim, to->grid, index);
     for (int a = 0; a < to->info.ndim; a++)
         grids[a] = (vxm_grid){.first = (double)index[a],
                               .step = 1,
@@ -179,7 +161,7 @@ static vxm_status write_file(series *to, int64_t index, const void *data, const 
     VXM_WATCH;
     member file = {0};
     vxm_strings repeated_warnings = {0};
-    const vxm_box box = whole_file(to);
+    const vxm_box box = vxm_whole_box(&to->file_info);
     vxm_status status = begin_member(to, index, &repeated_warnings, &file, error);
     if (status == VXM_OK)
         status = data ? write_to_member(to, file.content, box, data, strides, threads, error)
@@ -229,7 +211,7 @@ static vxm_status write_task(void *user, int64_t task, int thread, vxm_error *er
     const file_batch *job = user;
     int64_t index[VXM_MAX_AXES] = {0}, file = 0;
     const char *data = job->data;
-    unravel(task, job->to->info.ndim, job->count, index);
+    vxm_unravel(task, job->to->info.ndim, job->count, index);
     for (int a = 0; a < job->to->info.ndim; a++) {
         file = file * job->to->grid[a] + job->start[a] + index[a];
         data += index[a] * job->strides[a];
@@ -253,7 +235,7 @@ static vxm_status write_box(vxm_writer *writer, const vxm_box *box, const void *
         }
     }
     const int64_t files = vxm_product(job.count, to->info.ndim);
-    const vxm_threads alone = {.count = 1, .cancel = threads ? threads->cancel : NULL};
+    const vxm_threads alone = {.count = 1, .cancel = vxm_cancel_of(threads)};
     job.threads = files > 1 ? &alone : threads;
     return vxm_parallel(threads, files, write_task, &job, error);
 }
@@ -263,8 +245,7 @@ static vxm_status finish(vxm_naming *naming, const vxm_threads *threads, vxm_err
     series *to = naming->owner;
     if (to->temporary_file.name)
         VXM_TRY(vxm_file_finish(&to->temporary_file, error));
-    if (threads && threads->cancel && atomic_load(threads->cancel))
-        return VXM_FAIL_CANCELLED(error);
+    VXM_TRY(vxm_check_cancel(vxm_cancel_of(threads), error));
     return vxm_partial_folder_sync(&to->folder, naming->name, threads, error);
 }
 

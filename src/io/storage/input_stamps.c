@@ -2,29 +2,21 @@
 
 #include <errno.h>
 #include <limits.h>
-#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/vfs.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "base/arrays.h"
 #include "io/storage/file.h"
 
 #define NS_PER_SECOND INT64_C(1000000000)
-/* How far a file server's clock may be ahead of ours. That matters only for a store that has just
- * been written. */
-#define SKEW (60 * NS_PER_SECOND)
-#define JUST_NOW (600 * NS_PER_SECOND)
 
 /* Takes over the path, which may be NULL. */
 static vxm_status add(vxm_input_stamps *all, vxm_origin origin, vxm_error *error)
 {
-    /* The list is full whenever its length is a power of two. */
-    vxm_origin *each = all->count & (all->count - 1)
-                           ? all->each
-                           : realloc(all->each, (all->count ? 2 * all->count : 1) * sizeof origin);
+    vxm_origin *each = VXM_GROWN(all->each, all->count);
     if (each)
         all->each = each;
     if (!each || !origin.path) {
@@ -94,27 +86,13 @@ static int64_t nanoseconds(struct timespec time)
     return vxm_clamp(time.tv_sec, -most, most) * NS_PER_SECOND + time.tv_nsec;
 }
 
-static bool keeps_our_time(const char *folder)
-{
-    static const uint32_t local[] = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC,  BTRFS_SUPER_MAGIC,
-                                     TMPFS_MAGIC,      F2FS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC};
-    struct statfs disk;
-    if (statfs(folder, &disk) != 0)
-        return false;
-    for (size_t i = 0; i < VXM_COUNT_OF(local); i++)
-        if ((uint32_t)disk.f_type == local[i])
-            return true;
-    return false;
-}
-
 int64_t vxm_time_in(const char *folder)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     struct stat facts;
-    const bool is_settled =
-        stat(folder, &facts) == 0 && nanoseconds(facts.st_ctim) < nanoseconds(now) - JUST_NOW;
-    return nanoseconds(now) + (is_settled || keeps_our_time(folder) ? 0 : SKEW);
+    /* A file server's clock may be ahead of ours. */
+    return vxm_max(nanoseconds(now), stat(folder, &facts) == 0 ? nanoseconds(facts.st_ctim) : 0);
 }
 
 /* An archive may set the first of these in the future, and chmod moves the second. */

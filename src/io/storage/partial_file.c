@@ -113,57 +113,36 @@ vxm_status vxm_partial_file_sync(vxm_partial_file *partial, vxm_error *error)
     return vxm_sync(partial->lock, partial->name, error);
 }
 
-/* Either way the name never lacks a file, and the older one is kept if at all possible. */
-static vxm_status replace(vxm_partial_file *partial, const struct stat *older, vxm_error *error)
-{
-    partial->older_id = (vxm_file_id){older->st_dev, older->st_ino};
-    partial->older = VXM_OLDER_EXCHANGED;
-    if (S_ISREG(older->st_mode) && vxm_exchange(partial->path, partial->name))
-        return VXM_OK;
-    const vxm_path aside = vxm_aside_of(partial->name);
-    unlink(aside.text);
-    partial->older = link(partial->name, aside.text) == 0 ? VXM_OLDER_LINKED : VXM_OLDER_GONE;
-    const vxm_status status = vxm_move_into_place(partial->path, partial->name, true, error);
-    if (status != VXM_OK)
-        unlink(aside.text);
-    return status;
-}
-
 vxm_status vxm_partial_file_publish(vxm_partial_file *partial, bool overwrite, vxm_error *error)
 {
     const char *name = partial->name;
-    struct stat older;
-    const bool replaces = overwrite && vxm_lstat(name, &older) == 0;
     VXM_TRY(check_still_ours(partial, error));
-    partial->older = VXM_OLDER_NONE;
-    VXM_TRY(replaces ? replace(partial, &older, error)
-                     : vxm_move_into_place(partial->path, name, overwrite, error));
+    /* A second link keeps the older file for vxm_partial_file_withdraw, and unlike a renaming
+     * never leaves the name without a file. */
+    const vxm_path aside = vxm_aside_of(name);
+    struct stat older;
+    partial->replaces = overwrite && vxm_lstat(name, &older) == 0;
+    if (partial->replaces) {
+        unlink(aside.text);
+        partial->keeps_older = link(name, aside.text) == 0;
+    }
+    vxm_status status = vxm_move_into_place(partial->path, name, overwrite, error);
+    if (status != VXM_OK && partial->keeps_older)
+        unlink(aside.text);
+    VXM_TRY(status);
     partial->is_published = true;
-    if (partial->older != VXM_OLDER_EXCHANGED)
-        partial->path[0] = '\0';
-    const vxm_status status = vxm_sync_parent(name, name, error);
+    partial->path[0] = '\0';
+    status = vxm_sync_parent(name, name, error);
     if (status != VXM_OK)
         (void)vxm_partial_file_withdraw(partial);
     return status;
 }
 
-/* The older file has no lock, so a job that has begun since may have taken the partial name. */
-static bool holds_older(const vxm_partial_file *partial)
-{
-    struct stat facts;
-    if (lstat(partial->path, &facts) != 0)
-        return errno != ENOENT;
-    return facts.st_dev == partial->older_id.device && facts.st_ino == partial->older_id.inode;
-}
-
 static bool restore_older(const vxm_partial_file *partial)
 {
-    if (partial->older == VXM_OLDER_NONE)
+    if (!partial->replaces)
         return unlink(partial->name) == 0;
-    if (partial->older == VXM_OLDER_LINKED)
-        return rename(vxm_aside_of(partial->name).text, partial->name) == 0;
-    return partial->older == VXM_OLDER_EXCHANGED && holds_older(partial) &&
-           vxm_exchange(partial->path, partial->name);
+    return partial->keeps_older && rename(vxm_aside_of(partial->name).text, partial->name) == 0;
 }
 
 bool vxm_partial_file_withdraw(vxm_partial_file *partial)
@@ -176,8 +155,7 @@ bool vxm_partial_file_withdraw(vxm_partial_file *partial)
 void vxm_partial_file_close(vxm_partial_file *partial)
 {
     if (partial->path) {
-        if (partial->path[0] &&
-            (partial->is_published ? holds_older(partial) : is_still_ours(partial)))
+        if (partial->path[0] && is_still_ours(partial))
             unlink(partial->path);
         if (partial->is_published)
             unlink(vxm_aside_of(partial->name).text);

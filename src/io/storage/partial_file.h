@@ -4,14 +4,6 @@
 
 #include "io/storage/pending.h"
 
-/* Where the file that a published one has replaced is kept. */
-typedef enum vxm_older_file {
-    VXM_OLDER_NONE,
-    VXM_OLDER_EXCHANGED, /* under the partial name */
-    VXM_OLDER_LINKED,    /* under vxm_aside_of, where the file system cannot exchange two names */
-    VXM_OLDER_GONE       /* where it has no hard links either */
-} vxm_older_file;
-
 /* Start from {0}. Its lock tells a running job's file from a killed job's. */
 typedef struct vxm_partial_file {
     char *path; /* NULL if there is none */
@@ -19,8 +11,7 @@ typedef struct vxm_partial_file {
     int lock;
     bool is_temporary; /* no other job can take its path */
     bool is_published;
-    vxm_older_file older;
-    vxm_file_id older_id;
+    bool replaces, keeps_older; /* an older file of its name, and under vxm_aside_of */
 } vxm_partial_file;
 
 /* Removes what a job has left that was killed just after the output got its name. */

@@ -10,21 +10,21 @@ static void put_text(vxm_stream *out, const char *text)
     const size_t length = strlen(text);
     const bool is_quoted = !length || strpbrk(text, ",;\"\t\r\n") || *text == '#' ||
                            vxm_blank_length(text) || text[length - 1] == ' ';
-    vxm_stream_text(out, is_quoted ? "\"" : "");
-    vxm_stream_text(out, vxm_starts_formula(text) ? "'" : "");
+    fputs(is_quoted ? "\"" : "", out->text);
+    fputs(vxm_starts_formula(text) ? "'" : "", out->text);
     for (const char *quote; (quote = strchr(text, '"')); text = quote + 1) {
-        vxm_stream_bytes(out, text, (size_t)(quote - text));
-        vxm_stream_text(out, "\"\"");
+        fwrite(text, 1, (size_t)(quote - text), out->text);
+        fputs("\"\"", out->text);
     }
-    vxm_stream_text(out, text);
-    vxm_stream_text(out, is_quoted ? "\"" : "");
+    fputs(text, out->text);
+    fputs(is_quoted ? "\"" : "", out->text);
 }
 
 static void put_table(vxm_stream *out, const vxm_row_source *table)
 {
     for (size_t c = 0; c < table->column_count; c++) {
         put_text(out, table->columns[c].name);
-        vxm_stream_text(out, c + 1 < table->column_count ? "," : "\n");
+        fputs(c + 1 < table->column_count ? "," : "\n", out->text);
     }
     vxm_row_block block = {0};
     const vxm_datum *cells;
@@ -33,10 +33,10 @@ static void put_table(vxm_stream *out, const vxm_row_source *table)
             if (table->columns[c].type == VXM_COLUMN_TEXT)
                 put_text(out, cells[c].text);
             else if (table->columns[c].type == VXM_COLUMN_INT64)
-                vxm_stream_integer(out, cells[c].integer);
+                fputs(vxm_integer_string(cells[c].integer).text, out->text);
             else
-                vxm_stream_real(out, cells[c].real);
-            vxm_stream_bytes(out, c + 1 < table->column_count ? "," : "\n", 1);
+                fputs(vxm_real_string(cells[c].real).text, out->text);
+            fwrite(c + 1 < table->column_count ? "," : "\n", 1, 1, out->text);
         }
     vxm_row_block_clear(&block);
 }

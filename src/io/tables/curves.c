@@ -4,9 +4,9 @@
 #include <stdio.h>
 
 #include "base/image.h"
-#include "io/tables/font.h"
 #include "io/tables/legend.h"
 #include "io/tables/plot.h"
+#include "io/tables/text.h"
 
 enum { MAX_MARKED_POINTS = 60, LABEL_INDENT = 44 };
 

@@ -3,10 +3,9 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "io/tables/font.h"
 #include "io/tables/legend.h"
 #include "io/tables/plot.h"
-#include "io/tables/title.h"
+#include "io/tables/text.h"
 
 enum { LEAST_TICK_PITCH = 40, MOST_POINTS = 512, MOST_MARKS = 100, MARK_SIZE = 7 };
 
@@ -51,11 +50,7 @@ static void list_decades(vxm_ticks *ticks, double low, double high, double lengt
     const int stride = (int)ceil((high - low) * LEAST_TICK_PITCH / length);
     ticks->count = 0;
     for (int power = (int)low; power <= high && ticks->count < VXM_MAX_TICKS; power += stride) {
-        vxm_string *label = &ticks->labels[ticks->count];
-        if (low >= -3 && high <= 5)
-            snprintf(label->text, sizeof label->text, "%g", pow(10, power));
-        else
-            snprintf(label->text, sizeof label->text, power ? "1e%d" : "1", power);
+        ticks->labels[ticks->count] = vxm_short_string(vxm_decimal_value(1, power));
         ticks->values[ticks->count++] = power;
     }
 }

@@ -3,8 +3,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "io/tables/font.h"
-#include "io/tables/title.h"
+#include "io/tables/text.h"
 
 enum { MARGIN = 24, TICK_LENGTH = 5, TITLE_SIZE = 20 };
 enum { PALE_INK = 0x555555, GRID = 0xe4e4e4 };

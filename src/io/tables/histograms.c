@@ -7,9 +7,8 @@
 #include <stdio.h>
 
 #include "io/tables/columns.h"
-#include "io/tables/font.h"
 #include "io/tables/legend.h"
-#include "io/tables/title.h"
+#include "io/tables/text.h"
 
 enum {
     BOTTOM = VXM_FRAME_BOTTOM,

@@ -5,8 +5,7 @@
 #include <string.h>
 
 #include "base/sizes.h"
-#include "io/tables/font.h"
-#include "io/tables/title.h"
+#include "io/tables/text.h"
 
 enum { MAX_ROWS = 18, ROW_HEIGHT = 22, SWATCH_WIDTH = 20, NAME_INDENT = 28, WIDEST_NAME = 280 };
 

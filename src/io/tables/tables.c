@@ -15,14 +15,14 @@
 typedef struct table_format {
     const char *extension;
     bool is_plot;
-    vxm_table_writer *write; /* NULL for HDF5, and if the build lacks libpng */
+    vxm_table_writer *write; /* NULL for HDF5, and if the build lacks cairo */
 } table_format;
 
 static const table_format formats[] = {
     {".json", false, vxm_write_json},
     {".csv", false, vxm_write_csv},
     {".svg", true, vxm_write_svg},
-#ifdef VXM_HAVE_PNG
+#ifdef VXM_HAVE_CAIRO
     {".png", true, vxm_write_png},
 #else
     {".png", true, NULL},
@@ -85,8 +85,8 @@ static vxm_status choose_format(const vxm_output_request *request, vxm_result_ki
         return vxm_output_check(path, NULL, NULL, error);
     if (!(*format)->write)
         return VXM_FAIL(error, VXM_ERROR_IO,
-                        "%s: this build of voxmill has no PNG support: use .svg, or install "
-                        "libpng-dev and pkg-config, and build it again",
+                        "%s: this build of voxmill cannot draw PNG plots: use .svg, or install "
+                        "libcairo2-dev and build it again",
                         path);
     return VXM_OK;
 }
@@ -182,6 +182,19 @@ static vxm_status check_measurements(const vxm_measurements *found, vxm_error *e
     return VXM_OK;
 }
 
+/* Takes over `text`, which is NULL if memory was short. */
+static vxm_status write_out(vxm_table_writer *write, FILE *text, vxm_stream *out,
+                            const vxm_measurements *found, const char *title)
+{
+    if (!text)
+        return VXM_FAIL_MEMORY(out->error);
+    out->text = text;
+    write(out, found, title);
+    const bool failed = ferror(text);
+    return (fclose(text) != 0 || failed) && out->status == VXM_OK ? VXM_FAIL_MEMORY(out->error)
+                                                                  : out->status;
+}
+
 static vxm_status fill(table_file *table, vxm_file *file, const vxm_measurements *found,
                        const char *title, const atomic_bool *cancel, vxm_error *error)
 {
@@ -195,10 +208,7 @@ static vxm_status fill(table_file *table, vxm_file *file, const vxm_measurements
 #endif
     VXM_TRY(vxm_staged_file_create(&table->staged, &table->request, NULL, file, error));
     vxm_stream out = {.file = file, .cancel = cancel, .error = error};
-    table->format->write(&out, found, title);
-    const vxm_status status = vxm_stream_flush(&out);
-    free(out.data);
-    VXM_TRY(status);
+    VXM_TRY(write_out(table->format->write, vxm_stream_open(&out), &out, found, title));
     return vxm_file_finish(file, error);
 }
 
@@ -240,26 +250,19 @@ vxm_status vxm_table_stage(const vxm_output_request *request, const vxm_measurem
     return VXM_OK;
 }
 
-vxm_status vxm_table_write(const vxm_output_request *request, const vxm_measurements *found,
-                           const char *title, const atomic_bool *cancel, vxm_error *error)
-{
-    vxm_writer *writer;
-    VXM_TRY(vxm_table_stage(request, found, title, cancel, &writer, error));
-    const vxm_status status =
-        vxm_commit_together(&writer, 1, &(vxm_threads){.count = 1, .cancel = cancel}, error);
-    writer->ops->close(writer);
-    return status;
-}
-
 vxm_status vxm_table_json(const vxm_measurements *found, char **text, vxm_error *error)
 {
     VXM_TRY(check_measurements(found, error));
     vxm_stream out = {.error = error};
-    vxm_write_json(&out, found, "");
-    vxm_stream_bytes(&out, "", 1);
-    if (out.status == VXM_OK)
-        *text = out.data;
+    char *made = NULL;
+    size_t length;
+    const vxm_status status =
+        write_out(vxm_write_json, open_memstream(&made, &length), &out, found, "");
+    if (status == VXM_OK && !made)
+        return VXM_FAIL_MEMORY(error);
+    if (status == VXM_OK)
+        *text = made;
     else
-        free(out.data);
-    return out.status;
+        free(made);
+    return status;
 }

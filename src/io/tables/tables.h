@@ -18,9 +18,6 @@ vxm_status vxm_table_check(const vxm_output_request *request, vxm_result_kind ki
 vxm_status vxm_table_stage(const vxm_output_request *request, const vxm_measurements *found,
                            const char *title, const atomic_bool *cancel, vxm_writer **writer,
                            vxm_error *error);
-/* Stages the table and commits it alone. */
-vxm_status vxm_table_write(const vxm_output_request *request, const vxm_measurements *found,
-                           const char *title, const atomic_bool *cancel, vxm_error *error);
 /* The caller frees the text. */
 vxm_status vxm_table_json(const vxm_measurements *found, char **text, vxm_error *error);
 

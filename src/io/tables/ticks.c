@@ -4,11 +4,9 @@
 #include <float.h>
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/text.h"
-#include "io/tables/font.h"
+#include "io/tables/text.h"
 
 enum { LEAST_COLUMN_PITCH = 64, LEAST_ROW_PITCH = 44, LABEL_GAP = 28 };
 
@@ -18,8 +16,7 @@ double vxm_share_of_range(double value, double low, double high)
     return (value * shrink - low * shrink) / (high * shrink - low * shrink);
 }
 
-/* NaN if it overflows. */
-static double decimal_value(long long whole, int power)
+double vxm_decimal_value(long long whole, int power)
 {
     char text[48];
     snprintf(text, sizeof text, "%llde%d", whole, power);
@@ -27,52 +24,21 @@ static double decimal_value(long long whole, int power)
     return vxm_parse_number(text, &value) ? value : NAN;
 }
 
-static vxm_string plain_label(long long whole, int power)
-{
-    const int decimals = power < 0 ? -power : 0;
-    char digits[64];
-    int length = snprintf(digits, sizeof digits, "%0*lld", decimals + 1, llabs(whole));
-    for (int zero = 0; whole && zero < power; zero++)
-        digits[length++] = '0';
-    digits[length] = '\0';
-    vxm_string label;
-    snprintf(label.text, sizeof label.text, "%s%.*s%s%s", whole < 0 ? "-" : "", length - decimals,
-             digits, decimals ? "." : "", digits + length - decimals);
-    return label;
-}
-
-static vxm_string exponent_label(long long whole, int power)
-{
-    if (whole == 0)
-        return (vxm_string){"0"};
-    for (; whole % 10 == 0; whole /= 10)
-        power++;
-    const int decimals = snprintf(NULL, 0, "%lld", llabs(whole)) - 1;
-    vxm_string label = plain_label(whole, -decimals);
-    const size_t length = strlen(label.text);
-    snprintf(label.text + length, sizeof label.text - length, "e%d", power + decimals);
-    return label;
-}
-
-static void add_tick(vxm_ticks *ticks, double value, vxm_string label)
+static void add_tick(vxm_ticks *ticks, double value)
 {
     ticks->values[ticks->count] = value;
-    ticks->labels[ticks->count++] = label;
+    ticks->labels[ticks->count++] = vxm_short_string(value);
 }
 
 static void place_ticks(vxm_ticks *ticks, double low, double high, int multiple, int power)
 {
-    const double largest = fmax(fabs(low), fabs(high));
-    const bool is_plain = largest >= 1e-3 && (largest < 1e7 || power < 4);
     /* Early, since the division rounds. */
-    const long long first = (long long)(low / decimal_value(multiple, power)) - 2;
+    const long long first = (long long)(low / vxm_decimal_value(multiple, power)) - 2;
     ticks->count = 0;
     for (long long step = first; step < first + VXM_MAX_TICKS; step++) {
-        const long long whole = step * multiple;
-        const double value = decimal_value(whole, power);
+        const double value = vxm_decimal_value(step * multiple, power);
         if (value >= low && value <= high)
-            add_tick(ticks, value,
-                     is_plain ? plain_label(whole, power) : exponent_label(whole, power));
+            add_tick(ticks, value);
     }
 }
 
@@ -97,7 +63,7 @@ static void choose_step(vxm_ticks *ticks, double low, double high, double least_
     ticks->count = 0;
     for (int power = (int)floor(log10(least_step)); power <= DBL_MAX_10_EXP; power++)
         for (size_t m = 0; m < VXM_COUNT_OF(multiples); m++) {
-            if (!(decimal_value(multiples[m], power) >= least_step))
+            if (!(vxm_decimal_value(multiples[m], power) >= least_step))
                 continue;
             place_ticks(ticks, low, high, multiples[m], power);
             if (length == 0 || labels_fit(ticks, low, high, length))
@@ -113,8 +79,8 @@ static void cover_range(vxm_ticks *ticks, double low, double high, double share,
     if (ticks->count >= 2)
         return;
     ticks->count = 0;
-    add_tick(ticks, low, vxm_number_string(low));
-    add_tick(ticks, high, vxm_number_string(high));
+    add_tick(ticks, low);
+    add_tick(ticks, high);
 }
 
 void vxm_value_ticks(vxm_ticks *ticks, double low, double high, double length)
@@ -141,7 +107,6 @@ void vxm_decade_ticks(vxm_ticks *ticks, double high, double length)
 {
     const int stride = (int)fmax(1, ceil(log10(high) * LEAST_ROW_PITCH / length));
     ticks->count = 0;
-    for (int power = 0; decimal_value(1, power) <= high; power += stride)
-        add_tick(ticks, decimal_value(1, power),
-                 high < 1e7 || power == 0 ? plain_label(1, power) : exponent_label(1, power));
+    for (int power = 0; vxm_decimal_value(1, power) <= high; power += stride)
+        add_tick(ticks, vxm_decimal_value(1, power));
 }

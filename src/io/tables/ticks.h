@@ -24,4 +24,7 @@ void vxm_upright_ticks(vxm_ticks *ticks, double low, double high, double length)
 void vxm_count_ticks(vxm_ticks *ticks, double high, double length);
 void vxm_decade_ticks(vxm_ticks *ticks, double high, double length);
 
+/* The double nearest to whole * 10^power; NaN if it overflows. */
+double vxm_decimal_value(long long whole, int power);
+
 #endif

@@ -1,5 +1,7 @@
 #include "io/formats/csv/cells.h"
 
+#include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -153,13 +155,10 @@ bool vxm_csv_number(char *cell, double *value)
 
 bool vxm_csv_integer(const char *cell, int64_t *value)
 {
-    const int sign = *cell == '-' ? -1 : 1;
-    const char *digits = cell + (sign < 0), *at = digits;
-    for (*value = 0; *at >= '0' && *at <= '9'; at++)
-        if (__builtin_mul_overflow(*value, 10, value) ||
-            __builtin_add_overflow(*value, sign * (*at - '0'), value))
-            return false;
-    return at > digits && !*at;
+    char *end;
+    errno = 0;
+    *value = strtoll(cell, &end, 10);
+    return strspn(cell + (*cell == '-'), VXM_DIGITS) && !*end && !errno;
 }
 
 bool vxm_csv_is_missing(const char *cell)

@@ -1,6 +1,5 @@
 #include "io/formats/csv/lines.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -41,8 +40,6 @@ vxm_status vxm_lines_open(vxm_lines *lines, const vxm_file *file, vxm_error *err
 
 void vxm_lines_close(vxm_lines *lines)
 {
-    if (lines->has_converter)
-        iconv_close(lines->converter);
     free(lines->text);
     free(lines->buffer);
 }
@@ -101,37 +98,6 @@ static vxm_status take_bytes(vxm_lines *lines, vxm_error *error)
     return VXM_OK;
 }
 
-static bool is_utf8(const char *text)
-{
-    uint32_t code;
-    for (int length; *text; text += length)
-        if (!(length = (unsigned char)*text < 0x80 ? 1 : vxm_utf8_decode(text, &code)))
-            return false;
-    return true;
-}
-
-/* Converts the text from `start` on to UTF-8. */
-static vxm_status convert(vxm_lines *lines, size_t start, vxm_error *error)
-{
-    if (!lines->has_converter) {
-        const char *utf16 = lines->is_big_endian ? "UTF-16BE" : "UTF-16LE";
-        lines->converter = iconv_open("UTF-8", lines->unit_bytes == 2 ? utf16 : "CP1252");
-        if ((intptr_t)lines->converter == -1)
-            return VXM_FAIL_SYSTEM(error, errno, "%s: cannot convert to UTF-8", lines->file->name);
-        lines->has_converter = true;
-    }
-    size_t in_left = lines->length - start, out_left = 3 * in_left;
-    char *converted = malloc(out_left + 1), *in = lines->text + start, *out = converted;
-    if (!converted)
-        return VXM_FAIL_MEMORY(error);
-    lines->length = start;
-    const vxm_status status = iconv(lines->converter, &in, &in_left, &out, &out_left) == (size_t)-1
-                                  ? FAIL_NO_TEXT(error, lines)
-                                  : append(lines, converted, (size_t)(out - converted), error);
-    free(converted);
-    return status;
-}
-
 vxm_status vxm_lines_read(vxm_lines *lines, bool appends, bool *found, vxm_error *error)
 {
     *found = lines->next.offset < lines->file->size;
@@ -143,6 +109,16 @@ vxm_status vxm_lines_read(vxm_lines *lines, bool appends, bool *found, vxm_error
     VXM_TRY(append(lines, "\n", appends, error));
     const size_t start = lines->length;
     VXM_TRY(take_bytes(lines, error));
-    return lines->unit_bytes == 1 && is_utf8(lines->text + start) ? VXM_OK
-                                                                  : convert(lines, start, error);
+    const char *utf16 = lines->unit_bytes == 1 ? NULL
+                        : lines->is_big_endian ? "UTF-16BE"
+                                               : "UTF-16LE";
+    char *decoded;
+    vxm_status status = vxm_decode_text(lines->file->name, utf16, lines->text + start,
+                                        lines->length - start, &decoded, error);
+    if (status == VXM_OK && decoded) {
+        lines->length = start;
+        status = append(lines, decoded, strlen(decoded), error);
+    }
+    free(decoded);
+    return status;
 }

@@ -3,8 +3,6 @@
 #ifndef VXM_IO_FORMATS_CSV_LINES_H
 #define VXM_IO_FORMATS_CSV_LINES_H
 
-#include <iconv.h>
-
 #include "io/storage/file.h"
 
 /* The start of a line: its byte offset, and the number of lines before it. */
@@ -18,8 +16,7 @@ typedef struct vxm_lines {
     vxm_line_place next;
     const vxm_file *file;
     int unit_bytes; /* 2 for UTF-16, else 1 */
-    bool is_big_endian, has_converter;
-    iconv_t converter;
+    bool is_big_endian;
     unsigned char *buffer; /* holds the file from buffer_start up to buffer_end */
     int64_t buffer_start, buffer_end;
 } vxm_lines;

@@ -216,7 +216,7 @@ static vxm_status describe_column(csv_reader *self, const char *name, vxm_error 
     return vxm_column_axes(table, self->column, &self->reader.info, &self->reader.column, error);
 }
 
-static vxm_status describe_cells(csv_reader *self, vxm_strings *warnings, vxm_error *error)
+static void describe_cells(csv_reader *self)
 {
     const vxm_csv_layout *layout = &self->layout;
     self->reader.info = (vxm_image_info){.size = sizeof(vxm_image_info),
@@ -225,11 +225,7 @@ static vxm_status describe_cells(csv_reader *self, vxm_strings *warnings, vxm_er
                                          .axes = "yx",
                                          .shape = {layout->table.row_count, layout->image_columns}};
     self->reader.table = layout->table.column_count ? &layout->table : NULL;
-    const char *warning = layout->image_warnings.count ? layout->image_warnings.items[0] : NULL;
     self->layout.table.is_image = !*layout->flaw.message;
-    self->layout.table.image_warning = warning;
-    return warning && !self->reader.table ? vxm_strings_add(warnings, error, "%s", warning)
-                                          : VXM_OK;
 }
 
 /* Parsing costs as decoding does, so the planner is told of blocks as it is of chunks. */
@@ -272,8 +268,10 @@ static vxm_status open_csv(vxm_file *file, const char *part, vxm_strings *warnin
     vxm_status status = vxm_csv_scan(&self->file, warnings, &self->layout, error);
     self->layout.table.read = read_rows;
     self->layout.table.user = self;
-    if (status == VXM_OK)
-        status = *part ? describe_column(self, part, error) : describe_cells(self, warnings, error);
+    if (status == VXM_OK && *part)
+        status = describe_column(self, part, error);
+    else if (status == VXM_OK)
+        describe_cells(self);
     if (status != VXM_OK) {
         close_reader(&self->reader);
         return status;

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/arrays.h"
 #include "io/formats/csv/cells.h"
 
 /* A block ends once its rows have this much text. */
@@ -269,13 +270,10 @@ static vxm_status add_to_block(parsing *self, vxm_line_place place, size_t bytes
     const size_t count = made->block_count;
     if (!count || made->blocks[count - 1].text_bytes >= BLOCK_TEXT_BYTES ||
         made->blocks[count - 1].count * self->possible_columns >= VXM_BLOCK_CELLS) {
-        /* The list is full whenever its length is a power of two. */
-        if (!(count & (count - 1))) {
-            vxm_csv_block *grown = realloc(made->blocks, (count ? 2 * count : 1) * sizeof *grown);
-            if (!grown)
-                return VXM_FAIL_MEMORY(self->error);
-            made->blocks = grown;
-        }
+        vxm_csv_block *grown = VXM_GROWN(made->blocks, count);
+        if (!grown)
+            return VXM_FAIL_MEMORY(self->error);
+        made->blocks = grown;
         made->blocks[made->block_count++] = (vxm_csv_block){.place = place, .first = self->rows};
     }
     made->blocks[made->block_count - 1].count++;
@@ -402,7 +400,7 @@ static vxm_status settle_first_row(parsing *self, vxm_strings *warnings)
                            self->name);
 }
 
-static vxm_status settle_first_column(const parsing *self, vxm_strings *warnings)
+static vxm_status settle_first_column(const parsing *self)
 {
     if (self->has_labels && self->header_is_numbers &&
         (self->labels_are_numbers || (self->first_column_counts && self->rows == 1)))
@@ -410,21 +408,14 @@ static vxm_status settle_first_column(const parsing *self, vxm_strings *warnings
                         "%s: line %lld starts with an empty cell, so its first row and column may "
                         "be names or data: remove them, or put nan there",
                         self->name, (long long)self->first_line);
-    if (!self->has_header || self->has_labels || !self->first_column_counts || self->columns == 1 ||
-        self->rows == 1)
-        return VXM_OK;
-    if (self->header_cells == self->columns - 1)
+    if (self->has_header && !self->has_labels && self->first_column_counts && self->rows > 1 &&
+        self->header_cells == self->columns - 1)
         return VXM_FAIL(
             self->error, VXM_ERROR_IO,
             "%s: line %lld has no name for a first column that counts the rows, as from "
             "R: remove that column, or name it if it is data",
             self->name, (long long)self->first_line);
-    if (self->rows == 2)
-        return VXM_OK;
-    return vxm_strings_add(warnings, self->error,
-                           "%s: its first column counts the rows, and is taken as data since it "
-                           "has a name: remove it, or its name, if it is an index",
-                           self->name);
+    return VXM_OK;
 }
 
 static vxm_column_type type_of(const contents *column)
@@ -524,7 +515,7 @@ static vxm_status parse(parsing *self, vxm_lines *lines, vxm_strings *warnings)
     VXM_TRY(settle_columns(self));
     VXM_TRY(settle_commas(self, warnings));
     VXM_TRY(settle_first_row(self, warnings));
-    VXM_TRY(settle_first_column(self, &made->image_warnings));
+    VXM_TRY(settle_first_column(self));
     VXM_TRY(warn_of_mixed_columns(self, warnings));
     made->separator = self->separator;
     made->table.row_count = self->rows;
@@ -555,6 +546,5 @@ vxm_status vxm_csv_scan(const vxm_file *file, vxm_strings *warnings, vxm_csv_lay
 void vxm_csv_layout_clear(vxm_csv_layout *layout)
 {
     vxm_row_source_clear(&layout->table);
-    vxm_strings_clear(&layout->image_warnings);
     free(layout->blocks);
 }

@@ -22,7 +22,6 @@ typedef struct vxm_csv_layout {
     /* The file as an image. */
     int64_t image_start, image_columns;
     vxm_error flaw; /* the first cell that keeps it from being one; empty if there is none */
-    vxm_strings image_warnings; /* which do not concern a user of its named columns */
 } vxm_csv_layout;
 
 /* Clear the layout after a failure too. */

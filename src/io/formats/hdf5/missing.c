@@ -137,7 +137,7 @@ static vxm_status find_written_length(vxm_reader *reader, const vxm_box *part, i
             find_last_written(&blocks, axis, voxels, blank, (size_t)item, length);
     }
     free(voxels);
-    reader->ops->rest(reader);
+    vxm_reader_rest(reader);
     return status;
 }
 

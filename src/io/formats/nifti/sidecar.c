@@ -126,8 +126,7 @@ static vxm_status stage_sidecar(const char *name, const vxm_file_request *reques
 
 static vxm_status set_aside(const char *name, bool *moved, vxm_error *error)
 {
-    VXM_TRY(vxm_deferred_error_or(
-        vxm_check_replaceable(name, &(vxm_output_request){.overwrite = true}, error), error));
+    VXM_TRY(vxm_deferred_error_or(vxm_check_target(name, true, error), error));
     *moved = rename(name, vxm_aside_of(name).text) == 0;
     return *moved || errno == ENOENT ? VXM_OK : VXM_FAIL_WRITE(error, errno, name);
 }
@@ -152,10 +151,10 @@ static vxm_status finish(vxm_naming *naming, const vxm_threads *threads, vxm_err
 static vxm_status prepare(vxm_naming *naming, const vxm_threads *threads, vxm_error *error)
 {
     const vxm_staged_file *self = naming->owner;
-    const vxm_output_request rights = {.overwrite = self->request->overwrite};
     VXM_TRY(vxm_staged_file_prepare(naming, threads, error));
-    return self->companion.path ? vxm_check_replaceable(self->companion.name, &rights, error)
-                                : VXM_OK;
+    return self->companion.path
+               ? vxm_check_target(self->companion.name, self->request->overwrite, error)
+               : VXM_OK;
 }
 
 /* This and `publish` keep to an order in which no image ever stands without its sidecar, or beside
@@ -169,8 +168,7 @@ static bool withdraw(vxm_naming *naming)
     bool is_restored = true;
     for (int i = 1; i >= 0; i--)
         if (self->is_set_aside[i])
-            is_restored &=
-                vxm_move_into_place(vxm_aside_of(names[i]).text, names[i], false, NULL) == VXM_OK;
+            is_restored &= rename(vxm_aside_of(names[i]).text, names[i]) == 0;
     return is_restored;
 }
 

@@ -141,10 +141,9 @@ static void take_row(const png_reader *from, const png_read *job, int64_t y, int
 
 static void next_row(png_reader *from, const png_read *job)
 {
-    if (job->cancel && atomic_load(job->cancel)) {
-        from->channel.status = VXM_FAIL_CANCELLED(&from->channel.why);
+    from->channel.status = vxm_check_cancel(job->cancel, &from->channel.why);
+    if (from->channel.status != VXM_OK)
         png_longjmp(from->png, 1);
-    }
     png_read_row(from->png, from->row, NULL);
     for (int64_t x = 0; from->maps_greys && x < from->reader.info.shape[1]; x++)
         from->row[x] = from->greys[from->row[x]];
@@ -187,7 +186,7 @@ static vxm_status read_box(vxm_reader *reader, const vxm_box *box, void *data,
     png_reader *from = (png_reader *)reader;
     pthread_mutex_lock(&from->lock);
     const vxm_status status =
-        decode(from, &(png_read){box, data, strides, threads ? threads->cancel : NULL}, error);
+        decode(from, &(png_read){box, data, strides, vxm_cancel_of(threads)}, error);
     pthread_mutex_unlock(&from->lock);
     return status;
 }

@@ -120,11 +120,10 @@ static void write_frame(encoder *self, const vxm_direct_writer *to, const atomic
     if (!VXM_BIG_ENDIAN)
         png_set_swap(self->png);
     for (int64_t y = 0; y < height; y++) {
+        check(self->png, &self->channel, vxm_check_cancel(cancel, &self->channel.why));
         check(self->png, &self->channel,
-              cancel && atomic_load(cancel)
-                  ? VXM_FAIL_CANCELLED(&self->channel.why)
-                  : vxm_file_read(&to->temporary_file, self->row, row_bytes, y * row_bytes,
-                                  &self->channel.why));
+              vxm_file_read(&to->temporary_file, self->row, row_bytes, y * row_bytes,
+                            &self->channel.why));
         png_write_row(self->png, self->row);
     }
     png_write_end(self->png, NULL);
@@ -152,7 +151,7 @@ static vxm_status encode(vxm_direct_writer *to, const vxm_threads *threads, vxm_
     self.row = malloc((size_t)(vxm_image_bytes(info) / height_of(info)));
     self.pipeline = vxm_valid_utf8(to->request->pipeline);
     const vxm_status status = self.about && self.row && self.pipeline
-                                  ? try_to_write(&self, to, threads ? threads->cancel : NULL, error)
+                                  ? try_to_write(&self, to, vxm_cancel_of(threads), error)
                                   : VXM_FAIL_MEMORY(error);
     png_destroy_write_struct(&self.png, &self.about);
     free(self.row);

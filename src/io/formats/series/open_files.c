@@ -33,12 +33,6 @@ vxm_open_files *vxm_open_files_create(const vxm_strings *paths)
     return files;
 }
 
-static void rest(vxm_reader *reader)
-{
-    if (reader->ops->rest)
-        reader->ops->rest(reader);
-}
-
 void vxm_open_files_free(vxm_open_files *files)
 {
     if (!files)
@@ -62,7 +56,7 @@ static vxm_reader *find(vxm_open_files *files, size_t index)
             at->users++;
             at->last_use = ++files->clock;
         } else if (at->file.reader && !at->users) {
-            rest(at->file.reader);
+            vxm_reader_rest(at->file.reader);
         }
     }
     pthread_mutex_unlock(&files->lock);
@@ -76,7 +70,7 @@ static vxm_reader *park(vxm_open_files *files, const slot *idle)
     if (!reader || !idle->file.file || reader->info.ndim < 3 || idle->index >= MAX_PARKED ||
         files->parked[idle->index].reader)
         return reader;
-    rest(reader);
+    vxm_reader_rest(reader);
     vxm_file_suspend(idle->file.file);
     files->parked[idle->index] = idle->file;
     return NULL;

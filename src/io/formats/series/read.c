@@ -106,7 +106,7 @@ static vxm_status read_box(vxm_reader *reader, const vxm_box *box, void *data,
                            vxm_max(256 * VXM_KIB, vxm_product(reader->chunk, reader->info.ndim));
     const bool by_file =
         threads && busy > 1 && (busy >= threads->count || chunks < 2 * busy * busy);
-    const vxm_threads alone = {.count = 1, .cancel = threads ? threads->cancel : NULL};
+    const vxm_threads alone = {.count = 1, .cancel = vxm_cancel_of(threads)};
     if (by_file)
         job.threads = &alone;
     return vxm_parallel(by_file ? threads : &alone, files, read_file, &job, error);
@@ -238,7 +238,7 @@ static vxm_status include_file(series *made, size_t index, vxm_reader *file, vxm
     made->reader.streams |= file->streams;
     made->reader.thread_bytes = vxm_max(made->reader.thread_bytes, file->thread_bytes);
     /* A resting stream forgets the places that it passed. */
-    const int64_t *chunk = file->streams ? file->info.shape : file->chunk;
+    const int64_t *chunk = file->chunk;
     for (int a = 0; a < made->reader.info.ndim; a++) {
         const int theirs = vxm_axis_position(&file->info, made->reader.info.axes[a]);
         made->reader.chunk[a] = vxm_max(made->reader.chunk[a], theirs < 0 ? 1 : chunk[theirs]);

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <tiff.h>
 
-#include "io/formats/tiff/list.h"
+#include "base/arrays.h"
 
 enum { MAX_ENTRIES = 4096, ENTRIES_A_READ = 32, LARGEST_ENTRY = 20 };
 
@@ -109,7 +109,7 @@ vxm_status vxm_tiff_follow_chain(const vxm_file *file, vxm_tiff_chain *chain, vx
         /* In a loop, some directory is the same as the one half as far along. */
         if (chain->count && chain->offsets[chain->count / 2] == directory)
             return VXM_FAIL_DAMAGED(error, file->name, "its chain of pages");
-        int64_t *offsets = VXM_TIFF_GROWN(chain->offsets, chain->count);
+        int64_t *offsets = VXM_GROWN(chain->offsets, chain->count);
         if (!offsets)
             return VXM_FAIL_MEMORY(error);
         chain->offsets = offsets;

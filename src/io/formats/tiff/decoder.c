@@ -80,20 +80,6 @@ static vxm_status turn_to(vxm_tiff_decoder *decoder, const vxm_tiff_pages *pages
     return VXM_OK;
 }
 
-static float widen_half(uint16_t half)
-{
-    const uint32_t magnitude = half & 0x7fffu;
-    uint32_t bits = magnitude << 13;
-    float value;
-    if (magnitude < 0x400) {
-        value = (float)magnitude * 0x1p-24f;
-    } else {
-        bits += (magnitude >= 0x7c00 ? 255u - 31 : 127u - 15) << 23;
-        memcpy(&value, &bits, sizeof value);
-    }
-    return half & 0x8000 ? -value : value;
-}
-
 /* Packed samples run from the highest bit down, whatever the file's byte order. */
 static void unpack_row(const vxm_tiff_page *page, const unsigned char *from, int64_t count,
                        void *to)
@@ -105,7 +91,7 @@ static void unpack_row(const vxm_tiff_page *page, const unsigned char *from, int
         if (bits == 16) {
             uint16_t half;
             memcpy(&half, from + 2 * i, sizeof half);
-            ((float *)to)[i] = widen_half(half);
+            ((float *)to)[i] = vxm_widen_half(half);
             continue;
         }
         for (; pending_bits < bits; pending_bits += 8)
@@ -162,7 +148,7 @@ static vxm_status deliver(vxm_tiff_decoder *decoder, const chunk *from, int64_t 
 
 static vxm_status check_decoded(vxm_tiff_decoder *decoder, bool succeeded, vxm_error *error)
 {
-    if (succeeded && !*vxm_tiff_complaint(&decoder->handle))
+    if (succeeded && !*decoder->handle.complaint.text)
         return VXM_OK;
     return VXM_FAIL_TIFF(error, &decoder->handle, decoder->page_index);
 }
@@ -184,7 +170,6 @@ static bool decodes_in_place(const vxm_tiff_page *page, const chunk *from)
 static tmsize_t read_strip(const vxm_tiff_page *page, TIFF *tiff, const chunk *from, char *to)
 {
     const int64_t bytes = from->height * page->row_bytes;
-#ifdef TIFFTAG_DEFLATE_SUBCODEC
     uint32_t full_height;
     int usual;
     if ((page->compression == COMPRESSION_ADOBE_DEFLATE ||
@@ -196,7 +181,6 @@ static tmsize_t read_strip(const vxm_tiff_page *page, TIFF *tiff, const chunk *f
         TIFFSetField(tiff, TIFFTAG_DEFLATE_SUBCODEC, usual);
         return got;
     }
-#endif
     return TIFFReadEncodedStrip(tiff, from->index, to, bytes);
 }
 
@@ -252,8 +236,7 @@ static vxm_status decode_in_bands(vxm_tiff_decoder *decoder, const chunk *from,
         top = decoder->strip == from->index && decoder->next_row <= top ? decoder->next_row
                                                                         : from->top;
     for (const int64_t end = vxm_selection_last(rows) + 1; top < end; top += band_rows) {
-        if (cancel && atomic_load(cancel))
-            return VXM_FAIL_CANCELLED(error);
+        VXM_TRY(vxm_check_cancel(cancel, error));
         const int64_t bottom = vxm_min(end, top + band_rows);
         VXM_TRY(fill_band(decoder, from, top, bottom, error));
         VXM_TRY(deliver(decoder, from, top, bottom, error));
@@ -265,7 +248,7 @@ vxm_status vxm_tiff_decode(vxm_tiff_decoder *decoder, const vxm_tiff_pages *page
                            const vxm_tiff_part *part, const atomic_bool *cancel, vxm_error *error)
 {
     VXM_TRY(turn_to(decoder, pages, part->page, error));
-    vxm_tiff_forget(&decoder->handle);
+    *decoder->handle.complaint.text = '\0';
     const vxm_tiff_page *page = &decoder->page;
     const int64_t height = page->chunk_height, width = page->chunk_width;
     const int64_t down = vxm_ceil_div(page->height, height);

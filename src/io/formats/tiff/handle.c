@@ -77,39 +77,32 @@ static int leave_open(thandle_t user)
     return 0;
 }
 
-static void note(vxm_string *complaint, bool is_error, const char *format, va_list arguments)
+static void note(vxm_tiff_handle *handle, bool is_error, const char *format, va_list arguments)
 {
     /* The JPEG, fax and PackBits decoders only warn of damage, and make up the missing pixels. */
     static const char *const signs_of_damage[] = {"Premature", "Corrupt", "length mismatch",
                                                   "Discarding", "Improper JPEG strip"};
-    if (complaint->text[0])
+    if (handle->complaint.text[0])
         return;
     vxm_string words;
     vsnprintf(words.text, sizeof words.text, format, arguments);
     for (size_t i = 0; i < VXM_COUNT_OF(signs_of_damage); i++)
         is_error |= strstr(words.text, signs_of_damage[i]) != NULL;
     if (is_error)
-        *complaint = words;
-}
-
-#if TIFFLIB_VERSION >= 20221213
-
-static vxm_string *complaint_of(vxm_tiff_handle *handle)
-{
-    return &handle->complaint;
+        handle->complaint = words;
 }
 
 static int hear_error(TIFF *tiff, void *user, const char *module, const char *format,
                       va_list arguments)
 {
-    note(complaint_of(user), true, format, arguments);
+    note(user, true, format, arguments);
     return 1;
 }
 
 static int hear_warning(TIFF *tiff, void *user, const char *module, const char *format,
                         va_list arguments)
 {
-    note(complaint_of(user), false, format, arguments);
+    note(user, false, format, arguments);
     return 1;
 }
 
@@ -126,55 +119,9 @@ static TIFF *open_quietly(vxm_tiff_handle *handle, const char *mode)
     return tiff;
 }
 
-#else
-
-/* Before 4.5, libtiff has one pair of handlers for the whole process. */
-static vxm_string *complaint_of(vxm_tiff_handle *handle)
-{
-    static _Thread_local vxm_string complaint;
-    return &complaint;
-}
-
-static void hear_error(const char *module, const char *format, va_list arguments)
-{
-    note(complaint_of(NULL), true, format, arguments);
-}
-
-static void hear_warning(const char *module, const char *format, va_list arguments)
-{
-    note(complaint_of(NULL), false, format, arguments);
-}
-
-static void install_handlers(void)
-{
-    TIFFSetErrorHandler(hear_error);
-    TIFFSetWarningHandler(hear_warning);
-}
-
-static TIFF *open_quietly(vxm_tiff_handle *handle, const char *mode)
-{
-    static pthread_once_t installed = PTHREAD_ONCE_INIT;
-    pthread_once(&installed, install_handlers);
-    vxm_tiff_forget(handle);
-    return TIFFClientOpen("TIFF", mode, handle, read_bytes, write_bytes, seek, leave_open, size_of,
-                          NULL, NULL);
-}
-
-#endif
-
-const char *vxm_tiff_complaint(vxm_tiff_handle *handle)
-{
-    return complaint_of(handle)->text;
-}
-
-void vxm_tiff_forget(vxm_tiff_handle *handle)
-{
-    complaint_of(handle)->text[0] = '\0';
-}
-
 void vxm_tiff_set_message(vxm_tiff_handle *handle, int64_t page, vxm_error *error)
 {
-    const char *name = handle->file->name, *complaint = vxm_tiff_complaint(handle);
+    const char *name = handle->file->name, *complaint = handle->complaint.text;
     if (handle->system_error)
         vxm_set_system_message(error, handle->system_error, "%s: cannot read", name);
     else if (handle->hit_end)

@@ -20,7 +20,7 @@ typedef struct vxm_tiff_handle {
     int64_t bytes_at, length, capacity;
     bool hit_end; /* libtiff asked for something beyond the end of the file */
     int system_error;
-    vxm_string complaint;
+    vxm_string complaint; /* libtiff's first since the caller emptied it */
 } vxm_tiff_handle;
 
 /* Leaves the handle at the first directory. The caller closes it, also after a failure. */
@@ -30,9 +30,6 @@ bool vxm_tiff_go_to(vxm_tiff_handle *handle, int64_t directory);
 bool vxm_tiff_handle_write_to_memory(vxm_tiff_handle *handle);
 void vxm_tiff_handle_close(vxm_tiff_handle *handle);
 
-/* The first since the last vxm_tiff_forget, or empty. */
-const char *vxm_tiff_complaint(vxm_tiff_handle *handle);
-void vxm_tiff_forget(vxm_tiff_handle *handle);
 /* Sets the message for a failure of libtiff on a page, counted from 0. */
 void vxm_tiff_set_message(vxm_tiff_handle *handle, int64_t page, vxm_error *error);
 #define VXM_FAIL_TIFF(error, handle, page) (vxm_tiff_set_message(handle, page, error), VXM_ERROR_IO)

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/arrays.h"
 #include "io/formats/tiff/chain.h"
-#include "io/formats/tiff/list.h"
 
 /* Its lists of images and pages are held in memory. */
 #define LONGEST_XML (2 * VXM_GIB)
@@ -139,7 +139,7 @@ static int find_type(const char *name)
 static void begin_image(parser *self, const char **attributes)
 {
     vxm_ome *ome = self->ome;
-    vxm_ome_image *images = allocated(self, VXM_TIFF_GROWN(ome->images, ome->image_count));
+    vxm_ome_image *images = allocated(self, VXM_GROWN(ome->images, ome->image_count));
     if (!images)
         return;
     ome->images = images;
@@ -206,7 +206,7 @@ static void begin_plane(parser *self, const char **attributes)
 static void begin_run(parser *self, const char **attributes)
 {
     vxm_ome *ome = self->ome;
-    vxm_ome_run *runs = allocated(self, VXM_TIFF_GROWN(ome->runs, ome->run_count));
+    vxm_ome_run *runs = allocated(self, VXM_GROWN(ome->runs, ome->run_count));
     if (!runs)
         return;
     ome->runs = runs;
@@ -243,7 +243,7 @@ static void end_run(parser *self)
     }
     const vxm_ome_file file = {self->file_name, self->uuid};
     if (!ome->file_count || compare_files(&file, &ome->files[ome->file_count - 1]) != 0) {
-        vxm_ome_file *files = allocated(self, VXM_TIFF_GROWN(ome->files, ome->file_count));
+        vxm_ome_file *files = allocated(self, VXM_GROWN(ome->files, ome->file_count));
         if (!files)
             return;
         ome->files = files;

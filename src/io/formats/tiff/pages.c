@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/arrays.h"
 #include "io/formats/tiff/tags.h"
 #include "io/layout/raw.h"
 
@@ -319,11 +320,10 @@ vxm_string vxm_tiff_page_string(const vxm_tiff_page *page)
     return words;
 }
 
-static bool grow(int64_t **offsets, int64_t capacity)
+static bool grow(int64_t **offsets, int64_t count)
 {
-    int64_t *grown = realloc(*offsets, (size_t)capacity * sizeof *grown);
-    if (grown)
-        *offsets = grown;
+    int64_t *grown = VXM_GROWN(*offsets, count);
+    *offsets = grown ? grown : *offsets;
     return grown != NULL;
 }
 
@@ -341,11 +341,8 @@ static vxm_status add_page(vxm_tiff_handle *handle, const vxm_tiff_page *page,
     if (pages->truncated)
         return VXM_OK;
     vxm_tiff_note_display(handle->tiff, page, pages->count == 0, &pages->display);
-    if (pages->count == pages->capacity) {
-        pages->capacity = 2 * pages->capacity + 1;
-        if (!grow(&pages->directories, pages->capacity) || !grow(&pages->voxels, pages->capacity))
-            return VXM_FAIL_MEMORY(error);
-    }
+    if (!grow(&pages->directories, pages->count) || !grow(&pages->voxels, pages->count))
+        return VXM_FAIL_MEMORY(error);
     pages->directories[pages->count] = (int64_t)TIFFCurrentDirOffset(handle->tiff);
     pages->voxels[pages->count++] = (int64_t)TIFFGetStrileOffset(handle->tiff, 0);
     return VXM_OK;
@@ -379,7 +376,7 @@ static vxm_status add_later_pages(vxm_tiff_handle *handle, const vxm_tiff_promis
                                   vxm_tiff_pages *pages, vxm_error *error)
 {
     while (!pages->truncated && !handle->hit_end && !TIFFLastDirectory(handle->tiff)) {
-        vxm_tiff_forget(handle);
+        *handle->complaint.text = '\0';
         const bool read = TIFFReadDirectory(handle->tiff);
         if (handle->system_error || (!read && !handle->hit_end))
             return VXM_FAIL_TIFF(error, handle, pages->count);

@@ -23,7 +23,7 @@ typedef struct vxm_tiff_page {
 /* Start from {0}. */
 typedef struct vxm_tiff_pages {
     vxm_tiff_page first;
-    int64_t count, capacity;
+    int64_t count;
     int64_t *directories;
     bool share_directory; /* there is only the first */
     bool direct;          /* every page is one run of bytes in its final type */

@@ -129,7 +129,7 @@ static vxm_status decode_box(tiff_reader *from, const vxm_box *box, void *data,
         .from = from,
         .box = box,
         .strides = strides,
-        .cancel = threads ? threads->cancel : NULL,
+        .cancel = vxm_cancel_of(threads),
         .all = {0, along[VXM_TIFF_ROWS], along[VXM_TIFF_COLUMNS], along[VXM_TIFF_SAMPLES], data},
         .cell_width = page->chunk_width};
     const int64_t unit = stack->pages.tallest_chunk;
@@ -183,7 +183,7 @@ static vxm_status gather_box(const tiff_reader *from, const vxm_box *box, void *
     for (int a = 0; a < from->stack.info.ndim; a++)
         if (from->stack.roles[a] == VXM_TIFF_PAGES)
             frames *= box->count[a];
-    const vxm_threads alone = {.count = 1, .cancel = threads ? threads->cancel : NULL};
+    const vxm_threads alone = {.count = 1, .cancel = vxm_cancel_of(threads)};
     const bool by_frame = threads && frames >= threads->count;
     gather_job job = {from, box, data, strides, by_frame ? &alone : threads};
     return vxm_parallel(by_frame ? threads : &alone, frames, gather_frame, &job, error);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "io/formats/tiff/list.h"
+#include "base/arrays.h"
 
 void vxm_tiff_set_clear(vxm_tiff_set *set)
 {
@@ -18,7 +18,7 @@ void vxm_tiff_set_clear(vxm_tiff_set *set)
 
 vxm_status vxm_tiff_set_add_member(vxm_tiff_set *set, const vxm_file *file, vxm_error *error)
 {
-    vxm_file *members = VXM_TIFF_GROWN(set->members, set->member_count);
+    vxm_file *members = VXM_GROWN(set->members, set->member_count);
     if (!members)
         return VXM_FAIL_MEMORY(error);
     set->members = members;
@@ -31,7 +31,7 @@ vxm_status vxm_tiff_set_add_member(vxm_tiff_set *set, const vxm_file *file, vxm_
 
 vxm_status vxm_tiff_set_add_frame(vxm_tiff_set *set, vxm_tiff_frame frame, vxm_error *error)
 {
-    vxm_tiff_frame *frames = VXM_TIFF_GROWN(set->frames, set->frame_count);
+    vxm_tiff_frame *frames = VXM_GROWN(set->frames, set->frame_count);
     if (!frames)
         return VXM_FAIL_MEMORY(error);
     set->frames = frames;
@@ -92,7 +92,7 @@ static vxm_status inspect_frame(survey *self, vxm_tiff_handle *handle, int64_t n
     vxm_tiff_pages *pages = self->pages;
     const char *name = self->set->members[frame.member].name;
     vxm_tiff_page page;
-    vxm_tiff_forget(handle);
+    *handle->complaint.text = '\0';
     if (!vxm_tiff_go_to(handle, frame.directory)) {
         self->set->cut_short = name;
         return handle->hit_end && !handle->system_error ? VXM_OK
@@ -223,7 +223,7 @@ static const char *suspected_file(const vxm_tiff_set *set)
 
 static vxm_status list_pages(const vxm_tiff_set *set, vxm_tiff_pages *pages, vxm_error *error)
 {
-    pages->count = pages->capacity = set->frame_count;
+    pages->count = set->frame_count;
     pages->directories = calloc((size_t)pages->count, sizeof *pages->directories);
     pages->voxels = calloc((size_t)pages->count, sizeof *pages->voxels);
     if (!pages->directories || !pages->voxels)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/codec/codec.h"
 #include "io/formats/tiff/chain.h"
 
 #define LONGEST_DESCRIPTION (4 * VXM_MIB)
@@ -32,10 +33,8 @@ int32_t vxm_tiff_int32_at(const unsigned char *bytes)
 
 double vxm_tiff_double_at(const unsigned char *bytes)
 {
-    const uint64_t bits = (uint64_t)vxm_tiff_number(bytes + 4, 4, false) << 32 |
-                          (uint64_t)vxm_tiff_number(bytes, 4, false);
     double value;
-    memcpy(&value, &bits, sizeof value);
+    memcpy(&value, &(uint64_t){vxm_little_endian(bytes, 8)}, sizeof value);
     return value;
 }
 

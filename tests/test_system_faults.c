@@ -442,7 +442,7 @@ static const scenario after_an_earlier_run[] = {
      .earlier_run = {2, "rename"}},
     {.job = {SERIES, .resumes = true},
      .older = {"in/stack.npy", "add 1", "out/f{z}.npy"},
-     .earlier_run = {3, "rename"}},
+     .earlier_run = {6, "rename"}},
     {.job = {SERIES, RESUMING}, .earlier_run = {-1, "the end"}},
     {.job = {"in/plain.nii", "", "out/a.nii", RESUMING}, .earlier_run = {2, "rename"}},
     {.job = {"in/stack.npy", "", "out/a.tif", RESUMING}, .earlier_run = {-1, "the end"}},

@@ -9,30 +9,44 @@
 #include <string.h>
 #include <strings.h>
 
+/* Returns where `count` more bytes and a terminator go, or NULL. */
+static char *extend(vxm_text *text, size_t count)
+{
+    const size_t needed = text->length + count + 1;
+    if (!text->failed && needed > text->capacity) {
+        char *grown = realloc(text->data, 2 * needed);
+        text->failed = !grown;
+        if (grown) {
+            text->data = grown;
+            text->capacity = 2 * needed;
+        }
+    }
+    if (text->failed)
+        return NULL;
+    text->length += count;
+    text->data[text->length] = '\0';
+    return text->data + text->length - count;
+}
+
+void vxm_text_append(vxm_text *text, const void *bytes, size_t count)
+{
+    char *end = extend(text, count);
+    if (end)
+        memcpy(end, bytes, count);
+}
+
 void vxm_text_add(vxm_text *text, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     const int length = vsnprintf(NULL, 0, format, arguments);
     va_end(arguments);
-    if (length < 0 || text->failed) {
-        text->failed = true;
-        return;
-    }
-    const size_t needed = text->length + (size_t)length + 1;
-    if (needed > text->capacity) {
-        char *grown = realloc(text->data, 2 * needed);
-        if (!grown) {
-            text->failed = true;
-            return;
-        }
-        text->data = grown;
-        text->capacity = 2 * needed;
-    }
+    text->failed |= length < 0;
+    char *end = extend(text, (size_t)length);
     va_start(arguments, format);
-    vsnprintf(text->data + text->length, (size_t)length + 1, format, arguments);
+    if (end)
+        vsnprintf(end, (size_t)length + 1, format, arguments);
     va_end(arguments);
-    text->length += (size_t)length;
 }
 
 vxm_status vxm_text_finish(vxm_text *text, char **string, vxm_error *error)

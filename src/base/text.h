@@ -16,6 +16,7 @@ typedef struct vxm_text {
 } vxm_text;
 
 void vxm_text_add(vxm_text *text, const char *format, ...) VXM_PRINTF(2);
+void vxm_text_append(vxm_text *text, const void *bytes, size_t count);
 /* Hands the string to the caller, who frees it. */
 vxm_status vxm_text_finish(vxm_text *text, char **string, vxm_error *error);
 

@@ -58,6 +58,7 @@ static vxm_status read_every_voxel(vxm_reader *reader, const vxm_threads *thread
     return status;
 }
 
+/* Without `threads` it only opens the image. */
 static vxm_status read_image(const char *path, const char *part, const vxm_threads *threads,
                              vxm_error *error)
 {
@@ -65,17 +66,9 @@ static vxm_status read_image(const char *path, const char *part, const vxm_threa
     snprintf(name, sizeof name, "%s%s%s", path, *part ? "::" : "", part);
     vxm_opened_file opened = {.reader = NULL};
     VXM_TRY(vxm_format_open(name, NULL, &opened, error));
-    const vxm_status status = read_every_voxel(opened.reader, threads, error);
+    const vxm_status status = threads ? read_every_voxel(opened.reader, threads, error) : VXM_OK;
     vxm_reader_free(opened.reader);
     return status;
-}
-
-static vxm_status open_store(const char *path, vxm_error *error)
-{
-    vxm_opened_file opened = {.reader = NULL};
-    VXM_TRY(vxm_format_open(path, NULL, &opened, error));
-    vxm_reader_free(opened.reader);
-    return VXM_OK;
 }
 
 static vxm_status read_output(const vxm_finished_output *output, const vxm_threads *threads,
@@ -99,7 +92,7 @@ static vxm_status check_files(const vxm_finished_output *output, uint64_t record
         return VXM_FAIL(error, VXM_ERROR_IO, "%s: a file has changed size", output->name);
     /* Users may edit a store's descriptions, so these only have to be readable. */
     if (recorded)
-        return output->store ? open_store(output->store, error) : VXM_OK;
+        return output->store ? read_image(output->store, "", NULL, error) : VXM_OK;
     /* The markers of release 0.1.0 lack the sizes. Reading the output shows whether a file is cut
      * short, and the new marker spares later runs that work. */
     VXM_TRY(read_output(output, &threads, error));

@@ -70,29 +70,30 @@ static const char *separators_for(char separator, char *room)
 
 vxm_status vxm_csv_complete_row(vxm_lines *lines, char separator, vxm_error *error)
 {
-    if (!memchr(lines->text, '"', lines->length))
+    if (!memchr(lines->line.data, '"', lines->line.length))
         return VXM_OK;
     char room[2];
     const char *separators = separators_for(separator, room);
-    const size_t first_length = lines->length;
+    const size_t first_length = lines->line.length;
     const int64_t first_line = lines->next.number;
-    for (size_t at = 0; at < lines->length; at += strcspn(lines->text + at, separators) + 1) {
-        at += blanks_at(lines->text + at, separator == ' ' ? '\0' : separator);
-        if (lines->text[at] != '"')
+    for (size_t at = 0; at < lines->line.length;
+         at += strcspn(lines->line.data + at, separators) + 1) {
+        at += blanks_at(lines->line.data + at, separator == ' ' ? '\0' : separator);
+        if (lines->line.data[at] != '"')
             continue;
-        const char *end = closing_quote(lines->text + at + 1);
+        const char *end = closing_quote(lines->line.data + at + 1);
         while (!end) {
             bool found;
-            at = lines->length;
+            at = lines->line.length;
             VXM_TRY(vxm_lines_read(lines, true, &found, error));
-            if (!found || lines->length > first_length + LONGEST_QUOTE)
+            if (!found || lines->line.length > first_length + LONGEST_QUOTE)
                 return VXM_FAIL(
                     error, VXM_ERROR_IO,
                     "%s: line %lld opens a quote that is not closed: close or remove it",
                     lines->file->name, (long long)first_line);
-            end = closing_quote(lines->text + at);
+            end = closing_quote(lines->line.data + at);
         }
-        at = (size_t)(end - lines->text);
+        at = (size_t)(end - lines->line.data);
     }
     return VXM_OK;
 }

@@ -40,29 +40,19 @@ vxm_status vxm_lines_open(vxm_lines *lines, const vxm_file *file, vxm_error *err
 
 void vxm_lines_close(vxm_lines *lines)
 {
-    free(lines->text);
+    free(lines->line.data);
     free(lines->buffer);
 }
 
 static vxm_status append(vxm_lines *lines, const void *bytes, size_t count, vxm_error *error)
 {
-    if (lines->length + count > LONGEST_LINE)
+    if (lines->line.length + count > LONGEST_LINE)
         return VXM_FAIL(error, VXM_ERROR_IO,
                         "%s: line %lld is longer than %s: check that it is the file you meant",
                         lines->file->name, (long long)lines->next.number,
                         vxm_size_string(LONGEST_LINE).text);
-    if (lines->length + count >= lines->capacity) {
-        const size_t capacity = 2 * (lines->length + count) + 64;
-        char *grown = realloc(lines->text, capacity);
-        if (!grown)
-            return VXM_FAIL_MEMORY(error);
-        lines->text = grown;
-        lines->capacity = capacity;
-    }
-    memcpy(lines->text + lines->length, bytes, count);
-    lines->length += count;
-    lines->text[lines->length] = '\0';
-    return VXM_OK;
+    vxm_text_append(&lines->line, bytes, count);
+    return lines->line.failed ? VXM_FAIL_MEMORY(error) : VXM_OK;
 }
 
 static unsigned unit_at(const vxm_lines *lines, int64_t offset)
@@ -105,18 +95,18 @@ vxm_status vxm_lines_read(vxm_lines *lines, bool appends, bool *found, vxm_error
         return VXM_OK;
     lines->next.number++;
     if (!appends)
-        lines->length = 0;
+        lines->line.length = 0;
     VXM_TRY(append(lines, "\n", appends, error));
-    const size_t start = lines->length;
+    const size_t start = lines->line.length;
     VXM_TRY(take_bytes(lines, error));
     const char *utf16 = lines->unit_bytes == 1 ? NULL
                         : lines->is_big_endian ? "UTF-16BE"
                                                : "UTF-16LE";
     char *decoded;
-    vxm_status status = vxm_decode_text(lines->file->name, utf16, lines->text + start,
-                                        lines->length - start, &decoded, error);
+    vxm_status status = vxm_decode_text(lines->file->name, utf16, lines->line.data + start,
+                                        lines->line.length - start, &decoded, error);
     if (status == VXM_OK && decoded) {
-        lines->length = start;
+        lines->line.length = start;
         status = append(lines, decoded, strlen(decoded), error);
     }
     free(decoded);

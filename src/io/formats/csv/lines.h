@@ -11,8 +11,7 @@ typedef struct vxm_line_place {
 } vxm_line_place;
 
 typedef struct vxm_lines {
-    char *text; /* the present line, without its end; the caller may change it */
-    size_t length, capacity;
+    vxm_text line; /* the present one, without its end; the caller may change it */
     vxm_line_place next;
     const vxm_file *file;
     int unit_bytes; /* 2 for UTF-16, else 1 */
@@ -23,7 +22,7 @@ typedef struct vxm_lines {
 
 /* Starts at the first line; set `next` to go elsewhere. Close it after a failure too. */
 vxm_status vxm_lines_open(vxm_lines *lines, const vxm_file *file, vxm_error *error);
-/* Replaces `text` by the next line or, with `appends`, adds "\n" and that line. `found` is false at
+/* Replaces `line` by the next line or, with `appends`, adds "\n" and that line. `found` is false at
  * the end of the file. */
 vxm_status vxm_lines_read(vxm_lines *lines, bool appends, bool *found, vxm_error *error);
 void vxm_lines_close(vxm_lines *lines);

@@ -66,15 +66,15 @@ static vxm_status parse_block(const csv_reader *self, vxm_lines *lines, int64_t 
     for (int64_t row = 0; row < block->count;) {
         bool found;
         VXM_TRY(vxm_lines_read(lines, false, &found, error));
-        if (found && vxm_csv_line_kind(lines->text, separator, false) != VXM_ROW)
+        if (found && vxm_csv_line_kind(lines->line.data, separator, false) != VXM_ROW)
             continue;
         if (found)
             VXM_TRY(vxm_csv_complete_row(lines, separator, error));
-        if (!found || text - block->text + (int64_t)lines->length >= text_bytes ||
-            !parse_row(memcpy(text, lines->text, lines->length + 1), separator, wanted,
+        if (!found || text - block->text + (int64_t)lines->line.length >= text_bytes ||
+            !parse_row(memcpy(text, lines->line.data, lines->line.length + 1), separator, wanted,
                        block->cells + row++ * wanted->count))
             return VXM_FAIL_CHANGED(error, self->file.name);
-        text += lines->length + 1;
+        text += lines->line.length + 1;
     }
     return VXM_OK;
 }

@@ -283,7 +283,7 @@ static vxm_status add_to_block(parsing *self, vxm_line_place place, size_t bytes
 
 static vxm_status read_line(parsing *self, vxm_lines *lines, vxm_line_place place)
 {
-    const char *line = lines->text;
+    const char *line = lines->line.data;
     const bool is_above_table = !self->rows && !self->has_header;
     if (!self->separator && !strncmp(line, "sep=", 4)) {
         self->separator = line[4];
@@ -314,13 +314,13 @@ static vxm_status read_line(parsing *self, vxm_lines *lines, vxm_line_place plac
     }
     VXM_TRY(vxm_csv_complete_row(lines, self->separator, self->error));
     if (!self->separator)
-        self->separator = vxm_csv_separator_of(lines->text);
+        self->separator = vxm_csv_separator_of(lines->line.data);
     if (is_above_table)
-        VXM_TRY(look_for_header(self, lines->text));
+        VXM_TRY(look_for_header(self, lines->line.data));
     if (is_above_table && self->has_header)
         return VXM_OK;
-    VXM_TRY(add_to_block(self, place, lines->length));
-    return read_row(self, lines->text);
+    VXM_TRY(add_to_block(self, place, lines->line.length));
+    return read_row(self, lines->line.data);
 }
 
 static vxm_status read_lines(parsing *self, vxm_lines *lines)

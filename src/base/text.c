@@ -169,6 +169,11 @@ char *vxm_valid_utf8(const char *text)
     return valid;
 }
 
+bool vxm_starts_with(const char *text, const char *start)
+{
+    return !strncmp(text, start, strlen(start));
+}
+
 bool vxm_ends_with(const char *text, const char *ending)
 {
     return strlen(text) >= strlen(ending) &&

@@ -64,6 +64,23 @@ int vxm_utf8_decode(const char *text, uint32_t *code);
 /* A copy with ? for each byte that is no UTF-8, as a file's name may have; NULL if memory is short.
  */
 char *vxm_valid_utf8(const char *text);
+/* For ASCII, whatever the host program's locale. */
+static inline bool vxm_is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
+static inline bool vxm_is_letter(char c)
+{
+    return (c | ' ') >= 'a' && (c | ' ') <= 'z';
+}
+
+static inline char vxm_folded(char c)
+{
+    return (char)(c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c);
+}
+
+bool vxm_starts_with(const char *text, const char *start);
 /* Ignores case. */
 bool vxm_ends_with(const char *text, const char *ending);
 

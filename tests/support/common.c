@@ -78,7 +78,7 @@ double dice_fraction(dice *d)
 }
 
 /* fontconfig keeps its settings behind offsets, which LeakSanitizer does not take for pointers. */
-__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void); // NOLINT
+__attribute__((weak)) const char *__lsan_default_suppressions(void); // NOLINT
 
 const char *__lsan_default_suppressions(void) // NOLINT
 {

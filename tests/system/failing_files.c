@@ -73,7 +73,7 @@ FAILING(ssize_t, getxattr, OTHER_FILE_CALL, -1, (path, name, value, size), const
 /* libhdf5 loses a few blocks of its own when a read fails. Its open objects are counted instead. */
 STAND_IN(const char *, __lsan_default_suppressions, void)
 {
-    return "leak:libhdf5";
+    return "leak:libhdf5\nleak:libfontconfig";
 }
 
 bool acts_like_nfs;

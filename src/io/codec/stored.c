@@ -239,3 +239,11 @@ void vxm_swap_bytes(void *data, int64_t bytes, int64_t item)
         SWAP_EACH(uint64_t, __builtin_bswap64)
     }
 }
+
+int64_t vxm_load_unsigned(const unsigned char *bytes, int size, bool big_endian)
+{
+    uint64_t value = 0;
+    for (int i = 0; i < size; i++)
+        value = value << 8 | bytes[big_endian ? i : size - 1 - i];
+    return value > INT64_MAX / 16 ? INT64_MAX / 16 : (int64_t)value;
+}

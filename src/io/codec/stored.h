@@ -48,6 +48,9 @@ vxm_status vxm_unpack(const vxm_stored *stored, const char *name, int ndim, cons
                       void *to, const int64_t *to_strides, const void *from,
                       const int64_t *from_strides, vxm_error *error);
 
+/* An unsigned number of `size` bytes. Huge ones are lowered so that sums of them cannot overflow.
+ */
+int64_t vxm_load_unsigned(const unsigned char *bytes, int size, bool big_endian);
 float vxm_widen_half(uint16_t half);
 /* Reverses the bytes of each item in place. */
 void vxm_swap_bytes(void *data, int64_t bytes, int64_t item);

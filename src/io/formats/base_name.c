@@ -10,8 +10,7 @@ static const char *last_component(char *path)
 {
     for (size_t length = strlen(path); length > 1 && path[length - 1] == '/'; length--)
         path[length - 1] = '\0';
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
+    return basename(path);
 }
 
 vxm_status vxm_base_name(const char *name, char **base, vxm_error *error)

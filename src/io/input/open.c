@@ -143,8 +143,7 @@ vxm_status vxm_reader_open(const char *const *names, size_t count, char join,
                            const vxm_open_options *options, vxm_strings *warnings,
                            vxm_reader **reader, vxm_error *error)
 {
-    if (join >= 'A' && join <= 'Z')
-        join = (char)(join - 'A' + 'a');
+    join = vxm_folded(join);
     if (join && !strchr("ptczyx", join))
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "cannot join files along '%c': use one of p, t, c, z, y and x", join);

@@ -37,10 +37,8 @@ static chunk_store *store_of(vxm_writer *writer)
 
 static vxm_path path_of_file(const void *user, int64_t number)
 {
-    const chunk_store *store = user;
-    char name[sizeof FILE_PREFIX + 20];
-    snprintf(name, sizeof name, FILE_PREFIX "%" PRId64, number);
-    return vxm_path_join(store->folder.text, name);
+    return vxm_path_format("%s/" FILE_PREFIX "%" PRId64, ((const chunk_store *)user)->folder.text,
+                           number);
 }
 
 /* The box that a file holds, which is cut short at the edges of the image. */

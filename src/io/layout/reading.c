@@ -6,14 +6,9 @@
 #define PAGES "pages="
 #define MISSING "missing="
 
-static bool starts_with(const char *text, const char *start)
-{
-    return !strncmp(text, start, strlen(start));
-}
-
 static bool is_option(const char *text)
 {
-    return starts_with(text, PAGES) || starts_with(text, MISSING);
+    return vxm_starts_with(text, PAGES) || vxm_starts_with(text, MISSING);
 }
 
 /* The length of the suffix without its options. */
@@ -65,7 +60,7 @@ static vxm_status parse_option(const char *option, vxm_reading *reading, vxm_err
 {
     static const char *const policies[] = {"refuse", "fill", NULL};
     const char *value = strchr(option, '=') + 1;
-    if (starts_with(option, MISSING)) {
+    if (vxm_starts_with(option, MISSING)) {
         const int policy = vxm_find_name(value, policies);
         reading->fills_missing = policy == 1;
         return policy < 0 ? VXM_FAIL_UNKNOWN(error, "value of --missing", value, policies) : VXM_OK;
@@ -82,7 +77,7 @@ vxm_status vxm_take_reading(char *suffix, vxm_reading *reading, vxm_error *error
 {
     *reading = (vxm_reading){.pages = ""};
     for (size_t at = strlen(suffix); at-- > 0;) {
-        const bool after_colons = at >= 2 && starts_with(suffix + at - 2, "::");
+        const bool after_colons = at >= 2 && vxm_starts_with(suffix + at - 2, "::");
         if ((at == 0 || after_colons) && is_option(suffix + at)) {
             VXM_TRY(parse_option(suffix + at, reading, error));
             at -= after_colons ? 2 : 0;

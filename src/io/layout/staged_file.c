@@ -8,7 +8,7 @@ vxm_status vxm_staged_file_finish(vxm_naming *naming, const vxm_threads *threads
     if (self->content)
         VXM_TRY(self->content->ops->commit(self->content, threads, error));
     VXM_TRY(vxm_check_cancel(vxm_cancel_of(threads), error));
-    vxm_leave_marker(self->partial.path, self->request->name, &self->request->resumption);
+    vxm_leave_set_marker(self->partial.path, self->request->name, &self->request->resumption, 0);
     return vxm_partial_file_sync(&self->partial, error);
 }
 

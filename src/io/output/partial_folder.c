@@ -18,9 +18,7 @@ static const char new_prefix[] = "new-", old_prefix[] = "old-";
 
 static vxm_path entry_path(const vxm_partial_folder *folder, const char *prefix, int64_t index)
 {
-    char name[32];
-    snprintf(name, sizeof name, "%s%lld", prefix, (long long)index);
-    return vxm_path_join(folder->path, name);
+    return vxm_path_format("%s/%s%lld", folder->path, prefix, (long long)index);
 }
 
 static vxm_path path_of_new(const void *folder, int64_t index)

@@ -48,15 +48,10 @@ static vxm_string ending_for(const char *path)
     return ending;
 }
 
-/* A path that is too long comes out empty. */
 static vxm_path path_beside(const char *name)
 {
-    const char *slash = strrchr(name, '/'), *leaf = slash ? slash + 1 : name;
-    vxm_path path;
-    if (snprintf(path.text, sizeof path.text, "%.*s.%s.voxmill-receipt", (int)(leaf - name), name,
-                 leaf) >= (int)sizeof path.text)
-        *path.text = '\0';
-    return path;
+    const char *leaf = basename(name);
+    return vxm_path_format("%.*s.%s.voxmill-receipt", (int)(leaf - name), name, leaf);
 }
 
 static int open_beside(const char *name, int flags)
@@ -82,11 +77,6 @@ void vxm_leave_set_marker(const char *path, const char *name, const vxm_resumpti
     const bool is_written = pwrite(fd, text, length, 0) == (ssize_t)length;
     if (close(fd) != 0 || !is_written)
         unlink(path_beside(name).text);
-}
-
-void vxm_leave_marker(const char *path, const char *name, const vxm_resumption *job)
-{
-    vxm_leave_set_marker(path, name, job, 0);
 }
 
 uint64_t vxm_marker_sizes(const char *marker)

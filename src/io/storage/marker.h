@@ -30,9 +30,8 @@ vxm_string vxm_job_record(const vxm_resumption *job);
 const char *vxm_record_differs(const char *text, const vxm_resumption *job);
 
 /* Gives the finished file at `path`, which is about to be `name`, its marker. Without one it is
- * merely not skipped, so a failure is no error. */
-void vxm_leave_marker(const char *path, const char *name, const vxm_resumption *job);
-/* The same for the file that stands for a store or a series. `sizes` is from vxm_hash_sizes. */
+ * merely not skipped, so a failure is no error. `sizes` is 0, or from vxm_hash_sizes if the file
+ * stands for a store or a series. */
 void vxm_leave_set_marker(const char *path, const char *name, const vxm_resumption *job,
                           uint64_t sizes);
 /* 0 if the marker has none. */

@@ -31,10 +31,9 @@ static int open_locked(const char *path, int flags, mode_t mode)
 /* Jobs that add different parts to one file run side by side. */
 static vxm_path partial_path(const char *name, const char *part)
 {
-    char suffix[64];
-    snprintf(suffix, sizeof suffix, ".%08x%s", (unsigned)vxm_hash_text(1, part),
-             VXM_PARTIAL_SUFFIX);
-    return vxm_path_with_suffix(name, part && *part ? suffix : VXM_PARTIAL_SUFFIX);
+    return part && *part ? vxm_path_format("%s.%08x" VXM_PARTIAL_SUFFIX, name,
+                                           (unsigned)vxm_hash_text(1, part))
+                         : vxm_path_with_suffix(name, VXM_PARTIAL_SUFFIX);
 }
 
 /* Removes a file unless a running job holds its lock. */

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -96,13 +97,20 @@ void vxm_remove_numbered(const char *folder, const char *prefix)
     closedir(listing);
 }
 
-vxm_path vxm_path_join(const char *folder, const char *name)
+vxm_path vxm_path_format(const char *format, ...)
 {
     vxm_path path;
-    if (snprintf(path.text, sizeof path.text, "%s%s%s", folder, *name ? "/" : "",
-                 name + (*name == '/')) >= PATH_MAX)
+    va_list arguments;
+    va_start(arguments, format);
+    if (vsnprintf(path.text, sizeof path.text, format, arguments) >= PATH_MAX)
         *path.text = '\0';
+    va_end(arguments);
     return path;
+}
+
+vxm_path vxm_path_join(const char *folder, const char *name)
+{
+    return vxm_path_format("%s%s%s", folder, *name ? "/" : "", name + (*name == '/'));
 }
 
 bool vxm_walk(const char *folder, vxm_visit_fn *visit, void *user)
@@ -191,10 +199,7 @@ bool vxm_is_at(int fd, const char *path)
 
 vxm_path vxm_path_with_suffix(const char *name, const char *suffix)
 {
-    vxm_path path;
-    if (snprintf(path.text, sizeof path.text, "%s%s", name, suffix) >= PATH_MAX)
-        *path.text = '\0';
-    return path;
+    return vxm_path_format("%s%s", name, suffix);
 }
 
 vxm_path vxm_aside_of(const char *name)
@@ -228,10 +233,10 @@ vxm_path vxm_canonical_path(const char *path)
             *last = '\0';
         if (length <= 2 && !strncmp(path, "..", length))
             continue;
-        vxm_path longer;
-        if (snprintf(longer.text, sizeof longer.text, "%s/%.*s",
-                     strcmp(done.text, "/") ? done.text : "", (int)length, path) >= PATH_MAX)
-            return (vxm_path){""};
+        const vxm_path longer =
+            vxm_path_format("%s/%.*s", strcmp(done.text, "/") ? done.text : "", (int)length, path);
+        if (!*longer.text)
+            return longer;
         if (!resolve(longer.text, name, &done))
             done = longer;
     }

@@ -15,6 +15,7 @@ typedef struct vxm_path {
 } vxm_path;
 
 /* A path that is too long comes out empty, and so names nothing. */
+vxm_path vxm_path_format(const char *format, ...) VXM_PRINTF(1);
 vxm_path vxm_path_join(const char *folder, const char *name);
 vxm_path vxm_path_with_suffix(const char *name, const char *suffix);
 /* The absolute path without links, "." or "..". Unlike for realpath, it need not exist. A

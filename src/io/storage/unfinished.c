@@ -4,7 +4,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -20,11 +19,9 @@ enum { MAX_ATTEMPTS = 100 };
 
 static vxm_path mark_path(const char *partial, bool of_folder)
 {
-    const char *slash = strrchr(partial, '/'), *leaf = slash ? slash + 1 : partial;
-    vxm_path path;
-    snprintf(path.text, sizeof path.text, "%.*s" MARKS "/%s", (int)(leaf - partial), partial,
-             of_folder ? "" : leaf);
-    return path;
+    const char *leaf = basename(partial);
+    return vxm_path_format("%.*s" MARKS "/%s", (int)(leaf - partial), partial,
+                           of_folder ? "" : leaf);
 }
 
 vxm_status vxm_mark_placing(const char *partial, const char *name, vxm_error *error)
@@ -65,8 +62,7 @@ vxm_status vxm_refuse_partial(const char *path, vxm_error *error)
     bool unfinished = vxm_ends_with(path, VXM_PARTIAL_SUFFIX);
     for (const char *at = path; !unfinished && (at = strstr(at, suffix));) {
         at += strlen(suffix);
-        vxm_path job;
-        snprintf(job.text, sizeof job.text, "%.*s/" VXM_JOB_FILE, (int)(at - path), path);
+        const vxm_path job = vxm_path_format("%.*s/" VXM_JOB_FILE, (int)(at - path), path);
         unfinished = (!*at || *at == '/') && vxm_exists(job.text);
     }
     if (!unfinished)
@@ -100,8 +96,7 @@ vxm_status vxm_refuse_half_placed(const char *path, vxm_error *error)
         return VXM_OK;
     }
     for (const char *slash = full; slash; slash = strchr(slash + 1, '/')) {
-        vxm_path marks;
-        snprintf(marks.text, sizeof marks.text, "%.*s/" MARKS, (int)(slash - full), full);
+        const vxm_path marks = vxm_path_format("%.*s/" MARKS, (int)(slash - full), full);
         if (is_marked(marks.text, slash + 1))
             return VXM_FAIL(error, VXM_ERROR_IO,
                             "%s: of an unfinished series, as %s shows: let its job end, or run "

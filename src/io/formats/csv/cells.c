@@ -179,8 +179,7 @@ bool vxm_csv_is_name(const char *cell)
         return false;
     /* In UTF-8, the letters of other scripts start with these bytes; signs and blanks do not. */
     for (const unsigned char *at = (const unsigned char *)cell; *at; at++)
-        if (((*at | ' ') >= 'a' && (*at | ' ') <= 'z') ||
-            (*at >= 0xc3 && *at <= 0xed && *at != 0xe2))
+        if (vxm_is_letter((char)*at) || (*at >= 0xc3 && *at <= 0xed && *at != 0xe2))
             return true;
     return false;
 }

@@ -12,7 +12,7 @@
 
 char *vxm_sidecar_name(const char *image)
 {
-    const char *slash = strrchr(image, '/'), *base = slash ? slash + 1 : image;
+    const char *base = basename(image);
     size_t length = strlen(base) - (vxm_ends_with(base, ".gz") ? 3 : 0);
     const char *dot = memrchr(base, '.', length);
     length = (size_t)((dot ? dot : base + length) - image);

@@ -51,9 +51,7 @@ static vxm_status describe(const vxm_file *file, vxm_filter_block *block, vxm_er
     unsigned char start[12];
     VXM_TRY(vxm_file_read(file, start, sizeof start, 0, error));
     const int first = start[6] == 1 ? 10 : 12;
-    int64_t length = 0;
-    for (int i = first - 1; i >= 8; i--)
-        length = length << 8 | start[i];
+    const int64_t length = vxm_load_unsigned(start + 8, first - 8, false);
     if (length > LONGEST_HEADER)
         return VXM_FAIL(error, VXM_ERROR_IO,
                         "%s: its header is over %s, so it is damaged or describes records: save "

@@ -1,14 +1,12 @@
 /* The Exif chunk is a small TIFF file: a header, and a directory of 12-byte entries. */
+#include "io/codec/stored.h"
 #include "io/formats/png/frames.h"
 
 enum { HEADER_BYTES = 8, ENTRY_BYTES = 12, VALUE_AT = 8, TAG_ORIENTATION = 274 };
 
 static uint32_t number_at(const png_byte *exif, size_t at, size_t size)
 {
-    uint32_t value = 0;
-    for (size_t i = 0; i < size; i++)
-        value = value << 8 | exif[at + (*exif == 'M' ? i : size - 1 - i)];
-    return value;
+    return (uint32_t)vxm_load_unsigned(exif + at, (int)size, *exif == 'M');
 }
 
 int vxm_png_get_orientation(png_structp png, png_infop about)

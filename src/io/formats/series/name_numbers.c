@@ -11,21 +11,6 @@
 #define DIGITS "0123456789"
 #define MINUS_SIGN "\xe2\x88\x92"
 
-static bool is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
-
-static char folded(char c)
-{
-    return (char)(c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c);
-}
-
-static bool is_letter(char c)
-{
-    return folded(c) >= 'a' && folded(c) <= 'z';
-}
-
 static long double append_digits(long double value, const char *digits, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -37,17 +22,17 @@ static long double append_digits(long double value, const char *digits, size_t c
  * mark. */
 static bool starts_decimals(const char *name, const char *digits, const char *at)
 {
-    if (!*at || !strchr(".,p", *at) || !is_digit(at[1]))
+    if (!*at || !strchr(".,p", *at) || !vxm_is_digit(at[1]))
         return false;
     const char *after = at + 1 + strspn(at + 1, DIGITS);
-    return !(after[0] == *at && is_digit(after[1])) &&
-           !(digits - name >= 2 && digits[-1] == *at && is_digit(digits[-2]));
+    return !(after[0] == *at && vxm_is_digit(after[1])) &&
+           !(digits - name >= 2 && digits[-1] == *at && vxm_is_digit(digits[-2]));
 }
 
 /* The length of the exponent at `at`, or 0. In s1e2, which is `labelled`, the e names a counter. */
 static size_t exponent_length(const char *at, bool labelled)
 {
-    if (folded(*at) != 'e')
+    if (vxm_folded(*at) != 'e')
         return 0;
     const bool has_sign = at[1] == '-' || at[1] == '+';
     const size_t digits = strspn(at + 1 + has_sign, DIGITS);
@@ -75,8 +60,8 @@ static bool scan_number(const char *name, int start, vxm_name_number *number)
         return false;
     at += count;
     const bool padded = count > 1 && *digits == '0';
-    const bool labelled =
-        digits > name && is_letter(digits[-1]) && (digits - name < 2 || !is_letter(digits[-2]));
+    const bool labelled = digits > name && vxm_is_letter(digits[-1]) &&
+                          (digits - name < 2 || !vxm_is_letter(digits[-2]));
     number->digits = (uint8_t)vxm_min((int64_t)count, UINT8_MAX);
     number->value = append_digits(0, digits, count);
     long power = 0;
@@ -129,7 +114,7 @@ static char *take_apart(vxm_numbered_name *parsed, int folder_length, char *word
             *words++ = VXM_NUMBER_MARK;
             at = number.end;
         } else {
-            *words++ = folded(name[at++]);
+            *words++ = vxm_folded(name[at++]);
         }
     }
     *words = '\0';
@@ -249,7 +234,7 @@ vxm_status vxm_numbering_read(char *const *names, size_t count, vxm_numbering *n
     size_t bytes = count, runs_of_digits = 0;
     for (size_t i = 0; i < count; i++)
         for (const char *at = names[i] + folder_length; *at; at++, bytes++)
-            runs_of_digits += is_digit(at[0]) && !is_digit(at[1]);
+            runs_of_digits += vxm_is_digit(at[0]) && !vxm_is_digit(at[1]);
     *numbering = (vxm_numbering){.names = calloc(count + 1, sizeof *numbering->names),
                                  .count = count,
                                  .folder_length = folder_length,

@@ -5,11 +5,6 @@
 #include <string.h>
 #include <strings.h>
 
-static bool is_letter(char c)
-{
-    return (c | ' ') >= 'a' && (c | ' ') <= 'z';
-}
-
 static const vxm_name_number *number_at(vxm_name_group group, size_t name, int column)
 {
     return &group.names[name].numbers[column];
@@ -163,7 +158,7 @@ static bool is_two_counters(vxm_name_group group, int column)
  * sign, a fraction or a unit, and unlike a channel's wavelength it does not jump back. */
 static bool is_sweep(vxm_name_group group, int column)
 {
-    bool is_quantity = is_letter(group.names->name[number_at(group, 0, column)->end]);
+    bool is_quantity = vxm_is_letter(group.names->name[number_at(group, 0, column)->end]);
     int direction = 0;
     size_t run = 0, turns = 0;
     for (size_t i = 1; i < group.count; i++) {
@@ -298,7 +293,7 @@ static bool is_labelled(const vxm_numbered_name *name, int column, const char *l
     int end = name->numbers[column].start;
     end -= end && name->name[end - 1] == '_';
     int start = end;
-    while (start && is_letter(name->name[start - 1]))
+    while (start && vxm_is_letter(name->name[start - 1]))
         start--;
     return (size_t)(end - start) == strlen(label) &&
            !strncasecmp(name->name + start, label, strlen(label));

@@ -6,42 +6,9 @@
 #include "io/formats/series/name_numbers.h"
 #include "io/formats/series/numbering.h"
 
-static const char digits[] = "0123456789";
-
-static bool is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
-
-static int folded(char c)
-{
-    return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : (unsigned char)c;
-}
-
-/* Compares the runs of digits, of any length, and moves past them. */
-static int compare_numbers(const char **a, const char **b)
-{
-    *a += strspn(*a, "0");
-    *b += strspn(*b, "0");
-    const size_t a_length = strspn(*a, digits), b_length = strspn(*b, digits);
-    const int order = a_length == b_length  ? memcmp(*a, *b, a_length)
-                      : a_length < b_length ? -1
-                                            : 1;
-    *a += a_length;
-    *b += b_length;
-    return order;
-}
-
 static int compare_naturally(const void *left, const void *right)
 {
-    const char *const first = *(char *const *)left, *const second = *(char *const *)right;
-    for (const char *a = first, *b = second; *a || *b;) {
-        const int order =
-            is_digit(*a) && is_digit(*b) ? compare_numbers(&a, &b) : folded(*a++) - folded(*b++);
-        if (order)
-            return order;
-    }
-    return strcmp(first, second);
+    return strverscmp(*(char *const *)left, *(char *const *)right);
 }
 
 void vxm_sort_naturally(vxm_strings *names, size_t first)

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-/* Sorts the names from `first` on so that 9 comes before 10, whatever the case or zero padding. */
+/* Sorts the names from `first` on so that 9 comes before 10. */
 void vxm_sort_naturally(vxm_strings *names, size_t first);
 /* The same with signs, fractions and exponents, and with a name that lacks the number first. Fails
  * if the numbers can be read in two ways that give different orders. */

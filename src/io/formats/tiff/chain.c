@@ -14,14 +14,6 @@ typedef struct header {
     int count_size, entry_size;
 } header;
 
-int64_t vxm_tiff_number(const unsigned char *bytes, int size, bool big_endian)
-{
-    uint64_t value = 0;
-    for (int i = 0; i < size; i++)
-        value = value << 8 | bytes[big_endian ? i : size - 1 - i];
-    return value > INT64_MAX / 16 ? INT64_MAX / 16 : (int64_t)value;
-}
-
 static bool read_header(const vxm_file *file, header *found)
 {
     unsigned char start[4];
@@ -29,7 +21,7 @@ static bool read_header(const vxm_file *file, header *found)
         (memcmp(start, "II", 2) != 0 && memcmp(start, "MM", 2) != 0))
         return false;
     const bool big_endian = start[0] == 'M';
-    const int64_t version = vxm_tiff_number(start + 2, 2, big_endian);
+    const int64_t version = vxm_load_unsigned(start + 2, 2, big_endian);
     *found = version == TIFF_VERSION_BIG ? (header){file, big_endian, 8, 8, 20}
                                          : (header){file, big_endian, 4, 2, 12};
     return version == TIFF_VERSION_BIG || version == TIFF_VERSION_CLASSIC;
@@ -48,7 +40,7 @@ static vxm_status read_number(const header *from, int64_t at, int size, int64_t 
     unsigned char bytes[8] = {0};
     if (at + size <= from->file->size)
         VXM_TRY(vxm_file_read(from->file, bytes, size, at, error));
-    *number = vxm_tiff_number(bytes, size, from->big_endian);
+    *number = vxm_load_unsigned(bytes, size, from->big_endian);
     return VXM_OK;
 }
 
@@ -89,10 +81,10 @@ vxm_status vxm_tiff_find_description(const vxm_file *file, vxm_tiff_span *descri
                                   vxm_min(ENTRIES_A_READ, entries - i) * from.entry_size,
                                   directory + from.count_size + i * from.entry_size, error));
         const unsigned char *entry = block + i % ENTRIES_A_READ * from.entry_size;
-        if (vxm_tiff_number(entry, 2, from.big_endian) != TIFFTAG_IMAGEDESCRIPTION)
+        if (vxm_load_unsigned(entry, 2, from.big_endian) != TIFFTAG_IMAGEDESCRIPTION)
             continue;
-        const int64_t bytes = vxm_tiff_number(entry + 4, from.word, from.big_endian);
-        const int64_t at = vxm_tiff_number(entry + 4 + from.word, from.word, from.big_endian);
+        const int64_t bytes = vxm_load_unsigned(entry + 4, from.word, from.big_endian);
+        const int64_t at = vxm_load_unsigned(entry + 4 + from.word, from.word, from.big_endian);
         if (bytes > from.word && at + bytes <= file->size)
             *description = (vxm_tiff_span){at, bytes};
         break;

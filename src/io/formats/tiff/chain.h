@@ -3,6 +3,7 @@
 #ifndef VXM_IO_FORMATS_TIFF_CHAIN_H
 #define VXM_IO_FORMATS_TIFF_CHAIN_H
 
+#include "io/codec/stored.h"
 #include "io/storage/file.h"
 
 typedef struct vxm_tiff_span {
@@ -14,10 +15,6 @@ typedef struct vxm_tiff_chain {
     int64_t *offsets;
     int64_t count;
 } vxm_tiff_chain;
-
-/* An unsigned number of `size` bytes. Huge ones are lowered so that sums of them cannot overflow.
- */
-int64_t vxm_tiff_number(const unsigned char *bytes, int size, bool big_endian);
 
 bool vxm_tiff_has_header(const vxm_file *file);
 /* The first one of the first directory; it has no bytes if there is none. */

@@ -34,7 +34,7 @@ typedef struct header {
 
 static int64_t word_at(const header *from, const unsigned char *bytes, int offset)
 {
-    return vxm_tiff_number(bytes + offset, 4, from->big_endian);
+    return vxm_load_unsigned(bytes + offset, 4, from->big_endian);
 }
 
 static vxm_status read_summary(const vxm_file *file, int64_t bytes, header *found, vxm_error *error)

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "io/codec/codec.h"
-#include "io/formats/tiff/chain.h"
 
 #define LONGEST_DESCRIPTION (4 * VXM_MIB)
 
@@ -28,7 +27,7 @@ typedef struct directory {
 
 int32_t vxm_tiff_int32_at(const unsigned char *bytes)
 {
-    return (int32_t)(uint32_t)vxm_tiff_number(bytes, 4, false);
+    return (int32_t)(uint32_t)vxm_load_unsigned(bytes, 4, false);
 }
 
 double vxm_tiff_double_at(const unsigned char *bytes)
@@ -40,7 +39,7 @@ double vxm_tiff_double_at(const unsigned char *bytes)
 
 static int64_t number_at(const directory *from, const unsigned char *bytes, int size)
 {
-    return vxm_tiff_number(bytes, size, from->big_endian);
+    return vxm_load_unsigned(bytes, size, from->big_endian);
 }
 
 /* Reads the first `wanted` bytes of a value of `size` bytes, which lies in its entry if it fits. */

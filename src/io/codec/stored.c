@@ -239,3 +239,21 @@ void vxm_swap_bytes(void *data, int64_t bytes, int64_t item)
         SWAP_EACH(uint64_t, __builtin_bswap64)
     }
 }
+
+#define FLIP_EACH(type)                                                 \
+    for (int64_t i = 0; i < count; i++) {                               \
+        ((type *)data)[i] ^= (type)((type)1 << (8 * sizeof(type) - 1)); \
+    }
+
+void vxm_flip_signs(void *data, int64_t count, int64_t item)
+{
+    if (item == 1) {
+        FLIP_EACH(uint8_t)
+    } else if (item == 2) {
+        FLIP_EACH(uint16_t)
+    } else if (item == 4) {
+        FLIP_EACH(uint32_t)
+    } else {
+        FLIP_EACH(uint64_t)
+    }
+}

@@ -50,5 +50,8 @@ vxm_status vxm_unpack(const vxm_stored *stored, const char *name, int ndim, cons
 
 /* Reverses the bytes of each item in place. */
 void vxm_swap_bytes(void *data, int64_t bytes, int64_t item);
+/* Inverts the top bit of each of `count` integers, which are in the machine's byte order. So FITS
+ * keeps unsigned integers as signed ones. */
+void vxm_flip_signs(void *data, int64_t count, int64_t item);
 
 #endif

@@ -27,7 +27,7 @@ typedef struct conversion {
     const vxm_box *box;
     char *data;
     const int64_t *strides;
-    bool has_four_bits;
+    bool has_four_bits, flips_signs;
     vxm_block_walk blocks;
 } conversion;
 
@@ -77,6 +77,8 @@ static vxm_status convert_block(void *user, int64_t task, int thread, vxm_error 
     vxm_status status =
         bounce ? vxm_raw_read(job->file, job->layout, &stored, bounce, dense, NULL, error)
                : VXM_FAIL_MEMORY(error);
+    if (status == VXM_OK && job->flips_signs)
+        vxm_flip_signs(bounce, vxm_product(stored.count, ndim), job->stored->bytes);
     if (status == VXM_OK && job->has_four_bits)
         unpack_four_bits(&box, ndim - 1, to, job->strides, bounce, stored.count[ndim - 1]);
     else if (status == VXM_OK)
@@ -92,7 +94,7 @@ static vxm_status read_converting(conversion job, const vxm_threads *threads, vx
     const vxm_threads alone = {.count = 1, .cancel = threads ? threads->cancel : NULL};
     if (job.file->gunzip)
         threads = &alone;
-    if (!vxm_stored_converts(job.stored) && !job.has_four_bits)
+    if (!vxm_stored_converts(job.stored) && !job.has_four_bits && !job.flips_signs)
         return vxm_raw_read(job.file, job.layout, job.box, job.data, job.strides, threads, error);
     const int ndim = job.layout->ndim;
     /* Of 4-bit voxels, the bytes that a step skips are read too. */
@@ -120,21 +122,37 @@ typedef struct direct_reader {
     vxm_file file;
     vxm_raw_layout layout;
     vxm_stored stored;
-    bool has_four_bits;
+    bool has_four_bits, flips_signs, is_followed;
+    int64_t *frame_offsets;
 } direct_reader;
+
+/* After the last voxel, reads on to the end of the gzip stream so that its checksum is checked. */
+static vxm_status finish_stream(const direct_reader *from, const vxm_box *box, vxm_error *error)
+{
+    for (int a = 0; a < from->layout.ndim; a++)
+        if (box->start[a] + (box->count[a] - 1) * box->step[a] + 1 < from->reader.info.shape[a])
+            return VXM_OK;
+    char byte;
+    return vxm_file_read_some(&from->file, &byte, 1, INT64_MAX / 2) < 0
+               ? vxm_file_read(&from->file, &byte, 1, INT64_MAX / 2, error)
+               : VXM_OK;
+}
 
 static vxm_status read_box(vxm_reader *reader, const vxm_box *box, void *data,
                            const int64_t *strides, const vxm_threads *threads, vxm_error *error)
 {
     const direct_reader *from = (direct_reader *)reader;
-    return read_converting((conversion){&from->file, &from->layout, &from->stored, box, data,
-                                        strides, .has_four_bits = from->has_four_bits},
-                           threads, error);
+    VXM_TRY(
+        read_converting((conversion){&from->file, &from->layout, &from->stored, box, data, strides,
+                                     from->has_four_bits, .flips_signs = from->flips_signs},
+                        threads, error));
+    return from->is_followed && from->file.gunzip ? finish_stream(from, box, error) : VXM_OK;
 }
 
 static void close_reader(vxm_reader *reader)
 {
     vxm_file_close(&((direct_reader *)reader)->file);
+    free(((direct_reader *)reader)->frame_offsets);
     free(reader);
 }
 
@@ -180,6 +198,11 @@ static vxm_status lay_out(direct_reader *made, const vxm_filter_block *block, vx
             run / stride >= shape[a] ? reader->info.shape[a] : vxm_max(run / stride, 1);
         stride *= shape[a];
     }
+    if (made->frame_offsets) {
+        made->layout.page_offsets = made->frame_offsets;
+        made->layout.page_strides[0] = 1;
+        made->layout.strides[0] = 0;
+    }
     reader->thread_bytes = 2 * VXM_RAW_THREAD_BYTES + (reader->streams ? VXM_GUNZIP_BYTES : 0);
     return VXM_OK;
 }
@@ -190,13 +213,17 @@ vxm_status vxm_direct_open(vxm_status status, vxm_file *file, const vxm_filter_b
     direct_reader *made = status == VXM_OK ? calloc(1, sizeof *made) : NULL;
     if (!made) {
         vxm_file_close(file);
+        free(block->frame_offsets);
         return status == VXM_OK ? VXM_FAIL_MEMORY(error) : status;
     }
     *made = (direct_reader){
         .reader = {.ops = &reader_ops, .format = block->format, .info = block->info},
         .file = *file,
         .stored = block->stored,
-        .has_four_bits = block->packing == VXM_FOUR_BITS};
+        .has_four_bits = block->packing == VXM_FOUR_BITS,
+        .flips_signs = block->flips_signs,
+        .is_followed = block->is_followed,
+        .frame_offsets = block->frame_offsets};
     status = lay_out(made, block, error);
     if (status != VXM_OK) {
         close_reader(&made->reader);

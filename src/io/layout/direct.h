@@ -18,6 +18,11 @@ typedef struct vxm_filter_block {
     vxm_stored stored;
     int64_t offset;
     vxm_packing packing;
+    bool flips_signs; /* see vxm_flip_signs */
+    bool is_followed; /* by more bytes, which a gzipped file has before its checksum */
+    /* If the frames along the first axis lie apart, where each starts after `offset`; else NULL.
+     * vxm_direct_open takes it over. */
+    int64_t *frame_offsets;
 } vxm_filter_block;
 
 /* Gives a description that was read from the file `name` its type and any missing names of axes,

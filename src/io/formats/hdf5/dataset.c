@@ -275,7 +275,7 @@ static vxm_status open_block(const dataset_reader *made, haddr_t offset, vxm_rea
     vxm_file file = {0};
     vxm_opened_file opened;
     const vxm_filter_block block = {"hdf5", made->reader.info, made->stored, (int64_t)offset,
-                                    false};
+                                    .packing = VXM_C_ORDER};
     VXM_TRY(vxm_direct_open(vxm_file_open(vxm_hdf5_file_name(made->dataset).text, &file, error),
                             &file, &block, &opened, error));
     opened.reader->is_bare = made->reader.is_bare;

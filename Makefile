@@ -66,7 +66,7 @@ lint:
 	@scripts/packages install build test python lint mpi
 	@scripts/venv "$(VENV)" test lint
 	$(CONFIGURE) -DVOXMILL_TESTS=ON $(WITH_PYTHON)
-	git ls-files -z --cached --others --exclude-standard '*.c' '*.h' '*.cl' \
+	git ls-files -z --cached --others --exclude-standard '*.c' '*.cpp' '*.h' '*.cl' \
 	    | xargs -0 clang-format --dry-run --Werror
 	"$(VENV)/bin/python" scripts/layers.py src/io
 	"$(VENV)/bin/ruff" check

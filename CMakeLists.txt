@@ -24,7 +24,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
 # Contraction would let the compiler change bits between a loop's body and its tail.
 add_compile_options(-ffp-contract=off -fno-math-errno -fno-trapping-math -Wall -Wextra -Wshadow
-                    -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wno-unused-parameter)
+                    "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>" -Wvla
+                    -Wno-unused-parameter)
 if(VOXMILL_WERROR)
   add_compile_options(-Werror)
 endif()
@@ -61,6 +62,7 @@ function(leave_out pattern)
 endfunction()
 
 include(cmake/formats.cmake)
+include(cmake/shims.cmake)
 include(cmake/generated.cmake)
 include(cmake/variants.cmake)
 include(cmake/simd.cmake)

@@ -1,6 +1,7 @@
 """Other libraries read back what we write, with its calibration, for every type a format holds."""
 
 import functools
+import re
 import subprocess
 import sys
 
@@ -12,6 +13,7 @@ import ome_zarr_models
 import pytest
 import tifffile
 import zarr
+from astropy.io import fits
 from format_helpers import AWKWARD, TYPES, bytes_read, calibrated_stack, load, noise, same
 from PIL import Image
 
@@ -55,6 +57,19 @@ def from_mrc(path):
         return file.data.copy(), [0.5, *(file.voxel_size[axis] / 1e4 for axis in "zyx")]
 
 
+def from_fits(path):
+    with fits.open(path) as file:
+        file.verify("exception")
+        header = file[0].header
+        assert "voxmill_pipeline: crop x=:" in header["HISTORY"]
+        axes = [(header[f"CTYPE{n}"], header[f"CUNIT{n}"]) for n in (4, 3, 2, 1)]
+        assert axes == [("T", "s"), ("Z", "um"), ("Y", "um"), ("X", "um")]
+        voxels = file[0].data
+        return voxels.astype(voxels.dtype.newbyteorder("=")), [
+            header[f"CDELT{n}"] for n in (4, 3, 2, 1)
+        ]
+
+
 def from_ome_tiff(path):
     with tifffile.TiffFile(path) as tiff:
         pixels = tifffile.xml2dict(tiff.ome_metadata)["OME"]["Image"]["Pixels"]
@@ -80,8 +95,27 @@ OUTPUTS = [
     ("out.ome.tif", [], from_ome_tiff),
     ("out.npy", [], lambda path: (np.load(path), SPACING)),
     ("out.mrc", [], from_mrc),
+    ("out.fits", [], from_fits),
 ]
-NAMES = ["out.h5", "out.ome.zarr", "out.nii", "out.nii.gz", "out.npy", "out.mrc", "f{z}.png"]
+NAMES = [
+    "out.h5",
+    "out.ome.zarr",
+    "out.nii",
+    "out.nii.gz",
+    "out.npy",
+    "out.mrc",
+    "out.fits",
+    "f{z}.png",
+]
+
+
+def test_every_format_that_is_written_has_a_round_trip(voxmill, tmp_path):
+    np.save(tmp_path / "in.npy", noise((5, 7)))
+    line = voxmill.error("run", tmp_path / "in.npy", "-o", tmp_path / "out.unknown", status=2)
+    registry = re.search("use one of (.*) for an image", line)[1].split(", ")
+    assert ".fits" in registry
+    for extension in registry:
+        assert any(name.endswith(extension) for name in [*NAMES, *(row[0] for row in OUTPUTS)])
 
 
 @pytest.mark.parametrize(("name", "options", "read"), OUTPUTS)
@@ -249,7 +283,7 @@ def test_the_memory_cap_holds(voxmill, tmp_path, name):
     same(np.load(tmp_path / "o.npy"), np.zeros((1024, 1024), "uint16"))
 
 
-@pytest.mark.parametrize("extension", ["tif", "ome.tif", "h5", "npy", "mrc", "nii", "png"])
+@pytest.mark.parametrize("extension", ["tif", "ome.tif", "h5", "npy", "mrc", "nii", "png", "fits"])
 def test_a_series_of_slices_reads_back_as_the_stack(voxmill, tmp_path, extension):
     voxels = noise((3, 6, 8))
     source = calibrated_stack(tmp_path / "in.h5", voxels, "zyx", [3, 2, 1], "um")

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/text.h"
+#include "io/formats/gather.h"
 
 /* Cuts any slashes off the end of `path`. */
 static const char *last_component(char *path)
@@ -18,15 +18,21 @@ vxm_status vxm_base_name(const char *name, char **base, vxm_error *error)
 {
     char *path, *part;
     VXM_TRY(vxm_split_name(name, &path, &part, error));
-    const char *file = last_component(path), *leaf = last_component(part);
-    const bool is_list = *path == '@' && file != path, is_nested = leaf > part + 1;
+    vxm_strings files = {0};
+    const vxm_format *gathered;
+    vxm_status status = vxm_gather(path, &files, &gathered, error);
+    vxm_strings_clear(&files);
+    const char *file = gathered ? gathered->title : last_component(path),
+               *leaf = last_component(part);
+    const bool is_list = *path == '@' && file != path && !gathered, is_nested = leaf > part + 1;
     vxm_text text = {0};
     vxm_text_add(&text, "%s%s", is_list ? "@" : "", file);
     if (*part)
         vxm_text_add(&text, "::%s%s", is_nested ? ".../" : "", is_nested ? leaf : part);
     free(path);
     free(part);
-    const vxm_status status = vxm_text_finish(&text, base, error);
+    if (status == VXM_OK)
+        status = vxm_text_finish(&text, base, error);
     free(text.data);
     return status;
 }

@@ -14,16 +14,13 @@ static const struct {
     const char *extension; /* enough by itself, since not all such files have the magic */
     const char *title, *advice;
 } foreigners[] = {
-    {MAGIC(128, "DICM"), ".dcm", "DICOM", "convert it to NIfTI with dcm2niix"},
     {MAGIC(0, "ZISRAWFILE"), ".czi", "Zeiss CZI", BIO_FORMATS},
     {MAGIC(0, "\xda\xce\xbe\x0a"), ".nd2", "Nikon ND2", BIO_FORMATS},
     {MAGIC(8, "\x2a"), ".lif", "Leica LIF", BIO_FORMATS},
     {MAGIC(0, "OLYMPUSRAWFORMAT"), ".oir", "Olympus OIR", BIO_FORMATS},
-    {MAGIC(0, "SIMPLE  ="), ".fits", "FITS", BIO_FORMATS},
     {MAGIC(0, "NRRD000"), ".nrrd", "NRRD", "convert it to NIfTI with 3D Slicer"},
     {MAGIC(0, ""), ".mgz", "FreeSurfer MGZ", MRI_CONVERT},
     {MAGIC(0, ""), ".mgh", "FreeSurfer MGH", MRI_CONVERT},
-    {MAGIC(0, "{\nHeaderID"), ".edf", "ESRF EDF", "convert it to HDF5 with 'silx convert'"},
     {MAGIC(0, "\x0e\x03\x13\x01"), ".hdf4", "HDF4", "convert it to HDF5 with h4toh5"},
     {MAGIC(0, "\xff\xd8\xff"), ".jpg", "JPEG", "convert it to PNG with ImageMagick"},
     {MAGIC(8, "AVI "), ".avi", "AVI", "convert it to PNG frames with ffmpeg"},

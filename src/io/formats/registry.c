@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/formats/gather.h"
 #include "io/storage/gunzip.h"
 #include "io/storage/probe.h"
 
@@ -16,6 +17,9 @@
     X(nifti)       \
     X(npy)         \
     X(png)         \
+    X(fits)        \
+    X(dicom)       \
+    X(edf)         \
     X(hdf5)        \
     X(mrc)
 
@@ -27,13 +31,14 @@ static const vxm_format *const formats[] = {FORMATS(ADDRESS)};
 /* Not in the table: they have no magic, and text beside a series of images is no part of it. */
 extern const vxm_format vxm_headerless_format, vxm_csv_format;
 
-static vxm_string format_words(void)
+static vxm_string format_words(bool for_output)
 {
     vxm_string words = {""};
     for (size_t f = 0; f < VXM_COUNT_OF(formats); f++) {
         const size_t length = strlen(words.text);
-        snprintf(words.text + length, sizeof words.text - length, "%s%s", f ? ", " : "",
-                 formats[f]->extensions[0]);
+        if (!(for_output && formats[f]->is_read_only))
+            snprintf(words.text + length, sizeof words.text - length, "%s%s", f ? ", " : "",
+                     formats[f]->extensions[0]);
     }
     return words;
 }
@@ -101,10 +106,10 @@ static vxm_status detect(vxm_file *file, const vxm_format **format, vxm_error *e
     if (!*format && file->gunzip)
         VXM_TRY(vxm_refuse_foreign(file->name, error));
     if (file->gunzip && !(*format && (*format)->may_be_gzipped))
-        return VXM_FAIL(
-            error, VXM_ERROR_IO,
-            "%s: only NIfTI, MRC and NumPy files are read through gzip: unpack it with gunzip",
-            file->name);
+        return VXM_FAIL(error, VXM_ERROR_IO,
+                        "%s: only NIfTI, MRC, NumPy, FITS and EDF files are read through gzip: "
+                        "unpack it with gunzip",
+                        file->name);
     if (*format)
         return VXM_OK;
     *format = &vxm_csv_format;
@@ -120,17 +125,22 @@ static vxm_status detect(vxm_file *file, const vxm_format **format, vxm_error *e
     return VXM_FAIL(error, VXM_ERROR_IO,
                     "%s: not an image format that voxmill reads (%s): convert it, give --raw "
                     "TYPE:Z,Y,X for bare voxels, or put @ before a list of files",
-                    file->name, format_words().text);
+                    file->name, format_words(false).text);
 }
 
-bool vxm_looks_like_image(const char *path)
+const vxm_format *vxm_format_of_content(const char *path)
 {
     vxm_file file = {0};
     const vxm_format *format;
     const bool known = vxm_file_open(path, &file, NULL) == VXM_OK &&
                        detect(&file, &format, NULL) == VXM_OK && format != &vxm_csv_format;
     vxm_file_close(&file);
-    return known;
+    return known ? format : NULL;
+}
+
+bool vxm_looks_like_image(const char *path)
+{
+    return vxm_format_of_content(path) != NULL;
 }
 
 static vxm_status check_built(const vxm_format *format, const char *path, vxm_error *error)
@@ -160,6 +170,32 @@ static vxm_status open_and_detect(const char *path, const char *part, vxm_file *
     return strncmp(part, VXM_RAW_PART, strlen(VXM_RAW_PART)) ? detect(file, format, error) : VXM_OK;
 }
 
+static vxm_status check_reading(const vxm_opened_file *opened, const char *path, const char *part,
+                                vxm_error *error)
+{
+    VXM_TRY(check_built(opened->format, path, error));
+    if (*part && !opened->format->reads_parts)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s: a %s file holds one image: leave out ::%s",
+                        path, opened->format->title, part);
+    if (*opened->reading.pages && !opened->format->reads_pages)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s: only a TIFF has pages, and this is %s: leave out --pages", path,
+                        opened->format->title);
+    return VXM_OK;
+}
+
+vxm_status vxm_format_open_gathered(const vxm_format *format, const char *name,
+                                    const vxm_strings *files, char *suffix, vxm_strings *warnings,
+                                    vxm_opened_file *opened, vxm_error *error)
+{
+    *opened = (vxm_opened_file){.format = format};
+    VXM_TRY(vxm_take_reading(suffix, &opened->reading, error));
+    VXM_TRY(check_reading(opened, name, suffix, error));
+    VXM_TRY(format->ops->open_together(name, files, suffix, warnings, &opened->reader, error));
+    vxm_reader_sort_files(opened->reader);
+    return VXM_OK;
+}
+
 static vxm_status open_part(const char *path, char *part, vxm_strings *warnings,
                             vxm_opened_file *opened, vxm_error *error)
 {
@@ -168,15 +204,14 @@ static vxm_status open_part(const char *path, char *part, vxm_strings *warnings,
     VXM_TRY(vxm_take_reading(part, &opened->reading, error));
     vxm_status status = open_and_detect(path, part, &file, &opened->format, error);
     if (status == VXM_OK)
-        status = check_built(opened->format, path, error);
-    if (status == VXM_OK && *part && !opened->format->reads_parts)
-        status =
-            VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s: a %s file holds one image: leave out ::%s",
-                     path, opened->format->title, part);
-    if (status == VXM_OK && *opened->reading.pages && !opened->format->reads_pages)
-        status = VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                          "%s: only a TIFF has pages, and this is %s: leave out --pages", path,
-                          opened->format->title);
+        status = check_reading(opened, path, part, error);
+    /* It has the extension of another format, so vxm_gather passed it by. */
+    if (status == VXM_OK && opened->format->is_gathered) {
+        vxm_file_close(&file);
+        return vxm_format_open_gathered(opened->format, path,
+                                        &(vxm_strings){(char *[]){(char *)path}, 1, 1}, part,
+                                        warnings, opened, error);
+    }
     struct stat facts;
     if (status == VXM_OK && fstat(file.fd, &facts) != 0)
         status = VXM_FAIL_SYSTEM(error, errno, "%s: cannot open", path);
@@ -201,8 +236,17 @@ vxm_status vxm_format_open(const char *name, vxm_strings *warnings, vxm_opened_f
     VXM_WATCH;
     char *path, *part;
     VXM_TRY(vxm_split_name(name, &path, &part, error));
-    vxm_strings unwanted = {0};
-    const vxm_status status = open_part(path, part, warnings ? warnings : &unwanted, opened, error);
+    vxm_strings unwanted = {0}, files = {0};
+    warnings = warnings ? warnings : &unwanted;
+    const vxm_format *gathered = NULL;
+    vxm_status status = strncmp(part, VXM_RAW_PART, strlen(VXM_RAW_PART))
+                            ? vxm_gather(path, &files, &gathered, error)
+                            : VXM_OK;
+    if (status == VXM_OK)
+        status = gathered ? vxm_format_open_gathered(gathered, path, &files, part, warnings, opened,
+                                                     error)
+                          : open_part(path, part, warnings, opened, error);
+    vxm_strings_clear(&files);
     vxm_strings_clear(&unwanted);
     free(path);
     free(part);
@@ -235,12 +279,16 @@ static vxm_status check_options(const vxm_format *format, const char *compress, 
 vxm_status vxm_format_for_output(const char *path, const char *compress, const char *version,
                                  const vxm_format **format, vxm_error *error)
 {
+    const vxm_string written = format_words(true);
     *format = vxm_format_of_name(path);
     if (!*format)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s: unknown output format: use one of %s for an image, or .json "
                         "or .csv for a measurement",
-                        path, format_words().text);
+                        path, written.text);
+    if ((*format)->is_read_only)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s: %s is read but not written: use one of %s",
+                        path, (*format)->title, written.text);
     VXM_TRY(check_built(*format, path, error));
     const vxm_status status = check_options(*format, compress, version, error);
     if (status != VXM_OK)

@@ -5,6 +5,7 @@
 #include "io/formats/registry.h"
 #include "io/formats/series/name_series.h"
 #include "io/formats/series/series.h"
+#include "io/input/gathered.h"
 #include "io/input/identity.h"
 #include "io/input/input.h"
 #include "io/input/input_names.h"
@@ -150,8 +151,15 @@ vxm_status vxm_reader_open(const char *const *names, size_t count, char join,
                         "cannot join files along '%c': use one of p, t, c, z, y and x", join);
     VXM_WATCH;
     vxm_input_files files = {0};
-    vxm_status status = vxm_expand_inputs(names, count, options, warnings, &files, error);
-    if (status == VXM_OK)
+    bool is_gathered;
+    vxm_status status =
+        vxm_open_gathered(names, count, join, options, warnings, &is_gathered, reader, error);
+    if (status == VXM_OK && !is_gathered)
+        status = vxm_expand_inputs(names, count, options, warnings, &files, error);
+    if (status == VXM_OK && files.lists.count)
+        status = vxm_open_gathered((const char *const *)files.images.items, files.images.count,
+                                   join, NULL, warnings, &is_gathered, reader, error);
+    if (status == VXM_OK && !is_gathered)
         status = open_expanded(&files, join, warnings, reader, error);
     vxm_strings_clear(&files.images);
     vxm_strings_clear(&files.lists);

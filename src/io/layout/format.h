@@ -25,6 +25,10 @@ typedef struct vxm_opened_file {
 /* Takes over `file`, also on failure. `part` is what followed :: in the name, or empty. */
 typedef vxm_status vxm_open_fn(vxm_file *file, const char *part, vxm_strings *warnings,
                                vxm_opened_file *opened, vxm_error *error);
+/* Opens several files as one image. `name` stands for them in messages. */
+typedef vxm_status vxm_open_together_fn(const char *name, const vxm_strings *paths,
+                                        const char *part, vxm_strings *warnings,
+                                        vxm_reader **reader, vxm_error *error);
 /* Takes over the empty `file`, also on failure. The writer's commit completes and closes it. */
 typedef vxm_status vxm_create_fn(vxm_file *file, const vxm_file_request *request,
                                  vxm_strings *warnings, vxm_writer **writer, vxm_error *error);
@@ -50,6 +54,7 @@ typedef struct vxm_format_ops {
      * those in the files of `named` too, or NULL if it needs none. The caller frees it. */
     vxm_status (*part_covering)(const char *path, const vxm_reader *named, char **part,
                                 vxm_error *error);
+    vxm_open_together_fn *open_together; /* replaces `open` if the format `is_gathered` */
 } vxm_format_ops;
 
 struct vxm_format {
@@ -60,7 +65,8 @@ struct vxm_format {
     const vxm_format_ops *ops; /* NULL in a build that lacks `package` */
     const char *package;
     const char *const *versions; /* that can be asked for; NULL-terminated, or NULL */
-    bool is_folder, may_be_gzipped;
+    bool is_folder, may_be_gzipped, is_read_only;
+    bool is_gathered;               /* see formats/gather.h */
     bool reads_pages;               /* heeds vxm_reading's `pages` */
     bool reads_parts, writes_parts; /* after :: in a name */
 };

@@ -1,0 +1,150 @@
+#include "io/formats/gather.h"
+
+#include <errno.h>
+#include <glob.h>
+#include <stdlib.h>
+
+#include "io/formats/registry.h"
+#include "io/formats/series/numbering.h"
+#include "io/storage/probe.h"
+
+/* A search that meets so many other entries before the first such file is in the wrong place. */
+enum { MAX_DEPTH = 8, MAX_MISSES = 2000 };
+
+typedef struct search {
+    vxm_strings *files;
+    const vxm_format *format; /* NULL until a file is found */
+    size_t misses;
+} search;
+
+static bool is_folder(const char *path)
+{
+    struct stat facts;
+    return vxm_stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
+}
+
+static vxm_status list_folder(const char *folder, vxm_strings *paths, vxm_error *error)
+{
+    DIR *listing = vxm_opendir(folder);
+    if (!listing)
+        return VXM_FAIL_SYSTEM(error, errno, "%s: cannot list", folder);
+    vxm_status status = VXM_OK;
+    for (const struct dirent *entry; status == VXM_OK && (entry = vxm_readdir(listing, folder));)
+        status = vxm_strings_add(paths, error, "%s%s%s", folder,
+                                 vxm_ends_with(folder, "/") ? "" : "/", entry->d_name);
+    closedir(listing);
+    return status;
+}
+
+static vxm_status list_matches(const char *pattern, vxm_strings *paths, vxm_error *error)
+{
+    glob_t found = {0};
+    vxm_status status =
+        glob(pattern, GLOB_NOSORT, NULL, &found) == GLOB_NOSPACE ? VXM_FAIL_MEMORY(error) : VXM_OK;
+    for (size_t i = 0; status == VXM_OK && i < found.gl_pathc; i++)
+        status = vxm_strings_add(paths, error, "%s", found.gl_pathv[i]);
+    globfree(&found);
+    return status;
+}
+
+static bool is_hidden(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return (slash ? slash[1] : *path) == '.';
+}
+
+/* The extension is enough, so that a damaged file is an error rather than a gap. */
+static vxm_status take_file(search *self, const char *path, vxm_error *error)
+{
+    const vxm_format *format = vxm_format_of_name(path);
+    format = format ? format : vxm_format_of_content(path);
+    if (!format || !format->is_gathered) {
+        self->misses++;
+        return VXM_OK;
+    }
+    self->format = format;
+    return vxm_strings_add(self->files, error, "%s", path);
+}
+
+/* Two points for each name with the commonest extension of another format, but one for a PNG file,
+ * which is often a preview. */
+static size_t count_rivals(const vxm_strings *paths)
+{
+    struct {
+        const vxm_format *format;
+        size_t points;
+    } seen[64] = {{NULL, 0}};
+    const vxm_format *png = vxm_format_of_name(".png");
+    size_t most = 0;
+    for (size_t i = 0, f; i < paths->count; i++) {
+        const vxm_format *format = vxm_format_of_name(paths->items[i]);
+        if (!format || format->is_gathered || is_hidden(paths->items[i]))
+            continue;
+        for (f = 0; seen[f].format && seen[f].format != format;)
+            f++;
+        seen[f].format = format;
+        seen[f].points += format == png ? 1 : 2;
+        most = seen[f].points > most ? seen[f].points : most;
+    }
+    return most;
+}
+
+/* Sub-folders are searched unless the entries are images of another format alone. */
+static vxm_status take_entries(search *self, vxm_strings *paths, size_t rivals, int depth,
+                               vxm_error *error)
+{
+    vxm_sort_naturally(paths, 0);
+    vxm_strings folders = {0};
+    vxm_status status = VXM_OK;
+    for (size_t i = 0; i < paths->count && status == VXM_OK; i++) {
+        const char *path = paths->items[i];
+        const vxm_format *named = vxm_format_of_name(path);
+        if (is_hidden(path) || (named && !named->is_gathered) ||
+            (!named && !self->format && self->misses > MAX_MISSES))
+            continue;
+        status = is_folder(path) ? vxm_strings_add(&folders, error, "%s", path)
+                                 : take_file(self, path, error);
+    }
+    for (size_t i = 0; i < folders.count && status == VXM_OK && depth < MAX_DEPTH; i++) {
+        if (!self->format && (rivals || self->misses++ > MAX_MISSES))
+            break;
+        if (vxm_zarr_marker(folders.items[i]))
+            continue;
+        /* A folder that may not be listed, such as lost+found, counts as empty. */
+        vxm_strings inside = {0};
+        if (list_folder(folders.items[i], &inside, NULL) == VXM_OK)
+            status = take_entries(self, &inside, 0, depth + 1, error);
+        vxm_strings_clear(&inside);
+    }
+    vxm_strings_clear(&folders);
+    return status;
+}
+
+vxm_status vxm_gather(const char *path, vxm_strings *files, const vxm_format **format,
+                      vxm_error *error)
+{
+    VXM_WATCH;
+    search self = {files, NULL, 0};
+    const size_t first = files->count;
+    const vxm_format *named = vxm_format_of_name(path);
+    *format = NULL;
+    if (named && !named->is_gathered)
+        return VXM_OK;
+    vxm_strings entries = {0};
+    vxm_status status = VXM_OK;
+    if (is_folder(path))
+        status = vxm_zarr_marker(path) ? VXM_OK : list_folder(path, &entries, error);
+    else if (strpbrk(path, "*?[") && !vxm_exists(path))
+        status = list_matches(path, &entries, error);
+    else
+        status = take_file(&self, path, error);
+    const size_t rivals = count_rivals(&entries);
+    if (status == VXM_OK && entries.count)
+        status = take_entries(&self, &entries, rivals, 0, error);
+    vxm_strings_clear(&entries);
+    if (2 * (files->count - first) > rivals)
+        *format = self.format;
+    while (!*format && files->count > first)
+        free(files->items[--files->count]);
+    return vxm_deferred_error_or(status, error);
+}

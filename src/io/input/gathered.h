@@ -1,0 +1,12 @@
+/* Opening an input whose names all stand for the files of formats/gather.h. */
+#ifndef VXM_IO_INPUT_GATHERED_H
+#define VXM_IO_INPUT_GATHERED_H
+
+#include "io/layout/reader.h"
+
+/* As vxm_reader_open. If the input is of another kind, it only clears `is_gathered`. */
+vxm_status vxm_open_gathered(const char *const *names, size_t count, char join,
+                             const vxm_open_options *options, vxm_strings *warnings,
+                             bool *is_gathered, vxm_reader **reader, vxm_error *error);
+
+#endif

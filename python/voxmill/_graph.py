@@ -55,6 +55,8 @@ class Input(Node):
         """An identifier that recalls the input in a stored pipeline, such as dark_tif."""
         if not isinstance(self.given, Files):
             return "array"
+        if self.given.format == "dicom":  # Its files and folders are often named after a patient.
+            return "file_dicom"
         path = os.fsdecode(self.given.names[0]).partition("::")[0]
         name = "_".join(re.findall(r"[A-Za-z0-9]+", os.path.basename(path.rstrip("/"))))[:24]
         # With an underscore it is no function, constant or keyword of expr.

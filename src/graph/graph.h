@@ -17,7 +17,7 @@ typedef struct vxm_source_facts {
     const vxm_metadata *metadata;
     bool is_data;          /* the job's input or that of a `from`, and not just an operand */
     bool axes_are_guessed; /* nothing has named them */
-    bool is_nifti;         /* so z is always a direction in space */
+    bool is_medical;       /* NIfTI or DICOM, so z is always a direction in space */
     /* The number in its scan of each frame; NULL if the file does not say. */
     const int64_t *frame_numbers;
     int64_t scan_length;         /* how many frames of all kinds those numbers count */

@@ -20,17 +20,19 @@ static vxm_status check_room(const vxm_job *job, vxm_error *error)
 static vxm_status add_input(vxm_job *job, const vxm_source *source, const vxm_image_info *info,
                             const int64_t *frame_numbers, vxm_error *error)
 {
-    const vxm_source_facts facts = {source,
-                                    source->name,
-                                    &source->reader->info,
-                                    &source->reader->metadata,
-                                    .is_data = !job->input_count,
-                                    .axes_are_guessed = source->axes_are_guessed,
-                                    .is_nifti = vxm_source_is_nifti(source),
-                                    .frame_numbers = frame_numbers,
-                                    .scan_length = source->reader->scan.length,
-                                    .table = source->reader->table,
-                                    .column = source->reader->column};
+    const vxm_source_facts facts = {
+        source,
+        source->name,
+        &source->reader->info,
+        &source->reader->metadata,
+        .is_data = !job->input_count,
+        .axes_are_guessed = source->axes_are_guessed,
+        .is_medical = vxm_source_is_nifti(source) ||
+                      !strcmp(source->reader->format ? source->reader->format : "", "dicom"),
+        .frame_numbers = frame_numbers,
+        .scan_length = source->reader->scan.length,
+        .table = source->reader->table,
+        .column = source->reader->column};
     VXM_TRY(vxm_add_source(&job->graph, info, &facts, &job->inputs[job->input_count].value, error));
     job->sources[job->input_count++] = source;
     for (size_t i = 0; i < source->warnings.count; i++)

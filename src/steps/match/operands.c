@@ -7,7 +7,7 @@ vxm_status vxm_signal_axis(const vxm_value *image, const vxm_argument *value, in
 {
     const vxm_image *in = image->image;
     const bool has_time = memchr(in->letter, 't', VXM_AXES) != NULL;
-    if (!value->text && !has_time && vxm_facts_of(image)->is_nifti)
+    if (!value->text && !has_time && vxm_facts_of(image)->is_medical)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "the scan, %s, has no t axis: join its files with --join t, or give axis=",
                         vxm_image_string(in).text);

@@ -212,6 +212,14 @@ class Seeds:
         yield gzip.compress(scaled.to_bytes(), mtime=0)
         yield scaled.to_bytes()
 
+    def edf(self) -> Iterator[bytes]:
+        keys = b"ByteOrder = LowByteFirst ;\nDataType = UnsignedShort ;\nDim_1 = 4 ;\nDim_2 = 3 ;\n"
+        frame = b"{\n" + keys + b"Size = 24 ;\nPSize_1 = 1e-4 m ;\n}\n" + FRAME.tobytes()
+        yield frame
+        yield gzip.compress(3 * frame, mtime=0)
+        general = b"\r\n{\r\nEDF_DataFormatVersion = 2.40 ;\r\n" + keys + b"}\r\n"
+        yield general + 2 * (b"{\nDim_3 = 2 ;\nCompression = None ;\n}\n" + 2 * FRAME.tobytes())
+
     def csv(self) -> Iterator[bytes]:
         yield self.written("a.csv", "histogram 4")
         yield b',a,b\n0,1.5,nan\n1,"2",1e3\n'

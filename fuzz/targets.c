@@ -170,6 +170,7 @@ const target targets[] = {{"pipeline", take_pipeline, "pipeline.txt"},
                           {"npy", take_file, "a.npy"},
                           {"mrc", take_file, "a.mrc"},
                           {"nifti", take_file, "a.nii"},
+                          {"edf", take_file, "a.edf"},
                           {"csv", take_file, "a.csv"},
                           {"zarr", take_input_names, NULL},
                           {NULL, NULL, NULL}};

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 import tifffile
 import zarr
+from dicom_helpers import classic, save_shuffled
 from PIL import Image
 from scipy import ndimage
 from skimage import exposure, filters, measure, morphology, segmentation, transform
@@ -125,6 +126,15 @@ def write_echoes(pattern):
         write_nifti(pattern.with_name(f"echo_{echo + 1}.nii.gz"), leg()[..., echo], time / 1000)
 
 
+def write_dicom(folder):
+    slices = [
+        classic(plane.astype("int16"), z, EchoTime=float(time))
+        for volume, time in zip(leg().T, ECHO_TIMES, strict=True)
+        for z, plane in enumerate(volume)
+    ]
+    save_shuffled(slices, folder)
+
+
 # What each name in the pages stands for.
 INPUTS = {
     "stack.tif": lambda path: save(path, counts(1000, 6)),
@@ -142,6 +152,7 @@ INPUTS = {
     "scans/*.nxs": lambda path: [write_scan(path.with_name(f"{n}.nxs")) for n in "ab"],
     "volume.h5": write_volume,
     "movie.tif": write_movie,
+    "dicom/": write_dicom,
     "leg_mese.nii.gz": lambda path: write_nifti(path, leg(), list(ECHO_TIMES)),
     "echo_*.nii.gz": write_echoes,
     "dixon.nii.gz": lambda path: write_nifti(path, np.full((4, 4, 2), 10)),

@@ -348,7 +348,6 @@ def test_headerless(voxmill, tmp_path):
 @pytest.mark.parametrize(
     ("start", "title", "converter"),
     [
-        (b"II*\0" + bytes(124) + b"DICM", "DICOM", "dcm2niix"),
         (b"ZISRAWFILE", "CZI", "bfconvert"),
         (b"\xda\xce\xbe\x0a", "ND2", "bfconvert"),
         (b"\x70\0\0\0\x10\0\0\0\x2a", "LIF", "bfconvert"),

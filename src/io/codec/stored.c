@@ -247,3 +247,21 @@ int64_t vxm_load_unsigned(const unsigned char *bytes, int size, bool big_endian)
         value = value << 8 | bytes[big_endian ? i : size - 1 - i];
     return value > INT64_MAX / 16 ? INT64_MAX / 16 : (int64_t)value;
 }
+
+#define FLIP_EACH(type)                                                 \
+    for (int64_t i = 0; i < count; i++) {                               \
+        ((type *)data)[i] ^= (type)((type)1 << (8 * sizeof(type) - 1)); \
+    }
+
+void vxm_flip_signs(void *data, int64_t count, int64_t item)
+{
+    if (item == 1) {
+        FLIP_EACH(uint8_t)
+    } else if (item == 2) {
+        FLIP_EACH(uint16_t)
+    } else if (item == 4) {
+        FLIP_EACH(uint32_t)
+    } else {
+        FLIP_EACH(uint64_t)
+    }
+}

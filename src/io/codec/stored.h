@@ -54,5 +54,8 @@ int64_t vxm_load_unsigned(const unsigned char *bytes, int size, bool big_endian)
 float vxm_widen_half(uint16_t half);
 /* Reverses the bytes of each item in place. */
 void vxm_swap_bytes(void *data, int64_t bytes, int64_t item);
+/* Inverts the top bit of each of `count` integers, which are in the machine's byte order. So FITS
+ * keeps unsigned integers as signed ones. */
+void vxm_flip_signs(void *data, int64_t count, int64_t item);
 
 #endif

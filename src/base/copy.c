@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/image.h"
+#include "base/interleave.h"
 
 /* Small, so that all threads end together: a staging block waits for the slowest. */
 #define TASK_BYTES (64 * VXM_KIB)
@@ -19,6 +20,7 @@ typedef struct copy_job {
     char *to;
     const char *from;
     void *(*copy)(void *, const void *, size_t);
+    vxm_interleaving interleaving; /* if it has channels, `axes` leave theirs out */
 } copy_job;
 
 /* A size known at compile time turns each memcpy into one move. */
@@ -34,7 +36,15 @@ static void copy_row(const copy_job *job, char *to, const char *from, int64_t co
 {
     const copy_axis *axis = &job->axes[0];
     const int64_t item = job->item;
-    if (axis->to_stride == item && axis->from_stride == item)
+    const vxm_interleaving *how = &job->interleaving;
+    if (how->channels && count >= VXM_INTERLEAVED_RUN)
+        vxm_interleave_row(how, to, from, count);
+    else if (how->channels)
+        for (int64_t c = 0; c < how->channels; c++)
+            copy_items(to + c * (how->to_planes ? how->plane_stride : item),
+                       from + c * (how->to_planes ? item : how->plane_stride), axis, count,
+                       (size_t)item);
+    else if (axis->to_stride == item && axis->from_stride == item)
         job->copy(to, from, (size_t)(count * item));
     else if (item == 1)
         copy_items(to, from, axis, count, 1);
@@ -95,6 +105,29 @@ static void simplify(copy_job *job)
     }
 }
 
+/* Takes the channels out of the axes if they are interleaved on one side and planes on the other.
+ */
+static void find_interleaving(copy_job *job)
+{
+    const copy_axis *row = &job->axes[0];
+    const int64_t item = job->item;
+    const bool to_planes = row->to_stride == item;
+    if (row->count < VXM_INTERLEAVED_RUN || !(item == 1 || item == 2 || item == 4) ||
+        !(to_planes || row->from_stride == item))
+        return;
+    for (int a = 1; a < job->ndim; a++) {
+        const copy_axis axis = job->axes[a];
+        if (axis.count > 4 || (to_planes ? axis.from_stride : axis.to_stride) != item ||
+            (to_planes ? row->from_stride : row->to_stride) != axis.count * item)
+            continue;
+        job->interleaving = (vxm_interleaving){
+            item, axis.count, to_planes ? axis.to_stride : axis.from_stride, to_planes};
+        job->total /= axis.count;
+        memmove(job->axes + a, job->axes + a + 1, (size_t)(--job->ndim - a) * sizeof axis);
+        return;
+    }
+}
+
 vxm_status vxm_copy_strided(const vxm_threads *threads, int ndim, const int64_t *count, size_t item,
                             void *to, const int64_t *to_strides, const void *from,
                             const int64_t *from_strides, vxm_error *error)
@@ -109,6 +142,7 @@ vxm_status vxm_copy_strided(const vxm_threads *threads, int ndim, const int64_t 
         if (count[a] > 1)
             job.axes[job.ndim++] = (copy_axis){count[a], to_strides[a], from_strides[a]};
     simplify(&job);
+    find_interleaving(&job);
     const int64_t tasks = vxm_ceil_div(job.total, TASK_BYTES / job.item);
     job.fronts = vxm_max(1, vxm_min(tasks, threads ? threads->count : 1));
     job.tasks_a_front = vxm_ceil_div(tasks, job.fronts);

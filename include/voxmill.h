@@ -133,6 +133,10 @@ VXM_API vxm_status vxm_split_name(const char *name, char **path, char **part, vx
 VXM_API vxm_status vxm_source_open(const char *const *names, size_t count,
                                    const vxm_open_options *options, vxm_source **source,
                                    vxm_error *error);
+/* Sets the program, with its first arguments, in which reader plug-ins run from now on. By default,
+ * and after a count of 0, it is voxmill-readers beside the running program or on the PATH. */
+VXM_API vxm_status vxm_set_readers_command(const char *const *words, size_t count,
+                                           vxm_error *error);
 /* Takes one name from a list file. Unless `found`, it names no file and matches none. */
 typedef vxm_status (*vxm_listed_fn)(void *user, const char *name, size_t line, int found,
                                     vxm_error *error);

@@ -12,9 +12,12 @@ set_target_properties(voxmill_core PROPERTIES OUTPUT_NAME _core SUFFIX .abi3.so
                       LIBRARY_OUTPUT_DIRECTORY ${package})
 
 file(GLOB written CONFIGURE_DEPENDS voxmill/*.py voxmill/*.pyi voxmill/py.typed)
+file(GLOB readers CONFIGURE_DEPENDS voxmill/readers/*.py)
 set(generated _functions.py _functions.pyi _methods.py _methods.pyi)
 list(TRANSFORM generated PREPEND ${package}/)
-add_custom_command(OUTPUT ${generated} DEPENDS voxmill_core generate.py ${written}
+add_custom_command(OUTPUT ${generated} DEPENDS voxmill_core generate.py ${written} ${readers}
+  COMMAND ${CMAKE_COMMAND} -E make_directory ${package}/readers
+  COMMAND ${CMAKE_COMMAND} -E copy ${readers} ${package}/readers
   COMMAND ${CMAKE_COMMAND} -E copy ${written} ${package}
   COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/generate.py $<TARGET_FILE:voxmill_core>)
 add_custom_target(voxmill_python ALL DEPENDS ${generated})
@@ -23,4 +26,14 @@ if(SKBUILD)
   install(TARGETS voxmill_core DESTINATION voxmill)
   install(FILES ${generated} DESTINATION voxmill)
   install(TARGETS voxmill DESTINATION ${SKBUILD_SCRIPTS_DIR})
+else()
+  # What pip makes of pyproject.toml: the plug-ins' entry points, and their program beside voxmill.
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ../pyproject.toml)
+  file(STRINGS ../pyproject.toml plugins REGEX ":read\"$")
+  list(JOIN plugins "\n" plugins)
+  string(REPLACE "\"" "" plugins "${plugins}")
+  set(about ${CMAKE_CURRENT_BINARY_DIR}/voxmill.dist-info)
+  file(WRITE ${about}/METADATA "Name: voxmill\nVersion: ${PROJECT_VERSION}\n")
+  file(WRITE ${about}/entry_points.txt "[voxmill.readers]\n${plugins}\n")
+  configure_file(voxmill-readers.in ${PROJECT_BINARY_DIR}/voxmill-readers @ONLY)
 endif()

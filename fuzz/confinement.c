@@ -47,3 +47,11 @@ int confined_glob(const char *pattern, int flags, int (*stops)(const char *, int
         return GLOB_NOMATCH;
     return glob(pattern, flags, stops, found);
 }
+
+int confined_posix_spawnp(pid_t *process, const char *program,
+                          const posix_spawn_file_actions_t *actions,
+                          const posix_spawnattr_t *attributes, char *const *words,
+                          char *const *settings)
+{
+    return ENOENT;
+}

@@ -5,6 +5,7 @@
 
 #include <dirent.h>
 #include <glob.h>
+#include <spawn.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -18,5 +19,10 @@ int confined_lstat(const char *path, struct stat *facts);
 FILE *confined_fopen(const char *path, const char *mode);
 DIR *confined_opendir(const char *path);
 int confined_glob(const char *pattern, int flags, int (*stops)(const char *, int), glob_t *found);
+/* No program exists, so no reader plug-in starts. */
+int confined_posix_spawnp(pid_t *process, const char *program,
+                          const posix_spawn_file_actions_t *actions,
+                          const posix_spawnattr_t *attributes, char *const *words,
+                          char *const *settings);
 
 #endif

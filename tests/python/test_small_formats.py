@@ -349,9 +349,7 @@ def test_headerless(voxmill, tmp_path):
     ("start", "title", "converter"),
     [
         (b"II*\0" + bytes(124) + b"DICM", "DICOM", "dcm2niix"),
-        (b"ZISRAWFILE", "CZI", "bfconvert"),
-        (b"\xda\xce\xbe\x0a", "ND2", "bfconvert"),
-        (b"\x70\0\0\0\x10\0\0\0\x2a", "LIF", "bfconvert"),
+        (b"OLYMPUSRAWFORMAT", "OIR", "bfconvert"),
     ],
 )
 def test_a_known_format_is_named_with_a_converter(voxmill, tmp_path, start, title, converter):

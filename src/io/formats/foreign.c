@@ -15,19 +15,12 @@ static const struct {
     const char *title, *advice;
 } foreigners[] = {
     {MAGIC(128, "DICM"), ".dcm", "DICOM", "convert it to NIfTI with dcm2niix"},
-    {MAGIC(0, "ZISRAWFILE"), ".czi", "Zeiss CZI", BIO_FORMATS},
-    {MAGIC(0, "\xda\xce\xbe\x0a"), ".nd2", "Nikon ND2", BIO_FORMATS},
-    {MAGIC(8, "\x2a"), ".lif", "Leica LIF", BIO_FORMATS},
     {MAGIC(0, "OLYMPUSRAWFORMAT"), ".oir", "Olympus OIR", BIO_FORMATS},
     {MAGIC(0, "SIMPLE  ="), ".fits", "FITS", BIO_FORMATS},
-    {MAGIC(0, "NRRD000"), ".nrrd", "NRRD", "convert it to NIfTI with 3D Slicer"},
     {MAGIC(0, ""), ".mgz", "FreeSurfer MGZ", MRI_CONVERT},
     {MAGIC(0, ""), ".mgh", "FreeSurfer MGH", MRI_CONVERT},
     {MAGIC(0, "{\nHeaderID"), ".edf", "ESRF EDF", "convert it to HDF5 with 'silx convert'"},
     {MAGIC(0, "\x0e\x03\x13\x01"), ".hdf4", "HDF4", "convert it to HDF5 with h4toh5"},
-    {MAGIC(0, "\xff\xd8\xff"), ".jpg", "JPEG", "convert it to PNG with ImageMagick"},
-    {MAGIC(8, "AVI "), ".avi", "AVI", "convert it to PNG frames with ffmpeg"},
-    {MAGIC(4, "ftyp"), ".mp4", "MP4", "convert it to PNG frames with ffmpeg"},
     {MAGIC(0, "PK\3\4"), ".npz", "ZIP, as .npz and zipped Zarr are", "unpack it with unzip"},
 };
 
@@ -41,11 +34,9 @@ vxm_status vxm_refuse_foreign(const char *path, vxm_error *error)
     vxm_file_close(&file);
     for (int by_name = 0; by_name < 2; by_name++) {
         for (size_t f = 0; f < VXM_COUNT_OF(foreigners); f++) {
-            /* LIF's one byte counts only after the number that starts its blocks. */
             const bool marked =
                 foreigners[f].length &&
-                !memcmp(start + foreigners[f].at, foreigners[f].magic, foreigners[f].length) &&
-                (foreigners[f].length > 1 || !memcmp(start, "\x70\0\0\0", 4));
+                !memcmp(start + foreigners[f].at, foreigners[f].magic, foreigners[f].length);
             if (by_name ? vxm_ends_with(path, foreigners[f].extension) : marked)
                 return VXM_FAIL(error, VXM_ERROR_IO, "%s: voxmill does not read %s: %s", path,
                                 foreigners[f].title, foreigners[f].advice);

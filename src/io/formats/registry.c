@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/formats/plugin/plugin.h"
 #include "io/storage/gunzip.h"
 #include "io/storage/probe.h"
 
@@ -15,6 +16,15 @@
     X(zarr)        \
     X(nifti)       \
     X(npy)         \
+    X(czi)         \
+    X(nd2)         \
+    X(lif)         \
+    X(nrrd)        \
+    X(metaimage)   \
+    X(dm)          \
+    X(jpeg)        \
+    X(avi)         \
+    X(mp4)         \
     X(png)         \
     X(hdf5)        \
     X(mrc)
@@ -27,13 +37,14 @@ static const vxm_format *const formats[] = {FORMATS(ADDRESS)};
 /* Not in the table: they have no magic, and text beside a series of images is no part of it. */
 extern const vxm_format vxm_headerless_format, vxm_csv_format;
 
-static vxm_string format_words(void)
+static vxm_string format_words(bool for_output)
 {
     vxm_string words = {""};
     for (size_t f = 0; f < VXM_COUNT_OF(formats); f++) {
         const size_t length = strlen(words.text);
-        snprintf(words.text + length, sizeof words.text - length, "%s%s", f ? ", " : "",
-                 formats[f]->extensions[0]);
+        if (!(for_output && formats[f]->is_read_only))
+            snprintf(words.text + length, sizeof words.text - length, "%s%s", f ? ", " : "",
+                     formats[f]->extensions[0]);
     }
     return words;
 }
@@ -120,7 +131,7 @@ static vxm_status detect(vxm_file *file, const vxm_format **format, vxm_error *e
     return VXM_FAIL(error, VXM_ERROR_IO,
                     "%s: not an image format that voxmill reads (%s): convert it, give --raw "
                     "TYPE:Z,Y,X for bare voxels, or put @ before a list of files",
-                    file->name, format_words().text);
+                    file->name, format_words(false).text);
 }
 
 bool vxm_looks_like_image(const char *path)
@@ -143,6 +154,20 @@ static vxm_status check_built(const vxm_format *format, const char *path, vxm_er
                     path, format->title, format->package);
 }
 
+/* A file that no format knows by its content or its name may be for another package's plug-in. */
+static vxm_status detect_or_ask_plugins(vxm_file *file, const vxm_format **format, vxm_error *error)
+{
+    const vxm_status detected = detect(file, format, error);
+    if (detected != VXM_ERROR_IO || !file->size || vxm_format_of_name(file->name) ||
+        !strchr(basename(file->name), '.'))
+        return detected;
+    vxm_strings extensions = {0};
+    const vxm_status status = vxm_plugin_extensions(&extensions, error);
+    *format = vxm_plugin_extension_of(&extensions, file->name) ? &vxm_plugin_format : NULL;
+    vxm_strings_clear(&extensions);
+    return status != VXM_OK || *format ? status : detected;
+}
+
 /* A store is opened by the file that marks it. */
 static vxm_status open_and_detect(const char *path, const char *part, vxm_file *file,
                                   const vxm_format **format, vxm_error *error)
@@ -157,7 +182,9 @@ static vxm_status open_and_detect(const char *path, const char *part, vxm_file *
     }
     VXM_TRY(vxm_file_open(path, file, error));
     *format = &vxm_headerless_format;
-    return strncmp(part, VXM_RAW_PART, strlen(VXM_RAW_PART)) ? detect(file, format, error) : VXM_OK;
+    return strncmp(part, VXM_RAW_PART, strlen(VXM_RAW_PART))
+               ? detect_or_ask_plugins(file, format, error)
+               : VXM_OK;
 }
 
 static vxm_status open_part(const char *path, char *part, vxm_strings *warnings,
@@ -240,7 +267,10 @@ vxm_status vxm_format_for_output(const char *path, const char *compress, const c
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s: unknown output format: use one of %s for an image, or .json "
                         "or .csv for a measurement",
-                        path, format_words().text);
+                        path, format_words(true).text);
+    if ((*format)->is_read_only)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s: %s is read but not written: use one of %s",
+                        path, (*format)->title, format_words(true).text);
     VXM_TRY(check_built(*format, path, error));
     const vxm_status status = check_options(*format, compress, version, error);
     if (status != VXM_OK)

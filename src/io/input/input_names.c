@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/formats/plugin/plugin.h"
 #include "io/formats/registry.h"
 #include "io/formats/series/name_series.h"
 #include "io/formats/series/numbering.h"
@@ -33,12 +34,19 @@ static bool is_candidate(const char *path)
     return (slash ? slash[1] : path[0]) != '.' && !is_folder(path);
 }
 
+/* How likely a format's files are to be previews of the others in their folder. */
+static int preview_rank(const vxm_format *format)
+{
+    static const char *const previews[] = {".png", ".jpg", ".avi", ".mp4", NULL};
+    return vxm_find_name(format->extensions[0], previews) + 1;
+}
+
 /* The format that most of the names have, or NULL. So a preview.png is no frame of a TIFF series.
  * `rival` is another one that may as well be meant, or NULL. */
 static const vxm_format *commonest_format(const vxm_strings *paths, size_t first,
                                           const vxm_format **rival)
 {
-    enum { MAX_FORMATS = 16 };
+    enum { MAX_FORMATS = 32 };
     const vxm_format *seen[MAX_FORMATS] = {NULL};
     size_t counts[MAX_FORMATS] = {0}, best = 0;
     for (size_t i = first; i < paths->count; i++) {
@@ -49,15 +57,18 @@ static const vxm_format *commonest_format(const vxm_strings *paths, size_t first
         while (seen[f] && seen[f] != format)
             f++;
         seen[f] = format;
-        /* The table's order settles a tie. */
-        if (++counts[f] > counts[best] || (counts[f] == counts[best] && format < seen[best]))
+        /* Previews lose a tie, and the table's order settles any other. */
+        const int worse = preview_rank(format) - preview_rank(seen[best]);
+        if (++counts[f] > counts[best] ||
+            (counts[f] == counts[best] && (worse ? worse < 0 : format < seen[best])))
             best = f;
     }
-    /* PNG files are often previews: they are no rival, and win only by a clear majority. */
-    const vxm_format *png = vxm_format_of_name(".png");
-    for (size_t f = 0; seen[f]; f++)
-        if (f != best && seen[f] != png && (seen[best] == png ? 2 : 1) * counts[f] >= counts[best])
+    /* Previews are no rival, and win only by a clear majority. */
+    for (size_t f = 0; seen[f]; f++) {
+        const int worse = preview_rank(seen[f]) - preview_rank(seen[best]);
+        if (f != best && worse <= 0 && (worse ? 2 : 1) * counts[f] >= counts[best])
             *rival = seen[f];
+    }
     return seen[best];
 }
 
@@ -70,6 +81,22 @@ static vxm_status refuse_imageless(const char *name, const vxm_strings *paths, s
     return VXM_FAIL(error, VXM_ERROR_IO,
                     "%s: no image files found there: check the name (sub-folders are not searched)",
                     name);
+}
+
+/* Moves the files of other packages' plug-ins to the front, at `kept`, and counts them there. */
+static vxm_status keep_plugins_files(vxm_strings *paths, size_t *kept, vxm_error *error)
+{
+    vxm_strings extensions = {0};
+    const vxm_status status = vxm_plugin_extensions(&extensions, error);
+    for (size_t i = *kept; i < paths->count; i++) {
+        char *path = paths->items[i];
+        if (is_candidate(path) && vxm_plugin_extension_of(&extensions, path)) {
+            paths->items[i] = paths->items[*kept];
+            paths->items[(*kept)++] = path;
+        }
+    }
+    vxm_strings_clear(&extensions);
+    return status;
 }
 
 /* Extensions decide, so that a damaged image is an error and a backup copy is no second frame.
@@ -104,6 +131,8 @@ static vxm_status keep_images(const char *name, bool headerless, vxm_strings *pa
             warned = true;
         }
     }
+    if (kept == first)
+        VXM_TRY(keep_plugins_files(paths, &kept, error));
     if (kept == first)
         return refuse_imageless(name, paths, first, error);
     while (paths->count > kept)

@@ -122,10 +122,23 @@ static PyObject *parse_size(PyObject *module, PyObject *arguments)
     return status == VXM_OK ? PyLong_FromUnsignedLongLong(bytes) : raise_status(status, &error);
 }
 
+static PyObject *set_readers_command(PyObject *module, PyObject *tuple)
+{
+    size_t count;
+    vxm_error error;
+    const char **command = texts_of(tuple, &count);
+    if (!command)
+        return NULL;
+    const vxm_status status = vxm_set_readers_command(command, count, &error);
+    PyMem_Free((void *)command);
+    return status == VXM_OK ? Py_NewRef(Py_None) : raise_status(status, &error);
+}
+
 static PyMethodDef functions[] = {{"steps", steps, METH_NOARGS, NULL},
                                   {"words", words, METH_NOARGS, NULL},
                                   {"devices", devices, METH_NOARGS, NULL},
                                   {"parse_size", parse_size, METH_VARARGS, NULL},
+                                  {"set_readers_command", set_readers_command, METH_O, NULL},
                                   {NULL, NULL, 0, NULL}};
 
 PyMODINIT_FUNC PyInit__core(void);

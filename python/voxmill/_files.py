@@ -4,10 +4,16 @@ from __future__ import annotations
 
 import glob
 import os
+import sys
 from typing import Any
 
 from . import _core
 from ._calibration import Calibration
+
+# Reader plug-ins run in this same Python, with this same package.
+if sys.executable:
+    _start = os.path.join(os.path.dirname(os.path.abspath(__file__)), "readers", "_start.py")
+    _core.set_readers_command(tuple(map(os.fsencode, (sys.executable, "-P", _start))))
 
 
 def open_source(

@@ -31,6 +31,7 @@ import rows_matching
 import rows_objects
 import rows_objects_capped
 import rows_objects_cpu
+import rows_plugins
 import rows_tomography
 import rows_tomography_cpu
 import rows_tomography_files
@@ -48,6 +49,7 @@ ROWS = (
     *rows_cpu_filters.ROWS,
     *rows_matching.ROWS,
     *rows_files.ROWS,
+    *rows_plugins.ROWS,
     *rows_chains.ROWS,
     *rows_cliffs.ROWS,
     *rows_tomography.ROWS,

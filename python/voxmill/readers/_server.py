@@ -177,7 +177,7 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     # Libraries allocate each plane anew, and fresh pages cost more than decoding into them.
     ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 32 * MIB)
-    ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 64 * MIB)
+    ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 32 * MIB)
     if sys.argv[1] != PROTOCOL:
         send({"error": "voxmill-readers is of another release than voxmill: install the same"})
         return

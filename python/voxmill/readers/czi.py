@@ -108,8 +108,8 @@ def _scene(
 
     pixel_bytes = dtype.itemsize * samples
     block = _block(rectangles, extent, pixel_bytes)
-    # pylibCZIrw copies the block once, and holds a tile both packed and decoded.
-    memory = 2 * (math.prod(block) + int(rectangles[:, 2:].prod(axis=1).max())) * pixel_bytes
+    # pylibCZIrw copies each block that it makes, and holds a tile packed and decoded.
+    memory = (3 * math.prod(block) + 2 * int(rectangles[:, 2:].prod(axis=1).max())) * pixel_bytes
     shape = [*map(len, indices), *extent, samples]
     voxels = Blocks(shape, dtype, read_block, [1] * len(indices) + [*block, samples], memory)
     scene = Scene(voxels, "".join(LETTERS.values()) + "yxs", unit="um", warnings=warnings)

@@ -413,7 +413,7 @@ def test_series_operands_and_batch(voxmill, tmp_path):
     words = ("batch", "in/f1?.jpg", "-o", "out/{stem}.npy", "--resume")
     voxmill(*words, cwd=tmp_path)
     same(np.load(tmp_path / "out/f17.npy"), frames[17])
-    assert "not written" in voxmill.error("run", "in", "-o", "a.jpg", status=2, cwd=tmp_path)
+    assert "use one of" in voxmill.error("run", "in", "-o", "a.jpg", status=2, cwd=tmp_path)
 
 
 def test_jpeg_previews_are_no_rival_of_a_series(tmp_path):

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "io/formats/gather.h"
+#include "io/formats/plugin/plugin.h"
 #include "io/storage/gunzip.h"
 #include "io/storage/probe.h"
 
@@ -16,6 +17,15 @@
     X(zarr)        \
     X(nifti)       \
     X(npy)         \
+    X(czi)         \
+    X(nd2)         \
+    X(lif)         \
+    X(nrrd)        \
+    X(metaimage)   \
+    X(dm)          \
+    X(jpeg)        \
+    X(avi)         \
+    X(mp4)         \
     X(png)         \
     X(fits)        \
     X(dicom)       \
@@ -153,6 +163,20 @@ static vxm_status check_built(const vxm_format *format, const char *path, vxm_er
                     path, format->title, format->package);
 }
 
+/* A file that no format knows by its content or its name may be for another package's plug-in. */
+static vxm_status detect_or_ask_plugins(vxm_file *file, const vxm_format **format, vxm_error *error)
+{
+    const vxm_status detected = detect(file, format, error);
+    if (detected != VXM_ERROR_IO || !file->size || vxm_format_of_name(file->name) ||
+        !strchr(basename(file->name), '.'))
+        return detected;
+    vxm_strings extensions = {0};
+    const vxm_status status = vxm_plugin_extensions(&extensions, error);
+    *format = vxm_plugin_extension_of(&extensions, file->name) ? &vxm_plugin_format : NULL;
+    vxm_strings_clear(&extensions);
+    return status != VXM_OK || *format ? status : detected;
+}
+
 /* A store is opened by the file that marks it. */
 static vxm_status open_and_detect(const char *path, const char *part, vxm_file *file,
                                   const vxm_format **format, vxm_error *error)
@@ -167,7 +191,9 @@ static vxm_status open_and_detect(const char *path, const char *part, vxm_file *
     }
     VXM_TRY(vxm_file_open(path, file, error));
     *format = &vxm_headerless_format;
-    return strncmp(part, VXM_RAW_PART, strlen(VXM_RAW_PART)) ? detect(file, format, error) : VXM_OK;
+    return strncmp(part, VXM_RAW_PART, strlen(VXM_RAW_PART))
+               ? detect_or_ask_plugins(file, format, error)
+               : VXM_OK;
 }
 
 static vxm_status check_reading(const vxm_opened_file *opened, const char *path, const char *part,

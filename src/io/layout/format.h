@@ -60,7 +60,7 @@ struct vxm_format {
     const vxm_format_ops *ops; /* NULL in a build that lacks `package` */
     const char *package;
     const char *const *versions; /* that can be asked for; NULL-terminated, or NULL */
-    bool is_folder, may_be_gzipped;
+    bool is_folder, may_be_gzipped, is_read_only;
     bool reads_pages;               /* heeds vxm_reading's `pages` */
     bool reads_parts, writes_parts; /* after :: in a name */
 };

@@ -6,6 +6,8 @@
 #include <string.h>
 
 #include "io/codec/delta.h"
+#include "io/codec/hdf5_filters.h"
+#include "io/codec/shuffle.h"
 
 #ifdef VXM_HAVE_BLOSC
 #include <blosc.h>
@@ -46,7 +48,8 @@ int64_t vxm_codec_state_bytes(const vxm_codecs *codecs, int64_t chunk_bytes)
     for (int c = 0; c < codecs->count; c++)
         if (codecs->each[c] == VXM_BLOSC)
             return VXM_POOL_THREADS_PER_SLOT * vxm_min(2 * chunk_bytes, VXM_MIB);
-    return 0;
+    /* A bitshuffle allocates one block. */
+    return vxm_min(codecs->block_items * codecs->item, chunk_bytes);
 }
 
 const char *vxm_codec_lacks(vxm_codec codec)
@@ -56,7 +59,7 @@ const char *vxm_codec_lacks(vxm_codec codec)
         return "libdeflate-dev";
 #endif
 #ifndef VXM_HAVE_LZ4
-    if (codec == VXM_LZ4)
+    if (codec == VXM_LZ4 || codec == VXM_LZ4_BLOCKS || codec == VXM_BITSHUFFLE_LZ4)
         return "liblz4-dev";
 #endif
 #ifndef VXM_HAVE_LZF
@@ -64,7 +67,7 @@ const char *vxm_codec_lacks(vxm_codec codec)
         return "liblzf-dev";
 #endif
 #ifndef VXM_HAVE_ZSTD
-    if (codec == VXM_ZSTD)
+    if (codec == VXM_ZSTD || codec == VXM_BITSHUFFLE_ZSTD)
         return "libzstd-dev";
 #endif
 #ifndef VXM_HAVE_BLOSC
@@ -120,29 +123,6 @@ static bool fletcher32_holds(const unsigned char *data, int64_t bytes, uint32_t 
     return sum % 65535 == (stored & 65535) % 65535 && sums % 65535 == (stored >> 16) % 65535;
 }
 
-static inline void transpose(char *restrict to, const char *restrict from, int64_t count,
-                             const int item, const bool undoes)
-{
-    for (int64_t i = 0; i < count; i++)
-        for (int b = 0; b < item; b++)
-            to[undoes ? i * item + b : b * count + i] = from[undoes ? b * count + i : i * item + b];
-}
-
-/* Sizes that are known at compile time let the loops use vectors. */
-static inline int64_t shuffle(char *to, const char *from, int64_t bytes, int item,
-                              const bool undoes)
-{
-    const int64_t count = bytes / item;
-    if (item == 2)
-        transpose(to, from, count, 2, undoes);
-    else if (item == 4)
-        transpose(to, from, count, 4, undoes);
-    else
-        transpose(to, from, count, item, undoes);
-    memcpy(to + count * item, from + count * item, (size_t)(bytes % item));
-    return bytes;
-}
-
 /* These return the size of their result, or a negative number. */
 static int64_t decode_one(vxm_codec codec, const vxm_codecs *all, const vxm_buffer *from, char *to,
                           int64_t room)
@@ -194,7 +174,18 @@ static int64_t decode_one(vxm_codec codec, const vxm_codecs *all, const vxm_buff
         return count * all->sums.bytes;
     }
     case VXM_SHUFFLE:
-        return from->size > room ? -1 : shuffle(to, from->data, from->size, all->item, true);
+        if (from->size > room)
+            return -1;
+        vxm_unshuffle(to, from->data, from->size, all->item);
+        return from->size;
+    case VXM_LZ4_BLOCKS:
+        return vxm_decode_lz4_blocks(from, to, room);
+    case VXM_BITSHUFFLE:
+    case VXM_BITSHUFFLE_LZ4:
+    case VXM_BITSHUFFLE_ZSTD:
+        return vxm_decode_bitshuffle(codec, all, from, to, room);
+    case VXM_SCALE_OFFSET:
+        return vxm_decode_scale_offset(all, from, to, room);
     case VXM_CRC32C:
     case VXM_FLETCHER32: {
         if (from->size < 4 || from->size - 4 > room)
@@ -241,7 +232,8 @@ static int64_t encode_one(vxm_codec codec, const vxm_codecs *all, const vxm_buff
                                   from->data, to->data, (size_t)to->size, "lz4", 0, 1);
 #endif
     case VXM_SHUFFLE:
-        return shuffle(to->data, from->data, from->size, all->item, false);
+        vxm_shuffle(to->data, from->data, from->size, all->item);
+        return from->size;
     default:
         return -1;
     }

@@ -15,7 +15,13 @@ typedef enum vxm_codec {
     VXM_FLETCHER32,
     VXM_LZF,
     VXM_LZ4, /* as numcodecs frames it: the decoded size in 4 bytes, then one block */
-    VXM_DELTA
+    VXM_DELTA,
+    /* These are HDF5's: see codec/hdf5_filters.h. */
+    VXM_LZ4_BLOCKS,
+    VXM_BITSHUFFLE,
+    VXM_BITSHUFFLE_LZ4,
+    VXM_BITSHUFFLE_ZSTD,
+    VXM_SCALE_OFFSET /* only as the first */
 } vxm_codec;
 
 enum { VXM_MAX_CODECS = 4 };
@@ -25,6 +31,9 @@ typedef struct vxm_codecs {
     vxm_codec each[VXM_MAX_CODECS]; /* in the order of encoding */
     int item, level;
     vxm_stored sums, differences; /* the types that VXM_DELTA gives and takes */
+    int64_t block_items;          /* of a bitshuffle; 0 for its default */
+    bool has_fill;                /* VXM_SCALE_OFFSET has a code for the value `fill` */
+    uint32_t fill;
 } vxm_codecs;
 
 /* Start from {0}, and free `data`. */
@@ -49,7 +58,7 @@ int64_t vxm_codec_state_bytes(const vxm_codecs *codecs, int64_t chunk_bytes);
  * codecs, both must have room for the bound of `size`. */
 bool vxm_decode(const vxm_codecs *codecs, vxm_buffer *bytes, vxm_buffer *spare, void *to,
                 int64_t size);
-/* The result is in `bytes`. There are no encoders for checksums, LZF, LZ4 and differences. */
+/* The result is in `bytes`. There are encoders for gzip, zlib, zstd, blosc and shuffle. */
 vxm_status vxm_encode(const vxm_codecs *codecs, vxm_buffer *bytes, vxm_buffer *spare,
                       vxm_error *error);
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "io/formats/hdf5/driver.h"
+#include "io/formats/hdf5/filters.h"
 #include "io/formats/hdf5/reading.h"
 #include "io/layout/chunks.h"
 
@@ -151,7 +152,8 @@ static vxm_status fetch_chunk(const dataset_reader *from, const vxm_chunk_part *
         whole.count[a] = vxm_min(grid->chunk[a], grid->shape[a] - whole.start[a]);
         corner[a] = (hsize_t)whole.start[a];
     }
-    *codecs = (vxm_codecs){.item = grid->codecs.item};
+    *codecs = grid->codecs;
+    codecs->count = 0;
     /* The library knows the fill value of a chunk that was never written, or else what is wrong. */
     if (H5Dget_chunk_storage_size(from->dataset, corner, &bytes) < 0 || !bytes) {
         VXM_TRY(vxm_expect_chunk(grid, part, grid->bytes, from->name, error));
@@ -252,20 +254,12 @@ static bool find_codecs(hid_t settings, vxm_chunk_grid *grid)
 {
     hsize_t chunk[VXM_MAX_AXES] = {0};
     unsigned options = 1;
-    vxm_codecs *codecs = &grid->codecs;
-    codecs->count = H5Pget_nfilters(settings);
-    if (codecs->count < 1 || codecs->count > VXM_MAX_CODECS ||
+    if (!vxm_hdf5_find_codecs(settings, &grid->codecs) ||
         H5Pget_chunk(settings, VXM_MAX_AXES, chunk) < 0 ||
         H5Pget_chunk_opts(settings, &options) < 0 || options)
         return false;
     for (int a = 0; a < VXM_MAX_AXES; a++)
         grid->chunk[a] = vxm_max(1, (int64_t)chunk[a]);
-    for (int c = 0; c < codecs->count; c++) {
-        codecs->each[c] = vxm_codec_of_filter(
-            H5Pget_filter2(settings, (unsigned)c, NULL, NULL, NULL, 0, NULL, NULL));
-        if (codecs->each[c] == VXM_NO_CODEC)
-            return false;
-    }
     return true;
 }
 
@@ -325,9 +319,9 @@ static vxm_status choose_way_to_read(dataset_reader *made, bool as_stored, vxm_r
     if (as_stored && frames->is_complete && H5Pget_external_count(settings) == 0 &&
         H5Pget_layout(settings) == H5D_CONTIGUOUS)
         return open_block(made, H5Dget_offset(made->dataset), reader, error);
+    made->grid.codecs.item = made->stored.bytes;
     if (as_stored && find_codecs(settings, &made->grid)) {
         made->reader.ops = &chunk_ops;
-        made->grid.codecs.item = made->stored.bytes;
         vxm_chunk_grid_init(&made->grid, info, made->stored.bytes, NULL);
         return vxm_describe_chunks(&made->grid, made->name, &made->reader, error);
     }

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "io/formats/hdf5/reading.h"
-#include "io/storage/probe.h"
+#include "io/storage/storage.h"
 
 enum { DEEPEST = 24, MAX_LISTED = 8 };
 
@@ -47,12 +47,11 @@ static void free_object(void *held)
 static object *recall(search *self, hid_t handle, bool *is_new)
 {
     H5O_info_t about = {0};
-    struct stat file = {0};
     H5Oget_info2(handle, &about, H5O_INFO_BASIC);
-    vxm_stat(vxm_hdf5_file_name(handle).text, &file);
+    const vxm_file_id file = vxm_entry_at(vxm_hdf5_file_name(handle).text).id;
     object *made = malloc(sizeof *made);
     if (made)
-        *made = (object){.device = file.st_dev, .inode = file.st_ino, .address = about.addr};
+        *made = (object){.device = file.device, .inode = file.inode, .address = about.addr};
     object **held = made ? tsearch(made, &self->seen, compare_objects) : NULL;
     *is_new = held && *held == made;
     if (!*is_new)

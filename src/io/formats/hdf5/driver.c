@@ -1,11 +1,10 @@
 #include "io/formats/hdf5/driver.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
-#include <unistd.h>
+
+#include "io/storage/editing.h"
+#include "io/storage/locking.h"
 
 typedef struct patch {
     struct patch *earlier;
@@ -85,16 +84,11 @@ static void drop_patch(patch **list)
 
 static H5FD_t *open_file(const char *name, unsigned flags, hid_t settings, haddr_t most)
 {
-    const int fd =
-        open(name,
-             (flags & H5F_ACC_RDWR ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NONBLOCK |
-                 (flags & H5F_ACC_TRUNC ? O_TRUNC : 0) | (flags & H5F_ACC_CREAT ? O_CREAT : 0) |
-                 (flags & H5F_ACC_EXCL ? O_EXCL : 0),
-             0666);
     vxm_error error;
     vxm_file file = {0};
-    vxm_status status = fd < 0 ? VXM_FAIL_SYSTEM(&error, errno, "%s: cannot open", name)
-                               : vxm_file_adopt(fd, name, &file, &error);
+    const vxm_status status =
+        flags & H5F_ACC_RDWR ? vxm_file_open_to_edit(name, flags & H5F_ACC_TRUNC, &file, &error)
+                             : vxm_file_open(name, &file, &error);
     driven_file *self = status == VXM_OK ? malloc(sizeof *self) : NULL;
     if (!self) {
         if (status == VXM_OK)
@@ -190,31 +184,21 @@ static herr_t flush(H5FD_t *base, hid_t transfer, hbool_t closing)
     return ((driven_file *)base)->has_failed && !closing ? refuse("an earlier write failed") : 0;
 }
 
-static vxm_status resize(driven_file *self, vxm_error *error)
-{
-    if (self->size > self->file.size_limit)
-        return VXM_FAIL_WRITE(error, EFBIG, self->file.name);
-    if (ftruncate(self->file.fd, self->size) != 0)
-        return VXM_FAIL_WRITE(error, errno, self->file.name);
-    self->size_on_disk = self->size;
-    return VXM_OK;
-}
-
 static herr_t fit_size(H5FD_t *base, hid_t transfer, hbool_t closing)
 {
     driven_file *self = (driven_file *)base;
     vxm_error error;
     self->size = self->addressed;
-    if (self->size != self->size_on_disk && !self->has_failed)
-        record(self, resize(self, &error), &error);
+    if (self->size != self->size_on_disk && !self->has_failed &&
+        record(self, vxm_file_resize(&self->file, self->size, &error), &error))
+        self->size_on_disk = self->size;
     return 0;
 }
 
 static herr_t lock(H5FD_t *base, hbool_t for_writing)
 {
     driven_file *self = (driven_file *)base;
-    if (flock(self->file.fd, (for_writing ? LOCK_EX : LOCK_SH) | LOCK_NB) == 0 ||
-        errno != EWOULDBLOCK)
+    if (vxm_file_try_lock(&self->file, for_writing))
         return 0;
     vxm_error error;
     record(self, VXM_FAIL_IN_USE(&error, self->file.name), &error);
@@ -223,7 +207,7 @@ static herr_t lock(H5FD_t *base, hbool_t for_writing)
 
 static herr_t unlock(H5FD_t *base)
 {
-    flock(((driven_file *)base)->file.fd, LOCK_UN);
+    vxm_file_unlock(&((driven_file *)base)->file);
     return 0;
 }
 
@@ -260,6 +244,7 @@ static haddr_t get_size(const H5FD_t *base, H5FD_mem_t kind)
     return (haddr_t)((const driven_file *)base)->size;
 }
 
+/* With it the library follows a symbolic link, to look for linked files beside its target. */
 static herr_t get_descriptor(H5FD_t *base, hid_t settings, void **descriptor)
 {
     *descriptor = &((driven_file *)base)->file.fd;

@@ -1,15 +1,12 @@
 #include "io/formats/hdf5/making.h"
 
-#include <errno.h>
+#include "io/storage/editing.h"
 
 vxm_status vxm_hdf5_check_room(const vxm_file *file, int64_t bytes, vxm_error *error)
 {
     /* For the library's own structures. */
     bytes = vxm_size_add(bytes, bytes / 256 + 256 * VXM_KIB);
-    struct stat facts;
-    if (fstat(file->fd, &facts) == 0 && vxm_size_add(facts.st_size, bytes) > file->size_limit)
-        return VXM_FAIL_WRITE(error, EFBIG, file->name);
-    return vxm_check_room(file->fd, file->name, bytes, error);
+    return vxm_file_check_growth(file, bytes, 0, file->name, error);
 }
 
 static hid_t with_groups(void)

@@ -1,21 +1,21 @@
 /* Adding a finished output to a file that holds other things. That file is never written to: under
  * its lock it is copied, the datasets are added to the copy, and the copy takes its name. */
-#include <errno.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "io/formats/hdf5/columns.h"
 #include "io/formats/hdf5/driver.h"
-#include "io/formats/hdf5/locking.h"
 #include "io/formats/hdf5/making.h"
 #include "io/formats/hdf5/nxtomo.h"
 #include "io/formats/hdf5/output.h"
 #include "io/layout/staged_file.h"
+#include "io/storage/editing.h"
+#include "io/storage/local_files.h"
+#include "io/storage/locking.h"
 #include "io/storage/permissions.h"
-#include "io/storage/probe.h"
+#include "io/storage/storage.h"
 
 /* With another program that has the file open. At the end there is more to lose. */
 #define SECONDS_OF_PATIENCE_AT_FIRST 3.0
@@ -25,17 +25,13 @@
  */
 #define COPY_PART "::copy"
 
-static bool is_hdf5(const char *path)
+/* Taking an unreadable file for another kind would replace all that it holds, so that fails. */
+static vxm_status find_if_hdf5(const char *path, bool *is_hdf5, vxm_error *error)
 {
     VXM_HDF5_TURN;
-    struct stat facts;
-    const htri_t answer =
-        vxm_stat(path, &facts) == 0 && S_ISREG(facts.st_mode) ? H5Fis_hdf5(path) : 0;
-    /* Taking it for another kind of file would replace all that it holds. */
-    vxm_error why;
-    if (answer < 0)
-        vxm_defer_error(VXM_FAIL_HDF5(&why, path, "read"), &why);
-    return answer > 0;
+    const htri_t answer = vxm_entry_at(path).kind == VXM_FILE ? H5Fis_hdf5(path) : 0;
+    *is_hdf5 = answer > 0;
+    return answer < 0 ? VXM_FAIL_HDF5(error, path, "read") : VXM_OK;
 }
 
 static bool is_ours(hid_t file, const char *path)
@@ -95,16 +91,6 @@ static vxm_status check_paths(const vxm_file_request *request, const vxm_strings
     return VXM_OK;
 }
 
-/* A symbolic link stays, and the file that it leads to is added to. */
-static vxm_status resolve(const char *name, vxm_path *target, vxm_error *error)
-{
-    struct stat facts;
-    *target = vxm_path_join(name, "");
-    if (lstat(name, &facts) != 0 || (S_ISLNK(facts.st_mode) && !realpath(name, target->text)))
-        return VXM_FAIL_SYSTEM(error, errno, "%s: cannot open", name);
-    return VXM_OK;
-}
-
 /* Such a thing goes with the scan's frames when they are replaced. */
 static bool describes_our_scan(hid_t file, const char *path)
 {
@@ -135,8 +121,7 @@ static vxm_status check_room_for_copy(const vxm_file *older, int64_t added, int6
     VXM_TRY(vxm_hdf5_check_room(older, added, error));
     char name[sizeof error->message / 2];
     snprintf(name, sizeof name, "%s, which is copied to be added to", older->name);
-    return vxm_check_room(older->fd, name, vxm_size_add(vxm_size_add(older->size, added), more),
-                          error);
+    return vxm_file_check_growth(older, added, vxm_size_add(older->size, more), name, error);
 }
 
 vxm_status vxm_hdf5_check_paths(const vxm_file_request *request, const vxm_output_request *output,
@@ -144,13 +129,14 @@ vxm_status vxm_hdf5_check_paths(const vxm_file_request *request, const vxm_outpu
                                 vxm_error *error)
 {
     vxm_output_request lenient = *output;
-    const bool merges = is_hdf5(request->name);
+    bool merges;
+    VXM_TRY(find_if_hdf5(request->name, &merges, error));
     lenient.overwrite |= merges;
     VXM_TRY(vxm_check_replaceable(request->name, &lenient, error));
     if (!merges)
         return VXM_OK;
     vxm_file locked = {0};
-    VXM_TRY(vxm_hdf5_open_locked(request->name, SECONDS_OF_PATIENCE_AT_FIRST,
+    VXM_TRY(vxm_file_open_locked(request->name, SECONDS_OF_PATIENCE_AT_FIRST,
                                  request->resumption.cancel, &locked, error));
     vxm_status status = check_paths(request, paths, own, error);
     if (status == VXM_OK && holds_other_datasets(request->name, paths))
@@ -171,14 +157,16 @@ vxm_status vxm_hdf5_is_finished(const vxm_file_request *request, const char *pat
                                 vxm_error *error)
 {
     *finished = false;
-    if (!is_hdf5(request->name))
+    bool is_hdf5;
+    VXM_TRY(find_if_hdf5(request->name, &is_hdf5, error));
+    if (!is_hdf5)
         return VXM_OK;
     VXM_TRY(vxm_judge_marker(find_marker(request->name, path).text, request->name,
                              &request->resumption, request->overwrite, finished, error));
     if (!*finished)
         return VXM_OK;
     vxm_path target;
-    VXM_TRY(resolve(request->name, &target, error));
+    VXM_TRY(vxm_follow_link(request->name, &target, error));
     vxm_remove_leftovers(target.text, COPY_PART);
     return VXM_OK;
 }
@@ -230,7 +218,9 @@ static bool holds_nothing_else(hid_t file, hid_t staged)
 vxm_status vxm_hdf5_check_nothing_else(const vxm_file_request *request, vxm_hdf5_sketch_fn *sketch,
                                        vxm_error *error)
 {
-    if (!is_hdf5(request->name))
+    bool is_hdf5;
+    VXM_TRY(find_if_hdf5(request->name, &is_hdf5, error));
+    if (!is_hdf5)
         return VXM_OK;
     VXM_HDF5_TURN;
     VXM_HANDLE file = vxm_hdf5_file(request->name, H5F_ACC_RDONLY, false);
@@ -428,7 +418,7 @@ static vxm_status add_to_copy(vxm_staged_file *leader, int64_t bytes, const atom
     const vxm_file *older = &leader->locked;
     vxm_path target;
     VXM_TRY(check_room_for_copy(older, bytes, 0, error));
-    VXM_TRY(resolve(older->name, &target, error));
+    VXM_TRY(vxm_follow_link(older->name, &target, error));
     vxm_path folder = target;
     vxm_file file = {0};
     vxm_status status =
@@ -479,11 +469,12 @@ static vxm_partial_file *whole_file(vxm_staged_file *leader)
 static vxm_status assemble(vxm_staged_file *leader, const atomic_bool *cancel, vxm_error *error)
 {
     const char *name = leader->naming.name;
-    struct stat facts;
-    leader->is_new = vxm_lstat(name, &facts) != 0;
-    const bool merges = !leader->is_new && is_hdf5(name);
+    leader->is_new = vxm_link_at(name).kind == VXM_ABSENT;
+    bool merges = false;
+    if (!leader->is_new)
+        VXM_TRY(find_if_hdf5(name, &merges, error));
     if (merges)
-        VXM_TRY(vxm_hdf5_open_locked(name, SECONDS_OF_PATIENCE_AT_LAST, cancel, &leader->locked,
+        VXM_TRY(vxm_file_open_locked(name, SECONDS_OF_PATIENCE_AT_LAST, cancel, &leader->locked,
                                      error));
     else if (!leader->is_new)
         VXM_TRY(vxm_staged_file_prepare(&leader->naming, NULL, error));
@@ -495,7 +486,7 @@ static vxm_status assemble(vxm_staged_file *leader, const atomic_bool *cancel, v
     VXM_TRY(needs_copy ? add_to_copy(leader, bytes[0] + bytes[1], cancel, error)
                        : add_to_leader(leader, bytes[1], cancel, error));
     vxm_partial_file *whole = whole_file(leader);
-    vxm_hdf5_show_work(whole->lock);
+    vxm_show_work(whole);
     if (merges)
         VXM_TRY(vxm_copy_attributes(whole->name, whole->path, error));
     VXM_TRY(vxm_partial_file_sync(whole, error));
@@ -507,10 +498,8 @@ static vxm_status assemble(vxm_staged_file *leader, const atomic_bool *cancel, v
  * locks. What they have written since `older` was opened would be lost. */
 static vxm_status check_unchanged(const vxm_file *older, vxm_error *error)
 {
-    struct stat now;
-    if (stat(older->name, &now) != 0)
-        return VXM_FAIL_SYSTEM(error, errno, "%s: cannot read", older->name);
-    if (now.st_ino == older->id.inode && vxm_fingerprint(&now) == older->fingerprint)
+    const vxm_entry now = vxm_entry_at(older->name);
+    if (now.id.inode == older->id.inode && now.fingerprint == older->fingerprint)
         return VXM_OK;
     return VXM_FAIL(error, VXM_ERROR_IO,
                     "%s: another program wrote to it while the result was being added: run the job "
@@ -568,7 +557,10 @@ static vxm_status publish(vxm_naming *naming, vxm_error *error)
         return VXM_OK;
     const vxm_status status = publish_whole(self, error);
     /* Another job may make the file at any moment, and --overwrite is not for its datasets. */
-    if (status == VXM_OK || !self->is_new || self->partial.is_published || !is_hdf5(naming->name))
+    bool is_hdf5 = false;
+    if (status != VXM_OK && self->is_new && !self->partial.is_published)
+        VXM_TRY(find_if_hdf5(naming->name, &is_hdf5, error));
+    if (!is_hdf5)
         return status;
     unlock_later_files(naming);
     self->is_prepared = false;

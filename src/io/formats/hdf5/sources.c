@@ -1,73 +1,19 @@
 /* What must be there before the library is trusted with a read: given a virtual dataset whose
  * source is gone, or a raw file that is too short, it returns zeros. */
-#include <dirent.h>
 #include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 
+#include "io/formats/hdf5/filters.h"
 #include "io/formats/hdf5/mappings.h"
 #include "io/formats/hdf5/reading.h"
-#include "io/storage/probe.h"
+#include "io/storage/local_files.h"
+#include "io/storage/storage.h"
 
 enum { DEEPEST = 8, SPARE_DESCRIPTORS = 64 };
 /* Of sources that %b numbers, so many in a row may be missing and later ones still be found. */
 enum { MAX_BLOCK_GAP = 1000 };
-
-static const struct {
-    H5Z_filter_t filter;
-    vxm_codec codec;
-    const char *name, *package;
-} filters[] = {{H5Z_FILTER_DEFLATE, VXM_ZLIB, "deflate", "libhdf5-dev"},
-               {H5Z_FILTER_SHUFFLE, VXM_SHUFFLE, "shuffle", "libhdf5-dev"},
-               {H5Z_FILTER_FLETCHER32, VXM_FLETCHER32, "fletcher32", "libhdf5-dev"},
-               {32001, VXM_BLOSC, "blosc", "hdf5-filter-plugin-blosc-serial"},
-               {32015, VXM_ZSTD, "zstd", "hdf5plugin"},
-               {307, VXM_NO_CODEC, "bzip2", "hdf5-filter-plugin"},
-               {32000, VXM_LZF, "lzf", "bitshuffle"},
-               {32004, VXM_NO_CODEC, "lz4", "hdf5-filter-plugin"},
-               {32008, VXM_NO_CODEC, "bitshuffle", "bitshuffle"},
-               {32013, VXM_NO_CODEC, "zfp", "hdf5-filter-plugin-zfp-serial"},
-               {32026, VXM_NO_CODEC, "blosc2", "hdf5plugin"}};
-
-vxm_codec vxm_codec_of_filter(H5Z_filter_t filter)
-{
-    for (size_t f = 0; f < VXM_COUNT_OF(filters); f++)
-        if (filters[f].filter == filter && !vxm_codec_lacks(filters[f].codec))
-            return filters[f].codec;
-    return VXM_NO_CODEC;
-}
-
-H5Z_filter_t vxm_filter_of_codec(vxm_codec codec)
-{
-    size_t f = 0;
-    while (filters[f].codec != codec)
-        f++;
-    return filters[f].filter;
-}
-
-static vxm_status check_filters(hid_t settings, const char *name, vxm_error *error)
-{
-    for (int i = 0; i < H5Pget_nfilters(settings); i++) {
-        vxm_string own = {""};
-        const H5Z_filter_t filter = H5Pget_filter2(settings, (unsigned)i, NULL, NULL, NULL,
-                                                   sizeof own.text, own.text, NULL);
-        if (H5Zfilter_avail(filter) > 0)
-            continue;
-        const char *title = *own.text ? own.text : "without a name", *package = "hdf5plugin";
-        for (size_t f = 0; f < VXM_COUNT_OF(filters); f++) {
-            title = filters[f].filter == filter ? filters[f].name : title;
-            package = filters[f].filter == filter ? filters[f].package : package;
-        }
-        return VXM_FAIL(
-            error, VXM_ERROR_IO,
-            "%s: needs the HDF5 filter %s (%d), which is not installed: install the package %s, "
-            "and set HDF5_PLUGIN_PATH to the folder of its plug-ins unless it is the system's",
-            name, title, filter, package);
-    }
-    return VXM_OK;
-}
 
 typedef struct inspection {
     const char *name;
@@ -100,10 +46,9 @@ static void free_source(void *held)
 
 static bool try_path(vxm_hdf5_text *path, const char *folder, int folder_length, const char *name)
 {
-    struct stat facts;
     return snprintf(path->text, sizeof path->text, "%.*s%s%s", folder_length, folder,
                     folder_length ? "/" : "", name) < (int)sizeof path->text &&
-           vxm_stat(path->text, &facts) == 0;
+           vxm_entry_at(path->text).kind != VXM_ABSENT;
 }
 
 static bool try_beside(vxm_hdf5_text *path, const char *file, const char *name)
@@ -131,11 +76,8 @@ static bool locate(const char *holder, const char *source, vxm_hdf5_text *path)
             return true;
         prefix += length;
     }
-    char *real = realpath(holder, NULL);
-    const bool found = try_beside(path, holder, source) || try_path(path, "", 0, source) ||
-                       (real && try_beside(path, real, source));
-    free(real);
-    return found;
+    return try_beside(path, holder, source) || try_path(path, "", 0, source) ||
+           try_beside(path, vxm_canonical_path(holder).text, source);
 }
 
 /* Undoes %%, and puts `block` for %b. Returns whether there is a %b. */
@@ -173,19 +115,19 @@ static vxm_status inspect_raw_files(inspection *self, hid_t dataset, hid_t setti
         vxm_hdf5_text name = {""}, path;
         off_t offset;
         hsize_t bytes;
-        struct stat facts;
         if (H5Pget_external(settings, (unsigned)i, sizeof name.text - 1, name.text, &offset,
                             &bytes) < 0)
             return VXM_FAIL_HDF5(self->error, self->name, "read");
         bytes = bytes < left ? bytes : left;
         left -= bytes;
         const int length = *name.text == '/' ? 0 : (int)strlen(prefix.text);
-        if (!try_path(&path, prefix.text, length, name.text) || vxm_stat(path.text, &facts) != 0)
+        if (!try_path(&path, prefix.text, length, name.text))
             return VXM_FAIL(self->error, VXM_ERROR_IO,
                             "%s: its raw file %s is missing: put it back, or set "
                             "HDF5_EXTFILE_PREFIX to its folder",
                             self->name, name.text);
-        if (facts.st_size < offset || (hsize_t)(facts.st_size - offset) < bytes)
+        const int64_t size = vxm_entry_at(path.text).size;
+        if (size < offset || (hsize_t)(size - offset) < bytes)
             return VXM_FAIL(self->error, VXM_ERROR_IO,
                             "%s: its raw file %s is truncated: copy that file again", self->name,
                             path.text);
@@ -349,7 +291,6 @@ static vxm_status inspect_mappings(inspection *self, hid_t dataset, hid_t settin
 static vxm_status inspect(inspection *self, hid_t dataset, vxm_frame_map *frames, int depth)
 {
     VXM_HANDLE settings = H5Dget_create_plist(dataset);
-    VXM_TRY(check_filters(settings, self->name, self->error));
     VXM_TRY(inspect_raw_files(self, dataset, settings));
     vxm_reader *reader = self->reader;
     hsize_t chunk[H5S_MAX_RANK];
@@ -361,22 +302,12 @@ static vxm_status inspect(inspection *self, hid_t dataset, vxm_frame_map *frames
     int64_t chunk_bytes = ndim > 0 ? (int64_t)H5Tget_size(type) : 0;
     for (int a = 0; a < ndim; a++)
         chunk_bytes = vxm_size_mul(chunk_bytes, (int64_t)chunk[a]);
+    VXM_TRY(vxm_hdf5_provide_filters(settings, chunk_bytes, self->name, self->error));
     reader->thread_bytes = vxm_max(reader->thread_bytes, vxm_size_mul(chunk_bytes, 2));
     for (int back = 1; back <= ndim && back <= reader->info.ndim; back++)
         reader->chunk[reader->info.ndim - back] =
             vxm_min((int64_t)chunk[ndim - back], reader->info.shape[reader->info.ndim - back]);
     return frames->is_virtual ? inspect_mappings(self, dataset, settings, frames, depth) : VXM_OK;
-}
-
-static int64_t open_descriptors(void)
-{
-    DIR *listing = opendir("/proc/self/fd");
-    int64_t count = 0;
-    while (listing && readdir(listing))
-        count++;
-    if (listing)
-        closedir(listing);
-    return count;
 }
 
 vxm_status vxm_hdf5_check_sources(hid_t dataset, hid_t access, const char *name, vxm_reader *reader,
@@ -388,9 +319,9 @@ vxm_status vxm_hdf5_check_sources(hid_t dataset, hid_t access, const char *name,
     VXM_TRY(status);
     *block_gap = self.block_gap;
     /* The library keeps every source open, and takes one that it cannot open as missing. */
-    const int64_t needed = self.files > 1 ? self.files + open_descriptors() + SPARE_DESCRIPTORS : 0;
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < (rlim_t)needed)
+    const int64_t needed =
+        self.files > 1 ? vxm_limit_for_open_files(self.files + SPARE_DESCRIPTORS) : 0;
+    if (needed)
         return VXM_FAIL(error, VXM_ERROR_IO,
                         "%s: the virtual dataset has more source files than may be open at once: "
                         "run 'ulimit -n %lld' first",

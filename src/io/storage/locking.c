@@ -1,12 +1,12 @@
-#include "io/formats/hdf5/locking.h"
+#include "io/storage/locking.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <time.h>
 
-#include "base/deferred_error.h"
-#include "io/storage/probe.h"
+#include "io/storage/editing.h"
+#include "io/storage/storage.h"
 
 /* A second lock, far beyond the file's end, tells a job that is adding its output from a viewer. */
 static struct flock sign_of_work(short kind)
@@ -15,7 +15,7 @@ static struct flock sign_of_work(short kind)
         .l_type = kind, .l_whence = SEEK_SET, .l_start = INT64_MAX - 1, .l_len = 1};
 }
 
-void vxm_hdf5_show_work(int fd)
+static void show_work(int fd)
 {
     struct flock sign = sign_of_work(F_RDLCK);
     (void)fcntl(fd, F_OFD_SETLK, &sign);
@@ -27,21 +27,34 @@ static bool is_being_added_to(int fd)
     return fcntl(fd, F_OFD_GETLK, &found) == 0 && found.l_type != F_UNLCK && found.l_start > 0;
 }
 
-vxm_status vxm_hdf5_open_locked(const char *name, double seconds, const atomic_bool *cancel,
+void vxm_show_work(const vxm_partial_file *file)
+{
+    show_work(file->lock);
+}
+
+bool vxm_file_try_lock(const vxm_file *file, bool for_writing)
+{
+    return flock(file->fd, (for_writing ? LOCK_EX : LOCK_SH) | LOCK_NB) == 0 ||
+           errno != EWOULDBLOCK;
+}
+
+void vxm_file_unlock(const vxm_file *file)
+{
+    flock(file->fd, LOCK_UN);
+}
+
+vxm_status vxm_file_open_locked(const char *name, double seconds, const atomic_bool *cancel,
                                 vxm_file *file, vxm_error *error)
 {
     for (double end = vxm_now() + seconds;; nanosleep(&(struct timespec){0, 20000000}, NULL)) {
-        const int fd = open(name, O_RDWR | O_CLOEXEC);
-        if (fd < 0)
-            return VXM_FAIL_WRITE(error, errno, name);
-        const bool locked = flock(fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+        VXM_TRY(vxm_file_open_to_edit(name, false, file, error));
+        const bool locked = vxm_file_try_lock(file, true);
         if (locked)
-            vxm_hdf5_show_work(fd);
-        else if (is_being_added_to(fd))
+            show_work(file->fd);
+        else if (is_being_added_to(file->fd))
             end = vxm_now() + seconds;
-        VXM_TRY(vxm_file_adopt(fd, name, file, error));
-        struct stat named;
-        if (locked && vxm_stat(name, &named) == 0 && file->id.inode == named.st_ino)
+        /* The job before may have put another file under the name. */
+        if (locked && vxm_entry_at(name).id.inode == file->id.inode)
             return VXM_OK;
         vxm_file_close(file);
         VXM_TRY(vxm_deferred_error_or(VXM_OK, error));

@@ -13,20 +13,18 @@ static bool has_spacing(const vxm_image_info *image, int axis)
     return image->spacing[axis] != 0 && isfinite(image->spacing[axis]);
 }
 
-/* `names` stays empty if no channel has one. */
-static vxm_status read_metadata(const vxm_source *source, text_list *names, vxm_scan_info *scan,
+static vxm_status read_metadata(const vxm_source *source, json_t **labels, vxm_scan_info *scan,
                                 vxm_error *error)
 {
     vxm_pipeline *copy = NULL;
-    char *lines = NULL;
+    char *text = NULL;
     vxm_status status = vxm_pipeline_parse("", &copy, error);
     if (status == VXM_OK)
-        status = vxm_result_channels(source, copy, &lines, error);
+        status = vxm_result_metadata(source, copy, &text, error);
     if (status == VXM_OK)
         status = vxm_result_scan(source, copy, scan, error);
-    for (const char *at = lines, *end; at && (end = strchr(at, '\n')); at = end + 1)
-        text_list_take(names, text_format("%.*s", (int)(end - at), at));
-    vxm_free(lines);
+    *labels = text ? json_loads(text, 0, NULL) : NULL;
+    vxm_free(text);
     vxm_pipeline_free(copy);
     return status;
 }
@@ -52,8 +50,8 @@ static json_t *scan_to_json(const vxm_scan_info *scan)
         number_to_json(scan->distance, scan->distance > 0), "monitor", scan->has_monitor);
 }
 
-static json_t *image_to_json(const char *format, const vxm_image_info *image,
-                             const text_list *channels, const vxm_scan_info *scan)
+static json_t *image_to_json(const char *format, const vxm_image_info *image, json_t *labels,
+                             const vxm_scan_info *scan)
 {
     json_t *shape = json_array(), *spacing = json_object();
     for (int axis = 0; axis < image->ndim; axis++) {
@@ -65,31 +63,71 @@ static json_t *image_to_json(const char *format, const vxm_image_info *image,
     json_t *root = json_pack("{ss so ss ss so so}", "format", format, "shape", shape, "axes",
                              image->axes, "dtype", vxm_type_name(image->type), "spacing", spacing,
                              "unit", text_to_json(*image->unit ? image->unit : NULL));
-    if (channels->count) {
-        json_t *names = json_array();
-        for (size_t c = 0; c < channels->count; c++)
-            json_array_append_new(names, text_to_json(channels->items[c]));
-        json_object_set_new(root, "channels", names);
-    }
+    json_object_update(root, labels);
     if (is_scan(scan))
         json_object_set_new(root, "scan", scan_to_json(scan));
     return root;
 }
 
 /* A file's text must not steer the terminal, so control characters are shown as spaces. */
-static void print_channels(const text_list *channels)
+static void print_text(const json_t *item)
 {
-    for (size_t c = 0; c < channels->count; c++) {
-        printf("%s%zu ", c ? ", " : "channels ", c);
-        const unsigned char *at = (const unsigned char *)channels->items[c];
-        for (; *at; at++) {
-            const bool is_c1_control = at[0] == 0xc2 && at[1] < 0xa0;
-            at += is_c1_control;
-            putchar(is_c1_control || *at < ' ' || *at == 0x7f ? ' ' : *at);
-        }
+    for (const unsigned char *at = (const unsigned char *)json_string_value(item); *at; at++) {
+        const bool is_c1_control = at[0] == 0xc2 && at[1] < 0xa0;
+        at += is_c1_control;
+        putchar(is_c1_control || *at < ' ' || *at == 0x7f ? ' ' : *at);
     }
-    if (channels->count)
-        putchar('\n');
+}
+
+static void print_range(const json_t *item)
+{
+    printf("%g to %g", json_number_value(json_array_get(item, 0)),
+           json_number_value(json_array_get(item, 1)));
+}
+
+static void print_position(const json_t *item)
+{
+    const char *separator = "(";
+    for (char key[] = "x"; *key <= 'z'; ++*key) {
+        if (!json_object_get(item, key))
+            continue;
+        printf("%s%s %.10g", separator, key, json_number_value(json_object_get(item, key)));
+        separator = ", ";
+    }
+    fputs(json_is_string(json_object_get(item, "unit")) ? " um)" : ")", stdout);
+}
+
+/* Each item follows its index, or a colon if it starts with a number itself. */
+static void print_list(const char *title, const json_t *list, size_t most,
+                       void (*print_item)(const json_t *))
+{
+    if (!list)
+        return;
+    printf("%-8s", title);
+    for (size_t i = 0; i < json_array_size(list) && i < most; i++) {
+        printf("%s %zu%s ", i ? "," : "", i, print_item == print_range ? ":" : "");
+        if (json_is_null(json_array_get(list, i)))
+            printf("unknown");
+        else
+            print_item(json_array_get(list, i));
+    }
+    puts(json_array_size(list) > most ? ", ..." : "");
+}
+
+static void print_labels(const json_t *labels)
+{
+    enum { MAX_SHOWN_POSITIONS = 4 };
+    print_list("channels", json_object_get(labels, "channels"), SIZE_MAX, print_text);
+    print_list("colours", json_object_get(labels, "colors"), SIZE_MAX, print_text);
+    print_list("ranges", json_object_get(labels, "display_ranges"), SIZE_MAX, print_range);
+    print_list("stage", json_object_get(labels, "stage_positions"), MAX_SHOWN_POSITIONS,
+               print_position);
+    const json_t *stamps = json_object_get(labels, "time_stamps");
+    const size_t count = json_array_size(stamps);
+    if (count)
+        printf("times    %zu, from %g to %g s\n", count,
+               json_number_value(json_array_get(stamps, 0)),
+               json_number_value(json_array_get(stamps, count - 1)));
 }
 
 static void print_spacing(const vxm_image_info *image)
@@ -126,7 +164,7 @@ static void print_scan(const vxm_scan_info *scan)
     printf("monitor  %s\n", scan->has_monitor ? "yes" : "no");
 }
 
-static void print_image(const char *format, const vxm_image_info *image, const text_list *channels,
+static void print_image(const char *format, const vxm_image_info *image, const json_t *labels,
                         const vxm_scan_info *scan)
 {
     double bytes = (double)vxm_type_size(image->type);
@@ -138,7 +176,7 @@ static void print_image(const char *format, const vxm_image_info *image, const t
     printf("\naxes     %s\ndtype    %s\nsize     %s\n", image->axes, vxm_type_name(image->type),
            size_text(bytes).text);
     print_spacing(image);
-    print_channels(channels);
+    print_labels(labels);
     if (is_scan(scan))
         print_scan(scan);
 }
@@ -157,18 +195,18 @@ exit_status command_info(const arguments *given)
         vxm_source_open(given->operands, given->operand_count, &opening, &source, &error);
     if (status == VXM_OK)
         status = vxm_source_info(source, &image, &error);
-    text_list channels = {0};
+    json_t *labels = NULL;
     vxm_scan_info scan = VXM_INIT(vxm_scan_info);
     if (status == VXM_OK)
-        status = read_metadata(source, &channels, &scan, &error);
+        status = read_metadata(source, &labels, &scan, &error);
     if (status == VXM_OK) {
         console_source_warnings(source);
         if (given->values[OPTION_JSON])
-            print_json(image_to_json(vxm_source_format(source), &image, &channels, &scan), stdout);
+            print_json(image_to_json(vxm_source_format(source), &image, labels, &scan), stdout);
         else
-            print_image(vxm_source_format(source), &image, &channels, &scan);
+            print_image(vxm_source_format(source), &image, labels, &scan);
     }
-    text_list_clear(&channels);
+    json_decref(labels);
     vxm_free(scan.angles);
     vxm_source_free(source);
     return console_outcome(status, &error);

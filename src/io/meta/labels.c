@@ -18,6 +18,7 @@ vxm_status vxm_labels_add(vxm_labels *labels, vxm_index_label label, vxm_error *
             return VXM_FAIL_MEMORY(error);
         labels->items = grown;
     }
+    label.has_range &= label.range[0] < label.range[1] && isfinite(label.range[1] - label.range[0]);
     const bool is_named = label.name && *label.name;
     label.name = is_named ? vxm_valid_utf8(label.name) : NULL;
     if (is_named && !label.name)
@@ -140,6 +141,14 @@ vxm_status vxm_labels_regrid(const vxm_labels *from, const vxm_grid *grid, vxm_l
     return VXM_OK;
 }
 
+void vxm_labels_limit_ranges(vxm_labels *labels, bool keeps, double lowest, double highest)
+{
+    for (int64_t i = 0; i < labels->count; i++) {
+        vxm_index_label *label = &labels->items[i];
+        label->has_range &= keeps && label->range[0] >= lowest && label->range[1] <= highest;
+    }
+}
+
 vxm_status vxm_labels_append(vxm_labels *labels, int64_t length, const vxm_labels *next,
                              int64_t next_length, vxm_error *error)
 {
@@ -167,6 +176,8 @@ bool vxm_labels_intersect(vxm_labels *labels, const vxm_labels *other)
         const vxm_index_label theirs =
             i < other->count ? other->items[i] : (vxm_index_label){.name = NULL};
         ours->has_colour &= theirs.has_colour && theirs.colour == ours->colour;
+        ours->has_range &= theirs.has_range && theirs.range[0] == ours->range[0] &&
+                           theirs.range[1] == ours->range[1];
         ours->has_time &= theirs.has_time && theirs.seconds == ours->seconds;
         if (ours->name && strcmp(ours->name, vxm_label_name(other, i)) != 0) {
             is_renamed |= theirs.name != NULL;

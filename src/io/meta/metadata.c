@@ -7,6 +7,7 @@
 #include "base/deferred_error.h"
 #include "io/meta/placement.h"
 #include "io/meta/sidecar.h"
+#include "io/meta/units.h"
 
 static const char axis_letters[] = "ptczyx";
 
@@ -31,6 +32,37 @@ const vxm_labels *vxm_labels_along(const vxm_metadata *metadata, const vxm_image
     static const vxm_labels none;
     const vxm_labels *labels = &metadata->labels[vxm_labels_slot(letter)];
     return labels->count == vxm_length_along(info, letter) ? labels : &none;
+}
+
+vxm_status vxm_add_stage(vxm_metadata *metadata, vxm_stage_position stage, vxm_error *error)
+{
+    return stage.is_known ? vxm_labels_add(&metadata->labels[vxm_labels_slot('p')],
+                                           (vxm_index_label){.stage = stage}, error)
+                          : VXM_OK;
+}
+
+double vxm_stage_as_origin(const vxm_metadata *metadata, const vxm_image_info *info, int coordinate)
+{
+    const vxm_labels *positions = vxm_labels_along(metadata, info, 'p');
+    const int a = vxm_axis_position(info, (char)('x' + coordinate));
+    const double micrometres = vxm_length_ratio(info->unit, "um");
+    if (positions->count != 1 || a < 0 || !(info->spacing[a] * micrometres > 0))
+        return NAN;
+    const vxm_stage_position *stage = &positions->items->stage;
+    return stage->is_known && !stage->lacks_unit && (coordinate < 2 || stage->z_step >= 0)
+               ? stage->at[coordinate] / micrometres
+               : NAN;
+}
+
+bool vxm_stored_origin(const vxm_metadata *metadata, const vxm_image_info *info, double *xyz)
+{
+    bool is_known = metadata->has_origin;
+    for (int i = 0; i < 3; i++) {
+        const double stage = vxm_stage_as_origin(metadata, info, i);
+        xyz[i] = isfinite(stage) ? stage : metadata->has_origin ? metadata->origin[i] : 0;
+        is_known |= isfinite(stage);
+    }
+    return is_known;
 }
 
 vxm_status vxm_metadata_numbers(const vxm_metadata *metadata, const char *key, double **numbers,
@@ -176,6 +208,24 @@ static vxm_status regrid_labels(const vxm_metadata *from, const vxm_image_info *
     return VXM_OK;
 }
 
+/* The stage's x, y and z are those of the file, so an axis that is renamed loses its own. */
+static void regrid_stage(vxm_stage_position *stage, const vxm_metadata *from,
+                         const vxm_image_info *stored, const char *letters, const vxm_grid *grids)
+{
+    for (int a = 0; a < stored->ndim && stage->is_known; a++) {
+        const int before = vxm_spatial_number(stored->axes[a]),
+                  now = vxm_spatial_number(letters[a]);
+        const double micrometres = now >= 0 && from->corrected_spacing[now] > 0
+                                       ? from->corrected_spacing[now] * from->corrected_micrometres
+                                       : stored->spacing[a] * vxm_length_ratio(stored->unit, "um");
+        vxm_stage_regrid(stage, stored->axes[a], &grids[a], micrometres);
+        const size_t along = strcspn(VXM_STAGE_AXES, (const char[]){stored->axes[a], '\0'});
+        for (int i = 0; i < 3 && letters[a] != stored->axes[a]; i++)
+            if (i == before || i == now || (along < 3 && stage->varies[along][i]))
+                stage->at[i] = NAN;
+    }
+}
+
 /* A source without an origin starts at 0, so that a crop of it lies where it was cut from. */
 static void regrid_origin(const vxm_metadata *from, const vxm_grid *xyz, const double *spacing,
                           const int *was, vxm_metadata *to)
@@ -266,6 +316,9 @@ vxm_status vxm_metadata_regrid(const vxm_metadata *from, const vxm_image_info *s
         vxm_grid_is_within(&grids[stack], from->monitor_count))
         VXM_TRY(regrid_monitor(from, &grids[stack], to, error));
     VXM_TRY(regrid_labels(from, stored, letters, grids, to, error));
+    const vxm_labels *positions = &to->labels[vxm_labels_slot('p')];
+    for (int64_t p = 0; p < positions->count; p++)
+        regrid_stage(&positions->items[p].stage, from, stored, letters, grids);
     VXM_WATCH;
     if (from->sidecar)
         VXM_TRY(vxm_sidecar_regrid(from->sidecar, stored, grids, &to->sidecar, error));

@@ -81,6 +81,7 @@ typedef struct vxm_metadata {
     bool z_spacing_is_implied;
     /* After --spacing, the source's voxel size along x, y and z as the job names them; else 0. */
     double corrected_spacing[3];
+    double corrected_micrometres; /* in its unit */
     /* After --spacing, the file's own form, by which operands are still matched; else of code 0. */
     vxm_form uncorrected;
     vxm_fourth_axis fourth_axis;
@@ -109,6 +110,16 @@ int vxm_labels_slot(char letter);
 /* The labels of that axis of the image; none unless there is one for each index. */
 const vxm_labels *vxm_labels_along(const vxm_metadata *metadata, const vxm_image_info *info,
                                    char letter);
+
+/* Appends a position, if the stage is known. */
+vxm_status vxm_add_stage(vxm_metadata *metadata, vxm_stage_position stage, vxm_error *error);
+/* Coordinate 0, 1 or 2 of the stage in the image's unit, if it has one position, and that and the
+ * voxel size place every voxel along the axis. Otherwise NaN. */
+double vxm_stage_as_origin(const vxm_metadata *metadata, const vxm_image_info *info,
+                           int coordinate);
+/* For a format with one origin for both: the stage's position where that is known, and otherwise
+ * `origin`. False if there is neither. */
+bool vxm_stored_origin(const vxm_metadata *metadata, const vxm_image_info *info, double *xyz);
 
 /* The metadata of a result. `stored` is the source as its file has it, and `letters` are the names
  * that the job gave those axes, with a grid for each. Clear `to` after a failure too. */

@@ -99,11 +99,11 @@ def test_damage_is_an_error(voxmill, tmp_path, storage):
 
 def test_a_missing_filter_is_named_with_its_package(voxmill, tmp_path):
     with h5py.File(tmp_path / "in.h5", "w") as file:
-        file.create_dataset("data", data=STACK, **hdf5plugin.Bitshuffle())
+        file.create_dataset("data", data=STACK, **hdf5plugin.BZip2())
     bare = os.environ | {"HDF5_PLUGIN_PATH": str(tmp_path)}
     line = voxmill.error("info", tmp_path / "in.h5", status=1, env=bare)
-    assert "filter bitshuffle (32008)" in line
-    assert "install the package bitshuffle" in line
+    assert "filter bzip2 (307)" in line
+    assert "install the package hdf5-filter-plugin" in line
 
 
 @pytest.mark.parametrize(

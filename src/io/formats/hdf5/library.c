@@ -195,33 +195,47 @@ static hid_t open_attribute(hid_t object, const char *name, int64_t *count)
     return attribute;
 }
 
-vxm_hdf5_text vxm_hdf5_get_text(hid_t object, const char *name, int index)
+/* Item `index` or, if that is -1, all the characters of a list of texts of a fixed size. */
+static char *copy_text(hid_t object, const char *name, int index)
 {
-    vxm_hdf5_text found = {""};
     int64_t count;
     VXM_HANDLE attribute = open_attribute(object, name, &count);
-    if (index >= count)
-        return found;
+    if (vxm_max(index, 0) >= count)
+        return NULL;
     VXM_HANDLE stored = H5Aget_type(attribute);
     VXM_HANDLE type = H5Tget_class(stored) == H5T_STRING
                           ? H5Tget_native_type(stored, H5T_DIR_DEFAULT)
                           : H5I_INVALID_HID;
-    const size_t size = type < 0 ? 0 : H5Tget_size(type);
-    char *items = size ? calloc((size_t)count, size) : NULL;
-    if (size && !items)
-        (void)VXM_FAIL_MEMORY(NULL);
-    if (items && H5Aread(attribute, type, items) >= 0) {
-        const bool by_pointer = H5Tis_variable_str(type) > 0;
-        const char *item = by_pointer ? ((char **)items)[index] : items + (size_t)index * size;
-        snprintf(found.text, sizeof found.text, "%.*s",
-                 by_pointer ? VXM_HDF5_PATH_BYTES - 1 : (int)size, item ? item : "");
-        for (int64_t i = 0; i < count && by_pointer; i++)
+    const size_t size = type < 0 ? 0 : H5Tget_size(type), first = (size_t)vxm_max(index, 0);
+    char *items = size ? calloc((size_t)count, size) : NULL, *text = NULL;
+    const bool is_read = items && H5Aread(attribute, type, items) >= 0;
+    if (is_read && H5Tis_variable_str(type) > 0) {
+        text = strdup(((char **)items)[first] ? ((char **)items)[first] : "");
+        for (int64_t i = 0; i < count; i++)
             H5free_memory(((char **)items)[i]);
+    } else if (is_read) {
+        text = strndup(items + first * size, index < 0 ? (size_t)count * size : size);
     }
+    if ((size && !items) || (is_read && !text))
+        (void)VXM_FAIL_MEMORY(NULL);
     free(items);
-    for (size_t length = strlen(found.text); length && found.text[length - 1] == ' '; length--)
-        found.text[length - 1] = '\0';
+    for (size_t length = text ? strlen(text) : 0; length && text[length - 1] == ' '; length--)
+        text[length - 1] = '\0';
+    return text;
+}
+
+vxm_hdf5_text vxm_hdf5_get_text(hid_t object, const char *name, int index)
+{
+    char *text = copy_text(object, name, index);
+    vxm_hdf5_text found;
+    snprintf(found.text, sizeof found.text, "%s", text ? text : "");
+    free(text);
     return found;
+}
+
+char *vxm_hdf5_get_whole_text(hid_t object, const char *name)
+{
+    return copy_text(object, name, -1);
 }
 
 vxm_hdf5_text vxm_hdf5_get_unit(hid_t object)

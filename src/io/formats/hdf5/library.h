@@ -73,6 +73,9 @@ bool vxm_hdf5_read_number(hid_t dataset, double *number);
 
 /* Item `index` of a text attribute; empty if there is none. */
 vxm_hdf5_text vxm_hdf5_get_text(hid_t object, const char *name, int index);
+/* A text of any length, which may be stored as a list of characters; NULL if there is none. The
+ * caller frees it. */
+char *vxm_hdf5_get_whole_text(hid_t object, const char *name);
 /* NeXus says `units`, but some programs write `unit`. */
 vxm_hdf5_text vxm_hdf5_get_unit(hid_t object);
 /* False unless the attribute holds just that many. */

@@ -7,6 +7,7 @@
 
 #include "io/formats/hdf5/columns.h"
 #include "io/formats/hdf5/reading.h"
+#include "io/meta/labels_json.h"
 #include "io/meta/units.h"
 
 /* "zyx", "theta:y:x" or a list of names. False unless there is one for each axis. */
@@ -181,17 +182,29 @@ static vxm_status read_own_angles(hid_t file, const char *path, hid_t dataset, c
                                 metadata->angle_count, &metadata->angles, error);
 }
 
-static vxm_status read_channel_names(hid_t dataset, vxm_reader *reader, vxm_error *error)
+/* `channel_names` is the plainer of the two, so it is the one that users edit. */
+static vxm_status read_labels(hid_t dataset, vxm_reader *reader, vxm_error *error)
 {
+    char *text = vxm_hdf5_get_whole_text(dataset, VXM_LABELS_KEY);
+    const vxm_status status = vxm_labels_from_text(text, &reader->info, &reader->metadata, error);
+    free(text);
+    VXM_TRY(status);
     vxm_labels *labels = &reader->metadata.labels[vxm_labels_slot('c')];
     const int64_t count = vxm_length_along(&reader->info, 'c');
     if (count > VXM_HDF5_MAX_CHANNEL_NAMES || H5Aexists(dataset, "channel_names") <= 0)
         return VXM_OK;
-    for (int c = (int)labels->count; c < count; c++) {
+    vxm_labels stated = *labels;
+    vxm_status named = VXM_OK;
+    *labels = (vxm_labels){0};
+    for (int c = 0; c < count && named == VXM_OK; c++) {
         vxm_hdf5_text name = vxm_hdf5_get_text(dataset, "channel_names", c);
-        VXM_TRY(vxm_labels_add(labels, (vxm_index_label){.name = name.text}, error));
+        vxm_index_label label =
+            c < stated.count ? stated.items[c] : (vxm_index_label){.name = NULL};
+        label.name = name.text;
+        named = vxm_labels_add(labels, label, error);
     }
-    return VXM_OK;
+    vxm_labels_clear(&stated);
+    return named;
 }
 
 /* A dataset of stats has the axes of its groups, and a general table's column is just a list. */
@@ -231,7 +244,7 @@ vxm_status vxm_hdf5_read_metadata(const vxm_hdf5_input *input, const char *path,
     metadata->beam.pixel_is_at_sample =
         vxm_hdf5_get_numbers(dataset, "pixel_is_at_sample", &number, 1) && number == 1;
     metadata->objects = vxm_objects_named(vxm_hdf5_get_text(dataset, "voxmill_labels", 0).text);
-    VXM_TRY(read_channel_names(dataset, reader, error));
+    VXM_TRY(read_labels(dataset, reader, error));
     const vxm_hdf5_text angles = vxm_hdf5_get_text(dataset, "rotation_angle", 0);
     const int stack = vxm_stack_position(&reader->info);
     if (!*angles.text || stack < 0 || metadata->angles)
@@ -253,15 +266,21 @@ static vxm_status open_image(const vxm_hdf5_input *input, const char *part, vxm_
     if (strstr(part, "&slice="))
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s: a name takes no slice: start the pipeline with crop", input->name);
+    const vxm_string level = vxm_imaris_find_level(input->file, part);
+    if (*level.text)
+        return vxm_imaris_open(input, part, level.text, reader, error);
     const vxm_hdf5_text path = vxm_hdf5_join(part, "");
     choice->data = path;
-    if (is_group(input->file, path.text))
+    const bool is_chosen = is_group(input->file, path.text);
+    if (is_chosen)
         VXM_TRY(vxm_hdf5_choose(input, path.text, choice, error));
-    if (*choice->blocks.text)
-        return vxm_dectris_open(input, choice->blocks.text, reader, error);
-    VXM_TRY(*choice->scan.text ? vxm_hdf5_open_scan(input, choice, reader, error)
-                               : vxm_hdf5_open_dataset(input, choice->data.text, reader, error));
-    return vxm_hdf5_read_metadata(input, choice->data.text, *reader, error);
+    const char *frames = *choice->blocks.text ? choice->blocks.text : choice->data.text;
+    VXM_TRY(*choice->blocks.text ? vxm_dectris_open(input, frames, reader, error)
+            : *choice->scan.text ? vxm_hdf5_open_scan(input, choice, reader, error)
+                                 : vxm_hdf5_open_dataset(input, frames, reader, error));
+    if (!*choice->scan.text && (is_chosen || !strncmp(frames, "/entry/data/data", 16)))
+        vxm_hdf5_read_detector(input, frames, &(*reader)->info);
+    return *choice->blocks.text ? VXM_OK : vxm_hdf5_read_metadata(input, frames, *reader, error);
 }
 
 vxm_status vxm_hdf5_open(vxm_file *file, const char *part, vxm_strings *warnings,

@@ -64,9 +64,6 @@ vxm_status vxm_hdf5_read_list(hid_t file, const char *path, int64_t count, doubl
 vxm_status vxm_hdf5_read_angles(hid_t file, const char *path, int64_t count, double **angles,
                                 vxm_error *error);
 
-/* Our codec for one of HDF5's filters, or VXM_NO_CODEC. */
-vxm_codec vxm_codec_of_filter(H5Z_filter_t filter);
-H5Z_filter_t vxm_filter_of_codec(vxm_codec codec);
 /* For a dataset that the library is to read: fails if it lacks a filter or a raw file, and tells
  * the reader of the chunks, their memory and the files behind it. Completes the frame map of a
  * virtual dataset. Unless `block_gap` is 0, the library sees all the sources only if `access` lets
@@ -86,6 +83,13 @@ bool vxm_is_velox_image(hid_t file, const char *path, hid_t dataset);
 vxm_status vxm_imaris_crop(const vxm_hdf5_input *input, const char *path, vxm_reader *reader,
                            vxm_error *error);
 
+/* The group of the Imaris resolution level that `part` stands for; empty if it is something else.
+ */
+vxm_string vxm_imaris_find_level(hid_t file, const char *part);
+/* Opens all its time points and channels as one image. */
+vxm_status vxm_imaris_open(const vxm_hdf5_input *input, const char *part, const char *level,
+                           vxm_reader **reader, vxm_error *error);
+
 /* Whether the name is that of a block of a Dectris master, such as data_000001. */
 bool vxm_is_dectris_block(const char *name);
 /* Whether the group holds such blocks. */
@@ -93,6 +97,10 @@ bool vxm_is_dectris_group(hid_t file, const char *group);
 /* Opens all the blocks as one image. */
 vxm_status vxm_dectris_open(const vxm_hdf5_input *input, const char *group, vxm_reader **reader,
                             vxm_error *error);
+
+/* Gives the frames of a Dectris or NXmx detector its pixel size, unless they have one. `path` is
+ * the dataset or group that was opened. */
+void vxm_hdf5_read_detector(const vxm_hdf5_input *input, const char *path, vxm_image_info *info);
 
 /* `group` is the scan's. */
 vxm_beam vxm_hdf5_read_beam(hid_t file, const char *group);

@@ -45,6 +45,13 @@ static size_t read_pixel_size(const vxm_hdf5_input *input, const char *group, si
     return p;
 }
 
+void vxm_hdf5_read_detector(const vxm_hdf5_input *input, const char *path, vxm_image_info *info)
+{
+    if (*vxm_hdf5_find_above(input->file, path, "instrument/detector/detectorSpecific").text ||
+        *vxm_hdf5_find_above(input->file, path, "instrument/detector/module").text)
+        read_pixel_size(input, path, 1, info);
+}
+
 /* Reads the pixel size, and tells whether it is the sample's and not the detector's too. */
 static bool read_pixel_sizes(const vxm_hdf5_input *input, const char *group, vxm_image_info *info)
 {

@@ -3,11 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/formats/hdf5/filters.h"
 #include "io/formats/hdf5/making.h"
 #include "io/formats/hdf5/nxtomo.h"
 #include "io/formats/hdf5/output.h"
 #include "io/formats/hdf5/reading.h"
 #include "io/layout/chunks.h"
+#include "io/meta/labels_json.h"
 #include "io/meta/units.h"
 
 static const vxm_compression compressions[] = {{"none", VXM_NO_CODEC, 0, 0},
@@ -97,6 +99,19 @@ static bool describe_channels(hid_t dataset, const vxm_file_request *request)
     return vxm_hdf5_set_texts(dataset, "channel_names", names, (int)labels->count);
 }
 
+static bool describe_labels(hid_t dataset, const vxm_file_request *request)
+{
+    char *text;
+    double origin[3];
+    const bool done =
+        vxm_labels_to_text(request->metadata, &request->info, NULL, &text, NULL) == VXM_OK &&
+        (!text || vxm_hdf5_set_text(dataset, VXM_LABELS_KEY, text)) &&
+        (!vxm_stored_origin(request->metadata, &request->info, origin) ||
+         vxm_hdf5_set_numbers(dataset, "origin_xyz", origin, 3));
+    free(text);
+    return done && describe_channels(dataset, request);
+}
+
 static bool write_angles(hid_t file, hid_t dataset, const vxm_file_request *request)
 {
     const vxm_hdf5_text path = angles_path(request);
@@ -167,15 +182,13 @@ static hid_t make_image(hid_t file, hid_t settings, const vxm_file_request *requ
             : vxm_hdf5_make_dataset(file, data_path(request).text, types[request->info.type],
                                     request->info.ndim, request->info.shape, settings, request);
     if (dataset >= 0 && describe_axes(dataset, &request->info) &&
-        describe_channels(dataset, request) &&
+        describe_labels(dataset, request) &&
         (!*request->rescale || vxm_hdf5_set_text(dataset, "voxmill_rescale", request->rescale)) &&
         (!*request->found || vxm_hdf5_set_text(dataset, "voxmill_found", request->found)) &&
         (!metadata->objects ||
          vxm_hdf5_set_text(dataset, "voxmill_labels", vxm_objects_names[metadata->objects])) &&
         describe_form(dataset, "qform", "qform_code", &metadata->qform) &&
         describe_form(dataset, "sform", "sform_code", &metadata->sform) &&
-        (!metadata->has_origin ||
-         vxm_hdf5_set_numbers(dataset, "origin_xyz", metadata->origin, 3)) &&
         (!metadata->angles ||
          (write_angles(file, dataset, request) && describe_beam(dataset, &metadata->beam))) &&
         add_entry(file, request))

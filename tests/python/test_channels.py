@@ -168,7 +168,7 @@ def test_info_shows_the_names(voxmill, cells, tmp_path):
     assert "channels 0 DAPI, 1 GFP, 2 Cy5, 3 bright field\n" in voxmill("info", cells).stdout
     write_ome(tmp_path / "odd.ome.tif", ODD_NAMES)
     shown = voxmill.json("info", tmp_path / "odd.ome.tif")["channels"]
-    assert shown == [name.replace("\n", " ") for name in ODD_NAMES]
+    assert shown == ODD_NAMES
 
 
 @pytest.mark.parametrize(

@@ -70,8 +70,9 @@ def test_a_spacing_that_tiff_cannot_hold_warns(voxmill, source, tmp_path):
 @pytest.mark.parametrize(
     ("axes", "shape", "dtype"),
     [
-        ("zx", (5, 7), "uint16"),
-        ("tzy", (2, 5, 3), "float32"),
+        ("zx", (5, 7), "int32"),
+        ("tzy", (2, 5, 3), "float64"),
+        ("tx", (5, 7), "uint16"),
         ("z", (5,), "uint8"),
         ("", (), "float32"),
         ("pzyx", (2, 3, 6, 7), "uint16"),

@@ -42,6 +42,19 @@ void vxm_imagej_parse(const char *description, const vxm_tiff_tags *tags, const 
 void vxm_shaped_parse(const char *description, const vxm_tiff_tags *tags, const vxm_tiff_page *page,
                       vxm_tiff_metadata *metadata);
 
+/* Both add the labels of an image that the description fits, and none if it is of another kind.
+ * Only if `is_as_stored` do ImageJ's display ranges apply to the image's values. */
+vxm_status vxm_imagej_read_labels(const vxm_tiff_handle *handle, const vxm_tiff_tags *tags,
+                                  const vxm_image_info *info, bool is_as_stored,
+                                  vxm_metadata *labels, vxm_error *error);
+vxm_status vxm_shaped_read_labels(const char *description, const vxm_image_info *info,
+                                  vxm_metadata *labels, vxm_error *error);
+
+/* The image as ImageJ is to show it: the two space axes of a side view become y and x. */
+vxm_image_info vxm_imagej_view(const vxm_image_info *info);
+/* Returns how many bytes, up to 4, the character takes. */
+size_t vxm_put_utf8(uint32_t code, char *to);
+
 /* The caller frees the description. */
 vxm_status vxm_imagej_describe(const vxm_file_request *request, char **description,
                                vxm_error *error);

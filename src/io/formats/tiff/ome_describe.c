@@ -1,8 +1,10 @@
 /* The OME-XML of a file that we write. It names no file, so that it survives renaming. */
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "io/formats/tiff/ome.h"
+#include "io/meta/labels_json.h"
 
 #define SCHEMA "http://www.openmicroscopy.org/Schemas/OME/2016-06"
 
@@ -120,13 +122,54 @@ static void add_channel(vxm_text *xml, const vxm_labels *labels, long long posit
 }
 
 /* Only the first plane of a time point is known to have its stamp. */
-static void add_time_stamps(vxm_text *xml, const vxm_labels *labels)
+static void add_plane(vxm_text *xml, const vxm_image_info *info, const vxm_labels *times,
+                      const vxm_stage_position *stage, const int64_t *tcz)
 {
-    const long long count = vxm_labels_have_times(labels) ? labels->count : 0;
-    for (long long t = 0; t < count; t++)
-        vxm_text_add(xml,
-                     "<Plane TheZ=\"0\" TheT=\"%lld\" TheC=\"0\" DeltaT=\"%s\" DeltaTUnit=\"s\"/>",
-                     t, vxm_number_string(labels->items[t].seconds).text);
+    vxm_text_add(xml, "<Plane TheZ=\"%lld\" TheT=\"%lld\" TheC=\"%lld\"", (long long)tcz[2],
+                 (long long)tcz[0], (long long)tcz[1]);
+    if (times && !tcz[1] && !tcz[2])
+        vxm_text_add(xml, " DeltaT=\"%s\" DeltaTUnit=\"s\"",
+                     vxm_number_string(times->items[tcz[0]].seconds).text);
+    for (int i = 0; i < 3; i++) {
+        const double at = vxm_stage_at(
+            stage, tcz, spacing_along(info, 'z') * vxm_length_ratio(info->unit, "um"), i);
+        if (isfinite(at))
+            vxm_text_add(xml, " Position%c=\"%s\" Position%cUnit=\"%s\"", 'X' + i,
+                         vxm_number_string(at).text, 'X' + i,
+                         unit_in_xml(stage->lacks_unit ? "" : "um"));
+    }
+    vxm_text_add(xml, "/>");
+}
+
+/* With a stage position, every plane is listed, in the order of the pages. If that would make too
+ * much XML, it is only the first of each time point, and the second channel and slice. */
+static void add_planes(vxm_text *xml, const vxm_file_request *request, const char *order,
+                       int64_t position)
+{
+    enum { MAX_LISTED_PLANES = 1 << 16 };
+    const vxm_image_info *info = &request->info;
+    const vxm_labels *times = vxm_labels_along(request->metadata, info, 't'),
+                     *positions = vxm_labels_along(request->metadata, info, 'p');
+    const vxm_stage_position stage = positions->count ? positions->items[position].stage
+                                                      : (vxm_stage_position){.is_known = false};
+    times = vxm_labels_have_times(times) ? times : NULL;
+    int64_t lengths[3], index[3] = {0, 0, 0}, tcz[3];
+    for (int a = 0; a < 3; a++)
+        lengths[a] = vxm_length_along(info, order[a]);
+    if (stage.is_known && vxm_product(lengths, 3) * positions->count <= MAX_LISTED_PLANES) {
+        do {
+            for (int a = 0; a < 3; a++)
+                tcz[a] = index[strchr(order, VXM_STAGE_AXES[a]) - order];
+            add_plane(xml, info, times, &stage, tcz);
+        } while (vxm_next_index(3, lengths, index));
+        return;
+    }
+    const int64_t first_planes = times ? times->count : stage.is_known;
+    for (int64_t t = 0; t < first_planes; t++)
+        add_plane(xml, info, times, &stage, (const int64_t[]){t, 0, 0});
+    for (int a = times != NULL; a < 3 && stage.is_known; a++)
+        if (vxm_length_along(info, VXM_STAGE_AXES[a]) > 1)
+            add_plane(xml, info, times, &stage, (const int64_t[]){a == 0, a == 1, a == 2});
 }
 
 static void add_calibration(vxm_text *xml, const vxm_image_info *info)
@@ -165,7 +208,7 @@ static void add_image(vxm_text *xml, const vxm_file_request *request, long long 
     for (long long c = 0; c < channels; c++)
         add_channel(xml, vxm_labels_along(request->metadata, info, 'c'), position, c);
     vxm_text_add(xml, "<TiffData IFD=\"%lld\" PlaneCount=\"%lld\"/>", position * frames, frames);
-    add_time_stamps(xml, vxm_labels_along(request->metadata, info, 't'));
+    add_planes(xml, request, order + 1, position);
     vxm_text_add(xml, "</Pixels><AnnotationRef ID=\"Annotation:0\"/></Image>");
 }
 
@@ -174,6 +217,8 @@ vxm_status vxm_ome_describe(const vxm_file_request *request, char **description,
     const vxm_image_info *info = &request->info;
     VXM_TRY(check_holds(request->name, info, error));
     const int64_t positions = vxm_length_along(info, 'p');
+    char *ranges;
+    VXM_TRY(vxm_labels_to_text(request->metadata, info, "display_ranges", &ranges, error));
     vxm_text xml = {0};
     vxm_text_add(&xml, "<?xml version=\"1.0\" encoding=\"UTF-8\"?><OME xmlns=\"" SCHEMA "\" "
                        "xmlns:xsi=\"http://www.w3.org/2001/XMLSchema-instance\" "
@@ -183,6 +228,9 @@ vxm_status vxm_ome_describe(const vxm_file_request *request, char **description,
         add_image(&xml, request, p);
     vxm_text_add(&xml, "<StructuredAnnotations>"
                        "<MapAnnotation ID=\"Annotation:0\" Namespace=\"voxmill\"><Value>");
+    if (ranges)
+        add_annotation(&xml, VXM_LABELS_KEY, ranges);
+    free(ranges);
     add_annotation(&xml, "voxmill_pipeline", request->pipeline);
     if (*request->rescale)
         add_annotation(&xml, "voxmill_rescale", request->rescale);

@@ -165,7 +165,7 @@ static bool has_later_frames(const opening *self)
 }
 
 /* Positions share the labels on which they all agree. */
-static void take_labels(opening *self)
+static vxm_status take_labels(opening *self, vxm_error *error)
 {
     vxm_ome_image *first = &self->files.ome.images[self->choice.numbers[0]];
     for (size_t p = 1; p < self->choice.count; p++) {
@@ -175,6 +175,12 @@ static void take_labels(opening *self)
     self->set->channels = first->channels;
     self->set->times = first->times;
     first->channels = first->times = (vxm_labels){0};
+    self->set->own_labels = self->files.ome.own_labels;
+    self->files.ome.own_labels = NULL;
+    for (size_t p = 0; p < self->choice.count; p++)
+        VXM_TRY(vxm_labels_add(&self->set->positions,
+                               (vxm_index_label){.stage = image_at(self, p)->stage}, error));
+    return VXM_OK;
 }
 
 static vxm_status open_images(opening *self, vxm_strings *warnings, vxm_tiff_stack *stack,
@@ -203,7 +209,7 @@ static vxm_status open_images(opening *self, vxm_strings *warnings, vxm_tiff_sta
     if (has_later_frames(self))
         return VXM_OK;
     VXM_TRY(note_other_files(self, error));
-    take_labels(self);
+    VXM_TRY(take_labels(self, error));
     return vxm_tiff_set_stack(set, &calibration, warnings, stack, error);
 }
 

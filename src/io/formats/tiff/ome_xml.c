@@ -8,11 +8,12 @@
 
 #include "base/arrays.h"
 #include "io/formats/tiff/chain.h"
+#include "io/meta/labels_json.h"
 
 /* Its lists of images and pages are held in memory. */
 #define LONGEST_XML (2 * VXM_GIB)
 
-enum { PIECE_BYTES = 16384, UUID_BYTES = 128 };
+enum { PIECE_BYTES = 16384, UUID_BYTES = 128, LONGEST_LABELS = 1 << 20 };
 
 /* How far the open elements follow the path below. */
 enum { OUTSIDE, IN_OME, IN_IMAGE, IN_PIXELS, IN_TIFF_DATA, IN_UUID };
@@ -26,7 +27,10 @@ typedef struct parser {
     int level;
     char *file_name; /* of the open TiffData, as is the UUID */
     char uuid[UUID_BYTES];
-    int64_t *modulo; /* the length of the open Modulo axis, if its labels are to be counted */
+    int64_t *modulo;     /* the length of the open Modulo axis, if its labels are to be counted */
+    bool has_old_schema; /* of the time before units, when positions were in micrometres */
+    bool in_own_labels;
+    vxm_text own_labels;
 } parser;
 
 const char *vxm_ome_type_name(vxm_type type)
@@ -187,9 +191,51 @@ static void begin_channel(parser *self, const char **attributes)
     add_label(self, &image->channels, label);
 }
 
+static vxm_stage_position read_stage(const parser *self, const char **attributes)
+{
+    static const char *const keys[][2] = {{"PositionX", "PositionXUnit"},
+                                          {"PositionY", "PositionYUnit"},
+                                          {"PositionZ", "PositionZUnit"}};
+    vxm_stage_position stage = {.is_known = false};
+    for (int i = 0; i < 3; i++) {
+        char unit[VXM_UNIT_BYTES];
+        read_unit(text_of(attributes, keys[i][1], self->has_old_schema ? "um" : ""), unit);
+        const double micrometres = vxm_length_ratio(unit, "um");
+        /* The first coordinate decides whether they have a unit. */
+        const bool is_given = parse_padded(text_of(attributes, keys[i][0], ""), &stage.at[i]) &&
+                              (!stage.is_known || stage.lacks_unit == (micrometres == 0));
+        stage.at[i] = !is_given ? NAN : micrometres > 0 ? stage.at[i] * micrometres : stage.at[i];
+        stage.lacks_unit |= is_given && micrometres == 0;
+        stage.is_known |= is_given;
+    }
+    return stage;
+}
+
+/* The first plane has the position. Those after it along t, c and z show how the stage moves. */
+static void place_plane(parser *self, const char **attributes)
+{
+    static const char *const keys[] = {"TheT", "TheC", "TheZ"};
+    int along = -1;
+    double index = 0;
+    for (int a = 0; a < 3; a++) {
+        double own;
+        if (!parse_padded(text_of(attributes, keys[a], "0"), &own) || own < 0 || own > INT32_MAX ||
+            (own >= 1 && along >= 0))
+            return;
+        along = own >= 1 ? a : along;
+        index = own >= 1 ? own : index;
+    }
+    const vxm_stage_position stage = read_stage(self, attributes);
+    if (along < 0)
+        open_image(self)->stage = stage;
+    else
+        vxm_stage_compare(&open_image(self)->stage, &stage, VXM_STAGE_AXES[along], (int64_t)index);
+}
+
 /* A time point's stamp is the DeltaT of its earliest plane. */
 static void begin_plane(parser *self, const char **attributes)
 {
+    place_plane(self, attributes);
     vxm_labels *times = &open_image(self)->times;
     const double unit = seconds_in(attributes, "DeltaTUnit");
     double t, delta;
@@ -267,6 +313,10 @@ static void end_image(parser *self)
     image->samples = vxm_max(image->samples, 1);
     int64_t *channels = &image->shape[strcspn(image->order, "C")];
     *channels = vxm_ceil_div(*channels, image->samples);
+    const double z_spacing =
+        image->calibration.z_spacing * vxm_length_ratio(image->calibration.unit, "um");
+    if (fabs(image->stage.z_step - z_spacing) < 1e-6 * z_spacing)
+        image->stage.z_step = 0;
     if (!image->has_tiff_data) {
         clear_image(image);
         self->ome->unlisted = *image;
@@ -298,6 +348,8 @@ static void begin_on_path(parser *self, const char **attributes)
         keep_text(self, &self->ome->uuid, text_of(attributes, "UUID", ""));
         if (self->uuid_only)
             stop(self);
+        const char *year = strstr(text_of(attributes, "xmlns", ""), "/OME/20");
+        self->has_old_schema = year && strcmp(year, "/OME/2015") < 0;
         break;
     case IN_IMAGE:
         begin_image(self, attributes);
@@ -337,11 +389,14 @@ static void begin_element(void *user, const char *name, const char **attributes)
         begin_modulo(self, name[strlen("ModuloAlong")], attributes);
     else if (self->modulo && !strcmp(name, "Label"))
         ++*self->modulo;
+    else if (!strcmp(name, "M") && !self->own_labels.length)
+        self->in_own_labels = !strcmp(text_of(attributes, "K", ""), VXM_LABELS_KEY);
 }
 
 static void end_element(void *user, const char *name)
 {
     parser *self = user;
+    self->in_own_labels = false;
     if (strstr(name, "ModuloAlong"))
         self->modulo = NULL;
     if (self->depth-- != self->level || self->stopped)
@@ -356,6 +411,8 @@ static void end_element(void *user, const char *name)
 static void add_characters(void *user, const char *text, int length)
 {
     parser *self = user;
+    if (self->in_own_labels && self->own_labels.length < LONGEST_LABELS)
+        vxm_text_add(&self->own_labels, "%.*s", length, text);
     if (self->level != IN_UUID)
         return;
     size_t kept = strlen(self->uuid);
@@ -390,7 +447,7 @@ static vxm_status feed(parser *self, const vxm_file *file, vxm_tiff_span text, b
         *well_formed =
             XML_Parse(self->expat, piece + blanks, length - blanks, last) == XML_STATUS_OK;
     }
-    return self->out_of_memory ? VXM_FAIL_MEMORY(error) : VXM_OK;
+    return self->out_of_memory || self->own_labels.failed ? VXM_FAIL_MEMORY(error) : VXM_OK;
 }
 
 static vxm_status parse(const vxm_file *file, vxm_tiff_span text, const char *encoding,
@@ -408,6 +465,7 @@ static vxm_status parse(const vxm_file *file, vxm_tiff_span text, const char *en
     const enum XML_Error fault = XML_GetErrorCode(self.expat);
     XML_ParserFree(self.expat);
     free(self.file_name);
+    ome->own_labels = self.own_labels.data;
     if (status != VXM_OK || well_formed || (uuid_only && ome->uuid))
         return status;
     vxm_ome_clear(ome);
@@ -483,6 +541,7 @@ void vxm_ome_clear(vxm_ome *ome)
     }
     free(ome->uuid);
     free(ome->metadata_file);
+    free(ome->own_labels);
     free(ome->images);
     free(ome->runs);
     free(ome->files);

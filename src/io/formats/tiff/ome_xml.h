@@ -1,5 +1,5 @@
 /* The part of OME-XML that says where an image's frames lie, how large its voxels are, and what
- * its channels and time points are. */
+ * its channels, time points and stage position are. */
 #ifndef VXM_IO_FORMATS_TIFF_OME_XML_H
 #define VXM_IO_FORMATS_TIFF_OME_XML_H
 
@@ -26,6 +26,7 @@ typedef struct vxm_ome_image {
     int type;                      /* a vxm_type, or -1 for one that we do not know */
     vxm_tiff_metadata calibration; /* only its spacings and unit are set */
     vxm_labels channels, times;
+    vxm_stage_position stage;
     size_t first_run, run_count; /* an image without planes has no runs */
     bool has_tiff_data;
 } vxm_ome_image;
@@ -34,6 +35,7 @@ typedef struct vxm_ome_image {
 typedef struct vxm_ome {
     char *uuid;          /* of the file itself; may be NULL */
     char *metadata_file; /* where the full XML is, or NULL */
+    char *own_labels;    /* our annotation VXM_LABELS_KEY, or NULL */
     vxm_ome_image *images;
     vxm_ome_run *runs;
     vxm_ome_file *files; /* each once */

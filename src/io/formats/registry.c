@@ -16,6 +16,7 @@
     X(nifti)       \
     X(npy)         \
     X(png)         \
+    X(bdv)         \
     X(hdf5)        \
     X(mrc)
 
@@ -236,7 +237,7 @@ vxm_status vxm_format_for_output(const char *path, const char *compress, const c
                                  const vxm_format **format, vxm_error *error)
 {
     *format = vxm_format_of_name(path);
-    if (!*format)
+    if (!*format || (*format)->is_read_only)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s: unknown output format: use one of %s for an image, or .json "
                         "or .csv for a measurement",

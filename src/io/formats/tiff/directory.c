@@ -65,6 +65,13 @@ static void add_text(builder *out, int tag, const char *text)
         memcpy(out->bytes + at, text, size);
 }
 
+static void add_values(builder *out, int tag, int type, int64_t count, int size, const void *values)
+{
+    const int64_t at = add_entry(out, tag, type, count, size);
+    if (out->bytes)
+        memcpy(out->bytes + at, values, (size_t)(count * size));
+}
+
 static void add_resolution(builder *out, int tag, const uint32_t *fraction)
 {
     if (!fraction[0])
@@ -153,9 +160,17 @@ static void add_entries(builder *out, const vxm_tiff_form *form, int64_t page)
         add_shorts(out, TIFFTAG_PREDICTOR, 1, form->predictor);
     if (form->display.palette_size)
         add_palette(out, &form->display);
+    else if (page == 0 && form->imagej.has_colour_map && !form->display.min_is_white)
+        add_values(out, TIFFTAG_COLORMAP, TIFF_SHORT, 768, 2, form->imagej.colour_map);
     if (form->samples > 1)
         add_shorts(out, TIFFTAG_EXTRASAMPLES, form->samples - 1, EXTRASAMPLE_UNSPECIFIED);
     add_shorts(out, TIFFTAG_SAMPLEFORMAT, form->samples, sample_format(form->type));
+    if (page == 0 && form->imagej.count) {
+        add_values(out, VXM_TIFF_TAG_IMAGEJ_COUNTS, TIFF_LONG, form->imagej.count, 4,
+                   form->imagej.counts);
+        add_values(out, VXM_TIFF_TAG_IMAGEJ_ENTRIES, TIFF_BYTE, form->imagej.bytes, 1,
+                   form->imagej.entries);
+    }
 }
 
 /* Returns its size. `bytes`, if not NULL, are zeros. */

@@ -3,7 +3,7 @@
 #ifndef VXM_IO_FORMATS_TIFF_DIRECTORY_H
 #define VXM_IO_FORMATS_TIFF_DIRECTORY_H
 
-#include "io/meta/metadata.h"
+#include "io/formats/tiff/imagej_tags.h"
 #include "io/storage/file.h"
 
 /* Room for either kind of header. */
@@ -17,6 +17,7 @@ typedef struct vxm_tiff_form {
     int compression, predictor;
     uint32_t y_resolution[2], x_resolution[2]; /* fractions; 0 where unknown */
     char *description;
+    vxm_imagej_tags imagej;
     vxm_display display; /* only marks that are valid for these pages */
     /* Strip s of the whole file runs from strip_offsets[s] to the next or, where that is NULL, each
      * page is one strip and they follow each other from `start`. */

@@ -65,6 +65,8 @@ static void close_writer(vxm_writer *writer)
     vxm_file_close(&to->file);
     vxm_file_close(&to->temporary_file);
     free(to->form.description);
+    free(to->form.imagej.counts);
+    free(to->form.imagej.entries);
     free(to->form.strip_offsets);
     free(to);
 }
@@ -135,11 +137,12 @@ static vxm_status choose_form(tiff_writer *to, const vxm_file_request *request,
     vxm_tiff_form *form = &to->form;
     int rows, columns;
     to->ome = vxm_is_ome_name(request->name);
-    to->imagej = !to->ome && imagej_holds(info, vxm_objects_of(request));
+    const vxm_image_info shown = vxm_imagej_view(info);
+    to->imagej = !to->ome && imagej_holds(&shown, vxm_objects_of(request));
     /* OME's other extensions promise BigTIFF. */
     form->big =
         to->ome && !vxm_ends_with(request->name, ".tif") && !vxm_ends_with(request->name, ".tiff");
-    arrange(to, info, &rows, &columns);
+    arrange(to, to->imagej ? &shown : info, &rows, &columns);
     form->type = info->type;
     keep_display(request, rows, columns, form);
     form->strip_height = form->height = rows < 0 ? 1 : info->shape[rows];
@@ -154,6 +157,8 @@ static vxm_status choose_form(tiff_writer *to, const vxm_file_request *request,
     VXM_TRY(set_resolution(to, info, columns, form->x_resolution, warnings, error));
     if (to->ome)
         return vxm_ome_describe(request, &form->description, error);
+    if (to->imagej)
+        VXM_TRY(vxm_imagej_make_tags(request->metadata, &shown, &form->imagej, error));
     return to->imagej ? vxm_imagej_describe(request, &form->description, error)
                       : vxm_shaped_describe(request, &form->description, error);
 }

@@ -293,7 +293,7 @@ static vxm_status choose_positions(vxm_ome_files *xml, const char *part, vxm_tif
     const int p = axis_of(set, 'P');
     const int64_t positions = set->shape[p];
     const vxm_ome_image *image = ome->images;
-    size_t first_run = 0, run_count = ome->run_count, chosen = 0;
+    size_t first_run = 0, run_count = ome->run_count, chosen = 0; /* the first position */
     if (*part) {
         VXM_TRY(vxm_ome_choose_series(set->members[0].name, ome, (size_t)positions, part, &chosen,
                                       error));
@@ -310,11 +310,18 @@ static vxm_status choose_positions(vxm_ome_files *xml, const char *part, vxm_tif
         for (int64_t f = 0; f < set->frame_count; f++)
             first = vxm_min(first, set->frames[f].at[p]);
         keep_positions(set, first, positions);
+        chosen = (size_t)first;
     }
     if (ome->image_count)
         *calibration = image->calibration;
     for (int64_t c = 0; ome->image_count && c < image->channels.count; c++)
         VXM_TRY(vxm_labels_add(&set->channels, image->channels.items[c], error));
+    const size_t end = ome->image_count != (size_t)positions ? 0
+                       : *part                               ? chosen + 1
+                                                             : ome->image_count;
+    for (size_t i = chosen; i < end; i++)
+        VXM_TRY(vxm_labels_add(&set->positions, (vxm_index_label){.stage = ome->images[i].stage},
+                               error));
     /* Each position has its own time stamps. */
     const bool is_one_position =
         *part ? ome->image_count == (size_t)positions : ome->image_count == 1 && positions == 1;

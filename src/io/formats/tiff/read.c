@@ -8,6 +8,7 @@
 #include "io/formats/tiff/ome.h"
 #include "io/formats/tiff/tiff.h"
 #include "io/layout/raw.h"
+#include "io/meta/labels_json.h"
 
 typedef struct tiff_reader {
     vxm_reader reader;
@@ -331,7 +332,7 @@ static void take_labels(tiff_reader *made, char letter, vxm_labels *labels)
 {
     const vxm_tiff_set *set = &made->set;
     const int64_t length = vxm_length_along(&made->reader.info, letter);
-    const size_t a = strcspn(set->letters, letter == 'c' ? "C" : "T");
+    const size_t a = strcspn(set->letters, letter == 'c' ? "C" : letter == 't' ? "T" : "P");
     if (labels->count < length || set->shape[a] != length)
         return;
     vxm_labels_truncate(labels, length);
@@ -384,6 +385,8 @@ vxm_status vxm_tiff_open(vxm_file *file, const char *part, vxm_strings *warnings
                                 .z_spacing = made->stack.z_spacing,
                                 .t_spacing = made->stack.t_spacing,
                                 .thread_bytes = made->stack.pages.thread_bytes};
+    made->reader.metadata = made->stack.metadata;
+    made->stack.metadata = (vxm_metadata){.angles = NULL};
     made->reader.metadata.objects = objects;
     made->reader.metadata.display = made->stack.pages.display;
     if (vxm_length_along(&made->stack.info, 'c') != made->stack.pages.first.samples)
@@ -392,13 +395,17 @@ vxm_status vxm_tiff_open(vxm_file *file, const char *part, vxm_strings *warnings
     if (made->stack.pages.first.samples == 1)
         take_labels(made, 'c', &made->set.channels);
     take_labels(made, 't', &made->set.times);
+    take_labels(made, 'p', &made->set.positions);
     made->reader.is_bare = made->stack.may_end_in_colours;
     /* Release 0.1.0 read the first series here, so its chunks must not be resumed. */
     if (made->set.skips_first_series)
         made->reader.fingerprint = vxm_hash_text(0, "series of the named file");
     report_chunk(&made->stack, made->reader.chunk);
     made->layout = direct_layout(&made->stack);
-    status = keep_files(made, error);
+    status = vxm_labels_from_text(made->set.own_labels, &made->reader.info, &made->reader.metadata,
+                                  error);
+    if (status == VXM_OK)
+        status = keep_files(made, error);
     if (status != VXM_OK) {
         vxm_reader_free(&made->reader);
         return status;

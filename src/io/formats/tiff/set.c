@@ -13,6 +13,8 @@ void vxm_tiff_set_clear(vxm_tiff_set *set)
     vxm_strings_clear(&set->others);
     vxm_labels_clear(&set->channels);
     vxm_labels_clear(&set->times);
+    vxm_labels_clear(&set->positions);
+    free(set->own_labels);
     *set = (vxm_tiff_set){0};
 }
 

@@ -23,10 +23,12 @@ typedef struct vxm_tiff_set {
     size_t member_count;
     vxm_tiff_frame *frames; /* once it is stacked, one for each of the stack's pages */
     int64_t frame_count;
-    const char *cut_short;      /* the name of a member that lacks pages, or NULL */
-    vxm_labels channels, times; /* as the description has them, whether they fit or not */
-    vxm_strings others;         /* files that belong to it, but hold none of these frames */
-    bool skips_first_series;    /* although none was asked for */
+    const char *cut_short; /* the name of a member that lacks pages, or NULL */
+    vxm_labels channels, times,
+        positions;           /* as the description has them, whether they fit or not */
+    char *own_labels;        /* the JSON of those that OME has no place for; may be NULL */
+    vxm_strings others;      /* files that belong to it, but hold none of these frames */
+    bool skips_first_series; /* although none was asked for */
 } vxm_tiff_set;
 
 void vxm_tiff_set_clear(vxm_tiff_set *set);

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "io/formats/tiff/metadata.h"
-#include "io/meta/json.h"
+#include "io/meta/labels_json.h"
 
 /* Old versions wrote shape=(4, 5, 6). */
 static json_t *load_old_form(const char *at)
@@ -79,6 +79,18 @@ void vxm_shaped_parse(const char *description, const vxm_tiff_tags *tags, const 
     json_decref(root);
 }
 
+vxm_status vxm_shaped_read_labels(const char *description, const vxm_image_info *info,
+                                  vxm_metadata *labels, vxm_error *error)
+{
+    json_t *root = *description == '{' && strstr(description, VXM_LABELS_KEY)
+                       ? vxm_json_parse(description, 0, &(json_error_t){0})
+                       : NULL;
+    const vxm_status status =
+        vxm_labels_from_json(json_object_get(root, VXM_LABELS_KEY), info, labels, error);
+    json_decref(root);
+    return status;
+}
+
 vxm_status vxm_shaped_describe(const vxm_file_request *request, char **description,
                                vxm_error *error)
 {
@@ -95,6 +107,10 @@ vxm_status vxm_shaped_describe(const vxm_file_request *request, char **descripti
     }
     json_t *root = json_pack("{s:o, s:s, s:o, s:o}", "shape", shape, "axes", axes, "spacing",
                              spacing, "unit", vxm_json_text(info->unit));
+    json_t *labels = vxm_labels_to_json(request->metadata, info);
+    failures |=
+        !labels || (json_object_size(labels) && json_object_set(root, VXM_LABELS_KEY, labels));
+    json_decref(labels);
     if (!failures)
         return vxm_json_dump(vxm_json_sign(root, request), 0, description, error);
     json_decref(root);

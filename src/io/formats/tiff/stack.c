@@ -185,11 +185,19 @@ static vxm_status examine(opening *self, const char *page_axes, vxm_strings *war
         VXM_TRY(list_pages(self, pages, error));
     VXM_TRY(check_complete(self, !*page_axes, pages, error));
     VXM_TRY(consult_maker(self, pages, error));
+    const bool is_described = !*page_axes && vxm_tiff_metadata_fit(&self->metadata, pages);
     VXM_TRY(name_axes(self, page_axes, warnings, stack, error));
     if (pages->has_preview)
         VXM_TRY(vxm_strings_add(warnings, error, "%s: an 8-bit preview page is left out", name));
     const vxm_tiff_curve curve = curve_of(self);
-    return vxm_tiff_plan_values(name, &curve, pages, &stack->values, &stack->info.type, error);
+    VXM_TRY(vxm_tiff_plan_values(name, &curve, pages, &stack->values, &stack->info.type, error));
+    if (!is_described || !self->tags.descriptions[0])
+        return VXM_OK;
+    VXM_TRY(
+        vxm_shaped_read_labels(self->tags.descriptions[0], &stack->info, &stack->metadata, error));
+    return vxm_imagej_read_labels(&self->handle, &self->tags, &stack->info,
+                                  stack->info.type != VXM_FLOAT64 && pages->first.samples == 1,
+                                  &stack->metadata, error);
 }
 
 vxm_status vxm_tiff_stack_open(const vxm_file *file, const char *page_axes, vxm_strings *warnings,
@@ -208,5 +216,6 @@ void vxm_tiff_stack_clear(vxm_tiff_stack *stack)
 {
     vxm_tiff_clear_pages(&stack->pages);
     free(stack->values.table);
+    vxm_metadata_clear(&stack->metadata);
     *stack = (vxm_tiff_stack){0};
 }

@@ -22,6 +22,7 @@ typedef struct vxm_tiff_stack {
     /* tifffile has stored an array without names, whose short last axis became a page's columns. */
     bool may_end_in_colours;
     vxm_tiff_values values;
+    vxm_metadata metadata; /* only its labels */
 } vxm_tiff_stack;
 
 /* `page_axes` is the text of --pages, or empty. The caller clears the stack, also after a failure.

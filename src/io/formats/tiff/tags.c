@@ -134,6 +134,15 @@ static vxm_status read_entry(const directory *from, const unsigned char *entry, 
     case VXM_TIFF_TAG_LSM:
         tags->lsm = record;
         break;
+    case VXM_TIFF_TAG_IMAGEJ_COUNTS:
+        tags->imagej_counts = record;
+        break;
+    case VXM_TIFF_TAG_IMAGEJ_ENTRIES:
+        tags->imagej_entries = record;
+        break;
+    case TIFFTAG_COLORMAP:
+        tags->colour_map = record;
+        break;
     case TAG_MICRO_MANAGER:
         tags->is_micromanager = true;
         break;

@@ -5,6 +5,8 @@
 
 #include "io/formats/tiff/handle.h"
 
+enum { VXM_TIFF_TAG_IMAGEJ_COUNTS = 50838, VXM_TIFF_TAG_IMAGEJ_ENTRIES = 50839 };
+
 /* A maker's tag, whose value is a record of the maker's own layout. All 0 if there is none. */
 typedef struct vxm_tiff_record {
     int64_t at, count;
@@ -21,6 +23,7 @@ typedef struct vxm_tiff_tags {
     int64_t after_voxels;    /* the first of those that follows the voxels, or the file's size */
     bool is_micromanager;
     vxm_tiff_record lsm, fluoview;
+    vxm_tiff_record imagej_counts, imagej_entries, colour_map;
     vxm_tiff_record stk_settings, stk_planes, stk_wavelengths;
     int gel_encoding; /* of Molecular Dynamics' gel scanners; 0 where there is none */
     double gel_divisor;

@@ -281,7 +281,8 @@ static json_t *describe_multiscale(const vxm_file_request *request, const int *o
 {
     const vxm_image_info *info = &request->info;
     json_t *axes = json_array();
-    double scale[VXM_MAX_AXES], shift[VXM_MAX_AXES];
+    double scale[VXM_MAX_AXES], shift[VXM_MAX_AXES], origin[3];
+    const bool has_origin = vxm_stored_origin(request->metadata, info, origin);
     int failures = 0;
     for (int i = 0; i < ndim; i++) {
         const char letter = info->axes[order[i]];
@@ -290,7 +291,7 @@ static json_t *describe_multiscale(const vxm_file_request *request, const int *o
         /* Without a voxel size, the unit is a voxel of the source. */
         const double step = spatial >= 0 ? request->metadata->steps[spatial] : 0;
         scale[i] = known ? info->spacing[order[i]] : step > 0 ? step : 1;
-        shift[i] = spatial >= 0 ? request->metadata->origin[spatial] : 0;
+        shift[i] = spatial >= 0 ? origin[spatial] : 0;
         const char *unit = !known ? NULL : spatial >= 0 ? unit_name(info->unit) : "second";
         json_t *axis = json_pack("{ss# ss}", "name", &letter, 1, "type",
                                  spatial >= 0    ? "space"
@@ -301,7 +302,7 @@ static json_t *describe_multiscale(const vxm_file_request *request, const int *o
         failures |= json_array_append_new(axes, axis);
     }
     json_t *moves = json_pack("[{ss so}]", "type", "scale", "scale", vxm_json_numbers(scale, ndim));
-    if (request->metadata->has_origin)
+    if (has_origin)
         failures |=
             json_array_append_new(moves, json_pack("{ss so}", "type", "translation", "translation",
                                                    vxm_json_numbers(shift, ndim)));
@@ -321,10 +322,7 @@ json_t *vxm_ngff_attributes(const vxm_file_request *request, const int *order, i
     json_t *attributes = zarr_version == 2 ? json_pack("{s[o]}", "multiscales", multiscale)
                                            : json_pack("{s{ss s[o]}}", "ome", "version", "0.5",
                                                        "multiscales", multiscale);
-    failures |= vxm_ngff_add_channels(
-        zarr_version == 2 ? attributes : json_object_get(attributes, "ome"), request);
-    if (metadata->qform.code || metadata->sform.code || metadata->angles ||
-        vxm_labels_have_times(vxm_labels_along(metadata, &request->info, 't')))
+    if (metadata->qform.code || metadata->sform.code || metadata->angles)
         failures |= json_object_set_new(
             attributes, "voxmill",
             json_pack("{so so so}", "qform", describe_form(&metadata->qform), "sform",
@@ -338,7 +336,7 @@ json_t *vxm_ngff_attributes(const vxm_file_request *request, const int *order, i
         failures |= json_object_set_new(ours, "distance_m", json_real(metadata->beam.distance));
     if (metadata->angles && metadata->beam.pixel_is_at_sample)
         failures |= json_object_set_new(ours, "pixel_is_at_sample", json_true());
-    failures |= vxm_ngff_add_time_stamps(ours, request);
+    failures |= vxm_ngff_add_labels(attributes, request);
     if (!failures)
         return vxm_json_sign(attributes, request);
     json_decref(attributes);

@@ -97,11 +97,11 @@ vxm_open_fn vxm_zarr_open;
 vxm_status vxm_zarr_join_series(const char *name, vxm_strings *series, vxm_strings *warnings,
                                 vxm_reader **reader, vxm_error *error);
 
-/* Gives the reader its channels' names and colours, and its time stamps. */
-vxm_status vxm_ngff_read_labels(const vxm_zarr_node *group, vxm_reader *reader, vxm_error *error);
-/* Both add nothing if there is nothing to say. Like jansson, they return 0 unless memory is short.
+/* Gives the reader the labels of its channels, time points and position. It has its origin already.
  */
-int vxm_ngff_add_channels(json_t *attributes, const vxm_file_request *request);
-int vxm_ngff_add_time_stamps(json_t *ours, const vxm_file_request *request);
+vxm_status vxm_ngff_read_labels(const vxm_zarr_node *group, vxm_reader *reader, vxm_error *error);
+/* Adds "omero", and our own members to "voxmill". Like jansson, it returns 0 unless memory is
+ * short. */
+int vxm_ngff_add_labels(json_t *attributes, const vxm_file_request *request);
 
 #endif

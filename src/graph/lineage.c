@@ -1,5 +1,6 @@
 #include "graph/lineage.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "graph/broadcast.h"
@@ -141,7 +142,7 @@ const vxm_value *vxm_whole_of(const vxm_value *value)
     return space_of(value) ? space_of(value) : vxm_source_of(value);
 }
 
-/* Of the source's metadata only the labels of p, t and c hold in a new space. The value's place is
+/* Of the source's metadata only the labels of t and c hold in a new space. The value's place is
  * then where it was cut from `space`. */
 static vxm_status move_to_space(const vxm_value *value, const vxm_value *space,
                                 vxm_metadata *metadata, vxm_error *error)
@@ -154,13 +155,30 @@ static vxm_status move_to_space(const vxm_value *value, const vxm_value *space,
     vxm_metadata old = *metadata;
     const vxm_status status =
         vxm_metadata_regrid(&nothing, &info, info.axes, grids, metadata, error);
-    for (int slot = 0; slot < VXM_Z; slot++) {
+    for (int slot = VXM_T; slot < VXM_Z; slot++) {
         const vxm_labels none = metadata->labels[slot];
         metadata->labels[slot] = old.labels[slot];
         old.labels[slot] = none;
     }
     vxm_metadata_clear(&old);
     return status;
+}
+
+/* A display range holds while the values keep their scale, and no integer type cuts it short. */
+static void limit_ranges(const vxm_value *value, vxm_labels *channels)
+{
+    while (vxm_kind_of(value) != VXM_SOURCE) {
+        const vxm_value *before = value->node->op->selects ? value->node->input : value->same_scale;
+        const vxm_type type = value->image->type;
+        const bool is_cast = before && type < VXM_FLOAT32 && type != before->image->type;
+        double lowest = -INFINITY, highest = INFINITY;
+        if (is_cast)
+            vxm_type_range(type, &lowest, &highest);
+        vxm_labels_limit_ranges(channels, before != NULL, lowest, highest);
+        if (!before)
+            return;
+        value = before;
+    }
 }
 
 vxm_status vxm_metadata_of(const vxm_value *value, vxm_metadata *metadata, vxm_error *error)
@@ -173,6 +191,7 @@ vxm_status vxm_metadata_of(const vxm_value *value, vxm_metadata *metadata, vxm_e
     VXM_TRY(vxm_metadata_regrid(facts->metadata, facts->stored, vxm_info_of(source).axes, grids,
                                 metadata, error));
     metadata->objects = objects_of(value);
+    limit_ranges(value, &metadata->labels[vxm_labels_slot('c')]);
     if (space_of(value))
         return move_to_space(value, space_of(value), metadata, error);
     if (spreads_over_foreign_axis(value)) {

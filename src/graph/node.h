@@ -24,6 +24,9 @@ typedef struct vxm_value {
     const char *name;
     struct vxm_value *next;
     const struct vxm_application *made_by; /* the step that returned it; may be NULL */
+    /* The image whose display ranges still suit this one, after a step that keeps the scale of the
+     * values; otherwise NULL. */
+    const struct vxm_value *same_scale;
     vxm_result_kind table_kind;
     /* Of a table: what is known before the run. Only its first measurement exists, without figures.
      */

@@ -100,9 +100,17 @@ vxm_status vxm_apply(const vxm_step *step, vxm_value **image, const vxm_argument
     made->result = *image;
     made->next = graph->applications;
     graph->applications = made;
-    for (vxm_value *result = *image; result && result->id >= first_new; result = result->next)
+    for (vxm_value *result = *image; result && result->id >= first_new; result = result->next) {
         result->made_by = made;
+        result->same_scale =
+            step->keeps_scale && step->keeps_scale(made->values) ? made->input : NULL;
+    }
     return VXM_OK;
+}
+
+bool vxm_always(const vxm_argument *values)
+{
+    return true;
 }
 
 void vxm_spread_numbers(const vxm_image *image, const vxm_argument *value, double neutral,

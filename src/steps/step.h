@@ -92,10 +92,16 @@ typedef struct vxm_step {
      * it can do the same to `frames`. False if it mixes frames or changes their scale. NULL for a
      * step that flats and darks never go through. */
     bool (*for_frames)(vxm_argument *values, const vxm_image *data, const vxm_image *frames);
+    /* Whether its values are on the scale of its input's, as a mean's are and a sum's are not, so
+     * that display ranges still hold. NULL if they never are. */
+    bool (*keeps_scale)(const vxm_argument *values);
     /* Its kernels work on y and x alone, so a side view such as zx is moved to those places. */
     bool filters_frames;
     bool takes_tables; /* its input may be a table as well as an image */
 } vxm_step;
+
+/* For `keeps_scale`. */
+bool vxm_always(const vxm_argument *values);
 
 /* One use of a step in a graph. */
 typedef struct vxm_application {

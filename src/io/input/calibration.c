@@ -88,6 +88,7 @@ static vxm_status set_spacing(vxm_reader *reader, const char *text, vxm_image_in
             metadata->corrected_spacing[i] = info->spacing[a] =
                 xyz[i] > 0 ? xyz[i] : ratio * info->spacing[a];
     }
+    metadata->corrected_micrometres = vxm_length_ratio(given.unit, "um");
     move_placement(metadata, sizes, before, ratio);
     memcpy(info->unit, given.unit, sizeof info->unit);
     if (metadata->sidecar)

@@ -214,4 +214,5 @@ const vxm_step vxm_step_bilateral = {
     .check = check,
     .build = build,
     .filters_frames = true,
+    .keeps_scale = vxm_always,
 };

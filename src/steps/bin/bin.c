@@ -96,6 +96,11 @@ bool vxm_sums_blocks(const vxm_node *node)
     return node->op == &binning && *(const double *)node->table == 1;
 }
 
+static bool keeps_scale(const vxm_argument *values)
+{
+    return !values[OP].text || values[OP].choice != VXM_BIN_SUM;
+}
+
 const vxm_step vxm_step_bin = {
     .name = "bin",
     .summary = "Shrink the image by making a voxel of each block",
@@ -108,4 +113,5 @@ const vxm_step vxm_step_bin = {
     VXM_PARAMETERS(parameters),
     .build = build,
     .for_frames = for_frames,
+    .keeps_scale = keeps_scale,
 };

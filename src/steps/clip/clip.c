@@ -64,4 +64,5 @@ const vxm_step vxm_step_clip = {
     VXM_PARAMETERS(parameters),
     .check = check,
     .build = build,
+    .keeps_scale = vxm_always,
 };

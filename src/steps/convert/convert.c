@@ -33,4 +33,5 @@ const vxm_step vxm_step_convert = {
     .example = "convert uint16",
     VXM_PARAMETERS(parameters),
     .build = build,
+    .keeps_scale = vxm_always,
 };

@@ -134,4 +134,5 @@ const vxm_step vxm_step_crop = {
     VXM_PARAMETERS(parameters),
     .build = build,
     .for_frames = for_frames,
+    .keeps_scale = vxm_always,
 };

@@ -79,4 +79,5 @@ const vxm_step vxm_step_fill_nan = {
     .build = build,
     .for_frames = for_frames,
     .filters_frames = true,
+    .keeps_scale = vxm_always,
 };

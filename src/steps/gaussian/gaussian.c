@@ -256,6 +256,7 @@ const vxm_step vxm_step_gaussian = {
     .check = check,
     .build = build_gaussian,
     .for_frames = for_frames,
+    .keeps_scale = vxm_always,
 };
 
 const vxm_step vxm_step_subtract_background = {

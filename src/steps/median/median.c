@@ -104,4 +104,5 @@ const vxm_step vxm_step_median = {
     VXM_PARAMETERS(median_parameters),
     .build = build_median,
     .for_frames = median_for_frames,
+    .keeps_scale = vxm_always,
 };

@@ -56,6 +56,7 @@ static vxm_status build_top_hat(vxm_value **image, const vxm_argument *values, v
                                       .example = (example_text),                  \
                                       VXM_PARAMETERS(window_parameters),          \
                                       .check = vxm_check_window,                  \
+                                      .keeps_scale = vxm_always,                  \
                                       .build = build_##step}
 
 MORPHOLOGY_STEP(erode, "e", "Replace each voxel by the lowest in a box or ball",

@@ -115,6 +115,12 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
     return VXM_OK;
 }
 
+static bool keeps_scale(const vxm_argument *values)
+{
+    return values[OP].choice != VXM_SUM && values[OP].choice != VXM_STD &&
+           values[OP].choice != VXM_ARGMAX;
+}
+
 const vxm_step vxm_step_project = {
     .name = "project",
     .summary = "Reduce the image along one axis",
@@ -124,4 +130,5 @@ const vxm_step vxm_step_project = {
     .example = "project max",
     VXM_PARAMETERS(parameters),
     .build = build,
+    .keeps_scale = keeps_scale,
 };

@@ -93,6 +93,17 @@ static vxm_status compare_display(vxm_series_checks *checks, size_t index, const
     return VXM_OK;
 }
 
+static void compare_stages(const vxm_series_checks *checks, const vxm_reader *file, char join,
+                           int64_t start)
+{
+    static const vxm_stage_position unknown;
+    const vxm_labels *ours = &checks->joined->metadata.labels[vxm_labels_slot('p')],
+                     *theirs = &file->metadata.labels[vxm_labels_slot('p')];
+    for (int64_t p = 0; p < ours->count; p++)
+        vxm_stage_compare(&ours->items[p].stage,
+                          p < theirs->count ? &theirs->items[p].stage : &unknown, join, start);
+}
+
 /* Along an axis that is not joined, the series keeps the labels that all its files share. */
 static void compare_labels(vxm_series_checks *checks, size_t index, const vxm_reader *file,
                            char join)
@@ -112,6 +123,7 @@ vxm_status vxm_series_check_file(vxm_series_checks *checks, size_t index, const 
 {
     compare_voxel_size(checks, index, &file->info);
     compare_labels(checks, index, file, join);
+    compare_stages(checks, file, join, start);
     VXM_TRY(compare_place(checks, index, file, join, start, error));
     return compare_display(checks, index, &file->metadata.display, join, error);
 }

@@ -154,8 +154,8 @@ VXM_API vxm_status vxm_source_set_channels(vxm_source *source, const char *const
                                            size_t count, vxm_error *error);
 VXM_API vxm_status vxm_source_info(const vxm_source *source, vxm_image_info *info,
                                    vxm_error *error);
-/* "tiff", "ome-tiff", "hdf5", "zarr", "ome-zarr", "nifti", "png", "npy", "mrc", "raw", "csv",
- * "array" or "callback". */
+/* "tiff", "ome-tiff", "hdf5", "bdv", "zarr", "ome-zarr", "nifti", "png", "npy", "mrc", "raw",
+ * "csv", "array" or "callback". */
 VXM_API const char *vxm_source_format(const vxm_source *source);
 /* Whether the image is read from the file at `path`, under any name. */
 VXM_API int vxm_source_uses_file(const vxm_source *source, const char *path);
@@ -249,6 +249,17 @@ VXM_API vxm_status vxm_result_info(const vxm_source *source, const vxm_pipeline 
  * within a name becomes a space. Free the text with vxm_free. */
 VXM_API vxm_status vxm_result_channels(const vxm_source *source, const vxm_pipeline *pipeline,
                                        char **names, vxm_error *error);
+
+/* What is known of that result's channels, time points and positions, as a JSON object. Each member
+ * is a list with an item for each index, and is left out if nothing is known:
+ *   "channels"         names, "" for none
+ *   "colors"           such as "#00FF00", or null
+ *   "display_ranges"   the values shown as black and as the full colour, or null
+ *   "time_stamps"      in seconds
+ *   "stage_positions"  objects with the first voxel's "x", "y" and "z" and their "unit", or null
+ * Free the text with vxm_free. */
+VXM_API vxm_status vxm_result_metadata(const vxm_source *source, const vxm_pipeline *pipeline,
+                                       char **json, vxm_error *error);
 
 /* What a tomography file holds besides its projections. Each member is 0 or NULL where unknown. */
 typedef struct vxm_scan_info {

@@ -83,18 +83,18 @@ static PyObject *result_info(PyObject *module, PyObject *arguments)
     return status == VXM_OK ? from_info(&info) : raise_status(status, &error);
 }
 
-static PyObject *result_channels(PyObject *module, PyObject *arguments)
+static PyObject *result_metadata(PyObject *module, PyObject *arguments)
 {
     vxm_source *source;
     vxm_pipeline *pipeline;
     if (!PyArg_ParseTuple(arguments, "O&O&", as_source, &source, as_pipeline, &pipeline))
         return NULL;
-    char *names = NULL;
+    char *json = NULL;
     vxm_error error;
     vxm_status status;
-    WITHOUT_GIL(status, vxm_result_channels(source, pipeline, &names, &error));
-    PyObject *text = status == VXM_OK ? from_utf8(names) : raise_status(status, &error);
-    vxm_free(names);
+    WITHOUT_GIL(status, vxm_result_metadata(source, pipeline, &json, &error));
+    PyObject *text = status == VXM_OK ? from_utf8(json) : raise_status(status, &error);
+    vxm_free(json);
     return text;
 }
 
@@ -168,7 +168,7 @@ PyMethodDef pipeline_functions[] = {
     {"pipeline_text", pipeline_text, METH_O, NULL},
     {"pipeline_steps", pipeline_steps, METH_O, NULL},
     {"result_info", result_info, METH_VARARGS, NULL},
-    {"result_channels", result_channels, METH_VARARGS, NULL},
+    {"result_metadata", result_metadata, METH_VARARGS, NULL},
     {"result_scan", result_scan, METH_VARARGS, NULL},
     {"describe_results", describe_results, METH_VARARGS, NULL},
     {"needed_ranges", needed_ranges, METH_VARARGS, NULL},

@@ -57,6 +57,12 @@ class Image(Result, ImageMethods):
         By axis letter, where it is known: in `unit`, and in seconds for t.
     unit : str or None
     channels : list of str, or None
+    colors, display_ranges : list, or None
+        For each channel, such as "#00FF00" and [100.0, 4000.0], or None.
+    time_stamps : list of float, or None
+        In seconds.
+    stage_positions : list of dict, or None
+        For each position, the first voxel's "x", "y" and "z", and their "unit".
     scan : Scan or None
         The flats, darks, angles, energy and distance of a tomography scan.
     format : str or None
@@ -109,8 +115,28 @@ class Image(Result, ImageMethods):
         return self.size * self.dtype.itemsize
 
     @cached_property
+    def _metadata(self) -> dict[str, list[Any]]:
+        return Job.of(program_of(self._node)).metadata()
+
+    @property
     def channels(self) -> list[str] | None:
-        return list(Job.of(program_of(self._node)).channels()) or None
+        return self._metadata.get("channels")
+
+    @property
+    def colors(self) -> list[str | None] | None:
+        return self._metadata.get("colors")
+
+    @property
+    def display_ranges(self) -> list[list[float] | None] | None:
+        return self._metadata.get("display_ranges")
+
+    @property
+    def time_stamps(self) -> list[float] | None:
+        return self._metadata.get("time_stamps")
+
+    @property
+    def stage_positions(self) -> list[dict[str, Any] | None] | None:
+        return self._metadata.get("stage_positions")
 
     @cached_property
     def scan(self) -> Scan | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -166,8 +167,11 @@ class Job:
     def result(self) -> _core.Info:
         return _core.result_info(self.source, self.pipeline)
 
+    def metadata(self) -> dict[str, list[Any]]:
+        return dict(json.loads(_core.result_metadata(self.source, self.pipeline)))
+
     def channels(self) -> tuple[str, ...]:
-        return tuple(_core.result_channels(self.source, self.pipeline).split("\n")[:-1])
+        return tuple(self.metadata().get("channels", ()))
 
     def form(self, settings: Settings | None = None, progress: Progress | None = None) -> Form:
         """With `settings` it runs a search that the shape depends on."""

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/deferred_error.h"
+#include "io/meta/labels_json.h"
 #include "run/job.h"
 
 /* Less work than this is over before a progress report would be due. */
@@ -192,6 +193,24 @@ vxm_status vxm_result_channels(const vxm_source *source, const vxm_pipeline *pip
     vxm_status status = vxm_job_describe(&job, source, pipeline, false, error);
     if (status == VXM_OK)
         status = list_channels(job.current.value, names, error);
+    vxm_job_clear(&job);
+    return status;
+}
+
+vxm_status vxm_result_metadata(const vxm_source *source, const vxm_pipeline *pipeline, char **json,
+                               vxm_error *error)
+{
+    VXM_REQUIRE(source && pipeline && json, error);
+    vxm_job job;
+    vxm_metadata metadata = {.angles = NULL};
+    vxm_status status = vxm_job_describe(&job, source, pipeline, false, error);
+    if (status == VXM_OK)
+        status = vxm_metadata_of(job.current.value, &metadata, error);
+    if (status == VXM_OK) {
+        const vxm_image_info info = vxm_info_of(job.current.value);
+        status = vxm_json_dump(vxm_labels_to_json(&metadata, &info), 0, json, error);
+    }
+    vxm_metadata_clear(&metadata);
     vxm_job_clear(&job);
     return status;
 }

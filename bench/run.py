@@ -25,6 +25,7 @@ import rows_end_to_end
 import rows_end_to_end_median
 import rows_files
 import rows_filters
+import rows_hdf5_layouts
 import rows_histograms
 import rows_kernels
 import rows_matching
@@ -48,6 +49,7 @@ ROWS = (
     *rows_cpu_filters.ROWS,
     *rows_matching.ROWS,
     *rows_files.ROWS,
+    *rows_hdf5_layouts.ROWS,
     *rows_chains.ROWS,
     *rows_cliffs.ROWS,
     *rows_tomography.ROWS,

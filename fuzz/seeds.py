@@ -13,6 +13,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import h5py
+import hdf5plugin
 import nibabel
 import numpy as np
 import tifffile
@@ -155,6 +157,11 @@ class Seeds:
             b"SI.hScan2D.logAverageFactor = 1\nSI.hRoiManager.scanFrameRate = 30\n"
         )
         yield b"shape=(12L, 3, 4)"
+        yield (
+            b"ImageJ=1\nchannels=2\nframes=6\nvoxmill_frame=zx\nvoxmill_version=1\nvoxmill_metadata={"
+            b'"channels":["a",""],"colors":["#00FF00",null],"display_ranges":[[0,1],null],'
+            b'"stage_positions":[{"x":1,"z":2,"unit":"um","z_step":-1,"varies_along_t":"x"}]}\n'
+        )
 
     def ome(self) -> Iterator[bytes]:
         yield description_of(self.written("a.ome.tif"))
@@ -166,7 +173,8 @@ class Seeds:
             'SizeZ="7" SizeC="1" SizeT="1" PhysicalSizeX="1" PhysicalSizeXUnit="nm" '
             'PhysicalSizeZ="2" TimeIncrement="3" TimeIncrementUnit="h"><TiffData IFD="{}" '
             'PlaneCount="6"><UUID FileName="a.ome.tif">a</UUID></TiffData><TiffData FirstZ="6">'
-            '<UUID FileName="b.tif">b</UUID></TiffData></Pixels></Image>'
+            '<UUID FileName="b.tif">b</UUID></TiffData><Plane PositionZ="1" PositionZUnit="nm"/>'
+            '<Plane TheZ="1" PositionZ="3" PositionZUnit="nm"/></Pixels></Image>'
         )
         xml = f'<OME UUID="a">{image.format("A", 0)}{image.format("B", 6)}</OME>'
         other = {"b.tif": tiff_of(FRAME, description='<OME UUID="b"/>', metadata=None)}
@@ -185,6 +193,30 @@ class Seeds:
         yield tiff_of(FRAME.astype("i8"))
         yield tiff_of(FRAME.astype("u1"), colormap=np.arange(768, dtype="u2").reshape(3, 256))
         yield from maker_files()
+        red = np.outer([1, 0, 0], np.arange(256)).astype("u1")
+        about = {"axes": "CYX", "Labels": ["a", "é"], "Ranges": (0, 9, 1, 5), "LUTs": [red, red]}
+        yield tiff_of(VOXELS[0, 0], imagej=True, metadata=about | {"xorigin": 3, "unit": "um"})
+
+    def hdf5_filters(self) -> Iterator[bytes]:
+        shuffles = (hdf5plugin.Bitshuffle(16, cname=name) for name in ("none", "lz4", "zstd"))
+        for codec, options in enumerate([hdf5plugin.LZ4(64), *shuffles, {"scaleoffset": 0}]):
+            with h5py.File(io.BytesIO(), "w") as file:
+                data = file.create_dataset("a", data=VOXELS.ravel()[:139], chunks=139, **options)
+                yield struct.pack("<3BH", codec, 1, 16, 138) + data.id.read_direct_chunk((0,))[1]
+
+    def bdv(self) -> Iterator[bytes]:
+        setup = (
+            "<ViewSetup><id>{0}</id><size>4 3 1</size><voxelSize><unit>um</unit><size>1 1 2</size>"
+            "</voxelSize><attributes><channel>{0}</channel><tile>1</tile></attributes></ViewSetup>"
+        )
+        for times in "<first>0</first><last>0</last>", "<integerpattern>0,2-6:2</integerpattern>":
+            yield (
+                "<SpimData><BasePath>.</BasePath><SequenceDescription>"
+                '<ImageLoader format="bdv.hdf5"><hdf5>a.h5</hdf5></ImageLoader>'
+                f"<ViewSetups>{setup.format(0)}{setup.format(1)}<Attributes><Channel><id>0</id>"
+                f"<name>a</name></Channel></Attributes></ViewSetups><Timepoints>{times}"
+                "</Timepoints></SequenceDescription></SpimData>"
+            ).encode()
 
     def npy(self) -> Iterator[bytes]:
         yield self.written("a.npy")

@@ -8,6 +8,8 @@
 
 #include "checks.h"
 #include "expect.h"
+#include "io/codec/codec.h"
+#include "io/formats/bdv/xml.h"
 #include "io/formats/tiff/directory.h"
 #include "io/io.h"
 #include "io/layout/name_pattern.h"
@@ -160,6 +162,46 @@ static void take_description(const target *self, bytes head, char *text)
         check_image((const char *[]){series}, 1);
 }
 
+/* The first three bytes choose the codec, the size of an item and the block or fill value, and the
+ * next two the size of the chunk. Both buffers are of just their size, so that a sanitizer sees any
+ * excess.
+ */
+static void take_chunk(const target *self, bytes head, char *text)
+{
+    enum { SETTINGS = 5 };
+    if (head.size <= SETTINGS)
+        return;
+    const unsigned char *given = (const unsigned char *)head.data;
+    const vxm_codecs codecs = {
+        .count = 1,
+        .each = {VXM_LZ4_BLOCKS + given[0] % (VXM_SCALE_OFFSET - VXM_LZ4_BLOCKS + 1)},
+        .item = 1 << given[1] % 4,
+        .block_items = given[2],
+        .has_fill = given[2]};
+    const int64_t size = (1 + (int64_t)vxm_little_endian(given + 3, 2)) * codecs.item;
+    vxm_buffer encoded = {0}, decoded = {0};
+    EXPECT(vxm_buffer_resize(&encoded, (int64_t)head.size - SETTINGS, NULL) == VXM_OK);
+    EXPECT(vxm_buffer_resize(&decoded, size, NULL) == VXM_OK);
+    memcpy(encoded.data, given + SETTINGS, (size_t)encoded.size);
+    (void)vxm_decode(&codecs, &encoded, NULL, decoded.data, size);
+    free(encoded.data);
+    free(decoded.data);
+}
+
+static void take_bdv(const target *self, bytes head, char *text)
+{
+    vxm_file file = {0};
+    vxm_bdv bdv = {.setups = NULL};
+    vxm_error error = {""};
+    write_file(self->file, head);
+    if (vxm_file_open(self->file, &file, NULL) == VXM_OK &&
+        succeeded(vxm_bdv_read(&file, &bdv, &error), &error))
+        for (size_t s = 0; s < bdv.setup_count; s++)
+            EXPECT(bdv.setups[s].id >= 0);
+    vxm_bdv_clear(&bdv);
+    vxm_file_close(&file);
+}
+
 const target targets[] = {{"pipeline", take_pipeline, "pipeline.txt"},
                           {"expr", take_expression, NULL},
                           {"input-names", take_input_names, NULL},
@@ -171,5 +213,7 @@ const target targets[] = {{"pipeline", take_pipeline, "pipeline.txt"},
                           {"mrc", take_file, "a.mrc"},
                           {"nifti", take_file, "a.nii"},
                           {"csv", take_file, "a.csv"},
+                          {"hdf5-filters", take_chunk, NULL},
+                          {"bdv", take_bdv, "a.xml"},
                           {"zarr", take_input_names, NULL},
                           {NULL, NULL, NULL}};

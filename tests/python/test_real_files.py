@@ -1,7 +1,6 @@
 """Every sample file opens as the library that owns its format opens it."""
 
 import h5py
-import hdf5plugin
 import mrcfile
 import nibabel
 import numpy as np
@@ -111,7 +110,6 @@ def test_big_data_viewer(voxmill, data, tmp_path, name, total):
     assert (voxels.dtype, voxels.sum()) == ("uint16", total)
 
 
-def test_dectris(voxmill, data, tmp_path, monkeypatch):
-    monkeypatch.setenv("HDF5_PLUGIN_PATH", hdf5plugin.PLUGIN_PATH)
+def test_dectris(voxmill, data, tmp_path):
     path = data / "formats" / "dectris" / "test_00_master.h5"
     same(load(voxmill, tmp_path, path), np.zeros((16, 192, 192), "uint32"))

@@ -197,6 +197,23 @@ vxm_status vxm_result_channels(const vxm_source *source, const vxm_pipeline *pip
     return status;
 }
 
+/* Channels that are each RGB lie along p, and have their names there. */
+static json_t *labels_to_show(const vxm_metadata *metadata, const vxm_image_info *info)
+{
+    json_t *object = vxm_labels_to_json(metadata, info);
+    const vxm_labels *along_p = vxm_labels_along(metadata, info, 'p');
+    if (!object || json_object_get(object, "channels") || !vxm_labels_have_names(along_p))
+        return object;
+    json_t *names = json_array();
+    int failures = 0;
+    for (int64_t p = 0; p < along_p->count; p++)
+        failures |= json_array_append_new(names, json_string(vxm_label_name(along_p, p)));
+    if (json_object_set_new(object, "channels", names) == 0 && !failures)
+        return object;
+    json_decref(object);
+    return NULL;
+}
+
 vxm_status vxm_result_metadata(const vxm_source *source, const vxm_pipeline *pipeline, char **json,
                                vxm_error *error)
 {
@@ -208,7 +225,7 @@ vxm_status vxm_result_metadata(const vxm_source *source, const vxm_pipeline *pip
         status = vxm_metadata_of(job.current.value, &metadata, error);
     if (status == VXM_OK) {
         const vxm_image_info info = vxm_info_of(job.current.value);
-        status = vxm_json_dump(vxm_labels_to_json(&metadata, &info), 0, json, error);
+        status = vxm_json_dump(labels_to_show(&metadata, &info), 0, json, error);
     }
     vxm_metadata_clear(&metadata);
     vxm_job_clear(&job);

@@ -162,6 +162,15 @@ def test_colours_and_time_stamps_reach_the_output(tmp_path, data):
     assert written == pytest.approx(stamps)
 
 
+def test_info_shows_stage_positions_and_the_names_of_rgb_channels(voxmill, tmp_path, data):
+    vendor.write_nd2(tmp_path / "a.nd2", noise((2, 5, 7, 1, 1)), "p")
+    places = voxmill.json("info", tmp_path / "a.nd2")["stage_positions"]
+    assert [(each["x"], each["y"]) for each in places] == [(0, -7.5), (100, -7.5)]
+    about = voxmill.json("info", data / "formats/czi/RGB-multichannel.czi")
+    assert about["channels"] == ["Bright", *(f"Pol_{15 * n}" for n in range(6))]
+    assert about["stage_positions"][6]["x"] == -41399.945
+
+
 def test_lif_scenes_wavelengths_and_colour(tmp_path):
     path = tmp_path / "a.lif"
     images = {

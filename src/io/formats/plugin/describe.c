@@ -1,4 +1,6 @@
 /* What a plug-in says of an image, as the reader's description and metadata. */
+#include <math.h>
+
 #include "io/formats/plugin/reading.h"
 #include "io/meta/units.h"
 
@@ -14,6 +16,17 @@ bool vxm_plugin_read_integers(const json_t *list, int64_t *integers, size_t coun
     return is_valid;
 }
 
+static vxm_stage_position read_stage(const json_t *xyz)
+{
+    vxm_stage_position stage = {.is_known = false};
+    for (size_t i = 0; i < 3; i++) {
+        const json_t *number = json_array_get(xyz, i);
+        stage.at[i] = json_is_number(number) ? json_number_value(number) : NAN;
+        stage.is_known |= json_is_number(number);
+    }
+    return stage;
+}
+
 static vxm_status read_labels(const json_t *list, vxm_labels *labels, vxm_error *error)
 {
     for (size_t i = 0; i < json_array_size(list); i++) {
@@ -23,7 +36,8 @@ static vxm_status read_labels(const json_t *list, vxm_labels *labels, vxm_error 
                                        .has_colour = json_is_integer(colour),
                                        .colour = (uint32_t)json_integer_value(colour) & 0xffffff,
                                        .has_time = json_is_number(seconds),
-                                       .seconds = json_number_value(seconds)};
+                                       .seconds = json_number_value(seconds),
+                                       .stage = read_stage(json_object_get(item, "position"))};
         VXM_TRY(vxm_labels_add(labels, label, error));
     }
     return VXM_OK;

@@ -55,6 +55,18 @@ static inline int64_t vxm_product(const int64_t *counts, int n)
     return product;
 }
 
+/* The least common multiple of two extents, but at most `length`. */
+static inline int64_t vxm_common_extent(int64_t a, int64_t b, int64_t length)
+{
+    int64_t divisor = a;
+    for (int64_t rest = b; rest;) {
+        const int64_t next = divisor % rest;
+        divisor = rest;
+        rest = next;
+    }
+    return vxm_min(vxm_size_mul(a / divisor, b), length);
+}
+
 /* Returned by value, for use inside a message: vxm_size_string(n).text is "1.5 GiB". */
 typedef struct vxm_string {
     char text[160];

@@ -3,17 +3,6 @@
 /* A batch reads its z halo anew, which this keeps a small part of it. */
 enum { HALOS_DEEP = 8, BATCHES_FOR_EACH_RANK = 4 };
 
-int64_t vxm_common_extent(int64_t a, int64_t b, int64_t length)
-{
-    int64_t divisor = a;
-    for (int64_t rest = b; rest;) {
-        const int64_t next = divisor % rest;
-        divisor = rest;
-        rest = next;
-    }
-    return vxm_min(vxm_size_mul(a / divisor, b), length);
-}
-
 static int64_t count_batches(const vxm_pass *pass, const int64_t *tiles)
 {
     int64_t count = 1;

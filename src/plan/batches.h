@@ -11,8 +11,6 @@ typedef struct vxm_batches {
     int64_t count;
 } vxm_batches;
 
-/* The least common multiple of two extents, or the axis's length if that is less. */
-int64_t vxm_common_extent(int64_t a, int64_t b, int64_t length);
 vxm_batches vxm_smallest_batches(const vxm_pass *pass, const vxm_constraints *constraints);
 vxm_batches vxm_choose_batches(const vxm_plan *plan);
 /* The number of a batch's tile, or -1 after its last. */

@@ -39,6 +39,8 @@ typedef struct vxm_format_ops {
     /* The rest may be NULL. A format that has neither of these two takes no compression. */
     const vxm_compression *compressions;
     vxm_status (*check_compression)(const char *compress, vxm_error *error);
+    /* Whether a file of this name can have a pyramid. */
+    bool (*holds_levels)(const char *name);
     /* Except in a series, these replace vxm_check_replaceable and the commit of a plain file. */
     vxm_status (*check_target)(const vxm_file_request *request, const vxm_output_request *output,
                                vxm_strings *warnings, vxm_error *error);

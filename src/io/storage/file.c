@@ -235,3 +235,8 @@ vxm_status vxm_file_reserve(const vxm_file *file, int64_t bytes, vxm_error *erro
         return VXM_FAIL_WRITE(error, errno, file->name);
     return VXM_OK;
 }
+
+void vxm_file_punch_hole(const vxm_file *file, int64_t offset, int64_t bytes)
+{
+    (void)fallocate(file->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, bytes);
+}

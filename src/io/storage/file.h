@@ -53,6 +53,8 @@ vxm_status vxm_file_copy(const vxm_file *from, const vxm_file *to, const atomic_
                          vxm_error *error);
 /* Grows an empty file, so that a full disk shows before any work is done. */
 vxm_status vxm_file_reserve(const vxm_file *file, int64_t bytes, vxm_error *error);
+/* Gives the disk blocks of a range back, where the file system can. */
+void vxm_file_punch_hole(const vxm_file *file, int64_t offset, int64_t bytes);
 /* Fails if the file system of `fd` is known to have less room than `bytes`. */
 vxm_status vxm_check_room(int fd, const char *name, int64_t bytes, vxm_error *error);
 

@@ -11,10 +11,14 @@
 #include "io/storage/probe.h"
 #include "io/storage/sync.h"
 
+/* A job that fails is cancelled too, and should still leave no small folder behind. */
+enum { FEW_REMOVALS = 1000 };
+
 typedef struct removal {
     const atomic_bool *cancel;
     vxm_status status;
     vxm_error *error;
+    int64_t count;
 } removal;
 
 static bool remove_entry(const char *path, const struct stat *facts, void *user)
@@ -22,7 +26,7 @@ static bool remove_entry(const char *path, const struct stat *facts, void *user)
     removal *self = user;
     if (remove(path) != 0 && errno != ENOENT && self->status == VXM_OK)
         self->status = VXM_FAIL_WRITE(self->error, errno, path);
-    return self->cancel && atomic_load(self->cancel);
+    return ++self->count > FEW_REMOVALS && self->cancel && atomic_load(self->cancel);
 }
 
 /* What makes it a store goes first, lest missing chunks be read as zeros. */
@@ -39,7 +43,7 @@ static vxm_status empty_folder(const char *folder, const atomic_bool *cancel, vx
         if (remove(path.text) != 0 && errno != ENOENT && errno != ENOTEMPTY)
             return VXM_FAIL_WRITE(error, errno, path.text);
     }
-    removal all = {cancel, VXM_OK, error};
+    removal all = {cancel, VXM_OK, error, 0};
     return vxm_walk(folder, remove_entry, &all) ? VXM_FAIL_CANCELLED(error) : all.status;
 }
 

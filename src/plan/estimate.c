@@ -172,16 +172,16 @@ static double moving_time(const traffic *moved, const vxm_endpoint_traits *end, 
     return time;
 }
 
-/* A series of sinograms has a file for each row, with all its frames. Unless tiles have them all
- * too, the files are gathered on disk, and none is finished before the end. */
+/* Unless tiles are as deep as the result's chunks, those are gathered on disk. A series of
+ * sinograms has a file for each row, with all its frames, so that none is then finished before the
+ * end. */
 static double gathering_time(const traffic *moved, const vxm_extent *along,
                              const vxm_endpoint_traits *result)
 {
-    const bool gathers = result->chunk[VXM_Y] == 1 && along[VXM_Y].total > 1 &&
-                         along[VXM_Z].largest < result->chunk[VXM_Z];
-    return gathers
-               ? moved->bytes * GATHERED_BYTE + along[VXM_Y].total * along[VXM_Z].cuts * FILE_RUN
-               : 0;
+    if (along[VXM_Z].largest >= result->chunk[VXM_Z] || along[VXM_Y].total <= 1)
+        return 0;
+    const double files = result->chunk[VXM_Y] == 1 ? along[VXM_Y].total : 0;
+    return moved->bytes * GATHERED_BYTE + files * along[VXM_Z].cuts * FILE_RUN;
 }
 
 vxm_estimate vxm_estimate_pass(const vxm_pass *pass, const vxm_constraints *constraints,

@@ -126,6 +126,7 @@ static void set_extents(vxm_plan *plan, bool smallest)
 static int64_t halved(const vxm_plan *plan, int axis, int64_t extent)
 {
     const int64_t unit = plan->constraints.rank_count > 1 ? plan->constraints.unit[axis] : 1;
+    const bool is_depth = axis == VXM_Z;
     int64_t grain = 1;
     for (int s = plan->pass.stage_count - 1; s >= 0; s--) {
         grain = vxm_max(grain, plan->pass.stages[s].node.grain[axis]);
@@ -136,6 +137,10 @@ static int64_t halved(const vxm_plan *plan, int axis, int64_t extent)
         chunk = unit;
     else if (extent > grain && (chunk < grain || chunk >= extent))
         chunk = grain;
+    /* Otherwise, frames that share a chunk of the result would wait for each other in its writer.
+     */
+    if (chunk == 1 && is_depth && plan->pass.result_count)
+        chunk = vxm_max(1, plan->constraints.results[0].chunk[VXM_Z]);
     const int64_t half = vxm_ceil_div(extent, 2);
     return extent > chunk ? vxm_round_up(half, chunk) : half;
 }

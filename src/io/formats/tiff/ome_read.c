@@ -1,5 +1,6 @@
 /* From OME-XML to the frames of one image. */
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -177,6 +178,17 @@ static void take_labels(opening *self)
     first->channels = first->times = (vxm_labels){0};
 }
 
+/* OME does not state a level's scale. Writers divide by a whole number, and round either way. */
+static double reduction_of(int64_t full, int64_t reduced, int level)
+{
+    const double ratio = (double)full / (double)reduced;
+    const double factors[] = {exp2(level), exp2(round(log2(ratio))), round(ratio)};
+    for (size_t f = 0; f < VXM_COUNT_OF(factors); f++)
+        if (fabs((double)full / factors[f] - (double)reduced) < 1)
+            return factors[f];
+    return ratio;
+}
+
 static vxm_status open_images(opening *self, vxm_strings *warnings, vxm_tiff_stack *stack,
                               vxm_error *error)
 {
@@ -192,7 +204,10 @@ static vxm_status open_images(opening *self, vxm_strings *warnings, vxm_tiff_sta
     }
     VXM_TRY(list_frames(self, error));
     VXM_TRY(vxm_tiff_set_inspect(set, &stack->pages, error));
-    if (set->frame_count && !page_fits(&stack->pages.first, first))
+    if (set->frame_count && set->level) {
+        calibration.y_spacing *= reduction_of(first->height, stack->pages.first.height, set->level);
+        calibration.x_spacing *= reduction_of(first->width, stack->pages.first.width, set->level);
+    } else if (set->frame_count && !page_fits(&stack->pages.first, first))
         return set->member_count == 1
                    ? VXM_OK
                    : VXM_FAIL(error, VXM_ERROR_IO,
@@ -205,6 +220,19 @@ static vxm_status open_images(opening *self, vxm_strings *warnings, vxm_tiff_sta
     VXM_TRY(note_other_files(self, error));
     take_labels(self);
     return vxm_tiff_set_stack(set, &calibration, warnings, stack, error);
+}
+
+/* Takes "level=N" off the end of the part, which leaves the series. The caller frees that. */
+static char *take_level(const char *part, int *level)
+{
+    const char *last = part;
+    while (strstr(last, "::"))
+        last = strstr(last, "::") + 2;
+    char digits[4], after;
+    if (sscanf(last, "level=%3[0-9]%c", digits, &after) != 1)
+        return strdup(part);
+    *level = (int)strtol(digits, NULL, 10);
+    return strndup(part, last == part ? 0 : (size_t)(last - part) - 2);
 }
 
 static vxm_status open_described(opening *self, const char *part, vxm_strings *warnings,
@@ -227,9 +255,12 @@ vxm_status vxm_ome_open(const vxm_file *file, const char *part, vxm_strings *war
                         vxm_tiff_set *set, vxm_tiff_stack *stack, vxm_error *error)
 {
     opening self = {.set = set};
-    vxm_status status = vxm_ome_files_read(file, true, &self.files, error);
+    char *series = take_level(part, &set->level);
+    vxm_status status =
+        series ? vxm_ome_files_read(file, true, &self.files, error) : VXM_FAIL_MEMORY(error);
     if (status == VXM_OK && self.files.ome.run_count)
-        status = open_described(&self, part, warnings, stack, error);
+        status = open_described(&self, series, warnings, stack, error);
+    free(series);
     for (size_t i = 0; self.sources && i < self.files.ome.file_count; i++)
         free(self.sources[i].chain.offsets);
     free(self.sources);

@@ -86,6 +86,21 @@ typedef struct survey {
     int64_t next, kept;     /* frames */
 } survey;
 
+/* Turns from a page of the full resolution to the same page in the set's level. */
+static vxm_status go_to_level(const vxm_tiff_set *set, vxm_tiff_handle *handle, int64_t number,
+                              vxm_tiff_frame *frame, vxm_error *error)
+{
+    uint16_t count = 0;
+    const uint64_t *offsets = NULL;
+    if (!TIFFGetField(handle->tiff, TIFFTAG_SUBIFD, &count, &offsets) || set->level > count)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s: has no level %d, but only levels 0 to %d",
+                        set->members[frame->member].name, set->level, count);
+    frame->directory = (int64_t)offsets[set->level - 1];
+    return frame->directory > 0 && vxm_tiff_go_to(handle, frame->directory)
+               ? VXM_OK
+               : VXM_FAIL_TIFF(error, handle, number);
+}
+
 static vxm_status inspect_frame(survey *self, vxm_tiff_handle *handle, int64_t number,
                                 vxm_tiff_frame frame, vxm_error *error)
 {
@@ -98,6 +113,8 @@ static vxm_status inspect_frame(survey *self, vxm_tiff_handle *handle, int64_t n
         return handle->hit_end && !handle->system_error ? VXM_OK
                                                         : VXM_FAIL_TIFF(error, handle, number);
     }
+    if (self->set->level)
+        VXM_TRY(go_to_level(self->set, handle, number, &frame, error));
     VXM_TRY(vxm_tiff_describe_page(handle, number, &page, error));
     VXM_TRY(vxm_tiff_check_decodable(handle, &page, error));
     vxm_tiff_note_display(handle->tiff, &page, !self->first_name, &pages->display);

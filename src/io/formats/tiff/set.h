@@ -19,7 +19,8 @@ typedef struct vxm_tiff_set {
     char letters[VXM_TIFF_SET_AXES + 1]; /* P, T, C and Z, slowest first */
     int64_t shape[VXM_TIFF_SET_AXES];    /* as promised */
     int64_t folded[VXM_TIFF_SET_AXES];   /* the length of a faster axis within each, or 0 */
-    vxm_file *members;                   /* suspended; the first is the file that was named */
+    int level; /* of a pyramid, whose pages are SubIFDs of those listed; 0 for those themselves */
+    vxm_file *members; /* suspended; the first is the file that was named */
     size_t member_count;
     vxm_tiff_frame *frames; /* once it is stacked, one for each of the stack's pages */
     int64_t frame_count;

@@ -170,6 +170,8 @@ exit_status job_settings_read(const arguments *given, job_settings *settings)
                                            .overwrite = given->values[OPTION_OVERWRITE] != NULL,
                                            .compress = given->values[OPTION_COMPRESS],
                                            .format_version = given->values[OPTION_FORMAT_VERSION],
+                                           .levels = given->values[OPTION_LEVELS],
+                                           .chunks = given->values[OPTION_CHUNKS],
                                            .resume = given->values[OPTION_RESUME] != NULL,
                                            .keep_receipt = given->command->run == command_batch},
                                .explain = given->values[OPTION_EXPLAIN] != NULL};
@@ -211,7 +213,7 @@ static vxm_status open_sinks(const job_settings *settings, char *const *outputs,
                      ? vxm_sink_to_report(NULL, 0, &sinks->each[i], error)
                      : vxm_sink_to_file(outputs[i], &writing, &sinks->each[i], error);
         /* These options are for -o alone. The library applies those of a `write` itself. */
-        writing.compress = writing.format_version = NULL;
+        writing.compress = writing.format_version = writing.levels = writing.chunks = NULL;
     }
     if (status != VXM_OK || count == 1)
         return status;

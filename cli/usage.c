@@ -51,7 +51,13 @@ const option options[OPTION_COUNT] = {
          "Default: none, but blosc for Zarr."},
     [OPTION_FORMAT_VERSION] =
         {"format-version", 0, "N",
-         "For Zarr, 2 (default; OME-Zarr 0.4) or 3 (0.5). For NIfTI, 1 or 2."},
+         "For Zarr, 2 (default; OME-Zarr 0.4) or 3 (0.5, in shards). For NIfTI, 1 or 2."},
+    [OPTION_LEVELS] = {"levels", 0, "auto|N",
+                       "For OME-Zarr and OME-TIFF, write a pyramid of N resolutions; auto halves "
+                       "down to 512 x 512. Default: auto for .ome.zarr, otherwise 1."},
+    [OPTION_CHUNKS] = {"chunks", 0, "Z,Y,X",
+                       "For Zarr, the voxels of a chunk along the last axes, as in 64,64,64. "
+                       "Default: up to 1 MiB of one frame."},
     [OPTION_EXPLAIN] = {"explain", 0, NULL,
                         "Print passes, tiles, memory, halo overhead and devices; write nothing."},
     [OPTION_REPORT] =

@@ -184,6 +184,10 @@ typedef struct vxm_file_options {
     /* Lets `resume` know the finished output even on a file system without extended attributes, by
      * a hidden file beside it. `resume` implies this. */
     int keep_receipt;
+    /* "auto", or the number of resolutions with the full one, for OME-Zarr and OME-TIFF. Default:
+     * "auto" for a name that ends in .ome.zarr, and otherwise "1". */
+    const char *levels;
+    const char *chunks; /* of a Zarr store, along its last axes: "64,64,64" is z, y and x */
 } vxm_file_options;
 
 /* Checks the name and options; nothing is created until a run. "f_{z:04d}.tif" is a series, and

@@ -53,6 +53,8 @@ OPTIONS = {
     "resume": "bool",
     "compress": "str",
     "format_version": "int | str",
+    "levels": "int | str",
+    "chunks": "int | str | Sequence[int]",
     "scratch": "Path",
     "report": "dict[str, Any] | Path",
     "simd": "str",

@@ -202,8 +202,9 @@ static PyObject *sink_to_file(PyObject *module, PyObject *arguments)
     const char *path;
     vxm_sink *sink;
     vxm_error error;
-    if (!PyArg_ParseTuple(arguments, "yppzz", &path, &options.overwrite, &options.resume,
-                          &options.compress, &options.format_version))
+    if (!PyArg_ParseTuple(arguments, "yppzzzz", &path, &options.overwrite, &options.resume,
+                          &options.compress, &options.format_version, &options.levels,
+                          &options.chunks))
         return NULL;
     return wrap_sink(vxm_sink_to_file(path, &options, &sink, &error), &sink, &error);
 }

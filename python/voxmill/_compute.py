@@ -41,13 +41,15 @@ class Result(Lazy):
         resume: bool = False,
         compress: str | None = None,
         format_version: int | str | None = None,
+        levels: int | str | None = None,
+        chunks: int | str | Sequence[int] | None = None,
     ) -> Write:
         """Says where this goes: to a file, or into an array. Nothing is written yet.
 
         Give the result to `voxmill.compute`, or call its `compute`. The options are as on the
         command line.
         """
-        options = FileOptions(overwrite, resume, compress, format_version)
+        options = FileOptions(overwrite, resume, compress, format_version, levels, chunks)
         if is_path(out):
             options.sink(out)  # Checks the name and the options.
         else:

@@ -36,7 +36,7 @@ TO_FLOAT64 = step_by_name("convert", type="float64")
 # Options that mean nothing to a graph which Dask runs later.
 EAGER_OPTIONS = (
     *("progress", "explain", "report", "join", "raw", "pages", "missing"),
-    *("overwrite", "resume", "compress", "format_version"),
+    *("overwrite", "resume", "compress", "format_version", "levels", "chunks"),
 )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -42,6 +43,8 @@ def run_here(
     resume: bool = False,
     compress: str | None = None,
     format_version: int | str | None = None,
+    levels: int | str | None = None,
+    chunks: int | str | Sequence[int] | None = None,
     progress: Progress | None = None,
     explain: bool = False,
     report: dict[str, Any] | Path | None = None,
@@ -62,15 +65,18 @@ def run_here(
     has_writes = False
     for step in steps:
         has_writes |= step.name == "write"
+    has_format = not (compress is format_version is levels is chunks is None)
     if out is not None and is_path(out):
-        file_options = FileOptions(overwrite, resume, compress, format_version)
+        file_options = FileOptions(overwrite, resume, compress, format_version, levels, chunks)
         outputs.add_file(None, out, file_options, partial(job.names_before, len(job.steps)))
     elif out is None and has_writes and steps[-1].name == "write":
-        if compress is not None or format_version is not None:
-            raise ValueError("compress and format_version are for out: give a write its own")
+        if has_format:
+            raise ValueError(
+                "compress, format_version, levels and chunks are for out: give a write its own"
+            )
     else:
-        if resume or compress is not None or format_version is not None:
-            FileOptions(overwrite, resume, compress, format_version).refuse()
+        if resume or has_format:
+            FileOptions(overwrite, resume, compress, format_version, levels, chunks).refuse()
         if out is not None and library_of(out) == "cupy" and not explain:
             # The library checks by itself that the result suits a GPU array.
             outputs.add_sink(None, sink_on_gpu(out, "cupy"), out)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from . import _core
@@ -17,15 +17,23 @@ from ._storage import check_apart, check_name_apart
 from ._types import Path, Progress, warn
 
 
+def _as_text(value: object) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    return ",".join(map(str, value)) if isinstance(value, Iterable) else str(value)
+
+
 class FileOptions(NamedTuple):
     overwrite: bool = False
     resume: bool = False
     compress: str | None = None
     format_version: int | str | None = None
+    levels: int | str | None = None
+    chunks: int | str | Sequence[int] | None = None
 
     def sink(self, path: Any) -> _core.Sink:
-        version = None if self.format_version is None else str(self.format_version)
-        return _core.sink_to_file(os.fsencode(path), *self[:3], version)
+        texts = _as_text(self.format_version), _as_text(self.levels), _as_text(self.chunks)
+        return _core.sink_to_file(os.fsencode(path), *self[:3], *texts)
 
     def refuse(self) -> None:
         """For a result that goes to no file."""

@@ -140,7 +140,7 @@ def run(
         Default: the CPUs that this process may use.
     progress : bool or callable
         True for a bar. A function gets (done, total) in bytes, and cancels the job by raising.
-    join, raw, pages, missing, overwrite, resume, compress, format_version, scratch
+    join, raw, pages, missing, overwrite, resume, compress, format_version, levels, chunks, scratch
         For files, as on the command line. `overwrite` and `resume` hold for every `write` too.
     report : dict or path
         A dict to fill, or a .json file to write: seconds, passes, devices, warnings, and the

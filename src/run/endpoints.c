@@ -234,7 +234,11 @@ vxm_status vxm_sink_to_file(const char *path, const vxm_file_options *options, v
             : vxm_output_check(example ? example : path, ours.compress, ours.format_version, error);
     free(example);
     VXM_TRY(status);
+    vxm_layout_options layout;
+    VXM_TRY(vxm_parse_layout_options(ours.levels, ours.chunks, &layout, error));
+    VXM_TRY(vxm_check_layout(path, &layout, error));
     const vxm_sink made = {.path = strdup(path),
+                           .layout = layout,
                            .compress = ours.compress ? strdup(ours.compress) : NULL,
                            .version = ours.format_version ? strdup(ours.format_version) : NULL,
                            .overwrite = ours.overwrite,

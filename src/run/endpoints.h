@@ -22,6 +22,7 @@ struct vxm_source {
 
 struct vxm_sink {
     char *path, *compress, *version;
+    vxm_layout_options layout;
     bool overwrite, resume, keep_receipt;
     vxm_image_info info;
     vxm_resident resident;

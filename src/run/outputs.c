@@ -8,6 +8,9 @@
 #include "plan/batches.h"
 #include "run/scans.h"
 
+/* Incomplete chunks may wait in this part of the memory cap, and beyond it go to the disk. */
+enum { WAITING_SHARE = 16 };
+
 /* A vxm_output_request, and what it points to. */
 typedef struct request {
     vxm_output_request asked;
@@ -47,17 +50,21 @@ static vxm_status make_request(vxm_execution *self, int output, request *made, v
         made->readers[i] = job->sources[i]->reader;
     VXM_TRY(list_found(self, output, &made->found, error));
     VXM_TRY(vxm_pipeline_text_renaming(job->pipeline, vxm_base_name, &made->pipeline, error));
-    made->asked = (vxm_output_request){.path = sink->path,
-                                       .compress = sink->compress,
-                                       .version = sink->version,
-                                       .overwrite = sink->overwrite,
-                                       .metadata = &self->outputs[output].metadata,
-                                       .info = vxm_info_of(job->outputs[output].value),
-                                       .pipeline = made->pipeline,
-                                       .found = &made->found,
-                                       .inputs = made->readers,
-                                       .input_count = (size_t)job->input_count,
-                                       .resumption = vxm_resumption_for(self, sink)};
+    made->asked = (vxm_output_request){
+        .path = sink->path,
+        .compress = sink->compress,
+        .version = sink->version,
+        .layout = sink->layout,
+        .waiting_bytes = self->context->memory / WAITING_SHARE / job->output_count,
+        .rank_count = self->link.cluster ? vxm_rank_count(&self->link) : 0,
+        .overwrite = sink->overwrite,
+        .metadata = &self->outputs[output].metadata,
+        .info = vxm_info_of(job->outputs[output].value),
+        .pipeline = made->pipeline,
+        .found = &made->found,
+        .inputs = made->readers,
+        .input_count = (size_t)job->input_count,
+        .resumption = vxm_resumption_for(self, sink)};
     return VXM_OK;
 }
 
@@ -118,10 +125,13 @@ void vxm_find_unit(const vxm_endpoint *results, int count, const int64_t *domain
     for (int a = 0; a < VXM_AXES; a++)
         unit[a] = 1;
     for (const vxm_endpoint *result = results; count--; result++) {
-        const vxm_endpoint_traits traits = vxm_traits_of(result);
-        for (int a = 0; a < VXM_AXES && result->writer && result->writer->journal; a++)
+        const vxm_writer *writer = result->writer;
+        for (int i = 0; writer && writer->journal && i < result->image.ndim; i++) {
+            const int a = result->image.order[i];
+            const int64_t extent = writer->unit[i] ? writer->unit[i] : vxm_max(writer->chunk[i], 1);
             if (result->image.shape[a] == domain[a])
-                unit[a] = vxm_common_extent(unit[a], traits.chunk[a], domain[a]);
+                unit[a] = vxm_common_extent(unit[a], extent, domain[a]);
+        }
     }
 }
 

@@ -68,6 +68,8 @@ vxm_resumption vxm_resumption_for(const vxm_execution *self, const vxm_sink *sin
     uint64_t pipeline = self->identity != 0;
     for (size_t i = 0; pipeline && i < VXM_COUNT_OF(texts); i++)
         pipeline = vxm_hash_text(pipeline, texts[i]);
+    if (pipeline)
+        pipeline = vxm_hash_layout_options(pipeline, &sink->layout, sink->path);
     return (vxm_resumption){.pipeline = pipeline,
                             .inputs = self->identity,
                             .revision = revision_of(self->job),

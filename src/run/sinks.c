@@ -33,18 +33,27 @@ static vxm_status make_sink(vxm_output *output, const char *path, const vxm_sink
 {
     vxm_file_options options = VXM_INIT(vxm_file_options);
     if (like)
-        options = (vxm_file_options){sizeof options,
-                                     like->overwrite,
-                                     takes_format ? like->compress : NULL,
-                                     takes_format ? like->version : NULL,
-                                     like->resume,
-                                     like->keep_receipt};
+        options = (vxm_file_options){.size = sizeof options,
+                                     .overwrite = like->overwrite,
+                                     .compress = takes_format ? like->compress : NULL,
+                                     .format_version = takes_format ? like->version : NULL,
+                                     .resume = like->resume,
+                                     .keep_receipt = like->keep_receipt};
     if (write && write->values[VXM_WRITE_COMPRESS].text)
         options.compress = write->values[VXM_WRITE_COMPRESS].text;
     if (write && write->values[VXM_WRITE_VERSION].text)
         options.format_version = write->values[VXM_WRITE_VERSION].text;
+    if (write) {
+        options.levels = write->values[VXM_WRITE_LEVELS].text;
+        options.chunks = write->values[VXM_WRITE_CHUNKS].text;
+    }
     vxm_sink *made = NULL;
     VXM_TRY(vxm_sink_to_file(path, &options, &made, error));
+    if (like && takes_format) {
+        const int levels = options.levels ? made->layout.levels : like->layout.levels;
+        made->layout = options.chunks ? made->layout : like->layout;
+        made->layout.levels = levels;
+    }
     vxm_sink_free(output->made);
     output->sink = output->made = made;
     return VXM_OK;

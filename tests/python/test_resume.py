@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
+from pyramid_helpers import zarr_levels
 
 from command_helpers import (
     await_condition,
@@ -92,6 +93,20 @@ def test_twenty_kills_at_random_moments_change_no_bit(voxmill, output):
             if voxmill("info", name, status=None).returncode == 0:
                 assert whole.items() <= files_of(folder).items()
         assert files_of(folder) == whole
+
+
+def test_kills_change_no_bit_of_a_sharded_pyramid(voxmill):
+    options = ("--format-version", 3, "--levels", 4, "--chunks", "1,64,64", "--resume", *STEPS[:4])
+    job, partial = ("run", "in.tif", *options, "-o"), Path("cut/a.zarr.partial")
+    voxmill(*job, "whole/a.zarr", "median 3,3,3")
+    for files in 3, 12, 24:
+        words = voxmill.words(*job, "cut/a.zarr", "median 3,3,3")
+        with subprocess.Popen(words, stderr=subprocess.DEVNULL) as process:
+            while process.poll() is None and finished_files(partial) < files:
+                time.sleep(0.001)
+            process.kill()
+    voxmill(*job, "cut/a.zarr", "median 3,3,3")
+    assert files_of(Path("cut/a.zarr")) == files_of(Path("whole/a.zarr"))
 
 
 def test_kills_change_no_label(voxmill):
@@ -187,7 +202,7 @@ def drop_sizes(carrier):
     ("output", "carrier", "damaged"),
     [
         ("a.zarr", "a.zarr/.zgroup", "a.zarr/0/2/0/0"),
-        ("a.zarr --compress zstd --format-version 3", "a.zarr/zarr.json", "a.zarr/0/c/1/0/0"),
+        ("a.zarr --compress zstd --format-version 3", "a.zarr/zarr.json", "a.zarr/0/c/0/0/0"),
         ("a.zarr --compress none", "a.zarr/.zgroup", "a.zarr/0/.zarray"),
         ("f{z}.tif", "f0.tif", "f2.tif"),
         ("f{z}.png", "f0.png", "f1.png"),
@@ -388,3 +403,36 @@ def test_a_file_of_the_first_release_is_kept_unless_a_step_was_corrected(
     journal.write_bytes(struct.pack("<2Q", number, checksum_of(older, 1)))
     voxmill(*job)
     assert (Path(f"out.zarr/0/{number}/0/0").read_bytes() != older) == is_corrected
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_store_of_the_first_release_keeps_its_layout(voxmill, version):
+    """That release wrote one level, and no shards."""
+    voxels = random_stack(Path("wide.tif"), (4, 64, 600))
+    options = ("--compress", "none", "--format-version", version, "--resume")
+    job = ("run", "wide.tif", "-o", "a.ome.zarr", *options)
+    store, partial = Path("a.ome.zarr"), Path("a.ome.zarr.partial")
+    carrier = store / (".zgroup" if version == 2 else "zarr.json")
+    voxmill(*job)
+    assert (store / "1").exists()
+    drop_sizes(carrier)
+    record = os.getxattr(carrier, "user.voxmill").decode().split(" output=")[0]
+    shutil.rmtree(store)
+
+    chunk = "0/{}/0/0" if version == 2 else "0/c/{}/0/0"
+    voxels[1] = 7  # This frame shows whether it is kept.
+    (partial / chunk.format(1)).parent.mkdir(parents=True)
+    (partial / chunk.format(1)).write_bytes(voxels[1].tobytes())
+    (partial / ".voxmill-job").write_text(f"{record} encoding=zarr{version}-none unit=1x64x600\n")
+    entry = struct.pack("<2Q", 1, checksum_of(voxels[1].tobytes(), 1))
+    (partial / ".voxmill-done-0").write_bytes(entry)
+    voxmill(*job)
+    (level,) = zarr_levels(store)
+    np.testing.assert_array_equal(level, voxels)
+
+    assert run(voxmill, *job)["skipped"] == 1
+    drop_sizes(carrier)
+    assert run(voxmill, *job)["skipped"] == 1
+    drop_sizes(carrier)
+    (store / chunk.format(3)).unlink()
+    assert "missing or have changed size" in voxmill.error(*job, status=1)

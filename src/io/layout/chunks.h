@@ -57,27 +57,61 @@ vxm_status vxm_decode_chunk(const vxm_chunk_grid *grid, const vxm_codecs *codecs
 
 /* ---- Writing ---- */
 
+int64_t vxm_chunk_count(const vxm_chunk_grid *grid);
+/* Chunks are numbered in C order. */
+int64_t vxm_chunk_number(const vxm_chunk_grid *grid, const int64_t *index);
+void vxm_chunk_index(const vxm_chunk_grid *grid, int64_t number, int64_t *index);
+/* The voxels of the image that lie in a chunk. */
+vxm_box vxm_chunk_box(const vxm_chunk_grid *grid, const int64_t *index);
+
+/* Puts chunks together from their parts. */
+typedef struct vxm_gatherer {
+    vxm_chunk_grid *grid;
+    const vxm_file_request *request;    /* for its buffers, folder and name */
+    struct vxm_pending_chunk **pending; /* a hash table, under the grid's lock */
+    int64_t bucket_count;
+} vxm_gatherer;
+
+typedef struct vxm_gathered {
+    const char *data; /* NULL while parts are missing */
+    const int64_t *strides;
+    vxm_box box; /* of the chunk within the image, without padding */
+    vxm_buffer buffer;
+    vxm_buffer_use use;
+} vxm_gathered;
+
+/* Clear it after a failure too. */
+vxm_status vxm_gatherer_init(vxm_gatherer *gatherer, vxm_chunk_grid *grid,
+                             const vxm_file_request *request, vxm_error *error);
+/* Gives the whole chunk if this part completes it. A part that is the whole is not copied. Release
+ * `chunk` after a failure too. */
+vxm_status vxm_gather(vxm_gatherer *gatherer, const vxm_chunk_part *part, vxm_gathered *chunk,
+                      vxm_error *error);
+void vxm_gathered_release(const vxm_gatherer *gatherer, vxm_gathered *chunk);
+/* Drops the parts of all incomplete chunks. */
+void vxm_gatherer_clear(vxm_gatherer *gatherer);
+
+/* Parts of one frame, or a few frames if they are small. */
+void vxm_choose_chunk(const vxm_image_info *info, int64_t *chunk);
+
 typedef struct vxm_chunk_writer vxm_chunk_writer;
 
-/* A chunk that one box covers is encoded at once. Parts wait in a temporary file until theirs is
- * complete.
- */
+/* Encodes each chunk as soon as it is complete. */
 struct vxm_chunk_writer {
     vxm_writer writer;
     const vxm_file_request *request;
     vxm_chunk_grid grid;
     vxm_status (*store)(vxm_chunk_writer *to, const int64_t *index, const vxm_buffer *bytes,
                         vxm_error *error);
-    const char *temporary_file_folder;
-    vxm_file temporary_file;
-    int64_t count;       /* of chunks */
-    atomic_int *arrived; /* the voxels of each chunk in the temporary file */
+    /* Whether an earlier run has stored the chunk, so that its parts are dropped. May be NULL. */
+    vxm_status (*is_stored)(vxm_chunk_writer *to, const int64_t *index, bool *stored,
+                            vxm_error *error);
+    vxm_gatherer gatherer;
 };
 
-/* Chooses the chunks, for a writer with all else set. Clear it after a failure too. */
+/* For a writer with all else set. It chooses the chunk unless the grid has one. Clear the writer
+ * after a failure too. */
 vxm_status vxm_chunk_writer_init(vxm_chunk_writer *to, const int *order, vxm_error *error);
-/* Counts the chunks in C order. */
-int64_t vxm_chunk_number(const vxm_chunk_grid *grid, const int64_t *index);
 /* The `write` of such a writer. */
 vxm_status vxm_write_chunks(vxm_writer *writer, const vxm_box *box, const void *data,
                             const int64_t *strides, const vxm_threads *threads, vxm_error *error);

@@ -1,8 +1,21 @@
 #include "io/layout/writer.h"
 
 #include "io/meta/json.h"
+#include "io/storage/journal.h"
 #include "io/storage/pending.h"
 #include "io/storage/probe.h"
+
+vxm_status vxm_writer_holds(vxm_writer *writer, const vxm_box *box, const vxm_threads *threads,
+                            bool *holds, vxm_error *error)
+{
+    *holds = writer->is_finished;
+    if (*holds)
+        return VXM_OK;
+    if (writer->holds)
+        return writer->holds(writer, box, threads, holds, error);
+    return writer->journal ? vxm_journal_holds(writer->journal, box, threads, holds, error)
+                           : VXM_OK;
+}
 
 bool vxm_is_input(const vxm_output_request *request, const char *path)
 {

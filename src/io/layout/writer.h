@@ -3,7 +3,9 @@
 #define VXM_IO_LAYOUT_WRITER_H
 
 #include "base/found.h"
+#include "io/layout/layout_options.h"
 #include "io/layout/reader.h"
+#include "io/layout/write_buffers.h"
 #include "io/storage/marker.h"
 
 typedef struct vxm_writer vxm_writer;
@@ -22,8 +24,13 @@ struct vxm_writer {
     const vxm_writer_ops *ops;
     int64_t codec_bytes; /* what each thread holds to compress, if more than the usual below */
     int64_t chunk[VXM_MAX_AXES]; /* boxes that are made of these go fastest; 0 counts as 1 */
-    /* Set if each chunk is a file of its own, so that it can be resumed and ranks can share it. */
+    int64_t unit[VXM_MAX_AXES];  /* what one rank must write whole; 0 for the chunk */
+    int64_t waiting_bytes;       /* what it holds between writes, such as incomplete chunks */
+    /* Set if each unit is files of its own, so that it can be resumed and ranks can share it. */
     struct vxm_journal *journal;
+    /* Stands in for vxm_journal_holds if the writer has several journals; else NULL. */
+    vxm_status (*holds)(vxm_writer *writer, const vxm_box *box, const vxm_threads *threads,
+                        bool *holds, vxm_error *error);
     /* Set for an output that gets a name, so that vxm_commit_together can commit it in stages. */
     struct vxm_naming *naming;
     bool is_finished; /* by an earlier run of the job, so that it drops what it is given */
@@ -36,6 +43,10 @@ typedef struct vxm_output_request {
     const char *path;
     const char *compress; /* NULL, "NAME" or "NAME:LEVEL" */
     const char *version;  /* of the format; may be NULL */
+    vxm_layout_options layout;
+    int64_t waiting_bytes;      /* the most that the writer's may be */
+    int rank_count;             /* the ranks that are to have work in it; 0 without MPI */
+    vxm_write_buffers *buffers; /* NULL unless it shares those of a larger output */
     bool overwrite;
     const vxm_metadata *metadata; /* outlives the writer; may be NULL */
     vxm_image_info info;          /* may have no axis at all, or lack y or x */
@@ -56,6 +67,9 @@ typedef struct vxm_file_request {
     const char *folder;   /* for scratch files */
     const char *compress; /* "NAME" or "NAME:LEVEL", or empty for the format's default */
     const char *version;  /* one of the format's, or empty */
+    vxm_layout_options layout;
+    vxm_write_buffers *buffers;
+    int rank_count; /* as in vxm_output_request */
     const char *pipeline;
     const char *rescale, *found; /* the texts of io/meta/provenance.h; either may be empty */
     bool overwrite;
@@ -69,6 +83,10 @@ static inline vxm_objects vxm_objects_of(const vxm_file_request *request)
 {
     return request->metadata ? request->metadata->objects : VXM_NO_OBJECTS;
 }
+
+/* Whether an earlier run has finished all the files that the box touches. */
+vxm_status vxm_writer_holds(vxm_writer *writer, const vxm_box *box, const vxm_threads *threads,
+                            bool *holds, vxm_error *error);
 
 bool vxm_is_input(const vxm_output_request *request, const char *path);
 /* Fails if something exists at `path` that the request may not replace. */

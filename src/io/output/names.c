@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/deferred_error.h"
 #include "io/formats/registry.h"
 #include "io/output/output.h"
 
@@ -23,6 +24,25 @@ bool vxm_holds_parts(const char *path)
 {
     const vxm_format *format = format_of_output(path);
     return format && format->writes_parts;
+}
+
+vxm_status vxm_check_layout(const char *path, const vxm_layout_options *layout, vxm_error *error)
+{
+    VXM_WATCH;
+    const vxm_format *format = format_of_output(path);
+    VXM_TRY(vxm_deferred_error_or(VXM_OK, error));
+    const bool holds_levels =
+        format && format->ops && format->ops->holds_levels && format->ops->holds_levels(path);
+    if (layout->levels && layout->levels != 1 && !holds_levels)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s: cannot hold a pyramid: write .ome.zarr or .ome.tif, or leave out "
+                        "--levels",
+                        path);
+    if (layout->chunk_count && !(format && format->is_folder))
+        return VXM_FAIL(
+            error, VXM_ERROR_ARGUMENT,
+            "%s: only the chunks of Zarr can be set: write .zarr, or leave out --chunks", path);
+    return VXM_OK;
 }
 
 vxm_status vxm_name_within(const char *output, const char *name, char **path, vxm_error *error)

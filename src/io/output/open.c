@@ -5,6 +5,7 @@
 #include "io/formats/registry.h"
 #include "io/layout/staged_file.h"
 #include "io/meta/provenance.h"
+#include "io/output/positions.h"
 #include "io/output/series.h"
 
 typedef struct output {
@@ -15,7 +16,8 @@ typedef struct output {
     vxm_file_request request;
     vxm_strings texts; /* those of the request */
     char *rescale, *found, *folder;
-    vxm_staged_file staged; /* for a single file; it owns the content then */
+    vxm_write_buffers buffers; /* unused if it is part of a larger output */
+    vxm_staged_file staged;    /* for a single file; it owns the content then */
 } output;
 
 static vxm_status write_box(vxm_writer *writer, const vxm_box *box, const void *data,
@@ -25,6 +27,12 @@ static vxm_status write_box(vxm_writer *writer, const vxm_box *box, const void *
     if (writer->is_finished)
         return VXM_OK;
     return content->ops->write(content, box, data, strides, threads, error);
+}
+
+static vxm_status content_holds(vxm_writer *writer, const vxm_box *box, const vxm_threads *threads,
+                                bool *holds, vxm_error *error)
+{
+    return vxm_writer_holds(((output *)writer)->content, box, threads, holds, error);
 }
 
 static vxm_status commit(vxm_writer *writer, const vxm_threads *threads, vxm_error *error)
@@ -39,9 +47,12 @@ static vxm_status commit(vxm_writer *writer, const vxm_threads *threads, vxm_err
 static void close_output(vxm_writer *writer)
 {
     output *self = (output *)writer;
+    /* On a network file system, an open file keeps its folder from being removed. */
+    vxm_file_close(&self->buffers.file);
     if (self->content && !self->staged.content)
         self->content->ops->close(self->content);
     vxm_staged_file_close(&self->staged);
+    vxm_buffers_clear(&self->buffers);
     vxm_strings_clear(&self->texts);
     vxm_output_name_clear(&self->name);
     free(self->rescale);
@@ -65,6 +76,9 @@ static vxm_status take_request(output *self, const vxm_output_request *request, 
                            .part = self->name.part,
                            .compress = self->texts.items[0],
                            .version = self->texts.items[1],
+                           .layout = request->layout,
+                           .buffers = request->buffers ? request->buffers : &self->buffers,
+                           .rank_count = request->rank_count,
                            .pipeline = self->texts.items[2],
                            .overwrite = request->overwrite,
                            .info = request->info,
@@ -73,10 +87,12 @@ static vxm_status take_request(output *self, const vxm_output_request *request, 
                            .resumption = request->resumption};
     VXM_TRY(vxm_format_for_output(self->name.file, self->request.compress, self->request.version,
                                   &self->format, error));
-    if (is_series && self->format->is_folder)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "%s: a %s store holds the whole image: leave out the field", request->path,
-                        self->format->title);
+    for (int f = 0; f < self->name.pattern.field_count && self->format->is_folder; f++)
+        if (self->name.pattern.fields[f].letter != 'p')
+            return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                            "%s: a %s store holds all axes but p: leave out the field {%c}",
+                            request->path, self->format->title,
+                            self->name.pattern.fields[f].letter);
     return VXM_OK;
 }
 
@@ -93,7 +109,16 @@ static vxm_status look_for_marker(output *self, vxm_error *error)
 static vxm_status begin(output *self, const vxm_output_request *request, vxm_strings *warnings,
                         vxm_error *error)
 {
+    self->buffers = VXM_WRITE_BUFFERS(request->waiting_bytes);
     VXM_TRY(take_request(self, request, error));
+    if (self->name.pattern.field_count && self->format->is_folder) {
+        vxm_output_request stores = *request;
+        stores.path = self->name.file;
+        stores.metadata = self->request.metadata;
+        stores.buffers = self->request.buffers;
+        return vxm_positions_writer_open(&stores, &self->name.pattern, warnings, &self->content,
+                                         error);
+    }
     VXM_TRY(vxm_rescale_limits(request->found, &self->rescale, error));
     VXM_TRY(vxm_found_json(request->found, &self->found, error));
     self->request.rescale = self->rescale;
@@ -170,6 +195,8 @@ vxm_status vxm_writer_open(const vxm_output_request *request, vxm_strings *warni
     if (self->staged.content)
         self->writer.naming = &self->staged.naming;
     self->writer.ops = &output_ops;
+    self->writer.holds = self->writer.holds ? content_holds : NULL;
+    self->writer.waiting_bytes = self->buffers.waiting_limit;
     *writer = &self->writer;
     return VXM_OK;
 }

@@ -19,6 +19,9 @@ void vxm_output_name_clear(vxm_output_name *parsed);
 /* Checks what needs no image: the format that the name asks for, its fields, the compression. */
 vxm_status vxm_output_check(const char *path, const char *compress, const char *version,
                             vxm_error *error);
+/* Fails if the format that the name asks for has no levels or chunks to set, as a table has none.
+ */
+vxm_status vxm_check_layout(const char *path, const vxm_layout_options *layout, vxm_error *error);
 /* Whether the name's extension is that of a format for images. */
 bool vxm_is_image_name(const char *path);
 /* Whether it is that of a format whose files hold several things by name. */

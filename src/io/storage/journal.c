@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #define DONE_PREFIX ".voxmill-done-"
-#define CHECKSUM_BLOCK (128 * VXM_KIB)
 
 /* Little-endian in the file. */
 typedef struct entry {
@@ -26,9 +25,10 @@ typedef struct job_text {
 
 struct vxm_journal {
     vxm_journal_request request;
-    int64_t unit[VXM_MAX_AXES], grid[VXM_MAX_AXES], count;
+    int64_t unit[VXM_MAX_AXES], grid[VXM_MAX_AXES], count; /* with the further files */
     job_text description;
-    /* For each file, if the job continues. */
+    bool is_reloading;
+    /* For each file, if the job continues or there are further files. */
     uint64_t *checksums;
     atomic_char *states;
     pthread_mutex_t lock;
@@ -139,14 +139,30 @@ static vxm_status load_list(const char *path, void *user, vxm_error *error)
         for (int64_t i = 0; i < taken && status == VXM_OK; i++) {
             const uint64_t number = le64toh(entries[i].number);
             /* A crash may leave zeros. */
-            if (number < (uint64_t)self->count && entries[i].checksum) {
-                self->checksums[number] = le64toh(entries[i].checksum);
-                self->states[number] = UNCHECKED;
-            }
+            if (number >= (uint64_t)self->count || !entries[i].checksum ||
+                self->states[number] == GOOD)
+                continue;
+            /* A file that no list had at the start is of this run, and needs no check. */
+            self->states[number] =
+                self->is_reloading && !self->checksums[number] ? GOOD : UNCHECKED;
+            self->checksums[number] = le64toh(entries[i].checksum);
         }
     }
     vxm_file_close(&file);
     return status;
+}
+
+static vxm_status allocate_states(vxm_journal *self, vxm_error *error)
+{
+    self->checksums = calloc((size_t)self->count, sizeof *self->checksums);
+    self->states = calloc((size_t)self->count, sizeof *self->states);
+    return self->checksums && self->states ? VXM_OK : VXM_FAIL_MEMORY(error);
+}
+
+vxm_status vxm_journal_reload(vxm_journal *journal, vxm_error *error)
+{
+    journal->is_reloading = true;
+    return each_list(journal->request.folder, load_list, journal, error);
 }
 
 static vxm_status take_up(vxm_journal *self, const char *found, vxm_error *error)
@@ -165,10 +181,8 @@ static vxm_status take_up(vxm_journal *self, const char *found, vxm_error *error
                         request->job->resumes ? " without --resume" : "");
     if (request->job->starts_afresh)
         return VXM_OK;
-    self->checksums = calloc((size_t)self->count, sizeof *self->checksums);
-    self->states = calloc((size_t)self->count, sizeof *self->states);
-    return self->checksums && self->states ? each_list(request->folder, load_list, self, error)
-                                           : VXM_FAIL_MEMORY(error);
+    VXM_TRY(allocate_states(self, error));
+    return each_list(request->folder, load_list, self, error);
 }
 
 /* The part of a job file that comes before the extents of the files. */
@@ -213,7 +227,7 @@ static void describe(vxm_journal *self)
             snprintf(text, (size_t)(end - text), "%s%lld", a ? "x" : "", (long long)self->unit[a]);
     }
     snprintf(text, (size_t)(end - text), "\n");
-    self->count = vxm_product(self->grid, request->info->ndim);
+    self->count = vxm_product(self->grid, request->info->ndim) + request->further_count;
 }
 
 static vxm_status look_at_folder(vxm_journal *self, vxm_strings *warnings, bool *continues,
@@ -253,7 +267,9 @@ vxm_status vxm_journal_open(const vxm_journal_request *request, vxm_strings *war
     made->request = *request;
     pthread_mutex_init(&made->lock, NULL);
     describe(made);
-    const vxm_status status = look_at_folder(made, warnings, continues, error);
+    vxm_status status = look_at_folder(made, warnings, continues, error);
+    if (status == VXM_OK && request->further_count && !made->states)
+        status = allocate_states(made, error);
     if (status == VXM_OK)
         *journal = made;
     else
@@ -296,9 +312,14 @@ const char *vxm_journal_folder(const vxm_journal *journal)
     return journal->request.folder;
 }
 
-static uint64_t first_checksum(const vxm_journal *self)
+uint64_t vxm_journal_first_checksum(const vxm_journal *journal)
 {
-    return 1 + (uint64_t)self->request.job->revision;
+    return 1 + (uint64_t)journal->request.job->revision;
+}
+
+bool vxm_journal_keeps_checksums(const vxm_journal *journal)
+{
+    return vxm_is_identified(journal->request.job);
 }
 
 static vxm_status checksum_of_file(const vxm_journal *self, int64_t number,
@@ -310,11 +331,11 @@ static vxm_status checksum_of_file(const vxm_journal *self, int64_t number,
     /* After a failed sync, the cache holds pages that the disk lacks. */
     if (is_from_earlier_run)
         (void)posix_fadvise(file.fd, 0, 0, POSIX_FADV_DONTNEED);
-    char *block = malloc((size_t)vxm_clamp(file.size, 1, CHECKSUM_BLOCK));
+    char *block = malloc((size_t)vxm_clamp(file.size, 1, VXM_CHECKSUM_BLOCK));
     vxm_status status = block ? VXM_OK : VXM_FAIL_MEMORY(error);
-    *checksum = first_checksum(self);
-    for (int64_t at = 0; at < file.size && status == VXM_OK; at += CHECKSUM_BLOCK) {
-        const int64_t bytes = vxm_min(CHECKSUM_BLOCK, file.size - at);
+    *checksum = vxm_journal_first_checksum(self);
+    for (int64_t at = 0; at < file.size && status == VXM_OK; at += VXM_CHECKSUM_BLOCK) {
+        const int64_t bytes = vxm_min(VXM_CHECKSUM_BLOCK, file.size - at);
         status = cancel && atomic_load(cancel) ? VXM_FAIL_CANCELLED(error)
                                                : vxm_file_read(&file, block, bytes, at, error);
         if (status == VXM_OK)
@@ -338,23 +359,66 @@ static vxm_status append(vxm_journal *self, entry added, vxm_error *error)
     return VXM_OK;
 }
 
-vxm_status vxm_journal_add(vxm_journal *journal, int64_t number, const void *data, int64_t bytes,
-                           vxm_error *error)
+vxm_status vxm_journal_note(vxm_journal *journal, int64_t number, uint64_t checksum,
+                            vxm_error *error)
 {
-    if (!vxm_is_identified(journal->request.job))
+    if (number >= journal->count - journal->request.further_count)
+        atomic_store(&journal->states[number], GOOD);
+    if (!vxm_journal_keeps_checksums(journal))
         return VXM_OK;
-    uint64_t checksum = first_checksum(journal);
-    if (!data)
-        VXM_TRY(checksum_of_file(journal, number, false, journal->request.job->cancel, &checksum,
-                                 error));
-    for (int64_t at = 0; data && at < bytes; at += CHECKSUM_BLOCK)
-        checksum =
-            vxm_hash_bytes(checksum, (const char *)data + at, vxm_min(CHECKSUM_BLOCK, bytes - at));
     pthread_mutex_lock(&journal->lock);
     const vxm_status status =
         append(journal, (entry){htole64((uint64_t)number), htole64(checksum)}, error);
     pthread_mutex_unlock(&journal->lock);
     return status;
+}
+
+vxm_status vxm_journal_rest(vxm_journal *journal, vxm_error *error)
+{
+    pthread_mutex_lock(&journal->lock);
+    const vxm_status status = journal->file.name ? vxm_file_finish(&journal->file, error) : VXM_OK;
+    pthread_mutex_unlock(&journal->lock);
+    return status;
+}
+
+vxm_status vxm_journal_add(vxm_journal *journal, int64_t number, const void *data, int64_t bytes,
+                           vxm_error *error)
+{
+    if (!vxm_journal_keeps_checksums(journal))
+        return VXM_OK;
+    uint64_t checksum = vxm_journal_first_checksum(journal);
+    if (!data)
+        VXM_TRY(checksum_of_file(journal, number, false, journal->request.job->cancel, &checksum,
+                                 error));
+    for (int64_t at = 0; data && at < bytes; at += VXM_CHECKSUM_BLOCK)
+        checksum = vxm_hash_bytes(checksum, (const char *)data + at,
+                                  vxm_min(VXM_CHECKSUM_BLOCK, bytes - at));
+    return vxm_journal_note(journal, number, checksum, error);
+}
+
+static vxm_status give_verdict(vxm_journal *self, int64_t number, const atomic_bool *cancel,
+                               vxm_error *error)
+{
+    char state = atomic_load(&self->states[number]);
+    if (state != UNCHECKED)
+        return VXM_OK;
+    uint64_t checksum;
+    const vxm_status status = checksum_of_file(self, number, true, cancel, &checksum, error);
+    if (status == VXM_CANCELLED)
+        return status;
+    /* The first verdict stands: another worker may be writing the file anew by now. */
+    atomic_compare_exchange_strong(
+        &self->states[number], &state,
+        status == VXM_OK && checksum == self->checksums[number] ? GOOD : ABSENT);
+    return VXM_OK;
+}
+
+vxm_status vxm_journal_check(vxm_journal *journal, int64_t number, bool *has, vxm_error *error)
+{
+    if (journal->states)
+        VXM_TRY(give_verdict(journal, number, journal->request.job->cancel, error));
+    *has = vxm_journal_has(journal, number);
+    return VXM_OK;
 }
 
 typedef struct inquiry {
@@ -373,18 +437,7 @@ static vxm_status check_file(void *user, int64_t task, int thread, vxm_error *er
         number += (asked->first[a] + task % asked->count[a]) * stride;
         task /= asked->count[a];
     }
-    char state = atomic_load(&self->states[number]);
-    if (state == UNCHECKED) {
-        uint64_t checksum;
-        const vxm_status status =
-            checksum_of_file(self, number, true, asked->cancel, &checksum, error);
-        if (status == VXM_CANCELLED)
-            return status;
-        /* The first verdict stands: another worker may be writing the file anew by now. */
-        atomic_compare_exchange_strong(
-            &self->states[number], &state,
-            status == VXM_OK && checksum == self->checksums[number] ? GOOD : ABSENT);
-    }
+    VXM_TRY(give_verdict(self, number, asked->cancel, error));
     if (!vxm_journal_has(self, number))
         atomic_store(&asked->holds, false);
     return VXM_OK;

@@ -40,6 +40,7 @@ typedef struct packed_strip {
 
 typedef struct round_of_strips {
     const vxm_file *temporary_file;
+    int64_t offset;
     const vxm_tiff_form *form;
     int level;
     int64_t first;
@@ -86,9 +87,10 @@ static vxm_status compress_strip(void *user, int64_t task, int thread, vxm_error
     const int64_t rows = vxm_min(form->strip_height, form->height - top);
     char *voxels = malloc((size_t)(rows * row_bytes));
     vxm_status status =
-        voxels ? vxm_file_read(job->temporary_file, voxels, rows * row_bytes,
-                               (strip / a_page * form->height + top) * row_bytes, error)
-               : VXM_FAIL_MEMORY(error);
+        voxels
+            ? vxm_file_read(job->temporary_file, voxels, rows * row_bytes,
+                            job->offset + (strip / a_page * form->height + top) * row_bytes, error)
+            : VXM_FAIL_MEMORY(error);
     if (status == VXM_OK && !encode(job, voxels, rows, &job->strips[task]))
         status = VXM_FAIL(error, VXM_ERROR_MEMORY,
                           "%s: cannot compress: free some memory or choose another compression",
@@ -103,14 +105,14 @@ int64_t vxm_tiff_codec_bytes(const vxm_tiff_form *form, int level)
     return codec + (STRIPS_PER_THREAD + 3) * form->strip_height * vxm_tiff_row_bytes(form);
 }
 
-vxm_status vxm_tiff_compress(const vxm_file *temporary_file, const vxm_file *file,
+vxm_status vxm_tiff_compress(const vxm_file *temporary_file, int64_t offset, const vxm_file *file,
                              vxm_tiff_form *form, int level, const vxm_threads *threads,
                              vxm_error *error)
 {
     const int64_t total = form->pages * vxm_tiff_strips_a_page(form);
     const int64_t most = vxm_max(1, threads ? threads->count : 1) * STRIPS_PER_THREAD;
-    round_of_strips job = {temporary_file, form, level, 0,
-                           calloc((size_t)most, sizeof *job.strips)};
+    round_of_strips job = {temporary_file, offset, form,
+                           level,          0,      calloc((size_t)most, sizeof *job.strips)};
     int64_t *offsets = form->strip_offsets = calloc((size_t)total + 1, sizeof *offsets);
     vxm_status status = job.strips && offsets ? VXM_OK : VXM_FAIL_MEMORY(error);
     if (status == VXM_OK)

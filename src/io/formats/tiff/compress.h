@@ -14,9 +14,10 @@ typedef struct vxm_tiff_codec {
 
 vxm_status vxm_tiff_parse_codec(const char *compress, vxm_tiff_codec *codec, vxm_error *error);
 
-/* Compresses the pages that lie one after another in `temporary file` into `file`, from form->start
- * on, and fills form->strip_offsets. The bytes do not depend on the threads. */
-vxm_status vxm_tiff_compress(const vxm_file *temporary_file, const vxm_file *file,
+/* Compresses the pages that lie one after another in `temporary_file`, from `offset` on, into
+ * `file`, from form->start on, and fills form->strip_offsets. The bytes do not depend on the
+ * threads. */
+vxm_status vxm_tiff_compress(const vxm_file *temporary_file, int64_t offset, const vxm_file *file,
                              vxm_tiff_form *form, int level, const vxm_threads *threads,
                              vxm_error *error);
 /* What each of its threads holds. */

@@ -127,15 +127,29 @@ static int photometric(const vxm_display *display)
                                    : PHOTOMETRIC_MINISBLACK;
 }
 
+static void add_subdirectories(builder *out, const vxm_tiff_form *form, int64_t page)
+{
+    const int64_t at = add_entry(out, TIFFTAG_SUBIFD, form->big ? TIFF_IFD8 : TIFF_IFD,
+                                 form->reduced_count, out->word);
+    for (int r = 0; r < form->reduced_count && out->bytes; r++) {
+        const vxm_tiff_form *reduced = &form->reduced[r];
+        put(out, at + (int64_t)r * out->word, out->word,
+            reduced->directories_at + page * vxm_tiff_directory_bytes(reduced, page));
+    }
+}
+
 /* In the order of the tags' numbers, as TIFF demands. */
 static void add_entries(builder *out, const vxm_tiff_form *form, int64_t page)
 {
+    const bool is_first = page == 0 && !form->is_reduced;
+    if (form->is_reduced)
+        add_long(out, TIFFTAG_SUBFILETYPE, FILETYPE_REDUCEDIMAGE);
     add_long(out, TIFFTAG_IMAGEWIDTH, form->width);
     add_long(out, TIFFTAG_IMAGELENGTH, form->height);
     add_shorts(out, TIFFTAG_BITSPERSAMPLE, form->samples, 8 * (int64_t)vxm_type_size(form->type));
     add_shorts(out, TIFFTAG_COMPRESSION, 1, form->compression);
     add_shorts(out, TIFFTAG_PHOTOMETRIC, 1, photometric(&form->display));
-    if (page == 0)
+    if (is_first)
         add_text(out, TIFFTAG_IMAGEDESCRIPTION, form->description);
     add_strips(out, TIFFTAG_STRIPOFFSETS, form, page);
     if (form->display.orientation)
@@ -147,12 +161,14 @@ static void add_entries(builder *out, const vxm_tiff_form *form, int64_t page)
     add_resolution(out, TIFFTAG_YRESOLUTION, form->y_resolution);
     add_shorts(out, TIFFTAG_PLANARCONFIG, 1, PLANARCONFIG_CONTIG);
     add_shorts(out, TIFFTAG_RESOLUTIONUNIT, 1, RESUNIT_NONE);
-    if (page == 0)
+    if (is_first)
         add_text(out, TIFFTAG_SOFTWARE, software);
     if (form->predictor != PREDICTOR_NONE)
         add_shorts(out, TIFFTAG_PREDICTOR, 1, form->predictor);
     if (form->display.palette_size)
         add_palette(out, &form->display);
+    if (form->reduced_count)
+        add_subdirectories(out, form, page);
     if (form->samples > 1)
         add_shorts(out, TIFFTAG_EXTRASAMPLES, form->samples - 1, EXTRASAMPLE_UNSPECIFIED);
     add_shorts(out, TIFFTAG_SAMPLEFORMAT, form->samples, sample_format(form->type));
@@ -190,7 +206,8 @@ static vxm_status write_header(const vxm_file *file, bool big, int64_t first_at,
     return vxm_file_write(file, header, sizeof header, 0, error);
 }
 
-/* Writes those of pages `first` up to `end` side by side, the last one linking to `next`. */
+/* Writes those of pages `first` up to `end` side by side, the last one linking to `next`. SubIFDs
+ * link to none. */
 static vxm_status write_run(const vxm_file *file, const vxm_tiff_form *form, int64_t first,
                             int64_t end, int64_t offset, int64_t next, vxm_error *error)
 {
@@ -199,10 +216,27 @@ static vxm_status write_run(const vxm_file *file, const vxm_tiff_form *form, int
     if (!bytes)
         return VXM_FAIL_MEMORY(error);
     for (int64_t page = first, at = 0; page < end; page++, at += size)
-        build(form, page, bytes + at, offset + at, page + 1 < end ? offset + at + size : next);
+        build(form, page, bytes + at, offset + at,
+              form->is_reduced ? 0
+              : page + 1 < end ? offset + at + size
+                               : next);
     const vxm_status status = vxm_file_write(file, bytes, (end - first) * size, offset, error);
     free(bytes);
     return status;
+}
+
+/* Writes those of pages `first` up to `count`, which are of one size, from `offset` on. */
+static vxm_status write_runs(const vxm_file *file, const vxm_tiff_form *form, int64_t first,
+                             int64_t count, int64_t offset, vxm_error *error)
+{
+    const int64_t size = vxm_tiff_directory_bytes(form, 1);
+    const int64_t batch = vxm_max(1, BATCH_BYTES / size);
+    for (; first < count; first += batch, offset += batch * size) {
+        const int64_t end = vxm_min(count, first + batch);
+        VXM_TRY(write_run(file, form, first, end, offset, end < count ? offset + batch * size : 0,
+                          error));
+    }
+    return VXM_OK;
 }
 
 vxm_status vxm_tiff_write_directories(const vxm_file *file, const vxm_tiff_form *form,
@@ -210,13 +244,10 @@ vxm_status vxm_tiff_write_directories(const vxm_file *file, const vxm_tiff_form 
                                       vxm_error *error)
 {
     VXM_TRY(write_run(file, form, 0, 1, first_at, count > 1 ? rest_at : 0, error));
-    const int64_t size = vxm_tiff_directory_bytes(form, 1);
-    const int64_t batch = vxm_max(1, BATCH_BYTES / size);
-    for (int64_t first = 1; first < count; first += batch) {
-        const int64_t end = vxm_min(count, first + batch);
-        VXM_TRY(write_run(file, form, first, end, rest_at + (first - 1) * size,
-                          end < count ? rest_at + (end - 1) * size : 0, error));
-    }
+    VXM_TRY(write_runs(file, form, 1, count, rest_at, error));
+    for (int r = 0; r < form->reduced_count; r++)
+        VXM_TRY(
+            write_runs(file, &form->reduced[r], 0, count, form->reduced[r].directories_at, error));
     return write_header(file, form->big, first_at, error);
 }
 

@@ -22,6 +22,11 @@ typedef struct vxm_tiff_form {
      * page is one strip and they follow each other from `start`. */
     int64_t *strip_offsets;
     int64_t start;
+    /* The forms of a pyramid's lower levels, whose directories are each page's SubIFDs. */
+    const struct vxm_tiff_form *reduced;
+    int reduced_count;
+    bool is_reduced;
+    int64_t directories_at; /* of a reduced form: they follow each other, page by page */
 } vxm_tiff_form;
 
 int64_t vxm_tiff_row_bytes(const vxm_tiff_form *form);
@@ -29,7 +34,8 @@ int64_t vxm_tiff_strips_a_page(const vxm_tiff_form *form);
 /* Only the first directory holds the description; all later ones are of one size. */
 int64_t vxm_tiff_directory_bytes(const vxm_tiff_form *form, int64_t page);
 
-/* Writes the header and `count` directories: the first at `first_at`, the rest from `rest_at`. */
+/* Writes the header and `count` directories: the first at `first_at`, the rest from `rest_at`.
+ * Those of the reduced forms are written too. */
 vxm_status vxm_tiff_write_directories(const vxm_file *file, const vxm_tiff_form *form,
                                       int64_t count, int64_t first_at, int64_t rest_at,
                                       vxm_error *error);

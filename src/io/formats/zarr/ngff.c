@@ -253,7 +253,8 @@ vxm_status vxm_ngff_order(const vxm_file_request *request, int *order, int *ndim
         order[*ndim] = vxm_axis_position(info, 'p');
     if (vxm_length_along(info, 'p') > 1)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "%s: OME-Zarr cannot hold the p axis of %s: keep one position with 'crop "
+                        "%s: OME-Zarr cannot hold the p axis of %s: put {p} in the name for a "
+                        "store each, keep one position with 'crop "
                         "p=0', or write .h5",
                         request->name, vxm_shape_string(info).text);
     if (spatial < 2)
@@ -277,20 +278,38 @@ static json_t *describe_form(const vxm_form *form)
                       : json_null();
 }
 
-static json_t *describe_multiscale(const vxm_file_request *request, const int *order, int ndim)
+/* A voxel of a lower level lies in the middle of those that it is made of. */
+static json_t *describe_level(const vxm_file_request *request, const vxm_levels *levels, int level,
+                              const int *order, int ndim)
+{
+    double scale[VXM_MAX_AXES], shift[VXM_MAX_AXES];
+    for (int i = 0; i < ndim; i++) {
+        const int spatial = vxm_spatial_number(request->info.axes[order[i]]);
+        const double first = vxm_scale_along(request, order[i]);
+        scale[i] = first * (double)levels->each[level].factor[order[i]];
+        shift[i] = spatial >= 0 ? request->metadata->origin[spatial] : 0;
+        if (level)
+            shift[i] += (scale[i] - first) / 2;
+    }
+    json_t *scaling = json_pack("{ss so}", "type", "scale", "scale", vxm_json_numbers(scale, ndim));
+    json_t *moves = level || request->metadata->has_origin
+                        ? json_pack("[o {ss so}]", scaling, "type", "translation", "translation",
+                                    vxm_json_numbers(shift, ndim))
+                        : json_pack("[o]", scaling);
+    return json_pack("{ss so}", "path", vxm_number_string(level).text, "coordinateTransformations",
+                     moves);
+}
+
+static json_t *describe_multiscale(const vxm_file_request *request, const vxm_levels *levels,
+                                   const int *order, int ndim)
 {
     const vxm_image_info *info = &request->info;
-    json_t *axes = json_array();
-    double scale[VXM_MAX_AXES], shift[VXM_MAX_AXES];
+    json_t *axes = json_array(), *datasets = json_array();
     int failures = 0;
     for (int i = 0; i < ndim; i++) {
         const char letter = info->axes[order[i]];
         const int spatial = vxm_spatial_number(letter);
         const bool known = info->spacing[order[i]] > 0 && letter != 'c';
-        /* Without a voxel size, the unit is a voxel of the source. */
-        const double step = spatial >= 0 ? request->metadata->steps[spatial] : 0;
-        scale[i] = known ? info->spacing[order[i]] : step > 0 ? step : 1;
-        shift[i] = spatial >= 0 ? request->metadata->origin[spatial] : 0;
         const char *unit = !known ? NULL : spatial >= 0 ? unit_name(info->unit) : "second";
         json_t *axis = json_pack("{ss# ss}", "name", &letter, 1, "type",
                                  spatial >= 0    ? "space"
@@ -300,22 +319,25 @@ static json_t *describe_multiscale(const vxm_file_request *request, const int *o
             failures |= json_object_set_new(axis, "unit", json_string(unit));
         failures |= json_array_append_new(axes, axis);
     }
-    json_t *moves = json_pack("[{ss so}]", "type", "scale", "scale", vxm_json_numbers(scale, ndim));
-    if (request->metadata->has_origin)
+    for (int level = 0; level < levels->count; level++)
         failures |=
-            json_array_append_new(moves, json_pack("{ss so}", "type", "translation", "translation",
-                                                   vxm_json_numbers(shift, ndim)));
+            json_array_append_new(datasets, describe_level(request, levels, level, order, ndim));
     const char *slash = strrchr(request->name, '/');
-    return json_pack("{so so s[{ss so}]}", "name",
-                     failures ? NULL : vxm_json_text(slash ? slash + 1 : request->name), "axes",
-                     axes, "datasets", "path", "0", "coordinateTransformations", moves);
+    json_t *multiscale = json_pack(
+        "{so so so}", "name", failures ? NULL : vxm_json_text(slash ? slash + 1 : request->name),
+        "axes", axes, "datasets", datasets);
+    const char *method = levels->each->next.takes_first ? "nearest" : "mean";
+    if (levels->count == 1 || json_object_set_new(multiscale, "type", json_string(method)) == 0)
+        return multiscale;
+    json_decref(multiscale);
+    return NULL;
 }
 
-json_t *vxm_ngff_attributes(const vxm_file_request *request, const int *order, int ndim,
-                            int zarr_version)
+json_t *vxm_ngff_attributes(const vxm_file_request *request, const vxm_levels *levels,
+                            const int *order, int ndim, int zarr_version)
 {
     const vxm_metadata *metadata = request->metadata;
-    json_t *multiscale = describe_multiscale(request, order, ndim);
+    json_t *multiscale = describe_multiscale(request, levels, order, ndim);
     int failures =
         zarr_version == 2 ? json_object_set_new(multiscale, "version", json_string("0.4")) : 0;
     json_t *attributes = zarr_version == 2 ? json_pack("{s[o]}", "multiscales", multiscale)

@@ -3,7 +3,7 @@
 #define VXM_IO_FORMATS_ZARR_ZARR_H
 
 #include "io/formats/file_set.h"
-#include "io/layout/chunks.h"
+#include "io/layout/pyramid.h"
 #include "io/meta/json.h"
 #include "io/storage/journal.h"
 
@@ -56,8 +56,8 @@ vxm_status vxm_ngff_read(const vxm_zarr_node *group, const json_t *level, vxm_re
 vxm_status vxm_ngff_order(const vxm_file_request *request, int *order, int *ndim,
                           vxm_strings *warnings, vxm_error *error);
 /* The group's attributes; NULL if memory is short. */
-json_t *vxm_ngff_attributes(const vxm_file_request *request, const int *order, int ndim,
-                            int zarr_version);
+json_t *vxm_ngff_attributes(const vxm_file_request *request, const vxm_levels *levels,
+                            const int *order, int ndim, int zarr_version);
 
 /* The folder NAME.partial, in which a store grows. Start from {0}. */
 typedef struct vxm_partial_store {

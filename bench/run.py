@@ -33,6 +33,7 @@ import rows_objects
 import rows_objects_capped
 import rows_objects_cpu
 import rows_plugins
+import rows_pyramids
 import rows_tomography
 import rows_tomography_cpu
 import rows_tomography_files
@@ -52,6 +53,7 @@ ROWS = (
     *rows_files.ROWS,
     *rows_instruments.ROWS,
     *rows_plugins.ROWS,
+    *rows_pyramids.ROWS,
     *rows_chains.ROWS,
     *rows_cliffs.ROWS,
     *rows_tomography.ROWS,

@@ -352,6 +352,9 @@ static void each_format_survives_each_fault(void **state)
         {.job = {"in/echoes", .output = "out/a.nii"}},
         {.job = {"@in/list.txt", .output = "out/a.npy"}},
         {.job = {"in/echoes", .output = "out/a.zarr", .compress = "none"}},
+        {.job = {"in/stack.npy", .output = "out/a.ome.tif", .compress = "lzw", .levels = "3"}},
+        {.job = {"in/stack.npy", .output = "out/a.zarr", .version = "3", .levels = "2",
+                 .chunks = "7,8", .memory = 48 << 10}},
     };
     fail_each_call(all, COUNT_OF(all));
 }
@@ -424,6 +427,7 @@ static void jobs_of_several_passes_survive_each_fault(void **state)
 /* A store of two chunks, and a series of three files. */
 #define STORE "in/echoes", "", "out/a.zarr"
 #define SERIES "in/stack.npy", "", "out/f{z}.npy"
+#define PYRAMID "in/stack.npy", "", "out/a.zarr", .levels = "2", .chunks = "12,16"
 #define RESUMING .resumes = true, .spares_older = true
 
 static const scenario after_an_earlier_run[] = {
@@ -434,6 +438,7 @@ static const scenario after_an_earlier_run[] = {
      .older = {"in/stack.npy", "", "out/a.zarr"},
      .earlier_run = {1, "unlink"}},
     {.job = {STORE, RESUMING}, .earlier_run = {-1, "the end"}},
+    {.job = {PYRAMID, RESUMING}, .earlier_run = {4, "pwrite"}},
     {.job = {SERIES, RESUMING}, .earlier_run = {6, "create"}},
     {.job = {SERIES}, .earlier_run = {6, "create"}},
     {.job = {SERIES, RESUMING}, .earlier_run = {2, "rename"}},
@@ -463,6 +468,7 @@ static void a_second_run_survives_each_fault(void **state)
 static const scenario to_be_killed[] = {
     {.job = {STORE}},
     {.job = {STORE, .version = "3"}, .older = {"in/stack.npy", "", "out/a.zarr"}},
+    {.job = {PYRAMID, .version = "3"}},
     {.job = {SERIES}},
     {.job = {"in/stack.npy", "crop z=1:", "out/f{z}.npy"}, .older = {SERIES}},
     {.job = {"in/stack.npy", "rescale uint8", "out/{z}/f.tif"}},

@@ -60,6 +60,8 @@ static const vxm_parameter write_parameters[] = {
     [VXM_WRITE_VERSION] = {.name = "format-version",
                            .kind = VXM_TEXT,
                            .help = "As --format-version is for -o."},
+    [VXM_WRITE_LEVELS] = {.name = "levels", .kind = VXM_TEXT, .help = "As --levels is for -o."},
+    [VXM_WRITE_CHUNKS] = {.name = "chunks", .kind = VXM_TEXT, .help = "As --chunks is for -o."},
 };
 
 const vxm_step vxm_words[] = {

@@ -48,7 +48,7 @@ static void list_results(vxm_execution *self, const vxm_task *task)
         *result = task->outputs[t] < 0 ? self->stores[task->targets[t]->id].endpoint
                                        : self->outputs[task->outputs[t]].endpoint;
         result->reader = NULL;
-        if (self->identity && result->writer && result->writer->journal)
+        if (self->identity && result->writer && (result->writer->journal || result->writer->holds))
             self->run.guarded_count = self->job->input_count;
     }
 }

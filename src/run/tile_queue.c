@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "io/storage/journal.h"
-
 vxm_status vxm_work_items_add(vxm_work_items *list, vxm_work_item work_item, vxm_error *error)
 {
     if (list->count == list->capacity) {
@@ -37,9 +35,8 @@ static vxm_status result_has_tile(const vxm_pass_run *run, int r, int64_t tile, 
                                   vxm_error *error)
 {
     const vxm_endpoint *result = &run->results[r];
-    const vxm_writer *writer = result->writer;
-    *has = writer && writer->is_finished;
-    if (*has || !writer || !writer->journal)
+    *has = false;
+    if (!result->writer)
         return VXM_OK;
     int64_t position[VXM_AXES];
     vxm_locate_tile(&run->plan->pass, tile, position);
@@ -50,7 +47,7 @@ static vxm_status result_has_tile(const vxm_pass_run *run, int r, int64_t tile, 
         box.count[i] = bounds.count[result->image.order[i]];
     }
     const vxm_threads threads = {run->pool, run->write_threads, .cancel = &run->monitor->stop};
-    return vxm_journal_holds(writer->journal, &box, &threads, has, error);
+    return vxm_writer_holds(result->writer, &box, &threads, has, error);
 }
 
 static vxm_status is_finished(const vxm_pass_run *run, int64_t tile, bool *finished,

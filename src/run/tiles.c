@@ -45,10 +45,10 @@ static void blame_codec(const vxm_execution *self, const vxm_task *task, int64_t
         const int output = task->outputs[t];
         const vxm_writer *writer = output < 0 ? NULL : self->outputs[output].endpoint.writer;
         if (writer && writer->codec_bytes)
-            vxm_set_message(
-                error,
-                "%s: compressing it takes %s: raise --memory above that, or choose a lower level",
-                self->job->outputs[output].sink->path, vxm_size_string(needed).text);
+            vxm_set_message(error,
+                            "%s: compressing it takes %s: raise --memory above that, or choose a "
+                            "lower level or smaller chunks",
+                            self->job->outputs[output].sink->path, vxm_size_string(needed).text);
     }
 }
 
@@ -78,7 +78,13 @@ static int64_t memory_taken(const vxm_execution *self, const vxm_task *task,
                             const vxm_device_set *devices)
 {
     const int copies = devices->count > 1 || self->link.cluster ? 2 : 1;
-    return vxm_memory_held(self) + vxm_max(0, state_bytes(task) * copies - VXM_FREE_THREAD_BYTES);
+    int64_t waiting = 0;
+    for (int i = 0; i < self->job->output_count; i++) {
+        const vxm_writer *writer = self->outputs[i].endpoint.writer;
+        waiting += writer ? writer->waiting_bytes : 0;
+    }
+    return vxm_memory_held(self) + waiting +
+           vxm_max(0, state_bytes(task) * copies - VXM_FREE_THREAD_BYTES);
 }
 
 /* No smaller tile shrinks the state of a global reduction. */

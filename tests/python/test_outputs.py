@@ -183,7 +183,10 @@ def test_the_three_words_are_explained(voxmill):
         assert word in listed
         assert "Example" in voxmill("steps", word).stdout
         assert f".SS \\&{word}\n" in voxmill("--man").stdout
-    assert "step:write) echo compress= format-version=" in voxmill("--completion").stdout
+    assert (
+        "step:write) echo compress= format-version= levels= chunks="
+        in voxmill("--completion").stdout
+    )
 
 
 def test_branches_resume_after_a_kill(voxmill, tmp_path):

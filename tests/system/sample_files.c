@@ -18,8 +18,9 @@ typedef struct handles {
 static vxm_status run_on(vxm_source *source, const file_job *job, phrase *said, vxm_error *error)
 {
     const vxm_open_options opening = {sizeof opening, .raw = job->raw};
-    const vxm_file_options writing = {sizeof writing, !job->spares_older, job->compress,
-                                      job->version, .resume = job->resumes};
+    const vxm_file_options writing = {
+        sizeof writing,         !job->spares_older,    job->compress,        job->version,
+        .resume = job->resumes, .levels = job->levels, .chunks = job->chunks};
     const vxm_context_options running = {sizeof running, "cpu", job->memory ? job->memory : 1 << 28,
                                          .threads = job->threads ? job->threads : 1};
     const char *text = job->pipeline ? job->pipeline : "";

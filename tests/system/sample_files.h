@@ -12,7 +12,7 @@ void write_sample_files(void);
 
 typedef struct file_job {
     const char *input, *pipeline, *output;
-    const char *compress, *version, *raw;
+    const char *compress, *version, *raw, *levels, *chunks;
     uint64_t memory;
     int threads;
     vxm_run_options run;

@@ -304,11 +304,8 @@ static vxm_status create_hdf5(vxm_file *file, const vxm_file_request *request,
     if (chosen->code != VXM_BLOSC && vxm_type_size(request->info.type) > 1)
         codecs.each[codecs.count++] = VXM_SHUFFLE;
     codecs.each[codecs.count++] = (vxm_codec)chosen->code;
-    to->chunks = (vxm_chunk_writer){.writer.ops = &writer_ops,
-                                    .request = request,
-                                    .grid.codecs = codecs,
-                                    .store = store_chunk,
-                                    .temporary_file_folder = request->folder};
+    to->chunks = (vxm_chunk_writer){
+        .writer.ops = &writer_ops, .request = request, .grid.codecs = codecs, .store = store_chunk};
     to->file = *file;
     status = begin_chunks(to, request, error);
     if (status == VXM_OK)

@@ -19,7 +19,7 @@ vxm_status vxm_base_name(const char *name, char **base, vxm_error *error)
     VXM_TRY(vxm_split_name(name, &path, &part, error));
     vxm_strings files = {0};
     const vxm_format *gathered;
-    vxm_status status = vxm_gather(path, &files, &gathered, error);
+    vxm_status status = vxm_gather_files(path, &files, &gathered, error);
     vxm_strings_clear(&files);
     const char *file = gathered ? gathered->title : last_component(path),
                *leaf = last_component(part);

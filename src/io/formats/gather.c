@@ -120,8 +120,8 @@ static vxm_status take_entries(search *self, vxm_strings *paths, size_t rivals, 
     return status;
 }
 
-vxm_status vxm_gather(const char *path, vxm_strings *files, const vxm_format **format,
-                      vxm_error *error)
+vxm_status vxm_gather_files(const char *path, vxm_strings *files, const vxm_format **format,
+                            vxm_error *error)
 {
     VXM_WATCH;
     search self = {files, NULL, 0};

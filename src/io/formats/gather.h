@@ -7,7 +7,7 @@
 
 /* If the file, folder or pattern `path` stands for such files, adds them to `files` and sets
  * `format`. Otherwise it sets that to NULL. */
-vxm_status vxm_gather(const char *path, vxm_strings *files, const vxm_format **format,
-                      vxm_error *error);
+vxm_status vxm_gather_files(const char *path, vxm_strings *files, const vxm_format **format,
+                            vxm_error *error);
 
 #endif

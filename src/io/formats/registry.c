@@ -232,7 +232,7 @@ static vxm_status open_part(const char *path, char *part, vxm_strings *warnings,
     vxm_status status = open_and_detect(path, part, &file, &opened->format, error);
     if (status == VXM_OK)
         status = check_reading(opened, path, part, error);
-    /* It has the extension of another format, so vxm_gather passed it by. */
+    /* It has the extension of another format, so vxm_gather_files passed it by. */
     if (status == VXM_OK && opened->format->is_gathered) {
         vxm_file_close(&file);
         return vxm_format_open_gathered(opened->format, path,
@@ -267,7 +267,7 @@ vxm_status vxm_format_open(const char *name, vxm_strings *warnings, vxm_opened_f
     warnings = warnings ? warnings : &unwanted;
     const vxm_format *gathered = NULL;
     vxm_status status = strncmp(part, VXM_RAW_PART, strlen(VXM_RAW_PART))
-                            ? vxm_gather(path, &files, &gathered, error)
+                            ? vxm_gather_files(path, &files, &gathered, error)
                             : VXM_OK;
     if (status == VXM_OK)
         status = gathered ? vxm_format_open_gathered(gathered, path, &files, part, warnings, opened,

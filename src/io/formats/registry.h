@@ -18,7 +18,7 @@ vxm_status vxm_refuse_foreign(const char *path, vxm_error *error);
 /* Opens one file, or a part of it, as the format that its content shows. `warnings` may be NULL. */
 vxm_status vxm_format_open(const char *name, vxm_strings *warnings, vxm_opened_file *opened,
                            vxm_error *error);
-/* Opens what vxm_gather found. `suffix` is all that followed ::, and loses its options. */
+/* Opens what vxm_gather_files found. `suffix` is all that followed ::, and loses its options. */
 vxm_status vxm_format_open_gathered(const vxm_format *format, const char *name,
                                     const vxm_strings *files, char *suffix, vxm_strings *warnings,
                                     vxm_opened_file *opened, vxm_error *error);

@@ -49,7 +49,7 @@ static vxm_status add_path(gathering *self, const char *path, const char *part, 
         VXM_TRY(vxm_strings_add(&self->lists, error, "%s", path + 1));
         return vxm_read_list(path + 1, add_listed, self, error);
     }
-    VXM_TRY(vxm_gather(path, &self->files, &self->format, error));
+    VXM_TRY(vxm_gather_files(path, &self->files, &self->format, error));
     self->has_others |= !self->format;
     return vxm_strings_add(&self->names, error, "%s%s%s", path, self->depth && *part ? "::" : "",
                            self->depth ? part : "");

@@ -31,7 +31,8 @@ def test_a_real_file(voxmill, data, tmp_path, row):
     lengths = {a: n for a, n in zip(info["axes"], info["shape"], strict=True) if n > 1}
     assert lengths == dict(zip(row["axes"], map(int, row["shape"].split("x")), strict=True))
 
-    assert not voxmill("run", name, "-o", tmp_path / "all.npy", "--devices", "cpu").stderr
+    said = voxmill("run", name, "-o", tmp_path / "all.npy", "--devices", "cpu").stderr
+    assert "are read as p" in said if "p" in row["axes"] else not said
     total = np.load(tmp_path / "all.npy").sum(dtype="float64")
     tolerance = TOLERANCES.get(row["path"].split("/")[0], 1e-12)
     assert total == pytest.approx(float(row["sum"]), rel=tolerance)

@@ -641,6 +641,39 @@ static int remove_folder(void **state)
     return code;
 }
 
+enum { RIVALS = 2, RACES = 3000 };
+
+typedef struct race {
+    atomic_int arrived, won;
+} race;
+
+/* The rivals spin, so that they leave each start line within nanoseconds of each other. */
+static void *take_names(void *user)
+{
+    race *all = user;
+    const vxm_path own = vxm_path_format("own-%p", (void *)&user);
+    for (int round = 0; round < RACES; round++) {
+        const vxm_path name = vxm_path_format("name-%d", round);
+        fclose(fopen(own.text, "we"));
+        atomic_fetch_add(&all->arrived, 1);
+        for (int spins = 0; atomic_load(&all->arrived) < RIVALS * (round + 1); spins++)
+            if (spins > 10000)
+                sched_yield();
+        all->won += vxm_move_into_place(own.text, name.text, false, NULL) == VXM_OK;
+    }
+    return NULL;
+}
+
+static void only_one_of_two_jobs_gets_a_name(void **state)
+{
+    race all = {0};
+    pthread_t rival;
+    assert_true(vxm_thread_start(&rival, take_names, &all));
+    take_names(&all);
+    pthread_join(rival, NULL);
+    assert_int_equal(all.won, RACES);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, enter_new_folder, remove_folder)
 
 static void check_bulk_copy(void *(*copy)(void *, const void *, size_t))
@@ -670,6 +703,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(bulk_copies_take_any_length_and_alignment),
         TEST(spill_gives_back_any_box),
+        TEST(only_one_of_two_jobs_gets_a_name),
         TEST(a_chunk_store_gives_back_any_box),
         TEST(a_chunk_store_resumes_only_its_own_job),
         TEST(ranks_share_a_chunk_store_and_other_jobs_do_not),

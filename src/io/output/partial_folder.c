@@ -106,11 +106,19 @@ static vxm_status unplace(const vxm_partial_folder *folder, int64_t index, vxm_e
 static vxm_status take_back(const vxm_partial_folder *folder, vxm_error *error)
 {
     for (int64_t index = 0; index < folder->count; index++) {
-        const vxm_path path = path_of_new(folder, index);
-        struct stat ours;
-        if (lstat(path.text, &ours) != 0)
+        const vxm_path path = path_of_new(folder, index),
+                       name = folder->final_name(folder->user, index);
+        struct stat ours, named;
+        if (lstat(path.text, &ours) != 0) {
             VXM_TRY(errno == ENOENT ? unplace(folder, index, error)
                                     : VXM_FAIL_SYSTEM(error, errno, "%s: cannot read", path.text));
+            continue;
+        }
+        /* On NFS a file has both names for a moment. */
+        const bool has_both = ours.st_nlink > 1 && vxm_lstat(name.text, &named) == 0 &&
+                              named.st_dev == ours.st_dev && named.st_ino == ours.st_ino;
+        if (has_both && unlink(name.text) != 0)
+            return VXM_FAIL_WRITE(error, errno, name.text);
     }
     return VXM_OK;
 }

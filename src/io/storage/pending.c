@@ -179,11 +179,34 @@ vxm_status vxm_create_temporary(const char *folder, const char *name, mode_t mod
     return VXM_FAIL_WRITE(error, code, name);
 }
 
-/* RENAME_NOREPLACE would close the gap between the check and the renaming, but NFS lacks it. */
+/* Returns 0 or an errno value. A check before a plain renaming would let two jobs both take the
+ * name, and one's output be lost. But NFS lacks the first way, and exFAT over FUSE the second too.
+ */
+static int rename_unless_taken(const char *from, const char *to)
+{
+    if (renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0)
+        return 0;
+    if (link(from, to) == 0) {
+        unlink(from);
+        return 0;
+    }
+    struct stat facts;
+    if (lstat(to, &facts) == 0)
+        return EEXIST;
+    return errno == ENOENT && rename(from, to) == 0 ? 0 : errno;
+}
+
 vxm_status vxm_move_into_place(const char *from, const char *to, bool overwrite, vxm_error *error)
 {
-    VXM_TRY(vxm_deferred_error_or(vxm_check_target(to, overwrite, error), error));
-    return rename(from, to) == 0 ? VXM_OK : VXM_FAIL_WRITE(error, errno, to);
+    if (overwrite) {
+        /* Something else may have taken the name while the job ran. */
+        VXM_TRY(vxm_deferred_error_or(vxm_check_target(to, true, error), error));
+        return rename(from, to) == 0 ? VXM_OK : VXM_FAIL_WRITE(error, errno, to);
+    }
+    const int code = rename_unless_taken(from, to);
+    if (code == EEXIST)
+        return VXM_FAIL_EXISTS(error, to);
+    return code ? VXM_FAIL_WRITE(error, code, to) : VXM_OK;
 }
 
 bool vxm_is_at(int fd, const char *path)

@@ -129,9 +129,11 @@ vxm_status vxm_hdf5_check_paths(const vxm_file_request *request, const vxm_outpu
                                 vxm_error *error)
 {
     vxm_output_request lenient = *output;
+    /* Another job may make the file at any moment, which is then added to when it is published. */
+    const bool is_new = vxm_link_at(request->name).kind == VXM_ABSENT;
     bool merges;
     VXM_TRY(find_if_hdf5(request->name, &merges, error));
-    lenient.overwrite |= merges;
+    lenient.overwrite |= merges || is_new;
     VXM_TRY(vxm_check_replaceable(request->name, &lenient, error));
     if (!merges)
         return VXM_OK;

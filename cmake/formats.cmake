@@ -2,7 +2,7 @@
 # such a file.
 
 # What a program that links the static library needs too, by pkg-config's names.
-set(private_packages jansson zlib)
+set(private_packages jansson zlib libcurl expat)
 pkg_check_modules(BASICS REQUIRED IMPORTED_TARGET ${private_packages})
 target_link_libraries(voxmill_internal INTERFACE PkgConfig::BASICS)
 

@@ -128,8 +128,14 @@ typedef struct vxm_open_options {
 /* Takes "file.h5::/path", or one of silx's forms of it, apart. `part` is empty for a plain name.
  * Free both with vxm_free. */
 VXM_API vxm_status vxm_split_name(const char *name, char **path, char **part, vxm_error *error);
-/* Opens one image from `count` names: files, folders, glob patterns or "@list.txt". After "::" a
- * name may choose an HDF5 dataset, a Zarr array or an OME-TIFF series. */
+/* Removes the password and the query from each URL in the text, so that it may be shown. */
+VXM_API void vxm_redact(char *text);
+/* Opening a remote image may wait for its server, before any progress is reported. Meanwhile the
+ * waiting thread calls `check`, and gives up with VXM_CANCELLED if that returns nonzero. It holds
+ * for the whole process, and may be NULL. */
+VXM_API void vxm_set_interrupt_check(int (*check)(void));
+/* Opens one image from `count` names: files, URLs, folders, glob patterns or "@list.txt". After
+ * "::" a name may choose an HDF5 dataset, a Zarr array or an OME-TIFF series. */
 VXM_API vxm_status vxm_source_open(const char *const *names, size_t count,
                                    const vxm_open_options *options, vxm_source **source,
                                    vxm_error *error);

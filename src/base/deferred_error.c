@@ -38,3 +38,18 @@ vxm_status vxm_deferred_error_or(vxm_status status, vxm_error *error)
         *error = current->error;
     return current->status;
 }
+
+static _Thread_local vxm_watch remote_failure;
+
+void vxm_note_remote_failure(vxm_status status, const vxm_error *error)
+{
+    remote_failure = (vxm_watch){status, *error};
+    vxm_defer_error(status, error);
+}
+
+vxm_status vxm_remote_failure(vxm_error *error)
+{
+    if (error)
+        *error = remote_failure.error;
+    return remote_failure.status == VXM_OK ? VXM_ERROR_IO : remote_failure.status;
+}

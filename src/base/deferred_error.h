@@ -30,4 +30,10 @@ bool vxm_is_deferrable(int code);
  * `status`. */
 vxm_status vxm_deferred_error_or(vxm_status status, vxm_error *error);
 
+/* The errno value of a failed read of a remote file. Its cause is kept for the thread, and
+ * vxm_set_system_message gives that in place of its own words. Noting it also defers it. */
+enum { VXM_REMOTE_FAILURE = 4000 };
+void vxm_note_remote_failure(vxm_status status, const vxm_error *error);
+vxm_status vxm_remote_failure(vxm_error *error);
+
 #endif

@@ -18,6 +18,7 @@ typedef struct batch {
     vxm_task_fn task;
     void *user;
     const atomic_bool *cancel;
+    vxm_work_limits limits;
     int64_t count;
     atomic_int_fast64_t next_task;
     int thread_count, threads_taken;
@@ -56,6 +57,32 @@ bool vxm_thread_start(pthread_t *thread, void *(*body)(void *), void *user)
     const int code = pthread_create(thread, NULL, body, user);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     return code == 0;
+}
+
+static _Thread_local vxm_work_limits current_limits;
+static int (*_Atomic interrupt_check)(void);
+
+vxm_work_limits vxm_current_work(void)
+{
+    return current_limits;
+}
+
+vxm_work_limits vxm_limit_work(vxm_work_limits limits)
+{
+    const vxm_work_limits before = current_limits;
+    current_limits = limits;
+    return before;
+}
+
+void vxm_set_interrupt_check(int (*check)(void))
+{
+    atomic_store(&interrupt_check, check);
+}
+
+bool vxm_work_is_cancelled(void)
+{
+    int (*const check)(void) = atomic_load(&interrupt_check);
+    return current_limits.cancel ? atomic_load(current_limits.cancel) : check && check();
 }
 
 static void work_on(batch *work, int thread)
@@ -122,6 +149,7 @@ static void *serve(void *user)
         const int thread = work->threads_taken++;
         atomic_fetch_add(&work->helpers, 1);
         pthread_mutex_unlock(&pool->lock);
+        current_limits = work->limits;
         work_on(work, thread);
         lock_briskly(pool);
         if (atomic_fetch_sub(&work->helpers, 1) == 1)
@@ -164,6 +192,7 @@ vxm_status vxm_parallel(const vxm_threads *threads, int64_t count, vxm_task_fn t
     batch work = {.task = task,
                   .user = user,
                   .cancel = threads ? threads->cancel : NULL,
+                  .limits = current_limits,
                   .count = count,
                   .thread_count =
                       threads && threads->pool ? (int)vxm_min(threads->count, count) : 1,

@@ -25,6 +25,7 @@ typedef struct vxm_threads {
     int count;                 /* the most tasks that may run at once */
     const atomic_bool *cancel; /* may be NULL; once true, no further task starts */
     void *(*copy)(void *, const void *, size_t); /* for vxm_copy_strided; NULL for memcpy */
+    int64_t read_ahead; /* the bytes that a read may fetch from a server before it needs them */
 } vxm_threads;
 
 /* These take NULL too. */
@@ -37,6 +38,19 @@ static inline vxm_status vxm_check_cancel(const atomic_bool *cancel, vxm_error *
 {
     return cancel && atomic_load(cancel) ? VXM_FAIL_CANCELLED(error) : VXM_OK;
 }
+
+/* `cancel` and `read_ahead` for code that is reached through another library's callbacks, and so is
+ * given no vxm_threads. The tasks of vxm_parallel inherit them. */
+typedef struct vxm_work_limits {
+    const atomic_bool *cancel;
+    int64_t read_ahead;
+} vxm_work_limits;
+
+vxm_work_limits vxm_current_work(void);
+/* Sets the calling thread's, and returns those that it had. */
+vxm_work_limits vxm_limit_work(vxm_work_limits limits);
+/* By the flag, or by the check of vxm_set_interrupt_check. */
+bool vxm_work_is_cancelled(void);
 
 /* `thread` is below threads->count, and no two tasks of one call have the same thread at
  * once. */

@@ -15,16 +15,17 @@ static void format_line(vxm_error *error, const char *format, va_list arguments)
     static const char elision[] = "...";
     const size_t room = sizeof error->message;
     char *whole = NULL;
-    const int length = vasprintf(&whole, format, arguments);
-    if (length < 0) {
+    if (vasprintf(&whole, format, arguments) < 0) {
         strcpy(error->message, "out of memory");
         return;
     }
-    if ((size_t)length < room) {
-        memcpy(error->message, whole, (size_t)length + 1);
+    vxm_redact(whole);
+    const size_t length = strlen(whole);
+    if (length < room) {
+        memcpy(error->message, whole, length + 1);
     } else {
         /* The cause stands last, after the long name: cut the middle, between characters. */
-        size_t head = room / 2 - sizeof elision, tail = (size_t)length - room / 2;
+        size_t head = room / 2 - sizeof elision, tail = length - room / 2;
         while (head > 0 && (whole[head] & 0xc0) == 0x80)
             head--;
         while ((whole[tail] & 0xc0) == 0x80)
@@ -49,6 +50,10 @@ void vxm_set_message(vxm_error *error, const char *format, ...)
 
 void vxm_set_system_message(vxm_error *error, int code, const char *format, ...)
 {
+    if (code == VXM_REMOTE_FAILURE) {
+        (void)vxm_remote_failure(error);
+        return;
+    }
     vxm_error unasked;
     if (!error)
         error = &unasked;

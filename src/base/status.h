@@ -6,7 +6,8 @@
 
 #define VXM_PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 
-/* Control characters become '?', so that a message stays one line whatever a name holds. */
+/* Control characters become '?', so that a message stays one line whatever a name holds, and
+ * URLs lose their secrets. */
 void vxm_set_message(vxm_error *error, const char *format, ...) VXM_PRINTF(2);
 /* The same, followed by ": " and the system's words for the errno value `code`. */
 void vxm_set_system_message(vxm_error *error, int code, const char *format, ...) VXM_PRINTF(3);

@@ -81,6 +81,8 @@ static inline char vxm_folded(char c)
 }
 
 bool vxm_starts_with(const char *text, const char *start);
+/* The length of the http://, https:// or s3:// that starts `text`, or 0. */
+size_t vxm_url_scheme_length(const char *text);
 /* Ignores case. */
 bool vxm_ends_with(const char *text, const char *ending);
 

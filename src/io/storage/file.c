@@ -8,6 +8,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "io/storage/block_cache.h"
 #include "io/storage/gunzip.h"
 #include "io/storage/probe.h"
 
@@ -65,15 +66,6 @@ vxm_status vxm_file_adopt(int fd, const char *name, vxm_file *file, vxm_error *e
     return VXM_OK;
 }
 
-vxm_status vxm_file_open(const char *path, vxm_file *file, vxm_error *error)
-{
-    /* Without O_NONBLOCK a named pipe would wait here for a writer. */
-    const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0)
-        return VXM_FAIL_SYSTEM(error, errno, "%s: cannot open", path);
-    return vxm_file_adopt(fd, path, file, error);
-}
-
 /* The disk then works while the job does, and the final sync has little left to wait for. That sync
  * also reports any failure. */
 static void start_write_back(const vxm_file *file)
@@ -98,6 +90,8 @@ vxm_status vxm_file_finish(vxm_file *file, vxm_error *error)
         start_write_back(file);
     const bool failed = file->fd >= 0 && close(file->fd) != 0 && errno != EINTR;
     const vxm_status status = failed ? VXM_FAIL_WRITE(error, errno, file->name) : VXM_OK;
+    if (file->remote.serial)
+        vxm_drop_blocks(file);
     vxm_gunzip_free(file->gunzip);
     free(file->name);
     *file = (vxm_file){0};
@@ -113,12 +107,15 @@ void vxm_file_close(vxm_file *file)
 
 void vxm_file_suspend(vxm_file *file)
 {
-    close(file->fd);
+    if (file->fd >= 0)
+        close(file->fd);
     file->fd = -1;
 }
 
 vxm_status vxm_file_resume(vxm_file *file, vxm_error *error)
 {
+    if (file->remote.serial)
+        return VXM_OK;
     vxm_file again = {0};
     VXM_TRY(vxm_file_open(file->name, &again, error));
     const bool same = again.id.device == file->id.device && again.id.inode == file->id.inode &&
@@ -132,6 +129,8 @@ vxm_status vxm_file_resume(vxm_file *file, vxm_error *error)
 
 static int64_t read_plain(const vxm_file *file, void *data, int64_t bytes, int64_t offset)
 {
+    if (file->remote.serial)
+        return vxm_cached_read(file, data, bytes, offset);
     int64_t done = 0;
     while (done < bytes) {
         const ssize_t got =
@@ -166,6 +165,8 @@ vxm_status vxm_file_read(const vxm_file *file, void *data, int64_t bytes, int64_
         return VXM_FAIL_DAMAGED(error, file->name, "its gzip data");
     if (got < 0 && errno == ENOMEM)
         return VXM_FAIL_MEMORY(error);
+    if (got < 0 && errno == VXM_REMOTE_FAILURE)
+        return vxm_remote_failure(error);
     if (got < 0)
         return VXM_FAIL_SYSTEM(error, errno, "%s: cannot read", file->name);
     return got < bytes ? VXM_FAIL_TRUNCATED(error, file->name) : VXM_OK;
@@ -212,7 +213,7 @@ vxm_status vxm_check_room(int fd, const char *name, int64_t bytes, vxm_error *er
 {
     struct statvfs disk;
     /* Some network and FUSE file systems report no blocks at all. */
-    if (fstatvfs(fd, &disk) != 0 || disk.f_blocks == 0)
+    if (vxm_is_url(name) || fstatvfs(fd, &disk) != 0 || disk.f_blocks == 0)
         return VXM_OK;
     const int64_t room = vxm_size_mul((int64_t)disk.f_bfree, (int64_t)disk.f_frsize);
     if (room < 0 || room >= bytes)

@@ -12,6 +12,11 @@ typedef struct vxm_file_id {
     ino_t inode;
 } vxm_file_id;
 
+typedef struct vxm_remote_file {
+    uint64_t serial;  /* under which its blocks are cached; 0 for a file that has a descriptor */
+    uint64_t version; /* that each block must be of */
+} vxm_remote_file;
+
 /* Start from {0}. */
 typedef struct vxm_file {
     char *name; /* for messages; NULL unless the file is open */
@@ -24,11 +29,12 @@ typedef struct vxm_file {
     int64_t bulk_bytes;        /* written so far in long runs; it paces the write-back */
     bool is_scratch;           /* it need never reach the disk */
     struct vxm_gunzip *gunzip; /* if set, reads see what the file decompresses to */
+    vxm_remote_file remote;
 } vxm_file;
 
 uint64_t vxm_fingerprint(const struct stat *file);
 
-/* Opens a regular file for reading. */
+/* Opens a regular file, or an admitted URL, for reading. */
 vxm_status vxm_file_open(const char *path, vxm_file *file, vxm_error *error);
 /* Takes over `fd`, also on failure. */
 vxm_status vxm_file_adopt(int fd, const char *name, vxm_file *file, vxm_error *error);
@@ -42,7 +48,7 @@ void vxm_file_suspend(vxm_file *file);
 vxm_status vxm_file_resume(vxm_file *file, vxm_error *error);
 
 /* Returns fewer bytes only at the end of the file, and -1 with errno set on failure: EBADMSG for
- * damaged gzip data. */
+ * damaged gzip data, and VXM_REMOTE_FAILURE for a remote file. */
 int64_t vxm_file_read_some(const vxm_file *file, void *data, int64_t bytes, int64_t offset);
 vxm_status vxm_file_read(const vxm_file *file, void *data, int64_t bytes, int64_t offset,
                          vxm_error *error);
@@ -55,7 +61,8 @@ vxm_status vxm_file_copy(const vxm_file *from, const vxm_file *to, const atomic_
 vxm_status vxm_file_reserve(const vxm_file *file, int64_t bytes, vxm_error *error);
 /* Gives the disk blocks of a range back, where the file system can. */
 void vxm_file_punch_hole(const vxm_file *file, int64_t offset, int64_t bytes);
-/* Fails if the file system of `fd` is known to have less room than `bytes`. */
+/* Fails if the file system of `fd` is known to have less room than `bytes`. A remote output
+ * only passes through it. */
 vxm_status vxm_check_room(int fd, const char *name, int64_t bytes, vxm_error *error);
 
 /* Words the errno value `code` of a failed write, with what to do about it. */

@@ -26,12 +26,6 @@ int vxm_lstat(const char *path, struct stat *facts)
     return result;
 }
 
-bool vxm_exists(const char *path)
-{
-    struct stat facts;
-    return vxm_stat(path, &facts) == 0;
-}
-
 DIR *vxm_opendir(const char *folder)
 {
     DIR *listing = opendir(folder);

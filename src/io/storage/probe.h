@@ -10,7 +10,7 @@
 
 int vxm_stat(const char *path, struct stat *facts);
 int vxm_lstat(const char *path, struct stat *facts);
-/* Follows links. */
+/* Follows links, and takes an admitted URL too. */
 bool vxm_exists(const char *path);
 DIR *vxm_opendir(const char *folder);
 const struct dirent *vxm_readdir(DIR *listing, const char *folder);

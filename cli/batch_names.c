@@ -29,7 +29,8 @@ static void add_matches(const char *name, text_list *inputs)
 {
     glob_t found = {0};
     char *part, *pattern = file_of(name, &part);
-    if (access(pattern, F_OK) == 0 || glob(pattern, GLOB_NOSORT, NULL, &found) != 0) {
+    if (path_is_url(pattern) || access(pattern, F_OK) == 0 ||
+        glob(pattern, GLOB_NOSORT, NULL, &found) != 0) {
         text_list_take(inputs, allocated(strdup(name)));
     } else {
         qsort(found.gl_pathv, found.gl_pathc, sizeof *found.gl_pathv, compare_naturally);
@@ -68,6 +69,10 @@ static char *stem_of(const char *input)
 {
     char *path = file_of(input, NULL);
     const bool is_folder = path_is_folder(path);
+    if (path_is_url(path)) {
+        path[strcspn(path, "?")] = '\0';
+        vxm_redact(path);
+    }
     for (size_t length = strlen(path); length > 1 && path[length - 1] == '/'; length--)
         path[length - 1] = '\0';
     if (!strcmp(basename(path), ".") || !strcmp(basename(path), "..")) {

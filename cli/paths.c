@@ -3,9 +3,11 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 
 #include "text.h"
+#include "voxmill.h"
 
 /* Appends one component, and frees the old path. The root is the empty string. */
 static char *descend(char *folder, const char *name, int length)
@@ -31,8 +33,21 @@ static char *descend(char *folder, const char *name, int length)
     return target;
 }
 
+bool path_is_url(const char *path)
+{
+    return !strncasecmp(path, "http://", 7) || !strncasecmp(path, "https://", 8) ||
+           !strncasecmp(path, "s3://", 5);
+}
+
 char *path_resolve(const char *path)
 {
+    if (path_is_url(path)) {
+        char *url = allocated(strdup(path));
+        vxm_redact(url);
+        if (url[strlen(url) - 1] == '/' && url[strlen(url) - 2] != '/')
+            url[strlen(url) - 1] = '\0';
+        return url;
+    }
     char *resolved = path[0] == '/' ? NULL : realpath(".", NULL);
     if (!resolved || !resolved[1]) {
         free(resolved);

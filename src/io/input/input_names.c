@@ -1,8 +1,5 @@
 #include "io/input/input_names.h"
 
-#include <dirent.h>
-#include <errno.h>
-#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,20 +8,17 @@
 #include "io/formats/registry.h"
 #include "io/formats/series/name_series.h"
 #include "io/formats/series/numbering.h"
-#include "io/storage/probe.h"
 #include "io/storage/unfinished.h"
 
 static bool exists(const char *path)
 {
-    struct stat facts;
-    return vxm_lstat(path, &facts) == 0;
+    return vxm_link_at(path).kind;
 }
 
 /* A Zarr store counts as a file. */
 static bool is_folder(const char *path)
 {
-    struct stat facts;
-    return vxm_stat(path, &facts) == 0 && S_ISDIR(facts.st_mode) && !vxm_zarr_marker(path);
+    return vxm_entry_at(path).kind == VXM_FOLDER && !vxm_zarr_marker(path);
 }
 
 /* Hidden names cover .DS_Store, the ._ twins that macOS leaves, and our own unfinished outputs. */
@@ -142,47 +136,30 @@ static vxm_status keep_images(const char *name, bool headerless, vxm_strings *pa
 
 static vxm_status add_folder(const char *folder, vxm_strings *paths, vxm_error *error)
 {
-    DIR *listing = vxm_opendir(folder);
-    if (!listing)
-        return VXM_FAIL_SYSTEM(error, errno, "%s: cannot list", folder);
     const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
-    vxm_status status = VXM_OK;
-    while (status == VXM_OK) {
-        errno = 0;
-        const struct dirent *entry = readdir(listing);
-        if (!entry) {
-            status = errno ? VXM_FAIL_SYSTEM(error, errno, "%s: cannot list", folder) : VXM_OK;
-            break;
-        }
-        status = vxm_strings_add(paths, error, "%s%s%s", folder, slash, entry->d_name);
-    }
-    closedir(listing);
+    vxm_strings names = {0};
+    vxm_status status = vxm_list_names(folder, &names, error);
+    for (size_t i = 0; i < names.count && status == VXM_OK; i++)
+        status = vxm_strings_add(paths, error, "%s%s%s", folder, slash, names.items[i]);
+    vxm_strings_clear(&names);
     return status;
-}
-
-static int stops_glob(const char *folder, int code)
-{
-    return code != ENOENT && code != ENOTDIR;
 }
 
 static vxm_status add_matches(const char *pattern, vxm_strings *paths, vxm_error *error)
 {
-    glob_t found = {0};
-    const int code = glob(pattern, GLOB_NOSORT, stops_glob, &found);
-    vxm_status status = VXM_OK;
-    if (code == GLOB_NOSPACE)
-        status = VXM_FAIL_MEMORY(error);
-    else if (code == GLOB_NOMATCH)
-        status = VXM_FAIL(error, VXM_ERROR_IO, "%s: no file matches: check the pattern", pattern);
-    else if (code != 0)
-        status = vxm_is_deferrable(errno)
-                     ? VXM_FAIL_SYSTEM(error, errno, "%s: cannot list", pattern)
-                     : VXM_FAIL(error, VXM_ERROR_IO,
-                                "%s: a folder on the way cannot be listed: check its permissions",
-                                pattern);
-    for (size_t i = 0; status == VXM_OK && i < found.gl_pathc; i++)
-        status = vxm_strings_add(paths, error, "%s", found.gl_pathv[i]);
-    globfree(&found);
+    const size_t before = paths->count;
+    VXM_TRY(vxm_glob(pattern, paths, error));
+    if (paths->count == before)
+        return VXM_FAIL(error, VXM_ERROR_IO, "%s: no file matches: check the pattern", pattern);
+    return VXM_OK;
+}
+
+static vxm_status add_url(const char *url, vxm_strings *paths, vxm_error *error)
+{
+    char *name;
+    VXM_TRY(vxm_url_admit(url, &name, error));
+    const vxm_status status = vxm_strings_add(paths, error, "%s", name);
+    free(name);
     return status;
 }
 
@@ -197,6 +174,8 @@ static vxm_status add_path(const char *path, bool headerless, vxm_strings *paths
     const size_t first = paths->count;
     if (!*path)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "an input's name is empty: name a file");
+    if (vxm_is_url(path))
+        return add_url(path, paths, error);
     VXM_TRY(vxm_refuse_partial(path, error));
     if (is_folder(path) && (vxm_ends_with(path, ".zarr") || vxm_ends_with(path, ".zarr/")))
         return VXM_FAIL(error, VXM_ERROR_IO,
@@ -247,6 +226,7 @@ static vxm_status add_with_part(const expansion *self, const char *path, const c
     }
     vxm_strings *images = &self->files->images;
     size_t i = images->count;
+    self->files->has_urls |= vxm_is_url(path);
     VXM_TRY(add_path(path, !strncmp(part, VXM_RAW_PART, strlen(VXM_RAW_PART)), images,
                      self->warnings, error));
     if (!self->list && !*self->files->mixture.message)
@@ -274,6 +254,22 @@ static vxm_status add_name(const expansion *self, const char *name, vxm_error *e
     return status;
 }
 
+/* URLs that differ only in their queries have no order but the one in which they were given. */
+static vxm_status sort_names(vxm_strings *names, vxm_error *error)
+{
+    uint64_t *hashes = vxm_is_url(names->items[0]) ? calloc(names->count, sizeof *hashes) : NULL;
+    if (!hashes && vxm_is_url(names->items[0]))
+        return VXM_FAIL_MEMORY(error);
+    bool has_twins = false;
+    for (size_t i = 0; hashes && i < names->count && !has_twins; i++) {
+        hashes[i] = vxm_url_hash(names->items[i]);
+        for (size_t earlier = 0; earlier < i; earlier++)
+            has_twins |= hashes[earlier] == hashes[i];
+    }
+    free(hashes);
+    return has_twins ? VXM_OK : vxm_sort_by_numbers(names, 0, error);
+}
+
 vxm_status vxm_expand_inputs(const char *const *names, size_t count,
                              const vxm_open_options *options, vxm_strings *warnings,
                              vxm_input_files *files, vxm_error *error)
@@ -287,6 +283,6 @@ vxm_status vxm_expand_inputs(const char *const *names, size_t count,
         status = add_name(&(expansion){files, warnings, NULL, part}, names[i], error);
     free(part);
     if (status == VXM_OK && count > 1 && !files->lists.count)
-        status = vxm_sort_by_numbers(&files->images, 0, error);
+        status = sort_names(&files->images, error);
     return status;
 }

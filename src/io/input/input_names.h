@@ -8,6 +8,7 @@
 typedef struct vxm_input_files {
     vxm_strings images; /* in order; at least one */
     vxm_strings lists;  /* the text files that named some of them */
+    bool has_urls;
     /* Why the first folder or pattern that holds more than one series does so; or empty. */
     vxm_error mixture;
 } vxm_input_files;

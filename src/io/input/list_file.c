@@ -1,11 +1,9 @@
 /* Files that list inputs, one a line. */
-#include <glob.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/text.h"
-#include "io/storage/probe.h"
+#include "io/storage/storage.h"
 
 static char *trimmed_and_unquoted(char *line)
 {
@@ -31,11 +29,11 @@ static bool names_something(const char *name, bool as_pattern)
     char *path, *part;
     if (vxm_split_name(name, &path, &part, NULL) != VXM_OK)
         return false;
-    struct stat status;
-    glob_t found = {0};
-    const bool matches =
-        as_pattern ? glob(path, GLOB_NOSORT, NULL, &found) == 0 : vxm_lstat(path, &status) == 0;
-    globfree(&found);
+    vxm_strings found = {0};
+    if (as_pattern)
+        (void)vxm_glob(path, &found, NULL);
+    const bool matches = as_pattern ? found.count > 0 : vxm_link_at(path).kind != VXM_ABSENT;
+    vxm_strings_clear(&found);
     free(path);
     free(part);
     return matches;
@@ -62,6 +60,8 @@ static vxm_status locate(const char *list, const char *name, char **path, vxm_er
 static vxm_status take_line(const char *list, size_t line, char *name, vxm_listed_fn take,
                             void *user, vxm_error *error)
 {
+    if (vxm_is_url(name))
+        return take(user, name, line, true, error);
     char *path = NULL;
     VXM_TRY(locate(list, name, &path, error));
     if (!path && strchr(name, '\\')) {

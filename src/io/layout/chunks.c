@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/layout/selection.h"
-
 #define LARGEST_CHUNK (64 * VXM_GIB)
 
 void vxm_chunk_grid_init(vxm_chunk_grid *grid, const vxm_image_info *info, int item,
@@ -35,25 +33,29 @@ void vxm_chunk_grid_rest(vxm_chunk_grid *grid)
     }
 }
 
-typedef struct chunk_job {
-    vxm_chunk_grid *grid;
-    vxm_selection along[VXM_MAX_AXES];
-    int64_t touched[VXM_MAX_AXES];
-    char *data;
-    const int64_t *strides;
-    vxm_chunk_part_fn *take;
-    void *user;
-} chunk_job;
-
-static vxm_status take_chunk(void *user, int64_t task, int thread, vxm_error *error)
+vxm_chunk_walk vxm_walk_chunks(vxm_chunk_grid *grid, const vxm_box *box, void *data,
+                               const int64_t *strides)
 {
-    const chunk_job *job = user;
-    vxm_chunk_grid *grid = job->grid;
-    vxm_chunk_part part = {.data = job->data, .strides = job->strides};
+    vxm_chunk_walk walk = {.grid = grid, .data = data, .strides = strides};
+    for (int a = 0; a < grid->ndim; a++) {
+        walk.along[a] =
+            (vxm_selection){box->start[a], box->count[a], vxm_max(box->step[a], 1), strides[a]};
+        walk.touched[a] =
+            vxm_min(box->count[a], vxm_selection_last(&walk.along[a]) / grid->chunk[a] -
+                                       box->start[a] / grid->chunk[a] + 1);
+    }
+    walk.count = vxm_product(walk.touched, grid->ndim);
+    return walk;
+}
+
+vxm_chunk_part vxm_chunk_walk_part(const vxm_chunk_walk *walk, int64_t task)
+{
+    const vxm_chunk_grid *grid = walk->grid;
+    vxm_chunk_part part = {.data = walk->data, .strides = walk->strides};
     for (int a = grid->ndim - 1; a >= 0; a--) {
-        const vxm_selection *all = &job->along[a];
-        const int64_t extent = grid->chunk[a], turn = task % job->touched[a];
-        task /= job->touched[a];
+        const vxm_selection *all = &walk->along[a];
+        const int64_t extent = grid->chunk[a], turn = task % walk->touched[a];
+        task /= walk->touched[a];
         part.index[a] = all->step > extent ? (all->start + turn * all->step) / extent
                                            : all->start / extent + turn;
         const int64_t low = part.index[a] * extent;
@@ -62,13 +64,21 @@ static vxm_status take_chunk(void *user, int64_t task, int thread, vxm_error *er
         part.box.count[a] = within.count;
         part.box.step[a] = within.step;
     }
+    return part;
+}
+
+vxm_status vxm_chunk_walk_take(const vxm_chunk_walk *walk, int64_t task, vxm_chunk_part_fn *take,
+                               void *user, vxm_error *error)
+{
+    vxm_chunk_grid *grid = walk->grid;
+    vxm_chunk_part part = vxm_chunk_walk_part(walk, task);
     pthread_mutex_lock(&grid->lock);
     part.workspace = grid->idle ? grid->idle : calloc(1, sizeof *part.workspace);
     grid->idle = part.workspace ? part.workspace->next : NULL;
     pthread_mutex_unlock(&grid->lock);
     if (!part.workspace)
         return VXM_FAIL_MEMORY(error);
-    const vxm_status status = job->take(job->user, &part, error);
+    const vxm_status status = take(user, &part, error);
     pthread_mutex_lock(&grid->lock);
     part.workspace->next = grid->idle;
     grid->idle = part.workspace;
@@ -76,18 +86,24 @@ static vxm_status take_chunk(void *user, int64_t task, int thread, vxm_error *er
     return status;
 }
 
+typedef struct chunk_job {
+    vxm_chunk_walk walk;
+    vxm_chunk_part_fn *take;
+    void *user;
+} chunk_job;
+
+static vxm_status take_chunk(void *user, int64_t task, int thread, vxm_error *error)
+{
+    const chunk_job *job = user;
+    return vxm_chunk_walk_take(&job->walk, task, job->take, job->user, error);
+}
+
 vxm_status vxm_each_chunk(vxm_chunk_grid *grid, const vxm_box *box, void *data,
                           const int64_t *strides, const vxm_threads *threads,
                           vxm_chunk_part_fn *take, void *user, vxm_error *error)
 {
-    chunk_job job = {.grid = grid, .data = data, .strides = strides, .take = take, .user = user};
-    for (int a = 0; a < grid->ndim; a++) {
-        job.along[a] =
-            (vxm_selection){box->start[a], box->count[a], vxm_max(box->step[a], 1), strides[a]};
-        job.touched[a] = vxm_min(box->count[a], vxm_selection_last(&job.along[a]) / grid->chunk[a] -
-                                                    box->start[a] / grid->chunk[a] + 1);
-    }
-    return vxm_parallel(threads, vxm_product(job.touched, grid->ndim), take_chunk, &job, error);
+    chunk_job job = {vxm_walk_chunks(grid, box, data, strides), take, user};
+    return vxm_parallel(threads, job.walk.count, take_chunk, &job, error);
 }
 
 vxm_status vxm_describe_chunks(const vxm_chunk_grid *grid, const char *name, vxm_reader *reader,

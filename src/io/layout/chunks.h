@@ -5,6 +5,7 @@
 
 #include "io/codec/codec.h"
 #include "io/layout/direct.h"
+#include "io/layout/selection.h"
 
 /* The buffers of one thread, which outlast a box since fresh ones would fault page by page. */
 typedef struct vxm_workspace {
@@ -41,6 +42,22 @@ typedef vxm_status vxm_chunk_part_fn(void *user, const vxm_chunk_part *part, vxm
 vxm_status vxm_each_chunk(vxm_chunk_grid *grid, const vxm_box *box, void *data,
                           const int64_t *strides, const vxm_threads *threads,
                           vxm_chunk_part_fn *take, void *user, vxm_error *error);
+
+/* The same chunks by number, from 0 to `count`, for a caller that takes them in its own order. */
+typedef struct vxm_chunk_walk {
+    vxm_chunk_grid *grid;
+    vxm_selection along[VXM_MAX_AXES];
+    int64_t touched[VXM_MAX_AXES], count;
+    char *data;
+    const int64_t *strides;
+} vxm_chunk_walk;
+
+vxm_chunk_walk vxm_walk_chunks(vxm_chunk_grid *grid, const vxm_box *box, void *data,
+                               const int64_t *strides);
+/* The part has no workspace. */
+vxm_chunk_part vxm_chunk_walk_part(const vxm_chunk_walk *walk, int64_t task);
+vxm_status vxm_chunk_walk_take(const vxm_chunk_walk *walk, int64_t task, vxm_chunk_part_fn *take,
+                               void *user, vxm_error *error);
 
 /* ---- Reading ---- */
 

@@ -5,7 +5,7 @@
 
 #include "base/arrays.h"
 #include "io/codec/stored.h"
-#include "io/storage/probe.h"
+#include "io/storage/remote.h"
 
 void vxm_reader_free(vxm_reader *reader)
 {
@@ -54,18 +54,18 @@ vxm_status vxm_reader_note_id(vxm_reader *reader, vxm_file_id id, vxm_error *err
     return VXM_OK;
 }
 
-vxm_status vxm_reader_note_file(vxm_reader *reader, const struct stat *file, vxm_error *error)
+vxm_status vxm_reader_note_file(vxm_reader *reader, const vxm_entry *file, vxm_error *error)
 {
-    reader->fingerprint = vxm_mix_hash(reader->fingerprint, vxm_fingerprint(file));
-    return vxm_reader_note_id(reader, (vxm_file_id){file->st_dev, file->st_ino}, error);
+    reader->fingerprint = vxm_mix_hash(reader->fingerprint, file->fingerprint);
+    return vxm_reader_note_id(reader, file->id, error);
 }
 
 vxm_status vxm_reader_note_path(vxm_reader *reader, const char *path, vxm_error *error)
 {
-    struct stat file;
-    if (vxm_stat(path, &file) != 0)
+    const vxm_entry file = vxm_entry_at(path);
+    if (!file.kind)
         return VXM_OK;
-    VXM_TRY(vxm_input_stamps_add(&reader->input_stamps, path, &file, error));
+    VXM_TRY(vxm_input_stamps_add(&reader->input_stamps, path, file.fingerprint, error));
     return vxm_reader_note_file(reader, &file, error);
 }
 
@@ -91,8 +91,18 @@ void vxm_reader_sort_files(vxm_reader *reader)
         qsort(reader->ids, reader->id_count, sizeof *reader->ids, compare_ids);
 }
 
-bool vxm_reader_uses_file(const vxm_reader *reader, const struct stat *file)
+bool vxm_reader_uses_file(const vxm_reader *reader, vxm_file_id id)
 {
-    const vxm_file_id id = {file->st_dev, file->st_ino};
     return reader->id_count && bsearch(&id, reader->ids, reader->id_count, sizeof id, compare_ids);
+}
+
+bool vxm_reader_uses_path(const vxm_reader *reader, const char *path)
+{
+    const vxm_entry file = vxm_entry_at(path);
+    return file.kind && vxm_reader_uses_file(reader, file.id);
+}
+
+bool vxm_reader_is_remote(const vxm_reader *reader)
+{
+    return reader->id_count && reader->ids[reader->id_count - 1].device == VXM_REMOTE_DEVICE;
 }

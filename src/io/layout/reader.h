@@ -6,12 +6,10 @@
 #ifndef VXM_IO_LAYOUT_READER_H
 #define VXM_IO_LAYOUT_READER_H
 
-#include <sys/stat.h>
-
 #include "base/hash.h"
 #include "base/table.h"
 #include "io/meta/metadata.h"
-#include "io/storage/file.h"
+#include "io/storage/storage.h"
 
 typedef struct vxm_reader vxm_reader;
 
@@ -75,7 +73,7 @@ void vxm_reader_rest(vxm_reader *reader);
 /* Takes NULL too. */
 void vxm_reader_free(vxm_reader *reader);
 /* Records a file that the image comes from, so that no output replaces it. */
-vxm_status vxm_reader_note_file(vxm_reader *reader, const struct stat *file, vxm_error *error);
+vxm_status vxm_reader_note_file(vxm_reader *reader, const vxm_entry *file, vxm_error *error);
 /* The same, but a change of the file does not make it another job. */
 vxm_status vxm_reader_note_id(vxm_reader *reader, vxm_file_id id, vxm_error *error);
 /* The same by name, and as one of its origins. A file that is not there is left out. */
@@ -83,6 +81,9 @@ vxm_status vxm_reader_note_path(vxm_reader *reader, const char *path, vxm_error 
 /* The same for all the files of another reader. */
 vxm_status vxm_reader_note_files_of(vxm_reader *reader, const vxm_reader *other, vxm_error *error);
 void vxm_reader_sort_files(vxm_reader *reader);
-bool vxm_reader_uses_file(const vxm_reader *reader, const struct stat *file);
+/* These three need the files sorted. */
+bool vxm_reader_uses_file(const vxm_reader *reader, vxm_file_id id);
+bool vxm_reader_uses_path(const vxm_reader *reader, const char *path);
+bool vxm_reader_is_remote(const vxm_reader *reader);
 
 #endif

@@ -1,14 +1,11 @@
 #include "io/formats/tiff/ome_files.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "io/formats/registry.h"
 #include "io/formats/series/numbering.h"
-#include "io/storage/probe.h"
 
 const char *vxm_tiff_base_name(const char *path)
 {
@@ -22,36 +19,40 @@ static vxm_status path_beside(const char *neighbour, const char *name, char **pa
     vxm_text text = {0};
     vxm_text_add(&text, "%.*s%s", (int)(vxm_tiff_base_name(neighbour) - neighbour), neighbour,
                  name);
-    return vxm_text_finish(&text, path, error);
+    VXM_TRY(vxm_text_finish(&text, path, error));
+    if (vxm_same_host(neighbour, *path))
+        return VXM_OK;
+    return VXM_FAIL(error, VXM_ERROR_IO,
+                    "%s: its metadata point at another host, which is never followed: keep all "
+                    "files of the set together",
+                    neighbour);
 }
 
 vxm_status vxm_tiff_list_neighbours(const char *path, size_t length, vxm_strings *paths,
                                     vxm_error *error)
 {
-    char *folder;
-    VXM_TRY(path_beside(path, ".", &folder, error));
-    DIR *listing = vxm_opendir(folder);
-    vxm_status status = listing ? VXM_OK : VXM_FAIL_SYSTEM(error, errno, "%s: cannot list", folder);
     const char *base = vxm_tiff_base_name(path);
     const vxm_format *tiff = vxm_format_of_name(".tif");
-    for (const struct dirent *entry;
-         listing && status == VXM_OK && (entry = vxm_readdir(listing, folder));)
-        if (entry->d_name[0] != '.' && !strncmp(entry->d_name, base, length) &&
-            vxm_format_of_name(entry->d_name) == tiff)
-            status =
-                vxm_strings_add(paths, error, "%.*s%s", (int)(base - path), path, entry->d_name);
-    if (listing)
-        closedir(listing);
+    char *folder = vxm_folder_of(path);
+    vxm_strings names = {0};
+    vxm_status status = folder ? vxm_list_names(folder, &names, error) : VXM_FAIL_MEMORY(error);
+    for (size_t i = 0; i < names.count && status == VXM_OK; i++) {
+        const char *name = names.items[i];
+        if (*name != '.' && !strncmp(name, base, length) && vxm_format_of_name(name) == tiff)
+            status = vxm_strings_add(paths, error, "%.*s%s", (int)(base - path), path, name);
+    }
+    vxm_strings_clear(&names);
     free(folder);
     if (paths->count)
         vxm_sort_naturally(paths, 0);
     return status;
 }
 
+/* A file that cannot be looked at counts, so that opening it gives the cause. */
 static bool exists(const char *path)
 {
-    struct stat facts;
-    return vxm_stat(path, &facts) == 0 || (errno != ENOENT && errno != ENOTDIR);
+    vxm_entry entry;
+    return vxm_look_up(path, &entry, NULL) != VXM_OK || entry.kind;
 }
 
 static bool same_uuid(const char *a, const char *b)
@@ -160,7 +161,7 @@ vxm_status vxm_ome_file_locate(vxm_ome_files *files, size_t index, char **path, 
     *path = NULL;
     VXM_TRY(path_beside(holder, name, path, error));
     *found = exists(*path);
-    if (*found || !*file->uuid)
+    if (*found || !*file->uuid || vxm_is_url(*path))
         return VXM_OK;
     if (!files->by_uuid)
         VXM_TRY(search_folder(files, error));

@@ -7,7 +7,6 @@
 
 #include "io/formats/tiff/ome.h"
 #include "io/formats/tiff/tiff.h"
-#include "io/storage/probe.h"
 
 enum { MAX_LISTED = 6, LONGEST_LISTED_NAME = 48 };
 
@@ -256,10 +255,8 @@ static vxm_status mark_named_files(vxm_ome_files *files, const vxm_reader *named
     for (size_t i = 0; i < files->ome.file_count; i++) {
         char *path;
         bool found;
-        struct stat facts;
         const vxm_status status = vxm_ome_file_locate(files, i, &path, &found, error);
-        is_named[i] = status == VXM_OK && found && vxm_stat(path, &facts) == 0 &&
-                      vxm_reader_uses_file(named, &facts);
+        is_named[i] = status == VXM_OK && found && vxm_reader_uses_path(named, path);
         free(path);
         VXM_TRY(status);
     }

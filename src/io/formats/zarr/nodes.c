@@ -1,5 +1,4 @@
 /* Finding the array that a store stands for. */
-#include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,9 +6,8 @@
 #include "io/formats/registry.h"
 #include "io/formats/series/numbering.h"
 #include "io/formats/zarr/zarr.h"
-#include "io/storage/probe.h"
 
-enum { DEEPEST = 5, MAX_LISTED = 8 };
+enum { DEEPEST = 5, MAX_LISTED = 8, MAX_NUMBERED = 4096 };
 
 void vxm_zarr_clear(vxm_zarr_node *node)
 {
@@ -23,17 +21,14 @@ vxm_status vxm_zarr_load(const char *folder, vxm_zarr_node *node, vxm_error *err
     *node = (vxm_zarr_node){.folder = vxm_path_join(folder, ""), .version = 2};
     const char *marker = vxm_zarr_marker(folder);
     if (!marker)
-        return VXM_FAIL(error, VXM_ERROR_IO,
-                        "%s: there is no Zarr array or group there: check the path, or copy the "
-                        "store again with its hidden files",
-                        folder);
+        return vxm_refuse_unmarked(folder, error);
     if (strcmp(marker, ".zgroup") != 0)
         VXM_TRY(vxm_json_load(vxm_path_join(folder, marker).text, &node->array, error));
     if (*marker == '.') {
         const vxm_path path = vxm_path_join(folder, ".zattrs");
-        struct stat facts;
-        return vxm_stat(path.text, &facts) == 0 ? vxm_json_load(path.text, &node->attributes, error)
-                                                : VXM_OK;
+        vxm_entry entry;
+        VXM_TRY(vxm_look_up(path.text, &entry, error));
+        return entry.kind ? vxm_json_load(path.text, &node->attributes, error) : VXM_OK;
     }
     node->version = 3;
     node->attributes = json_incref(json_object_get(node->array, "attributes"));
@@ -44,16 +39,39 @@ vxm_status vxm_zarr_load(const char *folder, vxm_zarr_node *node, vxm_error *err
     return VXM_OK;
 }
 
+/* Where a server gives no listing, the children that are numbered from 0 are still found. */
+static vxm_status list_children(const char *folder, vxm_strings *children, vxm_error *error)
+{
+    if (vxm_list_names(folder, children, NULL) == VXM_OK || !vxm_is_url(folder))
+        return VXM_OK;
+    vxm_strings_clear(children);
+    vxm_path child = vxm_path_join(folder, "0");
+    while (children->count <= MAX_NUMBERED && vxm_zarr_marker(child.text)) {
+        VXM_TRY(vxm_strings_add(children, error, "%zu", children->count));
+        char number[24];
+        snprintf(number, sizeof number, "%zu", children->count);
+        child = vxm_path_join(folder, number);
+    }
+    /* A refusal does not show that the last has been found. */
+    if (children->count)
+        VXM_TRY(vxm_check_unmarked(child.text, error));
+    if (children->count && children->count <= MAX_NUMBERED)
+        return VXM_OK;
+    return VXM_FAIL(error, VXM_ERROR_IO,
+                    "%s: the server does not list this Zarr group: name an image in it, as in "
+                    "%s::A/1/0",
+                    folder, folder);
+}
+
 /* Adds the images and lone arrays below a folder, by their paths from `skipped` characters on. */
 static vxm_status list_images(const char *folder, size_t skipped, int depth, vxm_strings *found,
                               vxm_error *error)
 {
-    DIR *listing = vxm_opendir(folder);
-    vxm_status status = VXM_OK;
-    for (const struct dirent *entry;
-         listing && status == VXM_OK && (entry = vxm_readdir(listing, folder));) {
-        const vxm_path path = vxm_path_join(folder, entry->d_name);
-        if (*entry->d_name == '.' || !vxm_zarr_marker(path.text))
+    vxm_strings children = {0};
+    vxm_status status = list_children(folder, &children, error);
+    for (size_t i = 0; i < children.count && status == VXM_OK; i++) {
+        const vxm_path path = vxm_path_join(folder, children.items[i]);
+        if (*children.items[i] == '.' || !vxm_zarr_marker(path.text))
             continue;
         vxm_zarr_node child;
         status = vxm_zarr_load(path.text, &child, error);
@@ -64,8 +82,7 @@ static vxm_status list_images(const char *folder, size_t skipped, int depth, vxm
             status = list_images(path.text, skipped, depth + 1, found, error);
         vxm_zarr_clear(&child);
     }
-    if (listing)
-        closedir(listing);
+    vxm_strings_clear(&children);
     return status;
 }
 
@@ -107,17 +124,31 @@ static vxm_status descend(vxm_zarr_node *node, const char *child, vxm_error *err
     return vxm_zarr_load(path.text, node, error);
 }
 
+/* A server may decode %2e and %2f, or take a backslash for a slash. */
+static bool leaves_group(const char *path)
+{
+    const vxm_path opened = vxm_path_with_suffix("/", path),
+                   closed = vxm_path_with_suffix(opened.text, "/");
+    return strstr(closed.text, "/../") || strstr(path, "://") || strchr(path, '\\') ||
+           strcasestr(path, "%2e") || strcasestr(path, "%2f") || strcasestr(path, "%5c");
+}
+
 /* For a level that was named directly. */
-static void find_parent(const vxm_zarr_node *array, vxm_zarr_node *image)
+static vxm_status find_parent(const vxm_zarr_node *array, vxm_zarr_node *image, vxm_error *error)
 {
     vxm_path path = array->folder;
+    if (vxm_is_url(path.text) && vxm_ends_with(path.text, ".zarr"))
+        return VXM_OK;
+    vxm_expect_zarr(vxm_path_join(path.text, "..").text);
+    vxm_expect_zarr(vxm_path_join(path.text, "../..").text);
     for (int up = 0; up < 2; up++) {
         path = vxm_path_join(path.text, "..");
         if (vxm_zarr_load(path.text, image, NULL) == VXM_OK &&
             vxm_ngff_level(image, array->folder.text))
-            return;
+            return vxm_ngff_check_version(image, error);
         vxm_zarr_clear(image);
     }
+    return VXM_OK;
 }
 
 vxm_status vxm_zarr_find_array(vxm_zarr_node *node, vxm_zarr_node *image, vxm_strings *series,
@@ -137,17 +168,18 @@ vxm_status vxm_zarr_find_array(vxm_zarr_node *node, vxm_zarr_node *image, vxm_st
             return status;
         VXM_TRY(vxm_ngff_check_version(node, error));
     }
-    if (node->array) {
-        find_parent(node, image);
-        return vxm_ngff_check_version(image, error);
-    }
+    if (node->array)
+        return find_parent(node, image, error);
     *image = *node;
     node->attributes = NULL;
-    VXM_TRY(descend(
-        node,
-        vxm_json_string(json_array_get(json_object_get(vxm_ngff_multiscale(image), "datasets"), 0),
-                        "path"),
-        error));
+    const char *level = vxm_json_string(
+        json_array_get(json_object_get(vxm_ngff_multiscale(image), "datasets"), 0), "path");
+    if (leaves_group(level))
+        return VXM_FAIL(error, VXM_ERROR_IO,
+                        "%s: its metadata point outside the store, which is never followed: name "
+                        "the array itself",
+                        image->folder.text);
+    VXM_TRY(descend(node, level, error));
     return node->array ? VXM_OK
                        : VXM_FAIL_DAMAGED(error, image->folder.text, "its list of resolutions");
 }

@@ -1,67 +1,82 @@
-/* Reading chunks, each from a file of its own or from a shard. */
-#include <dirent.h>
-#include <errno.h>
-#include <fcntl.h>
+/* Opening an array, and reading local chunks, each from a file of its own or from a shard. */
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/formats/zarr/zarr.h"
-#include "io/storage/probe.h"
+#include "io/formats/zarr/reading.h"
 
-enum { ENTRY_BYTES = 16, REMEMBERED_SHARDS = 256 };
+enum { ENTRY_BYTES = 16, CHECKSUM_BYTES = 4 };
 
-typedef struct zarr_reader {
-    vxm_reader reader;
-    vxm_path folder;
-    vxm_zarr_layout layout;
-    int64_t opened_at;
-    _Atomic uint64_t checked[REMEMBERED_SHARDS]; /* hashes of shards whose index was sound */
-} zarr_reader;
-
-static vxm_status check_index(zarr_reader *from, const vxm_file *shard, int64_t start,
-                              int64_t bytes, vxm_error *error)
+int64_t vxm_zarr_index_bytes(const vxm_zarr_layout *layout)
 {
-    const uint64_t hash = vxm_mix_hash(shard->fingerprint, shard->id.inode);
-    if (atomic_load(&from->checked[hash % REMEMBERED_SHARDS]) == hash)
-        return VXM_OK;
-    char *index = malloc((size_t)bytes + 4);
-    vxm_status status =
-        index ? vxm_file_read(shard, index, bytes + 4, start, error) : VXM_FAIL_MEMORY(error);
-    if (status == VXM_OK && vxm_crc32c(index, bytes) != vxm_little_endian(index + bytes, 4))
-        status = VXM_FAIL_DAMAGED(error, shard->name, "the shard's index");
-    free(index);
-    if (status == VXM_OK)
-        atomic_store(&from->checked[hash % REMEMBERED_SHARDS], hash);
-    return status;
+    return ENTRY_BYTES * vxm_product(layout->per_file, layout->grid.ndim) +
+           (layout->index_has_checksum ? CHECKSUM_BYTES : 0);
 }
 
-/* `bytes` is negative for a chunk that was never written. */
-static vxm_status locate_in_shard(zarr_reader *from, const vxm_file *shard, const int64_t *chunk,
-                                  int64_t *offset, int64_t *bytes, vxm_error *error)
+vxm_status vxm_zarr_check_index(const vxm_zarr_layout *layout, const char *index, const char *name,
+                                vxm_error *error)
 {
-    const vxm_zarr_layout *layout = &from->layout;
-    const int64_t length = ENTRY_BYTES * vxm_product(layout->per_file, layout->grid.ndim),
-                  whole = length + (layout->index_has_checksum ? 4 : 0);
-    if (whole > shard->size)
-        return VXM_FAIL_TRUNCATED(error, shard->name);
-    const int64_t start = layout->index_comes_first ? 0 : shard->size - whole;
-    if (layout->index_has_checksum)
-        VXM_TRY(check_index(from, shard, start, length, error));
+    const int64_t bytes = vxm_zarr_index_bytes(layout) - CHECKSUM_BYTES;
+    if (layout->index_has_checksum &&
+        vxm_crc32c(index, bytes) != vxm_little_endian(index + bytes, CHECKSUM_BYTES))
+        return VXM_FAIL_DAMAGED(error, name, "the shard's index");
+    return VXM_OK;
+}
+
+int64_t vxm_zarr_entry_at(const vxm_zarr_layout *layout, const int64_t *chunk)
+{
     int64_t number = 0;
     for (int i = 0; i < layout->grid.ndim; i++)
         number = number * layout->per_file[layout->order[i]] +
                  chunk[layout->order[i]] % layout->per_file[layout->order[i]];
-    char entry[ENTRY_BYTES];
-    VXM_TRY(vxm_file_read(shard, entry, ENTRY_BYTES, start + number * ENTRY_BYTES, error));
+    return number * ENTRY_BYTES;
+}
+
+vxm_status vxm_zarr_read_entry(const char *entry, int64_t shard_size, const char *name,
+                               int64_t *offset, int64_t *bytes, vxm_error *error)
+{
     *offset = (int64_t)vxm_little_endian(entry, 8);
     *bytes = (int64_t)vxm_little_endian(entry + 8, 8);
     if ((*offset & *bytes) != -1 &&
-        (*offset < 0 || *bytes < 0 || vxm_size_add(*offset, *bytes) > shard->size))
-        return VXM_FAIL_DAMAGED(error, shard->name, "the shard's index");
+        (*offset < 0 || *bytes < 0 || vxm_size_add(*offset, *bytes) > shard_size))
+        return VXM_FAIL_DAMAGED(error, name, "the shard's index");
     return VXM_OK;
 }
 
-static vxm_status fill_part(const zarr_reader *from, const vxm_chunk_part *part, vxm_error *error)
+static vxm_status check_index_once(vxm_zarr_reader *from, const vxm_file *shard, int64_t start,
+                                   int64_t bytes, vxm_error *error)
+{
+    const uint64_t hash = vxm_mix_hash(shard->fingerprint, shard->id.inode);
+    if (atomic_load(&from->checked[hash % VXM_REMEMBERED_SHARDS]) == hash)
+        return VXM_OK;
+    char *index = malloc((size_t)bytes);
+    vxm_status status =
+        index ? vxm_file_read(shard, index, bytes, start, error) : VXM_FAIL_MEMORY(error);
+    if (status == VXM_OK)
+        status = vxm_zarr_check_index(&from->layout, index, shard->name, error);
+    free(index);
+    if (status == VXM_OK)
+        atomic_store(&from->checked[hash % VXM_REMEMBERED_SHARDS], hash);
+    return status;
+}
+
+static vxm_status locate_in_shard(vxm_zarr_reader *from, const vxm_file *shard,
+                                  const int64_t *chunk, int64_t *offset, int64_t *bytes,
+                                  vxm_error *error)
+{
+    const vxm_zarr_layout *layout = &from->layout;
+    const int64_t length = vxm_zarr_index_bytes(layout);
+    if (length > shard->size)
+        return VXM_FAIL_TRUNCATED(error, shard->name);
+    const int64_t start = layout->index_comes_first ? 0 : shard->size - length;
+    if (layout->index_has_checksum)
+        VXM_TRY(check_index_once(from, shard, start, length, error));
+    char entry[ENTRY_BYTES];
+    VXM_TRY(
+        vxm_file_read(shard, entry, ENTRY_BYTES, start + vxm_zarr_entry_at(layout, chunk), error));
+    return vxm_zarr_read_entry(entry, shard->size, shard->name, offset, bytes, error);
+}
+
+vxm_status vxm_zarr_fill(const vxm_zarr_reader *from, const vxm_chunk_part *part, vxm_error *error)
 {
     const vxm_type type = from->reader.info.type;
     const double fill = from->layout.fill;
@@ -76,7 +91,7 @@ static vxm_status fill_part(const zarr_reader *from, const vxm_chunk_part *part,
                             part->strides, value, (const int64_t[VXM_MAX_AXES]){0}, error);
 }
 
-static vxm_status read_from_file(zarr_reader *from, const vxm_file *file,
+static vxm_status read_from_file(vxm_zarr_reader *from, const vxm_file *file,
                                  const vxm_chunk_part *part, vxm_error *error)
 {
     const vxm_zarr_layout *layout = &from->layout;
@@ -85,7 +100,7 @@ static vxm_status read_from_file(zarr_reader *from, const vxm_file *file,
     if (layout->is_sharded)
         VXM_TRY(locate_in_shard(from, file, part->index, &offset, &bytes, error));
     if (bytes < 0)
-        return fill_part(from, part, error);
+        return vxm_zarr_fill(from, part, error);
     if (grid->codecs.count) {
         VXM_TRY(vxm_expect_chunk(grid, part, bytes, file->name, error));
         VXM_TRY(vxm_file_read(file, part->workspace->bytes.data, bytes, offset, error));
@@ -102,48 +117,41 @@ static vxm_status read_from_file(zarr_reader *from, const vxm_file *file,
 
 /* A chunk that was never written holds the fill value. Removing one changes the nearest folder that
  * is left. */
-static vxm_status check_never_written(const zarr_reader *from, const vxm_path *chunk,
+static vxm_status check_never_written(const vxm_zarr_reader *from, const vxm_path *chunk,
                                       vxm_error *error)
 {
     vxm_path folder = *chunk;
-    struct stat facts;
     while (strlen(folder.text) > strlen(from->folder.text)) {
         *strrchr(folder.text, '/') = '\0';
-        if (stat(folder.text, &facts) == 0)
-            return vxm_time_of_change(&facts) <= from->opened_at
+        vxm_entry entry;
+        VXM_TRY(vxm_look_up(folder.text, &entry, error));
+        if (entry.kind)
+            return entry.changed_at <= from->opened_at
                        ? VXM_OK
                        : VXM_FAIL(
                              error, VXM_ERROR_IO,
                              "%s: is missing, and its folder changed while the store was being "
                              "read: run the job again",
                              chunk->text);
-        if (errno != ENOENT && errno != ENOTDIR)
-            return VXM_FAIL_SYSTEM(error, errno, "%s: cannot read", folder.text);
     }
     return VXM_FAIL_VANISHED(error, from->folder.text);
 }
 
 static vxm_status read_part(void *user, const vxm_chunk_part *part, vxm_error *error)
 {
-    zarr_reader *from = user;
+    vxm_zarr_reader *from = user;
     const vxm_zarr_layout *layout = &from->layout;
     int64_t index[VXM_MAX_AXES];
     for (int a = 0; a < layout->grid.ndim; a++)
         index[a] = part->index[a] / layout->per_file[a];
     const vxm_path path = vxm_zarr_chunk_path(from->folder.text, layout->has_prefix,
                                               layout->separator, layout->grid.ndim, index);
-    const int fd = open(path.text, O_RDONLY | O_CLOEXEC | O_NONBLOCK), code = errno;
-    struct stat link;
-    /* A dangling link stands for a chunk that git-annex has not fetched. */
-    if (fd < 0 &&
-        ((code != ENOENT && code != ENOTDIR) || !*path.text || vxm_lstat(path.text, &link) == 0))
-        return VXM_FAIL_SYSTEM(error, code, "%s: cannot open", path.text);
-    if (fd < 0) {
-        VXM_TRY(check_never_written(from, &path, error));
-        return fill_part(from, part, error);
-    }
     vxm_file file = {0};
-    VXM_TRY(vxm_file_adopt(fd, path.text, &file, error));
+    VXM_TRY(vxm_file_open_if_there(path.text, &file, error));
+    if (!file.name) {
+        VXM_TRY(check_never_written(from, &path, error));
+        return vxm_zarr_fill(from, part, error);
+    }
     const vxm_status status = file.changed_at > from->opened_at
                                   ? VXM_FAIL_CHANGED(error, path.text)
                                   : read_from_file(from, &file, part, error);
@@ -154,53 +162,65 @@ static vxm_status read_part(void *user, const vxm_chunk_part *part, vxm_error *e
 static vxm_status read_box(vxm_reader *reader, const vxm_box *box, void *data,
                            const int64_t *strides, const vxm_threads *threads, vxm_error *error)
 {
-    return vxm_each_chunk(&((zarr_reader *)reader)->layout.grid, box, data, strides, threads,
+    return vxm_each_chunk(&((vxm_zarr_reader *)reader)->layout.grid, box, data, strides, threads,
                           read_part, reader, error);
 }
 
 static void rest(vxm_reader *reader)
 {
-    vxm_chunk_grid_rest(&((zarr_reader *)reader)->layout.grid);
+    vxm_chunk_grid_rest(&((vxm_zarr_reader *)reader)->layout.grid);
+    vxm_zarr_fetcher_rest(((vxm_zarr_reader *)reader)->fetcher);
 }
 
 static void close_reader(vxm_reader *reader)
 {
     rest(reader);
+    free(((vxm_zarr_reader *)reader)->fetcher);
     free(reader);
 }
 
-static const vxm_reader_ops reader_ops = {read_box, close_reader, rest};
+static const vxm_reader_ops local_ops = {read_box, close_reader, rest},
+                            remote_ops = {vxm_zarr_fetch_box, close_reader, rest};
+
+typedef struct chunk_search {
+    const char *folder;
+    int levels, dots;
+    bool found;
+} chunk_search;
+
+static bool holds_a_chunk(const char *folder, int levels, int dots);
+
+static bool leads_to_a_chunk(const char *name, void *user)
+{
+    chunk_search *self = user;
+    int counted = 0;
+    for (const char *at = name; *at; at++)
+        counted += *at == '.';
+    if (*name == '.' || name[strspn(name, "c0123456789.")] || counted != self->dots)
+        return false;
+    const vxm_path path = vxm_path_join(self->folder, name);
+    if (self->levels)
+        return self->found = holds_a_chunk(path.text, self->levels - 1, self->dots);
+    const vxm_entry_kind kind = vxm_link_at(path.text).kind;
+    return self->found = kind && kind != VXM_FOLDER;
+}
 
 /* Whether a file lies `levels` folders down, with that many dots in its name. */
 static bool holds_a_chunk(const char *folder, int levels, int dots)
 {
-    DIR *listing = vxm_opendir(folder);
-    bool found = false;
-    for (const struct dirent *entry; listing && !found && (entry = vxm_readdir(listing, folder));) {
-        const char *name = entry->d_name;
-        int counted = 0;
-        for (const char *at = name; *at; at++)
-            counted += *at == '.';
-        if (*name == '.' || name[strspn(name, "c0123456789.")] || counted != dots)
-            continue;
-        const vxm_path path = vxm_path_join(folder, name);
-        struct stat facts;
-        found = levels ? holds_a_chunk(path.text, levels - 1, dots)
-                       : vxm_lstat(path.text, &facts) == 0 && !S_ISDIR(facts.st_mode);
-    }
-    if (listing)
-        closedir(listing);
-    return found;
+    chunk_search search = {folder, levels, dots, false};
+    (void)vxm_list(folder, leads_to_a_chunk, &search, NULL);
+    return search.found;
 }
 
-static vxm_status describe(zarr_reader *made, const vxm_zarr_node *array,
+static vxm_status describe(vxm_zarr_reader *made, const vxm_zarr_node *array,
                            const vxm_zarr_node *image, vxm_strings *warnings, vxm_error *error)
 {
     vxm_reader *reader = &made->reader;
     const vxm_zarr_layout *layout = &made->layout;
     const char *name = array->folder.text;
     made->folder = array->folder;
-    made->opened_at = vxm_time_in(name);
+    made->opened_at = vxm_is_url(name) ? 0 : vxm_time_in(name);
     VXM_TRY(vxm_zarr_describe(array, &reader->info, &made->layout, error));
     VXM_TRY(vxm_describe_chunks(&layout->grid, name, reader, error));
     const json_t *level = vxm_ngff_level(image, name);
@@ -208,18 +228,22 @@ static vxm_status describe(zarr_reader *made, const vxm_zarr_node *array,
     reader->is_bare = !level && !layout->names_axes;
     if (level)
         VXM_TRY(vxm_ngff_read(image, level, reader, error));
-    VXM_TRY(vxm_reader_note_path(
-        reader, vxm_path_join(name, array->version == 2 ? ".zarray" : "zarr.json").text, error));
+    const vxm_path description = vxm_path_join(name, array->version == 2 ? ".zarray" : "zarr.json");
+    VXM_TRY(vxm_reader_note_path(reader, description.text, error));
     if (layout->stored.slope != 0)
         reader->fingerprint = vxm_mix_hash(reader->fingerprint, VXM_UNPACKED_MARK);
     const int separators = (int)vxm_max(0, reader->info.ndim - 1 + layout->has_prefix);
+    /* Stores from before Zarr 2 had `dimension_separator`, as of OME-Zarr 0.2, nest their chunks
+     * without saying so. */
+    const bool may_be_nested =
+        array->version == 2 && !*vxm_json_string(array->array, "dimension_separator");
+    if (vxm_is_url(name))
+        return vxm_zarr_fetcher_open(made, description.text, may_be_nested && separators, error);
     if (layout->separator == '/' ? holds_a_chunk(name, separators, 0)
                                  : holds_a_chunk(name, 0, separators))
         return VXM_OK;
-    /* Stores from before Zarr 2 had `dimension_separator`, as of OME-Zarr 0.2, nest their chunks
-     * without saying so. Release 0.1.0 read them as empty, so its outputs must not be resumed. */
-    if (array->version == 2 && !*vxm_json_string(array->array, "dimension_separator") &&
-        holds_a_chunk(name, separators, 0)) {
+    /* Release 0.1.0 read such stores as empty, so its outputs must not be resumed. */
+    if (may_be_nested && holds_a_chunk(name, separators, 0)) {
         made->layout.separator = '/';
         reader->fingerprint = vxm_mix_hash(reader->fingerprint, '/');
         return VXM_OK;
@@ -233,10 +257,10 @@ static vxm_status describe(zarr_reader *made, const vxm_zarr_node *array,
 static vxm_status open_array(const vxm_zarr_node *array, const vxm_zarr_node *image,
                              vxm_strings *warnings, vxm_reader **reader, vxm_error *error)
 {
-    zarr_reader *made = calloc(1, sizeof *made);
+    vxm_zarr_reader *made = calloc(1, sizeof *made);
     if (!made)
         return VXM_FAIL_MEMORY(error);
-    made->reader.ops = &reader_ops;
+    made->reader.ops = vxm_is_url(array->folder.text) ? &remote_ops : &local_ops;
     const vxm_status status = describe(made, array, image, warnings, error);
     if (status == VXM_OK)
         *reader = &made->reader;

@@ -71,6 +71,10 @@ typedef struct vxm_partial_store {
     /* Once this is set, the folder is gone or holds the older store. */
     const char *published_as;
     bool is_older_aside; /* under vxm_aside_of, since the two could not be exchanged */
+    /* The rest is for a store in S3, as in bucket.h. */
+    char *prefix;
+    struct vxm_upload *upload;
+    bool holds_prefix, has_removed_older;
 } vxm_partial_store;
 
 vxm_status vxm_zarr_check_target(const vxm_file_request *request, const vxm_output_request *output,
@@ -82,6 +86,9 @@ vxm_status vxm_zarr_is_finished(const vxm_file_request *request, const vxm_file_
 vxm_status vxm_partial_store_open(vxm_partial_store *store, vxm_journal_request request,
                                   vxm_strings *warnings, vxm_error *error);
 bool vxm_partial_store_is_there(const vxm_partial_store *store);
+/* Where to read an array of the store whose files and description are all written. Those of a
+ * remote store may have left its folder. */
+vxm_status vxm_partial_store_locate(vxm_partial_store *store, vxm_path *array, vxm_error *error);
 /* The stages of a commit, as in vxm_naming_ops. `sizes` is for the marker, from vxm_hash_sizes. */
 vxm_status vxm_partial_store_sync(vxm_partial_store *store, const char *name, int64_t file_count,
                                   uint64_t sizes, vxm_error *error);

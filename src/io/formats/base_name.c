@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "io/formats/gather.h"
+#include "io/formats/registry.h"
 
 /* Cuts any slashes off the end of `path`. */
 static const char *last_component(char *path)
@@ -18,8 +19,13 @@ vxm_status vxm_base_name(const char *name, char **base, vxm_error *error)
     char *path, *part;
     VXM_TRY(vxm_split_name(name, &path, &part, error));
     vxm_strings files = {0};
-    const vxm_format *gathered;
-    vxm_status status = vxm_gather_files(path, &files, &gathered, error);
+    if (vxm_is_url(path))
+        vxm_redact(path);
+    /* A server is not asked, so there the extension alone shows a gathered format. */
+    const vxm_format *gathered = vxm_format_of_name(path);
+    gathered = gathered && gathered->is_gathered ? gathered : NULL;
+    vxm_status status =
+        vxm_is_url(path) ? VXM_OK : vxm_gather_files(path, &files, &gathered, error);
     vxm_strings_clear(&files);
     const char *file = gathered ? gathered->title : last_component(path),
                *leaf = last_component(part);

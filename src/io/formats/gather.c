@@ -1,7 +1,5 @@
 #include "io/formats/gather.h"
 
-#include <errno.h>
-#include <glob.h>
 #include <stdlib.h>
 
 #include "io/formats/registry.h"
@@ -19,32 +17,24 @@ typedef struct search {
 
 static bool is_folder(const char *path)
 {
-    struct stat facts;
-    return vxm_stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
+    return !vxm_is_url(path) && vxm_entry_at(path).kind == VXM_FOLDER;
 }
 
 static vxm_status list_folder(const char *folder, vxm_strings *paths, vxm_error *error)
 {
-    DIR *listing = vxm_opendir(folder);
-    if (!listing)
-        return VXM_FAIL_SYSTEM(error, errno, "%s: cannot list", folder);
-    vxm_status status = VXM_OK;
-    for (const struct dirent *entry; status == VXM_OK && (entry = vxm_readdir(listing, folder));)
+    vxm_strings names = {0};
+    vxm_status status = vxm_list_names(folder, &names, error);
+    for (size_t i = 0; i < names.count && status == VXM_OK; i++)
         status = vxm_strings_add(paths, error, "%s%s%s", folder,
-                                 vxm_ends_with(folder, "/") ? "" : "/", entry->d_name);
-    closedir(listing);
+                                 vxm_ends_with(folder, "/") ? "" : "/", names.items[i]);
+    vxm_strings_clear(&names);
     return status;
 }
 
+/* A pattern that cannot be followed is reported when the inputs are expanded. */
 static vxm_status list_matches(const char *pattern, vxm_strings *paths, vxm_error *error)
 {
-    glob_t found = {0};
-    vxm_status status =
-        glob(pattern, GLOB_NOSORT, NULL, &found) == GLOB_NOSPACE ? VXM_FAIL_MEMORY(error) : VXM_OK;
-    for (size_t i = 0; status == VXM_OK && i < found.gl_pathc; i++)
-        status = vxm_strings_add(paths, error, "%s", found.gl_pathv[i]);
-    globfree(&found);
-    return status;
+    return vxm_glob(pattern, paths, NULL) == VXM_ERROR_MEMORY ? VXM_FAIL_MEMORY(error) : VXM_OK;
 }
 
 static bool is_hidden(const char *path)
@@ -128,13 +118,15 @@ vxm_status vxm_gather_files(const char *path, vxm_strings *files, const vxm_form
     const size_t first = files->count;
     const vxm_format *named = vxm_format_of_name(path);
     *format = NULL;
+    /* It may well be a store, which then costs no further wait. */
+    vxm_expect_zarr(path);
     if (named && !named->is_gathered)
         return VXM_OK;
     vxm_strings entries = {0};
     vxm_status status = VXM_OK;
     if (is_folder(path))
         status = vxm_zarr_marker(path) ? VXM_OK : list_folder(path, &entries, error);
-    else if (strpbrk(path, "*?[") && !vxm_exists(path))
+    else if (!vxm_is_url(path) && strpbrk(path, "*?[") && !vxm_exists(path))
         status = list_matches(path, &entries, error);
     else
         status = take_file(&self, path, error);

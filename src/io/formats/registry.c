@@ -1,6 +1,5 @@
 #include "io/formats/registry.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +9,7 @@
 #include "io/formats/plugin/plugin.h"
 #include "io/storage/gunzip.h"
 #include "io/storage/probe.h"
+#include "io/storage/remote.h"
 
 /* In the order in which they are probed. HDF5 is late, since its probe searches the file. */
 #define FORMATS(X) \
@@ -63,17 +63,48 @@ const vxm_format *vxm_format_of_name(const char *path)
     return NULL;
 }
 
+static const char *const zarr_markers[] = {"zarr.json", ".zarray", ".zgroup", NULL};
+
+/* A signed URL is often good for its one file only, so nothing is looked for below it. */
+static bool is_remote_file(const char *name)
+{
+    const vxm_format *named = vxm_format_of_name(name);
+    return vxm_is_url(name) && named && !named->is_folder;
+}
+
+void vxm_expect_zarr(const char *folder)
+{
+    if (!vxm_is_url(folder) || is_remote_file(folder))
+        return;
+    for (const char *const *marker = zarr_markers; *marker; marker++)
+        vxm_expect_file(vxm_path_join(folder, *marker).text);
+    vxm_expect_file(vxm_path_join(folder, ".zattrs").text);
+}
+
 const char *vxm_zarr_marker(const char *folder)
 {
-    static const char *const markers[] = {"zarr.json", ".zarray", ".zgroup", NULL};
-    for (const char *const *marker = markers; *marker; marker++) {
-        char path[PATH_MAX];
-        struct stat facts;
-        if (snprintf(path, sizeof path, "%s/%s", folder, *marker) < PATH_MAX &&
-            vxm_stat(path, &facts) == 0)
+    vxm_expect_zarr(folder);
+    for (const char *const *marker = zarr_markers; *marker && !is_remote_file(folder); marker++)
+        if (vxm_exists(vxm_path_join(folder, *marker).text))
             return *marker;
-    }
     return NULL;
+}
+
+vxm_status vxm_check_unmarked(const char *folder, vxm_error *error)
+{
+    vxm_entry entry;
+    for (const char *const *marker = zarr_markers; *marker && vxm_is_url(folder); marker++)
+        VXM_TRY(vxm_look_up(vxm_path_join(folder, *marker).text, &entry, error));
+    return VXM_OK;
+}
+
+vxm_status vxm_refuse_unmarked(const char *folder, vxm_error *error)
+{
+    VXM_TRY(vxm_check_unmarked(folder, error));
+    return VXM_FAIL(error, VXM_ERROR_IO,
+                    "%s: there is no Zarr array or group there: check the path, or copy the "
+                    "store again with its hidden files",
+                    folder);
 }
 
 static const vxm_format *recognise(const vxm_file *file, const unsigned char *start, int64_t length)
@@ -190,6 +221,8 @@ static vxm_status open_and_detect(const char *path, const char *part, vxm_file *
         *format = vxm_format_of_name(".zarr");
         return vxm_file_open(inside, file, error);
     }
+    if (vxm_is_url(path) && !is_remote_file(path) && strcasestr(vxm_url_path(path).text, ".zarr"))
+        return vxm_refuse_unmarked(path, error);
     VXM_TRY(vxm_file_open(path, file, error));
     *format = &vxm_headerless_format;
     return strncmp(part, VXM_RAW_PART, strlen(VXM_RAW_PART))
@@ -239,9 +272,7 @@ static vxm_status open_part(const char *path, char *part, vxm_strings *warnings,
                                         &(vxm_strings){(char *[]){(char *)path}, 1, 1}, part,
                                         warnings, opened, error);
     }
-    struct stat facts;
-    if (status == VXM_OK && fstat(file.fd, &facts) != 0)
-        status = VXM_FAIL_SYSTEM(error, errno, "%s: cannot open", path);
+    const vxm_entry facts = {VXM_FILE, file.id, .fingerprint = file.fingerprint};
     if (status != VXM_OK) {
         vxm_file_close(&file);
         return status;
@@ -249,7 +280,8 @@ static vxm_status open_part(const char *path, char *part, vxm_strings *warnings,
     VXM_TRY(opened->format->ops->open(&file, part, warnings, opened, error));
     status = vxm_reader_note_file(opened->reader, &facts, error);
     if (status == VXM_OK && !opened->format->is_folder)
-        status = vxm_input_stamps_add(&opened->reader->input_stamps, path, &facts, error);
+        status =
+            vxm_input_stamps_add(&opened->reader->input_stamps, path, facts.fingerprint, error);
     status = vxm_deferred_error_or(status, error);
     vxm_reader_sort_files(opened->reader);
     if (status != VXM_OK)
@@ -261,6 +293,7 @@ vxm_status vxm_format_open(const char *name, vxm_strings *warnings, vxm_opened_f
                            vxm_error *error)
 {
     VXM_WATCH;
+    VXM_OPENING;
     char *path, *part;
     VXM_TRY(vxm_split_name(name, &path, &part, error));
     vxm_strings unwanted = {0}, files = {0};

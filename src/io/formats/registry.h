@@ -12,6 +12,12 @@ const vxm_format *vxm_format_of_content(const char *path);
 bool vxm_looks_like_image(const char *path);
 /* The file that makes the folder a Zarr array or group, or NULL. */
 const char *vxm_zarr_marker(const char *folder);
+/* Asks ahead of time for the files that the last would look for in a remote folder. */
+void vxm_expect_zarr(const char *folder);
+/* For a folder that seems to have no such file. The first fails if its server has refused to say,
+ * and the second in any case. */
+vxm_status vxm_check_unmarked(const char *folder, vxm_error *error);
+vxm_status vxm_refuse_unmarked(const char *folder, vxm_error *error);
 /* Fails, naming the format and a converter, if the file is of a known one that we do not read. */
 vxm_status vxm_refuse_foreign(const char *path, vxm_error *error);
 

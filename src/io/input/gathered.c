@@ -15,7 +15,8 @@ typedef struct gathering {
     char *suffix;    /* of the options, and of the input if that is one name */
     bool has_others; /* a name stands for something else, which ends the search */
     bool has_parts;  /* one of several names picks a series of its own */
-    int depth;       /* 0 for the only name, and more for one of several */
+    bool takes_urls;
+    int depth; /* 0 for the only name, and more for one of several */
 } gathering;
 
 static vxm_status add_name(gathering *self, const char *name, vxm_error *error);
@@ -36,14 +37,14 @@ static vxm_status add_path(gathering *self, const char *path, const char *part, 
         free(self->suffix);
         self->suffix = merged;
     }
-    self->has_others |= strstr(part, VXM_RAW_PART) || strstr(self->suffix, VXM_RAW_PART);
+    self->has_others |= strstr(part, VXM_RAW_PART) || strstr(self->suffix, VXM_RAW_PART) ||
+                        (vxm_is_url(path) && !self->takes_urls);
     if (self->has_others)
         return VXM_OK;
     if (path[0] == '@' && path[1] && !vxm_exists(path)) {
         /* A list in a pipe can be read only once, which is left to vxm_expand_inputs. */
-        struct stat list;
-        self->has_others =
-            (self->depth++ && *part) || vxm_stat(path + 1, &list) != 0 || !S_ISREG(list.st_mode);
+        self->has_others = (self->depth++ && *part) || vxm_is_url(path + 1) ||
+                           vxm_entry_at(path + 1).kind != VXM_FILE;
         if (self->has_others)
             return VXM_OK;
         VXM_TRY(vxm_strings_add(&self->lists, error, "%s", path + 1));
@@ -92,19 +93,20 @@ static vxm_status open_names(gathering *self, const char *name, char join, vxm_s
 
 static vxm_status note_names(const gathering *self, vxm_reader *reader, vxm_error *error)
 {
-    struct stat list;
-    for (size_t i = 0; i < self->lists.count; i++)
-        if (vxm_stat(self->lists.items[i], &list) == 0)
-            VXM_TRY(vxm_reader_note_id(reader, (vxm_file_id){list.st_dev, list.st_ino}, error));
+    for (size_t i = 0; i < self->lists.count; i++) {
+        const vxm_entry list = vxm_entry_at(self->lists.items[i]);
+        if (list.kind)
+            VXM_TRY(vxm_reader_note_id(reader, list.id, error));
+    }
     vxm_reader_sort_files(reader);
     return vxm_deferred_error_or(vxm_reader_note_names(reader, &self->files, error), error);
 }
 
-vxm_status vxm_open_gathered(const char *const *names, size_t count, char join,
+vxm_status vxm_open_gathered(const char *const *names, size_t count, bool are_admitted, char join,
                              const vxm_open_options *options, vxm_strings *warnings,
                              bool *is_gathered, vxm_reader **reader, vxm_error *error)
 {
-    gathering self = {.depth = count > 1};
+    gathering self = {.depth = count > 1, .takes_urls = are_admitted};
     vxm_status status = vxm_suffix_of_options(options, &self.suffix, error);
     for (size_t i = 0; i < count && status == VXM_OK; i++)
         status = add_name(&self, names[i], error);

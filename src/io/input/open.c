@@ -9,18 +9,18 @@
 #include "io/input/identity.h"
 #include "io/input/input.h"
 #include "io/input/input_names.h"
-#include "io/storage/probe.h"
+#include "io/storage/remote.h"
 #include "io/storage/unfinished.h"
 
 static bool belongs_to(const vxm_reader *set, const char *set_name, const char *name,
-                       struct stat *file)
+                       vxm_entry *file)
 {
     char *path, *part;
     if (vxm_split_name(name, &path, &part, NULL) != VXM_OK)
         return false;
     const char *colons = strstr(set_name, "::");
-    const bool belongs = !strcmp(part, colons ? colons + 2 : "") && vxm_stat(path, file) == 0 &&
-                         vxm_reader_uses_file(set, file);
+    const bool belongs = !strcmp(part, colons ? colons + 2 : "") &&
+                         (*file = vxm_entry_at(path)).kind && vxm_reader_uses_file(set, file->id);
     free(path);
     free(part);
     return belongs;
@@ -66,7 +66,7 @@ static vxm_status keep_one_of_each_set(vxm_strings *names, vxm_error *error)
         vxm_status status = VXM_OK;
         size_t kept = first + 1;
         for (size_t i = kept; i < names->count; i++) {
-            struct stat file;
+            vxm_entry file;
             if (status == VXM_OK && is_set &&
                 belongs_to(opened.reader, names->items[first], names->items[i], &file)) {
                 status = vxm_reader_note_file(&dropped, &file, error);
@@ -122,15 +122,15 @@ static vxm_status open_expanded(vxm_input_files *files, char join, vxm_strings *
     for (size_t f = 0; f < VXM_COUNT_OF(fields); f++)
         if (fields[f])
             fields[f]->names_hash = vxm_mix_hash(noted.names_hash, opened.reader->fingerprint);
-    struct stat list;
     /* Of a list only the names count, since a job script may write it anew. */
     for (size_t i = 0; files->lists.count && i < files->images.count && status == VXM_OK; i++)
         opened.reader->fingerprint =
             vxm_hash_text(opened.reader->fingerprint, basename(files->images.items[i]));
-    for (size_t i = 0; i < files->lists.count && status == VXM_OK; i++)
-        if (vxm_stat(files->lists.items[i], &list) == 0)
-            status =
-                vxm_reader_note_id(opened.reader, (vxm_file_id){list.st_dev, list.st_ino}, error);
+    for (size_t i = 0; i < files->lists.count && status == VXM_OK; i++) {
+        const vxm_entry list = vxm_entry_at(files->lists.items[i]);
+        if (list.kind)
+            status = vxm_reader_note_id(opened.reader, list.id, error);
+    }
     vxm_reader_sort_files(opened.reader);
     status = vxm_deferred_error_or(status, error);
     if (status == VXM_OK)
@@ -149,15 +149,16 @@ vxm_status vxm_reader_open(const char *const *names, size_t count, char join,
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "cannot join files along '%c': use one of p, t, c, z, y and x", join);
     VXM_WATCH;
+    VXM_OPENING;
     vxm_input_files files = {0};
     bool is_gathered;
-    vxm_status status =
-        vxm_open_gathered(names, count, join, options, warnings, &is_gathered, reader, error);
+    vxm_status status = vxm_open_gathered(names, count, false, join, options, warnings,
+                                          &is_gathered, reader, error);
     if (status == VXM_OK && !is_gathered)
         status = vxm_expand_inputs(names, count, options, warnings, &files, error);
-    if (status == VXM_OK && files.lists.count)
+    if (status == VXM_OK && (files.lists.count || files.has_urls))
         status = vxm_open_gathered((const char *const *)files.images.items, files.images.count,
-                                   join, NULL, warnings, &is_gathered, reader, error);
+                                   true, join, NULL, warnings, &is_gathered, reader, error);
     if (status == VXM_OK && !is_gathered)
         status = open_expanded(&files, join, warnings, reader, error);
     vxm_strings_clear(&files.images);

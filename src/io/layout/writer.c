@@ -19,12 +19,15 @@ vxm_status vxm_writer_holds(vxm_writer *writer, const vxm_box *box, const vxm_th
 
 bool vxm_is_input(const vxm_output_request *request, const char *path)
 {
-    struct stat facts;
-    if (!request->input_count || vxm_stat(path, &facts) != 0)
-        return false;
+    const vxm_entry file = request->input_count ? vxm_entry_at(path) : (vxm_entry){0};
+    return file.kind && vxm_is_input_file(request, file.id);
+}
+
+bool vxm_is_input_file(const vxm_output_request *request, vxm_file_id id)
+{
     for (size_t i = 0; i < request->input_count; i++) {
         const vxm_reader *input = request->inputs[i];
-        if (input && vxm_reader_uses_file(input, &facts))
+        if (input && vxm_reader_uses_file(input, id))
             return true;
     }
     return false;

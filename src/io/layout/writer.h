@@ -89,6 +89,7 @@ vxm_status vxm_writer_holds(vxm_writer *writer, const vxm_box *box, const vxm_th
                             bool *holds, vxm_error *error);
 
 bool vxm_is_input(const vxm_output_request *request, const char *path);
+bool vxm_is_input_file(const vxm_output_request *request, vxm_file_id id);
 /* Fails if something exists at `path` that the request may not replace. */
 vxm_status vxm_check_replaceable(const char *path, const vxm_output_request *request,
                                  vxm_error *error);

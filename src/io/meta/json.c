@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/storage/storage.h"
+
 static void add_without_bare_words(vxm_text *strict, const char *text)
 {
     static const char *const words[] = {"NaN", "Infinity", "-Infinity"};
@@ -37,7 +39,7 @@ json_t *vxm_json_parse(const char *text, size_t flags, json_error_t *why)
 vxm_status vxm_json_load(const char *path, json_t **root, vxm_error *error)
 {
     char *text;
-    VXM_TRY(vxm_read_text_file(path, &text, error));
+    VXM_TRY(vxm_load_text(path, &text, error));
     vxm_text strict = {0};
     add_without_bare_words(&strict, text);
     free(text);

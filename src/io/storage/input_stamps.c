@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "base/arrays.h"
-#include "io/storage/file.h"
+#include "io/storage/storage.h"
 
 #define NS_PER_SECOND INT64_C(1000000000)
 
@@ -27,13 +27,13 @@ static vxm_status add(vxm_input_stamps *all, vxm_origin origin, vxm_error *error
     return VXM_OK;
 }
 
-vxm_status vxm_input_stamps_add(vxm_input_stamps *all, const char *name, const struct stat *file,
+vxm_status vxm_input_stamps_add(vxm_input_stamps *all, const char *name, uint64_t fingerprint,
                                 vxm_error *error)
 {
     char here[PATH_MAX];
     struct stat same;
-    vxm_origin origin = {.fingerprint = vxm_fingerprint(file)};
-    if (*name != '/' && getcwd(here, sizeof here)) {
+    vxm_origin origin = {.fingerprint = fingerprint};
+    if (*name != '/' && !vxm_is_url(name) && getcwd(here, sizeof here)) {
         if (asprintf(&origin.path, "%s/%s", here, name) < 0)
             return VXM_FAIL_MEMORY(error);
         origin.name_at = strlen(here) + 1;
@@ -61,12 +61,11 @@ vxm_status vxm_input_stamps_check(const vxm_input_stamps *all, vxm_error *error)
     for (size_t i = 0; i < all->count; i++) {
         const vxm_origin *origin = &all->each[i];
         const char *name = origin->path + origin->name_at;
-        struct stat now;
-        if (stat(origin->path, &now) != 0)
-            return errno == ENOENT || errno == ENOTDIR
-                       ? VXM_FAIL_VANISHED(error, name)
-                       : VXM_FAIL_SYSTEM(error, errno, "%s: cannot read", name);
-        if (vxm_fingerprint(&now) != origin->fingerprint)
+        vxm_entry now;
+        VXM_TRY(vxm_look_up(origin->path, &now, error));
+        if (!now.kind)
+            return VXM_FAIL_VANISHED(error, name);
+        if (now.fingerprint != origin->fingerprint)
             return VXM_FAIL_CHANGED(error, name);
     }
     return VXM_OK;

@@ -19,7 +19,7 @@ typedef struct vxm_input_stamps {
     size_t count;
 } vxm_input_stamps;
 
-vxm_status vxm_input_stamps_add(vxm_input_stamps *all, const char *name, const struct stat *file,
+vxm_status vxm_input_stamps_add(vxm_input_stamps *all, const char *name, uint64_t fingerprint,
                                 vxm_error *error);
 vxm_status vxm_input_stamps_add_all(vxm_input_stamps *all, const vxm_input_stamps *more,
                                     vxm_error *error);

@@ -10,6 +10,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "io/storage/upload.h"
+
 #define DONE_PREFIX ".voxmill-done-"
 
 /* Little-endian in the file. */
@@ -331,6 +333,11 @@ static vxm_status checksum_of_file(const vxm_journal *self, int64_t number,
     /* After a failed sync, the cache holds pages that the disk lacks. */
     if (is_from_earlier_run)
         (void)posix_fadvise(file.fd, 0, 0, POSIX_FADV_DONTNEED);
+    if (is_from_earlier_run && self->request.upload && !file.size) {
+        *checksum = self->checksums[number];
+        vxm_file_close(&file);
+        return VXM_OK;
+    }
     char *block = malloc((size_t)vxm_clamp(file.size, 1, VXM_CHECKSUM_BLOCK));
     vxm_status status = block ? VXM_OK : VXM_FAIL_MEMORY(error);
     *checksum = vxm_journal_first_checksum(self);
@@ -359,18 +366,26 @@ static vxm_status append(vxm_journal *self, entry added, vxm_error *error)
     return VXM_OK;
 }
 
+static vxm_status offer(const vxm_journal *self, int64_t number, vxm_error *error)
+{
+    const vxm_journal_request *request = &self->request;
+    return request->upload ? vxm_upload_offer(request->upload,
+                                              request->path_of(request->user, number).text, error)
+                           : VXM_OK;
+}
+
 vxm_status vxm_journal_note(vxm_journal *journal, int64_t number, uint64_t checksum,
                             vxm_error *error)
 {
     if (number >= journal->count - journal->request.further_count)
         atomic_store(&journal->states[number], GOOD);
     if (!vxm_journal_keeps_checksums(journal))
-        return VXM_OK;
+        return offer(journal, number, error);
     pthread_mutex_lock(&journal->lock);
     const vxm_status status =
         append(journal, (entry){htole64((uint64_t)number), htole64(checksum)}, error);
     pthread_mutex_unlock(&journal->lock);
-    return status;
+    return status == VXM_OK ? offer(journal, number, error) : status;
 }
 
 vxm_status vxm_journal_rest(vxm_journal *journal, vxm_error *error)

@@ -26,6 +26,8 @@ typedef struct vxm_journal_request {
     /* Files are numbered in C order, and the further ones after them. */
     vxm_path (*path_of)(const void *user, int64_t number);
     const void *user;
+    /* If set, finished files are offered to it, and an empty one counts as uploaded. */
+    struct vxm_upload *upload;
 } vxm_journal_request;
 
 typedef struct vxm_journal vxm_journal;

@@ -16,6 +16,7 @@ typedef struct vxm_resumption {
     bool keeps_marker;  /* even if that takes a file of its own */
     int rank;           /* all but 0 only add files to the folder that 0 has begun */
     const atomic_bool *cancel;
+    const char *scratch; /* where a remote output grows; NULL for the working folder */
 } vxm_resumption;
 
 static inline bool vxm_is_identified(const vxm_resumption *job)

@@ -124,7 +124,7 @@ static vxm_status read_factors(const opening *self, const vxm_hdf5_input *input,
     int64_t shape[VXM_MAX_AXES];
     double factors[MAX_LEVELS][3];
     if (vxm_hdf5_shape(table, shape) != 2 || shape[0] > MAX_LEVELS || shape[1] != 3 ||
-        H5Dread(table, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, factors) < 0)
+        !vxm_hdf5_read_all(table, H5T_NATIVE_DOUBLE, factors))
         return VXM_FAIL_DAMAGED(error, input->name, path.text);
     if (self->level >= shape[0])
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s: has no level %ld: its last is level=%lld",

@@ -5,6 +5,7 @@
 
 #include "io/storage/editing.h"
 #include "io/storage/locking.h"
+#include "io/storage/remote.h"
 
 typedef struct patch {
     struct patch *earlier;
@@ -82,13 +83,34 @@ static void drop_patch(patch **list)
     free(last);
 }
 
+/* The library opens a linked file with the settings of the file that holds the link. */
+static void *get_settings(H5FD_t *base)
+{
+    const char *name = ((driven_file *)base)->file.name;
+    vxm_driver_settings *settings = H5allocate_memory(sizeof *settings, true);
+    if (settings)
+        settings->server = vxm_host_of(name);
+    return settings;
+}
+
 static H5FD_t *open_file(const char *name, unsigned flags, hid_t settings, haddr_t most)
 {
+    const vxm_driver_settings *given = H5Pget_driver_info(settings);
+    const vxm_host *server = given ? given->server : NULL;
+    if (!given || !vxm_same_host(server ? server->prefix : "", name)) {
+        refuse("a link leads to another host, or from a server to a local file");
+        return NULL;
+    }
+    VXM_OPENING;
     vxm_error error;
     vxm_file file = {0};
     const vxm_status status =
         flags & H5F_ACC_RDWR ? vxm_file_open_to_edit(name, flags & H5F_ACC_TRUNC, &file, &error)
                              : vxm_file_open(name, &file, &error);
+    /* The library would take a file that the server refuses as a missing one. */
+    vxm_entry entry;
+    if (server && status != VXM_OK && (vxm_look_up(name, &entry, NULL) != VXM_OK || entry.kind))
+        vxm_defer_error(status, &error);
     driven_file *self = status == VXM_OK ? malloc(sizeof *self) : NULL;
     if (!self) {
         if (status == VXM_OK)
@@ -198,7 +220,7 @@ static herr_t fit_size(H5FD_t *base, hid_t transfer, hbool_t closing)
 static herr_t lock(H5FD_t *base, hbool_t for_writing)
 {
     driven_file *self = (driven_file *)base;
-    if (vxm_file_try_lock(&self->file, for_writing))
+    if (vxm_is_url(self->file.name) || vxm_file_try_lock(&self->file, for_writing))
         return 0;
     vxm_error error;
     record(self, VXM_FAIL_IN_USE(&error, self->file.name), &error);
@@ -211,10 +233,22 @@ static herr_t unlock(H5FD_t *base)
     return 0;
 }
 
+/* The library shares what it has cached of a file with a later opening of the same. A remote file
+ * has no lock, so its content may be another by then. */
+static vxm_file_id identity_of(const H5FD_t *base)
+{
+    const vxm_file *file = &((const driven_file *)base)->file;
+    const vxm_host *server = vxm_host_of(file->name);
+    if (!server)
+        return file->id;
+    return (vxm_file_id){
+        file->id.device,
+        vxm_hash_text(vxm_mix_hash(file->id.inode, file->fingerprint), server->prefix)};
+}
+
 static int compare(const H5FD_t *one, const H5FD_t *other)
 {
-    const vxm_file_id a = ((const driven_file *)one)->file.id,
-                      b = ((const driven_file *)other)->file.id;
+    const vxm_file_id a = identity_of(one), b = identity_of(other);
     if (a.device != b.device)
         return a.device < b.device ? -1 : 1;
     return (a.inode > b.inode) - (a.inode < b.inode);
@@ -224,7 +258,9 @@ static herr_t list_features(const H5FD_t *base, unsigned long *features)
 {
     *features = H5FD_FEAT_AGGREGATE_METADATA | H5FD_FEAT_ACCUMULATE_METADATA |
                 H5FD_FEAT_DATA_SIEVE | H5FD_FEAT_AGGREGATE_SMALLDATA |
-                H5FD_FEAT_POSIX_COMPAT_HANDLE | H5FD_FEAT_DEFAULT_VFD_COMPATIBLE;
+                H5FD_FEAT_DEFAULT_VFD_COMPATIBLE;
+    if (!base || !vxm_is_url(((const driven_file *)base)->file.name))
+        *features |= H5FD_FEAT_POSIX_COMPAT_HANDLE;
     return 0;
 }
 
@@ -261,6 +297,8 @@ hid_t vxm_hdf5_driver(void)
         .name = "voxmill",
         .maxaddr = INT64_MAX,
         .fc_degree = H5F_CLOSE_WEAK,
+        .fapl_size = sizeof(vxm_driver_settings),
+        .fapl_get = get_settings,
         .open = open_file,
         .close = close_file,
         .cmp = compare,

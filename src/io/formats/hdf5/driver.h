@@ -6,6 +6,11 @@
 
 #include "io/formats/hdf5/library.h"
 
+/* For H5Pset_driver. A file and all that it links to lie on one server, or are all local. */
+typedef struct vxm_driver_settings {
+    const vxm_host *server; /* NULL for local files */
+} vxm_driver_settings;
+
 /* All are called within a turn. */
 hid_t vxm_hdf5_driver(void);
 /* How many files could not be opened so far. For a virtual dataset the library hides that. */

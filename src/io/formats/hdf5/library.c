@@ -101,7 +101,7 @@ void vxm_set_hdf5_message(vxm_error *error, const char *name, const char *doing)
 hid_t vxm_hdf5_file(const char *path, unsigned access, bool locks)
 {
     VXM_HANDLE settings = H5Pcreate(H5P_FILE_ACCESS);
-    if (H5Pset_driver(settings, vxm_hdf5_driver(), NULL) < 0 ||
+    if (H5Pset_driver(settings, vxm_hdf5_driver(), &(vxm_driver_settings){vxm_host_of(path)}) < 0 ||
         H5Pset_file_locking(settings, locks, true) < 0)
         return H5I_INVALID_HID;
     if (access != H5F_ACC_TRUNC)
@@ -177,12 +177,24 @@ int vxm_hdf5_shape(hid_t object, int64_t *shape)
     return ndim;
 }
 
+bool vxm_hdf5_read_all(hid_t dataset, hid_t type, void *values)
+{
+    const vxm_hdf5_text file = vxm_hdf5_file_name(dataset);
+    VXM_HANDLE settings = vxm_is_url(file.text) ? H5Dget_create_plist(dataset) : 0;
+    if (settings && (H5Pget_external_count(settings) || H5Pget_layout(settings) == H5D_VIRTUAL)) {
+        vxm_error error;
+        vxm_defer_error(VXM_FAIL_OUTSIDE(&error, file.text), &error);
+        return false;
+    }
+    return H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) >= 0;
+}
+
 bool vxm_hdf5_read_number(hid_t dataset, double *number)
 {
     int64_t shape[VXM_MAX_AXES];
     const int ndim = vxm_hdf5_shape(dataset, shape);
     return ndim >= 0 && ndim <= VXM_MAX_AXES && vxm_product(shape, ndim) == 1 &&
-           H5Dread(dataset, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, number) >= 0;
+           vxm_hdf5_read_all(dataset, H5T_NATIVE_DOUBLE, number);
 }
 
 static hid_t open_attribute(hid_t object, const char *name, int64_t *count)

@@ -87,4 +87,13 @@ bool vxm_hdf5_set_texts(hid_t object, const char *name, const char *const *texts
 bool vxm_hdf5_set_text(hid_t object, const char *name, const char *text);
 bool vxm_hdf5_set_numbers(hid_t object, const char *name, const double *numbers, int count);
 
+/* As H5Dread of a whole small dataset. The library opens raw files by itself, and so only local
+ * ones: in a remote file, this refuses a dataset that has them or may lead to them. */
+bool vxm_hdf5_read_all(hid_t dataset, hid_t type, void *values);
+#define VXM_FAIL_OUTSIDE(error, name)                                                          \
+    VXM_FAIL(error, VXM_ERROR_IO,                                                              \
+             "%s: keeps values in files that a remote file may not point at: download it and " \
+             "them",                                                                           \
+             name)
+
 #endif

@@ -49,7 +49,7 @@ static vxm_status read_list(hid_t file, const char *path, hid_t dataset, int64_t
 {
     vxm_stored stored = vxm_stored_of(VXM_FLOAT64);
     VXM_TRY(vxm_hdf5_read_packing(file, path, dataset, &stored, error));
-    if (H5Dread(dataset, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) < 0)
+    if (!vxm_hdf5_read_all(dataset, H5T_NATIVE_DOUBLE, values))
         return VXM_FAIL_HDF5(error, path, "read");
     const int64_t stride = sizeof *values;
     if (stored.slope == 0)

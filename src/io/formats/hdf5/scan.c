@@ -203,7 +203,7 @@ static vxm_status read_keys(const vxm_hdf5_input *input, const char *path, int *
     *keys = calloc((size_t)*count + 1, sizeof **keys);
     if (!*keys)
         return VXM_FAIL_MEMORY(error);
-    if (H5Dread(dataset, H5T_NATIVE_INT, H5S_ALL, H5S_ALL, H5P_DEFAULT, *keys) < 0)
+    if (!vxm_hdf5_read_all(dataset, H5T_NATIVE_INT, *keys))
         return VXM_FAIL_HDF5(error, input->name, "read");
     return VXM_OK;
 }

@@ -46,9 +46,12 @@ static void free_source(void *held)
 
 static bool try_path(vxm_hdf5_text *path, const char *folder, int folder_length, const char *name)
 {
-    return snprintf(path->text, sizeof path->text, "%.*s%s%s", folder_length, folder,
-                    folder_length ? "/" : "", name) < (int)sizeof path->text &&
-           vxm_entry_at(path->text).kind != VXM_ABSENT;
+    if (snprintf(path->text, sizeof path->text, "%.*s%s%s", folder_length, folder,
+                 folder_length ? "/" : "", name) >= (int)sizeof path->text)
+        return false;
+    /* A file that a server refuses is not missing: opening it gives the cause. */
+    vxm_entry entry;
+    return vxm_look_up(path->text, &entry, NULL) == VXM_OK ? entry.kind : vxm_is_url(path->text);
 }
 
 static bool try_beside(vxm_hdf5_text *path, const char *file, const char *name)
@@ -62,6 +65,10 @@ static bool locate(const char *holder, const char *source, vxm_hdf5_text *path)
 {
     if (!strcmp(source, "."))
         return try_path(path, "", 0, holder);
+    if (strstr(source, "://"))
+        return false;
+    if (vxm_is_url(holder))
+        return try_beside(path, holder, *source == '/' ? strrchr(source, '/') + 1 : source);
     if (*source == '/' && try_path(path, "", 0, source))
         return true;
     source = *source == '/' ? strrchr(source, '/') + 1 : source;
@@ -105,6 +112,8 @@ static vxm_status inspect_raw_files(inspection *self, hid_t dataset, hid_t setti
     const int count = H5Pget_external_count(settings);
     if (count <= 0)
         return VXM_OK;
+    if (vxm_is_url(vxm_hdf5_file_name(dataset).text))
+        return VXM_FAIL_OUTSIDE(self->error, self->name);
     VXM_HANDLE space = H5Dget_space(dataset);
     VXM_HANDLE type = H5Dget_type(dataset);
     VXM_HANDLE access = H5Dget_access_plist(dataset);
@@ -121,7 +130,7 @@ static vxm_status inspect_raw_files(inspection *self, hid_t dataset, hid_t setti
         bytes = bytes < left ? bytes : left;
         left -= bytes;
         const int length = *name.text == '/' ? 0 : (int)strlen(prefix.text);
-        if (!try_path(&path, prefix.text, length, name.text))
+        if (vxm_is_url(name.text) || !try_path(&path, prefix.text, length, name.text))
             return VXM_FAIL(self->error, VXM_ERROR_IO,
                             "%s: its raw file %s is missing: put it back, or set "
                             "HDF5_EXTFILE_PREFIX to its folder",
@@ -180,6 +189,8 @@ static vxm_status find_source(inspection *self, virtual_dataset *outer, const ch
 {
     vxm_hdf5_text path;
     *source = NULL;
+    if (vxm_is_url(outer->holder.text) && strstr(file, "://"))
+        return VXM_FAIL_OUTSIDE(self->error, self->name);
     if (!locate(outer->holder.text, file, &path))
         return VXM_OK;
     known_source *made = calloc(1, sizeof *made);

@@ -97,7 +97,7 @@ static vxm_status note_files(const json_t *list, vxm_reader *reader, vxm_error *
     for (size_t i = 0; i < json_array_size(list) && status == VXM_OK; i++) {
         char *path;
         VXM_TRY(name_of_hex(json_array_get(list, i), &path, error));
-        status = vxm_reader_note_path(reader, path, error);
+        status = vxm_is_url(path) ? VXM_OK : vxm_reader_note_path(reader, path, error);
         free(path);
     }
     return status;
@@ -196,7 +196,13 @@ vxm_status vxm_plugin_open(vxm_file *file, const char *part, vxm_strings *warnin
     }
     made->reader.ops = &vxm_plugin_reader_ops;
     made->file = *file;
-    const vxm_status status = open_image(made, opened->format, part, warnings, error);
+    /* A plug-in's library would fetch a URL by itself, without our checks or credentials. */
+    const vxm_status status =
+        vxm_is_url(made->file.name)
+            ? VXM_FAIL(error, VXM_ERROR_IO,
+                       "%s: a plug-in reads this format, and only from local files: download it",
+                       made->file.name)
+            : open_image(made, opened->format, part, warnings, error);
     if (status != VXM_OK) {
         vxm_reader_free(&made->reader);
         return status;

@@ -105,7 +105,11 @@ static char *take_apart(vxm_numbered_name *parsed, int folder_length, char *word
     int extension, extension_end;
     find_extension(name, &extension, &extension_end);
     parsed->words = words;
-    for (int at = folder_length; name[at];) {
+    /* The number that vxm_url_admit may put before a host is no part of the name. */
+    const char *sign = memchr(name, '@', vxm_url_root_length(name));
+    for (int at = (int)vxm_max(folder_length,
+                               sign ? sign + 1 - name : (int64_t)vxm_url_scheme_length(name));
+         name[at];) {
         vxm_name_number number;
         if (at >= extension && at < extension_end) {
             at = extension_end;

@@ -6,7 +6,6 @@
 
 #include "io/formats/zarr/zarr.h"
 #include "io/meta/units.h"
-#include "io/storage/probe.h"
 
 static const char *const length_names[] = {"micrometer", "nanometer", "millimeter", "centimeter",
                                            "meter",      "picometer", "angstrom",   "inch"};
@@ -24,12 +23,10 @@ const json_t *vxm_ngff_multiscale(const vxm_zarr_node *group)
 const json_t *vxm_ngff_level(const vxm_zarr_node *group, const char *folder)
 {
     const json_t *levels = json_object_get(vxm_ngff_multiscale(group), "datasets");
-    struct stat wanted, listed;
-    for (size_t l = 0; l < json_array_size(levels) && vxm_stat(folder, &wanted) == 0; l++) {
+    for (size_t l = 0; l < json_array_size(levels); l++) {
         const vxm_path path =
             vxm_path_join(group->folder.text, vxm_json_string(json_array_get(levels, l), "path"));
-        if (vxm_stat(path.text, &listed) == 0 && listed.st_ino == wanted.st_ino &&
-            listed.st_dev == wanted.st_dev)
+        if (vxm_same_place(path.text, folder))
             return json_array_get(levels, l);
     }
     return NULL;
@@ -293,10 +290,9 @@ static json_t *describe_level(const vxm_file_request *request, const vxm_levels 
             shift[i] += (scale[i] - first) / 2;
     }
     json_t *scaling = json_pack("{ss so}", "type", "scale", "scale", vxm_json_numbers(scale, ndim));
-    json_t *moves = level || has_origin
-                        ? json_pack("[o {ss so}]", scaling, "type", "translation", "translation",
-                                    vxm_json_numbers(shift, ndim))
-                        : json_pack("[o]", scaling);
+    json_t *moves = level || has_origin ? json_pack("[o {ss so}]", scaling, "type", "translation",
+                                                    "translation", vxm_json_numbers(shift, ndim))
+                                        : json_pack("[o]", scaling);
     return json_pack("{ss so}", "path", vxm_number_string(level).text, "coordinateTransformations",
                      moves);
 }

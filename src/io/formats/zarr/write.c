@@ -192,7 +192,7 @@ static vxm_status read_level(void *user, const vxm_box *box, void *data, const i
     return from->reader->ops->read(from->reader, &ordered, data, ordered_strides, NULL, error);
 }
 
-static vxm_status open_level(const zarr_writer *to, int level, const vxm_threads *threads,
+static vxm_status open_level(zarr_writer *to, int level, const vxm_threads *threads,
                              vxm_reader **reader, vxm_error *error)
 {
     /* A missing file would be read as zeros. */
@@ -201,7 +201,9 @@ static vxm_status open_level(const zarr_writer *to, int level, const vxm_threads
     VXM_TRY(vxm_hash_sizes(&files, threads, &sizes, error));
     VXM_TRY(describe_array(to, level, error));
     vxm_opened_file opened = {.reader = NULL};
-    VXM_TRY(vxm_format_open(folder_of_level(to, level).text, NULL, &opened, error));
+    vxm_path array = folder_of_level(to, level);
+    VXM_TRY(vxm_partial_store_locate(&to->store, &array, error));
+    VXM_TRY(vxm_format_open(array.text, NULL, &opened, error));
     *reader = opened.reader;
     return VXM_OK;
 }
@@ -412,7 +414,7 @@ static vxm_status is_finished(const vxm_file_request *request, bool *finished, v
     vxm_strings repeated_warnings = {0};
     vxm_codecs codecs;
     vxm_status status = choose_form(&older, &codecs, &repeated_warnings, error);
-    if (status == VXM_OK && has_first_layout(&older))
+    if (status == VXM_OK && !vxm_is_url(request->name) && has_first_layout(&older))
         use_first_layout(&older);
     status = vxm_deferred_error_or(status, error);
     if (status == VXM_OK)

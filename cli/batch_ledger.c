@@ -75,6 +75,14 @@ bool ledger_take(batch_ledger *ledger, batch_task *task)
     return true;
 }
 
+/* Without a URL's secrets. The caller frees it. */
+static char *shown_input(const batch_ledger *ledger, size_t index)
+{
+    char *input = allocated(strdup(ledger->names->inputs.items[index]));
+    vxm_redact(input);
+    return input;
+}
+
 /* Among many jobs, a message must say which input it is about. */
 static char *about_input(const char *input, const char *message)
 {
@@ -96,7 +104,7 @@ void ledger_record(batch_ledger *ledger, const batch_result *result, const text_
     ledger->has_mismatch |= result->status == VXM_ERROR_MISMATCH;
     if (ledger->passes < result->passes)
         ledger->passes = result->passes;
-    const char *input = ledger->names->inputs.items[result->index];
+    char *input = shown_input(ledger, result->index);
     const size_t first_found = messages->count - result->found_count;
     if (result->found_count)
         found_announce(
@@ -113,6 +121,7 @@ void ledger_record(batch_ledger *ledger, const batch_result *result, const text_
             free(message);
         }
     }
+    free(input);
     pthread_mutex_unlock(&ledger->lock);
 }
 
@@ -138,11 +147,13 @@ static json_t *report_of(const batch_ledger *ledger, double seconds)
         json_object_set_new(device, "jobs", json_integer(tally->jobs));
         json_array_append_new(devices, device);
     }
-    for (size_t i = 0; i < inputs->count; i++)
+    for (size_t i = 0; i < inputs->count; i++) {
+        char *input = shown_input(ledger, i);
         if (ledger->errors[i])
-            json_array_append_new(failures,
-                                  json_pack("{so so}", "input", text_to_json(inputs->items[i]),
-                                            "error", text_to_json(ledger->errors[i])));
+            json_array_append_new(failures, json_pack("{so so}", "input", text_to_json(input),
+                                                      "error", text_to_json(ledger->errors[i])));
+        free(input);
+    }
     json_t *report = report_create(seconds, ledger->passes, (int64_t)ledger->skipped, devices,
                                    json_incref(ledger->warnings), json_incref(ledger->found));
     json_object_set_new(report, "jobs", json_integer((json_int_t)inputs->count));

@@ -42,6 +42,7 @@ void console_message(const char *format, ...)
     if (vasprintf(&line, format, arguments) < 0)
         line = NULL;
     va_end(arguments);
+    vxm_redact(line);
     for (char *c = line; c && *c; c++)
         if ((unsigned char)*c < ' ' || *c == 0x7f)
             *c = '?';

@@ -24,8 +24,14 @@ static void on_signal(int number)
         exit_interrupted();
 }
 
+static int is_interrupted(void)
+{
+    return atomic_load(&pending);
+}
+
 void interrupt_install(void)
 {
+    vxm_set_interrupt_check(is_interrupted);
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART}, hangup;
     sigemptyset(&action.sa_mask);
     sigaction(SIGINT, &action, NULL);

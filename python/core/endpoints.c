@@ -1,6 +1,8 @@
 /* Sources and sinks. */
 #include "core.h"
 
+#include <stdlib.h>
+
 /* DLPack's DLTensor, which also starts the struct in a "dltensor" capsule. */
 typedef struct dlpack_tensor {
     char *data;
@@ -110,6 +112,18 @@ static PyObject *split_name(PyObject *module, PyObject *name)
     vxm_free(path);
     vxm_free(part);
     return both;
+}
+
+static PyObject *redact(PyObject *module, PyObject *bytes)
+{
+    const char *text = PyBytes_AsString(bytes);
+    char *copy = text ? strdup(text) : NULL;
+    if (!copy)
+        return text ? PyErr_NoMemory() : NULL;
+    vxm_redact(copy);
+    PyObject *shown = PyBytes_FromString(copy);
+    free(copy);
+    return shown;
 }
 
 static PyObject *source_open(PyObject *module, PyObject *arguments)
@@ -282,6 +296,7 @@ static PyObject *sink_to_report(PyObject *module, PyObject *arguments)
 PyMethodDef end_functions[] = {{"read_dlpack", read_dlpack, METH_O, NULL},
                                {"address_of", address_of, METH_O, NULL},
                                {"split_name", split_name, METH_O, NULL},
+                               {"redact", redact, METH_O, NULL},
                                {"source_open", source_open, METH_VARARGS, NULL},
                                {"source_from_array", source_from_array, METH_VARARGS, NULL},
                                {"source_from_callback", source_from_callback, METH_VARARGS, NULL},

@@ -39,6 +39,9 @@ static PyObject *kind_of_os_error(const char *message)
 
 PyObject *raise_status(vxm_status status, const vxm_error *error)
 {
+    /* A signal's handler has raised while the library waited for a server. */
+    if (PyErr_Occurred())
+        return NULL;
     PyObject *const kinds[] = {[VXM_ERROR_ARGUMENT] = PyExc_ValueError,
                                [VXM_ERROR_IO] = kind_of_os_error(error->message),
                                [VXM_ERROR_DEVICE] = device_error,
@@ -141,12 +144,24 @@ static PyMethodDef functions[] = {{"steps", steps, METH_NOARGS, NULL},
                                   {"set_readers_command", set_readers_command, METH_O, NULL},
                                   {NULL, NULL, 0, NULL}};
 
+/* Only a thread of Python's own can have a signal to handle. */
+static int is_interrupted(void)
+{
+    if (!PyGILState_GetThisThreadState())
+        return 0;
+    const PyGILState_STATE state = PyGILState_Ensure();
+    const bool has_raised = PyErr_Occurred() || PyErr_CheckSignals() != 0;
+    PyGILState_Release(state);
+    return has_raised;
+}
+
 PyMODINIT_FUNC PyInit__core(void);
 
 PyMODINIT_FUNC PyInit__core(void)
 {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "voxmill._core", .m_size = -1,
                                      .m_methods = functions};
+    vxm_set_interrupt_check(is_interrupted);
     device_error = PyErr_NewExceptionWithDoc(
         "voxmill.DeviceError", "A device is missing, or has failed.", PyExc_RuntimeError, NULL);
     PyObject *module = device_error ? PyModule_Create(&definition) : NULL;

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import html
-import os
 from typing import TYPE_CHECKING
 
 from ._files import Files
 from ._graph import Node, program_of
 from ._steps import text_of
+from ._types import shown
 
 if TYPE_CHECKING:
     from ._image import Image
@@ -18,12 +18,12 @@ LONGEST_LINE = 200
 
 def _input_name(node: Node) -> str:
     given = node.root().given
-    return os.fsdecode(given.names[0]) if isinstance(given, Files) else ""
+    return shown(given.names[0]) if isinstance(given, Files) else ""
 
 
 def pipeline_text(node: Node) -> str:
     try:
-        return text_of(program_of(node).steps)
+        return shown(text_of(program_of(node).steps))
     except ValueError as error:  # Arithmetic can grow beyond what a pipeline may hold.
         return f"({error})"
 

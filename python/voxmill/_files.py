@@ -9,6 +9,7 @@ from typing import Any
 
 from . import _core
 from ._calibration import Calibration
+from ._types import is_url, shown
 
 # Reader plug-ins run in this same Python, with this same package.
 if sys.executable:
@@ -63,7 +64,7 @@ class Files:
 
     def check_unchanged(self, fingerprint: int) -> None:
         if fingerprint != self.fingerprint:
-            name = os.fsdecode(self.names[0])
+            name = shown(self.names[0])
             raise OSError(f"{name}: the files have changed since they were opened: open them again")
 
     def arguments(self) -> tuple[Any, ...]:
@@ -83,6 +84,8 @@ def _absolute(name: bytes) -> bytes:
 
 
 def _absolute_path(name: bytes) -> bytes:
+    if is_url(name):
+        return name
     if os.path.exists(name):
         return os.path.join(os.getcwdb(), name)
     if name.startswith(b"@"):

@@ -14,6 +14,7 @@ from . import _core
 from ._ends import Named
 from ._files import Files
 from ._steps import Step, Steps, identifiers_in, word
+from ._types import shown
 
 # Of the names that `program_of` makes up, with their prefix and number.
 LONGEST_NAME = 36
@@ -57,7 +58,7 @@ class Input(Node):
             return "array"
         if self.given.format == "dicom":  # Its files and folders are often named after a patient.
             return "file_dicom"
-        path = os.fsdecode(self.given.names[0]).partition("::")[0]
+        path = shown(self.given.names[0]).partition("::")[0]
         name = "_".join(re.findall(r"[A-Za-z0-9]+", os.path.basename(path.rstrip("/"))))[:24]
         # With an underscore it is no function, constant or keyword of expr.
         return name if "_" in name and name[0].isalpha() else f"file_{name}"

@@ -22,7 +22,7 @@ from ._steps import (
     steps_of,
     text_of,
 )
-from ._types import TYPE_NUMBERS, Output, Path, Source, library_of, voxel_type
+from ._types import TYPE_NUMBERS, Output, Path, Source, library_of, shown, voxel_type
 
 
 def run_steps(steps: Steps, source: Source, out: Output | None, options: dict[str, Any]) -> Any:
@@ -91,7 +91,7 @@ class Pipeline(StepMethods):
         return text_of(self._steps)
 
     def __repr__(self) -> str:
-        return f"Pipeline({str(self)!r})"
+        return f"Pipeline({shown(str(self))!r})"
 
     def _key(self) -> tuple[object, ...]:
         return (str(self), *map(id, operands_of(self._steps)))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _core
-from ._types import is_path
+from ._types import is_path, is_url
 
 PARAMETERS = {step["name"]: step["parameters"] for step in _core.steps() + _core.words()}
 WORDS = frozenset(word["name"] for word in _core.words())
@@ -80,8 +80,9 @@ def _operand(value: Any) -> Any:
     if isinstance(value, (float, int)):
         return _number(value)
     if is_path(value):
+        name = os.fsdecode(value)
         # Joined, so that a file named 5 is no number.
-        return os.path.join(".", os.fsdecode(value))
+        return name if is_url(name) else os.path.join(".", name)
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         raise TypeError  # A step's several results, which would be stacked into one array.
     if isinstance(value, (list, tuple)) or len(getattr(value, "shape", ())) > 0:

@@ -9,6 +9,8 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
+from . import _core
+
 
 class Sliceable(Protocol):
     @property
@@ -72,6 +74,15 @@ def exact_float64(integers: Any) -> Any:
 def unsupported(dtype: object) -> TypeError:
     names = ", ".join(known.name for known in DTYPES)
     return TypeError(f"voxels cannot be {dtype}: convert the array to one of {names}")
+
+
+def is_url(name: str | bytes) -> bool:
+    return os.fsdecode(name).lower().startswith(("http://", "https://", "s3://"))
+
+
+def shown(text: str | bytes) -> str:
+    """The text without the passwords and queries of its URLs."""
+    return os.fsdecode(_core.redact(os.fsencode(text)))
 
 
 def is_path(value: object) -> bool:

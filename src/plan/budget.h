@@ -11,6 +11,7 @@ typedef struct vxm_endpoint_traits {
     vxm_place place;
     bool addressable; /* an array whose rows kernels can use where they lie */
     bool compressed;
+    bool is_remote;       /* each read waits for a server */
     int64_t thread_bytes; /* what each thread of its reader or codec holds */
     int64_t chunk[VXM_AXES];
     /* The same for a pass that reads from start to end, in which a decoder can go on where it was.
@@ -35,6 +36,7 @@ typedef struct vxm_constraints {
     int worker_count;
     int64_t host_memory;
     int compute_threads, read_threads;
+    int64_t read_ahead;     /* for each worker, as in vxm_threads */
     int rank_count;         /* of the processes that share the tiles; each has such workers */
     int64_t unit[VXM_AXES]; /* of the results: what one process must write whole */
     int64_t largest_tile[VXM_AXES];

@@ -12,6 +12,7 @@
 #define GATHERED_BYTE 1.0
 #define FILE_RUN 1500.0
 #define ARRAY_RUN 30.0
+#define ROUND_TRIP 50e6 /* to a server */
 #define CPU_STAGE 100e3
 #define GPU_STAGE 40e3
 /* Getting a byte of buffer, which keeps tiles from growing for no gain. */
@@ -217,7 +218,8 @@ vxm_estimate vxm_estimate_pass(const vxm_pass *pass, const vxm_constraints *cons
         double reading = 0, writing = 0;
         for (int f = 0; f < pass->feed_count; f++)
             reading += moving_time(&fed[f], &constraints->feeds[f],
-                                   vxm_feed_route(pass, constraints, f, device), constraints);
+                                   vxm_feed_route(pass, constraints, f, device), constraints) +
+                       constraints->feeds[f].is_remote * slabs * ROUND_TRIP;
         for (int r = 0; r < pass->result_count; r++) {
             const int end = pass->results[r].stage;
             const traffic moved =

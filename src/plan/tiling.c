@@ -37,7 +37,8 @@ typedef struct verdict {
 static int64_t preferred_slab(const vxm_plan *plan, const vxm_device *device)
 {
     if (device->spends_host_memory)
-        return vxm_feed_route(&plan->pass, &plan->constraints, 0, device) == VXM_IN_PLACE
+        return vxm_feed_route(&plan->pass, &plan->constraints, 0, device) == VXM_IN_PLACE ||
+                       plan->constraints.feeds[0].is_remote
                    ? LARGE_SLAB
                    : CPU_SLAB;
     return plan->constraints.feeds[0].place == VXM_IN_DEVICE_ARRAY

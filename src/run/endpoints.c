@@ -62,8 +62,10 @@ static vxm_status deliver_source(vxm_source *made, vxm_status status, vxm_source
 
 vxm_status vxm_check_sources(const vxm_source *const *sources, int count, vxm_error *error)
 {
+    /* Each answer of a server says which version it is of, and is checked as it is read. */
     for (int i = 0; i < count; i++)
-        VXM_TRY(vxm_input_stamps_check(&sources[i]->reader->input_stamps, error));
+        if (!vxm_reader_is_remote(sources[i]->reader))
+            VXM_TRY(vxm_input_stamps_check(&sources[i]->reader->input_stamps, error));
     return VXM_OK;
 }
 
@@ -86,7 +88,12 @@ static vxm_status open_files(const char *const *names, size_t count,
         !options->axes && (made->reader->is_bare ||
                            vxm_find_name(made->reader->format,
                                          (const char *const[]){"npy", "raw", "csv", NULL}) >= 0);
-    snprintf(made->name, sizeof made->name, "%s", names[0]);
+    char *shown = strdup(names[0]);
+    if (!shown)
+        return VXM_FAIL_MEMORY(error);
+    vxm_redact(shown);
+    snprintf(made->name, sizeof made->name, "%s", shown);
+    free(shown);
     if (options->axes)
         VXM_TRY(vxm_rename_axes(&made->info, options->axes, error));
     for (int a = 0; a < made->info.ndim; a++) {
@@ -187,8 +194,7 @@ const char *vxm_source_format(const vxm_source *source)
 
 int vxm_source_uses_file(const vxm_source *source, const char *path)
 {
-    struct stat file;
-    return source && path && stat(path, &file) == 0 && vxm_reader_uses_file(source->reader, &file);
+    return source && path && !vxm_is_url(path) && vxm_reader_uses_path(source->reader, path);
 }
 
 uint64_t vxm_source_fingerprint(const vxm_source *source)
@@ -226,6 +232,13 @@ vxm_status vxm_sink_to_file(const char *path, const vxm_file_options *options, v
     VXM_REQUIRE(path && sink, error);
     vxm_file_options ours;
     VXM_TRY(vxm_import_struct(&ours, sizeof ours, options, error));
+    if (vxm_is_url(path) &&
+        (strncmp(path, "s3://", 5) != 0 || !path[vxm_url_root_length(path)] || strchr(path, '?') ||
+         !(vxm_ends_with(path, ".zarr") || vxm_ends_with(path, ".zarr/"))))
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s: only Zarr is written to a server, as in s3://bucket/out.zarr: write "
+                        "other files locally",
+                        path);
     char *example;
     VXM_TRY(vxm_fill_result_name(path, "name", &example, error));
     const vxm_status status =
@@ -403,6 +416,7 @@ vxm_endpoint_traits vxm_traits_of(const vxm_endpoint *endpoint)
         const int64_t *chunk = endpoint->reader ? endpoint->reader->chunk : endpoint->writer->chunk;
         traits.thread_bytes =
             endpoint->reader ? endpoint->reader->thread_bytes : endpoint->writer->codec_bytes;
+        traits.is_remote = endpoint->reader && vxm_reader_is_remote(endpoint->reader);
         traits.compressed = endpoint->reader && endpoint->reader->compressed;
         for (int a = 0; a < image->ndim; a++)
             traits.chunk[image->order[a]] = vxm_clamp(chunk[a], 1, image->shape[image->order[a]]);

@@ -9,6 +9,7 @@ enum { REPORT_INTERVAL_NS = 100 * 1000 * 1000, NS_PER_SECOND = 1000 * 1000 * 100
 typedef struct watched {
     vxm_work_fn work;
     void *user;
+    const atomic_bool *cancel;
     vxm_error *error;
     vxm_status status;
     bool ended;
@@ -19,6 +20,7 @@ typedef struct watched {
 static void *do_work(void *user)
 {
     watched *self = user;
+    vxm_limit_work((vxm_work_limits){.cancel = self->cancel});
     self->status = self->work(self->user, self->error);
     pthread_mutex_lock(&self->lock);
     self->ended = true;
@@ -51,7 +53,7 @@ static void report(vxm_monitor *monitor)
 
 static vxm_status watch(vxm_monitor *monitor, vxm_work_fn work, void *user, vxm_error *error)
 {
-    watched self = {.work = work, .user = user, .error = error};
+    watched self = {.work = work, .user = user, .cancel = &monitor->stop, .error = error};
     pthread_condattr_t attributes;
     pthread_condattr_init(&attributes);
     pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);

@@ -77,7 +77,8 @@ vxm_resumption vxm_resumption_for(const vxm_execution *self, const vxm_sink *sin
                             .starts_afresh = sink->overwrite && !sink->resume,
                             .keeps_marker = sink->keep_receipt,
                             .rank = vxm_rank(&self->link),
-                            .cancel = &self->run.monitor->stop};
+                            .cancel = &self->run.monitor->stop,
+                            .scratch = self->context->scratch};
 }
 
 void vxm_point_to_kept_work(const vxm_execution *self, vxm_error *error)

@@ -3,6 +3,8 @@
 
 #include "run/execution.h"
 
+#define MAX_READ_AHEAD (128 * VXM_MIB)
+
 enum { SPARED_FROM = 8 };
 
 /* How many threads of `thread_bytes` each worker may use, with their cost taken from the
@@ -167,6 +169,12 @@ vxm_status vxm_plan_pass(vxm_execution *self, const vxm_task *task, const vxm_de
         .compute_threads = context->threads};
     const int64_t read_bytes = connect_feeds(self, task->spills),
                   write_bytes = connect_results(self);
+    for (int f = 0; f < self->plan->pass.feed_count; f++)
+        if (constraints->feeds[f].is_remote)
+            constraints->read_ahead =
+                vxm_min(MAX_READ_AHEAD, constraints->host_memory / 8 / devices->count);
+    /* Once for the chunks of a store, and once for the blocks of single files. */
+    constraints->host_memory -= constraints->read_ahead * (devices->count + 1);
     constraints->read_threads = afford_threads(context, constraints, read_bytes);
     self->run.write_threads = afford_threads(context, constraints, write_bytes);
     if (write_bytes)

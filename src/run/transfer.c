@@ -55,10 +55,14 @@ static vxm_status move_on_host(const vxm_channel *channel, const int64_t *first,
         vxm_traits_of(endpoint).place == VXM_IN_HOST_ARRAY && bytes >= SMALLEST_BULK)
         threads.copy = channel->is_one_way && bytes >= SMALLEST_CACHED ? vxm_copy_prefetching
                                                                        : vxm_copy_past_cache;
-    return channel->feed
-               ? endpoint->reader->ops->read(endpoint->reader, &box, data, strides, &threads, error)
-               : endpoint->writer->ops->write(endpoint->writer, &box, data, strides, &threads,
-                                              error);
+    const vxm_work_limits before =
+        vxm_limit_work((vxm_work_limits){threads.cancel, threads.read_ahead});
+    const vxm_status status =
+        channel->feed
+            ? endpoint->reader->ops->read(endpoint->reader, &box, data, strides, &threads, error)
+            : endpoint->writer->ops->write(endpoint->writer, &box, data, strides, &threads, error);
+    vxm_limit_work(before);
+    return status;
 }
 
 /* One block of a box on its way through a ring. */

@@ -11,7 +11,8 @@ static vxm_site site_of(const vxm_worker_pipeline *pipeline, vxm_queue queue)
                                 [VXM_DOWNLOAD] = run->write_threads};
     return (vxm_site){.device = pipeline->worker->device,
                       .queue = queue,
-                      .threads = {run->pool, thread_count[queue], .cancel = &run->monitor->stop},
+                      .threads = {run->pool, thread_count[queue], .cancel = &run->monitor->stop,
+                                  .read_ahead = run->plan->constraints.read_ahead},
                       .isa = run->isa,
                       .held = &pipeline->worker->indices};
 }

@@ -16,7 +16,7 @@ endforeach()
 
 # A copy of the library whose calls with a path go to confinement.c.
 set(confined ${CMAKE_CURRENT_BINARY_DIR}/libconfined.a)
-foreach(call open stat lstat fopen opendir glob posix_spawnp)
+foreach(call open stat lstat fopen opendir glob posix_spawnp curl_multi_add_handle)
   list(APPEND renamings --redefine-sym ${call}=confined_${call})
 endforeach()
 set(large_file_renamings ${renamings})

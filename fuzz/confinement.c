@@ -55,3 +55,10 @@ int confined_posix_spawnp(pid_t *process, const char *program,
 {
     return ENOENT;
 }
+
+/* An input may spell a URL, which must not be fetched. */
+CURLMcode confined_curl_multi_add_handle(CURLM *multi, CURL *request)
+{
+    curl_easy_setopt(request, CURLOPT_URL, "confined://nowhere");
+    return curl_multi_add_handle(multi, request);
+}

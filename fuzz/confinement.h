@@ -3,6 +3,7 @@
 #ifndef FUZZ_CONFINEMENT_H
 #define FUZZ_CONFINEMENT_H
 
+#include <curl/curl.h>
 #include <dirent.h>
 #include <glob.h>
 #include <spawn.h>
@@ -24,5 +25,6 @@ int confined_posix_spawnp(pid_t *process, const char *program,
                           const posix_spawn_file_actions_t *actions,
                           const posix_spawnattr_t *attributes, char *const *words,
                           char *const *settings);
+CURLMcode confined_curl_multi_add_handle(CURLM *multi, CURL *request);
 
 #endif

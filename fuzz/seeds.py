@@ -145,6 +145,11 @@ class Seeds:
         for name in "o/f_{z:04d}.tif", "{t}/{{{C:d}}}_{z:01}.png", "{name}.h5::/a/{{", "a.zarr/":
             yield bundle(name, older)
 
+    def url(self) -> Iterator[bytes]:
+        yield b"https://me:word@[::1]:8/a/../b.h5?sig=a::b&c=d::/entry::missing=fill"
+        yield b"s3://bucket/a b/./c.zarr/::0?x=1\n[default]\nregion = eu-west-1\n[profile a]\n"
+        yield b"http://host\n[default]\naws_access_key_id=a\nendpoint_url = http://host:9/\n"
+
     def imagej(self) -> Iterator[bytes]:
         yield description_of(self.written("a.tif"))
         yield description_of(self.written("a.tif", "convert int32"))

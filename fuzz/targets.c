@@ -124,6 +124,31 @@ static void take_output_name(const target *self, bytes head, char *text)
     vxm_output_name_clear(&name);
 }
 
+/* The first line is a URL, and all of the text is also the file of AWS profiles. */
+static void take_url(const target *self, bytes head, char *text)
+{
+    /* An admitted host is never freed. */
+    static int admissions_left = 20000;
+    write_file(self->file, head);
+    setenv("AWS_CONFIG_FILE", self->file, true);
+    vxm_aws_settings settings = {0};
+    vxm_error error = {""};
+    (void)succeeded(vxm_aws_settings_read(&settings, &error), &error);
+    vxm_aws_settings_clear(&settings);
+    char *path, *part, *name;
+    EXPECT(vxm_split_name(strsep(&(char *){text}, "\n"), &path, &part, NULL) == VXM_OK);
+    if (vxm_is_url(path) && admissions_left &&
+        succeeded(vxm_url_admit(path, &name, &error), &error)) {
+        admissions_left--;
+        EXPECT(vxm_host_of(name) && !strchr(name, '?'));
+        EXPECT(!strstr(vxm_url_path(name).text, "/../"));
+        free(name);
+    }
+    vxm_redact(text);
+    free(path);
+    free(part);
+}
+
 static void take_file(const target *self, bytes head, char *text)
 {
     write_file(self->file, head);
@@ -206,6 +231,7 @@ const target targets[] = {{"pipeline", take_pipeline, "pipeline.txt"},
                           {"expr", take_expression, NULL},
                           {"input-names", take_input_names, NULL},
                           {"output-names", take_output_name, NULL},
+                          {"url", take_url, "config"},
                           {"imagej", take_description, "a.tif"},
                           {"ome", take_description, "a.ome.tif"},
                           {"tiff", take_file, "a_MMStack.ome.tif"},

@@ -35,6 +35,7 @@ import rows_objects_capped
 import rows_objects_cpu
 import rows_plugins
 import rows_pyramids
+import rows_remote
 import rows_tomography
 import rows_tomography_cpu
 import rows_tomography_files
@@ -56,6 +57,7 @@ ROWS = (
     *rows_instruments.ROWS,
     *rows_plugins.ROWS,
     *rows_pyramids.ROWS,
+    *rows_remote.ROWS,
     *rows_chains.ROWS,
     *rows_cliffs.ROWS,
     *rows_tomography.ROWS,

@@ -54,15 +54,15 @@ def writing(
 
 
 def pyramid_row(label: str, name: str, **both: Any) -> Row:
-    levels = {"ours": {"levels": "auto"}, "theirs": {"levels": 1}}
-    measure = partial(writing, name=name, peer="one level", both=both, **levels)
+    ours, theirs = {"levels": "auto"}, {"levels": 1}
+    measure = partial(writing, name=name, peer="one level", both=both, ours=ours, theirs=theirs)
     return Row(f"files/pyramid/{label}", "(write only)", measure, PYRAMID_BAR)
 
 
 def shard_row(compress: str) -> Row:
-    versions = {"ours": {"format_version": 3}, "theirs": {"format_version": 2}}
     both = {"compress": compress, "spacing": VOLUME}
-    measure = partial(writing, name="a.zarr", peer="a file a chunk", both=both, **versions)
+    ours, theirs = {"format_version": 3}, {"format_version": 2}
+    measure = partial(writing, name="a.zarr", peer="Zarr 2", both=both, ours=ours, theirs=theirs)
     return Row(f"files/shards/{compress}", "(write only)", measure, 1)
 
 

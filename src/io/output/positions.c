@@ -169,14 +169,8 @@ static vxm_status open_store(positions_writer *to, int64_t p, const vxm_output_r
 
 /* The other ranks cannot tell which stores are finished. So unless none is, there is no journal,
  * which leaves the writing to rank 0. */
-static void describe_stores(positions_writer *to)
+static void describe_stores(positions_writer *to, int64_t finished)
 {
-    int64_t finished = 0;
-    for (int64_t p = to->count - 1; p >= 0; p--) {
-        finished += to->each[p].writer->is_finished;
-        if (!to->each[p].writer->is_finished)
-            to->writer = *to->each[p].writer;
-    }
     to->writer.ops = &writer_ops;
     to->writer.holds = holds_box;
     to->writer.naming = &to->naming;
@@ -191,9 +185,16 @@ static vxm_status open_stores(positions_writer *to, const vxm_output_request *re
 {
     if (!*name_of(pattern, to->count - 1).text)
         return VXM_FAIL_WRITE(error, ENAMETOOLONG, request->path);
-    for (int64_t p = 0; p < to->count; p++)
+    int64_t finished = 0;
+    for (int64_t p = 0; p < to->count; p++) {
         VXM_TRY(open_store(to, p, request, name_of(pattern, p).text, warnings, error));
-    describe_stores(to);
+        const vxm_writer *store = to->each[p].writer;
+        /* All stores have the same chunks and needs, so the first that is unfinished gives them. */
+        if (finished == p)
+            to->writer = *store;
+        finished += store->is_finished;
+    }
+    describe_stores(to, finished);
     /* A store may hold labels or other work, so it is never removed unasked. */
     const vxm_path next = name_of(pattern, to->count);
     if (!*next.text || !vxm_zarr_marker(next.text))

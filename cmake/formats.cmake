@@ -27,9 +27,9 @@ macro(optional_part name modules debian_names pattern)
   endif()
 endmacro()
 
-optional_part(TIFF "libtiff-4>=4.5;expat" "libtiff-dev, libexpat1-dev"
+optional_part(TIFF "libtiff-4>=4.5" "libtiff-dev"
               "/formats/tiff/")
-optional_part(HDF5 "hdf5>=1.10.7;expat" "libhdf5-dev, libexpat1-dev"
+optional_part(HDF5 "hdf5>=1.10.7" "libhdf5-dev"
               "/formats/(hdf5/|bdv/open)")
 # The fuzzer's build has no HDF5, but takes BigDataViewer's XML with the expat that TIFF brings.
 if(NOT with_TIFF AND NOT with_HDF5)

@@ -1,12 +1,12 @@
 #include "io/formats/file_set.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/deferred_error.h"
 #include "io/formats/registry.h"
+#include "io/storage/storage.h"
 
 #define READ_BYTES (4 * VXM_MIB)
 
@@ -19,14 +19,13 @@ static vxm_status add_size(void *user, int64_t number, int thread, vxm_error *er
 {
     size_sum *self = user;
     const vxm_path path = self->files->path_of(self->files->user, number);
-    struct stat facts;
-    if (stat(path.text, &facts) == 0) {
+    vxm_entry file;
+    VXM_TRY(vxm_look_up(path.text, &file, error));
+    if (file.kind != VXM_ABSENT) {
         atomic_fetch_add(&self->sum,
-                         vxm_mix_hash(vxm_mix_hash(1, (uint64_t)number), (uint64_t)facts.st_size));
+                         vxm_mix_hash(vxm_mix_hash(1, (uint64_t)number), (uint64_t)file.size));
         return VXM_OK;
     }
-    if (errno != ENOENT && errno != ENOTDIR)
-        return VXM_FAIL_SYSTEM(error, errno, "%s: cannot read", path.text);
     return VXM_FAIL(error, VXM_ERROR_IO,
                     "%s: has been removed, or another rank has written it to a disk of its own",
                     path.text);

@@ -4,7 +4,7 @@
 
 #include "io/formats/registry.h"
 #include "io/formats/series/numbering.h"
-#include "io/storage/probe.h"
+#include "io/storage/storage.h"
 
 /* A search that meets so many other entries before the first such file is in the wrong place. */
 enum { MAX_DEPTH = 8, MAX_MISSES = 2000 };
@@ -34,7 +34,8 @@ static vxm_status list_folder(const char *folder, vxm_strings *paths, vxm_error 
 /* A pattern that cannot be followed is reported when the inputs are expanded. */
 static vxm_status list_matches(const char *pattern, vxm_strings *paths, vxm_error *error)
 {
-    return vxm_glob(pattern, paths, NULL) == VXM_ERROR_MEMORY ? VXM_FAIL_MEMORY(error) : VXM_OK;
+    return vxm_glob(pattern, true, paths, NULL) == VXM_ERROR_MEMORY ? VXM_FAIL_MEMORY(error)
+                                                                    : VXM_OK;
 }
 
 static bool is_hidden(const char *path)

@@ -8,8 +8,8 @@
 #include "io/formats/gather.h"
 #include "io/formats/plugin/plugin.h"
 #include "io/storage/gunzip.h"
-#include "io/storage/probe.h"
 #include "io/storage/remote.h"
+#include "io/storage/storage.h"
 
 /* In the order in which they are probed. HDF5 is late, since its probe searches the file. */
 #define FORMATS(X) \

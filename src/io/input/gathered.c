@@ -6,7 +6,7 @@
 #include "io/formats/registry.h"
 #include "io/formats/series/series.h"
 #include "io/input/identity.h"
-#include "io/storage/probe.h"
+#include "io/storage/storage.h"
 
 typedef struct gathering {
     vxm_strings names; /* with the lines of lists in place of those */

@@ -148,7 +148,7 @@ static vxm_status add_folder(const char *folder, vxm_strings *paths, vxm_error *
 static vxm_status add_matches(const char *pattern, vxm_strings *paths, vxm_error *error)
 {
     const size_t before = paths->count;
-    VXM_TRY(vxm_glob(pattern, paths, error));
+    VXM_TRY(vxm_glob(pattern, true, paths, error));
     if (paths->count == before)
         return VXM_FAIL(error, VXM_ERROR_IO, "%s: no file matches: check the pattern", pattern);
     return VXM_OK;

@@ -31,7 +31,7 @@ static bool names_something(const char *name, bool as_pattern)
         return false;
     vxm_strings found = {0};
     if (as_pattern)
-        (void)vxm_glob(path, &found, NULL);
+        (void)vxm_glob(path, true, &found, NULL);
     const bool matches = as_pattern ? found.count > 0 : vxm_link_at(path).kind != VXM_ABSENT;
     vxm_strings_clear(&found);
     free(path);

@@ -2,18 +2,18 @@
  * network file system the close is what shows the data to other machines. */
 #include "io/layout/chunk_store.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "io/layout/chunks.h"
+#include "io/storage/editing.h"
+#include "io/storage/folder_lock.h"
 #include "io/storage/journal.h"
 #include "io/storage/permissions.h"
+#include "io/storage/storage.h"
 
 #define FILE_PREFIX "voxmill-chunk-"
 
@@ -26,7 +26,7 @@ typedef struct chunk_store {
     char encoding[32];
     vxm_resumption job;
     vxm_chunk_grid grid;
-    int lock;                     /* rank 0's descriptor of the folder; otherwise -1 */
+    vxm_folder_lock lock;         /* rank 0's */
     atomic_int_fast64_t *arrived; /* the voxels that this run has written to each file */
 } chunk_store;
 
@@ -99,13 +99,9 @@ static vxm_status write_part(void *user, const vxm_chunk_part *part, vxm_error *
     const int64_t number = vxm_chunk_number(&store->grid, part->index);
     if (vxm_journal_has(store->writer.journal, number))
         return VXM_OK;
-    const int fd =
-        open(path_of_file(store, number).text, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    vxm_file file = {0};
-    VXM_TRY(fd < 0 ? VXM_FAIL_WRITE(error, errno, store->name)
-                   : vxm_file_adopt(fd, store->name, &file, error));
     /* No sync is needed: after a crash, the checksums show which files reached the disk. */
-    file.is_scratch = true;
+    vxm_file file = {0};
+    VXM_TRY(vxm_file_open_scratch(path_of_file(store, number).text, store->name, &file, error));
     const vxm_image_info content = content_of_file(store, part->index);
     const vxm_raw_layout layout = vxm_raw_dense(&content);
     const vxm_status status =
@@ -130,8 +126,7 @@ static void free_store(chunk_store *store)
 {
     vxm_journal_free(store->writer.journal);
     vxm_chunk_grid_rest(&store->grid);
-    if (store->lock >= 0)
-        close(store->lock);
+    vxm_release_folder(&store->lock);
     free(store->arrived);
     free(store);
 }
@@ -169,7 +164,6 @@ static chunk_store *new_store(const vxm_chunk_store_request *request)
     snprintf(store->name, sizeof store->name, "scratch files in %s (see --scratch)",
              request->folder);
     store->job = request->resumption;
-    store->lock = -1;
     /* Besides the job's identity, this is what the files of two runs must have in common. */
     uint64_t hash = vxm_hash_text((uint64_t)store->job.revision, vxm_version());
     hash = vxm_mix_hash(hash, (uint64_t)info->type);
@@ -227,17 +221,14 @@ static vxm_status claim_folder(chunk_store *store, vxm_error *error)
 {
     const char *folder = store->folder.text;
     /* Scratch folders are often shared. Whoever owns this one could read or swap the voxels. */
-    struct stat facts;
-    if (lstat(folder, &facts) == 0 && facts.st_uid != geteuid())
+    if (vxm_is_of_another_user(folder))
         return VXM_FAIL(error, VXM_ERROR_IO,
                         "%s: belongs to another user: give --scratch a folder of your own", folder);
     vxm_strings made_folders = {0};
-    int lock;
     const vxm_status status =
-        vxm_claim_folder(folder, store->name, "store", &made_folders, &lock, error);
+        vxm_claim_folder(folder, store->name, "store", &made_folders, &store->lock, error);
     vxm_strings_clear(&made_folders);
     VXM_TRY(status);
-    store->lock = lock;
     return vxm_make_private(folder, error);
 }
 
@@ -247,8 +238,8 @@ static vxm_status open_as_rank_0(chunk_store *store, vxm_error *error)
     if (may_resume(store) && adopt_chunk(store))
         return open_journal(store, error);
     empty_folder(store->folder.text);
-    vxm_status status =
-        vxm_check_room(store->lock, store->name, vxm_image_bytes(&store->reader.info), error);
+    vxm_status status = vxm_check_folder_room(&store->lock, store->name,
+                                              vxm_image_bytes(&store->reader.info), error);
     if (status == VXM_OK)
         status = open_journal(store, error);
     if (status == VXM_OK)
@@ -317,5 +308,5 @@ bool vxm_chunk_store_is_whole(const vxm_chunk_store_request *request)
 void vxm_chunk_store_remove(const char *folder)
 {
     empty_folder(folder);
-    rmdir(folder);
+    (void)vxm_remove_entry(folder, NULL);
 }

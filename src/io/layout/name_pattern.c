@@ -1,12 +1,11 @@
 #include "io/layout/name_pattern.h"
 
-#include <errno.h>
-#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/deferred_error.h"
+#include "io/storage/storage.h"
 
 enum { WIDEST_FIELD = 20 };
 
@@ -139,17 +138,17 @@ static bool could_give(const vxm_name_pattern *pattern, const char *name, int64_
 }
 
 /* The first number that no earlier series can have reached. `seen` has room for one a path. */
-static int64_t end_of_numbers(const vxm_name_pattern *pattern, int field, const glob_t *found,
+static int64_t end_of_numbers(const vxm_name_pattern *pattern, int field, const vxm_strings *found,
                               bool *seen)
 {
     int64_t padded = 1, numbers[VXM_MAX_FIELDS];
     for (int i = 0; i < pattern->fields[field].width; i++)
         padded = vxm_size_mul(padded, 10);
     const int64_t last = vxm_max(padded, pattern->fields[field].count) - 1;
-    memset(seen, 0, found->gl_pathc + 1);
-    for (size_t i = 0; i < found->gl_pathc; i++)
-        if (could_give(pattern, found->gl_pathv[i], numbers) && numbers[field] >= last &&
-            numbers[field] - last < (int64_t)found->gl_pathc)
+    memset(seen, 0, found->count + 1);
+    for (size_t i = 0; i < found->count; i++)
+        if (could_give(pattern, found->items[i], numbers) && numbers[field] >= last &&
+            numbers[field] - last < (int64_t)found->count)
             seen[numbers[field] - last] = true;
     int64_t run = 0;
     while (seen[run])
@@ -157,29 +156,24 @@ static int64_t end_of_numbers(const vxm_name_pattern *pattern, int field, const 
     return vxm_size_add(last, vxm_max(run, 1));
 }
 
-static vxm_status add_frames(const vxm_name_pattern *pattern, const glob_t *found,
+static vxm_status add_frames(const vxm_name_pattern *pattern, const vxm_strings *found,
                              vxm_strings *paths, vxm_error *error)
 {
     int64_t ends[VXM_MAX_FIELDS], numbers[VXM_MAX_FIELDS];
-    bool *seen = malloc(found->gl_pathc + 1);
+    bool *seen = malloc(found->count + 1);
     if (!seen)
         return VXM_FAIL_MEMORY(error);
     for (int f = 0; f < pattern->field_count; f++)
         ends[f] = end_of_numbers(pattern, f, found, seen);
     free(seen);
-    for (size_t i = 0; i < found->gl_pathc; i++) {
-        bool is_frame = could_give(pattern, found->gl_pathv[i], numbers);
+    for (size_t i = 0; i < found->count; i++) {
+        bool is_frame = could_give(pattern, found->items[i], numbers);
         for (int f = 0; f < pattern->field_count && is_frame; f++)
             is_frame = numbers[f] < ends[f];
         if (is_frame)
-            VXM_TRY(vxm_strings_add(paths, error, "%s", found->gl_pathv[i]));
+            VXM_TRY(vxm_strings_add(paths, error, "%s", found->items[i]));
     }
     return VXM_OK;
-}
-
-static int stops_glob(const char *folder, int code)
-{
-    return vxm_is_deferrable(code);
 }
 
 vxm_status vxm_name_pattern_find(const vxm_name_pattern *pattern, vxm_strings *paths,
@@ -193,13 +187,11 @@ vxm_status vxm_name_pattern_find(const vxm_name_pattern *pattern, vxm_strings *p
     }
     char *wildcards = NULL;
     VXM_TRY(vxm_text_finish(&text, &wildcards, error));
-    glob_t found = {0};
-    const int code = glob(wildcards, GLOB_NOSORT, stops_glob, &found);
-    const vxm_status status = code == GLOB_NOSPACE ? VXM_FAIL_MEMORY(error)
-                              : code == GLOB_ABORTED
-                                  ? VXM_FAIL_SYSTEM(error, errno, "%s: cannot list", wildcards)
-                                  : add_frames(pattern, &found, paths, error);
-    globfree(&found);
+    vxm_strings found = {0};
+    vxm_status status = vxm_glob(wildcards, false, &found, error);
+    if (status == VXM_OK)
+        status = add_frames(pattern, &found, paths, error);
+    vxm_strings_clear(&found);
     free(wildcards);
     return status;
 }

@@ -3,10 +3,8 @@
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "io/layout/raw.h"
-#include "io/storage/pending.h"
 
 typedef struct spill {
     vxm_reader reader;
@@ -15,21 +13,6 @@ typedef struct spill {
     vxm_file file;
     vxm_raw_layout layout;
 } spill;
-
-vxm_status vxm_open_nameless(const char *folder, const char *name, vxm_file *file, vxm_error *error)
-{
-    vxm_strings made_folders = {0};
-    char *path = NULL;
-    const vxm_status status =
-        vxm_create_temporary(folder, name, 0600, &made_folders, file, &path, error);
-    if (path) {
-        unlink(path);
-        file->is_scratch = true;
-    }
-    free(path);
-    vxm_remove_folders(&made_folders);
-    return status;
-}
 
 static spill *spill_of(vxm_writer *writer)
 {

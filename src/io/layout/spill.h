@@ -3,10 +3,7 @@
 #define VXM_IO_LAYOUT_SPILL_H
 
 #include "io/layout/writer.h"
-
-/* An empty file in `folder` that is gone once closed. Messages call it `name`. */
-vxm_status vxm_open_nameless(const char *folder, const char *name, vxm_file *file,
-                             vxm_error *error);
+#include "io/storage/editing.h"
 
 /* A nameless file in `folder` that holds one image uncompressed. The reader gives back what the
  * writer was given, with no commit; the file is gone once both are closed. */

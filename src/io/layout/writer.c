@@ -3,7 +3,7 @@
 #include "io/meta/json.h"
 #include "io/storage/journal.h"
 #include "io/storage/pending.h"
-#include "io/storage/probe.h"
+#include "io/storage/storage.h"
 
 vxm_status vxm_writer_holds(vxm_writer *writer, const vxm_box *box, const vxm_threads *threads,
                             bool *holds, vxm_error *error)

@@ -6,7 +6,7 @@
 
 #include "io/formats/registry.h"
 #include "io/output/output.h"
-#include "io/storage/probe.h"
+#include "io/storage/storage.h"
 
 /* Stands for a numbered field in a path. */
 #define FIELD '\1'
@@ -45,10 +45,9 @@ static vxm_status describe(claim *self, const vxm_output_name *name, vxm_error *
     char *file;
     VXM_TRY(vxm_text_finish(&text, &file, error));
     self->file = vxm_canonical_path(file);
-    struct stat facts;
-    self->exists = vxm_stat(file, &facts) == 0;
-    if (self->exists)
-        self->id = (vxm_file_id){facts.st_dev, facts.st_ino};
+    const vxm_entry entry = vxm_entry_at(file);
+    self->exists = entry.kind != VXM_ABSENT;
+    self->id = entry.id;
     const vxm_format *format = vxm_format_of_name(name->file);
     const bool has_sidecar = format && format->ops && format->ops->sidecar_name;
     char *sidecar = has_sidecar ? format->ops->sidecar_name(file) : NULL;

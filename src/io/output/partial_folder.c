@@ -1,16 +1,14 @@
 #include "io/output/partial_folder.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "io/formats/file_set.h"
 #include "io/formats/registry.h"
+#include "io/storage/editing.h"
 #include "io/storage/permissions.h"
-#include "io/storage/probe.h"
+#include "io/storage/storage.h"
 #include "io/storage/sync.h"
 #include "io/storage/unfinished.h"
 
@@ -86,20 +84,18 @@ static vxm_status look_for_marker(vxm_partial_folder *folder, const vxm_output_r
 
 static vxm_status claim(vxm_partial_folder *folder, const char *name, vxm_error *error)
 {
-    VXM_TRY(
-        vxm_claim_folder(folder->path, name, "series", &folder->made_folders, &folder->fd, error));
-    folder->claimed = true;
-    return VXM_OK;
+    return vxm_claim_folder(folder->path, name, "series", &folder->made_folders, &folder->lock,
+                            error);
 }
 
 /* Returns a file that has its name to the folder, or else removes it. */
 static vxm_status unplace(const vxm_partial_folder *folder, int64_t index, vxm_error *error)
 {
     const vxm_path name = folder->final_name(folder->user, index);
-    return rename(name.text, path_of_new(folder, index).text) == 0 || errno == ENOENT ||
-                   unlink(name.text) == 0
+    return vxm_rename_if_there(name.text, path_of_new(folder, index).text, name.text, NULL, NULL) ==
+                   VXM_OK
                ? VXM_OK
-               : VXM_FAIL_WRITE(error, errno, name.text);
+               : vxm_remove_entry(name.text, error);
 }
 
 /* Undoes what a killed job had done to name its files. Any other file of such a name is older. */
@@ -108,17 +104,13 @@ static vxm_status take_back(const vxm_partial_folder *folder, vxm_error *error)
     for (int64_t index = 0; index < folder->count; index++) {
         const vxm_path path = path_of_new(folder, index),
                        name = folder->final_name(folder->user, index);
-        struct stat ours, named;
-        if (lstat(path.text, &ours) != 0) {
-            VXM_TRY(errno == ENOENT ? unplace(folder, index, error)
-                                    : VXM_FAIL_SYSTEM(error, errno, "%s: cannot read", path.text));
-            continue;
-        }
+        vxm_entry ours;
+        VXM_TRY(vxm_look_up(path.text, &ours, error));
+        if (ours.kind == VXM_ABSENT)
+            VXM_TRY(unplace(folder, index, error));
         /* On NFS a file has both names for a moment. */
-        const bool has_both = ours.st_nlink > 1 && vxm_lstat(name.text, &named) == 0 &&
-                              named.st_dev == ours.st_dev && named.st_ino == ours.st_ino;
-        if (has_both && unlink(name.text) != 0)
-            return VXM_FAIL_WRITE(error, errno, name.text);
+        else if (vxm_same_place(path.text, name.text))
+            VXM_TRY(vxm_remove_entry(name.text, error));
     }
     return VXM_OK;
 }
@@ -167,13 +159,7 @@ vxm_status vxm_partial_folder_add(const vxm_partial_folder *folder, int64_t inde
                                   char **path, vxm_file *file, vxm_error *error)
 {
     *path = strdup(path_of_new(folder, index).text);
-    if (!*path)
-        return VXM_FAIL_MEMORY(error);
-    const int flags = O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC;
-    int fd = open(*path, flags, 0666);
-    if (fd < 0 && errno == EEXIST && unlink(*path) == 0)
-        fd = open(*path, flags, 0666);
-    return fd < 0 ? VXM_FAIL_WRITE(error, errno, name) : vxm_file_adopt(fd, name, file, error);
+    return *path ? vxm_file_create(*path, name, file, error) : VXM_FAIL_MEMORY(error);
 }
 
 static vxm_status make_parent(vxm_partial_folder *folder, const char *name, vxm_error *error)
@@ -203,7 +189,8 @@ static bool is_to_stop(const vxm_partial_folder *folder, int64_t renames_left)
 
 static bool is_absent(const char *path)
 {
-    return access(path, F_OK) != 0 && errno == ENOENT;
+    vxm_entry entry;
+    return vxm_look_up(path, &entry, NULL) == VXM_OK && entry.kind == VXM_ABSENT;
 }
 
 /* A file that replaces none gets the permissions of the older series' first, or else of any. */
@@ -248,8 +235,9 @@ static vxm_status check_name_is_free(void *user, int64_t index, int thread, vxm_
 {
     const vxm_partial_folder *folder = user;
     const vxm_path name = folder->final_name(folder->user, index);
-    struct stat facts;
-    return lstat(name.text, &facts) == 0 ? VXM_FAIL_EXISTS(error, name.text) : VXM_OK;
+    bool is_taken;
+    VXM_TRY(vxm_is_name_taken(name.text, &is_taken, error));
+    return is_taken ? VXM_FAIL_EXISTS(error, name.text) : VXM_OK;
 }
 
 vxm_status vxm_partial_folder_check(vxm_partial_folder *folder, const vxm_threads *threads,
@@ -268,8 +256,8 @@ static bool undo_renames(const vxm_partial_folder *folder, int64_t first_placed,
     for (int64_t index = first_placed; index < folder->count; index++)
         is_undone &= unplace(folder, index, NULL) == VXM_OK;
     while (set_aside-- > 0)
-        is_undone &= rename(entry_path(folder, old_prefix, (int64_t)set_aside).text,
-                            folder->older.items[set_aside]) == 0;
+        is_undone &= vxm_rename_entry(entry_path(folder, old_prefix, (int64_t)set_aside).text,
+                                      folder->older.items[set_aside], "", NULL) == VXM_OK;
     return is_undone;
 }
 
@@ -285,9 +273,8 @@ vxm_status vxm_partial_folder_publish(vxm_partial_folder *folder, const char *na
         if (is_to_stop(folder, folder->count + (int64_t)(folder->older.count - set_aside)))
             return VXM_FAIL_CANCELLED(error);
         const char *older = folder->older.items[set_aside];
-        if (rename(older, entry_path(folder, old_prefix, (int64_t)set_aside).text) != 0 &&
-            errno != ENOENT)
-            status = VXM_FAIL_WRITE(error, errno, older);
+        status = vxm_rename_if_there(older, entry_path(folder, old_prefix, (int64_t)set_aside).text,
+                                     older, NULL, error);
     }
     /* Backwards, so that other programs miss the first frame of an unfinished series. */
     int64_t waiting = folder->count;
@@ -318,15 +305,14 @@ bool vxm_partial_folder_withdraw(vxm_partial_folder *folder, const char *name)
 void vxm_partial_folder_close(vxm_partial_folder *folder)
 {
     vxm_journal_free(folder->journal);
-    if (folder->claimed && (folder->is_finished || !vxm_folder_has_work(folder->path))) {
+    if (folder->lock.is_held && (folder->is_finished || !vxm_folder_has_work(folder->path))) {
         if (folder->is_finished)
             vxm_remove_numbered(folder->path, old_prefix);
         vxm_remove_numbered(folder->path, new_prefix);
         vxm_remove_journal(folder->path);
-        rmdir(folder->path);
+        (void)vxm_remove_entry(folder->path, NULL);
     }
-    if (folder->claimed)
-        close(folder->fd);
+    vxm_release_folder(&folder->lock);
     /* After a success these hold the frames, and so stay. */
     vxm_remove_folders(&folder->made_folders);
     vxm_strings_clear(&folder->older);

@@ -4,6 +4,7 @@
 
 #include "io/layout/name_pattern.h"
 #include "io/layout/writer.h"
+#include "io/storage/folder_lock.h"
 #include "io/storage/journal.h"
 
 /* Gives the final name of a file of the series. It cannot fail, since undoing a failure needs it.
@@ -18,8 +19,7 @@ typedef struct vxm_partial_folder {
 
     char *path;
     bool has_subfolders; /* a field stands in the name of a folder */
-    bool claimed;
-    int fd;            /* once claimed; holds the lock */
+    vxm_folder_lock lock;
     vxm_strings older; /* the frames of an earlier output, which this one replaces */
     const char *part;  /* the request's */
     vxm_strings made_folders;

@@ -2,10 +2,8 @@
  * writes them at once. Other parts wait in a temporary file until their file is complete, so that
  * no more than one file a thread is ever open. */
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/deferred_error.h"
 #include "io/layout/commit.h"
@@ -13,6 +11,7 @@
 #include "io/layout/spill.h"
 #include "io/output/partial_folder.h"
 #include "io/output/series.h"
+#include "io/storage/storage.h"
 
 #define COPY_BYTES (512 * VXM_KIB)
 
@@ -98,8 +97,7 @@ static vxm_status copy_from_temporary_file(const series *to, int64_t file, vxm_w
             status = write_to_member(to, content, box, buffer, strides, threads, error);
     }
     free(buffer);
-    (void)fallocate(to->temporary_file.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-                    layout.offset, vxm_image_bytes(&to->file_info));
+    vxm_file_punch_hole(&to->temporary_file, layout.offset, vxm_image_bytes(&to->file_info));
     return status;
 }
 
@@ -313,8 +311,9 @@ static vxm_status dry_run(series *to, vxm_strings *warnings, vxm_error *error)
     vxm_status status = begin_member(to, -1 - to->each->resumption.rank, warnings, &file, error);
     if (status == VXM_OK)
         to->writer.codec_bytes = file.content->codec_bytes;
-    if (file.path && unlink(file.path) != 0 && status == VXM_OK)
-        status = VXM_FAIL_WRITE(error, errno, file.name);
+    const vxm_status removed =
+        file.path ? vxm_remove_entry(file.path, status == VXM_OK ? error : NULL) : VXM_OK;
+    status = status == VXM_OK ? removed : status;
     end_member(&file);
     return status;
 }
@@ -342,7 +341,8 @@ static vxm_status begin_series(series *to, const vxm_output_request *request, vx
                           (!*to->each->compress && !vxm_ends_with(to->each->name, ".png") &&
                            !vxm_ends_with(to->each->name, ".gz"));
     if (is_plain && !to->folder.continues)
-        VXM_TRY(vxm_check_room(to->folder.fd, to->each->name, vxm_image_bytes(&to->info), error));
+        VXM_TRY(vxm_check_folder_room(&to->folder.lock, to->each->name, vxm_image_bytes(&to->info),
+                                      error));
     return dry_run(to, warnings, error);
 }
 

@@ -112,6 +112,14 @@ void vxm_file_suspend(vxm_file *file)
     file->fd = -1;
 }
 
+vxm_status vxm_file_copy_suspended(const vxm_file *file, vxm_file *copy, vxm_error *error)
+{
+    *copy = *file;
+    copy->fd = -1;
+    copy->name = strdup(file->name);
+    return copy->name ? VXM_OK : VXM_FAIL_MEMORY(error);
+}
+
 vxm_status vxm_file_resume(vxm_file *file, vxm_error *error)
 {
     if (file->remote.serial)

@@ -45,6 +45,7 @@ void vxm_file_close(vxm_file *file);
 
 /* Gives up the descriptor of a file that is read, and gets one for the same file again. */
 void vxm_file_suspend(vxm_file *file);
+vxm_status vxm_file_copy_suspended(const vxm_file *file, vxm_file *copy, vxm_error *error);
 vxm_status vxm_file_resume(vxm_file *file, vxm_error *error);
 
 /* Returns fewer bytes only at the end of the file, and -1 with errno set on failure: EBADMSG for

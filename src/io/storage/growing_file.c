@@ -6,6 +6,7 @@
 
 #include "base/deferred_error.h"
 #include "io/storage/probe.h"
+#include "io/storage/storage.h"
 
 #define WRITE_BACK_BYTES (4 * VXM_MIB)
 

@@ -96,10 +96,16 @@ static int stops_glob(const char *folder, int code)
     return code != ENOENT && code != ENOTDIR;
 }
 
-vxm_status vxm_glob(const char *pattern, vxm_strings *paths, vxm_error *error)
+static int stops_lenient_glob(const char *folder, int code)
+{
+    return vxm_is_deferrable(code);
+}
+
+vxm_status vxm_glob(const char *pattern, bool is_strict, vxm_strings *paths, vxm_error *error)
 {
     glob_t found = {0};
-    const int code = glob(pattern, GLOB_NOSORT, stops_glob, &found);
+    const int code =
+        glob(pattern, GLOB_NOSORT, is_strict ? stops_glob : stops_lenient_glob, &found);
     vxm_status status = VXM_OK;
     if (code == GLOB_NOSPACE)
         status = VXM_FAIL_MEMORY(error);
@@ -147,7 +153,11 @@ vxm_status vxm_rename_entry(const char *from, const char *to, const char *name, 
     return rename(from, to) == 0 ? VXM_OK : VXM_FAIL_WRITE(error, errno, name);
 }
 
-void vxm_release_folder(int lock)
+vxm_status vxm_rename_if_there(const char *from, const char *to, const char *name, bool *moved,
+                               vxm_error *error)
 {
-    close(lock);
+    const bool is_done = rename(from, to) == 0;
+    if (moved)
+        *moved = is_done;
+    return is_done || errno == ENOENT ? VXM_OK : VXM_FAIL_WRITE(error, errno, name);
 }

@@ -10,6 +10,7 @@
 
 #include "io/storage/permissions.h"
 #include "io/storage/probe.h"
+#include "io/storage/storage.h"
 #include "io/storage/sync.h"
 
 /* Returns a descriptor that holds the lock of the file at `path`, or -1. */

@@ -3,13 +3,10 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
 #include <limits.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "io/storage/probe.h"
@@ -28,12 +25,6 @@ vxm_status vxm_check_target(const char *path, bool overwrite, vxm_error *error)
             "%s: exists and is not a regular file, so it is never replaced: choose another name",
             path);
     return overwrite ? VXM_OK : VXM_FAIL_EXISTS(error, path);
-}
-
-char *vxm_folder_of(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? strndup(path, slash == path ? 1 : (size_t)(slash - path)) : strdup(".");
 }
 
 vxm_status vxm_make_folders(const char *folder, const char *name, vxm_strings *made,
@@ -97,22 +88,6 @@ void vxm_remove_numbered(const char *folder, const char *prefix)
     closedir(listing);
 }
 
-vxm_path vxm_path_format(const char *format, ...)
-{
-    vxm_path path;
-    va_list arguments;
-    va_start(arguments, format);
-    if (vsnprintf(path.text, sizeof path.text, format, arguments) >= PATH_MAX)
-        *path.text = '\0';
-    va_end(arguments);
-    return path;
-}
-
-vxm_path vxm_path_join(const char *folder, const char *name)
-{
-    return vxm_path_format("%s%s%s", folder, *name ? "/" : "", name + (*name == '/'));
-}
-
 bool vxm_walk(const char *folder, vxm_visit_fn *visit, void *user)
 {
     DIR *listing = vxm_opendir(folder);
@@ -129,24 +104,6 @@ bool vxm_walk(const char *folder, vxm_visit_fn *visit, void *user)
     if (listing)
         closedir(listing);
     return stop;
-}
-
-vxm_status vxm_claim_folder(const char *folder, const char *name, const char *what,
-                            vxm_strings *made_folders, int *fd, vxm_error *error)
-{
-    vxm_path parent = vxm_path_join(folder, "");
-    VXM_TRY(vxm_make_synced_folders(dirname(parent.text), name, made_folders, error));
-    VXM_TRY(vxm_make_folders(folder, name, made_folders, error));
-    *fd = open(folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (*fd < 0)
-        return VXM_FAIL_WRITE(error, errno, folder);
-    if (flock(*fd, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
-        return VXM_OK;
-    close(*fd);
-    vxm_strings_clear(made_folders);
-    return VXM_FAIL(error, VXM_ERROR_IO,
-                    "%s: another job is writing this %s: wait for it or choose another name", name,
-                    what);
 }
 
 vxm_status vxm_create_temporary(const char *folder, const char *name, mode_t mode,
@@ -220,11 +177,6 @@ bool vxm_is_at(int fd, const char *path)
            ours.st_ino == named.st_ino;
 }
 
-vxm_path vxm_path_with_suffix(const char *name, const char *suffix)
-{
-    return vxm_path_format("%s%s", name, suffix);
-}
-
 vxm_path vxm_aside_of(const char *name)
 {
     return vxm_path_with_suffix(name, ".older" VXM_PARTIAL_SUFFIX);
@@ -233,35 +185,4 @@ vxm_path vxm_aside_of(const char *name)
 bool vxm_exchange(const char *one, const char *other)
 {
     return renameat2(AT_FDCWD, one, AT_FDCWD, other, RENAME_EXCHANGE) == 0;
-}
-
-static bool resolve(const char *path, const char *name, vxm_path *resolved)
-{
-    if (realpath(path, resolved->text))
-        return true;
-    vxm_note_failed_read(name);
-    return false;
-}
-
-vxm_path vxm_canonical_path(const char *path)
-{
-    const char *const name = path;
-    vxm_path done = {""};
-    if (*path != '/' && !resolve(".", name, &done))
-        return vxm_path_join(path, "");
-    for (size_t length; *path; path += length + (path[length] == '/')) {
-        length = strcspn(path, "/");
-        char *last = strrchr(done.text, '/');
-        if (length == 2 && !strncmp(path, "..", 2) && last)
-            *last = '\0';
-        if (length <= 2 && !strncmp(path, "..", length))
-            continue;
-        const vxm_path longer =
-            vxm_path_format("%s/%.*s", strcmp(done.text, "/") ? done.text : "", (int)length, path);
-        if (!*longer.text)
-            return longer;
-        if (!resolve(longer.text, name, &done))
-            done = longer;
-    }
-    return done;
 }

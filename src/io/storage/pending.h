@@ -2,33 +2,17 @@
 #ifndef VXM_IO_STORAGE_PENDING_H
 #define VXM_IO_STORAGE_PENDING_H
 
-#include <limits.h>
-
 #include "io/storage/file.h"
+#include "io/storage/path.h"
 
 #define VXM_PARTIAL_SUFFIX ".voxmill-partial"
 #define VXM_FAIL_EXISTS(error, path) \
     VXM_FAIL(error, VXM_ERROR_IO, "%s: already exists: use --overwrite to replace it", path)
 
-typedef struct vxm_path {
-    char text[PATH_MAX];
-} vxm_path;
-
-/* A path that is too long comes out empty, and so names nothing. */
-vxm_path vxm_path_format(const char *format, ...) VXM_PRINTF(1);
-vxm_path vxm_path_join(const char *folder, const char *name);
-vxm_path vxm_path_with_suffix(const char *name, const char *suffix);
-/* The absolute path without links, "." or "..". Unlike for realpath, it need not exist. A
- * failure of the system is a deferred error. */
-vxm_path vxm_canonical_path(const char *path);
-
 /* Whether the open file still has that name. */
 bool vxm_is_at(int fd, const char *path);
 /* Fails if something exists at `path` that is no regular file, or without `overwrite` at all. */
 vxm_status vxm_check_target(const char *path, bool overwrite, vxm_error *error);
-
-/* The folder part of a path, "." if it has none; NULL if memory is short. The caller frees it. */
-char *vxm_folder_of(const char *path);
 
 /* Creates a folder and its missing parents, and adds those that it made to `made`. `name` is the
  * output that messages speak of. */
@@ -45,11 +29,6 @@ void vxm_remove_numbered(const char *folder, const char *prefix);
 /* Visits all below the folder, contents first, and follows no link. Stops at a true answer. */
 typedef bool vxm_visit_fn(const char *path, const struct stat *facts, void *user);
 bool vxm_walk(const char *folder, vxm_visit_fn *visit, void *user);
-
-/* Makes the folder in which a store or a series grows, and takes its lock.
- * `what` is "store" or "series". */
-vxm_status vxm_claim_folder(const char *folder, const char *name, const char *what,
-                            vxm_strings *made_folders, int *fd, vxm_error *error);
 
 /* Creates a hidden file of a new name in `folder`, and the folder if need be. The caller removes
  * and frees `path`, which is set only on success. */

@@ -1,5 +1,6 @@
-/* The system's calls for seeing what is there. A failure that is no answer is noted as a deferred
- * error, so that within a watch a caller may take every failure as "nothing there". */
+/* For storage/ alone: the system's calls for seeing what is there. A failure that is no answer is
+ * noted as a deferred error, so that within a watch a caller may take every failure as "nothing
+ * there". */
 #ifndef VXM_IO_STORAGE_PROBE_H
 #define VXM_IO_STORAGE_PROBE_H
 
@@ -10,8 +11,6 @@
 
 int vxm_stat(const char *path, struct stat *facts);
 int vxm_lstat(const char *path, struct stat *facts);
-/* Follows links, and takes an admitted URL too. */
-bool vxm_exists(const char *path);
 DIR *vxm_opendir(const char *folder);
 const struct dirent *vxm_readdir(DIR *listing, const char *folder);
 /* For any other call on `path` that has just failed. Keeps errno. */

@@ -42,6 +42,7 @@ vxm_status vxm_look_up(const char *name, vxm_entry *entry, vxm_error *error);
 /* The same, but VXM_ABSENT after a failure too. The second does not follow a link. */
 vxm_entry vxm_entry_at(const char *name);
 vxm_entry vxm_link_at(const char *name);
+bool vxm_exists(const char *path);
 /* Whether both name one existing file or folder. Remote names are compared by their spelling. */
 bool vxm_same_place(const char *one, const char *other);
 
@@ -51,8 +52,9 @@ vxm_status vxm_list_names(const char *folder, vxm_strings *children, vxm_error *
 /* Visits all below a folder, contents first, and follows no link. What cannot be listed counts as
  * empty. Returns whether `take` stopped it. */
 bool vxm_walk_entries(const char *folder, vxm_entry_fn *take, void *user);
-/* Adds the local paths that match, if any do. */
-vxm_status vxm_glob(const char *pattern, vxm_strings *paths, vxm_error *error);
+/* Adds the local paths that match, if any do. A folder that may not be listed fails if the search
+ * `is_strict`, and otherwise counts as empty. */
+vxm_status vxm_glob(const char *pattern, bool is_strict, vxm_strings *paths, vxm_error *error);
 /* An existing folder's path without links, or a URL as its user may see it. */
 vxm_path vxm_real_name(const char *folder);
 
@@ -70,7 +72,8 @@ vxm_status vxm_is_name_taken(const char *name, bool *is_taken, vxm_error *error)
 vxm_status vxm_remove_entry(const char *path, vxm_error *error);
 /* `name` is the output that a message speaks of. */
 vxm_status vxm_rename_entry(const char *from, const char *to, const char *name, vxm_error *error);
-/* Gives up the lock that vxm_claim_folder took. */
-void vxm_release_folder(int lock);
+/* The same, where it is no failure that nothing is at `from`. `moved` may be NULL. */
+vxm_status vxm_rename_if_there(const char *from, const char *to, const char *name, bool *moved,
+                               vxm_error *error);
 
 #endif

@@ -11,6 +11,7 @@
 #include "io/storage/journal.h"
 #include "io/storage/pending.h"
 #include "io/storage/probe.h"
+#include "io/storage/storage.h"
 
 /* One name for all series, so that a reader need not list the folders above its files. */
 #define MARKS ".voxmill-placing"

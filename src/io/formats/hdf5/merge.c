@@ -1,6 +1,5 @@
 /* Adding a finished output to a file that holds other things. That file is never written to: under
  * its lock it is copied, the datasets are added to the copy, and the copy takes its name. */
-#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -421,11 +420,10 @@ static vxm_status add_to_copy(vxm_staged_file *leader, int64_t bytes, const atom
     vxm_path target;
     VXM_TRY(check_room_for_copy(older, bytes, 0, error));
     VXM_TRY(vxm_follow_link(older->name, &target, error));
-    vxm_path folder = target;
+    const vxm_path folder = vxm_path_parent(target.text);
     vxm_file file = {0};
-    vxm_status status =
-        vxm_partial_file_create(&leader->companion, dirname(folder.text), target.text, COPY_PART,
-                                &leader->made_folders, &file, error);
+    vxm_status status = vxm_partial_file_create(&leader->companion, folder.text, target.text,
+                                                COPY_PART, &leader->made_folders, &file, error);
     if (status == VXM_OK)
         status = vxm_file_copy(older, &file, cancel, error);
     if (status == VXM_OK)

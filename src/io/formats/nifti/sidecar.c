@@ -1,14 +1,12 @@
 /* Putting an image and its sidecar in place together. */
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "io/formats/nifti/sidecar.h"
 #include "io/layout/staged_file.h"
 #include "io/meta/json.h"
-#include "io/storage/probe.h"
+#include "io/storage/storage.h"
 
 char *vxm_sidecar_name(const char *image)
 {
@@ -93,8 +91,7 @@ vxm_status vxm_sidecar_is_finished(const vxm_file_request *request, bool *finish
     if (!name)
         return VXM_FAIL_MEMORY(error);
     /* Users add to sidecars, so it only has to be there. */
-    struct stat facts;
-    *finished = !request->metadata->sidecar || (vxm_stat(name, &facts) == 0 && facts.st_size > 0);
+    *finished = !request->metadata->sidecar || vxm_entry_at(name).size > 0;
     if (*finished)
         vxm_remove_leftovers(name, NULL);
     free(name);
@@ -127,8 +124,7 @@ static vxm_status stage_sidecar(const char *name, const vxm_file_request *reques
 static vxm_status set_aside(const char *name, bool *moved, vxm_error *error)
 {
     VXM_TRY(vxm_deferred_error_or(vxm_check_target(name, true, error), error));
-    *moved = rename(name, vxm_aside_of(name).text) == 0;
-    return *moved || errno == ENOENT ? VXM_OK : VXM_FAIL_WRITE(error, errno, name);
+    return vxm_rename_if_there(name, vxm_aside_of(name).text, name, moved, error);
 }
 
 static vxm_status finish(vxm_naming *naming, const vxm_threads *threads, vxm_error *error)
@@ -168,7 +164,8 @@ static bool withdraw(vxm_naming *naming)
     bool is_restored = true;
     for (int i = 1; i >= 0; i--)
         if (self->is_set_aside[i])
-            is_restored &= rename(vxm_aside_of(names[i]).text, names[i]) == 0;
+            is_restored &=
+                vxm_rename_entry(vxm_aside_of(names[i]).text, names[i], names[i], NULL) == VXM_OK;
     return is_restored;
 }
 

@@ -19,7 +19,7 @@ const vxm_format vxm_tiff_format = {
 #ifdef VXM_HAVE_TIFF
     .ops = &vxm_tiff_ops,
 #endif
-    .package = "libtiff-dev, libexpat1-dev",
+    .package = "libtiff-dev",
     .reads_pages = true,
     .reads_parts = true,
 };

@@ -25,10 +25,7 @@ vxm_status vxm_tiff_set_add_member(vxm_tiff_set *set, const vxm_file *file, vxm_
         return VXM_FAIL_MEMORY(error);
     set->members = members;
     vxm_file *added = &members[set->member_count++];
-    *added = *file;
-    added->fd = -1;
-    added->name = strdup(file->name);
-    return added->name ? VXM_OK : VXM_FAIL_MEMORY(error);
+    return vxm_file_copy_suspended(file, added, error);
 }
 
 vxm_status vxm_tiff_set_add_frame(vxm_tiff_set *set, vxm_tiff_frame frame, vxm_error *error)

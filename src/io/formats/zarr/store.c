@@ -6,7 +6,7 @@
 #include "io/formats/registry.h"
 #include "io/formats/zarr/bucket.h"
 #include "io/storage/permissions.h"
-#include "io/storage/probe.h"
+#include "io/storage/storage.h"
 #include "io/storage/sync.h"
 #include "io/storage/upload.h"
 
@@ -115,9 +115,10 @@ static void finish_tidying(const vxm_file_request *request)
                              !vxm_exists(vxm_path_join(left.path.text, VXM_JOB_FILE).text);
     if (vxm_deferred_error_or(VXM_OK, NULL) != VXM_OK)
         return;
-    left.claimed = holds_older && vxm_claim_folder(left.path.text, request->name, "store",
-                                                   &left.made_folders, &left.fd, NULL) == VXM_OK;
-    left.published_as = left.claimed || !holds_older ? request->name : NULL;
+    if (holds_older)
+        (void)vxm_claim_folder(left.path.text, request->name, "store", &left.made_folders,
+                               &left.lock, NULL);
+    left.published_as = left.lock.is_held || !holds_older ? request->name : NULL;
     vxm_partial_store_close(&left);
 }
 
@@ -148,18 +149,17 @@ vxm_status vxm_partial_store_open(vxm_partial_store *store, vxm_journal_request 
     request.upload = store->upload;
     if (!request.job->rank) {
         VXM_TRY(vxm_claim_folder(request.folder, request.name, "store", &store->made_folders,
-                                 &store->fd, error));
-        store->claimed = true;
+                                 &store->lock, error));
     }
     VXM_TRY(vxm_journal_open(&request, warnings, &store->journal, &store->continues, error));
-    if (store->claimed && (store->prefix || vxm_exists(request.name)))
+    if (store->lock.is_held && (store->prefix || vxm_exists(request.name)))
         VXM_TRY(vxm_make_private(request.folder, error));
     if (!store->continues) {
         VXM_TRY(
             vxm_deferred_error_or(empty_folder(request.folder, request.job->cancel, error), error));
         VXM_TRY(vxm_journal_begin(store->journal, error));
     }
-    return store->claimed && store->prefix ? vxm_bucket_begin(store, error) : VXM_OK;
+    return store->lock.is_held && store->prefix ? vxm_bucket_begin(store, error) : VXM_OK;
 }
 
 vxm_status vxm_partial_store_locate(vxm_partial_store *store, vxm_path *array, vxm_error *error)
@@ -174,7 +174,7 @@ vxm_status vxm_partial_store_locate(vxm_partial_store *store, vxm_path *array, v
 bool vxm_partial_store_is_there(const vxm_partial_store *store)
 {
     return vxm_exists(vxm_path_join(store->path.text, VXM_JOB_FILE).text) &&
-           (!store->claimed || vxm_is_at(store->fd, store->path.text));
+           (!store->lock.is_held || vxm_folder_is_at(&store->lock, store->path.text));
 }
 
 /* Each file of the new store gets the permissions of `file`, and each folder those of `folder`. */
@@ -290,14 +290,13 @@ void vxm_partial_store_close(vxm_partial_store *store)
         remove_store(path, NULL);
     } else if (store->published_as) {
         vxm_strings_clear(&store->made_folders);
-        if ((!store->claimed || !*path || remove_store(path, NULL)) &&
+        if ((!store->lock.is_held || !*path || remove_store(path, NULL)) &&
             remove_store(vxm_aside_of(store->published_as).text, NULL))
             vxm_remove_journal(store->published_as);
-    } else if (store->claimed && !vxm_folder_has_work(path)) {
+    } else if (store->lock.is_held && !vxm_folder_has_work(path)) {
         remove_store(path, store->job->cancel);
     }
-    if (store->claimed)
-        vxm_release_folder(store->fd);
+    vxm_release_folder(&store->lock);
     free(store->prefix);
     vxm_remove_folders(&store->made_folders);
 }

@@ -12,7 +12,7 @@
 #include "io/formats/zarr/shards.h"
 #include "io/formats/zarr/zarr.h"
 #include "io/layout/commit.h"
-#include "io/storage/probe.h"
+#include "io/storage/storage.h"
 
 #define LARGEST_CHUNK VXM_GIB /* which all codecs can take */
 
@@ -509,7 +509,7 @@ static vxm_status open_store(zarr_writer *to, vxm_strings *warnings, vxm_error *
     int64_t bytes = 0;
     for (int level = 0; level < to->levels.count; level++)
         bytes = vxm_size_add(bytes, vxm_image_bytes(&to->levels.each[level].info));
-    return vxm_check_room(to->store.fd, request->name, bytes, error);
+    return vxm_check_folder_room(&to->store.lock, request->name, bytes, error);
 }
 
 static vxm_status begin(zarr_writer *to, vxm_strings *warnings, vxm_error *error)

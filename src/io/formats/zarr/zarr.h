@@ -5,6 +5,7 @@
 #include "io/formats/file_set.h"
 #include "io/layout/pyramid.h"
 #include "io/meta/json.h"
+#include "io/storage/folder_lock.h"
 #include "io/storage/journal.h"
 
 /* An array or a group. */
@@ -62,8 +63,7 @@ json_t *vxm_ngff_attributes(const vxm_file_request *request, const vxm_levels *l
 /* The folder NAME.partial, in which a store grows. Start from {0}. */
 typedef struct vxm_partial_store {
     vxm_path path;
-    bool claimed;
-    int fd; /* once claimed; holds the lock */
+    vxm_folder_lock lock;
     vxm_strings made_folders;
     const vxm_resumption *job;
     vxm_journal *journal;

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "base/memory.h"
 #include "base/pool.h"
 
 #define EMPTY_SHA256 "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
@@ -84,7 +85,8 @@ static bool append(vxm_transfer *self, const char *data, int64_t bytes)
         const int64_t stated = stated_length(&self->attempt);
         const int64_t capacity =
             vxm_max(needed, vxm_min(stated < 0 ? 2 * needed : stated, self->options.bytes));
-        char *grown = realloc(response->data, (size_t)capacity + 1);
+        char *grown = response->data ? realloc(response->data, (size_t)capacity + 1)
+                                     : vxm_allocate_buffer(capacity + 1);
         if (!grown) {
             self->attempt.system_error = ENOMEM;
             return false;

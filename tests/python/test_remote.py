@@ -162,7 +162,7 @@ def test_only_what_is_needed_is_fetched(server, samples, tmp_path):
 
 
 def test_many_requests_are_in_flight_on_reused_connections(voxmill, server, tmp_path):
-    zarr.create_array("a.zarr", data=SMALL, chunks=(1, 8, 5))
+    zarr.create_array("a.zarr", data=SMALL, chunks=(1, 5, 5))
     together, numbers = threading.Barrier(32, timeout=60), itertools.count()
 
     def gather(request):
@@ -173,7 +173,7 @@ def test_many_requests_are_in_flight_on_reused_connections(voxmill, server, tmp_
     voxmill("run", server.add(tmp_path / "a.zarr"), "-o", "out.npy", "--threads", 1)
     same(np.load("out.npy"), SMALL)
     assert not together.broken
-    assert len({request.port for request in server.log}) <= 70 < len(server.log) / 4
+    assert len({request.port for request in server.log}) <= 102 < len(server.log) / 4
 
 
 @pytest.mark.parametrize("kind", ["v2", "v3", "sharded"])

@@ -5,7 +5,7 @@
 
 #include "io/storage/url.h"
 
-enum { VXM_MAX_CONNECTIONS = 64 };
+enum { VXM_MAX_CONNECTIONS = 96 };
 
 typedef enum vxm_http_method {
     VXM_GET,       /* the whole object, which may have at most `bytes` */

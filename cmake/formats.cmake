@@ -27,14 +27,8 @@ macro(optional_part name modules debian_names pattern)
   endif()
 endmacro()
 
-optional_part(TIFF "libtiff-4>=4.5" "libtiff-dev"
-              "/formats/tiff/")
-optional_part(HDF5 "hdf5>=1.10.7" "libhdf5-dev"
-              "/formats/(hdf5/|bdv/open)")
-# The fuzzer's build has no HDF5, but takes BigDataViewer's XML with the expat that TIFF brings.
-if(NOT with_TIFF AND NOT with_HDF5)
-  leave_out("/formats/bdv/")
-endif()
+optional_part(TIFF "libtiff-4>=4.5" libtiff-dev "/formats/tiff/")
+optional_part(HDF5 "hdf5>=1.10.7" libhdf5-dev "/formats/(hdf5/|bdv/open)")
 optional_part(PNG "libpng>=1.6.22" libpng-dev "/formats/png/")
 optional_part(CAIRO "cairo-png;libpng" libcairo2-dev "/tables/png[.]c$")
 optional_part(DEFLATE libdeflate libdeflate-dev "")

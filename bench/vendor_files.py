@@ -159,7 +159,9 @@ def write_dm3(path: Path, voxels: Array, steps: Sequence[tuple[float, str]], kin
     axes = [{"Origin": np.float32(0), "Scale": np.float32(s), "Units": u} for s, u in steps[::-1]]
     data = {"Calibrations": {"Dimension": axes}, "Data": voxels, "DataType": np.uint32(kind)}
     data["Dimensions"] = [*map(np.uint32, voxels.shape[::-1])]
-    root = _dm_group({"ImageList": [{"ImageData": data}]})
+    root = _dm_group(
+        {"ImageList": [{"ImageData": data}], "ImageSourceList": [{"ImageRef": np.uint32(0)}]}
+    )
     path.write_bytes(struct.pack(">III", 3, len(root), 1) + root + bytes(8))
 
 

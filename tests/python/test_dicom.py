@@ -516,3 +516,57 @@ def test_other_files_do_not_load_the_libraries(voxmill):
     linked = subprocess.check_output(["ldd", voxmill.path], text=True)
     assert "libc.so" in linked
     assert not re.search("gdcm|cfitsio", linked)
+
+
+@pytest.mark.parametrize("names", ["IM{:04}", "1.2.840.{}", "3F{}A9"])
+@pytest.mark.parametrize("content", [b"", bytes(4000)])
+def test_a_lost_file_without_an_extension_is_no_gap(voxmill, tmp_path, names, content):
+    folder = tmp_path / "in"
+    for z, dataset in enumerate(stack()):
+        last = save(dataset, folder / names.format(z))
+    for name in "LOCKFILE", "notes2", last.name + ".bak":
+        (folder / name).write_bytes(content)
+    same(load(voxmill, tmp_path, folder), VOLUME)
+    last.write_bytes(content)
+    assert f"{last}: is named like" in voxmill.error("info", folder, status=1)
+
+
+def test_an_image_above_a_study_is_not_taken_for_it(voxmill, tmp_path):
+    save_shuffled(stack(), tmp_path / "study/DICOM/s1", "IM{}")
+    voxmill("run", tmp_path / "study", "-o", tmp_path / "study/first.npy")
+    assert "holds other images" in voxmill.error("info", tmp_path / "study", status=2)
+    same(load(voxmill, tmp_path, tmp_path / "study/DICOM"), VOLUME)
+
+
+@pytest.mark.parametrize("key", ["TemporalPositionIdentifier", "InstanceNumber"])
+def test_a_missing_time_point_leaves_no_interval(voxmill, tmp_path, key):
+    timing = {"ScanningSequence": "EP", "RepetitionTime": 400}
+    for name, numbers in ("whole", [1, 2, 3, 4]), ("gap", [1, 2, 4, 5]):
+        frames = [classic(VOLUME[t], 0, **{key: n}, **timing) for t, n in enumerate(numbers)]
+        save_shuffled(frames, tmp_path / name)
+    assert vm.open(tmp_path / "whole").spacing["t"] == 0.4
+    with pytest.warns(UserWarning, match="numbered with a gap"):
+        assert "t" not in vm.open(tmp_path / "gap").spacing
+
+
+def test_a_scan_without_a_date_passes_midnight(voxmill, tmp_path):
+    times = ["235958", "235959", "000000", "000001"]
+    frames = [classic(VOLUME[t], 0, AcquisitionTime=time) for t, time in enumerate(times)]
+    save_shuffled(frames, tmp_path / "in")
+    same(load(voxmill, tmp_path, tmp_path / "in"), VOLUME)
+
+
+@pytest.mark.parametrize("step", [3, -3])
+def test_a_spect_volume_has_its_place(voxmill, tmp_path, step):
+    detector = item(ImagePositionPatient=[1, 2, 30], ImageOrientationPatient=[1, 0, 0, 0, 1, 0])
+    scan = image(
+        VOLUME,
+        NumberOfFrames=4,
+        ImageType=["ORIGINAL", "PRIMARY", "RECON TOMO", "EMISSION"],
+        PixelSpacing=[2, 2],
+        SpacingBetweenSlices=step,
+        DetectorInformationSequence=[detector],
+    )
+    ours = to_nifti(voxmill, tmp_path, save(scan, tmp_path / "a.dcm"))
+    same(np.asarray(ours.dataobj).T, VOLUME[:: np.sign(step)])
+    assert list(ours.affine[2]) == [0, 0, 3, min(30, 30 + 3 * step)]

@@ -110,6 +110,17 @@ def test_czi_frames_that_are_missing_are_never_zeros(tmp_path):
     tiles = [(voxels[t, z], (0, 0), {"T": t, "Z": z}) for t, z in np.ndindex(3, 2)]
     check(write_czi(tmp_path / "a.czi", tiles[:-1]), voxels[:2], "tzyx", "1 of its 6 frames")
     assert "1 of its 6 frames" in refusal(write_czi(tmp_path / "b.czi", tiles[1:]))
+    assert "missing along t" in refusal(write_czi(tmp_path / "c.czi", tiles[:2] + tiles[4:]))
+    wider = [*tiles, (voxels[0, 0], (7, 0), {"T": 0, "Z": 0})]
+    with pytest.warns(UserWarning, match="fewer tiles"):
+        vm.open(write_czi(tmp_path / "d.czi", wider))
+
+
+@pytest.mark.parametrize("name", ["EELS_SI.dm4", "test_STEM_image.dm3"])
+def test_a_dm_file_that_ends_in_zeros_does_not_give_its_thumbnail(tmp_path, data, name):
+    whole = (data / "formats/dm" / name).read_bytes()
+    (tmp_path / name).write_bytes(whole[: len(whole) * 4 // 5].ljust(len(whole), b"\0"))
+    assert "copy or export it again" in refusal(tmp_path / name)
 
 
 @pytest.mark.parametrize("compressed", [False, True])

@@ -13,9 +13,13 @@ AGAIN = "copy or export it again"
 TRUNCATED = f"the file is truncated: {AGAIN}"
 # In each unit of length. A step in any other unit, such as 1/nm, eV or pixels, is no voxel size.
 MICROMETRES = {"m": 1e6, "cm": 1e4, "mm": 1e3, "nm": 1e-3, "pm": 1e-6}
-MICROMETRES |= dict.fromkeys(("um", "\u00b5m", "\u03bcm", "micron", "microns", "micrometer"), 1)
+MICROMETRES |= dict.fromkeys(("um", "\u00b5m", "\u03bcm", "micron", "microns"), 1)
 MICROMETRES |= dict.fromkeys(("\u00c5", "\u212b", "angstrom"), 1e-4)
-MICROMETRES |= {"millimeter": 1e3, "millimeters": 1e3, "nanometer": 1e-3}
+MICROMETRES |= {
+    prefix + metre: size
+    for prefix, size in {"": 1e6, "centi": 1e4, "milli": 1e3, "micro": 1, "nano": 1e-3}.items()
+    for metre in ("meter", "meters", "metre", "metres")
+}
 
 
 class Refusal(Exception):

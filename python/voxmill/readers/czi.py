@@ -90,10 +90,16 @@ def _scene(
         for column in np.array([tile.plane for tile in tiles]).T
     ]
     indices = [values.tolist() for values, _ in found]
-    is_present = np.zeros([*map(len, indices)], bool)
-    is_present[tuple(places for _, places in found)] = True
+    for letter, values in zip(LETTERS.values(), indices, strict=True):
+        if letter in "tz" and values[-1] - values[0] >= len(values):
+            raise Refusal(f"frames are missing along {letter}: export the complete part")
+    tile_counts = np.zeros([*map(len, indices)], int)
+    np.add.at(tile_counts, tuple(places for _, places in found), 1)
     slowest = next((a for a, values in enumerate(indices) if len(values) > 1), 0)
-    count, warnings = complete_steps(is_present[(0,) * slowest])
+    count, warnings = complete_steps(tile_counts[(0,) * slowest] > 0)
+    by_channel = np.moveaxis(np.take(tile_counts, range(count), slowest), -2, 0)
+    if any(np.ptp(counts) for counts in by_channel):
+        warnings.append("some planes have fewer tiles than others, and are 0 where those would be")
     indices[slowest] = indices[slowest][:count]
     rectangles = np.array([*{tile.rectangle for tile in tiles}])
     corner = rectangles[:, :2].min(axis=0)

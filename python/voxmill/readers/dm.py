@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ._scene import MICROMETRES, Refusal, Scene
+from ._scene import AGAIN, MICROMETRES, Refusal, Scene
 from ._voxels import Stored
 
 # By DataType. 23 is four bytes: blue, green, red and one that is unused.
@@ -66,4 +66,8 @@ def read(path: str) -> list[Scene | Exception]:
             images.append(image[1])
         elif re.fullmatch(r"\.Thumbnails\.\d+\.ImageIndex", tag):
             thumbnails.add(f".ImageList.{int(value) + 1}")
+    # These come after the images, and ncempy stops without a word where a file turns to zeros.
+    is_whole = any(tag.startswith((".ImageSourceList.", ".Thumbnails.")) for tag in tags)
+    if images and not is_whole and tags[images[0] + ".ImageData.DataType"] == RGB:
+        raise Refusal(f"it ends before it says which image is the thumbnail: {AGAIN}")
     return [_scene(path, tags, image) for image in images if image not in thumbnails]

@@ -94,6 +94,8 @@ def read(path: str) -> Scene:
         for letter, size, step in zip(letters, sizes, steps, strict=True)
     }
     units = dict(zip(letters, header.get("units", ()), strict=False))
+    if len(space_units := _field(header, "space units", ())) > 3:
+        units["t"] = space_units[3]
     spacing["t"] = spacing.get("t", 0) * {"s": 1, "sec": 1, "ms": 1e-3}.get(units.get("t", ""), 0)
     unit = {*_field(header, "space units", ())[:3]} or {
         units.get(a, "") for a in "xyz" if a in letters

@@ -341,7 +341,7 @@ vxm_status vxm_format_for_output(const char *path, const char *compress, const c
 {
     const vxm_string written = format_words(true);
     *format = vxm_format_of_name(path);
-    if (!*format || (*format)->is_read_only)
+    if (!*format)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s: unknown output format: use one of %s for an image, or .json "
                         "or .csv for a measurement",

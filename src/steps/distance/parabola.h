@@ -72,6 +72,7 @@ INLINE void put_nearest(const vxm_distance_arguments *a, const line *own, const 
     const vxm_distancing *wanted = &a->distancing;
     key cost = nearest->cost == FAR ? FAR : cost_at(a, nearest, place);
     cost = cost > (key)wanted->limit ? FAR : cost;
+    /* NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): it is for labels alone. */
     const uint64_t offset =
         (uint64_t)(place > nearest->place ? place - nearest->place : nearest->place - place);
     if (CARRIES_LABELS(a) && wanted->is_last)

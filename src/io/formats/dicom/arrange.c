@@ -45,6 +45,27 @@ static int compare_depths(const void *left, const void *right)
     return VXM_COMPARE(a->depth, b->depth);
 }
 
+/* Times of day are written HHMMSS. */
+enum { MORNING = 60000, EVENING = 180000, DAY = 240000 };
+
+static double key_of(const vxm_dicom_image *image, int key)
+{
+    return image->frame->order[key] + (key == VXM_DICOM_TIME && image->is_after_midnight ? DAY : 0);
+}
+
+/* Anonymisers remove the date, or set one for all files. */
+static void mark_midnight(vxm_dicom_series *series)
+{
+    bool has_evening = false;
+    for (int64_t i = 0; i < series->count; i++) {
+        const double time = series->images[i].frame->order[VXM_DICOM_TIME];
+        has_evening |= time >= EVENING && time < DAY;
+    }
+    for (int64_t i = 0; i < series->count; i++)
+        series->images[i].is_after_midnight =
+            has_evening && series->images[i].frame->order[VXM_DICOM_TIME] < MORNING;
+}
+
 static int compare_keys(const vxm_dicom_image *a, const vxm_dicom_image *b)
 {
     if (a->echo != b->echo || a->slice != b->slice)
@@ -52,8 +73,8 @@ static int compare_keys(const vxm_dicom_image *a, const vxm_dicom_image *b)
     if (!a->frame->has_position && a->frame->instance != b->frame->instance)
         return VXM_COMPARE(a->frame->instance, b->frame->instance);
     for (int k = 0; k < VXM_DICOM_ORDER_KEYS; k++)
-        if (a->frame->order[k] != b->frame->order[k])
-            return VXM_COMPARE(a->frame->order[k], b->frame->order[k]);
+        if (key_of(a, k) != key_of(b, k))
+            return VXM_COMPARE(key_of(a, k), key_of(b, k));
     return 0;
 }
 
@@ -124,6 +145,7 @@ static vxm_status sort_images(vxm_dicom_series *series, const double *normal, vx
         images[i].slice =
             images[i - 1].slice + (images[i].depth - images[i - 1].depth > same_depth);
     series->slices = images[count - 1].slice + 1;
+    mark_midnight(series);
     qsort(images, count, sizeof *images, compare_places);
     series->count = 1;
     for (size_t i = 1; i < count; i++) {
@@ -315,6 +337,25 @@ static vxm_status make_sidecar(const vxm_dicom_series *series, char **sidecar, v
     return VXM_OK;
 }
 
+/* Whether the first of the counters that tell the time points apart rises unevenly. */
+static bool skips_time_points(const vxm_dicom_series *series)
+{
+    static const int counters[] = {VXM_DICOM_TEMPORAL_POSITION, VXM_DICOM_ACQUISITION,
+                                   VXM_DICOM_INSTANCE};
+    const vxm_dicom_image *images = series->images;
+    for (size_t c = 0; c < VXM_COUNT_OF(counters) && series->times > 2; c++) {
+        const int key = counters[c];
+        const double step = key_of(&images[1], key) - key_of(&images[0], key);
+        if (step == 0)
+            continue;
+        for (int64_t t = 2; t < series->times; t++)
+            if (key_of(&images[t], key) - key_of(&images[t - 1], key) != step)
+                return true;
+        break;
+    }
+    return false;
+}
+
 /* In seconds, or 0. The repetition time is that of whole volumes only in echo-planar scans. */
 static double time_step(const vxm_dicom_series *series)
 {
@@ -353,7 +394,13 @@ vxm_status vxm_dicom_arrange(vxm_dicom_series *series, vxm_strings *warnings, vx
                         series->name);
     vxm_image_info *info = &reader->info;
     reader->z_spacing = dot(step, normal);
-    add_axis(info, 't', series->times, series->times > 1 ? time_step(series) : 0);
+    const bool has_gap = skips_time_points(series);
+    if (has_gap)
+        VXM_TRY(vxm_strings_add(warnings, error,
+                                "%s: its time points are numbered with a gap, so some seem to be "
+                                "missing: it has no time interval",
+                                series->name));
+    add_axis(info, 't', series->times, series->times > 1 && !has_gap ? time_step(series) : 0);
     add_axis(info, has_both ? 'c' : 't', series->echoes, 0);
     add_axis(info, 'z', series->slices * vxm_max(pixels->mosaic_slices, 1), reader->z_spacing);
     add_axis(info, 'y', pixels->rows / across, first->frame->pixel_spacing[0]);

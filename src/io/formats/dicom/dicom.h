@@ -22,6 +22,7 @@ typedef struct vxm_dicom_image {
     double depth;        /* along the normal of the slices */
     int64_t group;       /* its series, as ::N counts them */
     int64_t echo, slice; /* its place, once that is known */
+    bool is_after_midnight;
 } vxm_dicom_image;
 
 /* The images of a series by echo, then slice, then time point. A mosaic is one slice here. */

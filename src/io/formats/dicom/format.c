@@ -18,7 +18,7 @@ const vxm_format vxm_dicom_format = {
 #ifdef VXM_HAVE_DICOM
     .ops = &(const vxm_format_ops){.open_together = vxm_dicom_open},
 #endif
-    .package = "libgdcm-dev and g++",
+    .package = "libgdcm-dev",
     .is_read_only = true,
     .is_gathered = true,
     .reads_parts = true,

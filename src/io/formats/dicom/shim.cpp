@@ -56,9 +56,13 @@ class Input : std::streambuf, public std::istream
     explicit Input(int64_t bytes) : std::istream(this), size(bytes)
     {
     }
-    bool met_end = false;
+    bool has_met_end() const
+    {
+        return met_end;
+    }
 
   private:
+    bool met_end = false;
     int64_t size, start = 0; /* `start` is the offset of eback() */
 
     int underflow() override
@@ -214,16 +218,19 @@ void take_attributes(const DataSet &set, vxm_dicom_frame &frame)
     take(set, 0x00181063, &frame.frame_time);
     take(set, 0x00181314, &frame.flip_angle);
     take_key(set, 0x00200013, &frame.instance);
-    take_key(set, 0x00200100, &frame.order[0]);              /* TemporalPositionIdentifier */
-    take_binary<uint32_t>(set, 0x00209128, &frame.order[0]); /* TemporalPositionIndex */
-    take_key(set, 0x00080022, &frame.order[1]);              /* AcquisitionDate */
-    take_key(set, 0x00080032, &frame.order[2]);              /* AcquisitionTime */
-    take_key(set, 0x0008002a, &frame.order[2]);              /* AcquisitionDateTime */
-    take_key(set, 0x00189074, &frame.order[2]);              /* FrameAcquisitionDateTime */
-    take_key(set, 0x00200012, &frame.order[3]);              /* AcquisitionNumber */
-    frame.order[4] = frame.trigger_time;
-    frame.order[5] = frame.instance;
-    take_binary<uint32_t>(set, 0x00209157, &frame.order[6], 4); /* DimensionIndexValues */
+    take_key(set, 0x00200100,
+             &frame.order[VXM_DICOM_TEMPORAL_POSITION]); /* TemporalPositionIdentifier */
+    take_binary<uint32_t>(set, 0x00209128,
+                          &frame.order[VXM_DICOM_TEMPORAL_POSITION]); /* TemporalPositionIndex */
+    take_key(set, 0x00080022, &frame.order[VXM_DICOM_DATE]);          /* AcquisitionDate */
+    take_key(set, 0x00080032, &frame.order[VXM_DICOM_TIME]);          /* AcquisitionTime */
+    take_key(set, 0x0008002a, &frame.order[VXM_DICOM_TIME]);          /* AcquisitionDateTime */
+    take_key(set, 0x00189074, &frame.order[VXM_DICOM_TIME]);          /* FrameAcquisitionDateTime */
+    take_key(set, 0x00200012, &frame.order[VXM_DICOM_ACQUISITION]);   /* AcquisitionNumber */
+    frame.order[VXM_DICOM_TRIGGER] = frame.trigger_time;
+    frame.order[VXM_DICOM_INSTANCE] = frame.instance;
+    take_binary<uint32_t>(set, 0x00209157, &frame.order[VXM_DICOM_DIMENSIONS],
+                          4); /* DimensionIndexValues */
     take_component(set, frame);
     each_item(set, 0x00283000, [](const DataSet &) {
         support(false, "its values go through a modality look-up table, which voxmill does not "
@@ -264,6 +271,19 @@ void describe_frames(const DataSet &set, size_t count, vector<vxm_dicom_frame> &
               [&](const DataSet &groups) { take_groups(groups, frames.emplace_back(shared)); });
     require(frames.empty() || frames.size() == count);
     frames.resize(count, shared);
+    /* A SPECT volume states the place of its first slice with its detector's. */
+    if (has_word(text_of(set, 0x00080008), "RECON TOMO") && count && !frames[0].has_position &&
+        shared.slice_spacing != 0) {
+        vxm_dicom_frame first = shared;
+        each_item(set, 0x00540022,
+                  [&](const DataSet &detector) { take_attributes(detector, first); });
+        for (size_t f = 0; first.has_position && f < count; f++) {
+            frames[f] = first;
+            for (int i = 0; i < 3; i++)
+                frames[f].position[i] +=
+                    (double)f * first.slice_spacing * normal_of(first.orientation)[i];
+        }
+    }
     const vector<double> depths = parse_numbers(bytes_of(set, 0x3004000c)); /* of a dose grid */
     for (size_t f = 0; depths.size() == count && f < count; f++) {
         frames[f].has_position = std::isfinite(depths[0]);
@@ -412,10 +432,10 @@ int64_t read_up_to(gdcm::Reader &reader, int64_t file_bytes, const Tag &tag)
     reader.SetStream(input);
     const bool is_read = reader.ReadUpToTag(tag, skipped);
     const string syntax = text_of(reader.GetFile().GetHeader(), 0x00020010);
-    require(is_read || input.met_end || syntax.empty() ||
+    require(is_read || input.has_met_end() || syntax.empty() ||
                 Syntax::GetTSType(syntax.c_str()) != Syntax::TS_END,
             UNKNOWN_COMPRESSION);
-    require(is_read, input.met_end ? VXM_SHIM_TRUNCATED : nullptr);
+    require(is_read, input.has_met_end() ? VXM_SHIM_TRUNCATED : nullptr);
     return offset_of(tag, input);
 }
 

@@ -25,7 +25,17 @@ typedef struct vxm_dicom_pixels {
     int syntax, photometric; /* GDCM's numbers */
 } vxm_dicom_pixels;
 
-enum { VXM_DICOM_ORDER_KEYS = 10 };
+/* The keys that order the repeats of a slice, most significant first. */
+enum {
+    VXM_DICOM_TEMPORAL_POSITION,
+    VXM_DICOM_DATE,
+    VXM_DICOM_TIME,
+    VXM_DICOM_ACQUISITION,
+    VXM_DICOM_TRIGGER,
+    VXM_DICOM_INSTANCE,
+    VXM_DICOM_DIMENSIONS,
+    VXM_DICOM_ORDER_KEYS = VXM_DICOM_DIMENSIONS + 4
+};
 
 typedef struct vxm_dicom_frame {
     int64_t offset, bytes;
@@ -38,7 +48,7 @@ typedef struct vxm_dicom_frame {
     double echo_time, repetition_time, inversion_time, trigger_time, frame_time; /* in ms */
     double flip_angle;
     double instance;
-    double order[VXM_DICOM_ORDER_KEYS]; /* among repeats of a slice, most significant first */
+    double order[VXM_DICOM_ORDER_KEYS];
 } vxm_dicom_frame;
 
 /* The reply to a request without `pixels.rows`. Its frames follow it. */

@@ -52,10 +52,10 @@ static void hush_at_exit(void)
 
 void vxm_hdf5_leave(const vxm_hdf5_turn *turn)
 {
-    /* After a failed read the library may lose a block, and then prints "infinite loop" at exit. */
+    /* After a failed read or a damaged file the library may lose a block, and then prints "infinite
+     * loop" at exit. */
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    if (vxm_deferred_error_or(VXM_OK, NULL) != VXM_OK)
-        pthread_once(&once, hush_at_exit);
+    pthread_once(&once, hush_at_exit);
     /* A thread that ends with failures on its stack makes the library complain at exit. */
     H5Eclear2(H5E_DEFAULT);
     H5Eset_auto2(H5E_DEFAULT, turn->printer, turn->printer_data);

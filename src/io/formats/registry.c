@@ -139,9 +139,12 @@ static vxm_status detect(vxm_file *file, const vxm_format **format, vxm_error *e
         return VXM_FAIL(error, VXM_ERROR_IO, "%s: the file is empty: copy or export it again",
                         file->name);
     VXM_TRY(vxm_gunzip_attach(file, error));
-    const int64_t length = vxm_file_read_some(file, start, sizeof start, 0);
-    if (length <= 0)
-        VXM_TRY(vxm_file_read(file, start, sizeof start, 0, error));
+    int64_t length = vxm_file_read_some(file, start, sizeof start, 0);
+    /* This read words the failure, unless that has passed. */
+    if (length <= 0) {
+        length = sizeof start;
+        VXM_TRY(vxm_file_read(file, start, length, 0, error));
+    }
     *format = recognise(file, start, length);
     if (!*format)
         VXM_TRY(refuse_half_of_a_pair(file->name, error));

@@ -151,6 +151,16 @@ def test_labels_take_the_first_voxel(voxmill, tmp_path):
     check_levels(tiff_levels("a.ome.tif"), pyramid(labels, "zyx", 3, None, False, True))
 
 
+@pytest.mark.parametrize("version", [2, 3])
+def test_labels_of_other_programs_are_not_averaged(voxmill, version):
+    labels = noise((5, 41, 43), "uint16")
+    group = zarr.open_group(write(voxmill, labels, "zyx", "a.zarr", "--format-version", version))
+    mark = {"image-label": {}}
+    group.attrs.update(mark if version == 2 else {"ome": group.attrs["ome"] | mark})
+    voxmill("run", "a.zarr", "-o", "b.zarr", "--levels", 3)
+    check_levels(zarr_levels(Path("b.zarr")), pyramid(labels, "zyx", 3, are_labels=True))
+
+
 @pytest.mark.parametrize(
     ("name", "options"),
     [

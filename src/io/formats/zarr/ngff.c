@@ -175,6 +175,16 @@ static vxm_status read_our_own(const json_t *ours, vxm_reader *reader, vxm_error
     return metadata->angles ? VXM_OK : VXM_FAIL_MEMORY(error);
 }
 
+/* Other programs mark labels in the format's own way. */
+static vxm_objects read_objects(const json_t *attributes, vxm_type type)
+{
+    const json_t *ours = json_object_get(attributes, "voxmill_labels"),
+                 *ome = json_object_get(attributes, "ome");
+    if (!ours && type < VXM_FLOAT32 && json_object_get(ome ? ome : attributes, "image-label"))
+        return VXM_OBJECTS_IN_VOLUMES;
+    return vxm_objects_named(json_string_value(ours));
+}
+
 vxm_status vxm_ngff_read(const vxm_zarr_node *group, const json_t *level, vxm_reader *reader,
                          vxm_error *error)
 {
@@ -220,8 +230,7 @@ vxm_status vxm_ngff_read(const vxm_zarr_node *group, const json_t *level, vxm_re
     }
     VXM_TRY(vxm_ngff_read_labels(group, reader, error));
     const bool is_full = level == json_array_get(json_object_get(multiscale, "datasets"), 0);
-    reader->metadata.objects =
-        vxm_objects_named(json_string_value(json_object_get(group->attributes, "voxmill_labels")));
+    reader->metadata.objects = read_objects(group->attributes, info->type);
     return is_full ? read_our_own(json_object_get(group->attributes, "voxmill"), reader, error)
                    : VXM_OK;
 }

@@ -18,10 +18,14 @@ static void cut(char *from, const char *to)
     memmove(from, to, strlen(to) + 1);
 }
 
-/* A query ends at a blank or at ::, and leaves the punctuation of the sentence around it. */
+/* A query ends at ::, or at a blank that no further parameter follows. It leaves the punctuation of
+ * the sentence around it. */
 static const char *end_of_query(const char *query)
 {
     const char *end = query + strcspn(query, " \t\n"), *part = strstr(query, "::");
+    for (const char *at = end; *at && !strchr("\n?", *at); at++)
+        if (*at == '&' && at[strcspn(at, "= \t\n")] == '=')
+            end = at + strcspn(at, " \t\n");
     if (part && part < end && !memchr(part, '&', (size_t)(end - part)))
         return part;
     while (strchr(":,;)'\"", end[-1]))

@@ -100,7 +100,7 @@ class Handler(BaseHTTPRequestHandler):
             "x-amz-meta-voxmill": self.server.markers.get(path),
         }
         code, asked = 200, re.fullmatch(r"bytes=(\d*)-(\d+)", self.headers.get("Range", ""))
-        if asked and fault not in ("whole", "unsized"):
+        if asked and fault not in ("whole", "unsized", "unsized and cut"):
             first = int(asked[1]) if asked[1] else max(0, len(data) - int(asked[2]))
             end = min(len(data), int(asked[2]) + 1) if asked[1] else len(data)
             if first >= end:
@@ -111,9 +111,9 @@ class Handler(BaseHTTPRequestHandler):
             code, data = 206, data[first:end]
         if fault in ("short", "emptied"):
             data = data[: len(data) // 2 if fault == "short" else 0]
-        if fault == "unsized":
+        if fault in ("unsized", "unsized and cut"):
             headers["Content-Length"], self.close_connection = None, True
-        self.answer(code, data, headers, cut=fault in ("cut", "stall midway"))
+        self.answer(code, data, headers, cut=fault in ("cut", "stall midway", "unsized and cut"))
         if fault == "stall midway":
             self.server.stopping.wait()
 

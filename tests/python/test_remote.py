@@ -306,6 +306,14 @@ def test_another_range_than_was_asked_for_is_an_error(voxmill, server, samples, 
     refusal(voxmill, "run", server.add(samples(name)), "-o", "out.npy", patience=0.15)
 
 
+@pytest.mark.parametrize("cuts", [{0}, {1}, {0, 2}])
+def test_an_answer_without_a_length_is_not_taken_when_cut_short(server, tmp_path, cuts):
+    np.savetxt("a.csv", SMALL[0], "%d", ",")
+    url, turns = server.add(tmp_path / "a.csv"), itertools.count()
+    server.fault = lambda request: "unsized and cut" if next(turns) in cuts else "unsized"
+    same(read(url), read("a.csv"))
+
+
 @pytest.mark.parametrize("fault", ["stall", "stall midway"])
 def test_a_stall_is_retried_and_then_an_error(voxmill, server, samples, monkeypatch, fault):
     url, numbers = server.add(samples("v3")), itertools.count()
@@ -481,6 +489,7 @@ def test_secrets_reach_no_message_report_or_output(voxmill, server, samples, tmp
         voxmill("run", url, "-o", signed(server.url + "/x.zarr"), status=2),
         voxmill("info", url.replace(SECRET + "@", SECRET + "/x@"), status=2),
         voxmill("info", url.replace("http", "gs"), status=1),
+        voxmill("run", url, "-o", "x.tif", "add", url.replace("?", "?as=a b&"), status=2),
     ]
     assert (tmp_path / "b_a.tif").exists()
     image = vm.open(url)
@@ -761,6 +770,34 @@ def test_an_unfinished_upload_is_no_store_and_resumes(voxmill, bucket, tmp_path)
     assert "another pipeline" in refusal(voxmill, *job, "--resume", "add", 1)
     del bucket.files[PREFIX + "/0/5/0/0"]
     assert "missing" in refusal(voxmill, *job, "--resume")
+
+
+ADDED = {f"{PREFIX}/{key}": b"{}" for key in ("labels/.zgroup", "labels/a/0/0/0", "0/notes.txt")}
+
+
+def test_resuming_keeps_what_others_added_to_a_store(voxmill, bucket):
+    np.save("a.npy", SMALL)
+    job = ("run", "a.npy", "-o", OUT, "--resume")
+    voxmill(*job)
+    bucket.files |= ADDED
+    before = dict(bucket.files)
+    for more in ((), ("--overwrite",)):
+        assert "finished already" in voxmill(*job, *more).stderr
+        assert bucket.files == before
+    voxmill(*job[:-1], "--overwrite")
+    assert set(bucket.files) == set(before) - set(ADDED)
+
+
+@pytest.mark.parametrize("more", [(), ("--resume",)])
+def test_running_again_keeps_what_others_added(voxmill, bucket, tmp_path, more):
+    np.save("a.npy", FRAMES)
+    bucket.fault = lambda request: 403 if request.path.endswith("/0/40/0/0") else None
+    refusal(voxmill, "run", "a.npy", "-o", OUT)
+    bucket.fault = lambda request: None
+    bucket.files |= ADDED
+    voxmill("run", "a.npy", "-o", OUT, *more)
+    assert ADDED.items() <= bucket.files.items()
+    same(read(OUT), FRAMES)
 
 
 def test_resuming_keeps_no_chunk_of_another_job(voxmill, bucket, tmp_path):

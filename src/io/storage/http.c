@@ -80,6 +80,13 @@ static void start_attempt(vxm_request *request)
     request->is_done = true;
 }
 
+/* HTTP/1.0 takes a new connection for each request. Such a server, as Python's http.server, queues
+ * only 5 of them, and each further one then waits a second or more. */
+static int most_connections(const vxm_host *server)
+{
+    return server->is_http_1_0 ? 4 : VXM_MAX_CONNECTIONS;
+}
+
 /* Ends and starts attempts. Requests start in the order in which they came. */
 static void attend(void)
 {
@@ -100,7 +107,7 @@ static void attend(void)
             end_attempt(request, CURLE_OPERATION_TIMEDOUT);
         /* A retry does not wait for a place, which could take longer than its patience. */
         else if (!transfer->attempt.handle && !request->is_done && transfer->starts_at <= now &&
-                 (engine.active < VXM_MAX_CONNECTIONS || transfer->failures))
+                 (engine.active < most_connections(transfer->server) || transfer->failures))
             start_attempt(request);
         if (request->holders && !request->is_done) {
             engine.end = &request->next;
@@ -204,8 +211,9 @@ vxm_request *vxm_request_start(const char *name, vxm_request_options options)
         return NULL;
     }
     vxm_transfer *transfer = &request->transfer;
-    *transfer = (vxm_transfer){strdup(name), vxm_host_of(name), options, patience(),
-                               .response.serial = ++serials};
+    *transfer = (vxm_transfer){
+        strdup(name),         vxm_host_of(name), options, patience(), .response.serial = ++serials,
+        .longest_unsized = -1};
     transfer->options.query = options.query ? strdup(options.query) : NULL;
     transfer->options.marker = options.marker ? strdup(options.marker) : NULL;
     request->holders = 1;

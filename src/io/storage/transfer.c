@@ -42,6 +42,8 @@ static void take_header(vxm_transfer *self, const char *key, const char *value)
         response->modified = vxm_max(0, curl_getdate(value, NULL));
     else if (!strcasecmp(key, "Date"))
         response->date = vxm_max(0, curl_getdate(value, NULL));
+    else if (!strcasecmp(key, "Transfer-Encoding"))
+        self->attempt.is_chunked = strcasestr(value, "chunked");
     else if (!strcasecmp(key, "Retry-After"))
         self->attempt.retry_after = (double)strtol(value, NULL, 10);
     else if (!strcasecmp(key, "x-amz-bucket-region") && vxm_is_aws_region(value))
@@ -374,7 +376,8 @@ static bool judge_failure(vxm_transfer *self, CURLcode result)
     case CURLE_PEER_FAILED_VERIFICATION:
     case CURLE_SSL_CACERT_BADFILE:
         return fail(self, "the server's certificate cannot be verified",
-                    "check the host, or name its authority's certificate in SSL_CERT_FILE");
+                    "check the host, or name its authority's certificate in CURL_CA_BUNDLE, or for "
+                    "S3 in AWS_CA_BUNDLE");
     case CURLE_COULDNT_RESOLVE_PROXY:
     case CURLE_COULDNT_RESOLVE_HOST:
     case CURLE_COULDNT_CONNECT:
@@ -408,6 +411,24 @@ static bool follow(vxm_transfer *self)
     return self->location;
 }
 
+static long http_version(const vxm_attempt *attempt)
+{
+    long version = 0;
+    curl_easy_getinfo(attempt->handle, CURLINFO_HTTP_VERSION, &version);
+    return version;
+}
+
+/* A body that only a hang-up ends looks the same when it is cut short, so it must come twice. */
+static bool may_be_cut_short(vxm_transfer *self)
+{
+    const vxm_attempt *attempt = &self->attempt;
+    if (attempt->has_enough || stated_length(attempt) >= 0 || attempt->is_chunked ||
+        http_version(attempt) > CURL_HTTP_VERSION_1_1 || attempt->moved == self->longest_unsized)
+        return false;
+    self->longest_unsized = vxm_max(self->longest_unsized, attempt->moved);
+    return true;
+}
+
 static bool accept_body(vxm_transfer *self)
 {
     const vxm_attempt *attempt = &self->attempt;
@@ -416,6 +437,8 @@ static bool accept_body(vxm_transfer *self)
     const bool is_ranged = asked->method == VXM_GET_RANGE || asked->method == VXM_GET_TAIL;
     response->version = vxm_mix_hash(response->version, (uint64_t)response->modified);
     if (attempt->code == 200) {
+        if (may_be_cut_short(self))
+            return retry(self, "the server states no length, and its answers differ in it");
         response->ignores_range = is_ranged;
         response->size = attempt->has_enough ? stated_length(attempt) : attempt->moved;
         if (asked->method == VXM_GET_TAIL)
@@ -496,6 +519,7 @@ bool vxm_attempt_judge(vxm_transfer *self, CURLcode result)
     char words[128];
     read_code(attempt);
     self->server->has_answered |= attempt->code != 0;
+    self->server->is_http_1_0 |= http_version(attempt) == CURL_HTTP_VERSION_1_0;
     if (attempt->system_error == ENOMEM || result == CURLE_OUT_OF_MEMORY) {
         self->status = VXM_FAIL_MEMORY(&self->error);
         return false;

@@ -16,7 +16,7 @@ typedef struct vxm_attempt {
     int64_t moved;              /* bytes of the body */
     double progress_at;
     int64_t progress_bytes;
-    bool has_enough, is_too_large;
+    bool has_enough, is_too_large, is_chunked;
     int system_error;
     double retry_after;
     vxm_string region;
@@ -35,6 +35,7 @@ typedef struct vxm_transfer {
     bool is_refusal;
     char *location; /* of the last redirect, or NULL */
     int redirects, failures;
+    int64_t longest_unsized;       /* of the bodies that only a hang-up has ended; -1 before one */
     double starts_at, gives_up_at; /* by vxm_now; the latter is 0 until a failure */
     vxm_attempt attempt;
 } vxm_transfer;

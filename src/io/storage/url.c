@@ -76,6 +76,11 @@ static vxm_status describe(vxm_host *server, const char *url, vxm_error *error)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "a URL has no valid host or bucket: check it, and percent-encode any "
                         "password");
+    /* vxm_redact could not tell where such a secret ends. */
+    if (memchr(start, ' ', (size_t)(host - start)) || query[strcspn(query, " \t\n")])
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "a URL has a blank in its query or password: write it as %%20, or as %%2B "
+                        "if it was a plus");
     if (server->is_s3 && (at || port))
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "an s3:// name starts with its bucket alone: give keys and the endpoint in "

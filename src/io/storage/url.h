@@ -19,9 +19,9 @@ typedef struct vxm_host {
     char *authorities; /* the file of certificates to trust, or empty for the system's */
     bool is_s3;
     vxm_aws_settings aws;
-    /* These two belong to the thread that makes the requests. */
+    /* These belong to the thread that makes the requests. */
     vxm_string region; /* of the bucket, which may prove to be another than the settings say */
-    bool has_answered;
+    bool has_answered, is_http_1_0;
 } vxm_host;
 
 /* Whether it starts with http://, https:// or s3://. */

@@ -1,5 +1,6 @@
 #include "io/formats/zarr/bucket.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,6 +25,15 @@ static role role_of(const char *within)
     return strcmp(leaf, ".zattrs") ? CHUNK : ATTRIBUTES;
 }
 
+/* Whether others have put the key there, as napari does its labels. Ours are the root's metadata
+ * and the numbered levels. */
+static bool is_foreign(const char *within)
+{
+    if (role_of(within) == CHUNK)
+        return !isdigit((unsigned char)within[1]) || within[strspn(within, "0123456789/.c")];
+    return within + strspn(within, "0123456789/") < strrchr(within, '/');
+}
+
 /* ---- What the bucket holds ---- */
 
 typedef struct contents {
@@ -31,7 +41,8 @@ typedef struct contents {
     const vxm_output_request *output; /* whose inputs are looked for; may be NULL */
     bool holds_input, is_short_of_memory;
     int64_t counts[ROLE_COUNT];
-    uint64_t sizes;   /* a hash of the chunks' names and sizes */
+    bool has_level;
+    uint64_t sizes;   /* a hash of our chunks' names and sizes */
     uint64_t *hashes; /* of the keys; sorted */
     size_t count;
 } contents;
@@ -43,7 +54,10 @@ static bool note_key(const char *name, const vxm_entry *entry, void *user)
         return false;
     const char *within = name + strlen(self->prefix);
     self->counts[role_of(within)]++;
-    self->sizes += role_of(within) == CHUNK ? vxm_hash_text((uint64_t)entry->size, within) : 0;
+    if (!is_foreign(within)) {
+        self->sizes += role_of(within) == CHUNK ? vxm_hash_text((uint64_t)entry->size, within) : 0;
+        self->has_level |= role_of(within) == INNER_MARKER;
+    }
     self->holds_input |= self->output && vxm_is_input_file(self->output, entry->id);
     uint64_t *grown = VXM_GROWN(self->hashes, self->count);
     if (grown) {
@@ -158,7 +172,7 @@ static vxm_status judge(const char *prefix, const vxm_file_request *request, boo
         return VXM_OK;
     contents found = {.prefix = prefix};
     VXM_TRY(count_keys(&found, error));
-    *finished = found.sizes == vxm_marker_sizes(marker.text) && found.counts[INNER_MARKER];
+    *finished = found.sizes == vxm_marker_sizes(marker.text) && found.has_level;
     if (*finished || request->overwrite)
         return VXM_OK;
     return VXM_FAIL(error, VXM_ERROR_IO,
@@ -184,6 +198,7 @@ typedef struct sweep {
     role wanted;
     const contents *remote;
     const char *marker;
+    bool takes_foreign;
     vxm_status status;
     vxm_error *error;
 } sweep;
@@ -191,17 +206,18 @@ typedef struct sweep {
 static bool remove_key(const char *name, const vxm_entry *entry, void *user)
 {
     sweep *self = user;
-    if (role_of(name + strlen(self->store->prefix)) == self->wanted)
+    const char *within = name + strlen(self->store->prefix);
+    if (role_of(within) == self->wanted && (self->takes_foreign || !is_foreign(within)))
         self->status = vxm_upload_removal(self->store->upload, name, self->error);
     return self->status != VXM_OK;
 }
 
 /* What makes it a store goes first, lest missing chunks be read as zeros. */
 static vxm_status remove_keys(vxm_partial_store *store, const contents *found, role last,
-                              vxm_error *error)
+                              bool takes_foreign, vxm_error *error)
 {
     for (int each = ROOT_MARKER; each >= (int)last; each--) {
-        sweep all = {store, (role)each, .error = error};
+        sweep all = {store, (role)each, .takes_foreign = takes_foreign, .error = error};
         if (!found || found->counts[each])
             VXM_TRY(vxm_s3_storage.walk(store->prefix, remove_key, &all, error));
         VXM_TRY(all.status);
@@ -269,12 +285,13 @@ static vxm_status put_claim(vxm_partial_store *store, const char *text, vxm_erro
     return vxm_upload_wait(store->upload, error);
 }
 
-/* The whole claim is put only once all older keys are gone, so it vouches for every key. */
-static vxm_status take_over(vxm_partial_store *store, const contents *found, vxm_error *error)
+/* The whole claim is put only once all older chunks are gone, so it vouches for every chunk. */
+static vxm_status take_over(vxm_partial_store *store, const contents *found, bool overwrite,
+                            vxm_error *error)
 {
     if ((int64_t)found->count > found->counts[OWN]) {
         VXM_TRY(put_claim(store, vxm_job_record(store->job).text, error));
-        VXM_TRY(remove_keys(store, found, CHUNK, error));
+        VXM_TRY(remove_keys(store, found, CHUNK, overwrite, error));
     }
     VXM_TRY(put_claim(store, claim_of(store).text, error));
     store->holds_prefix = true;
@@ -304,8 +321,8 @@ static vxm_status begin(vxm_partial_store *store, contents *found, vxm_error *er
         (sweep){store, CHUNK, store->holds_prefix ? found : &nothing, .error = error}));
     if (found->counts[ROOT_MARKER])
         return VXM_OK;
-    VXM_TRY(store->holds_prefix ? remove_keys(store, found, INNER_MARKER, error)
-                                : take_over(store, found, error));
+    VXM_TRY(store->holds_prefix ? remove_keys(store, found, INNER_MARKER, false, error)
+                                : take_over(store, found, store->job->starts_afresh, error));
     vxm_upload_allow(store->upload);
     return VXM_OK;
 }
@@ -336,10 +353,11 @@ static vxm_status put_content(vxm_partial_store *store, const char *folder, uint
     vxm_string claim;
     VXM_TRY(read_claim(store->prefix, &claim, error));
     if (strcmp(claim.text, claim_of(store).text) != 0)
-        return VXM_FAIL(error, VXM_ERROR_IO,
-                        "%s: another job has written or removed this store meanwhile: choose "
-                        "another name",
-                        store->prefix);
+        return VXM_FAIL(
+            error, VXM_ERROR_IO,
+            "%s: another job has written or removed this store meanwhile, so it may now hold "
+            "chunks of both: make it again with --overwrite, one job at a time",
+            store->prefix);
     contents found = {.prefix = store->prefix};
     vxm_status status = list_keys(&found, error);
     if (status == VXM_OK)
@@ -363,7 +381,7 @@ vxm_status vxm_bucket_publish(vxm_partial_store *store, bool overwrite, vxm_erro
         VXM_TRY(count_keys(&found, error));
         VXM_TRY(check_contents(&found, store->job, overwrite, error));
         store->has_removed_older = true;
-        VXM_TRY(take_over(store, &found, error));
+        VXM_TRY(take_over(store, &found, overwrite, error));
     }
     uint64_t sizes;
     VXM_TRY(put_content(store, store->path.text, &sizes, error));
@@ -382,5 +400,6 @@ vxm_status vxm_bucket_publish(vxm_partial_store *store, bool overwrite, vxm_erro
 bool vxm_bucket_withdraw(vxm_partial_store *store)
 {
     return put_claim(store, claim_of(store).text, NULL) == VXM_OK &&
-           remove_keys(store, NULL, INNER_MARKER, NULL) == VXM_OK && !store->has_removed_older;
+           remove_keys(store, NULL, INNER_MARKER, false, NULL) == VXM_OK &&
+           !store->has_removed_older;
 }

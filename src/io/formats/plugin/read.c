@@ -92,19 +92,21 @@ static vxm_status read_task(void *user, int64_t task, int thread, vxm_error *err
     return status;
 }
 
-/* Returns the number of tasks. They grow from the last axis on, up to about TASK_BYTES. A stream is
- * one task, which keeps its order. */
-static int64_t cut_into_tasks(box_read *job)
+/* Returns the number of tasks. They grow from the last axis on, up to about TASK_BYTES or a
+ * thread's share of the box. A stream is one task, which keeps its order. */
+static int64_t cut_into_tasks(box_read *job, int thread_count)
 {
     const vxm_reader *reader = &job->from->reader;
     const vxm_box *box = job->box;
+    const int64_t box_bytes = vxm_product(box->count, reader->info.ndim) * job->from->stored.bytes;
+    const int64_t task_bytes = vxm_clamp(box_bytes / thread_count, PIECE_BYTES / 2, TASK_BYTES);
     int64_t within[VXM_MAX_AXES] = {0}, tasks = 1;
     for (int a = 0; a < reader->info.ndim; a++)
         within[a] = vxm_min(box->count[a], vxm_ceil_div(reader->chunk[a], box->step[a]));
     for (int a = reader->info.ndim - 1; a >= 0; a--) {
         const int64_t bytes =
             vxm_size_mul(vxm_product(within, reader->info.ndim), job->from->stored.bytes);
-        const int64_t wanted = within[a] * vxm_max(1, TASK_BYTES / bytes);
+        const int64_t wanted = within[a] * vxm_max(1, task_bytes / bytes);
         const bool is_whole = reader->streams || wanted > box->count[a];
         job->extent[a] =
             is_whole ? reader->info.shape[a]
@@ -125,7 +127,8 @@ static vxm_status read_box(vxm_reader *reader, const vxm_box *box, void *data,
         return vxm_direct_read(&from->file, &from->layout, &from->stored, box, data, strides,
                                threads, error);
     box_read job = {from, box, data, strides, .cancel = threads ? threads->cancel : NULL};
-    const vxm_status status = vxm_parallel(threads, cut_into_tasks(&job), read_task, &job, error);
+    const int64_t tasks = cut_into_tasks(&job, threads && threads->pool ? threads->count : 1);
+    const vxm_status status = vxm_parallel(threads, tasks, read_task, &job, error);
     /* A file that has changed is the cause of whatever its library made of that. */
     if (status == VXM_ERROR_IO)
         VXM_TRY(vxm_input_stamps_check(&reader->input_stamps, error));

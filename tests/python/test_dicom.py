@@ -308,6 +308,22 @@ def test_transfer_syntaxes(voxmill, tmp_path, syntax):
     same(part, voxels[1::2, ::-3, 5:])
 
 
+def test_a_mask_that_deflates_a_thousandfold(voxmill, tmp_path):
+    voxels = np.zeros((160, 512, 512), "uint8")
+    voxels[np.arange(160), np.arange(160), 7] = 1
+    path = save(image(voxels, uid.DeflatedExplicitVRLittleEndian), tmp_path / "a.dcm")
+    same(load(voxmill, tmp_path, path), voxels)
+    check_refused(voxmill, tmp_path, path, "raise --memory")
+
+
+@pytest.mark.parametrize(
+    "attributes", [{"Columns": 40}, {"NumberOfFrames": 6}, {"PixelData": None}]
+)
+def test_a_deflated_file_must_hold_what_its_header_says(voxmill, tmp_path, attributes):
+    made = image(noise((5, 40, 50)), uid.DeflatedExplicitVRLittleEndian, **attributes)
+    check_refused(voxmill, tmp_path, save(made, tmp_path / "a.dcm"), "damaged")
+
+
 @pytest.mark.parametrize(
     "name",
     [

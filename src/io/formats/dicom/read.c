@@ -40,13 +40,17 @@ static vxm_status fetch(const vxm_dicom_image *image, int64_t skipped, int64_t b
     const bool is_plain = pixels->storage == VXM_DICOM_PLAIN;
     vxm_file file = {0};
     VXM_TRY(vxm_file_open(image->file->path, &file, error));
-    const vxm_dicom_request request = {file.size, *pixels, frame->offset, frame->bytes};
+    const int64_t frame_count = image->file->header->frame_count;
+    const uint64_t key = vxm_hash_text(vxm_mix_hash(file.fingerprint, file.id.inode), file.name);
+    const vxm_dicom_request request = {file.size,    *pixels,     frame->offset,
+                                       frame->bytes, frame_count, key};
+    const int64_t decoded = pixels->storage == VXM_DICOM_WHOLE_FILE ? bytes * frame_count : bytes;
     const vxm_status status =
         file.fingerprint != image->file->fingerprint ? VXM_FAIL_CHANGED(error, file.name)
         : is_plain ? vxm_file_read(&file, data, bytes, frame->offset + skipped, error)
                    : vxm_call_shim(&vxm_dicom_shim,
                                    &(vxm_shim_call){&file, "a compressed frame", &request,
-                                                    sizeof request, bytes, data, bytes},
+                                                    sizeof request, decoded, data, bytes},
                                    error);
     vxm_file_close(&file);
     if (status == VXM_OK && is_plain && pixels->is_big_endian != VXM_BIG_ENDIAN)

@@ -401,13 +401,6 @@ vxm_dicom_pixels describe_pixels(const gdcm::File &file, bool is_float)
     return pixels;
 }
 
-void read_whole(gdcm::Reader &reader, int64_t file_bytes)
-{
-    Input input(file_bytes);
-    reader.SetStream(input);
-    require(reader.Read());
-}
-
 /* Where the input stands, if that is the value of `tag`; otherwise 0. The tag lies 8 bytes before
  * its value, or 12 if the type is stated. */
 int64_t offset_of(const Tag &tag, Input &input)
@@ -476,7 +469,7 @@ int64_t read_header(gdcm::Reader &reader, int64_t file_bytes, Syntax syntax, boo
                     vector<vxm_dicom_frame> &frames)
 {
     if (syntax.IsEncoded()) {
-        read_whole(reader, file_bytes);
+        (void)read_up_to(reader, file_bytes, PIXEL_DATA);
         return 0;
     }
     const int64_t groups = may_be_enhanced && syntax != Syntax::ExplicitVRBigEndian
@@ -493,6 +486,12 @@ int64_t read_header(gdcm::Reader &reader, int64_t file_bytes, Syntax syntax, boo
 }
 
 /* Leaves `frames` empty if the file is no image. */
+/* Some writers pad the pixel data. */
+bool holds_frames(double length, int64_t frame_bytes, double count)
+{
+    return frame_bytes * count <= length && length - frame_bytes * count <= 256;
+}
+
 void find_frames(gdcm::Reader &reader, int64_t file_bytes, vxm_dicom_pixels &pixels,
                  vector<vxm_dicom_frame> &frames)
 {
@@ -511,7 +510,7 @@ void find_frames(gdcm::Reader &reader, int64_t file_bytes, vxm_dicom_pixels &pix
         if (!offset && !is_deflated && set.FindDataElement(Tag(0x00280010)))
             is_float = (offset = read_up_to(again, file_bytes, tag)) != 0;
     }
-    if (!offset && !set.FindDataElement(PIXEL_DATA)) {
+    if (!offset && !set.FindDataElement(is_deflated ? Tag(0x00280010) : PIXEL_DATA)) {
         /* Without pixels, a maker's own class is raw data, and a scan is cut short. */
         const string uid = text_of(reader.GetFile().GetHeader(), 0x00020002),
                      modality = string(kind.GetModality() ? kind.GetModality() : "?").substr(0, 2);
@@ -530,7 +529,7 @@ void find_frames(gdcm::Reader &reader, int64_t file_bytes, vxm_dicom_pixels &pix
     count = count ? count : 1;
     require(count >= 1 && count < 1e8 && count == floor(count));
     const int64_t frame_count = (int64_t)count;
-    uint32_t length = is_deflated ? (uint32_t)set.GetDataElement(PIXEL_DATA).GetVL() : 0;
+    uint32_t length = 0;
     if (offset)
         vxm_shim_read(&length, sizeof length, offset - 4);
     if (syntax == Syntax::ExplicitVRBigEndian)
@@ -545,7 +544,7 @@ void find_frames(gdcm::Reader &reader, int64_t file_bytes, vxm_dicom_pixels &pix
         const int64_t whole = vxm_dicom_frame_bytes(&pixels),
                       bytes =
                           pixels.photometric == Photometric::YBR_FULL_422 ? whole / 3 * 2 : whole;
-        require(bytes * count <= length && length - bytes * count <= 256);
+        require(is_deflated ? bytes * count < UNDEFINED : holds_frames(length, bytes, count));
         require(is_deflated || offset + bytes * frame_count <= file_bytes, VXM_SHIM_TRUNCATED);
         /* Big-endian files swap even 8-bit pixels if they call them words. */
         pixels.storage = is_deflated || (syntax == Syntax::ExplicitVRBigEndian && pixels.bytes == 1)
@@ -589,6 +588,24 @@ void describe(int64_t file_bytes)
 
 /* ---- Decoding ---- */
 
+/* The pixel data of the file that was last read whole, which its next frames need too. */
+struct {
+    uint64_t file_key;
+    vector<char> bytes;
+} held;
+
+void hold_pixel_data(const vxm_dicom_request &request)
+{
+    gdcm::Reader reader;
+    Input input(request.file_bytes);
+    reader.SetStream(input);
+    require(reader.Read());
+    const gdcm::ByteValue *value =
+        reader.GetFile().GetDataSet().GetDataElement(PIXEL_DATA).GetByteValue();
+    require(value && holds_frames(value->GetLength(), request.bytes, request.frame_count));
+    held = {request.file_key, {value->GetPointer(), value->GetPointer() + value->GetLength()}};
+}
+
 string stored_frame(const vxm_dicom_request &request)
 {
     string bytes;
@@ -597,10 +614,9 @@ string stored_frame(const vxm_dicom_request &request)
         require(vxm_shim_read(&bytes[bytes.size() - count], count, offset), VXM_SHIM_TRUNCATED);
     };
     if (request.pixels.storage == VXM_DICOM_WHOLE_FILE) {
-        gdcm::Reader reader;
-        read_whole(reader, request.file_bytes);
-        return bytes_of(reader.GetFile().GetDataSet(), 0x7fe00010)
-            .substr(request.offset, request.bytes);
+        if (held.bytes.empty())
+            hold_pixel_data(request);
+        return {&held.bytes[request.offset], (size_t)request.bytes};
     }
     if (request.pixels.storage == VXM_DICOM_CONVERTED) {
         append(request.offset, request.bytes);
@@ -730,6 +746,8 @@ void vxm_shim_serve(const void *asked)
     const vxm_dicom_request &request = *(const vxm_dicom_request *)asked;
     gdcm::Trace::WarningOff();
     gdcm::Trace::ErrorOff();
+    if (request.file_key != held.file_key)
+        held = {};
     try {
         request.pixels.rows ? decode(request) : describe(request.file_bytes);
     } catch (...) {

@@ -65,6 +65,8 @@ typedef struct vxm_dicom_request {
     int64_t file_bytes;
     vxm_dicom_pixels pixels;
     int64_t offset, bytes;
+    int64_t frame_count;
+    uint64_t file_key; /* tells this file, as it is now, from any other */
 } vxm_dicom_request;
 
 static inline int64_t vxm_dicom_frame_bytes(const vxm_dicom_pixels *pixels)

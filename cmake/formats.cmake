@@ -2,8 +2,11 @@
 # such a file.
 
 # What a program that links the static library needs too, by pkg-config's names.
-set(private_packages jansson zlib libcurl expat)
-pkg_check_modules(BASICS REQUIRED IMPORTED_TARGET ${private_packages})
+set(private_packages jansson zlib expat)
+pkg_check_modules(BASICS REQUIRED IMPORTED_TARGET ${private_packages} libcurl)
+# Under --static, libcurl's module names libraries whose development files it does not install.
+pkg_check_modules(CURL REQUIRED QUIET libcurl)
+list(JOIN CURL_LDFLAGS " " private_libraries)
 target_link_libraries(voxmill_internal INTERFACE PkgConfig::BASICS)
 
 # Links pkg-config's modules and defines VXM_HAVE_<name> if all are found. Otherwise leaves out the
@@ -45,7 +48,7 @@ if(VOXMILL_NIFTI AND NIFTI_INCLUDE AND NIFTI_LIBRARY)
   target_include_directories(voxmill_internal SYSTEM INTERFACE ${NIFTI_INCLUDE})
   target_link_libraries(voxmill_internal INTERFACE ${NIFTI_LIBRARY})
   target_compile_definitions(voxmill_internal INTERFACE VXM_HAVE_NIFTI)
-  set(private_libraries ${NIFTI_LIBRARY})
+  string(APPEND private_libraries " ${NIFTI_LIBRARY}")
 else()
   message(STATUS "Building without NIFTI: it needs libnifti2-dev")
   leave_out("/formats/nifti/")

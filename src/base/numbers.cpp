@@ -2,6 +2,7 @@
  * double, so this wraps std::to_chars. */
 #include <charconv>
 #include <cmath>
+#include <cstdio>
 #include <cstring>
 #include <iterator>
 
@@ -25,7 +26,8 @@ vxm_string vxm_real_string(double value)
 vxm_string vxm_integer_string(int64_t value)
 {
     vxm_string words;
-    *std::to_chars(words.text, std::end(words.text), value).ptr = '\0';
+    /* std::to_chars of an integer is inline, and would export a table from the library. */
+    std::snprintf(words.text, sizeof words.text, "%lld", (long long)value);
     return words;
 }
 

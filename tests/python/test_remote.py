@@ -379,6 +379,10 @@ def test_a_store_that_changes_or_goes_is_an_error(server, samples):
         np.asarray(image)
 
 
+# Python ignores SIGINT if its parent does, as in a shell's background job.
+HEEDS_SIGINT = "import signal, voxmill; signal.signal(signal.SIGINT, signal.default_int_handler)"
+
+
 @pytest.mark.parametrize(
     "case", ["store", "tiff", "hdf5", "opening", "operand", "python", "upload"]
 )
@@ -396,7 +400,7 @@ def test_an_interrupt_does_not_wait_for_the_server(voxmill, server, samples, cas
     words = {
         "operand": voxmill.words("run", samples("v3"), "-o", "out.npy", "subtract", url),
         "upload": voxmill.words("run", samples("v3"), "-o", "s3://b/out.zarr"),
-        "python": [sys.executable, "-c", f"import voxmill; voxmill.open('{url}')"],
+        "python": [sys.executable, "-c", f"{HEEDS_SIGINT}; voxmill.open('{url}')"],
     }.get(case, voxmill.words("run", url, "-o", "out.npy"))
     variables = os.environ | {"VOXMILL_RETRY_SECONDS": "3000"}
     with subprocess.Popen(words, env=variables, stderr=subprocess.PIPE, text=True) as process:

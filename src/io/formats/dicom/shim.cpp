@@ -485,13 +485,13 @@ int64_t read_header(gdcm::Reader &reader, int64_t file_bytes, Syntax syntax, boo
     return read_up_to(reader, file_bytes, PIXEL_DATA);
 }
 
-/* Leaves `frames` empty if the file is no image. */
 /* Some writers pad the pixel data. */
 bool holds_frames(double length, int64_t frame_bytes, double count)
 {
     return frame_bytes * count <= length && length - frame_bytes * count <= 256;
 }
 
+/* Leaves `frames` empty if the file is no image. */
 void find_frames(gdcm::Reader &reader, int64_t file_bytes, vxm_dicom_pixels &pixels,
                  vector<vxm_dicom_frame> &frames)
 {

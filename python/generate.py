@@ -90,6 +90,8 @@ def type_of(parameter: Entry) -> str:
     if parameter["kind"] == "column":
         return f"bool | {TYPES['column']}"
     choices = f"Literal{parameter['choices']}"
+    if parameter["kind"] == "operand":
+        return f"{choices} | {TYPES['operand']}"
     if parameter["kind"] == "number-or-choice":
         return f"Number | {choices}"
     if "true" in parameter["choices"]:

@@ -385,7 +385,7 @@ static void an_affine_access_gets_its_inputs_within_the_buffers(void **state)
         vxm_node *node = add_map(self);
         node->affine[VXM_Z] = &cases[i].z;
         node->affine[VXM_X] = &cases[i].x;
-        add_map(self)->footprint[VXM_Z] = (vxm_footprint){-1, 1, 3, cases[i].border};
+        add_map(self)->footprint[VXM_Z] = (vxm_footprint){-1, 1, 3, .border = cases[i].border};
         cut_pass(self, 16 * VXM_MIB);
         vxm_pass *pass = &self->plan.pass;
         assert_true(self->plan.estimate.read_bytes < 4.0 * SIDE * SIDE * SIDE * sizeof(float));

@@ -276,7 +276,7 @@ static void wrong_requests_say_what_to_do(void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         vxm_error error;
         const vxm_output_request request = {.path = cases[i].path, .compress = cases[i].compress};
-        assert_int_equal(vxm_table_check(&request, cases[i].kind, NULL, &error),
+        assert_int_equal(vxm_table_check(&request, cases[i].kind, false, NULL, &error),
                          VXM_ERROR_ARGUMENT);
         assert_holds(error.message, cases[i].path);
         assert_holds(error.message, cases[i].advice);
@@ -291,11 +291,11 @@ static void an_older_file_is_replaced_only_on_request(void **state)
     vxm_measurements found = histograms("", NULL, 1, 0, 1);
     vxm_output_request request = {.path = "new/{{a}}.csv", .compress = "none"};
     vxm_error error;
-    assert_int_equal(vxm_table_check(&request, VXM_HISTOGRAM, NULL, &error), VXM_OK);
+    assert_int_equal(vxm_table_check(&request, VXM_HISTOGRAM, false, NULL, &error), VXM_OK);
     assert_int_equal(access("new", F_OK), -1);
     assert_int_equal(stage_and_commit(&request, &found, "", NULL, &error), VXM_OK);
     counts_of(&found, 0)[0] = 1;
-    assert_int_equal(vxm_table_check(&request, VXM_HISTOGRAM, NULL, &error), VXM_ERROR_IO);
+    assert_int_equal(vxm_table_check(&request, VXM_HISTOGRAM, false, NULL, &error), VXM_ERROR_IO);
     assert_int_equal(stage_and_commit(&request, &found, "", NULL, &error), VXM_ERROR_IO);
     assert_holds(error.message, "--overwrite");
     request.overwrite = true;
@@ -502,7 +502,7 @@ static void png_names_its_package(void **state)
 {
     vxm_error error;
     const vxm_output_request request = {.path = "h.png"};
-    assert_int_equal(vxm_table_check(&request, VXM_HISTOGRAM, NULL, &error), VXM_ERROR_IO);
+    assert_int_equal(vxm_table_check(&request, VXM_HISTOGRAM, false, NULL, &error), VXM_ERROR_IO);
     assert_holds(error.message, "libpng-dev");
 }
 #endif

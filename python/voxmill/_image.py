@@ -143,6 +143,22 @@ class Image(Result, ImageMethods):
         job = Job.of(program_of(self._node))
         return scan_of(job.source, job.pipeline)
 
+    @property
+    def shifts(self) -> LazyTable:
+        """Of the result of `register`: the correction that each frame was given."""
+        return self._extra("shifts", "register")
+
+    @property
+    def factors(self) -> LazyTable:
+        """Of the result of `bleach`: each time point's mean, and its factor."""
+        return self._extra("factors", "bleach")
+
+    def _extra(self, name: str, step: str) -> LazyTable:
+        if not (isinstance(self._node, Applied) and self._node.step.name == step):
+            raise AttributeError(f"only the result of {step} has {name}")
+        part = Part(self._node, name)
+        return LazyTable(part, describe(part))
+
     def _files(self) -> Files | None:
         given = self._node.given if isinstance(self._node, Input) else None
         return given if isinstance(given, Files) else None

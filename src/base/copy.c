@@ -7,6 +7,7 @@
 
 /* Small, so that all threads end together: a staging block waits for the slowest. */
 #define TASK_BYTES (64 * VXM_KIB)
+enum { SQUARE_SIDE = 64 };
 
 typedef struct copy_axis {
     int64_t count, to_stride, from_stride;
@@ -77,6 +78,73 @@ static vxm_status copy_task(void *user, int64_t task, int thread, vxm_error *err
     return VXM_OK;
 }
 
+/* Copies up to SQUARE_SIDE items along each of the first two axes. The source's rows are first put
+ * side by side, since rows that lie a power of two apart would push each other out of the cache. */
+static inline void transpose_square(const copy_axis *axes, char *to, const char *from, int64_t rows,
+                                    int64_t columns, size_t item)
+{
+    _Alignas(64) char square[SQUARE_SIDE * SQUARE_SIDE * 8];
+    const int64_t row_stride = axes[0].from_stride, column_stride = axes[1].to_stride;
+    for (int64_t row = 0; row < rows; row++)
+        memcpy(square + (size_t)row * SQUARE_SIDE * item, from + row * row_stride,
+               (size_t)columns * item);
+    for (int64_t column = 0; column < columns; column++, to += column_stride)
+#pragma GCC unroll 8
+        for (int64_t row = 0; row < rows; row++)
+            memcpy(to + (size_t)row * item, square + (size_t)(row * SQUARE_SIDE + column) * item,
+                   item);
+}
+
+/* A task is a band of squares along the destination's rows. */
+static vxm_status transpose_task(void *user, int64_t task, int thread, vxm_error *error)
+{
+    const copy_job *job = user;
+    const copy_axis *axes = job->axes;
+    const int64_t bands = vxm_ceil_div(axes[1].count, SQUARE_SIDE),
+                  first = task % bands * SQUARE_SIDE;
+    char *to = job->to + first * axes[1].to_stride;
+    const char *from = job->from + first * job->item;
+    task /= bands;
+    for (int a = 2; a < job->ndim; task /= axes[a++].count) {
+        to += task % axes[a].count * axes[a].to_stride;
+        from += task % axes[a].count * axes[a].from_stride;
+    }
+    const int64_t columns = vxm_min(SQUARE_SIDE, axes[1].count - first);
+    for (int64_t done = 0; done < axes[0].count; done += SQUARE_SIDE) {
+        const int64_t rows = vxm_min(SQUARE_SIDE, axes[0].count - done);
+        char *corner = to + done * job->item;
+        const char *source = from + done * axes[0].from_stride;
+        if (job->item == 1)
+            transpose_square(axes, corner, source, rows, columns, 1);
+        else if (job->item == 2)
+            transpose_square(axes, corner, source, rows, columns, 2);
+        else if (job->item == 4)
+            transpose_square(axes, corner, source, rows, columns, 4);
+        else
+            transpose_square(axes, corner, source, rows, columns, 8);
+    }
+    return VXM_OK;
+}
+
+/* Whether the source's rows run along another axis than the destination's. If so, that becomes the
+ * second. */
+static bool find_transposition(copy_job *job)
+{
+    copy_axis *axes = job->axes;
+    const bool suits = job->item <= 8 && !(job->item & (job->item - 1)) &&
+                       axes[0].to_stride == job->item &&
+                       llabs(axes[0].from_stride) >= SQUARE_SIDE && axes[0].count >= 8;
+    for (int a = 1; a < job->ndim && suits; a++) {
+        const copy_axis found = axes[a];
+        if (found.from_stride == job->item && found.count >= 8) {
+            axes[a] = axes[1];
+            axes[1] = found;
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Orders the axes as the destination lies in memory, and merges those that continue each other. */
 static void simplify(copy_job *job)
 {
@@ -142,6 +210,11 @@ vxm_status vxm_copy_strided(const vxm_threads *threads, int ndim, const int64_t 
         if (count[a] > 1)
             job.axes[job.ndim++] = (copy_axis){count[a], to_strides[a], from_strides[a]};
     simplify(&job);
+    if (find_transposition(&job))
+        return vxm_parallel(threads,
+                            job.total / job.axes[0].count / job.axes[1].count *
+                                vxm_ceil_div(job.axes[1].count, SQUARE_SIDE),
+                            transpose_task, &job, error);
     find_interleaving(&job);
     const int64_t tasks = vxm_ceil_div(job.total, TASK_BYTES / job.item);
     job.fronts = vxm_max(1, vxm_min(tasks, threads ? threads->count : 1));

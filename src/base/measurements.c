@@ -1,6 +1,7 @@
 #include "base/measurements.h"
 
 #include <stdio.h>
+#include <string.h>
 
 void vxm_measurements_clear(vxm_measurements *found)
 {
@@ -120,30 +121,38 @@ vxm_status vxm_measurements_table(const vxm_measurements *found, vxm_row_source 
                                   : VXM_OK;
 }
 
-typedef struct one_row {
+/* One allocation, which has copies of the columns behind the numbers. */
+typedef struct number_table {
     vxm_row_source table;
     double numbers[];
-} one_row;
+} number_table;
 
-static vxm_status read_one_row(const vxm_row_source *table, int64_t row, size_t column,
+static vxm_status read_numbers(const vxm_row_source *table, int64_t first, size_t column,
                                vxm_row_block *block, vxm_error *error)
 {
-    const double *numbers = table->user;
-    VXM_TRY(vxm_row_block_resize(block, 0, 1, table->column_count, error));
-    for (size_t c = 0; c < table->column_count; c++)
-        block->cells[c].real = numbers[c];
+    const size_t width = table->column_count;
+    const double *numbers = (const double *)table->user + (size_t)first * width;
+    const int64_t count = vxm_rows_to_compute(table, first);
+    VXM_TRY(vxm_row_block_resize(block, first, count, width, error));
+    for (size_t i = 0; i < (size_t)count * width; i++)
+        block->cells[i] = table->columns[i % width].type == VXM_COLUMN_INT64
+                              ? (vxm_datum){.integer = (int64_t)numbers[i]}
+                              : (vxm_datum){.real = numbers[i]};
     return VXM_OK;
 }
 
-vxm_status vxm_make_one_row(const vxm_column_info *columns, size_t count, vxm_measurements *found,
-                            double **row, vxm_error *error)
+vxm_status vxm_make_table(const vxm_row_source *outline, vxm_measurements *found, double **cells,
+                          vxm_error *error)
 {
-    one_row *made = calloc(1, sizeof *made + count * sizeof *made->numbers);
+    const size_t count = (size_t)outline->row_count * outline->column_count,
+                 column_bytes = outline->column_count * sizeof *outline->columns;
+    number_table *made = calloc(1, sizeof *made + count * sizeof *made->numbers + column_bytes);
     if (!made)
         return VXM_FAIL_MEMORY(error);
-    made->table =
-        (vxm_row_source){1, count, (vxm_column_info *)columns, read_one_row, .user = made->numbers};
+    made->table = *outline;
+    made->table.columns = memcpy(made->numbers + count, outline->columns, column_bytes);
+    made->table.read = read_numbers;
+    made->table.user = *cells = made->numbers;
     *found = (vxm_measurements){.storage = {made}, .table = &made->table};
-    *row = made->numbers;
     return VXM_OK;
 }

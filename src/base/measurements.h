@@ -20,10 +20,10 @@ typedef struct vxm_measurements {
     const vxm_row_source *table;
 } vxm_measurements;
 
-/* Makes `found` a table of float64 columns, with one row for the caller to fill in at `*row`. The
- * names must outlive it. */
-vxm_status vxm_make_one_row(const vxm_column_info *columns, size_t count, vxm_measurements *found,
-                            double **row, vxm_error *error);
+/* Makes `found` a table like `outline`, whose columns hold numbers and have static names. The
+ * caller fills in `*cells`, row by row. */
+vxm_status vxm_make_table(const vxm_row_source *outline, vxm_measurements *found, double **cells,
+                          vxm_error *error);
 
 static inline vxm_result_kind vxm_measurements_kind(const vxm_measurements *found)
 {

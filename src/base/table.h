@@ -35,6 +35,12 @@ typedef struct vxm_row_block {
     char *text; /* what text cells point into, unless the producer has the strings already */
 } vxm_row_block;
 
+/* How a table is plotted: as a line for each of up to 8 neighbouring columns, against another. */
+typedef struct vxm_table_plot {
+    size_t x, first_y, y_count;
+    const char *heading, *x_name, *y_name;
+} vxm_table_plot;
+
 typedef struct vxm_row_source vxm_row_source;
 struct vxm_row_source {
     int64_t row_count;
@@ -45,6 +51,7 @@ struct vxm_row_source {
     vxm_status (*read)(const vxm_row_source *table, int64_t row, size_t column,
                        vxm_row_block *block, vxm_error *error);
     const void *user;
+    const vxm_table_plot *plot; /* NULL if it has none */
     bool is_image; /* of a file whose cells are all numbers, so that it is an image too */
 };
 

@@ -181,9 +181,9 @@ vxm_status vxm_add_result(vxm_node *node, const char *name, vxm_type type, vxm_e
     return VXM_OK;
 }
 
-vxm_status vxm_add_flag(vxm_node *node, vxm_error *error)
+vxm_status vxm_add_side_value(vxm_node *node, vxm_value **side, vxm_error *error)
 {
-    return add_value(node, VXM_SMALL_VALUE, &node->out, &node->flag, error);
+    return add_value(node, VXM_SMALL_VALUE, &node->out, side, error);
 }
 
 static vxm_status add_needs(vxm_node *node, vxm_value *const *values, int count, vxm_error *error)

@@ -65,14 +65,15 @@ vxm_status vxm_node_table(vxm_node *node, int64_t bytes, vxm_error *error);
 /* Moves each axis of `*image` to the place that the same axis, counted in the image's own order,
  * has in `laid_out`, and gives it that letter. */
 vxm_status vxm_add_move(vxm_value **image, const vxm_image *laid_out, vxm_error *error);
-/* The second moves nothing. Unlike the first it is never left to a reader. */
+/* Only the first is left to a reader. The second moves axes only if its node says so. */
 extern const vxm_operator vxm_move_operator, vxm_copy_operator;
 /* The operand's axes follow the output's. Unless `laid_out` is NULL, they are first moved there. */
 vxm_status vxm_add_operand(vxm_node *node, vxm_value *value, const vxm_image *laid_out,
                            vxm_error *error);
 /* A further result. Call it once node->out has its final shape. */
 vxm_status vxm_add_result(vxm_node *node, const char *name, vxm_type type, vxm_error *error);
-vxm_status vxm_add_flag(vxm_node *node, vxm_error *error);
+/* `side` is the node's flag or its tally. */
+vxm_status vxm_add_side_value(vxm_node *node, vxm_value **side, vxm_error *error);
 vxm_status vxm_add_need(vxm_node *node, vxm_value *value, vxm_error *error);
 
 /* Adds a host function of these values, with `table` as its table. One whose result nothing needs

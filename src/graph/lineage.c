@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "graph/broadcast.h"
+#include "io/meta/placement.h"
 
 /* The value whose grid this one's is derived from; NULL for a source. A stack has its first
  * frame's. */
@@ -45,7 +46,7 @@ unsigned vxm_meaning_of(const vxm_value *value)
     const vxm_node *node = value->node;
     if (node->op->kind == VXM_SOURCE)
         return meanings[vxm_facts_of(value)->metadata->objects];
-    if (!node->op->selects && node->op != &vxm_broadcast_operator)
+    if (!node->op->selects && !node->renames && node->op != &vxm_broadcast_operator)
         return node->meaning ? node->meaning : inherited_meaning(value);
     return vxm_meaning_of(node->input) & ~(node->op == &vxm_move_operator ? 0U : VXM_IS_COUNTED);
 }
@@ -64,6 +65,17 @@ int vxm_source_axis(const vxm_value *value, int axis)
     for (; vxm_kind_of(value) != VXM_SOURCE; value = parent_of(value))
         axis = value->node->like ? axis : vxm_input_axis(value->node, axis);
     return axis;
+}
+
+/* The grid of a resampled axis, given that of the node's input. */
+static vxm_grid scaled_grid(const vxm_node *node, int axis, vxm_grid grid)
+{
+    const double *row = node->mapping->matrix[axis - VXM_Z], scale = row[axis - VXM_Z];
+    grid.first += grid.step * row[3];
+    grid.step *= scale;
+    grid.blends |= scale != 1 || row[3] != floor(row[3]);
+    grid.count = node->out.shape[axis];
+    return grid;
 }
 
 /* `*axis` starts as that of `root`, or of the source if that is NULL, and becomes the value's. */
@@ -89,7 +101,10 @@ static vxm_grid trace(const vxm_value *value, const vxm_value *root, int *axis)
     if (node->source_channels && in == VXM_C)
         return (vxm_grid){.step = 1, .count = node->out.shape[out], .picks = node->source_channels};
     vxm_footprint footprint = node->footprint[in];
-    const bool is_replaced = node->op->new_space && in >= VXM_Z;
+    const vxm_mapping *mapping = in >= VXM_Z && !node->new_space ? node->mapping : NULL;
+    if (mapping && vxm_only_scales(mapping, in - VXM_Z))
+        return grid.dropped ? grid : scaled_grid(node, in, grid);
+    const bool is_replaced = mapping || (node->new_space && in >= VXM_Z);
     const bool takes_whole =
         is_replaced || !footprint.step ||
         (node->op->kind == VXM_ORDERED_REDUCTION && node->reduction.axis == in);
@@ -129,10 +144,17 @@ static bool spreads_over_foreign_axis(const vxm_value *value)
     return false;
 }
 
+static bool has_own_space(const vxm_node *node)
+{
+    return node->new_space || node->renames ||
+           (node->mapping &&
+            !(vxm_only_scales(node->mapping, 0) && vxm_only_scales(node->mapping, 1)));
+}
+
 /* The last value among the ancestors that has a space of its own, or NULL. */
 static const vxm_value *space_of(const vxm_value *value)
 {
-    while (value && !value->node->op->new_space)
+    while (value && !has_own_space(value->node))
         value = parent_of(value);
     return value;
 }
@@ -142,26 +164,93 @@ const vxm_value *vxm_whole_of(const vxm_value *value)
     return space_of(value) ? space_of(value) : vxm_source_of(value);
 }
 
-/* Of the source's metadata only the labels of t and c hold in a new space. The value's place is
- * then where it was cut from `space`. */
-static vxm_status move_to_space(const vxm_value *value, const vxm_value *space,
-                                vxm_metadata *metadata, vxm_error *error)
+/* A form after the mapping, whose axes are z, y and x where those of a form are x, y and z. */
+static vxm_form mapped_form(const vxm_form *form, const vxm_mapping *mapping)
 {
-    static const vxm_metadata nothing;
+    vxm_form mapped = {.code = form->code};
+    for (int i = 0; i < 3; i++) {
+        mapped.origin[i] = form->origin[i];
+        for (int in = 0; in < 3; in++) {
+            mapped.origin[i] += mapping->matrix[in][3] * form->columns[2 - in][i];
+            for (int out = 0; out < 3; out++)
+                mapped.columns[2 - out][i] += mapping->matrix[in][out] * form->columns[2 - in][i];
+        }
+    }
+    return mapped;
+}
+
+/* An affine can say where a turned image lies, but an origin and a stage's position cannot. */
+static void turn_place(const vxm_node *node, const vxm_metadata *before, vxm_metadata *metadata)
+{
+    const bool is_space = node->in.letter[VXM_Z] != 't' || vxm_only_scales(node->mapping, 0);
+    const vxm_form none = {.code = 0};
+    metadata->qform = metadata->uncorrected = none;
+    metadata->sform = is_space && vxm_best_form(before)
+                          ? mapped_form(vxm_best_form(before), node->mapping)
+                          : none;
+    metadata->has_origin = false;
+    metadata->origin_is_assumed = true;
+    memset(metadata->origin, 0, sizeof metadata->origin);
+    const vxm_labels *positions = &metadata->labels[VXM_P];
+    for (int64_t p = 0; p < positions->count; p++)
+        positions->items[p].stage.is_known = false;
+}
+
+/* The metadata of the result of a node that has a space of its own, from that of its input. In a
+ * new space only the labels of t and c hold, which it takes out of `before`. */
+static vxm_status enter_space(const vxm_node *node, vxm_metadata *before, vxm_metadata *metadata,
+                              vxm_error *error)
+{
+    for (int slot = VXM_T; slot < VXM_Z && node->new_space; slot++) {
+        metadata->labels[slot] = before->labels[slot];
+        before->labels[slot] = (vxm_labels){.count = 0};
+    }
+    if (node->new_space)
+        return VXM_OK;
+    const vxm_image_info info = vxm_info_of(node->input);
+    char letters[VXM_MAX_AXES + 1] = "";
+    vxm_grid grids[VXM_MAX_AXES];
+    for (int a = 0; a < info.ndim; a++) {
+        int axis = node->in.order[a];
+        grids[a] = trace(node->results[0], node->input, &axis);
+        letters[a] = node->out.letter[axis];
+    }
+    VXM_TRY(vxm_metadata_regrid(before, &info, letters, grids, metadata, error));
+    if (node->mapping)
+        turn_place(node, before, metadata);
+    return VXM_OK;
+}
+
+/* The value's place is where it was cut from `space`. */
+static vxm_status metadata_in_space(const vxm_value *value, const vxm_value *space,
+                                    vxm_metadata *metadata, vxm_error *error)
+{
     const vxm_image_info info = vxm_info_of(space);
     vxm_grid grids[VXM_MAX_AXES];
     for (int a = 0; a < info.ndim; a++)
         grids[a] = trace(value, space, &(int){space->image->order[a]});
-    vxm_metadata old = *metadata;
-    const vxm_status status =
-        vxm_metadata_regrid(&nothing, &info, info.axes, grids, metadata, error);
-    for (int slot = VXM_T; slot < VXM_Z; slot++) {
-        const vxm_labels none = metadata->labels[slot];
-        metadata->labels[slot] = old.labels[slot];
-        old.labels[slot] = none;
-    }
-    vxm_metadata_clear(&old);
+    vxm_metadata before = {.angles = NULL}, within = before;
+    *metadata = before;
+    vxm_status status = vxm_metadata_of(space->node->input, &before, error);
+    if (status == VXM_OK)
+        status = enter_space(space->node, &before, &within, error);
+    if (status == VXM_OK)
+        status = vxm_metadata_regrid(&within, &info, info.axes, grids, metadata, error);
+    vxm_metadata_clear(&before);
+    vxm_metadata_clear(&within);
     return status;
+}
+
+static vxm_status metadata_from_source(const vxm_value *value, vxm_metadata *metadata,
+                                       vxm_error *error)
+{
+    const vxm_value *source = vxm_source_of(value);
+    const vxm_source_facts *facts = source->node->table;
+    vxm_grid grids[VXM_MAX_AXES];
+    for (int a = 0; a < source->image->ndim; a++)
+        grids[a] = vxm_grid_of(value, source->image->order[a]);
+    return vxm_metadata_regrid(facts->metadata, facts->stored, vxm_info_of(source).axes, grids,
+                               metadata, error);
 }
 
 /* A display range holds while the values keep their scale, and no integer type cuts it short. */
@@ -183,25 +272,18 @@ static void limit_ranges(const vxm_value *value, vxm_labels *channels)
 
 vxm_status vxm_metadata_of(const vxm_value *value, vxm_metadata *metadata, vxm_error *error)
 {
-    const vxm_value *source = vxm_source_of(value);
-    const vxm_source_facts *facts = source->node->table;
-    vxm_grid grids[VXM_MAX_AXES];
-    for (int a = 0; a < source->image->ndim; a++)
-        grids[a] = vxm_grid_of(value, source->image->order[a]);
-    VXM_TRY(vxm_metadata_regrid(facts->metadata, facts->stored, vxm_info_of(source).axes, grids,
-                                metadata, error));
+    VXM_TRY(space_of(value) ? metadata_in_space(value, space_of(value), metadata, error)
+                            : metadata_from_source(value, metadata, error));
     metadata->objects = objects_of(value);
     limit_ranges(value, &metadata->labels[vxm_labels_slot('c')]);
-    if (space_of(value))
-        return move_to_space(value, space_of(value), metadata, error);
     if (spreads_over_foreign_axis(value)) {
         metadata->qform = metadata->sform = (vxm_form){.code = 0};
         metadata->has_origin = false;
     }
     /* A palette gives colours to the values as stored. */
-    while (value->node->op->selects)
+    while (value->node->op->selects || value->node->renames)
         value = value->node->input;
-    if (value != source)
+    if (vxm_kind_of(value) != VXM_SOURCE)
         metadata->display.palette_size = 0;
     return VXM_OK;
 }

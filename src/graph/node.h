@@ -23,6 +23,8 @@ typedef struct vxm_value {
     /* A step with several results names them, and links them in order. */
     const char *name;
     struct vxm_value *next;
+    /* A table that the step gives beside this image, such as the shifts of `register`. */
+    struct vxm_value *extra;
     const struct vxm_application *made_by; /* the step that returned it; may be NULL */
     /* The image whose display ranges still suit this one, after a step that keeps the scale of the
      * values; otherwise NULL. */
@@ -51,6 +53,9 @@ enum { VXM_NO_BORDER = -1 };
 typedef struct vxm_footprint {
     int64_t origin, step, width;
     int border;
+    /* If not 0, a window's outputs are made in blocks of this many, counted from index 0, and each
+     * needs the inputs of its whole block. */
+    int64_t block;
 } vxm_footprint;
 
 /* Along one axis, the output at index o needs the inputs within `radius` of
@@ -74,6 +79,22 @@ typedef struct vxm_operand {
     vxm_value *value;
     vxm_axis_access access[VXM_AXES];
 } vxm_operand;
+
+/* Where a resampled image lies in its input: along z, y and x, the input's index is this matrix
+ * times the output's indices and a 1. */
+typedef struct vxm_mapping {
+    double matrix[3][4];
+    const vxm_value *onto; /* the image whose grid the result takes; may be NULL */
+} vxm_mapping;
+
+/* Whether the axis `w` of z, y and x is only scaled and moved, apart from the other two. */
+static inline bool vxm_only_scales(const vxm_mapping *mapping, int w)
+{
+    bool is_apart = true;
+    for (int other = 0; other < 3; other++)
+        is_apart &= other == w || (!mapping->matrix[w][other] && !mapping->matrix[other][w]);
+    return is_apart;
+}
 
 /* ---- Nodes ---- */
 
@@ -127,6 +148,12 @@ struct vxm_node {
     const vxm_affine_access *affine[VXM_AXES];
     /* If not NULL, the result lies on this image's grid, and takes its metadata from there. */
     const vxm_value *like;
+    const vxm_mapping *mapping; /* if not NULL, the calibration follows this */
+    bool new_space; /* its z, y and x are not the input's, whose place and angles it drops */
+    bool renames;   /* each axis takes the letter of the one that it follows */
+    /* Its result is stored. An iteration that many passes need says so, which spares the planner a
+     * long search. */
+    bool is_stored;
     /* If not NULL, each channel of the result is a copy of one, and these are their indices in the
      * source. */
     const int64_t *source_channels;
@@ -139,7 +166,8 @@ struct vxm_node {
 
     vxm_value *results[VXM_MAX_NODE_RESULTS]; /* all of the shape of `out`, which is the first */
     int result_count;
-    int tally_count; /* if not 0, `flag` is that many counts instead: see graph/tally.h */
+    vxm_value *tally; /* if not NULL, that many counts: see graph/tally.h */
+    int tally_count;
     /* If not NULL, the int32 that starts the table, which kernels set to report something rare. */
     vxm_value *flag;
     /* If not NULL, kernels set that int32 for input that they cannot take. The job then fails with
@@ -175,6 +203,12 @@ static inline bool vxm_is_window(const vxm_footprint *footprint)
 static inline vxm_footprint vxm_whole_axis(int64_t length)
 {
     return (vxm_footprint){.step = 0, .width = length, .border = VXM_NO_BORDER};
+}
+
+/* Whether kernels keep the value on the side, in whichever passes run its node. */
+static inline bool vxm_is_flag_or_tally(const vxm_value *value)
+{
+    return value == value->node->flag || value == value->node->tally;
 }
 
 /* The axis of the node's input that follows this axis of its output. */

@@ -48,7 +48,6 @@ typedef struct vxm_operator {
     bool has_epilogue; /* its kernels store their results through call->epilogue */
     bool selects;      /* it only picks voxels, so a reader can do it */
     bool paces;        /* its GPU kernel keeps each launch short itself, however large the views */
-    bool new_space;    /* its z, y and x are not the input's, whose place and angles it drops */
     bool varies;       /* its last bits depend on the back end */
 } vxm_operator;
 

@@ -9,7 +9,7 @@
 enum { VXM_MAX_TALLY_COUNT = 4 };
 
 /* The node's table must end in `count` uint64 of 0, to which a GPU's kernels add. A CPU's kernels
- * call vxm_tally_add. A host function that needs node->flag finds the sums in its `data`. */
+ * call vxm_tally_add. A host function that needs node->tally finds the sums in its `data`. */
 vxm_status vxm_add_tally(vxm_node *node, int count, vxm_error *error);
 
 /* Where the counts start in the node's table. */
@@ -20,7 +20,7 @@ static inline int64_t vxm_tally_offset(const vxm_node *node)
 
 static inline void vxm_tally_add(const vxm_node *node, int which, uint64_t amount)
 {
-    __atomic_fetch_add((uint64_t *)node->flag->data + which, amount, __ATOMIC_RELAXED);
+    __atomic_fetch_add((uint64_t *)node->tally->data + which, amount, __ATOMIC_RELAXED);
 }
 
 #endif

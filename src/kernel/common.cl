@@ -54,6 +54,53 @@ KERNEL(copy, VXM_BLOCK_THREADS, const vxm_copy_arguments a)
         COPY_AS(uint64_t);
 }
 
+#define WITH_WORD(item, body)  \
+    if ((item) == 1) {         \
+        typedef uint8_t word;  \
+        body                   \
+    } else if ((item) == 2) {  \
+        typedef uint16_t word; \
+        body                   \
+    } else {                   \
+        typedef uint32_t word; \
+        body                   \
+    }
+
+/* A square goes through shared memory, so that both its reads and its writes coalesce. */
+KERNEL(transpose, VXM_BLOCK_THREADS, const vxm_transpose_arguments a)
+{
+    enum { SIDE = VXM_TRANSPOSED_SIDE, ROWS = VXM_BLOCK_THREADS / SIDE, TURNS = SIDE / ROWS };
+    SHARED uint32_t square[SIDE][SIDE + 1];
+    uint32_t index[VXM_AXES];
+    unflatten(BLOCK, a.count, index);
+    index[VXM_Y] *= SIDE;
+    index[VXM_X] *= SIDE;
+    const int height = a.height - (int)index[VXM_Y], width = a.width - (int)index[VXM_X];
+    const int row = THREAD / SIDE, column = THREAD % SIDE;
+    const int64_t in_row = a.in.stride[VXM_Y], out_row = a.out.stride[VXM_X];
+    GLOBAL const char *from =
+        in + offset_at(&a.in, index) + row * in_row + column * a.in.stride[VXM_X];
+    GLOBAL char *to = out + offset_at(&a.out, index) + row * out_row + column * a.out.stride[VXM_Y];
+    const int read = column < width ? height - row : 0, written = column < height ? width - row : 0;
+    uint32_t words[TURNS];
+    WITH_WORD(
+        a.item, EACH(i, TURNS) {
+            words[i] = i * ROWS < read ? *(GLOBAL const word *)from : 0;
+            from += ROWS * in_row;
+        })
+    EACH(i, TURNS)
+        square[row + i * ROWS][column] = words[i];
+    BARRIER();
+    EACH(i, TURNS)
+        words[i] = square[column][row + i * ROWS];
+    WITH_WORD(
+        a.item, EACH(i, TURNS) {
+            if (i * ROWS < written)
+                *(GLOBAL word *)to = (word)words[i];
+            to += ROWS * out_row;
+        })
+}
+
 KERNEL(window_indices, VXM_BLOCK_THREADS, const vxm_index_arguments a)
 {
     const int32_t at = (int32_t)GRID_THREAD;

@@ -154,6 +154,9 @@ typedef uint32_t pair;
 #define GLOBAL
 #define RESTRICT restrict
 #define UNROLL _Pragma("GCC unroll 16")
+/* GCC would unroll a short loop before it tries to make a vector of it. */
+#define NO_UNROLL _Pragma("GCC unroll 1")
+#define UNROLL_BY_4
 
 #endif
 

@@ -14,7 +14,7 @@
 #include "kernel/gpu.h"
 
 /* The segments of a warp interleave, so that any alignment coalesces. */
-enum { SEGMENT = VXM_GPU_SEGMENT, SEGMENT_STEP = VXM_WARP };
+enum { SEGMENT = VXM_GPU_SEGMENT, SEGMENT_STEP = VXM_WARP, GROUP = 1 };
 
 #define ITEM_KERNEL(name, type)                                                        \
     ITEM_FUNCTION(name, type);                                                         \
@@ -36,6 +36,8 @@ enum { SEGMENT = VXM_GPU_SEGMENT, SEGMENT_STEP = VXM_WARP };
 #define HIGH_PRODUCT(a, b) __umul64hi(a, b)
 #endif
 #define TRAILING_ZEROS(bits) (31 - LEADING_ZEROS((bits) & (0U - (bits))))
+/* As in kernel/simd.h. */
+#define multiply_add fma
 
 #else
 
@@ -43,6 +45,8 @@ enum { SEGMENT = VXM_GPU_SEGMENT, SEGMENT_STEP = VXM_WARP };
 #include <kernel/view.h>
 
 enum { SEGMENT = VXM_CPU_SEGMENT, SEGMENT_STEP = 1 };
+#define GROUP LANES
+#define GROUP_ON(site) ((site)->device->runs_on_host ? GROUP : 1)
 
 #define ITEM_KERNEL(name, type)                                                                 \
     ITEM_FUNCTION(name, type);                                                                  \
@@ -142,6 +146,22 @@ INLINE int find_segment(const vxm_items *items, uint32_t item, uint32_t *index)
 #endif
 #define EACH_VOXEL(i, count) EACH_VOXEL_FROM(i, 0, (count)*SEGMENT_STEP)
 #define OWN(i) ((i) / SEGMENT_STEP)
+/* An item that has much to keep for each column takes a group of them: one on a GPU, and on the CPU
+ * a vector's worth. */
+#ifdef VXM_ON_GPU
+#define EACH_IN_GROUP(i) EACH(i, GROUP)
+#else
+#define EACH_IN_GROUP(i) NO_UNROLL for (int i = 0; (i) < GROUP; (i)++)
+#endif
+/* Runs the statement for some of them. A whole group becomes one vector instruction. */
+#define EACH_WANTED(i, first, end, statement)     \
+    if ((first) <= 0 && (end) >= GROUP) {         \
+        EACH_IN_GROUP(i)                          \
+            statement;                            \
+    } else if (GROUP > 1) {                       \
+        for (int i = (first); (i) < (end); (i)++) \
+            statement;                            \
+    }
 
 INLINE int64_t offset_by_strides(const int64_t *stride, const uint32_t *index)
 {

@@ -124,6 +124,16 @@ typedef struct vxm_copy_arguments {
     int32_t item, zero;
 } vxm_copy_arguments;
 
+/* A block of `transpose` moves a square of this side. */
+enum { VXM_TRANSPOSED_SIDE = 64 };
+
+/* The input's voxels are adjacent along x here, and the output's along y. */
+typedef struct vxm_transpose_arguments {
+    vxm_layout in, out;
+    uint32_t count[VXM_AXES]; /* with y and x in squares */
+    int32_t height, width, item, unused;
+} vxm_transpose_arguments;
+
 /* For z, y and x: the window, and where its table of indices starts among all of them. */
 typedef struct vxm_index_arguments {
     vxm_window window[3];

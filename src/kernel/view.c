@@ -1,5 +1,6 @@
 #include "kernel/view.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 VXM_GPU_MODULES(common);
@@ -67,6 +68,46 @@ static vxm_status copy_on_host(const vxm_site *site, const vxm_view *to, const v
                             from ? from->layout.stride : in_place, error);
 }
 
+/* The axis along which the view's voxels are adjacent, if it is long enough to fill a warp's
+ * accesses; else -1. */
+static int row_axis(const vxm_view *view)
+{
+    for (int a = VXM_X; a >= 0; a--)
+        if (llabs(view->layout.stride[a]) == vxm_item_bytes(view->type) &&
+            view->count[a] >= VXM_WARP / 2)
+            return a;
+    return -1;
+}
+
+/* A float64 goes as two words. */
+static vxm_status transpose(const vxm_site *site, const vxm_view *to, const vxm_view *from,
+                            vxm_error *error)
+{
+    const int x = row_axis(from), y = row_axis(to);
+    const int64_t item = vxm_item_bytes(to->type);
+    vxm_transpose_arguments arguments = {.height = (int32_t)to->count[y],
+                                         .width = (int32_t)to->count[x],
+                                         .item = (int32_t)vxm_min(item, 4)};
+    int64_t count[VXM_AXES];
+    for (int a = 0, others = 0; a < VXM_AXES; a++) {
+        const int place = a == x ? VXM_X : a == y ? VXM_Y : others++;
+        arguments.in.stride[place] = from->layout.stride[a];
+        arguments.out.stride[place] = to->layout.stride[a];
+        count[place] = vxm_ceil_div(to->count[a], place < VXM_Y ? 1 : VXM_TRANSPOSED_SIDE);
+    }
+    vxm_launch launch = {.module = VXM_GPU_MODULE(common, 32),
+                         .kernel = "transpose",
+                         .buffers = {from->memory, to->memory},
+                         .arguments = &arguments,
+                         .argument_bytes = sizeof arguments};
+    for (int64_t done = 0; done < item; done += 4) {
+        arguments.in.offset = from->layout.offset + done;
+        arguments.out.offset = to->layout.offset + done;
+        VXM_TRY(vxm_launch_over(site, &launch, count, VXM_BLOCK_THREADS, arguments.count, error));
+    }
+    return VXM_OK;
+}
+
 vxm_status vxm_copy_view(const vxm_site *site, const vxm_view *to, const vxm_view *from,
                          vxm_error *error)
 {
@@ -74,6 +115,8 @@ vxm_status vxm_copy_view(const vxm_site *site, const vxm_view *to, const vxm_vie
         return copy_on_host(site, to, from, error);
     vxm_view out = *to, in = from ? *from : *to;
     vxm_merge_axes((vxm_view *[]){&out, &in}, 2);
+    if (row_axis(&in) >= 0 && row_axis(&out) >= 0 && row_axis(&in) != row_axis(&out))
+        return transpose(site, &out, &in, error);
     vxm_copy_arguments arguments = {.in = in.layout,
                                     .out = out.layout,
                                     .item = (int32_t)vxm_type_size(out.type),

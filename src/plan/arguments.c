@@ -172,7 +172,8 @@ vxm_status vxm_parse_argument(const vxm_parameter *parameter, const char *text, 
     case VXM_OPERAND:
         if (parameter->is_column)
             return parse_column(parameter, value, error);
-        value->count = vxm_parse_number(text, &value->numbers[0]);
+        value->choice = parameter->choices ? 1 + vxm_find_name(text, parameter->choices) : 0;
+        value->count = value->choice || vxm_parse_number(text, &value->numbers[0]);
         return VXM_OK;
     default:
         return parse_numbers(parameter, value, error);

@@ -36,7 +36,7 @@ static bool is_read(const search *self, const vxm_value *value)
 {
     if (vxm_kind_of(value) == VXM_SOURCE || !self->decisions)
         return vxm_kind_of(value) == VXM_SOURCE;
-    if (value == value->node->flag || self->decisions[value->id].reason == VXM_SWEPT)
+    if (vxm_is_flag_or_tally(value) || self->decisions[value->id].reason == VXM_SWEPT)
         return true;
     for (int t = 0; t < self->count; t++)
         if (self->targets[t]->node == value->node)

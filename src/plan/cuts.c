@@ -9,6 +9,8 @@
 /* A scan beyond the cap is read at most twice, its search included: it often lies on a file server,
  * and no cache holds it. */
 #define SCAN_SPILL_THRESHOLD 1.9
+/* And an input that is resliced is read once. */
+#define RESLICE_SPILL_THRESHOLD 1.2
 /* A pass that fits is cut if that brings its time down to this share, or its work if that is over
  * MAX_WASTE times the necessary. */
 #define MAX_WASTE 1.9
@@ -68,8 +70,9 @@ void vxm_store_what_is_needed_whole(vxm_planning *self)
              operand < node->operands + node->operand_count; operand++)
             if (!vxm_is_voxelwise(node, operand) && !is_readable(self, operand->value))
                 vxm_store(self, operand->value, VXM_NEEDED_WHOLE);
-        if (self->resources->seed && node->input && node->results[0]->kind == VXM_IMAGE_VALUE &&
-            node->op != &vxm_copy_operator && vxm_draw(self, 3))
+        if (node->is_stored ||
+            (self->resources->seed && node->input && node->results[0]->kind == VXM_IMAGE_VALUE &&
+             node->op != &vxm_copy_operator && vxm_draw(self, 3)))
             vxm_store(self, node->results[0], VXM_CUT);
     }
 }
@@ -225,22 +228,30 @@ vxm_status vxm_cut_to_fit(vxm_planning *self, vxm_error *error)
 
 /* ---- Inputs that a pass reads again and again ---- */
 
-/* How many times over a pass may read `part` of `value`. */
+/* How many times over a pass with this node may read a file that is larger than the cap. */
+static double most_readings(const vxm_node *node)
+{
+    return node->renames     ? RESLICE_SPILL_THRESHOLD
+           : node->new_space ? SCAN_SPILL_THRESHOLD
+                             : INFINITY;
+}
+
+/* How many times over a pass may read `part` of `value`. `most` is from most_readings. */
 static double tolerated_readings(const vxm_planning *self, const vxm_value *value,
-                                 const vxm_value *part, bool reconstructs)
+                                 const vxm_value *part, double most)
 {
     const vxm_resources *resources = self->resources;
     if (vxm_kind_of(value) != VXM_SOURCE || self->decisions[value->id].reason)
         return INFINITY;
     const vxm_endpoint_traits *source = &resources->sources[value->id];
     const int64_t bytes = vxm_stored_bytes(part, self->decisions);
-    if (reconstructs && source->place == VXM_IN_STREAM && bytes > resources->memory &&
+    if (isfinite(most) && source->place == VXM_IN_STREAM && bytes > resources->memory &&
         bytes <= resources->largest_on_disk)
-        return SCAN_SPILL_THRESHOLD;
+        return most;
     return source->compressed ? SPILL_THRESHOLD : INFINITY;
 }
 
-static void spill_feeds(vxm_planning *self, const vxm_task *task, bool reconstructs)
+static void spill_feeds(vxm_planning *self, const vxm_task *task, double most)
 {
     vxm_trial trial;
     if (!vxm_try_pass(self, task, &trial) || trial.nanoseconds == 0)
@@ -252,7 +263,7 @@ static void spill_feeds(vxm_planning *self, const vxm_task *task, bool reconstru
         const vxm_feed *feed = &self->trial->pass.feeds[f];
         /* A rank would spill all of an input, of which it decodes only its share. */
         decoded[f] = self->trial->estimate.decoded_bytes[f] / self->resources->rank_count;
-        tolerated[f] = tolerated_readings(self, feed->stored, feed->selected, reconstructs);
+        tolerated[f] = tolerated_readings(self, feed->stored, feed->selected, most);
         if (decoded[f] > tolerated[f] * (double)vxm_stored_bytes(feed->selected, self->decisions))
             selected[f] = self->goal->graph->values[feed->selected->id];
     }
@@ -276,15 +287,16 @@ void vxm_spill_inputs(vxm_planning *self)
             !task.target_count)
             continue;
         vxm_find_cone(&self->cone, task.targets, task.target_count, self->decisions);
-        bool reconstructs = false, may_spill = false;
+        double most = INFINITY;
+        bool may_spill = false;
         for (int i = 0; i < self->cone.node_count; i++)
-            reconstructs |= self->cone.nodes[i]->op->new_space;
+            most = fmin(most, most_readings(self->cone.nodes[i]));
         for (int r = 0; r < self->cone.read_count; r++) {
             const vxm_value *read = self->cone.reads[r];
-            may_spill |= isfinite(tolerated_readings(self, read, read, reconstructs));
+            may_spill |= isfinite(tolerated_readings(self, read, read, most));
         }
         if (may_spill)
-            spill_feeds(self, &task, reconstructs);
+            spill_feeds(self, &task, most);
     }
 }
 

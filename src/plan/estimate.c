@@ -52,7 +52,7 @@ static double count_operations(const vxm_pass *pass, const vxm_extents *extents,
                 voxels *=
                     (double)vxm_round_up(out[a].largest, node->grain[a]) / (double)out[a].largest;
             /* A stage takes only its own part of an image that others need more of. */
-            if (pass->branches && node->footprint[a].step)
+            if (pass->branches && node->footprint[a].step && !node->footprint[a].block)
                 total = fmin(total, out[a].total * (double)llabs(node->footprint[a].step) +
                                         out[a].cuts * (double)(node->footprint[a].width - 1));
             if (a == VXM_X)

@@ -9,6 +9,7 @@ typedef struct axis_state {
     vxm_extent extent;
     int64_t runs;
     bool wrapped;
+    int64_t alignment; /* every tile's span starts at a multiple of this; 0 if that is unknown */
 } axis_state;
 
 static axis_state through_footprint(const vxm_node *node, int a, axis_state state)
@@ -16,6 +17,15 @@ static axis_state through_footprint(const vxm_node *node, int a, axis_state stat
     const vxm_footprint *footprint = &node->footprint[a];
     const int64_t length = node->in.shape[a], step = llabs(footprint->step);
     vxm_extent *extent = &state.extent;
+    if (footprint->block) {
+        const bool is_aligned = state.alignment && state.alignment % footprint->block == 0;
+        const int64_t spare = is_aligned ? 0 : footprint->block - 1;
+        extent->largest = vxm_round_up(extent->largest, footprint->block) +
+                          (state.runs + state.wrapped) * (is_aligned ? 0 : footprint->block);
+        extent->total += (extent->cuts - 1) * (double)spare;
+    }
+    if (step != 1 || footprint->origin)
+        state.alignment = 0;
     if (vxm_is_window(footprint)) {
         state.wrapped |= footprint->border == VXM_WRAP;
         extent->largest += state.runs + state.wrapped > VXM_MAX_SPAN_RANGES
@@ -53,7 +63,7 @@ static axis_state through_affine(const vxm_node *node, int axis, const axis_stat
     const double cuts = out[node->follows[axis]].extent.cuts;
     /* One more than the box can hold, in case rounding moves its ends apart. */
     largest = fmin(largest * access->most_gain + spread + taps + 2, length);
-    return (axis_state){{(int64_t)largest, cuts * (mean + spread / 2 + taps), cuts}, 1, false};
+    return (axis_state){{(int64_t)largest, cuts * (mean + spread / 2 + taps), cuts}, .runs = 1};
 }
 
 /* In closed form, since a chain may have any number of tiles along an axis. */
@@ -64,7 +74,8 @@ static void measure_chain(const vxm_pass *pass, vxm_extents *extents)
         const vxm_extent extent = {pass->tile[a], (double)pass->domain[a],
                                    (double)vxm_tiles_along(pass, a)};
         extents->of[pass->feed_count + pass->stage_count - 1][a] = extent;
-        in[a] = (axis_state){extent, 1, false};
+        const bool is_from_start = !pass->stages[pass->stage_count - 1].box.first[a];
+        in[a] = (axis_state){extent, 1, .alignment = is_from_start ? pass->tile[a] : 0};
     }
     for (int s = pass->stage_count - 1; s >= 0; s--) {
         const vxm_stage *stage = &pass->stages[s];
@@ -75,12 +86,15 @@ static void measure_chain(const vxm_pass *pass, vxm_extents *extents)
             vxm_extent *extent = &in[a].extent;
             in[a] = out[node->follows[a]];
             if (vxm_reduces_in_order(stage) && a == node->reduction.axis &&
-                !node->reduction.entries)
+                !node->reduction.entries) {
                 *extent = (vxm_extent){stage->depth, (double)length,
                                        (double)vxm_ceil_div(length, stage->depth)};
-            else
+                in[a].alignment = stage->depth;
+            } else {
+
                 in[a] = node->affine[a] ? through_affine(node, a, out)
                                         : through_footprint(node, a, in[a]);
+            }
             extent->largest = vxm_min(extent->largest, length);
             extent->total = fmin(extent->total, extent->cuts * (double)extent->largest);
             extents->of[vxm_region_number(pass, stage->input)][a] = *extent;

@@ -27,7 +27,7 @@ static int first_level_with(const vxm_planning *self, const vxm_value *value)
 {
     const bool has_own_task = value->kind != VXM_IMAGE_VALUE || vxm_kind_of(value) == VXM_STACK ||
                               self->decisions[value->id].reason != VXM_NOT_STORED;
-    return level_of(self, value->node) + (value == value->node->flag
+    return level_of(self, value->node) + (vxm_is_flag_or_tally(value)
                                               ? LAST_LEVELS
                                               : has_own_task && !is_swept(self, value->node));
 }

@@ -85,10 +85,24 @@ static void select_from(const builder *self, const vxm_value *value, vxm_feed *f
     }
 }
 
+/* All the stages that take such an operand share its feed, as iterations do their PSF. */
+static bool is_taken_whole(const vxm_operand *operand)
+{
+    bool is_whole = operand != NULL;
+    for (int a = 0; a < VXM_AXES && is_whole; a++)
+        is_whole = operand->access[a] == VXM_WHOLE;
+    return is_whole;
+}
+
 static vxm_status add_feed(builder *self, const vxm_value *value, const vxm_operand *operand,
                            vxm_edge *edge, vxm_error *error)
 {
     vxm_pass *pass = self->pass;
+    for (int f = 0; f < pass->feed_count && is_taken_whole(operand); f++) {
+        *edge = (vxm_edge){VXM_FEED, f};
+        if (pass->feeds[f].selected == value && is_taken_whole(pass->feeds[f].operand))
+            return VXM_OK;
+    }
     if (pass->feed_count == VXM_MAX_FEEDS)
         return refuse(error, "inputs", VXM_MAX_FEEDS);
     *edge = (vxm_edge){VXM_FEED, pass->feed_count};
@@ -328,8 +342,11 @@ static void find_domain(vxm_pass *pass)
 static bool mixes_axes(const vxm_node *node)
 {
     bool mixes = node->op == &vxm_move_operator;
-    for (int a = 0; a < VXM_AXES; a++)
-        mixes |= node->follows[a] != a || node->affine[a];
+    for (int a = 0; a < VXM_AXES; a++) {
+        mixes |= node->follows[a] != a;
+        for (int other = 0; node->affine[a] && other < VXM_AXES; other++)
+            mixes |= other != a && node->affine[a]->slope[other];
+    }
     return mixes;
 }
 

@@ -103,9 +103,10 @@ static void write_text(const vxm_invocation *invocation, vxm_text *text)
             vxm_text_add(text, " ");
         else
             vxm_text_add(text, " %s=", parameter->name);
-        vxm_text_add_quoted(text, parameter->choices && !value->count
-                                      ? parameter->choices[value->choice]
-                                      : value->text);
+        vxm_text_add_quoted(text,
+                            parameter->choices && !value->count && parameter->kind != VXM_OPERAND
+                                ? parameter->choices[value->choice]
+                                : value->text);
     }
 }
 

@@ -72,6 +72,10 @@ vxm_view vxm_view_of_subregion(vxm_view view, const vxm_subregion *part)
 
 vxm_range vxm_reached(const vxm_footprint *footprint, vxm_range out)
 {
+    if (footprint->block) {
+        const int64_t start = out.start - out.start % footprint->block;
+        out = (vxm_range){start, vxm_round_up(out.start + out.count - start, footprint->block)};
+    }
     const int64_t lowest = footprint->step < 0 ? out.start + out.count - 1 : out.start;
     return (vxm_range){footprint->origin + lowest * footprint->step,
                        (out.count - 1) * llabs(footprint->step) + footprint->width};

@@ -46,13 +46,10 @@ static vxm_status refuse_part(const vxm_value *first, const char *text, const ch
                     text, problem, (int)strcspn(text, "."), text, first->name);
 }
 
-/* The result that `text` names, as NAME, NAME.part or, of a table, NAME.column or NAME::column. Its
- * value is NULL if the text is a file's. */
-static vxm_status find_named(vxm_job *job, const char *text, vxm_result *found, vxm_error *error)
+/* Replaces `*found` by the part of it that `rest`, the end of `text`, names. */
+static vxm_status find_part(vxm_job *job, const char *text, const char *rest, vxm_result *found,
+                            vxm_error *error)
 {
-    const vxm_invocation *naming = vxm_find_naming(job->pipeline, text);
-    *found = naming ? job->results[naming - job->pipeline->steps] : (vxm_result){NULL, false};
-    const char *rest = naming ? text + strlen(naming->values[0].text) : "";
     if (!found->value || !*rest)
         return VXM_OK;
     /* With `as s`, s.csv is still a file. */
@@ -62,15 +59,32 @@ static vxm_status find_named(vxm_job *job, const char *text, vxm_result *found, 
         VXM_TRY(vxm_add_column_image(&found->value, rest + (*rest == '.' ? 1 : 2), error));
         return vxm_job_open_generated(job, first, error);
     }
+    vxm_value *extra = found->value->extra;
+    const size_t length = extra ? strlen(extra->name) : 0;
+    if (!is_file && extra && *rest == '.' && !strncmp(rest + 1, extra->name, length) &&
+        strchr(".:", rest[1 + length])) {
+        *found = (vxm_result){extra, false};
+        return find_part(job, text, rest + 1 + length, found, error);
+    }
     const vxm_result all = *found;
     *found = (vxm_result){NULL, false};
     for (vxm_value *part = all.value; part && *rest == '.';
          part = all.is_several ? part->next : NULL)
         if (part->name && !strcmp(part->name, rest + 1))
             found->value = part;
-    if (found->value || !all.is_several || vxm_is_image_name(text))
+    if (found->value || !(all.is_several || extra) || is_file || vxm_is_image_name(text))
         return VXM_OK;
-    return refuse_part(all.value, text, "is not among the results of that step", error);
+    return refuse_part(extra ? extra : all.value, text, "is not among the results of that step",
+                       error);
+}
+
+/* The result that `text` names, as NAME, NAME.part or, of a table, NAME.column or NAME::column. Its
+ * value is NULL if the text is a file's. */
+static vxm_status find_named(vxm_job *job, const char *text, vxm_result *found, vxm_error *error)
+{
+    const vxm_invocation *naming = vxm_find_naming(job->pipeline, text);
+    *found = naming ? job->results[naming - job->pipeline->steps] : (vxm_result){NULL, false};
+    return find_part(job, text, naming ? text + strlen(naming->values[0].text) : "", found, error);
 }
 
 /* Sets value->image for an operand that is no number. */
@@ -82,11 +96,13 @@ static vxm_status bind_operand(vxm_job *job, const vxm_parameter *parameter, vxm
         VXM_TRY(find_named(job, value->text, &named, error));
     if (named.is_several)
         return refuse_part(named.value, value->text, "is several results", error);
+    value->image = named.value;
+    if (named.value && named.value->table_kind == VXM_TABLE && parameter->is_table)
+        return VXM_OK;
     if (named.value && named.value->kind != VXM_IMAGE_VALUE)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s is a table, not an image: take a column as %s::NAME", value->text,
                         value->text);
-    value->image = named.value;
     if (!value->image)
         VXM_TRY(vxm_job_open_operand(job, parameter, value, error));
     if (value->image && parameter->is_column)
@@ -181,12 +197,18 @@ static vxm_status go_on_from(vxm_job *job, const vxm_invocation *word, vxm_error
     return VXM_OK;
 }
 
-/* A file that is used as a table is in no cone, since no pass reads it as an image. */
+/* A file that is used as a table is in no cone, since no pass reads it as an image. Nor is an image
+ * that only gives another its grid. */
 static bool is_used(const vxm_job *job, const vxm_value *value)
 {
-    bool used = job->live.marks[value->id];
-    for (int n = 0; n < job->live.node_count && !used && vxm_file_table_of(value); n++)
-        used = job->live.nodes[n]->like == value;
+    bool used = job->live.marks[value->id] || (value->extra && job->live.marks[value->extra->id]);
+    for (int n = 0; n < job->live.node_count && !used; n++) {
+        const vxm_node *node = job->live.nodes[n];
+        used = node->like == value && vxm_file_table_of(value);
+        for (const vxm_value *onto = node->mapping ? node->mapping->onto : NULL; onto && !used;
+             onto = onto->node->input)
+            used = onto == value;
+    }
     for (int i = 0; i < job->input_count; i++)
         used |= job->inputs[i].is_column && job->inputs[i].value == value;
     return used;

@@ -212,15 +212,15 @@ vxm_status vxm_job_read_column(vxm_job *job, const vxm_parameter *parameter, vxm
     for (int a = 0; a < info.ndim; a++)
         longest = vxm_max(longest, info.shape[a]);
     const vxm_row_source *table = vxm_file_table_of(value->image);
-    if (table && table->column_count > 1)
+    if (table && table->column_count > 1 && !parameter->is_table)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s %s has %zu columns: choose one, as in %s::%s", parameter->name,
                         value->text, table->column_count, value->text,
                         table->columns[table->column_count - 1].name);
-    if (count != longest || count > LONGEST_COLUMN)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "%s %s is %s: give one row or column of up to 2^24 numbers",
-                        parameter->name, value->text, vxm_shape_string(&info).text);
+    if ((parameter->is_table ? info.ndim > 2 : count != longest) || count > LONGEST_COLUMN)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s %s is %s: give %s of up to 2^24 numbers",
+                        parameter->name, value->text, vxm_shape_string(&info).text,
+                        parameter->is_table ? "a table" : "one row or column");
     const vxm_value *file = vxm_file_of_column(value->image);
     if (!file && vxm_kind_of(value->image) != VXM_SOURCE)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
@@ -233,6 +233,8 @@ vxm_status vxm_job_read_column(vxm_job *job, const vxm_parameter *parameter, vxm
                         parameter->name);
     for (int i = 0; i < job->input_count; i++)
         job->inputs[i].is_column |= job->inputs[i].value == (file ? file : value->image);
+    if (table && parameter->is_table)
+        return VXM_OK;
     double *column = vxm_graph_allocate(&job->graph, count * (int64_t)sizeof *column);
     value->column = column;
     return column ? vxm_read_doubles(source->reader, column, error) : VXM_FAIL_MEMORY(error);

@@ -84,7 +84,9 @@ vxm_status vxm_open_one_output(vxm_execution *self, int output, vxm_strings *war
     vxm_status status = make_request(self, output, &made, error);
     if (status == VXM_OK)
         status = value->kind == VXM_TABLE_VALUE
-                     ? vxm_table_check(&made.asked, value->table_kind, &opened->is_finished, error)
+                     ? vxm_table_check(&made.asked, value->table_kind,
+                                       value->outline->table && value->outline->table->plot,
+                                       &opened->is_finished, error)
                  : self->job->outputs[output].is_scan
                      ? vxm_open_scan_output(self, output, &made.asked, warnings, error)
                      : vxm_writer_open(&made.asked, warnings, writer, error);

@@ -115,12 +115,12 @@ static vxm_status run_host_function(vxm_execution *self, vxm_node *node, vxm_err
 {
     for (int n = 0; n < node->need_count; n++) {
         vxm_value *needed = node->needs[n];
-        /* A dry run leaves most of each store unwritten. */
-        if (needed->kind == VXM_IMAGE_VALUE && self->job->is_dry_run)
+        /* A dry run leaves most of each store unwritten, and so makes no table of one. */
+        if (needed->kind != VXM_SMALL_VALUE && !needed->data && self->job->is_dry_run)
             return VXM_OK;
         if (needed->kind == VXM_IMAGE_VALUE && !needed->data)
             VXM_TRY(fetch_image(self, needed, error));
-        if (needed == needed->node->flag)
+        if (vxm_is_flag_or_tally(needed))
             VXM_TRY(vxm_share_flag(self, needed, error));
     }
     const vxm_status status = node->op->compute(node, error);

@@ -184,7 +184,7 @@ static void add_counts(const void *node, void *counts, const void *others)
 
 vxm_status vxm_share_flag(vxm_execution *self, const vxm_value *flag, vxm_error *error)
 {
-    if (flag->node->tally_count)
+    if (flag == flag->node->tally)
         return vxm_merge_over_ranks(&self->link, flag->data, flag->bytes, add_counts, flag->node,
                                     error);
     /* As for skipped tiles in vxm_fetch_flags. */

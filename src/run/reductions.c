@@ -95,7 +95,7 @@ static vxm_status fetch_tally(const vxm_pass_run *run, const vxm_stage *stage, v
             continue;
         VXM_TRY(device->ops->download(device, counts, run->workers[w]->buffers[VXM_TABLES],
                                       stage->table_offset + vxm_tally_offset(node),
-                                      node->flag->bytes, error));
+                                      node->tally->bytes, error));
         VXM_TRY(device->ops->finish(device, VXM_DOWNLOAD, error));
         for (int i = 0; i < node->tally_count; i++)
             vxm_tally_add(node, i, counts[i]);
@@ -133,7 +133,7 @@ vxm_status vxm_fetch_flags(const vxm_pass_run *run, bool has_gaps, vxm_error *er
     const vxm_pass *pass = &run->plan->pass;
     for (const vxm_stage *stage = pass->stages; stage < pass->stages + pass->stage_count; stage++) {
         VXM_TRY(fetch_tally(run, stage, error));
-        int32_t *flag = stage->node.flag && !stage->node.tally_count ? stage->node.table : NULL;
+        int32_t *flag = stage->node.flag ? stage->node.table : NULL;
         if (flag && has_gaps)
             *flag = 1;
         for (int w = 0; flag && w < run->plan->constraints.worker_count; w++) {

@@ -38,6 +38,80 @@ vxm_status vxm_add_file_table(vxm_value **value, vxm_error *error)
     return VXM_OK;
 }
 
+vxm_status vxm_add_table_function(const vxm_operator *op, vxm_value *const *needs, int count,
+                                  void *user, const vxm_row_source *rows, vxm_value **table,
+                                  vxm_error *error)
+{
+    struct {
+        vxm_measurements outline;
+        vxm_row_source rows;
+    } *known = vxm_graph_allocate(needs[0]->node->graph, sizeof *known);
+    if (!known)
+        return VXM_FAIL_MEMORY(error);
+    known->rows = *rows;
+    known->outline.table = &known->rows;
+    vxm_node *node;
+    VXM_TRY(vxm_add_host_function(op, needs, count, user, &node, error));
+    for (int a = 0; a < VXM_AXES; a++)
+        vxm_image_drop_axis(&node->out, a);
+    *table = node->results[0];
+    (*table)->kind = VXM_TABLE_VALUE;
+    (*table)->table_kind = VXM_TABLE;
+    (*table)->outline = &known->outline;
+    return VXM_OK;
+}
+
+vxm_status vxm_start_table(const vxm_node *node, double **cells, vxm_error *error)
+{
+    vxm_value *table = node->results[0];
+    table->data = calloc(1, sizeof(vxm_measurements));
+    return table->data ? vxm_make_table(table->outline->table, table->data, cells, error)
+                       : VXM_FAIL_MEMORY(error);
+}
+
+/* As vxm_add_generated, for voxels that can be generated only once `ready` is computed. */
+static vxm_status add_generated_after(vxm_value *ready, const vxm_image_info *info,
+                                      vxm_box_fn generate, void *user, vxm_value **image,
+                                      vxm_error *error)
+{
+    VXM_TRY(vxm_add_generated(ready->node->graph, info, generate, user, image, error));
+    /* A source cannot wait for a value, so a node behind it does. */
+    vxm_node *copy;
+    VXM_TRY(vxm_add_node(&vxm_copy_operator, image, &copy, error));
+    return vxm_add_need(copy, ready, error);
+}
+
+typedef struct host_image {
+    vxm_image_info info;
+    const char *voxels;
+} host_image;
+
+static int read_host_image(void *user, const vxm_box *box, void *data, vxm_error *error)
+{
+    const host_image *self = user;
+    const int ndim = self->info.ndim;
+    const int64_t item = vxm_item_bytes(self->info.type);
+    int64_t from_strides[VXM_MAX_AXES], to_strides[VXM_MAX_AXES], first = 0;
+    vxm_dense_strides(ndim, self->info.shape, item, from_strides);
+    vxm_dense_strides(ndim, box->count, item, to_strides);
+    for (int a = 0; a < ndim; a++) {
+        first += box->start[a] * from_strides[a];
+        from_strides[a] *= box->step[a];
+    }
+    return vxm_copy_strided(NULL, ndim, box->count, (size_t)item, data, to_strides,
+                            self->voxels + first, from_strides, error) != VXM_OK;
+}
+
+vxm_status vxm_add_host_image(vxm_value *ready, const vxm_image_info *info, const void *voxels,
+                              vxm_value **image, vxm_error *error)
+{
+    host_image *made = vxm_graph_allocate(ready->node->graph, sizeof *made);
+    if (!made)
+        return VXM_FAIL_MEMORY(error);
+    *made = (host_image){*info, voxels};
+    return add_generated_after(ready, info, read_host_image, made, image, error);
+}
+
 bool vxm_has_unknown_rows(const vxm_value *value)
 {
     return value->outline && value->outline->table &&
@@ -78,6 +152,11 @@ static int read_column(void *user, const vxm_box *box, void *values, vxm_error *
 {
     const column_image *self = user;
     const vxm_measurements *found = self->table->data ? self->table->data : self->table->outline;
+    /* A dry run has not computed the table. */
+    if (found->table && !found->table->read) {
+        memset(values, 0, (size_t)vxm_product(box->count, self->info.ndim) * sizeof(double));
+        return 0;
+    }
     vxm_row_source stats = {0};
     vxm_row_block block = {0};
     vxm_status status = found->table ? VXM_OK : vxm_measurements_table(found, &stats, error);
@@ -134,16 +213,13 @@ vxm_status vxm_add_column_image(vxm_value **value, const char *name, vxm_error *
         status = choose_column(file ? file : &stats, name, image, error);
     vxm_row_source_clear(&stats);
     VXM_TRY(status);
-    VXM_TRY(vxm_add_generated(graph, &image->info, read_column, image, value, error));
-    vxm_source_facts *facts = (*value)->node->table;
+    VXM_TRY(add_generated_after(table, &image->info, read_column, image, value, error));
+    vxm_source_facts *facts = (*value)->node->input->node->table;
     facts->name = vxm_facts_of(table)->name;
     facts->is_data = table->node->like && vxm_facts_of(table)->is_data;
     facts->column = VXM_COLUMN;
-    /* A source cannot wait for a value, so a node behind it does. */
-    vxm_node *copy;
-    VXM_TRY(vxm_add_node(&vxm_copy_operator, value, &copy, error));
-    copy->step = copy->name = "column";
-    return vxm_add_need(copy, table, error);
+    (*value)->node->step = (*value)->node->name = "column";
+    return VXM_OK;
 }
 
 const vxm_value *vxm_file_of_column(const vxm_value *value)

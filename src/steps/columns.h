@@ -10,6 +10,16 @@ const vxm_row_source *vxm_file_table_of(const vxm_value *value);
 /* Replaces such a value by a table value. */
 vxm_status vxm_add_file_table(vxm_value **value, vxm_error *error);
 bool vxm_has_unknown_rows(const vxm_value *value);
+/* Adds a host function, as vxm_add_host_function, whose result is a table of numbers with the
+ * columns, the row count and the plot of `rows`. The function starts it with vxm_start_table. */
+vxm_status vxm_add_table_function(const vxm_operator *op, vxm_value *const *needs, int count,
+                                  void *user, const vxm_row_source *rows, vxm_value **table,
+                                  vxm_error *error);
+vxm_status vxm_start_table(const vxm_node *node, double **cells, vxm_error *error);
+/* An image whose voxels, in C order, the host function of `ready` fills in. They must last as long
+ * as the graph. */
+vxm_status vxm_add_host_image(vxm_value *ready, const vxm_image_info *info, const void *voxels,
+                              vxm_value **image, vxm_error *error);
 /* Whether the table or table file has a column of that name that is known to hold integers. */
 bool vxm_is_whole_column(const vxm_value *value, const char *name);
 /* Replaces a table, or a table file, by the float64 image of one column. That of stats has the axes

@@ -36,6 +36,20 @@ vxm_status vxm_combine_with_image(vxm_value **image, int code, vxm_value *other,
     return vxm_combine(image, code, &(vxm_argument){.image = other}, error);
 }
 
+vxm_status vxm_add_program(vxm_value **image, vxm_type type, vxm_value *other,
+                           const vxm_op *program, int count, vxm_error *error)
+{
+    vxm_node *node;
+    VXM_TRY(vxm_add_node(&vxm_per_voxel, image, &node, error));
+    node->out.type = type;
+    node->bits = type == VXM_FLOAT64 || node->in.type == VXM_FLOAT64 ? 64 : 32;
+    for (; node->op_count < count; node->op_count++) {
+        node->program[node->op_count] = program[node->op_count];
+        node->program[node->op_count].narrow = type == VXM_FLOAT32;
+    }
+    return other ? vxm_add_operand(node, other, NULL, error) : VXM_OK;
+}
+
 vxm_status vxm_evaluate(vxm_value **image, const char *formula, vxm_error *error)
 {
     return vxm_apply(&vxm_step_expr, image, (vxm_argument[2]){{.text = formula}}, error);
@@ -56,6 +70,16 @@ vxm_status vxm_crop(vxm_value **image, char letter, const vxm_argument *slice, v
             values[p] =
                 (vxm_argument){.text = slice->text ? slice->text : "", .slice = slice->slice};
     return vxm_apply(&vxm_step_crop, image, values, error);
+}
+
+vxm_status vxm_crop_range(vxm_value **image, int axis, int64_t start, int64_t count,
+                          vxm_error *error)
+{
+    const vxm_argument range = {
+        .slice = {start, start + count, 1, .has_start = true, .has_stop = true}};
+    return count == (*image)->image->shape[axis]
+               ? VXM_OK
+               : vxm_crop(image, (*image)->image->letter[axis], &range, error);
 }
 
 vxm_status vxm_project(vxm_value **image, int op, char letter, vxm_error *error)

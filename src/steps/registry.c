@@ -16,6 +16,8 @@
     X(outliers) \
     X(fill_nan) \
     X(bilateral) \
+    X(denoise_tv) \
+    X(deconvolve) \
     X(erode) \
     X(dilate) \
     X(opening) \
@@ -26,8 +28,10 @@
     X(multiply) \
     X(divide) \
     X(expr) \
+    X(lookup) \
     X(flatfield) \
     X(normalize) \
+    X(bleach) \
     X(paganin) \
     X(neglog) \
     X(remove_stripes) \
@@ -37,6 +41,15 @@
     X(rescale) \
     X(crop) \
     X(bin) \
+    X(flip) \
+    X(reslice) \
+    X(resize) \
+    X(rotate) \
+    X(shift) \
+    X(affine) \
+    X(resample) \
+    X(deskew) \
+    X(register) \
     X(project) \
     X(threshold) \
     X(label) \
@@ -53,10 +66,13 @@
     X(keyed_argmax) \
     X(match) \
     X(water_t2) \
+    X(fit_exponential) \
+    X(hysteresis) \
     X(measure) \
     X(histogram) \
     X(stats) \
-    X(find_center)
+    X(find_center) \
+    X(preview)
 // clang-format on
 
 #define DECLARE(name) extern const vxm_step vxm_step_##name;

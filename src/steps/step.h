@@ -16,7 +16,7 @@ typedef enum vxm_kind {
     VXM_AXIS,
     VXM_SLICE,
     VXM_CHANNELS, /* a slice, a name, or a list of indices and names */
-    VXM_OPERAND,  /* a number or an image */
+    VXM_OPERAND,  /* a number or an image; or one of its choices, with `choice` counted from 1 */
     VXM_INTEGER,
     VXM_NUMBERS, /* a list */
     VXM_FLAG,
@@ -52,6 +52,9 @@ typedef struct vxm_parameter {
     /* An operand of one row or column, which the step gets as numbers while it builds. The numbers
      * may also stand in the text, as 1,2,3 or 1:2. */
     bool is_column;
+    /* With `is_column`: it may have several columns. If those have names, or the job computes the
+     * table, the step gets no numbers, and reads the table itself. */
+    bool is_table;
     bool takes_several; /* an operand that may be names of results with commas between them */
 } vxm_parameter;
 

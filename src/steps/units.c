@@ -22,7 +22,7 @@ static bool is_space(const vxm_image *image, int axis)
     return vxm_spatial_number(image->letter[axis]) >= 0;
 }
 
-static vxm_status warn_if_implied(const vxm_step *step, const vxm_value *value, int axis,
+static vxm_status warn_if_implied(const char *step, const vxm_value *value, int axis,
                                   vxm_error *error)
 {
     const vxm_source_facts *facts = vxm_facts_of(value);
@@ -39,13 +39,18 @@ static vxm_status warn_if_implied(const vxm_step *step, const vxm_value *value, 
     vxm_set_message(&warning,
                     "%s: %s does not state its z spacing, and %s %s is only its format's default: "
                     "confirm or correct it with --spacing",
-                    step->name, facts->name, vxm_number_string(source->spacing[source_axis]).text,
+                    step, facts->name, vxm_number_string(source->spacing[source_axis]).text,
                     source->unit);
     vxm_strings *warnings = value->node->graph->warnings;
     for (size_t w = 0; w < warnings->count; w++)
         if (!strcmp(warnings->items[w], warning.message))
             return VXM_OK;
     return vxm_strings_add(warnings, error, "%s", warning.message);
+}
+
+vxm_status vxm_warn_if_implied(const vxm_value *value, int axis, vxm_error *error)
+{
+    return warn_if_implied(value->node->graph->step, value, axis, error);
 }
 
 /* The length, which is in the argument's unit, in voxels along one of the six axes. */
@@ -78,7 +83,7 @@ static vxm_status count_voxels(const vxm_step *step, const char *name, const vxm
                         "length: set it with --spacing, or give the %s in voxels",
                         name, value->text, image->unit, name);
     *voxels = length * ratio / image->spacing[axis];
-    return warn_if_implied(step, input, axis, error);
+    return warn_if_implied(step->name, input, axis, error);
 }
 
 /* The given lengths along z, y and x. Unlike a plain number, one with a unit is for z too. */

@@ -8,5 +8,7 @@
  * checks them as the parser checks plain numbers. Sizes and sigmas become three numbers. */
 vxm_status vxm_convert_lengths(const vxm_step *step, const vxm_value *image, vxm_argument *values,
                                vxm_error *error);
+/* For a step that uses the spacing along that axis itself: warns if the file only implies it. */
+vxm_status vxm_warn_if_implied(const vxm_value *value, int axis, vxm_error *error);
 
 #endif

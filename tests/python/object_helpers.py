@@ -89,7 +89,7 @@ def run_capped(data, pipeline, device, bytes_a_voxel=2, **options):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         capped = vm.run(
-            data, pipeline, devices=device, **{cap: bytes_a_voxel * data.size}, **options
+            data, pipeline, devices=device, **{cap: round(bytes_a_voxel * data.size)}, **options
         )
     assert same_bits(capped, result)
     return result

@@ -185,7 +185,9 @@ void check_known_result(const known_result *known)
         outcome got = job_run(&work, backends[b].context);
         const bool ran = expect_ok(work.pipeline, got.status, &got.error);
         for (int i = 0; ran && i < voxel_count(&got.result.info); i++)
-            if (!(fabs(image_get(&got.result, i) - known->output[i]) <= known->tolerance))
+            if (isnan(known->output[i])
+                    ? !isnan(image_get(&got.result, i))
+                    : !(fabs(image_get(&got.result, i) - known->output[i]) <= known->tolerance))
                 note_failure("%s on %s: voxel %d is %.9g, not %.9g", work.pipeline,
                              backends[b].name, i, image_get(&got.result, i), known->output[i]);
         image_free(&got.result);

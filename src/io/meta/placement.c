@@ -42,8 +42,7 @@ static void in_voxels(const vxm_form *form, const double *vector, double *voxels
                     volume_of(columns[0], columns[1], columns[2]);
 }
 
-/* The form of a single slice may have no third column. Any across the other two then serves. */
-static vxm_form with_thickness(vxm_form form)
+vxm_form vxm_form_with_thickness(vxm_form form)
 {
     double(*columns)[3] = form.columns;
     for (int i = 0; i < 3; i++) {
@@ -59,7 +58,7 @@ vxm_form vxm_form_with_spacing(vxm_form form, const double *sizes, double ratio)
 {
     if (!form.code)
         return form;
-    const vxm_form old = with_thickness(form);
+    const vxm_form old = vxm_form_with_thickness(form);
     double first_voxel[3];
     in_voxels(&old, old.origin, first_voxel);
     const bool keeps_index =
@@ -110,7 +109,7 @@ static bool fits(const vxm_lattice *theirs, const vxm_lattice *ours, unsigned fr
 static vxm_lattice relative_to(const vxm_lattice *theirs, const vxm_lattice *ours)
 {
     const double ratio = vxm_length_ratio(theirs->unit, ours->unit), scale = ratio > 0 ? ratio : 1;
-    const vxm_form base = with_thickness(ours->form);
+    const vxm_form base = vxm_form_with_thickness(ours->form);
     vxm_lattice relative = *theirs;
     for (int i = 0; i < 4; i++) {
         double vector[3];

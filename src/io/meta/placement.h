@@ -9,6 +9,8 @@ const vxm_form *vxm_best_form(const vxm_metadata *metadata);
 /* The size of a voxel along x, y or z: 0, 1 or 2. */
 double vxm_column_length(const vxm_form *form, int axis);
 
+/* The form of a single slice may have no third column. This gives it one across the other two. */
+vxm_form vxm_form_with_thickness(vxm_form form);
 /* The form with columns of these lengths, except where that is 0, in a new unit. `ratio` turns the
  * old unit into the new; if it is 0, for unknown, the world's origin stays at the same voxel. */
 vxm_form vxm_form_with_spacing(vxm_form form, const double *sizes, double ratio);

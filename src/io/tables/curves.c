@@ -6,9 +6,9 @@
 #include "base/image.h"
 #include "io/tables/legend.h"
 #include "io/tables/plot.h"
-#include "io/tables/text.h"
+#include "io/tables/stroke.h"
 
-enum { MAX_MARKED_POINTS = 60, LABEL_INDENT = 44 };
+enum { MAX_MARKED_POINTS = 60 };
 
 typedef struct curves {
     vxm_frame frame;
@@ -28,12 +28,6 @@ char vxm_curve_axis(const vxm_image_info *groups)
 static double position_of(const curves *plot, int64_t index)
 {
     return plot->found->times ? plot->found->times[index] : (double)index;
-}
-
-static double y_of(const curves *plot, double mean)
-{
-    const double share = vxm_share_of_range(mean, plot->low, plot->high);
-    return VXM_FRAME_BOTTOM - VXM_FRAME_INSET - share * (VXM_FRAME_HEIGHT - 2 * VXM_FRAME_INSET);
 }
 
 static void choose_mean_range(curves *plot)
@@ -70,46 +64,6 @@ static void draw_position_axis(curves *plot)
                                           : "Frame (z)");
 }
 
-/* A line that is being drawn. Of the points that fall in one column of pixels it keeps the first,
- * the highest, the lowest and the last, so that a long series loses no spike. */
-typedef struct stroke {
-    vxm_point points[4 * VXM_PLOT_WIDTH];
-    size_t count;
-} stroke;
-
-static void draw_dot(vxm_canvas *canvas, vxm_point at, vxm_colour colour)
-{
-    canvas->line(canvas, (vxm_point[]){at, at}, 2, 6, colour);
-}
-
-static void end_stroke(vxm_canvas *canvas, stroke *line, vxm_colour colour)
-{
-    if (line->count == 1)
-        draw_dot(canvas, line->points[0], colour);
-    else if (line->count)
-        canvas->line(canvas, line->points, line->count, 1.8, colour);
-    line->count = 0;
-}
-
-static void extend_stroke(vxm_canvas *canvas, stroke *line, vxm_point point, vxm_colour colour)
-{
-    vxm_point *column = line->count >= 4 ? &line->points[line->count - 4] : NULL;
-    if (column && column[0].x == point.x && column[3].x == point.x) {
-        const double top = fmin(fmin(column[1].y, column[2].y), column[3].y);
-        column[2].y = fmax(fmax(column[1].y, column[2].y), column[3].y);
-        column[1].y = top;
-        column[3] = point;
-        return;
-    }
-    /* Only time stamps that go back and forth can fill it. */
-    if (line->count == VXM_COUNT_OF(line->points)) {
-        const vxm_point last = line->points[line->count - 1];
-        end_stroke(canvas, line, colour);
-        line->points[line->count++] = last;
-    }
-    line->points[line->count++] = point;
-}
-
 /* A frame without a finite mean leaves a gap. */
 static void draw_curve(const curves *plot, int64_t curve, vxm_colour colour)
 {
@@ -117,21 +71,21 @@ static void draw_curve(const curves *plot, int64_t curve, vxm_colour colour)
     const vxm_measurement *first = plot->found->each +
                                    curve / plot->stride * plot->stride * plot->length +
                                    curve % plot->stride;
-    stroke line = {.count = 0};
+    vxm_stroke line = {.count = 0};
     for (int64_t i = 0; i < plot->length; i++) {
         const double mean = first[i * plot->stride].mean;
         if (!isfinite(mean)) {
-            end_stroke(canvas, &line, colour);
+            vxm_end_stroke(canvas, &line, colour);
             continue;
         }
         const vxm_point point = {vxm_frame_x(&plot->frame, position_of(plot, i)) + 0.5,
-                                 y_of(plot, mean) + 0.5};
-        extend_stroke(canvas, &line, point, colour);
+                                 vxm_frame_y(mean, plot->low, plot->high) + 0.5};
+        vxm_extend_stroke(canvas, &line, point, colour);
         if (plot->found->count <= 4 * (size_t)MAX_MARKED_POINTS &&
             plot->length <= MAX_MARKED_POINTS)
-            draw_dot(canvas, point, colour);
+            vxm_draw_dot(canvas, point, colour);
     }
-    end_stroke(canvas, &line, colour);
+    vxm_end_stroke(canvas, &line, colour);
 }
 
 /* The groups without the axis that runs along x: one for each curve. */
@@ -158,22 +112,14 @@ void vxm_draw_curves(vxm_canvas *canvas, const vxm_measurements *found, const ch
     curves plot = {.found = found, .letter = vxm_curve_axis(&found->groups)};
     const vxm_measurements lines = curves_as_groups(&plot);
     choose_mean_range(&plot);
-    vxm_ticks ticks;
-    vxm_upright_ticks(&ticks, plot.low, plot.high, VXM_FRAME_HEIGHT);
-    double left = VXM_FRAME_LEFT;
-    for (int t = 0; t < ticks.count; t++)
-        left = fmax(left, LABEL_INDENT + vxm_text_width(ticks.labels[t].text, VXM_FONT_SIZE));
-    plot.frame = vxm_lay_out_frame(canvas, (int)left, vxm_legend_width(&lines));
-
+    plot.frame = vxm_lay_out_value_frame(canvas, plot.low, plot.high, vxm_legend_width(&lines));
     char text[96];
     snprintf(text, sizeof text, "The mean of the finite values in each of %lld %s%s",
              (long long)plot.length, plot.letter == 't' ? "time point" : "frame",
              plot.length == 1 ? "" : "s");
     vxm_draw_headings(&plot.frame, title && *title ? title : "Mean", text);
     draw_position_axis(&plot);
-    for (int t = 0; t < ticks.count; t++)
-        vxm_draw_y_tick(&plot.frame, round(y_of(&plot, ticks.values[t])), ticks.labels[t].text);
-    vxm_draw_y_name(&plot.frame, "Mean value");
+    vxm_draw_value_axis(&plot.frame, plot.low, plot.high, "Mean value");
     for (size_t curve = 0; curve < lines.count && vxm_stream_goes_on(out); curve++)
         draw_curve(&plot, (int64_t)curve, vxm_group_colour(curve, lines.count));
     vxm_draw_axis_lines(&plot.frame);

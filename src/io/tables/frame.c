@@ -5,7 +5,7 @@
 
 #include "io/tables/text.h"
 
-enum { MARGIN = 24, TICK_LENGTH = 5, TITLE_SIZE = 20 };
+enum { MARGIN = 24, TICK_LENGTH = 5, TITLE_SIZE = 20, LABEL_INDENT = 44 };
 enum { PALE_INK = 0x555555, GRID = 0xe4e4e4 };
 
 vxm_frame vxm_lay_out_frame(vxm_canvas *canvas, int left, int legend_width)
@@ -91,6 +91,32 @@ void vxm_draw_y_name(const vxm_frame *frame, const char *name)
                              .size = VXM_FONT_SIZE,
                              .colour = VXM_INK};
     frame->canvas->text(frame->canvas, &label);
+}
+
+vxm_frame vxm_lay_out_value_frame(vxm_canvas *canvas, double low, double high, int legend_width)
+{
+    vxm_ticks ticks;
+    vxm_upright_ticks(&ticks, low, high, VXM_FRAME_HEIGHT);
+    double left = VXM_FRAME_LEFT;
+    for (int t = 0; t < ticks.count; t++)
+        left = fmax(left, LABEL_INDENT + vxm_text_width(ticks.labels[t].text, VXM_FONT_SIZE));
+    return vxm_lay_out_frame(canvas, (int)left, legend_width);
+}
+
+double vxm_frame_y(double value, double low, double high)
+{
+    const double share = vxm_share_of_range(value, low, high);
+    return VXM_FRAME_BOTTOM - VXM_FRAME_INSET - share * (VXM_FRAME_HEIGHT - 2 * VXM_FRAME_INSET);
+}
+
+void vxm_draw_value_axis(const vxm_frame *frame, double low, double high, const char *name)
+{
+    vxm_ticks ticks;
+    vxm_upright_ticks(&ticks, low, high, VXM_FRAME_HEIGHT);
+    for (int t = 0; t < ticks.count; t++)
+        vxm_draw_y_tick(frame, round(vxm_frame_y(ticks.values[t], low, high)),
+                        ticks.labels[t].text);
+    vxm_draw_y_name(frame, name);
 }
 
 void vxm_draw_axis_lines(const vxm_frame *frame)

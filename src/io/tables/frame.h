@@ -35,6 +35,10 @@ void vxm_draw_headings(const vxm_frame *frame, const char *title, const char *su
 void vxm_draw_x_axis(const vxm_frame *frame, const vxm_ticks *ticks, const char *name);
 void vxm_draw_y_tick(const vxm_frame *frame, double y, const char *label);
 void vxm_draw_y_name(const vxm_frame *frame, const char *name);
+/* For an upright axis of values from `low` to `high`. The frame leaves room for their labels. */
+vxm_frame vxm_lay_out_value_frame(vxm_canvas *canvas, double low, double high, int legend_width);
+double vxm_frame_y(double value, double low, double high);
+void vxm_draw_value_axis(const vxm_frame *frame, double low, double high, const char *name);
 /* The lines of the two axes, which go over the data. */
 void vxm_draw_axis_lines(const vxm_frame *frame);
 

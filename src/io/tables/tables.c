@@ -48,7 +48,7 @@ bool vxm_is_table_name(const char *path)
 }
 
 static vxm_status choose_format(const vxm_output_request *request, vxm_result_kind kind,
-                                const table_format **format, vxm_error *error)
+                                bool has_plot, const table_format **format, vxm_error *error)
 {
     const char *path = request->path;
     *format = format_of_name(path);
@@ -64,7 +64,7 @@ static vxm_status choose_format(const vxm_output_request *request, vxm_result_ki
             "%s: a histogram cannot be written in this format: use .json, .csv or .h5, or "
             ".svg or .png for a plot",
             path);
-    if (*format && (*format)->is_plot && kind == VXM_TABLE)
+    if (*format && (*format)->is_plot && kind == VXM_TABLE && !has_plot)
         return VXM_FAIL(
             error, VXM_ERROR_ARGUMENT,
             "%s: a table is no plot: add histogram column=NAME, or use .json, .csv or .h5", path);
@@ -99,7 +99,7 @@ typedef struct table_file {
     vxm_file_request request;
     const vxm_row_source *columns; /* of a general table, once it is there */
     char *found;                   /* what request.found points to */
-    bool is_finished;
+    bool has_plot, is_finished;
 } table_file;
 
 static vxm_status look_for_marker(table_file *table, vxm_result_kind kind, vxm_error *error)
@@ -129,7 +129,7 @@ static vxm_status check_names(const vxm_row_source *table, const char *path, vxm
 static vxm_status check_request(const vxm_output_request *request, vxm_result_kind kind,
                                 table_file *table, vxm_error *error)
 {
-    VXM_TRY(choose_format(request, kind, &table->format, error));
+    VXM_TRY(choose_format(request, kind, table->has_plot, &table->format, error));
     if (table->columns && table->format->write != vxm_write_csv)
         VXM_TRY(check_names(table->columns, request->path, error));
     const vxm_status status = vxm_output_name_parse(request->path, &table->name, error);
@@ -158,10 +158,10 @@ static vxm_status check_request(const vxm_output_request *request, vxm_result_ki
     return vxm_check_replaceable(table->request.name, request, error);
 }
 
-vxm_status vxm_table_check(const vxm_output_request *request, vxm_result_kind kind, bool *finished,
-                           vxm_error *error)
+vxm_status vxm_table_check(const vxm_output_request *request, vxm_result_kind kind, bool has_plot,
+                           bool *finished, vxm_error *error)
 {
-    table_file table = {.format = NULL};
+    table_file table = {.has_plot = has_plot};
     const vxm_status status = check_request(request, kind, &table, error);
     if (finished)
         *finished = table.is_finished;
@@ -233,6 +233,7 @@ vxm_status vxm_table_stage(const vxm_output_request *request, const vxm_measurem
         return VXM_FAIL_MEMORY(error);
     vxm_file file = {0};
     table->columns = found->table;
+    table->has_plot = found->table && found->table->plot;
     vxm_status status = check_request(request, vxm_measurements_kind(found), table, error);
     if (status == VXM_OK)
         status = vxm_found_json(request->found, &table->found, error);

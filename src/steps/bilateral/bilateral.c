@@ -182,7 +182,7 @@ static vxm_status add_iteration(vxm_value **image, const vxm_argument *values, b
                 "border=flip with radius %d needs frames of at least %d x %d, but the image is %s",
                 radius, 2 * radius, 2 * radius, vxm_image_string(&node->in).text);
         node->footprint[a] = (vxm_footprint){-filter.radius[w], 1, 2 * filter.radius[w] + 1,
-                                             flips ? VXM_NEAREST : values[BORDER].choice};
+                                             .border = flips ? VXM_NEAREST : values[BORDER].choice};
     }
     node->out.type = vxm_computed_type(node->in.type);
     node->bits = node->in.type == VXM_FLOAT64 || radius > VXM_LARGEST_FLOAT32_RADIUS ? 64 : 32;

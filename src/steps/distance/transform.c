@@ -111,9 +111,9 @@ vxm_status vxm_add_distances(vxm_value **image, const vxm_volume_axes *volume, c
                                             : VXM_UINT32;
         node->operations += 60;
         const int64_t length = node->in.shape[axis], reach = vxm_distance_reach(&distancing);
-        node->footprint[axis] = 4 * reach < length
-                                    ? (vxm_footprint){-reach, 1, 2 * reach + 1, VXM_NEAREST}
-                                    : vxm_whole_axis(length);
+        node->footprint[axis] =
+            4 * reach < length ? (vxm_footprint){-reach, 1, 2 * reach + 1, .border = VXM_NEAREST}
+                               : vxm_whole_axis(length);
     }
     return VXM_OK;
 }

@@ -165,8 +165,7 @@ static vxm_status add_back_projection(const vxm_scan *scan, int64_t zeros, vxm_v
     static const vxm_operator summing = {.kind = VXM_ORDERED_REDUCTION,
                                          .run = {take_views, take_views},
                                          .finish = {copy_sums, copy_sums},
-                                         .scratch_bytes = scratch_bytes,
-                                         .new_space = true};
+                                         .scratch_bytes = scratch_bytes};
     vxm_node *node;
     VXM_TRY(vxm_add_slices(&summing, scan,
                            (int64_t)sizeof(cone_table) +

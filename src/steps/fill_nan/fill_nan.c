@@ -58,7 +58,8 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
         return VXM_OK;
     }
     node->op = &with_medians;
-    node->footprint[VXM_Y] = node->footprint[VXM_X] = (vxm_footprint){-1, 1, 3, VXM_CONSTANT};
+    node->footprint[VXM_Y] = node->footprint[VXM_X] =
+        (vxm_footprint){-1, 1, 3, .border = VXM_CONSTANT};
     return VXM_OK;
 }
 

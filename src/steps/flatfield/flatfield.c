@@ -342,7 +342,7 @@ static vxm_status add_dim_count(vxm_node *correction, vxm_error *error)
     count->table = correction->table;
     count->table_bytes = correction->table_bytes;
     count->reduction.state_bytes = sizeof(uint64_t);
-    VXM_TRY(vxm_add_flag(correction, error));
+    VXM_TRY(vxm_add_side_value(correction, &correction->flag, error));
     VXM_TRY(vxm_add_host_function(&skipping, &correction->flag, 1, count, &host, error));
     VXM_TRY(vxm_add_need(count, host->results[0], error));
     return vxm_add_host_function(&warning, &counted, 1, NULL, &host, error);

@@ -206,7 +206,7 @@ vxm_status vxm_add_separable(vxm_value **image, const vxm_taps *taps, int border
         blur.radius[w] = radius;
         blur.weights[w] = bytes;
         bytes += width * (int64_t)sizeof(double);
-        node->footprint[VXM_Z + w] = (vxm_footprint){-radius, 1, width, border};
+        node->footprint[VXM_Z + w] = (vxm_footprint){-radius, 1, width, .border = border};
         node->operations += (double)width;
         if (radius > LARGEST_FLOAT32_RADIUS)
             node->bits = 64;

@@ -283,7 +283,7 @@ static vxm_status add_solver(const vxm_scan *scan, bool is_cgls, vxm_value **ima
                              vxm_error *error)
 {
     static const vxm_operator solving = {
-        .run = {solve, solve}, .scratch_bytes = scratch_bytes, .new_space = true, .paces = true};
+        .run = {solve, solve}, .scratch_bytes = scratch_bytes, .paces = true};
     vxm_node *node;
     VXM_TRY(vxm_add_slices(&solving, scan,
                            (int64_t)sizeof(solver_table) +

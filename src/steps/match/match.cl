@@ -433,12 +433,23 @@ KERNEL(match_judge, VXM_BLOCK_THREADS, const vxm_match_arguments a)
 
 KERNEL(match_result, VXM_BLOCK_THREADS, const vxm_match_arguments a)
 {
+    SHARED uint32_t counts[VXM_T2_COUNTS];
     uint32_t index[VXM_AXES];
-    if (!unflatten(GRID_THREAD, a.voxels, index))
+    const bool is_inside = unflatten(GRID_THREAD, a.voxels, index);
+    const winner best = winner_at(scratch + offset_at(&a.state, index), a.state_pitch);
+    if (THREAD < VXM_T2_COUNTS)
+        counts[THREAD] = 0;
+    BARRIER();
+    EACH(which, VXM_T2_COUNTS)
+        if (a.tally && is_inside && is_tallied(&a.matching, which, best))
+            ATOMIC_ADD(&counts[which], 1U);
+    BARRIER();
+    if (THREAD < VXM_T2_COUNTS && counts[THREAD])
+        ATOMIC_ADD64((GLOBAL uint64_t *)(table + a.tally) + THREAD, counts[THREAD]);
+    if (!is_inside)
         return;
-    const double value = result_of(&a.matching, a.result,
-                                   winner_at(scratch + offset_at(&a.state, index), a.state_pitch),
-                                   in + offset_at(&a.in, index), a.in_step, a.in_type,
-                                   a.result >= VXM_VOTE ? map_value_at(operand1, index, &a) : 0);
+    const double value =
+        result_of(&a.matching, a.result, best, in + offset_at(&a.in, index), a.in_step, a.in_type,
+                  a.result >= VXM_VOTE ? map_value_at(operand1, index, &a) : 0);
     WITH_ANY_TYPE(a.out_type, VOXEL_AT(out + offset_at(&a.out, index)) = (voxel)value)
 }

@@ -35,6 +35,9 @@ INLINE double vxm_step_between(const vxm_steps_between *steps, int64_t i)
                                                                  (double)(steps->count - 1));
 }
 
+/* The voxels that have a T2, and those whose T2 is the first or the last that was tried. */
+enum { VXM_WITH_T2, VXM_ON_T2_LIMIT, VXM_T2_COUNTS };
+
 typedef struct vxm_matching {
     int32_t flag; /* some voxel has a match */
     int32_t length, squares, keyed, has_map;
@@ -43,6 +46,7 @@ typedef struct vxm_matching {
     double key;       /* of every voxel, if there is no map */
     double key_scale; /* if not 0, a key is the map's value times this, as a whole percentage */
     vxm_steps_between t2, b1;
+    uint64_t tally[VXM_T2_COUNTS]; /* where a GPU keeps that of water-t2 */
 } vxm_matching;
 
 typedef struct vxm_group {
@@ -88,6 +92,7 @@ typedef struct vxm_match_arguments {
     vxm_match_places places;
     vxm_layout in, out, state, map, dictionary;
     int64_t in_step, keys, key_step, flag, first_entry, state_pitch;
+    int64_t tally; /* where it lies in the table's buffer; 0 for none */
     uint32_t voxels[VXM_AXES];
     int32_t in_type, out_type, keys_type, map_type, dictionary_type, result, blocks, unused;
 } vxm_match_arguments;
@@ -250,6 +255,15 @@ INLINE void raise_state(GLOBAL char *state, int64_t pitch, winner found)
     const winner best = better_of(winner_at(state, pitch), found);
     *(GLOBAL double *)state = best.score;
     *(GLOBAL int64_t *)(state + pitch) = best.place;
+}
+
+/* Whether the winner adds to that count of the tally. */
+INLINE bool is_tallied(const vxm_matching *matching, int which, winner best)
+{
+    const uint32_t count = (uint32_t)matching->t2.count,
+                   row = (uint32_t)(best.place - 1) / (uint32_t)matching->b1.count;
+    return best.place && row / count < 100 &&
+           (which == VXM_WITH_T2 || row % count == 0 || row % count == count - 1);
 }
 
 /* One result of the voxel whose signal is at `from`. */

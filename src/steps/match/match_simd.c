@@ -1,6 +1,7 @@
 /* Entries and voxels are listed by group, in rising order. A task takes a block of one group's
  * voxels, a lane each, through that group's entries, a few at a time. It lists the rounds whose
  * scores come near a lane's best so far, and at the end judges those that are still near. */
+#include "graph/tally.h"
 #include "kernel/rows.h"
 #include "steps/match/match.h"
 
@@ -410,10 +411,13 @@ static vxm_status store_results(void *user, int64_t task, int thread, vxm_error 
     const int64_t *count = call->state.count,
                   end = vxm_min(a->places.counts[VOXELS], (task + 1) * job->share);
     int64_t index[VXM_AXES];
+    uint64_t tally[VXM_T2_COUNTS] = {0};
     vxm_unflatten(task * job->share, count, index);
     for (int64_t number = task * job->share; number < end;
          number++, vxm_next_index(VXM_AXES, count, index)) {
         const winner best = winner_at(vxm_view_at(&call->state, index), call->state_pitch);
+        for (int which = 0; which < call->node->tally_count; which++)
+            tally[which] += is_tallied(&a->matching, which, best);
         for (int r = 0; r < call->node->result_count; r++) {
             const double value =
                 result_of(&a->matching, a->matching.results[r], best, vxm_view_at(&call->in, index),
@@ -422,6 +426,8 @@ static vxm_status store_results(void *user, int64_t task, int thread, vxm_error 
                           *(voxel *)vxm_view_at(&call->out[r], index) = (voxel)value)
         }
     }
+    for (int which = 0; which < call->node->tally_count; which++)
+        vxm_tally_add(call->node, which, tally[which]);
     return VXM_OK;
 }
 

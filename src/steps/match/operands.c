@@ -21,6 +21,20 @@ vxm_status vxm_signal_axis(const vxm_value *image, const vxm_argument *value, in
     return VXM_OK;
 }
 
+vxm_status vxm_find_echo_axis(const vxm_value *scan, const vxm_argument *given, int *axis,
+                              vxm_error *error)
+{
+    /* A scan has fewer echoes than columns, so such a t is the x of an array from nibabel. */
+    const vxm_image *in = scan->image;
+    const bool is_doubtful =
+        !given->text || (given->choice == 't' && in->shape[in->order[0]] > in->shape[VXM_X]);
+    if (vxm_facts_of(scan)->axes_are_guessed && is_doubtful)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "the array does not say which axis has the echoes: name its axes "
+                        "(nibabel's are xyzt), or give axis=x for the last");
+    return vxm_signal_axis(scan, given, axis, error);
+}
+
 /* The positions of the axes that are longer than 1. */
 static int long_axes(const vxm_image_info *info, int *positions)
 {

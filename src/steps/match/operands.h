@@ -12,6 +12,9 @@
 
 vxm_status vxm_signal_axis(const vxm_value *image, const vxm_argument *value, int *axis,
                            vxm_error *error);
+/* The same for a scan, whose axes must have been named if that is in doubt. */
+vxm_status vxm_find_echo_axis(const vxm_value *scan, const vxm_argument *given, int *axis,
+                              vxm_error *error);
 /* Adds an operand that has its entries along y and their `length` values along x. It must have
  * `entries` unless that is 0. */
 vxm_status vxm_add_list(vxm_node *node, const vxm_argument *value, const char *name,

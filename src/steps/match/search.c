@@ -1,6 +1,7 @@
 /* The search that `match` and `water-t2` share: its node, its memory and its launches. */
 #include <string.h>
 
+#include "graph/tally.h"
 #include "steps/match/match.h"
 
 VXM_GPU_MODULES(match);
@@ -53,7 +54,7 @@ vxm_status vxm_warn_if_no_match(vxm_node *search, const char *warning, vxm_error
 {
     static const vxm_operator op = {.kind = VXM_HOST_FUNCTION, .compute = warn_unless_matched};
     vxm_node *node;
-    VXM_TRY(vxm_add_flag(search, error));
+    VXM_TRY(vxm_add_side_value(search, &search->flag, error));
     return vxm_add_host_function(&op, &search->flag, 1, (void *)warning, &node, error);
 }
 
@@ -208,6 +209,8 @@ static vxm_status finish(const vxm_call *call, vxm_error *error)
     finishing.scratch = call->state.memory;
     for (int r = 0; r < call->node->result_count; r++) {
         arguments.result = arguments.matching.results[r];
+        arguments.tally =
+            call->node->tally && !r ? call->table_offset + vxm_tally_offset(call->node) : 0;
         arguments.out = call->out[r].layout;
         arguments.out_type = call->out[r].type;
         VXM_TRY(launch_kernel(&finishing, "match_result", &arguments, call->in.memory,

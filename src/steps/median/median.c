@@ -74,7 +74,7 @@ vxm_status vxm_set_median_window(vxm_node *node, const vxm_argument *size, int b
         /* Windows are centred, so an even one has a position that it does not use. */
         median->size[w] = (int32_t)sizes[w];
         node->footprint[VXM_Z + w] =
-            (vxm_footprint){-(median->size[w] / 2), 1, median->size[w] | 1, border};
+            (vxm_footprint){-(median->size[w] / 2), 1, median->size[w] | 1, .border = border};
     }
     node->bits = median->item == 8 ? 64 : 32;
     node->operations += vxm_median_has_network(median)

@@ -147,7 +147,7 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
     /* Flats and darks go through the step as part of another, and are not reported. */
     return node->graph->depth > 1
                ? VXM_OK
-               : vxm_add_host_function(&reporting, &node->flag, 1, settings, &report, error);
+               : vxm_add_host_function(&reporting, &node->tally, 1, settings, &report, error);
 }
 
 const vxm_step vxm_step_outliers = {

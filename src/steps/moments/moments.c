@@ -61,7 +61,8 @@ static vxm_status add_sums(vxm_value **image, int result, const vxm_window_shape
     double voxels = 1;
     for (int w = 0; w < 3; w++) {
         reach[w] = vxm_window_reach(shape, w);
-        node->footprint[VXM_Z + w] = (vxm_footprint){-reach[w], 1, 2 * reach[w] + 1, border};
+        node->footprint[VXM_Z + w] =
+            (vxm_footprint){-reach[w], 1, 2 * reach[w] + 1, .border = border};
         voxels *= 2 * reach[w] + 1;
     }
     const int64_t lines = shape->is_ball ? (2 * reach[0] + 1) * (int64_t)(2 * reach[1] + 1) : 3;

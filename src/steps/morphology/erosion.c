@@ -99,7 +99,7 @@ vxm_status vxm_add_erosion(vxm_value **image, const vxm_window_shape *shape, boo
         erosion.herk[w] = !shape->is_ball && radius > short_on_cpu[w] ? width : 1;
         erosion.gpu_herk[w] = !shape->is_ball && radius > short_on_gpu[w] ? width : 1;
         rows *= w < 2 ? width + 1 - erosion.herk[w] : 1;
-        node->footprint[VXM_Z + w] = (vxm_footprint){-radius, 1, width, VXM_NEAREST};
+        node->footprint[VXM_Z + w] = (vxm_footprint){-radius, 1, width, .border = VXM_NEAREST};
     }
     erosion.turn_count = vxm_list_erosion_turns(shape, &erosion, NULL);
     VXM_TRY(vxm_node_table(node,

@@ -2,6 +2,8 @@
  */
 #include "steps/normalize/finite_mean.h"
 
+#include <string.h>
+
 #include "steps/compose.h"
 
 VXM_GPU_MODULES(finite_mean);
@@ -63,7 +65,7 @@ static vxm_status add_node(const vxm_operator *op, vxm_value **image, vxm_finite
     return VXM_OK;
 }
 
-vxm_status vxm_add_finite_mean(vxm_value **image, vxm_finite_mean mean, bool also_x,
+vxm_status vxm_add_finite_mean(vxm_value **image, vxm_finite_mean mean, const char *further,
                                vxm_error *error)
 {
     static const vxm_operator summing = {
@@ -71,8 +73,9 @@ vxm_status vxm_add_finite_mean(vxm_value **image, vxm_finite_mean mean, bool als
     static const vxm_operator dividing = {.run = {divide, divide}};
     VXM_TRY(add_node(&summing, image, mean, error));
     (*image)->node->name = "sum and count";
-    if (also_x && (*image)->image->letter[VXM_X])
-        VXM_TRY(vxm_project(image, VXM_SUM, 'x', error));
+    for (; *further; further++)
+        if (memchr((*image)->image->letter, *further, VXM_AXES))
+            VXM_TRY(vxm_project(image, VXM_SUM, *further, error));
     VXM_TRY(add_node(&dividing, image, mean, error));
     (*image)->node->name = "mean";
     return VXM_OK;

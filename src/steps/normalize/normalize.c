@@ -28,7 +28,7 @@ static vxm_status add_sums(vxm_value **image, const vxm_argument *values, double
             VXM_TRY(vxm_crop(image, parameters[p].name[0], &values[p], error));
     *pixels = (double)vxm_product(&(*image)->image->shape[VXM_Y], 2);
     const vxm_finite_mean mean = {.scale = *pixels, .axis = VXM_Y, .zero_is_none = true};
-    return vxm_add_finite_mean(image, mean, true, error);
+    return vxm_add_finite_mean(image, mean, "x", error);
 }
 
 /* Replaces the sums by `number` for a frame that is not blank, and 1 for one that is. The NaN of a
@@ -68,8 +68,8 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
     vxm_argument wanted = {.count = 1, .numbers = {values[TO].numbers[0] * pixels}};
     if (!values[TO].count) {
         wanted = (vxm_argument){.text = "mean", .image = sums};
-        VXM_TRY(vxm_add_finite_mean(&wanted.image, (vxm_finite_mean){.scale = 1, .axis = VXM_Z},
-                                    false, error));
+        VXM_TRY(vxm_add_finite_mean(&wanted.image, (vxm_finite_mean){.scale = 1, .axis = VXM_Z}, "",
+                                    error));
     }
     vxm_value *divisors = sums, *factors = sums;
     VXM_TRY(vxm_fill_nan(&divisors, 1, error));

@@ -120,7 +120,7 @@ static int32_t fixed(double number, int bits)
 vxm_status vxm_add_direct(const vxm_scan *scan, vxm_value **image, vxm_error *error)
 {
     static const vxm_operator back_projecting = {
-        .run = {run, run}, .scratch_bytes = scratch_bytes, .new_space = true, .paces = true};
+        .run = {run, run}, .scratch_bytes = scratch_bytes, .paces = true};
     const int64_t header =
         (int64_t)sizeof(direct_table) + scan->axis_count * (int64_t)sizeof(direct_axis);
     const int64_t ray_bytes = scan->views.count * (int64_t)sizeof(vxm_ray);

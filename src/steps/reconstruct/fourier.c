@@ -270,8 +270,7 @@ static vxm_gridding lay_out_gridding(const vxm_scan *scan, int64_t *bytes)
 
 vxm_status vxm_add_fourier(const vxm_scan *scan, vxm_value **image, vxm_error *error)
 {
-    static const vxm_operator inverting = {
-        .run = {run, run}, .scratch_bytes = scratch_bytes, .new_space = true};
+    static const vxm_operator inverting = {.run = {run, run}, .scratch_bytes = scratch_bytes};
     int64_t ramps_start =
         (int64_t)sizeof(fourier_table) + scan->axis_count * (int64_t)sizeof(vxm_ramp);
     const vxm_gridding gridding = lay_out_gridding(scan, &ramps_start);

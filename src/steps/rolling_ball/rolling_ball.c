@@ -85,7 +85,7 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
         for (int32_t x = -half; x <= half; x++)
             *cap++ = (float)sqrt(fmax(radius * radius - x * x - y * y, 0));
     node->footprint[VXM_Y] = node->footprint[VXM_X] =
-        (vxm_footprint){-reach, 1, 2 * reach + 1, VXM_NEAREST};
+        (vxm_footprint){-reach, 1, 2 * reach + 1, .border = VXM_NEAREST};
     node->operations += 100 + 4.0 * (double)(width * width) / ball->shrink / ball->shrink;
     node->out.type = VXM_FLOAT32;
     return VXM_OK;

@@ -220,6 +220,14 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
                                : vxm_add_result(pick, result_names[STEP], types[STEP], error);
 }
 
+int64_t vxm_frames_of_switch_times(const vxm_value *value)
+{
+    const vxm_node *node = value->node;
+    return node->op == &switching_operator && value->image->type == VXM_INT32
+               ? node->input->node->in.shape[((const vxm_switching *)node->table)->axis]
+               : 0;
+}
+
 const vxm_step vxm_step_switch_time = {
     .name = "switch-time",
     .summary = "Find when each pixel of a movie steps to a new level",

@@ -7,6 +7,7 @@
 
 #include "base/measurements.h"
 #include "graph/search.h"
+#include "steps/columns.h"
 #include "steps/tomography/center_search.h"
 
 enum { NARROWEST = 16 };
@@ -276,11 +277,8 @@ static const vxm_column_info columns[] = {
 static vxm_status make_table(vxm_node *node, vxm_error *error)
 {
     const vxm_answer *answer = node->table;
-    vxm_measurements *table = node->results[0]->data = calloc(1, sizeof *table);
-    if (!table)
-        return VXM_FAIL_MEMORY(error);
     double *row;
-    VXM_TRY(vxm_make_one_row(columns, VXM_COUNT_OF(columns), table, &row, error));
+    VXM_TRY(vxm_start_table(node, &row, error));
     memcpy(row, answer->numbers, VXM_COUNT_OF(columns) * sizeof *row);
     return warn_of_doubts(node->graph, node->step, answer, error);
 }
@@ -291,7 +289,6 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
     static const vxm_row_source rows = {.row_count = 1,
                                         .column_count = VXM_COUNT_OF(columns),
                                         .columns = (vxm_column_info *)columns};
-    static const vxm_measurements outline = {.table = &rows};
     vxm_views views;
     VXM_TRY(vxm_as_projections(image, error));
     VXM_TRY(vxm_views_of(*image, &values[ANGLES], &views, error));
@@ -301,15 +298,7 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
         return VXM_FAIL_MEMORY(error);
     vxm_value *last;
     VXM_TRY(add_search(*image, &views, values[METHOD].choice, answer, &last, error));
-    vxm_node *node;
-    VXM_TRY(vxm_add_host_function(&tabulating, &last, 1, answer, &node, error));
-    for (int a = 0; a < VXM_AXES; a++)
-        vxm_image_drop_axis(&node->out, a);
-    *image = node->results[0];
-    (*image)->kind = VXM_TABLE_VALUE;
-    (*image)->table_kind = VXM_TABLE;
-    (*image)->outline = &outline;
-    return VXM_OK;
+    return vxm_add_table_function(&tabulating, &last, 1, answer, &rows, image, error);
 }
 
 const vxm_step vxm_step_find_center = {

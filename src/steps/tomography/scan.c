@@ -30,6 +30,7 @@ vxm_status vxm_add_slices(const vxm_operator *op, const vxm_scan *scan, int64_t 
         vxm_image_add_axis(out, VXM_P, 'p', scan->axis_count);
     }
     out->type = VXM_FLOAT32;
+    node->new_space = true;
     node->refusal = vxm_non_finite_refusal;
     return vxm_node_table(node, table_bytes, error);
 }

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "graph/tally.h"
 #include "steps/compose.h"
 #include "steps/water_t2/dictionary.h"
 
@@ -21,7 +22,8 @@ enum {
     PARAMETER_COUNT
 };
 enum { FRACTION, PERCENT };
-enum { MAX_SIGNALS = 1 << 18, LEAST_FAT_VOXELS = 10 };
+enum { MAX_SIGNALS = 1 << 18, LEAST_FAT_VOXELS = 10, LEAST_FOR_A_SHARE = 100 };
+#define MANY_ON_LIMITS 0.05
 
 #define USUAL_FAT_T2 151
 
@@ -376,18 +378,35 @@ static vxm_status add_fat_fit(vxm_node *search, const vxm_argument *values, vxm_
     return VXM_OK;
 }
 
+static vxm_status warn_of_limits(vxm_node *node, vxm_error *error)
+{
+    const vxm_steps_between *t2 = &((const vxm_matching *)node->table)->t2;
+    const uint64_t *counts = node->needs[0]->data;
+    const double share = (double)counts[VXM_ON_T2_LIMIT] / (double)counts[VXM_WITH_T2];
+    if (counts[VXM_WITH_T2] < LEAST_FOR_A_SHARE || share < MANY_ON_LIMITS)
+        return VXM_OK;
+    return vxm_warn(
+        node, error,
+        "%.0f%% of the fits are at %s or %s ms, the limits of the grid, so their T2 may "
+        "lie beyond: leave those voxels out, or widen t2=",
+        100 * share, vxm_number_string(t2->first).text, vxm_number_string(t2->last).text);
+}
+
+/* A grid of one or two values has nothing but limits. */
+static vxm_status add_limit_warning(vxm_node *search, vxm_error *error)
+{
+    static const vxm_operator warning = {.kind = VXM_HOST_FUNCTION, .compute = warn_of_limits};
+    if (((const vxm_matching *)search->table)->t2.count < 3)
+        return VXM_OK;
+    VXM_TRY(vxm_add_tally(search, VXM_T2_COUNTS, error));
+    return vxm_add_host_function(&warning, &search->tally, 1, search->table, &(vxm_node *){NULL},
+                                 error);
+}
+
 static vxm_status find_echo_axis(const vxm_value *scan, const vxm_argument *given, int *axis,
                                  vxm_error *error)
 {
-    /* A scan has fewer echoes than columns, so such a t is the x of an array from nibabel. */
-    const vxm_image *in = scan->image;
-    const bool is_doubtful =
-        !given->text || (given->choice == 't' && in->shape[in->order[0]] > in->shape[VXM_X]);
-    if (vxm_facts_of(scan)->axes_are_guessed && is_doubtful)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "the array does not say which axis has the echoes: name its axes "
-                        "(nibabel's are xyzt), or give axis=x for the last");
-    VXM_TRY(vxm_signal_axis(scan, given, axis, error));
+    VXM_TRY(vxm_find_echo_axis(scan, given, axis, error));
     const vxm_grid echoes = vxm_grid_of(scan, vxm_source_axis(scan, *axis));
     if (echoes.first != 0 || echoes.step != 1 || echoes.blends || echoes.picks)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
@@ -412,6 +431,7 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
               "ff-map"
             : "no voxel was fitted, since each has its largest echo below noise: lower that",
         error));
+    VXM_TRY(add_limit_warning(search, error));
     if (values[FF_MAP].image || (values[FF_MAP].text && values[FF_UNIT].choice == FRACTION))
         VXM_TRY(add_unit_check(search, values, error));
     return values[FAT_T2].count ? VXM_OK : add_fat_fit(search, values, error);

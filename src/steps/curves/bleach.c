@@ -1,0 +1,206 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "steps/columns.h"
+#include "steps/compose.h"
+#include "steps/curves/decay.h"
+#include "steps/curves/frame_means.h"
+
+enum { BACKGROUND, METHOD, MASK };
+enum { RATIO, EXPONENTIAL };
+
+static const char *const method_names[] = {"ratio", "exponential", NULL};
+
+static const vxm_parameter parameters[] = {
+    [BACKGROUND] = {.name = "background",
+                    .kind = VXM_NUMBER,
+                    .lowest = -1e38,
+                    .highest = 1e38,
+                    .required = true,
+                    .help =
+                        "The camera's offset: what a voxel reads in the dark. With too low a one, "
+                        "the signal comes only part of the way back."},
+    [METHOD] =
+        {.name = "method",
+         .kind = VXM_CHOICE,
+         .choices = method_names,
+         .default_text = "ratio",
+         .help = "ratio makes all the means equal. exponential first fits A exp(-k t) + c to them, "
+                 "and so keeps real changes of brightness."},
+    [MASK] = VXM_MEANS_MASK_PARAMETER,
+};
+
+/* The table of the host function. The means and the factors lie as `means` does. */
+typedef struct bleaching {
+    vxm_image means;
+    int time_axis, method;
+    double background;
+    double *times;
+    vxm_column_info columns[5];
+    double factors[];
+} bleaching;
+
+/* Of one position and channel. `curve` has room for two numbers at each time. Returns how many
+ * time points are left as they are. */
+static int64_t find_factors(bleaching *self, const double *means, int64_t first, int64_t stride,
+                            double *curve)
+{
+    const int64_t length = self->means.shape[self->time_axis];
+    double *signal = curve, reference = NAN;
+    bool has_any = false;
+    for (int64_t t = 0; t < length; t++)
+        has_any |= isfinite(curve[t] = means[first + t * stride] - self->background);
+    if (self->method == EXPONENTIAL && has_any)
+        vxm_fit_decay(self->times, curve, length, signal = curve + length);
+    int64_t left = 0;
+    for (int64_t t = 0; t < length; t++) {
+        reference = reference > 0 ? reference : signal[t];
+        self->factors[first + t * stride] = signal[t] > 0 ? reference / signal[t] : 1;
+        left += !(signal[t] > 0);
+    }
+    return left;
+}
+
+static void fill_table(const bleaching *self, const double *means, double *cells)
+{
+    const int64_t *shape = self->means.shape, length = shape[self->time_axis];
+    int64_t strides[VXM_AXES], index[3] = {0, 0, 0};
+    vxm_dense_strides(VXM_AXES, shape, 1, strides);
+    do {
+        const int64_t at = index[0] * strides[VXM_P] + index[1] * strides[self->time_axis] +
+                           index[2] * strides[VXM_C];
+        if (shape[VXM_P] > 1)
+            *cells++ = (double)index[0];
+        *cells++ = (double)index[1];
+        if (shape[VXM_C] > 1)
+            *cells++ = (double)index[2];
+        *cells++ = means[at] - self->background;
+        *cells++ = self->factors[at];
+    } while (vxm_next_index(3, (int64_t[]){shape[VXM_P], length, shape[VXM_C]}, index));
+}
+
+static vxm_status make_table(vxm_node *node, vxm_error *error)
+{
+    bleaching *self = node->table;
+    const int64_t *shape = self->means.shape, length = shape[self->time_axis],
+                  curves = shape[VXM_P] * shape[VXM_C];
+    double *cells;
+    VXM_TRY(vxm_start_table(node, &cells, error));
+    double *curve = malloc(2 * (size_t)length * sizeof *curve);
+    if (!curve)
+        return VXM_FAIL_MEMORY(error);
+    int64_t strides[VXM_AXES], left = 0, most_left = 0;
+    vxm_dense_strides(VXM_AXES, shape, 1, strides);
+    for (int64_t i = 0; i < curves; i++) {
+        const int64_t own =
+            find_factors(self, node->needs[0]->data,
+                         i / shape[VXM_C] * strides[VXM_P] + i % shape[VXM_C] * strides[VXM_C],
+                         strides[self->time_axis], curve);
+        left += own;
+        most_left = vxm_max(most_left, own);
+    }
+    free(curve);
+    fill_table(self, node->needs[0]->data, cells);
+    if (left == curves * length)
+        return VXM_FAIL(
+            error, VXM_ERROR_ARGUMENT,
+            "no time point has a mean above the background of %s: check that, and any mask",
+            vxm_number_string(self->background).text);
+    return !left ? VXM_OK
+                 : vxm_warn(node, error,
+                            "left %lld of %lld time points unchanged%s, whose mean is not above "
+                            "the background",
+                            (long long)most_left, (long long)length,
+                            curves > 1 ? " in a channel or position" : "");
+}
+
+/* The file's time stamps, if they rise; otherwise the indices. */
+static vxm_status find_times(const vxm_value *movie, bleaching *self, vxm_error *error)
+{
+    const vxm_image_info info = vxm_info_of(movie);
+    const int64_t length = self->means.shape[self->time_axis];
+    if (!(self->times = vxm_graph_allocate(movie->node->graph, length * (int64_t)sizeof(double))))
+        return VXM_FAIL_MEMORY(error);
+    vxm_metadata metadata;
+    const vxm_status status = vxm_metadata_of(movie, &metadata, error);
+    const vxm_labels *stamps = vxm_labels_along(&metadata, &info, 't');
+    bool has_stamps = status == VXM_OK && vxm_labels_have_times(stamps);
+    for (int64_t t = 1; t < length && has_stamps; t++)
+        has_stamps = stamps->items[t].seconds > stamps->items[t - 1].seconds;
+    for (int64_t t = 0; t < length; t++)
+        self->times[t] = has_stamps ? stamps->items[t].seconds : (double)t;
+    vxm_metadata_clear(&metadata);
+    return status;
+}
+
+static vxm_row_source describe_table(bleaching *self)
+{
+    static const vxm_table_plot plot = {
+        0,       2, 1, "What the signal of each time point was multiplied by", "Time point (t)",
+        "Factor"};
+    const int64_t *shape = self->means.shape;
+    vxm_row_source rows = {.row_count = vxm_product(shape, VXM_AXES), .columns = self->columns};
+    if (shape[VXM_P] > 1)
+        self->columns[rows.column_count++] =
+            (vxm_column_info){.name = "p", .type = VXM_COLUMN_INT64};
+    self->columns[rows.column_count++] = (vxm_column_info){.name = "t", .type = VXM_COLUMN_INT64};
+    if (shape[VXM_C] > 1)
+        self->columns[rows.column_count++] =
+            (vxm_column_info){.name = "c", .type = VXM_COLUMN_INT64};
+    rows.plot = rows.column_count == 1 ? &plot : NULL;
+    self->columns[rows.column_count++] =
+        (vxm_column_info){.name = "mean", .type = VXM_COLUMN_FLOAT64};
+    self->columns[rows.column_count++] =
+        (vxm_column_info){.name = "factor", .type = VXM_COLUMN_FLOAT64};
+    return rows;
+}
+
+static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error *error)
+{
+    static const vxm_operator tabulating = {.kind = VXM_HOST_FUNCTION, .compute = make_table};
+    const vxm_image *movie = (*image)->image;
+    if (!memchr(movie->letter, 't', VXM_AXES))
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "the image, %s, has no t axis: if its frames are time points, say so with "
+                        "--axes, as in --axes tyx",
+                        vxm_image_string(movie).text);
+    vxm_value *means = *image, *table, *factors;
+    VXM_TRY(vxm_add_frame_means(&means, &values[MASK], NULL, error));
+    bleaching *self = vxm_graph_allocate(means->node->graph,
+                                         (int64_t)sizeof *self + vxm_image_size(means->image));
+    if (!self)
+        return VXM_FAIL_MEMORY(error);
+    *self = (bleaching){*means->image, movie->letter[VXM_T] ? VXM_T : VXM_Z, values[METHOD].choice,
+                        .background = values[BACKGROUND].numbers[0]};
+    VXM_TRY(find_times(*image, self, error));
+    const vxm_row_source rows = describe_table(self);
+    VXM_TRY(vxm_add_table_function(&tabulating, &means, 1, self, &rows, &table, error));
+    table->name = "factors";
+    vxm_image_info info = {sizeof info, VXM_FLOAT64, VXM_AXES, .axes = "ptczyx"};
+    memcpy(info.shape, self->means.shape, sizeof info.shape);
+    VXM_TRY(vxm_add_host_image(table, &info, self->factors, &factors, error));
+    const vxm_type type = vxm_computed_type(movie->type);
+    VXM_TRY(vxm_convert(&factors, type, error));
+    const double background = type == VXM_FLOAT32 ? (float)self->background : self->background;
+    VXM_TRY(vxm_add_program(image, type, factors,
+                            (vxm_op[]){{.code = VXM_OP_SUBTRACT, .a = background, .operand = -1},
+                                       {.code = VXM_OP_MULTIPLY},
+                                       {.code = VXM_OP_ADD, .a = background, .operand = -1}},
+                            3, error));
+    (*image)->extra = table;
+    return VXM_OK;
+}
+
+const vxm_step vxm_step_bleach = {
+    .name = "bleach",
+    .summary = "Undo the fading of a time lapse",
+    .help = "With m the mean of a time point's finite voxels, less the background, the result is "
+            "(image - background) x m[0] / m[t] + background, for each channel on its own. It is "
+            "float32, "
+            "or float64 for float64 data. After `as b`, b.factors is a table of t, that mean and "
+            "the factor.",
+    .example = "bleach background=100",
+    VXM_PARAMETERS(parameters),
+    .build = build,
+    .keeps_scale = vxm_always,
+};

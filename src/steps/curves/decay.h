@@ -1,0 +1,11 @@
+/* A least-squares fit of A exp(-k t) + c to a curve on the host. */
+#ifndef VXM_STEPS_CURVES_DECAY_H
+#define VXM_STEPS_CURVES_DECAY_H
+
+#include <stdint.h>
+
+/* Gives the fit's value at each time. Values that are not finite do not count, and at least one
+ * is. */
+void vxm_fit_decay(const double *times, const double *values, int64_t count, double *fitted);
+
+#endif

@@ -1,0 +1,194 @@
+"""bleach, hysteresis, lookup and fit-exponential, against NumPy and SciPy."""
+
+import numpy as np
+import pytest
+from object_helpers import TYPES, run
+from scipy.optimize import curve_fit
+
+import voxmill as vm
+
+RANDOM = np.random.default_rng(0)
+FADING = 0.7 * np.exp(-np.arange(20) / 6) + 0.3
+MOVIE = (
+    RANDOM.poisson(
+        FADING[:, None, None, None, None] ** [[[[1]]], [[[2]]]] * 900, (20, 2, 3, 16, 40)
+    ).astype("uint16")
+    + 100
+)
+
+
+def corrected(movie, means):
+    return (movie - 100.0) * (means[0] / means).reshape(
+        means.shape + (1,) * (movie.ndim - means.ndim)
+    ) + 100
+
+
+def test_bleach_by_ratio(device):
+    means = MOVIE.mean((2, 3, 4)) - 100
+    np.testing.assert_allclose(
+        run(MOVIE, "bleach background=100", device), corrected(MOVIE, means), 1e-6
+    )
+    table = vm.image(MOVIE).bleach(background=100).factors.compute(devices=device)
+    assert list(table.keys()) == ["t", "c", "mean", "factor"]
+    np.testing.assert_allclose(table["factor"], (means[0] / means).ravel(), 1e-12)
+
+
+def test_bleach_takes_the_finite_voxels_of_its_mask(device):
+    movie, mask = MOVIE[:, 0, 0].astype("f4"), RANDOM.random((16, 40)) < 0.3
+    movie[3, :5] = np.nan
+    ours = run(movie, vm.Pipeline().bleach(background=100, mask=mask), device, axes="tyx")
+    np.testing.assert_allclose(
+        ours, corrected(movie, np.nanmean(movie[:, mask], 1, "f8") - 100), 1e-6
+    )
+
+
+def test_bleach_by_a_fit(device):
+    def model(t, amplitude, rate, rest):
+        return amplitude * np.exp(-rate * t) + rest
+
+    movie, times = MOVIE[:, 0], np.arange(20)
+    fitted = curve_fit(
+        model, times, movie.mean((1, 2, 3)) - 100, (600, 0.2, 300), xtol=1e-14, ftol=1e-14
+    )[0]
+    ours = run(movie, "bleach background=100 method=exponential", device)
+    np.testing.assert_allclose(ours, corrected(movie, model(times, *fitted)), 1e-6)
+
+
+@pytest.mark.parametrize("means", [[500.0] * 9, np.linspace(900, 500, 9), [700.0], [700.0, 400]])
+def test_a_fit_to_what_is_no_decay(means):
+    movie = np.ones((len(means), 4, 4)) * np.array(means)[:, None, None]
+    np.testing.assert_allclose(vm.bleach(movie, 100, "exponential", axes="tyx"), means[0], 1e-6)
+
+
+def test_dark_frames_are_left_alone():
+    movie = np.float32([90, 300, 100, 200])[:, None, None]
+    with pytest.warns(match="left 2 of 4 time points"):
+        assert vm.bleach(movie, 100, axes="tyx").ravel().tolist() == [90, 300, 100, 300]
+    with pytest.raises(ValueError, match="no time point has a mean above"):
+        vm.bleach(movie, 1000, axes="tyx")
+    with pytest.raises(ValueError, match="--axes"):
+        vm.bleach(movie, 100)
+
+
+def sweep(jitter=0.0):
+    """A virgin branch and a loop, with coercivities of 4 and -2, and its magnetization."""
+    field = np.r_[
+        np.linspace(0, 10, 21), np.linspace(10, -10, 41)[1:], np.linspace(-10, 10, 41)[1:]
+    ]
+    branch = np.repeat([0, 1, 2], [21, 40, 40])
+    field = field + jitter * (np.arange(101) % 2)
+    return field, np.clip((field - np.where(branch == 1, -2, 4)) / 3, -1, 1), branch
+
+
+def loop_of(movie, device="cpu", **options):
+    report = {}
+    table = run(movie, vm.Pipeline().hysteresis(**options), device, axes="tyx", report=report)
+    return table, {entry["name"]: entry["value"] for entry in report["found"]}
+
+
+@pytest.mark.parametrize(("contrast", "slope"), [(50, 0), (-50, 0), (50, 3)])
+def test_hysteresis(device, contrast, slope):
+    field, magnetization, branch = sweep()
+    movie = np.full((101, 6, 8), 1000.0)
+    movie[:, 2:, :5] += (contrast * magnetization + slope * field)[:, None, None]
+    table, found = loop_of(
+        movie, device, field=field, y=slice(2, None), x=slice(5), linear=bool(slope)
+    )
+    np.testing.assert_array_equal(table["field"], field)
+    np.testing.assert_array_equal(table["branch"], branch)
+    np.testing.assert_allclose(table["magnetization"], magnetization, atol=1e-12)
+    np.testing.assert_allclose(found["coercivity"], [4, -2, 4])
+    np.testing.assert_allclose(np.array(found["remanence"], float), [np.nan, 2 / 3, -1])
+    assert found["bias"] == pytest.approx(1)
+
+
+def test_a_jittering_field_does_not_turn():
+    field, magnetization, _ = sweep(jitter=0.8)
+    table, found = loop_of(magnetization[:, None, None], field=field)
+    assert table["branch"].max() == 2
+    np.testing.assert_allclose(found["coercivity"], [4, -2, 4])
+
+
+def test_fields_that_do_not_suit():
+    field, magnetization, _ = sweep()
+    for wrong, words in [
+        (field[1:], "has 100 values"),
+        (abs(field), "both signs"),
+        (field * np.nan, "no finite value"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            loop_of(magnetization[:, None, None], field=wrong)
+    with pytest.raises(ValueError, match="shows no loop"):
+        loop_of(np.ones((101, 2, 2)), field=field)
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_lookup(device, dtype):
+    values, rows = (
+        RANDOM.integers(-9, 60, (5, 300)).astype(dtype),
+        RANDOM.normal(size=50).astype("f4"),
+    )
+    wanted = np.where((values >= 0) & (values < 50), rows[values.astype(int) % 50], np.nan)
+    np.testing.assert_array_equal(run(values, vm.Pipeline().lookup(rows), device, cuts=()), wanted)
+
+
+def test_switch_times_need_a_row_for_each_frame():
+    times = vm.image(MOVIE[:, 0, 0], axes="tyx").switch_time(3).time
+    np.testing.assert_array_equal(times.lookup(np.arange(20) / 2), np.asarray(times) / 2)
+    with pytest.raises(ValueError, match=r"has 19 rows.* 20 frames"):
+        times.lookup(np.arange(19))
+
+
+TIMES = 9.5 * np.arange(1, 18)
+DECAYS = (
+    RANDOM.uniform(300, 3000, (3, 37))
+    * np.exp(-TIMES[:, None, None] / RANDOM.uniform(15, 300, (3, 37)))
+    + RANDOM.normal(0, 10, (17, 3, 37))
+).astype("float32")
+
+
+@pytest.mark.parametrize("skip", [0, 1])
+def test_fit_exponential_as_curve_fit(device, skip):
+    def model(t, t2, amplitude):
+        return amplitude * np.exp(-t / t2)
+
+    ours = vm.fit_exponential(DECAYS, TIMES, skip, axes="tyx", devices=device)
+    for index in np.ndindex(3, 37):
+        echoes, times = DECAYS[skip:, *index].astype("f8"), TIMES[skip:]
+        wanted = curve_fit(model, times, echoes, (60, 1000), xtol=1e-14, ftol=1e-14)[0]
+        r2 = 1 - ((echoes - model(times, *wanted)) ** 2).mean() / echoes.var()
+        np.testing.assert_allclose([result[index] for result in ours], [*wanted, r2], 1e-5)
+
+
+def test_fit_exponential_by_logarithms(device):
+    ours = run(
+        DECAYS, vm.Pipeline().fit_exponential(TIMES, method="log", result="t2"), device, axes="tyx"
+    )
+    for index in np.ndindex(3, 37):
+        echoes = DECAYS[:, *index].astype("f8")
+        assert ours[index] == pytest.approx(
+            -1 / np.polyfit(TIMES[echoes > 0], np.log(echoes[echoes > 0]), 1)[0], 1e-5
+        )
+
+
+def test_voxels_that_cannot_be_fitted(device):
+    signals = np.float32(
+        [[0, 0, 0], [5, 5, 5], [1, 2, 4], [9, 0, -1], [9, np.nan, 1], [np.inf, 2, 1], [8, 4, 2]]
+    )
+    for result in vm.fit_exponential(signals, [1, 2, 3], axis="x", devices=device):
+        assert np.isnan(result).tolist() == [True] * 6 + [False]
+    with pytest.raises(ValueError, match="has 4 echo times"):
+        vm.fit_exponential(signals, [1, 2, 3, 4], axis="x")
+    with pytest.raises(ValueError, match="echo times are not known"):
+        vm.fit_exponential(signals, axis="x")
+
+
+def test_muscle_seems_to_have_a_longer_t2_than_its_water(data):
+    scan = vm.open(data / "mri/leg_mese.nii.gz").crop(
+        z=slice(0, 1), y=slice(None, None, 3), x=slice(None, None, 3)
+    )
+    with pytest.warns(match=r"% of the fits are at 20 or 80 ms"):
+        water, plain = vm.compute(scan.water_t2(), scan.fit_exponential())
+    muscle = water.ff < 0.1
+    assert 26 < np.nanmedian(water.t2[muscle]) < 30
+    assert 39 < np.nanmedian(plain.t2[muscle]) < 46

@@ -25,6 +25,7 @@ import rows_end_to_end
 import rows_end_to_end_median
 import rows_files
 import rows_filters
+import rows_geometry
 import rows_hdf5_layouts
 import rows_histograms
 import rows_instruments
@@ -66,6 +67,7 @@ ROWS = (
     *rows_objects.ROWS,
     *rows_objects_capped.ROWS,
     *rows_objects_cpu.ROWS,
+    *rows_geometry.ROWS,
 )
 LINE = "{:<35}{:>8} {:<9}{:>8} {:<26}{:>9}{:>6}{:>6}{:>6}{:>9}  {}"
 

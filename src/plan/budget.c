@@ -41,8 +41,8 @@ vxm_route vxm_feed_route(const vxm_pass *pass, const vxm_constraints *constraint
 
 vxm_route vxm_result_route(const vxm_constraints *constraints, int result, const vxm_device *device)
 {
-    return vxm_route_of(&constraints->results[result], constraints->results[result].addressable,
-                        device);
+    const vxm_endpoint_traits *end = &constraints->results[result];
+    return vxm_route_of(end, end->addressable || constraints->reads_into_result, device);
 }
 
 static int64_t largest_bytes(const vxm_extent *along, vxm_type type)
@@ -119,7 +119,7 @@ void vxm_measure_requirement(const vxm_pass *pass, const vxm_constraints *constr
     requirement->buffers[VXM_TABLES] = device->runs_on_host ? 0 : pass->table_bytes;
 
     int64_t uploaded = 0, downloaded = 0, wanted = STAGING_BLOCK;
-    for (int f = 0; f < pass->feed_count; f++) {
+    for (int f = 0; f < pass->feed_count && !constraints->reads_into_result; f++) {
         const vxm_type type = pass->feeds[f].image.type;
         const vxm_extent *along = extents->of[f];
         uploaded = vxm_max(uploaded,

@@ -10,6 +10,7 @@ typedef enum vxm_place { VXM_IN_STREAM, VXM_IN_HOST_ARRAY, VXM_IN_DEVICE_ARRAY }
 typedef struct vxm_endpoint_traits {
     vxm_place place;
     bool addressable; /* an array whose rows kernels can use where they lie */
+    bool fillable;    /* an array on the host that is aligned, and dense along its own last axis */
     bool compressed;
     bool is_remote;       /* each read waits for a server */
     int64_t thread_bytes; /* what each thread of its reader or codec holds */
@@ -40,6 +41,8 @@ typedef struct vxm_constraints {
     int rank_count;         /* of the processes that share the tiles; each has such workers */
     int64_t unit[VXM_AXES]; /* of the results: what one process must write whole */
     int64_t largest_tile[VXM_AXES];
+    /* The pass only copies, and its reader fills the result's array without buffer or kernel. */
+    bool reads_into_result;
 } vxm_constraints;
 
 /* How voxels get between an endpoint and a worker's kernels. */

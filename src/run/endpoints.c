@@ -402,6 +402,14 @@ vxm_view vxm_endpoint_view(const vxm_endpoint *endpoint)
     return view;
 }
 
+static bool is_dense_along_last_axis(const vxm_array *array, const vxm_image *image)
+{
+    int a = image->ndim - 1;
+    while (a >= 0 && image->shape[image->order[a]] == 1)
+        a--;
+    return a < 0 || array->strides[a] == vxm_item_bytes(image->type);
+}
+
 vxm_endpoint_traits vxm_traits_of(const vxm_endpoint *endpoint)
 {
     const vxm_image *image = &endpoint->image;
@@ -412,6 +420,9 @@ vxm_endpoint_traits vxm_traits_of(const vxm_endpoint *endpoint)
         traits.addressable =
             is_aligned(array, image->ndim, image->type) &&
             vxm_endpoint_view(endpoint).layout.stride[VXM_X] == vxm_item_bytes(image->type);
+        traits.fillable = traits.place == VXM_IN_HOST_ARRAY &&
+                          is_aligned(array, image->ndim, image->type) &&
+                          is_dense_along_last_axis(array, image);
     } else if (endpoint->reader || endpoint->writer) {
         const int64_t *chunk = endpoint->reader ? endpoint->reader->chunk : endpoint->writer->chunk;
         traits.thread_bytes =

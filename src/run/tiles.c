@@ -152,6 +152,19 @@ static int64_t connect_results(vxm_execution *self)
     return vxm_max(bytes, usual);
 }
 
+static bool can_read_into_result(const vxm_plan *plan)
+{
+    const vxm_pass *pass = &plan->pass;
+    const vxm_constraints *constraints = &plan->constraints;
+    bool can = pass->stage_count == 1 && pass->stages->node.op == &vxm_copy_operator &&
+               pass->result_count == 1 && constraints->feeds->place == VXM_IN_STREAM &&
+               constraints->results->fillable;
+    for (int w = 0; w < constraints->worker_count; w++)
+        can &= constraints->workers[w].device->runs_on_host &&
+               constraints->workers[w].device->in_host_memory;
+    return can;
+}
+
 vxm_status vxm_plan_pass(vxm_execution *self, const vxm_task *task, const vxm_device_set *devices,
                          vxm_error *error)
 {
@@ -169,6 +182,7 @@ vxm_status vxm_plan_pass(vxm_execution *self, const vxm_task *task, const vxm_de
         .compute_threads = context->threads};
     const int64_t read_bytes = connect_feeds(self, task->spills),
                   write_bytes = connect_results(self);
+    constraints->reads_into_result = can_read_into_result(self->plan);
     for (int f = 0; f < self->plan->pass.feed_count; f++)
         if (constraints->feeds[f].is_remote)
             constraints->read_ahead =

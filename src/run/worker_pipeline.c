@@ -149,6 +149,16 @@ static vxm_status load_feed(vxm_worker_pipeline *pipeline, int feed, const vxm_r
     return VXM_OK;
 }
 
+static vxm_status read_into_result(const vxm_worker_pipeline *pipeline, const vxm_slab *slab,
+                                   vxm_error *error)
+{
+    const vxm_channel feed = feed_channel(pipeline, 0), result = result_channel(pipeline, 0);
+    const vxm_bounds box =
+        vxm_box_of_result(&pipeline->run->plan->pass, 0, slab->position, slab->number);
+    const vxm_view view = vxm_channel_view(&result, box.first, box.count);
+    return vxm_load_box(&feed, vxm_first_subregion(slab->regions).first, &view, error);
+}
+
 vxm_status vxm_worker_load(vxm_worker_pipeline *pipeline, int64_t turn, int64_t tile, int64_t slab,
                            vxm_error *error)
 {
@@ -158,6 +168,8 @@ vxm_status vxm_worker_load(vxm_worker_pipeline *pipeline, int64_t turn, int64_t 
     loading->number = slab;
     vxm_locate_slab(pass, loading->position, slab, loading->regions);
     loading->ends_tile = slab + 1 == vxm_slabs_per_tile(pass);
+    if (pipeline->run->plan->constraints.reads_into_result)
+        return read_into_result(pipeline, loading, error);
     for (int f = 0; f < pass->feed_count; f++)
         if (!vxm_is_empty(&loading->regions[f]))
             VXM_TRY(load_feed(pipeline, f, &loading->regions[f], &loading->feeds[f], error));
@@ -195,6 +207,8 @@ vxm_status vxm_worker_compute(vxm_worker_pipeline *pipeline, int64_t turn, int64
     vxm_finished_slab unstored,
         *finished = is_stored ? &pipeline->finished[store_turn % 2] : &unstored;
     place_results(pipeline, slab, tile_turn, store_turn, finished);
+    if (pipeline->run->plan->constraints.reads_into_result)
+        return VXM_OK;
     VXM_TRY(vxm_await_fence(site.device, pipeline->worker->loaded[turn % 2], error));
     const double start = vxm_now();
     VXM_TRY(vxm_execute_slab(pipeline->run->plan, pipeline->worker, &site, slab, finished->views,

@@ -59,12 +59,46 @@ INLINE void move_any_row(vxm_interleaving how, char *to, const char *from, int64
         move_row(&how, to, from, count, 4);
 }
 
+#define DEFINE_REVERSAL(name, type)                                                   \
+    INLINE void name(char *to, const char *from)                                      \
+    {                                                                                 \
+        type given[RUN * 3], reversed[RUN * 3];                                       \
+        memcpy(given, from, sizeof given);                                            \
+        for (int i = 0; i < RUN; i++)                                                 \
+            _Pragma("GCC unroll 3") for (int c = 0; c < 3; c++) reversed[i * 3 + c] = \
+                given[i * 3 + 2 - c];                                                 \
+        memcpy(to, reversed, sizeof reversed);                                        \
+    }
+
+DEFINE_REVERSAL(reverse_run_8, uint8_t)
+DEFINE_REVERSAL(reverse_run_16, uint16_t)
+DEFINE_REVERSAL(reverse_run_32, uint32_t)
+
+INLINE void reverse_row(int64_t item, char *to, const char *from, int64_t count)
+{
+    for (int64_t done = 0; done < count; done += RUN) {
+        const int64_t at = (done + RUN > count ? count - RUN : done) * 3 * item;
+        if (item == 1)
+            reverse_run_8(to + at, from + at);
+        else if (item == 2)
+            reverse_run_16(to + at, from + at);
+        else
+            reverse_run_32(to + at, from + at);
+    }
+}
+
 #ifdef __x86_64__
 /* x86-64's baseline has no shuffle of bytes. */
 __attribute__((target("ssse3"))) static void move_with_ssse3(const vxm_interleaving *how, char *to,
                                                              const char *from, int64_t count)
 {
     move_any_row(*how, to, from, count);
+}
+
+__attribute__((target("ssse3"))) static void reverse_with_ssse3(int64_t item, char *to,
+                                                                const char *from, int64_t count)
+{
+    reverse_row(item, to, from, count);
 }
 #endif
 
@@ -77,4 +111,15 @@ void vxm_interleave_row(const vxm_interleaving *how, char *to, const char *from,
     }
 #endif
     move_any_row(*how, to, from, count);
+}
+
+void vxm_reverse_channels(int64_t item, char *to, const char *from, int64_t count)
+{
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("ssse3")) {
+        reverse_with_ssse3(item, to, from, count);
+        return;
+    }
+#endif
+    reverse_row(item, to, from, count);
 }

@@ -17,5 +17,7 @@ enum { VXM_INTERLEAVED_RUN = 64 };
 
 /* Copies `count` pixels, which are at least VXM_INTERLEAVED_RUN, with no need of alignment. */
 void vxm_interleave_row(const vxm_interleaving *how, char *to, const char *from, int64_t count);
+/* The same for pixels of three channels, whose order is reversed, as from BGR to RGB. */
+void vxm_reverse_channels(int64_t item, char *to, const char *from, int64_t count);
 
 #endif

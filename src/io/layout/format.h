@@ -19,7 +19,8 @@ typedef struct vxm_opened_file {
     vxm_reading reading; /* set, like `format`, before the format's `open` is called */
     const vxm_format *format;
     vxm_reader *reader;
-    vxm_file *file; /* the reader's only one, which may be suspended while it rests; or NULL */
+    vxm_file *file;     /* the reader's only one, which may be suspended while it rests; or NULL */
+    bool holds_no_file; /* at rest it is only a description, which a series may keep */
 } vxm_opened_file;
 
 /* Takes over `file`, also on failure. `part` is what followed :: in the name, or empty. */
@@ -57,6 +58,8 @@ typedef struct vxm_format_ops {
     vxm_status (*part_covering)(const char *path, const vxm_reader *named, char **part,
                                 vxm_error *error);
     vxm_open_together_fn *open_together; /* replaces `open` if the format `is_gathered` */
+    /* How many files of a series are best opened at once, if not one. */
+    int (*opens_at_once)(void);
 } vxm_format_ops;
 
 struct vxm_format {

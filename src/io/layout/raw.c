@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/interleave.h"
+
 #define TASK_BYTES (256 * VXM_KIB)
 /* A system call takes about as long as copying this much. */
 #define READ_CALL_BYTES (4 * VXM_KIB)
@@ -136,6 +138,30 @@ static vxm_status move_bytes(const transfer *job, char *bytes, int64_t span, int
     return VXM_OK;
 }
 
+/* Whether the last two axes are rows of pixels that are BGR on one side and RGB on the other. */
+static bool reverses_channels(int ndim, const int64_t *counts, int64_t item, const int64_t *in_file,
+                              const int64_t *in_memory)
+{
+    const int c = ndim - 1, x = ndim - 2;
+    return x >= 0 && (item == 1 || item == 2 || item == 4) && counts[c] == 3 &&
+           in_file[c] == item && in_memory[c] == -item && counts[x] >= VXM_INTERLEAVED_RUN &&
+           in_file[x] == 3 * item && in_memory[x] == 3 * item;
+}
+
+static void copy_reversing(int ndim, const int64_t *counts, int64_t item, char *memory,
+                           const int64_t *in_memory, const char *bounce, const int64_t *in_file)
+{
+    int64_t index[MAX_AXES] = {0};
+    do {
+        int64_t to = -2 * item, from = 0;
+        for (int a = 0; a < ndim - 2; a++) {
+            to += index[a] * in_memory[a];
+            from += index[a] * in_file[a];
+        }
+        vxm_reverse_channels(item, memory + to, bounce + from, counts[ndim - 2]);
+    } while (vxm_next_index(ndim - 2, counts, index));
+}
+
 static vxm_status move_bounced(const transfer *job, char *memory, char *bounce, int64_t count,
                                int64_t offset, vxm_error *error)
 {
@@ -154,7 +180,11 @@ static vxm_status move_bounced(const transfer *job, char *memory, char *bounce, 
     VXM_TRY(move_bytes(job, bounce, span_of(job, job->cut, count), offset, error));
     if (job->writing)
         return VXM_OK;
-    return vxm_copy_strided(NULL, ndim, counts, item, memory, in_memory, bounce, in_file, error);
+    if (!reverses_channels(ndim, counts, job->layout->item, in_file, in_memory))
+        return vxm_copy_strided(NULL, ndim, counts, item, memory, in_memory, bounce, in_file,
+                                error);
+    copy_reversing(ndim, counts, job->layout->item, memory, in_memory, bounce, in_file);
+    return VXM_OK;
 }
 
 static vxm_status move_piece(const transfer *job, int64_t piece, char *bounce, vxm_error *error)

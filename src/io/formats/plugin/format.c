@@ -62,7 +62,8 @@ PROBE(mp4)
            VXM_HOLDS(4, "wide");
 }
 
-static const vxm_format_ops ops = {.open = vxm_plugin_open};
+static const vxm_format_ops ops = {.open = vxm_plugin_open,
+                                   .opens_at_once = vxm_plugin_opens_at_once};
 
 #define FORMAT(name, its_title, ...)                                              \
     const vxm_format vxm_##name##_format = {.title = its_title,                   \

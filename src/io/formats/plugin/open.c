@@ -21,6 +21,11 @@ vxm_status vxm_plugin_extensions(vxm_strings *extensions, vxm_error *error)
     return status;
 }
 
+int vxm_plugin_opens_at_once(void)
+{
+    return vxm_count_servers();
+}
+
 const char *vxm_plugin_extension_of(const vxm_strings *extensions, const char *path)
 {
     const char *longest = NULL;
@@ -103,6 +108,24 @@ static vxm_status note_files(const json_t *list, vxm_reader *reader, vxm_error *
     return status;
 }
 
+/* A raw layout only goes forwards, so it starts from the far end of an axis that does not. */
+static bool read_strides(const json_t *list, vxm_plugin_reader *made)
+{
+    vxm_raw_layout *layout = &made->layout;
+    bool is_valid = json_array_size(list) == (size_t)layout->ndim;
+    for (int a = 0; a < layout->ndim && is_valid; a++) {
+        const json_t *item = json_array_get(list, (size_t)a);
+        const int64_t stride = vxm_max(json_integer_value(item), -INT64_MAX);
+        made->is_reversed[a] = stride < 0;
+        layout->strides[a] = llabs(stride);
+        if (stride < 0)
+            layout->offset = -vxm_size_add(-layout->offset,
+                                           vxm_size_mul(made->reader.info.shape[a] - 1, -stride));
+        is_valid = json_is_integer(item);
+    }
+    return is_valid;
+}
+
 /* The server has checked that the voxels lie within the file. */
 static vxm_status lay_out(const json_t *stored, vxm_plugin_reader *made, vxm_error *error)
 {
@@ -118,7 +141,7 @@ static vxm_status lay_out(const json_t *stored, vxm_plugin_reader *made, vxm_err
                                .swapped = made->stored.swapped,
                                .page_offsets = made->page_offsets};
     if (!vxm_plugin_read_integers(offsets, made->page_offsets, pages) ||
-        !vxm_plugin_read_integers(json_object_get(stored, "strides"), layout->strides, ndim) ||
+        !read_strides(json_object_get(stored, "strides"), made) ||
         !vxm_plugin_read_integers(json_object_get(stored, "page_strides"), layout->page_strides,
                                   ndim))
         return VXM_FAIL_DESCRIPTION(error, made);
@@ -209,5 +232,6 @@ vxm_status vxm_plugin_open(vxm_file *file, const char *part, vxm_strings *warnin
     }
     opened->reader = &made->reader;
     opened->file = made->page_offsets ? &made->file : NULL;
+    opened->holds_no_file = !made->page_offsets;
     return VXM_OK;
 }

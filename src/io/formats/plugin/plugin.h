@@ -14,5 +14,7 @@ vxm_status vxm_plugin_extensions(vxm_strings *extensions, vxm_error *error);
 const char *vxm_plugin_extension_of(const vxm_strings *extensions, const char *path);
 
 vxm_open_fn vxm_plugin_open;
+/* As many files as there are servers, since only a job knows how many more it may start. */
+int vxm_plugin_opens_at_once(void);
 
 #endif

@@ -119,13 +119,28 @@ static int64_t cut_into_tasks(box_read *job, int thread_count)
     return tasks;
 }
 
+static vxm_status read_stored(const vxm_plugin_reader *from, vxm_box box, char *data,
+                              const int64_t *strides, const vxm_threads *threads, vxm_error *error)
+{
+    int64_t turned[VXM_MAX_AXES] = {0};
+    for (int a = 0; a < from->layout.ndim; a++) {
+        turned[a] = from->is_reversed[a] ? -strides[a] : strides[a];
+        if (!from->is_reversed[a])
+            continue;
+        const int64_t last = box.start[a] + (box.count[a] - 1) * box.step[a];
+        box.start[a] = from->reader.info.shape[a] - 1 - last;
+        data += (box.count[a] - 1) * strides[a];
+    }
+    return vxm_direct_read(&from->file, &from->layout, &from->stored, &box, data, turned, threads,
+                           error);
+}
+
 static vxm_status read_box(vxm_reader *reader, const vxm_box *box, void *data,
                            const int64_t *strides, const vxm_threads *threads, vxm_error *error)
 {
     vxm_plugin_reader *from = (vxm_plugin_reader *)reader;
     if (from->page_offsets)
-        return vxm_direct_read(&from->file, &from->layout, &from->stored, box, data, strides,
-                               threads, error);
+        return read_stored(from, *box, data, strides, threads, error);
     box_read job = {from, box, data, strides, .cancel = threads ? threads->cancel : NULL};
     const int64_t tasks = cut_into_tasks(&job, threads && threads->pool ? threads->count : 1);
     const vxm_status status = vxm_parallel(threads, tasks, read_task, &job, error);
@@ -143,7 +158,7 @@ static void rest(vxm_reader *reader)
     if (!atomic_exchange(&from->is_held, false))
         return;
     snprintf(request, sizeof request, "close %llu\n", (unsigned long long)from->number);
-    vxm_servers_tell(request);
+    vxm_servers_tell(&from->client, request);
 }
 
 static void close_reader(vxm_reader *reader)

@@ -19,6 +19,7 @@ typedef struct vxm_plugin_reader {
     vxm_file file;
     vxm_raw_layout layout;
     int64_t *page_offsets;
+    bool is_reversed[VXM_MAX_AXES]; /* against `layout`, as BGR is, or rows that run upwards */
 } vxm_plugin_reader;
 
 extern const vxm_reader_ops vxm_plugin_reader_ops;

@@ -191,6 +191,7 @@ vxm_status vxm_server_borrow(vxm_server_client *client, const atomic_bool *cance
     if (status == VXM_OK) {
         (*server)->is_busy = true;
         atomic_store(&client->home, (*server)->serial);
+        client->slots_used |= 1U << (*server - pool.servers);
     }
     unlock();
     return status;
@@ -285,11 +286,26 @@ vxm_status vxm_server_call(vxm_server_client *client, const char *request, json_
     return status;
 }
 
-void vxm_servers_tell(const char *request)
+void vxm_servers_tell(vxm_server_client *client, const char *request)
 {
     lock();
-    for (const vxm_server *server = pool.servers; server < pool.servers + MAX_SERVERS; server++)
-        if (server->serial && !server->is_busy && !server->is_starting)
+    for (int s = 0; s < MAX_SERVERS; s++) {
+        const vxm_server *server = &pool.servers[s];
+        if (!(client->slots_used >> s & 1) || server->is_busy)
+            continue;
+        if (server->serial && !server->is_starting)
             vxm_child_send(&server->child, request);
+        client->slots_used &= ~(1U << s);
+    }
     unlock();
+}
+
+int vxm_count_servers(void)
+{
+    int count = 0;
+    lock();
+    for (const vxm_server *server = pool.servers; server < pool.servers + MAX_SERVERS; server++)
+        count += server->serial && (server->is_busy || !server->is_starting);
+    unlock();
+    return count;
 }

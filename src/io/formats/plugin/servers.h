@@ -20,6 +20,7 @@ typedef struct vxm_server_client {
     const char *extension;    /* whose plug-in a new server loads ahead; empty for none */
     _Atomic uint64_t home;    /* the serial of the server that it used last */
     bool stays_home;          /* it waits for that server, which has its place in a stream */
+    unsigned slots_used;      /* a bit for each, under the servers' lock */
 } vxm_server_client;
 
 vxm_status vxm_server_borrow(vxm_server_client *client, const atomic_bool *cancel,
@@ -35,7 +36,10 @@ vxm_status vxm_server_hear(vxm_server *server, const vxm_server_client *client,
 /* All four, for one request. */
 vxm_status vxm_server_call(vxm_server_client *client, const char *request, json_t **reply,
                            vxm_error *error);
-/* Sends every idle server a request that has no reply. */
-void vxm_servers_tell(const char *request);
+/* Sends a request that has no reply to each idle server that the client has used since it last did
+ * this. */
+void vxm_servers_tell(vxm_server_client *client, const char *request);
+/* Those that have started. */
+int vxm_count_servers(void);
 
 #endif

@@ -19,7 +19,7 @@ struct vxm_open_files {
     int64_t clock;
     slot slots[SLOTS];
     /* Stacks that lost their slot keep what was parsed, since that takes as long as they are deep.
-     */
+     * So do the images of plug-ins, which another process would have to describe again. */
     vxm_opened_file parked[MAX_PARKED];
 };
 
@@ -67,13 +67,22 @@ static vxm_reader *find(vxm_open_files *files, size_t index)
 static vxm_reader *park(vxm_open_files *files, const slot *idle)
 {
     vxm_reader *reader = idle->file.reader;
-    if (!reader || !idle->file.file || reader->info.ndim < 3 || idle->index >= MAX_PARKED ||
-        files->parked[idle->index].reader)
+    if (!reader || !(idle->file.holds_no_file || (idle->file.file && reader->info.ndim >= 3)) ||
+        idle->index >= MAX_PARKED || files->parked[idle->index].reader)
         return reader;
     vxm_reader_rest(reader);
-    vxm_file_suspend(idle->file.file);
+    if (idle->file.file)
+        vxm_file_suspend(idle->file.file);
+    else
+        vxm_metadata_clear(&reader->metadata);
     files->parked[idle->index] = idle->file;
     return NULL;
+}
+
+void vxm_open_files_adopt(vxm_open_files *files, size_t index, const vxm_opened_file *file)
+{
+    vxm_reader_free(file->holds_no_file ? park(files, &(slot){*file, index, .users = 0})
+                                        : file->reader);
 }
 
 static vxm_status open_file(vxm_open_files *files, size_t index, vxm_opened_file *file,
@@ -88,7 +97,9 @@ static vxm_status open_file(vxm_open_files *files, size_t index, vxm_opened_file
     }
     if (!file->reader)
         return vxm_format_open(files->paths->items[index], NULL, file, error);
-    const vxm_status status = vxm_file_resume(file->file, error);
+    const vxm_status status = file->file
+                                  ? vxm_file_resume(file->file, error)
+                                  : vxm_input_stamps_check(&file->reader->input_stamps, error);
     if (status != VXM_OK)
         vxm_reader_free(file->reader);
     return status;

@@ -6,6 +6,7 @@
 #include "io/formats/series/checks.h"
 #include "io/formats/series/name_series.h"
 #include "io/formats/series/open_files.h"
+#include "io/formats/series/opener.h"
 #include "io/formats/series/series.h"
 #include "io/layout/selection.h"
 #include "io/meta/sidecar.h"
@@ -246,44 +247,68 @@ static vxm_status include_file(series *made, size_t index, vxm_reader *file, vxm
     VXM_TRY(include_metadata(made, index, file, error));
     made->fingerprints[index] = file->fingerprint;
     /* A job that reads one frame should not have to look at every file. */
-    vxm_input_stamps_clear(&file->input_stamps);
-    return vxm_reader_note_files_of(&made->reader, file, error);
+    const vxm_input_stamps stamps = file->input_stamps;
+    file->input_stamps = (vxm_input_stamps){0};
+    const vxm_status status = vxm_reader_note_files_of(&made->reader, file, error);
+    file->input_stamps = stamps;
+    return status;
+}
+
+typedef struct inspection {
+    series *made;
+    vxm_series_checks checks;
+    vxm_image_info first;
+    vxm_strings *warnings;
+    size_t earlier_warnings;
+} inspection;
+
+static vxm_status inspect_file(inspection *self, size_t index, const vxm_opened_file *file,
+                               const vxm_strings *warnings, vxm_error *error)
+{
+    series *made = self->made;
+    vxm_reader *reader = file->reader;
+    /* What is odd about one file is usually odd about thousands: say it once. */
+    const bool is_heard = self->warnings->count == self->earlier_warnings;
+    for (size_t w = 0; is_heard && w < warnings->count; w++)
+        VXM_TRY(vxm_strings_add(self->warnings, error, "%s", warnings->items[w]));
+    if (index == 0)
+        self->first = reader->info;
+    VXM_TRY(index == 0 ? begin_with(made, file, error)
+                       : check_fit(made, index, &self->first, &reader->info,
+                                   self->checks.join_given, error));
+    VXM_TRY(include_file(made, index, reader, error));
+    made->reader.scan.is_joined |= reader->scan.flats || reader->scan.darks;
+    if (index > 0)
+        return vxm_series_check_file(&self->checks, index, reader, made->join, made->starts[index],
+                                     error);
+    if (!made->reader.scan.is_joined)
+        return VXM_OK;
+    return vxm_strings_add(self->warnings, error,
+                           "%s: the flats and darks of joined scans are not used: "
+                           "correct each scan with batch",
+                           made->paths.items[0]);
+}
+
+static vxm_status take_file(void *user, size_t index, const vxm_opened_file *file,
+                            const vxm_strings *warnings, vxm_error *error)
+{
+    inspection *self = user;
+    const vxm_status status = inspect_file(self, index, file, warnings, error);
+    vxm_open_files_adopt(self->made->open, index, file);
+    return status;
 }
 
 static vxm_status inspect_files(series *made, vxm_strings *warnings, vxm_error *error)
 {
-    const bool join_given = made->join != 0;
-    const size_t earlier_warnings = warnings->count;
-    vxm_image_info first = {0};
-    vxm_series_checks checks = {&made->reader, &made->paths, .join_given = join_given};
-    for (size_t i = 0; i < made->paths.count; i++) {
-        /* What is odd about one file is usually odd about thousands: say it once. */
-        vxm_strings *heard = warnings->count == earlier_warnings ? warnings : NULL;
-        vxm_opened_file opened;
-        VXM_TRY(vxm_format_open(made->paths.items[i], heard, &opened, error));
-        const vxm_image_info *info = &opened.reader->info;
-        if (i == 0)
-            first = *info;
-        vxm_status status = i == 0 ? begin_with(made, &opened, error)
-                                   : check_fit(made, i, &first, info, join_given, error);
-        if (status == VXM_OK)
-            status = include_file(made, i, opened.reader, error);
-        made->reader.scan.is_joined |= opened.reader->scan.flats || opened.reader->scan.darks;
-        if (status == VXM_OK && i == 0 && made->reader.scan.is_joined)
-            status = vxm_strings_add(warnings, error,
-                                     "%s: the flats and darks of joined scans are not used: "
-                                     "correct each scan with batch",
-                                     made->paths.items[0]);
-        if (status == VXM_OK && i > 0)
-            status = vxm_series_check_file(&checks, i, opened.reader, made->join, made->starts[i],
-                                           error);
-        vxm_reader_free(opened.reader);
-        VXM_TRY(status);
-    }
+    inspection self = {made,
+                       {&made->reader, &made->paths, .join_given = made->join != 0},
+                       .warnings = warnings,
+                       .earlier_warnings = warnings->count};
+    VXM_TRY(vxm_open_each(&made->paths, take_file, &self, error));
     const int a = vxm_axis_position(&made->reader.info, made->join);
     if (a >= 0)
         made->reader.info.shape[a] = made->starts[made->paths.count];
-    return vxm_series_checks_finish(&checks, warnings, error);
+    return vxm_series_checks_finish(&self.checks, warnings, error);
 }
 
 vxm_status vxm_series_reader_open(vxm_strings *names, char join, vxm_strings *warnings,

@@ -4,6 +4,7 @@ import os
 import runpy
 import shutil
 import signal
+import struct
 import subprocess
 import sys
 import warnings
@@ -25,6 +26,9 @@ from PIL import Image
 from pylibCZIrw import czi
 
 import voxmill as vm
+from voxmill.readers import Stored
+from voxmill.readers import czi as czi_plugin
+from voxmill.readers import movie as movie_plugin
 
 from command_helpers import await_condition
 
@@ -105,6 +109,30 @@ def test_czi_colour_is_rgb_and_several_such_channels_are_p(tmp_path):
     check(write_czi(tmp_path / "b.czi", tiles), voxels[..., ::-1], "pyxc", "are read as p")
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "float32"])
+def test_long_rows_of_bgr_become_rgb(tmp_path, dtype):
+    voxels = noise((2, 150, 201, 3), dtype)
+    path = write_czi(tmp_path / "a.czi", [(voxels[z], (0, 0), {"Z": z}) for z in (1, 0)])
+    assert isinstance(czi_plugin.read(str(path))[0].voxels, Stored)
+    image, rgb = check(path, voxels[..., ::-1], "zyxc"), voxels[..., ::-1]
+    same(np.asarray(image[:, ::-2, 3:99]), rgb[:, ::-2, 3:99])
+    same(np.asarray(image[..., :2]), rgb[..., :2])
+    vm.run(path, out=tmp_path / "a.npy")
+    same(np.load(tmp_path / "a.npy"), rgb)
+
+
+def test_a_plain_czi_with_a_damaged_subblock_is_left_to_its_library(tmp_path):
+    voxels, path = noise((3, 6, 7)), tmp_path / "a.czi"
+    whole = write_czi(path, [(voxels[z], (0, 0), {"Z": z}) for z in range(3)]).read_bytes()
+    start = whole.rindex(b"ZISRAWSUBBLOCK")
+    # The segment's name, the metadata's size, the pixels' size, and the compression.
+    for offset, number in (0, 0), (32, 10**6), (32, -4), (40, 8), (66, 5):
+        damaged = bytearray(whole)
+        struct.pack_into("<i", damaged, start + offset, number)
+        path.write_bytes(damaged)
+        assert not isinstance(czi_plugin.read(str(path))[0].voxels, Stored)
+
+
 def test_czi_frames_that_are_missing_are_never_zeros(tmp_path):
     voxels = noise((3, 2, 6, 7))
     tiles = [(voxels[t, z], (0, 0), {"T": t, "Z": z}) for t, z in np.ndindex(3, 2)]
@@ -151,6 +179,23 @@ def test_long_rows_of_interleaved_channels(tmp_path, dtype, channels):
     out = np.zeros_like(voxels)
     vm.run(tmp_path / "a.nd2", out=np.moveaxis(out, 3, 1))
     same(out, voxels)
+
+
+@pytest.mark.parametrize("layout", ["dense", "gaps", "backwards", "fortran", "unaligned"])
+def test_a_copy_fills_just_the_voxels_of_an_array_of_any_layout(tmp_path, layout):
+    voxels = noise((5, 30, 70, 3))
+    vendor.write_nd2(tmp_path / "a.nd2", voxels[:, :, :, None, ::-1], "z", compressed=True)
+    memory = np.zeros(4 * voxels.nbytes, "uint8")
+    whole = memory[layout == "unaligned" :][: 2 * voxels.nbytes].view(voxels.dtype)
+    out = {
+        "gaps": whole.reshape(5, 60, 70, 3)[:, ::2],
+        "backwards": whole.reshape(10, 30, 70, 3)[:4:-1, ::-1],
+        "fortran": whole[: voxels.size].reshape(voxels.shape, order="F"),
+    }.get(layout, whole[: voxels.size].reshape(voxels.shape))
+    vm.run(tmp_path / "a.nd2", out=out)
+    same(out, voxels)
+    out[...] = 0
+    assert not memory.any()
 
 
 def test_nd2_frames_that_are_missing_are_never_zeros(tmp_path):
@@ -336,12 +381,39 @@ def moving_frames(count=40):
 )
 def test_movies_are_read_in_any_order(tmp_path, name, codec, pixels, options):
     vendor.write_movie(tmp_path / name, moving_frames(), codec, pixels, **options)
-    with av.open(tmp_path / name) as file:
-        expected = np.stack([frame.to_ndarray(format="rgb24") for frame in file.decode(video=0)])
+    expected = frames_of(tmp_path / name)
     image = check(tmp_path / name, expected, "tyxc")
     assert image.spacing == pytest.approx({"t": 1 / 25})
     for t in np.random.default_rng(0).permutation(len(expected)):
         same(np.asarray(image[t]), expected[t])
+
+
+def frames_of(path):
+    with av.open(path) as file:
+        return np.stack([frame.to_ndarray(format="rgb24") for frame in file.decode(video=0)])
+
+
+@pytest.mark.parametrize("width", [72, 67])
+@pytest.mark.parametrize("upwards", [False, True])
+def test_a_plain_avi_is_read_straight_from_the_file(tmp_path, width, upwards):
+    frames, path = noise((5, 9, width, 3), "uint8"), tmp_path / "a.avi"
+    vendor.write_movie(path, frames, "rawvideo", "bgr24")
+    content = bytearray(path.read_bytes())
+    struct.pack_into("<i", content, content.index(b"strf") + 16, 9 if upwards else -9)
+    path.write_bytes(content)
+    same(frames_of(path), frames[:, ::-1] if upwards else frames)
+    assert isinstance(movie_plugin.read(str(path)).voxels, Stored)
+    check(path, frames_of(path), "tyxc")
+
+
+def test_a_plain_avi_is_not_read_where_a_damaged_index_points(tmp_path):
+    path = tmp_path / "a.avi"
+    vendor.write_movie(path, noise((5, 9, 72, 3), "uint8"), "rawvideo", "bgr24")
+    content = bytearray(path.read_bytes())
+    place = content.rindex(b"idx1") + 8 + 2 * 16 + 8
+    struct.pack_into("<I", content, place, struct.unpack_from("<I", content, place)[0] + 2)
+    path.write_bytes(content)
+    assert not isinstance(movie_plugin.read(str(path)).voxels, Stored)
 
 
 def decoder_objects(path):
@@ -370,6 +442,25 @@ def test_a_damaged_frame_is_not_patched_up(tmp_path, codec, pixels):
             assert "damaged" in refusal(path)
             noticed += 1
     assert noticed
+
+
+def test_damage_that_is_met_ahead_fails_just_the_frames_that_need_it(tmp_path):
+    path = tmp_path / "a.mp4"
+    options = {"threads": "1", "bf": "0", "g": "99", "sc_threshold": "0"}
+    vendor.write_movie(path, noise((9, 96, 128, 3), "uint8"), "libx264", "yuv420p", **options)
+    expected = frames_of(path)
+    with av.open(path) as file:
+        packet = [*file.demux(video=0)][4]
+    for seed in range(20):
+        with path.open("r+b") as file:
+            file.seek(packet.pos + packet.size // 2)
+            file.write(noise(400, "uint8", seed).tobytes())
+        if decoder_objects(path):
+            break
+    image = vm.open(path)
+    same(np.asarray(image[:4]), expected[:4])
+    with pytest.raises(OSError, match="damaged"):
+        np.asarray(image[5])
 
 
 def test_a_deep_grey_movie_keeps_its_values(tmp_path):
@@ -436,6 +527,30 @@ def test_series_operands_and_batch(voxmill, tmp_path):
     assert "use one of" in voxmill.error("run", "in", "-o", "a.jpg", status=2, cwd=tmp_path)
 
 
+def test_a_series_notices_a_file_that_changes_after_it_was_opened(tmp_path):
+    frames = write_jpegs(tmp_path / "in", 5)
+    image = vm.open(tmp_path / "in")
+    Image.fromarray(noise((32, 48), "uint8")).save(tmp_path / "in/f3.jpg")
+    same(np.asarray(image[:3]), frames[:3])
+    with pytest.raises(OSError, match=r"f3\.jpg: the file changed"):
+        np.asarray(image)
+
+
+def test_several_servers_open_a_series_in_its_order(voxmill, tmp_path, installed):
+    """The first job's slow files start the servers, which the later ones find running."""
+    for folder, deeds in {
+        "slow": ["nap"] * 2,
+        "sound": ["read"] * 70,
+        "bad": ["read"] * 40 + ["refuse"] * 9,
+    }.items():
+        (tmp_path / folder).mkdir()
+        for n, deed in enumerate(deeds):
+            (tmp_path / folder / f"f{n}.acme").write_text(f"{deed} {n}")
+    words = ("batch", "slow", "sound", "bad", "-o", "{stem}.npy", "--threads", 2)
+    assert "f40.acme: it is encrypted" in voxmill(*words, status=1, **installed).stderr
+    assert np.load(tmp_path / "sound.npy")[:, 0, 0, 0].tolist() == [*range(70)]
+
+
 def test_jpeg_previews_are_no_rival_of_a_series(tmp_path):
     write_jpegs(tmp_path / "in", 3)
     voxels = noise((3, 5, 7))
@@ -486,6 +601,8 @@ def read(path):
             assert signal.setitimer(signal.ITIMER_PROF, 0.01)[0] > 0
             while True:
                 pass
+        if deed == "nap":
+            time.sleep(0.5)
         if deed == "stall":
             os.symlink(str(os.getpid()), path + ".pid")
             time.sleep(1000)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ._scene import Refusal, Scene
 from ._voxels import Array, Box, Stored, Voxels, counts_of, shaped, size_of
@@ -45,6 +46,8 @@ def _are_alike(one: Scene, other: Scene) -> bool:
 def _choose(scenes: Scenes, part: str) -> list[Scene]:
     if not scenes:
         raise Refusal("it holds no image")
+    if not part and len(scenes) == 1 and isinstance(scenes[0], Scene):
+        return [scenes[0]]
     numbers = [*map(int, part.split(","))] if re.fullmatch("[0-9]+(,[0-9]+)*", part) else []
     if not numbers or numbers != sorted(set(numbers)) or numbers[-1] >= len(scenes):
         names = [scene.name if isinstance(scene, Scene) else "" for scene in scenes]
@@ -71,6 +74,13 @@ def _even_step(times: Sequence[float]) -> float:
         return 0
     steps = np.diff(times)
     return float(steps.mean()) if np.ptp(steps) <= 0.05 * steps.mean() else 0
+
+
+def _affine_numbers(affine: ArrayLike | None) -> list[float] | None:
+    if affine is None:
+        return None
+    numbers = np.asarray(affine, float)[:3].ravel()
+    return numbers.tolist() if np.isfinite(numbers).all() else None
 
 
 def _hex(path: str) -> str:
@@ -100,9 +110,8 @@ class Image:
         }
         self._kept = dict(sorted(self._kept.items(), key=lambda item: item[1]))
         self._folded = [a for a in present if a not in self._kept.values()]
-        self._fold = [lengths[a] for a in self._folded]
         self._has_p = len(self._scenes) > 1 or bool(self._folded)
-        self.shape = [len(self._scenes) * math.prod(self._fold)] * self._has_p
+        self.shape = [len(self._scenes) * math.prod(lengths[a] for a in self._folded)] * self._has_p
         self.shape += [lengths[a] for a in self._kept.values()]
         self.memory = max(map(self._memory_of, self._scenes))
 
@@ -124,8 +133,9 @@ class Image:
         for a, part in zip(self._kept.values(), box[self._has_p :], strict=True):
             key[a] = part
         for position, into in zip(positions, out if self._has_p else [out], strict=True):
-            number, *index = map(int, np.unravel_index(position, [len(self._scenes), *self._fold]))
-            for a, at in zip(self._folded, index, strict=True):
+            number = position
+            for a in reversed(self._folded):
+                number, at = divmod(number, self._lengths[a])
                 key[a] = slice(at, at + 1, 1)
             self._read_scene(self._scenes[number], tuple(key), into)
 
@@ -139,10 +149,10 @@ class Image:
             np.copyto(out, shaped(scene.voxels[box], out.shape), "safe")
 
     def _layout(self, path: str) -> dict[str, Any] | None:
-        """As C's vxm_raw_layout, if that can describe all the voxels."""
+        """As C's vxm_raw_layout but with signed strides, if that can describe all the voxels."""
         first, ndim, tables = self._first.voxels, len(self._lengths), []
         for voxels in (scene.voxels for scene in self._scenes):
-            if not isinstance(voxels, Stored) or min(voxels.strides) < 0:
+            if not isinstance(voxels, Stored):
                 return None
             where = voxels.path, voxels.strides, voxels.offsets.shape
             if where != (first.path, first.strides, first.offsets.shape):
@@ -153,7 +163,7 @@ class Image:
                 table = table + steps.reshape(-1, *[1] * (ndim - a - 1))
             kept = [table.shape[a] for a in self._kept.values()]
             tables.append(
-                np.moveaxis(table, self._folded, range(len(self._fold))).reshape(-1, *kept)
+                np.moveaxis(table, self._folded, range(len(self._folded))).reshape(-1, *kept)
             )
         table = np.concatenate(tables)
         pages = [math.prod(table.shape[a + 1 :]) * (n > 1) for a, n in enumerate(table.shape)]
@@ -174,6 +184,10 @@ class Image:
         return [said[0] if len(set(said)) == 1 else None for said in zip(*lists, strict=True)]
 
     def _labels(self) -> dict[str, list[dict[str, Any]]]:
+        if not any(
+            len(each) for s in self._scenes for each in (s.channels, s.colours, s.times, s.position)
+        ):
+            return {}
         axes = self._first.axes
         pairs = zip(self._shared("channels", "c"), self._shared("colours", "c"), strict=True)
         channels = [{"name": name, "colour": rgb and int(rgb)} for name, rgb in pairs]
@@ -222,7 +236,6 @@ class Image:
         for name in files:
             size_of(name)
         spacing = {axis: _number(first.spacing.get(axis)) for axis in "zyx"}
-        affine = np.asarray(() if first.affine is None else first.affine, float)[:3].ravel()
         chunks = self._chunks_of(first)
         description = {
             "axes": "p" * self._has_p + "".join(self._kept),
@@ -231,7 +244,7 @@ class Image:
             "dtype": self.dtype.str,
             "spacing": spacing | {"t": _number(self._interval())},
             "unit": first.unit if any(spacing.values()) else "",
-            "affine": affine.tolist() if np.isfinite(affine).all() else None,
+            "affine": _affine_numbers(first.affine),
             "orientation": int(first.orientation),
             "labels": self._labels(),
             "files": [_hex(name) for name in sorted(files - {path})],

@@ -23,27 +23,26 @@ import mmap
 import os
 import resource
 import select
-import signal
 import struct
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 import numpy as np
 
 from ._image import Image, Scenes, WrongPart
+from ._limits import Limits
 from ._scene import AGAIN, Refusal, Scene
-from ._voxels import MIB, counts_of
+from ._voxels import MIB
 
 PROTOCOL = "1"
 GROUP = "voxmill.readers"
 SOCKET, SHARED = 3, 4
 MOST_OPEN = 8
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
-# What a request may take whatever the size of its file.
-LEAST_BYTES, LEAST_SECONDS = 512 * MIB, 20
+ENCODER = json.JSONEncoder(ensure_ascii=False, default=str)
 
 Reply = dict[str, Any]
 
@@ -61,7 +60,6 @@ def _find_plugins(times_of_change: tuple[int, ...]) -> dict[str, EntryPoint]:
     return {entry.name.lower().lstrip("."): entry for entry in found}
 
 
-@functools.lru_cache(16)
 def load(extension: str, path: str) -> Callable[[str], Scene | Scenes]:
     """The plug-in of that name or, without one, that of the path's longest ending."""
     known = plugins()
@@ -77,47 +75,40 @@ def load(extension: str, path: str) -> Callable[[str], Scene | Scenes]:
         raise Refusal(f"the reader plug-in {entry.value} cannot load ({error}): {advice}") from None
 
 
-@contextlib.contextmanager
-def bounded(work: int, memory: int) -> Iterator[None]:
-    """Lets a library take only so much more memory and CPU time, for `work` bytes of input.
-
-    A damaged length then gives MemoryError, and an endless loop ends the process with SIGPROF.
-    """
-    limits = resource.getrlimit(resource.RLIMIT_DATA)
-    with open("/proc/self/statm", "rb", 0) as file:
-        held = int(file.read(200).split()[5]) * mmap.PAGESIZE
-    most = min(held + LEAST_BYTES + memory, 2**62)
-    if limits[0] != resource.RLIM_INFINITY:
-        most = min(most, limits[0])
-    resource.setrlimit(resource.RLIMIT_DATA, (most, limits[1]))
-    signal.setitimer(signal.ITIMER_PROF, min(LEAST_SECONDS + work / (4 * MIB), 1e6))
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        resource.setrlimit(resource.RLIMIT_DATA, limits)
-
-
 class Server:
     def __init__(self) -> None:
         self._shared = mmap.mmap(SHARED, 0)
         self._images: dict[str, Image] = {}  # the one that was used last comes last
+        self._limits = Limits()
+        self._load = functools.lru_cache(16)(self._load_unlimited)
 
-    def answer(self, verb: str, *fields: str) -> Reply | None:
+    def _load_unlimited(self, extension: str, path: str) -> Callable[[str], Scene | Scenes]:
+        self._limits.lift()
+        return load(extension, path)
+
+    def answer(self, line: str) -> Reply | None:
+        try:
+            return self._answer(*line.removesuffix("\n").split(" "))
+        except Exception as error:
+            self._limits.lift()
+            return explain(error)
+
+    def _answer(self, verb: str, *fields: str) -> Reply | None:
         if verb == "list":
+            self._limits.lift()
             return {"extensions": [*plugins()]}
         number = fields[0]
         image = self._images.pop(number, None)
         if verb == "close":
             return None
-        path, part = (os.fsdecode(bytes.fromhex(field)) for field in fields[2:4])
+        path = os.fsdecode(bytes.fromhex(fields[2]))
         size, reply = os.path.getsize(path), {}
         if image is None:
-            read = load(fields[1], "" if fields[1] else path)
-            with bounded(size, size // 64):
-                scenes = read(path)
-                image = Image([scenes] if isinstance(scenes, Scene) else [*scenes], part)
-                reply = image.describe(path) if verb == "open" else {}
+            read = self._load(fields[1], "" if fields[1] else path)
+            self._limits.allow(size, size // 64)
+            scenes, part = read(path), os.fsdecode(bytes.fromhex(fields[3]))
+            image = Image([scenes] if isinstance(scenes, Scene) else [*scenes], part)
+            reply = image.describe(path) if verb == "open" else {}
         if verb == "read":
             self._read(image, size, *map(int, fields[4:]))
         if "stored" not in reply:
@@ -129,10 +120,10 @@ class Server:
     def _read(self, image: Image, size: int, place: int, *numbers: int) -> None:
         ranges = zip(numbers[::3], numbers[1::3], numbers[2::3], strict=True)
         box = tuple(slice(at, at + (count - 1) * step + 1, step) for at, count, step in ranges)
-        out = np.ndarray(counts_of(box), image.dtype.newbyteorder("="), self._shared, place)
+        out = np.ndarray(numbers[1::3], image.dtype.newbyteorder("="), self._shared, place)
         # All of a stream may lie before the box.
-        with bounded(size + math.prod(image.shape) * image.dtype.itemsize, 2 * image.memory):
-            image.read_into(box, out)
+        self._limits.allow(size + math.prod(image.shape) * image.dtype.itemsize, 2 * image.memory)
+        image.read_into(box, out)
 
 
 def explain(error: Exception) -> Reply:
@@ -154,7 +145,7 @@ def explain(error: Exception) -> Reply:
 
 
 def send(reply: Reply) -> None:
-    text = json.dumps(reply, ensure_ascii=False, default=str).replace("\\u0000", "\\u0020")
+    text = ENCODER.encode(reply).replace("\\u0000", "\\u0020") if reply else "{}"
     data = text.encode(errors="replace")
     left = memoryview(struct.pack("I", len(data)) + data)
     while left:
@@ -188,9 +179,6 @@ def main() -> None:
     send({})
     with open(SOCKET, encoding="ascii", closefd=False) as requests:
         for line in requests:
-            try:
-                reply = server.answer(*line.removesuffix("\n").split(" "))
-            except Exception as error:
-                reply = explain(error)
+            reply = server.answer(line)
             if reply is not None:
                 send(reply)

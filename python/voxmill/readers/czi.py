@@ -10,8 +10,9 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from pylibCZIrw import czi
 
+from ._czi_subblocks import Subblocks
 from ._scene import Refusal, Scene, complete_steps
-from ._voxels import MIB, Array, Blocks, Box
+from ._voxels import MIB, Array, Blocks, Box, Stored
 
 # Slowest first. The others are views, illuminations, rotations, phases and blocks.
 LETTERS = {"T": "t", "B": "?", "V": "?", "I": "?", "R": "?", "H": "?", "C": "c", "Z": "z"}
@@ -25,16 +26,30 @@ class _Tile(NamedTuple):
     plane: tuple[int, ...]
     rectangle: tuple[int, int, int, int]  # y, x, height, width
     kind: str
+    number: int
+    is_compressed: bool
+
+
+class _Source(NamedTuple):
+    """What the scenes of a file share."""
+
+    path: str
+    file: Any
+    subblocks: Subblocks
+    xml: Element
+    stamps: list[float]
 
 
 def _tiles(file: Any) -> dict[int | None, list[_Tile]]:
     """Those of the full resolution, by scene."""
     scenes = defaultdict(list)
 
-    def add(_: int, block: Any) -> bool:
+    def add(number: int, block: Any) -> bool:
         at, box = block.coordinate.to_dict(), block.logicalRect
         plane = tuple(at.get(name, 0) for name in LETTERS)
-        scenes[at.get("S")].append(_Tile(plane, (box.y, box.x, box.h, box.w), block.pixelType.name))
+        rectangle, is_compressed = (box.y, box.x, box.h, box.w), block.compressionModeRaw != 0
+        tile = _Tile(plane, rectangle, block.pixelType.name, number, is_compressed)
+        scenes[at.get("S")].append(tile)
         return True
 
     file.enumerate_subblocks_subset(add, only_layer0=True)
@@ -72,9 +87,29 @@ def _block(rectangles: Array, extent: Array, pixel_bytes: int) -> list[int]:
     return np.minimum(pitch * [down, count // down], extent).tolist()
 
 
-def _scene(
-    file: Any, number: int | None, tiles: list[_Tile], xml: Element, stamps: list[float]
-) -> Scene:
+def _stored(source: _Source, tiles: list[_Tile], shape: list[int]) -> Stored | None:
+    """The voxels of a scene in which each plane is one uncompressed tile."""
+    forms = {(tile.rectangle, tile.kind, tile.is_compressed) for tile in tiles}
+    (top, left, height, width), kind, is_compressed = forms.pop()
+    planes = {tile.plane for tile in tiles}
+    if forms or is_compressed or not len(tiles) == len(planes) == math.prod(shape[:-3]):
+        return None
+    dtype, samples, offsets = np.dtype("<" + TYPES[kind]), shape[-1], []
+    pixel = samples * dtype.itemsize
+    for tile in sorted(tiles):
+        place = {name: (start, 1) for name, start in zip(LETTERS, tile.plane, strict=True)}
+        place |= {"Y": (top, height), "X": (left, width)}
+        offset = source.subblocks.locate(tile.number, place, height * width * pixel)
+        if offset is None:
+            return None
+        # The last sample is red.
+        offsets.append(offset + pixel - dtype.itemsize)
+    strides = [0] * len(LETTERS) + [width * pixel, pixel, -dtype.itemsize]
+    return Stored(source.path, np.reshape(offsets, shape[:-3]), shape, dtype, strides)
+
+
+def _scene(source: _Source, number: int | None, tiles: list[_Tile]) -> Scene:
+    file, stamps = source.file, source.stamps
     kinds = {tile.plane[-2]: tile.kind for tile in tiles}
     is_rgb = {kind.startswith("Bgr") for kind in kinds.values()}
     if len(is_rgb) > 1 or not {*kinds.values()} <= TYPES.keys():
@@ -117,9 +152,11 @@ def _scene(
     # pylibCZIrw copies each block that it makes, and holds a tile packed and decoded.
     memory = (3 * math.prod(block) + 2 * int(rectangles[:, 2:].prod(axis=1).max())) * pixel_bytes
     shape = [*map(len, indices), *extent, samples]
-    voxels = Blocks(shape, dtype, read_block, [1] * len(indices) + [*block, samples], memory)
+    voxels = _stored(source, tiles, shape) or Blocks(
+        shape, dtype, read_block, [1] * len(indices) + [*block, samples], memory
+    )
     scene = Scene(voxels, "".join(LETTERS.values()) + "yxs", unit="um", warnings=warnings)
-    _label(scene, xml, number, indices[-2])
+    _label(scene, source.xml, number, indices[-2])
     if indices[0][0] >= 0 and len(stamps) > indices[0][-1] > 0:
         scene.times = [stamps[t] - stamps[0] for t in indices[0]]
     return scene
@@ -154,12 +191,12 @@ def read(path: str) -> list[Scene | Exception]:
     with open(path, "rb") as handle:
         # pylibCZIrw takes only names that are UTF-8.
         file = czi.CziReader(f"/proc/self/fd/{handle.fileno()}", reader_options=options)
-        stamps = _time_stamps(handle)
-    xml, tiles = ElementTree.fromstring(file.raw_metadata), _tiles(file)
-    scenes: list[Scene | Exception] = []
-    for number in sorted(tiles, key=lambda number: number or 0):
-        try:
-            scenes.append(_scene(file, number, tiles[number], xml, stamps))
-        except Refusal as refusal:
-            scenes.append(refusal)
+        xml, tiles = ElementTree.fromstring(file.raw_metadata), _tiles(file)
+        source = _Source(path, file, Subblocks(handle.fileno()), xml, _time_stamps(handle))
+        scenes: list[Scene | Exception] = []
+        for number in sorted(tiles, key=lambda number: number or 0):
+            try:
+                scenes.append(_scene(source, number, tiles[number]))
+            except Refusal as refusal:
+                scenes.append(refusal)
     return scenes

@@ -3,8 +3,10 @@
 import bisect
 import itertools
 import os
+import struct
 import sys
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import av
@@ -12,10 +14,10 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from ._scene import AGAIN, TRUNCATED, Refusal, Scene
-from ._voxels import Array, Blocks, Box
+from ._voxels import Array, Blocks, Box, Stored, Voxels
 
-# For the conversion to RGB.
-THREADS = 2
+# Frames that are decoded while an earlier one is converted to RGB and handed over.
+AHEAD = 3
 
 
 class _Movie:
@@ -34,11 +36,12 @@ class _Movie:
         length = int.from_bytes(start[4:], "little") % 0xFFFFFFFF if self._is_avi else 0
         if max([length, *(end for _, _, end in entries)]) > size:
             raise Refusal(TRUNCATED)
-        if self._is_avi and len(entries) == stream.frames > 0:
+        #: Whether the stream's index has an entry for each frame.
+        self.is_indexed = self._is_avi and len(entries) == stream.frames > 0
+        if self.is_indexed:
             packets = [(stamp, is_key, True) for stamp, is_key, _ in entries]
         else:
             packets = [(p.pts, p.is_keyframe, not p.is_discard) for p in self._packets() if p.size]
-            self._open()
         self.stamps = sorted(stamp for stamp, _, is_shown in packets if is_shown)
         self._keys = sorted(
             stamp for stamp, is_key, _ in packets if is_key and not self._is_counted
@@ -51,7 +54,7 @@ class _Movie:
         ]
         #: The most frames that must be decoded to get one.
         self.run = max(later - first for first, later in itertools.pairwise(starts))
-        self._next, self._frames = 0, self._decode()
+        self._next, self._frames = 0 if self.is_indexed else len(self.stamps), self._decode()
 
     def _open(self) -> None:
         # With the format named, no file is taken for a playlist that leads elsewhere.
@@ -104,6 +107,14 @@ class _Movie:
             self._rewind()
 
     def frame(self, number: int) -> Any:
+        try:
+            return self._decode_up_to(number)
+        except Exception:
+            # Later frames may refer to the damaged one, so the decoder must not go on from here.
+            self._next = len(self.stamps)
+            raise
+
+    def _decode_up_to(self, number: int) -> Any:
         self._go_before(number)
         for frame in self._frames:
             if frame.is_corrupt:
@@ -117,28 +128,74 @@ class _Movie:
         raise Refusal(f"frame {number} is damaged or missing: {AGAIN}")
 
 
-def read(path: str) -> Scene:
-    movie = _Movie(path)
-    codec, converter = movie.stream.codec_context, VideoReformatter()
-    if codec.format is None or not movie.stamps:
-        raise ValueError("no frame can be decoded")
-    height, width, name = codec.height, codec.width, codec.format.name
-    is_deep = max(part.bits for part in codec.format.components) > 8 and "bayer" not in name
-    is_deep |= name.startswith("bayer") and "16" in name
+class _Lookahead:
+    """While frames are asked for in order, a thread of its own decodes the next few."""
+
+    def __init__(self, movie: _Movie) -> None:
+        self._movie, self._decoder = movie, ThreadPoolExecutor(1)
+        self._coming: dict[int, Future[Any]] = {}
+        self._last: int | None = None
+
+    def frame(self, number: int) -> Any:
+        count = 1 + AHEAD * (self._last == number - 1)
+        for other in [*self._coming]:
+            if number not in self._coming or other < number:
+                self._coming.pop(other).cancel()
+        for later in range(number, min(number + count, len(self._movie.stamps))):
+            if later not in self._coming:
+                self._coming[later] = self._decoder.submit(self._movie.frame, later)
+        self._last = number
+        return self._coming.pop(number).result()
+
+
+def _stored(path: str, movie: _Movie, shape: tuple[int, ...]) -> Stored | None:
+    """The frames of an AVI of plain RGB or BGR, if each lies whole where the index says."""
+    codec, entries = movie.stream.codec_context, movie.stream.index_entries
+    step = {"rgb24": 1, "bgr24": -1}.get(codec.format.name)
+    if codec.name != "rawvideo" or not step or not movie.is_indexed:
+        return None
+    # The decoder tells whether rows are padded, and whether they run upwards.
+    pitch, height = movie.frame(0).planes[0].line_size, shape[1]
+    size, chunks = abs(pitch) * height, np.array([entry.pos for entry in entries])
+    headers = {struct.pack("<4sI", b"%02dd%c" % (movie.stream.index, k), size) for k in b"bc"}
+    if (np.diff(chunks) < size).any() or any(entry.size != size for entry in entries):
+        return None
+    with open(path, "rb", 0) as file:
+        if any(os.pread(file.fileno(), 8, chunk) not in headers for chunk in chunks):
+            return None
+    first = 8 + max(0, -pitch * (height - 1)) + 2 * (step < 0)
+    return Stored(path, chunks + first, shape, np.uint8, (0, pitch, 3, step))
+
+
+def _decoded(movie: _Movie, shape: tuple[int, ...]) -> Blocks:
+    pixels, converter = movie.stream.codec_context.format, VideoReformatter()
+    is_deep = max(part.bits for part in pixels.components) > 8 and "bayer" not in pixels.name
+    is_deep |= pixels.name.startswith("bayer") and "16" in pixels.name
     dtype, rgb = (np.uint16, f"rgb48{sys.byteorder[0]}e") if is_deep else (np.uint8, "rgb24")
+    # Frames that stand alone are shared among the servers instead.
+    frames = _Lookahead(movie) if movie.run > 1 else movie
 
     def read_frame(box: Box) -> Array:
-        frame = movie.frame(box[0].start)
+        frame = frames.frame(box[0].start)
         # Converting deep greys to RGB would scale them.
         if is_deep and frame.format.name.startswith("gray"):
             return np.broadcast_to(frame.to_ndarray()[..., None], (frame.height, frame.width, 3))
-        return converter.reformat(frame, format=rgb, threads=THREADS).to_ndarray()
+        return converter.reformat(frame, format=rgb, threads=1).to_ndarray()
 
     # The decoder holds the frames that later ones refer to.
-    held = 2 if movie.run == 1 else 10
-    memory = height * width * (held * codec.format.padded_bits_per_pixel // 8 + 6 * (1 + is_deep))
-    shape = (len(movie.stamps), height, width, 3)
+    held = 2 if movie.run == 1 else 10 + AHEAD
+    memory = shape[1] * shape[2] * (held * pixels.padded_bits_per_pixel // 8 + 6 * (1 + is_deep))
     voxels = Blocks(shape, dtype, read_frame, (1, *shape[1:]), memory)
     voxels.chunks, voxels.sequential = (movie.run, *shape[1:]), movie.run > 1
+    return voxels
+
+
+def read(path: str) -> Scene:
+    movie = _Movie(path)
+    codec = movie.stream.codec_context
+    if codec.format is None or not movie.stamps:
+        raise ValueError("no frame can be decoded")
+    shape = (len(movie.stamps), codec.height, codec.width, 3)
     times = (np.array(movie.stamps) - movie.stamps[0]) * float(movie.stream.time_base)
+    voxels: Voxels = _stored(path, movie, shape) or _decoded(movie, shape)
     return Scene(voxels, "tyxs", times=times.tolist(), keeps="tyx")

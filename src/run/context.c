@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "io/storage/response_buffers.h"
 #include "run/testing.h"
 
 enum { MAX_THREADS = 4096 };
@@ -107,6 +108,15 @@ vxm_status vxm_context_check_process(const vxm_context *context, vxm_error *erro
                     "the context was made before this process forked: make a new one");
 }
 
+/* Like the workers' buffers, those for reading ahead stay until a pass has no room for them. A
+ * context that reads from no server leaves them to those that do. */
+static void keep_responses(vxm_context *context, int64_t bytes)
+{
+    if (bytes || context->keeps_responses)
+        vxm_keep_response_buffers(bytes);
+    context->keeps_responses = bytes > 0;
+}
+
 void vxm_context_free(vxm_context *context)
 {
     /* After a fork, its threads would be awaited in vain. */
@@ -117,6 +127,7 @@ void vxm_context_free(vxm_context *context)
             vxm_worker_free(context->workers[i]);
     if (context->cpu)
         vxm_worker_free(context->cpu);
+    keep_responses(context, 0);
     vxm_strings_clear(&context->warnings);
     vxm_pool_free(context->pool);
     pthread_mutex_destroy(&context->lock);
@@ -157,6 +168,7 @@ void vxm_context_release_buffers(vxm_context *context)
     const vxm_device_set all = all_workers(context);
     for (int i = 0; i < all.count; i++)
         vxm_worker_release(all.workers[i]);
+    keep_responses(context, 0);
 }
 
 void vxm_context_make_room(vxm_context *context, const vxm_device_set *device_set,
@@ -180,4 +192,5 @@ void vxm_context_make_room(vxm_context *context, const vxm_device_set *device_se
     }
     if (host_total > plan->constraints.host_memory)
         vxm_context_release_buffers(context);
+    keep_responses(context, plan->constraints.read_ahead * device_set->count);
 }

@@ -32,6 +32,7 @@ struct vxm_context {
      * note says why. */
     double left_out_until[VXM_MAX_DEVICES];
     vxm_strings warnings; /* of the last choice of devices */
+    bool keeps_responses; /* its last pass read from a server */
     vxm_worker *cpu;      /* for short jobs and spills, whatever is selected */
     /* Of the present pass or trial. Allocating one this large for each run would make the C library
      * give its heap back, and fault it in again. */

@@ -161,6 +161,40 @@ def test_only_what_is_needed_is_fetched(server, samples, tmp_path):
     assert [request.path for request in server.log if "/c/" in request.path] == ["/a.zarr/c/0/0/0"]
 
 
+@pytest.mark.parametrize("kind", ["sharded", "index first"])
+def test_small_shards_that_are_wanted_whole_take_one_request_each(server, samples, kind):
+    same(read(server.add(samples(kind))), SMALL)
+    assert [*Counter(each.path for each in server.log if is_voxels(each)).values()] == [1] * 8
+
+
+@pytest.mark.parametrize("where", ["start", "end"])
+@pytest.mark.parametrize("fault", [None, "whole"])
+def test_a_shard_may_have_much_unused_space(server, tmp_path, where, fault):
+    codec = zarr.codecs.ShardingCodec(
+        chunk_shape=(3, 20, 25), index_codecs=[zarr.codecs.BytesCodec()], index_location=where
+    )
+    zarr.create_array("a.zarr", data=SMALL, chunks=SMALL.shape, serializer=codec, compressors=None)
+    url, unused = server.add(tmp_path / "a.zarr"), bytes(40000)
+    shard = server.files["/a.zarr/c/0/0/0"]
+    if where == "start":
+        index = np.frombuffer(shard[:128], "<u8") + np.tile([len(unused), 0], 8).astype("<u8")
+        server.files["/a.zarr/c/0/0/0"] = index.tobytes() + unused + shard[128:]
+    else:
+        server.files["/a.zarr/c/0/0/0"] = shard[:-128] + unused + shard[-128:]
+    server.fault = lambda request: fault
+    same(read(url), SMALL)
+    assert 2 < sum(map(is_voxels, server.log)) < 9
+
+
+@pytest.mark.parametrize("kind", ["sharded plain", "index first"])
+@pytest.mark.parametrize("length", [0, 20, -1])
+def test_a_truncated_shard_is_an_error(server, samples, kind, length):
+    url, name = server.add(samples(kind)), "/a.zarr/c/0/0/0"
+    server.files[name] = server.files[name][:length]
+    with pytest.raises(OSError, match=r"damaged|truncated"):
+        read(url)
+
+
 def test_many_requests_are_in_flight_on_reused_connections(voxmill, server, tmp_path):
     zarr.create_array("a.zarr", data=SMALL, chunks=(1, 5, 5))
     together, numbers = threading.Barrier(32, timeout=60), itertools.count()
@@ -303,7 +337,9 @@ def test_a_lasting_failure_is_an_error(voxmill, server, samples, name, fault):
 @pytest.mark.parametrize("name", ["sharded plain", "a.npy"])
 def test_another_range_than_was_asked_for_is_an_error(voxmill, server, samples, name):
     server.fault = on_voxels("shifted")
-    refusal(voxmill, "run", server.add(samples(name)), "-o", "out.npy", patience=0.15)
+    # A shard that is wanted whole starts at 0 anyway.
+    words = ("run", server.add(samples(name)), "-o", "out.npy", "crop x=16:")
+    refusal(voxmill, *words, patience=0.15)
 
 
 @pytest.mark.parametrize("cuts", [{0}, {1}, {0, 2}])
@@ -375,8 +411,12 @@ def test_a_store_that_changes_or_goes_is_an_error(server, samples):
     np.asarray(image)
     shard = server.files["/s/a.zarr/c/0/0/0"]
     server.files["/s/a.zarr/c/0/0/0"] = bytes(9) + shard[9:]
-    with pytest.raises(OSError, match="changed while"):
-        np.asarray(image)
+    for part in np.s_[:], 0:
+        with pytest.raises(OSError, match="changed while"):
+            np.asarray(image[part])
+    del server.files["/s/a.zarr/c/0/0/0"]
+    with pytest.raises(OSError, match="removed or renamed"):
+        np.asarray(image[:4, :32, :32])
 
 
 # Python ignores SIGINT if its parent does, as in a shell's background job.

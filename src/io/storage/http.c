@@ -8,6 +8,7 @@
 
 #include "base/deferred_error.h"
 #include "base/pool.h"
+#include "io/storage/response_buffers.h"
 #include "io/storage/transfer.h"
 
 #define RETRY_SECONDS 30.0
@@ -46,7 +47,7 @@ static void free_request(vxm_request *request)
     free(transfer->name);
     free((char *)transfer->options.query);
     free((char *)transfer->options.marker);
-    free(transfer->response.data);
+    vxm_return_response_buffer(transfer->response.data, transfer->capacity);
     free(transfer->location);
     free(request);
 }

@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "base/hash.h"
-#include "base/memory.h"
 #include "base/pool.h"
+#include "io/storage/response_buffers.h"
 
 #define EMPTY_SHA256 "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 #define LARGEST_OBJECT ((int64_t)1 << 60)
@@ -83,12 +83,12 @@ static bool append(vxm_transfer *self, const char *data, int64_t bytes)
 {
     vxm_response *response = &self->response;
     const int64_t needed = response->length + bytes;
-    if (needed > self->capacity || !response->data) {
+    if (needed >= self->capacity) {
         const int64_t stated = stated_length(&self->attempt);
-        const int64_t capacity =
-            vxm_max(needed, vxm_min(stated < 0 ? 2 * needed : stated, self->options.bytes));
-        char *grown = response->data ? realloc(response->data, (size_t)capacity + 1)
-                                     : vxm_allocate_buffer(capacity + 1);
+        int64_t capacity =
+            1 + vxm_max(needed, vxm_min(stated < 0 ? 2 * needed : stated, self->options.bytes));
+        char *grown = response->data ? realloc(response->data, (size_t)capacity)
+                                     : vxm_take_response_buffer(&capacity);
         if (!grown) {
             self->attempt.system_error = ENOMEM;
             return false;

@@ -29,7 +29,7 @@ typedef struct vxm_transfer {
     vxm_request_options options;
     double patience; /* the seconds for which it is retried */
     vxm_response response;
-    int64_t capacity; /* of the response's data */
+    int64_t capacity; /* of the response's data, with its null byte */
     vxm_status status;
     vxm_error error;
     bool is_refusal;

@@ -1,5 +1,6 @@
 /* Reading a remote array. The chunks of a box are asked for well ahead of the threads that decode
- * them, and those that are neighbours in a shard in one request. */
+ * them, and those that are neighbours in a shard in one request. Small shards that are wanted whole
+ * come with their indexes, which saves a round trip. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -23,6 +24,11 @@ struct vxm_zarr_fetcher {
         int64_t file;
         vxm_request *request;
     } indexes[MAX_INDEXES];
+    struct seen_shard {
+        int64_t file;
+        uint64_t version;
+        bool is_known;
+    } seen[MAX_INDEXES];
     /* '.' or '/', or 0 while the metadata leave it open and no chunk has been seen. */
     atomic_char separator;
 };
@@ -40,6 +46,7 @@ typedef struct piece {
     int64_t chunks_left;
     char separator;
     vxm_request *request, *nested; /* the latter tries '/' while the separator is open */
+    atomic_bool has_sound_index;   /* if it is a whole shard */
 } piece;
 
 typedef struct batch {
@@ -49,6 +56,7 @@ typedef struct batch {
     wanted_chunk *chunks;
     piece *pieces;
     int64_t chunk_count, piece_count;
+    bool takes_whole_shards; /* so each piece is one, and no chunk has been located */
     atomic_bool lacks_file;
     pthread_mutex_t lock; /* for the rest, and for starting and ending pieces */
     int64_t started, in_flight, bytes_in_flight;
@@ -82,6 +90,13 @@ static vxm_status await(const vxm_zarr_reader *from, vxm_request *request, const
 
 /* ---- The indexes of shards ---- */
 
+/* Asks for that many bytes at the end of a shard which has its index. */
+static vxm_request_options around_index(const vxm_zarr_layout *layout, int64_t bytes)
+{
+    return (vxm_request_options){layout->index_comes_first ? VXM_GET_RANGE : VXM_GET_TAIL,
+                                 .bytes = bytes};
+}
+
 static vxm_request *ask_for_index(const vxm_zarr_reader *from, int64_t file)
 {
     vxm_zarr_fetcher *fetcher = from->fetcher;
@@ -90,8 +105,7 @@ static vxm_request *ask_for_index(const vxm_zarr_reader *from, int64_t file)
     vxm_request *kept = slot->file == file ? vxm_request_retain(slot->request) : NULL;
     pthread_mutex_unlock(&fetcher->lock);
     const vxm_zarr_layout *layout = &from->layout;
-    const vxm_request_options index = {layout->index_comes_first ? VXM_GET_RANGE : VXM_GET_TAIL,
-                                       .bytes = vxm_zarr_index_bytes(layout)};
+    const vxm_request_options index = around_index(layout, vxm_zarr_index_bytes(layout));
     return kept ? kept : vxm_request_start(path_of(from, file, layout->separator).text, index);
 }
 
@@ -104,12 +118,40 @@ static void keep_index(vxm_zarr_fetcher *fetcher, int64_t file, vxm_request *req
     pthread_mutex_unlock(&fetcher->lock);
 }
 
+/* Fails if an earlier answer was of another version of the shard. */
+static vxm_status note_version(vxm_zarr_fetcher *fetcher, int64_t file, const vxm_response *shard,
+                               const char *name, vxm_error *error)
+{
+    struct seen_shard *slot = &fetcher->seen[file % MAX_INDEXES];
+    pthread_mutex_lock(&fetcher->lock);
+    const bool was_seen = slot->is_known && slot->file == file;
+    if (!was_seen && !shard->is_absent)
+        *slot = (struct seen_shard){file, shard->version, true};
+    const uint64_t version = slot->version;
+    pthread_mutex_unlock(&fetcher->lock);
+    if (was_seen && shard->is_absent)
+        return VXM_FAIL_VANISHED(error, name);
+    return was_seen && version != shard->version ? VXM_FAIL_CHANGED(error, name) : VXM_OK;
+}
+
 static wanted_chunk *next_file(const batch *self, wanted_chunk *chunk)
 {
     const int64_t file = chunk->file;
     while (chunk < self->chunks + self->chunk_count && chunk->file == file)
         chunk++;
     return chunk;
+}
+
+static vxm_status read_entry(const vxm_zarr_layout *layout, const char *index, int64_t shard_size,
+                             const vxm_chunk_part *part, const char *name, wanted_chunk *chunk,
+                             vxm_error *error)
+{
+    VXM_TRY(vxm_zarr_read_entry(index + vxm_zarr_entry_at(layout, part->index),
+                                shard_size < 0 ? INT64_MAX / 2 : shard_size, name, &chunk->offset,
+                                &chunk->bytes, error));
+    if (!chunk->bytes || chunk->bytes > vxm_encoded_bound(layout->grid.bytes))
+        return VXM_FAIL_DAMAGED(error, name, "a chunk");
+    return VXM_OK;
 }
 
 /* For the chunks of one shard, from `first` on. */
@@ -119,6 +161,7 @@ static vxm_status locate(batch *self, vxm_request *request, wanted_chunk *first,
     const vxm_path name = path_of(self->from, first->file, layout->separator);
     const vxm_response *index;
     VXM_TRY(await(self->from, request, name.text, &index, error));
+    VXM_TRY(note_version(self->from->fetcher, first->file, index, name.text, error));
     if (!index->is_absent && index->length < vxm_zarr_index_bytes(layout))
         return VXM_FAIL_TRUNCATED(error, name.text);
     if (!index->is_absent)
@@ -132,11 +175,7 @@ static vxm_status locate(batch *self, vxm_request *request, wanted_chunk *first,
         if (index->is_absent)
             continue;
         const vxm_chunk_part part = vxm_chunk_walk_part(self->walk, chunk->task);
-        VXM_TRY(vxm_zarr_read_entry(index->data + vxm_zarr_entry_at(layout, part.index),
-                                    index->size < 0 ? INT64_MAX / 2 : index->size, name.text,
-                                    &chunk->offset, &chunk->bytes, error));
-        if (!chunk->bytes || chunk->bytes > vxm_encoded_bound(layout->grid.bytes))
-            return VXM_FAIL_DAMAGED(error, name.text, "a chunk");
+        VXM_TRY(read_entry(layout, index->data, index->size, &part, name.text, chunk, error));
     }
     return VXM_OK;
 }
@@ -157,7 +196,6 @@ static vxm_status locate_all(batch *self, vxm_error *error)
     wanted_chunk *next = self->chunks, *const end = self->chunks + self->chunk_count;
     int64_t asked = 0, done = 0;
     vxm_status status = VXM_OK;
-    qsort(self->chunks, (size_t)self->chunk_count, sizeof *next, compare_places);
     for (wanted_chunk *first = next; first < end && status == VXM_OK;
          first = next_file(self, first)) {
         for (; next < end && asked - done < most; next = next_file(self, next))
@@ -198,11 +236,61 @@ static void cut_into_pieces(batch *self)
     }
 }
 
+/* Unless it has unused space. */
+static int64_t largest_shard(const vxm_zarr_layout *layout)
+{
+    return vxm_size_add(vxm_size_mul(vxm_product(layout->per_file, layout->grid.ndim),
+                                     vxm_encoded_bound(layout->grid.bytes)),
+                        vxm_zarr_index_bytes(layout));
+}
+
+static int64_t chunks_in_shard(const vxm_zarr_layout *layout, int64_t file)
+{
+    int64_t count = 1;
+    for (int a = layout->grid.ndim - 1; a >= 0; file /= files_along(layout, a--))
+        count *= vxm_min(layout->per_file[a],
+                         vxm_ceil_div(layout->grid.shape[a], layout->grid.chunk[a]) -
+                             file % files_along(layout, a) * layout->per_file[a]);
+    return count;
+}
+
+/* Whether all their chunks are wanted, and they are small enough to keep many connections busy. */
+static bool suits_whole_shards(const batch *self)
+{
+    const vxm_zarr_layout *layout = &self->from->layout;
+    int64_t shards = 0;
+    for (wanted_chunk *first = self->chunks, *next; first < self->chunks + self->chunk_count;
+         first = next, shards++) {
+        next = next_file(self, first);
+        if (next - first < chunks_in_shard(layout, first->file))
+            return false;
+    }
+    const int64_t bytes = largest_shard(layout);
+    return bytes <= VXM_REMOTE_BLOCK ||
+           vxm_min(shards, self->window / bytes) >= VXM_MAX_CONNECTIONS / 4;
+}
+
+static void cut_into_shards(batch *self)
+{
+    piece *last = NULL;
+    for (wanted_chunk *chunk = self->chunks; chunk < self->chunks + self->chunk_count; chunk++) {
+        if (!last || last->file != chunk->file) {
+            last = &self->pieces[self->piece_count++];
+            *last = (piece){.file = chunk->file, .bytes = largest_shard(&self->from->layout)};
+        }
+        last->chunks_left++;
+        chunk->piece = last;
+    }
+}
+
 static void start_piece(batch *self, piece *next)
 {
     const vxm_zarr_reader *from = self->from;
-    const vxm_request_options options = {from->layout.is_sharded ? VXM_GET_RANGE : VXM_GET,
-                                         next->offset, .bytes = next->bytes};
+    const vxm_request_options options =
+        self->takes_whole_shards
+            ? around_index(&from->layout, next->bytes)
+            : (vxm_request_options){from->layout.is_sharded ? VXM_GET_RANGE : VXM_GET, next->offset,
+                                    .bytes = next->bytes};
     next->separator = atomic_load(&from->fetcher->separator);
     if (!next->separator)
         next->nested = vxm_request_start(path_of(from, next->file, '/').text, options);
@@ -251,30 +339,98 @@ typedef struct decoding {
     const wanted_chunk *chunk;
 } decoding;
 
+static vxm_status decode_bytes(const vxm_zarr_layout *layout, const vxm_chunk_part *part,
+                               char *data, int64_t bytes, const char *name, vxm_error *error)
+{
+    const vxm_chunk_grid *grid = &layout->grid;
+    VXM_TRY(vxm_expect_chunk(grid, part, bytes, name, error));
+    /* A second codec would write to the first one's input, which other chunks share. */
+    if (grid->codecs.count > 1) {
+        memcpy(part->workspace->bytes.data, data, (size_t)bytes);
+        return vxm_decode_chunk(grid, &grid->codecs, &layout->stored, part, name, error);
+    }
+    const vxm_buffer own = part->workspace->bytes;
+    part->workspace->bytes = (vxm_buffer){data, bytes, bytes};
+    const vxm_status status =
+        vxm_decode_chunk(grid, &grid->codecs, &layout->stored, part, name, error);
+    part->workspace->bytes = own;
+    return status;
+}
+
+/* `range` is the answer to a request for `bytes` of the chunk's shard. */
+static vxm_status check_range(const wanted_chunk *chunk, const vxm_response *range, int64_t bytes,
+                              const char *name, vxm_error *error)
+{
+    if (range->is_absent)
+        return VXM_FAIL_VANISHED(error, name);
+    return range->version == chunk->version && range->length == bytes
+               ? VXM_OK
+               : VXM_FAIL_CHANGED(error, name);
+}
+
+static vxm_status fetch_alone(const vxm_zarr_reader *from, const wanted_chunk *chunk,
+                              const vxm_chunk_part *part, const char *name, vxm_error *error)
+{
+    vxm_request *request = vxm_request_start(
+        name, (vxm_request_options){VXM_GET_RANGE, chunk->offset, .bytes = chunk->bytes});
+    const vxm_response *range;
+    vxm_status status = await(from, request, name, &range, error);
+    if (status == VXM_OK)
+        status = check_range(chunk, range, chunk->bytes, name, error);
+    if (status == VXM_OK)
+        status = decode_bytes(&from->layout, part, range->data, chunk->bytes, name, error);
+    vxm_request_release(request);
+    return status;
+}
+
+static vxm_status decode_from_shard(const vxm_zarr_reader *from, piece *whole,
+                                    const vxm_response *shard, const vxm_chunk_part *part,
+                                    const char *name, vxm_error *error)
+{
+    const vxm_zarr_layout *layout = &from->layout;
+    const int64_t besides_index = shard->length - vxm_zarr_index_bytes(layout);
+    if (besides_index < 0)
+        return VXM_FAIL_TRUNCATED(error, name);
+    const char *index = shard->data + (layout->index_comes_first ? 0 : besides_index);
+    if (!atomic_load(&whole->has_sound_index))
+        VXM_TRY(vxm_zarr_check_index(layout, index, name, error));
+    atomic_store(&whole->has_sound_index, true);
+    wanted_chunk chunk = {.version = shard->version};
+    VXM_TRY(read_entry(layout, index, shard->size, part, name, &chunk, error));
+    if (chunk.bytes < 0)
+        return vxm_zarr_fill(from, part, error);
+    const int64_t at = chunk.offset - (layout->index_comes_first ? 0 : shard->size - shard->length);
+    /* A shard with unused space may be longer than what was asked for. */
+    return at < 0 || at + chunk.bytes > shard->length
+               ? fetch_alone(from, &chunk, part, name, error)
+               : decode_bytes(layout, part, shard->data + at, chunk.bytes, name, error);
+}
+
 static vxm_status decode(void *user, const vxm_chunk_part *part, vxm_error *error)
 {
-    const vxm_zarr_reader *from = ((decoding *)user)->all->from;
+    batch *all = ((decoding *)user)->all;
     const wanted_chunk *chunk = ((decoding *)user)->chunk;
+    const vxm_zarr_reader *from = all->from;
     const vxm_zarr_layout *layout = &from->layout;
     if (!chunk->piece)
         return vxm_zarr_fill(from, part, error);
     vxm_path name;
     const vxm_response *response;
     VXM_TRY(await_piece(from, chunk->piece, &name, &response, error));
-    if (response->is_absent) {
-        ((decoding *)user)->all->lacks_file = true;
-        return layout->is_sharded ? VXM_FAIL_VANISHED(error, name.text)
-                                  : vxm_zarr_fill(from, part, error);
+    if (layout->is_sharded && !all->takes_whole_shards) {
+        VXM_TRY(check_range(chunk, response, chunk->piece->bytes, name.text, error));
+        return decode_bytes(layout, part, response->data + (chunk->offset - chunk->piece->offset),
+                            chunk->bytes, name.text, error);
     }
-    if (layout->is_sharded &&
-        (response->version != chunk->version || response->length != chunk->piece->bytes))
-        return VXM_FAIL_CHANGED(error, name.text);
-    const int64_t bytes = layout->is_sharded ? chunk->bytes : response->length;
-    VXM_TRY(vxm_expect_chunk(&layout->grid, part, bytes, name.text, error));
-    memcpy(part->workspace->bytes.data, response->data + (chunk->offset - chunk->piece->offset),
-           (size_t)bytes);
-    return vxm_decode_chunk(&layout->grid, &layout->grid.codecs, &layout->stored, part, name.text,
-                            error);
+    if (layout->is_sharded)
+        VXM_TRY(note_version(from->fetcher, chunk->file, response, name.text, error));
+    if (response->is_absent) {
+        all->lacks_file = true;
+        return vxm_zarr_fill(from, part, error);
+    }
+    return layout->is_sharded
+               ? decode_from_shard(from, chunk->piece, response, part, name.text, error)
+               : decode_bytes(layout, part, response->data, response->length, name.text, error);
 }
 
 static vxm_status read_chunk(void *user, int64_t number, int thread, vxm_error *error)
@@ -308,9 +464,15 @@ static vxm_status read_batch(batch *self, int64_t first, const vxm_threads *thre
                 chunk->file * files_along(layout, a) + part.index[a] / layout->per_file[a];
     }
     if (layout->is_sharded)
+        qsort(self->chunks, (size_t)self->chunk_count, sizeof *self->chunks, compare_places);
+    self->takes_whole_shards = layout->is_sharded && suits_whole_shards(self);
+    if (layout->is_sharded && !self->takes_whole_shards)
         VXM_TRY(locate_all(self, error));
     self->piece_count = self->started = 0;
-    cut_into_pieces(self);
+    if (self->takes_whole_shards)
+        cut_into_shards(self);
+    else
+        cut_into_pieces(self);
     const vxm_status status = vxm_parallel(threads, self->chunk_count, read_chunk, self, error);
     for (int64_t p = 0; p < self->started; p++)
         end_piece(&self->pieces[p]);

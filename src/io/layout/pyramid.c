@@ -7,6 +7,7 @@
 enum { LARGEST_AUTO_EXTENT = 512 };
 /* Voxel sizes that were meant to be equal may have been stored as float32 or as fractions. */
 #define SCALE_TOLERANCE 1e-6
+#define BAND_BYTES (32 * VXM_KIB)
 
 double vxm_scale_along(const vxm_file_request *request, int axis)
 {
@@ -144,58 +145,167 @@ typedef struct halved_box {
     vxm_buffer buffer;
 } halved_box;
 
-/* The caller returns the buffer of `halved`, also after a failure. */
-static vxm_status halve(const level_cells *cells, const vxm_box *box, const char *data,
-                        const int64_t *strides, halved_box *halved, vxm_error *error)
+/* Copies the voxels into `dense` a band of rows at a time, and downsamples each band from there
+ * while it is in the core's cache. */
+static void copy_and_halve(const level_cells *cells, const vxm_box *box, const char *data,
+                           const int64_t *strides, char *dense, char *halved)
 {
     const vxm_level *level = &cells->pyramid->levels->each[cells->level];
     const vxm_raw_layout *layout = &cells->grid.layout;
+    /* A single row is cut along x instead. */
+    const int y = vxm_axis_position(&level->info, strchr(level->info.axes, 'y') ? 'y' : 'x');
+    const int64_t height = box->count[y],
+                  row_bytes = vxm_product(box->count, layout->ndim) / height * layout->item,
+                  rows = 2 * vxm_max(1, BAND_BYTES / 2 / row_bytes);
+    vxm_box band = *box;
+    for (int64_t top = 0; top < height; top += rows) {
+        char *copy = dense + top * layout->strides[y];
+        band.count[y] = vxm_min(rows, height - top);
+        /* Without threads, it cannot fail. */
+        (void)vxm_copy_strided(NULL, layout->ndim, band.count, (size_t)layout->item, copy,
+                               layout->strides, data + top * strides[y], strides, NULL);
+        vxm_downsample(&level->info, &level->next, band.count,
+                       halved + top / 2 * cells->halved_strides[y], cells->halved_strides, copy,
+                       layout->strides);
+    }
+}
+
+/* Whether each frame of the box lies in one run, as a chunk's must. */
+static bool has_dense_frames(const level_cells *cells, const vxm_box *box, const int64_t *strides)
+{
+    const char *axes = cells->pyramid->levels->each->info.axes;
+    for (int a = 0; a < cells->grid.ndim; a++)
+        if (strchr("yx", axes[a]) && box->count[a] > 1 &&
+            strides[a] != cells->grid.layout.strides[a])
+            return false;
+    return true;
+}
+
+/* Unless the frames are dense, `dense` gets a copy of them in the layout of a cell. It may be NULL
+ * if their rows are. The caller returns it and the buffer of `halved`, also after a failure. */
+static vxm_status halve(const level_cells *cells, const vxm_box *box, const char *data,
+                        const int64_t *strides, vxm_buffer *dense, halved_box *halved,
+                        vxm_error *error)
+{
+    const vxm_level *level = &cells->pyramid->levels->each[cells->level];
     vxm_write_buffers *buffers = cells->pyramid->request->buffers;
     halved->box = *box;
-    for (int a = 0; a < layout->ndim; a++) {
+    for (int a = 0; a < cells->grid.ndim; a++) {
         halved->box.start[a] /= 1 + level->next.along[a];
         halved->box.count[a] = vxm_ceil_div(box->count[a], 1 + level->next.along[a]);
     }
     VXM_TRY(vxm_buffers_take(buffers, VXM_WORKING, cells->halved_bytes, &halved->buffer, error));
-    const int x = vxm_axis_position(&level->info, 'x');
-    vxm_buffer dense = {0};
-    if (x >= 0 && strides[x] != layout->item) {
-        VXM_TRY(vxm_buffers_take(buffers, VXM_WORKING, cells->grid.bytes, &dense, error));
-        /* Without threads, it cannot fail. */
-        (void)vxm_copy_strided(NULL, layout->ndim, box->count, (size_t)layout->item, dense.data,
-                               layout->strides, data, strides, error);
-        data = dense.data;
-        strides = layout->strides;
+    if (!dense || has_dense_frames(cells, box, strides)) {
+        vxm_downsample(&level->info, &level->next, box->count, halved->buffer.data,
+                       cells->halved_strides, data, strides);
+        return VXM_OK;
     }
-    vxm_downsample(&level->info, &level->next, box->count, halved->buffer.data,
-                   cells->halved_strides, data, strides);
-    vxm_buffers_return(buffers, VXM_WORKING, &dense);
+    VXM_TRY(vxm_buffers_take(buffers, VXM_WORKING, cells->grid.bytes, dense, error));
+    copy_and_halve(cells, box, data, strides, dense->data, halved->buffer.data);
     return VXM_OK;
 }
 
+typedef struct vxm_due_cell {
+    struct vxm_due_cell *next;
+    level_cells *level;
+    vxm_gathered cell;
+} due_cell;
+
+/* Releases the cell, also on failure. */
+static vxm_status write_cell(level_cells *cells, vxm_gathered *cell, vxm_error *error)
+{
+    const vxm_pyramid *pyramid = cells->pyramid;
+    const vxm_status status =
+        pyramid->write(pyramid->user, cells->level, &cell->box, cell->data, cell->strides, error);
+    vxm_gathered_release(&cells->gatherer, cell);
+    return status;
+}
+
+/* Takes over a cell that has a waiting buffer, and so is no part of what this thread may hold. */
+static bool leave_for_any_thread(level_cells *cells, const vxm_gathered *cell)
+{
+    vxm_pyramid *pyramid = cells->pyramid;
+    due_cell *due = cell->buffer.data && cell->use == VXM_WAITING ? malloc(sizeof *due) : NULL;
+    if (!due)
+        return false;
+    pthread_mutex_lock(&pyramid->cells->grid.lock);
+    *due = (due_cell){pyramid->due, cells, *cell};
+    pyramid->due = due;
+    pthread_mutex_unlock(&pyramid->cells->grid.lock);
+    return true;
+}
+
+/* The caller frees it. NULL if there is none. */
+static due_cell *take_due_cell(vxm_pyramid *pyramid)
+{
+    pthread_mutex_lock(&pyramid->cells->grid.lock);
+    due_cell *due = pyramid->due;
+    pyramid->due = due ? due->next : NULL;
+    pthread_mutex_unlock(&pyramid->cells->grid.lock);
+    return due;
+}
+
+static vxm_chunk_part_fn take_lower_part;
+
+/* Gives the next level its parts of a downsampled cell, if there is one. */
+static vxm_status pass_down(level_cells *cells, const halved_box *halved, vxm_error *error)
+{
+    if (!halved->buffer.data)
+        return VXM_OK;
+    return vxm_each_chunk(&cells[1].grid, &halved->box, halved->buffer.data, cells->halved_strides,
+                          NULL, take_lower_part, &cells[1], error);
+}
+
+static vxm_status take_lower_part(void *user, const vxm_chunk_part *part, vxm_error *error)
+{
+    level_cells *cells = user;
+    vxm_gathered cell;
+    halved_box halved = {.buffer = {0}};
+    vxm_status status = vxm_gather(&cells->gatherer, part, &cell, error);
+    if (status == VXM_OK && cell.data && cells->level + 1 < cells->pyramid->depth)
+        status = halve(cells, &cell.box, cell.data, cell.strides, NULL, &halved, error);
+    if (status != VXM_OK || !cell.data)
+        vxm_gathered_release(&cells->gatherer, &cell);
+    else if (!leave_for_any_thread(cells, &cell))
+        status = write_cell(cells, &cell, error);
+    if (status == VXM_OK)
+        status = pass_down(cells, &halved, error);
+    vxm_buffers_return(cells->pyramid->request->buffers, VXM_WORKING, &halved.buffer);
+    return status;
+}
+
+/* `dense` gets a copy of the part if one is made on the way. The caller returns it. */
+static vxm_status feed_lower_levels(level_cells *cells, const vxm_chunk_part *part,
+                                    vxm_buffer *dense, vxm_error *error)
+{
+    vxm_gathered cell;
+    halved_box halved = {.buffer = {0}};
+    vxm_status status = vxm_gather(&cells->gatherer, part, &cell, error);
+    if (status == VXM_OK && cell.data)
+        status = halve(cells, &cell.box, cell.data, cell.strides, dense, &halved, error);
+    vxm_gathered_release(&cells->gatherer, &cell);
+    if (status == VXM_OK)
+        status = pass_down(cells, &halved, error);
+    vxm_buffers_return(cells->pyramid->request->buffers, VXM_WORKING, &halved.buffer);
+    return status;
+}
+
+/* The lower levels come first. Otherwise the thread with a box's last part would write a cell of
+ * each of them while the others wait. */
 static vxm_status take_part(void *user, const vxm_chunk_part *part, vxm_error *error)
 {
     level_cells *cells = user;
-    const vxm_pyramid *pyramid = cells->pyramid;
-    const bool has_next = cells->level + 1 < pyramid->depth;
-    vxm_gathered cell = {.data = NULL};
-    halved_box halved = {.buffer = {0}};
-    vxm_status status =
-        cells->level || has_next ? vxm_gather(&cells->gatherer, part, &cell, error) : VXM_OK;
-    if (status == VXM_OK && cell.data && has_next)
-        status = halve(cells, &cell.box, cell.data, cell.strides, &halved, error);
+    vxm_pyramid *pyramid = cells->pyramid;
+    vxm_buffer dense = {0};
+    vxm_status status = pyramid->depth > 1 ? feed_lower_levels(cells, part, &dense, error) : VXM_OK;
     /* The full resolution does not wait for its cell, which a resumed job may never complete. */
     const vxm_box box = box_in_level(cells, part);
-    if (status == VXM_OK && !cells->level)
-        status = pyramid->write(pyramid->user, 0, &box, part->data, part->strides, error);
-    else if (status == VXM_OK && cell.data)
-        status =
-            pyramid->write(pyramid->user, cells->level, &cell.box, cell.data, cell.strides, error);
-    vxm_gathered_release(&cells->gatherer, &cell);
-    if (status == VXM_OK && halved.buffer.data)
-        status = vxm_each_chunk(&cells[1].grid, &halved.box, halved.buffer.data,
-                                cells->halved_strides, NULL, take_part, &cells[1], error);
-    vxm_buffers_return(pyramid->request->buffers, VXM_WORKING, &halved.buffer);
+    if (status == VXM_OK)
+        status = pyramid->write(pyramid->user, 0, &box, dense.data ? dense.data : part->data,
+                                dense.data ? cells->grid.layout.strides : part->strides, error);
+    vxm_buffers_return(pyramid->request->buffers, VXM_WORKING, &dense);
+    for (due_cell *due; status == VXM_OK && (due = take_due_cell(pyramid)); free(due))
+        status = write_cell(due->level, &due->cell, error);
     return status;
 }
 
@@ -224,7 +334,7 @@ static vxm_status remake_part(void *user, const vxm_chunk_part *part, vxm_error 
     VXM_TRY(vxm_buffers_take(buffers, VXM_WORKING, cells->grid.bytes, &voxels, error));
     vxm_status status = job->read(job->user, &box, voxels.data, cells->grid.layout.strides, error);
     if (status == VXM_OK)
-        status = halve(cells, &box, voxels.data, cells->grid.layout.strides, &halved, error);
+        status = halve(cells, &box, voxels.data, cells->grid.layout.strides, NULL, &halved, error);
     vxm_buffers_return(buffers, VXM_WORKING, &voxels);
     if (status == VXM_OK)
         status = pyramid->write(pyramid->user, cells->level + 1, &halved.box, halved.buffer.data,
@@ -253,6 +363,8 @@ vxm_status vxm_pyramid_remake(vxm_pyramid *pyramid, int level, const vxm_box *bo
 
 void vxm_pyramid_drop_pending(vxm_pyramid *pyramid)
 {
+    for (due_cell *due; pyramid->due && (due = take_due_cell(pyramid)); free(due))
+        vxm_gathered_release(&due->level->gatherer, &due->cell);
     for (int l = 0; pyramid->cells && l < pyramid->levels->count; l++)
         vxm_gatherer_clear(&pyramid->cells[l].gatherer);
 }

@@ -49,6 +49,9 @@ typedef struct vxm_pyramid {
 
     int depth; /* the levels that vxm_pyramid_write makes: all, unless the caller lowers it */
     struct vxm_level_cells *cells;
+    /* Complete cells of the lower levels, which the first thread that is free writes. The lock of
+     * the first level's grid guards the list. */
+    struct vxm_due_cell *due;
 } vxm_pyramid;
 
 /* Tells `writer` of the first level's cells, and adds to its `codec_bytes`. Clear the pyramid after

@@ -90,6 +90,14 @@ static bool is_given(const vxm_parameter *parameter, const vxm_argument *value)
     return value->text && value->text != parameter->default_text;
 }
 
+/* A choice is spelled as its parameter lists it. An operand may be a file instead. */
+static const char *spelling_of(const vxm_parameter *parameter, const vxm_argument *value)
+{
+    return parameter->choices && !value->count && parameter->kind != VXM_OPERAND
+               ? parameter->choices[value->choice]
+               : value->text;
+}
+
 static void write_text(const vxm_invocation *invocation, vxm_text *text)
 {
     const vxm_step *step = invocation->step;
@@ -103,10 +111,7 @@ static void write_text(const vxm_invocation *invocation, vxm_text *text)
             vxm_text_add(text, " ");
         else
             vxm_text_add(text, " %s=", parameter->name);
-        vxm_text_add_quoted(text,
-                            parameter->choices && !value->count && parameter->kind != VXM_OPERAND
-                                ? parameter->choices[value->choice]
-                                : value->text);
+        vxm_text_add_quoted(text, spelling_of(parameter, value));
     }
 }
 
@@ -348,7 +353,7 @@ const char *vxm_pipeline_value(const vxm_pipeline *pipeline, size_t position, si
     const vxm_argument *value = &invocation->values[parameter];
     if (!is_given(described, value))
         return NULL;
-    return described->choices && !value->count ? described->choices[value->choice] : value->text;
+    return spelling_of(described, value);
 }
 
 void vxm_pipeline_free(vxm_pipeline *pipeline)

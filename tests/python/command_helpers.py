@@ -26,6 +26,14 @@ sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
+# Jobs of geometry and restoration that need a stack and nothing else.
+GEOMETRY_JOBS = (
+    "deconvolve sigma=1,2,2 iterations=3 accelerate=true ! deskew 30 step=2 ! reslice yzx ! flip x",
+    "as a ! crop z=0:5 y=0:9 x=0:7 ! as psf ! from a ! deconvolve psf iterations=2 ! rotate 9 over=zx",
+    "gaussian 3,1,1 ! register previous ! denoise-tv 50 iterations=9 ! resize 0.7 ! shift 0.5,2",
+)
+
+
 def save(path, voxels, axes=None):
     """Writes an ImageJ file, by default a z-stack or one frame, and returns its voxels."""
     tifffile.imwrite(path, voxels, imagej=True, metadata={"axes": axes or "ZYX"[-voxels.ndim :]})

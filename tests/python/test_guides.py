@@ -17,10 +17,11 @@ import zarr
 from dicom_helpers import classic, save_shuffled
 from PIL import Image
 from scipy import ndimage
-from skimage import exposure, filters, measure, morphology, segmentation, transform
+from skimage import exposure, filters, measure, morphology, restoration, segmentation, transform
 
 import voxmill as vm
 
+import job_phantoms as truth
 from command_helpers import random_stack, save
 from scan_phantom import projections
 
@@ -160,6 +161,13 @@ INPUTS = {
     "labels.nii.gz": lambda path: write_nifti(path, np.ones((4, 4, 2))),
     "dictionary.csv": lambda path: np.savetxt(path, decays([30, 80, 200]), delimiter=","),
     "dictionary.npy": lambda path: np.save(path, decays([30, 80, 200])),
+    "sweep.ome.tif": truth.write_sweep,
+    "psf.ome.tif": truth.write_psf,
+    "lapse.tif": truth.write_lapse,
+    "kerr.tif": truth.write_kerr,
+    "log.csv": truth.write_fields,
+    "thigh.nii.gz": truth.write_thigh,
+    "muscles.nii.gz": truth.write_muscles,
     "keys.csv": lambda path: path.write_text("1\n1\n2\n"),
 }
 
@@ -200,7 +208,7 @@ def shell(voxmill, tmp_path, monkeypatch):
     def run(line):
         words = shlex.split(line)
         output = words.pop(words.index("-o") + 1) if "-o" in words else None
-        for name in {word.split("=")[-1] for word in words} & INPUTS.keys() - made:
+        for name in {word.split("=")[-1].split("::")[0] for word in words} & INPUTS.keys() - made:
             INPUTS[name](Path(name))
             made.add(name)
         result = subprocess.run(["sh", "-c", line], capture_output=True, text=True, timeout=300)
@@ -252,7 +260,15 @@ def jobs(page):
 
 def test_every_guide_is_followed():
     names = {path.stem for path in (DOCS / "guides").glob("*.md")}
-    assert names == {"microscopy", "objects", "tomography", "movies", "coming-from"}
+    assert names == {
+        "microscopy",
+        "light-sheet",
+        "time-lapse",
+        "objects",
+        "tomography",
+        "movies",
+        "coming-from",
+    }
 
 
 def test_microscopy(shell):
@@ -262,9 +278,41 @@ def test_microscopy(shell):
     assert tifffile.imread("cells_clean.tif").shape == (2, 2, *FRAME)
 
 
+def columns(path):
+    return np.genfromtxt(path, delimiter=",", names=True)
+
+
+def test_light_sheet(shell):
+    follow("guides/light-sheet.md", shell)
+    store = zarr.open_group("volume.ome.zarr", mode="r")
+    assert store["1"].shape < store["0"].shape
+    assert vm.open("volume.ome.zarr").spacing == pytest.approx(dict.fromkeys("zyx", truth.PIXEL))
+    plain = vm.open("sweep.ome.tif").subtract(truth.OFFSET).deskew(30).compute()
+    volume = store["0"][:].astype(float)
+    for bead in truth.BEADS:
+        box = tuple(slice(middle - 9, middle + 10) for middle in bead)
+        assert ndimage.center_of_mass(volume[box]) == pytest.approx((9, 9, 9), abs=0.1)
+        assert volume[box].sum() == pytest.approx(
+            40_000 * (2 * np.pi * truth.BEAD_SIZE**2) ** 1.5, rel=0.03
+        )
+        assert volume[box].max() > 3 * plain[box].max()
+
+
+def test_time_lapse(shell):
+    variables = follow("guides/time-lapse.md", shell)
+    drift = columns("drift.csv")
+    assert np.c_[drift["shift_y"], drift["shift_x"]] == pytest.approx(-truth.DRIFT, abs=0.15)
+    assert np.array_equal(variables["drift"]["shift_x"], drift["shift_x"])
+    inner = np.s_[..., 16:-16, 16:-16]
+    error = (tifffile.imread("stable.ome.tif") - truth.OFFSET - truth.SCENE)[inner]
+    # That of the shot noise, which is amplified as the signal is.
+    expected = np.sqrt(truth.SCENE[inner].mean(axis=(1, 2)) / truth.FADING)
+    assert np.all(np.sqrt((error**2).mean(axis=(2, 3))) < 1.1 * expected)
+
+
 def test_objects(shell):
     variables = follow("guides/objects.md", shell)
-    table = np.genfromtxt("nuclei.csv", delimiter=",", names=True)
+    table = columns("nuclei.csv")
     centres = np.column_stack([table[f"centroid_{axis}_um"] for axis in "zyx"])
     assert sorted(map(tuple, centres.round())) == sorted(NUCLEI)
     assert table["diameter_um"] == pytest.approx(8, abs=0.5)
@@ -291,9 +339,18 @@ def test_movies(shell):
     switched = follow("guides/movies.md", shell)["switched"]
     assert np.array_equal(np.median(tifffile.imread("time.tif"), axis=0), SWITCH_TIMES)
     assert len(READERS[".csv"]("area.csv")) == 40
-    events = np.genfromtxt("events.csv", delimiter=",", names=True)
+    events = columns("events.csv")
     assert list(np.sort(events["mean"][events["count"] >= FRAME[0]])) == list(range(12, 28))
     assert switched[-1] == pytest.approx(np.mean(SWITCH_TIMES >= 0), abs=0.02)
+
+    frames = truth.domains()
+    up = [np.mean((t >= frames) & (t < frames + 40)) for t in range(len(truth.FIELD))]
+    assert columns("loop.csv")["magnetization"] == pytest.approx(2 * np.array(up) - 1, abs=0.03)
+    assert np.mean(tifffile.imread("fields.tif") == truth.FIELD[frames]) > 0.97
+    jumps = np.sort(columns("jumps.csv"), order="mean")
+    jumps = jumps[jumps["count"] > 100]
+    assert jumps["mean"].tolist() == truth.FIELD[np.unique(frames)].tolist()
+    assert jumps["count"] == pytest.approx(np.unique(frames, return_counts=True)[1], rel=0.05)
 
 
 def test_mri(shell):
@@ -302,6 +359,11 @@ def test_mri(shell):
     assert np.array_equal(variables["ff"].T, written)
     assert np.array_equal(variables["maps"].ff, written)
     assert nibabel.load("match/index.nii.gz").get_fdata()[:, 0, 0].tolist() == [0, 0, 2, 2]
+    table = columns("t2_by_muscle.csv")
+    assert table["label"].tolist() == list(truth.MUSCLES)
+    assert table["p50"] == pytest.approx([t2 for _, t2 in truth.MUSCLES.values()], abs=1)
+    assert table["volume_mm3"] == pytest.approx(np.pi * 11**2 * 24, rel=0.05)
+    assert np.all(table["std"] < 1.5)
 
 
 @pytest.mark.parametrize("line", [*jobs("command-line.md"), *jobs("resuming.md")])
@@ -324,7 +386,7 @@ def test_same_as_scipy(theirs, ours):
 def test_same_as_scikit_image(theirs, ours):
     # With two peaks: in a flat histogram, the rounding of scikit-image's float32 sums picks Otsu's.
     a = (4096 * np.random.default_rng(0).beta(0.5, 0.5, (6, *FRAME))).astype(np.uint16)
-    modules = exposure, filters, measure, morphology, segmentation, transform
+    modules = exposure, filters, measure, morphology, restoration, segmentation, transform
     expected = eval(theirs, {"a": a} | {m.__name__.split(".")[-1]: m for m in modules})
     assert expected.any()
     tolerance = 1e-5 * a.max() if expected.dtype.kind == "f" else int(ours.startswith("rescale"))

@@ -1,4 +1,5 @@
-"""A scan of eight times the cap is reconstructed within it, and its file is read at most twice."""
+"""A scan of eight times the cap is reconstructed, resliced and deskewed within it, and its file is
+read at most twice."""
 
 import re
 import shutil
@@ -35,7 +36,7 @@ def scan(tmp_path_factory):
     return path
 
 
-def check_job(voxmill, scan, output, pipeline):
+def check_job(voxmill, scan, output, pipeline, reads=2):
     if not shutil.which("strace") or subprocess.run(["strace", "-o/dev/null", "true"]).returncode:
         pytest.skip("strace is missing, or may not trace")
     # Unlike the process's own count, this leaves out the scratch files.
@@ -46,7 +47,7 @@ def check_job(voxmill, scan, output, pipeline):
     )
     calls = "".join(log.read_text() for log in output.parent.glob("calls.*"))
     read = sum(map(int, re.findall(r"= (\d+)$", calls, re.MULTILINE)))
-    assert 8 * CAP <= read <= 2 * scan.stat().st_size
+    assert 8 * CAP <= read <= reads * scan.stat().st_size
     assert int(peak) <= CAP + 64 * MIB
 
 
@@ -60,5 +61,20 @@ def test_the_whole_chain(voxmill, scan, tmp_path, method):
 def test_cones_that_overlap_with_no_costly_step_before_them(voxmill, scan, tmp_path):
     pipeline = f"flatfield ! neglog ! reconstruct {CONE}"
     check_job(voxmill, scan, tmp_path / "capped.npy", pipeline)
+    voxmill("run", scan, "-o", tmp_path / "whole.npy", "--devices", "cpu", pipeline)
+    assert np.array_equal(np.load(tmp_path / "capped.npy"), np.load(tmp_path / "whole.npy"))
+
+
+@pytest.mark.parametrize("order", ["yzx", "xyz", "xzy", "zxy"])
+def test_reslice_reads_its_input_once(voxmill, scan, tmp_path, order):
+    check_job(voxmill, scan, tmp_path / "turned.npy", f"reslice {order}", reads=1.05)
+    with h5py.File(scan) as file:
+        wanted = file["exchange/data"][:].transpose(["zyx".index(axis) for axis in order])
+    assert np.array_equal(np.load(tmp_path / "turned.npy"), wanted)
+
+
+def test_deconvolving_and_deskewing(voxmill, scan, tmp_path):
+    pipeline = "deconvolve sigma=1,1,1 iterations=2 ! deskew 10 step=2 frame=sheet ! convert uint16"
+    check_job(voxmill, scan, tmp_path / "capped.npy", pipeline, reads=3)
     voxmill("run", scan, "-o", tmp_path / "whole.npy", "--devices", "cpu", pipeline)
     assert np.array_equal(np.load(tmp_path / "capped.npy"), np.load(tmp_path / "whole.npy"))

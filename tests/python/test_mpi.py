@@ -14,6 +14,7 @@ import tifffile
 from test_scans import nxtomo
 
 from command_helpers import (
+    GEOMETRY_JOBS,
     SLOW_JOB,
     await_condition,
     files_of,
@@ -172,6 +173,30 @@ def test_ranks_number_and_measure_objects_alike(voxmill, mpi, stack, memory):
     os.rename("one", "alone")
     mpi.report(*[[*job("one"), "--memory", memory]] * 3)
     assert len(Path("one/a.csv").read_text().splitlines()) > 100
+    assert files_of(Path("one")) == files_of(Path("alone"))
+
+
+@pytest.mark.parametrize("steps", GEOMETRY_JOBS)
+def test_ranks_resample_and_restore_alike(voxmill, mpi, stack, steps):
+    voxmill("run", "in.tif", "-o", "one/a.zarr", steps)
+    report = mpi.report(*[["run", "in.tif", "-o", "many/a.zarr", "--memory", "4M", steps]] * 3)
+    assert files_of(Path("many")) == files_of(Path("one"))
+    assert busy_ranks(report) == [0, 1, 2]
+
+
+def test_ranks_agree_on_curves_and_fits(voxmill, mpi, stack):
+    def job(folder):
+        field = ",".join(f"{value:.2f}" for value in np.cos(np.arange(37) / 5))
+        Path("field.csv").write_text("field\n" + field.replace(",", "\n"))
+        Path("times.csv").write_text("\n".join(map(str, range(1, 38))))
+        steps = f"as raw ! bleach background=0 ! as b ! from b.factors ! write {folder}/factors.csv"
+        steps += f" ! from raw ! hysteresis field.csv ! write {folder}/loop.csv"
+        steps += " ! from b ! fit-exponential times.csv result=t2 ! preview"
+        return ["run", "in.tif", "--axes", "tyx", "-o", f"{folder}/t2.png", steps]
+
+    voxmill(*job("one"))
+    os.rename("one", "alone")
+    mpi.report(*[[*job("one"), "--memory", "8M"]] * 3)
     assert files_of(Path("one")) == files_of(Path("alone"))
 
 

@@ -19,6 +19,7 @@ import tifffile
 from pyramid_helpers import zarr_levels
 
 from command_helpers import (
+    GEOMETRY_JOBS,
     await_condition,
     files_of,
     finished_files,
@@ -109,8 +110,11 @@ def test_kills_change_no_bit_of_a_sharded_pyramid(voxmill):
     assert files_of(Path("cut/a.zarr")) == files_of(Path("whole/a.zarr"))
 
 
-def test_kills_change_no_label(voxmill):
-    steps = "crop z=0:60 ! gaussian 2,2,2 ! threshold otsu ! split 1,1,1 ! size-filter min=9"
+@pytest.mark.parametrize(
+    "steps", ["gaussian 2,2,2 ! threshold otsu ! split 1,1,1 ! size-filter min=9", *GEOMETRY_JOBS]
+)
+def test_kills_change_no_bit_of_jobs_of_many_passes(voxmill, steps):
+    steps = f"crop z=0:60 ! {steps}"
     job = ("run", "in.tif", "--memory", "6M", "--resume", "-o")
     started = time.monotonic()
     voxmill(*job, "whole/a.zarr", steps)

@@ -155,6 +155,15 @@ def test_a_monitor_in_any_form_follows_a_crop(voxmill, tmp_path, crop, key):
         check(load(voxmill, tmp_path, "scan.nx", pipeline=pipeline), with_monitor(frames)[key])
 
 
+def test_an_output_names_the_file_of_its_monitor(voxmill):
+    full_scan()
+    np.savetxt("counts.txt", MONITOR)
+    voxmill("run", "scan.nx", "-o", "out.h5", "flatfield monitor=counts.txt")
+    with h5py.File("out.h5") as file:
+        assert "monitor=counts.txt" in file["data"].attrs["voxmill_pipeline"]
+        same(vm.run("scan.nx", "flatfield monitor=counts.txt"), file["data"][:])
+
+
 def test_a_monitor_from_python():
     frames = full_scan()
     views, flats, darks = (frames[key == KEYS] for key in range(3))

@@ -42,7 +42,13 @@ static phrase draw_bleach(draft *state, const char *name)
 
 static phrase draw_lookup(draft *state, const char *name)
 {
-    return phrase_of("%s %s", name, draw_operand(state, info_of(VXM_UINT8, "x1100")).text);
+    /* Switch times, which are int32, need a row for each frame. */
+    if (state->info.type == VXM_INT32)
+        return (phrase){""};
+    phrase step = phrase_of("%s 0.5", name);
+    for (int n = 1; n < 32; n++)
+        phrase_add(&step, ",%d", (int)dice_between(&state->dice, -9, 9));
+    return step;
 }
 
 static phrase draw_fit(draft *state, const char *name)

@@ -50,7 +50,8 @@ static phrase draw_register(draft *state, const char *name)
 {
     static const char *const references[] = {"first", "previous", "-1"};
     return depth_of(state) && has_frames(state)
-               ? phrase_of("%s %s max-shift=3", name, DICE_PICK(&state->dice, references))
+               ? phrase_of("%s %s max-shift=3 interpolation=cubic", name,
+                           DICE_PICK(&state->dice, references))
                : (phrase){""};
 }
 

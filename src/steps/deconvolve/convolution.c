@@ -1,12 +1,10 @@
 #include "steps/deconvolve/convolution.h"
 
-#include <stdlib.h>
-
 #include "steps/fft/spectra.h"
 
 /* The numbers that go through the kernels together: enough to fill the device, and on the CPU few
  * enough to stay in its cache from one kernel to the next. */
-enum { CPU_POINTS = 1 << 19, GPU_POINTS = 1 << 24 };
+enum { CPU_POINTS = 1 << 19, GPU_POINTS = 1 << 25 };
 
 /* A block is at most this many PSFs wide. Wider ones would waste less on their overlap, but the
  * smallest tile has to hold one. */
@@ -31,10 +29,9 @@ vxm_convolution_places vxm_place_convolution(const vxm_node *node, const int64_t
         blocks *= w ? vxm_ceil_div(out[VXM_Z + w], kept) : 1;
     }
     const int64_t plane = (int64_t)convolution->height * convolution->width,
-                  budget = vxm_max(1, (thread_count ? CPU_POINTS * vxm_ceil_div(thread_count, 4)
-                                       : getenv("VXM_POINTS") ? 1 << atoi(getenv("VXM_POINTS"))
-                                                              : GPU_POINTS) /
-                                          plane),
+                  budget = vxm_max(
+                      1, (thread_count ? CPU_POINTS * vxm_ceil_div(thread_count, 4) : GPU_POINTS) /
+                             plane),
                   plane_bytes = plane * (int64_t)sizeof(vxm_complex);
     vxm_convolution_places places = {
         .block_count = vxm_clamp(budget / in[VXM_Z], 1, blocks),

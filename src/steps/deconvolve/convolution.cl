@@ -205,11 +205,11 @@ ITEM_KERNEL(store_blocks, vxm_convolving)
     int32_t left[2], first[2], end[2];
     float results[VXM_PLANES_AT_ONCE][2][GROUP];
     UNROLL
-    for (int half = 0; half < 2; half++) {
-        left[half] = (2 * (block - down * a->blocks_across) + half) * a->kept_columns + column -
+    for (int side = 0; side < 2; side++) {
+        left[side] = (2 * (block - down * a->blocks_across) + side) * a->kept_columns + column -
                      a->skipped[2];
-        first[half] = HIGHER(0, -left[half]);
-        end[half] = LOWER(LOWER(GROUP, a->kept_columns - column), a->out_count[2] - left[half]);
+        first[side] = HIGHER(0, -left[side]);
+        end[side] = LOWER(LOWER(GROUP, a->kept_columns - column), a->out_count[2] - left[side]);
     }
     /* All loads come before the first store, so that a GPU has them under way together. */
     UNROLL
@@ -224,15 +224,15 @@ ITEM_KERNEL(store_blocks, vxm_convolving)
         const float least = HIGHER(
             VXM_LEAST_BLUR, VXM_BLUR_NOISE * *level_of(scratch, a, index[BLOCK_AXIS], plane));
         UNROLL
-        for (int half = 0; half < 2; half++) {
-            const int32_t x = left[half];
+        for (int side = 0; side < 2; side++) {
+            const int32_t x = left[side];
             if (a->divides) {
-                EACH_WANTED(i, first[half], end[half],
-                            results[p][half][i] =
-                                other[x + i] / HIGHER(blurs[half * GROUP + i], least))
+                EACH_WANTED(i, first[side], end[side],
+                            results[p][side][i] =
+                                other[x + i] / HIGHER(blurs[side * GROUP + i], least))
             } else {
-                EACH_WANTED(i, first[half], end[half],
-                            results[p][half][i] = product_of(other[x + i], blurs[half * GROUP + i]))
+                EACH_WANTED(i, first[side], end[side],
+                            results[p][side][i] = product_of(other[x + i], blurs[side * GROUP + i]))
             }
         }
     }
@@ -242,9 +242,9 @@ ITEM_KERNEL(store_blocks, vxm_convolving)
             (GLOBAL float *)(out + a->out + (a->first_plane + done + p) * a->out_plane +
                              y * a->out_row);
         UNROLL
-        for (int half = 0; half < 2; half++) {
-            EACH_WANTED(i, first[half], done + p < a->plane_count ? end[half] : 0,
-                        to[left[half] + i] = results[p][half][i])
+        for (int side = 0; side < 2; side++) {
+            EACH_WANTED(i, first[side], done + p < a->plane_count ? end[side] : 0,
+                        to[left[side] + i] = results[p][side][i])
         }
     }
 }

@@ -2,7 +2,6 @@
 #include "steps/resample/kernels.h"
 
 #include <stddef.h>
-#include <stdlib.h>
 #include <string.h>
 
 VXM_GPU_MODULES(warp);
@@ -107,7 +106,8 @@ static vxm_status run_on_gpu(const vxm_call *call, vxm_error *error)
 {
     const vxm_warp_table *table = call->node->table;
     vxm_warp warp = arguments_of(call);
-    warp.lane_bits = getenv("VXM_LANES") ? atoi(getenv("VXM_LANES")) : 5;
+    /* A square patch has the fewest taps, but a run along x is best served by whole warps. */
+    warp.lane_bits = warp.run == VXM_X ? 5 : 4;
     const int64_t lanes = 1 << warp.lane_bits, rows = VXM_BLOCK_THREADS / lanes;
     warp.run_step = (int32_t)(warp.run == VXM_X ? lanes : warp.run == warp.across ? rows : 1);
     int64_t blocks[VXM_AXES];

@@ -341,3 +341,11 @@ def test_tables_and_grids_that_do_not_suit(tmp_path):
         vm.resample(VOLUME, like=VOLUME[::2])
     with pytest.raises(ValueError, match=r"only .* has an affine"):
         vm.resample(VOLUME, like=save_ramp(tmp_path / "grid.nii", (3, 4, 5), np.eye(4)))
+
+
+@pytest.mark.parametrize("order", ["zyx", "zxy", "yzx", "xyz"])
+def test_reslicing_a_file_into_an_array(device, tmp_path, order):
+    voxels = noise_of("uint16", (9, 9, 9))
+    np.save(tmp_path / "cube.npy", voxels)
+    wanted = voxels.transpose(["zyx".index(axis) for axis in order])
+    np.testing.assert_array_equal(vm.reslice(tmp_path / "cube.npy", order, devices=device), wanted)

@@ -93,6 +93,8 @@ def test_lazy_shifts_and_a_reference_image(device):
     assert abs(found(table) + DRIFT[1:]).max() < 0.15
     np.testing.assert_array_equal(frames, vm.register(MOVIE)[1:])
     np.testing.assert_array_equal(vm.register(MOVIE[2], MOVIE[0]), frames[1])
+    named = vm.run(MOVIE, "as raw ! crop z=3 ! as still ! from raw ! register still")
+    np.testing.assert_array_equal(named, vm.register(MOVIE, 3))
 
 
 def test_crop_keeps_what_all_frames_have(device):

@@ -4,7 +4,9 @@
 #include "steps/resample/kernels.h"
 #include "steps/resample/taps.h"
 
-enum { PATCH_ROWS = 16, PATCH_WIDTH = 64, PATCH = PATCH_ROWS * PATCH_WIDTH, PATCH_RUN = 16 };
+enum { PATCH_ROWS = 16, PATCH_WIDTH = 64, PATCH = PATCH_ROWS * PATCH_WIDTH, PATCH_RUN = 32 };
+/* The voxels of a patch whose gathered taps stay in the first cache. */
+enum { CHUNK = 128 };
 enum { ROW_BAND = 32, ROW_WIDTH = 4 * STRETCH };
 
 typedef struct warp_job {
@@ -171,7 +173,7 @@ INLINE void weigh_axis(const vxm_warp *a, int s, patch *restrict made, const int
 {
     const vxm_warp_axis axis = a->axes[s];
     const int32_t outside = a->repeats_edges ? IS_AT_EDGE : IS_OUTSIDE;
-    const int64_t count = made->count;
+    const int64_t count = vxm_round_up(made->count, CHUNK);
     EACH(i, count) {
         const int32_t first = first_tap(made->positions[s][i], n), within = first - axis.first_held;
         const int32_t kind = (first + n <= 0) | (first >= axis.length) ? outside
@@ -193,6 +195,9 @@ static void find_patch(const warp_job *job, const uint32_t *corner, const int64_
     const uint32_t left = a->first[2] + corner[VXM_X];
     made->count = count[a->across] * width;
     memset(made->kinds, 0, sizeof made->kinds);
+    for (int s = 0; s < 3; s++)
+        memset(made->positions[s] + made->count, 0,
+               (size_t)(PATCH - made->count) * sizeof(int64_t));
     memset(made->offsets, 0, sizeof made->offsets);
     for (int s = 0; s < 3; s++) {
         const vxm_slope slope = a->axes[s].slopes[2];
@@ -206,14 +211,17 @@ static void find_patch(const warp_job *job, const uint32_t *corner, const int64_
             EACH(x, width)
                 made->positions[s][row * width + x] = start + terms[x];
         }
-        if (s < 3 - a->moving_count)
-            continue;
-        if (job->tap_count == 4)
+        if (s < 3 - a->moving_count) {
+            for (int k = 0; k < job->tap_count; k++)
+                EACH(i, PATCH)
+                    made->weights[s][k][i] = k == 0;
+        } else if (job->tap_count == 4) {
             weigh_axis(a, s, made, 4);
-        else if (job->tap_count == 2)
+        } else if (job->tap_count == 2) {
             weigh_axis(a, s, made, 2);
-        else
+        } else {
             weigh_axis(a, s, made, 1);
+        }
     }
     int32_t edges = 0, outside = 0;
     const int64_t total = made->count;
@@ -222,6 +230,7 @@ static void find_patch(const warp_job *job, const uint32_t *corner, const int64_
         edges += made->kinds[i] == IS_AT_EDGE;
         outside += made->kinds[i] == IS_OUTSIDE;
     }
+    memset(made->offsets + total, 0, (size_t)(PATCH - total) * sizeof(int64_t));
     made->outside_count = outside;
     made->edge_count = 0;
     for (int64_t i = 0; made->edge_count < edges; i++)
@@ -255,44 +264,47 @@ static void gather_runs(char *restrict to, const char *from, const int64_t *offs
         gather_runs_of(to, from, offsets, count, 32);
 }
 
-/* `outer` and `middle` are the weights along the first two axes. */
-INLINE void add_runs(real *restrict values, const real *restrict runs, const real *restrict outer,
-                     const real *restrict middle, const patch *restrict taps, const int n)
+/* Adds the taps of one layer along the first axis to a chunk of the patch, from `first` on. */
+INLINE void add_layer(real *restrict values, const real (*restrict runs)[MAX_TAPS * CHUNK],
+                      const patch *restrict taps, int layer, int64_t first, const int n)
 {
-    const int64_t count = taps->count;
-    EACH(i, count) {
+    EACH(i, CHUNK) {
         real sum = values[i];
         UNROLL
-        for (int k = 0; k < n; k++) {
-            const real weight = outer[i] * middle[i] * taps->weights[2][k][i],
-                       value = runs[i * n + k];
-            sum = multiply_add(weight, weight != 0 ? value : 0, sum);
+        for (int j = 0; j < n; j++) {
+            const real outer = taps->weights[0][layer][first + i] * taps->weights[1][j][first + i];
+            UNROLL
+            for (int k = 0; k < n; k++) {
+                const real weight = outer * taps->weights[2][k][first + i],
+                           value = runs[j][i * n + k];
+                sum = multiply_add(weight, weight != 0 ? value : 0, sum);
+            }
         }
         values[i] = sum;
     }
 }
 
-static void interpolate_held(const warp_job *job, const patch *taps, const real *ones,
-                             const char *from, real *values)
+/* The patch's arrays are filled up to whole chunks. */
+static void interpolate_held(const warp_job *job, const patch *taps, const char *from, real *values)
 {
     const vxm_warp *a = job->a;
     const int n = job->tap_count;
     const int64_t item = size_of_type(a->in_type);
-    _Alignas(64) real stored[MAX_TAPS * PATCH], runs[MAX_TAPS * PATCH];
-    memset(values, 0, (size_t)taps->count * sizeof *values);
-    for (int i = 0; i < (a->moving_count > 2 ? n : 1); i++) {
-        for (int j = 0; j < (a->moving_count > 1 ? n : 1); j++) {
-            gather_runs((char *)(a->in_type == REAL_TYPE ? runs : stored),
-                        from + i * a->axes[0].stride + j * a->axes[1].stride, taps->offsets,
-                        taps->count, n * item);
-            if (a->in_type != REAL_TYPE)
-                load_reals(runs, (const char *)stored, a->in_type, item, n * taps->count);
-            const real *outer = a->moving_count > 2 ? taps->weights[0][i] : ones,
-                       *middle = a->moving_count > 1 ? taps->weights[1][j] : ones;
+    _Alignas(64) real stored[MAX_TAPS * CHUNK], runs[MAX_TAPS][MAX_TAPS * CHUNK];
+    for (int64_t first = 0; first < taps->count; first += CHUNK) {
+        memset(values + first, 0, CHUNK * sizeof *values);
+        for (int layer = 0; layer < (a->moving_count > 2 ? n : 1); layer++) {
+            for (int j = 0; j < n; j++) {
+                gather_runs((char *)(a->in_type == REAL_TYPE ? runs[j] : stored),
+                            from + layer * a->axes[0].stride + j * a->axes[1].stride,
+                            taps->offsets + first, CHUNK, n * item);
+                if (a->in_type != REAL_TYPE)
+                    load_reals(runs[j], (const char *)stored, a->in_type, item, n * CHUNK);
+            }
             if (n == 4)
-                add_runs(values, runs, outer, middle, taps, 4);
+                add_layer(values + first, runs, taps, layer, first, 4);
             else
-                add_runs(values, runs, outer, middle, taps, 2);
+                add_layer(values + first, runs, taps, layer, first, 2);
         }
     }
 }
@@ -311,6 +323,19 @@ static void fill_outside(const warp_job *job, const patch *taps, char *made)
             memcpy(made + i * item, &job->a->fill_bits, (size_t)item);
 }
 
+/* Lists one offset in each cache line, or nearly, that the patch's first taps lie in. */
+static int64_t list_lines(const patch *taps, int64_t width, int64_t *lines)
+{
+    int64_t count = 0;
+    for (int64_t i = 0; i < taps->count; i++) {
+        const int64_t line = taps->offsets[i] / CACHE_LINE;
+        lines[count] = taps->offsets[i];
+        count += (i < 1 || line != taps->offsets[i - 1] / CACHE_LINE) &
+                 (i < width || line != taps->offsets[i - width] / CACHE_LINE);
+    }
+    return count;
+}
+
 static vxm_status take_patch(void *user, int64_t task, int thread, vxm_error *error)
 {
     warp_job *job = user;
@@ -320,16 +345,21 @@ static vxm_status take_patch(void *user, int64_t task, int thread, vxm_error *er
     locate(job, task, index, count);
     patch taps;
     find_patch(job, index, count, &taps);
-    _Alignas(64) real ones[PATCH];
     _Alignas(64) char made[PATCH * sizeof(double)];
-    EACH(i, PATCH)
-        ones[i] = 1;
     const int64_t item = made_bytes(job), runs = a->run == a->across ? 1 : count[a->run];
+    int64_t lines[PATCH];
+    const int64_t line_count = runs > 1 ? list_lines(&taps, count[VXM_X], lines) : 0;
     for (int64_t run = 0; run < runs; run++, index[a->run]++) {
-        const char *from = input_at(job, index);
+        const char *from = input_at(job, index), *to = output_at(job, index);
+        /* A patch's rows are too short for the processor to foresee those of the next frame. */
+        for (int64_t i = 0; i < line_count && run + 1 < runs; i++)
+            __builtin_prefetch(from + a->in.stride[a->run] + lines[i], 0, 2);
+        for (int64_t row = 0; row < count[a->across]; row++)
+            for (int64_t x = 0; x < count[VXM_X] * a->out.stride[VXM_X]; x += CACHE_LINE)
+                __builtin_prefetch(to + row * a->out.stride[a->across] + x, 1, 2);
         if (taps.edge_count + taps.outside_count < taps.count) {
             if (job->tap_count > 1)
-                interpolate_held(job, &taps, ones, from, (real *)made);
+                interpolate_held(job, &taps, from, (real *)made);
             else
                 gather_runs(made, from, taps.offsets, taps.count, item);
         }

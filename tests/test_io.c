@@ -15,8 +15,10 @@
 #include <unistd.h>
 
 #include "base/bulk_copy.h"
+#include "io/codec/runs.h"
 #include "io/io.h"
 #include "io/layout/chunk_store.h"
+#include "io/layout/run_store.h"
 #include "io/storage/journal.h"
 
 enum { LANES = 3, POISON = 0xa5 };
@@ -209,6 +211,44 @@ static void spill_gives_back_any_box(void **state)
         write_tiles(writer, &images[i], "tyx");
         writer->ops->close(writer);
         check_and_close(reader, 24);
+    }
+}
+
+static void run_store_gives_back_noise_in_any_box(void **state)
+{
+    const vxm_image_info images[] = {IMAGE(VXM_UINT32, "zyx", 5, 137, 341),
+                                     IMAGE(VXM_UINT8, "ptczyx", 2, 3, 2, 4, 5, 7)};
+    for (size_t i = 0; i < VXM_COUNT_OF(images); i++) {
+        vxm_writer *writer = NULL;
+        vxm_reader *reader = NULL;
+        ASSERT_OK(vxm_run_store_open(".", &images[i], &writer, &reader, &error));
+        write_tiles(writer, &images[i], "ty");
+        writer->ops->close(writer);
+        check_and_close(reader, 24);
+    }
+}
+
+static void runs_give_back_their_voxels(void **state)
+{
+    enum { MOST = 1000 };
+    char voxels[4 * MOST + 2 * VXM_RUN_SLACK] = {0}, made[sizeof voxels];
+    vxm_voxel_run runs[MOST];
+    for (uint64_t trial = 0, seed = 1; trial < 300; trial++) {
+        const int item = 1 << trial % 3;
+        const int64_t length = 1 + random_below(&seed, MOST);
+        int64_t count = 1;
+        /* Neighbours differ in just one of their bytes. */
+        for (int64_t i = 1; i < length; i++) {
+            const bool changes = !random_below(&seed, 1 + (int64_t)trial % 100);
+            memcpy(voxels + i * item, voxels + (i - 1) * item, (size_t)item);
+            voxels[i * item + random_below(&seed, item)] ^= changes ? 0x41 : 0;
+            count += changes;
+        }
+        assert_int_equal(vxm_find_runs(voxels, length * item, item, runs, count), count);
+        vxm_expand_runs(runs, count, made, length * item);
+        assert_memory_equal(made, voxels, (size_t)(length * item));
+        if (count > 1)
+            assert_int_equal(vxm_find_runs(voxels, length * item, item, runs, count - 1), 0);
     }
 }
 
@@ -703,6 +743,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(bulk_copies_take_any_length_and_alignment),
         TEST(spill_gives_back_any_box),
+        TEST(run_store_gives_back_noise_in_any_box),
+        TEST(runs_give_back_their_voxels),
         TEST(only_one_of_two_jobs_gets_a_name),
         TEST(a_chunk_store_gives_back_any_box),
         TEST(a_chunk_store_resumes_only_its_own_job),

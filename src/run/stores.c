@@ -4,6 +4,9 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "graph/lineage.h"
+#include "graph/sweep.h"
+#include "io/layout/run_store.h"
 #include "run/execution.h"
 
 static vxm_image stored_image(const vxm_execution *self, const vxm_value *value)
@@ -66,6 +69,15 @@ vxm_status vxm_open_nameless_store(const vxm_execution *self, vxm_endpoint *endp
     return vxm_spill_open(folder.text, &info, &endpoint->writer, &endpoint->reader, error);
 }
 
+/* Sweeps that go on until they are settled write a voxel more than once. */
+static bool is_stored_as_runs(const vxm_value *value)
+{
+    const vxm_sweeps *sweeps = value->node->sweeps;
+    return vxm_meaning_of(value) & (VXM_IS_MASK | VXM_IS_LABELS) &&
+           vxm_item_bytes(value->image->type) <= 4 &&
+           !(sweeps && sweeps->each[0].order == VXM_UNTIL_SETTLED);
+}
+
 vxm_status vxm_open_store(vxm_execution *self, const vxm_task *task, const vxm_value *value,
                           vxm_error *error)
 {
@@ -86,9 +98,13 @@ vxm_status vxm_open_store(vxm_execution *self, const vxm_task *task, const vxm_v
     if (self->explanation || store->location == VXM_IN_DEVICE_MEMORY ||
         vxm_is_kept(self, task, value))
         return VXM_OK;
-    return store->location == VXM_IN_HOST_MEMORY
-               ? vxm_open_memory_store(store, error)
-               : vxm_open_nameless_store(self, &store->endpoint, error);
+    if (store->location == VXM_IN_HOST_MEMORY)
+        return vxm_open_memory_store(store, error);
+    if (!is_stored_as_runs(value))
+        return vxm_open_nameless_store(self, &store->endpoint, error);
+    const vxm_image_info info = vxm_image_to_info(&store->endpoint.image);
+    return vxm_run_store_open(vxm_scratch_folder(self).text, &info, &store->endpoint.writer,
+                              &store->endpoint.reader, error);
 }
 
 typedef struct stack_reader {

@@ -50,17 +50,22 @@ static void close_writer(vxm_writer *writer)
 static const vxm_reader_ops reader_ops = {.read = read_box, .close = close_reader};
 static const vxm_writer_ops writer_ops = {.write = write_box, .close = close_writer};
 
+vxm_status vxm_open_scratch_file(const char *folder, vxm_file *file, vxm_error *error)
+{
+    if (!folder || !*folder)
+        folder = ".";
+    char name[sizeof error->message / 2];
+    snprintf(name, sizeof name, "scratch file in %s (see --scratch)", folder);
+    return vxm_open_nameless(folder, name, file, error);
+}
+
 vxm_status vxm_spill_open(const char *folder, const vxm_image_info *info, vxm_writer **writer,
                           vxm_reader **reader, vxm_error *error)
 {
     spill *made = calloc(1, sizeof *made);
     if (!made)
         return VXM_FAIL_MEMORY(error);
-    if (!folder || !*folder)
-        folder = ".";
-    char name[sizeof error->message / 2];
-    snprintf(name, sizeof name, "scratch file in %s (see --scratch)", folder);
-    vxm_status status = vxm_open_nameless(folder, name, &made->file, error);
+    vxm_status status = vxm_open_scratch_file(folder, &made->file, error);
     if (status == VXM_OK)
         status = vxm_file_reserve(&made->file, vxm_image_bytes(info), error);
     if (status != VXM_OK) {

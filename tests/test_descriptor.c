@@ -139,7 +139,7 @@ static vxm_sink *sink_of(void *data, vxm_type type, int ndim)
 static vxm_status run_text(const char *text, vxm_sink **sinks, int sink_count, int *passes,
                            vxm_error *error)
 {
-    const vxm_step *registry[64] = {&subtract_mode, &peak};
+    const vxm_step *registry[256] = {&subtract_mode, &peak};
     for (size_t i = 0; i < vxm_step_count(); i++)
         registry[2 + i] = vxm_steps[i];
     const vxm_context_options options = {sizeof options, .devices = "cpu,cpu", .memory = 72 << 10};

@@ -222,8 +222,8 @@ static void check_parameters(size_t step, const vxm_step_info *info)
     for (size_t p = 0; p < info->parameter_count; p++) {
         assert_ok(vxm_parameter_describe(step, p, &parameter, &error), &error);
         assert_true(parameter.name[0] && parameter.help[0]);
-        /* A column may have words besides, as monitor=true. */
-        if (strcmp(parameter.kind, "column") != 0)
+        /* A column or an image may have words besides, as monitor=true. */
+        if (strcmp(parameter.kind, "column") != 0 && strcmp(parameter.kind, "operand") != 0)
             assert_int_equal(parameter.choices != NULL, strstr(parameter.kind, "choice") != NULL);
         assert_false(parameter.required && parameter.default_text);
         assert_false(parameter.bare && p > 0);

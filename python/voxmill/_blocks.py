@@ -22,6 +22,7 @@ from dask.highlevelgraph import HighLevelGraph
 from numpy.typing import NDArray
 
 from . import _core
+from ._calibration import calibration_of
 from ._contexts import settings_of
 from ._eager import run_here
 from ._ends import Named, names_of, refuse_mask
@@ -29,12 +30,14 @@ from ._files import Files
 from ._image import Image
 from ._job import Job
 from ._steps import Step, Steps, crop_step, operand_name, operand_places, with_operands
+from ._storage import leaves_of
 from ._types import DTYPES, library_of
 
 Box = tuple[slice, ...]
 Shape = tuple[int, ...]
 # An input's shape and dtype, its options with None for the array, and the boxes of its patches.
-Layout = tuple[Shape, Any, Named, list[Box]]
+# An input that lies in files is those instead: a task reads them itself, with all that they say.
+Layout = tuple[Shape, Any, Named, list[Box]] | Files
 
 # A worker's tasks take turns: each uses all its cores or GPUs, and they share one context.
 _turn = threading.Lock()
@@ -80,6 +83,13 @@ def _as_long(part: slice) -> slice:
     return slice(part.stop - part.start)
 
 
+def _input_of(layout: Layout, patches: list[Any]) -> Named | Files:
+    if isinstance(layout, Files):
+        return layout
+    shape, dtype, given, boxes = layout
+    return given._replace(array=Patchwork(shape, dtype, boxes, patches))
+
+
 class Block:
     """The task for one block. Its arguments are the patches of the source and of each operand."""
 
@@ -87,10 +97,7 @@ class Block:
         self._steps, self._layouts, self._options = steps, layouts, options
 
     def __call__(self, *patches: list[Any]) -> Any:
-        source, *operands = (
-            given._replace(array=Patchwork(shape, dtype, boxes, held))
-            for (shape, dtype, given, boxes), held in zip(self._layouts, patches, strict=True)
-        )
+        source, *operands = map(_input_of, self._layouts, patches)
         return run_in_turn(with_operands(self._steps, operands), source, self._options)
 
 
@@ -172,13 +179,31 @@ def _as_dask(operand: Any) -> Any:
     return da.from_array(Image(names, None, None) if (names := names_of(operand)) else operand)
 
 
+def _files_behind(given: Any) -> Files | None:
+    if isinstance(given, Files):
+        return given
+    return Image(names, None, None)._files() if (names := names_of(given)) else None
+
+
+def with_metadata(source: Named) -> Named | Files:
+    """The files that the array is all of, unless it was given other axes or calibration."""
+    array = source.array
+    for leaf in leaves_of(array) if len(array.dask.layers) == 2 else ():
+        if isinstance(leaf, Image) and (files := leaf._files()):
+            own = calibration_of(leaf.spacing, leaf.unit, channels=leaf.channels)
+            if source.axes in (None, leaf.axes) and source.calibration == own:
+                return files
+    return source
+
+
 def blockwise(steps: Steps, source: Named, options: dict[str, Any], reduce: Steps = ()) -> Any:
     """The lazy result of the steps.
 
     `reduce` are further steps, which drop one axis of each block on its own. That axis stays, with
     one index for each block.
     """
-    given = Job(steps, source, None)
+    whole = with_metadata(source)
+    given = Job(steps, whole, None)
     # A search reads little, so it is run now, once, and every block is given its answers.
     if given.needs_search():
         given.search(settings_of(**options))
@@ -186,18 +211,20 @@ def blockwise(steps: Steps, source: Named, options: dict[str, Any], reduce: Step
     array, axes = source.array, given.axes_of(0)
     inputs = [array, *map(_as_dask, given.inputs[1:])]
     described = [source._replace(array=None)]
+    files = [_files_behind(whole), *map(_files_behind, given.inputs[1:])]
     for number, (_, parameter, operand) in enumerate(operand_places(given.steps), 1):
         # A bare array that does not broadcast counts by place, so its axes must get no names.
         by_place = not parameter["broadcasts"] and hasattr(operand, "shape")
-        described.append(Named(None, "" if by_place else given.axes_of(number)))
-    operands = zip(described[1:], inputs[1:], strict=True)
-    steps = with_operands(steps, [named._replace(array=fed) for named, fed in operands])
+        calibration = operand.calibration if isinstance(operand, Named) else None
+        described.append(Named(None, "" if by_place else given.axes_of(number), calibration))
+    operands = zip(files[1:], described[1:], inputs[1:], strict=True)
+    steps = with_operands(steps, [own or named._replace(array=fed) for own, named, fed in operands])
     bare = with_operands(steps, [0] * len(inputs[1:]))
     name = "voxmill-" + tokenize(bare, reduce, inputs, described, options)
     result = given.result()
 
     def job_with(*later: Step) -> Job:
-        return Job((*steps, *later), source, None).take_answers(given.answers)
+        return Job((*steps, *later), whole, None).take_answers(given.answers)
 
     final = job_with(*reduce).result()
     # Each block of a step that needs a figure of its whole input would find that figure anew.
@@ -212,8 +239,13 @@ def blockwise(steps: Steps, source: Named, options: dict[str, Any], reduce: Step
     for index in itertools.product(*(range(len(along)) for along in chunks)):
         crop = crop_step(result[2], [slice(*edges[a][i]) for a, i in enumerate(index)])
         job = job_with(crop)
-        layouts, keys = [], []
-        for number, fed in enumerate(inputs):
+        layouts: list[Layout] = []
+        keys: list[list[Any]] = []
+        for number, (fed, own) in enumerate(zip(inputs, files, strict=True)):
+            if own:
+                layouts.append(own)
+                keys.append([])
+                continue
             operand = operand_name(number - 1) if number else None
             ranges = _core.needed_ranges(job.source, job.pipeline, operand)
             boxes, held = _patches(fed, ranges, name, graph)

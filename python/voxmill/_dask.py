@@ -10,7 +10,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ._blocks import blockwise, run_in_turn
+from ._blocks import blockwise, run_in_turn, with_metadata
 from ._calibration import Calibration, calibration_of, spacing_of
 from ._contexts import settings_of
 from ._eager import run_here
@@ -43,9 +43,9 @@ EAGER_OPTIONS = (
 def _merged(before: Steps, project: Step, source: Named, options: dict[str, Any]) -> Any:
     """The projection, from those of the blocks. None if it needs its whole axis in one task."""
     op, letter = project.by_name()["op"].lower(), project.by_name().get("axis", "z").lower()
-    _, shape, letters, _, _ = Job(before, source, None).result()
+    _, shape, letters, _, _ = Job(before, with_metadata(source), None).result()
     axis = letters.index(letter if letter in letters else "t")
-    dtype = DTYPES[Job((*before, project), source, None).result()[0]]
+    dtype = DTYPES[Job((*before, project), with_metadata(source), None).result()[0]]
     if op in ("max", "min"):
         parts = blockwise(before, source, options, (project,))
         # Merged by the same step, which orders zeros and NaN as in a direct call.
@@ -106,7 +106,7 @@ def _split(steps: Steps, tail: Steps, source: Named, options: dict[str, Any]) ->
     """The lazy result of `steps` and then `tail`, which is not split."""
     pending: Steps = ()
     for step in steps:
-        job = Job((*pending, step), source, None)
+        job = Job((*pending, step), with_metadata(source), None)
         array = _merged(pending, step, source, options) if step.name == "project" else None
         if array is None and job.is_global():
             array = blockwise((*pending, step), source, options)
@@ -125,7 +125,7 @@ def _as_operand(operand: Any) -> Any:
         return operand
     if isinstance(operand._node, Input):
         given = operand._node.given
-        return given if given.axes else given.array  # type: ignore[union-attr]
+        return given if given.axes or given.calibration else given.array  # type: ignore[union-attr]
     return Named(da.from_array(operand), operand.axes)
 
 
@@ -141,7 +141,7 @@ def run_on_dask(
 ) -> Any:
     axes, calibration = described(array, axes, calibration_of(spacing, unit, interval))
     if out is not None or any(step.name == "write" for step in steps):
-        return run_here(steps, Named(array, axes, calibration), out, **options)
+        return run_here(steps, with_metadata(Named(array, axes, calibration)), out, **options)
     for name in EAGER_OPTIONS:
         if options.pop(name, None) not in (None, False):
             raise ValueError(f"{name} needs a job that runs now: give `out`, or use Dask's own")
@@ -155,10 +155,10 @@ def run_on_dask(
     if array.dtype != (dtype := voxel_type(array.dtype)):
         array = array.astype(dtype)
     # The whole pipeline is checked first, so that its parts mean what they do together.
-    job = Job(steps, Named(array, axes, calibration), None)
+    job = Job(steps, with_metadata(Named(array, axes, calibration)), None)
     form, source = job.form(), Named(array, job.axes_of(0), calibration)
     if form.kind != IMAGES:
-        return run_here(steps, source, **options)
+        return run_here(steps, with_metadata(source), **options)
     steps = with_operands(steps, list(map(_as_operand, operands_of(steps))))
     # A name may be used anywhere after its `as`, so nothing is split from the first word on.
     whole = next((at for at, step in enumerate(steps) if step.name in WORDS), len(steps))

@@ -9,6 +9,9 @@
 enum { BACKGROUND, METHOD, MASK };
 enum { RATIO, EXPONENTIAL };
 
+/* From one time point to the next. More comes from a closed shutter, not from fading. */
+#define LARGEST_JUMP 10.0
+
 static const char *const method_names[] = {"ratio", "exponential", NULL};
 
 static const vxm_parameter parameters[] = {
@@ -20,13 +23,13 @@ static const vxm_parameter parameters[] = {
                     .help =
                         "The camera's offset: what a voxel reads in the dark. With too low a one, "
                         "the signal comes only part of the way back."},
-    [METHOD] =
-        {.name = "method",
-         .kind = VXM_CHOICE,
-         .choices = method_names,
-         .default_text = "ratio",
-         .help = "ratio makes all the means equal. exponential first fits A exp(-k t) + c to them, "
-                 "and so keeps real changes of brightness."},
+    [METHOD] = {.name = "method",
+                .kind = VXM_CHOICE,
+                .choices = method_names,
+                .default_text = "ratio",
+                .help = "ratio makes all the means equal. exponential first fits A exp(-k t) + c "
+                        "to them, with t the index, "
+                        "and so keeps real changes of brightness."},
     [MASK] = VXM_MEANS_MASK_PARAMETER,
 };
 
@@ -79,6 +82,22 @@ static void fill_table(const bleaching *self, const double *means, double *cells
     } while (vxm_next_index(3, (int64_t[]){shape[VXM_P], length, shape[VXM_C]}, index));
 }
 
+static vxm_status warn_of_jumps(const vxm_node *node, int64_t stride, vxm_error *error)
+{
+    const bleaching *self = node->table;
+    const int64_t length = self->means.shape[self->time_axis];
+    for (int64_t i = stride; i < vxm_product(self->means.shape, VXM_AXES); i++) {
+        const double ratio = self->factors[i] / self->factors[i - stride];
+        if (i / stride % length && (ratio > LARGEST_JUMP || ratio < 1 / LARGEST_JUMP))
+            return vxm_warn(
+                node, error,
+                "the factor changes %.3g times at t=%lld: crop a dark time point away, or "
+                "use method=exponential",
+                fmax(ratio, 1 / ratio), (long long)(i / stride % length));
+    }
+    return VXM_OK;
+}
+
 static vxm_status make_table(vxm_node *node, vxm_error *error)
 {
     bleaching *self = node->table;
@@ -106,7 +125,7 @@ static vxm_status make_table(vxm_node *node, vxm_error *error)
             error, VXM_ERROR_ARGUMENT,
             "no time point has a mean above the background of %s: check that, and any mask",
             vxm_number_string(self->background).text);
-    return !left ? VXM_OK
+    return !left ? warn_of_jumps(node, strides[self->time_axis], error)
                  : vxm_warn(node, error,
                             "left %lld of %lld time points unchanged%s, whose mean is not above "
                             "the background",
@@ -114,23 +133,16 @@ static vxm_status make_table(vxm_node *node, vxm_error *error)
                             curves > 1 ? " in a channel or position" : "");
 }
 
-/* The file's time stamps, if they rise; otherwise the indices. */
-static vxm_status find_times(const vxm_value *movie, bleaching *self, vxm_error *error)
+/* A dye fades with each exposure, however far apart they are, so the decay is fitted to the
+ * indices. */
+static vxm_status count_exposures(vxm_graph *graph, bleaching *self, vxm_error *error)
 {
-    const vxm_image_info info = vxm_info_of(movie);
     const int64_t length = self->means.shape[self->time_axis];
-    if (!(self->times = vxm_graph_allocate(movie->node->graph, length * (int64_t)sizeof(double))))
+    if (!(self->times = vxm_graph_allocate(graph, length * (int64_t)sizeof(double))))
         return VXM_FAIL_MEMORY(error);
-    vxm_metadata metadata;
-    const vxm_status status = vxm_metadata_of(movie, &metadata, error);
-    const vxm_labels *stamps = vxm_labels_along(&metadata, &info, 't');
-    bool has_stamps = status == VXM_OK && vxm_labels_have_times(stamps);
-    for (int64_t t = 1; t < length && has_stamps; t++)
-        has_stamps = stamps->items[t].seconds > stamps->items[t - 1].seconds;
     for (int64_t t = 0; t < length; t++)
-        self->times[t] = has_stamps ? stamps->items[t].seconds : (double)t;
-    vxm_metadata_clear(&metadata);
-    return status;
+        self->times[t] = (double)t;
+    return VXM_OK;
 }
 
 static vxm_row_source describe_table(bleaching *self)
@@ -161,8 +173,8 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
     const vxm_image *movie = (*image)->image;
     if (!memchr(movie->letter, 't', VXM_AXES))
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "the image, %s, has no t axis: if its frames are time points, say so with "
-                        "--axes, as in --axes tyx",
+                        "the image, %s, has no t axis: if its frames are time points, give "
+                        "--axes tyx",
                         vxm_image_string(movie).text);
     vxm_value *means = *image, *table, *factors;
     VXM_TRY(vxm_add_frame_means(&means, &values[MASK], NULL, error));
@@ -172,7 +184,7 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
         return VXM_FAIL_MEMORY(error);
     *self = (bleaching){*means->image, movie->letter[VXM_T] ? VXM_T : VXM_Z, values[METHOD].choice,
                         .background = values[BACKGROUND].numbers[0]};
-    VXM_TRY(find_times(*image, self, error));
+    VXM_TRY(count_exposures(means->node->graph, self, error));
     const vxm_row_source rows = describe_table(self);
     VXM_TRY(vxm_add_table_function(&tabulating, &means, 1, self, &rows, &table, error));
     table->name = "factors";

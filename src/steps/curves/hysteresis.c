@@ -9,6 +9,7 @@ enum { LOW, HIGH };
 
 /* A measured field jitters, so it has turned only once it is back by this share of its range. */
 #define TURNING_SHARE 0.05
+#define STRAY_MAGNETIZATION 2.0
 
 static const vxm_parameter parameters[] = {
     [FIELD] = {.name = "field",
@@ -124,20 +125,45 @@ static int64_t end_of_branch(const loop *self, int64_t start)
     return self->length - 1;
 }
 
-/* Column `y` where column `x` first changes its sign; NaN if it does not. Frames without a mean
- * are passed over. */
+/* Column `y` where column `x` changes its sign; NaN if it does not. Of several changes it takes the
+ * first that leaves the most frames on their own side, so that a stray frame does not decide.
+ * Frames without a mean are passed over. */
 static double at_zero(const double *cells, int64_t first, int64_t last, int x, int y)
 {
-    const double *before = NULL;
-    for (const double *row = cells + first * COLUMN_COUNT; row <= cells + last * COLUMN_COUNT;
-         row += COLUMN_COUNT) {
+    const double *start = cells + first * COLUMN_COUNT, *end = cells + last * COLUMN_COUNT,
+                 *before = NULL;
+    const double direction = end[FIELD_COLUMN] > start[FIELD_COLUMN] ? 1 : -1;
+    double found = NAN;
+    int64_t lead = 0, best = INT64_MIN;
+    for (const double *row = start; row <= end; row += COLUMN_COUNT) {
         if (isnan(row[MAGNETIZATION_COLUMN]))
             continue;
-        if (before && before[x] != 0 && before[x] * row[x] <= 0)
-            return before[y] + (row[y] - before[y]) * before[x] / (before[x] - row[x]);
+        if (before && before[x] != 0 && before[x] * row[x] <= 0 && lead > best) {
+            found = before[y] + (row[y] - before[y]) * before[x] / (before[x] - row[x]);
+            best = lead;
+        }
+        lead += (direction * row[x] < 0) - (direction * row[x] > 0);
         before = row;
     }
-    return NAN;
+    return found;
+}
+
+static vxm_status warn_of_strays(const vxm_node *node, const double *cells, vxm_error *error)
+{
+    const loop *self = node->table;
+    int64_t count = 0, first = 0;
+    for (int64_t i = self->length - 1; i >= 0; i--) {
+        const bool strays =
+            fabs(cells[i * COLUMN_COUNT + MAGNETIZATION_COLUMN]) > STRAY_MAGNETIZATION;
+        count += strays;
+        first = strays ? i : first;
+    }
+    return count
+               ? vxm_warn(node, error,
+                          "%lld of %lld frames, from frame %lld on, lie far beyond saturation: the "
+                          "lamp may flicker, or the region show no loop",
+                          (long long)count, (long long)self->length, (long long)first)
+               : VXM_OK;
 }
 
 static vxm_status add_found(const vxm_node *node, const char *name, size_t count, double **values,
@@ -159,7 +185,7 @@ static vxm_status make_table(vxm_node *node, vxm_error *error)
     VXM_TRY(add_found(node, "coercivity", branches, &coercivities, error));
     VXM_TRY(add_found(node, "remanence", branches, &remanences, error));
     VXM_TRY(add_found(node, "bias", 1, &bias, error));
-    /* The bias is that of the last loop, since a first branch may start from a virgin state. */
+    /* The bias is that of the last loop. A first branch may start from a virgin state. */
     double crossed = *bias = NAN;
     for (int64_t branch = 0, start = 0, end; start < self->length - 1; branch++, start = end) {
         end = end_of_branch(self, start);
@@ -167,12 +193,13 @@ static vxm_status make_table(vxm_node *node, vxm_error *error)
             cells[i * COLUMN_COUNT + BRANCH_COLUMN] = (double)branch;
         coercivities[branch] = at_zero(cells, start, end, MAGNETIZATION_COLUMN, FIELD_COLUMN);
         remanences[branch] = at_zero(cells, start, end, FIELD_COLUMN, MAGNETIZATION_COLUMN);
-        if (isfinite(coercivities[branch])) {
+        const bool is_virgin = !branch && fabs(cells[MAGNETIZATION_COLUMN]) < 0.5;
+        if (isfinite(coercivities[branch]) && !is_virgin) {
             *bias = (crossed + coercivities[branch]) / 2;
             crossed = coercivities[branch];
         }
     }
-    return VXM_OK;
+    return warn_of_strays(node, cells, error);
 }
 
 static vxm_status take_field(const vxm_image *movie, const vxm_argument *given, loop *self,

@@ -1,10 +1,30 @@
 #include "steps/deconvolve/psf.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "steps/compose.h"
 
 enum { LONGEST_PSF = 2047, LARGEST_PSF = 1 << 26 };
+
+/* The step that puts the PSF on the image's grid exactly and about its centre. `resize` rounds the
+ * lengths, which is over 1% of a short one. */
+static void spell_affine(const vxm_image *image, const vxm_image *psf, double ratio, vxm_text *text)
+{
+    const int first = psf->letter[VXM_Z] ? VXM_Z : VXM_Y;
+    int64_t halves[VXM_AXES];
+    for (int a = first; a < VXM_AXES; a++) {
+        const double sizes = image->spacing[a] / (psf->spacing[a] * ratio),
+                     scale = psf->shape[a] > 1 && vxm_usable_spacing(sizes) > 0 ? sizes : 1;
+        const int64_t centre = psf->shape[a] / 2;
+        halves[a] = (int64_t)fmin((double)centre / scale, LONGEST_PSF);
+        for (int k = first; k < VXM_AXES; k++)
+            vxm_text_add(text, "%s%g", text->length ? "," : "affine ", k == a ? scale : 0);
+        vxm_text_add(text, ",%g", (double)centre - scale * (double)halves[a]);
+    }
+    for (int a = first; a < VXM_AXES; a++)
+        vxm_text_add(text, "%s%lld", a == first ? " shape=" : ",", 2 * (long long)halves[a] + 1);
+}
 
 static vxm_status check_voxel_size(const vxm_image *image, const vxm_argument *given,
                                    const vxm_image *psf, vxm_error *error)
@@ -15,13 +35,19 @@ static vxm_status check_voxel_size(const vxm_image *image, const vxm_argument *g
         const double ours = image->spacing[a], theirs = psf->spacing[a] * ratio;
         const bool is_implied =
             a == VXM_Z && vxm_facts_of(given->image)->metadata->z_spacing_is_implied;
-        if (psf->shape[a] > 1 && ours > 0 && theirs > 0 && !is_implied &&
-            fabs(theirs - ours) > 0.01 * ours)
-            return VXM_FAIL(
-                error, VXM_ERROR_ARGUMENT,
-                "the PSF %s lies on another grid: its voxels are %g %s along %c, and the "
-                "image's %g: give it the image's with resize voxel=",
-                given->text, theirs, image->unit, image->letter[a], ours);
+        if (psf->shape[a] == 1 || !(ours > 0 && theirs > 0) || is_implied ||
+            fabs(theirs - ours) <= 0.01 * ours)
+            continue;
+        vxm_text step = {.length = 0};
+        spell_affine(image, psf, ratio, &step);
+        const vxm_status status = VXM_FAIL(
+            error, VXM_ERROR_ARGUMENT,
+            "the PSF %s lies on another grid: its voxels are %g %s along %c, and the image's %g: "
+            "resize it or, to keep its centre, take it through %s",
+            given->text, theirs, image->unit, image->letter[a], ours,
+            step.data ? step.data : "affine");
+        free(step.data);
+        return status;
     }
     return VXM_OK;
 }

@@ -3,6 +3,9 @@
 #include "steps/expr/exponential.h"
 #include "steps/fit_exponential/exponential_fit_shared.h"
 
+/* A signal that falls by less than this share over all its echoes does not decay. */
+#define LEAST_RATE ((real)1e-3)
+
 #define EACH_ECHO(n) for (int n = 0; (n) < a->fit.echo_count; (n)++)
 
 typedef struct signals {
@@ -148,8 +151,8 @@ ITEM_KERNEL(fit_exponentials, vxm_exponential_arguments)
     const real span = (real)a->fit.span, lead = (real)a->fit.earliest / span;
     for (int i = 0; i < self.count; i++) {
         const real amplitude = amplitudes[i] * highest[i] * exponential(rates[i] * lead);
-        const bool decays =
-            rates[i] > 0 && amplitude > 0 && is_finite(amplitude) && is_finite(span / rates[i]);
+        const bool decays = rates[i] > LEAST_RATE && amplitude > 0 && is_finite(amplitude) &&
+                            is_finite(span / rates[i]);
         UNROLL
         for (int r = 0; r < VXM_FITTED_RESULTS; r++) {
             const int result = a->fit.first_result + r;

@@ -163,7 +163,8 @@ const vxm_step vxm_step_fit_exponential = {
         "They "
         "are float32, or float64 for float64 data, and NaN where a voxel has fewer than two "
         "positive "
-        "echoes or does not decay. For muscle use water-t2: fat and stimulated echoes make this T2 "
+        "echoes or does not decay by 0.1%. For muscle use water-t2: fat and stimulated echoes make "
+        "this T2 "
         "far too long.",
     .example = "fit-exponential times=echoes.txt result=t2",
     VXM_PARAMETERS(parameters),

@@ -4,6 +4,7 @@
 
 #include "steps/axes.h"
 #include "steps/compose.h"
+#include "steps/resample/kernels.h"
 #include "steps/volumes.h"
 
 #define VXM_BITS 32
@@ -188,6 +189,14 @@ vxm_status vxm_as_labels(vxm_value **image, vxm_error *error)
     static const vxm_operator converting = {.run = {run_conversion, run_conversion}};
     if ((*image)->image->type == VXM_UINT32)
         return VXM_OK;
+    /* Half way between two labels may lie a third, so whole values prove nothing here. */
+    const vxm_node *maker = (*image)->node;
+    while (maker->op->selects || maker->renames)
+        maker = maker->input->node;
+    if (maker->op == &vxm_interpolating)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s has blended the labels with each other: give it interpolation=nearest",
+                        maker->step);
     vxm_node *node;
     VXM_TRY(vxm_add_node(&converting, image, &node, error));
     node->out.type = VXM_UINT32;

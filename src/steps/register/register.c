@@ -17,6 +17,9 @@ enum {
     LARGEST_REGION = 1 << 28
 };
 enum { MOST_FRAMES = 1 << 24 };
+/* The parts of a voxel in which `previous` measures each step. A slow drift would be lost if its
+ * steps were rounded as their sum is. */
+enum { FRAME_STEPS = 200, VOLUME_STEPS = 100 };
 
 static const char *const reference_names[] = {"first", "previous", NULL};
 
@@ -187,7 +190,13 @@ static vxm_status add_shifts(const registration *self, vxm_value **table, vxm_er
                      .upsample = (int)values[UPSAMPLE].numbers[0]},
                     shape[VXM_P],
                     shape[self->frame_axis],
+                    (int)values[UPSAMPLE].numbers[0],
                     .adds_up = values[REFERENCE].choice == PREVIOUS && shape[self->frame_axis] > 1};
+    if (drift->adds_up) {
+        const bool is_volume = self->frame_axis != VXM_Z && shape[VXM_Z] > 1;
+        drift->settings.upsample *=
+            (int)vxm_max(1, (is_volume ? VOLUME_STEPS : FRAME_STEPS) / drift->upsample);
+    }
     vxm_value *regions, *references;
     VXM_TRY(pair_regions(self, drift->adds_up, &regions, &references, error));
     VXM_TRY(find_limits(self, regions->image, drift->settings.limits, error));

@@ -109,7 +109,9 @@ static vxm_status make_table(vxm_node *node, vxm_error *error)
                                      (double)time, [SCORE] = is_start ? 1 : fmin(1, figures[3])};
         for (int w = 0; w < 3; w++) {
             steps[w] = is_start ? 0 : drift->adds_up * steps[w] + figures[w];
-            made[SHIFT + w] = steps[w] / drift->settings.upsample + 0.0;
+            made[SHIFT + w] =
+                round(steps[w] * drift->upsample / drift->settings.upsample) / drift->upsample +
+                0.0;
             double *range = drift->answer ? &drift->answer->numbers[2 * w] : NULL;
             if (range) {
                 range[0] = fmin(range[0], made[SHIFT + w]);

@@ -8,6 +8,7 @@
 typedef struct vxm_drift {
     vxm_correlation_settings settings;
     int64_t positions, frames;
+    int upsample; /* of the table's shifts; that of the settings is a multiple of it */
     bool adds_up; /* each frame but the first was compared with the one before */
     /* What the shifts are for: the node that moves the frames, or else the answer of a search,
      * which gets the lowest and the highest along z, y and x. */

@@ -67,6 +67,9 @@ static vxm_status find_travel(const vxm_value *stack, const char *text, double *
             text                    ? "y in a unit of length"
             : image->spacing[VXM_Y] ? "z"
                                     : "y");
+    if (text && !*step.unit && *pixels < 1 && vxm_length_ratio(image->unit, "um") > 0)
+        return vxm_warn_of_step(stack, error, "step=%s is in pixels: for a length, write %sum",
+                                text, text);
     return text ? VXM_OK : vxm_warn_if_implied(stack, VXM_Z, error);
 }
 

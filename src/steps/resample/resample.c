@@ -20,6 +20,7 @@ static const vxm_parameter parameters[] = {
 
 typedef struct place {
     vxm_mapping to_world; /* from indices, with the world's coordinates in the order z, y, x */
+    double stage[3];      /* likewise; NaN for a coordinate that is not known */
     bool has_form, has_size, has_origin;
 } place;
 
@@ -42,9 +43,7 @@ static void place_by_form(const vxm_form *stored, place *found)
 static void place_by_origin(const vxm_value *value, const vxm_metadata *metadata, place *found)
 {
     const vxm_image_info info = vxm_info_of(value);
-    double origin[3];
-    const bool is_stated = vxm_stored_origin(metadata, &info, origin);
-    found->has_origin = is_stated && (!metadata->has_origin || !metadata->origin_is_assumed);
+    found->has_origin = metadata->has_origin && !metadata->origin_is_assumed;
     found->has_size = true;
     for (int w = 0; w < 3; w++) {
         double *row = found->to_world.matrix[w];
@@ -55,13 +54,14 @@ static void place_by_origin(const vxm_value *value, const vxm_metadata *metadata
         found->has_size &= spacing > 0 || value->image->shape[VXM_Z + w] == 1;
         row[w] = copysign(spacing > 0 ? spacing : metadata->steps[2 - w],
                           vxm_grid_of(value, vxm_source_axis(value, VXM_Z + w)).step);
-        row[3] = is_stated ? origin[2 - w] : metadata->origin[2 - w];
+        row[3] = metadata->origin[2 - w];
+        found->stage[w] = vxm_stage_as_origin(metadata, &info, 2 - w);
     }
 }
 
 static vxm_status find_place(const vxm_value *value, place *found, vxm_error *error)
 {
-    *found = (place){.has_form = false};
+    *found = (place){.stage = {NAN, NAN, NAN}};
     vxm_metadata metadata;
     const vxm_status status = vxm_metadata_of(value, &metadata, error);
     if (status == VXM_OK && vxm_best_form(&metadata))
@@ -70,6 +70,24 @@ static vxm_status find_place(const vxm_value *value, place *found, vxm_error *er
         place_by_origin(value, &metadata, found);
     vxm_metadata_clear(&metadata);
     return status;
+}
+
+/* A stage's position takes the place of the origin. A flip drops its coordinate, so two parts of
+ * one whole go by their origins unless both still have it. */
+static void place_by_stage(const vxm_value *const *images, place *const *places)
+{
+    const bool is_one_whole = vxm_whole_of(images[0]) == vxm_whole_of(images[1]);
+    for (int i = 0; i < 2; i++) {
+        bool has_all = true;
+        for (int w = 0; w < 3; w++) {
+            const bool has_it = isfinite(places[i]->stage[w]);
+            if (has_it && (!is_one_whole || isfinite(places[!i]->stage[w])))
+                places[i]->to_world.matrix[w][3] = places[i]->stage[w];
+            has_all &= has_it || !has_space_axis(images[0]->image, w) ||
+                       !has_space_axis(images[1]->image, w);
+        }
+        places[i]->has_origin |= has_all;
+    }
 }
 
 /* `*ratio` is the other's unit in the image's. */
@@ -116,6 +134,22 @@ static double snapped(double entry, double extent)
     return fabs(entry - round(entry)) * extent < STORED_VOXELS ? round(entry) : entry;
 }
 
+/* Whether the box round the result's voxels misses the input along some axis. */
+static bool lies_outside(const vxm_warping *warping, const vxm_image *in)
+{
+    bool misses = false;
+    for (int w = 0; w < 3; w++) {
+        const double *row = warping->mapping.matrix[w];
+        double lowest = row[3], highest = row[3];
+        for (int k = 0; k < 3; k++) {
+            lowest += fmin(0, row[k] * (double)(warping->shape[k] - 1));
+            highest += fmax(0, row[k] * (double)(warping->shape[k] - 1));
+        }
+        misses |= highest <= -1 || lowest >= (double)in->shape[VXM_Z + w];
+    }
+    return misses;
+}
+
 static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error *error)
 {
     const vxm_argument *like = &values[LIKE];
@@ -129,6 +163,7 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
     double ratio;
     VXM_TRY(find_place(*image, &ours, error));
     VXM_TRY(find_place(like->image, &theirs, error));
+    place_by_stage((const vxm_value *[]){*image, like->image}, (place *[]){&ours, &theirs});
     VXM_TRY(check_places(*image, like, &ours, &theirs, &ratio, error));
     VXM_TRY(vxm_invert_mapping(&ours.to_world, error));
     vxm_warping warping = vxm_warping_of(*image, &values[SAMPLING]);
@@ -154,6 +189,10 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
                     vxm_image_string(in).text, like->text, vxm_image_string(&grid).text);
         }
     }
+    if (lies_outside(&warping, in))
+        VXM_TRY(vxm_warn_of_step(
+            *image, error, "the image and %s do not overlap: check that both say where they lie",
+            like->text));
     VXM_TRY(vxm_add_warp(image, &warping, error));
     for (int w = 0; w < 3; w++)
         if (is_shared[w] && grid.spacing[VXM_Z + w] > 0)

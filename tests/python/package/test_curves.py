@@ -66,7 +66,7 @@ def test_dark_frames_are_left_alone():
         assert vm.bleach(movie, 100, axes="tyx").ravel().tolist() == [90, 300, 100, 300]
     with pytest.raises(ValueError, match="no time point has a mean above"):
         vm.bleach(movie, 1000, axes="tyx")
-    with pytest.raises(ValueError, match="--axes"):
+    with pytest.raises(ValueError, match="give axes="):
         vm.bleach(movie, 100)
 
 
@@ -192,3 +192,39 @@ def test_muscle_seems_to_have_a_longer_t2_than_its_water(data):
     muscle = water.ff < 0.1
     assert 26 < np.nanmedian(water.t2[muscle]) < 30
     assert 39 < np.nanmedian(plain.t2[muscle]) < 46
+
+
+def test_bleach_warns_of_a_dark_time_point():
+    movie = MOVIE.astype("f4")
+    movie[5] = 100.5
+    with pytest.warns(vm.VoxmillWarning, match="factor changes .* at t=5"):
+        vm.bleach(movie, background=100)
+
+
+def found_in_loop(field, means):
+    report = {}
+    vm.hysteresis(means[:, None, None] * np.ones((2, 2)), field, report=report)
+    return {entry["name"]: entry["value"] for entry in report["found"]}
+
+
+@pytest.mark.parametrize(("frame", "mean"), [(45, 0), (3, 2000)])
+def test_a_stray_frame_does_not_move_the_coercivity(frame, mean):
+    field = np.r_[-10:10:0.5, 10:-10.5:-0.5]
+    means = 1000 + 100 * np.tanh(field - np.where(np.arange(len(field)) < 40, 3, -3))
+    means[frame] = mean
+    with pytest.warns(vm.VoxmillWarning, match=f"1 of 81 frames, from frame {frame} on"):
+        found = found_in_loop(field, means)
+    assert found["coercivity"] == pytest.approx([3, -3], abs=0.01)
+
+
+def test_a_virgin_curve_has_no_part_in_the_bias():
+    rising, falling, back = np.r_[0:10:0.5], np.r_[10:-10:-0.5], np.r_[-10:0.5:0.5]
+    means = np.tanh(np.r_[rising - 0.1, falling + 3, back - 3])
+    assert found_in_loop(np.r_[rising, falling, back], 1000 + 100 * means)["bias"] is None
+
+
+def test_a_signal_that_hardly_falls_has_no_t2(device):
+    times = np.arange(1.0, 9)
+    signals = 1000 * np.exp(-times[:, None] / [700, 70_000])
+    t2 = vm.fit_exponential(signals, times, axes="tx", result="t2", devices=device)
+    np.testing.assert_allclose(t2, [700, np.nan], 1e-6)

@@ -2,9 +2,11 @@
 
 from itertools import permutations
 
+import dask.array as da
 import nibabel
 import numpy as np
 import pytest
+import tifffile
 from object_helpers import TYPES, noise_of, run, run_capped, smooth_noise
 from scipy import ndimage as ndi
 from skimage import transform
@@ -349,3 +351,49 @@ def test_reslicing_a_file_into_an_array(device, tmp_path, order):
     np.save(tmp_path / "cube.npy", voxels)
     wanted = voxels.transpose(["zyx".index(axis) for axis in order])
     np.testing.assert_array_equal(vm.reslice(tmp_path / "cube.npy", order, devices=device), wanted)
+
+
+def save_staged(path, voxels, x):
+    planes = {"PositionX": [x] * 4, "PositionY": [5.0] * 4, "PositionZ": [7, 7.4, 7.8, 8.2]}
+    units = {f"{name}Unit": ["µm"] * 4 for name in planes}
+    sizes = {"PhysicalSizeZ": 0.4, "PhysicalSizeY": 0.5, "PhysicalSizeX": 0.5}
+    tifffile.imwrite(path, voxels, metadata={"axes": "ZYX", "Plane": planes | units, **sizes})
+    return path
+
+
+@pytest.mark.parametrize("axis", "zyx")
+def test_a_flip_of_an_image_on_a_stage_moves_nothing(tmp_path, axis):
+    voxels = noise_of("uint16", (4, 6, 8))
+    source = save_staged(tmp_path / "a.ome.tif", voxels, 100.0)
+    equal(vm.run(source, f"as a ! flip {axis} ! resample like=a fill=nan"), voxels)
+
+
+def test_resample_by_stage_positions(tmp_path):
+    voxels = noise_of("uint16", (4, 6, 8))
+    source, near, far = (save_staged(tmp_path / f"{x}.ome.tif", voxels, x) for x in (100, 101, 200))
+    equal(vm.resample(source, near)[..., :6], voxels[..., 2:])
+    with pytest.warns(vm.VoxmillWarning, match="do not overlap"):
+        vm.resample(source, far)
+    with pytest.warns(vm.VoxmillWarning) as caught:
+        vm.run(source, vm.Pipeline().flip("x").resample(near))
+    assert "the image does not say where it lies" in str(caught[0].message)
+
+
+def test_blended_labels_are_refused_although_they_are_whole():
+    labels = np.tile(np.array([2, 2, 8, 8], "uint8"), (4, 2))
+    with pytest.raises(ValueError, match="shift has blended the labels.*interpolation=nearest"):
+        vm.run(labels, "shift 0,0.5 ! crop x=1: ! measure")
+    assert list(vm.run(labels, "shift 0,0.5 interpolation=nearest ! measure")["label"]) == [2, 8]
+
+
+def test_a_step_without_its_unit_draws_a_warning():
+    stack = vm.image(np.ones((4, 6, 8), "f4"), spacing=(0.3, 0.1, 0.1), unit="um")
+    with pytest.warns(vm.VoxmillWarning, match="write 0.3um"):
+        vm.deskew(stack, 30, 0.3)
+
+
+def test_dask_keeps_what_files_say_of_their_place(tmp_path):
+    source = save_ramp(tmp_path / "in.nii", (30, 30, 10), oblique(25, [2, 3, -6], [-10, -50, 30]))
+    grid = save_ramp(tmp_path / "grid.nii", (9, 11, 5), oblique(-70, [2, -1, 4], [0, 5, -10]))
+    lazy = vm.resample(da.from_array(vm.open(source), chunks=(4, 16, 16)), grid)
+    equal(lazy.compute(), vm.resample(source, grid))

@@ -157,3 +157,11 @@ def test_a_cap_changes_no_bit(device):
 def test_refusals(steps, words):
     with pytest.raises(ValueError, match=words):
         vm.run(MOVIE, steps)
+
+
+@pytest.mark.parametrize("speed", [0.02, 0.13])
+def test_a_slow_drift_adds_up(device, speed):
+    drift = np.outer(np.arange(40), (speed, -speed))
+    table = run(drifting(SCENE, drift), SHIFTS.format("previous"), device)
+    assert abs(found(table) + drift).max() < 0.15 + 0.04 * drift.max()
+    np.testing.assert_array_equal(found(table), (found(table) * 20).round() / 20)

@@ -212,3 +212,21 @@ def test_denoise_tv_under_a_cap(device):
         device,
         bytes_a_voxel=0.5,
     )
+
+
+def test_the_advice_for_a_psf_on_another_grid_works():
+    def spot(shape, spacing, sigma):
+        places = (np.indices(shape).T - np.array(shape) // 2) * spacing
+        voxels = np.exp(-(places**2).sum(axis=-1) / 2 / sigma**2).T
+        return vm.image(voxels.astype("f4"), spacing=spacing, unit="um")
+
+    bead, psf = (
+        spot((17, 33, 33), (0.3, 0.1, 0.1), 0.4),
+        spot((21, 20, 21), (0.2, 0.065, 0.065), 0.2),
+    )
+    with pytest.raises(ValueError, match="another grid") as refusal:
+        vm.deconvolve(bead, psf)
+    step = str(refusal.value).split("take it through ")[1]
+    sharp = vm.deconvolve(bead, vm.run(psf, step))
+    assert np.unravel_index(sharp.argmax(), sharp.shape) == (8, 16, 16)
+    np.testing.assert_allclose(sharp, np.flip(sharp), atol=1e-3 * sharp.max())

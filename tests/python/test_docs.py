@@ -28,16 +28,22 @@ def test_every_option_is_in_the_manual(voxmill):
 def test_step_examples_run(voxmill, tmp_path):
     (tmp_path / "dictionary.csv").write_text("1," * 31 + "1\n" + "2," * 31 + "1\n")
     (tmp_path / "keys.csv").write_text("1\n2\n" * 16)
+    (tmp_path / "log.csv").write_text("field\n" + "-1\n1\n" * 16)
+    (tmp_path / "echoes.txt").write_text("".join(f"{n}\n" for n in range(1, 33)))
+    random_stack(tmp_path / "in.tif", (32, 256, 256))
+    calibrated = ("--spacing", "1,1,1mm")
+    voxmill("run", "in.tif", "-o", "scan.nii", *calibrated, "bin 2", cwd=tmp_path)
+    options = {"bleach": ("--axes", "tyx"), "resample": calibrated}
     for step in voxmill.json("steps"):
-        random_stack(tmp_path / "in.tif", (32, 256, 256))
         frames = (32,) if step["name"] == "watershed" else ()
         for word in shlex.split(step["example"]):
             if word.endswith(".tif"):
                 random_stack(tmp_path / word.split("=")[-1], (*frames, 256, 256), seed=1)
-        tables = ("histogram", "stats", "find-center", "measure")
+        tables = ("histogram", "stats", "find-center", "measure", "hysteresis")
         suffix = "json" if step["name"] in tables else "tif"
         output = tmp_path / f"{step['name']}-result.{suffix}"
-        voxmill("run", "in.tif", "-o", output, "--devices", "cpu", step["example"], cwd=tmp_path)
+        words = ("--devices", "cpu", *options.get(step["name"], ()), step["example"])
+        voxmill("run", "in.tif", "-o", output, *words, cwd=tmp_path)
         assert step["name"] in step["example"]
         assert output.exists()
 

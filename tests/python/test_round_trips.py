@@ -228,7 +228,9 @@ def test_a_failed_write_leaves_the_older_output(voxmill, tmp_path, name):
         "run", tmp_path / "large.npy", *options, status=1, preexec_fn=file_size_limit(600_000)
     )
     assert "cannot write" in line
-    assert names_in(out.parent) == before
+    # A pyramid's small levels fit the limit, and finished files are kept for --resume.
+    kept = [f"{name}.partial"] * (f"{name}.partial: add --resume" in line)
+    assert names_in(out.parent) == before + kept
     same(load(voxmill, tmp_path, out.parent if "{" in name else out), noise((3, 5, 7)))
 
 

@@ -140,7 +140,7 @@ def test_doubtful_frames_are_named(device):
 
 
 def test_a_cap_changes_no_bit(device):
-    run_capped(np.tile(MOVIE, (12, 1, 1)), "register previous", device, bytes_a_voxel=0.5)
+    run_capped(np.tile(MOVIE, (30, 1, 1)), "register previous", device, bytes_a_voxel=0.5)
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,9 @@ static double count_operations(const vxm_pass *pass, const vxm_extents *extents,
             /* Filters take z first, and so only read its halo. */
             double total =
                 a == VXM_Z && vxm_is_window(&node->footprint[a]) ? out[a].total : in[a].total;
+            /* But a filter by blocks transforms each frame of its halo, and only the rest back. */
+            if (a == VXM_Z && node->footprint[VXM_X].block)
+                total = (in[a].total + out[a].total) / 2;
             if (node->affine[a])
                 total = affine_work(node, a, out[node->follows[a]].total);
             if (row_voxels > 0 && node->grain[a])
@@ -112,6 +115,10 @@ static bool keeps_overlap(const vxm_pass *pass, const vxm_constraints *constrain
 {
     for (int s = 0; s < pass->stage_count; s++) {
         const vxm_stage *stage = &pass->stages[s];
+        /* Under a shear, the next slab needs other rows or columns. */
+        for (int a = VXM_Y; a < VXM_AXES && stage->node.mapping; a++)
+            if (stage->node.affine[a] && stage->node.affine[a]->slope[VXM_Z])
+                return false;
         if (vxm_reduces_in_order(stage) && stage->depth < vxm_reduction_length(&stage->node))
             return stage->node.reduction.axis == VXM_Z;
     }

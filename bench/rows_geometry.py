@@ -12,7 +12,6 @@ import numpy as np
 from machine import CPU_THREADS, Machine, listed_and_drawn
 from measure import (
     Array,
-    Check,
     Measurement,
     WrongResult,
     check_same,
@@ -56,7 +55,7 @@ class Job:
     data: Array
     steps: vm.Pipeline | str
     peers: Mapping[str, Callable[[], Peer]]
-    check: Check
+    check: Callable[[Array, Array, str], None]
 
 
 def check_within(share: float, ours: Array, theirs: Array, peer: str) -> None:
@@ -131,7 +130,7 @@ def deskew(setting: Setting) -> Job:
     shape = vm.image(data).deskew(degrees, step).shape
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
     matrix = np.linalg.inv(
-        [[0, -sin, 0, shape[0] - 1], [step, cos, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]
+        np.array([[0, -sin, 0, shape[0] - 1], [step, cos, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
     )
     return Job(data, steps, by_cupy(setting.xp, data, matrix, shape), partial(check_within, 1e-3))
 

@@ -29,7 +29,7 @@ sys.exit(os.waitstatus_to_exitcode(status))
 # Jobs of geometry and restoration that need a stack and nothing else.
 GEOMETRY_JOBS = (
     "deconvolve sigma=1,2,2 iterations=3 accelerate=true ! deskew 30 step=2 ! reslice yzx ! flip x",
-    "as a ! crop z=0:5 y=0:9 x=0:7 ! as psf ! from a ! deconvolve psf iterations=2 ! rotate 9 over=zx",
+    "as a ! crop z=:5 y=:9 x=:7 ! as p ! from a ! deconvolve p iterations=2 ! rotate 9 over=zx",
     "gaussian 3,1,1 ! register previous ! denoise-tv 50 iterations=9 ! resize 0.7 ! shift 0.5,2",
 )
 

@@ -3,9 +3,8 @@
 import nibabel
 import numpy as np
 import tifffile
-from scipy import ndimage
-
 from echo_trains import mixture
+from scipy import ndimage
 
 OFFSET = 100
 
@@ -63,7 +62,7 @@ def write_lapse(path):
     tifffile.imwrite(path, seen.astype(np.uint16), imagej=True, metadata={"axes": "TCYX"})
 
 
-# A Kerr movie of one loop, in mT. Each domain switches up at its own frame, and down 40 frames later.
+# A Kerr movie of one loop, in mT. Each domain switches up at its own frame, and down 40 later.
 FIELD = np.r_[np.linspace(-20, 20, 41), np.linspace(20, -20, 41)[1:]] + 2
 KERR_FRAME = (160, 192)
 KERR_DRIFT = np.outer(np.linspace(0, 1, len(FIELD)), (3.2, -4.1))

@@ -9,6 +9,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import h5py
+import job_phantoms as truth
 import nibabel
 import numpy as np
 import pytest
@@ -21,7 +22,6 @@ from skimage import exposure, filters, measure, morphology, restoration, segment
 
 import voxmill as vm
 
-import job_phantoms as truth
 from command_helpers import random_stack, save
 from scan_phantom import projections
 

@@ -105,7 +105,7 @@ static vxm_status make_table(vxm_node *node, vxm_error *error)
                   curves = shape[VXM_P] * shape[VXM_C];
     double *cells;
     VXM_TRY(vxm_start_table(node, &cells, error));
-    double *curve = malloc(2 * (size_t)length * sizeof *curve);
+    double *curve = calloc(2 * (size_t)length, sizeof *curve);
     if (!curve)
         return VXM_FAIL_MEMORY(error);
     int64_t strides[VXM_AXES], left = 0, most_left = 0;

@@ -57,6 +57,8 @@ static vxm_status read_echo_times(const vxm_value *scan, double *times, int64_t 
     if (status == VXM_OK)
         status = vxm_metadata_numbers(&metadata, "EchoTime", &stored, count, error);
     vxm_metadata_clear(&metadata);
+    if (!stored)
+        return status;
     bool are_seconds = true;
     for (int64_t n = 0; n < *count; n++)
         are_seconds &= stored[n] < 1;

@@ -116,7 +116,7 @@ static void emit(warp_job *job, const uint32_t *index, char *made, int64_t count
     }
     /* Whether taps of weight 0 were added changes only the sign of a zero. */
     EACH(i, count)
-        ((real *)made)[i] += 0;
+        ((real *)made)[i] += 0; // NOLINT(clang-analyzer-core.uninitialized.Assign)
     emit_row(&job->output, output_at(job, index), index[VXM_Y], (real *)made, count);
 }
 
@@ -345,7 +345,7 @@ static vxm_status take_patch(void *user, int64_t task, int thread, vxm_error *er
     locate(job, task, index, count);
     patch taps;
     find_patch(job, index, count, &taps);
-    _Alignas(64) char made[PATCH * sizeof(double)];
+    _Alignas(64) char made[PATCH * sizeof(double)] = {0};
     const int64_t item = made_bytes(job), runs = a->run == a->across ? 1 : count[a->run];
     int64_t lines[PATCH];
     const int64_t line_count = runs > 1 ? list_lines(&taps, count[VXM_X], lines) : 0;

@@ -381,7 +381,7 @@ def test_resample_by_stage_positions(tmp_path):
 
 def test_blended_labels_are_refused_although_they_are_whole():
     labels = np.tile(np.array([2, 2, 8, 8], "uint8"), (4, 2))
-    with pytest.raises(ValueError, match="shift has blended the labels.*interpolation=nearest"):
+    with pytest.raises(ValueError, match=r"shift has blended the labels.*interpolation=nearest"):
         vm.run(labels, "shift 0,0.5 ! crop x=1: ! measure")
     assert list(vm.run(labels, "shift 0,0.5 interpolation=nearest ! measure")["label"]) == [2, 8]
 

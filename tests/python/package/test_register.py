@@ -83,7 +83,8 @@ def test_the_frames_are_moved_by_the_table(device):
     table = vm.run(MOVIE, SHIFTS.format(""), devices=device)
     stable = run(MOVIE, "register", device)
     np.testing.assert_array_equal(stable, vm.shift(MOVIE, found(table), "cubic", border="nearest"))
-    again = "as raw ! gaussian 0 ! register ! as r ! from raw ! shift r.shifts interpolation=cubic border=nearest"
+    again = "as raw ! gaussian 0 ! register ! as r ! from raw"
+    again += " ! shift r.shifts interpolation=cubic border=nearest"
     np.testing.assert_array_equal(run(MOVIE, again, device), stable)
 
 

@@ -7,10 +7,9 @@ import h5py
 import nibabel
 import numpy as np
 import pytest
+from echo_trains import mixture, signal, train
 
 import voxmill as vm
-
-from echo_trains import SINC, mixture, signal, train
 
 T2S, B1S, FFS = np.linspace(20, 80, 60), np.linspace(0.5, 1.2, 20), np.linspace(0, 1, 101)
 # Coarse enough that no two entries are near ties.

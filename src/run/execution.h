@@ -101,6 +101,8 @@ vxm_status vxm_open_nameless_store(const vxm_execution *self, vxm_endpoint *endp
 void vxm_close_endpoint(vxm_endpoint *endpoint);
 vxm_status vxm_open_stack(vxm_execution *self, const vxm_node *stack, vxm_error *error);
 /* Does nothing if the value has no open store. */
+/* Closes a store after the task, or leaves it to a later value of its shape. */
+void vxm_retire_store(vxm_execution *self, const vxm_task *task, const vxm_value *value);
 void vxm_close_store(vxm_execution *self, const vxm_value *value);
 vxm_endpoint vxm_endpoint_of_source(const vxm_value *value);
 

@@ -129,7 +129,8 @@ static vxm_status run_host_function(vxm_execution *self, vxm_node *node, vxm_err
     return status;
 }
 
-static vxm_status release(vxm_execution *self, vxm_value *value, vxm_error *error)
+static vxm_status release(vxm_execution *self, const vxm_task *task, vxm_value *value,
+                          vxm_error *error)
 {
     if (value->kind != VXM_TABLE_VALUE) {
         free(value->data);
@@ -137,7 +138,7 @@ static vxm_status release(vxm_execution *self, vxm_value *value, vxm_error *erro
     }
     if (self->stores[value->id].is_kept)
         return vxm_remove_kept_store(self, value, error);
-    vxm_close_store(self, value);
+    vxm_retire_store(self, task, value);
     return VXM_OK;
 }
 
@@ -156,7 +157,7 @@ static vxm_status take_task(vxm_execution *self, int t, bool is_finished, vxm_er
         VXM_TRY(run_host_function(self, task->host, error));
     for (int v = 0; v < self->job->graph.value_count; v++)
         if (self->list.last_use[v] == t)
-            VXM_TRY(release(self, self->job->graph.values[v], error));
+            VXM_TRY(release(self, task, self->job->graph.values[v], error));
     return VXM_OK;
 }
 

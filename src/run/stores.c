@@ -82,6 +82,9 @@ vxm_status vxm_open_store(vxm_execution *self, const vxm_task *task, const vxm_v
                           vxm_error *error)
 {
     vxm_store *store = &self->stores[value->id];
+    /* vxm_retire_store has left it one. */
+    if (store->is_open)
+        return VXM_OK;
     *store = (vxm_store){.endpoint.image = stored_image(self, value),
                          .location = self->list.decisions[value->id].location,
                          .is_open = true};
@@ -169,6 +172,49 @@ void vxm_close_store(vxm_execution *self, const vxm_value *value)
         store->device->ops->release(store->device, store->resident.array.data, bytes);
     else if (!self->explanation)
         free(store->resident.array.data);
+    *store = (vxm_store){.is_open = false};
+}
+
+/* The next value that is to be stored in the same place, and has no store yet. The search ends at
+ * one that is unlike `value`, since the planner may have counted on the room for that. */
+static const vxm_value *find_heir(const vxm_execution *self, const vxm_task *task,
+                                  const vxm_value *value)
+{
+    const vxm_decision *decisions = self->list.decisions, *own = &decisions[value->id];
+    for (task++; task < self->list.tasks + self->list.count && !vxm_is_sweep(task); task++) {
+        for (int t = 0; t < task->target_count && !task->host; t++) {
+            const vxm_value *next = task->targets[t];
+            if (task->outputs[t] >= 0 || next->kind != VXM_IMAGE_VALUE ||
+                decisions[next->id].location != own->location || self->stores[next->id].is_open)
+                continue;
+            const bool is_alike =
+                next->image->type == value->image->type &&
+                !memcmp(decisions[next->id].box.count, own->box.count, sizeof own->box.count);
+            return is_alike && !task->spills && !is_stored_as_runs(next) &&
+                           !vxm_is_kept(self, task, next)
+                       ? next
+                       : NULL;
+        }
+    }
+    return NULL;
+}
+
+/* The first touch of fresh pages, in memory or in a file, can take longer than all the work of an
+ * iteration. A dry run needs stores of zeros. */
+void vxm_retire_store(vxm_execution *self, const vxm_task *task, const vxm_value *value)
+{
+    vxm_store *store = &self->stores[value->id];
+    const bool can_be_reused = store->endpoint.writer && !is_stored_as_runs(value) &&
+                               store->location == self->list.decisions[value->id].location &&
+                               !self->job->is_dry_run;
+    const vxm_value *heir = can_be_reused ? find_heir(self, task, value) : NULL;
+    if (!heir) {
+        vxm_close_store(self, value);
+        return;
+    }
+    vxm_store *next = &self->stores[heir->id];
+    *next = *store;
+    next->endpoint.resident = store->endpoint.resident ? &next->resident : NULL;
     *store = (vxm_store){.is_open = false};
 }
 

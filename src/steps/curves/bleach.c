@@ -20,16 +20,14 @@ static const vxm_parameter parameters[] = {
                     .lowest = -1e38,
                     .highest = 1e38,
                     .required = true,
-                    .help =
-                        "The camera's offset: what a voxel reads in the dark. With too low a one, "
-                        "the signal comes only part of the way back."},
+                    .help = "The camera's offset: what a voxel reads in the dark. With too low a "
+                            "one, the signal comes only part of the way back."},
     [METHOD] = {.name = "method",
                 .kind = VXM_CHOICE,
                 .choices = method_names,
                 .default_text = "ratio",
                 .help = "ratio makes all the means equal. exponential first fits A exp(-k t) + c "
-                        "to them, with t the index, "
-                        "and so keeps real changes of brightness."},
+                        "to them, with t the index, and so keeps real changes of brightness."},
     [MASK] = VXM_MEANS_MASK_PARAMETER,
 };
 
@@ -89,11 +87,10 @@ static vxm_status warn_of_jumps(const vxm_node *node, int64_t stride, vxm_error 
     for (int64_t i = stride; i < vxm_product(self->means.shape, VXM_AXES); i++) {
         const double ratio = self->factors[i] / self->factors[i - stride];
         if (i / stride % length && (ratio > LARGEST_JUMP || ratio < 1 / LARGEST_JUMP))
-            return vxm_warn(
-                node, error,
-                "the factor changes %.3g times at t=%lld: crop a dark time point away, or "
-                "use method=exponential",
-                fmax(ratio, 1 / ratio), (long long)(i / stride % length));
+            return vxm_warn(node, error,
+                            "the factor changes %.3g times at t=%lld: crop a dark time point away, "
+                            "or use method=exponential",
+                            fmax(ratio, 1 / ratio), (long long)(i / stride % length));
     }
     return VXM_OK;
 }
@@ -172,10 +169,10 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
     static const vxm_operator tabulating = {.kind = VXM_HOST_FUNCTION, .compute = make_table};
     const vxm_image *movie = (*image)->image;
     if (!memchr(movie->letter, 't', VXM_AXES))
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "the image, %s, has no t axis: if its frames are time points, give "
-                        "--axes tyx",
-                        vxm_image_string(movie).text);
+        return VXM_FAIL(
+            error, VXM_ERROR_ARGUMENT,
+            "the image, %s, has no t axis: if its frames are time points, give --axes tyx",
+            vxm_image_string(movie).text);
     vxm_value *means = *image, *table, *factors;
     VXM_TRY(vxm_add_frame_means(&means, &values[MASK], NULL, error));
     bleaching *self = vxm_graph_allocate(means->node->graph,
@@ -208,9 +205,8 @@ const vxm_step vxm_step_bleach = {
     .summary = "Undo the fading of a time lapse",
     .help = "With m the mean of a time point's finite voxels, less the background, the result is "
             "(image - background) x m[0] / m[t] + background, for each channel on its own. It is "
-            "float32, "
-            "or float64 for float64 data. After `as b`, b.factors is a table of t, that mean and "
-            "the factor.",
+            "float32, or float64 for float64 data. After `as b`, b.factors is a table of t, that "
+            "mean and the factor.",
     .example = "bleach background=100",
     VXM_PARAMETERS(parameters),
     .build = build,

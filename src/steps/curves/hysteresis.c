@@ -158,12 +158,11 @@ static vxm_status warn_of_strays(const vxm_node *node, const double *cells, vxm_
         count += strays;
         first = strays ? i : first;
     }
-    return count
-               ? vxm_warn(node, error,
-                          "%lld of %lld frames, from frame %lld on, lie far beyond saturation: the "
-                          "lamp may flicker, or the region show no loop",
-                          (long long)count, (long long)self->length, (long long)first)
-               : VXM_OK;
+    return count ? vxm_warn(node, error,
+                            "%lld of %lld frames, from frame %lld on, lie far beyond saturation: "
+                            "the lamp may flicker, or the region show no loop",
+                            (long long)count, (long long)self->length, (long long)first)
+                 : VXM_OK;
 }
 
 static vxm_status add_found(const vxm_node *node, const char *name, size_t count, double **values,
@@ -224,8 +223,7 @@ static vxm_status take_field(const vxm_image *movie, const vxm_argument *given, 
                ? VXM_OK
                : VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                           "field %s must take both signs, so that the sample is saturated both "
-                          "ways: for a curve "
-                          "of the means alone, use stats per=t",
+                          "ways: for a curve of the means alone, use stats per=t",
                           given->text);
 }
 
@@ -263,14 +261,11 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
 const vxm_step vxm_step_hysteresis = {
     .name = "hysteresis",
     .summary = "Measure the hysteresis loop of a magneto-optical movie",
-    .help =
-        "The mean of a region in each frame is scaled to +1 and -1 at the two saturated ends, "
-        "whichever "
-        "way the contrast goes. The table has field, magnetization and branch, and as .png or .svg "
-        "is "
-        "the loop. A branch ends where the field turns back by more than 5% of its range. It "
-        "reports each "
-        "branch's coercivity and remanence, and the bias: the middle of the last two coercivities.",
+    .help = "The mean of a region in each frame is scaled to +1 and -1 at the two saturated ends, "
+            "whichever way the contrast goes. The table has field, magnetization and branch, and "
+            "as .png or .svg is the loop. A branch ends where the field turns back by more than 5% "
+            "of its range. It reports each branch's coercivity and remanence, and the bias: the "
+            "middle of the last two coercivities.",
     .example = "hysteresis field=log.csv",
     VXM_PARAMETERS(parameters),
     .build = build,

@@ -147,8 +147,7 @@ vxm_status vxm_add_data(vxm_value **image, double background, vxm_error *error)
     VXM_TRY(vxm_node_table(node, sizeof(background_table), error));
     ((background_table *)node->table)->background = (float)background;
     node->out.type = VXM_FLOAT32;
-    node->refusal =
-        "the image holds a NaN, an infinity or a value beyond 1e24, which would spoil all "
-        "around it: put fill-nan before this step";
+    node->refusal = "the image holds a NaN, an infinity or a value beyond 1e24, which would spoil "
+                    "all around it: put fill-nan before this step";
     return VXM_OK;
 }

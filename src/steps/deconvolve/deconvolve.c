@@ -11,16 +11,14 @@ static const vxm_parameter parameters[] = {
     [PSF] = {.name = "psf",
              .kind = VXM_OPERAND,
              .bare = true,
-             .help =
-                 "The point spread function, on the image's voxel size, with its centre at index "
-                 "n div 2. With a c axis, each channel has its own."},
+             .help = "The point spread function, on the image's voxel size, with its centre at "
+                     "index n div 2. With a c axis, each channel has its own."},
     [SIGMA] = {.name = "sigma",
                .kind = VXM_SIGMAS,
                .length = VXM_EXACT_LENGTH,
                .highest = 1e9,
-               .help =
-                   "Instead, a Gaussian: one number for y and x, or y,x, or z,y,x. With a unit, as "
-                   "in 0.2um, one number is for z too."},
+               .help = "Instead, a Gaussian: one number for y and x, or y,x, or z,y,x. With a "
+                       "unit, as in 0.2um, one number is for z too."},
     [ITERATIONS] = {.name = "iterations",
                     .kind = VXM_INTEGER,
                     .lowest = 1,
@@ -40,12 +38,11 @@ static const vxm_parameter parameters[] = {
                         .default_text = "0",
                         .help = "The same for the PSF."},
     [BORDER] = VXM_BORDER_PARAMETER,
-    [ACCELERATE] =
-        {.name = "accelerate",
-         .kind = VXM_FLAG,
-         .default_text = "false",
-         .help = "Extrapolate between iterations, after Biggs and Andrews (1997): 15 then do "
-                 "about as much as 30, and 30 as 100."},
+    [ACCELERATE] = {.name = "accelerate",
+                    .kind = VXM_FLAG,
+                    .default_text = "false",
+                    .help = "Extrapolate between iterations, after Biggs and Andrews (1997): 15 "
+                            "then do about as much as 30, and 30 as 100."},
 };
 
 static vxm_status check(const vxm_argument *values, vxm_error *error)
@@ -181,12 +178,10 @@ const vxm_step vxm_step_deconvolve = {
     .name = "deconvolve",
     .summary = "Undo a known blur, by Richardson-Lucy",
     .help = "With d = max(image - background, 0) and u = 1 at first, each iteration multiplies u "
-            "by the "
-            "correlation of d / convolution(u) with the PSF. That is first clamped at 0 and "
-            "divided by its "
-            "sum. The result is float32, is neither clipped nor rescaled, and has no seams at any "
-            "size. "
-            "With border=constant it is skimage.restoration.richardson_lucy. A NaN is refused.",
+            "by the correlation of d / convolution(u) with the PSF. That is first clamped at 0 and "
+            "divided by its sum. The result is float32, is neither clipped nor rescaled, and has "
+            "no seams at any size. With border=constant it is skimage.restoration.richardson_lucy. "
+            "A NaN is refused.",
     .example = "deconvolve sigma=1.5 iterations=5",
     VXM_PARAMETERS(parameters),
     .check = check,

@@ -40,12 +40,12 @@ static vxm_status check_voxel_size(const vxm_image *image, const vxm_argument *g
             continue;
         vxm_text step = {.length = 0};
         spell_affine(image, psf, ratio, &step);
-        const vxm_status status = VXM_FAIL(
-            error, VXM_ERROR_ARGUMENT,
-            "the PSF %s lies on another grid: its voxels are %g %s along %c, and the image's %g: "
-            "resize it or, to keep its centre, take it through %s",
-            given->text, theirs, image->unit, image->letter[a], ours,
-            step.data ? step.data : "affine");
+        const vxm_status status =
+            VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                     "the PSF %s lies on another grid: its voxels are %g %s along %c, and the "
+                     "image's %g: resize it or, to keep its centre, take it through %s",
+                     given->text, theirs, image->unit, image->letter[a], ours,
+                     step.data ? step.data : "affine");
         free(step.data);
         return status;
     }

@@ -156,9 +156,8 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
         node->bits = type == VXM_FLOAT64 ? 64 : 32;
         node->operations = 80 * (double)data->image->shape[axis] / (double)node->in.shape[axis];
         if (i == 1)
-            node->refusal =
-                "the image holds a NaN, an infinity or a value beyond 1e18, which would spoil "
-                "all around it: put fill-nan before this step";
+            node->refusal = "the image holds a NaN, an infinity or a value beyond 1e18, which "
+                            "would spoil all around it: put fill-nan before this step";
     }
     return VXM_OK;
 }
@@ -168,8 +167,7 @@ const vxm_step vxm_step_denoise_tv = {
     .summary = "Smooth noise and keep edges, by total variation",
     .help = "Chambolle's algorithm, in three dimensions on a volume, as "
             "skimage.restoration.denoise_tv_chambolle with eps=0 on the values as they are. The "
-            "result is "
-            "float32, or float64 for float64 data. A NaN is refused.",
+            "result is float32, or float64 for float64 data. A NaN is refused.",
     .example = "denoise-tv 20 iterations=10",
     VXM_PARAMETERS(parameters),
     .build = build,

@@ -13,14 +13,12 @@ static const char *const method_names[] = {"nonlinear", "log", NULL};
 static const char *const result_names[] = {"t2", "amplitude", "r2", NULL};
 
 static const vxm_parameter parameters[] = {
-    [TIMES] =
-        {.name = "times",
-         .kind = VXM_OPERAND,
-         .is_column = true,
-         .bare = true,
-         .help =
-             "Of the echoes, as numbers with commas or a column; t2 has their unit. Default: the "
-             "file's echo times, in ms."},
+    [TIMES] = {.name = "times",
+               .kind = VXM_OPERAND,
+               .is_column = true,
+               .bare = true,
+               .help = "Of the echoes, as numbers with commas or a column; t2 has their unit. "
+                       "Default: the file's echo times, in ms."},
     [SKIP] = {.name = "skip",
               .kind = VXM_INTEGER,
               .highest = MOST_ECHOES,
@@ -31,9 +29,9 @@ static const vxm_parameter parameters[] = {
                 .kind = VXM_CHOICE,
                 .choices = method_names,
                 .default_text = "nonlinear",
-                .help = "nonlinear is least squares, as scipy.optimize.curve_fit. log is a "
-                        "straight line through "
-                        "the logarithms, which the noise in late echoes biases."},
+                .help =
+                    "nonlinear is least squares, as scipy.optimize.curve_fit. log is a straight "
+                    "line through the logarithms, which the noise in late echoes biases."},
     [AXIS] = VXM_SIGNAL_AXIS_PARAMETER("echoes"),
     [RESULT] = {.name = "result",
                 .kind = VXM_CHOICE,
@@ -160,14 +158,10 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
 const vxm_step vxm_step_fit_exponential = {
     .name = "fit-exponential",
     .summary = "Fit a decay A exp(-t / T) to each voxel's echoes",
-    .help =
-        "The results are t2, the amplitude at time 0, and r2, the coefficient of determination. "
-        "They "
-        "are float32, or float64 for float64 data, and NaN where a voxel has fewer than two "
-        "positive "
-        "echoes or does not decay by 0.1%. For muscle use water-t2: fat and stimulated echoes make "
-        "this T2 "
-        "far too long.",
+    .help = "The results are t2, the amplitude at time 0, and r2, the coefficient of "
+            "determination. They are float32, or float64 for float64 data, and NaN where a voxel "
+            "has fewer than two positive echoes or does not decay by 0.1%. For muscle use "
+            "water-t2: fat and stimulated echoes make this T2 far too long.",
     .example = "fit-exponential times=echoes.txt result=t2",
     VXM_PARAMETERS(parameters),
     .build = build,

@@ -50,10 +50,9 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
 const vxm_step vxm_step_lookup = {
     .name = "lookup",
     .summary = "Replace each whole value by that row of a table",
-    .help =
-        "So switch times become fields, and labels a figure of each object. Rows count from 0. Any "
-        "other value, such as the -1 of a pixel that never switched, becomes NaN. The result is "
-        "float32, or float64 for float64 data.",
+    .help = "So switch times become fields, and labels a figure of each object. Rows count from 0. "
+            "Any other value, such as the -1 of a pixel that never switched, becomes NaN. The "
+            "result is float32, or float64 for float64 data.",
     .example = "lookup 0,0.5,2",
     VXM_PARAMETERS(parameters),
     .build = build,

@@ -222,13 +222,10 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
 const vxm_step vxm_step_preview = {
     .name = "preview",
     .summary = "Draw a picture of the result, to look at",
-    .help =
-        "The middle frame and, of a volume, the middle slices along y below it and along x beside "
-        "it, "
-        "in true proportions and with a scale bar. Channels have their colours, and labels one "
-        "each. It "
-        "takes the first position and the middle time point: crop chooses others. The result is an "
-        "RGB image of uint8, for a .png.",
+    .help = "The middle frame and, of a volume, the middle slices along y below it and along x "
+            "beside it, in true proportions and with a scale bar. Channels have their colours, and "
+            "labels one each. It takes the first position and the middle time point: crop chooses "
+            "others. The result is an RGB image of uint8, for a .png.",
     .example = "preview size=256",
     VXM_PARAMETERS(parameters),
     .check = check,

@@ -40,13 +40,12 @@ static const vxm_parameter parameters[] = {
            .kind = VXM_SLICE,
            .help = "The rows that are compared. Default: the central 1024, or of a volume 384."},
     [X] = {.name = "x", .kind = VXM_SLICE, .help = "The same for the columns."},
-    [MAX_SHIFT] =
-        {.name = "max-shift",
-         .kind = VXM_SIGMAS,
-         .length = VXM_EXACT_LENGTH,
-         .highest = 1e9,
-         .help = "The farthest to search, in voxels: one number for y and x, or y,x, or z,y,x. "
-                 "Default: a quarter of the region. It is at most half."},
+    [MAX_SHIFT] = {.name = "max-shift",
+                   .kind = VXM_SIGMAS,
+                   .length = VXM_EXACT_LENGTH,
+                   .highest = 1e9,
+                   .help = "The farthest to search, in voxels: one number for y and x, or y,x, or "
+                           "z,y,x. Default: a quarter of the region. It is at most half."},
     [SMOOTH] =
         {.name = "smooth",
          .kind = VXM_NUMBER,
@@ -65,9 +64,8 @@ static const vxm_parameter parameters[] = {
     [CROP] = {.name = "crop",
               .kind = VXM_FLAG,
               .default_text = "false",
-              .help =
-                  "Keep only the part that all frames have, instead of repeating their edges. The "
-                  "shifts are then found twice."},
+              .help = "Keep only the part that all frames have, instead of repeating their edges. "
+                      "The shifts are then found twice."},
     [Z] = {.name = "z",
            .kind = VXM_SLICE,
            .help = "The slices of a volume that are compared. Default: the central 64."},
@@ -266,8 +264,7 @@ const vxm_step vxm_step_register = {
         "Finds the shift of each time point, or without t of each frame, by cross-correlating a "
         "windowed region with the reference's, in three dimensions for volumes. Then it moves them "
         "back. After `as r`, r.shifts is a table of t, the correction shift_z, shift_y and shift_x "
-        "in "
-        "voxels, and a score of up to 1. It warns of frames whose score is low.",
+        "in voxels, and a score of up to 1. It warns of frames whose score is low.",
     .example = "register previous max-shift=10",
     VXM_PARAMETERS(parameters),
     .build = build,

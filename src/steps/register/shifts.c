@@ -88,11 +88,10 @@ static vxm_status warn_of_doubts(const vxm_node *node, vxm_error *error)
                          (long long)low.count, (long long)count, low.text));
     return !limited.count
                ? VXM_OK
-               : vxm_warn(
-                     node, error,
-                     "%lld of %lld frames (%s) are at the limit of the search, and may have moved "
-                     "farther: raise max-shift, or try reference=previous",
-                     (long long)limited.count, (long long)count, limited.text);
+               : vxm_warn(node, error,
+                          "%lld of %lld frames (%s) are at the limit of the search, and may have "
+                          "moved farther: raise max-shift, or try reference=previous",
+                          (long long)limited.count, (long long)count, limited.text);
 }
 
 static vxm_status make_table(vxm_node *node, vxm_error *error)

@@ -12,10 +12,9 @@ static const vxm_parameter parameters[] = {
                 .is_table = true,
                 .required = true,
                 .bare = true,
-                .help =
-                    "From the output's indices to the input's, row by row, each row ending in its "
-                    "offset: 6 numbers for y and x, or 12 for z, y and x. A table or an array "
-                    "may also have the last row 0, ..., 0, 1, or lack the offsets."},
+                .help = "From the output's indices to the input's, row by row, each row ending in "
+                        "its offset: 6 numbers for y and x, or 12 for z, y and x. A table or an "
+                        "array may also have the last row 0, ..., 0, 1, or lack the offsets."},
     [SHAPE] = {.name = "shape",
                .kind = VXM_SIZES,
                .lowest = 1,

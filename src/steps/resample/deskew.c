@@ -27,9 +27,8 @@ static const vxm_parameter parameters[] = {
                .kind = VXM_CHOICE,
                .choices = frame_names,
                .default_text = "coverslip",
-               .help =
-                   "coverslip turns the volume so that z is the height above the glass. sheet only "
-                   "shears it, and keeps the camera's frames."},
+               .help = "coverslip turns the volume so that z is the height above the glass. sheet "
+                       "only shears it, and keeps the camera's frames."},
     VXM_SAMPLING_PARAMETERS,
 };
 
@@ -111,12 +110,10 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
 const vxm_step vxm_step_deskew = {
     .name = "deskew",
     .summary = "Straighten a stage-scanned light-sheet stack",
-    .help =
-        "With k the step in pixels and A the angle, the voxel at z, y goes to y' = y cos A + z k "
-        "and z' = Nz' - 1 - y sin A, as in pyclesperanto's deskew_y, and the voxels become dy, dy, "
-        "dx. With frame=sheet it goes to y' = y + z k cos A, and the frames lie step x sin A "
-        "apart. "
-        "No sheared copy is made on the way.",
+    .help = "With k the step in pixels and A the angle, the voxel at z, y goes to y' = y cos A + z "
+            "k and z' = Nz' - 1 - y sin A, as in pyclesperanto's deskew_y, and the voxels become "
+            "dy, dy, dx. With frame=sheet it goes to y' = y + z k cos A, and the frames lie step x "
+            "sin A apart. No sheared copy is made on the way.",
     .example = "deskew 30 step=2",
     VXM_PARAMETERS(parameters),
     .check = check,

@@ -115,10 +115,9 @@ static vxm_status check_places(const vxm_value *image, const vxm_argument *like,
             "the image's voxel size is in '%s', and that of %s in '%s': set one with --spacing",
             unit, like->text, other_unit);
     if (!ours->has_form && vxm_source_of(image) == vxm_source_of(like->image))
-        return VXM_FAIL(
-            error, VXM_ERROR_ARGUMENT,
-            "one of the two has been turned or resliced, and without an affine it is not "
-            "known how they now lie: resample first");
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "one of the two has been turned or resliced, and without an affine it is "
+                        "not known how they now lie: resample first");
     return ours->has_origin && theirs->has_origin
                ? VXM_OK
                : vxm_warn_of_step(image, error,

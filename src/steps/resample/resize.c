@@ -18,9 +18,8 @@ static const vxm_parameter parameters[] = {
                .help = "Instead, the new lengths: y,x or z,y,x."},
     [VOXEL] = {.name = "voxel",
                .kind = VXM_TEXT,
-               .help =
-                   "Instead, the new voxel size: one length for all axes, as in 0.5um, or y,x, or "
-                   "z,y,x; or isotropic, for the finest that the image has."},
+               .help = "Instead, the new voxel size: one length for all axes, as in 0.5um, or y,x, "
+                       "or z,y,x; or isotropic, for the finest that the image has."},
     [INTERPOLATION] = VXM_INTERPOLATION_PARAMETER("linear"),
     [ANTIALIAS] =
         {.name = "antialias",
@@ -124,10 +123,9 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
 const vxm_step vxm_step_resize = {
     .name = "resize",
     .summary = "Resample the image to another size or voxel size",
-    .help =
-        "As skimage.transform.resize with mode=\"edge\". A length n becomes m = round(n x factor), "
-        "and the voxel at index o is the input at (o + 0.5) n / m - 0.5. So the image covers the "
-        "same field, and its voxel size becomes n / m times the old.",
+    .help = "As skimage.transform.resize with mode=\"edge\". A length n becomes m = round(n x "
+            "factor), and the voxel at index o is the input at (o + 0.5) n / m - 0.5. So the image "
+            "covers the same field, and its voxel size becomes n / m times the old.",
     .example = "resize 0.5",
     VXM_PARAMETERS(parameters),
     .check = check,

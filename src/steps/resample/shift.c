@@ -13,10 +13,9 @@ static const vxm_parameter parameters[] = {
             .is_table = true,
             .required = true,
             .bare = true,
-            .help =
-                "In voxels: y,x or z,y,x. Or a table with a row for each time point, or without t "
-                "for each frame: the shifts of register, one with columns named y and x and "
-                "perhaps z, or two or three columns without names."},
+            .help = "In voxels: y,x or z,y,x. Or a table with a row for each time point, or "
+                    "without t for each frame: the shifts of register, one with columns named y "
+                    "and x and perhaps z, or two or three columns without names."},
     VXM_SAMPLING_PARAMETERS,
 };
 
@@ -174,9 +173,8 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
 const vxm_step vxm_step_shift = {
     .name = "shift",
     .summary = "Move the content of the image, or of each frame",
-    .help =
-        "As scipy.ndimage.shift: a positive number moves the content to higher indices. The grid "
-        "stays where it is.",
+    .help = "As scipy.ndimage.shift: a positive number moves the content to higher indices. The "
+            "grid stays where it is.",
     .example = "shift 2.5,-1",
     VXM_PARAMETERS(parameters),
     .build = build,

@@ -5,17 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/arrays.h"
 #include "io/tables/caption.h"
 #include "io/tables/ticks.h"
 #include "steps/measure/statistics.h"
 
 enum { BACKDROP = 40, BAR_HEIGHT = 5, BAR_MARGIN = 10 };
-
-static int by_size(const void *one, const void *other)
-{
-    return (*(const double *)one > *(const double *)other) -
-           (*(const double *)one < *(const double *)other);
-}
 
 /* Over the finite values of all panels. If most are equal, as round a few spots, it takes their
  * whole range. */
@@ -30,7 +25,7 @@ static vxm_status find_limits(const vxm_picture *self, int channel, double *lowe
         for (int64_t i = 0, size = panel->width * panel->height; i < size; i++)
             if (isfinite(panel->values[channel * size + i]))
                 values[count++] = panel->values[channel * size + i];
-    qsort(values, count, sizeof *values, by_size);
+    vxm_sort_doubles(values, (int64_t)count);
     *lowest = count ? values[vxm_rank_of_percent(self->percents[0], count)] : NAN;
     *highest = count ? values[vxm_rank_of_percent(self->percents[1], count)] : NAN;
     if (count && *lowest == *highest) {

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/arrays.h"
 #include "steps/columns.h"
 #include "steps/resample/warp.h"
 
@@ -41,12 +42,6 @@ static void note_frame(frame_list *list, const vxm_drift *drift, int64_t row)
     list->count++;
 }
 
-static int by_size(const void *one, const void *other)
-{
-    return (*(const double *)one > *(const double *)other) -
-           (*(const double *)one < *(const double *)other);
-}
-
 /* The lower median, so that a frame's perfect match with itself does not set it. */
 static vxm_status find_usual_score(const double *figures, int64_t count, double *usual,
                                    vxm_error *error)
@@ -56,7 +51,7 @@ static vxm_status find_usual_score(const double *figures, int64_t count, double 
         return VXM_FAIL_MEMORY(error);
     for (int64_t i = 0; i < count; i++)
         scores[i] = figures[i * VXM_SHIFT_FIGURES + 3];
-    qsort(scores, (size_t)count, sizeof *scores, by_size);
+    vxm_sort_doubles(scores, count);
     *usual = scores[(count - 1) / 2];
     free(scores);
     return VXM_OK;

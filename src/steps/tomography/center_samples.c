@@ -1,27 +1,17 @@
 /* What the searches for the centre share: the order of the views, samples, and smoothing. */
 #include <stdlib.h>
 
+#include "base/arrays.h"
 #include "steps/compose.h"
 #include "steps/tomography/center_search.h"
 
 /* An edge is within the sample if it lies this share of the way from air to the thickest part. */
 #define OVERFLOW_SHARE 0.1
 
-static int compare_doubles(const void *a, const void *b)
-{
-    const double first = *(const double *)a, second = *(const double *)b;
-    return (first > second) - (first < second);
-}
-
-void vxm_sort_doubles(double *values, int64_t count)
-{
-    qsort(values, (size_t)count, sizeof *values, compare_doubles);
-}
-
 static int compare_views(const void *a, const void *b)
 {
     const vxm_turned_view *first = a, *second = b;
-    const int order = compare_doubles(&first->degrees, &second->degrees);
+    const int order = vxm_compare_doubles(&first->degrees, &second->degrees);
     return order ? order : (first->frame > second->frame) - (first->frame < second->frame);
 }
 

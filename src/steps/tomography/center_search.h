@@ -79,7 +79,6 @@ vxm_status vxm_refuse_nan(vxm_error *error);
 
 /* The place of the least of the parabola through scores[at] and its neighbours. */
 double vxm_vertex(const double *scores, int64_t count, int64_t at);
-void vxm_sort_doubles(double *values, int64_t count);
 /* From the highest value that each column has in any view. It reorders those. */
 void vxm_find_overflows(double *highest, int64_t width, bool *overflows);
 

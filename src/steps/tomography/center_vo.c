@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/arrays.h"
 #include "steps/fft/circle.h"
 #include "steps/tomography/center_search.h"
 

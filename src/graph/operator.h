@@ -36,8 +36,7 @@ typedef struct vxm_operator {
     vxm_kernels run;    /* of a reduction: takes `in` into `state` */
     vxm_kernels finish; /* of an ordered reduction: makes `out` of `state` */
     /* For views of at most these counts, with that many CPU threads, or 0 on a GPU. Along the axis
-     * of a reduction with entries, `in` counts those. For a slab of sweeps with several planes,
-     * `out` is NULL. May be NULL. */
+     * of a reduction with entries, `in` counts those. May be NULL. */
     int64_t (*scratch_bytes)(const vxm_node *node, const int64_t *in, const int64_t *out,
                              int thread_count);
     /* Of a global reduction: adds another worker's state. */

@@ -32,7 +32,7 @@ static void locate_stores(vxm_planning *self, const vxm_task_list *list)
         const vxm_task *task = &list->tasks[t];
         for (int i = 0; i < task->target_count; i++) {
             const vxm_value *value = task->targets[i];
-            if (task->outputs[i] >= 0 || value->kind != VXM_IMAGE_VALUE)
+            if (!vxm_is_store(task, i))
                 continue;
             const bool draws = self->resources->seed;
             int64_t open[] = {room[VXM_IN_DEVICE_MEMORY], room[VXM_IN_HOST_MEMORY]};

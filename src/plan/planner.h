@@ -56,6 +56,11 @@ static inline bool vxm_is_sweep(const vxm_task *task)
     return task->host && task->host->sweeps;
 }
 
+static inline bool vxm_is_store(const vxm_task *task, int target)
+{
+    return task->outputs[target] < 0 && task->targets[target]->kind == VXM_IMAGE_VALUE;
+}
+
 typedef struct vxm_task_list {
     vxm_task *tasks;
     int count;

@@ -10,16 +10,32 @@ static bool is_in_place(const vxm_endpoint_traits *end, const vxm_device *device
     return vxm_route_of(end, end->addressable, device) == VXM_IN_PLACE;
 }
 
-/* Of a node that is the whole job: the bytes of the caller's arrays that it uses where they lie. */
-static int64_t bytes_in_place(const vxm_planning *self, const vxm_node *node,
-                              const vxm_slab_bytes *bytes, const vxm_device *device)
+/* What a device holds for one volume. */
+typedef struct volume_bytes {
+    int64_t scratch, images, largest;
+} volume_bytes;
+
+/* A node that is the whole job may use the caller's arrays where they lie. */
+static volume_bytes measure_volume(const vxm_planning *self, const vxm_node *node,
+                                   const int64_t *count, const vxm_device *device)
 {
     const vxm_resources *resources = self->resources;
-    if (vxm_kind_of(node->input) != VXM_SOURCE || self->goal->output_count != 1 ||
-        self->goal->outputs[0] != node->results[0])
-        return 0;
-    return is_in_place(&resources->sources[node->input->id], device) * bytes->inputs[0] +
-           is_in_place(resources->outputs, device) * (bytes->planes - node->sweeps->face_bytes);
+    const bool is_alone = vxm_kind_of(node->input) == VXM_SOURCE && self->goal->output_count == 1 &&
+                          self->goal->outputs[0] == node->results[0];
+    const int64_t scratch =
+        node->op->scratch_bytes(node, count, count, device->runs_on_host ? resources->threads : 0);
+    volume_bytes bytes = {scratch, 0, scratch};
+    for (int i = -2; i < node->operand_count; i++) {
+        const vxm_value *value = i == -2   ? node->results[0]
+                                 : i == -1 ? node->input
+                                           : node->operands[i].value;
+        const int64_t size = vxm_product(count, VXM_AXES) * vxm_item_bytes(value->image->type);
+        if (!is_alone || i >= 0 ||
+            !is_in_place(i == -2 ? resources->outputs : &resources->sources[value->id], device))
+            bytes.images += size;
+        bytes.largest = vxm_max(bytes.largest, size);
+    }
+    return bytes;
 }
 
 static bool volume_fits(const vxm_planning *self, const vxm_node *node)
@@ -32,17 +48,16 @@ static bool volume_fits(const vxm_planning *self, const vxm_node *node)
         count[a] = vxm_takes_whole_axis(node, a) ? node->in.shape[a] : 1;
         are_several |= !vxm_takes_whole_axis(node, a) && box->count[a] > 1;
     }
+    if (vxm_product(count, VXM_AXES) > VXM_MAX_VIEW_VOXELS)
+        return false;
     double on_host = 0;
     for (int w = 0; w < resources->worker_count; w++) {
         const vxm_budget *worker = &resources->workers[w];
-        const vxm_slab_bytes bytes =
-            vxm_measure_slab(node, count, 1, worker->device->runs_on_host ? resources->threads : 0);
-        const double total =
-            (double)(bytes.total - bytes_in_place(self, node, &bytes, worker->device));
+        const volume_bytes bytes = measure_volume(self, node, count, worker->device);
         /* The next volume is loaded while this one is in use. */
-        const double needed = total + are_several * (total - (double)bytes.scratch);
+        const double needed = (double)(bytes.scratch + (1 + are_several) * bytes.images);
         if (needed > VOLUME_SHARE * (double)worker->memory ||
-            bytes.largest > worker->device->largest_allocation || bytes.total == INT64_MAX)
+            bytes.largest > worker->device->largest_allocation)
             return false;
         on_host += worker->device->spends_host_memory * needed;
     }

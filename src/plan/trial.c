@@ -7,6 +7,7 @@
 #define TINY_IMAGE (4 * VXM_MIB)
 /* Allocating on a card takes longer than moving less than this over the bus. */
 #define SMALLEST_DEVICE_STORE (16 * VXM_MIB)
+#define AMPLE_FOR_TRANSFERS (3 * VXM_GIB)
 
 /* In nanoseconds, by vxm_location. A first write also faults the pages in. */
 static const double writing_a_byte[] = {0.001, 0.25, 0.8}, reading_a_byte[] = {0.001, 0.05, 0.4};
@@ -25,6 +26,16 @@ bool vxm_is_tiny(const vxm_planning *self, const vxm_cone *cone)
     return largest <= vxm_min(TINY_IMAGE, memory / 64) / (int64_t)sizeof(double);
 }
 
+/* Beside devices that have their own memory, passes need the host's only for staging and codecs. */
+static int64_t room_on_host(const vxm_resources *resources)
+{
+    bool computes_on_host = false;
+    for (int w = 0; w < resources->worker_count; w++)
+        computes_on_host |= resources->workers[w].device->spends_host_memory;
+    const int64_t spare = vxm_min(resources->memory / 2, resources->memory - AMPLE_FOR_TRANSFERS);
+    return vxm_max(resources->memory / VXM_STORE_SHARE, computes_on_host ? 0 : spare);
+}
+
 void vxm_room_for_stores(const vxm_resources *resources, int64_t *room)
 {
     /* Every worker may need every part of a store, so only a lone one keeps it on its device. */
@@ -36,7 +47,7 @@ void vxm_room_for_stores(const vxm_resources *resources, int64_t *room)
         is_alone && has_own_memory
             ? vxm_min(worker->memory / VXM_STORE_SHARE, worker->device->largest_allocation)
             : 0;
-    room[VXM_IN_HOST_MEMORY] = resources->memory / VXM_STORE_SHARE;
+    room[VXM_IN_HOST_MEMORY] = room_on_host(resources);
 }
 
 vxm_location vxm_location_for(const vxm_planning *self, int64_t bytes, const int64_t *room)
@@ -100,14 +111,13 @@ static void constrain(const vxm_planning *self, const vxm_task *task, vxm_plan *
     const vxm_resources *resources = self->resources;
     const vxm_pass *pass = &plan->pass;
     vxm_constraints *constraints = &plan->constraints;
-    *constraints =
-        (vxm_constraints){.workers = resources->workers,
-                          .worker_count = resources->worker_count,
-                          .host_memory = resources->memory - resources->memory / VXM_STORE_SHARE,
-                          .compute_threads = resources->threads,
-                          .read_threads = resources->threads,
-                          .rank_count = task->spills ? 1 : resources->rank_count,
-                          .unit = {1, 1, 1, 1, 1, 1}};
+    *constraints = (vxm_constraints){.workers = resources->workers,
+                                     .worker_count = resources->worker_count,
+                                     .host_memory = resources->memory - room_on_host(resources),
+                                     .compute_threads = resources->threads,
+                                     .read_threads = resources->threads,
+                                     .rank_count = task->spills ? 1 : resources->rank_count,
+                                     .unit = {1, 1, 1, 1, 1, 1}};
     memcpy(constraints->largest_tile, pass->domain, sizeof pass->domain);
     for (int f = 0; f < pass->feed_count; f++) {
         const vxm_value *stored = pass->feeds[f].stored;

@@ -90,19 +90,13 @@ void vxm_drop_worker(vxm_execution *self, int worker);
 
 /* ---- stores.c ---- */
 
-/* For the image of its endpoint, as zeros. Free the array after closing that. */
-vxm_status vxm_open_memory_store(vxm_store *store, vxm_error *error);
 /* One that vxm_is_kept is only prepared here, since its files follow the pass's tiles. */
 vxm_status vxm_open_store(vxm_execution *self, const vxm_task *task, const vxm_value *value,
                           vxm_error *error);
-/* Gives the endpoint a reader and a writer of its image, in a file of the scratch folder. */
-vxm_status vxm_open_nameless_store(const vxm_execution *self, vxm_endpoint *endpoint,
-                                   vxm_error *error);
-void vxm_close_endpoint(vxm_endpoint *endpoint);
 vxm_status vxm_open_stack(vxm_execution *self, const vxm_node *stack, vxm_error *error);
-/* Does nothing if the value has no open store. */
 /* Closes a store after the task, or leaves it to a later value of its shape. */
 void vxm_retire_store(vxm_execution *self, const vxm_task *task, const vxm_value *value);
+/* Does nothing if the value has no open store. */
 void vxm_close_store(vxm_execution *self, const vxm_value *value);
 vxm_endpoint vxm_endpoint_of_source(const vxm_value *value);
 

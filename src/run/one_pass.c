@@ -53,19 +53,14 @@ static void list_results(vxm_execution *self, const vxm_task *task)
     }
 }
 
-static bool is_store(const vxm_task *task, int t)
-{
-    return task->outputs[t] < 0 && task->targets[t]->kind == VXM_IMAGE_VALUE;
-}
-
 static vxm_status open_stores(vxm_execution *self, const vxm_task *task,
                               const vxm_device_set *devices, vxm_error *error)
 {
     for (int t = 0; t < task->target_count; t++)
-        if (is_store(task, t))
+        if (vxm_is_store(task, t))
             VXM_TRY(vxm_open_store(self, task, task->targets[t], error));
     for (int t = 0; t < task->target_count; t++) {
-        if (!is_store(task, t) || !vxm_is_kept(self, task, task->targets[t]))
+        if (!vxm_is_store(task, t) || !vxm_is_kept(self, task, task->targets[t]))
             continue;
         list_results(self, task);
         VXM_TRY(vxm_plan_pass(self, task, devices, error));
@@ -86,7 +81,7 @@ void vxm_explain_targets(const vxm_execution *self, const vxm_task *task)
                          : output->name                     ? output->name
                                                             : "the last result");
         }
-        if (!is_store(task, t))
+        if (!vxm_is_store(task, t))
             continue;
         int last_use = 0;
         for (int before = 0; before <= self->list.last_use[value->id]; before++)
@@ -187,7 +182,7 @@ static vxm_status collect(vxm_execution *self, const vxm_task *task, vxm_error *
                 &self->run, s, only_sink_of(self->job, pass->stages[s].node.results[0]), error));
     for (int t = 0; t < task->target_count && self->run.link.cluster; t++) {
         const vxm_store *store = &self->stores[task->targets[t]->id];
-        if (is_store(task, t))
+        if (vxm_is_store(task, t))
             VXM_TRY(store->is_kept ? vxm_await_ranks(self, error)
                                    : vxm_share_store(self, &store->endpoint, error));
     }

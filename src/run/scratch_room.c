@@ -1,25 +1,12 @@
 /* Refusing a job at its start if its stores will not fit on the disk. */
 #include <sys/statvfs.h>
 
-#include "graph/sweep.h"
 #include "run/execution.h"
-
-/* Sweeps keep one volume's further planes on the disk. */
-static int64_t plane_bytes(const vxm_node *node)
-{
-    int64_t voxels = 1, bytes = 0;
-    for (int a = 0; a < VXM_AXES; a++)
-        voxels *= vxm_takes_whole_axis(node, a) ? node->in.shape[a] : 1;
-    for (int p = 1; p < node->sweeps->plane_count; p++)
-        bytes += voxels * vxm_item_bytes(node->sweeps->plane_types[p]);
-    return bytes;
-}
 
 static int64_t bytes_on_disk(const vxm_execution *self, const vxm_task *task, int target)
 {
     const vxm_value *value = task->targets[target];
-    const bool is_store = task->outputs[target] < 0 && value->kind == VXM_IMAGE_VALUE;
-    return is_store && self->list.decisions[value->id].location == VXM_ON_DISK
+    return vxm_is_store(task, target) && self->list.decisions[value->id].location == VXM_ON_DISK
                ? vxm_stored_bytes(value, self->list.decisions)
                : 0;
 }
@@ -39,7 +26,7 @@ vxm_status vxm_check_scratch_room(const vxm_execution *self, const bool *is_fini
         ;
     int64_t most = 0;
     for (int now = first; now < self->list.count; now++) {
-        int64_t bytes = vxm_is_sweep(&tasks[now]) ? plane_bytes(tasks[now].host) : 0;
+        int64_t bytes = 0;
         for (const vxm_task *task = tasks + first; task <= tasks + now; task++)
             for (int t = 0; t < task->target_count; t++)
                 if (self->list.last_use[task->targets[t]->id] >= now)

@@ -48,7 +48,7 @@ static bool open_on_device(vxm_execution *self, vxm_store *store, int64_t bytes)
     return true;
 }
 
-vxm_status vxm_open_memory_store(vxm_store *store, vxm_error *error)
+static vxm_status open_memory_store(vxm_store *store, vxm_error *error)
 {
     const int64_t bytes = vxm_image_size(&store->endpoint.image);
     void *data = calloc(1, (size_t)bytes);
@@ -61,21 +61,13 @@ vxm_status vxm_open_memory_store(vxm_store *store, vxm_error *error)
     return vxm_array_writer(&info, &store->resident.array, &store->endpoint.writer, error);
 }
 
-vxm_status vxm_open_nameless_store(const vxm_execution *self, vxm_endpoint *endpoint,
-                                   vxm_error *error)
-{
-    const vxm_image_info info = vxm_image_to_info(&endpoint->image);
-    const vxm_path folder = vxm_scratch_folder(self);
-    return vxm_spill_open(folder.text, &info, &endpoint->writer, &endpoint->reader, error);
-}
-
 /* Sweeps that go on until they are settled write a voxel more than once. */
 static bool is_stored_as_runs(const vxm_value *value)
 {
     const vxm_sweeps *sweeps = value->node->sweeps;
     return vxm_meaning_of(value) & (VXM_IS_MASK | VXM_IS_LABELS) &&
            vxm_item_bytes(value->image->type) <= 4 &&
-           !(sweeps && sweeps->each[0].order == VXM_UNTIL_SETTLED);
+           !(sweeps && sweeps->order == VXM_UNTIL_SETTLED);
 }
 
 vxm_status vxm_open_store(vxm_execution *self, const vxm_task *task, const vxm_value *value,
@@ -102,12 +94,11 @@ vxm_status vxm_open_store(vxm_execution *self, const vxm_task *task, const vxm_v
         vxm_is_kept(self, task, value))
         return VXM_OK;
     if (store->location == VXM_IN_HOST_MEMORY)
-        return vxm_open_memory_store(store, error);
-    if (!is_stored_as_runs(value))
-        return vxm_open_nameless_store(self, &store->endpoint, error);
+        return open_memory_store(store, error);
     const vxm_image_info info = vxm_image_to_info(&store->endpoint.image);
-    return vxm_run_store_open(vxm_scratch_folder(self).text, &info, &store->endpoint.writer,
-                              &store->endpoint.reader, error);
+    return (is_stored_as_runs(value) ? vxm_run_store_open : vxm_spill_open)(
+        vxm_scratch_folder(self).text, &info, &store->endpoint.writer, &store->endpoint.reader,
+        error);
 }
 
 typedef struct stack_reader {
@@ -153,13 +144,6 @@ vxm_status vxm_open_stack(vxm_execution *self, const vxm_node *stack, vxm_error 
     return VXM_OK;
 }
 
-void vxm_close_endpoint(vxm_endpoint *endpoint)
-{
-    if (endpoint->writer)
-        endpoint->writer->ops->close(endpoint->writer);
-    vxm_reader_free(endpoint->reader);
-}
-
 void vxm_close_store(vxm_execution *self, const vxm_value *value)
 {
     vxm_store *store = &self->stores[value->id];
@@ -167,7 +151,9 @@ void vxm_close_store(vxm_execution *self, const vxm_value *value)
         return;
     const int64_t bytes = vxm_image_size(&store->endpoint.image);
     self->stored_bytes[store->location] -= bytes;
-    vxm_close_endpoint(&store->endpoint);
+    if (store->endpoint.writer)
+        store->endpoint.writer->ops->close(store->endpoint.writer);
+    vxm_reader_free(store->endpoint.reader);
     if (store->device)
         store->device->ops->release(store->device, store->resident.array.data, bytes);
     else if (!self->explanation)
@@ -184,8 +170,8 @@ static const vxm_value *find_heir(const vxm_execution *self, const vxm_task *tas
     for (task++; task < self->list.tasks + self->list.count && !vxm_is_sweep(task); task++) {
         for (int t = 0; t < task->target_count && !task->host; t++) {
             const vxm_value *next = task->targets[t];
-            if (task->outputs[t] >= 0 || next->kind != VXM_IMAGE_VALUE ||
-                decisions[next->id].location != own->location || self->stores[next->id].is_open)
+            if (!vxm_is_store(task, t) || decisions[next->id].location != own->location ||
+                self->stores[next->id].is_open)
                 continue;
             const bool is_alike =
                 next->image->type == value->image->type &&

@@ -2,30 +2,50 @@
 
 #include <float.h>
 
-static int64_t most_runs(const vxm_labelling *labelling, int64_t rows, int64_t width)
+#include "steps/masks/prefix_sums.h"
+
+/* At this depth the neighbours' planes cost as much as counting the runs would. */
+enum { AMPLE_DEPTH = 10 };
+
+static int run_voxels(const vxm_labelling *labelling)
 {
-    return vxm_round_up(rows * (labelling->by_value ? width : (width + 1) / 2), 2);
+    return labelling->by_value ? 1 : 2;
 }
 
-vxm_label_places vxm_place_components(const vxm_components *components, const int64_t *count)
+static int64_t width_of(const vxm_components *components, const int64_t *count)
 {
-    const vxm_volume_axes *volume = &components->volume;
-    const int64_t width = count[volume->axes[volume->count - 1]],
-                  rows = vxm_min(vxm_product(count, VXM_AXES), 2 * VXM_MAX_VIEW_VOXELS) / width;
-    const int64_t words = vxm_round_up(4 * (rows * vxm_ceil_div(width, 32) + 1), 8),
-                  runs = most_runs(&components->labelling, rows, width);
-    vxm_label_places places = {0, words, 2 * words, 3 * words, .totals = 4 * words};
-    places.parents = places.totals + vxm_round_up(words / 31, 8) + 32;
-    places.values = places.parents + 4 * runs;
-    places.sizes = places.values + 4 * runs;
-    places.end = places.sizes + 8 * runs * components->labelling.has_sizes;
+    return count[components->volume.axes[components->volume.count - 1]];
+}
+
+int64_t vxm_most_runs(const vxm_components *components, const int64_t *count)
+{
+    return vxm_most_entries(count, width_of(components, count), run_voxels(&components->labelling));
+}
+
+vxm_label_places vxm_place_components(const vxm_components *components, const int64_t *count,
+                                      int64_t runs)
+{
+    const int64_t words = vxm_most_entries(count, width_of(components, count), 32) + 1,
+                  word_bytes = vxm_round_up(4 * words, 8), run_bytes = vxm_round_up(4 * runs, 8);
+    vxm_label_places places = {0, word_bytes, 2 * word_bytes, 3 * word_bytes,
+                               .totals = 4 * word_bytes};
+    places.parents = places.totals + vxm_spare_bytes(words);
+    places.values = places.parents + run_bytes;
+    places.sizes = places.values + run_bytes;
+    places.end = places.sizes + 2 * run_bytes * components->labelling.has_sizes;
     return places;
+}
+
+static int64_t slab_bytes(const vxm_node *node, const int64_t *count, int64_t runs,
+                          int thread_count)
+{
+    return vxm_place_components(node->table, count, runs).end;
 }
 
 static int64_t scratch_bytes(const vxm_node *node, const int64_t *in, const int64_t *out,
                              int thread_count)
 {
-    return vxm_place_components(node->table, in).end;
+    return slab_bytes(node, in, vxm_most_runs(node->table, in), thread_count);
 }
 
 static vxm_status run(const vxm_call *call, vxm_error *error)
@@ -59,16 +79,15 @@ vxm_status vxm_add_components(vxm_value **image, const vxm_volume_axes *volume,
     const bool numbers = labelling.result == VXM_NUMBER_COMPONENTS;
     node->out.type = numbers ? VXM_UINT32 : VXM_UINT8;
     node->meaning = numbers ? vxm_labels_over(&node->in, volume) | VXM_IS_COUNTED : VXM_IS_MASK;
-    int64_t shape[3];
-    vxm_volume_shape(volume, node->in.shape, shape);
-    /* A face has a root for each run, and then any sizes. */
-    const vxm_sweeps sweeps = {.count = 2,
-                               .each = {[VXM_FACE_SWEEP] = {.order = VXM_BACKWARD},
-                                        [VXM_NUMBERING_SWEEP] = {.order = VXM_FORWARD}},
-                               .plane_count = 1,
-                               .plane_types = {node->out.type},
-                               .face_bytes = (labelling.has_sizes ? 12 : 4) *
-                                             most_runs(&labelling, shape[1], shape[2])};
+    const vxm_sweeps sweeps = {
+        .order = VXM_BACK_AND_FORTH,
+        .keeps_input = labelling.by_value,
+        .entry_voxels = run_voxels(&labelling),
+        .face_entry_bytes = {[VXM_LAST_FACE] = 4,
+                             [VXM_FIRST_FACE] = labelling.has_sizes ? 4 * VXM_SIZED_FACE_WORDS : 4},
+        .ample_depth = labelling.by_value ? 0 : AMPLE_DEPTH,
+        .counted_inputs = 1,
+        .slab_bytes = slab_bytes};
     return vxm_take_whole_volumes(node, volume, &sweeps, error);
 }
 

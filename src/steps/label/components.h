@@ -5,8 +5,6 @@
 #include "steps/label/label_shared.h"
 #include "steps/volumes.h"
 
-enum { VXM_FACE_SWEEP, VXM_NUMBERING_SWEEP };
-
 typedef struct vxm_components {
     vxm_labelling labelling;
     vxm_volume_axes volume;
@@ -19,7 +17,9 @@ vxm_status vxm_add_components(vxm_value **image, const vxm_volume_axes *volume,
 vxm_status vxm_label_mask(vxm_value **image, const vxm_volume_axes *volume, int connectivity,
                           vxm_error *error);
 
-vxm_label_places vxm_place_components(const vxm_components *components, const int64_t *count);
+int64_t vxm_most_runs(const vxm_components *components, const int64_t *count);
+vxm_label_places vxm_place_components(const vxm_components *components, const int64_t *count,
+                                      int64_t runs);
 VXM_SIMD_VERSIONS(vxm_kernel, vxm_find_components);
 
 #endif

@@ -4,13 +4,17 @@
 
 /* Build only for: 32 bits. */
 
-enum { SUMMED_AT_ONCE = 32, BY_CORNERS = 2 };
+enum { BY_CORNERS = 2 };
 #define TOUCHES_FACE 0x80000000U
 
 #define WORDS(place) ((GLOBAL uint32_t *)(scratch + a->places.place))
 #define SIZES ((GLOBAL uint64_t *)(scratch + a->places.sizes))
-#define FACE_ROOTS ((GLOBAL uint32_t *)(out + a->face_roots))
-#define FACE_SIZES ((GLOBAL uint64_t *)(out + a->face_sizes))
+#define FACE_ROOT(run)                                   \
+    ((GLOBAL uint32_t *)(out +                           \
+                         a->first_face))[(size_t)(run) * \
+                                         (a->labelling.has_sizes ? VXM_SIZED_FACE_WORDS : 1)]
+#define FACE_SIZE(run) ((GLOBAL uint64_t *)&FACE_ROOT(run))[1]
+#define FACE_VALUES ((GLOBAL uint32_t *)(out + a->last_face))
 
 typedef struct word_place {
     uint32_t row, column, z, y;
@@ -87,30 +91,6 @@ ITEM_KERNEL(find_runs, vxm_label_arguments)
     WORDS(first_runs)[item] = (uint32_t)ONES_IN_32(starts);
 }
 
-/* ---- Prefix sums: an item is a group of entries ---- */
-
-ITEM_KERNEL(sum_groups, vxm_label_arguments)
-{
-    GLOBAL const uint32_t *entries = (GLOBAL const uint32_t *)(scratch + a->summed);
-    uint32_t sum = 0;
-    for (uint32_t i = item * SUMMED_AT_ONCE;
-         i < LOWER((item + 1) * SUMMED_AT_ONCE, a->summed_count); i++)
-        sum += entries[i];
-    ((GLOBAL uint32_t *)(scratch + a->sums))[item] = sum;
-}
-
-ITEM_KERNEL(spread_sums, vxm_label_arguments)
-{
-    GLOBAL uint32_t *entries = (GLOBAL uint32_t *)(scratch + a->summed);
-    uint32_t sum = a->sums < 0 ? 0 : ((GLOBAL const uint32_t *)(scratch + a->sums))[item];
-    for (uint32_t i = item * SUMMED_AT_ONCE;
-         i < LOWER((item + 1) * SUMMED_AT_ONCE, a->summed_count); i++) {
-        const uint32_t own = entries[i];
-        entries[i] = sum;
-        sum += own;
-    }
-}
-
 /* ---- Union-find ---- */
 
 /* `x` counts from the word's first voxel, and may lie in a word beside it. */
@@ -127,13 +107,13 @@ ITEM_KERNEL(start_sets, vxm_label_arguments)
     const bool is_after = a->has_after && item >= after;
     for (uint32_t run = WORDS(first_runs)[item]; run < WORDS(first_runs)[item + 1]; run++) {
         const uint32_t first = is_after ? WORDS(first_runs)[after] : run;
-        const uint32_t face = is_after ? FACE_ROOTS[run - first] : 0;
+        const uint32_t face = is_after ? FACE_ROOT(run - first) : 0;
         const uint32_t parent = first + (face & ~TOUCHES_FACE);
         WORDS(parents)[run] = parent;
         if (a->labelling.result != VXM_NUMBER_COMPONENTS)
             WORDS(values)[run] = face & TOUCHES_FACE;
         if (a->labelling.has_sizes)
-            SIZES[run] = is_after && parent == run ? FACE_SIZES[run - first] : 0;
+            SIZES[run] = is_after && parent == run ? FACE_SIZE(run - first) : 0;
     }
 }
 
@@ -307,13 +287,13 @@ ITEM_KERNEL(measure_sets, vxm_label_arguments)
         const uint32_t first = WORDS(first_runs)[a->words - a->height * a->row_words];
         for (uint32_t run = WORDS(first_runs)[item]; place.z && run < WORDS(first_runs)[item + 1];
              run++) {
-            const uint32_t root = WORDS(parents)[run], face = FACE_ROOTS[run - first];
+            const uint32_t root = WORDS(parents)[run], face = FACE_ROOT(run - first);
             if (root == run || (face & ~TOUCHES_FACE) != run - first)
                 continue;
             if (face & TOUCHES_FACE)
                 STORE_LATEST(uint32_t, WORDS(values) + root, TOUCHES_FACE);
             if (wanted->has_sizes)
-                ATOMIC_ADD64(SIZES + root, FACE_SIZES[run - first]);
+                ATOMIC_ADD64(SIZES + root, FACE_SIZE(run - first));
         }
         return;
     }
@@ -338,13 +318,13 @@ ITEM_KERNEL(measure_sets, vxm_label_arguments)
 }
 
 /* For the words of the first plane, whose roots all lie in it. */
-ITEM_KERNEL(save_face, vxm_label_arguments)
+ITEM_KERNEL(save_first_face, vxm_label_arguments)
 {
     for (uint32_t run = WORDS(first_runs)[item]; run < WORDS(first_runs)[item + 1]; run++) {
-        FACE_ROOTS[run] = WORDS(parents)[run] |
-                          (a->labelling.result == VXM_NUMBER_COMPONENTS ? 0 : WORDS(values)[run]);
+        FACE_ROOT(run) = WORDS(parents)[run] |
+                         (a->labelling.result == VXM_NUMBER_COMPONENTS ? 0 : WORDS(values)[run]);
         if (a->labelling.has_sizes)
-            FACE_SIZES[run] = SIZES[run];
+            FACE_SIZE(run) = SIZES[run];
     }
 }
 
@@ -363,12 +343,8 @@ ITEM_KERNEL(value_roots, vxm_label_arguments)
         if (WORDS(parents)[run] != run)
             continue;
         if (!is_own(a, item)) {
-            const word_place place = place_of_word(a, item);
-            GLOBAL const char *done = out + offset_of_word(&a->out, a, place.row, place.column) +
-                                      TRAILING_ZEROS(starts) * a->out.stride[VXM_X];
-            if (!place.z)
-                WORDS(values)
-            [run] = numbers ? *(GLOBAL const uint32_t *)done : *(GLOBAL const uint8_t *)done;
+            if (item < a->height * a->row_words)
+                WORDS(values)[run] = FACE_VALUES[run];
         } else if (numbers) {
             WORDS(values)[run] = ++label;
         } else {
@@ -380,13 +356,21 @@ ITEM_KERNEL(value_roots, vxm_label_arguments)
     }
 }
 
+/* For the words of a plane, from `first_word` on. */
+ITEM_KERNEL(save_last_face, vxm_label_arguments)
+{
+    GLOBAL const uint32_t *first_runs = WORDS(first_runs) + a->first_word;
+    for (uint32_t run = first_runs[item]; run < first_runs[item + 1]; run++)
+        FACE_VALUES[run - first_runs[0]] = WORDS(values)[WORDS(parents)[run]];
+}
+
 /* An item is a segment of a row. */
 ITEM_KERNEL(paint_runs, vxm_label_arguments)
 {
     uint32_t index[VXM_AXES], made[SEGMENT];
     const int count = find_segment(&a->items, item, index);
     const uint32_t word = item / a->items.count[VXM_X] * a->row_words + index[VXM_X] / 32;
-    bool is_wanted = is_own(a, word);
+    bool is_wanted = true;
     UNROLL
     for (int axis = 0; axis < VXM_X; axis++)
         is_wanted &= index[axis] >= a->out_first[axis] && index[axis] < a->out_end[axis];

@@ -4,7 +4,8 @@
  *
  * A volume that does not fit takes two sweeps. The backward one leaves for each slab a face: which
  * runs of its first plane are joined through the planes after it, and how large they are there. The
- * forward one then knows every component that starts in a slab, and hands on the finished plane. */
+ * forward one then knows every component that starts in a slab, and hands on the values
+ * of the runs of its last plane. */
 #ifndef VXM_STEPS_LABEL_SHARED_H
 #define VXM_STEPS_LABEL_SHARED_H
 
@@ -31,16 +32,18 @@ typedef struct vxm_label_places {
     int64_t parents, values, sizes, end;
 } vxm_label_places;
 
+/* For each run, a first face has a root, and with sizes a gap and a size too. */
+enum { VXM_SIZED_FACE_WORDS = 4 };
+
 typedef struct vxm_label_arguments {
     vxm_items items;
     vxm_labelling labelling;
     vxm_label_places places;
     vxm_layout in, out;
     int64_t row_step; /* from each of the input's rows to the next, or 0 if that varies */
-    int64_t face_roots, face_sizes; /* offsets in the output's buffer */
-    int64_t summed, sums;           /* one level of a prefix sum, and the next, or -1 */
+    int64_t first_face, last_face; /* offsets in the output's buffer */
     uint32_t count[VXM_AXES], out_first[VXM_AXES], out_end[VXM_AXES]; /* the part that is wanted */
-    uint32_t depth, height, width, row_words, words, summed_count;
+    uint32_t depth, height, width, row_words, words, first_word;
     uint32_t labels_before;
     int32_t in_type, has_before, has_after, holds_first_plane, unused;
 } vxm_label_arguments;

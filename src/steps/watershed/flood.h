@@ -17,12 +17,9 @@ typedef struct vxm_flooding {
 vxm_status vxm_add_flood(vxm_value **relief, vxm_flooding flooding, const vxm_beside *seeds,
                          const vxm_beside *mask, vxm_error *error);
 
-/* The bytes of the notes, which the CPU's threads have their tiles behind. */
-enum { VXM_FLOOD_NOTES = 8 };
-
-/* For views of these counts: all but their layouts, and the planes of a slab. */
-vxm_flood_arguments vxm_lay_out_flood(const vxm_node *node, const int64_t *count, bool is_slab,
-                                      bool on_host);
+/* For a volume or a slab of these counts, with room for so many entries: all but the layouts. */
+vxm_flood_arguments vxm_lay_out_flood(const vxm_node *node, const int64_t *count, int64_t entries,
+                                      bool is_slab, bool on_host);
 int64_t vxm_count_flood_tiles(const vxm_flood_arguments *a, const int64_t *count);
 int64_t vxm_flood_thread_bytes(const vxm_flood_arguments *a, int bits);
 VXM_SIMD_VERSIONS(vxm_kernel, vxm_flood);

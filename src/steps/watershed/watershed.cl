@@ -1,14 +1,45 @@
 #include "kernel/items.h"
 #include "steps/watershed/watershed_shared.h"
 
-#define PLANE(type, stage) ((GLOBAL type *)(out + a->planes[stage]))
-#define VALUES                                                             \
-    ((GLOBAL char *)out + (a->stage == VXM_LEVELS  ? a->planes[VXM_LEVELS] \
-                           : a->stage == VXM_STEPS ? a->planes[VXM_STEPS]  \
-                                                   : a->planes[VXM_BASINS]))
-#define RULES ((GLOBAL key *)(scratch + a->rules))
-#define STAMPS ((GLOBAL uint32_t *)(scratch + a->stamps))
-#define NOTES ((GLOBAL uint32_t *)(scratch + a->notes))
+#define BITS ((GLOBAL uint32_t *)(scratch + a->places.bits))
+#define FIRST_ENTRIES ((GLOBAL uint32_t *)(scratch + a->places.first_entries))
+#define LEVELS ((GLOBAL key *)(scratch + a->places.values[VXM_LEVELS]))
+#define STEPS ((GLOBAL uint32_t *)(scratch + a->places.values[VXM_STEPS]))
+#define BASINS ((GLOBAL uint32_t *)(scratch + a->places.values[VXM_BASINS]))
+#define VALUES                                                         \
+    (scratch + (a->stage == VXM_LEVELS  ? a->places.values[VXM_LEVELS] \
+                : a->stage == VXM_STEPS ? a->places.values[VXM_STEPS]  \
+                                        : a->places.values[VXM_BASINS]))
+#define RULES ((GLOBAL key *)(scratch + a->places.rules))
+#define STAMPS ((GLOBAL uint32_t *)(scratch + a->places.stamps))
+#define HIGHEST_STAMP ((GLOBAL uint32_t *)(scratch + a->places.highest_stamp))
+
+/* `x` counts from the first voxel of that word, and may lie in another. -1 if it has no entry. */
+INLINE int32_t entry_at(const vxm_flood_arguments *a, GLOBAL char *scratch, int32_t word, int32_t x)
+{
+    word += x >> 5;
+    const uint32_t up_to = BITS[word] << (31 - (x & 31));
+    const int32_t entry = (int32_t)FIRST_ENTRIES[word] - 1 + ONES_IN_32(up_to);
+    return up_to >> 31 ? entry : -1;
+}
+
+/* The first of a segment's voxels from `i` on that has an entry, or at least `end`. The segment
+ * starts at `x`. */
+INLINE int next_held(const vxm_flood_arguments *a, GLOBAL char *scratch, int32_t word, int32_t x,
+                     int i, int end)
+{
+    for (; i<end; i += SEGMENT_STEP> 1 ? SEGMENT_STEP : 32 - ((x + i) & 31)) {
+        const uint32_t ahead = BITS[word + ((x + i) >> 5)] >> ((x + i) & 31);
+        if (SEGMENT_STEP > 1 ? ahead & 1 : ahead)
+            return SEGMENT_STEP > 1 ? i : i + TRAILING_ZEROS(ahead);
+    }
+    return i;
+}
+
+#define EACH_HELD(i, word, x, count)                                                             \
+    for (int i = 0;                                                                              \
+         ((i) = next_held(a, scratch, word, x, i, (count)*SEGMENT_STEP)) < (count)*SEGMENT_STEP; \
+         (i) += SEGMENT_STEP)
 
 INLINE bool has_wide_values(const vxm_flood_arguments *a)
 {
@@ -16,32 +47,21 @@ INLINE bool has_wide_values(const vxm_flood_arguments *a)
 }
 
 /* Labels are negated, so that the lowest is the best. */
-INLINE key load_value(const vxm_flood_arguments *a, GLOBAL char *out, int64_t voxel)
+INLINE key load_value(const vxm_flood_arguments *a, GLOBAL char *scratch, int32_t entry)
 {
     if (has_wide_values(a))
-        return LOAD_LATEST(key, (GLOBAL key *)VALUES + voxel);
-    const uint32_t value = LOAD_LATEST(uint32_t, (GLOBAL uint32_t *)VALUES + voxel);
+        return LOAD_LATEST(key, (GLOBAL key *)VALUES + entry);
+    const uint32_t value = LOAD_LATEST(uint32_t, (GLOBAL uint32_t *)VALUES + entry);
     return a->stage == VXM_BASINS ? 0U - value : value;
 }
 
-INLINE void put_value(const vxm_flood_arguments *a, GLOBAL char *out, int64_t voxel, key value)
+INLINE void put_value(const vxm_flood_arguments *a, GLOBAL char *scratch, int32_t entry, key value)
 {
     if (has_wide_values(a))
-        STORE_LATEST(key, (GLOBAL key *)VALUES + voxel, value);
+        STORE_LATEST(key, (GLOBAL key *)VALUES + entry, value);
     else
-        STORE_LATEST(uint32_t, (GLOBAL uint32_t *)VALUES + voxel,
+        STORE_LATEST(uint32_t, (GLOBAL uint32_t *)VALUES + entry,
                      a->stage == VXM_BASINS ? 0U - (uint32_t)value : (uint32_t)value);
-}
-
-/* Bit 0 if the row lies `inset` positions after the first that a slab holds, and bit 1 if that far
- * before the last; only at an end with a neighbour. An inset of 0 finds the neighbours' own rows,
- * and one of 1 gives VXM_CHANGED_FIRST and VXM_CHANGED_LAST. */
-INLINE uint32_t slab_ends_at(const vxm_flood_arguments *a, int32_t z, int32_t y, const int inset)
-{
-    const int32_t position = a->slab_axis ? y : z,
-                  last = (a->slab_axis ? a->shape[1] : a->shape[0]) - 1;
-    return (uint32_t)(a->has_before && position == inset) |
-           (uint32_t)(a->has_after && position == last - inset) << 1;
 }
 
 INLINE int32_t sides_at(int32_t z, int32_t y, int32_t x, int32_t depth, int32_t height,
@@ -51,7 +71,7 @@ INLINE int32_t sides_at(int32_t z, int32_t y, int32_t x, int32_t depth, int32_t 
            (x == 0) << 4 | (x == width - 1) << 5;
 }
 
-/* ---- The rules ---- */
+/* ---- Packing and painting: unless it says otherwise, an item is a segment of a row ---- */
 
 /* The higher the lower the relief; 0 where it is NaN or infinitely high. */
 INLINE key depth_at(const vxm_flood_arguments *a, GLOBAL const char *from)
@@ -63,29 +83,101 @@ INLINE key depth_at(const vxm_flood_arguments *a, GLOBAL const char *from)
                     return height < (real)INFINITY ? (a->inverts ? ordered : ~ordered) : 0)
 }
 
-/* The neighbours of equal level; none if the water enters here from a lower one. */
-INLINE key plateau_rule(const vxm_flood_arguments *a, GLOBAL const key *level, int32_t sides)
+/* An item is a word. */
+ITEM_KERNEL(find_bits, vxm_flood_arguments)
 {
-    uint32_t equal = 0;
-    bool is_entered = false;
-    for (int n = 0; n < a->neighbours; n++) {
-        const key theirs = a->sides[n] & sides ? 0 : level[a->in_plane[n]];
-        is_entered |= theirs > *level;
-        equal |= (uint32_t)(theirs == *level) << n;
-    }
-    return is_entered ? 0 : equal;
+    uint32_t index[VXM_AXES];
+    split_number(item, a->items.count, index, VXM_X);
+    const int64_t word = offset_of_index(&a->words, index) + index[VXM_X];
+    index[VXM_X] *= 32;
+    const int count = LOWER(32, a->shape[2] - (int32_t)index[VXM_X]);
+    const uint32_t bits = a->has_mask ? foreground_bits(operand1 + offset_of_index(&a->mask, index),
+                                                        VXM_UINT8, a->mask.stride[VXM_X], count, 0)
+                                      : ~0U >> (32 - count);
+    BITS[word] = bits;
+    FIRST_ENTRIES[word] = (uint32_t)ONES_IN_32(bits);
 }
 
-INLINE key parent_rule(const vxm_flood_arguments *a, GLOBAL const key *level,
-                       GLOBAL const uint32_t *steps, int32_t sides)
+/* The reliefs become the first rules, and the seeds the first labels. */
+ITEM_KERNEL(pack_entries, vxm_flood_arguments)
+{
+    uint32_t index[VXM_AXES];
+    const int count = find_segment(&a->items, item, index);
+    const int32_t word = (int32_t)offset_of_index(&a->words, index), x = (int32_t)index[VXM_X];
+    GLOBAL const char *relief = in + offset_of_index(&a->relief, index);
+    GLOBAL const char *seeds = operand0 + offset_of_index(&a->seeds, index);
+    EACH_HELD(i, word, x, count) {
+        const int32_t entry = entry_at(a, scratch, word, x + i);
+        const key depth = depth_at(a, relief + i * a->relief.stride[VXM_X]);
+        RULES[entry] = depth;
+        BASINS[entry] = depth ? *(GLOBAL const uint32_t *)(seeds + i * a->seeds.stride[VXM_X]) : 0;
+    }
+}
+
+ITEM_KERNEL(paint_basins, vxm_flood_arguments)
+{
+    uint32_t index[VXM_AXES], made[SEGMENT] = {0};
+    const int count = find_segment(&a->items, item, index);
+    const int32_t word = (int32_t)offset_of_index(&a->words, index),
+                  x = (int32_t)index[VXM_X] + a->first_column;
+#ifdef VXM_ON_GPU
+    EACH_VOXEL(i, count) {
+        const int32_t entry = entry_at(a, scratch, word, x + i);
+        made[OWN(i)] = entry < 0 ? 0 : BASINS[entry];
+    }
+#else
+    EACH_HELD(i, word, x, count)
+        made[i] = BASINS[entry_at(a, scratch, word, x + i)];
+#endif
+    GLOBAL char *to = out + offset_of_index(&a->out, index);
+    if (a->out.stride[VXM_X] == 4) {
+        EACH_VOXEL(i, count)
+            ((GLOBAL uint32_t *)to)[i] = made[OWN(i)];
+    } else {
+        EACH_VOXEL(i, count)
+            *(GLOBAL uint32_t *)(to + i * a->out.stride[VXM_X]) = made[OWN(i)];
+    }
+}
+
+/* ---- The rules ---- */
+
+/* A voxel, with its row's first word and the sides of the volume that it lies on. */
+typedef struct voxel_place {
+    int32_t word, x, sides;
+} voxel_place;
+
+INLINE int32_t neighbour_of(const vxm_flood_arguments *a, GLOBAL char *scratch, voxel_place place,
+                            int n)
+{
+    return a->sides[n] & place.sides
+               ? -1
+               : entry_at(a, scratch, place.word + a->in_words[n], place.x + a->in_row[n]);
+}
+
+/* The neighbours of equal level; none if the water enters here from a lower one. */
+INLINE key plateau_rule(const vxm_flood_arguments *a, GLOBAL char *scratch, voxel_place place,
+                        key level)
+{
+    uint32_t equal = 0;
+    for (int n = 0; n < a->neighbours; n++) {
+        const int32_t other = neighbour_of(a, scratch, place, n);
+        const key theirs = other < 0 ? 0 : LEVELS[other];
+        if (theirs > level)
+            return 0;
+        equal |= (uint32_t)(theirs == level) << n;
+    }
+    return equal;
+}
+
+INLINE key parent_rule(const vxm_flood_arguments *a, GLOBAL char *scratch, voxel_place place)
 {
     key best_level = 0;
     uint32_t best_steps = 0, parents = 0;
     for (int n = 0; n < a->neighbours; n++) {
-        const int32_t apart = a->sides[n] & sides ? 0 : a->in_plane[n];
-        const key their_level = apart ? level[apart] : 0;
-        const uint32_t their_steps = steps[apart];
-        const bool is_level = their_level == best_level;
+        const int32_t other = neighbour_of(a, scratch, place, n);
+        const key their_level = other < 0 ? 0 : LEVELS[HIGHER(other, 0)];
+        const uint32_t their_steps = STEPS[HIGHER(other, 0)];
+        const bool is_level = (their_level == best_level) & (other >= 0);
         const bool is_better = (their_level > best_level) | (is_level & (their_steps > best_steps));
         parents =
             is_better ? 1U << n : parents | (uint32_t)(is_level & (their_steps == best_steps)) << n;
@@ -95,6 +187,25 @@ INLINE key parent_rule(const vxm_flood_arguments *a, GLOBAL const key *level,
     return parents;
 }
 
+/* Gives the entry its first value too. */
+INLINE key rule_for(const vxm_flood_arguments *a, GLOBAL char *scratch, voxel_place place,
+                    int32_t entry)
+{
+    const bool is_seed = BASINS[entry];
+    if (a->stage == VXM_LEVELS) {
+        const key depth = RULES[entry];
+        LEVELS[entry] = is_seed || a->is_flat ? depth : 0;
+        return is_seed || a->is_flat ? 0 : depth;
+    }
+    const key level = LEVELS[entry];
+    const key rule = is_seed || !level       ? 0
+                     : a->stage == VXM_STEPS ? plateau_rule(a, scratch, place, level)
+                                             : parent_rule(a, scratch, place);
+    if (a->stage == VXM_STEPS)
+        STEPS[entry] = level && !rule ? ~0U : 0;
+    return rule;
+}
+
 /* An item is a segment of a row. */
 ITEM_KERNEL(make_rules, vxm_flood_arguments)
 {
@@ -102,58 +213,25 @@ ITEM_KERNEL(make_rules, vxm_flood_arguments)
     const int count = find_segment(&a->items, item, index);
     const int32_t row = (int32_t)(item / a->items.count[VXM_X]), y = row % a->shape[1],
                   z = row / a->shape[1] % a->shape[0], volume = row / a->shape[1] / a->shape[0];
-    const int64_t first = (int64_t)row * a->shape[2] + index[VXM_X];
-    const bool is_own = !slab_ends_at(a, z, y, 0);
-    const uint32_t ends = slab_ends_at(a, z, y, 1);
-    GLOBAL const char *relief = in + offset_of_index(&a->relief, index);
-    GLOBAL const char *seeds = operand0 + offset_of_index(&a->seeds, index);
-    GLOBAL const char *mask = a->has_mask ? operand1 + offset_of_index(&a->mask, index) : in;
+    const int32_t word = row * a->row_words, left = (int32_t)index[VXM_X];
+    const bool is_free = z >= a->first_free && z < a->end_free;
     GLOBAL uint32_t *stamps =
         STAMPS +
         ((volume * a->tiles[0] + (z >> a->tile_bits[0])) * a->tiles[1] + (y >> a->tile_bits[1])) *
             (int64_t)a->tiles[2];
-    GLOBAL const key *levels = PLANE(key, VXM_LEVELS) + first;
-    GLOBAL key *rules = RULES + first;
-    EACH_VOXEL(i, count)
-        rules[i] = 0;
-    /* A slab keeps the values of its earlier visits. */
-    EACH_VOXEL(i, a->is_slab || has_wide_values(a) ? 0 : count)
-        ((GLOBAL uint32_t *)VALUES)[first + i] = 0;
-    EACH_VOXEL(i, a->is_slab || !has_wide_values(a) ? 0 : count)
-        ((GLOBAL key *)VALUES)[first + i] = 0;
-    const bool has_levels = a->stage != VXM_LEVELS;
-    EACH_PLACE(i, is_own ? count : 0) {
-        if (has_levels ? !levels[i] : a->has_mask && !mask[i * a->mask.stride[VXM_X]])
-            continue;
-        const key depth =
-            has_levels ? levels[i] : depth_at(a, relief + i * a->relief.stride[VXM_X]);
-        if (!depth)
-            continue;
-        const uint32_t seed = *(GLOBAL const uint32_t *)(seeds + i * a->seeds.stride[VXM_X]);
-        const int32_t x = (int32_t)index[VXM_X] + i,
-                      sides = sides_at(z, y, x, a->shape[0], a->shape[1], a->shape[2]);
-        const key rule =
-            seed || (!has_levels && a->is_flat) ? 0
-            : !has_levels                       ? depth
-            : a->stage == VXM_STEPS
-                ? plateau_rule(a, levels + i, sides)
-                : parent_rule(a, levels + i, PLANE(uint32_t, VXM_STEPS) + first + i, sides);
-        if (rule) {
-            rules[i] = rule;
+    EACH_HELD(i, word, left, count) {
+        const int32_t x = left + i, entry = entry_at(a, scratch, word, x);
+        const voxel_place place = {word, x,
+                                   sides_at(z, y, x, a->shape[0], a->shape[1], a->shape[2])};
+        const key rule = is_free ? rule_for(a, scratch, place, entry) : 0;
+        RULES[entry] = rule;
 #ifndef VXM_ON_GPU
-            /* Threads would fight over the cache line. */
-            if (LOAD_LATEST(uint32_t, stamps + (x >> a->tile_bits[2])))
-                continue;
+        /* Threads would fight over the cache line. */
+        if (LOAD_LATEST(uint32_t, stamps + (x >> a->tile_bits[2])))
+            continue;
 #endif
+        if (rule)
             STORE_LATEST(uint32_t, stamps + (x >> a->tile_bits[2]), 1U);
-            continue;
-        }
-        const key fixed = !has_levels ? depth : a->stage == VXM_STEPS ? ~0U : 0U - seed;
-        if (a->is_slab && (!fixed || load_value(a, out, first + i) == fixed))
-            continue;
-        put_value(a, out, first + i, fixed);
-        if (ends && ends & ~LOAD_LATEST(uint32_t, NOTES + 1))
-            ATOMIC_OR(NOTES + 1, ends);
     }
 }
 
@@ -169,7 +247,7 @@ INLINE key offer_of(const vxm_flood_arguments *a, key best, key rule)
 
 typedef struct tile_place {
     int32_t at[3], corner[3]; /* in tiles, and in voxels */
-    int64_t first_voxel;      /* of its volume */
+    int32_t first_row;        /* of its volume */
 } tile_place;
 
 INLINE tile_place place_of_tile(const vxm_flood_arguments *a, uint32_t tile)
@@ -181,21 +259,29 @@ INLINE tile_place place_of_tile(const vxm_flood_arguments *a, uint32_t tile)
         place.corner[w] = place.at[w] << a->tile_bits[w];
         tile /= (uint32_t)a->tiles[w];
     }
-    place.first_voxel = (int64_t)tile * a->shape[0] * a->shape[1] * a->shape[2];
+    place.first_row = (int32_t)tile * a->shape[0] * a->shape[1];
     return place;
 }
 
-/* The number of the voxel at that place in the tile; -1 outside the volume. */
-INLINE int64_t voxel_in_tile(const vxm_flood_arguments *a, const tile_place *place, int32_t z,
-                             int32_t y, int32_t x)
+/* The word of the tile's first column in that row of it; -1 outside the volume. */
+INLINE int32_t word_in_tile(const vxm_flood_arguments *a, const tile_place *place, int32_t z,
+                            int32_t y)
 {
     z += place->corner[0];
     y += place->corner[1];
-    x += place->corner[2];
-    const bool is_inside = (uint32_t)z < (uint32_t)a->shape[0] &&
-                           (uint32_t)y < (uint32_t)a->shape[1] &&
-                           (uint32_t)x < (uint32_t)a->shape[2];
-    return is_inside ? place->first_voxel + (z * a->shape[1] + y) * a->shape[2] + x : -1;
+    return (uint32_t)z < (uint32_t)a->shape[0] && (uint32_t)y < (uint32_t)a->shape[1]
+               ? (place->first_row + z * a->shape[1] + y) * a->row_words + place->corner[2] / 32
+               : -1;
+}
+
+/* -1 outside the volume or the mask. */
+INLINE int32_t entry_in_tile(const vxm_flood_arguments *a, GLOBAL char *scratch,
+                             const tile_place *place, int32_t z, int32_t y, int32_t x)
+{
+    const int32_t word = word_in_tile(a, place, z, y);
+    return word >= 0 && (uint32_t)(place->corner[2] + x) < (uint32_t)a->shape[2]
+               ? entry_at(a, scratch, word, x)
+               : -1;
 }
 
 INLINE int32_t cell_in_tile(const vxm_flood_arguments *a, int32_t z, int32_t y, int32_t x)
@@ -203,21 +289,17 @@ INLINE int32_t cell_in_tile(const vxm_flood_arguments *a, int32_t z, int32_t y, 
     return ((z + a->halo[0]) * a->cells[1] + y + a->halo[1]) * a->cells[2] + x + a->halo[2];
 }
 
-/* The sides of its tile that a changed voxel lies on, and above those the ends of the slab. */
-INLINE uint32_t changes_at(const vxm_flood_arguments *a, const tile_place *place, int32_t z,
-                           int32_t y, int32_t x)
+/* The sides of its tile that a changed voxel lies on. */
+INLINE uint32_t changes_at(const vxm_flood_arguments *a, int32_t z, int32_t y, int32_t x)
 {
     return (uint32_t)sides_at(z, y, x, 1 << a->tile_bits[0], 1 << a->tile_bits[1],
-                              1 << a->tile_bits[2]) |
-           slab_ends_at(a, place->corner[0] + z, place->corner[1] + y, 1) << 6;
+                              1 << a->tile_bits[2]);
 }
 
 INLINE void wake_neighbour(const vxm_flood_arguments *a, GLOBAL char *scratch, uint32_t tile,
                            const tile_place *place, uint32_t changes, int n)
 {
     const int32_t sides = a->sides[n];
-    if (!n && changes >> 6)
-        ATOMIC_OR(NOTES + 1, changes >> 6);
     if (sides & (~(int32_t)changes | sides_at(place->at[0], place->at[1], place->at[2], a->tiles[0],
                                               a->tiles[1], a->tiles[2])))
         return;
@@ -232,7 +314,7 @@ INLINE void wake_neighbour(const vxm_flood_arguments *a, GLOBAL char *scratch, u
      * stamp of just 2 tells it that only the halo has. */
     __atomic_fetch_or(STAMPS + tile + apart, 2, __ATOMIC_SEQ_CST);
 #endif
-    STORE_LATEST(uint32_t, NOTES, (uint32_t)a->round + 1);
+    STORE_LATEST(uint32_t, HIGHEST_STAMP, (uint32_t)a->round + 1);
 }
 
 #ifdef VXM_ON_GPU
@@ -240,7 +322,7 @@ INLINE void wake_neighbour(const vxm_flood_arguments *a, GLOBAL char *scratch, u
 enum { TILE_VOXELS = VXM_BLOCK_THREADS * VXM_TILE_COLUMN };
 
 /* A warp takes a row, and then the threads take the two ends of each. */
-INLINE void load_cells(const vxm_flood_arguments *a, GLOBAL char *out, const tile_place *place,
+INLINE void load_cells(const vxm_flood_arguments *a, GLOBAL char *scratch, const tile_place *place,
                        IN_SHARED key *cells)
 {
     enum { SIDE = VXM_TILE_COLUMN + 2 };
@@ -251,10 +333,9 @@ INLINE void load_cells(const vxm_flood_arguments *a, GLOBAL char *out, const til
                   x = end < 0   ? n % VXM_WARP
                       : end % 2 ? VXM_WARP
                                 : -1;
-        const int64_t voxel = a->halo[1]
-                                  ? voxel_in_tile(a, place, row / SIDE - 1, row % SIDE - 1, x)
-                                  : voxel_in_tile(a, place, row - 1, 0, x);
-        cells[row * (VXM_WARP + 2) + x + 1] = voxel < 0 ? 0 : load_value(a, out, voxel);
+        const int32_t entry = entry_in_tile(a, scratch, place, (a->halo[1] ? row / SIDE : row) - 1,
+                                            a->halo[1] ? row % SIDE - 1 : 0, x);
+        cells[row * (VXM_WARP + 2) + x + 1] = entry < 0 ? 0 : load_value(a, scratch, entry);
     }
 }
 
@@ -272,8 +353,8 @@ INLINE key rule_of_own(const vxm_flood_arguments *a, GLOBAL char *scratch, const
 {
     int32_t zyx[3];
     split_own(a, own, zyx);
-    const int64_t voxel = voxel_in_tile(a, place, zyx[0], zyx[1], zyx[2]);
-    return voxel < 0 ? 0 : RULES[voxel];
+    const int32_t entry = entry_in_tile(a, scratch, place, zyx[0], zyx[1], zyx[2]);
+    return entry < 0 ? 0 : RULES[entry];
 }
 
 /* Returns whether the cell has changed. Other threads may be changing its neighbours. */
@@ -314,7 +395,7 @@ CROWDED_KERNEL(relax_tiles, VXM_BLOCK_THREADS, 160 / VXM_BITS, const vxm_flood_a
         EACH(i, VXM_TILE_COLUMN)
             ruled |= (uint32_t)(rule_of_own(a, scratch, &place, THREAD * VXM_TILE_COLUMN + i) != 0)
                      << i;
-        load_cells(a, out, &place, cells);
+        load_cells(a, scratch, &place, cells);
         for (uint32_t at = ruled ? ATOMIC_ADD(&listed, (uint32_t)ONES_IN_32(ruled)) : 0; ruled;
              ruled &= ruled - 1)
             list[at++] = (uint16_t)(THREAD * VXM_TILE_COLUMN + TRAILING_ZEROS(ruled));
@@ -360,9 +441,9 @@ CROWDED_KERNEL(relax_tiles, VXM_BLOCK_THREADS, 160 / VXM_BITS, const vxm_flood_a
         for (; changed; changed &= changed - 1) {
             int32_t zyx[3];
             split_own(a, list[first + TRAILING_ZEROS(changed)], zyx);
-            put_value(a, out, voxel_in_tile(a, &place, zyx[0], zyx[1], zyx[2]),
+            put_value(a, scratch, entry_in_tile(a, scratch, &place, zyx[0], zyx[1], zyx[2]),
                       cells[cell_in_tile(a, zyx[0], zyx[1], zyx[2])]);
-            own |= changes_at(a, &place, zyx[0], zyx[1], zyx[2]);
+            own |= changes_at(a, zyx[0], zyx[1], zyx[2]);
         }
         ATOMIC_OR(&changes, own);
     }

@@ -245,8 +245,11 @@ static void runs_give_back_their_voxels(void **state)
             count += changes;
         }
         assert_int_equal(vxm_find_runs(voxels, length * item, item, runs, count), count);
-        vxm_expand_runs(runs, count, made, length * item);
-        assert_memory_equal(made, voxels, (size_t)(length * item));
+        const int64_t first = trial % 2 ? item * random_below(&seed, length) : 0,
+                      end = length * item -
+                            (first ? item * random_below(&seed, length - first / item) : 0);
+        vxm_expand_runs(runs, count, made, first, end);
+        assert_memory_equal(made + first, voxels + first, (size_t)(end - first));
         if (count > 1)
             assert_int_equal(vxm_find_runs(voxels, length * item, item, runs, count - 1), 0);
     }

@@ -46,14 +46,18 @@ int64_t vxm_find_runs(char *voxels, int64_t bytes, int item, vxm_voxel_run *runs
 }
 
 /* Each run is written in whole pieces, whose excess the next one covers. */
-void vxm_expand_runs(const vxm_voxel_run *runs, int64_t count, char *voxels, int64_t bytes)
+void vxm_expand_runs(const vxm_voxel_run *runs, int64_t count, char *voxels, int64_t first,
+                     int64_t end)
 {
-    for (int64_t r = 0; r < count; r++) {
+    int64_t r = 0;
+    for (int64_t step = (int64_t)1 << (63 - __builtin_clzll((uint64_t)count)); step; step /= 2)
+        r += r + step < count && runs[r + step].start <= first ? step : 0;
+    for (int64_t start = first, next; start < end; start = next, r++) {
         uint32_t piece[FILL / sizeof(uint32_t)];
         for (size_t i = 0; i < FILL / sizeof *piece; i++)
             piece[i] = runs[r].pattern;
-        const int64_t end = r + 1 < count ? runs[r + 1].start : bytes;
-        for (int64_t at = runs[r].start; at < end; at += FILL)
+        next = r + 1 < count && runs[r + 1].start < end ? runs[r + 1].start : end;
+        for (int64_t at = start; at < next; at += FILL)
             memcpy(voxels + at, piece, FILL);
     }
 }

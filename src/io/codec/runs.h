@@ -14,6 +14,8 @@ typedef struct vxm_voxel_run {
 
 /* Returns the number of runs, or 0 if there are more than `most`. */
 int64_t vxm_find_runs(char *voxels, int64_t bytes, int item, vxm_voxel_run *runs, int64_t most);
-void vxm_expand_runs(const vxm_voxel_run *runs, int64_t count, char *voxels, int64_t bytes);
+/* Writes only the voxels between those two bytes. */
+void vxm_expand_runs(const vxm_voxel_run *runs, int64_t count, char *voxels, int64_t first,
+                     int64_t end);
 
 #endif

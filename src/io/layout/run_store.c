@@ -3,9 +3,6 @@
  * came in parts. So any box can be written without a lock or an index. */
 #include "io/layout/run_store.h"
 
-#include <stddef.h>
-#include <stdlib.h>
-
 #include "io/codec/runs.h"
 #include "io/layout/chunks.h"
 #include "io/layout/spill.h"
@@ -13,10 +10,7 @@
 #define BAND_BYTES (VXM_RAW_THREAD_BYTES / 2)
 
 typedef struct run_store {
-    vxm_reader reader;
-    vxm_writer writer;
-    atomic_int users;
-    vxm_file file;
+    vxm_spill spill;
     vxm_chunk_grid grid;
 } run_store;
 
@@ -67,9 +61,9 @@ static vxm_status write_part(void *user, const vxm_chunk_part *part, vxm_error *
             most ? vxm_find_runs(to.voxels, to.bytes, item, to.slot->runs, most) : 0;
     }
     if (!to.slot->run_count)
-        return vxm_raw_write(&self->file, &to.as_they_are, &part->box, part->data, part->strides,
-                             NULL, error);
-    return vxm_file_write(&self->file, to.slot,
+        return vxm_raw_write(&self->spill.file, &to.as_they_are, &part->box, part->data,
+                             part->strides, NULL, error);
+    return vxm_file_write(&self->spill.file, to.slot,
                           (int64_t)sizeof(slot) +
                               to.slot->run_count * (int64_t)sizeof(vxm_voxel_run),
                           to.offset, error);
@@ -81,83 +75,55 @@ static vxm_status read_part(void *user, const vxm_chunk_part *part, vxm_error *e
     const vxm_chunk_grid *grid = &self->grid;
     band from;
     VXM_TRY(open_band(grid, part, &from, error));
-    VXM_TRY(vxm_file_read(&self->file, from.slot, sizeof(slot), from.offset, error));
+    VXM_TRY(vxm_file_read(&self->spill.file, from.slot, sizeof(slot), from.offset, error));
     const int64_t count = from.slot->run_count;
     if (!count)
-        return vxm_raw_read(&self->file, &from.as_they_are, &part->box, part->data, part->strides,
-                            NULL, error);
-    VXM_TRY(vxm_file_read(&self->file, from.slot->runs, count * (int64_t)sizeof(vxm_voxel_run),
-                          from.as_they_are.offset, error));
-    vxm_expand_runs(from.slot->runs, count, from.voxels, from.bytes);
-    int64_t strides[VXM_MAX_AXES];
+        return vxm_raw_read(&self->spill.file, &from.as_they_are, &part->box, part->data,
+                            part->strides, NULL, error);
+    VXM_TRY(vxm_file_read(&self->spill.file, from.slot->runs,
+                          count * (int64_t)sizeof(vxm_voxel_run), from.as_they_are.offset, error));
+    int64_t strides[VXM_MAX_AXES], first = 0, span = grid->layout.item;
     for (int a = 0; a < grid->ndim; a++) {
-        from.voxels += part->box.start[a] * grid->layout.strides[a];
         strides[a] = part->box.step[a] * grid->layout.strides[a];
+        first += part->box.start[a] * grid->layout.strides[a];
+        span += (part->box.count[a] - 1) * strides[a];
     }
+    vxm_expand_runs(from.slot->runs, count, from.voxels, first, first + span);
     return vxm_copy_strided(NULL, grid->ndim, part->box.count, (size_t)grid->layout.item,
-                            part->data, part->strides, from.voxels, strides, error);
+                            part->data, part->strides, from.voxels + first, strides, error);
 }
 
-static run_store *store_of(vxm_writer *writer)
+static vxm_status move(vxm_spill *spill, bool writes, const vxm_box *box, void *data,
+                       const int64_t *strides, const vxm_threads *threads, vxm_error *error)
 {
-    return (run_store *)((char *)writer - offsetof(run_store, writer));
+    run_store *self = (run_store *)spill;
+    return vxm_each_chunk(&self->grid, box, data, strides, threads, writes ? write_part : read_part,
+                          self, error);
 }
 
-static vxm_status read_box(vxm_reader *reader, const vxm_box *box, void *data,
-                           const int64_t *strides, const vxm_threads *threads, vxm_error *error)
+static vxm_status make_room(vxm_spill *spill, vxm_error *error)
 {
-    run_store *self = (run_store *)reader;
-    return vxm_each_chunk(&self->grid, box, data, strides, threads, read_part, self, error);
+    const vxm_image_info *info = &spill->reader.info;
+    vxm_chunk_grid *grid = &((run_store *)spill)->grid;
+    int64_t room = BAND_BYTES / (int64_t)vxm_type_size(info->type);
+    for (int a = info->ndim - 1; a >= 0; a--) {
+        grid->chunk[a] = vxm_clamp(room, 1, info->shape[a]);
+        room /= info->shape[a];
+    }
+    vxm_chunk_grid_init(grid, info, (int)vxm_type_size(info->type), NULL);
+    const int64_t bytes = vxm_chunk_count(grid) * slot_bytes(grid);
+    VXM_TRY(vxm_file_check_growth(&spill->file, bytes, 0, spill->file.name, error));
+    return vxm_file_resize(&spill->file, bytes, error);
 }
 
-static vxm_status write_box(vxm_writer *writer, const vxm_box *box, const void *data,
-                            const int64_t *strides, const vxm_threads *threads, vxm_error *error)
+static void rest(vxm_spill *spill)
 {
-    run_store *self = store_of(writer);
-    return vxm_each_chunk(&self->grid, box, (void *)data, strides, threads, write_part, self,
-                          error);
-}
-
-static void close_reader(vxm_reader *reader)
-{
-    run_store *self = (run_store *)reader;
-    if (atomic_fetch_sub(&self->users, 1) > 1)
-        return;
-    vxm_chunk_grid_rest(&self->grid);
-    vxm_file_close(&self->file);
-    free(self);
-}
-
-static void close_writer(vxm_writer *writer)
-{
-    close_reader(&store_of(writer)->reader);
+    vxm_chunk_grid_rest(&((run_store *)spill)->grid);
 }
 
 vxm_status vxm_run_store_open(const char *folder, const vxm_image_info *info, vxm_writer **writer,
                               vxm_reader **reader, vxm_error *error)
 {
-    static const vxm_reader_ops reader_ops = {.read = read_box, .close = close_reader};
-    static const vxm_writer_ops writer_ops = {.write = write_box, .close = close_writer};
-    run_store *made = calloc(1, sizeof *made);
-    if (!made)
-        return VXM_FAIL_MEMORY(error);
-    int64_t room = BAND_BYTES / (int64_t)vxm_type_size(info->type);
-    for (int a = info->ndim - 1; a >= 0; a--) {
-        made->grid.chunk[a] = vxm_clamp(room, 1, info->shape[a]);
-        room /= info->shape[a];
-    }
-    vxm_chunk_grid_init(&made->grid, info, (int)vxm_type_size(info->type), NULL);
-    made->reader = (vxm_reader){.ops = &reader_ops,
-                                .format = "spill",
-                                .info = *info,
-                                .chunk = {1, 1, 1, 1, 1, 1},
-                                .thread_bytes = 2 * VXM_RAW_THREAD_BYTES};
-    made->writer.ops = &writer_ops;
-    atomic_init(&made->users, 2);
-    *writer = &made->writer;
-    *reader = &made->reader;
-    const int64_t bytes = vxm_chunk_count(&made->grid) * slot_bytes(&made->grid);
-    VXM_TRY(vxm_open_scratch_file(folder, &made->file, error));
-    VXM_TRY(vxm_file_check_growth(&made->file, bytes, 0, made->file.name, error));
-    return vxm_file_resize(&made->file, bytes, error);
+    static const vxm_spill_kind runs = {move, make_room, rest, 2 * VXM_RAW_THREAD_BYTES};
+    return vxm_spill_open_as(&runs, sizeof(run_store), folder, info, writer, reader, error);
 }

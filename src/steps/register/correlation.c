@@ -7,32 +7,40 @@
 /* The numbers that go through the kernels together. */
 enum { CPU_POINTS = 1 << 18, GPU_POINTS = 1 << 25 };
 
+/* In a narrower strip the rows are too alike to be differenced. */
+enum { LEAST_DIFFERENCED = 16 };
+
 vxm_correlation_places vxm_place_correlation(const vxm_node *node, const int64_t *out,
                                              int thread_count)
 {
-    const vxm_correlation_axis *axes = ((const vxm_correlation *)node->table)->axes;
-    const int64_t depth = axes[0].padded, height = axes[1].padded, width = axes[2].padded,
-                  points = depth * height * width;
+    const vxm_correlation *correlation = node->table;
+    const vxm_correlation_axis *axes = correlation->axes;
+    const int64_t depth = axes[0].length, height = axes[1].padded, width = axes[2].padded,
+                  points = depth * height * width, lags = 2 * correlation->most_lag + 1,
+                  planes = vxm_max(depth, lags);
     const int64_t frames =
         vxm_clamp((thread_count ? CPU_POINTS * vxm_ceil_div(thread_count, 4) : GPU_POINTS) / points,
                   1, vxm_product(out, VXM_Y));
     const int64_t row_bytes = frames * width * (int64_t)sizeof(vxm_complex),
-                  summary_bytes = 2 * frames * (int64_t)sizeof(vxm_summary);
+                  summary_bytes = frames * (int64_t)sizeof(vxm_summary);
     vxm_correlation_places places = {.frame_count = frames};
+    places.levelled = vxm_take_bytes(&places.end, depth * height * row_bytes);
     places.spectra = vxm_take_bytes(&places.end, depth * height * row_bytes);
-    places.along_z =
-        vxm_take_bytes(&places.end, depth > 1 ? axes[0].candidates * height * row_bytes : 0);
-    places.along_y =
-        vxm_take_bytes(&places.end, (int64_t)axes[0].candidates * axes[1].candidates * row_bytes);
+    places.products =
+        depth > 1 ? vxm_take_bytes(&places.end, lags * height * row_bytes) : places.spectra;
+    places.along_y = vxm_take_bytes(&places.end, vxm_min(lags, 3) * axes[1].candidates * row_bytes);
     places.states = vxm_take_bytes(&places.end, frames * (int64_t)sizeof(vxm_frame_state));
-    places.summaries = vxm_take_bytes(&places.end, depth * vxm_ceil_div(height, VXM_SUMMED_ROWS) *
+    places.lags = vxm_take_bytes(&places.end, frames * lags * (int64_t)sizeof(vxm_lag));
+    places.summaries = vxm_take_bytes(&places.end, planes * vxm_ceil_div(height, VXM_SUMMED_ROWS) *
                                                        width * summary_bytes);
-    places.by_column = vxm_take_bytes(&places.end, width * summary_bytes);
-    places.by_lane = vxm_take_bytes(&places.end, VXM_FFT_MULTIPLE * summary_bytes);
-    places.totals = vxm_take_bytes(&places.end, summary_bytes);
-    places.spare =
-        vxm_take_bytes(&places.end, vxm_transform_bytes(vxm_max(depth, vxm_max(height, width)),
-                                                        frames * points, thread_count));
+    places.by_column = vxm_take_bytes(&places.end, planes * width * summary_bytes);
+    places.by_lane = vxm_take_bytes(&places.end, planes * VXM_FFT_MULTIPLE * summary_bytes);
+    places.contrasts = vxm_take_bytes(&places.end, summary_bytes);
+    places.energies = vxm_take_bytes(&places.end, depth * summary_bytes);
+    places.corners = vxm_take_bytes(&places.end, lags * summary_bytes);
+    places.spare = vxm_take_bytes(&places.end, vxm_transform_bytes(vxm_max(height, width),
+                                                                   frames * planes * height * width,
+                                                                   thread_count));
     return places;
 }
 
@@ -48,24 +56,22 @@ static vxm_status correlate(const vxm_call *call, vxm_error *error)
 }
 
 /* Rows are transformed even if they have one voxel, since their columns come in groups. */
-static vxm_correlation_axis lay_out_axis(int64_t length, int64_t limit, int upsample, bool is_x,
-                                         int64_t *bytes)
+static void lay_out_axis(vxm_correlation_axis *axis, int64_t other_length, bool is_x,
+                         int64_t *bytes)
 {
-    const int64_t padded = length > 1 || is_x ? vxm_fft_length(length) : 1,
-                  reach = limit ? 3 * upsample / 4 : 0;
-    vxm_correlation_axis axis = {
-        .length = (int32_t)length,
-        .padded = (int32_t)padded,
-        .limit = (int32_t)limit,
-        .reach = (int32_t)reach,
-        .candidates =
-            padded > 1 ? (int32_t)vxm_round_up(2 * reach + 1, VXM_CANDIDATES_AT_ONCE) : 1};
-    axis.plan = vxm_take_bytes(bytes, vxm_fft_bytes(padded));
-    axis.taper = vxm_take_bytes(bytes, (length / 2 + 1) * (int64_t)sizeof(float));
-    axis.weights = vxm_take_bytes(bytes, padded * (int64_t)sizeof(float));
-    axis.opposite = vxm_take_bytes(bytes, padded * (int64_t)sizeof(int32_t));
-    axis.twiddles = vxm_take_bytes(bytes, padded * axis.candidates * (int64_t)sizeof(vxm_complex));
-    return axis;
+    const int64_t length = axis->length, padded = length > 1 || is_x ? vxm_fft_length(length) : 1;
+    axis->padded = (int32_t)padded;
+    axis->candidates =
+        padded > 1 ? (int32_t)vxm_round_up(2 * axis->reach + 1, VXM_CANDIDATES_AT_ONCE) : 1;
+    axis->differenced = length > 1 && length >= vxm_min(LEAST_DIFFERENCED, other_length);
+    axis->plan = vxm_take_bytes(bytes, vxm_fft_bytes(padded));
+    axis->taper = vxm_take_bytes(bytes, (length / 2 + 1) * (int64_t)sizeof(float));
+    axis->weights = vxm_take_bytes(bytes, padded * (int64_t)sizeof(float));
+    axis->opposite = vxm_take_bytes(bytes, padded * (int64_t)sizeof(int32_t));
+    axis->frequencies = vxm_take_bytes(bytes, padded * (int64_t)sizeof(vxm_frequency));
+    axis->twiddles =
+        vxm_take_bytes(bytes, padded * axis->candidates * (int64_t)sizeof(vxm_complex));
+    axis->circle = vxm_take_bytes(bytes, padded * (int64_t)sizeof(vxm_complex));
 }
 
 /* A Tukey window of 0.25, whose zeros lie just outside. */
@@ -88,30 +94,80 @@ static double falling_exponential(double x)
     return value;
 }
 
+static vxm_complex complex_at(double turns, double size)
+{
+    const vxm_direction turn = vxm_direction_of(turns);
+    return (vxm_complex){(float)(size * turn.cos), (float)(size * turn.sin)};
+}
+
+static double gain_at(const vxm_correlation_axis *axis, double frequency)
+{
+    return axis->differenced ? 2 - 2 * vxm_direction_of(frequency).cos : 1;
+}
+
+/* sin^8, which leaves the highest frequencies. */
+static double corner_at(const vxm_correlation_axis *axis, double frequency)
+{
+    const double square = axis->padded > 1 ? (1 - vxm_direction_of(frequency).cos) / 2 : 1;
+    return square * square * square * square;
+}
+
+/* Shading has a few waves in a region of any size, and a specimen's detail has more in a larger
+ * one. So the weight falls to half between the two, at sqrt(length) / 6 waves. */
+static float weight_at(const vxm_correlation_axis *axis, double frequency, double smooth)
+{
+    const double angle = VXM_PI * smooth * frequency, blur = falling_exponential(2 * angle * angle),
+                 slowest = axis->differenced ? VXM_PI * VXM_PI / 9 / axis->length : 0;
+    /* Products of weights must not be subnormal, which is slow. */
+    return blur < 1e-8 ? 0 : (float)(blur / (gain_at(axis, frequency) + slowest));
+}
+
+/* Multiplies `moments` by the sums of a floor's weighted energies and of their squares. */
 static void fill_axis(char *table, const vxm_correlation_axis *axis,
-                      const vxm_correlation_settings *settings)
+                      const vxm_correlation_settings *settings, double *moments)
 {
     vxm_fft *fft = (vxm_fft *)(table + axis->plan);
     vxm_fft_plan(fft, axis->padded);
     fill_taper((float *)(table + axis->taper), axis->length);
+    double corners = 0, energy = 0, squares = 0;
+    for (int32_t k = 0; k < axis->padded; k++)
+        corners +=
+            corner_at(axis, (double)k / axis->padded) * gain_at(axis, (double)k / axis->padded);
     for (int32_t k = 0; k < axis->padded; k++) {
         const int32_t place = vxm_fft_places(fft)[k];
         const double frequency =
                          (double)(2 * k < axis->padded ? k : k - axis->padded) / axis->padded,
-                     angle = VXM_PI * settings->smooth * frequency,
-                     weight = falling_exponential(2 * angle * angle);
-        /* Products of three weights must not be subnormal, which is slow. */
-        ((float *)(table + axis->weights))[place] = weight < 1e-8 ? 0 : (float)weight;
+                     gain = gain_at(axis, frequency), corner = corner_at(axis, frequency) / corners,
+                     weight = weight_at(axis, frequency, settings->smooth);
+        energy += weight * gain;
+        squares += weight * gain * weight * gain;
+        ((float *)(table + axis->weights))[place] = (float)weight;
         ((int32_t *)(table + axis->opposite))[place] = vxm_fft_places(fft)[axis->padded - k];
+        ((vxm_frequency *)(table + axis->frequencies))[place] =
+            (vxm_frequency){complex_at(frequency, corner),
+                            complex_at(frequency, corner * vxm_direction_of(frequency).sin),
+                            (float)gain, (uint32_t)k};
+        ((vxm_complex *)(table + axis->circle))[k] = complex_at(frequency, 1);
         vxm_complex *twiddles =
             (vxm_complex *)(table + axis->twiddles) + (int64_t)place * axis->candidates;
         for (int32_t j = 0; j < axis->candidates; j++) {
             const int32_t steps = j % 2 ? -(j / 2) - 1 : j / 2;
-            const vxm_direction turn =
-                vxm_direction_of(frequency * (1 - (double)steps / settings->upsample));
-            twiddles[j] = (vxm_complex){(float)turn.cos, (float)turn.sin};
+            twiddles[j] = complex_at(frequency * (1 - (double)steps / settings->upsample), 1);
         }
     }
+    moments[0] *= energy;
+    moments[1] *= squares;
+}
+
+static void fill_table(char *table, const vxm_correlation_settings *settings)
+{
+    enum { DEVIATIONS = 8 };
+    vxm_correlation *correlation = (vxm_correlation *)table;
+    double moments[2] = {1, 1};
+    for (int w = 1; w < 3; w++)
+        fill_axis(table, &correlation->axes[w], settings, moments);
+    correlation->floor_energy = (float)moments[0];
+    correlation->chance = (float)(DEVIATIONS * sqrt(moments[1]) / moments[0]);
 }
 
 vxm_status vxm_add_correlation(vxm_value **regions, vxm_value *references,
@@ -127,13 +183,15 @@ vxm_status vxm_add_correlation(vxm_value **regions, vxm_value *references,
     VXM_TRY(vxm_add_node(&correlating, regions, &node, error));
     VXM_TRY(vxm_add_operand(node, references, NULL, error));
     vxm_correlation correlation = {.upsample = settings->upsample,
-                                   .frame_axis = settings->frame_axis};
-    int64_t bytes = 0;
-    vxm_take_bytes(&bytes, sizeof correlation);
+                                   .most_lag =
+                                       settings->limits[0] ? (int32_t)settings->limits[0] + 1 : 0};
+    vxm_correlation_axis *axes = correlation.axes;
     for (int a = VXM_Z; a < VXM_AXES; a++) {
         const int64_t length = a == settings->frame_axis ? 1 : node->in.shape[a];
-        correlation.axes[a - VXM_Z] = lay_out_axis(length, settings->limits[a - VXM_Z],
-                                                   settings->upsample, a == VXM_X, &bytes);
+        const int32_t limit = (int32_t)settings->limits[a - VXM_Z];
+        axes[a - VXM_Z] = (vxm_correlation_axis){.length = (int32_t)length,
+                                                 .limit = limit,
+                                                 .reach = limit ? 3 * settings->upsample / 4 : 0};
         if (a == settings->frame_axis)
             continue;
         node->footprint[a] = vxm_whole_axis(length);
@@ -144,9 +202,12 @@ vxm_status vxm_add_correlation(vxm_value **regions, vxm_value *references,
     node->grain[VXM_X] = VXM_SHIFT_FIGURES;
     node->operations =
         2 * VXM_CORRELATION_ROUNDS * vxm_fft_operations(vxm_product(node->in.shape + VXM_Y, 2) + 1);
+    int64_t bytes = 0;
+    vxm_take_bytes(&bytes, sizeof correlation);
+    lay_out_axis(&axes[1], axes[2].length, false, &bytes);
+    lay_out_axis(&axes[2], axes[1].length, true, &bytes);
     VXM_TRY(vxm_node_table(node, bytes, error));
     *(vxm_correlation *)node->table = correlation;
-    for (int w = 0; w < 3; w++)
-        fill_axis(node->table, &correlation.axes[w], settings);
+    fill_table(node->table, settings);
     return VXM_OK;
 }

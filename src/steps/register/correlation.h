@@ -17,18 +17,6 @@ typedef struct vxm_correlation_settings {
 vxm_status vxm_add_correlation(vxm_value **regions, vxm_value *references,
                                const vxm_correlation_settings *settings, vxm_error *error);
 
-/* The start of the node's table. */
-typedef struct vxm_correlation {
-    vxm_correlation_axis axes[3];
-    int32_t upsample, frame_axis;
-} vxm_correlation;
-
-/* The scratch memory: how many frames it takes together, and where its parts start. */
-typedef struct vxm_correlation_places {
-    int64_t frame_count;
-    int64_t spectra, along_z, along_y, states, summaries, by_column, by_lane, totals, spare, end;
-} vxm_correlation_places;
-
 vxm_correlation_places vxm_place_correlation(const vxm_node *node, const int64_t *out,
                                              int thread_count);
 

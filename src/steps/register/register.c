@@ -264,7 +264,8 @@ const vxm_step vxm_step_register = {
         "Finds the shift of each time point, or without t of each frame, by cross-correlating a "
         "windowed region with the reference's, in three dimensions for volumes. Then it moves them "
         "back. After `as r`, r.shifts is a table of t, the correction shift_z, shift_y and shift_x "
-        "in voxels, and a score of up to 1. It warns of frames whose score is low.",
+        "in voxels, and a score of up to 1. Hot pixels, smooth shading and the offsets of rows, "
+        "columns and pixels are discounted. It warns of frames whose score is low.",
     .example = "register previous max-shift=10",
     VXM_PARAMETERS(parameters),
     .build = build,

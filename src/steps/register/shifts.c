@@ -16,9 +16,9 @@ enum { POSITION, TIME, SHIFT, SCORE = SHIFT + 3, COLUMN_COUNT };
 #define SHARE_OF_USUAL_SCORE 0.5
 
 static const vxm_column_info columns[] = {
-    {"p", VXM_COLUMN_INT64, NULL},         {"t", VXM_COLUMN_INT64, NULL},
-    {"shift_z", VXM_COLUMN_FLOAT64, NULL}, {"shift_y", VXM_COLUMN_FLOAT64, NULL},
-    {"shift_x", VXM_COLUMN_FLOAT64, NULL}, {"score", VXM_COLUMN_FLOAT64, NULL}};
+    {"p", .type = VXM_COLUMN_INT64},         {"t", .type = VXM_COLUMN_INT64},
+    {"shift_z", .type = VXM_COLUMN_FLOAT64}, {"shift_y", .type = VXM_COLUMN_FLOAT64},
+    {"shift_x", .type = VXM_COLUMN_FLOAT64}, {"score", .type = VXM_COLUMN_FLOAT64}};
 
 /* Some frames, of which a message names the first few. */
 typedef struct frame_list {
@@ -50,7 +50,7 @@ static vxm_status find_usual_score(const double *figures, int64_t count, double 
     if (!scores)
         return VXM_FAIL_MEMORY(error);
     for (int64_t i = 0; i < count; i++)
-        scores[i] = figures[i * VXM_SHIFT_FIGURES + 3];
+        scores[i] = figures[i * VXM_SHIFT_FIGURES + VXM_SCORE_FIGURE];
     vxm_sort_doubles(scores, count);
     *usual = scores[(count - 1) / 2];
     free(scores);
@@ -64,18 +64,29 @@ static vxm_status warn_of_doubts(const vxm_node *node, vxm_error *error)
     const int64_t compared = drift->frames - drift->adds_up, count = drift->positions * compared;
     double usual;
     VXM_TRY(find_usual_score(figures, count, &usual, error));
-    frame_list low = {.count = 0}, limited = {.count = 0};
+    frame_list low = {.count = 0}, limited = {.count = 0}, held = {.count = 0};
+    bool has_rival = false;
     for (int64_t i = 0; i < count; i++, figures += VXM_SHIFT_FIGURES) {
         const int64_t row = i + drift->adds_up * (i / compared + 1);
         bool is_at_limit = false;
         for (int w = 0; w < 3; w++)
             is_at_limit |= figures[w] && fabs(figures[w]) == (double)(drift->settings.limits[w] *
                                                                       drift->settings.upsample);
-        if (figures[3] < fmax(LOWEST_SCORE, SHARE_OF_USUAL_SCORE * usual))
+        if (figures[VXM_SCORE_FIGURE] < fmax(LOWEST_SCORE, SHARE_OF_USUAL_SCORE * usual))
             note_frame(&low, drift, row);
         if (is_at_limit)
             note_frame(&limited, drift, row);
+        if (figures[VXM_DOUBT_FIGURE] != VXM_NO_DOUBT)
+            note_frame(&held, drift, row);
+        has_rival |= figures[VXM_DOUBT_FIGURE] == VXM_HAS_RIVAL;
     }
+    /* A specimen may itself look fixed, but then most frames show that it moves. */
+    if (has_rival || (held.count && 2 * held.count >= count))
+        VXM_TRY(vxm_warn(node, error,
+                         "%lld of %lld frames (%s) may be held in place by dust or the "
+                         "camera's pattern, and have drifted all the same: put flatfield first, or "
+                         "choose a region with detail by y= and x=",
+                         (long long)held.count, (long long)count, held.text));
     if (low.count)
         VXM_TRY(vxm_warn(node, error,
                          "%lld of %lld frames (%s) match poorly, so their shifts may be wrong: "
@@ -99,8 +110,9 @@ static vxm_status make_table(vxm_node *node, vxm_error *error)
     for (int64_t row = 0; row < drift->positions * drift->frames; row++) {
         const int64_t position = row / drift->frames, time = row % drift->frames;
         const bool is_start = drift->adds_up && !time;
-        double made[COLUMN_COUNT] = {(double)position,
-                                     (double)time, [SCORE] = is_start ? 1 : fmin(1, figures[3])};
+        double made[COLUMN_COUNT] = {
+            (double)position,
+            (double)time, [SCORE] = is_start ? 1 : fmin(1, figures[VXM_SCORE_FIGURE])};
         for (int w = 0; w < 3; w++) {
             steps[w] = is_start ? 0 : drift->adds_up * steps[w] + figures[w];
             made[SHIFT + w] =

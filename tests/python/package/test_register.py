@@ -166,3 +166,51 @@ def test_a_slow_drift_adds_up(device, speed):
     table = run(drifting(SCENE, drift), SHIFTS.format("previous"), device)
     assert abs(found(table) + drift).max() < 0.15 + 0.04 * drift.max()
     np.testing.assert_array_equal(found(table), (found(table) * 20).round() / 20)
+
+
+def with_camera(movie, flaw):
+    dice, spread, (height, width) = np.random.default_rng(3), movie.std(), movie.shape[1:]
+    y, x = np.ogrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j]
+    return {
+        "hot pixels": movie + 100 * spread * (dice.random((height, width)) < 0.002),
+        "pixel offsets": movie + dice.normal(0, 0.7 * spread, (height, width)),
+        "stripes": movie + dice.normal(0, spread, width) + dice.normal(0, spread, (height, 1)),
+        "shading": (movie + 10 * spread) * np.exp(-(x * x + y * y) / 2),
+    }[flaw].astype("float32")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("size", [1.5, 12])
+@pytest.mark.parametrize("flaw", ["hot pixels", "pixel offsets", "stripes", "shading"])
+def test_what_the_camera_adds_does_not_hold_the_frames(device, flaw, size):
+    drift = wandering(5, 2, size)
+    table = vm.run(with_camera(drifting(SCENE, drift, 2), flaw), SHIFTS.format(""), devices=device)
+    assert abs(found(table) + drift).max() < 0.15
+
+
+@pytest.mark.parametrize("depth", [4, 8, 12])
+def test_drift_along_a_thin_stack(device, depth):
+    scene, drift = smooth_noise((depth + 16, 80, 80), 3), wandering(4, 3, 4) * (depth / 17, 1, 1)
+    movie = np.stack([ndi.shift(scene, by, mode="mirror")[8:-8, 8:-8, 8:-8] for by in drift])
+    table = run(movie, SHIFTS.format(""), device, axes="tzyx")
+    assert abs(found(table, 3) + drift).max() < 0.15
+
+
+@pytest.mark.parametrize("noise", [0.2, 0.7])
+def test_a_specimen_as_fine_as_the_pixels_may_be_at_rest(device, noise):
+    dice, drift = np.random.default_rng(4), np.array([[0, 0], [0, 0], [0, 0], [0, 0], [1, -3]])
+    scene = dice.normal(size=(150, 150))
+    movie = np.stack([np.roll(scene, by, (0, 1)) for by in drift])
+    with pytest.warns(match=r"3 of 5 frames \(1, 2, 3\) may be held in place"):
+        table = vm.run(
+            movie + dice.normal(0, noise, movie.shape), SHIFTS.format(""), devices=device
+        )
+    assert abs(found(table) + drift).max() < 0.15
+
+
+def test_dust_that_outweighs_the_specimen_draws_a_warning(device):
+    scene, drift = smooth_noise((170, 230), 1), wandering(5, 2, 12)
+    movie = drifting(scene / scene.std(), drift)
+    dust = smooth_noise(movie.shape[1:], 1.2)[::-1]
+    with pytest.warns(match="may be held in place by dust"):
+        vm.run(movie + 1.2 * dust / dust.std(), SHIFTS.format(""), devices=device)

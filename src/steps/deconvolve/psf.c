@@ -76,7 +76,29 @@ static vxm_status lay_out(const vxm_image *image, const vxm_argument *given, vxm
     return check_voxel_size(image, given, psf, error);
 }
 
-static vxm_status check_sums(vxm_node *node, vxm_error *error)
+/* `profiles` has the highest value at each index along one axis, for each channel. */
+static vxm_status warn_if_off_centre(const vxm_node *node, const vxm_value *profiles, int axis,
+                                     vxm_error *error)
+{
+    const int64_t length = profiles->image->shape[axis];
+    for (int64_t c = 0; c < node->in.shape[VXM_C]; c++) {
+        const double *profile = (const double *)profiles->data + c * length;
+        int64_t peak = 0;
+        for (int64_t i = 1; i < length; i++)
+            peak = profile[i] > profile[peak] ? i : peak;
+        if (profile[length / 2] < profile[peak] / 2)
+            return vxm_warn(node, error,
+                            "the PSF %s peaks at %c=%lld, not at its centre %lld, so the result is "
+                            "moved by %lld voxels: crop it evenly round its peak",
+                            (const char *)node->table, profiles->image->letter[axis],
+                            (long long)peak, (long long)(length / 2),
+                            (long long)(length / 2 - peak));
+    }
+    return VXM_OK;
+}
+
+/* It needs the sums, and the profiles along z, y and x. */
+static vxm_status check_psf(vxm_node *node, vxm_error *error)
 {
     const double *sums = node->needs[0]->data;
     for (int64_t c = 0; c < node->in.shape[VXM_C]; c++) {
@@ -90,13 +112,15 @@ static vxm_status check_sums(vxm_node *node, vxm_error *error)
                             (const char *)node->table,
                             node->in.shape[VXM_C] > 1 ? " in one of its channels" : "");
     }
+    for (int a = VXM_Z; a < VXM_AXES; a++)
+        VXM_TRY(warn_if_off_centre(node, node->needs[1 + a - VXM_Z], a, error));
     return VXM_OK;
 }
 
 vxm_status vxm_prepare_psf(const vxm_value *image, const vxm_argument *given, double background,
                            vxm_value **psf, vxm_error *error)
 {
-    static const vxm_operator checking = {.kind = VXM_HOST_FUNCTION, .compute = check_sums};
+    static const vxm_operator checking = {.kind = VXM_HOST_FUNCTION, .compute = check_psf};
     if (!given->image)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "the PSF must be an image: for a Gaussian, give sigma=%s", given->text);
@@ -109,10 +133,15 @@ vxm_status vxm_prepare_psf(const vxm_value *image, const vxm_argument *given, do
                             (vxm_op[]){{.code = VXM_OP_SUBTRACT, .a = background, .operand = -1},
                                        {.code = VXM_OP_CLAMP, .b = INFINITY, .operand = -1}},
                             2, error));
-    vxm_value *sums = *psf;
-    VXM_TRY(vxm_project_over(&sums, VXM_SUM, "ztyx", error));
-    VXM_TRY(vxm_add_host_function(&checking, &sums, 1, (void *)given->text, &node, error));
-    VXM_TRY(vxm_add_program(psf, VXM_FLOAT64, sums, &(vxm_op){.code = VXM_OP_DIVIDE}, 1, error));
+    vxm_value *figures[] = {*psf, *psf, *psf, *psf};
+    VXM_TRY(vxm_project_over(&figures[0], VXM_SUM, "ztyx", error));
+    for (int w = 0; w < 3; w++)
+        VXM_TRY(vxm_project_over(&figures[1 + w], VXM_MAX, (const char *[]){"yx", "zx", "zy"}[w],
+                                 error));
+    VXM_TRY(vxm_add_host_function(&checking, figures, VXM_COUNT_OF(figures), (void *)given->text,
+                                  &node, error));
+    VXM_TRY(
+        vxm_add_program(psf, VXM_FLOAT64, figures[0], &(vxm_op){.code = VXM_OP_DIVIDE}, 1, error));
     VXM_TRY(vxm_add_need((*psf)->node, node->results[0], error));
     return vxm_convert(psf, VXM_FLOAT32, error);
 }

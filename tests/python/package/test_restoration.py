@@ -148,6 +148,21 @@ def test_a_crop_has_the_bits_of_the_whole(device):
     np.testing.assert_array_equal(part, lazy.compute(devices=device)[4:6, 130:141, 251:400])
 
 
+@pytest.mark.parametrize(("axis", "by"), [(0, -3), (1, 4), (2, 3)])
+def test_a_psf_that_is_off_centre_draws_a_warning(axis, by):
+    point, centre = np.zeros((2, 11, 14, 15)), (5, 7, 7)
+    point[:, *centre] = 1
+    psfs = ndi.gaussian_filter(point, (0, 1, 1.5, 1.5))
+    psfs[1] = np.roll(psfs[1], by, axis)
+    data = np.zeros((2, 21, 31, 31))
+    data[:, 10, 15, 15] = 1000
+    words = f"peaks at {'zyx'[axis]}={centre[axis] + by}, .* moved by {-by} voxels"
+    with pytest.warns(match=words) as caught:
+        made = vm.image(data, axes="czyx").deconvolve(vm.image(psfs, axes="czyx")).compute()
+    assert len(caught) == 1
+    assert np.unravel_index(made[1].argmax(), made[1].shape)[axis] == (10, 15, 15)[axis] - by
+
+
 def test_more_iterations_than_one_pass_holds():
     psf = lopsided_psf((5, 5))
     data, _ = beads((40, 40), psf)

@@ -322,3 +322,31 @@ def test_the_voxels_of_a_pair_point_to_its_header(voxmill, tmp_path, packed):
 def test_freesurfer_files_are_named_with_a_converter(voxmill, tmp_path, name):
     nibabel.MGHImage(VOXELS, SFORM).to_filename(tmp_path / name)
     assert "mri_convert" in voxmill.error("info", tmp_path / name, status=1)
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("kind", [nibabel.Nifti1Image, nibabel.Nifti2Image])
+def test_the_intent_marks_labels(voxmill, tmp_path, monkeypatch, kind, order):
+    monkeypatch.chdir(tmp_path)
+    labels = np.tile(np.int16([2, 2, 8, 8])[:, None, None], (2, 4, 3))
+    image = kind(labels, np.eye(4), kind.header_class(endianness=order), dtype="int16")
+    image.to_filename("plain.nii")
+    image.header.set_intent("label")
+    image.to_filename("labels.nii.gz")
+    kind(labels, nibabel.affines.from_matvec(np.eye(3), [0.25, 0, 0])).to_filename("grid.nii")
+    voxmill("run", "labels.nii.gz", "-o", "a.nii", "resample like=grid.nii")
+    voxmill("run", "plain.nii", "-o", "b.nii", "resample like=grid.nii")
+    ours, blended = nibabel.load("a.nii"), nibabel.load("b.nii")
+    np.testing.assert_array_equal(ours.dataobj, labels)
+    assert (ours.header["intent_code"], blended.header["intent_code"]) == (1002, 0)
+    assert 3.5 in blended.get_fdata()
+
+
+@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz"])
+def test_labels_of_frames_stay_apart(voxmill, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    np.save("mask.npy", np.ones((3, 4, 5), "uint8"))
+    voxmill("run", "mask.npy", "-o", name, "label over=yx")
+    assert nibabel.load(name).header["intent_code"] == 1002
+    voxmill("run", name, "-o", "objects.json", "measure")
+    assert [row["count"] for row in read_json(tmp_path / "objects.json")] == [20] * 3

@@ -21,6 +21,7 @@
             (to).srow_z[i % 4] = (from).srow_z[i % 4]; \
         }                                              \
         (to).datatype = (from).datatype;               \
+        (to).intent_code = (from).intent_code;         \
         (to).bitpix = (from).bitpix;                   \
         (to).scl_slope = (from).scl_slope;             \
         (to).scl_inter = (from).scl_inter;             \

@@ -5,6 +5,7 @@
 
 #include "io/formats/nifti/header.h"
 #include "io/formats/nifti/sidecar.h"
+#include "io/meta/json.h"
 #include "io/meta/placement.h"
 #include "io/meta/units.h"
 #include "io/storage/gunzip.h"
@@ -164,6 +165,31 @@ static void find_origin(const nifti_2_header *header, vxm_metadata *metadata)
         memcpy(metadata->origin, form->origin, sizeof metadata->origin);
 }
 
+/* The intent does not say within what labels are numbered, but our own comment does. */
+static vxm_status read_objects(const vxm_file *file, const nifti *found, vxm_objects *objects,
+                               vxm_error *error)
+{
+    const int intent = found->header.intent_code;
+    if (intent != NIFTI_INTENT_LABEL && intent != NIFTI_INTENT_NEURONAME)
+        return VXM_OK;
+    *objects = VXM_OBJECTS_IN_VOLUMES;
+    /* After the header come the flag for extensions, and the first one's size and code. */
+    const int64_t start = (found->is_second ? sizeof(nifti_2_header) : sizeof(nifti_1_header)) + 12,
+                  bytes = found->header.vox_offset - start;
+    if (found->in_two_files || bytes <= 0 || bytes > 16 * VXM_MIB)
+        return VXM_OK;
+    char *text = calloc((size_t)bytes + 1, 1);
+    if (!text)
+        return VXM_FAIL_MEMORY(error);
+    const vxm_status status = vxm_file_read(file, text, bytes, start, error);
+    json_t *comment = vxm_json_parse(text, 0, &(json_error_t){0});
+    const vxm_objects named = vxm_objects_named(vxm_json_string(comment, "voxmill_labels"));
+    *objects = named ? named : *objects;
+    json_decref(comment);
+    free(text);
+    return status;
+}
+
 /* Swaps NAME.hdr for NAME.img. */
 static vxm_status open_voxels(vxm_file *file, vxm_error *error)
 {
@@ -192,9 +218,12 @@ vxm_status vxm_nifti_open(vxm_file *file, const char *part, vxm_strings *warning
 {
     nifti found = {.swapped = false};
     vxm_filter_block block = {.format = "nifti"};
+    vxm_objects objects = VXM_NO_OBJECTS;
     vxm_status status = read_header(file, &found, error);
     if (status == VXM_OK)
         status = describe(&found, file->name, &block, error);
+    if (status == VXM_OK)
+        status = read_objects(file, &found, &objects, error);
     if (status == VXM_OK && found.in_two_files)
         status = open_voxels(file, error);
     VXM_TRY(vxm_direct_open(status, file, &block, opened, error));
@@ -202,6 +231,7 @@ vxm_status vxm_nifti_open(vxm_file *file, const char *part, vxm_strings *warning
     read_forms(&found.header, &reader->metadata);
     find_origin(&found.header, &reader->metadata);
     reader->metadata.fourth_axis = fourth_axis_of(&found.header);
+    reader->metadata.objects = objects;
     reader->metadata.was_nifti2 = found.is_second;
     reader->z_spacing = vxm_usable_spacing(spacing_of(&found.header, 3));
     status = found.in_two_files ? vxm_reader_note_path(reader, opened->file->name, error) : VXM_OK;

@@ -13,7 +13,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
@@ -22,7 +22,6 @@ from dask.highlevelgraph import HighLevelGraph
 from numpy.typing import NDArray
 
 from . import _core
-from ._calibration import calibration_of
 from ._contexts import settings_of
 from ._eager import run_here
 from ._ends import Named, names_of, refuse_mask
@@ -30,7 +29,6 @@ from ._files import Files
 from ._image import Image
 from ._job import Job
 from ._steps import Step, Steps, crop_step, operand_name, operand_places, with_operands
-from ._storage import leaves_of
 from ._types import DTYPES, library_of
 
 Box = tuple[slice, ...]
@@ -171,47 +169,45 @@ def _chunks_for(
     return chunks
 
 
-def _as_dask(operand: Any) -> Any:
+class Source(NamedTuple):
+    """A Dask array, and the files that it is all of, if they describe it as `named` does."""
+
+    named: Named
+    files: Files | None = None
+
+    @property
+    def whole(self) -> Named | Files:
+        """What a job takes, so that it knows all that the files say."""
+        return self.files or self.named
+
+
+def _opened(operand: Any) -> tuple[Any, Files | None]:
+    """An operand as a Dask array, and the files that it names."""
     if library_of(operand) == "dask":
-        return operand
+        return operand, None
     if isinstance(operand, Files):
-        operand = Image(*operand.arguments())
-    return da.from_array(Image(names, None, None) if (names := names_of(operand)) else operand)
+        return da.from_array(Image(*operand.arguments())), operand
+    if names := names_of(operand):
+        image = Image(names, None, None)
+        return da.from_array(image), image._files()
+    return da.from_array(operand), None
 
 
-def _files_behind(given: Any) -> Files | None:
-    if isinstance(given, Files):
-        return given
-    return Image(names, None, None)._files() if (names := names_of(given)) else None
-
-
-def with_metadata(source: Named) -> Named | Files:
-    """The files that the array is all of, unless it was given other axes or calibration."""
-    array = source.array
-    for leaf in leaves_of(array) if len(array.dask.layers) == 2 else ():
-        if isinstance(leaf, Image) and (files := leaf._files()):
-            own = calibration_of(leaf.spacing, leaf.unit, channels=leaf.channels)
-            if source.axes in (None, leaf.axes) and source.calibration == own:
-                return files
-    return source
-
-
-def blockwise(steps: Steps, source: Named, options: dict[str, Any], reduce: Steps = ()) -> Any:
+def blockwise(steps: Steps, source: Source, options: dict[str, Any], reduce: Steps = ()) -> Any:
     """The lazy result of the steps.
 
     `reduce` are further steps, which drop one axis of each block on its own. That axis stays, with
     one index for each block.
     """
-    whole = with_metadata(source)
+    whole = source.whole
     given = Job(steps, whole, None)
     # A search reads little, so it is run now, once, and every block is given its answers.
     if given.needs_search():
         given.search(settings_of(**options))
         options = options | {"answers": given.answers}
-    array, axes = source.array, given.axes_of(0)
-    inputs = [array, *map(_as_dask, given.inputs[1:])]
-    described = [source._replace(array=None)]
-    files = [_files_behind(whole), *map(_files_behind, given.inputs[1:])]
+    array, axes = source.named.array, given.axes_of(0)
+    inputs, files = zip((array, source.files), *map(_opened, given.inputs[1:]), strict=True)
+    described = [source.named._replace(array=None)]
     for number, (_, parameter, operand) in enumerate(operand_places(given.steps), 1):
         # A bare array that does not broadcast counts by place, so its axes must get no names.
         by_place = not parameter["broadcasts"] and hasattr(operand, "shape")

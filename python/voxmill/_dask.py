@@ -10,11 +10,12 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ._blocks import blockwise, run_in_turn, with_metadata
+from ._blocks import Source, blockwise, run_in_turn
 from ._calibration import Calibration, calibration_of, spacing_of
 from ._contexts import settings_of
 from ._eager import run_here
 from ._ends import Named
+from ._files import Files
 from ._graph import Input
 from ._image import Image
 from ._job import Job
@@ -40,12 +41,12 @@ EAGER_OPTIONS = (
 )
 
 
-def _merged(before: Steps, project: Step, source: Named, options: dict[str, Any]) -> Any:
+def _merged(before: Steps, project: Step, source: Source, options: dict[str, Any]) -> Any:
     """The projection, from those of the blocks. None if it needs its whole axis in one task."""
     op, letter = project.by_name()["op"].lower(), project.by_name().get("axis", "z").lower()
-    _, shape, letters, _, _ = Job(before, with_metadata(source), None).result()
+    _, shape, letters, _, _ = Job(before, source.whole, None).result()
     axis = letters.index(letter if letter in letters else "t")
-    dtype = DTYPES[Job((*before, project), with_metadata(source), None).result()[0]]
+    dtype = DTYPES[Job((*before, project), source.whole, None).result()[0]]
     if op in ("max", "min"):
         parts = blockwise(before, source, options, (project,))
         # Merged by the same step, which orders zeros and NaN as in a direct call.
@@ -56,7 +57,7 @@ def _merged(before: Steps, project: Step, source: Named, options: dict[str, Any]
         total = blockwise(before, source, options, add).sum(axis)
         return (total / shape[axis] if op == "mean" else total).astype(dtype)
     if op in ("std", "argmax"):
-        image = blockwise(before, source, options) if before else source.array
+        image = blockwise(before, source, options) if before else source.named.array
         merged = image.astype(np.float64).std(axis) if op == "std" else image.argmax(axis)
         return merged.astype(dtype)
     return None
@@ -80,10 +81,11 @@ class _Merge:
 
 def described(
     array: Any, axes: str | None, calibration: Calibration | None
-) -> tuple[str | None, Calibration | None]:
+) -> tuple[str | None, Calibration | None, Files | None]:
     """The given axes and calibration, or those of the image that `from_array` made the array of.
 
-    Dask forgets an image's axes, and taking its channels for z would be a silent misread.
+    Dask forgets an image's axes, and taking its channels for z would be a silent misread. Last
+    come the image's files, if the array is all of them and has no other calibration.
     """
     for leaf in leaves_of(array):
         if not isinstance(leaf, Image) or leaf.ndim < array.ndim:
@@ -91,22 +93,22 @@ def described(
         is_bare = leaf.axes == BARE_AXES[leaf.ndim]
         if len(array.dask.layers) == 2 and axes in (None, leaf.axes):
             own = calibration_of(leaf.spacing, leaf.unit, channels=leaf.channels)
-            return axes or (None if is_bare else leaf.axes), (
-                calibration.over(own) if calibration else own
-            )
+            calibration = calibration.over(own) if calibration else own
+            files = leaf._files() if calibration == own else None
+            return axes or (None if is_bare else leaf.axes), calibration, files
         if not (axes or is_bare) and array.ndim > 2:
             raise ValueError(
                 f"the array comes from an image with the axes {leaf.axes}, but would be taken "
                 f"as {BARE_AXES.get(array.ndim)}: give axes="
             )
-    return axes, calibration
+    return axes, calibration, None
 
 
-def _split(steps: Steps, tail: Steps, source: Named, options: dict[str, Any]) -> Any:
+def _split(steps: Steps, tail: Steps, source: Source, options: dict[str, Any]) -> Any:
     """The lazy result of `steps` and then `tail`, which is not split."""
     pending: Steps = ()
     for step in steps:
-        job = Job((*pending, step), with_metadata(source), None)
+        job = Job((*pending, step), source.whole, None)
         array = _merged(pending, step, source, options) if step.name == "project" else None
         if array is None and job.is_global():
             array = blockwise((*pending, step), source, options)
@@ -115,8 +117,8 @@ def _split(steps: Steps, tail: Steps, source: Named, options: dict[str, Any]) ->
         else:
             info = job.result()
             calibration = calibration_of(spacing_of(info), info[4], channels=job.channels())
-            source, pending = Named(array, info[2], calibration), ()
-    return blockwise(pending + tail, source, options) if pending + tail else source.array
+            source, pending = Source(Named(array, info[2], calibration)), ()
+    return blockwise(pending + tail, source, options) if pending + tail else source.named.array
 
 
 def _as_operand(operand: Any) -> Any:
@@ -139,9 +141,9 @@ def run_on_dask(
     interval: float | None = None,
     **options: Any,
 ) -> Any:
-    axes, calibration = described(array, axes, calibration_of(spacing, unit, interval))
+    axes, calibration, files = described(array, axes, calibration_of(spacing, unit, interval))
     if out is not None or any(step.name == "write" for step in steps):
-        return run_here(steps, with_metadata(Named(array, axes, calibration)), out, **options)
+        return run_here(steps, files or Named(array, axes, calibration), out, **options)
     for name in EAGER_OPTIONS:
         if options.pop(name, None) not in (None, False):
             raise ValueError(f"{name} needs a job that runs now: give `out`, or use Dask's own")
@@ -155,10 +157,10 @@ def run_on_dask(
     if array.dtype != (dtype := voxel_type(array.dtype)):
         array = array.astype(dtype)
     # The whole pipeline is checked first, so that its parts mean what they do together.
-    job = Job(steps, with_metadata(Named(array, axes, calibration)), None)
-    form, source = job.form(), Named(array, job.axes_of(0), calibration)
+    job = Job(steps, files or Named(array, axes, calibration), None)
+    form, source = job.form(), Source(Named(array, job.axes_of(0), calibration), files)
     if form.kind != IMAGES:
-        return run_here(steps, with_metadata(source), **options)
+        return run_here(steps, source.whole, **options)
     steps = with_operands(steps, list(map(_as_operand, operands_of(steps))))
     # A name may be used anywhere after its `as`, so nothing is split from the first word on.
     whole = next((at for at, step in enumerate(steps) if step.name in WORDS), len(steps))

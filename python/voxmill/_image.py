@@ -454,7 +454,7 @@ def image(
     elif axes is None and library_of(array) == "dask":
         from ._dask import described
 
-        axes, given = described(array, None, given)
+        axes, given, _ = described(array, None, given)
     node = Input(Named(array, axes, given))
     return Image._of(node, describe(node).info)
 

@@ -513,7 +513,8 @@ static int set_up(void **state)
 {
     signal(SIGABRT, name_the_case);
     signal(SIGALRM, name_the_case);
-    if (enter_scratch_folder(state) != 0)
+    /* A voxmill-readers that is found stays running for later jobs, and would count as a leak. */
+    if (setenv("PATH", "", 1) != 0 || enter_scratch_folder(state) != 0)
         return -1;
     has_attributes = keeps_markers(".");
     include_json_allocations();

@@ -246,7 +246,10 @@ def image_paths(steps: Steps, bound: Iterable[str] = ()) -> Iterator[str]:
 
 def _names_image(step: str, kind: str, text: str) -> bool:
     if kind == "column":
-        return not all(map(_is_number, re.split("[,:]", text)))
+        # Numbers may have units, but a name such as 2theta may be a file's.
+        numbers = [re.sub(r"(?<=[\d.]) ?[^\W\d_]+$", "", n) for n in re.split("[,:]", text)]
+        is_file = not _is_number(text) and len(numbers) == 1 and os.path.exists(text)
+        return is_file or not all(map(_is_number, numbers))
     return (step == "from" or kind == "operand") and not _is_number(text)
 
 

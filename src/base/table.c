@@ -46,13 +46,22 @@ static vxm_status refuse_unknown_column(const vxm_row_source *table, const char 
     return status;
 }
 
+static bool is_named(const char *own, const char *name, int leniency)
+{
+    const size_t length = strlen(name);
+    if ((leniency ? strncasecmp : strncmp)(own, name, length) != 0)
+        return false;
+    const char *bracket = own + length + (own[length] == ' ');
+    return !own[length] || (leniency == 2 && (*bracket == '(' || *bracket == '['));
+}
+
 vxm_status vxm_find_column(const vxm_row_source *table, const char *name, size_t *column,
                            vxm_error *error)
 {
     size_t matches = 0;
-    for (int ignores_case = 0; ignores_case < 2 && !matches; ignores_case++)
+    for (int leniency = 0; leniency < 3 && !matches; leniency++)
         for (size_t c = 0; c < table->column_count; c++)
-            if (!(ignores_case ? strcasecmp : strcmp)(table->columns[c].name, name) && !matches++)
+            if (is_named(table->columns[c].name, name, leniency) && !matches++)
                 *column = c;
     if (matches > 1)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,

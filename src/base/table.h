@@ -25,6 +25,7 @@ typedef struct vxm_column_info {
     /* The error message for the first cell that is no number, or NULL. In a float64 column that is
      * a missing value, which is read as NaN. */
     char *flaw;
+    char unit[16]; /* as a file gives it, without brackets; may be empty */
 } vxm_column_info;
 
 /* Consecutive rows, in buffers that the next read reuses. Start from {0}. */
@@ -68,7 +69,8 @@ vxm_status vxm_add_column(vxm_row_source *table, const char *name, vxm_column_ty
                           vxm_error *error);
 /* Frees the list of columns. */
 void vxm_row_source_clear(vxm_row_source *table);
-/* Finds the column of exactly that name or, failing that, the only one that differs in case. */
+/* Finds the column of exactly that name or, failing that, the only one that differs in case, or
+ * else also by a unit in brackets. */
 vxm_status vxm_find_column(const vxm_row_source *table, const char *name, size_t *column,
                            vxm_error *error);
 

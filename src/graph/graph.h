@@ -66,7 +66,7 @@ vxm_status vxm_node_table(vxm_node *node, int64_t bytes, vxm_error *error);
  * has in `laid_out`, and gives it that letter. */
 vxm_status vxm_add_move(vxm_value **image, const vxm_image *laid_out, vxm_error *error);
 /* Only the first is left to a reader. The second moves axes only if its node says so. */
-extern const vxm_operator vxm_move_operator, vxm_copy_operator;
+extern const vxm_operator vxm_move_operator, vxm_copy_operator, vxm_transpose_operator;
 /* The operand's axes follow the output's. Unless `laid_out` is NULL, they are first moved there. */
 vxm_status vxm_add_operand(vxm_node *node, vxm_value *value, const vxm_image *laid_out,
                            vxm_error *error);

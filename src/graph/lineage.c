@@ -32,12 +32,15 @@ static const unsigned meanings[] = {[VXM_NO_OBJECTS] = 0,
                                     [VXM_OBJECTS_IN_TIME] = VXM_IS_LABELS | VXM_JOINS_TIME};
 
 /* What is computed from labels keeps their volumes, lest `measure` join the objects that have the
- * same number in different frames. If it is uint32, it counts as labels too. */
+ * same number in different frames. If it is uint32, it counts as labels too. What is blended
+ * stays so, except in integers of another type, such as indices and the results of comparisons. */
 static unsigned inherited_meaning(const vxm_value *value)
 {
     const unsigned read = value->node->read_meanings;
-    const bool is_labels = read & VXM_IS_LABELS && value->image->type == VXM_UINT32;
-    return (read & (VXM_IS_PER_FRAME | VXM_JOINS_TIME)) |
+    const vxm_type type = value->image->type;
+    const bool is_labels = read & VXM_IS_LABELS && type == VXM_UINT32;
+    const bool may_blend = type >= VXM_FLOAT32 || type == value->node->in.type;
+    return (read & (VXM_IS_PER_FRAME | VXM_JOINS_TIME | (may_blend ? VXM_IS_BLENDED : 0))) |
            (is_labels ? VXM_IS_LABELS | VXM_IS_COMPUTED : 0);
 }
 

@@ -16,6 +16,9 @@ const vxm_operator vxm_move_operator = {.run = {copy, copy}, .selects = true};
 
 const vxm_operator vxm_copy_operator = {.run = {copy, copy}};
 
+/* No reader can do this in its place, as it can a plain copy. */
+const vxm_operator vxm_transpose_operator = {.run = {copy, copy}};
+
 vxm_status vxm_add_move(vxm_value **image, const vxm_image *laid_out, vxm_error *error)
 {
     vxm_node *node;

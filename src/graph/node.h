@@ -107,14 +107,15 @@ typedef enum vxm_node_kind {
     VXM_SOURCE
 } vxm_node_kind;
 
-/* What the voxels of a node's result are known to be. The last four describe labels. */
+/* What the voxels of a node's result are known to be. Those from 4 to 32 describe labels. */
 enum {
     VXM_IS_MASK = 1,
     VXM_IS_LABELS = 2,
     VXM_IS_COUNTED = 4,   /* each volume has all the labels from 1 to its highest */
     VXM_IS_PER_FRAME = 8, /* the numbers start afresh in each frame, although there is a z */
     VXM_JOINS_TIME = 16,  /* an object keeps its number along t */
-    VXM_IS_COMPUTED = 32  /* from labels, by a step that may as well have made a mask of them */
+    VXM_IS_COMPUTED = 32, /* from labels, by a step that may as well have made a mask of them */
+    VXM_IS_BLENDED = 64   /* interpolated, so that it is no labels even if its values are whole */
 };
 
 /* The state of an ordered reduction is `planes` images of `type`, shaped like its output. That of

@@ -16,19 +16,26 @@ static vxm_status take_lengths(const vxm_parameter *parameter, const vxm_lengths
     memcpy(value->numbers, lengths->numbers, sizeof lengths->numbers);
     memcpy(value->unit, lengths->unit, sizeof value->unit);
     for (int i = 0; i < value->count; i++)
-        if (!(value->numbers[i] >= 0) || isinf(value->numbers[i]))
-            return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s must be finite and at least 0, not %s",
-                            parameter->name, value->text);
+        if (!(value->numbers[i] >= 0 || parameter->is_column) || isinf(value->numbers[i]))
+            return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s must be finite%s, not %s",
+                            parameter->name, parameter->is_column ? "" : " and at least 0",
+                            value->text);
     return VXM_OK;
 }
 
-/* Whether a letter follows one of the numbers. Any byte beyond ASCII may be of a micro sign. */
+/* Any byte beyond ASCII may be of a micro sign. */
+static bool starts_unit(const char *text)
+{
+    return isalpha((unsigned char)*text) || (unsigned char)*text >= 0x80;
+}
+
+/* Whether a letter follows one of the numbers. */
 static bool names_unit(const char *text)
 {
     for (const char *at = text; (at = vxm_scan_number(at + strspn(at, " "), &(double){0})); at++) {
         at += vxm_blank_length(at);
         if (*at != ',')
-            return isalpha((unsigned char)*at) || (unsigned char)*at >= 0x80;
+            return starts_unit(at);
     }
     return false;
 }
@@ -62,6 +69,37 @@ static vxm_status parse_numbers(const vxm_parameter *parameter, vxm_argument *va
                     value->text);
 }
 
+/* Numbers with `mark` between them, as they are typed. */
+typedef struct number_list {
+    int count; /* 0 if the text is something else */
+    int with_unit;
+    bool mixes_units;
+    char unit[VXM_UNIT_BYTES]; /* the last */
+} number_list;
+
+static number_list scan_list(const char *at, char mark, double *numbers)
+{
+    number_list list = {.count = 0};
+    for (;; at += 1 + strspn(at + 1, " ")) {
+        if (!(at = vxm_scan_number(at, &numbers[list.count++ % VXM_MAX_NUMBERS])))
+            return (number_list){.count = 0};
+        char unit[VXM_UNIT_BYTES] = "";
+        at += vxm_blank_length(at);
+        for (size_t n = 0; n < sizeof unit - 1 && starts_unit(at); n++)
+            unit[n] = *at++;
+        list.mixes_units |= *list.unit && strcmp(unit, list.unit) != 0;
+        list.with_unit += *unit != '\0';
+        if (*unit)
+            memcpy(list.unit, unit, sizeof unit);
+        if (*at != mark)
+            break;
+    }
+    /* 2theta or 3d may well be a file. */
+    const bool is_name = list.count == 1 && list.with_unit && !vxm_length_ratio(list.unit, "um") &&
+                         !vxm_seconds_in(list.unit);
+    return *at || is_name ? (number_list){.count = 0} : list;
+}
+
 /* Text that is not numbers with one kind of mark between them is left to name an image. One of
  * the parameter's choices becomes its position, as a number without a mark. */
 static vxm_status parse_column(const vxm_parameter *parameter, vxm_argument *value,
@@ -73,20 +111,28 @@ static vxm_status parse_column(const vxm_parameter *parameter, vxm_argument *val
         return VXM_OK;
     }
     const char mark = strchr(value->text, ':') ? ':' : ',';
-    int count = 0;
-    for (const char *at = value->text;; at += 1 + strspn(at + 1, " ")) {
-        at = vxm_scan_number(at, &value->numbers[count++ % VXM_MAX_NUMBERS]);
-        if (!at || (*at && *at != mark))
-            return VXM_OK;
-        if (!*at)
-            break;
+    const number_list list = scan_list(value->text, mark, value->numbers);
+    const int count = list.count;
+    if (list.with_unit && parameter->length) {
+        vxm_lengths lengths;
+        VXM_TRY(vxm_parse_lengths(parameter->name, value->text, &lengths, error));
+        return take_lengths(parameter, &lengths, value, error);
     }
+    if (list.with_unit && !parameter->passes_unit)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s %s: it takes no unit: give plain numbers, in the unit that its help "
+                        "names",
+                        parameter->name, value->text);
+    if (list.mixes_units)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s %s mixes units: give all numbers in one, and name it after the last",
+                        parameter->name, value->text);
     if (count > VXM_MAX_NUMBERS)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s lists more than %d numbers: put them in a file, one on each line",
                         parameter->name, VXM_MAX_NUMBERS);
     value->count = count;
-    value->choice = (unsigned char)mark;
+    value->choice = count ? (unsigned char)mark : 0;
     return VXM_OK;
 }
 
@@ -174,6 +220,11 @@ vxm_status vxm_parse_argument(const vxm_parameter *parameter, const char *text, 
             return parse_column(parameter, value, error);
         value->choice = parameter->choices ? 1 + vxm_find_name(text, parameter->choices) : 0;
         value->count = value->choice || vxm_parse_number(text, &value->numbers[0]);
+        if (scan_list(text, ',', (double[VXM_MAX_NUMBERS]){0}).count > 1)
+            return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                            "%s must be one number or an image, not the list %s: put a list in a "
+                            "file, and write a fraction with a point",
+                            parameter->name, text);
         return VXM_OK;
     default:
         return parse_numbers(parameter, value, error);

@@ -203,9 +203,29 @@ vxm_status vxm_job_open_operand(vxm_job *job, const vxm_parameter *parameter, vx
     return VXM_OK;
 }
 
+static bool is_text_file(const vxm_value *value)
+{
+    const char *format = vxm_facts_of(value)->source->reader->format;
+    return vxm_kind_of(value) == VXM_SOURCE && format && !strcmp(format, "csv");
+}
+
+/* Of several columns, one that is named as the parameter is needs no choosing. */
+static vxm_status take_own_column(vxm_job *job, const vxm_parameter *parameter, vxm_value **image,
+                                  vxm_error *error)
+{
+    const vxm_row_source *table = vxm_file_table_of(*image);
+    if (!table || table->column_count == 1 || parameter->is_table ||
+        vxm_find_column(table, parameter->name, &(size_t){0}, NULL) != VXM_OK)
+        return VXM_OK;
+    const int first = job->graph.value_count;
+    VXM_TRY(vxm_add_column_image(image, parameter->name, error));
+    return vxm_job_open_generated(job, first, error);
+}
+
 vxm_status vxm_job_read_column(vxm_job *job, const vxm_parameter *parameter, vxm_argument *value,
                                vxm_error *error)
 {
+    VXM_TRY(take_own_column(job, parameter, &value->image, error));
     const vxm_image_info info = vxm_info_of(value->image);
     const int64_t count = vxm_product(info.shape, info.ndim);
     int64_t longest = 1;
@@ -217,6 +237,11 @@ vxm_status vxm_job_read_column(vxm_job *job, const vxm_parameter *parameter, vxm
                         "%s %s has %zu columns: choose one, as in %s::%s", parameter->name,
                         value->text, table->column_count, value->text,
                         table->columns[table->column_count - 1].name);
+    if (count != longest && !parameter->is_table && is_text_file(value->image))
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s %s has %lld columns without names: choose one, as in %s::column_%lld",
+                        parameter->name, value->text, (long long)info.shape[1], value->text,
+                        (long long)info.shape[1]);
     if ((parameter->is_table ? info.ndim > 2 : count != longest) || count > LONGEST_COLUMN)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT, "%s %s is %s: give %s of up to 2^24 numbers",
                         parameter->name, value->text, vxm_shape_string(&info).text,

@@ -105,7 +105,7 @@ vxm_status vxm_job_workload(const vxm_job *job, const vxm_context *context, vxm_
         workload->bytes += (double)vxm_image_size(job->outputs[i].value->image);
     for (int n = 0; n < job->live.node_count; n++) {
         const vxm_node *node = job->live.nodes[n];
-        if (node->input && !node->op->selects && node->op != &vxm_copy_operator)
+        if (node->input && !node->op->selects && !node->renames && node->op != &vxm_copy_operator)
             workload->operations +=
                 node->operations * (double)vxm_product(node->in.shape, VXM_AXES);
     }

@@ -159,8 +159,6 @@ static bool can_read_into_result(const vxm_plan *plan)
     bool can = pass->stage_count == 1 && pass->stages->node.op == &vxm_copy_operator &&
                pass->result_count == 1 && constraints->feeds->place == VXM_IN_STREAM &&
                constraints->results->fillable;
-    for (int a = 0; a < VXM_AXES; a++)
-        can &= pass->stages->node.follows[a] == a;
     for (int w = 0; w < constraints->worker_count; w++)
         can &= constraints->workers[w].device->runs_on_host &&
                constraints->workers[w].device->in_host_memory;

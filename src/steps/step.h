@@ -52,6 +52,7 @@ typedef struct vxm_parameter {
     /* An operand of one row or column, which the step gets as numbers while it builds. The numbers
      * may also stand in the text, as 1,2,3 or 1:2. */
     bool is_column;
+    bool passes_unit; /* a column whose unit, whichever it is, becomes the result's */
     /* With `is_column`: it may have several columns. If those have names, or the job computes the
      * table, the step gets no numbers, and reads the table itself. */
     bool is_table;

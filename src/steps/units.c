@@ -10,7 +10,7 @@ static const double squareness = 1e-3;
 
 static double rounded(double voxels, vxm_length rounding)
 {
-    if (fabs(voxels - round(voxels)) <= stored_precision * voxels)
+    if (fabs(voxels - round(voxels)) <= stored_precision * fabs(voxels))
         voxels = round(voxels);
     if (rounding == VXM_ODD_LENGTH)
         return 2 * floor(voxels / 2) + 1;

@@ -42,8 +42,8 @@ static phrase draw_bleach(draft *state, const char *name)
 
 static phrase draw_lookup(draft *state, const char *name)
 {
-    /* Switch times, which are int32, need a row for each frame. */
-    if (state->info.type == VXM_INT32)
+    /* Switch times need a row for each frame. */
+    if (state->has_moved_frames)
         return (phrase){""};
     phrase step = phrase_of("%s 0.5", name);
     for (int n = 1; n < 32; n++)
@@ -63,18 +63,13 @@ static phrase draw_fit(draft *state, const char *name)
     return step;
 }
 
-/* These two end a pipeline, and their nodes are those of other steps. */
-static phrase draw_nothing(draft *state, const char *name)
-{
-    return (phrase){""};
-}
-
 STEP_TEST(bleach) = {
     .name = "bleach", .known = bleach_known, .draw = draw_bleach, .kind = "curves"};
 STEP_TEST(lookup) = {
     .name = "lookup", .known = lookup_known, .draw = draw_lookup, .kind = "curves"};
 STEP_TEST(fit_exponential) = {
     .name = "fit-exponential", .known = fit_exponential_known, .draw = draw_fit, .kind = "curves"};
+/* These two end a pipeline, and their nodes are those of other steps. */
 STEP_TEST(hysteresis) = {
     .name = "hysteresis", .known = hysteresis_known, .draw = draw_nothing, .kind = "curves"};
 STEP_TEST(preview) = {

@@ -200,9 +200,5 @@ static const struct CMUnitTest tests[] = {NOTING_TEST(same_on_every_back_end),
                                           {0}};
 
 /* Random pipelines end in an image. */
-static phrase draw(draft *state, const char *name)
-{
-    return (phrase){""};
-}
-
-STEP_TEST(find_center) = {.name = "find-center", .tests = tests, .draw = draw, .kind = "search"};
+STEP_TEST(find_center) = {
+    .name = "find-center", .tests = tests, .draw = draw_nothing, .kind = "search"};

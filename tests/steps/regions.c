@@ -57,9 +57,4 @@ static void two_objects_have_their_figures(void **state)
 static const struct CMUnitTest tests[] = {NOTING_TEST(two_objects_have_their_figures), {0}};
 
 /* Random pipelines end in an image, a histogram or stats. */
-static phrase draw(draft *state, const char *name)
-{
-    return (phrase){""};
-}
-
-STEP_TEST(measure) = {.name = "measure", .tests = tests, .draw = draw, .kind = "objects"};
+STEP_TEST(measure) = {.name = "measure", .tests = tests, .draw = draw_nothing, .kind = "objects"};

@@ -100,12 +100,6 @@ static phrase draw_deskew(draft *state, const char *name)
                : (phrase){""};
 }
 
-/* The random images have no voxel size, and so nothing to be resampled by. */
-static phrase draw_nothing(draft *state, const char *name)
-{
-    return (phrase){""};
-}
-
 static phrase draw_reslice(draft *state, const char *name)
 {
     static const char *const orders[] = {"xyz", "yzx", "zxy", "xzy", "yxz"};
@@ -130,6 +124,7 @@ STEP_TEST(rotate) = {
 STEP_TEST(shift) = {.name = "shift", .known = shift_known, .draw = draw_shift, .kind = "geometry"};
 STEP_TEST(deskew) = {
     .name = "deskew", .known = deskew_known, .draw = draw_deskew, .kind = "geometry"};
+/* The random images have no voxel size, and so nothing to be resampled by. */
 STEP_TEST(resample) = {
     .name = "resample", .known = resample_known, .draw = draw_nothing, .kind = "geometry"};
 STEP_TEST(reslice) = {

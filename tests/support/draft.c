@@ -34,6 +34,11 @@ const char *draw_border(draft *state)
     return DICE_PICK(&state->dice, borders);
 }
 
+phrase draw_nothing(draft *state, const char *name)
+{
+    return (phrase){""};
+}
+
 phrase draw_projection(draft *state, const char *op)
 {
     dice *d = &state->dice;

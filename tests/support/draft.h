@@ -22,6 +22,8 @@ char stack_axis_of(const draft *state);
 int64_t depth_of(const draft *state);
 bool has_frames(const draft *state);
 const char *draw_border(draft *state);
+/* For a step that no random pipeline can have. */
+phrase draw_nothing(draft *state, const char *name);
 phrase draw_projection(draft *state, const char *op);
 /* Makes the step's one operand, as noise of any type with this shape, and returns its name. */
 phrase draw_operand(draft *state, vxm_image_info info);

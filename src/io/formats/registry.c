@@ -1,5 +1,6 @@
 #include "io/formats/registry.h"
 
+#include <ctype.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -132,6 +133,17 @@ static vxm_status refuse_half_of_a_pair(const char *path, vxm_error *error)
                     header);
 }
 
+/* A .dat file is as often bare voxels as a table. */
+static bool is_table(const char *name, const unsigned char *start, int64_t length)
+{
+    bool is_text = true;
+    for (int64_t i = 0; i < length; i++)
+        is_text &= start[i] >= ' ' || isspace(start[i]);
+    const bool is_utf16 = length > 1 && start[0] == 0xff && start[1] == 0xfe;
+    return vxm_ends_with(name, ".csv") || vxm_ends_with(name, ".tsv") ||
+           vxm_ends_with(name, ".txt") || (vxm_ends_with(name, ".dat") && (is_text || is_utf16));
+}
+
 static vxm_status detect(vxm_file *file, const vxm_format **format, vxm_error *error)
 {
     unsigned char start[VXM_PROBED_BYTES];
@@ -158,8 +170,7 @@ static vxm_status detect(vxm_file *file, const vxm_format **format, vxm_error *e
     if (*format)
         return VXM_OK;
     *format = &vxm_csv_format;
-    if (vxm_ends_with(file->name, ".csv") || vxm_ends_with(file->name, ".tsv") ||
-        vxm_ends_with(file->name, ".txt"))
+    if (is_table(file->name, start, length))
         return VXM_OK;
     VXM_TRY(vxm_refuse_foreign(file->name, error));
     const vxm_format *claimed = vxm_format_of_name(file->name);

@@ -1,3 +1,4 @@
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,8 +10,10 @@
 enum { BACKGROUND, METHOD, MASK };
 enum { RATIO, EXPONENTIAL };
 
-/* From one time point to the next. More comes from a closed shutter, not from fading. */
-#define LARGEST_JUMP 10.0
+/* A time point is dark, as behind a closed shutter, if it has less than these shares of the signal
+ * of the nearest lit one, or of the brightest. Fading is not so sudden, and leaves more. */
+#define SHARE_OF_NEAREST 0.1
+#define SHARE_OF_BRIGHTEST 0.01
 
 static const char *const method_names[] = {"ratio", "exponential", NULL};
 
@@ -36,30 +39,57 @@ typedef struct bleaching {
     vxm_image means;
     int time_axis, method;
     double background;
-    double *times;
     vxm_column_info columns[5];
     double factors[];
 } bleaching;
 
-/* Of one position and channel. `curve` has room for two numbers at each time. Returns how many
- * time points are left as they are. */
-static int64_t find_factors(bleaching *self, const double *means, int64_t first, int64_t stride,
-                            double *curve)
+/* One flash within the movie does not count, lest all else seem dark beside it. */
+static double brightest_of(const double *signal, int64_t length)
+{
+    double highest = 0, second = 0;
+    for (int64_t t = 0; t < length; t++) {
+        second = signal[t] > highest ? highest : fmax(second, signal[t]);
+        highest = fmax(highest, signal[t]);
+    }
+    return fmax(second, fmax(signal[0], signal[length - 1]));
+}
+
+/* Makes the dark time points NaN. It looks both ways, since a movie may start in the dark. */
+static void drop_dark(double *signal, int64_t length, double brightest)
+{
+    for (int is_backward = 0; is_backward < 2; is_backward++) {
+        double lit = 0;
+        for (int64_t i = 0; i < length; i++) {
+            double *at = &signal[is_backward ? length - 1 - i : i];
+            if (isfinite(*at) && *at > fmax(SHARE_OF_NEAREST * lit, SHARE_OF_BRIGHTEST * brightest))
+                lit = fmin(*at, brightest);
+            else
+                *at = NAN;
+        }
+    }
+}
+
+/* Of one position and channel. `curve` has room for two numbers at each time. Marks the time points
+ * that are left as they are, and returns whether there is any other. */
+static bool find_factors(bleaching *self, const double *means, int64_t first, int64_t stride,
+                         double *curve, bool *is_left)
 {
     const int64_t length = self->means.shape[self->time_axis];
     double *signal = curve, reference = NAN;
-    bool has_any = false;
     for (int64_t t = 0; t < length; t++)
-        has_any |= isfinite(curve[t] = means[first + t * stride] - self->background);
-    if (self->method == EXPONENTIAL && has_any)
-        vxm_fit_decay(self->times, curve, length, signal = curve + length);
-    int64_t left = 0;
+        curve[t] = means[first + t * stride] - self->background;
+    const double brightest = brightest_of(curve, length);
+    drop_dark(curve, length, brightest);
+    /* A dye fades with each exposure, however far apart they are, so the fit is to the indices. */
+    if (self->method == EXPONENTIAL)
+        vxm_fit_decay(curve, length, signal = curve + length);
     for (int64_t t = 0; t < length; t++) {
-        reference = reference > 0 ? reference : signal[t];
-        self->factors[first + t * stride] = signal[t] > 0 ? reference / signal[t] : 1;
-        left += !(signal[t] > 0);
+        const bool is_lit = !isnan(curve[t]) && signal[t] > SHARE_OF_BRIGHTEST * brightest;
+        reference = is_lit && isnan(reference) ? signal[t] : reference;
+        self->factors[first + t * stride] = is_lit ? reference / signal[t] : 1;
+        is_left[t] |= !is_lit;
     }
-    return left;
+    return !isnan(reference);
 }
 
 static void fill_table(const bleaching *self, const double *means, double *cells)
@@ -80,66 +110,59 @@ static void fill_table(const bleaching *self, const double *means, double *cells
     } while (vxm_next_index(3, (int64_t[]){shape[VXM_P], length, shape[VXM_C]}, index));
 }
 
-static vxm_status warn_of_jumps(const vxm_node *node, int64_t stride, vxm_error *error)
+static vxm_status warn_of_dark(const vxm_node *node, const bool *is_left, vxm_error *error)
 {
+    enum { LONGEST_LIST = 100, LONGEST_RUN = 24 };
     const bleaching *self = node->table;
-    const int64_t length = self->means.shape[self->time_axis];
-    for (int64_t i = stride; i < vxm_product(self->means.shape, VXM_AXES); i++) {
-        const double ratio = self->factors[i] / self->factors[i - stride];
-        if (i / stride % length && (ratio > LARGEST_JUMP || ratio < 1 / LARGEST_JUMP))
-            return vxm_warn(node, error,
-                            "the factor changes %.3g times at t=%lld: crop a dark time point away, "
-                            "or use method=exponential",
-                            fmax(ratio, 1 / ratio), (long long)(i / stride % length));
+    const int64_t *shape = self->means.shape, length = shape[self->time_axis];
+    char list[LONGEST_LIST + LONGEST_RUN] = "";
+    int used = 0;
+    int64_t count = 0;
+    for (int64_t t = 0; t < length; t++) {
+        const bool starts = !t || !is_left[t - 1], ends = t == length - 1 || !is_left[t + 1];
+        count += is_left[t];
+        if (is_left[t] && (starts || ends) && used < LONGEST_LIST)
+            used += snprintf(list + used, sizeof list - (size_t)used, "%s%lld",
+                             !starts ? " to "
+                             : used  ? ", "
+                                     : "",
+                             (long long)t);
     }
-    return VXM_OK;
+    return count ? vxm_warn(node, error,
+                            "left %lld of %lld time points unchanged%s, which are dark or nearly "
+                            "so: t=%s%s",
+                            (long long)count, (long long)length,
+                            shape[VXM_P] * shape[VXM_C] > 1 ? " in a channel or position" : "",
+                            list, used < LONGEST_LIST ? "" : " ...")
+                 : VXM_OK;
 }
 
 static vxm_status make_table(vxm_node *node, vxm_error *error)
 {
     bleaching *self = node->table;
-    const int64_t *shape = self->means.shape, length = shape[self->time_axis],
-                  curves = shape[VXM_P] * shape[VXM_C];
+    const int64_t *shape = self->means.shape, length = shape[self->time_axis];
     double *cells;
     VXM_TRY(vxm_start_table(node, &cells, error));
-    double *curve = calloc(2 * (size_t)length, sizeof *curve);
+    double *curve = calloc((size_t)length, 2 * sizeof *curve + sizeof(bool));
     if (!curve)
         return VXM_FAIL_MEMORY(error);
-    int64_t strides[VXM_AXES], left = 0, most_left = 0;
+    bool *is_left = (bool *)(curve + 2 * length), has_lit = false;
+    int64_t strides[VXM_AXES];
     vxm_dense_strides(VXM_AXES, shape, 1, strides);
-    for (int64_t i = 0; i < curves; i++) {
-        const int64_t own =
+    for (int64_t i = 0; i < shape[VXM_P] * shape[VXM_C]; i++)
+        has_lit |=
             find_factors(self, node->needs[0]->data,
                          i / shape[VXM_C] * strides[VXM_P] + i % shape[VXM_C] * strides[VXM_C],
-                         strides[self->time_axis], curve);
-        left += own;
-        most_left = vxm_max(most_left, own);
-    }
-    free(curve);
+                         strides[self->time_axis], curve, is_left);
     fill_table(self, node->needs[0]->data, cells);
-    if (left == curves * length)
-        return VXM_FAIL(
-            error, VXM_ERROR_ARGUMENT,
-            "no time point has a mean above the background of %s: check that, and any mask",
-            vxm_number_string(self->background).text);
-    return !left ? warn_of_jumps(node, strides[self->time_axis], error)
-                 : vxm_warn(node, error,
-                            "left %lld of %lld time points unchanged%s, whose mean is not above "
-                            "the background",
-                            (long long)most_left, (long long)length,
-                            curves > 1 ? " in a channel or position" : "");
-}
-
-/* A dye fades with each exposure, however far apart they are, so the decay is fitted to the
- * indices. */
-static vxm_status count_exposures(vxm_graph *graph, bleaching *self, vxm_error *error)
-{
-    const int64_t length = self->means.shape[self->time_axis];
-    if (!(self->times = vxm_graph_allocate(graph, length * (int64_t)sizeof(double))))
-        return VXM_FAIL_MEMORY(error);
-    for (int64_t t = 0; t < length; t++)
-        self->times[t] = (double)t;
-    return VXM_OK;
+    const vxm_status status =
+        has_lit ? warn_of_dark(node, is_left, error)
+                : VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                           "no time point has a mean above the background of %s: check that, and "
+                           "any mask",
+                           vxm_number_string(self->background).text);
+    free(curve);
+    return status;
 }
 
 static vxm_row_source describe_table(bleaching *self)
@@ -181,7 +204,6 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
         return VXM_FAIL_MEMORY(error);
     *self = (bleaching){*means->image, movie->letter[VXM_T] ? VXM_T : VXM_Z, values[METHOD].choice,
                         .background = values[BACKGROUND].numbers[0]};
-    VXM_TRY(count_exposures(means->node->graph, self, error));
     const vxm_row_source rows = describe_table(self);
     VXM_TRY(vxm_add_table_function(&tabulating, &means, 1, self, &rows, &table, error));
     table->name = "factors";
@@ -204,7 +226,9 @@ const vxm_step vxm_step_bleach = {
     .name = "bleach",
     .summary = "Undo the fading of a time lapse",
     .help = "With m the mean of a time point's finite voxels, less the background, the result is "
-            "(image - background) x m[0] / m[t] + background, for each channel on its own. It is "
+            "(image - background) x m[0] / m[t] + background, for each channel on its own. A dark "
+            "time point, whose m is under 10% of the nearest lit one's or 1% of the brightest, is "
+            "left as it is, with a warning, and kept out of the fit. The result is "
             "float32, or float64 for float64 data. After `as b`, b.factors is a table of t, that "
             "mean and the factor.",
     .example = "bleach background=100",

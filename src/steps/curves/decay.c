@@ -2,19 +2,20 @@
 #include "steps/curves/decay.h"
 
 #define VXM_BITS 64
+#include "base/sizes.h"
 #include "steps/expr/exponential.h"
 
 typedef struct curve {
-    const double *times, *values;
+    const double *values;
     int64_t count;
-    double start, span; /* of the times */
 } curve;
 
-/* What the values are a straight line of. `rate` is in 1 / span, and a negative one rises. Near 0
- * this tends to the time itself. */
+/* What the values are a straight line of. `rate` is per the whole curve, and a negative one rises.
+ * Near 0 this tends to the time itself. */
 static double basis_at(const curve *self, double rate, int64_t i)
 {
-    const double time = (self->times[i] - self->start) / self->span - (rate < 0), x = rate * time;
+    const double time = (double)i / (double)vxm_max(self->count - 1, 1) - (rate < 0),
+                 x = rate * time;
     return fabs(x) < 1e-4 ? time * (1 - x / 2 * (1 - x / 3)) : (1 - exponential(-x)) / rate;
 }
 
@@ -49,11 +50,10 @@ static double rate_at(double step)
     return (exponential(step / 4) - exponential(-step / 4)) / 2;
 }
 
-void vxm_fit_decay(const double *times, const double *values, int64_t count, double *fitted)
+void vxm_fit_decay(const double *values, int64_t count, double *fitted)
 {
     enum { LOWEST_STEP = -16, HIGHEST_STEP = 40, SECTIONS = 50 };
-    curve self = {times, values, count, times[0], times[count - 1] - times[0]};
-    self.span = self.span > 0 ? self.span : 1;
+    const curve self = {values, count};
     double best = 0, least = fit_line(&self, 0, NULL);
     for (int step = LOWEST_STEP; step <= HIGHEST_STEP; step++) {
         const double misfit = fit_line(&self, rate_at(step), NULL);

@@ -4,8 +4,7 @@
 
 #include <stdint.h>
 
-/* Gives the fit's value at each time. Values that are not finite do not count, and at least one
- * is. */
-void vxm_fit_decay(const double *times, const double *values, int64_t count, double *fitted);
+/* Gives the fit's value at each index t. Values that are not finite do not count. */
+void vxm_fit_decay(const double *values, int64_t count, double *fitted);
 
 #endif

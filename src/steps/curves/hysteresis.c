@@ -15,6 +15,7 @@ static const vxm_parameter parameters[] = {
     [FIELD] = {.name = "field",
                .kind = VXM_OPERAND,
                .is_column = true,
+               .passes_unit = true,
                .required = true,
                .bare = true,
                .help = "The applied field at each frame, in any unit, as in log.csv::field. It "

@@ -80,6 +80,18 @@ static int choose_input(const builder *b, int t)
     return 0;
 }
 
+/* Whether interpolated values reach the term's result other than through a comparison. */
+static bool is_blended(const builder *b, int t)
+{
+    const vxm_term *term = &b->terms[t];
+    if (term->kind == VXM_TERM_IMAGE)
+        return vxm_meaning_of(b->expression->images[term->source].value) & VXM_IS_BLENDED;
+    bool is = false;
+    for (int c = 0; c < term->child_count && !term->is_mask && !is; c++)
+        is = is_blended(b, term->children[c]);
+    return is;
+}
+
 static vxm_status add_subtree(const builder *b, int t, vxm_expr_image *result, vxm_error *error)
 {
     const vxm_expression *expression = b->expression;
@@ -106,6 +118,8 @@ static vxm_status add_subtree(const builder *b, int t, vxm_expr_image *result, v
         const vxm_expr_image *operand = &expression->images[subtree.images[n]];
         VXM_TRY(vxm_add_operand(node, operand->value, &operand->laid_out, error));
     }
+    if (!is_blended(b, t))
+        node->read_meanings &= ~(unsigned)VXM_IS_BLENDED;
     if (!op_count)
         return vxm_compile_instructions(&subtree, expression->index_axis, node, error);
     memcpy(node->program, ops, (size_t)op_count * sizeof *ops);

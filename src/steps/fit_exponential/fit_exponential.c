@@ -16,6 +16,7 @@ static const vxm_parameter parameters[] = {
     [TIMES] = {.name = "times",
                .kind = VXM_OPERAND,
                .is_column = true,
+               .passes_unit = true,
                .bare = true,
                .help = "Of the echoes, as numbers with commas or a column; t2 has their unit. "
                        "Default: the file's echo times, in ms."},

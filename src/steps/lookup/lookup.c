@@ -6,6 +6,7 @@ static const vxm_parameter parameters[] = {
     {.name = "table",
      .kind = VXM_OPERAND,
      .is_column = true,
+     .passes_unit = true,
      .required = true,
      .bare = true,
      .help = "The values for 0, 1, 2 and so on: a column such as log.csv::field, or numbers with "

@@ -4,7 +4,6 @@
 
 #include "steps/axes.h"
 #include "steps/compose.h"
-#include "steps/resample/kernels.h"
 #include "steps/volumes.h"
 
 #define VXM_BITS 32
@@ -184,19 +183,29 @@ static vxm_status run_conversion(const vxm_call *call, vxm_error *error)
                : launch(&merged, "convert_labels", 32, (vxm_comparison){0}, error);
 }
 
+/* The step that has interpolated a value that is blended. */
+static const char *blender_of(const vxm_value *value)
+{
+    const vxm_node *node = value->node;
+    if (node->input && vxm_meaning_of(node->input) & VXM_IS_BLENDED)
+        return blender_of(node->input);
+    for (int n = 0; n < node->operand_count; n++)
+        if (vxm_meaning_of(node->operands[n].value) & VXM_IS_BLENDED)
+            return blender_of(node->operands[n].value);
+    return node->step;
+}
+
 vxm_status vxm_as_labels(vxm_value **image, vxm_error *error)
 {
     static const vxm_operator converting = {.run = {run_conversion, run_conversion}};
+    /* Half way between two labels may lie a third, so whole values prove nothing here. */
+    if (vxm_meaning_of(*image) & VXM_IS_BLENDED)
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s has blended the labels with each other: give it interpolation=nearest, "
+                        "or make labels after it with threshold and label",
+                        blender_of(*image));
     if ((*image)->image->type == VXM_UINT32)
         return VXM_OK;
-    /* Half way between two labels may lie a third, so whole values prove nothing here. */
-    const vxm_node *maker = (*image)->node;
-    while (maker->op->selects || maker->renames)
-        maker = maker->input->node;
-    if (maker->op == &vxm_interpolating)
-        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
-                        "%s has blended the labels with each other: give it interpolation=nearest",
-                        maker->step);
     vxm_node *node;
     VXM_TRY(vxm_add_node(&converting, image, &node, error));
     node->out.type = VXM_UINT32;

@@ -11,9 +11,11 @@ static const vxm_parameter parameters[] = {
             .kind = VXM_OPERAND,
             .is_column = true,
             .is_table = true,
+            .length = VXM_EXACT_LENGTH,
             .required = true,
             .bare = true,
-            .help = "In voxels: y,x or z,y,x. Or a table with a row for each time point, or "
+            .help = "y,x or z,y,x, in voxels or with a unit, as in 1,-2um. Or a table, in voxels, "
+                    "with a row for each time point, or "
                     "without t for each frame: the shifts of register, one with columns named y "
                     "and x and perhaps z, or two or three columns without names."},
     VXM_SAMPLING_PARAMETERS,
@@ -41,8 +43,15 @@ static vxm_status find_columns(const vxm_row_source *table, const char *text, si
         for (int w = 0; w < 3; w++)
             if (vxm_find_column(table, names[n][w], &columns[w], NULL) != VXM_OK)
                 columns[w] = SIZE_MAX;
-        if (columns[1] != SIZE_MAX && columns[2] != SIZE_MAX)
-            return VXM_OK;
+        if (columns[1] == SIZE_MAX || columns[2] == SIZE_MAX)
+            continue;
+        for (int w = 0; w < 3; w++)
+            if (columns[w] != SIZE_MAX &&
+                vxm_length_ratio(table->columns[columns[w]].unit, "um") > 0)
+                return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                                "%s has %s in %s: give a table's shifts in voxels", text,
+                                names[n][w], table->columns[columns[w]].unit);
+        return VXM_OK;
     }
     return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                     "%s needs columns named shift_y and shift_x, dy and dx, or y and x", text);

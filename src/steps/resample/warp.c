@@ -168,6 +168,17 @@ static vxm_status make_table(vxm_node *node, const vxm_warping *warping, vxm_err
     return VXM_OK;
 }
 
+/* A flip, a quarter turn or a shift by whole voxels meets only the voxels' centres. */
+static bool falls_between_voxels(const vxm_warp_table *table)
+{
+    bool does = table->frame_count > 0;
+    for (int i = 0; i < 12; i++) {
+        const double number = table->mapping.matrix[i / 4][i % 4];
+        does |= number != floor(number) || (i % 4 < 3 && fabs(number) > 1);
+    }
+    return does;
+}
+
 vxm_status vxm_add_warp(vxm_value **image, const vxm_warping *warping, vxm_error *error)
 {
     static const double tap_operations[] = {
@@ -203,6 +214,8 @@ vxm_status vxm_add_warp(vxm_value **image, const vxm_warping *warping, vxm_error
     const bool stays_mask = warping->repeats_edges || warping->fill == 0 || warping->fill == 1;
     if (picks)
         node->meaning = node->read_meanings & ~(VXM_IS_COUNTED | (stays_mask ? 0U : VXM_IS_MASK));
+    else if (falls_between_voxels(table))
+        node->read_meanings |= VXM_IS_BLENDED;
     return VXM_OK;
 }
 

@@ -52,7 +52,7 @@ static vxm_status build_reslice(vxm_value **image, const vxm_argument *values, v
                         "order must have all the space axes of %s, or all its axes, not '%s'",
                         vxm_shape_string(&info).text, values->text);
     vxm_node *node;
-    VXM_TRY(vxm_add_node(&vxm_copy_operator, image, &node, error));
+    VXM_TRY(vxm_add_node(&vxm_transpose_operator, image, &node, error));
     const vxm_image *in = &node->in;
     int free_place = VXM_Z, places[VXM_AXES];
     for (int i = 0, named = 0; i < in->ndim; i++) {

@@ -223,6 +223,8 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
 int64_t vxm_frames_of_switch_times(const vxm_value *value)
 {
     const vxm_node *node = value->node;
+    if (value->same_scale || node->op->selects)
+        return vxm_frames_of_switch_times(value->same_scale ? value->same_scale : node->input);
     return node->op == &switching_operator && value->image->type == VXM_INT32
                ? node->input->node->in.shape[((const vxm_switching *)node->table)->axis]
                : 0;

@@ -139,6 +139,98 @@ def test_switch_times_need_a_row_for_each_frame():
         times.lookup(np.arange(19))
 
 
+@pytest.mark.parametrize(
+    "between",
+    [
+        "crop x=2:",
+        "median 3 ! flip y",
+        "convert float32 ! reslice xy",
+        "as times ! stats ! write stats.json ! from times ! rotate 9 interpolation=nearest",
+    ],
+)
+def test_switch_times_keep_their_count_through_later_steps(between, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.savetxt("short.txt", np.arange(19) / 2)
+    np.savetxt("right.txt", np.arange(20) / 2)
+    steps = f"switch-time 3 result=time ! {between}"
+    with pytest.raises(ValueError, match=r"has 19 rows.* 20 frames"):
+        vm.run(MOVIE[:, 0, 0], f"{steps} ! lookup short.txt", axes="tyx")
+    times, fields = (
+        vm.run(MOVIE[:, 0, 0], steps + more, axes="tyx", overwrite=True)
+        for more in ("", " ! lookup right.txt")
+    )
+    np.testing.assert_array_equal(fields, times / 2)
+
+
+def test_times_that_were_counted_anew_take_any_table():
+    times = vm.image(MOVIE[:, 0, 0], axes="tyx").switch_time(3).time
+    np.testing.assert_array_equal(
+        times.threshold(5).lookup([7, 9]), np.where(np.asarray(times) > 5, 9, 7)
+    )
+
+
+LOG = "0{0}1.5\n1{0}0\n2{0}-1.5\n3{0}0.5\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.dat", "1.5\n0\n-1.5\n0.5\n"),
+        ("a.DAT::field", "  n   field\r\n" + LOG.format("   ")),
+        ("a.dat::column_2", LOG.format("\t")),
+        ("a.txt::field", "# n field\n" + LOG.format(" ")),
+        ("a.txt::field", "Time (s)  Field (mT)\n" + LOG.format(" ")),
+        ("a.txt::field", "time field\n[s] [mT]\n" + LOG.format(" ")),
+        ("a.csv", "field\nmT\n1.5\n0\n-1.5\n0.5\n"),
+        ("a.csv::field", "n,field\n,kA/m\n" + LOG.format(",")),
+        ("a.csv::field", "time;field\ns;µT\n" + LOG.format(";").replace(".", ",")),
+        ("a.dat::field", "time\tfield\ns\tOe\n\tHall probe\n" + LOG.format("\t")),
+        ("a.dat::field", "time\tfield\ns\tOe\n\t\n" + LOG.format("\t")),
+    ],
+)
+def test_tables_as_instruments_save_them(tmp_path, name, text):
+    (tmp_path / name.partition("::")[0]).write_text(text)
+    field, means = [1.5, 0, -1.5, 0.5], np.array([9.0, 8, 1, 2])[:, None, None]
+    assert vm.lookup(np.arange(4.0), str(tmp_path / name)).tolist() == field
+    # A column that is named as the parameter needs no choosing.
+    for given in (name, name.removesuffix("::field")):
+        assert list(vm.hysteresis(means, str(tmp_path / given))["field"]) == field
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (LOG.format(" "), "2 columns without names: choose one, as in .*a.dat::column_2"),
+        ("field\nerror\n1\n2\n", "line 2: 'error' is no number"),
+        ("field\nN/A\n1\n2\n", "line 2: 'N/A' is no number"),
+        ("field\nmT\nerror\n1\n2\n", "line 2: 'mT' is no number"),
+        ("\0\1\2\3", "give --raw"),
+    ],
+)
+def test_tables_with_two_readings_are_refused(tmp_path, text, words):
+    (tmp_path / "a.dat").write_text(text)
+    with pytest.raises((ValueError, OSError), match=words):
+        vm.lookup(np.arange(2), tmp_path / "a.dat")
+
+
+def test_lists_may_name_their_unit(tmp_path):
+    signal = 100 * np.exp(-np.array([10, 20, 80]) / 40)
+    for times in ("10,20,80ms", "10ms,20ms,80ms", "10, 20, 80 ms"):
+        t2 = vm.fit_exponential(signal, times, axis="x", result="t2")
+        assert t2 == pytest.approx(40)
+    assert vm.run(np.arange(3), "lookup -1,0,2.5mT").tolist() == [-1, 0, 2.5]
+    vm.lookup(np.arange(3), "-1,0,2.5mT", out=tmp_path / "a.npy")
+    assert np.load(tmp_path / "a.npy").tolist() == [-1, 0, 2.5]
+    for steps, words in [
+        ("fit-exponential 10ms,20ms,1s", "mixes units"),
+        ("fit-exponential 10ms,20,80", "mixes units"),
+        ("reconstruct angles=0:3.14rad", "takes no unit"),
+        ("multiply 1,5", "one number or an image, not the list 1,5"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            vm.run(signal, steps)
+
+
 TIMES = 9.5 * np.arange(1, 18)
 DECAYS = (
     RANDOM.uniform(300, 3000, (3, 37))
@@ -194,11 +286,41 @@ def test_muscle_seems_to_have_a_longer_t2_than_its_water(data):
     assert 39 < np.nanmedian(plain.t2[muscle]) < 46
 
 
-def test_bleach_warns_of_a_dark_time_point():
-    movie = MOVIE.astype("f4")
-    movie[5] = 100.5
-    with pytest.warns(vm.VoxmillWarning, match="factor changes .* at t=5"):
-        vm.bleach(movie, background=100)
+@pytest.mark.parametrize("method", ["ratio", "exponential"])
+@pytest.mark.parametrize(
+    ("dark", "named"),
+    [
+        ({5: 0.5}, "5"),
+        ({5: 0.5, 9: -1, 12: np.nan}, "5, 9, 12"),
+        ({0: 0.3, 1: 0.01, 7: 25}, "0 to 1, 7"),
+        ({6: 40, 7: 6, 8: 0.9}, "6 to 8"),
+        ({19: 5}, "19"),
+        (dict.fromkeys(range(4, 20), 0.5), "4 to 19"),
+    ],
+)
+def test_nearly_dark_time_points_are_neither_scaled_nor_fitted(method, dark, named):
+    signal = 970 * np.exp(-np.arange(20) / (3 if 19 in dark else 9)) + 30
+    wanted = np.full(20, signal[min(set(range(20)) - set(dark))])
+    signal[list(dark)] = wanted[list(dark)] = list(dark.values())
+    with pytest.warns(vm.VoxmillWarning, match=f"left {len(dark)} of 20 .* t={named}$") as caught:
+        ours = vm.bleach(100 + signal[:, None, None], 100, method, axes="tyx")
+    assert len(caught) == 1
+    np.testing.assert_allclose(ours.ravel(), 100 + wanted, 1e-6)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "signal", [np.geomspace(1000, 20, 30), [1000, 150, 25], [100, 90, 5000, 80, 70]]
+)
+def test_deep_fading_and_a_flash_are_corrected(signal):
+    ours = vm.bleach(100.0 + np.array(signal)[:, None, None], 100, axes="tyx")
+    np.testing.assert_allclose(ours, 100 + signal[0], 1e-6)
+
+
+def test_a_long_list_of_dark_time_points_is_cut_short():
+    movie = np.tile([[0.5, 80], [50, 80]], (200, 1))[..., None, None]
+    with pytest.warns(match=r"left 200 of 400 .* in a channel .* t=0, 2, 4, .*\d \.\.\.$"):
+        np.testing.assert_array_equal(vm.bleach(movie, 0, axes="tcyx"), movie)
 
 
 def found_in_loop(field, means):

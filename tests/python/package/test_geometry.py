@@ -379,11 +379,54 @@ def test_resample_by_stage_positions(tmp_path):
     assert "the image does not say where it lies" in str(caught[0].message)
 
 
-def test_blended_labels_are_refused_although_they_are_whole():
-    labels = np.tile(np.array([2, 2, 8, 8], "uint8"), (4, 2))
+STRIPES = np.tile(np.array([2, 2, 8, 8], "uint8"), (4, 2))
+
+
+@pytest.mark.parametrize("taker", ["measure", "expand-labels 1", "size-filter min=2"])
+@pytest.mark.parametrize(
+    "between",
+    [
+        "crop x=1:",
+        "convert uint32",
+        "convert uint16 ! median 3 ! flip x",
+        "rotate 90 interpolation=nearest ! add 0",
+        "as b ! from raw ! expr 'b * (a > 0)'",
+    ],
+)
+def test_blended_labels_are_refused_although_they_are_whole(between, taker):
     with pytest.raises(ValueError, match=r"shift has blended the labels.*interpolation=nearest"):
-        vm.run(labels, "shift 0,0.5 ! crop x=1: ! measure")
-    assert list(vm.run(labels, "shift 0,0.5 interpolation=nearest ! measure")["label"]) == [2, 8]
+        vm.run(STRIPES, f"as raw ! shift 0,0.5 ! {between} ! {taker}")
+
+
+@pytest.mark.parametrize(
+    ("steps", "labels"),
+    [
+        ("shift 0,0.5 interpolation=nearest", [2, 8]),
+        ("shift 0,1 ! rotate 90 ! convert uint8", [2, 8]),
+        ("shift 0,0.5 ! threshold 6", [1]),
+        ("shift 0,0.5 ! expr 'a > 6'", [1]),
+        ("shift 0,0.5 ! expr 'where(a > 6, 3, 4)'", [3, 4]),
+        ("as raw ! shift 0,0.5 ! expr 'raw * (a > 6)'", [8]),
+        ("shift 0,0.5 ! threshold 6 ! label", [1, 2]),
+    ],
+)
+def test_labels_that_are_fresh_or_only_moved_are_taken(steps, labels):
+    assert list(vm.run(STRIPES, f"{steps} ! measure")["label"]) == labels
+
+
+def test_a_shift_may_have_a_unit(tmp_path):
+    data = np.random.default_rng(0).random((5, 8, 9), "f4")
+    stack = vm.image(data, spacing=(2, 0.5, 0.25), unit="um")
+    for given, voxels in [("1um,1um", "2,4"), ("-1,0.25um", "-2,1"), ("-1um,0,125nm", "-.5,0,.5")]:
+        np.testing.assert_array_equal(stack.shift(given), vm.shift(data, voxels))
+    with pytest.raises(ValueError, match="has no voxel size"):
+        vm.shift(data, "1um,1um")
+    with pytest.raises(ValueError, match="'ms' is no unit of length"):
+        vm.shift(data, "1,1ms")
+    for header in ("y,x\num,um\n", "y (um),x (um)\n"):
+        (tmp_path / "drift.csv").write_text(header + "1.0,2.0\n" * 5)
+        with pytest.raises(ValueError, match="has y in um"):
+            vm.shift(data, tmp_path / "drift.csv")
 
 
 def test_a_step_without_its_unit_draws_a_warning():

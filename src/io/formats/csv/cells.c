@@ -1,11 +1,13 @@
 #include "io/formats/csv/cells.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "io/formats/csv/csv_text.h"
+#include "io/meta/units.h"
 
 /* A quote that is never closed would otherwise draw the rest of the file into memory. */
 #define LONGEST_QUOTE VXM_MIB
@@ -104,6 +106,15 @@ bool vxm_csv_ends_open(const char *row, char separator)
     return last && !last[1 + blanks_at(last + 1, '\0')];
 }
 
+/* The length of a unit in brackets at the text's start, with one blank before it; else 0. */
+static size_t bracket_length(const char *text)
+{
+    if (*text != ' ' || (text[1] != '(' && text[1] != '['))
+        return 0;
+    const char *end = strchr(text, text[1] == '(' ? ')' : ']');
+    return end && strchr(" \t", end[1]) ? (size_t)(end + 1 - text) : 0;
+}
+
 char *vxm_csv_next_cell(char **rest, char separator)
 {
     char *cell = *rest + blanks_at(*rest, separator == ' ' ? '\0' : separator);
@@ -115,6 +126,9 @@ char *vxm_csv_next_cell(char **rest, char separator)
         from++;
     }
     size_t length = strcspn(from, separators_for(separator, room));
+    /* Where blanks part the cells, Field (mT) is still one. */
+    if (vxm_is_letter(*from))
+        length += bracket_length(from + length);
     char *end = from + length;
     const bool is_last =
         !*end || !end[1 + blanks_at(end + 1, separator == '\t' ? separator : '\0')];
@@ -182,6 +196,29 @@ bool vxm_csv_is_name(const char *cell)
         if (vxm_is_letter((char)*at) || (*at >= 0xc3 && *at <= 0xed && *at != 0xe2))
             return true;
     return false;
+}
+
+bool vxm_csv_is_unit(const char *cell)
+{
+    static const char *const prefixes[] = {"",         "M",        "k", "m", "u",
+                                           "\xc2\xb5", "\xce\xbc", "n", "p"};
+    static const char *const symbols[] = {"A",  "C",   "eV", "emu", "G", "Hz", "J", "K",       "N",
+                                          "Oe", "Ohm", "Pa", "rad", "T", "V",  "W", "\xce\xa9"};
+    static const char *const words[] = {
+        "%",     "a.u.",   "amps",    "ampere", "arb",    "arb.",  "au",     "counts",
+        "deg",   "degree", "degrees", "frame",  "frames", "gauss", "kelvin", "oersted",
+        "pixel", "pixels", "px",      "tesla",  "volt",   "volts", NULL};
+    char first[VXM_UNIT_BYTES];
+    snprintf(first, sizeof first, "%.*s", (int)strcspn(cell, " /*^"), cell);
+    bool is = *cell == '(' || *cell == '[' || !strncmp(cell, "\xc2\xb0", 2) ||
+              vxm_find_name(first, words) >= 0 || vxm_seconds_in(first) > 0 ||
+              vxm_length_ratio(first, "um") > 0;
+    for (size_t p = 0; p < VXM_COUNT_OF(prefixes); p++) {
+        const size_t length = strlen(prefixes[p]);
+        for (size_t s = 0; s < VXM_COUNT_OF(symbols) && !strncmp(first, prefixes[p], length); s++)
+            is |= !strcmp(first + length, symbols[s]);
+    }
+    return is && !vxm_csv_is_missing(cell);
 }
 
 const char *vxm_csv_text(const char *cell)

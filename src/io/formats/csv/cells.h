@@ -34,6 +34,8 @@ bool vxm_csv_integer(const char *cell, int64_t *value);
 bool vxm_csv_is_missing(const char *cell);
 /* Whether a cell that is no number may name a column, and is no missing or mistyped value. */
 bool vxm_csv_is_name(const char *cell);
+/* Whether the cell is in brackets, or starts with a common unit, as kA/m does. */
+bool vxm_csv_is_unit(const char *cell);
 /* The text without the apostrophe that keeps a spreadsheet from running it. */
 const char *vxm_csv_text(const char *cell);
 

@@ -2,6 +2,7 @@
  * :: in its name. Rows are parsed a block at a time, whenever they are asked for. */
 #include <math.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -198,13 +199,27 @@ static void close_reader(vxm_reader *reader)
     free(self);
 }
 
+/* Columns without names go by their places, counted from 1. */
+static vxm_status name_by_place(csv_reader *self, vxm_error *error)
+{
+    self->layout.table_start = self->layout.image_start;
+    for (int64_t c = 0; c < self->layout.image_columns; c++) {
+        vxm_string name;
+        snprintf(name.text, sizeof name.text, "column_%lld", (long long)c + 1);
+        VXM_TRY(vxm_add_column(&self->layout.table, name.text, VXM_COLUMN_FLOAT64, error));
+    }
+    return VXM_OK;
+}
+
 static vxm_status describe_column(csv_reader *self, const char *name, vxm_error *error)
 {
     const vxm_row_source *table = &self->layout.table;
+    if (!table->column_count && !strncmp(name, "column_", 7))
+        VXM_TRY(name_by_place(self, error));
     if (!table->column_count)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s: its columns have no names: start it with a line that has one name for "
-                        "each, or leave out ::%s",
+                        "each, count them as in ::column_1, or leave out ::%s",
                         self->file.name, name);
     const vxm_status status = vxm_find_column(table, name, &self->column, error);
     if (status != VXM_OK) {

@@ -35,6 +35,7 @@ typedef struct parsing {
     int64_t columns, possible_columns;
     int64_t blank_line, empty_row_line; /* the first of each kind that a row may yet follow */
     char *names_line;                   /* the header, or else the last comment above the table */
+    char *units_line;                   /* NULL if the header has none under it */
     contents *contents;                 /* for each cell of the header */
     int64_t first_text_row;             /* in the first column */
     /* The evidence for and against other readings. */
@@ -157,6 +158,54 @@ static vxm_status look_for_header(parsing *self, const char *line)
     while (column--)
         VXM_TRY(vxm_add_column(&self->made->table, "", VXM_COLUMN_FLOAT64, self->error));
     return keep_text(&self->names_line, line, self->error);
+}
+
+/* Which of a line's first cells are what, with a bit for each. */
+typedef struct cell_kinds {
+    uint64_t numbers, units, gaps;
+} cell_kinds;
+
+static cell_kinds kinds_of(char *rest, char separator)
+{
+    cell_kinds kinds = {0};
+    for (uint64_t bit = 1; rest && bit; bit <<= 1) {
+        vxm_string room;
+        char *cell = vxm_csv_plain_minus(vxm_csv_next_cell(&rest, separator), &room);
+        kinds.numbers |= vxm_csv_number(cell, &(double){0}) ? bit : 0;
+        kinds.units |= vxm_csv_is_unit(cell) ? bit : 0;
+        kinds.gaps |= *cell && vxm_csv_is_missing(cell) ? bit : 0;
+    }
+    return kinds;
+}
+
+/* Steps over a line of units under the header, as LabVIEW and Origin write it, and over Origin's
+ * line of comments under that. A unit must stand above a number, lest a row of data be lost. */
+static vxm_status take_units(parsing *self, vxm_lines *lines)
+{
+    const vxm_line_place start = lines->next;
+    uint64_t units = 0;
+    for (int skipped = 0; skipped < 3 && (units || !skipped); skipped++) {
+        const vxm_line_place place = lines->next;
+        bool found;
+        VXM_TRY(vxm_lines_read(lines, false, &found, self->error));
+        if (!found)
+            break;
+        if (!skipped)
+            VXM_TRY(keep_text(&self->units_line, lines->line.data, self->error));
+        const cell_kinds kinds = kinds_of(lines->line.data, self->separator);
+        /* In a single column, a comment may as well be a mistyped value. */
+        if (kinds.numbers & units && (skipped == 1 || kinds.numbers & (kinds.numbers - 1))) {
+            lines->next = place;
+            return VXM_OK;
+        }
+        if (kinds.numbers || (skipped && kinds.gaps))
+            break;
+        units = skipped ? units : kinds.units;
+    }
+    free(self->units_line);
+    self->units_line = NULL;
+    lines->next = start;
+    return VXM_OK;
 }
 
 static void note_number(contents *column, const char *cell)
@@ -318,7 +367,7 @@ static vxm_status read_line(parsing *self, vxm_lines *lines, vxm_line_place plac
     if (is_above_table)
         VXM_TRY(look_for_header(self, lines->line.data));
     if (is_above_table && self->has_header)
-        return VXM_OK;
+        return take_units(self, lines);
     VXM_TRY(add_to_block(self, place, lines->line.length));
     return read_row(self, lines->line.data);
 }
@@ -464,6 +513,19 @@ static vxm_status name_columns(parsing *self)
     return VXM_OK;
 }
 
+/* From the line of units, or else from brackets in the names. */
+static void note_units(const parsing *self)
+{
+    char *rest = self->units_line;
+    for (size_t c = 0; c < self->made->table.column_count; c++) {
+        vxm_column_info *column = &self->made->table.columns[c];
+        const char *unit = rest ? vxm_csv_next_cell(&rest, self->separator)
+                                : column->name + strcspn(column->name, "([");
+        unit += strspn(unit, "([");
+        snprintf(column->unit, sizeof column->unit, "%.*s", (int)strcspn(unit, ")]"), unit);
+    }
+}
+
 /* Labels that only count the rows are pandas' or R's index, and no column of the table. */
 static void drop_row_numbers(vxm_csv_layout *made)
 {
@@ -477,9 +539,10 @@ static void drop_row_numbers(vxm_csv_layout *made)
 static vxm_status settle_columns(parsing *self)
 {
     vxm_csv_layout *made = self->made;
+    VXM_TRY((self->has_header ? name_columns : name_columns_by_comment)(self));
+    note_units(self);
     if (!self->has_header)
-        return name_columns_by_comment(self);
-    VXM_TRY(name_columns(self));
+        return VXM_OK;
     if (*made->flaw.message && !(made->table.column_count && has_column_of_numbers(self)))
         return refuse_flaw(self);
     /* A word that ends a first column of numbers starts a row of totals, which is no data. */
@@ -539,6 +602,7 @@ vxm_status vxm_csv_scan(const vxm_file *file, vxm_strings *warnings, vxm_csv_lay
         status = parse(&self, &lines, warnings);
     vxm_lines_close(&lines);
     free(self.names_line);
+    free(self.units_line);
     free(self.contents);
     return status;
 }

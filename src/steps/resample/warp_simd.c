@@ -1,19 +1,24 @@
 /* If x is only shifted, the voxels of a row share their weights, and their taps are vectors.
- * Otherwise a task finds the taps of a patch once, and gathers them for several frames. */
+ * Otherwise a row of a patch is a slanted line through the input, whose taps are gathered. */
+#include <stdlib.h>
+
 #include "kernel/rows.h"
 #include "steps/resample/kernels.h"
 #include "steps/resample/taps.h"
 
-enum { PATCH_ROWS = 16, PATCH_WIDTH = 64, PATCH = PATCH_ROWS * PATCH_WIDTH, PATCH_RUN = 32 };
-/* The voxels of a patch whose gathered taps stay in the first cache. */
-enum { CHUNK = 128 };
+/* The voxels of a patch's line, and its lines if those are rows or columns. */
+enum { LINE = 256, PATCH_ROWS = 128, PATCH_COLUMNS = 64 };
+/* The processor cannot foresee a slanted line, nor a patch's short rows. So those that come this
+ * many later are prefetched. */
+enum { INPUT_AHEAD = 16, OUTPUT_AHEAD = 2 };
 enum { ROW_BAND = 32, ROW_WIDTH = 4 * STRETCH };
 
 typedef struct warp_job {
     emitter output;
     const vxm_call *call;
     const vxm_warp *a;
-    int tap_count;
+    int tap_count, line_axis;
+    int64_t ahead; /* in bytes, from a tap to that INPUT_AHEAD lines later */
     int64_t extent[VXM_AXES], tasks[VXM_AXES];
 } warp_job;
 
@@ -157,126 +162,140 @@ static vxm_status take_rows(void *user, int64_t task, int thread, vxm_error *err
 
 /* ---- Patches ---- */
 
-/* A voxel whose taps are all held is gathered; one whose taps are all outside is the fill. */
-enum { IS_HELD, IS_AT_EDGE, IS_OUTSIDE };
+/* What the positions gain from a line's first voxel to each other one. Their halves are apart, so
+ * that a vector takes twice as many. */
+typedef struct terms {
+    _Alignas(64) int32_t wholes[3][LINE];
+    uint32_t fractions[3][LINE];
+    int32_t offsets[LINE]; /* in bytes, by the whole parts */
+} terms;
 
-typedef struct patch {
-    _Alignas(64) int64_t positions[3][PATCH];
-    int64_t offsets[PATCH]; /* of the first tap; 0 unless the voxel is held */
-    real weights[3][MAX_TAPS][PATCH];
-    int32_t kinds[PATCH];
-    int16_t edges[PATCH];
-    int64_t count, edge_count, outside_count;
-} patch;
+/* A row or a column of a patch: a straight line through the input. */
+typedef struct line {
+    const terms *terms;
+    int64_t starts[3];
+} line;
 
-INLINE void weigh_axis(const vxm_warp *a, int s, patch *restrict made, const int n)
+typedef struct span {
+    int64_t first, end;
+} span;
+
+INLINE int64_t position_on(const line *along, int s, int64_t x)
 {
-    const vxm_warp_axis axis = a->axes[s];
-    const int32_t outside = a->repeats_edges ? IS_AT_EDGE : IS_OUTSIDE;
-    const int64_t count = vxm_round_up(made->count, CHUNK);
-    EACH(i, count) {
-        const int32_t first = first_tap(made->positions[s][i], n), within = first - axis.first_held;
-        const int32_t kind = (first + n <= 0) | (first >= axis.length) ? outside
-                             : (within < 0) | (within + n > axis.held) ? IS_AT_EDGE
-                                                                       : IS_HELD;
-        made->kinds[i] = kind > made->kinds[i] ? kind : made->kinds[i];
-        made->offsets[i] += within * axis.stride;
+    return along->starts[s] + along->terms->wholes[s][x] * ((int64_t)1 << 32) +
+           along->terms->fractions[s][x];
+}
+
+/* The first voxel of the span from which on the position has passed `whole`, rising or falling. */
+static int64_t find_crossing(const line *along, int s, span within, int64_t whole, bool rises)
+{
+    for (int64_t probe = within.first, turn = 0; within.first < within.end; turn++) {
+        if ((position_on(along, s, probe) >> 32 >= whole) == rises)
+            within.end = probe;
+        else
+            within.first = probe + 1;
+        /* Most lines cross nothing, which their two ends show. */
+        probe = turn ? (within.first + within.end) / 2 : within.end - 1;
+    }
+    return within.first;
+}
+
+/* The part of the span whose first taps lie from `lowest` to `highest` along that axis. */
+INLINE span narrow(const warp_job *job, const line *along, int s, span within, int64_t lowest,
+                   int64_t highest)
+{
+    const bool rises = job->a->axes[s].slopes[job->line_axis - VXM_Z].high >= 0;
+    const int64_t low = lowest + (job->tap_count == 4), high = highest + 1 + (job->tap_count == 4);
+    within.first = find_crossing(along, s, within, rises ? low : high, rises);
+    within.end = find_crossing(along, s, within, rises ? high : low, rises);
+    return within;
+}
+
+/* The offsets of the first taps, and the fractions, of the voxels whose taps are all held. */
+typedef struct held_taps {
+    _Alignas(64) int32_t offsets[LINE]; /* from the first of them */
+    real fractions[3][LINE];
+} held_taps;
+
+/* Returns the offset of the first. */
+INLINE int64_t find_held_taps(const warp_job *job, const line *along, span held,
+                              held_taps *restrict made, const int moving)
+{
+    const vxm_warp_axis *axes = job->a->axes;
+    const terms *restrict gained = along->terms;
+    uint32_t fractions[3], strides[3], before = (uint32_t)gained->offsets[held.first];
+    int64_t first = 0;
+    UNROLL
+    for (int s = 3 - moving; s < 3; s++) {
+        const int64_t position = position_on(along, s, held.first);
+        fractions[s] = (uint32_t)along->starts[s];
+        strides[s] = (uint32_t)axes[s].stride;
+        before += (uint32_t)position < fractions[s] ? strides[s] : 0;
+        first += axes[s].stride * (first_tap(position, job->tap_count) - axes[s].first_held);
+    }
+    EACH(i, held.end - held.first) {
+        uint32_t offset = (uint32_t)gained->offsets[held.first + i] - before;
         UNROLL
-        for (int k = 0; k < n; k++)
-            made->weights[s][k][i] = tap_weight(fraction_of(made->positions[s][i]), k, n);
-    }
-}
-
-static void find_patch(const warp_job *job, const uint32_t *corner, const int64_t *count,
-                       patch *made)
-{
-    const vxm_warp *a = job->a;
-    const int64_t width = count[VXM_X];
-    const uint32_t left = a->first[2] + corner[VXM_X];
-    made->count = count[a->across] * width;
-    memset(made->kinds, 0, sizeof made->kinds);
-    for (int s = 0; s < 3; s++)
-        memset(made->positions[s] + made->count, 0,
-               (size_t)(PATCH - made->count) * sizeof(int64_t));
-    memset(made->offsets, 0, sizeof made->offsets);
-    for (int s = 0; s < 3; s++) {
-        const vxm_slope slope = a->axes[s].slopes[2];
-        int64_t terms[PATCH_WIDTH];
-        EACH(x, width)
-            terms[x] = vxm_term(slope, left + (uint32_t)x) - vxm_term(slope, left);
-        uint32_t index[VXM_AXES];
-        memcpy(index, corner, sizeof index);
-        for (int64_t row = 0; row < count[a->across]; row++, index[a->across]++) {
-            const int64_t start = position_at(a, &a->axes[s], job->call->table, index);
-            EACH(x, width)
-                made->positions[s][row * width + x] = start + terms[x];
+        for (int s = 3 - moving; s < 3; s++) {
+            const uint32_t fraction = fractions[s] + gained->fractions[s][held.first + i];
+            offset += fraction < fractions[s] ? strides[s] : 0;
+            made->fractions[s][i] = fraction_of(fraction);
         }
-        if (s < 3 - a->moving_count) {
-            for (int k = 0; k < job->tap_count; k++)
-                EACH(i, PATCH)
-                    made->weights[s][k][i] = k == 0;
-        } else if (job->tap_count == 4) {
-            weigh_axis(a, s, made, 4);
-        } else if (job->tap_count == 2) {
-            weigh_axis(a, s, made, 2);
-        } else {
-            weigh_axis(a, s, made, 1);
-        }
+        made->offsets[i] = (int32_t)offset;
     }
-    int32_t edges = 0, outside = 0;
-    const int64_t total = made->count;
-    EACH(i, total) {
-        made->offsets[i] = made->kinds[i] == IS_HELD ? made->offsets[i] : 0;
-        edges += made->kinds[i] == IS_AT_EDGE;
-        outside += made->kinds[i] == IS_OUTSIDE;
-    }
-    memset(made->offsets + total, 0, (size_t)(PATCH - total) * sizeof(int64_t));
-    made->outside_count = outside;
-    made->edge_count = 0;
-    for (int64_t i = 0; made->edge_count < edges; i++)
-        if (made->kinds[i] == IS_AT_EDGE)
-            made->edges[made->edge_count++] = (int16_t)i;
+    return first;
 }
 
-INLINE void gather_runs_of(char *restrict to, const char *from, const int64_t *offsets,
-                           int64_t count, const size_t bytes)
+/* Where the taps of some voxels lie: a run along x in each of some rows. */
+typedef struct tap_source {
+    const char *from;
+    const int32_t *offsets;
+    int64_t count, row_stride, ahead;
+} tap_source;
+
+/* Each row's runs go to a line of their own. A voxel's are read together, as they share pages. */
+INLINE void gather_runs_of(char *restrict to, tap_source source, const int rows, const size_t bytes)
 {
-#pragma GCC unroll 8
-    EACH(i, count)
-        memcpy(to + (size_t)i * bytes, from + offsets[i], bytes);
+#pragma GCC unroll 4
+    EACH(i, source.count) {
+        const char *first = source.from + source.offsets[i];
+        /* Plain moves are faster than the vectors that a compiler would build of them. */
+        __asm__("" : "+r"(first));
+        UNROLL
+        for (int j = 0; j < rows; j++)
+            memcpy(to + (size_t)(j * LINE + i) * bytes, first + j * source.row_stride, bytes);
+        prefetch((uintptr_t)first + (uintptr_t)source.ahead);
+    }
 }
 
-/* The taps along x are adjacent, so one move takes them all. */
-static void gather_runs(char *restrict to, const char *from, const int64_t *offsets, int64_t count,
-                        int64_t bytes)
+/* Takes n rows of n voxels each. */
+INLINE void gather_runs(char *restrict to, tap_source source, const int n, int64_t item)
 {
-    if (bytes == 1)
-        gather_runs_of(to, from, offsets, count, 1);
-    else if (bytes == 2)
-        gather_runs_of(to, from, offsets, count, 2);
-    else if (bytes == 4)
-        gather_runs_of(to, from, offsets, count, 4);
-    else if (bytes == 8)
-        gather_runs_of(to, from, offsets, count, 8);
-    else if (bytes == 16)
-        gather_runs_of(to, from, offsets, count, 16);
+    if (item == 1)
+        gather_runs_of(to, source, n, (size_t)n);
+    else if (item == 2)
+        gather_runs_of(to, source, n, 2 * (size_t)n);
+    else if (item == 4)
+        gather_runs_of(to, source, n, 4 * (size_t)n);
     else
-        gather_runs_of(to, from, offsets, count, 32);
+        gather_runs_of(to, source, n, 8 * (size_t)n);
 }
 
-/* Adds the taps of one layer along the first axis to a chunk of the patch, from `first` on. */
-INLINE void add_layer(real *restrict values, const real (*restrict runs)[MAX_TAPS * CHUNK],
-                      const patch *restrict taps, int layer, int64_t first, const int n)
+/* Adds the taps of one layer along the first axis. */
+INLINE void add_layer(real *restrict values, const real *restrict runs,
+                      const held_taps *restrict taps, int layer, int64_t count, const int n,
+                      const int moving)
 {
-    EACH(i, CHUNK) {
-        real sum = values[i];
+    EACH(i, count) {
+        real sum = layer ? values[i] : 0;
         UNROLL
         for (int j = 0; j < n; j++) {
-            const real outer = taps->weights[0][layer][first + i] * taps->weights[1][j][first + i];
+            const real outer = (moving > 2 ? tap_weight(taps->fractions[0][i], layer, n) : 1) *
+                               tap_weight(taps->fractions[1][i], j, n);
             UNROLL
             for (int k = 0; k < n; k++) {
-                const real weight = outer * taps->weights[2][k][first + i],
-                           value = runs[j][i * n + k];
+                const real weight = outer * tap_weight(taps->fractions[2][i], k, n),
+                           value = runs[(j * LINE + i) * n + k];
                 sum = multiply_add(weight, weight != 0 ? value : 0, sum);
             }
         }
@@ -284,98 +303,210 @@ INLINE void add_layer(real *restrict values, const real (*restrict runs)[MAX_TAP
     }
 }
 
-/* The patch's arrays are filled up to whole chunks. */
-static void interpolate_held(const warp_job *job, const patch *taps, const char *from, real *values)
+INLINE void make_held_of(const warp_job *job, const char *from, const line *along, span held,
+                         char *made, const int n, const int moving)
+{
+    const vxm_warp *a = job->a;
+    const int64_t item = size_of_type(a->in_type), count = held.end - held.first;
+    if (count <= 0)
+        return;
+    held_taps taps;
+    tap_source source = {from + find_held_taps(job, along, held, &taps, moving), taps.offsets,
+                         count, a->axes[1].stride, job->ahead};
+    if (n == 1) {
+        gather_runs(made + held.first * item, source, 1, item);
+        return;
+    }
+    _Alignas(64) real runs[2][MAX_TAPS * MAX_TAPS * LINE]; /* as reals, and as stored */
+    for (int layer = 0; layer < (moving > 2 ? n : 1); layer++) {
+        source.from += layer ? a->axes[0].stride : 0;
+        gather_runs((char *)runs[a->in_type != REAL_TYPE], source, n, item);
+        for (int64_t j = 0; j < n && a->in_type != REAL_TYPE; j++)
+            load_reals(runs[0] + j * n * LINE, (const char *)runs[1] + j * n * LINE * item,
+                       a->in_type, item, n * count);
+        add_layer((real *)made + held.first, runs[0], &taps, layer, count, n, moving);
+    }
+}
+
+static void make_held(const warp_job *job, const char *from, const line *along, span held,
+                      char *made)
+{
+    const bool is_flat = job->a->moving_count < 3;
+    if (job->tap_count == 1)
+        make_held_of(job, from, along, held, made, 1, 3);
+    else if (job->tap_count == 2 && is_flat)
+        make_held_of(job, from, along, held, made, 2, 2);
+    else if (job->tap_count == 2)
+        make_held_of(job, from, along, held, made, 2, 3);
+    else if (is_flat)
+        make_held_of(job, from, along, held, made, 4, 2);
+    else
+        make_held_of(job, from, along, held, made, 4, 3);
+}
+
+static void fill_span(const warp_job *job, span outside, char *made)
+{
+    const int64_t item = made_bytes(job);
+    const real fill = (real)job->a->fill;
+    if (job->tap_count > 1)
+        for (int64_t x = outside.first; x < outside.end; x++)
+            ((real *)made)[x] = fill;
+    else
+        for (int64_t x = outside.first; x < outside.end; x++)
+            memcpy(made + x * item, &job->a->fill_bits, (size_t)item);
+}
+
+static void make_edge(const warp_job *job, const char *from, const line *along, span edge,
+                      char *made)
+{
+    for (int64_t x = edge.first; x < edge.end; x++)
+        make_run(job, from,
+                 (int64_t[]){position_on(along, 0, x), position_on(along, 1, x),
+                             position_on(along, 2, x)},
+                 made + x * made_bytes(job), 1);
+}
+
+/* A line enters the input once, so it has five spans: outside, at the edge, held, and back. */
+static void make_line(const warp_job *job, const char *from, const line *along, int64_t width,
+                      char *made)
 {
     const vxm_warp *a = job->a;
     const int n = job->tap_count;
-    const int64_t item = size_of_type(a->in_type);
-    _Alignas(64) real stored[MAX_TAPS * CHUNK], runs[MAX_TAPS][MAX_TAPS * CHUNK];
-    for (int64_t first = 0; first < taps->count; first += CHUNK) {
-        memset(values + first, 0, CHUNK * sizeof *values);
-        for (int layer = 0; layer < (a->moving_count > 2 ? n : 1); layer++) {
-            for (int j = 0; j < n; j++) {
-                gather_runs((char *)(a->in_type == REAL_TYPE ? runs[j] : stored),
-                            from + layer * a->axes[0].stride + j * a->axes[1].stride,
-                            taps->offsets + first, CHUNK, n * item);
-                if (a->in_type != REAL_TYPE)
-                    load_reals(runs[j], (const char *)stored, a->in_type, item, n * CHUNK);
-            }
-            if (n == 4)
-                add_layer(values + first, runs, taps, layer, first, 4);
-            else
-                add_layer(values + first, runs, taps, layer, first, 2);
+    span held = {0, width}, touched = held;
+    for (int s = 3 - a->moving_count; s < 3; s++)
+        held = narrow(job, along, s, held, a->axes[s].first_held,
+                      a->axes[s].first_held + a->axes[s].held - n);
+    make_held(job, from, along, held, made);
+    if (held.end - held.first == width)
+        return;
+    for (int s = 3 - a->moving_count; s < 3 && !a->repeats_edges; s++)
+        touched = narrow(job, along, s, touched, 1 - n, a->axes[s].length - 1);
+    if (held.first >= held.end)
+        held = (span){touched.end, touched.end};
+    fill_span(job, (span){0, touched.first}, made);
+    make_edge(job, from, along, (span){touched.first, held.first}, made);
+    make_edge(job, from, along, (span){held.end, touched.end}, made);
+    fill_span(job, (span){touched.end, width}, made);
+}
+
+static void find_terms(const vxm_warp *a, const uint32_t *index, int axis, int64_t count,
+                       terms *gained)
+{
+    const uint32_t first = a->first[axis - VXM_Z] + index[axis];
+    for (int s = 0; s < 3; s++) {
+        const vxm_slope slope = a->axes[s].slopes[axis - VXM_Z];
+        EACH(i, count) {
+            const int64_t term = vxm_term(slope, first + (uint32_t)i) - vxm_term(slope, first);
+            gained->wholes[s][i] = (int32_t)(term >> 32);
+            gained->offsets[i] =
+                (s ? gained->offsets[i] : 0) + (int32_t)((term >> 32) * a->axes[s].stride);
+            gained->fractions[s][i] = (uint32_t)term;
         }
     }
 }
 
-static void fill_outside(const warp_job *job, const patch *taps, char *made)
+/* GCC drops the calls of a function that only prefetches, unless it is inlined. */
+INLINE void prefetch_output(const warp_job *job, const uint32_t *index, int64_t rows_ahead,
+                            int64_t width)
 {
-    const int64_t count = taps->count, item = made_bytes(job);
-    const real fill = (real)job->a->fill;
-    if (job->tap_count > 1) {
-        EACH(i, count)
-            ((real *)made)[i] = taps->kinds[i] == IS_OUTSIDE ? fill : ((real *)made)[i];
-        return;
-    }
-    EACH(i, count)
-        if (taps->kinds[i] == IS_OUTSIDE)
-            memcpy(made + i * item, &job->a->fill_bits, (size_t)item);
+    const int64_t *stride = job->a->out.stride;
+    const uintptr_t row =
+        (uintptr_t)output_at(job, index) + (uintptr_t)(rows_ahead * stride[job->a->across]);
+    for (int64_t x = 0; x < width * stride[VXM_X]; x += CACHE_LINE)
+        prefetch(row + (uintptr_t)x);
 }
 
-/* Lists one offset in each cache line, or nearly, that the patch's first taps lie in. */
-static int64_t list_lines(const patch *taps, int64_t width, int64_t *lines)
-{
-    int64_t count = 0;
-    for (int64_t i = 0; i < taps->count; i++) {
-        const int64_t line = taps->offsets[i] / CACHE_LINE;
-        lines[count] = taps->offsets[i];
-        count += (i < 1 || line != taps->offsets[i - 1] / CACHE_LINE) &
-                 (i < width || line != taps->offsets[i - width] / CACHE_LINE);
-    }
-    return count;
-}
-
-static vxm_status take_patch(void *user, int64_t task, int thread, vxm_error *error)
+static vxm_status take_patch_by_rows(void *user, int64_t task, int thread, vxm_error *error)
 {
     warp_job *job = user;
-    const vxm_warp *a = job->a;
+    const int across = job->a->across;
     uint32_t index[VXM_AXES];
     int64_t count[VXM_AXES];
     locate(job, task, index, count);
-    patch taps;
-    find_patch(job, index, count, &taps);
-    _Alignas(64) char made[PATCH * sizeof(double)] = {0};
-    const int64_t item = made_bytes(job), runs = a->run == a->across ? 1 : count[a->run];
-    int64_t lines[PATCH];
-    const int64_t line_count = runs > 1 ? list_lines(&taps, count[VXM_X], lines) : 0;
-    for (int64_t run = 0; run < runs; run++, index[a->run]++) {
-        const char *from = input_at(job, index), *to = output_at(job, index);
-        /* A patch's rows are too short for the processor to foresee those of the next frame. */
-        for (int64_t i = 0; i < line_count && run + 1 < runs; i++)
-            __builtin_prefetch(from + a->in.stride[a->run] + lines[i], 0, 2);
-        for (int64_t row = 0; row < count[a->across]; row++)
-            for (int64_t x = 0; x < count[VXM_X] * a->out.stride[VXM_X]; x += CACHE_LINE)
-                __builtin_prefetch(to + row * a->out.stride[a->across] + x, 1, 2);
-        if (taps.edge_count + taps.outside_count < taps.count) {
-            if (job->tap_count > 1)
-                interpolate_held(job, &taps, from, (real *)made);
-            else
-                gather_runs(made, from, taps.offsets, taps.count, item);
-        }
-        if (taps.outside_count)
-            fill_outside(job, &taps, made);
-        for (const int16_t *i = taps.edges; i < taps.edges + taps.edge_count; i++)
-            make_run(
-                job, from,
-                (int64_t[]){taps.positions[0][*i], taps.positions[1][*i], taps.positions[2][*i]},
-                made + *i * item, 1);
-        uint32_t row[VXM_AXES];
-        memcpy(row, index, sizeof row);
-        for (int64_t done = 0; done < taps.count; done += count[VXM_X], row[a->across]++)
-            emit(job, row, made + done * item, count[VXM_X]);
+    terms gained;
+    find_terms(job->a, index, VXM_X, count[VXM_X], &gained);
+    _Alignas(64) char made[LINE * sizeof(double)];
+    line along = {&gained, {0}};
+    for (int64_t row = 0; row < count[across]; row++, index[across]++) {
+        prefetch_output(job, index, OUTPUT_AHEAD, count[VXM_X]);
+        find_positions(job, index, along.starts);
+        make_line(job, input_at(job, index), &along, count[VXM_X], made);
+        emit(job, index, made, count[VXM_X]);
     }
     return VXM_OK;
+}
+
+/* Turns the next LANES voxels of the columns into rows. */
+static void turn_columns(const char *columns, int64_t pitch, int64_t width, int64_t height,
+                         int64_t item, char (*rows)[PATCH_COLUMNS * sizeof(double)])
+{
+    int64_t x = 0;
+#ifdef HAS_TRANSPOSE
+    for (; item == sizeof(real) && height == LANES && x + LANES <= width; x += LANES) {
+        vector square[LANES];
+        UNROLL
+        for (int i = 0; i < LANES; i++)
+            memcpy(&square[i], columns + (x + i) * pitch, sizeof(vector));
+        transpose(square);
+        UNROLL
+        for (int i = 0; i < LANES; i++)
+            memcpy(rows[i] + x * item, &square[i], sizeof(vector));
+    }
+#endif
+    int32_t starts[PATCH_COLUMNS];
+    EACH(i, width - x)
+        starts[i] = (int32_t)((x + i) * pitch);
+    for (int64_t row = 0; row < height && x < width; row++)
+        gather_runs(rows[row] + x * item,
+                    (tap_source){columns + row * item, starts, .count = width - x}, 1, item);
+}
+
+static vxm_status take_patch_by_columns(void *user, int64_t task, int thread, vxm_error *error)
+{
+    warp_job *job = user;
+    const int across = job->a->across;
+    uint32_t index[VXM_AXES];
+    int64_t count[VXM_AXES];
+    locate(job, task, index, count);
+    terms gained;
+    find_terms(job->a, index, across, count[across], &gained);
+    _Alignas(64) char columns[PATCH_COLUMNS * (LINE * sizeof(double) + CACHE_LINE)],
+        rows[LANES][PATCH_COLUMNS * sizeof(double)];
+    line along = {&gained, {0}};
+    const int64_t item = made_bytes(job), pitch = LINE * item + CACHE_LINE, width = count[VXM_X];
+    for (int64_t x = 0; x < width; x++, index[VXM_X]++) {
+        find_positions(job, index, along.starts);
+        make_line(job, input_at(job, index), &along, count[across], columns + x * pitch);
+    }
+    index[VXM_X] -= (uint32_t)width;
+    for (int64_t row = 0; row < count[across]; row++, index[across]++) {
+        if (row % LANES == 0)
+            turn_columns(columns + row * item, pitch, width, vxm_min(LANES, count[across] - row),
+                         item, rows);
+        prefetch_output(job, index, OUTPUT_AHEAD * LINE / PATCH_COLUMNS, width);
+        emit(job, index, rows[row % LANES], width);
+    }
+    return VXM_OK;
+}
+
+/* The input's rows that a line crosses evict each other from the cache if they lie a multiple of
+ * much of a page apart. */
+static bool prefers_columns(const vxm_warp *a)
+{
+    enum { ALIASING_STRIDE = 1024 };
+    const vxm_warp_axis *rows = &a->axes[1];
+    return rows->stride % ALIASING_STRIDE == 0 && !a->in.stride[a->across] &&
+           llabs(rows->slopes[2].high) > llabs(rows->slopes[a->across - VXM_Z].high);
+}
+
+/* The offsets along a line must fit 32 bits. */
+static int64_t longest_line(const vxm_warp *a, int line_axis)
+{
+    double bytes = 1;
+    for (const vxm_warp_axis *axis = a->axes; axis < a->axes + 3; axis++)
+        bytes += (fabs((double)axis->slopes[line_axis - VXM_Z].high) * 0x1p-32 + 2) *
+                 fabs((double)axis->stride);
+    return (int64_t)fmin(LINE, 1 + INT32_MAX / bytes);
 }
 
 static bool only_shifts_x(const vxm_warp *a)
@@ -394,14 +525,20 @@ vxm_status VXM_SIMD(vxm_warp_on_cpu)(const vxm_call *call, const vxm_warp *a, in
                     .a = a,
                     .tap_count = tap_count,
                     .extent = {1, 1, 1, 1, 1, 1}};
-    const bool takes_rows = only_shifts_x(a);
-    job.extent[a->run] = takes_rows ? 1 : PATCH_RUN;
-    /* The rows of a patch share one input address, so they cannot lie along an axis that follows.
-     */
-    job.extent[a->across] = takes_rows ? ROW_BAND : a->in.stride[a->across] ? 1 : PATCH_ROWS;
-    job.extent[VXM_X] = takes_rows ? ROW_WIDTH : PATCH_WIDTH;
+    const bool takes_rows = only_shifts_x(a), by_columns = !takes_rows && prefers_columns(a);
+    const int next = (by_columns ? VXM_X : a->across) - VXM_Z;
+    job.line_axis = by_columns ? a->across : VXM_X;
+    job.extent[VXM_Z + next] = takes_rows ? ROW_BAND : by_columns ? PATCH_COLUMNS : PATCH_ROWS;
+    job.extent[job.line_axis] = takes_rows ? ROW_WIDTH : longest_line(a, job.line_axis);
+    for (const vxm_warp_axis *axis = a->axes; axis < a->axes + 3; axis++)
+        job.ahead += vxm_clamp(axis->slopes[next].high / (((int64_t)1 << 32) / INPUT_AHEAD),
+                               -axis->held, axis->held) *
+                     axis->stride;
     for (int axis = 0; axis < VXM_AXES; axis++)
         job.tasks[axis] = vxm_ceil_div(a->count[axis], job.extent[axis]);
     return vxm_parallel(&call->site.threads, vxm_product(job.tasks, VXM_AXES),
-                        takes_rows ? take_rows : take_patch, &job, error);
+                        takes_rows   ? take_rows
+                        : by_columns ? take_patch_by_columns
+                                     : take_patch_by_rows,
+                        &job, error);
 }

@@ -65,6 +65,19 @@ def test_cubic(device, matrix, border):
     close(ours, catmull_rom(data, matrix, {"nearest": "edge"}.get(border, border)))
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "float64"])
+@pytest.mark.parametrize("degrees", [30, 61, 89.9, -100, 230])
+def test_long_lines_and_rows_a_page_apart(device, degrees, dtype):
+    """The CPU takes steep lines through such rows by columns."""
+    wide = noise_of(dtype, (2, 300, 1025))
+    frames = np.ascontiguousarray(wide[..., :-1])
+    ours = vm.rotate(frames, degrees, devices=device)
+    close(ours, ndi.rotate(frames.astype("f8"), degrees, (1, 2), False, None, 1, "grid-constant"))
+    for way in ("linear", "nearest fill=3", "cubic", "linear border=nearest"):
+        steps = f"rotate {degrees} expand=true interpolation={way}"
+        equal(vm.run(frames, steps, devices=device), vm.run(wide[..., :-1], steps, devices="cpu"))
+
+
 @pytest.mark.parametrize("dtype", TYPES)
 def test_types(device, dtype):
     data = noise_of(dtype, (5, 30, 70))

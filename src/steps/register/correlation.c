@@ -7,9 +7,6 @@
 /* The numbers that go through the kernels together. */
 enum { CPU_POINTS = 1 << 18, GPU_POINTS = 1 << 25 };
 
-/* In a narrower strip the rows are too alike to be differenced. */
-enum { LEAST_DIFFERENCED = 16 };
-
 vxm_correlation_places vxm_place_correlation(const vxm_node *node, const int64_t *out,
                                              int thread_count)
 {
@@ -37,6 +34,7 @@ vxm_correlation_places vxm_place_correlation(const vxm_node *node, const int64_t
     places.by_lane = vxm_take_bytes(&places.end, planes * VXM_FFT_MULTIPLE * summary_bytes);
     places.contrasts = vxm_take_bytes(&places.end, summary_bytes);
     places.energies = vxm_take_bytes(&places.end, depth * summary_bytes);
+    places.fits = vxm_take_bytes(&places.end, 2 * depth * summary_bytes);
     places.corners = vxm_take_bytes(&places.end, lags * summary_bytes);
     places.spare = vxm_take_bytes(&places.end, vxm_transform_bytes(vxm_max(height, width),
                                                                    frames * planes * height * width,
@@ -56,14 +54,12 @@ static vxm_status correlate(const vxm_call *call, vxm_error *error)
 }
 
 /* Rows are transformed even if they have one voxel, since their columns come in groups. */
-static void lay_out_axis(vxm_correlation_axis *axis, int64_t other_length, bool is_x,
-                         int64_t *bytes)
+static void lay_out_axis(vxm_correlation_axis *axis, bool is_x, int64_t *bytes)
 {
     const int64_t length = axis->length, padded = length > 1 || is_x ? vxm_fft_length(length) : 1;
     axis->padded = (int32_t)padded;
     axis->candidates =
         padded > 1 ? (int32_t)vxm_round_up(2 * axis->reach + 1, VXM_CANDIDATES_AT_ONCE) : 1;
-    axis->differenced = length > 1 && length >= vxm_min(LEAST_DIFFERENCED, other_length);
     axis->plan = vxm_take_bytes(bytes, vxm_fft_bytes(padded));
     axis->taper = vxm_take_bytes(bytes, (length / 2 + 1) * (int64_t)sizeof(float));
     axis->weights = vxm_take_bytes(bytes, padded * (int64_t)sizeof(float));
@@ -100,11 +96,6 @@ static vxm_complex complex_at(double turns, double size)
     return (vxm_complex){(float)(size * turn.cos), (float)(size * turn.sin)};
 }
 
-static double gain_at(const vxm_correlation_axis *axis, double frequency)
-{
-    return axis->differenced ? 2 - 2 * vxm_direction_of(frequency).cos : 1;
-}
-
 /* sin^8, which leaves the highest frequencies. */
 static double corner_at(const vxm_correlation_axis *axis, double frequency)
 {
@@ -112,14 +103,11 @@ static double corner_at(const vxm_correlation_axis *axis, double frequency)
     return square * square * square * square;
 }
 
-/* Shading has a few waves in a region of any size, and a specimen's detail has more in a larger
- * one. So the weight falls to half between the two, at sqrt(length) / 6 waves. */
-static float weight_at(const vxm_correlation_axis *axis, double frequency, double smooth)
+static float weight_at(double frequency, double smooth)
 {
-    const double angle = VXM_PI * smooth * frequency, blur = falling_exponential(2 * angle * angle),
-                 slowest = axis->differenced ? VXM_PI * VXM_PI / 9 / axis->length : 0;
+    const double angle = VXM_PI * smooth * frequency, blur = falling_exponential(2 * angle * angle);
     /* Products of weights must not be subnormal, which is slow. */
-    return blur < 1e-8 ? 0 : (float)(blur / (gain_at(axis, frequency) + slowest));
+    return blur < 1e-8 ? 0 : (float)blur;
 }
 
 /* Multiplies `moments` by the sums of a floor's weighted energies and of their squares. */
@@ -131,22 +119,20 @@ static void fill_axis(char *table, const vxm_correlation_axis *axis,
     fill_taper((float *)(table + axis->taper), axis->length);
     double corners = 0, energy = 0, squares = 0;
     for (int32_t k = 0; k < axis->padded; k++)
-        corners +=
-            corner_at(axis, (double)k / axis->padded) * gain_at(axis, (double)k / axis->padded);
+        corners += corner_at(axis, (double)k / axis->padded);
     for (int32_t k = 0; k < axis->padded; k++) {
         const int32_t place = vxm_fft_places(fft)[k];
         const double frequency =
                          (double)(2 * k < axis->padded ? k : k - axis->padded) / axis->padded,
-                     gain = gain_at(axis, frequency), corner = corner_at(axis, frequency) / corners,
-                     weight = weight_at(axis, frequency, settings->smooth);
-        energy += weight * gain;
-        squares += weight * gain * weight * gain;
+                     corner = corner_at(axis, frequency) / corners,
+                     weight = weight_at(frequency, settings->smooth);
+        energy += weight;
+        squares += weight * weight;
         ((float *)(table + axis->weights))[place] = (float)weight;
         ((int32_t *)(table + axis->opposite))[place] = vxm_fft_places(fft)[axis->padded - k];
-        ((vxm_frequency *)(table + axis->frequencies))[place] =
-            (vxm_frequency){complex_at(frequency, corner),
-                            complex_at(frequency, corner * vxm_direction_of(frequency).sin),
-                            (float)gain, (uint32_t)k};
+        ((vxm_frequency *)(table + axis->frequencies))[place] = (vxm_frequency){
+            complex_at(frequency, corner),
+            complex_at(frequency, corner * vxm_direction_of(frequency).sin), (uint32_t)k, 0};
         ((vxm_complex *)(table + axis->circle))[k] = complex_at(frequency, 1);
         vxm_complex *twiddles =
             (vxm_complex *)(table + axis->twiddles) + (int64_t)place * axis->candidates;
@@ -161,13 +147,14 @@ static void fill_axis(char *table, const vxm_correlation_axis *axis,
 
 static void fill_table(char *table, const vxm_correlation_settings *settings)
 {
-    enum { DEVIATIONS = 8 };
     vxm_correlation *correlation = (vxm_correlation *)table;
     double moments[2] = {1, 1};
     for (int w = 1; w < 3; w++)
         fill_axis(table, &correlation->axes[w], settings, moments);
     correlation->floor_energy = (float)moments[0];
-    correlation->chance = (float)(DEVIATIONS * sqrt(moments[1]) / moments[0]);
+    correlation->deviation = (float)(sqrt(moments[1]) / moments[0]);
+    correlation->volume_deviation =
+        (float)(sqrt(moments[1] / correlation->axes[0].length) / moments[0]);
 }
 
 vxm_status vxm_add_correlation(vxm_value **regions, vxm_value *references,
@@ -204,8 +191,8 @@ vxm_status vxm_add_correlation(vxm_value **regions, vxm_value *references,
         2 * VXM_CORRELATION_ROUNDS * vxm_fft_operations(vxm_product(node->in.shape + VXM_Y, 2) + 1);
     int64_t bytes = 0;
     vxm_take_bytes(&bytes, sizeof correlation);
-    lay_out_axis(&axes[1], axes[2].length, false, &bytes);
-    lay_out_axis(&axes[2], axes[1].length, true, &bytes);
+    lay_out_axis(&axes[1], false, &bytes);
+    lay_out_axis(&axes[2], true, &bytes);
     VXM_TRY(vxm_node_table(node, bytes, error));
     *(vxm_correlation *)node->table = correlation;
     fill_table(node->table, settings);

@@ -5,6 +5,8 @@
 
 /* A rival must score this much, and make up for half of what the peak lacks. */
 #define LEAST_RIVAL 0.05F
+/* In a tiny region any score may be chance, but one above this is still the best guess. */
+#define HIGHEST_CHANCE 0.25F
 
 /* Candidates are numbered by their nearness to 0: 0, -1, 1, -2 and so on. */
 INLINE int32_t candidate_at(uint32_t number)
@@ -57,6 +59,9 @@ ITEM_KERNEL(find_whole_peak, vxm_correlating)
     uint32_t index[VXM_AXES];
     split_number(item, a->items.count, index, ROW_AXIS);
     const int32_t z = candidate_at(index[PLANE_AXIS]), y = candidate_at(index[ROW_AXIS]);
+    GLOBAL const int32_t *whole = STATE(index[FRAME_AXIS])->whole;
+    if (absolute(whole[1] + y) > a->is.axes[1].limit)
+        return;
     GLOBAL const fft_value *row = scores_of(scratch, a, index[FRAME_AXIS], z, y);
     GLOBAL const fft_value *opposite = scores_of(scratch, a, index[FRAME_AXIS], -z, -y);
     const uint32_t count = 2 * (uint32_t)a->is.axes[2].limit + 1,
@@ -65,6 +70,8 @@ ITEM_KERNEL(find_whole_peak, vxm_correlating)
     uint32_t best = 0, rival = 0;
     for (uint32_t number = 0; number < count; number++) {
         const int32_t x = candidate_at(number);
+        if (absolute(whole[2] + x) > a->is.axes[2].limit)
+            continue;
         const float height = score_in(row, a, x), lead = height - score_in(opposite, a, -x);
         best = height > highest ? number : best;
         highest = HIGHER(height, highest);
@@ -79,6 +86,14 @@ INLINE float score_at(GLOBAL char *scratch, const vxm_correlating *a, uint32_t f
                       int32_t y, int32_t x)
 {
     return score_in(scores_of(scratch, a, frame, z, y), a, x);
+}
+
+/* As a share of all the energy, the floor's too, so that lags compare whatever their floors. */
+INLINE float share_at(GLOBAL char *scratch, const vxm_correlating *a, uint32_t frame, int32_t z,
+                      int32_t y, int32_t x)
+{
+    return score_at(scratch, a, frame, z, y, x) *
+           lag_at(scratch, a, frame, a->is.most_lag + z)->left_share;
 }
 
 /* A rival that is no peak is only the flank of one between two voxels. */
@@ -98,29 +113,36 @@ INLINE bool is_peak(GLOBAL char *scratch, const vxm_correlating *a, uint32_t fra
 
 /* A specimen whose pixels are all unrelated is like a floor, and only chance peaks are left of it
  * if it is at rest. So where the floor outweighs the peak, that must lead its opposite by more than
- * chance. Otherwise the floor counts as the specimen, and gives the shift along z. */
+ * chance. Otherwise the floor counts as the specimen, and gives the shift along z. The same holds
+ * if no peak exceeds chance, as when the specimen's spots were levelled as hot pixels. */
 INLINE bool hold_at_floor(GLOBAL char *scratch, const vxm_correlating *a, uint32_t frame,
                           int32_t *shift)
 {
     GLOBAL const vxm_lag *lags = lag_at(scratch, a, frame, a->is.most_lag);
-    const float peak = score_at(scratch, a, frame, shift[0], shift[1], shift[2]) *
-                       lags[shift[0]].left_share,
-                opposite = score_at(scratch, a, frame, -shift[0], -shift[1], -shift[2]) *
-                           lags[-shift[0]].left_share;
+    const float peak = share_at(scratch, a, frame, shift[0], shift[1], shift[2]),
+                opposite = share_at(scratch, a, frame, -shift[0], -shift[1], -shift[2]);
     int32_t best = 0;
     float highest = -INFINITY;
     for (uint32_t number = 0; number <= 2 * (uint32_t)a->is.axes[0].limit; number++) {
         const int32_t z = candidate_at(number);
-        const float height =
-            score_at(scratch, a, frame, z, 0, 0) * lags[z].left_share + lags[z].taken_share;
+        const float height = share_at(scratch, a, frame, z, 0, 0) + lags[z].taken_share;
         best = height > highest ? z : best;
         highest = HIGHER(height, highest);
     }
-    if (lags[best].taken_share <= HIGHER(peak, 0) || peak - opposite > a->is.chance)
+    const float chance = LOWER(HIGHEST_CHANCE, CHANCE_DEVIATIONS * a->is.volume_deviation);
+    if (peak > chance &&
+        (lags[best].taken_share <= peak || peak - opposite > SURE_DEVIATIONS * a->is.deviation))
         return false;
-    shift[0] = best;
+    shift[0] = highest > chance ? best : 0;
     shift[1] = shift[2] = 0;
     return true;
+}
+
+/* What noise may add to one lag's score over another's. Among planes that are all alike, no
+ * shift along z gains more. */
+INLINE float noise_between_lags(const vxm_correlating *a, float score)
+{
+    return SURE_DEVIATIONS * a->is.volume_deviation * HIGHER(0, 1 - score);
 }
 
 /* An item is a frame. */
@@ -134,13 +156,18 @@ ITEM_KERNEL(add_whole_peak, vxm_correlating)
         counts[w] = 2 * (uint32_t)a->is.axes[w].limit + 1;
     locate_peak(state->peak, counts, shift);
     locate_peak(state->rival, counts, rival);
-    if (!(shift[0] | shift[1] | shift[2]) && is_peak(scratch, a, item, rival))
-        state->rival_height = height_of(state->rival);
-    state->is_held = hold_at_floor(scratch, a, item, shift);
+    const float peak = share_at(scratch, a, item, shift[0], shift[1], shift[2]);
     state->peak = 0;
-    UNROLL
-    for (int w = 0; w < 3; w++)
-        state->whole[w] = shift[w];
+    if (state->is_held)
+        return;
+    if (share_at(scratch, a, item, 0, shift[1], shift[2]) > peak - noise_between_lags(a, peak))
+        shift[0] = 0;
+    if (!a->round && !(shift[0] | shift[1] | shift[2]) && is_peak(scratch, a, item, rival))
+        state->rival_height = height_of(state->rival);
+    state->is_held = !a->round && hold_at_floor(scratch, a, item, shift);
+    state->whole[0] = shift[0];
+    state->whole[1] += shift[1];
+    state->whole[2] += shift[2];
 }
 
 /* The direct DFT along y. An item is a group of columns for some candidates. */
@@ -209,7 +236,9 @@ ITEM_KERNEL(find_fine_peak, vxm_correlating)
     const float slope = (after - before) / 2, bend = (after + before) / 2 - middle;
     float highest = middle;
     uint32_t best = 0;
-    for (uint32_t number = 1; number <= 2 * (uint32_t)a->is.axes[0].reach; number++) {
+    const bool varies_along_z = HIGHER(finite_size(slope), -bend) > noise_between_lags(a, middle);
+    for (uint32_t number = 1; varies_along_z && number <= 2 * (uint32_t)a->is.axes[0].reach;
+         number++) {
         const float z = (float)candidate_at(number) / (float)upsample,
                     height = middle + z * (slope + z * bend);
         if (height > highest && absolute(state->whole[0] * upsample + candidate_at(number)) <=
@@ -229,7 +258,7 @@ INLINE int doubt_of(GLOBAL char *scratch, const vxm_correlating *a, uint32_t fra
     GLOBAL const vxm_frame_state *state = STATE(frame);
     if (are_equal(scratch, a, frame))
         return VXM_NO_DOUBT;
-    if (state->is_held && !state->whole[0])
+    if (state->is_held && !state->whole[0] && height_of(state->peak) > HIGHEST_CHANCE)
         return VXM_LOOKS_FIXED;
     return state->rival_height > HIGHER(LEAST_RIVAL, (1 - height_of(state->peak)) / 2)
                ? VXM_HAS_RIVAL

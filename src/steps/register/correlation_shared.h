@@ -6,9 +6,7 @@
  *
  * What the camera and the lamp add stays in place, and would hold the peak at 0:
  * - A hot or dead pixel stands out at the same place in both regions, and is levelled.
- * - The regions are differenced along y and x, which cancels the offsets of rows and columns, and
- *   keeps shading from leaking through the window. The weights undo that for all but the slowest
- *   waves.
+ * - Smooth shading is fitted by a parabola in y and x, and subtracted.
  * - The pixels' own gains and offsets give a floor under the whole spectrum. It is measured in the
  *   corners, where optics leave little, and subtracted.
  *
@@ -23,7 +21,8 @@
 #include "steps/fft/spectra_shared.h"
 
 enum {
-    VXM_CORRELATION_ROUNDS = 2,
+    VXM_CORRELATION_ROUNDS = 3,
+    VXM_SUMS = 8,
     /* What one item takes. */
     VXM_SUMMED_ROWS = 32,
     VXM_ROWS_AT_ONCE = 8,
@@ -36,13 +35,13 @@ enum { VXM_SCORE_FIGURE = 3, VXM_DOUBT_FIGURE, VXM_SHIFT_FIGURES };
 enum { VXM_NO_DOUBT, VXM_LOOKS_FIXED, VXM_HAS_RIVAL };
 
 typedef struct __attribute__((aligned(16))) vxm_summary {
-    float sums[4];
+    float sums[VXM_SUMS];
 } vxm_summary;
 
 typedef struct vxm_frame_state {
     uint64_t peak, rival; /* their ordered heights, and below that their nearness to 0 */
     int32_t whole[3];
-    int32_t is_held; /* by the floor, beside which no peak stands out */
+    int32_t is_held; /* at 0 along y and x, since no other peak stands out */
     float rival_height, unused;
 } vxm_frame_state;
 
@@ -54,8 +53,7 @@ typedef struct vxm_lag {
 /* What belongs to a place in a spectrum along y or x. */
 typedef struct vxm_frequency {
     vxm_complex even, odd; /* probes of the corners at a shift of 0 */
-    float gain;            /* of the differences, in energy */
-    uint32_t number;
+    uint32_t number, unused;
 } vxm_frequency;
 
 /* Offsets are in bytes from the start of the node's table. Along z there are no tables. */
@@ -70,7 +68,7 @@ typedef struct vxm_correlation_axis {
     int32_t length, padded, limit;
     int32_t reach;      /* the candidates run from -reach to reach steps */
     int32_t candidates; /* their number, rounded up to VXM_CANDIDATES_AT_ONCE unless it is 1 */
-    int32_t differenced;
+    int32_t unused;
 } vxm_correlation_axis;
 
 /* The start of the node's table. */
@@ -79,7 +77,8 @@ typedef struct vxm_correlation {
     int32_t upsample;
     int32_t most_lag;   /* one beyond the limit along z, so that any peak has two neighbours */
     float floor_energy; /* of a floor of 1 */
-    float chance;       /* no peak that is made by chance has this share of the energy */
+    float deviation, volume_deviation; /* of the scores of noise, for one plane and for all */
+    int32_t unused;
 } vxm_correlation;
 
 /* Where the parts of the scratch memory start. */
@@ -89,6 +88,7 @@ typedef struct vxm_correlation_places {
     int64_t spectra, products, along_y, states, lags;
     int64_t summaries, by_column, by_lane;
     int64_t contrasts, energies, corners; /* a summary for each frame, plane and lag */
+    int64_t fits;                         /* one for each region, frame and plane */
     int64_t spare, end;
 } vxm_correlation_places;
 
@@ -104,7 +104,7 @@ typedef struct vxm_correlating {
     uint32_t frames[VXM_AXES], first_frame; /* the call's, with 1 along the axes of a region */
     int32_t summary_count, merged_count;
     int32_t types[2];
-    int32_t round, first_figure, figure_count;
+    int32_t round, fitted, first_figure, figure_count;
 } vxm_correlating;
 
 #endif

@@ -79,6 +79,12 @@ static vxm_status correlate(correlator *self, int32_t lags, vxm_error *error)
     vxm_correlating *a = &self->a;
     const int32_t depth = a->is.axes[0].length, height = a->is.axes[1].padded;
     a->products = spectra_at(self, a->places.products, lags, height);
+    for (a->fitted = 0; a->fitted < 2; a->fitted++) {
+        const int64_t skipped = a->fitted * a->places.frame_count * depth;
+        VXM_TRY(add_up(self, ITEMS(sum_terms), &a->spectra, depth,
+                       a->places.fits + skipped * (int64_t)sizeof(vxm_summary), error));
+        VXM_TRY(run(self, ITEMS(solve_fit), depth, 1, 1, 1, error));
+    }
     VXM_TRY(run_on_bands(self, ITEMS(load_regions), &a->spectra, ROWS, error));
     VXM_TRY(transform(self, &a->spectra, false, error));
     VXM_TRY(add_up(self, ITEMS(summarise_spectra), &a->spectra, depth, a->places.energies, error));
@@ -117,14 +123,16 @@ static vxm_status find_shifts(correlator *self, vxm_error *error)
     a->spectra = spectra_at(self, a->places.spectra, axes[0].length, axes[1].padded);
     VXM_TRY(vxm_clear_bytes(&self->call->site, self->call->scratch, a->places.states,
                             self->frames * (int64_t)sizeof(vxm_frame_state), error));
+    a->round = 0;
     VXM_TRY(add_up(self, ITEMS(level_regions), &a->spectra, 1, a->places.contrasts, error));
-    for (a->round = 0; a->round < VXM_CORRELATION_ROUNDS - 1; a->round++) {
+    for (; a->round < VXM_CORRELATION_ROUNDS - 1; a->round++) {
         VXM_TRY(correlate(self, 2 * a->is.most_lag + 1, error));
         VXM_TRY(transform(self, &a->products, true, error));
         VXM_TRY(run(self, ITEMS(find_whole_peak), 2 * axes[0].limit + 1, 2 * axes[1].limit + 1, 1,
                     2 * axes[2].limit + 1, error));
         VXM_TRY(run(self, ITEMS(add_whole_peak), 1, 1, 1, 1, error));
     }
+    VXM_TRY(run_on_bands(self, ITEMS(level_regions), &a->spectra, VXM_SUMMED_ROWS, error));
     return refine(self, error);
 }
 

@@ -9,6 +9,8 @@
 /* The axes of the items. */
 enum { FRAME_AXIS = VXM_C, PLANE_AXIS, ROW_AXIS, GROUP_AXIS };
 enum { REFERENCE, MOVING };
+/* The sums of level_regions. All but the last are pairs, for the two regions. */
+enum { CONTRAST = 0, TOTAL = 2, FINITE_COUNT = 4, DIFFERENCE = 6, LEVEL_SUMS };
 
 /* Detail that has moved shows in the corners' odd part. This many times that is kept from the
  * floor, which is all of such detail from a shift of about 0.15 voxels. */
@@ -16,6 +18,9 @@ enum { REFERENCE, MOVING };
 /* A pixel is hot or dead if it lies this many times its neighbours' range beyond them. A spot that
  * optics have blurred does not. */
 #define SPIKE 3
+/* Noise often scores up to the first of these many deviations somewhere, and never the second. */
+#define CHANCE_DEVIATIONS 5
+#define SURE_DEVIATIONS 8
 
 #define TABLE_OF(type, w, member) ((GLOBAL const type *)(table + a->table + a->is.axes[w].member))
 #define PART(type, place) ((GLOBAL type *)(scratch + a->places.place))
@@ -36,7 +41,7 @@ INLINE GLOBAL float *levelled_row(GLOBAL char *scratch, const vxm_correlating *a
 /* ---- Sums ---- */
 
 INLINE void store_summaries(GLOBAL char *scratch, const vxm_correlating *a, const uint32_t *index,
-                            const float *first, const float *second, const float *third)
+                            float sums[][GROUP], const int count)
 {
     const int64_t plane =
                       (int64_t)index[FRAME_AXIS] * a->items.count[PLANE_AXIS] + index[PLANE_AXIS],
@@ -44,7 +49,10 @@ INLINE void store_summaries(GLOBAL char *scratch, const vxm_correlating *a, cons
     GLOBAL vxm_summary *to =
         PART(vxm_summary, summaries) + band * a->is.axes[2].padded + index[GROUP_AXIS] * GROUP;
     EACH_IN_GROUP(i) {
-        const vxm_summary summary = {{first[i], second[i], third[i], 0}};
+        vxm_summary summary = {{0}};
+        UNROLL
+        for (int k = 0; k < count; k++)
+            summary.sums[k] = sums[k][i];
         to[i] = summary;
     }
 }
@@ -60,7 +68,7 @@ ITEM_KERNEL(merge_summaries, vxm_correlating)
     for (int32_t i = (int32_t)first + a->merged_count; i < a->summary_count; i += a->merged_count) {
         const vxm_summary next = from[i];
         UNROLL
-        for (int k = 0; k < 4; k++)
+        for (int k = 0; k < VXM_SUMS; k++)
             merged.sums[k] += next.sums[k];
     }
     ((GLOBAL vxm_summary *)(scratch + a->merged))[item] = merged;
@@ -123,11 +131,13 @@ INLINE float finite_size(float value)
 }
 
 /* An item is a group of columns in a band of rows. A spike in one region alone stays, since it may
- * be a photon. The sums are each region's contrast, and how far the two differ. */
+ * be a photon. After the first round it only gives the frames that are held their spikes back. */
 ITEM_KERNEL(level_regions, vxm_correlating)
 {
     uint32_t index[VXM_AXES], frame[VXM_AXES];
     split_number(item, a->items.count, index, GROUP_AXIS);
+    if (a->round && !STATE(index[FRAME_AXIS])->is_held)
+        return;
     split_number(a->first_frame + index[FRAME_AXIS], a->frames, frame, VXM_Z);
     frame[VXM_Z] += index[PLANE_AXIS];
     const int32_t top = (int32_t)index[ROW_AXIS] * VXM_SUMMED_ROWS,
@@ -136,7 +146,7 @@ ITEM_KERNEL(level_regions, vxm_correlating)
     GLOBAL const char *reference = operand0 + offset_of_index(&a->regions[REFERENCE], frame);
     GLOBAL const char *moving = in + offset_of_index(&a->regions[MOVING], frame);
     neighbourhood near[2] = {{{{{0}}}}};
-    float sums[3][GROUP] = {{0}}, sides[2][GROUP], levels[2][GROUP];
+    float sums[LEVEL_SUMS][GROUP] = {{0}}, sides[2][GROUP], levels[2][GROUP];
     for (int32_t y = top - 2; y < end; y++) {
         take_row(&near[REFERENCE], reference, a, REFERENCE, y + 1, x);
         take_row(&near[MOVING], moving, a, MOVING, y + 1, x);
@@ -151,61 +161,169 @@ ITEM_KERNEL(level_regions, vxm_correlating)
                 x;
             EACH_IN_GROUP(i) {
                 const float own = near[which].at[1][1][i], level = levels[which][i];
-                to[i] = sides[REFERENCE][i] * sides[MOVING][i] > 0 ? level : own;
-                sums[which][i] += finite_size(near[which].at[1][2][i] - own) +
-                                  finite_size(near[which].at[2][1][i] - own);
+                const float value =
+                    sides[REFERENCE][i] * sides[MOVING][i] > (a->round ? 1 : 0) ? level : own;
+                to[i] = value;
+                sums[CONTRAST + which][i] += finite_size(near[which].at[1][2][i] - own) +
+                                             finite_size(near[which].at[2][1][i] - own);
+                sums[TOTAL + which][i] += is_finite(value) ? value : 0;
+                sums[FINITE_COUNT + which][i] += is_finite(value) ? 1.0F : 0;
             }
         }
         EACH_IN_GROUP(i)
-            sums[2][i] += finite_size(near[REFERENCE].at[1][1][i] - near[MOVING].at[1][1][i]);
+            sums[DIFFERENCE][i] +=
+                finite_size(near[REFERENCE].at[1][1][i] - near[MOVING].at[1][1][i]);
     }
-    store_summaries(scratch, a, index, sums[0], sums[1], sums[2]);
+    store_summaries(scratch, a, index, sums, LEVEL_SUMS);
+}
+
+/* ---- Shading ---- */
+
+/* The terms of the fit, which are orthogonal over a rectangle. */
+enum { CONSTANT, BY_X, BY_XX, BY_Y, BY_XY, BY_YY, TERMS };
+/* A shorter axis has no terms, which would take too much of the specimen. */
+enum { LEAST_FITTED = 16 };
+
+/* Along one axis, what a region shares with the other under the frame's whole shift. */
+typedef struct shared_span {
+    int32_t first, length;
+    float middle, step, mean_square; /* of the fit's variable, which runs from about -1 to 1 */
+} shared_span;
+
+INLINE shared_span span_of(GLOBAL char *scratch, const vxm_correlating *a, uint32_t frame,
+                           int which, const int w)
+{
+    const int32_t shift = STATE(frame)->whole[w], length = a->is.axes[w].length - absolute(shift);
+    const float n = (float)length, step = length < LEAST_FITTED ? 0 : 2 / n;
+    const shared_span span = {HIGHER(0, which == REFERENCE ? shift : -shift), length, (n - 1) / 2,
+                              step, (n * n - 1) / 12 * step * step};
+    return span;
+}
+
+INLINE float variable_at(shared_span span, int32_t place)
+{
+    return ((float)place - span.middle) * span.step;
+}
+
+INLINE float mean_of(GLOBAL char *scratch, const vxm_correlating *a, uint32_t frame, int which)
+{
+    GLOBAL const float *sums = PART(vxm_summary, contrasts)[frame].sums;
+    return sums[TOTAL + which] / sums[FINITE_COUNT + which];
+}
+
+/* An item is a group of columns in a band of rows, of the region `a->fitted`. What is not finite
+ * counts as its mean. */
+ITEM_KERNEL(sum_terms, vxm_correlating)
+{
+    uint32_t index[VXM_AXES];
+    split_number(item, a->items.count, index, GROUP_AXIS);
+    const uint32_t frame = index[FRAME_AXIS];
+    const shared_span rows = span_of(scratch, a, frame, a->fitted, 1),
+                      columns = span_of(scratch, a, frame, a->fitted, 2);
+    const int32_t top = (int32_t)index[ROW_AXIS] * VXM_SUMMED_ROWS,
+                  x = (int32_t)index[GROUP_AXIS] * GROUP, end = LOWER(GROUP, columns.length - x);
+    const float mean = mean_of(scratch, a, frame, a->fitted);
+    float sums[TERMS][GROUP] = {{0}}, values[GROUP];
+    for (int32_t y = top; y < LOWER(top + VXM_SUMMED_ROWS, rows.length); y++) {
+        GLOBAL const float *from =
+            levelled_row(scratch, a, frame, a->fitted, (int32_t)index[PLANE_AXIS], rows.first + y) +
+            columns.first + x;
+        const float v = variable_at(rows, y), square = v * v - rows.mean_square;
+        EACH_IN_GROUP(i)
+            values[i] = 0;
+        EACH_WANTED(i, 0, end, values[i] = from[i] - mean)
+        EACH_IN_GROUP(i) {
+            const float value = is_finite(values[i]) ? values[i] : 0;
+            sums[CONSTANT][i] += value;
+            sums[BY_Y][i] += value * v;
+            sums[BY_YY][i] += value * square;
+        }
+    }
+    EACH_IN_GROUP(i) {
+        const float u = variable_at(columns, x + i);
+        sums[BY_X][i] = sums[CONSTANT][i] * u;
+        sums[BY_XX][i] = sums[CONSTANT][i] * (u * u - columns.mean_square);
+        sums[BY_XY][i] = sums[BY_Y][i] * u;
+    }
+    store_summaries(scratch, a, index, sums, TERMS);
+}
+
+INLINE GLOBAL float *fit_of(GLOBAL char *scratch, const vxm_correlating *a, uint32_t frame,
+                            int which, int32_t z)
+{
+    return PART(vxm_summary,
+                fits)[(which * a->places.frame_count + frame) * a->is.axes[0].length + z]
+        .sums;
+}
+
+/* An item is a plane, whose sums become the factors of the terms. */
+ITEM_KERNEL(solve_fit, vxm_correlating)
+{
+    uint32_t index[VXM_AXES];
+    split_number(item, a->items.count, index, PLANE_AXIS);
+    float linear[3], square[3], count = 1;
+    UNROLL
+    for (int w = 1; w < 3; w++) {
+        const shared_span span = span_of(scratch, a, index[FRAME_AXIS], a->fitted, w);
+        count *= (float)span.length;
+        linear[w] = span.step > 0 ? 1 / span.mean_square : 0;
+        square[w] = span.step > 0 ? 15 / (span.mean_square * 4 * (1 - span.step * span.step)) : 0;
+    }
+    const float inverse_norms[TERMS] = {
+        1, linear[2], square[2], linear[1], linear[1] * linear[2], square[1]};
+    GLOBAL float *fit =
+        fit_of(scratch, a, index[FRAME_AXIS], a->fitted, (int32_t)index[PLANE_AXIS]);
+    UNROLL
+    for (int k = 0; k < TERMS; k++)
+        fit[k] = fit[k] * inverse_norms[k] / count;
 }
 
 /* ---- The spectrum ---- */
 
-/* Some rows of what a region shares with the other under the frame's whole shift, differenced and
- * windowed. Each is divided by its contrast, so that neither drowns in the other's rounding. If one
- * is flat, both are 0, and so is a difference that is not finite. */
+/* Some rows of what a region shares with the other, less its fit, and windowed. Each is divided by
+ * its contrast, so that neither drowns in the other's rounding. If one is flat, both are 0, and so
+ * is a voxel that is not finite. */
 INLINE void load_windowed(GLOBAL const char *table, GLOBAL char *scratch, const vxm_correlating *a,
                           const uint32_t *index, const int which, float values[][GROUP])
 {
     const vxm_correlation_axis *axes = a->is.axes;
     int32_t z = (int32_t)index[PLANE_AXIS], y = (int32_t)index[ROW_AXIS] * VXM_ROWS_AT_ONCE,
-            x = (int32_t)index[GROUP_AXIS] * GROUP, first[3], last[3];
+            x = (int32_t)index[GROUP_AXIS] * GROUP;
     if (which == MOVING) {
         z = axes[0].length - 1 - z;
         y = axes[1].padded - 1 - y;
         x = axes[2].padded - GROUP - x;
     }
-    UNROLL
-    for (int w = 1; w < 3; w++) {
-        const int32_t shift = STATE(index[FRAME_AXIS])->whole[w];
-        first[w] = HIGHER(0, which == REFERENCE ? shift : -shift);
-        last[w] = axes[w].length - axes[w].differenced - absolute(shift) - 1;
-    }
-    const vxm_summary contrasts = PART(vxm_summary, contrasts)[index[FRAME_AXIS]];
+    const uint32_t frame = index[FRAME_AXIS];
+    const shared_span rows = span_of(scratch, a, frame, which, 1),
+                      columns = span_of(scratch, a, frame, which, 2);
+    GLOBAL const float *contrasts = PART(vxm_summary, contrasts)[frame].sums + CONTRAST;
+    GLOBAL const float *fit = fit_of(scratch, a, frame, which, z);
     const float scale = (float)(axes[0].length * axes[1].length * axes[2].length) /
-                        (contrasts.sums[1 - which] > 0 ? contrasts.sums[which] : 0);
-    const float along_y = (float)axes[1].differenced, along_x = (float)axes[2].differenced;
-    const int32_t right = axes[2].differenced, below = axes[1].differenced * axes[2].padded;
-    float tapers[GROUP];
-    EACH_IN_GROUP(i)
-        tapers[i] = TABLE_OF(float, 2, taper)[HIGHER(0, LOWER(x + i, last[2] - x - i))] * scale;
+                        (contrasts[1 - which] > 0 ? contrasts[which] : 0),
+                mean = mean_of(scratch, a, frame, which), by_yy = fit[BY_YY];
+    float tapers[GROUP], levels[GROUP], slopes[GROUP];
+    EACH_IN_GROUP(i) {
+        const float u = variable_at(columns, x + i);
+        tapers[i] =
+            TABLE_OF(float, 2, taper)[HIGHER(0, LOWER(x + i, columns.length - 1 - x - i))] * scale;
+        levels[i] = fit[CONSTANT] + fit[BY_X] * u + fit[BY_XX] * (u * u - columns.mean_square);
+        slopes[i] = fit[BY_Y] + fit[BY_XY] * u;
+    }
     UNROLL
     for (int row = 0; row < VXM_ROWS_AT_ONCE; row++, y += which == MOVING ? -1 : 1) {
-        const float taper = TABLE_OF(float, 1, taper)[HIGHER(0, LOWER(y, last[1] - y))];
-        const int32_t end = y >= 0 && y <= last[1] ? LOWER(GROUP, last[2] + 1 - x) : 0;
+        const float taper = TABLE_OF(float, 1, taper)[HIGHER(0, LOWER(y, rows.length - 1 - y))],
+                    v = variable_at(rows, y), bend = by_yy * (v * v - rows.mean_square);
+        const int32_t end = y >= 0 && y < rows.length ? LOWER(GROUP, columns.length - x) : 0;
         GLOBAL const float *from =
-            levelled_row(scratch, a, index[FRAME_AXIS], which, z, first[1] + y) + first[2] + x;
+            levelled_row(scratch, a, frame, which, z, rows.first + y) + columns.first + x;
         float *own = values[row];
         EACH_IN_GROUP(i)
-            own[i] = 0;
-        EACH_WANTED(i, 0, end,
-                    own[i] = (from[i] - along_x * from[i + right]) -
-                             along_y * (from[i + below] - along_x * from[i + below + right]))
+            own[i] = NAN;
+        EACH_WANTED(i, 0, end, own[i] = from[i])
         EACH_IN_GROUP(i) {
-            const float value = own[i] * tapers[i] * taper;
+            const float value =
+                (own[i] - mean - (levels[i] + slopes[i] * v + bend)) * tapers[i] * taper;
             own[i] = is_finite(value) ? value : 0;
         }
     }
@@ -239,7 +357,7 @@ ITEM_KERNEL(summarise_spectra, vxm_correlating)
     split_number(item, a->items.count, index, GROUP_AXIS);
     const uint32_t z = index[PLANE_AXIS], x = index[GROUP_AXIS] * GROUP,
                    top = index[ROW_AXIS] * VXM_SUMMED_ROWS;
-    float sums[3][GROUP] = {{0}}, re[GROUP], im[GROUP];
+    float sums[2][GROUP] = {{0}}, re[GROUP], im[GROUP];
     for (uint32_t y = top; y < LOWER(top + VXM_SUMMED_ROWS, (uint32_t)a->is.axes[1].padded); y++) {
         const float outer = TABLE_OF(float, 1, weights)[y];
         const fft_value own =
@@ -260,14 +378,20 @@ ITEM_KERNEL(summarise_spectra, vxm_correlating)
             sums[1][i] += LANE(difference, i);
         }
     }
-    store_summaries(scratch, a, index, sums[0], sums[1], sums[2]);
+    store_summaries(scratch, a, index, sums, 2);
+}
+
+INLINE bool is_last_round(const vxm_correlating *a)
+{
+    return a->round == VXM_CORRELATION_ROUNDS - 1;
 }
 
 /* The shift along z that a plane of the products is for. */
 INLINE int32_t lag_of(GLOBAL char *scratch, const vxm_correlating *a, uint32_t frame,
                       uint32_t plane)
 {
-    return STATE(frame)->whole[0] + (int32_t)plane - a->products.count[VXM_OF_PLANES] / 2;
+    return (is_last_round(a) ? STATE(frame)->whole[0] : 0) + (int32_t)plane -
+           a->products.count[VXM_OF_PLANES] / 2;
 }
 
 INLINE GLOBAL vxm_lag *lag_at(GLOBAL char *scratch, const vxm_correlating *a, uint32_t frame,
@@ -336,13 +460,13 @@ ITEM_KERNEL(summarise_corners, vxm_correlating)
         sums[1][i] = LANE(odd.re, i) * column.even.re + LANE(odd.im, i) * column.even.im;
         sums[2][i] = LANE(even.re, i) * column.odd.re + LANE(even.im, i) * column.odd.im;
     }
-    store_summaries(scratch, a, index, sums[0], sums[1], sums[2]);
+    store_summaries(scratch, a, index, sums, 3);
 }
 
 /* As a frame is to itself. */
 INLINE bool are_equal(GLOBAL char *scratch, const vxm_correlating *a, uint32_t frame)
 {
-    return !(PART(vxm_summary, contrasts)[frame].sums[2] > 0);
+    return !(PART(vxm_summary, contrasts)[frame].sums[DIFFERENCE] > 0);
 }
 
 /* An item is a lag. Its scale turns heights into scores, and favours 0 just enough to decide among
@@ -365,9 +489,12 @@ ITEM_KERNEL(settle_lags, vxm_correlating)
              corners)[(int64_t)index[FRAME_AXIS] * (2 * a->is.most_lag + 1) + a->is.most_lag + lag];
     const float found = corners.sums[0] - SPARED_BY_ODD_PART * (finite_size(corners.sums[1]) +
                                                                 finite_size(corners.sums[2])),
-                most = HIGHER(0, 1 - a->is.chance) * LOWER(reference, moving) / a->is.floor_energy;
+                most = HIGHER(0, 1 - SURE_DEVIATIONS * a->is.deviation) * LOWER(reference, moving) /
+                       a->is.floor_energy;
+    /* Under a peak at 0, the floor cannot be told from the specimen's finest detail. */
+    GLOBAL const int32_t *whole = STATE(index[FRAME_AXIS])->whole;
     const bool keeps_floor =
-        STATE(index[FRAME_AXIS])->is_held || are_equal(scratch, a, index[FRAME_AXIS]);
+        (is_last_round(a) && !(whole[1] | whole[2])) || are_equal(scratch, a, index[FRAME_AXIS]);
     vxm_lag settled = {keeps_floor ? 0 : HIGHER(0, LOWER(found, most)), 0, 0, 0};
     const float taken = settled.floor * a->is.floor_energy;
     if (reference > taken && moving > taken) {
@@ -384,13 +511,10 @@ ITEM_KERNEL(settle_lags, vxm_correlating)
 INLINE vxm_complex floor_at(GLOBAL const char *table, const vxm_correlating *a,
                             GLOBAL const vxm_frame_state *state, const int w, uint32_t place)
 {
-    const vxm_frequency frequency = TABLE_OF(vxm_frequency, w, frequencies)[place];
+    const uint32_t number = TABLE_OF(vxm_frequency, w, frequencies)[place].number;
     const uint32_t padded = (uint32_t)a->is.axes[w].padded,
                    turns = (uint32_t)(1 + state->whole[w]) + (state->whole[w] < 0 ? padded : 0);
-    vxm_complex value = TABLE_OF(vxm_complex, w, circle)[frequency.number * turns % padded];
-    value.re *= frequency.gain;
-    value.im *= frequency.gain;
-    return value;
+    return TABLE_OF(vxm_complex, w, circle)[number * turns % padded];
 }
 
 /* An item is a group of columns in a band of rows. */

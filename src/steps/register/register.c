@@ -260,12 +260,11 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
 const vxm_step vxm_step_register = {
     .name = "register",
     .summary = "Take the drift out of a time lapse or a stack",
-    .help =
-        "Finds the shift of each time point, or without t of each frame, by cross-correlating a "
-        "windowed region with the reference's, in three dimensions for volumes. Then it moves them "
-        "back. After `as r`, r.shifts is a table of t, the correction shift_z, shift_y and shift_x "
-        "in voxels, and a score of up to 1. Hot pixels, smooth shading and the offsets of rows, "
-        "columns and pixels are discounted. It warns of frames whose score is low.",
+    .help = "Finds the shift of each time point, or without t of each frame, by cross-correlating "
+            "a windowed region with the reference's, in three dimensions for volumes. Then it "
+            "moves them back. After `as r`, r.shifts is a table of t, the correction shift_z, "
+            "shift_y and shift_x in voxels, and a score of up to 1. Hot pixels, smooth shading and "
+            "the pixels' own offsets are discounted. It warns of frames whose score is low.",
     .example = "register previous max-shift=10",
     VXM_PARAMETERS(parameters),
     .build = build,

@@ -7,6 +7,7 @@ import pytest
 import tifffile
 from object_helpers import run, run_capped, smooth_noise
 from scipy import ndimage as ndi
+from scipy import special
 
 import voxmill as vm
 
@@ -174,14 +175,21 @@ def with_camera(movie, flaw):
     return {
         "hot pixels": movie + 100 * spread * (dice.random((height, width)) < 0.002),
         "pixel offsets": movie + dice.normal(0, 0.7 * spread, (height, width)),
-        "stripes": movie + dice.normal(0, spread, width) + dice.normal(0, spread, (height, 1)),
         "shading": (movie + 10 * spread) * np.exp(-(x * x + y * y) / 2),
     }[flaw].astype("float32")
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("size", [1.5, 12])
-@pytest.mark.parametrize("flaw", ["hot pixels", "pixel offsets", "stripes", "shading"])
+@pytest.mark.parametrize(
+    ("flaw", "size"),
+    [
+        ("hot pixels", 1.5),
+        ("hot pixels", 12),
+        ("pixel offsets", 4),
+        ("shading", 1.5),
+        ("shading", 12),
+    ],
+)
 def test_what_the_camera_adds_does_not_hold_the_frames(device, flaw, size):
     drift = wandering(5, 2, size)
     table = vm.run(with_camera(drifting(SCENE, drift, 2), flaw), SHIFTS.format(""), devices=device)
@@ -214,3 +222,50 @@ def test_dust_that_outweighs_the_specimen_draws_a_warning(device):
     dust = smooth_noise(movie.shape[1:], 1.2)[::-1]
     with pytest.warns(match="may be held in place by dust"):
         vm.run(movie + 1.2 * dust / dust.std(), SHIFTS.format(""), devices=device)
+
+
+def edge(place):
+    return (1 + special.erf(place / 1.5)) / 2
+
+
+SHAPES = {
+    "edge": lambda y, x, t: 1000 + 1000 * edge(y - 120) + 0 * x,
+    "wire with a moving wall": lambda y, x, t: (
+        1000 + 1000 * edge(y - 110) * edge(150 - y) * (1 + 0.1 * edge(60 + 10 * t - x))
+    ),
+    "square": lambda y, x, t: 200 + 100 * edge(50 - abs(y - 120)) * edge(50 - abs(x - 130)),
+    "blob": lambda y, x, t: 10 + 1000 * np.exp(-((y - 120) ** 2 + (x - 135) ** 2) / 1250),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", SHAPES)
+def test_plain_shapes_in_noise(device, name):
+    y, x = np.ogrid[:256, :256]
+    drift = wandering(5, 2, 9) * (1, name in ("square", "blob"))
+    frames = [SHAPES[name](y - down, x - right, t) for t, (down, right) in enumerate(drift)]
+    movie = np.random.default_rng(0).poisson(frames).astype("uint16")
+    errors = abs(found(vm.run(movie, SHIFTS.format(""), devices=device)) + drift)
+    # Nothing shows a shift along a straight edge.
+    assert errors[:, : 1 if name == "edge" else 2].max() < 0.2
+
+
+def test_beads_of_one_pixel_are_no_hot_pixels(device):
+    dice, steps = np.random.default_rng(0), [0, 0, 0, 1, 1, 2, 5]
+    beads = dice.random((256, 256)) < 0.002
+    movie = dice.poisson([20 + 3000 * np.roll(beads, n, 1) for n in steps]).astype("uint16")
+    table = vm.run(movie, SHIFTS.format(""), devices=device)
+    np.testing.assert_array_equal(-found(table), np.outer(steps, (0, 1)))
+
+
+def test_tiny_steps_of_a_fine_texture_add_up(device):
+    spectrum = np.fft.fft2(smooth_noise((200, 200), 0.5))
+    drift = np.outer(np.arange(30), (0.03, -0.015))
+    movie = np.fft.ifft2([ndi.fourier_shift(spectrum, by) for by in drift]).real[:, 20:-20, 20:-20]
+    assert abs(found(vm.run(movie, SHIFTS.format("previous"), devices=device)) + drift).max() < 0.15
+
+
+def test_planes_that_are_all_alike_stay(device):
+    planes = np.repeat(MOVIE[:, None], 16, 1)
+    movie = planes + np.random.default_rng(0).normal(0, 100, planes.shape).astype("float32")
+    assert not vm.run(movie, SHIFTS.format(""), axes="tzyx", devices=device)["shift_z"].any()

@@ -60,8 +60,7 @@ vxm_status vxm_choose_devices(vxm_execution *self, vxm_error *error);
 /* ---- scratch_room.c ---- */
 
 /* `is_finished` says for each task whether an earlier run has done it. */
-vxm_status vxm_check_scratch_room(const vxm_execution *self, const bool *is_finished,
-                                  vxm_error *error);
+vxm_status vxm_check_scratch_room(vxm_execution *self, const bool *is_finished, vxm_error *error);
 
 /* ---- one_pass.c ---- */
 
@@ -75,6 +74,9 @@ void vxm_explain_targets(const vxm_execution *self, const vxm_task *task);
 /* ---- sweeps.c ---- */
 
 vxm_status vxm_take_sweeps(vxm_execution *execution, const vxm_task *task, vxm_error *error);
+/* Fails if the caps are too small for them. Gives the scratch room that they need beside stores. */
+vxm_status vxm_foresee_sweeps(vxm_execution *execution, const vxm_task *task, int64_t *disk_bytes,
+                              vxm_error *error);
 
 /* ---- tiles.c ---- */
 

@@ -1,4 +1,4 @@
-/* Refusing a job at its start if its stores will not fit on the disk. */
+/* Refusing a job at its start if its stores will not fit on the disk, or its sweeps in the caps. */
 #include <sys/statvfs.h>
 
 #include "run/execution.h"
@@ -11,8 +11,7 @@ static int64_t bytes_on_disk(const vxm_execution *self, const vxm_task *task, in
                : 0;
 }
 
-vxm_status vxm_check_scratch_room(const vxm_execution *self, const bool *is_finished,
-                                  vxm_error *error)
+vxm_status vxm_check_scratch_room(vxm_execution *self, const bool *is_finished, vxm_error *error)
 {
     if (self->explanation || self->job->is_dry_run)
         return VXM_OK;
@@ -27,6 +26,8 @@ vxm_status vxm_check_scratch_room(const vxm_execution *self, const bool *is_fini
     int64_t most = 0;
     for (int now = first; now < self->list.count; now++) {
         int64_t bytes = 0;
+        if (vxm_is_sweep(&tasks[now]) && !is_finished[now])
+            VXM_TRY(vxm_foresee_sweeps(self, &tasks[now], &bytes, error));
         for (const vxm_task *task = tasks + first; task <= tasks + now; task++)
             for (int t = 0; t < task->target_count; t++)
                 if (self->list.last_use[task->targets[t]->id] >= now)

@@ -78,12 +78,13 @@ static int64_t piece_depth_for(const vxm_sweeper *self, int64_t depth)
     int64_t item = vxm_item_bytes(node->out.type);
     for (int i = 0; i <= node->operand_count; i++)
         item += input_item_bytes(node, i);
-    const int64_t ample = !self->worker->device->runs_on_host ? GPU_PIECE_BYTES
-                          : node->sweeps->is_inner            ? INNER_PIECE_BYTES
-                                                              : CPU_PIECE_BYTES;
-    return node->sweeps->keeps_input
-               ? depth
-               : vxm_max(1, vxm_min(depth / 2, ample / item / voxels_in(self, 1)));
+    const bool is_on_host = self->worker->device->runs_on_host;
+    const int64_t ample = !is_on_host              ? GPU_PIECE_BYTES
+                          : node->sweeps->is_inner ? INNER_PIECE_BYTES
+                                                   : CPU_PIECE_BYTES;
+    return node->sweeps->keeps_input ? depth
+                                     : vxm_max(1, vxm_min(depth / (is_on_host ? 8 : 2),
+                                                          ample / item / voxels_in(self, 1)));
 }
 
 vxm_requirement vxm_sweep_requirement(const vxm_sweeper *self, int64_t depth)
@@ -120,6 +121,14 @@ static vxm_status refuse(const vxm_sweeper *self, int64_t room, bool is_hosts, v
                     self->node->step, vxm_size_string(room).text, letter,
                     vxm_size_string(least).text,
                     is_hosts ? "--memory" : "--device-memory, or use the cpu");
+}
+
+/* Of so many positions that a slab holds, those beyond its own. */
+static int64_t ahead_of(const vxm_sweeper *self, int64_t positions)
+{
+    return self->node->sweeps->order == VXM_UNTIL_SETTLED
+               ? vxm_clamp(positions / AHEAD_SHARE, 1, FARTHEST_AHEAD)
+               : 1;
 }
 
 /* Takes the deepest slabs that fit, of which there are the fewest to visit again. */
@@ -160,6 +169,16 @@ static vxm_status choose_depth(vxm_sweeper *self, int64_t deepest, vxm_requireme
     return VXM_OK;
 }
 
+vxm_status vxm_estimate_faces(vxm_sweeper *self, int64_t deepest, int64_t *bytes, vxm_error *error)
+{
+    VXM_TRY(choose_depth(self, deepest, &(vxm_requirement){0}, error));
+    /* Stores may yet take their share of the room, and a slab also holds its neighbours' faces. */
+    const int64_t held = self->depth - self->depth / VXM_STORE_SHARE,
+                  own = vxm_max(1, held - 1 - ahead_of(self, held));
+    *bytes = vxm_size_mul(length_of(self) / own, vxm_face_offset(self, VXM_GUESSED_FACE));
+    return VXM_OK;
+}
+
 /* If an allocation fails all the same, it tries slabs of half the depth. */
 vxm_status vxm_provide_for_sweeps(vxm_sweeper *self, int64_t deepest, vxm_error *error)
 {
@@ -187,10 +206,7 @@ static int64_t farthest_from(const vxm_sweeper *self, int64_t first)
 static vxm_swept_slab slab_from(const vxm_sweeper *self, int64_t start)
 {
     const int64_t farthest = farthest_from(self, vxm_max(start - 1, 0));
-    const int64_t ahead = farthest == length_of(self) ? 0
-                          : self->node->sweeps->order == VXM_UNTIL_SETTLED
-                              ? vxm_clamp((farthest - start) / AHEAD_SHARE, 1, FARTHEST_AHEAD)
-                              : 1;
+    const int64_t ahead = farthest == length_of(self) ? 0 : ahead_of(self, farthest - start);
     return (vxm_swept_slab){start, farthest - ahead, farthest, .is_visited = false};
 }
 

@@ -46,6 +46,9 @@ int64_t vxm_face_offset(const vxm_sweeper *self, int face);
 vxm_requirement vxm_sweep_requirement(const vxm_sweeper *self, int64_t depth);
 /* Sets the depths, and gets the worker its buffers. `deepest` counts a slab's own positions. */
 vxm_status vxm_provide_for_sweeps(vxm_sweeper *self, int64_t deepest, vxm_error *error);
+/* Sets the depths for a cap of which nothing is taken yet, and gives the room that faces may need.
+ */
+vxm_status vxm_estimate_faces(vxm_sweeper *self, int64_t deepest, int64_t *bytes, vxm_error *error);
 /* Lists the present volume's slabs. */
 vxm_status vxm_cut_slabs(vxm_sweeper *self, vxm_error *error);
 

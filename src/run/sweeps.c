@@ -29,8 +29,11 @@ static vxm_status go_back_and_forth(vxm_sweeper *self, int64_t progress, vxm_err
 /* To and fro, so that a change travels the whole volume either way in one round. */
 static vxm_status settle(vxm_sweeper *self, int64_t progress, vxm_error *error)
 {
+    const vxm_job *job = self->execution->job;
     vxm_visit state = {.paints = true};
     for (bool is_forward = true, has_visited = true; has_visited; is_forward = !is_forward) {
+        /* Faces that stem from an input's earlier contents may never settle. */
+        VXM_TRY(vxm_check_sources(job->sources, job->input_count, error));
         has_visited = false;
         for (int64_t i = 0; i < self->slab_count; i++) {
             const int64_t s = is_forward ? i : self->slab_count - 1 - i;
@@ -106,15 +109,31 @@ static void explain(const vxm_sweeper *self, const vxm_task *task)
     vxm_explain_targets(execution, task);
 }
 
-vxm_status vxm_take_sweeps(vxm_execution *execution, const vxm_task *task, vxm_error *error)
+static vxm_sweeper sweeper_of(vxm_execution *execution, const vxm_node *node)
 {
-    const vxm_node *node = task->host;
     vxm_sweeper self = {execution, node, .worker = execution->device_set.workers[0]};
     for (int a = 0; a < VXM_AXES; a++)
         self.count[a] = vxm_takes_whole_axis(node, a) ? node->in.shape[a] : 1;
-    VXM_TRY(vxm_open_store(execution, task, node->results[0], error));
-    VXM_TRY(vxm_provide_for_sweeps(
-        &self, execution->list.decisions[node->results[0]->id].deepest_slab, error));
+    return self;
+}
+
+static int64_t deepest_of(const vxm_sweeper *self)
+{
+    return self->execution->list.decisions[self->node->results[0]->id].deepest_slab;
+}
+
+vxm_status vxm_foresee_sweeps(vxm_execution *execution, const vxm_task *task, int64_t *disk_bytes,
+                              vxm_error *error)
+{
+    vxm_sweeper self = sweeper_of(execution, task->host);
+    return vxm_estimate_faces(&self, deepest_of(&self), disk_bytes, error);
+}
+
+vxm_status vxm_take_sweeps(vxm_execution *execution, const vxm_task *task, vxm_error *error)
+{
+    vxm_sweeper self = sweeper_of(execution, task->host);
+    VXM_TRY(vxm_open_store(execution, task, self.node->results[0], error));
+    VXM_TRY(vxm_provide_for_sweeps(&self, deepest_of(&self), error));
     execution->report->passes += task->bytes > 0;
     if (execution->explanation)
         explain(&self, task);

@@ -1,6 +1,7 @@
 """The steps that find, choose and grow objects, against SciPy and scikit-image."""
 
 import heapq
+import os
 
 import numpy as np
 import pytest
@@ -312,6 +313,36 @@ def test_files_know_their_labels(tmp_path, name):
     table = vm.measure(path)
     assert len(table["z"]) == labels.max((1, 2)).sum()
     equal(table["area_um2"], table["count"] / 4)
+
+
+def test_a_cap_too_small_for_slabs_is_refused_before_any_work():
+    class Unread:
+        shape, dtype = (64, 512, 512), np.dtype("uint8")
+
+        def __getitem__(self, box):
+            raise AssertionError("the input was read")
+
+    with pytest.raises(MemoryError, match="three positions along z"):
+        vm.run(Unread(), "gaussian 3,3,3 ! threshold otsu ! label", devices="cpu", memory="3M")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_seed_that_vanishes_during_the_sweeps_ends_the_job(tmp_path):
+    relief, path = np.random.default_rng(0).random((32, 256, 256), "f4"), tmp_path / "seeds.npy"
+    seeds = np.lib.format.open_memmap(path, "w+", "u4", relief.shape)
+    seeds[5, 5, 5] = 1
+
+    class Meddling:
+        shape, dtype = relief.shape, relief.dtype
+
+        def __getitem__(self, box):
+            if box[1].start > 128:
+                seeds[5, 5, 5] = 0
+                os.utime(path, (1, 1))
+            return relief[box]
+
+    with pytest.raises(OSError, match=r"seeds\.npy.*changed"):
+        vm.run(Meddling(), f"watershed seeds={path}", devices="cpu", memory="4M")
 
 
 def test_a_job_whose_stores_no_disk_holds_is_refused(tmp_path):

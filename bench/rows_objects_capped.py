@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from machine import CPU_THREADS, Machine, Row, process_seconds
 from measure import Measurement, WrongResult
-from rows_objects import JOBS, Making
+from rows_objects import JOBS, Job, Making
 from scans import to_host
-from volumes import volume_for
+from volumes import Volume, volume_for
 
 
 def capped(machine: Machine, name: str, make: Making, on_gpu: bool) -> Measurement:
@@ -39,10 +39,25 @@ def capped(machine: Machine, name: str, make: Making, on_gpu: bool) -> Measureme
 
         details: dict[str, float] = {"cap in MiB": cap}
         if on_gpu:
-            details["ratio under --device-memory"] = rate_under("--device-memory", 1) / free_rate
+            details["ratio under --device-memory"] = (
+                rate_under("--device-memory", repeats) / free_rate
+            )
         rate = rate_under("--memory", repeats)
     return Measurement("Gvoxel/s", rate, "uncapped", free_rate, None, details)
 
+
+def watershed(_: Machine, volume: Volume, is_masked: bool) -> Job:
+    steps = "watershed seeds=IMAGE"
+    if is_masked:
+        level = volume.relief[volume.mask != 0].min()
+        steps = f"as depths ! expr 'a <= -{level}' ! as mask ! from depths ! {steps} mask=mask"
+    return Job(-volume.relief, steps, image=volume.peaks)
+
+
+CPU_JOBS = (
+    ("watershed", "watershed seeds=PEAKS mask=MASK", partial(watershed, is_masked=True)),
+    ("watershed-whole", "watershed seeds=PEAKS", partial(watershed, is_masked=False)),
+)
 
 ROWS = tuple(
     Row(
@@ -52,6 +67,6 @@ ROWS = tuple(
         0.4,
         0.8,
     )
-    for place in ("gpu", "cpu")
-    for name, steps, make, _, _ in JOBS
+    for place, jobs in (("gpu", JOBS), ("cpu", (*JOBS, *CPU_JOBS)))
+    for name, steps, make, *_ in jobs
 )

@@ -32,14 +32,16 @@ def distance(machine: Machine, drawn: bool) -> Measurement:
     return race(ours, "edt", theirs, volume.mask.size, 1)
 
 
-def watershed(machine: Machine, drawn: bool) -> Measurement:
-    """Of a whole relief from its minima, in fewer frames, since scikit-image is slow."""
+def watershed(machine: Machine, drawn: bool, is_masked: bool) -> Measurement:
+    """From the relief's peaks. Without the mask, in fewer frames, as scikit-image is slow."""
     segmentation = required_module("skimage.segmentation")
-    volume = volume_for(machine, "watershed", drawn, on_gpu=False, share_of_frames=1 / 32)
-    seeds = volume.run(-volume.relief, "maxima 1")
-    ours = partial(volume.run, volume.relief, vm.Pipeline().watershed(seeds=seeds))
-    theirs = partial(segmentation.watershed, volume.relief, seeds)
-    if np.mean(ours() != theirs()) > 0.01:
+    share = 1 if is_masked else 1 / 32
+    volume = volume_for(machine, "watershed", drawn, on_gpu=False, share_of_frames=share)
+    depths, seeds = -volume.relief, volume.peaks
+    mask = {"mask": volume.mask} if is_masked else {}
+    ours = partial(volume.run, depths, vm.Pipeline().watershed(seeds=seeds, **mask))
+    theirs = partial(segmentation.watershed, depths, seeds, **mask)
+    if np.mean(ours() != theirs()) > (0.001 if is_masked else 0.01):
         raise WrongResult("differs from scikit-image in more voxels than ties explain")
     return race(ours, "scikit-image", theirs, seeds.size, 1)
 
@@ -72,7 +74,16 @@ def top_hat(machine: Machine, drawn: bool) -> Measurement:
 ROWS = (
     *listed_and_drawn("cpu/objects/label", "label", label, 1.5, 4),
     *listed_and_drawn("cpu/objects/distance", "distance", distance, 2, 5),
-    *listed_and_drawn("cpu/objects/watershed", "watershed seeds=minima", watershed, 5, 20),
+    *(
+        row
+        for name, steps, is_masked in (
+            ("watershed", "watershed seeds=PEAKS mask=MASK", True),
+            ("watershed-whole", "watershed seeds=PEAKS", False),
+        )
+        for row in listed_and_drawn(
+            f"cpu/objects/{name}", steps, partial(watershed, is_masked=is_masked), 5, 20
+        )
+    ),
     *listed_and_drawn("cpu/objects/measure", "measure IMAGE", measure, 20, 60),
     *listed_and_drawn("cpu/objects/top-hat", "top-hat 31", top_hat, 1.2, 3),
 )

@@ -49,6 +49,10 @@ class Volume:
         return self.run(self.mask, "label")
 
     @cached_property
+    def peaks(self) -> Array:
+        return self.run(self.relief, "maxima 1")
+
+    @cached_property
     def cells(self) -> Array:
         """The objects of the mask, bright and noisy on a dim background."""
         noise = self.xp.random.default_rng(1).integers(0, 400, self.shape, "uint16")

@@ -123,6 +123,10 @@ static vxm_status parse_column(const vxm_parameter *parameter, vxm_argument *val
                         "%s %s: it takes no unit: give plain numbers, in the unit that its help "
                         "names",
                         parameter->name, value->text);
+    if (list.with_unit && !vxm_is_common_unit(list.unit))
+        return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
+                        "%s %s: '%s' is no unit that is known: give plain numbers", parameter->name,
+                        value->text, list.unit);
     if (list.mixes_units)
         return VXM_FAIL(error, VXM_ERROR_ARGUMENT,
                         "%s %s mixes units: give all numbers in one, and name it after the last",

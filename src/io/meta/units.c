@@ -172,3 +172,25 @@ vxm_status vxm_parse_lengths(const char *name, const char *text, vxm_lengths *le
             lengths->numbers[i] *= vxm_length_ratio(units[i], lengths->unit);
     return VXM_OK;
 }
+
+bool vxm_is_common_unit(const char *text)
+{
+    static const char *const prefixes[] = {"",         "M",        "k", "m", "u",
+                                           "\xc2\xb5", "\xce\xbc", "n", "p"};
+    static const char *const symbols[] = {"A",  "C",   "eV", "emu", "G", "Hz", "J", "K",       "N",
+                                          "Oe", "Ohm", "Pa", "rad", "T", "V",  "W", "\xce\xa9"};
+    static const char *const words[] = {
+        "%",     "a.u.",   "amps",    "ampere", "arb",    "arb.",  "au",     "counts",
+        "deg",   "degree", "degrees", "frame",  "frames", "gauss", "kelvin", "oersted",
+        "pixel", "pixels", "px",      "tesla",  "volt",   "volts", NULL};
+    char first[VXM_UNIT_BYTES];
+    snprintf(first, sizeof first, "%.*s", (int)strcspn(text, " /*^"), text);
+    bool is = !strncmp(text, "\xc2\xb0", 2) || vxm_find_name(first, words) >= 0 ||
+              vxm_seconds_in(first) > 0 || vxm_length_ratio(first, "um") > 0;
+    for (size_t p = 0; p < VXM_COUNT_OF(prefixes); p++) {
+        const size_t length = strlen(prefixes[p]);
+        for (size_t s = 0; s < VXM_COUNT_OF(symbols) && !strncmp(first, prefixes[p], length); s++)
+            is |= !strcmp(first + length, symbols[s]);
+    }
+    return is;
+}

@@ -2,6 +2,8 @@
 #ifndef VXM_IO_META_UNITS_H
 #define VXM_IO_META_UNITS_H
 
+#include <stdbool.h>
+
 #include "base/status.h"
 
 enum { VXM_UNIT_BYTES = 32 };
@@ -23,6 +25,8 @@ vxm_status vxm_parse_lengths(const char *name, const char *text, vxm_lengths *le
 double vxm_length_ratio(const char *from, const char *to);
 /* 0 if that is not known. */
 double vxm_seconds_in(const char *unit);
+/* Whether the text starts with a unit that laboratories use, as kA/m does. */
+bool vxm_is_common_unit(const char *text);
 /* Our spelling of a known unit of length; of any other, as many printable characters as fit. */
 void vxm_spell_unit(const char *name, char unit[VXM_UNIT_BYTES]);
 

@@ -13,7 +13,7 @@ enum { RATIO, EXPONENTIAL };
 /* A time point is dark, as behind a closed shutter, if it has less than these shares of the signal
  * of the nearest lit one, or of the brightest. Fading is not so sudden, and leaves more. */
 #define SHARE_OF_NEAREST 0.1
-#define SHARE_OF_BRIGHTEST 0.01
+#define SHARE_OF_BRIGHTEST 0.001
 
 static const char *const method_names[] = {"ratio", "exponential", NULL};
 
@@ -225,12 +225,13 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
 const vxm_step vxm_step_bleach = {
     .name = "bleach",
     .summary = "Undo the fading of a time lapse",
-    .help = "With m the mean of a time point's finite voxels, less the background, the result is "
-            "(image - background) x m[0] / m[t] + background, for each channel on its own. A dark "
-            "time point, whose m is under 10% of the nearest lit one's or 1% of the brightest, is "
-            "left as it is, with a warning, and kept out of the fit. The result is "
-            "float32, or float64 for float64 data. After `as b`, b.factors is a table of t, that "
-            "mean and the factor.",
+    .help =
+        "With m the mean of a time point's finite voxels, less the background, the result is "
+        "(image - background) x m[0] / m[t] + background, for each channel on its own. A dark "
+        "time point, whose m is under 10% of the nearest lit one's or 0.1% of the brightest, is "
+        "left as it is, with a warning, and kept out of the fit. The result is "
+        "float32, or float64 for float64 data. After `as b`, b.factors is a table of t, that "
+        "mean and the factor.",
     .example = "bleach background=100",
     VXM_PARAMETERS(parameters),
     .build = build,

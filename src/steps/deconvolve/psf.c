@@ -86,7 +86,13 @@ static vxm_status warn_if_off_centre(const vxm_node *node, const vxm_value *prof
         int64_t peak = 0;
         for (int64_t i = 1; i < length; i++)
             peak = profile[i] > profile[peak] ? i : peak;
-        if (profile[length / 2] < profile[peak] / 2)
+        /* Two lobes may lie evenly round a dark centre. */
+        bool is_before = false, is_after = false;
+        for (int64_t i = 0; i < length; i++) {
+            is_before |= i <= length / 2 && profile[i] >= profile[peak] / 2;
+            is_after |= i >= length / 2 && profile[i] >= profile[peak] / 2;
+        }
+        if (!is_before || !is_after)
             return vxm_warn(node, error,
                             "the PSF %s peaks at %c=%lld, not at its centre %lld, so the result is "
                             "moved by %lld voxels: crop it evenly round its peak",

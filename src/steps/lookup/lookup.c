@@ -1,3 +1,4 @@
+#include "graph/lineage.h"
 #include "steps/lookup/lookup_shared.h"
 #include "steps/step.h"
 #include "steps/switch_time/switch_time.h"
@@ -36,6 +37,10 @@ static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error
             values->text, (long long)count, (long long)frames);
     vxm_node *node;
     VXM_TRY(vxm_add_node(&looking_up, image, &node, error));
+    if (vxm_meaning_of(node->input) & VXM_IS_BLENDED)
+        VXM_TRY(vxm_warn(node, error,
+                         "the values were interpolated, so most are not whole and become NaN: give "
+                         "that step interpolation=nearest"));
     node->out.type = vxm_computed_type(node->in.type);
     node->bits = node->out.type == VXM_FLOAT64 ? 64 : 32;
     VXM_TRY(vxm_node_table(node, count * node->bits / 8, error));

@@ -162,6 +162,13 @@ def test_switch_times_keep_their_count_through_later_steps(between, tmp_path, mo
     np.testing.assert_array_equal(fields, times / 2)
 
 
+def test_blended_times_draw_a_warning():
+    with pytest.warns(match="interpolation=nearest"):
+        vm.image(MOVIE[:, 0, 0], axes="tyx").switch_time(3).time.resize(2).lookup(
+            np.arange(20)
+        ).compute()
+
+
 def test_times_that_were_counted_anew_take_any_table():
     times = vm.image(MOVIE[:, 0, 0], axes="tyx").switch_time(3).time
     np.testing.assert_array_equal(
@@ -203,7 +210,10 @@ def test_tables_as_instruments_save_them(tmp_path, name, text):
         (LOG.format(" "), "2 columns without names: choose one, as in .*a.dat::column_2"),
         ("field\nerror\n1\n2\n", "line 2: 'error' is no number"),
         ("field\nN/A\n1\n2\n", "line 2: 'N/A' is no number"),
-        ("field\nmT\nerror\n1\n2\n", "line 2: 'mT' is no number"),
+        ("field\nmT\nerror\n1\n2\n", "line 3: 'error' is no number"),
+        ("t,table\ns,mT\nOverflow,Overflow\n1,2\n2,3\n", "line 3: 'Overflow' is no number"),
+        ("t,table\n(null),(null)\n1,2\n2,3\n", "line 2: '.null.' is no number"),
+        ("field\n(5.00)\n1\n2\n", "line 2: '.5.00.' is no number"),
         ("\0\1\2\3", "give --raw"),
     ],
 )
@@ -224,6 +234,8 @@ def test_lists_may_name_their_unit(tmp_path):
     for steps, words in [
         ("fit-exponential 10ms,20ms,1s", "mixes units"),
         ("fit-exponential 10ms,20,80", "mixes units"),
+        ("fit-exponential 10,20,4O", "'O' is no unit"),
+        ("lookup 100,500,1k", "'k' is no unit"),
         ("reconstruct angles=0:3.14rad", "takes no unit"),
         ("multiply 1,5", "one number or an image, not the list 1,5"),
     ]:
@@ -294,7 +306,7 @@ def test_muscle_seems_to_have_a_longer_t2_than_its_water(data):
         ({5: 0.5, 9: -1, 12: np.nan}, "5, 9, 12"),
         ({0: 0.3, 1: 0.01, 7: 25}, "0 to 1, 7"),
         ({6: 40, 7: 6, 8: 0.9}, "6 to 8"),
-        ({19: 5}, "19"),
+        ({19: 2}, "19"),
         (dict.fromkeys(range(4, 20), 0.5), "4 to 19"),
     ],
 )
@@ -310,7 +322,7 @@ def test_nearly_dark_time_points_are_neither_scaled_nor_fitted(method, dark, nam
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
-    "signal", [np.geomspace(1000, 20, 30), [1000, 150, 25], [100, 90, 5000, 80, 70]]
+    "signal", [np.geomspace(1000, 2, 30), [1000, 150, 25], [100, 90, 5000, 80, 70]]
 )
 def test_deep_fading_and_a_flash_are_corrected(signal):
     ours = vm.bleach(100.0 + np.array(signal)[:, None, None], 100, axes="tyx")

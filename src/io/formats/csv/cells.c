@@ -200,25 +200,12 @@ bool vxm_csv_is_name(const char *cell)
 
 bool vxm_csv_is_unit(const char *cell)
 {
-    static const char *const prefixes[] = {"",         "M",        "k", "m", "u",
-                                           "\xc2\xb5", "\xce\xbc", "n", "p"};
-    static const char *const symbols[] = {"A",  "C",   "eV", "emu", "G", "Hz", "J", "K",       "N",
-                                          "Oe", "Ohm", "Pa", "rad", "T", "V",  "W", "\xce\xa9"};
-    static const char *const words[] = {
-        "%",     "a.u.",   "amps",    "ampere", "arb",    "arb.",  "au",     "counts",
-        "deg",   "degree", "degrees", "frame",  "frames", "gauss", "kelvin", "oersted",
-        "pixel", "pixels", "px",      "tesla",  "volt",   "volts", NULL};
-    char first[VXM_UNIT_BYTES];
-    snprintf(first, sizeof first, "%.*s", (int)strcspn(cell, " /*^"), cell);
-    bool is = *cell == '(' || *cell == '[' || !strncmp(cell, "\xc2\xb0", 2) ||
-              vxm_find_name(first, words) >= 0 || vxm_seconds_in(first) > 0 ||
-              vxm_length_ratio(first, "um") > 0;
-    for (size_t p = 0; p < VXM_COUNT_OF(prefixes); p++) {
-        const size_t length = strlen(prefixes[p]);
-        for (size_t s = 0; s < VXM_COUNT_OF(symbols) && !strncmp(first, prefixes[p], length); s++)
-            is |= !strcmp(first + length, symbols[s]);
-    }
-    return is && !vxm_csv_is_missing(cell);
+    if (*cell != '(' && *cell != '[')
+        return vxm_is_common_unit(cell) && !vxm_csv_is_missing(cell);
+    vxm_string inside;
+    snprintf(inside.text, sizeof inside.text, "%.*s", (int)strcspn(cell + 1, ")]"), cell + 1);
+    /* Accountants write a negative number so, and C a missing text. */
+    return !vxm_csv_number(inside.text, &(double){0}) && strcasecmp(inside.text, "null") != 0;
 }
 
 const char *vxm_csv_text(const char *cell)

@@ -162,7 +162,7 @@ static vxm_status look_for_header(parsing *self, const char *line)
 
 /* Which of a line's first cells are what, with a bit for each. */
 typedef struct cell_kinds {
-    uint64_t numbers, units, gaps;
+    uint64_t numbers, units, gaps, filled;
 } cell_kinds;
 
 static cell_kinds kinds_of(char *rest, char separator)
@@ -173,38 +173,38 @@ static cell_kinds kinds_of(char *rest, char separator)
         char *cell = vxm_csv_plain_minus(vxm_csv_next_cell(&rest, separator), &room);
         kinds.numbers |= vxm_csv_number(cell, &(double){0}) ? bit : 0;
         kinds.units |= vxm_csv_is_unit(cell) ? bit : 0;
+        kinds.filled |= *cell ? bit : 0;
         kinds.gaps |= *cell && vxm_csv_is_missing(cell) ? bit : 0;
     }
     return kinds;
 }
 
 /* Steps over a line of units under the header, as LabVIEW and Origin write it, and over Origin's
- * line of comments under that. A unit must stand above a number, lest a row of data be lost. */
+ * line of comments under that. Lest a row of data be lost, a unit must stand above a number, and
+ * comments must leave a cell above one empty, unlike a reading that failed. */
 static vxm_status take_units(parsing *self, vxm_lines *lines)
 {
-    const vxm_line_place start = lines->next;
-    uint64_t units = 0;
-    for (int skipped = 0; skipped < 3 && (units || !skipped); skipped++) {
-        const vxm_line_place place = lines->next;
+    vxm_line_place places[3] = {lines->next, lines->next, lines->next};
+    cell_kinds kinds[3] = {{0}};
+    for (int n = 0; n < 3; n++) {
         bool found;
+        places[n] = lines->next;
         VXM_TRY(vxm_lines_read(lines, false, &found, self->error));
         if (!found)
             break;
-        if (!skipped)
+        if (!n)
             VXM_TRY(keep_text(&self->units_line, lines->line.data, self->error));
-        const cell_kinds kinds = kinds_of(lines->line.data, self->separator);
-        /* In a single column, a comment may as well be a mistyped value. */
-        if (kinds.numbers & units && (skipped == 1 || kinds.numbers & (kinds.numbers - 1))) {
-            lines->next = place;
-            return VXM_OK;
-        }
-        if (kinds.numbers || (skipped && kinds.gaps))
-            break;
-        units = skipped ? units : kinds.units;
+        kinds[n] = kinds_of(lines->line.data, self->separator);
     }
-    free(self->units_line);
-    self->units_line = NULL;
-    lines->next = start;
+    const uint64_t numbers = kinds[1].numbers ? kinds[1].numbers : kinds[2].numbers;
+    const bool has_units = !kinds[0].numbers && kinds[0].units & numbers,
+               has_comments = !kinds[1].numbers && !kinds[1].gaps && numbers & (numbers - 1) &&
+                              numbers & ~kinds[1].filled;
+    lines->next = places[!has_units ? 0 : has_comments ? 2 : 1];
+    if (!has_units) {
+        free(self->units_line);
+        self->units_line = NULL;
+    }
     return VXM_OK;
 }
 

@@ -33,9 +33,9 @@ def distance(machine: Machine, drawn: bool) -> Measurement:
 
 
 def watershed(machine: Machine, drawn: bool, is_masked: bool) -> Measurement:
-    """From the relief's peaks. Without the mask, in fewer frames, as scikit-image is slow."""
+    """From the relief's peaks. It takes fewer frames, since scikit-image is slow."""
     segmentation = required_module("skimage.segmentation")
-    share = 1 if is_masked else 1 / 32
+    share = 1 / 8 if is_masked else 1 / 32
     volume = volume_for(machine, "watershed", drawn, on_gpu=False, share_of_frames=share)
     depths, seeds = -volume.relief, volume.peaks
     mask = {"mask": volume.mask} if is_masked else {}

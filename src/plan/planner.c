@@ -21,10 +21,11 @@ vxm_status vxm_find_live_nodes(const vxm_graph *graph, vxm_value *const *outputs
 }
 
 /* Gives each store the nearest place that has room for as long as it is in use. */
-static void locate_stores(vxm_planning *self, const vxm_task_list *list)
+static void locate_stores(vxm_planning *self, vxm_task_list *list)
 {
     int64_t room[2];
     vxm_room_for_stores(self->resources, room);
+    list->room_on_host = room[VXM_IN_HOST_MEMORY];
     for (int n = 0; n < self->node_count; n++)
         for (int i = 0; i < self->nodes[n]->need_count; i++)
             self->notes[self->nodes[n]->needs[i]->id].is_needed_on_host = true;

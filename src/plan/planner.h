@@ -66,6 +66,7 @@ typedef struct vxm_task_list {
     int count;
     vxm_decision *decisions; /* by value id */
     int *last_use;           /* by value id: the last task that reads it, or -1 */
+    int64_t room_on_host;    /* for all the stores in memory at one time */
 } vxm_task_list;
 
 /* The list starts as zeros. Clear it after a failure too. `trial` is scratch space, whose pass is

@@ -4,7 +4,10 @@
 
 #include "run/sweeper.h"
 
+/* Pinning staging memory takes long, so a piece goes in several blocks, unless those would be too
+ * small for the bus. */
 #define STAGING_BLOCK (16 * VXM_MIB)
+#define SMALL_STAGING_BLOCK (4 * VXM_MIB)
 /* On the CPU a piece should stay in the cache, but along an inner axis it costs a read for each
  * frame. On a GPU each one costs a wait. */
 #define CPU_PIECE_BYTES (4 * VXM_MIB)
@@ -164,8 +167,8 @@ static vxm_status choose_depth(vxm_sweeper *self, int64_t deepest, vxm_requireme
     int64_t largest = 0;
     for (int b = VXM_RESULT_SLOTS; b < VXM_BUFFER_COUNT; b++)
         largest = vxm_max(largest, requirement->buffers[b]);
-    requirement->upload_block = requirement->download_block =
-        vxm_min(block, vxm_round_up(largest, 64));
+    requirement->upload_block = requirement->download_block = vxm_min(
+        block, vxm_round_up(vxm_max(largest / 8, vxm_min(largest, SMALL_STAGING_BLOCK)), 64));
     return VXM_OK;
 }
 

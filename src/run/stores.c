@@ -62,10 +62,11 @@ static vxm_status open_memory_store(vxm_store *store, vxm_error *error)
 }
 
 /* Sweeps that go on until they are settled write a voxel more than once. */
-static bool is_stored_as_runs(const vxm_value *value)
+static bool is_stored_as_runs(const vxm_execution *self, const vxm_value *value)
 {
     const vxm_sweeps *sweeps = value->node->sweeps;
-    return vxm_meaning_of(value) & (VXM_IS_MASK | VXM_IS_LABELS) &&
+    return self->list.decisions[value->id].location != VXM_IN_HOST_MEMORY &&
+           vxm_meaning_of(value) & (VXM_IS_MASK | VXM_IS_LABELS) &&
            vxm_item_bytes(value->image->type) <= 4 &&
            !(sweeps && sweeps->order == VXM_UNTIL_SETTLED);
 }
@@ -96,7 +97,7 @@ vxm_status vxm_open_store(vxm_execution *self, const vxm_task *task, const vxm_v
     if (store->location == VXM_IN_HOST_MEMORY)
         return open_memory_store(store, error);
     const vxm_image_info info = vxm_image_to_info(&store->endpoint.image);
-    return (is_stored_as_runs(value) ? vxm_run_store_open : vxm_spill_open)(
+    return (is_stored_as_runs(self, value) ? vxm_run_store_open : vxm_spill_open)(
         vxm_scratch_folder(self).text, &info, &store->endpoint.writer, &store->endpoint.reader,
         error);
 }
@@ -161,25 +162,32 @@ void vxm_close_store(vxm_execution *self, const vxm_value *value)
     *store = (vxm_store){.is_open = false};
 }
 
-/* The next value that is to be stored in the same place, and has no store yet. The search ends at
- * one that is unlike `value`, since the planner may have counted on the room for that. */
+/* The next value of the same size that is to be stored in the same place, and has no store yet.
+ * Others may come first only while there is room for them beside `value`. */
 static const vxm_value *find_heir(const vxm_execution *self, const vxm_task *task,
                                   const vxm_value *value)
 {
     const vxm_decision *decisions = self->list.decisions, *own = &decisions[value->id];
-    for (task++; task < self->list.tasks + self->list.count && !vxm_is_sweep(task); task++) {
-        for (int t = 0; t < task->target_count && !task->host; t++) {
+    int64_t room = own->location == VXM_ON_DISK
+                       ? 0
+                       : self->list.room_on_host - self->stored_bytes[own->location];
+    for (task++; task < self->list.tasks + self->list.count; task++) {
+        /* On the disk, sweeps need room for their faces. */
+        if (vxm_is_sweep(task) && own->location == VXM_ON_DISK)
+            return NULL;
+        for (int t = 0; t < task->target_count && (!task->host || vxm_is_sweep(task)); t++) {
             const vxm_value *next = task->targets[t];
             if (!vxm_is_store(task, t) || decisions[next->id].location != own->location ||
                 self->stores[next->id].is_open)
                 continue;
             const bool is_alike =
-                next->image->type == value->image->type &&
+                vxm_item_bytes(next->image->type) == vxm_item_bytes(value->image->type) &&
                 !memcmp(decisions[next->id].box.count, own->box.count, sizeof own->box.count);
-            return is_alike && !task->spills && !is_stored_as_runs(next) &&
-                           !vxm_is_kept(self, task, next)
-                       ? next
-                       : NULL;
+            if (is_alike && !task->spills && !is_stored_as_runs(self, next) &&
+                !vxm_is_kept(self, task, next))
+                return next;
+            if ((room -= vxm_stored_bytes(next, decisions)) < 0)
+                return NULL;
         }
     }
     return NULL;
@@ -190,7 +198,7 @@ static const vxm_value *find_heir(const vxm_execution *self, const vxm_task *tas
 void vxm_retire_store(vxm_execution *self, const vxm_task *task, const vxm_value *value)
 {
     vxm_store *store = &self->stores[value->id];
-    const bool can_be_reused = store->endpoint.writer && !is_stored_as_runs(value) &&
+    const bool can_be_reused = store->endpoint.writer && !is_stored_as_runs(self, value) &&
                                store->location == self->list.decisions[value->id].location &&
                                !self->job->is_dry_run;
     const vxm_value *heir = can_be_reused ? find_heir(self, task, value) : NULL;
@@ -200,6 +208,7 @@ void vxm_retire_store(vxm_execution *self, const vxm_task *task, const vxm_value
     }
     vxm_store *next = &self->stores[heir->id];
     *next = *store;
+    next->endpoint.image.type = next->endpoint.reader->info.type = heir->image->type;
     next->endpoint.resident = store->endpoint.resident ? &next->resident : NULL;
     *store = (vxm_store){.is_open = false};
 }

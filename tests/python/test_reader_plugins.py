@@ -444,6 +444,27 @@ def test_a_damaged_frame_is_not_patched_up(tmp_path, codec, pixels):
     assert noticed
 
 
+@pytest.mark.parametrize("name", ["a.mp4", "a.avi"])
+@pytest.mark.parametrize("slices", [1, 4])
+def test_no_frame_is_made_from_a_damaged_one_that_is_shown_later(tmp_path, name, slices):
+    path, noticed = tmp_path / name, 0
+    options = {"x264-params": f"slices={slices}:bframes=3:b-adapt=0:scenecut=0"}
+    drifting = noise((1, 96, 128, 3), "uint8") // 2 + noise((9, 96, 128, 3), "uint8") // 8
+    vendor.write_movie(path, drifting, "libx264", "yuv420p", **options)
+    with av.open(path) as file:
+        # The second frame that is stored is the fifth that is shown.
+        packet = [*file.demux(video=0)][1]
+    for seed in range(10):
+        with path.open("r+b") as file:
+            file.seek(packet.pos + packet.size // 2)
+            file.write(noise(40, "uint8", seed).tobytes())
+        if decoder_objects(path):
+            with pytest.raises(OSError, match="damaged"):
+                vm.open(path)[1]
+            noticed += 1
+    assert noticed
+
+
 def test_damage_that_is_met_ahead_fails_just_the_frames_that_need_it(tmp_path):
     path = tmp_path / "a.mp4"
     options = {"threads": "1", "bf": "0", "g": "99", "sc_threshold": "0"}

@@ -1,6 +1,7 @@
 """AVI, MP4 and QuickTime, through PyAV."""
 
 import bisect
+import collections
 import itertools
 import os
 import struct
@@ -18,6 +19,9 @@ from ._voxels import Array, Blocks, Box, Stored, Voxels
 
 # Frames that are decoded while an earlier one is converted to RGB and handed over.
 AHEAD = 3
+# The most B-frames in a row that encoders write.
+MOST_REORDERED = 16
+SLICE_THREADS = 4
 
 
 class _Movie:
@@ -47,6 +51,13 @@ class _Movie:
             stamp for stamp, is_key, _ in packets if is_key and not self._is_counted
         )
         self._is_counted |= len({*self.stamps}) < len(self.stamps)
+        ranks = np.searchsorted(self.stamps, [stamp for stamp, _, _ in packets])
+        #: How many frames later than itself one that a frame refers to may be shown.
+        self.reach = (
+            MOST_REORDERED * stream.codec_context.has_b_frames
+            if self._is_counted
+            else min(int((np.maximum.accumulate(ranks) - ranks).max(initial=0)), 2 * MOST_REORDERED)
+        )
         starts = [
             0,
             *(bisect.bisect_left(self.stamps, key) for key in self._keys),
@@ -72,6 +83,11 @@ class _Movie:
             self.stream.codec_context.options = {"err_detect": "explode"}
         # With threads, FFmpeg leaves some of the frames that it has patched up unmarked.
         self.stream.thread_count = 1
+        # H.264's threads for the slices of one frame do mark them, if error resilience stays on.
+        if self.stream.codec_context.name == "h264":
+            self.stream.codec_context.options = {"enable_er": "1"}
+            self.stream.thread_type = "SLICE"
+            self.stream.thread_count = min(len(os.sched_getaffinity(0)), SLICE_THREADS)
 
     def _packets(self) -> Iterator[Any]:
         for packet in self._file.demux(self.stream):
@@ -82,7 +98,16 @@ class _Movie:
             yield packet
 
     def _decode(self) -> Iterator[Any]:
-        return (frame for packet in self._packets() for frame in packet.decode())
+        """A frame that refers to a damaged one is not marked, so that one is given first."""
+        held: collections.deque[Any] = collections.deque()
+        for frame in (frame for packet in self._packets() for frame in packet.decode()):
+            if frame.is_corrupt:
+                yield frame
+                return
+            held.append(frame)
+            if len(held) > self.reach:
+                yield held.popleft()
+        yield from held
 
     def _rewind(self) -> None:
         self._open()
@@ -183,7 +208,7 @@ def _decoded(movie: _Movie, shape: tuple[int, ...]) -> Blocks:
         return converter.reformat(frame, format=rgb, threads=1).to_ndarray()
 
     # The decoder holds the frames that later ones refer to.
-    held = 2 if movie.run == 1 else 10 + AHEAD
+    held = 2 if movie.run == 1 else 10 + AHEAD + movie.reach
     memory = shape[1] * shape[2] * (held * pixels.padded_bits_per_pixel // 8 + 6 * (1 + is_deep))
     voxels = Blocks(shape, dtype, read_frame, (1, *shape[1:]), memory)
     voxels.chunks, voxels.sequential = (movie.run, *shape[1:]), movie.run > 1

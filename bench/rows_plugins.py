@@ -138,7 +138,9 @@ FILES: dict[str, Writer] = {
     "plain.dm3": dm,
     "large-jpegs": partial(jpegs, side=1024),
     "small-jpegs": partial(jpegs, side=256),
-    "h264.mp4": partial(movie, codec="libx264", pixels="yuv420p", preset="veryfast"),
+    # On several threads, PyAV's encoder cuts each frame into slices.
+    "h264.mp4": partial(movie, codec="libx264", pixels="yuv420p", preset="veryfast", threads="1"),
+    "h264-slices.mp4": partial(movie, codec="libx264", pixels="yuv420p", preset="veryfast"),
     "mjpeg.avi": partial(movie, codec="mjpeg", pixels="yuvj420p"),
     "plain.avi": partial(movie, codec="rawvideo", pixels="bgr24"),
 }

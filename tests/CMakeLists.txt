@@ -59,6 +59,12 @@ foreach(source ${step_sources})
   get_filename_component(name ${source} NAME_WE)
   add_c_test(test_steps_${name} test_steps ${name}.c)
 endforeach()
+# A kernel that uses float64 fails to compile here, unless its operator has `needs_float64`.
+if(VOXMILL_OPENCL AND NOT VOXMILL_SANITIZE)
+  add_c_test(test_steps_without_float64 test_steps)
+  set_tests_properties(test_steps_without_float64 PROPERTIES COST 200
+    ENVIRONMENT "VOXMILL_NO_FLOAT64=1;VOXMILL_TEST_DEVICES=opencl;VOXMILL_TEST_QUICK=1")
+endif()
 
 if(system_tests)
   add_library(test_files STATIC system/folders.c system/hdf5_files.c system/sample_files.c)

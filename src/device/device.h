@@ -96,6 +96,8 @@ struct vxm_device {
     /* Kernels that fill 255 registers pay off. Through NVIDIA's OpenCL they are slower than smaller
      * ones, and take seconds to compile. */
     bool suits_large_kernels;
+    /* It lacks float64 or 64-bit atomics, so its kernels are built with VXM_NO_FLOAT64. */
+    bool lacks_float64;
     int64_t largest_allocation;
     double operations_per_ns; /* on the CPU, of one thread */
     /* How many times longer a GPU takes over float64; 0 for a device that drives no display, and so

@@ -264,6 +264,7 @@ vxm_status vxm_opencl_open(const vxm_device_entry *entry, cl_device_id id, vxm_d
     self->gpu.base = (vxm_device){
         .cuda_ordinal = -1,
         .multiprocessors = (int)vxm_opencl_number(id, CL_DEVICE_MAX_COMPUTE_UNITS),
+        .lacks_float64 = vxm_opencl_lacks_float64(id),
         .largest_allocation = (int64_t)vxm_opencl_number(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
         .operations_per_ns =
             entry->is_gpu ? entry->operations_per_ns : VXM_THREAD_OPERATIONS_PER_NS,

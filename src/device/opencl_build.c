@@ -119,8 +119,10 @@ vxm_status vxm_opencl_build(cl_context context, cl_device_id id, const vxm_gpu_m
     const bool exact_division =
         vxm_opencl_number(id, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
     /* -w, because some compilers print their warnings. */
-    const char *options = exact_division ? "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt"
-                                         : "-cl-std=CL1.2 -w";
+    char options[128];
+    snprintf(options, sizeof options, "-cl-std=CL1.2 -w%s%s",
+             exact_division ? " -cl-fp32-correctly-rounded-divide-sqrt" : "",
+             vxm_opencl_lacks_float64(id) ? " -DVXM_NO_FLOAT64" : "");
     char path[PATH_MAX];
     const bool cached = cache_path(id, module, options, path, sizeof path);
     *program = cached ? load_cached(context, id, path, options) : NULL;

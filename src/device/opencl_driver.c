@@ -77,18 +77,19 @@ bool vxm_opencl_is_pocl(cl_device_id id)
     return strcasestr(version, "pocl") != NULL;
 }
 
+bool vxm_opencl_lacks_float64(cl_device_id id)
+{
+    char extensions[16384] = "";
+    vxm_cl.clGetDeviceInfo(id, CL_DEVICE_EXTENSIONS, sizeof extensions - 1, extensions, NULL);
+    return getenv("VOXMILL_NO_FLOAT64") || !vxm_opencl_number(id, CL_DEVICE_DOUBLE_FP_CONFIG) ||
+           !strstr(extensions, "cl_khr_int64_extended_atomics");
+}
+
 static const char *why_unusable(cl_device_id id)
 {
     if (!vxm_opencl_number(id, CL_DEVICE_AVAILABLE) ||
         !vxm_opencl_number(id, CL_DEVICE_COMPILER_AVAILABLE))
         return "its driver reports it as unavailable, or has no compiler";
-    if (!vxm_opencl_number(id, CL_DEVICE_DOUBLE_FP_CONFIG))
-        return "it has no 64-bit floats, which exact sums need: use the cpu";
-    char extensions[16384] = "";
-    if (!vxm_cl.clGetDeviceInfo(id, CL_DEVICE_EXTENSIONS, sizeof extensions - 1, extensions,
-                                NULL) &&
-        !strstr(extensions, "cl_khr_int64_extended_atomics"))
-        return "it has no 64-bit atomics, which exact counts need: use the cpu";
     if (!vxm_opencl_number(id, CL_DEVICE_ENDIAN_LITTLE) ||
         vxm_opencl_number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE) < 256 ||
         vxm_opencl_number(id, CL_DEVICE_LOCAL_MEM_SIZE) < 48 * VXM_KIB)
@@ -145,6 +146,8 @@ static vxm_status list_devices(vxm_device_list *list, vxm_error *error)
                  : entry->gives_other_bits
                      ? "it flushes denormals or divides inexactly, so its last bits differ: name "
                        "it in --devices to use it all the same"
+                 : vxm_opencl_lacks_float64(id)
+                     ? "it has no 64-bit floats or atomics: the cpu takes the steps that need them"
                      : "");
     }
     return VXM_OK;

@@ -45,5 +45,7 @@ vxm_status vxm_opencl_build(cl_context context, cl_device_id id, const vxm_gpu_m
 /* A property of up to 64 bits; 0 if the driver does not give it. */
 uint64_t vxm_opencl_number(cl_device_id id, cl_device_info property);
 bool vxm_opencl_is_pocl(cl_device_id id);
+/* Or 64-bit atomics. For tests, VOXMILL_NO_FLOAT64 makes every device seem to. */
+bool vxm_opencl_lacks_float64(cl_device_id id);
 
 #endif

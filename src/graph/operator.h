@@ -48,6 +48,8 @@ typedef struct vxm_operator {
     bool selects;      /* it only picks voxels, so a reader can do it */
     bool paces;        /* its GPU kernel keeps each launch short itself, however large the views */
     bool varies;       /* its last bits depend on the back end */
+    /* Its GPU kernels use float64 or 64-bit atomics even in a node of 32 bits. */
+    bool needs_float64;
 } vxm_operator;
 
 /* A launch with the call's buffers and these arguments. */

@@ -16,7 +16,7 @@ KERNEL(map, VXM_BLOCK_THREADS, const vxm_map_arguments a)
         const vxm_op op = op_at(table, &a.epilogue, n);
         real operands[VXM_BATCH];
         EACH(i, VXM_BATCH)
-            operands[i] = (real)op.a;
+            operands[i] = AS_REAL(op.a);
         if (op.operand >= 0) {
             const int type = op.operand ? a.operand_type[1] : a.operand_type[0];
             load_batch(operands,

@@ -10,9 +10,20 @@
 
 #if defined(__OPENCL_VERSION__)
 
+#ifdef VXM_NO_FLOAT64
+/* For a device that lacks float64 or 64-bit atomics. Arguments keep their layout, and AS_REAL reads
+ * them. Any arithmetic on a double fails to compile. */
+typedef struct stored_double {
+    ulong bits;
+} stored_double;
+#define double stored_double
+#else
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
 #pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable
+#define ATOMIC_MAX64(address, value) atom_max(address, (uint64_t)(value))
+#define ATOMIC_ADD64(address, value) atom_add(address, (uint64_t)(value))
+#endif
 #pragma OPENCL FP_CONTRACT OFF
 typedef char int8_t;
 typedef uchar uint8_t;
@@ -41,8 +52,6 @@ typedef ulong uint64_t;
 #define ATOMIC_MAX(address, value) atomic_max(address, value)
 #define ATOMIC_ADD(address, value) atomic_add(address, value)
 #define ATOMIC_CLAIM(address, value) atomic_cmpxchg(address, 0, value)
-#define ATOMIC_MAX64(address, value) atom_max(address, (uint64_t)(value))
-#define ATOMIC_ADD64(address, value) atom_add(address, (uint64_t)(value))
 #define ATOMIC_OR(address, value) atomic_or(address, value)
 #define LEADING_ZEROS(bits) ((int)clz(bits))
 #define ONES_IN_32(bits) ((int)popcount(bits))

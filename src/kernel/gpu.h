@@ -83,14 +83,9 @@ INLINE void load_batch(real *values, GLOBAL const char *from, int type, int64_t 
                               (real)(i < count ? VOXEL_AT(from + i * step) : (voxel)0))
 }
 
-INLINE void load_doubles(double *values, GLOBAL const char *from, int type, int64_t step,
-                         int count){
-    WITH_ANY_TYPE(type, EACH(i, VXM_BATCH)
-                            values[i] = (double)(i < count ? VOXEL_AT(from + i * step) : (voxel)0))}
-
 /* Reads a constant count of voxels that lie `step` bytes apart. */
-INLINE
-    void load_run_of(real *values, GLOBAL const char *from, int type, int64_t step, const int count)
+INLINE void load_run_of(real *values, GLOBAL const char *from, int type, int64_t step,
+                        const int count)
 {
     WITH_VOXEL_TYPE(
         type, EACH(i, count) {
@@ -134,10 +129,18 @@ INLINE void store_batch(GLOBAL char *to, int type, int64_t step, int count, cons
     store_some(to, type, step, count, values, VXM_BATCH);
 }
 
+#ifndef VXM_NO_FLOAT64
 INLINE void store_value(GLOBAL char *to, int type, double value)
 {
     WITH_VOXEL_TYPE(type, VOXEL_AT(to) = (voxel)(isnan(value) ? quiet_nan() : value))
 }
+
+INLINE void load_doubles(double *values, GLOBAL const char *from, int type, int64_t step, int count)
+{
+    WITH_ANY_TYPE(type, EACH(i, VXM_BATCH) values[i] =
+                            (double)(i < count ? VOXEL_AT(from + i * step) : (voxel)0));
+}
+#endif
 
 INLINE vxm_op op_at(GLOBAL const char *table, const vxm_epilogue *epilogue, int index)
 {

@@ -191,6 +191,7 @@ INLINE int bit_length(uint64_t bits)
                       : 0;
 }
 
+#ifndef VXM_NO_FLOAT64
 /* A bit for each of up to 32 voxels, `step` bytes apart, that is neither NaN nor `background`. That
  * is a value of the type, or NaN. */
 INLINE uint32_t foreground_bits(GLOBAL const char *from, int type, int64_t step, int count,
@@ -220,6 +221,7 @@ INLINE uint32_t foreground_bits(GLOBAL const char *from, int type, int64_t step,
         })
     return bits;
 }
+#endif
 
 /* A voxel as a label, with NaN as 0. Sets `*is_faulty` for a fraction, or one outside of uint32. */
 INLINE uint32_t label_at(GLOBAL const char *from, int type, bool *is_faulty)

@@ -47,6 +47,28 @@ typedef uint64_t key;
     }                                       \
     }
 
+#ifdef VXM_NO_FLOAT64
+
+#define WITH_ANY_TYPE WITH_VOXEL_TYPE
+
+/* Rounds half to even, as a cast does. */
+INLINE float AS_REAL(double number)
+{
+    const uint32_t sign = (uint32_t)(number.bits >> 32) & 0x80000000U;
+    const uint64_t fraction = number.bits & 0xfffffffffffffUL;
+    const int exponent = (int)(number.bits >> 52 & 0x7ff) - (1023 - 127);
+    if (exponent >= 0xff)
+        return as_float(
+            sign | (exponent == 0x7ff - (1023 - 127) && fraction ? QUIET_NAN_BITS : 0x7f800000U));
+    /* A denormal float loses more than the usual 29 bits. A carry raises the exponent. */
+    const int lost = clamp(30 - exponent, 29, 54);
+    const uint64_t digits = fraction | 1UL << 52;
+    const uint64_t rounded = (digits + (1UL << (lost - 1)) - 1 + (digits >> lost & 1)) >> lost;
+    return as_float(sign | (((uint32_t)max(exponent - 1, 0) << 23) + (uint32_t)rounded));
+}
+
+#else
+
 /* The same, in 32-bit code too for float64. */
 #define WITH_ANY_TYPE(type, body)   \
     if ((type) == VXM_FLOAT64) {    \
@@ -55,6 +77,11 @@ typedef uint64_t key;
     } else {                        \
         WITH_VOXEL_TYPE(type, body) \
     }
+
+/* Of a double among a kernel's arguments. */
+#define AS_REAL(number) ((real)(number))
+
+#endif
 
 INLINE int size_of_type(int type)
 {
@@ -129,7 +156,7 @@ DEFINE_NEGLOG(neglog_double, double, uint64_t, 52, 1023, 0x3fe6a09e667f3bcdUL, 0
 /* Applies `op` to values[0 .. count), with `operand` an expression in i. */
 #define APPLY_OP(op, values, count, operand, EACH)                                                \
     do {                                                                                          \
-        const real low = (real)(op).a, high = (real)(op).b;                                       \
+        const real low = AS_REAL((op).a), high = AS_REAL((op).b);                                 \
         if ((op).code == VXM_OP_ADD) {                                                            \
             EACH(i, count)                                                                        \
                 (values)[i] = settle_nan((values)[i] + (operand));                                \
@@ -191,6 +218,21 @@ INLINE key key_bias(int type)
     ((voxel)0.5F != 0 ? key_of_real((real)(value) + (zero), flip) \
                       : ((key)(int64_t)(value) + key_bias(type)) ^ (flip))
 
+INLINE real real_of_key(key ordered, key flip)
+{
+    const key plain = ordered ^ flip;
+    real_bits both;
+    both.bits = ordered == KEY_NAN ? QUIET_NAN_BITS : plain & KEY_SIGN ? plain ^ KEY_SIGN : ~plain;
+    return both.value;
+}
+
+INLINE int64_t integer_of_key(key ordered, int type, key flip)
+{
+    return (int64_t)(ordered ^ flip) - (int64_t)key_bias(type);
+}
+
+#ifndef VXM_NO_FLOAT64
+
 INLINE double quiet_nan(void)
 {
     union {
@@ -204,14 +246,10 @@ INLINE double quiet_nan(void)
 /* A double holds a voxel of any type exactly. */
 INLINE double value_of_key(key ordered, int type, key flip)
 {
-    if (type < VXM_FLOAT32)
-        return (double)((int64_t)(ordered ^ flip) - (int64_t)key_bias(type));
-    if (ordered == KEY_NAN)
-        return quiet_nan();
-    ordered ^= flip;
-    real_bits both;
-    both.bits = ordered & KEY_SIGN ? ordered ^ KEY_SIGN : ~ordered;
-    return (double)both.value;
+    return type < VXM_FLOAT32 ? (double)integer_of_key(ordered, type, flip)
+                              : (double)real_of_key(ordered, flip);
 }
+
+#endif
 
 #endif

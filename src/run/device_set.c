@@ -23,6 +23,7 @@ static vxm_status keep_one_model(vxm_execution *self, vxm_error *error)
     }
     if (!varying)
         return VXM_OK;
+    self->keeps_one_model = true;
     VXM_TRY(vxm_check_rank_models(self, varying, error));
     const vxm_device *first = device_set->workers[0]->device;
     const int before = device_set->count;
@@ -37,6 +38,46 @@ static vxm_status keep_one_model(vxm_execution *self, vxm_error *error)
         &job->warnings, error,
         "only devices like %s were used, so that %s gave the same bits in every pass", first->id,
         varying);
+}
+
+static int position_of(const vxm_device_set *device_set, const vxm_worker *worker)
+{
+    int w = 0;
+    while (w < device_set->count && device_set->workers[w] != worker)
+        w++;
+    return w;
+}
+
+static void remove_worker(vxm_device_set *device_set, int w)
+{
+    for (device_set->count--; w < device_set->count; w++)
+        device_set->workers[w] = device_set->workers[w + 1];
+}
+
+/* A device without float64 needs the CPU beside it. That comes first, since sweeps take the first
+ * worker. */
+static vxm_status add_stand_in(vxm_execution *self, vxm_error *error)
+{
+    vxm_device_set *device_set = &self->device_set, with_cpu = {.count = 0};
+    bool is_needed = false;
+    for (int w = 0; w < device_set->count; w++)
+        is_needed |= device_set->workers[w]->device->lacks_float64;
+    if (!is_needed)
+        return VXM_OK;
+    for (int w = 0; w < device_set->count && !with_cpu.count; w++) {
+        if (device_set->workers[w]->device->runs_on_host) {
+            with_cpu.workers[with_cpu.count++] = device_set->workers[w];
+            remove_worker(device_set, w);
+        }
+    }
+    if (!with_cpu.count) {
+        VXM_TRY(vxm_context_open_devices(self->context, NULL, &with_cpu, error));
+        self->stand_in = with_cpu.workers[0];
+    }
+    for (int w = 0; w < device_set->count && with_cpu.count < VXM_MAX_DEVICES; w++)
+        with_cpu.workers[with_cpu.count++] = device_set->workers[w];
+    *device_set = with_cpu;
+    return VXM_OK;
 }
 
 static vxm_status open_devices(const vxm_execution *self, vxm_workload *workload,
@@ -57,12 +98,58 @@ vxm_status vxm_choose_devices(vxm_execution *self, vxm_error *error)
     if (!self->explanation)
         vxm_context_note(self->context, &workload);
     VXM_TRY(keep_one_model(self, error));
-    for (int w = 0; w < self->device_set.count; w++) {
-        self->places[w] = w;
+    VXM_TRY(add_stand_in(self, error));
+    self->reported = self->device_set;
+    for (int w = 0; w < self->device_set.count; w++)
         VXM_TRY(vxm_report_add_device(self->report, self->device_set.workers[w]->device->id,
                                       vxm_rank(&self->link), (vxm_tally){0}, error));
-    }
     return VXM_OK;
+}
+
+static bool needs_float64(const vxm_node *node)
+{
+    bool needs = node->op->needs_float64 || node->bits == 64 || node->in.type == VXM_FLOAT64 ||
+                 node->out.type == VXM_FLOAT64;
+    for (int n = 0; n < node->operand_count; n++)
+        needs |= node->operands[n].value->image->type == VXM_FLOAT64;
+    return needs;
+}
+
+vxm_status vxm_choose_pass_devices(vxm_execution *self, const vxm_task *task, vxm_error *error)
+{
+    vxm_device_set *devices = &self->pass_devices;
+    /* A spill only copies, which a GPU would slow down. */
+    if (task->spills)
+        return vxm_context_open_devices(self->context, NULL, devices, error);
+    vxm_find_cone(&self->cone, task->targets, task->target_count, self->list.decisions);
+    bool is_demanding = false;
+    for (int n = 0; n < self->cone.node_count; n++) {
+        const vxm_node *node = self->cone.nodes[n];
+        /* If one pass over such a node may fall to the CPU, all of them must. */
+        is_demanding |= needs_float64(node) || (node->op->varies && self->keeps_one_model);
+    }
+    *devices = self->device_set;
+    for (int w = devices->count - 1; w >= 0 && devices->count > 1; w--)
+        if (is_demanding ? devices->workers[w]->device->lacks_float64
+                         : devices->workers[w] == self->stand_in)
+            remove_worker(devices, w);
+    return VXM_OK;
+}
+
+void vxm_drop_worker(vxm_execution *self, int worker)
+{
+    vxm_device_set *devices = &self->pass_devices;
+    remove_worker(&self->device_set, position_of(&self->device_set, devices->workers[worker]));
+    remove_worker(devices, worker);
+    self->plan->constraints.worker_count = devices->count;
+    for (int w = worker; w < devices->count; w++)
+        self->budgets[w] = self->budgets[w + 1];
+}
+
+vxm_tally *vxm_tally_of_worker(const vxm_execution *self, int worker)
+{
+    const int place = position_of(&self->reported, self->pass_devices.workers[worker]);
+    return &self->report->devices[place].tally;
 }
 
 /* What fails here fails again, and is reported, when the device set is chosen. */

@@ -26,8 +26,11 @@ typedef struct vxm_execution {
     vxm_text *explanation;
     vxm_report *report;
     vxm_link link;
-    vxm_device_set device_set;   /* it shrinks as devices fail */
-    int places[VXM_MAX_DEVICES]; /* of its workers in the report */
+    vxm_device_set device_set; /* it shrinks as devices fail */
+    vxm_device_set reported;   /* the same before any failed, in the order of the report */
+    /* The CPU, if it is in the device set only for the passes that another device cannot take. */
+    const vxm_worker *stand_in;
+    bool keeps_one_model; /* a step whose last bits vary is computed in several passes */
     vxm_open_output *outputs;
     size_t found_at_opening; /* how many found numbers the outputs were first opened with */
     int commit_threads;      /* the fewest that the cap has left to any pass that wrote files */
@@ -44,6 +47,7 @@ typedef struct vxm_execution {
     double operations; /* of the passes so far */
 
     /* Of the present pass. */
+    vxm_device_set pass_devices;
     bool writes_in_parallel; /* if there are several ranks, and not all through rank 0 */
     vxm_budget budgets[VXM_MAX_DEVICES];
     vxm_pass_run run;
@@ -56,6 +60,12 @@ typedef struct vxm_execution {
  * refused or skipped. If it returns true, join the thread before any other use of the context. */
 bool vxm_open_devices_early(vxm_execution *self, pthread_t *thread);
 vxm_status vxm_choose_devices(vxm_execution *self, vxm_error *error);
+/* Sets pass_devices. */
+vxm_status vxm_choose_pass_devices(vxm_execution *self, const vxm_task *task, vxm_error *error);
+/* Takes that one of pass_devices out of the job. */
+void vxm_drop_worker(vxm_execution *self, int worker);
+/* The report's tally of that one of pass_devices. */
+vxm_tally *vxm_tally_of_worker(const vxm_execution *self, int worker);
 
 /* ---- scratch_room.c ---- */
 
@@ -83,12 +93,9 @@ vxm_status vxm_foresee_sweeps(vxm_execution *execution, const vxm_task *task, in
 /* The host's memory that stores and the results of earlier reductions take from the cap. */
 int64_t vxm_memory_held(const vxm_execution *self);
 /* Makes self->plan, for the endpoints in self->run.results. */
-vxm_status vxm_plan_pass(vxm_execution *self, const vxm_task *task, const vxm_device_set *devices,
-                         vxm_error *error);
+vxm_status vxm_plan_pass(vxm_execution *self, const vxm_task *task, vxm_error *error);
 /* Gets every worker its buffers, with smaller tiles if it must, and the same ones on every rank. */
-vxm_status vxm_provide_buffers(vxm_execution *self, const vxm_device_set *devices,
-                               vxm_error *error);
-void vxm_drop_worker(vxm_execution *self, int worker);
+vxm_status vxm_provide_buffers(vxm_execution *self, vxm_error *error);
 
 /* ---- stores.c ---- */
 

@@ -53,8 +53,7 @@ static void list_results(vxm_execution *self, const vxm_task *task)
     }
 }
 
-static vxm_status open_stores(vxm_execution *self, const vxm_task *task,
-                              const vxm_device_set *devices, vxm_error *error)
+static vxm_status open_stores(vxm_execution *self, const vxm_task *task, vxm_error *error)
 {
     for (int t = 0; t < task->target_count; t++)
         if (vxm_is_store(task, t))
@@ -63,7 +62,7 @@ static vxm_status open_stores(vxm_execution *self, const vxm_task *task,
         if (!vxm_is_store(task, t) || !vxm_is_kept(self, task, task->targets[t]))
             continue;
         list_results(self, task);
-        VXM_TRY(vxm_plan_pass(self, task, devices, error));
+        VXM_TRY(vxm_plan_pass(self, task, error));
         VXM_TRY(vxm_open_kept_store(self, task->targets[t], self->plan->pass.tile, error));
     }
     return VXM_OK;
@@ -144,9 +143,11 @@ static vxm_status run_pass(vxm_execution *self, bool is_reported, vxm_error *err
     VXM_TRY(vxm_run_pass(&self->run, &outcome, &self->job->warnings, error));
     bool has_gaps = outcome.tiles_skipped > 0;
     for (int w = self->plan->constraints.worker_count - 1; w >= 0; w--) {
-        vxm_tally *tally = &self->report->devices[self->places[w]].tally;
-        tally->tiles += is_reported ? outcome.tallies[w].tiles : 0;
-        tally->compute_seconds += is_reported ? outcome.tallies[w].compute_seconds : 0;
+        if (is_reported) {
+            vxm_tally *tally = vxm_tally_of_worker(self, w);
+            tally->tiles += outcome.tallies[w].tiles;
+            tally->compute_seconds += outcome.tallies[w].compute_seconds;
+        }
         has_gaps |= outcome.is_lost[w];
         if (outcome.is_lost[w])
             vxm_drop_worker(self, w);
@@ -189,17 +190,16 @@ static vxm_status collect(vxm_execution *self, const vxm_task *task, vxm_error *
     return VXM_OK;
 }
 
-static vxm_status plan_and_run(vxm_execution *self, const vxm_task *task,
-                               const vxm_device_set *devices, vxm_error *error)
+static vxm_status plan_and_run(vxm_execution *self, const vxm_task *task, vxm_error *error)
 {
-    VXM_TRY(vxm_plan_pass(self, task, devices, error));
+    VXM_TRY(vxm_plan_pass(self, task, error));
     self->report->passes += task->bytes > 0;
     self->run.progress_bytes = task->bytes;
     if (self->explanation) {
         explain(self, task);
         return warn_of_waste(self, error);
     }
-    VXM_TRY(vxm_provide_buffers(self, devices, error));
+    VXM_TRY(vxm_provide_buffers(self, error));
     VXM_TRY(warn_of_waste(self, error));
     VXM_TRY(self->job->is_dry_run ? vxm_dry_run_pass(&self->run, error)
                                   : run_pass(self, task->bytes && !task->spills, error));
@@ -222,19 +222,15 @@ vxm_status vxm_take_pass(vxm_execution *self, const vxm_task *planned, vxm_error
         atomic_fetch_add(&self->run.monitor->done, task.bytes);
         return VXM_OK;
     }
-    /* A spill only copies, which a GPU would slow down. */
-    vxm_device_set cpu;
-    if (task.spills)
-        VXM_TRY(vxm_context_open_devices(self->context, NULL, &cpu, error));
-    const vxm_device_set *devices = task.spills ? &cpu : &self->device_set;
+    VXM_TRY(vxm_choose_pass_devices(self, &task, error));
     self->writes_in_parallel = false;
     VXM_TRY(vxm_annotate_outputs(self, &task, error));
-    VXM_TRY(open_stores(self, &task, devices, error));
+    VXM_TRY(open_stores(self, &task, error));
     list_results(self, &task);
     vxm_writer *remote[VXM_MAX_TARGETS] = {NULL};
     vxm_status status = vxm_share_results(self, &task, remote, error);
     if (status == VXM_OK)
-        status = plan_and_run(self, &task, devices, error);
+        status = plan_and_run(self, &task, error);
     for (int r = 0; r < VXM_MAX_TARGETS; r++)
         if (remote[r])
             remote[r]->ops->close(remote[r]);

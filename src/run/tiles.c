@@ -165,9 +165,9 @@ static bool can_read_into_result(const vxm_plan *plan)
     return can;
 }
 
-vxm_status vxm_plan_pass(vxm_execution *self, const vxm_task *task, const vxm_device_set *devices,
-                         vxm_error *error)
+vxm_status vxm_plan_pass(vxm_execution *self, const vxm_task *task, vxm_error *error)
 {
+    const vxm_device_set *devices = &self->pass_devices;
     const vxm_context *context = self->context;
     vxm_constraints *constraints = &self->plan->constraints;
     vxm_pass_clear(&self->plan->pass);
@@ -206,20 +206,10 @@ vxm_status vxm_plan_pass(vxm_execution *self, const vxm_task *task, const vxm_de
     return status;
 }
 
-void vxm_drop_worker(vxm_execution *self, int worker)
-{
-    self->plan->constraints.worker_count = --self->device_set.count;
-    for (int w = worker; w < self->device_set.count; w++) {
-        self->device_set.workers[w] = self->device_set.workers[w + 1];
-        self->budgets[w] = self->budgets[w + 1];
-        self->places[w] = self->places[w + 1];
-    }
-}
-
 /* Gets every worker its buffers. After a failure, lowers the limit that proved too high. */
-static vxm_status try_to_provide(vxm_execution *self, const vxm_device_set *devices,
-                                 vxm_error *error)
+static vxm_status try_to_provide(vxm_execution *self, vxm_error *error)
 {
+    const vxm_device_set *devices = &self->pass_devices;
     vxm_plan *plan = self->plan;
     vxm_context_make_room(self->context, devices, plan);
     for (int w = 0; w < devices->count; w++) {
@@ -252,24 +242,24 @@ static vxm_status try_to_provide(vxm_execution *self, const vxm_device_set *devi
     return VXM_OK;
 }
 
-static vxm_status provide(vxm_execution *self, const vxm_device_set *devices, vxm_error *error)
+static vxm_status provide(vxm_execution *self, vxm_error *error)
 {
     vxm_error why;
-    vxm_status status = try_to_provide(self, devices, &why);
+    vxm_status status = try_to_provide(self, &why);
     if (status == VXM_ERROR_MEMORY)
         VXM_TRY(
             vxm_strings_add(&self->job->warnings, error, "%s: took smaller tiles", why.message));
     while (status == VXM_ERROR_MEMORY && vxm_choose_tiles(self->plan, NULL) == VXM_OK)
-        status = try_to_provide(self, devices, &why);
+        status = try_to_provide(self, &why);
     return status == VXM_OK ? VXM_OK : VXM_FAIL(error, status, "%s", why.message);
 }
 
 /* Ranks may differ in devices and memory, but must number the same tiles. */
-vxm_status vxm_provide_buffers(vxm_execution *self, const vxm_device_set *devices, vxm_error *error)
+vxm_status vxm_provide_buffers(vxm_execution *self, vxm_error *error)
 {
     for (;;) {
         bool agreed;
-        VXM_TRY(provide(self, devices, error));
+        VXM_TRY(provide(self, error));
         VXM_TRY(vxm_compare_tiles(self, &agreed, error));
         if (agreed)
             return VXM_OK;

@@ -7,13 +7,13 @@ KERNEL(bilateral_pixels, VXM_BLOCK_THREADS, const vxm_bilateral_arguments a)
     if (!unflatten(GRID_THREAD, a.count, index))
         return;
     const uint32_t frame[VXM_AXES] = {index[0], index[1], index[2], index[3], 0, 0};
-    const real value = filter_pixel(in + offset_at(&a.in, frame), a.in.stride[VXM_Y],
-                                    (GLOBAL const int32_t *)(scratch + a.indices[0]),
-                                    (GLOBAL const int32_t *)(scratch + a.indices[1]),
-                                    (int)index[VXM_Y], (int)index[VXM_X], &a.bilateral, &a.part);
+    real value = filter_pixel(in + offset_at(&a.in, frame), a.in.stride[VXM_Y],
+                              (GLOBAL const int32_t *)(scratch + a.indices[0]),
+                              (GLOBAL const int32_t *)(scratch + a.indices[1]), (int)index[VXM_Y],
+                              (int)index[VXM_X], &a.bilateral, &a.part);
     index[VXM_Y] += a.part.first[0];
     index[VXM_X] += a.part.first[1];
-    store_value(out + offset_at(&a.out, index), a.out_type, value);
+    store_results(out + offset_at(&a.out, index), a.out_type, 0, 1, &value, 1);
 }
 
 #if VXM_BITS == 32
@@ -62,7 +62,7 @@ KERNEL(bilateral_tiles, VXM_BLOCK_THREADS, const vxm_bilateral_arguments a)
               rows_left = a.part.count[0] - top - row;
     if (rows_left <= 0 || left + column >= a.part.count[1])
         return;
-    const float spatial = (float)a.bilateral.spatial, range = (float)a.bilateral.range;
+    const float spatial = AS_REAL(a.bilateral.spatial), range = AS_REAL(a.bilateral.range);
     IN_SHARED const float *corner = tile + row * PITCH + column;
     float centres[BATCH], sums[BATCH], totals[BATCH];
     EACH(o, BATCH) {

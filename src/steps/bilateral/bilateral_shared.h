@@ -73,9 +73,9 @@ INLINE real filter_pixel(GLOBAL const char *frame, int64_t row_step, GLOBAL cons
         for (int j = -filter->radius[1]; j <= filter->radius[1]; j++) {
             const int32_t column = columns[flipped(j, x, 1, filter, part)];
             const real difference = half_at(frame, row_step, row, column, filter->in_type) - centre;
-            const real scaled = difference * (real)filter->range;
+            const real scaled = difference * AS_REAL(filter->range);
             const real weight =
-                exp2_of((real)filter->spatial * (real)(i * i + j * j) - scaled * scaled);
+                exp2_of(AS_REAL(filter->spatial) * (real)(i * i + j * j) - scaled * scaled);
             row_sum += weight * difference;
             row_total += weight;
         }

@@ -71,7 +71,7 @@ INLINE void iterate_run(const vxm_chambolle *a, const row_state *row, const neig
                         int first, int end, real *RESTRICT image, real *RESTRICT along_z,
                         real *RESTRICT along_y, real *RESTRICT along_x)
 {
-    const real step = (real)a->step, step_by_weight = (real)a->step_by_weight;
+    const real step = AS_REAL(a->step), step_by_weight = AS_REAL(a->step_by_weight);
     if (a->finishes) {
         for (int i = first; i < end; i++)
             image[i] = result_at(row, i, near->before[0], near->before[1], near->before[2]);

@@ -86,7 +86,8 @@ static vxm_status weigh_axes(const vxm_image *image, const vxm_volume_axes *volu
 vxm_status vxm_add_distances(vxm_value **image, const vxm_volume_axes *volume, const double *sides,
                              int target, double farthest, vxm_error *error)
 {
-    static const vxm_operator transforming = {.run = {run, run}, .scratch_bytes = scratch_bytes};
+    static const vxm_operator transforming = {
+        .run = {run, run}, .scratch_bytes = scratch_bytes, .needs_float64 = true};
     vxm_distancing distancing = {.farthest = (float)farthest, .target = target};
     double diagonal;
     VXM_TRY(weigh_axes((*image)->image, volume, sides, farthest, &distancing, &diagonal, error));

@@ -38,7 +38,7 @@ INLINE real median_of_finite(GLOBAL const char *frame, int64_t row_step, GLOBAL 
             below += keys[j] < keys[i];
         middle = below <= (count - 1) / 2 && keys[i] > middle ? keys[i] : middle;
     }
-    return count ? (real)value_of_key(middle, REAL_TYPE, 0) : 0;
+    return count ? real_of_key(middle, 0) : 0;
 }
 
 #endif

@@ -148,7 +148,7 @@ ITEM_KERNEL(fit_exponentials, vxm_exponential_arguments)
             spread[i] += (values[i] - means[i]) * (values[i] - means[i]);
         }
     }
-    const real span = (real)a->fit.span, lead = (real)a->fit.earliest / span;
+    const real span = AS_REAL(a->fit.span), lead = AS_REAL(a->fit.earliest) / span;
     for (int i = 0; i < self.count; i++) {
         const real amplitude = amplitudes[i] * highest[i] * exponential(rates[i] * lead);
         const bool decays = rates[i] > LEAST_RATE && amplitude > 0 && is_finite(amplitude) &&

@@ -77,6 +77,9 @@ static void merge(const vxm_node *node, void *state, const void *other)
     *(uint64_t *)state += *(const uint64_t *)other;
 }
 
-const vxm_operator vxm_flatfield_correcting = {.run = {correct, correct}, .has_epilogue = true};
-const vxm_operator vxm_dim_counting = {
-    .kind = VXM_GLOBAL_REDUCTION, .run = {count_dim, count_dim}, .merge = merge};
+const vxm_operator vxm_flatfield_correcting = {
+    .run = {correct, correct}, .has_epilogue = true, .needs_float64 = true};
+const vxm_operator vxm_dim_counting = {.kind = VXM_GLOBAL_REDUCTION,
+                                       .run = {count_dim, count_dim},
+                                       .merge = merge,
+                                       .needs_float64 = true};

@@ -282,8 +282,10 @@ static bool are_close(const vxm_joseph_view *sorted, int64_t count, int64_t size
 static vxm_status add_solver(const vxm_scan *scan, bool is_cgls, vxm_value **image,
                              vxm_error *error)
 {
-    static const vxm_operator solving = {
-        .run = {solve, solve}, .scratch_bytes = scratch_bytes, .paces = true};
+    static const vxm_operator solving = {.run = {solve, solve},
+                                         .scratch_bytes = scratch_bytes,
+                                         .paces = true,
+                                         .needs_float64 = true};
     vxm_node *node;
     VXM_TRY(vxm_add_slices(&solving, scan,
                            (int64_t)sizeof(solver_table) +

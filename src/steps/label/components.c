@@ -68,7 +68,8 @@ static double as_voxel(double number, vxm_type type)
 vxm_status vxm_add_components(vxm_value **image, const vxm_volume_axes *volume,
                               vxm_labelling labelling, vxm_error *error)
 {
-    static const vxm_operator finding = {.run = {run, run}, .scratch_bytes = scratch_bytes};
+    static const vxm_operator finding = {
+        .run = {run, run}, .scratch_bytes = scratch_bytes, .needs_float64 = true};
     vxm_node *node;
     VXM_TRY(vxm_add_node(&finding, image, &node, error));
     VXM_TRY(vxm_node_table(node, sizeof(vxm_components), error));

@@ -17,7 +17,7 @@ KERNEL(compare, VXM_BLOCK_THREADS, const vxm_compare_arguments a)
     if (count <= 0)
         return;
     const vxm_comparison c = a.comparison;
-    const real number = (real)c.number, least = (real)c.floor;
+    const real number = AS_REAL(c.number), least = AS_REAL(c.floor);
     real values[VXM_BATCH], others[VXM_BATCH];
     load_batch(values, in + offset_at(&a.in, index), a.in_type, VXM_WARP * a.in.stride[VXM_X],
                count);

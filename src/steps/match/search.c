@@ -222,4 +222,5 @@ static vxm_status finish(const vxm_call *call, vxm_error *error)
 const vxm_operator vxm_dictionary_search = {.kind = VXM_ORDERED_REDUCTION,
                                             .run = {take_entries, take_entries},
                                             .finish = {finish, finish},
-                                            .scratch_bytes = scratch_bytes};
+                                            .scratch_bytes = scratch_bytes,
+                                            .needs_float64 = true};

@@ -42,7 +42,7 @@ static vxm_status run(const vxm_call *call, vxm_error *error)
 
 vxm_status vxm_add_log_bins(vxm_value **image, const vxm_log_bins *bins, vxm_error *error)
 {
-    static const vxm_operator finding = {.run = {run, run}};
+    static const vxm_operator finding = {.run = {run, run}, .needs_float64 = true};
     vxm_node *node;
     VXM_TRY(vxm_add_node(&finding, image, &node, error));
     node->table = (void *)bins;

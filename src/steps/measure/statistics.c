@@ -301,7 +301,8 @@ static vxm_status add_round(vxm_statistics *statistics, int round, vxm_value *im
     static const vxm_operator gathering = {.kind = VXM_GLOBAL_REDUCTION,
                                            .run = {vxm_statistics_gather, vxm_statistics_gather},
                                            .scratch_bytes = vxm_statistics_scratch,
-                                           .merge = merge};
+                                           .merge = merge,
+                                           .needs_float64 = true};
     static const vxm_operator noting = {.kind = VXM_HOST_FUNCTION, .compute = finish_round};
     vxm_node *node;
     VXM_TRY(vxm_add_node(&gathering, &image, &node, error));

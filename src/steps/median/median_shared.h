@@ -65,19 +65,23 @@ INLINE key wide_bits(key ordered, const vxm_median *median)
     return flip_negative(ordered - (key)median->offset, median);
 }
 
-INLINE double wide_value(key ordered, const vxm_median *median)
-{
-    real_bits both;
-    both.bits = wide_bits(ordered, median);
-    return (double)both.value;
-}
-
 INLINE key replace_whole_outlier(key centre, key middle, const vxm_median *median)
 {
     const key distance = centre > middle ? centre - middle : middle - centre;
     const int side = centre > middle ? VXM_BRIGHT : VXM_DARK;
     return (distance > median->whole_threshold) & ((median->outliers & side) != 0) ? middle
                                                                                    : centre;
+}
+
+#ifdef VXM_NO_FLOAT64
+/* `outliers` does not run on such a device. */
+#define replace_real_outlier replace_whole_outlier
+#else
+INLINE double wide_value(key ordered, const vxm_median *median)
+{
+    real_bits both;
+    both.bits = wide_bits(ordered, median);
+    return (double)both.value;
 }
 
 INLINE key replace_real_outlier(key centre, key middle, const vxm_median *median)
@@ -87,6 +91,7 @@ INLINE key replace_real_outlier(key centre, key middle, const vxm_median *median
     const double below = median->outliers & VXM_DARK ? median->threshold : (double)INFINITY;
     return (excess > above) | (-excess > below) ? middle : centre;
 }
+#endif
 
 INLINE key median_unless_nan(key centre, key middle, const vxm_median *median)
 {

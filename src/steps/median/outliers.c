@@ -121,7 +121,8 @@ static vxm_status report_share(vxm_node *node, vxm_error *error)
 static vxm_status build(vxm_value **image, const vxm_argument *values, vxm_error *error)
 {
     static const vxm_operator replacing = {.run = {run_on_cpu, run_on_gpu},
-                                           .scratch_bytes = vxm_median_scratch_bytes};
+                                           .scratch_bytes = vxm_median_scratch_bytes,
+                                           .needs_float64 = true};
     static const vxm_operator reporting = {.kind = VXM_HOST_FUNCTION, .compute = report_share};
     vxm_node *node, *report;
     VXM_TRY(vxm_add_node(&replacing, image, &node, error));

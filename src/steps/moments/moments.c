@@ -54,7 +54,8 @@ static void list_lines(const vxm_window_shape *shape, const int32_t *reach, vxm_
 static vxm_status add_sums(vxm_value **image, int result, const vxm_window_shape *shape, int border,
                            vxm_error *error)
 {
-    static const vxm_operator summing = {.run = {run, run}, .scratch_bytes = scratch_bytes};
+    static const vxm_operator summing = {
+        .run = {run, run}, .scratch_bytes = scratch_bytes, .needs_float64 = true};
     vxm_node *node;
     VXM_TRY(vxm_add_node(&summing, image, &node, error));
     int32_t reach[3];

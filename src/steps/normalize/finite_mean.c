@@ -70,7 +70,7 @@ vxm_status vxm_add_finite_mean(vxm_value **image, vxm_finite_mean mean, const ch
 {
     static const vxm_operator summing = {
         .kind = VXM_ORDERED_REDUCTION, .run = {sum, sum}, .finish = {copy_state, copy_state}};
-    static const vxm_operator dividing = {.run = {divide, divide}};
+    static const vxm_operator dividing = {.run = {divide, divide}, .needs_float64 = true};
     VXM_TRY(add_node(&summing, image, mean, error));
     (*image)->node->name = "sum and count";
     for (; *further; further++)

@@ -74,8 +74,8 @@ static vxm_status finish_gpu(const vxm_call *call, vxm_error *error)
     return launch_kernel(call, "project_finish", error);
 }
 
-static const vxm_operator selecting_median = {.run = {take_cpu, take_gpu},
-                                              .scratch_bytes = scratch_bytes};
+static const vxm_operator selecting_median = {
+    .run = {take_cpu, take_gpu}, .scratch_bytes = scratch_bytes, .needs_float64 = true};
 static const vxm_operator reducing = {
     .kind = VXM_ORDERED_REDUCTION, .run = {take_cpu, take_gpu}, .finish = {finish_cpu, finish_gpu}};
 

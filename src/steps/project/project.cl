@@ -36,6 +36,7 @@ KERNEL(project_extremum, VXM_BLOCK_THREADS, const vxm_project_arguments a)
         *(GLOBAL key *)(state + a.state_pitch) = (key)(a.first + winner);
 }
 
+#ifndef VXM_NO_FLOAT64
 /* Finds the lower middle key two bits at a time, by counting the keys below three thresholds. */
 KERNEL(project_median, VXM_BLOCK_THREADS, const vxm_project_arguments a)
 {
@@ -69,6 +70,7 @@ KERNEL(project_median, VXM_BLOCK_THREADS, const vxm_project_arguments a)
     store_value(out + offset_at(&a.out, index), a.out_type,
                 median_of_keys(lower, not_above > a.depth / 2 ? lower : above, highest, a.in_type));
 }
+#endif
 
 #if VXM_BITS == 64
 KERNEL(project_sums, VXM_BLOCK_THREADS, const vxm_project_arguments a)
@@ -105,8 +107,19 @@ KERNEL(project_sums, VXM_BLOCK_THREADS, const vxm_project_arguments a)
 KERNEL(project_finish, VXM_BLOCK_THREADS, const vxm_project_arguments a)
 {
     uint32_t index[VXM_AXES];
-    if (unflatten(GRID_THREAD, a.count, index))
-        store_value(out + offset_at(&a.out, index), a.out_type,
-                    result_of_state(&a.projection, a.in_type, scratch + offset_at(&a.state, index),
-                                    a.state_pitch));
+    if (!unflatten(GRID_THREAD, a.count, index))
+        return;
+    GLOBAL const char *state = scratch + offset_at(&a.state, index);
+    GLOBAL char *to = out + offset_at(&a.out, index);
+#if VXM_BITS == 64
+    store_value(to, a.out_type, result_of_state(&a.projection, a.in_type, state, a.state_pitch));
+#else
+    const key best = *(GLOBAL const key *)state, flip = flip_of(a.projection.op);
+    if (a.projection.op == VXM_ARGMAX)
+        *(GLOBAL key *)to = *(GLOBAL const key *)(state + a.state_pitch);
+    else if (a.in_type == VXM_FLOAT32)
+        *(GLOBAL float *)to = real_of_key(best, flip);
+    else
+        WITH_VOXEL_TYPE(a.in_type, VOXEL_AT(to) = (voxel)integer_of_key(best, a.in_type, flip))
+#endif
 }

@@ -38,6 +38,7 @@ INLINE real zero_of(int op)
     return op == VXM_ARGMAX ? (real)0.0F : (real)-0.0F;
 }
 
+#ifndef VXM_NO_FLOAT64
 INLINE double result_of_state(const vxm_projection *projection, int in_type,
                               GLOBAL const char *state, int64_t pitch)
 {
@@ -62,6 +63,7 @@ INLINE double median_of_keys(key lower, key upper, key highest, int type)
     const double low = value_of_key(lower, type, 0);
     return lower == upper ? low : low / 2 + value_of_key(upper, type, 0) / 2;
 }
+#endif
 #endif
 
 #endif

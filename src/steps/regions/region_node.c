@@ -36,9 +36,11 @@ vxm_status vxm_add_region_node(vxm_value *input, vxm_region_kernel kernel,
                                const vxm_region_index *index, vxm_value *after, vxm_node **node,
                                vxm_error *error)
 {
-    static const vxm_operator mapping = {.run = {run, run}},
-                              reducing = {
-                                  .kind = VXM_GLOBAL_REDUCTION, .run = {run, run}, .merge = merge};
+    static const vxm_operator mapping = {.run = {run, run}, .needs_float64 = true},
+                              reducing = {.kind = VXM_GLOBAL_REDUCTION,
+                                          .run = {run, run},
+                                          .merge = merge,
+                                          .needs_float64 = true};
     const bool maps = kernel == VXM_REPLACE_LABELS || kernel == VXM_APPEND_LABELS;
     VXM_TRY(vxm_add_node(maps ? &mapping : &reducing, &input, node, error));
     VXM_TRY(vxm_node_table(*node, sizeof(vxm_region_table), error));

@@ -160,8 +160,10 @@ static void fill_table(char *table, const vxm_correlation_settings *settings)
 vxm_status vxm_add_correlation(vxm_value **regions, vxm_value *references,
                                const vxm_correlation_settings *settings, vxm_error *error)
 {
-    static const vxm_operator correlating = {
-        .run = {correlate, correlate}, .scratch_bytes = scratch_bytes, .paces = true};
+    static const vxm_operator correlating = {.run = {correlate, correlate},
+                                             .scratch_bytes = scratch_bytes,
+                                             .paces = true,
+                                             .needs_float64 = true};
     if ((*regions)->image->type == VXM_FLOAT64)
         VXM_TRY(vxm_convert(regions, VXM_FLOAT32, error));
     if (references->image->type == VXM_FLOAT64)

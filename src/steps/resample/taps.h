@@ -74,7 +74,7 @@ INLINE axis_taps taps_at(const vxm_warp *a, const vxm_warp_axis *axis, int64_t p
 INLINE real share_of_fill(const vxm_warp *a, const axis_taps *taps)
 {
     return taps[0].is_cut || taps[1].is_cut || taps[2].is_cut
-               ? (real)a->fill * (1 - taps[0].inside * taps[1].inside * taps[2].inside)
+               ? AS_REAL(a->fill) * (1 - taps[0].inside * taps[1].inside * taps[2].inside)
                : 0;
 }
 

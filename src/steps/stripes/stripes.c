@@ -70,8 +70,8 @@ static int64_t vo_scratch(const vxm_node *node, const int64_t *in, const int64_t
                         : vxm_vo_gpu_scratch(node, in);
 }
 
-static const vxm_operator vo_operator = {.run = {vo_on_cpu, vxm_vo_on_gpu},
-                                         .scratch_bytes = vo_scratch};
+static const vxm_operator vo_operator = {
+    .run = {vo_on_cpu, vxm_vo_on_gpu}, .scratch_bytes = vo_scratch, .needs_float64 = true};
 
 static vxm_status set_up_vo(vxm_node *node, const vxm_argument *values, vxm_error *error)
 {

@@ -88,7 +88,7 @@ static vxm_status run_gpu(const vxm_call *call, vxm_error *error)
     return VXM_OK;
 }
 
-static const vxm_operator switching_operator = {.run = {run_cpu, run_gpu}};
+static const vxm_operator switching_operator = {.run = {run_cpu, run_gpu}, .needs_float64 = true};
 
 /* Adds a node that takes the time axis whole, and drops it. */
 static vxm_status add_node(vxm_value **image, vxm_switching switching, vxm_node **node,

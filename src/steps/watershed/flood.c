@@ -110,7 +110,7 @@ vxm_status vxm_add_flood(vxm_value **relief, vxm_flooding flooding, const vxm_be
                          const vxm_beside *mask, vxm_error *error)
 {
     static const vxm_operator flood = {
-        .run = {run, run}, .scratch_bytes = scratch_bytes, .paces = true};
+        .run = {run, run}, .scratch_bytes = scratch_bytes, .paces = true, .needs_float64 = true};
     vxm_node *node;
     VXM_TRY(vxm_add_node(&flood, relief, &node, error));
     VXM_TRY(vxm_add_operand(node, seeds->value, &seeds->laid_out, error));

@@ -1,5 +1,5 @@
 /* A libOpenCL.so.1 that only lists GPUs. GPUS has a letter for each: d is a sound card, z one that
- * flushes denormals, and q one that divides inexactly. */
+ * flushes denormals, q one that divides inexactly, and n one without float64. */
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 #include <stdlib.h>
@@ -29,6 +29,8 @@ static cl_ulong number_of(char gpu, cl_device_info property)
     case CL_DEVICE_SINGLE_FP_CONFIG:
         return (gpu == 'z' ? 0 : CL_FP_DENORM) |
                (gpu == 'q' ? 0 : CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT);
+    case CL_DEVICE_DOUBLE_FP_CONFIG:
+        return gpu != 'n';
     default:
         return 1U << 30;
     }

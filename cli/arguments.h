@@ -30,6 +30,7 @@ typedef enum option_id {
     OPTION_QUIET,
     OPTION_JSON,
     OPTION_MARKDOWN,
+    OPTION_TEST,
     OPTION_HELP,
     OPTION_VERSION,
     OPTION_MAN,

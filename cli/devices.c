@@ -1,5 +1,8 @@
 /* voxmill devices */
+#include <string.h>
+
 #include "arguments.h"
+#include "device_test.h"
 #include "json.h"
 #include "text.h"
 
@@ -27,7 +30,11 @@ exit_status command_devices(const arguments *given)
 {
     if (given->operand_count > 0)
         return FAIL(EXIT_USAGE, "'devices' takes no argument: leave out '%s'", given->operands[0]);
+    const char *named = given->values[OPTION_DEVICES];
+    if (given->values[OPTION_TEST] ? given->values[OPTION_JSON] : named)
+        return FAIL(EXIT_USAGE, "write 'devices --json', or 'devices --test [--devices LIST]'");
 
+    text_list tested = {0};
     vxm_error error;
     vxm_device_list *list = NULL;
     json_t *entries = given->values[OPTION_JSON] ? allocated(json_array()) : NULL;
@@ -39,10 +46,19 @@ exit_status command_devices(const arguments *given)
             json_array_append_new(entries, device_to_json(&device));
         else if (status == VXM_OK)
             print_device(&device);
+        if (status == VXM_OK && device.available && !named)
+            text_list_take(&tested, text_format("%s", device.id));
     }
     if (status == VXM_OK && entries)
         print_json(json_incref(entries), stdout);
     json_decref(entries);
     vxm_device_list_free(list);
-    return console_outcome(status, &error);
+    for (size_t length; named && *named; named += length + (named[length] == ','))
+        if ((length = strcspn(named, ",")))
+            text_list_take(&tested, text_format("%.*s", (int)length, named));
+    const exit_status outcome = status == VXM_OK && given->values[OPTION_TEST]
+                                    ? test_devices(&tested)
+                                    : console_outcome(status, &error);
+    text_list_clear(&tested);
+    return outcome;
 }

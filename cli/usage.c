@@ -66,6 +66,7 @@ const option options[OPTION_COUNT] = {
     [OPTION_QUIET] = {"quiet", 'q', NULL, "No progress bar, and no found numbers."},
     [OPTION_JSON] = {"json", 0, NULL, "Print JSON."},
     [OPTION_MARKDOWN] = {"markdown", 0, NULL, "Print Markdown."},
+    [OPTION_TEST] = {"test", 0, NULL, "Check each device against the CPU, and print its rates."},
     [OPTION_HELP] = {"help", 'h', NULL, "Print this help."},
     [OPTION_VERSION] = {"version", 0, NULL, "Print the version."},
     [OPTION_MAN] = {"man", 0, NULL, "Print the manual page, for 'man -l -'."},
@@ -98,9 +99,12 @@ const command commands[COMMAND_COUNT] = {
          OPTION_BIT(OPTION_PAGES) | OPTION_BIT(OPTION_MISSING) | OPTION_BIT(OPTION_SPACING) |
          OPTION_BIT(OPTION_INTERVAL) | OPTION_BIT(OPTION_JSON),
      command_info},
-    {"devices", "[--json]", "List the devices",
-     "Prints the devices that were found and, for a back end without one, why and what to install.",
-     "devices", OPTION_BIT(OPTION_JSON), command_devices},
+    {"devices", "[--json | --test [--devices LIST]]", "List the devices, or test them",
+     "Prints the devices that were found and, for a back end without one, why and what to install. "
+     "With --test, it runs a few pipelines on each, and fails if a result differs from the CPU's.",
+     "devices --test",
+     OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_TEST) | OPTION_BIT(OPTION_DEVICES),
+     command_devices},
     {"steps", "[NAME] [--json | --markdown]", "List the steps, or describe one",
      "Lists the steps that a pipeline can hold. With a name, describes that step and its "
      "parameters.",

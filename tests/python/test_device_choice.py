@@ -170,3 +170,21 @@ def test_opencl_gpus_that_round_otherwise_say_so(voxmill, folder):
     listed = json.loads(voxmill("devices", "--json", env=env).stdout)
     notes = [found["note"] for found in listed if found["backend"] == "opencl"]
     assert ["last bits" in note for note in notes] == [False, True, True]
+
+
+def test_a_gpu_without_float64_is_usable_and_says_what_it_leaves_to_the_cpu(voxmill, folder):
+    env = os.environ | {"LD_LIBRARY_PATH": str(folder), "CARDS": "", "GPUS": "dn"}
+    listed = json.loads(voxmill("devices", "--json", env=env).stdout)
+    gpus = [found for found in listed if found["backend"] == "opencl"]
+    assert [(gpu["available"], "64-bit" in gpu["note"]) for gpu in gpus] == [
+        (True, False),
+        (True, True),
+    ]
+
+
+def test_the_self_test_fails_a_card_that_computes_nothing(voxmill, machine):
+    done = voxmill("devices", "--test", "--devices", "cuda:0", env=machine("s"), status=1)
+    card = done.stdout.split("\ncuda:0")[-1]
+    assert "WRONG" in card
+    assert "same bits" not in card
+    assert "cuda:0 failed the test" in done.stderr

@@ -7,6 +7,9 @@ option(VOXMILL_TESTS "Build the tests (needs cmocka)" OFF)
 option(VOXMILL_WERROR "Treat warnings as errors" OFF)
 option(VOXMILL_CUDA "Build the CUDA kernels if nvcc is found" ON)
 option(VOXMILL_CUDA_ALL "Build machine code for every GPU generation that nvcc knows" OFF)
+set(VOXMILL_CUDA_CARDS "" CACHE STRING
+    "Compute capabilities to build machine code for, such as 75,86. Default: this machine's cards")
+option(VOXMILL_COMPLETE "Fail if a format or a back end would be left out" OFF)
 option(VOXMILL_MPI "Build voxmill-mpi if MPI is found" ON)
 option(VOXMILL_PYTHON "Build the Python package (needs Python's headers)" OFF)
 option(VOXMILL_FUZZ "Build voxmill-fuzz (needs clang with libFuzzer)" OFF)
@@ -63,6 +66,13 @@ function(leave_out pattern)
   set_target_properties(voxmill_objects PROPERTIES SOURCES "${kept}")
 endfunction()
 
+function(report_missing part remedy)
+  if(VOXMILL_COMPLETE)
+    message(SEND_ERROR "${part} is missing: ${remedy}")
+  endif()
+  message(STATUS "Building without ${part}: ${remedy}")
+endfunction()
+
 include(cmake/formats.cmake)
 include(cmake/shims.cmake)
 include(cmake/generated.cmake)
@@ -78,8 +88,17 @@ foreach(library voxmill_shared voxmill_static)
   target_link_libraries(${library} PRIVATE $<BUILD_INTERFACE:voxmill_internal>)
 endforeach()
 add_library(voxmill::voxmill ALIAS voxmill_shared)
-# The soname never changes: programs written against one release work with every later one.
-set_target_properties(voxmill_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+if(SKBUILD)
+  # The command and the extension share one copy of the kernels, under a name that no installed
+  # libvoxmill has.
+  set(linked_library voxmill_shared)
+  set_target_properties(voxmill_shared PROPERTIES OUTPUT_NAME voxmill_wheel)
+  target_link_options(voxmill_shared PRIVATE LINKER:--exclude-libs,ALL LINKER:-Bsymbolic)
+else()
+  set(linked_library voxmill_static)
+  # The soname never changes: programs written against one release work with every later one.
+  set_target_properties(voxmill_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+endif()
 
 add_subdirectory(cli)
 if(VOXMILL_PYTHON)

@@ -8,6 +8,8 @@
 #   make fuzz    fuzz each parser, or TARGETS="A B", for SECONDS=60, or for RUNS=N repeatable runs
 #   make bench   run the benchmarks, or those that match FILTER=REGEX, and save $(BUILD)/bench.json;
 #                SEED=N draws other sizes and parameters
+#   make wheel   put a self-contained wheel in dist/; needs micromamba
+#   make test-wheel  run the Python tests on that wheel
 #   make docs    regenerate docs/steps.md from the step registry
 #   make clean   remove what the compiler made
 #
@@ -28,7 +30,7 @@ WITH_PYTHON = -DVOXMILL_PYTHON=ON -DPython_EXECUTABLE="$(abspath $(VENV))/bin/py
 export VOXMILL = $(abspath $(BUILD))/voxmill
 PACKAGE = $(abspath $(BUILD))/python
 
-.PHONY: all demo check test lint fuzz bench docs clean
+.PHONY: all demo check test lint fuzz bench wheel test-wheel docs clean
 # The targets share one build folder; CMake does the parallel work.
 .NOTPARALLEL:
 
@@ -100,6 +102,18 @@ bench:
 	$(CONFIGURE) $(WITH_PYTHON)
 	$(COMPILE) --target voxmill voxmill_python
 	PYTHONPATH="$(PACKAGE)" "$(PYTHON)" bench/run.py '$(FILTER)' --json "$(BUILD)/bench.json" $(if $(SEED),--seed $(SEED)) $(BENCH_FLAGS)
+
+wheel:
+	scripts/wheel/build "$(BUILD)/wheel"
+
+# The three files that are left out test what only a source build has.
+WHEEL_VENV = $(abspath $(BUILD))/wheel/venv
+test-wheel:
+	@scripts/packages install test
+	@scripts/venv "$(WHEEL_VENV)" test
+	"$(WHEEL_VENV)/bin/pip" install --quiet --force-reinstall --no-deps dist/*.whl
+	VOXMILL="$(WHEEL_VENV)/bin/voxmill" "$(WHEEL_VENV)/bin/python" -m pytest -q -ra -n $(JOBS) \
+	    tests/python $(foreach part,install mpi reference,--ignore tests/python/test_$(part).py)
 
 docs: all
 	"$(VOXMILL)" steps --markdown > "$(BUILD)/steps.md"

@@ -1,6 +1,6 @@
 file(GLOB cli_sources CONFIGURE_DEPENDS *.c)
 add_library(voxmill_commands OBJECT ${cli_sources})
-target_link_libraries(voxmill_commands PUBLIC voxmill_static Threads::Threads m PkgConfig::JANSSON)
+target_link_libraries(voxmill_commands PUBLIC ${linked_library} Threads::Threads m PkgConfig::JANSSON)
 
 add_executable(voxmill alone/ranks.c)
 set(programs voxmill)

@@ -5,7 +5,7 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/voxmill)
 file(GLOB core_sources CONFIGURE_DEPENDS core/*.c)
 Python_add_library(voxmill_core MODULE ${core_sources})
 target_compile_definitions(voxmill_core PRIVATE Py_LIMITED_API=0x030B0000)
-target_link_libraries(voxmill_core PRIVATE voxmill_static)
+target_link_libraries(voxmill_core PRIVATE ${linked_library})
 # Keeps this copy of the library apart from any other in the process.
 target_link_options(voxmill_core PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(voxmill_core PROPERTIES OUTPUT_NAME _core SUFFIX .abi3.so
@@ -23,9 +23,10 @@ add_custom_command(OUTPUT ${generated} DEPENDS voxmill_core generate.py ${writte
 add_custom_target(voxmill_python ALL DEPENDS ${generated})
 
 if(SKBUILD)
-  install(TARGETS voxmill_core DESTINATION voxmill)
+  set_target_properties(voxmill voxmill_core PROPERTIES INSTALL_RPATH $ORIGIN)
+  install(TARGETS voxmill voxmill_core voxmill_shared DESTINATION voxmill)
   install(FILES ${generated} DESTINATION voxmill)
-  install(TARGETS voxmill DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  install(FILES _voxmill_command.py DESTINATION .)
 else()
   # What pip makes of pyproject.toml: the plug-ins' entry points, and their program beside voxmill.
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ../pyproject.toml)

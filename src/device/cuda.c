@@ -225,8 +225,18 @@ static vxm_status open_device(const vxm_device_entry *entry, vxm_device **device
     return vxm_gpu_open(&self->gpu, &calls, entry, device, error);
 }
 
-/* The build says which toolkit made the kernels (0 for none), and the oldest card that they suit.
- */
+/* Machine code for 8.6 also runs on 8.7 and 8.9, but on no other major version. */
+static bool has_machine_code(int capability)
+{
+    static const int built[] = {VXM_CUDA_BUILT}; /* ends with 0 */
+    for (const int *at = built; *at; at++)
+        if (*at / 10 == capability / 10 && *at <= capability)
+            return true;
+    return false;
+}
+
+/* The build says which toolkit made the kernels (0 for none), and the oldest card that their PTX
+ * suits. */
 static void check_kernels_suit(vxm_device_entry *entry, int handle)
 {
     const int capability = 10 * attribute(handle, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
@@ -234,13 +244,14 @@ static void check_kernels_suit(vxm_device_entry *entry, int handle)
     int version = 0;
     driver.cuDriverGetVersion(&version);
     /* Machine code runs on any driver of the toolkit's major version; PTX needs one as new. */
-    const bool native = capability >= VXM_CUDA_FIRST_NATIVE && capability <= VXM_CUDA_LAST_NATIVE;
+    const bool native = has_machine_code(capability);
     const int needed = native ? VXM_CUDA_VERSION / 1000 * 1000 : VXM_CUDA_VERSION;
     const char *why = NULL;
     if (!VXM_CUDA_VERSION)
         why = "this build has no CUDA kernels: install nvcc and build again, or use opencl";
-    else if (capability < VXM_CUDA_OLDEST)
-        why = "the card is too old for the nvcc of this build: use an older nvcc, or opencl";
+    else if (!native && capability < VXM_CUDA_PTX)
+        why = "the card is too old for this build: build again with an nvcc that knows it, or use "
+              "opencl";
     else if (version < needed)
         why = "the driver is older than the nvcc of this build: update the driver, or use opencl";
     entry->available = !why;

@@ -35,17 +35,9 @@ static bool find_beside_us(const char *program, char path[PATH_MAX])
     return snprintf(path, PATH_MAX, "%s/%s", own, program) < PATH_MAX && access(path, X_OK) == 0;
 }
 
-/* Ours, except that loading NumPy must not start a thread for each core. The caller frees it. */
-static char **environment_of_child(void)
-{
-    size_t count = 0;
-    while (environ && environ[count])
-        count++;
-    char **settings = (char **)calloc(count + 2, sizeof *settings);
-    for (size_t i = 0; settings && i <= count; i++)
-        settings[i] = i ? environ[i - 1] : (char *)"OPENBLAS_NUM_THREADS=1";
-    return settings;
-}
+/* posix_spawn can change the folder only from glibc 2.29 on. Loading NumPy must not start a thread
+ * for each core. */
+#define PROLOGUE "cd / && OPENBLAS_NUM_THREADS=1 exec \"$0\" \"$@\""
 
 static int spawn(const char *const *words, int socket, int shared, pid_t *process)
 {
@@ -60,17 +52,18 @@ static int spawn(const char *const *words, int socket, int shared, pid_t *proces
     posix_spawnattr_setsigdefault(&attributes, &signals);
     posix_spawnattr_setflags(&attributes,
                              POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-    char beside[PATH_MAX], **settings = environment_of_child();
-    bool failed = !settings || posix_spawn_file_actions_adddup2(&actions, socket, SOCKET_FD) ||
-                  posix_spawn_file_actions_adddup2(&actions, shared, SHARED_FD) ||
-                  posix_spawn_file_actions_addchdir_np(&actions, "/");
+    char beside[PATH_MAX];
+    const char *command[VXM_CHILD_MAX_WORDS + 4] = {
+        "/bin/sh", "-c", PROLOGUE, find_beside_us(words[0], beside) ? beside : words[0]};
+    for (int w = 1; words[w]; w++)
+        command[3 + w] = words[w];
+    bool failed = posix_spawn_file_actions_adddup2(&actions, socket, SOCKET_FD) ||
+                  posix_spawn_file_actions_adddup2(&actions, shared, SHARED_FD);
     for (int fd = 0; fd < SOCKET_FD && !failed; fd++)
         failed = posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
-    const int code =
-        failed ? ENOMEM
-               : posix_spawnp(process, find_beside_us(words[0], beside) ? beside : words[0],
-                              &actions, &attributes, (char *const *)words, settings);
-    free((void *)settings);
+    const int code = failed ? ENOMEM
+                            : posix_spawn(process, command[0], &actions, &attributes,
+                                          (char *const *)command, environ);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     return code;

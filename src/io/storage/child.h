@@ -19,6 +19,10 @@ typedef struct vxm_child {
     char *shared;
 } vxm_child;
 
+enum { VXM_CHILD_MAX_WORDS = 18 };
+/* What vxm_child_stop says if the shell found no such program. */
+#define VXM_CHILD_NOT_FOUND "exit status 127"
+
 /* `words` end with NULL. A program without a folder is looked for beside our own, and then on the
  * PATH. Returns 0 or an errno value. */
 int vxm_child_start(const char *const *words, vxm_child *child);

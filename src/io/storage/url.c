@@ -1,11 +1,13 @@
 #include "io/storage/url.h"
 
+#include <curl/curl.h>
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "base/hash.h"
 
@@ -59,6 +61,14 @@ static const char *authorities_of(const vxm_host *server)
     for (size_t f = 0; f < VXM_COUNT_OF(files); f++)
         if (files[f] && *files[f])
             return files[f];
+    /* A wheel's libcurl was built for no one distribution. */
+    static const char *const usual[] = {"/etc/ssl/certs/ca-certificates.crt",
+                                        "/etc/pki/tls/certs/ca-bundle.crt",
+                                        "/etc/ssl/ca-bundle.pem"};
+    const char *own = curl_version_info(CURLVERSION_NOW)->cainfo;
+    for (size_t f = 0; own && access(own, R_OK) != 0 && f < VXM_COUNT_OF(usual); f++)
+        if (access(usual[f], R_OK) == 0)
+            return usual[f];
     return "";
 }
 

@@ -10,7 +10,7 @@
 #define PROGRAM "voxmill-readers"
 #define PROTOCOL "1"
 
-enum { MAX_SERVERS = 16, MAX_WORDS = 16, WAIT_NS = 10000000 };
+enum { MAX_SERVERS = 16, MAX_WORDS = VXM_CHILD_MAX_WORDS - 2, WAIT_NS = 10000000 };
 /* Starting Python costs a few times this, so a short job is left to the servers that there are. */
 #define WAIT_BEFORE_GROWING 0.1
 
@@ -140,17 +140,6 @@ static void wait_for_return(bool takes_any)
         pool.waited += (vxm_now() - since) / pool.waiting--;
 }
 
-static vxm_status refuse_start(const vxm_server_client *client, int code, vxm_error *error)
-{
-    if (code == ENOENT && *client->extension)
-        return VXM_FAIL(error, VXM_ERROR_IO,
-                        "%s: reading %s takes a reader plug-in: pip install 'voxmill[formats]', "
-                        "and have its " PROGRAM " on the PATH",
-                        client->name, client->title);
-    vxm_set_message(error, "%s: cannot start " PROGRAM ": %s", client->name, strerror(code));
-    return VXM_ERROR_IO;
-}
-
 /* Leaves `server` NULL after waiting a moment. No thread waits for a server that is starting while
  * another one may come back sooner. */
 static vxm_status try_to_borrow(const vxm_server_client *client, vxm_server **server,
@@ -167,7 +156,7 @@ static vxm_status try_to_borrow(const vxm_server_client *client, vxm_server **se
     } else if (!found.busy_count && found.free_slot) {
         const int code = start(found.free_slot, client->extension);
         if (code)
-            return refuse_start(client, code, error);
+            return VXM_FAIL_SYSTEM(error, code, "%s: cannot start " PROGRAM, client->name);
         *server = found.free_slot;
     } else {
         /* If it cannot start, the others do the work. */
@@ -225,16 +214,25 @@ void vxm_server_ask(vxm_server *server, const char *request)
     server->owed++;
 }
 
+static vxm_status refuse_start(const vxm_server_client *client, vxm_string how, vxm_error *error)
+{
+    if (!strcmp(how.text, VXM_CHILD_NOT_FOUND))
+        return VXM_FAIL(error, VXM_ERROR_IO,
+                        "%s: reading %s takes a reader plug-in: pip install 'voxmill[formats]', "
+                        "and have its " PROGRAM " on the PATH",
+                        client->name, client->title);
+    return VXM_FAIL(error, VXM_ERROR_IO,
+                    "%s: " PROGRAM " failed to start (%s): pip install 'voxmill[formats]' again",
+                    client->name, how.text);
+}
+
 static vxm_status receive(vxm_server *server, const vxm_server_client *client,
                           const atomic_bool *cancel, json_t **reply, vxm_error *error)
 {
     char *text;
     VXM_TRY(vxm_child_receive(&server->child, cancel, &text, error));
     if (!text && server->is_starting)
-        return VXM_FAIL(error, VXM_ERROR_IO,
-                        "%s: " PROGRAM
-                        " failed to start (%s): pip install 'voxmill[formats]' again",
-                        client->name, stop(server).text);
+        return refuse_start(client, stop(server), error);
     if (!text)
         return VXM_FAIL(error, VXM_ERROR_IO,
                         "%s: the library that reads %s ended on it (%s), so the file may be "

@@ -4,6 +4,7 @@
 #   make demo    generate a phantom stack and run the first job on it
 #   make check   build and test one step, as in `make check STEP=gaussian`
 #   make test    run the C and Python tests
+#   make test-napari  test the plug-in in napari, under Xvfb
 #   make lint    check formatting, and run the static analysers
 #   make fuzz    fuzz each parser, or TARGETS="A B", for SECONDS=60, or for RUNS=N repeatable runs
 #   make bench   run the benchmarks, or those that match FILTER=REGEX, and save $(BUILD)/bench.json;
@@ -30,7 +31,7 @@ WITH_PYTHON = -DVOXMILL_PYTHON=ON -DPython_EXECUTABLE="$(abspath $(VENV))/bin/py
 export VOXMILL = $(abspath $(BUILD))/voxmill
 PACKAGE = $(abspath $(BUILD))/python
 
-.PHONY: all demo check test lint fuzz bench wheel test-wheel docs clean
+.PHONY: all demo check test test-napari lint fuzz bench wheel test-wheel docs clean
 # The targets share one build folder; CMake does the parallel work.
 .NOTPARALLEL:
 
@@ -62,7 +63,18 @@ test:
 	$(CONFIGURE) -DVOXMILL_TESTS=ON $(WITH_PYTHON)
 	$(COMPILE)
 	cd "$(BUILD)" && ctest --output-on-failure --no-tests=error --parallel $$(($(JOBS) + 1))
-	PYTHONPATH="$(PACKAGE)" "$(VENV)/bin/python" -m pytest -q -ra -n $(JOBS) tests/python
+	PYTHONPATH="$(PACKAGE)" "$(VENV)/bin/python" -m pytest -q -ra -n $(JOBS) tests/python \
+	    --ignore tests/python/napari_plugin
+
+# In an environment of its own, which spares `make test` napari and Qt.
+test-napari:
+	@scripts/packages install build python napari
+	@scripts/venv "$(VENV)" test
+	@scripts/venv "$(BUILD)/napari" napari
+	$(CONFIGURE) $(WITH_PYTHON)
+	$(COMPILE) --target voxmill voxmill_python
+	PYTHONPATH="$(PACKAGE)" xvfb-run -a -s '-screen 0 1600x1200x24' \
+	    "$(BUILD)/napari/bin/python" -m pytest -q -ra tests/python/napari_plugin
 
 lint:
 	@scripts/packages install build test python lint mpi
@@ -113,7 +125,7 @@ test-wheel:
 	@scripts/venv "$(WHEEL_VENV)" test
 	"$(WHEEL_VENV)/bin/pip" install --quiet --force-reinstall --no-deps dist/*.whl
 	VOXMILL="$(WHEEL_VENV)/bin/voxmill" "$(WHEEL_VENV)/bin/python" -m pytest -q -ra -n $(JOBS) \
-	    tests/python $(foreach part,install mpi reference,--ignore tests/python/test_$(part).py)
+	    tests/python --ignore tests/python/napari_plugin $(foreach part,install mpi reference,--ignore tests/python/test_$(part).py)
 
 docs: all
 	"$(VOXMILL)" steps --markdown > "$(BUILD)/steps.md"

@@ -310,6 +310,7 @@ typedef struct vxm_results {
     int has_provisional_shape; /* the shape depends on one of them */
     /* As from vxm_result_info, but that shape is provisional unless a later step refuses it. */
     vxm_image_info info;
+    int holds_objects; /* the first image is known to be labels or a mask */
 } vxm_results;
 
 VXM_API vxm_status vxm_describe_results(const vxm_source *source, const vxm_pipeline *pipeline,

@@ -13,10 +13,12 @@ set_target_properties(voxmill_core PROPERTIES OUTPUT_NAME _core SUFFIX .abi3.so
 
 file(GLOB written CONFIGURE_DEPENDS voxmill/*.py voxmill/*.pyi voxmill/py.typed)
 file(GLOB readers CONFIGURE_DEPENDS voxmill/readers/*.py)
+file(GLOB napari CONFIGURE_DEPENDS voxmill/napari/*.py voxmill/napari/*.yaml)
 set(generated _functions.py _functions.pyi _methods.py _methods.pyi)
 list(TRANSFORM generated PREPEND ${package}/)
-add_custom_command(OUTPUT ${generated} DEPENDS voxmill_core generate.py ${written} ${readers}
-  COMMAND ${CMAKE_COMMAND} -E make_directory ${package}/readers
+add_custom_command(OUTPUT ${generated} DEPENDS voxmill_core generate.py ${written} ${readers} ${napari}
+  COMMAND ${CMAKE_COMMAND} -E make_directory ${package}/readers ${package}/napari
+  COMMAND ${CMAKE_COMMAND} -E copy ${napari} ${package}/napari
   COMMAND ${CMAKE_COMMAND} -E copy ${readers} ${package}/readers
   COMMAND ${CMAKE_COMMAND} -E copy ${written} ${package}
   COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/generate.py $<TARGET_FILE:voxmill_core>)
@@ -33,8 +35,9 @@ else()
   file(STRINGS ../pyproject.toml plugins REGEX ":read\"$")
   list(JOIN plugins "\n" plugins)
   string(REPLACE "\"" "" plugins "${plugins}")
-  set(about ${CMAKE_CURRENT_BINARY_DIR}/voxmill_readers.dist-info)
-  file(WRITE ${about}/METADATA "Name: voxmill-readers\nVersion: ${PROJECT_VERSION}\n")
-  file(WRITE ${about}/entry_points.txt "[voxmill.readers]\n${plugins}\n")
+  set(about ${CMAKE_CURRENT_BINARY_DIR}/voxmill.dist-info)
+  file(WRITE ${about}/METADATA "Name: voxmill\nVersion: ${PROJECT_VERSION}\n")
+  file(WRITE ${about}/entry_points.txt "[voxmill.readers]\n${plugins}\n"
+             "[napari.manifest]\nvoxmill = voxmill.napari:napari.yaml\n")
   configure_file(voxmill-readers.in ${PROJECT_BINARY_DIR}/voxmill-readers @ONLY)
 endif()

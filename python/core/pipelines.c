@@ -135,9 +135,10 @@ static PyObject *describe_results(PyObject *module, PyObject *arguments)
     PyObject *images = PyList_New(0);
     for (int r = 0; r < results.count; r++)
         append_to(&images, Py_BuildValue("zi", results.names[r], (int)results.types[r]));
-    return Py_BuildValue("iNLNiNN", (int)results.kind, images, (long long)results.bins,
+    return Py_BuildValue("iNLNiNNN", (int)results.kind, images, (long long)results.bins,
                          PyBool_FromLong(results.is_global), results.searches,
-                         PyBool_FromLong(results.has_provisional_shape), from_info(&results.info));
+                         PyBool_FromLong(results.has_provisional_shape),
+                         PyBool_FromLong(results.holds_objects), from_info(&results.info));
 }
 
 static PyObject *needed_ranges(PyObject *module, PyObject *arguments)

@@ -175,11 +175,12 @@ class Job:
 
     def form(self, settings: Settings | None = None, progress: Progress | None = None) -> Form:
         """With `settings` it runs a search that the shape depends on."""
-        kind, images, bins, _, _, is_open, info = _core.describe_results(self.source, self.pipeline)
+        described = _core.describe_results(self.source, self.pipeline)
+        kind, images, bins, _, _, is_open, holds_objects, info = described
         if is_open and settings is not None:
             self.search(settings, progress)
             return self.form()
-        return Form(kind, images, bins, info, is_open)
+        return Form(kind, images, bins, info, is_open, holds_objects)
 
     def needs_search(self) -> bool:
         return _core.describe_results(self.source, self.pipeline)[4] > 0

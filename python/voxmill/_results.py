@@ -27,6 +27,7 @@ class Form(NamedTuple):
     bins: int
     info: _core.Info  # of the first image, or of a measurement's groups
     is_provisional: bool = False  # the shape depends on a search that has not been run
+    holds_objects: bool = False  # the first image is labels or a mask
 
     def names(self) -> list[str]:
         return [name for name, _ in self.images if name]

@@ -15,7 +15,7 @@ from typing import Any
 PLATFORM = "manylinux_2_28_x86_64"
 MOST_BYTES = 60_000_000
 # What `build` links statically.
-STATIC = ["libcairo.a", "libfontconfig.a", "libexpat.a"]
+STATIC = ["libcairo.a", "libexpat.a"]
 # Packages whose licence texts are in another one.
 LICENSED_IN = {"libfreetype6": "freetype"}
 # What every machine with Python has. auditwheel would also count on others, such as X11.
@@ -91,7 +91,9 @@ def main(wheel: Path, libraries: Path, dist: Path) -> None:
         shims = [*libraries.parent.glob("voxmill/voxmill-*-shim")]
         check_needs(tree, [tree / "voxmill/voxmill", *shims])
         # auditwheel has put a hash into each name.
-        names = [re.sub(r"-[0-9a-f]{8}\.", ".", path.name) for path in tree.glob("voxmill.libs/*")]
+        names = [
+            re.sub(r"(_own)?-[0-9a-f]{8}\.", ".", path.name) for path in tree.glob("voxmill.libs/*")
+        ]
         (licences,) = tree.glob("*.dist-info/licenses")
         add_licences(packages_of(names + STATIC, libraries), libraries, licences / "bundled")
         (work / "packed").mkdir()

@@ -242,7 +242,9 @@ static vxm_results results_of(const vxm_job *job)
                            .searches =
                                (int)vxm_max(0, job->searches.count - job->searches.answer_count),
                            .has_provisional_shape = vxm_has_provisional_shape(job),
-                           .info = vxm_info_of(value)};
+                           .info = vxm_info_of(value),
+                           .holds_objects = value->kind == VXM_IMAGE_VALUE &&
+                                            vxm_meaning_of(value) & (VXM_IS_MASK | VXM_IS_LABELS)};
     for (; value && value->kind == VXM_IMAGE_VALUE;
          value = job->current.is_several ? value->next : NULL) {
         results.names[results.count] = value->name;

@@ -529,7 +529,7 @@ def test_python_outlives_damage_and_forks(tmp_path):
 
 
 def test_other_files_do_not_load_the_libraries(voxmill):
-    linked = subprocess.check_output(["ldd", voxmill.path], text=True)
+    linked = voxmill("--version", env=os.environ | {"LD_DEBUG": "files"}).stderr
     assert "libc.so" in linked
     assert not re.search("gdcm|cfitsio", linked)
 

@@ -45,7 +45,8 @@ def contents(path):
     ids=lambda storage: "-".join(map(str, storage.values())),
 )
 @pytest.mark.parametrize("dtype", [">i2", "<f8"])
-def test_storage(voxmill, tmp_path, storage, dtype):
+def test_storage(voxmill, tmp_path, monkeypatch, storage, dtype):
+    monkeypatch.setenv("HDF5_PLUGIN_PATH", hdf5plugin.PLUGIN_PATH)
     voxels = noise(STACK.shape, dtype)
     # A filter is skipped for chunks that it cannot shrink, so there must be both kinds.
     voxels[:2] = voxels[:2] > 0

@@ -642,7 +642,7 @@ def read(path):
 
 
 @pytest.fixture
-def installed(tmp_path):
+def installed(voxmill, tmp_path):
     """Options for a command that has another package's plug-ins, in a folder full of traps."""
     about = tmp_path / "site" / "acme-1.0.dist-info"
     about.mkdir(parents=True)
@@ -650,7 +650,9 @@ def installed(tmp_path):
     entries = "[voxmill.readers]\nacme = acme:read\nbroken = absent:read\n"
     (about / "entry_points.txt").write_text(entries)
     (about.parent / "acme.py").write_text(THIRD_PARTY)
-    for module in "acme", "numpy", "sitecustomize", "json":
+    # The script that pip makes of the command is a Python that runs here, as any other would.
+    is_script = voxmill.path.read_bytes().startswith(b"#!")
+    for module in "acme", "numpy", "json", *([] if is_script else ["sitecustomize"]):
         (tmp_path / f"{module}.py").write_text("import os; os._exit(7)")
     path = f":.:{about.parent}:{os.environ.get('PYTHONPATH', '')}"
     return {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": path}}

@@ -43,9 +43,9 @@ def test_the_cpu_takes_just_the_passes_that_need_float64(pocl, run, dtype, pipel
 
 
 @pytest.mark.parametrize("devices", ["opencl:0", "opencl:0,cpu", "opencl:0,opencl:0"])
-def test_sweeps_go_to_the_cpu(pocl, run, devices):
+def test_sweeps_run_beside_such_a_device(pocl, run, devices):
     caps = ("--memory", "3M", "--device-memory", "3M")
-    assert "cpu" in run(noise(), "gaussian 1 ! threshold 2100 ! label", *caps, devices=devices)
+    assert "opencl:0" in run(noise(), "gaussian 1 ! threshold 2100 ! label", *caps, devices=devices)
 
 
 @pytest.mark.parametrize(

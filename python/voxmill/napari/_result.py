@@ -15,7 +15,7 @@ from .._ends import sink_of
 from .._graph import Program
 from .._job import Job
 from .._results import IMAGES
-from .._steps import Step, Steps, crop_step, identifiers_in, step_by_name, word
+from .._steps import Step, Steps, crop_step, identifiers_in, word
 from .._types import DTYPES
 
 Box = tuple[range, ...]
@@ -27,12 +27,9 @@ def _followed(program: Program, *steps: Step) -> Program:
 
 
 def holds_labels(program: Program) -> bool:
-    """Whether the result is labels or a mask: those alone `resize` does not blend into floats."""
-    try:
-        form = Job.of(_followed(program, step_by_name("resize", factor=2))).form()
-    except ValueError:
-        return False
-    return DTYPES[form.info[0]].kind != "f"
+    """Or a mask. napari takes only integers for labels."""
+    form = Job.of(program).form()
+    return form.holds_objects and DTYPES[form.info[0]].kind != "f"
 
 
 def needed_steps(steps: Steps) -> Steps:

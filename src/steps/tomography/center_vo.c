@@ -224,7 +224,9 @@ static void score_trials(const sinogram *self, workspace *work, vxm_center_estim
     for (int64_t j = 0; j < width; j++) {
         work->line[j] = -INFINITY;
         for (int64_t a = 0; a < self->height; a++)
-            work->line[j] = fmax(work->line[j], self->rows[a * width + j]);
+            /* GCC 12 for aarch64 crashes on fmax here. */
+            if (self->rows[a * width + j] > work->line[j])
+                work->line[j] = self->rows[a * width + j];
     }
     vxm_find_overflows(work->line, width, estimate->overflows);
 }

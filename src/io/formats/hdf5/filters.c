@@ -159,7 +159,7 @@ vxm_status vxm_hdf5_provide_filters(hid_t settings, int64_t chunk_bytes, const c
         return VXM_FAIL(
             error, VXM_ERROR_IO,
             "%s: needs the HDF5 filter %s (%d), which is not installed: install the package %s, "
-            "and set HDF5_PLUGIN_PATH to the folder of its plug-ins unless it is the system's",
+            "and set HDF5_PLUGIN_PATH to the folder of its plug-ins",
             name, title, filter, package);
     }
     return VXM_OK;

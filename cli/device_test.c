@@ -135,6 +135,8 @@ static bool test_device(const char *device, const vxm_source *source, result *ex
     vxm_context *context = NULL;
     vxm_error error;
     printf("\n%-52s %8s %8s\n", device, "in all", "kernels");
+    /* A driver may crash the process. */
+    fflush(stdout);
     bool is_right = vxm_context_create(&options, &context, &error) == VXM_OK;
     if (!is_right)
         printf("  FAILED: %s\n", error.message);

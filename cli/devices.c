@@ -46,7 +46,7 @@ exit_status command_devices(const arguments *given)
             json_array_append_new(entries, device_to_json(&device));
         else if (status == VXM_OK)
             print_device(&device);
-        if (status == VXM_OK && device.available && !named)
+        if (status == VXM_OK && device.available && device.is_gpu && !named)
             text_list_take(&tested, text_format("%s", device.id));
     }
     if (status == VXM_OK && entries)

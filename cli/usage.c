@@ -101,7 +101,8 @@ const command commands[COMMAND_COUNT] = {
      command_info},
     {"devices", "[--json | --test [--devices LIST]]", "List the devices, or test them",
      "Prints the devices that were found and, for a back end without one, why and what to install. "
-     "With --test, it runs a few pipelines on each, and fails if a result differs from the CPU's.",
+     "With --test, it runs a few pipelines on the CPU and each GPU, and fails if a result differs "
+     "from the CPU's.",
      "devices --test",
      OPTION_BIT(OPTION_JSON) | OPTION_BIT(OPTION_TEST) | OPTION_BIT(OPTION_DEVICES),
      command_devices},

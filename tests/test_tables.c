@@ -503,7 +503,7 @@ static void png_names_its_package(void **state)
     vxm_error error;
     const vxm_output_request request = {.path = "h.png"};
     assert_int_equal(vxm_table_check(&request, VXM_HISTOGRAM, false, NULL, &error), VXM_ERROR_IO);
-    assert_holds(error.message, "libpng-dev");
+    assert_holds(error.message, "libcairo2-dev");
 }
 #endif
 

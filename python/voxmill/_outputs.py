@@ -80,7 +80,7 @@ class Outputs:
 
     def add(self, name: str | None, form: Form, out: Any) -> None:
         """A result to return, or to put into the array or tuple of arrays `out`."""
-        kind, images, _, info, _ = form
+        kind, images, info = form.kind, form.images, form.info
         if kind != IMAGES:
             if out is not None:
                 raise TypeError(

@@ -80,7 +80,7 @@ class Measuring:
     """The sink of a measurement, and the result that is made of the run's report."""
 
     def __init__(self, name: str | None, form: Form, source: Any, end: End[Any]) -> None:
-        self._kind, _, bins, (_, groups, self._axes, _, _), _ = form
+        self._kind, _, bins, (_, groups, self._axes, _, _), *_ = form
         self._name, self._groups, self._source = name, groups, source
         self._library = library_of(source)
         self._on_gpu = self._library != "" and isinstance(end.borrowed, _gpu.Exported)

@@ -17,7 +17,7 @@ typedef struct scan_case {
 static const scan_case cases[] = {
     {"z23 y21 x37", "reconstruct sirt iterations=3 min=9 center=17.3 angles=0:180", 256},
     {"z140 y9 x35", "reconstruct cgls iterations=3 center=18 angles=-700,333", 500},
-    {"c2 z9 y3 x70", "reconstruct sirt iterations=2 center=33:35 angles=0:360 size=41", 288},
+    {"c2 z9 y3 x70", "reconstruct sirt iterations=2 center=33:35 angles=0:360 size=41", 266},
     {"y40 x20", "reconstruct cgls iterations=2 center=3.5:5 angles=0:360", 256},
     {"z37 y70 x35", CONE "source-distance=90mm center=17.3 angles=0:360", 256},
     /* Magnifications of up to 9, which outgrow a GPU's patches and the CPU's vectors. */

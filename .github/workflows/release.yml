@@ -12,14 +12,14 @@ permissions:
 jobs:
   build:
     runs-on: ubuntu-24.04
+    # Ubuntu's PoCL 5 crashes while it compiles the kernels for the tests.
+    container: debian:12
     timeout-minutes: 120
     steps:
+      - run: apt-get update && apt-get install -y bzip2 ca-certificates gcc git make pipx pkg-config python3-venv
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.11"
       - name: Check that the tag is the version
         if: github.ref_type == 'tag'
         run: grep -F "VXM_VERSION \"${GITHUB_REF_NAME#v}\"" include/voxmill.h

@@ -54,7 +54,7 @@ def watershed(_: Machine, volume: Volume, is_masked: bool) -> Job:
     return Job(-volume.relief, steps, image=volume.peaks)
 
 
-CPU_JOBS = (
+CPU_JOBS: tuple[tuple[str, str, Making], ...] = (
     ("watershed", "watershed seeds=PEAKS mask=MASK", partial(watershed, is_masked=True)),
     ("watershed-whole", "watershed seeds=PEAKS", partial(watershed, is_masked=False)),
 )
@@ -67,6 +67,6 @@ ROWS = tuple(
         0.4,
         0.8,
     )
-    for place, jobs in (("gpu", JOBS), ("cpu", (*JOBS, *CPU_JOBS)))
-    for name, steps, make, *_ in jobs
+    for place, further in (("gpu", ()), ("cpu", CPU_JOBS))
+    for name, steps, make in (*(job[:3] for job in JOBS), *further)
 )

@@ -59,7 +59,7 @@ static void note_times(const vxm_report *report, const char *device, result *mad
     const char *id;
     for (size_t w = 0; (id = vxm_report_device(report, w, &tiles)); w++) {
         made->kernel_seconds += vxm_report_compute_seconds(report, w);
-        made->fell_to_cpu |= tiles && !strcmp(id, "cpu") && strcmp(device, "cpu") != 0;
+        made->fell_to_cpu |= tiles && !strcmp(id, "cpu") && !strncmp(device, "opencl", 6);
     }
 }
 

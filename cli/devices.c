@@ -34,8 +34,15 @@ exit_status command_devices(const arguments *given)
     if (given->values[OPTION_TEST] ? given->values[OPTION_JSON] : named)
         return FAIL(EXIT_USAGE, "write 'devices --json', or 'devices --test [--devices LIST]'");
 
-    text_list tested = {0};
     vxm_error error;
+    if (named) {
+        /* A name that is misspelt or missing is not a device that fails. */
+        const vxm_context_options trial = {sizeof trial, .devices = named};
+        vxm_context *context = NULL;
+        TRY(console_outcome(vxm_context_create(&trial, &context, &error), &error));
+        vxm_context_free(context);
+    }
+    text_list tested = {0};
     vxm_device_list *list = NULL;
     json_t *entries = given->values[OPTION_JSON] ? allocated(json_array()) : NULL;
     vxm_status status = vxm_device_list_create(&list, &error);

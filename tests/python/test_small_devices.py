@@ -63,5 +63,6 @@ def test_the_self_test_passes_a_sound_device(voxmill, device):
 
 
 def test_the_self_test_names_a_missing_device(voxmill):
-    assert "FAILED" in voxmill("devices", "--test", "--devices", "opencl:99", status=1).stdout
+    assert "opencl:99" in voxmill.error("devices", "--test", "--devices", "opencl:99", status=1)
+    assert "cuda" in voxmill.error("devices", "--test", "--devices", "cuds", status=2)
     assert "--test" in voxmill.error("devices", "--devices", "cpu", status=2)

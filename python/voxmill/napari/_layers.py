@@ -35,7 +35,7 @@ def _is_rgb(image: Image) -> bool:
     return has_samples and image.dtype in (np.uint8, np.uint16) and not has_names
 
 
-def _unit(image: Image, axis: str) -> str:
+def unit_of(image: Image, axis: str) -> str:
     unit = "s" if axis == "t" else image.unit
     is_known = unit and unit.isidentifier() and unit in pint.get_application_registry()
     return str(unit) if axis in image.spacing and is_known else "pixel"
@@ -56,7 +56,7 @@ def _layer(levels: Sequence[Image], is_rgb: bool, look: dict[str, Any]) -> Layer
         "multiscale": len(levels) > 1,
         "axis_labels": tuple(axes),
         "scale": [image.spacing.get(axis, 1.0) for axis in axes],
-        "units": [_unit(image, axis) for axis in axes],
+        "units": [unit_of(image, axis) for axis in axes],
     }
     if not is_rgb and holds_labels(program_of(image._node)):
         return data, options, "labels"

@@ -19,7 +19,7 @@ from ._layers import contrast_limits_of
 from ._overlay import Overlay
 from ._preview_array import PreviewArray
 from ._result import Box, Progress, gives_table, needed_steps
-from ._source import Source
+from ._source import Source, full_resolution
 
 NAME = "voxmill preview"
 TYPING_PAUSE_MS = 200
@@ -29,7 +29,8 @@ LARGE_VOLUME = 2**26
 
 
 def is_preview(layer: Any) -> bool:
-    return isinstance(layer.data[0] if layer.multiscale else layer.data, PreviewArray)
+    data = full_resolution(layer)
+    return isinstance(data, PreviewArray) and not data.is_detached
 
 
 def _plan(source: Source, steps: Steps, progress: Progress) -> tuple[Overlay | None, bool]:
@@ -134,6 +135,8 @@ class Preview(QObject):
         layer, self.layer = self.layer, None
         if layer is not None and layer in self._viewer.layers:
             self._viewer.layers.remove(layer)
+        if layer is not None and is_preview(layer):
+            full_resolution(layer).is_detached = True
 
     def _start_planning(self) -> None:
         assert self._job

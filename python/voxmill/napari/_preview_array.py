@@ -29,6 +29,9 @@ class PreviewArray:
         self.overlay, self._on_view = overlay, on_view
         self.shape, self.dtype = overlay.shape, overlay.dtype
         self.ndim, self.size = len(self.shape), math.prod(self.shape)
+        #: Whether the preview has let go of it, so that it must compute its own voxels. napari's
+        #: conversions between images and labels move it to a layer of their own.
+        self.is_detached = False
         self._boxes: dict[Box, NDArray[Any]] = {}
         self._last: tuple[Box, NDArray[Any]] | None = before._last if before else None
 
@@ -51,11 +54,14 @@ class PreviewArray:
         ranges, after = box_of(key, self.shape, "?" * self.ndim)
         box = tuple(ranges)
         wanted = self.overlay.result_box(box)
+        if all(box) and self.is_detached:
+            voxels, _ = self.overlay.result.compute(wanted, None)
+            return self.overlay.arrange(voxels, box)[after]
         if all(box):
             self._on_view(tuple(range(min(r), max(r) + 1) for r in wanted))
-        if (voxels := self.stored(wanted)) is None:
+        if (stored := self.stored(wanted)) is None:
             return self._placeholder(box)[after]
-        self._last = box, self.overlay.arrange(voxels, box)
+        self._last = box, self.overlay.arrange(stored, box)
         return self._last[1][after]
 
     def _placeholder(self, box: Box) -> NDArray[Any]:

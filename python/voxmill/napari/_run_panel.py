@@ -9,6 +9,7 @@ from concurrent.futures import CancelledError
 from functools import partial
 from typing import Any
 
+from napari.utils.notifications import show_warning
 from qtpy.QtGui import QFontDatabase
 from qtpy.QtWidgets import (
     QApplication,
@@ -25,14 +26,14 @@ from qtpy.QtWidgets import (
 )
 
 from .. import _core
-from .._image import open
+from .._image import Image, open
 from .._pipeline import run_steps
 from .._steps import Steps
 from . import add_layers
 from ._background import Background, one_line
 from ._command import command_of
 from ._result import Progress, gives_table, remarks_of
-from ._source import Source
+from ._source import Source, files_of, full_resolution
 from ._status import StatusLine
 
 _OUTPUT_HELP = (
@@ -63,6 +64,17 @@ def _run(
         if _files_at(path) == before:
             raise
     return report, is_image
+
+
+def _shows(layer: Any, path: str) -> bool:
+    data = full_resolution(layer) if hasattr(layer, "multiscale") else None
+    files = files_of(data) if isinstance(data, Image) else None
+    return files is not None and os.fsencode(path) in files.names
+
+
+def _warn_if_busy(background: Background, *_: object) -> None:
+    if background.is_busy:
+        show_warning("Closing voxmill's widget has cancelled its job.")
 
 
 def _row(*widgets: QWidget) -> QHBoxLayout:
@@ -108,6 +120,7 @@ class RunPanel(QWidget):
         self._background.progressed.connect(self._show_progress)
         self._background.failed.connect(self._on_failed)
         self._background.cancelled.connect(self._on_cancelled)
+        self.destroyed.connect(partial(_warn_if_busy, self._background))
         browse.clicked.connect(self._browse)
         self.output.textChanged.connect(self._refresh)
         self.overwrite.toggled.connect(self._refresh)
@@ -172,6 +185,12 @@ class RunPanel(QWidget):
         report, is_image = outcome
         self._written = path if is_image else ""
         self.status.tell("; ".join([f"Wrote {os.path.basename(path)}", *remarks_of(report)]))
+        # Layers of the file that was replaced can no longer be read.
+        stale = [layer for layer in self._viewer.layers if _shows(layer, path)]
+        for layer in stale:
+            self._viewer.layers.remove(layer)
+        if stale and is_image:
+            self._open()
         self._refresh()
 
     def _on_failed(self, message: str) -> None:

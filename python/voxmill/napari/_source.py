@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
+import pint
 
+from .._calibration import calibration_of
+from .._files import Files
 from .._graph import Applied, Input, Program, program_of
 from .._image import Image, image
 from .._steps import Steps
 from .._types import BARE_AXES, is_int64
+from ._layers import unit_of
 
 
 class Source(NamedTuple):
@@ -25,13 +30,13 @@ class Source(NamedTuple):
         return program._replace(steps=program.steps + steps)
 
 
-def _full_resolution(layer: Any) -> Any:
+def full_resolution(layer: Any) -> Any:
     return layer.data[0] if layer.multiscale else layer.data
 
 
 def split_from(layer: Any) -> tuple[Image, int] | None:
     """The image of which the layer is one channel, and that channel's index."""
-    data = _full_resolution(layer)
+    data = full_resolution(layer)
     node = data._node if isinstance(data, Image) else None
     if not (isinstance(node, Applied) and isinstance(whole := node.needs[-1], Input)):
         return None
@@ -51,7 +56,7 @@ def _axes_of(layer: Any, is_rgb: bool) -> str:
     return letters[-layer.ndim :] if is_rgb else BARE_AXES[layer.ndim]
 
 
-def _image_of(array: Any, layer: Any, axes: str, is_rgb: bool) -> Image:
+def _spacing_of(layer: Any, axes: str) -> tuple[dict[str, float], str | None]:
     steps = {a: abs(s) * u for a, s, u in zip(axes, layer.scale, layer.units, strict=True)}
     sizes = {axis: step for axis, step in steps.items() if axis in "zyx"}
     spacing = {a: step.m_as("um") for a, step in sizes.items() if step.is_compatible_with("um")}
@@ -60,19 +65,52 @@ def _image_of(array: Any, layer: Any, axes: str, is_rgb: bool) -> Image:
         spacing = {axis: step.magnitude for axis, step in sizes.items()}
     if "t" in steps and steps["t"].is_compatible_with("s"):
         spacing["t"] = steps["t"].m_as("s")
-    return image(array, axes=axes + "c" * is_rgb, spacing=spacing or None, unit=unit)
+    return spacing, unit
+
+
+def files_of(data: Image) -> Files | None:
+    source = program_of(data._node).source
+    return source if isinstance(source, Files) else None
+
+
+def _is_rescaled(layer: Any, data: Image, axes: str) -> bool:
+    """Whether the user has given the layer another physical size than it was opened with."""
+    registry = pint.get_application_registry()
+    return any(
+        not math.isclose(abs(scale), data.spacing.get(axis, 1))
+        or unit != registry.Unit(unit_of(data, axis))
+        for axis, scale, unit in zip(axes, layer.scale, layer.units, strict=True)
+        if unit != registry.pixel
+    )
+
+
+def _reopened(data: Image, layer: Any, axes: str) -> Image:
+    """The same file, with the layer's voxel size."""
+    files = files_of(data)
+    if not (files and isinstance(data._node, Input)):
+        raise ValueError(f"{layer.name} has another scale than its image: give that to vm.open")
+    spacing, unit = _spacing_of(layer, axes)
+    calibration = calibration_of(
+        spacing if unit else None, unit, None if unit else spacing.get("t")
+    )
+    return Image(files.names, files.axes, files.join, calibration)
 
 
 def source_of(layer: Any, all_channels: bool = False) -> Source:
     """A lazy image is taken as it is, so that the job streams from its files."""
-    data, is_rgb = _full_resolution(layer), getattr(layer, "rgb", False)
+    data, is_rgb = full_resolution(layer), getattr(layer, "rgb", False)
     is_labels = not hasattr(layer, "rgb")
     if isinstance(data, Image):
         axes = data.axes[: layer.ndim]
-        whole, channel = (all_channels and split_from(layer)) or (data, None)
-        return Source(whole, axes, is_labels, is_rgb, channel)
+        whole, channel = split_from(layer) or (data, None)
+        if _is_rescaled(layer, data, axes):
+            whole = _reopened(whole, layer, axes)
+        if channel is None or all_channels:
+            return Source(whole, axes, is_labels, is_rgb, channel)
+        return Source(whole.crop(c=channel), axes, is_labels, is_rgb, None)
     axes = _axes_of(layer, is_rgb)
-    made = _image_of(data, layer, axes, is_rgb)
+    spacing, unit = _spacing_of(layer, axes)
+    made = image(data, axes=axes + "c" * is_rgb, spacing=spacing or None, unit=unit)
     # 64-bit integers are read as float64, which the steps on labels refuse.
     made = made.convert(np.uint32) if is_labels and is_int64(data) else made
     return Source(made, axes, is_labels, is_rgb, None)

@@ -196,3 +196,13 @@ def test_deleting_layers(viewer, dapi, widget, settle, qtbot):
     assert settle() is None
     assert not viewer.layers
     assert widget.live.isChecked()
+
+
+def test_a_converted_preview_has_every_slice(viewer, dapi, widget, settle, qtbot, cells):
+    from napari.layers._layer_actions import _convert_to_labels
+
+    viewer.layers.selection.active = settle("convert uint16")
+    _convert_to_labels(viewer.layers)
+    qtbot.waitUntil(lambda: not widget.live.isChecked(), timeout=60000)
+    for z in 1, 9:
+        np.testing.assert_array_equal(viewer.layers[-1].data[z], cells[0, z])

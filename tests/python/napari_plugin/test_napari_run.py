@@ -94,3 +94,34 @@ def test_cancelling_leaves_nothing(endless, run, settle, qtbot, tmp_path):
     assert not list(tmp_path.iterdir())
     assert not run("crop z=0", tmp_path / "a.tif").status.is_error
     assert runner.bar.value() == 100
+
+
+def test_a_result_that_is_overwritten_is_opened_again(viewer, dapi, run, cells, tmp_path):
+    runner = run("add 1", tmp_path / "a.tif")
+    runner.open.click()
+    runner.overwrite.setChecked(True)
+    run("add 2", tmp_path / "a.tif")
+    assert len(viewer.layers) == 3
+    np.testing.assert_array_equal(viewer.layers[-1].data[3], cells[0, 3] + 2)
+
+
+def test_a_corrected_scale_reaches_the_job_and_the_command(dapi, run, tmp_path):
+    dapi.scale = (3, 0.25, 0.25)
+    runner = run("bin 2", tmp_path / "a.ome.tif")
+    assert vm.open(tmp_path / "a.ome.tif").spacing == {"z": 3, "y": 0.5, "x": 0.5}
+    assert "--spacing" in runner.command.toPlainText()
+
+
+def test_closing_the_widget_says_that_it_cancels(viewer, endless, qtbot, tmp_path, monkeypatch):
+    said = []
+    monkeypatch.setattr("voxmill.napari._run_panel.show_warning", said.append)
+    dock, made = viewer.window.add_plugin_dock_widget("voxmill", "Pipeline")
+    made.live.setChecked(False)
+    made.editor.text.setPlainText("project max")
+    made.runner.output.setText(str(tmp_path / "a.tif"))
+    made.runner.run.click()
+    qtbot.waitUntil(lambda: any(tmp_path.iterdir()), timeout=60000)
+    viewer.window.remove_dock_widget(dock)
+    made.deleteLater()
+    qtbot.waitUntil(lambda: not any(tmp_path.iterdir()), timeout=60000)
+    assert "cancelled" in said[0]

@@ -277,10 +277,23 @@ static vxm_status open_block(const dataset_reader *made, haddr_t offset, vxm_rea
     return VXM_OK;
 }
 
+/* A virtual dataset's own extent follows its sources, but a mapping keeps the one that was stored.
+ */
+static void find_planned(hid_t settings, vxm_frame_map *frames)
+{
+    VXM_HANDLE stored = H5Pget_virtual_vspace(settings, 0);
+    hsize_t extents[H5S_MAX_RANK];
+    if (H5Sget_simple_extent_dims(stored, extents, NULL) == frames->ndim)
+        for (int a = 0; a < frames->rank; a++)
+            frames->planned = vxm_size_mul(a ? frames->planned : 1, (int64_t)extents[a]);
+}
+
 static vxm_status describe(dataset_reader *made, const vxm_hdf5_input *input, const char *path,
                            hid_t access, bool *as_stored, vxm_error *error)
 {
     vxm_image_info *info = &made->reader.info;
+    /* First, since libhdf5 2 changes the mappings' extents when it is asked for the shape. */
+    VXM_HANDLE settings = H5Dget_create_plist(made->dataset);
     info->ndim = vxm_hdf5_shape(made->dataset, info->shape);
     if (info->ndim < 0)
         return VXM_FAIL(error, VXM_ERROR_IO,
@@ -298,6 +311,7 @@ static vxm_status describe(dataset_reader *made, const vxm_hdf5_input *input, co
                                error));
     if (!frames->is_virtual)
         return VXM_OK;
+    find_planned(settings, frames);
     return vxm_hdf5_check_sources(made->dataset, access, made->name, &made->reader, frames,
                                   &made->block_gap, error);
 }

@@ -290,12 +290,6 @@ static vxm_status inspect_mappings(inspection *self, hid_t dataset, hid_t settin
     if (status == VXM_OK)
         vxm_virtual_frames_finish(&outer.frames);
     free(outer.frames.mapped);
-    /* The dataset's own extent follows its sources, but a mapping keeps the one that was stored. */
-    VXM_HANDLE stored = mappings ? H5Pget_virtual_vspace(settings, 0) : H5I_INVALID_HID;
-    hsize_t extents[H5S_MAX_RANK];
-    if (H5Sget_simple_extent_dims(stored, extents, NULL) == frames->ndim)
-        for (int a = 0; a < frames->rank; a++)
-            frames->planned = vxm_size_mul(a ? frames->planned : 1, (int64_t)extents[a]);
     return status;
 }
 

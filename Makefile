@@ -118,14 +118,14 @@ bench:
 wheel:
 	scripts/wheel/build "$(BUILD)/wheel"
 
-# The three files that are left out test what only a source build has.
+# The files that are left out test what only a source build has.
 WHEEL_VENV = $(abspath $(BUILD))/wheel/venv
 test-wheel:
 	@scripts/packages install test
 	@scripts/venv "$(WHEEL_VENV)" test
 	"$(WHEEL_VENV)/bin/pip" install --quiet --force-reinstall --no-deps dist/*.whl
 	VOXMILL="$(WHEEL_VENV)/bin/voxmill" "$(WHEEL_VENV)/bin/python" -m pytest -q -ra -n $(JOBS) \
-	    tests/python --ignore tests/python/napari_plugin $(foreach part,install mpi reference,--ignore tests/python/test_$(part).py)
+	    tests/python --ignore tests/python/napari_plugin $(foreach part,cuda_build install mpi reference,--ignore tests/python/test_$(part).py)
 
 docs: all
 	"$(VOXMILL)" steps --markdown > "$(BUILD)/steps.md"

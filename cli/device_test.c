@@ -114,7 +114,7 @@ static double difference_of(const result *made, const result *expected)
 static bool print_row(const char *pipeline, const result *made, const result *expected)
 {
     const double voxels = fmax((double)made->count, 1.0 * DEPTH * HEIGHT * WIDTH) * 1e-9;
-    const double difference = expected ? difference_of(made, expected) : 0;
+    const double difference = expected && expected->data ? difference_of(made, expected) : 0;
     printf("  %-50s %8.3g %8.3g", pipeline, voxels / made->seconds, voxels / made->kernel_seconds);
     if (difference > ROUNDING)
         printf("  WRONG");

@@ -2,8 +2,7 @@
  *
  * CARDS lists them, a letter each: s is sound, b busy, f full, h half full, o too old for any
  * toolkit, and l a sound one that fills up once it has been opened. DRIVER_VERSION and INIT_ERROR
- * are those of the driver, CAPABILITY is the cards', and FLOAT64_RATIO is how much slower they are
- * at float64. */
+ * are those of the driver, and FLOAT64_RATIO is how much slower the cards are at float64. */
 #define _GNU_SOURCE
 #include <stdio.h>
 #include <stdlib.h>
@@ -57,10 +56,9 @@ int cuDeviceGet(int *handle, int index)
 
 int cuDeviceGetAttribute(int *value, int attribute, int handle)
 {
-    enum { MULTIPROCESSORS = 16, MAJOR = 75, MINOR = 76, FLOAT64_RATIO = 87 };
+    enum { MULTIPROCESSORS = 16, MAJOR = 75, FLOAT64_RATIO = 87 };
     *value = attribute == MULTIPROCESSORS ? 20
-             : attribute == MAJOR ? (*card(handle) == 'o' ? 2 : number("CAPABILITY", 90) / 10)
-             : attribute == MINOR ? number("CAPABILITY", 90) % 10
+             : attribute == MAJOR         ? (*card(handle) == 'o' ? 2 : 9)
              : attribute == FLOAT64_RATIO ? number("FLOAT64_RATIO", 2)
                                           : 0;
     return 0;

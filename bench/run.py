@@ -34,6 +34,7 @@ import rows_matching
 import rows_objects
 import rows_objects_capped
 import rows_objects_cpu
+import rows_odd
 import rows_plugins
 import rows_pyramids
 import rows_remote
@@ -47,6 +48,7 @@ from measure import Absent, Measurement, WrongResult, figure, percent
 ROWS = (
     *rows_kernels.ROWS,
     *rows_filters.ROWS,
+    *rows_odd.ROWS,
     *rows_histograms.ROWS,
     *rows_end_to_end.ROWS,
     *rows_end_to_end_median.ROWS,

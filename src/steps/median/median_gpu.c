@@ -1,4 +1,5 @@
 /* Choosing and launching the GPU kernel of a median. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "steps/median/median.h"
@@ -10,6 +11,7 @@ VXM_GPU_MODULES(median_5);
 VXM_GPU_MODULES(median_7);
 VXM_GPU_MODULES(median_9);
 VXM_GPU_MODULES(median_planes);
+VXM_GPU_MODULES(median_small);
 
 /* For the GPU's search: the keys of every position, with rows to spare for its last thread. */
 static vxm_view padded_view(const vxm_node *node, const int64_t *out, void *scratch, int64_t offset)
@@ -20,6 +22,26 @@ static vxm_view padded_view(const vxm_node *node, const int64_t *out, void *scra
     for (int w = 0; w < 3; w++)
         count[VXM_Z + w] += median->size[w] - 1 + (w == 1 ? VXM_SEARCH_ROWS - 1 : 0);
     return vxm_dense_view(scratch, offset, node->bits == 64 ? VXM_FLOAT64 : VXM_UINT32, count);
+}
+
+/* NULL if the window has a network of its own, or too many voxels. */
+static const char *choose_small_kernel(const vxm_median *median)
+{
+    const int64_t voxels = (int64_t)median->size[0] * median->size[1] * median->size[2];
+#define NAME_IF_ENOUGH(size) voxels <= (size) ? "small_median_" #size:
+    return vxm_median_has_network(median) ? NULL : VXM_SMALL_KERNELS(NAME_IF_ENOUGH) NULL;
+}
+
+/* False if a place in a volume of the view may not fit an int32, as in a part of a huge array. */
+static bool find_voxel_strides(const vxm_view *view, int32_t *strides)
+{
+    int64_t reach = 0;
+    for (int a = VXM_Z; a <= VXM_X; a++) {
+        const int64_t stride = view->layout.stride[a] / vxm_item_bytes(view->type);
+        reach += llabs(stride) * (view->count[a] - 1);
+        strides[a - VXM_Z] = (int32_t)stride;
+    }
+    return reach <= INT32_MAX;
 }
 
 typedef struct plane_kernel {
@@ -87,6 +109,13 @@ vxm_status vxm_median_on_gpu(const vxm_call *call, vxm_error *error)
         .minus_one = UINT32_MAX};
     vxm_launch launch = vxm_call_launch(call, VXM_GPU_MODULE(median, call->node->bits), "pad_keys",
                                         &arguments, sizeof arguments);
+    if (choose_small_kernel(median) && find_voxel_strides(&call->in, arguments.voxel_strides)) {
+        launch.module = VXM_GPU_MODULE(median_small, call->node->bits);
+        launch.kernel = choose_small_kernel(median);
+        out.count[VXM_Y] = out.count[VXM_Z];
+        out.count[VXM_Z] = vxm_ceil_div(arguments.height, VXM_SMALL_ROWS);
+        return vxm_launch_over(&call->site, &launch, out.count, 1, arguments.count, error);
+    }
     const plane_kernel planes = choose_plane_kernel(median);
     if (!vxm_median_has_network(median) && planes.name) {
         launch.module = VXM_GPU_MODULE(median_planes, 32);

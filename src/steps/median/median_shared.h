@@ -18,6 +18,9 @@ enum { VXM_WIDE_ROWS = 8, VXM_WIDE_COLUMNS = 8 }; /* of one thread of wide_media
 enum { VXM_PLANE_WORDS = 6016 };
 #define VXM_PLANE_KERNELS(X) \
     X(32, 8) X(32, 12) X(32, 16) X(32, 25) X(32, 32) X(32, 52) X(64, 42) X(64, 52) X(64, 64)
+/* Other windows of few voxels: the most in each kernel, and the outputs of one thread. */
+#define VXM_SMALL_KERNELS(X) X(3) X(5) X(9) X(13) X(17) X(21) X(25) X(31)
+enum { VXM_LARGEST_SMALL = 31, VXM_MOST_SPARE_TAPS = 5, VXM_SMALL_ROWS = 48 };
 /* The outputs of one GPU thread for any other window. */
 enum { VXM_SEARCH_ROWS = 4 };
 
@@ -37,8 +40,9 @@ typedef struct vxm_median_arguments {
     int64_t indices[3];
     uint32_t count[VXM_AXES];
     int32_t height, width;
-    int32_t strip;                   /* the columns of outputs of a block, for bit planes */
-    uint32_t one, minus_one, unused; /* factors that the compiler cannot see through */
+    int32_t strip;            /* the columns of outputs of a block, for bit planes */
+    uint32_t one, minus_one;  /* factors that the compiler cannot see through */
+    int32_t voxel_strides[3]; /* of `in` along z, y and x, for small windows */
 } vxm_median_arguments;
 
 #ifdef VXM_BITS

@@ -345,10 +345,15 @@ def test_a_batch_beside_its_inputs_can_be_resumed(voxmill):
 
 def test_what_a_killed_job_began_for_one_dataset_goes(voxmill):
     jobs = [("run", "in.tif", "-o", f"cut/all.h5::/{name}", *STEPS) for name in "ab"]
+
+    # Not just any file: a job first tries the folder with one that is gone at once.
+    def begun():
+        return len([*Path("cut").glob("all.h5.*.partial")])
+
     with subprocess.Popen(voxmill.words(*jobs[0])) as first:
-        await_condition(lambda: names_in(Path("cut")), first)
+        await_condition(begun, first)
         first.send_signal(signal.SIGSTOP)
-        stop_when(voxmill.words(*jobs[1]), lambda: len(names_in(Path("cut"))) == 2)
+        stop_when(voxmill.words(*jobs[1]), lambda: begun() == 2)
         first.kill()
     for job in jobs:
         voxmill(*job)

@@ -348,7 +348,7 @@ def test_what_a_killed_job_began_for_one_dataset_goes(voxmill):
 
     # Not just any file: a job first tries the folder with one that is gone at once.
     def begun():
-        return len([*Path("cut").glob("all.h5.*.partial")])
+        return len([*Path("cut").glob("all.h5.*.voxmill-partial")])
 
     with subprocess.Popen(voxmill.words(*jobs[0])) as first:
         await_condition(begun, first)

@@ -3,6 +3,13 @@
 #include "kernel/gpu.h"
 #include "steps/median/median_shared.h"
 
+/* Intel's OpenCL compiler for CPUs crashes while it rearranges chains of minima and maxima. */
+#ifdef __SPIR__
+#define THE_HIGHER(a, b, lower) ((a) + (b) - (lower))
+#else
+#define THE_HIGHER(a, b, lower) max(a, b)
+#endif
+
 /* Batcher's odd-even merge sort. `size` is a constant below 32. */
 INLINE key middle_of(key *keys, const int size)
 {
@@ -13,7 +20,7 @@ INLINE key middle_of(key *keys, const int size)
                 if (gap && i + gap < size && i / (2 * run) == (i + gap) / (2 * run) &&
                     ((i & gap) != 0) == (step > 0)) {
                     const key lower = min(keys[i], keys[i + gap]);
-                    keys[i + gap] = max(keys[i], keys[i + gap]);
+                    keys[i + gap] = THE_HIGHER(keys[i], keys[i + gap], lower);
                     keys[i] = lower;
                 }
             }

@@ -1,18 +1,15 @@
 """The reader plug-ins give what their libraries give, and the process they run in is contained."""
 
 import os
-import runpy
 import shutil
 import signal
 import struct
 import subprocess
 import sys
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
-import av
 import liffile
 import nd2
 import nibabel
@@ -23,40 +20,16 @@ import SimpleITK as sitk
 import tifffile
 from format_helpers import AWKWARD, load, noise, same
 from PIL import Image
+from plugin_helpers import check, moving_frames, refusal, vendor
 from pylibCZIrw import czi
 
 import voxmill as vm
 from voxmill.readers import Stored
 from voxmill.readers import czi as czi_plugin
-from voxmill.readers import movie as movie_plugin
 
 from command_helpers import await_condition
 
-ROOT = Path(__file__).resolve().parents[2]
-vendor = SimpleNamespace(**runpy.run_path(ROOT / "bench" / "vendor_files.py"))
 TURN = np.array([[0.6, -0.8, 0], [0.8, 0.6, 0], [0, 0, 1]])
-
-
-def check(name, expected, axes, warning=None):
-    """Whole, and in reversed and strided parts under a small cap."""
-    with warnings.catch_warnings(record=True) as said:
-        warnings.simplefilter("always")
-        image = vm.open(name)
-        assert image.axes == axes
-        same(np.asarray(image), expected)
-        parts = [np.s_[1::3], np.s_[::-2], np.s_[::4], np.s_[1:]] * 2
-        key = tuple(p if n > 1 else np.s_[:] for p, n in zip(parts, expected.shape, strict=False))
-        same(image.crop(**dict(zip(axes, key, strict=True))).compute(memory="8M"), expected[key])
-    assert [warning in str(each.message) for each in said[:1]] == [True] * bool(warning)
-    return image
-
-
-def refusal(name, kind=OSError):
-    with pytest.raises(kind) as caught:
-        np.asarray(vm.open(name))
-    assert Path(str(name).split("::")[0]).name in str(caught.value)
-    assert "\n" not in str(caught.value)
-    return str(caught.value)
 
 
 def affine_of(name, folder):
@@ -357,137 +330,6 @@ def test_jpeg_is_as_stored_and_keeps_its_orientation(tmp_path, mode, axes, progr
     vm.run(path, out=tmp_path / "a.tif")
     with tifffile.TiffFile(tmp_path / "a.tif") as tiff:
         assert tiff.pages[0].tags["Orientation"].value == 6
-
-
-def moving_frames(count=40):
-    y, x = np.ogrid[:48, :64]
-    waves = [np.sin((x + 2 * t) / 5) * np.cos((y - t) / 7) for t in range(count)]
-    return (128 + np.stack(waves)[..., None] * [100, 60, -80]).astype(np.uint8)
-
-
-@pytest.mark.parametrize(
-    ("name", "codec", "pixels", "options"),
-    [
-        ("a.mp4", "libx264", "yuv420p", {"g": "8", "bf": "3"}),
-        ("a.mov", "libx264", "yuv420p", {"x264-params": "keyint=9:open-gop=1:b-adapt=0"}),
-        ("a.mp4", "libx264", "yuv420p", {"x264-params": "keyint=9:intra-refresh=1"}),
-        ("a.mp4", "mpeg4", "yuv420p", {"g": "9", "bf": "2"}),
-        ("a.avi", "libx264", "yuv420p", {"g": "8", "bf": "3"}),
-        ("a.avi", "mpeg4", "yuv420p", {"g": "9", "bf": "2"}),
-        ("a.avi", "mpeg4", "yuv420p", {"g": "9"}),
-        ("a.avi", "mjpeg", "yuvj422p", {}),
-        ("a.avi", "rawvideo", "gray", {}),
-    ],
-)
-def test_movies_are_read_in_any_order(tmp_path, name, codec, pixels, options):
-    vendor.write_movie(tmp_path / name, moving_frames(), codec, pixels, **options)
-    expected = frames_of(tmp_path / name)
-    image = check(tmp_path / name, expected, "tyxc")
-    assert image.spacing == pytest.approx({"t": 1 / 25})
-    for t in np.random.default_rng(0).permutation(len(expected)):
-        same(np.asarray(image[t]), expected[t])
-
-
-def frames_of(path):
-    with av.open(path) as file:
-        return np.stack([frame.to_ndarray(format="rgb24") for frame in file.decode(video=0)])
-
-
-@pytest.mark.parametrize("width", [72, 67])
-@pytest.mark.parametrize("upwards", [False, True])
-def test_a_plain_avi_is_read_straight_from_the_file(tmp_path, width, upwards):
-    frames, path = noise((5, 9, width, 3), "uint8"), tmp_path / "a.avi"
-    vendor.write_movie(path, frames, "rawvideo", "bgr24")
-    content = bytearray(path.read_bytes())
-    struct.pack_into("<i", content, content.index(b"strf") + 16, 9 if upwards else -9)
-    path.write_bytes(content)
-    same(frames_of(path), frames[:, ::-1] if upwards else frames)
-    assert isinstance(movie_plugin.read(str(path)).voxels, Stored)
-    check(path, frames_of(path), "tyxc")
-
-
-def test_a_plain_avi_is_not_read_where_a_damaged_index_points(tmp_path):
-    path = tmp_path / "a.avi"
-    vendor.write_movie(path, noise((5, 9, 72, 3), "uint8"), "rawvideo", "bgr24")
-    content = bytearray(path.read_bytes())
-    place = content.rindex(b"idx1") + 8 + 2 * 16 + 8
-    struct.pack_into("<I", content, place, struct.unpack_from("<I", content, place)[0] + 2)
-    path.write_bytes(content)
-    assert not isinstance(movie_plugin.read(str(path)).voxels, Stored)
-
-
-def decoder_objects(path):
-    with av.open(path) as file:
-        stream = file.streams.video[0]
-        stream.thread_count, stream.codec_context.options = 1, {"err_detect": "explode"}
-        try:
-            return any(frame.is_corrupt for frame in file.decode(stream))
-        except av.FFmpegError:
-            return True
-
-
-@pytest.mark.parametrize(
-    ("codec", "pixels"), [("libx264", "yuv420p"), ("mpeg4", "yuv420p"), ("mjpeg", "yuvj420p")]
-)
-def test_a_damaged_frame_is_not_patched_up(tmp_path, codec, pixels):
-    path, noticed = tmp_path / "a.mp4", 0
-    vendor.write_movie(path, noise((9, 96, 128, 3), "uint8"), codec, pixels, threads="1")
-    with av.open(path) as file:
-        packet = [*file.demux(video=0)][4]
-    for seed in range(10):
-        with path.open("r+b") as file:
-            file.seek(packet.pos + packet.size // 2)
-            file.write(noise(400, "uint8", seed).tobytes())
-        if decoder_objects(path):
-            assert "damaged" in refusal(path)
-            noticed += 1
-    assert noticed
-
-
-@pytest.mark.parametrize("name", ["a.mp4", "a.avi"])
-@pytest.mark.parametrize("slices", [1, 4])
-def test_no_frame_is_made_from_a_damaged_one_that_is_shown_later(tmp_path, name, slices):
-    path, noticed = tmp_path / name, 0
-    options = {"x264-params": f"slices={slices}:bframes=3:b-adapt=0:scenecut=0"}
-    drifting = noise((1, 96, 128, 3), "uint8") // 2 + noise((9, 96, 128, 3), "uint8") // 8
-    vendor.write_movie(path, drifting, "libx264", "yuv420p", **options)
-    with av.open(path) as file:
-        # The second frame that is stored is the fifth that is shown.
-        packet = [*file.demux(video=0)][1]
-    for seed in range(10):
-        with path.open("r+b") as file:
-            file.seek(packet.pos + packet.size // 2)
-            file.write(noise(40, "uint8", seed).tobytes())
-        if decoder_objects(path):
-            with pytest.raises(OSError, match="damaged"):
-                vm.open(path)[1]
-            noticed += 1
-    assert noticed
-
-
-def test_damage_that_is_met_ahead_fails_just_the_frames_that_need_it(tmp_path):
-    path = tmp_path / "a.mp4"
-    options = {"threads": "1", "bf": "0", "g": "99", "sc_threshold": "0"}
-    vendor.write_movie(path, noise((9, 96, 128, 3), "uint8"), "libx264", "yuv420p", **options)
-    expected = frames_of(path)
-    with av.open(path) as file:
-        packet = [*file.demux(video=0)][4]
-    for seed in range(20):
-        with path.open("r+b") as file:
-            file.seek(packet.pos + packet.size // 2)
-            file.write(noise(400, "uint8", seed).tobytes())
-        if decoder_objects(path):
-            break
-    image = vm.open(path)
-    same(np.asarray(image[:4]), expected[:4])
-    with pytest.raises(OSError, match="damaged"):
-        np.asarray(image[5])
-
-
-def test_a_deep_grey_movie_keeps_its_values(tmp_path):
-    frames = noise((1, 16, 24))
-    vendor.write_movie(tmp_path / "a.avi", frames, "ffv1", "gray16le", "gray16le")
-    check(tmp_path / "a.avi", np.stack([frames] * 3, axis=-1), "tyxc")
 
 
 SAMPLES = [

@@ -121,6 +121,9 @@ vxm_status vxm_choose_pass_devices(vxm_execution *self, const vxm_task *task, vx
     /* A spill only copies, which a GPU would slow down. */
     if (task->spills)
         return vxm_context_open_devices(self->context, NULL, devices, error);
+    *devices = self->device_set;
+    if (devices->count == 1)
+        return VXM_OK;
     vxm_find_cone(&self->cone, task->targets, task->target_count, self->list.decisions);
     bool is_demanding = false;
     for (int n = 0; n < self->cone.node_count; n++) {
@@ -128,7 +131,6 @@ vxm_status vxm_choose_pass_devices(vxm_execution *self, const vxm_task *task, vx
         /* If one pass over such a node may fall to the CPU, all of them must. */
         is_demanding |= needs_float64(node) || (node->op->varies && self->keeps_one_model);
     }
-    *devices = self->device_set;
     for (int w = devices->count - 1; w >= 0 && devices->count > 1; w--)
         if (is_demanding ? devices->workers[w]->device->lacks_float64
                          : devices->workers[w] == self->stand_in)
